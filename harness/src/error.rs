@@ -1,0 +1,71 @@
+//! The vocabulary that every error shares. The errors themselves sit beside the code that raises them.
+
+/// An error that can say what sort of failure it is.
+pub trait Failure: std::error::Error {
+    /// The stable classification of this error.
+    fn kind(&self) -> Kind;
+}
+
+/// Whose doing a failure is, which decides the exit status.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Class {
+    /// A check said no.
+    Refused,
+    /// Wrong usage or invalid input.
+    Invalid,
+    /// The machine failed.
+    Machine,
+    /// The user asked to stop.
+    Interrupted,
+}
+
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal, $class:ident;)*) => {
+        /// A stable name for a sort of failure.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Kind { $($(#[$doc])* $variant,)* }
+
+        impl Kind {
+            /// The value of `error.kind` in JSON output.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// Whose doing this sort of failure is.
+            pub fn class(self) -> Class {
+                match self { $(Self::$variant => Class::$class,)* }
+            }
+        }
+    };
+}
+
+kinds! {
+    /// A tree differs from the lock.
+    ChecksumMismatch = "checksum_mismatch", Refused;
+    /// The lock has no entry for a task.
+    NotPinned = "not_pinned", Refused;
+    /// The testbed has uncommitted changes, or changed during the call.
+    DirtyTestbed = "dirty_testbed", Refused;
+    /// The arguments are wrong.
+    Usage = "usage", Invalid;
+    /// The manifest is missing or invalid.
+    Manifest = "manifest", Invalid;
+    /// A stored file is damaged or comes from a newer release.
+    Format = "format", Invalid;
+    /// A source cannot be used.
+    Source = "source", Invalid;
+    /// Two assets claim one workspace path.
+    Collision = "collision", Invalid;
+    /// The place for an attempt is taken or unsafe.
+    Destination = "destination", Invalid;
+    /// The testbed is not a usable git checkout.
+    Testbed = "testbed", Invalid;
+    /// Reading or writing failed.
+    Io = "io", Machine;
+    /// git is missing or failed.
+    Git = "git", Machine;
+    /// The work was cancelled.
+    Interrupted = "interrupted", Interrupted;
+}

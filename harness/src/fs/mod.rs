@@ -1,0 +1,158 @@
+//! File-system primitives: folder handles, atomic writes and bounded reads.
+
+mod dir;
+#[cfg(test)]
+pub(crate) mod fault;
+mod remove;
+pub(crate) mod stored;
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+pub(crate) use dir::{Cursor, Dir, Share};
+pub(crate) use rustix::fs::FileType;
+pub use stored::StoredError;
+
+use crate::error::{Failure, Kind};
+use crate::text::printable;
+
+/// A failed operation, with the path that it failed on.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {}: {cause}{}", printable(&path.to_string_lossy()), remedy(cause))]
+pub struct IoError {
+    action: &'static str,
+    path: PathBuf,
+    cause: io::Error,
+}
+
+impl IoError {
+    /// `action` completes "cannot ...", as in `read` or `create`.
+    pub fn new(
+        action: &'static str,
+        path: impl Into<PathBuf>,
+        cause: impl Into<io::Error>,
+    ) -> Self {
+        Self { action, path: path.into(), cause: cause.into() }
+    }
+
+    /// What the operating system said.
+    pub fn cause(&self) -> &io::Error {
+        &self.cause
+    }
+
+    pub(crate) fn is(&self, errno: rustix::io::Errno) -> bool {
+        self.cause.raw_os_error() == Some(errno.raw_os_error())
+    }
+
+    pub(crate) fn is_missing(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::NotFound
+    }
+}
+
+impl Failure for IoError {
+    fn kind(&self) -> Kind {
+        Kind::Io
+    }
+}
+
+fn remedy(cause: &io::Error) -> &'static str {
+    match cause.raw_os_error() {
+        Some(libc::ENOSPC | libc::EDQUOT) => "; free some space (`testbay clean` removes old runs)",
+        Some(libc::EACCES | libc::EPERM) => "; check its owner and permissions",
+        Some(libc::EROFS) => "; choose a writable place",
+        Some(libc::EMFILE | libc::ENFILE) => "; raise `ulimit -n` or lower `-j`",
+        _ => "",
+    }
+}
+
+/// Attaches the action and the path to a failed operation.
+pub(crate) trait Context<T> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T, IoError>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T, IoError> {
+        self.map_err(|cause| IoError::new(action, path, cause))
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn optional<T>(result: Result<T, IoError>) -> Result<Option<T>, IoError> {
+    match result {
+        Err(error) if error.is_missing() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Reads a regular file of at most `limit` bytes. A FIFO or a device is refused, not waited for.
+pub(crate) fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>, IoError> {
+    let read = || {
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
+        }
+        let mut bytes = Vec::new();
+        if metadata.len() <= limit {
+            bytes.reserve_exact(metadata.len() as usize + 1);
+            file.take(limit + 1).read_to_end(&mut bytes)?;
+        }
+        if metadata.len().max(bytes.len() as u64) > limit {
+            let message = format!("it is larger than the limit of {} MiB", limit >> 20);
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        }
+        Ok(bytes)
+    };
+    read().context("read", path)
+}
+
+/// Replaces a file so that a reader, or a crash, sees the old content or the new and nothing between.
+///
+/// An existing file keeps its mode and, where the caller may give it away, its owner. A symlink is
+/// written through.
+pub fn write_atomic(path: &Path, content: &[u8]) -> Result<(), IoError> {
+    let write = || {
+        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".testbay-").suffix(".tmp");
+        let existing = target.metadata().ok();
+        if existing.is_none() {
+            builder.permissions(std::fs::Permissions::from_mode(0o666));
+        }
+        let mut file = builder.tempfile_in(folder)?;
+        file.write_all(content)?;
+        if let Some(existing) = existing {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            let _ = fchown(file.as_file(), Some(existing.uid()), Some(existing.gid()));
+            file.as_file().set_permissions(existing.permissions())?;
+        }
+        file.as_file().sync_all()?;
+        file.persist(&target).map(drop).map_err(|error| error.error)
+    };
+    write().context("write", path)
+}
+
+/// `digits` hexadecimal digits that another process cannot guess.
+pub(crate) fn random_hex(digits: usize) -> String {
+    let mut bytes = vec![0; digits.div_ceil(2)];
+    getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
+    let mut hex = hex::encode(bytes);
+    hex.truncate(digits);
+    hex
+}
+
+/// The words for a file type in a message.
+pub(crate) fn describe(file_type: FileType) -> &'static str {
+    match file_type {
+        FileType::RegularFile => "a file",
+        FileType::Directory => "a folder",
+        FileType::Symlink => "a symlink",
+        FileType::Fifo => "a FIFO",
+        FileType::Socket => "a socket",
+        FileType::CharacterDevice | FileType::BlockDevice => "a device",
+        FileType::Unknown => "of an unknown type",
+    }
+}

@@ -1,0 +1,88 @@
+//! Removing a tree that someone else may have shaped: unreadable, very deep or full of symlinks.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+
+use super::{Dir, FileType, IoError, optional, random_hex};
+
+/// Anything deeper is moved up and removed from there, which bounds the stack and the open handles.
+const MAX_OPEN_DEPTH: usize = 12;
+
+impl Dir {
+    /// Removes `name` and all beneath it. Symlinks are removed, never followed, and a mounted file
+    /// system is not entered.
+    pub fn remove_all(&self, name: impl AsRef<OsStr>) -> Result<(), IoError> {
+        let name = name.as_ref();
+        match self.file_type(name)? {
+            None => return Ok(()),
+            Some(FileType::Directory) => {}
+            Some(_) => return self.remove_file(name),
+        }
+        let top = self.enter(name)?;
+        let mut hoisted = Vec::new();
+        empty(&top, &top, 0, &mut hoisted)?;
+        while let Some(deep) = hoisted.pop() {
+            empty(&top, &top.enter(&deep)?, 1, &mut hoisted)?;
+            top.remove_empty_dir(&deep)?;
+        }
+        optional(self.remove_empty_dir(name)).map(drop)
+    }
+
+    /// Opens a child folder after making it readable and writable for its owner.
+    pub fn enter(&self, name: &OsStr) -> Result<Dir, IoError> {
+        let stat = self.stat(name)?;
+        if stat.st_dev != self.stat(".")?.st_dev {
+            let cause = io::Error::other("another file system is mounted there; unmount it first");
+            return Err(IoError::new("remove", self.path().join(name), cause));
+        }
+        if stat.st_mode & 0o700 != 0o700 {
+            self.set_mode(name, 0o700)?;
+        }
+        self.child(name)
+    }
+}
+
+fn empty(top: &Dir, dir: &Dir, depth: usize, hoisted: &mut Vec<OsString>) -> Result<(), IoError> {
+    for (name, file_type) in dir.entries()? {
+        if file_type != FileType::Directory {
+            optional(dir.remove_file(&name))?;
+            continue;
+        }
+        let child = dir.enter(&name)?;
+        if depth < MAX_OPEN_DEPTH {
+            empty(top, &child, depth + 1, hoisted)?;
+            dir.remove_empty_dir(&name)?;
+        } else {
+            let new_name = OsString::from(format!(".deep-{}", random_hex(16)));
+            dir.rename(&name, top, &new_name)?;
+            hoisted.push(new_name);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn removes_deep_locked_trees_and_leaves_link_targets() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = Dir::open(temp.path()).unwrap();
+        std::fs::create_dir(temp.path().join("kept")).unwrap();
+        std::fs::write(temp.path().join("kept/file"), "x").unwrap();
+        let mut dir = root.child(".").unwrap();
+        for _ in 0..3000 {
+            dir.make_dir("doomed", 0o700).unwrap();
+            let child = dir.child("doomed").unwrap();
+            child.symlink("link", temp.path().join("kept").as_os_str()).unwrap();
+            child.make_dir("locked", 0).unwrap();
+            dir = child;
+        }
+
+        root.remove_all("doomed").unwrap();
+
+        assert_eq!(root.entries().unwrap(), [("kept".into(), FileType::Directory)]);
+        assert!(temp.path().join("kept/file").exists());
+    }
+}

@@ -1,0 +1,39 @@
+//! Remote repositories, each cloned once into the user's cache.
+
+use sha2::{Digest, Sha256};
+
+use super::{GitError, Repository};
+use crate::fs::{Context, Dir, Share};
+use crate::user::UserDirs;
+
+/// Whether git would take `location` for a URL, `host:path` included, and not for a local path.
+pub(crate) fn is_url(location: &str) -> bool {
+    location.split_once(':').is_some_and(|(before, _)| !before.contains('/'))
+}
+
+impl Repository {
+    /// The cached clone of `url`. It is fetched again only if `is_stale` says so.
+    pub fn cached(
+        url: &str,
+        is_stale: impl FnOnce(&Self) -> Result<bool, GitError>,
+    ) -> Result<Self, GitError> {
+        let name = hex::encode(&Sha256::digest(url)[..12]);
+        let folder = UserDirs::from_env()?.cache.join("git").join(name);
+        std::fs::create_dir_all(&folder).context("create", &folder)?;
+        let slot = Dir::open(&folder.canonicalize().context("open", &folder)?)?;
+        slot.lock(Share::Exclusive)?;
+
+        let clone = Self::at(slot.path().join("repository"));
+        if slot.file_type("repository")?.is_none() {
+            // A clone that was killed must not pass for a whole one.
+            slot.remove_all("partial")?;
+            let arguments = ["clone", "--quiet", "--bare", "--template=", "--", url, "partial"];
+            Self::at(slot.path().to_owned()).run(arguments)?;
+            slot.rename("partial", &slot, "repository")?;
+        } else if is_stale(&clone)? {
+            let refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+            clone.run(["fetch", "--quiet", "--prune", "--", url].into_iter().chain(refs))?;
+        }
+        Ok(clone)
+    }
+}

@@ -1,0 +1,125 @@
+//! The one way to call git.
+
+mod cache;
+mod objects;
+mod status;
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub(crate) use cache::is_url;
+pub(crate) use objects::EntryKind;
+pub(crate) use status::Status;
+
+use crate::error::{Failure, Kind};
+use crate::fs::IoError;
+use crate::user::NoHome;
+
+/// What a hook or a parent git leaves in the environment to name *its* repository.
+const REPOSITORY_VARIABLES: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_GRAFT_FILE",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_NAMESPACE",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+/// A call to git went wrong.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum GitError {
+    #[error("cannot start git: {0}; install git and put it on PATH")]
+    Unavailable(io::Error),
+    #[error("`git {command}` failed in {}: {detail}", folder.display())]
+    Failed { command: String, folder: PathBuf, detail: String },
+    #[error(transparent)]
+    NoHome(#[from] NoHome),
+    #[error(transparent)]
+    Io(#[from] IoError),
+}
+
+impl Failure for GitError {
+    fn kind(&self) -> Kind {
+        if matches!(self, Self::Io(_) | Self::NoHome(_)) { Kind::Io } else { Kind::Git }
+    }
+}
+
+/// A checkout's top folder or a bare repository. git never searches above it.
+#[derive(Debug, Clone)]
+pub(crate) struct Repository {
+    folder: PathBuf,
+}
+
+impl Repository {
+    /// `folder` is absolute and free of symlinks.
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    /// Why git does not take the folder for a repository, if it does not.
+    pub fn defect(&self) -> Result<Option<String>, GitError> {
+        match self.run(["rev-parse", "--git-dir"]) {
+            Ok(_) => Ok(None),
+            Err(GitError::Failed { detail, .. }) if detail.contains("not a git repository") => {
+                Ok(Some("it is not the top folder of a git repository".to_owned()))
+            }
+            Err(GitError::Failed { detail, .. }) => Ok(Some(detail)),
+            Err(other) => Err(other),
+        }
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new("git");
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        command
+            .env("GIT_CEILING_DIRECTORIES", self.folder.parent().unwrap_or(Path::new("/")))
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("LC_ALL", "C")
+            .args(["--no-optional-locks", "--no-replace-objects"])
+            .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"])
+            .args(["-c", "gc.auto=0", "-c", "maintenance.auto=false", "-C"])
+            .arg(&self.folder)
+            .stdin(Stdio::null());
+        command
+    }
+
+    /// Runs git to its end and returns what it printed.
+    fn run<S: AsRef<OsStr>>(
+        &self,
+        arguments: impl IntoIterator<Item = S>,
+    ) -> Result<Vec<u8>, GitError> {
+        let arguments: Vec<S> = arguments.into_iter().collect();
+        let output = self.command().args(&arguments).output().map_err(GitError::Unavailable)?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        let name =
+            arguments.first().map(|name| name.as_ref().to_string_lossy()).unwrap_or_default();
+        Err(self.failed(&name, if said.is_empty() { output.status.to_string() } else { said }))
+    }
+
+    fn failed(&self, command: &str, detail: impl ToString) -> GitError {
+        let (command, folder) = (command.to_owned(), self.folder.clone());
+        GitError::Failed { command, folder, detail: detail.to_string() }
+    }
+}

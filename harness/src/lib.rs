@@ -1,0 +1,18 @@
+//! The library behind `testbay`, a test harness for agent skills and coding agents.
+//!
+//! Nothing here prints or exits. Functions return data and typed errors, and long work reports
+//! through a [`progress::Monitor`].
+
+pub mod error;
+pub mod fs;
+pub mod git;
+pub mod manifest;
+pub mod path;
+pub mod progress;
+pub mod text;
+pub mod tree;
+pub mod user;
+pub mod workspace;
+
+#[cfg(test)]
+mod testing;

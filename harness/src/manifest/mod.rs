@@ -1,0 +1,170 @@
+//! The project: its manifest, the matrix that the manifest describes, and the lock.
+
+mod asset;
+mod id;
+pub(crate) mod lock;
+mod matrix;
+mod schema;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+pub use asset::{Asset, Origin, Symlinks};
+pub use id::{Id, IdError};
+pub use matrix::Cell;
+pub use schema::{Agent, Check, Manifest, SessionPolicy, SetupCachePolicy, Task};
+
+use crate::error::{Failure, Kind};
+use crate::fs::{Context, IoError, read_limited};
+use crate::text::located::Document;
+use crate::text::{Complaint, printable, suggest};
+
+const FILE_NAMES: [&str; 2] = ["testbay.toml", "testbay.json"];
+const MAX_BYTES: u64 = 16 << 20;
+
+/// The manifest is missing or wrong.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum ManifestError {
+    #[error(
+        "no testbay.toml in {} or any folder above it; write one there, or name one with --manifest",
+        .0.display()
+    )]
+    NotFound(PathBuf),
+    #[error("{} has both a testbay.toml and a testbay.json; remove one, or choose with --manifest", .0.display())]
+    Ambiguous(PathBuf),
+    #[error("{0}")]
+    Unreadable(IoError),
+    #[error(transparent)]
+    Invalid(#[from] Complaint),
+    #[error("the manifest has no {noun} `{}`; {hint}", printable(id))]
+    Unknown { noun: &'static str, id: String, hint: String },
+}
+
+impl Failure for ManifestError {
+    fn kind(&self) -> Kind {
+        if matches!(self, Self::Unknown { .. }) { Kind::Usage } else { Kind::Manifest }
+    }
+}
+
+/// A valid manifest and the folder that it governs.
+#[derive(Debug, Clone)]
+pub struct Project {
+    root: PathBuf,
+    manifest: Manifest,
+    cells: Vec<Cell>,
+    document: Document,
+}
+
+impl Project {
+    /// Loads the nearest manifest in `start` or above it.
+    pub fn discover(start: impl AsRef<Path>) -> Result<Self, ManifestError> {
+        let start = start.as_ref();
+        Self::discover_if_any(start)?.ok_or_else(|| ManifestError::NotFound(start.to_owned()))
+    }
+
+    /// Like [`Project::discover`], for commands that work without a manifest.
+    pub fn discover_if_any(start: impl AsRef<Path>) -> Result<Option<Self>, ManifestError> {
+        for folder in resolve(start.as_ref())?.ancestors() {
+            if let Some(file) = manifest_in(folder)? {
+                return Self::load(file).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Loads this manifest file, or the one in this folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ManifestError> {
+        let mut file = path.as_ref().to_owned();
+        if file.is_dir() {
+            file = manifest_in(&file)?.unwrap_or_else(|| file.join(FILE_NAMES[0]));
+        }
+        let bytes = read_limited(&file, MAX_BYTES).map_err(ManifestError::Unreadable)?;
+        let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let root = resolve(folder.unwrap_or(Path::new(".")))?;
+        let document = Document::new(&file, &bytes)?;
+        let manifest: Manifest = document.parse()?;
+        manifest.check(&document)?;
+        let cells = matrix::cells(&manifest, &document)?;
+        Ok(Self { root, manifest, cells, document })
+    }
+
+    /// The manifest's folder: absolute, with symlinks resolved.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The file that the manifest was read from.
+    pub fn manifest_path(&self) -> &Path {
+        self.document.file()
+    }
+
+    /// What the manifest says.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Every task with every agent, in the manifest's order.
+    pub fn cells(&self) -> &[Cell] {
+        &self.cells
+    }
+
+    /// Where runs are kept.
+    pub fn output_root(&self) -> PathBuf {
+        self.root.join(self.manifest.output_root.as_path())
+    }
+
+    /// Where the lock is, or would be.
+    pub fn lock_path(&self) -> PathBuf {
+        self.root.join(lock::FILE_NAME)
+    }
+
+    /// The task with this id.
+    pub fn task(&self, id: &str) -> Result<&Task, ManifestError> {
+        by_id("task", id, &self.manifest.tasks, |task| &task.id)
+    }
+
+    /// The agent with this id.
+    pub fn agent(&self, id: &str) -> Result<&Agent, ManifestError> {
+        by_id("agent", id, &self.manifest.agents, |agent| &agent.id)
+    }
+
+    /// The manifest key of one of this project's tasks.
+    pub(crate) fn key_of(&self, task: &Task) -> String {
+        let index = self.manifest.tasks.iter().position(|other| other.id == task.id);
+        format!("task[{}]", index.unwrap_or_default())
+    }
+
+    pub(crate) fn complain(&self, key: &str, message: impl fmt::Display) -> Complaint {
+        self.document.complain(key, message)
+    }
+}
+
+fn by_id<'a, T>(
+    noun: &'static str,
+    id: &str,
+    items: &'a [T],
+    id_of: fn(&T) -> &Id,
+) -> Result<&'a T, ManifestError> {
+    items.iter().find(|item| id_of(item).as_str() == id).ok_or_else(|| {
+        let choices: Vec<&str> = items.iter().map(|item| id_of(item).as_str()).collect();
+        ManifestError::Unknown { noun, id: id.to_owned(), hint: suggest(id, &choices) }
+    })
+}
+
+fn resolve(folder: &Path) -> Result<PathBuf, ManifestError> {
+    folder.canonicalize().context("open", folder).map_err(ManifestError::Unreadable)
+}
+
+fn manifest_in(folder: &Path) -> Result<Option<PathBuf>, ManifestError> {
+    let mut present =
+        FILE_NAMES.iter().map(|name| folder.join(name)).filter(|f| f.symlink_metadata().is_ok());
+    match (present.next(), present.next()) {
+        (Some(_), Some(_)) => Err(ManifestError::Ambiguous(folder.to_owned())),
+        (file, _) => Ok(file),
+    }
+}
+
+#[cfg(test)]
+mod tests;

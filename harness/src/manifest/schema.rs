@@ -1,0 +1,161 @@
+//! The manifest's keys.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::{Asset, Id};
+use crate::path::ProjectPath;
+use crate::text::located::Document;
+use crate::text::{Complaint, printable};
+
+/// A repetition's folder name has four digits.
+const MAX_REPETITIONS: u32 = 9999;
+
+/// The content of `testbay.toml`.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// The folder for runs.
+    #[serde(default = "default_output_root")]
+    pub output_root: ProjectPath,
+    /// How many times each cell is tried.
+    #[serde(default = "one")]
+    pub repetitions: u32,
+    /// A git checkout that must be clean and stay unchanged.
+    pub testbed: Option<PathBuf>,
+    /// Whether attempts share an agent session.
+    #[serde(default)]
+    pub session_policy: SessionPolicy,
+    /// Whether attempts share set-up caches.
+    #[serde(default)]
+    pub setup_cache_policy: SetupCachePolicy,
+    /// The tasks.
+    #[serde(default, rename = "task")]
+    pub tasks: Vec<Task>,
+    /// The agents.
+    #[serde(default, rename = "agent")]
+    pub agents: Vec<Agent>,
+}
+
+/// Whether attempts share an agent session.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SessionPolicy {
+    /// Each attempt starts with an empty session folder.
+    #[default]
+    Fresh,
+}
+
+/// Whether attempts share set-up caches.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SetupCachePolicy {
+    /// Nothing that one attempt caches reaches another.
+    #[default]
+    Isolated,
+}
+
+/// Something for an agent to do.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[task]] table")]
+#[non_exhaustive]
+pub struct Task {
+    /// The task's name.
+    pub id: Id,
+    /// The file with the instructions. It reaches the workspace only if an asset also names it.
+    pub prompt: Option<ProjectPath>,
+    /// What the workspace starts with.
+    #[serde(default)]
+    pub assets: Vec<Asset>,
+    /// A known good answer, laid over the workspace.
+    #[serde(default)]
+    pub solution: Vec<Asset>,
+    /// The tests, which the agent never sees.
+    #[serde(default, rename = "check")]
+    pub checks: Vec<Check>,
+}
+
+/// A hidden test.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[task.check]] table")]
+#[non_exhaustive]
+pub struct Check {
+    /// Files laid over a copy of the workspace before the command runs.
+    #[serde(default)]
+    pub assets: Vec<Asset>,
+    /// The shell command. Exit status 0 passes.
+    pub command: String,
+}
+
+/// A program that attempts tasks.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an [[agent]] table")]
+#[non_exhaustive]
+pub struct Agent {
+    /// The agent's name.
+    pub id: Id,
+    /// The shell command that starts it.
+    pub command: Option<String>,
+    /// Skill folders to install for it.
+    #[serde(default)]
+    pub skills: Vec<ProjectPath>,
+    /// How long one attempt may take.
+    #[serde(default, deserialize_with = "duration")]
+    pub timeout: Option<Duration>,
+}
+
+impl Manifest {
+    /// The rules that span keys, or that a type cannot carry.
+    pub(super) fn check(&self, document: &Document) -> Result<(), Complaint> {
+        if self.output_root == ProjectPath::root() {
+            let message = "runs need a folder of their own, such as `.testbay`";
+            return Err(document.complain("output_root", message));
+        }
+        if !(1..=MAX_REPETITIONS).contains(&self.repetitions) {
+            let message = format!("must be from 1 to {MAX_REPETITIONS}");
+            return Err(document.complain("repetitions", message));
+        }
+        unique("task", self.tasks.iter().map(|task| &task.id), document)?;
+        unique("agent", self.agents.iter().map(|agent| &agent.id), document)
+    }
+}
+
+fn unique<'a>(
+    table: &str,
+    ids: impl Iterator<Item = &'a Id>,
+    document: &Document,
+) -> Result<(), Complaint> {
+    let mut seen = HashSet::new();
+    match ids.enumerate().find(|(_, id)| !seen.insert(*id)) {
+        None => Ok(()),
+        Some((index, id)) => Err(document.complain(
+            &format!("{table}[{index}].id"),
+            format!("an earlier {table} is also named `{id}`; rename one"),
+        )),
+    }
+}
+
+fn default_output_root() -> ProjectPath {
+    ProjectPath::new(".testbay").expect("a valid path")
+}
+
+fn one() -> u32 {
+    1
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    const FORM: &str =
+        "write a number and a unit in quotes, such as \"90s\", \"10m\" or \"1h 30m\"";
+    let text = String::deserialize(deserializer).map_err(|_| de::Error::custom(FORM))?;
+    // In lower case `10M` is ten minutes, as its writer meant, and not ten months.
+    match humantime::parse_duration(text.to_lowercase().trim()) {
+        Ok(duration) if !duration.is_zero() => Ok(Some(duration)),
+        _ => Err(de::Error::custom(format!("`{}` is not a time limit; {FORM}", printable(&text)))),
+    }
+}

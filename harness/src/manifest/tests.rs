@@ -1,0 +1,75 @@
+use std::time::Duration;
+
+use super::*;
+
+fn load(name: &str, content: impl AsRef<[u8]>) -> Result<Project, String> {
+    let temp = tempfile::tempdir().unwrap();
+    std::fs::write(temp.path().join(name), content).unwrap();
+    let prefix = format!("{}/", temp.path().display());
+    Project::load(temp.path()).map_err(|error| error.to_string().replace(&prefix, ""))
+}
+
+#[test]
+fn errors_name_the_file_the_line_and_the_key() {
+    let task = |rest: &str| format!("[[task]]\nid = \"a\"\n{rest}");
+    let asset =
+        |keys: &str| task(&format!("assets = [\n  {{ source = \"ok\" }},\n  {{ {keys} }},\n]"));
+    let toml = [
+        "\nrepetitons = 3".to_owned(),
+        "repetitions = 0".to_owned(),
+        "repetitions = \"3\"".to_owned(),
+        "output_root = \"./\"".to_owned(),
+        "output_root = \"../out\"".to_owned(),
+        "session_policy = \"reuse\"".to_owned(),
+        "setup_cache_policy = \"Isolated\"".to_owned(),
+        "[[tasks]]\nid = \"a\"".to_owned(),
+        "[task]\nid = \"a\"".to_owned(),
+        "[[task]]\nid = \"a\\n\"".to_owned(),
+        "[[task]]\nid = \"É\"".to_owned(),
+        "\n[[task]]\nprompt = \"p\"".to_owned(),
+        task("[[task]]\nid = \"a\""),
+        task("prompt = \"dir\\prompt.md\""),
+        task("assets = [\"a\"]"),
+        task("[[agent]]\nid = \"x\"\ntimeout = 600"),
+        task("[[task]]\nid = \"a--b\"\n[[agent]]\nid = \"b--c\"\n[[agent]]\nid = \"c\""),
+        asset("source = \"a\", workspace_pth = \".\""),
+        asset("source = \"a\", workspace_path = \"../x\""),
+        asset("source = 'a\\b'"),
+        asset("source = \"a\", exclude = [\"[a\"]"),
+        asset("git = \"r\""),
+        asset("source = \"a\", git = \"r\", rev = \"v1\""),
+    ];
+    let json = [
+        "{\n\"task\": [\n{\"id\": \"a\",\n\"asets\": []}]}",
+        "{\"task\": [\n{\"id\": \"a\"},\n{\"id\": \"a\"}]}",
+        "{\n\"task\": [],\n}",
+    ];
+    let errors: Vec<String> = (toml.iter().map(|text| load("testbay.toml", text)))
+        .chain(json.iter().map(|text| load("testbay.json", text)))
+        .chain([load("testbay.toml", b"\n# caf\xe9\n")])
+        .map(Result::unwrap_err)
+        .collect();
+    insta::assert_snapshot!(errors.join("\n"));
+}
+
+#[test]
+fn reads_a_manifest_however_it_was_saved() {
+    let text = "[[task]]\r\nid = \"a\"\r\nprompt = \"./my tâsk/p.md\"\r\n[[agent]]\r\nid = \"b\"\r\ntimeout = \"10 min\"\r\n";
+    let utf16: Vec<u8> =
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.into(), format!("\u{feff}{text}").into_bytes(), utf16] {
+        let project = load("testbay.toml", bytes).unwrap();
+        assert_eq!(project.task("a").unwrap().prompt.as_ref().unwrap().as_str(), "my tâsk/p.md");
+        assert_eq!(project.agent("b").unwrap().timeout, Some(Duration::from_secs(600)));
+        assert_eq!(project.cells()[0].id.as_str(), "a--b");
+    }
+}
+
+#[test]
+fn long_cell_ids_are_shortened_and_stay_distinct() {
+    let task = Id::new(&"t".repeat(60)).unwrap();
+    let [first, second] =
+        ["agent-1", "agent-2"].map(|a| Cell::new(&task, Some(&Id::new(a).unwrap())).id);
+    assert_eq!(first.as_str().len(), 64);
+    assert_ne!(first, second);
+}

@@ -1,0 +1,81 @@
+//! Text as people save it, and text made safe to show.
+
+mod encoding;
+pub(crate) mod located;
+
+use std::borrow::Cow;
+
+pub(crate) use encoding::Decoded;
+pub use located::Complaint;
+
+/// Spells out control and direction characters, so that `text` can neither drive a terminal nor
+/// pose as another line.
+///
+/// ```
+/// assert_eq!(testbay_harness::text::printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\\n");
+/// ```
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unprintable) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        if is_unprintable(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    Cow::Owned(shown)
+}
+
+/// Whether [`printable`] spells this character out.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(
+            character,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        )
+}
+
+/// `count` and `noun`, with an `s` unless there is exactly one.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The choice that `given` is most likely a misspelling of.
+pub(crate) fn closest<'a>(
+    given: &str,
+    choices: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let given = given.to_lowercase();
+    choices
+        .into_iter()
+        .map(|choice| (strsim::damerau_levenshtein(&given, choice), choice))
+        .filter(|(distance, choice)| *distance <= choice.len().div_ceil(3))
+        .min()
+        .map(|(_, choice)| choice)
+}
+
+/// A hint for an unknown name: the likely one, or else the choices.
+pub(crate) fn suggest(given: &str, choices: &[&str]) -> String {
+    const MOST_LISTED: usize = 30;
+    match closest(given, choices.iter().copied()) {
+        Some(choice) => format!("did you mean `{choice}`?"),
+        None if choices.is_empty() => "there are none to choose from".to_owned(),
+        None => {
+            let more = if choices.len() > MOST_LISTED { ", ..." } else { "" };
+            format!(
+                "choose from `{}`{more}",
+                choices[..choices.len().min(MOST_LISTED)].join("`, `")
+            )
+        }
+    }
+}
+
+/// The line and column, both from 1, of a byte offset.
+pub(crate) fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
+    (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1)
+}

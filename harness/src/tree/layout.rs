@@ -1,0 +1,64 @@
+//! What a tree will hold and where each part comes from, before any content is read.
+
+use std::path::PathBuf;
+
+use crate::git::Repository;
+use crate::path::WorkspacePath;
+
+#[derive(Debug)]
+pub(crate) enum Content {
+    Folder,
+    /// A file at this path beneath the source root.
+    File(PathBuf),
+    /// A symlink. Its target is read once, so the one that was judged is the one that is written.
+    Symlink(String),
+    /// A blob in one of the layout's repositories.
+    Blob {
+        repository: usize,
+        object: String,
+        executable: bool,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) struct Item {
+    pub path: WorkspacePath,
+    pub content: Content,
+    /// The index of the asset that asked for it.
+    pub asset: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    pub items: Vec<Item>,
+    pub repositories: Vec<Repository>,
+}
+
+impl Layout {
+    /// How many files and symlinks there are.
+    pub fn entry_count(&self) -> usize {
+        self.items.iter().filter(|item| !matches!(item.content, Content::Folder)).count()
+    }
+
+    /// Every folder that the tree needs, grouped by depth, shallowest first.
+    pub fn folders_by_depth(&self) -> Vec<Vec<&str>> {
+        let mut seen = std::collections::HashSet::new();
+        let mut levels: Vec<Vec<&str>> = Vec::new();
+        let mut last_parent = None;
+        for item in &self.items {
+            let own = matches!(item.content, Content::Folder).then_some(item.path.as_str());
+            let parent = item.path.ancestors().next();
+            if own.is_none() && std::mem::replace(&mut last_parent, parent) == parent {
+                continue;
+            }
+            for folder in
+                own.into_iter().chain(item.path.ancestors()).take_while(|f| seen.insert(*f))
+            {
+                let depth = folder.matches('/').count();
+                levels.resize(levels.len().max(depth + 1), Vec::new());
+                levels[depth].push(folder);
+            }
+        }
+        levels
+    }
+}

@@ -1,0 +1,116 @@
+//! Removing runs, and what a killed process left.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::output::{PRIVATE_PREFIX, open_existing};
+use super::{RunId, WorkspaceError};
+use crate::fs::{Dir, FileType, IoError, optional, random_hex};
+use crate::manifest::Project;
+use crate::progress::Monitor;
+
+/// What [`clean`] should do.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct CleanOptions {
+    /// Leave this many of the newest runs.
+    pub keep: usize,
+    /// Only say what would be removed.
+    pub dry_run: bool,
+}
+
+/// What [`clean`] did, or would do.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Cleaned {
+    /// Whether nothing was really removed.
+    pub dry_run: bool,
+    /// The runs that were removed.
+    pub removed: Vec<PathBuf>,
+    /// The unfinished work of killed processes that was removed.
+    pub swept: Vec<PathBuf>,
+    /// The runs left because of `keep`.
+    pub kept: Vec<PathBuf>,
+    /// What was left because a live process is using it.
+    pub in_use: Vec<PathBuf>,
+}
+
+/// Removes runs from the output root. Nothing else there is touched, and no symlink is followed.
+pub fn clean(
+    project: &Project,
+    options: &CleanOptions,
+    monitor: &Monitor,
+) -> Result<Cleaned, WorkspaceError> {
+    let mut cleaned = Cleaned { dry_run: options.dry_run, ..Cleaned::default() };
+    let root = Dir::open(project.root())?;
+    let Some(output) = open_existing(&root, project.manifest().output_root.as_path())? else {
+        return Ok(cleaned);
+    };
+    let entries = output.entries()?;
+    monitor.start("removing", entries.len());
+    for (name, file_type) in entries.into_iter().rev() {
+        monitor.check()?;
+        let path = output.path().join(&name);
+        let is_run = file_type == FileType::Directory
+            && name.to_str().is_some_and(|n| n.parse::<RunId>().is_ok());
+        if is_run && cleaned.kept.len() < options.keep && has_attempt(&output, &name, 4)? {
+            cleaned.kept.push(path);
+        } else if is_run || is_private(&name) {
+            let list = match remove_unless_in_use(&output, &name, file_type, options.dry_run)? {
+                false => &mut cleaned.in_use,
+                true if is_run => &mut cleaned.removed,
+                true => &mut cleaned.swept,
+            };
+            list.push(path);
+        }
+        monitor.advance(1, 0);
+    }
+    Ok(cleaned)
+}
+
+fn is_private(name: &OsStr) -> bool {
+    let suffix = name.to_str().and_then(|name| name.strip_prefix(PRIVATE_PREFIX));
+    suffix.is_some_and(|suffix| {
+        suffix.len() == 12 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit())
+    })
+}
+
+/// Whether anything lies `depth` folders down. A kill can leave a run of empty folders, which must
+/// not count towards `keep`.
+fn has_attempt(parent: &Dir, name: &OsStr, depth: usize) -> Result<bool, IoError> {
+    // What cannot be looked into is kept.
+    let Ok(dir) = parent.child(name) else { return Ok(true) };
+    for (name, file_type) in dir.entries()? {
+        if depth == 1 || file_type != FileType::Directory || has_attempt(&dir, &name, depth - 1)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn remove_unless_in_use(
+    output: &Dir,
+    name: &OsStr,
+    file_type: FileType,
+    dry_run: bool,
+) -> Result<bool, IoError> {
+    let held = match (file_type, dry_run) {
+        (FileType::Directory, true) => output.child(name).ok(),
+        (FileType::Directory, false) => optional(output.enter(name))?,
+        _ => None,
+    };
+    if let Some(dir) = &held
+        && !dir.try_lock()?
+    {
+        return Ok(false);
+    }
+    if !dry_run {
+        // Out of sight first, so that being killed halfway leaves no partial run.
+        let doomed = OsString::from(format!("{PRIVATE_PREFIX}{}", random_hex(12)));
+        optional(output.rename(name, output, &doomed))?;
+        output.remove_all(&doomed)?;
+    }
+    Ok(true)
+}

@@ -1,0 +1,134 @@
+//! What can go wrong between a manifest and a published attempt.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::error::{Failure, Kind};
+use crate::fs::{IoError, StoredError};
+use crate::git::GitError;
+use crate::manifest::{Id, ManifestError};
+use crate::progress::Interrupted;
+use crate::text::{Complaint, printable};
+use crate::tree::{Change, TreeError};
+
+/// Pinning, preparing, verifying or cleaning failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum WorkspaceError {
+    #[error("{0}")]
+    Request(String),
+    #[error("{0}")]
+    Source(Complaint),
+    #[error("{0}")]
+    Collision(Complaint),
+    #[error("{0}")]
+    Testbed(Complaint),
+    #[error("cannot use {}: {reason}", path.display())]
+    Destination { path: PathBuf, reason: String },
+    #[error("task `{0}` is not in testbay.lock; run `testbay pin` and commit the lock")]
+    NotPinned(Id),
+    #[error("{}If that is intended, run `testbay pin` and commit testbay.lock.", lines(.0))]
+    Mismatch(Vec<Mismatch>),
+    #[error(
+        "the workspace of {} differs from testbay.lock:\n{}Run `testbay prepare` for a fresh one.",
+        attempt.display(),
+        indented(&mismatch.changes)
+    )]
+    Altered { attempt: PathBuf, mismatch: Mismatch },
+    #[error(
+        "the testbed {} has uncommitted changes:\n{}Commit, stash or ignore them.",
+        path.display(),
+        indented(changed.iter().map(|path| printable(path)))
+    )]
+    DirtyTestbed { path: PathBuf, changed: Vec<String> },
+    #[error("the testbed {} changed meanwhile ({what}); run again once it is at rest", path.display())]
+    TestbedMoved { path: PathBuf, what: &'static str },
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error(transparent)]
+    Stored(#[from] StoredError),
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+}
+
+/// One part of a task that is not what the lock says.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Mismatch {
+    /// The task.
+    pub task: Id,
+    /// `workspace`, `prompt`, `solution`, or `check-1` and so on.
+    pub part: String,
+    /// Every path that differs.
+    pub changes: Vec<Change>,
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "the {} of task `{}` differs from testbay.lock:",
+            printable(&self.part),
+            self.task
+        )?;
+        f.write_str(&indented(&self.changes))
+    }
+}
+
+impl WorkspaceError {
+    /// The differences from the lock, when that is what went wrong.
+    pub fn mismatches(&self) -> &[Mismatch] {
+        match self {
+            Self::Mismatch(mismatches) => mismatches,
+            Self::Altered { mismatch, .. } => std::slice::from_ref(mismatch),
+            _ => &[],
+        }
+    }
+}
+
+impl Failure for WorkspaceError {
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Request(_) => Kind::Usage,
+            Self::Source(_) => Kind::Source,
+            Self::Collision(_) => Kind::Collision,
+            Self::Testbed(_) => Kind::Testbed,
+            Self::Destination { .. } => Kind::Destination,
+            Self::NotPinned(_) => Kind::NotPinned,
+            Self::Mismatch(_) | Self::Altered { .. } => Kind::ChecksumMismatch,
+            Self::DirtyTestbed { .. } | Self::TestbedMoved { .. } => Kind::DirtyTestbed,
+            Self::Manifest(error) => error.kind(),
+            Self::Stored(error) => error.kind(),
+            Self::Tree(error) => error.kind(),
+        }
+    }
+}
+
+impl From<IoError> for WorkspaceError {
+    fn from(error: IoError) -> Self {
+        Self::Tree(error.into())
+    }
+}
+
+impl From<GitError> for WorkspaceError {
+    fn from(error: GitError) -> Self {
+        Self::Tree(error.into())
+    }
+}
+
+impl From<Interrupted> for WorkspaceError {
+    fn from(error: Interrupted) -> Self {
+        Self::Tree(error.into())
+    }
+}
+
+fn lines(mismatches: &[Mismatch]) -> String {
+    mismatches.iter().map(ToString::to_string).collect()
+}
+
+fn indented(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    items.into_iter().map(|item| format!("  {item}\n")).collect()
+}

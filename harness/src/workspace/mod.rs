@@ -1,0 +1,44 @@
+//! Pinning tasks, and handing out verified copies of them.
+//!
+//! ```
+//! use testbay_harness::manifest::Project;
+//! use testbay_harness::progress::Monitor;
+//! use testbay_harness::workspace::{self, Request};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # std::fs::write(folder.path().join("hello.txt"), "hello")?;
+//! # let manifest = "[[task]]\nid = 'hello'\nassets = [{ source = 'hello.txt' }]";
+//! # std::fs::write(folder.path().join("testbay.toml"), manifest)?;
+//! let project = Project::discover(&folder)?;
+//! workspace::pin(&project, &[], &Monitor::default())?;
+//!
+//! let run = workspace::prepare(&project, &Request::default(), &Monitor::default())?;
+//! assert!(run.attempts[0].workspace_dir.join("hello.txt").is_file());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod clean;
+mod error;
+mod identity;
+mod output;
+mod pin;
+mod plan;
+mod prepare;
+mod record;
+mod sources;
+mod stage;
+mod testbed;
+mod verify;
+
+pub use clean::{CleanOptions, Cleaned, clean};
+pub use error::{Mismatch, WorkspaceError};
+pub use identity::{Identity, RunId, RunIdError};
+pub use pin::{PartChanges, PinState, PinnedSummary, pin};
+pub use plan::Request;
+pub use prepare::{PreparedRun, prepare};
+pub use record::Prepared;
+pub use testbed::Provenance;
+pub use verify::{Verified, verify_attempt, verify_sources};
+
+#[cfg(test)]
+mod tests;

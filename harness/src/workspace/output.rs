@@ -1,0 +1,183 @@
+//! The output root: reaching it without symlinks, making it, and unmaking it after a failure.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::{Identity, WorkspaceError};
+use crate::fs::{Dir, FileType, IoError, Share, describe, random_hex};
+use crate::manifest::Project;
+
+const GITIGNORE: &str = ".gitignore";
+/// Begins the name of everything in the output root that is not yet, or no longer, a run.
+pub(super) const PRIVATE_PREFIX: &str = ".stage-";
+/// How often to start over when another process removes a folder that we were about to use.
+pub(super) const RETRIES: usize = 32;
+
+/// An open output root. Dropping it removes what opening it made, unless that is now in use.
+pub(crate) struct Output {
+    /// The project root, then each folder down to the output root, with whether we made it.
+    chain: Vec<(Dir, bool)>,
+}
+
+impl Output {
+    pub fn create(project: &Project, root: &Dir) -> Result<Self, WorkspaceError> {
+        let mut retries = 0..RETRIES;
+        loop {
+            match Self::try_create(project, root) {
+                Err(error) if vanished(&error) && retries.next().is_some() => {}
+                result => return result,
+            }
+        }
+    }
+
+    fn try_create(project: &Project, root: &Dir) -> Result<Self, WorkspaceError> {
+        let mut output = Self { chain: vec![(root.child(".")?, false)] };
+        for name in project.manifest().output_root.as_path() {
+            let next = open_or_make(output.dir(), name)?;
+            output.chain.push(next);
+        }
+        // Held while we work, so that a failing neighbour does not take the folder away.
+        output.dir().lock(Share::Shared)?;
+        output.ignore_in_git()?;
+        Ok(output)
+    }
+
+    pub fn dir(&self) -> &Dir {
+        &self.chain[self.chain.len() - 1].0
+    }
+
+    pub fn attempt_root(&self, identity: &Identity) -> PathBuf {
+        let mut path = self.dir().path().to_owned();
+        path.extend(identity.trial_folders());
+        path.join(identity.attempt_folder())
+    }
+
+    /// Makes the output root's own name last through a power cut.
+    pub fn sync_parents(&self) -> Result<(), IoError> {
+        self.chain.iter().rev().skip(1).try_for_each(|(dir, _)| dir.sync())
+    }
+
+    fn ignore_in_git(&self) -> Result<(), IoError> {
+        let dir = self.dir();
+        if dir.file_type(GITIGNORE)?.is_some() {
+            return Ok(());
+        }
+        // In a folder that the user also keeps files in, those must stay visible to git.
+        let shared = dir.entries()?.iter().any(|(name, _)| {
+            let name = name.to_string_lossy();
+            name != GITIGNORE && !name.starts_with("run-") && !name.starts_with(PRIVATE_PREFIX)
+        });
+        let patterns = if shared { "/.gitignore\n/.stage-*\n/run-*Z-*/\n" } else { "*\n" };
+        // Renamed into place, so that a kill cannot leave an empty one for good.
+        let draft = format!("{PRIVATE_PREFIX}{}", random_hex(12));
+        let written =
+            dir.write_new(&draft, format!("# Runs made by testbay.\n{patterns}").as_bytes());
+        let placed = written.and_then(|_| dir.rename(&draft, dir, GITIGNORE));
+        if placed.is_err() {
+            let _ = dir.remove_file(&draft);
+        }
+        placed
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        let Some((dir, true)) = self.chain.last() else { return };
+        let unused =
+            || dir.entries().is_ok_and(|all| all.iter().all(|(name, _)| name == GITIGNORE));
+        if unused() && dir.try_lock().unwrap_or(false) && unused() {
+            let _ = dir.remove_file(GITIGNORE);
+            remove_made(&self.chain);
+        }
+    }
+}
+
+/// Removes the folders at the end of `chain` that we made, as long as they are empty.
+pub(super) fn remove_made(chain: &[(Dir, bool)]) {
+    for pair in chain.windows(2).rev() {
+        let [(parent, _), (child, true)] = pair else { return };
+        if parent.remove_empty_dir(child.path().file_name().unwrap_or_default()).is_err() {
+            return;
+        }
+    }
+}
+
+/// Whether the error is that of a folder removed from under us.
+pub(super) fn vanished(error: &WorkspaceError) -> bool {
+    matches!(error, WorkspaceError::Tree(crate::tree::TreeError::Io(error)) if error.is_missing())
+}
+
+/// Opens a real folder, making it if need be, and says whether it was made.
+pub(super) fn open_or_make(parent: &Dir, name: &OsStr) -> Result<(Dir, bool), WorkspaceError> {
+    if let Some(dir) = open_existing(parent, Path::new(name))? {
+        return Ok((dir, false));
+    }
+    let made = parent.make_dir(name, 0o755)?;
+    let dir = parent.child(name).inspect_err(|_| {
+        if made {
+            let _ = parent.remove_empty_dir(name);
+        }
+    })?;
+    Ok((dir, made))
+}
+
+/// Opens a folder through real folders only; `None` if it does not exist.
+pub(super) fn open_existing(from: &Dir, relative: &Path) -> Result<Option<Dir>, WorkspaceError> {
+    let mut current: Option<Dir> = None;
+    for name in relative {
+        let parent = current.as_ref().unwrap_or(from);
+        current = match parent.file_type(name)? {
+            None => return Ok(None),
+            Some(FileType::Directory) => crate::fs::optional(parent.child(name))?,
+            Some(other) => {
+                return Err(WorkspaceError::Destination {
+                    path: parent.path().join(name),
+                    reason: format!(
+                        "it is {}, and runs go only into real folders; remove it, or change `output_root`",
+                        describe(other)
+                    ),
+                });
+            }
+        };
+        if current.is_none() {
+            break;
+        }
+    }
+    Ok(current)
+}
+
+/// Checks that each attempt's place is absent or empty, with no symlink on the way to it.
+pub(super) fn check_vacant<'a>(
+    project: &Project,
+    root: &Dir,
+    identities: impl Iterator<Item = &'a Identity>,
+) -> Result<(), WorkspaceError> {
+    let Some(output) = open_existing(root, project.manifest().output_root.as_path())? else {
+        return Ok(());
+    };
+    for identity in identities {
+        if let Some(trial) = open_existing(&output, &PathBuf::from_iter(identity.trial_folders()))?
+            && let Some(attempt) = open_existing(&trial, identity.attempt_folder().as_ref())?
+            && !attempt.entries()?.is_empty()
+        {
+            return Err(taken(&trial, identity));
+        }
+    }
+    Ok(())
+}
+
+/// The error for an attempt whose place holds something already.
+pub(super) fn taken(trial: &Dir, identity: &Identity) -> WorkspaceError {
+    let numbers = trial
+        .entries()
+        .unwrap_or_default()
+        .into_iter()
+        .filter_map(|(name, _)| name.to_str()?.strip_prefix("attempt-")?.parse::<u32>().ok());
+    let next = numbers.max().unwrap_or(identity.attempt).saturating_add(1);
+    WorkspaceError::Destination {
+        path: trial.path().join(identity.attempt_folder()),
+        reason: format!(
+            "that attempt exists, and none is ever overwritten; pass `--attempt {next}`"
+        ),
+    }
+}

@@ -1,0 +1,157 @@
+//! Recording what each task is made of.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::WorkspaceError;
+use super::sources::{Part, Revisions, Sources};
+use crate::fs::{Share, StoredError};
+use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
+use crate::manifest::{Id, Project, Task};
+use crate::progress::Monitor;
+use crate::tree::{Change, Checksum, Tree};
+
+/// What pinning did for one task.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PinnedSummary {
+    /// The task.
+    pub id: Id,
+    /// How its entry in the lock changed.
+    pub state: PinState,
+    /// The checksum of its workspace.
+    pub workspace_checksum: Checksum,
+    /// How many files its workspace has.
+    pub files: usize,
+    /// What differs from the earlier entry, if there was one.
+    pub changed: Vec<PartChanges>,
+}
+
+/// How a task's entry in the lock changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum PinState {
+    /// It had none.
+    New,
+    /// It was rewritten.
+    Updated,
+    /// It was right already.
+    Unchanged,
+}
+
+/// The differences in one part of a task.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PartChanges {
+    /// `workspace`, `prompt`, `solution`, or `check-1` and so on.
+    pub part: String,
+    /// Every path that differs.
+    pub changes: Vec<Change>,
+}
+
+/// Hashes the named tasks, or all of them, and records them in `testbay.lock`.
+///
+/// The lock is replaced atomically, and not touched when nothing changed.
+pub fn pin(
+    project: &Project,
+    tasks: &[String],
+    monitor: &Monitor,
+) -> Result<Vec<PinnedSummary>, WorkspaceError> {
+    let selected = select(project, tasks)?;
+    let sources = Sources::open(project, monitor)?;
+    let mut revisions = Revisions::latest();
+    let fresh = selected.iter().map(|task| fingerprint(&sources, task, &mut revisions, monitor));
+    let fresh = fresh.collect::<Result<Vec<_>, _>>()?;
+
+    // Two calls that pin different tasks must not lose each other's work.
+    sources.root.lock(Share::Exclusive)?;
+    let path = project.lock_path();
+    let mut lock = match Lock::read(&path) {
+        // A merge conflict, say. Pinning every task is the remedy that other commands suggest.
+        Err(StoredError::Damaged { .. }) if tasks.is_empty() => Lock::default(),
+        other => other?,
+    };
+    let declared: BTreeSet<&Id> = project.manifest().tasks.iter().map(|task| &task.id).collect();
+    let entries_before = lock.tasks.len();
+    lock.tasks.retain(|id, _| declared.contains(id));
+    let mut must_write = lock.tasks.len() != entries_before;
+
+    let mut summaries = Vec::new();
+    for (task, pinned) in selected.iter().zip(fresh) {
+        let earlier = lock.tasks.get(&task.id);
+        let state = match earlier {
+            None => PinState::New,
+            Some(earlier) if *earlier == pinned => PinState::Unchanged,
+            Some(_) => PinState::Updated,
+        };
+        must_write |= state != PinState::Unchanged;
+        let workspace = &pinned.trees[&Part::Workspace.to_string()];
+        summaries.push(PinnedSummary {
+            id: task.id.clone(),
+            state,
+            workspace_checksum: workspace.checksum(),
+            files: workspace.files().len(),
+            changed: earlier.map(|earlier| differences(earlier, &pinned)).unwrap_or_default(),
+        });
+        lock.tasks.insert(task.id.clone(), pinned);
+    }
+    monitor.check()?;
+    if must_write {
+        lock.write(&path)?;
+    }
+    Ok(summaries)
+}
+
+/// The named tasks in the manifest's order; all of them when none is named.
+pub(crate) fn select<'a>(
+    project: &'a Project,
+    ids: &[String],
+) -> Result<Vec<&'a Task>, WorkspaceError> {
+    let tasks = &project.manifest().tasks;
+    if tasks.is_empty() {
+        let manifest = project.manifest_path().display();
+        return Err(WorkspaceError::Request(format!(
+            "{manifest} declares no task; add a [[task]]"
+        )));
+    }
+    for id in ids {
+        project.task(id)?;
+    }
+    Ok(tasks
+        .iter()
+        .filter(|task| ids.is_empty() || ids.iter().any(|id| id == task.id.as_str()))
+        .collect())
+}
+
+/// Hashes every part of a task as it is now.
+pub(super) fn fingerprint(
+    sources: &Sources<'_>,
+    task: &Task,
+    revisions: &mut Revisions,
+    monitor: &Monitor,
+) -> Result<PinnedTask, WorkspaceError> {
+    let layouts = Part::all(task).map(|part| Ok((part, sources.layout(task, part, revisions)?)));
+    let layouts = layouts.collect::<Result<Vec<_>, WorkspaceError>>()?;
+    monitor.start("hashing", layouts.iter().map(|(_, layout)| layout.entry_count()).sum());
+    let mut pinned = PinnedTask { revisions: revisions.take(), ..PinnedTask::default() };
+    for (part, layout) in layouts {
+        pinned
+            .trees
+            .insert(part.to_string(), PinnedTree::new(layout.digest(&sources.root, monitor)?));
+    }
+    Ok(pinned)
+}
+
+/// The parts that differ. One that a side lacks counts as empty.
+pub(super) fn differences(before: &PinnedTask, after: &PinnedTask) -> Vec<PartChanges> {
+    let empty = Tree::default();
+    let parts: BTreeSet<&String> = before.trees.keys().chain(after.trees.keys()).collect();
+    let compare = |part: &String| {
+        let [old, new] =
+            [before, after].map(|task| task.trees.get(part).map_or(&empty, PinnedTree::files));
+        PartChanges { part: part.clone(), changes: old.changes_to(new) }
+    };
+    parts.into_iter().map(compare).filter(|part| !part.changes.is_empty()).collect()
+}

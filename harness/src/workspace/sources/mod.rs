@@ -1,0 +1,218 @@
+//! From a task's declared assets to a layout that is known to be safe and free of collisions.
+
+mod folder;
+mod revision;
+
+use std::fmt;
+use std::path::Path;
+
+pub(crate) use revision::Revisions;
+
+use super::WorkspaceError;
+use crate::fs::Dir;
+use crate::manifest::{Asset, Origin, Project, Symlinks, Task};
+use crate::path::WorkspacePath;
+use crate::path::collision::{self, Claim, Clash};
+use crate::path::links::Links;
+use crate::progress::Monitor;
+use crate::text::printable;
+use crate::tree::{Content, Item, Layout};
+
+/// One of the trees that make up a task.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    Workspace,
+    Prompt,
+    Solution,
+    Check(usize),
+}
+
+impl Part {
+    /// The parts that `task` declares.
+    pub fn all(task: &Task) -> impl Iterator<Item = Self> {
+        let prompt = task.prompt.is_some().then_some(Self::Prompt);
+        let solution = (!task.solution.is_empty()).then_some(Self::Solution);
+        let checks = (0..task.checks.len()).map(Self::Check);
+        [Self::Workspace].into_iter().chain(prompt).chain(solution).chain(checks)
+    }
+}
+
+/// The part's name in the lock.
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Workspace => f.write_str("workspace"),
+            Self::Prompt => f.write_str("prompt"),
+            Self::Solution => f.write_str("solution"),
+            Self::Check(index) => write!(f, "check-{}", index + 1),
+        }
+    }
+}
+
+/// A project's files, reached through one handle on its root.
+pub(crate) struct Sources<'a> {
+    pub project: &'a Project,
+    pub root: Dir,
+    monitor: &'a Monitor,
+}
+
+impl<'a> Sources<'a> {
+    pub fn open(project: &'a Project, monitor: &'a Monitor) -> Result<Self, WorkspaceError> {
+        Ok(Self { project, root: Dir::open(project.root())?, monitor })
+    }
+
+    /// Lists one part of a task and checks it. No file's content is read.
+    pub fn layout(
+        &self,
+        task: &Task,
+        part: Part,
+        revisions: &mut Revisions,
+    ) -> Result<Layout, WorkspaceError> {
+        let prompt: Vec<Asset>;
+        let assets = match part {
+            Part::Workspace => &task.assets,
+            Part::Solution => &task.solution,
+            Part::Check(index) => &task.checks[index].assets,
+            Part::Prompt => {
+                let name = || WorkspacePath::new("prompt").expect("a valid path");
+                prompt = task.prompt.iter().map(|path| Asset::file(path.clone(), name())).collect();
+                &prompt
+            }
+        };
+        let mut scan =
+            Scan { sources: self, task, part, assets, index: 0, layout: Layout::default() };
+        for (index, asset) in assets.iter().enumerate() {
+            scan.index = index;
+            match &asset.origin {
+                Origin::Source(source) => scan.add_source(source)?,
+                Origin::Git { repository, rev, subdir } => {
+                    scan.add_revision(repository, rev, subdir, revisions)?;
+                }
+            }
+        }
+        scan.check_collisions()?;
+        scan.check_links()?;
+        Ok(scan.layout)
+    }
+}
+
+/// The listing of one part, an asset at a time.
+struct Scan<'a> {
+    sources: &'a Sources<'a>,
+    task: &'a Task,
+    part: Part,
+    assets: &'a [Asset],
+    index: usize,
+    layout: Layout,
+}
+
+impl<'a> Scan<'a> {
+    fn asset(&self) -> &'a Asset {
+        &self.assets[self.index]
+    }
+
+    fn key(&self, index: usize) -> String {
+        let task = self.sources.project.key_of(self.task);
+        match self.part {
+            Part::Workspace => format!("{task}.assets[{index}]"),
+            Part::Prompt => format!("{task}.prompt"),
+            Part::Solution => format!("{task}.solution[{index}]"),
+            Part::Check(check) => format!("{task}.check[{check}].assets[{index}]"),
+        }
+    }
+
+    fn refuse(&self, message: impl fmt::Display) -> WorkspaceError {
+        WorkspaceError::Source(self.sources.project.complain(&self.key(self.index), message))
+    }
+
+    /// Adds what is at `relative` inside the current asset.
+    fn push(&mut self, relative: &Path, content: Content) -> Result<(), WorkspaceError> {
+        self.sources.monitor.check()?;
+        let path = (self.asset().workspace_path.join(relative))
+            .map_err(|error| self.refuse(format!("{error}; rename it, or list it in `exclude`")))?;
+        if !path.is_root() {
+            self.layout.items.push(Item { path, content, asset: self.index });
+        }
+        Ok(())
+    }
+
+    /// Adds an asset that is one file or symlink.
+    fn push_single(&mut self, source: &Path, content: Content) -> Result<(), WorkspaceError> {
+        let keeps_name = self.asset().workspace_path.is_root();
+        let name = source.file_name().filter(|_| keeps_name).map_or(Path::new("."), Path::new);
+        self.push(name, content)
+    }
+
+    fn symlink(&self, shown: &Path, target: Vec<u8>) -> Result<Content, WorkspaceError> {
+        let shown = quoted(shown);
+        if self.part == Part::Prompt {
+            return Err(
+                self.refuse(format!("{shown} is a symlink; name the file that it points to"))
+            );
+        }
+        if self.asset().symlinks == Symlinks::Refuse {
+            return Err(self.refuse(format!(
+                "{shown} is a symlink; replace it with a copy, list it in `exclude`, or set \
+                 `symlinks = \"preserve\"`"
+            )));
+        }
+        let target = String::from_utf8(target).ok().filter(|t| !t.is_empty() && !t.contains('\0'));
+        target
+            .map(Content::Symlink)
+            .ok_or_else(|| self.refuse(format!("the target of {shown} is not a UTF-8 path")))
+    }
+
+    fn check_collisions(&self) -> Result<(), WorkspaceError> {
+        let items = &self.layout.items;
+        let claims: Vec<Claim<'_>> = items
+            .iter()
+            .map(|item| Claim {
+                path: &item.path,
+                is_folder: matches!(item.content, Content::Folder),
+            })
+            .collect();
+        let Some((first, second, clash)) = collision::find(&claims) else { return Ok(()) };
+        let (first, second) = (&items[first], &items[second]);
+        let name = |item: &Item| {
+            format!("{} (`{}`)", self.key(item.asset), self.assets[item.asset].origin)
+        };
+        let (a, b, from_a, from_b) = (&first.path, &second.path, name(first), name(second));
+        let what = match clash {
+            Clash::Equal => format!("`{a}` comes from both {from_a} and {from_b}"),
+            Clash::Ancestor => {
+                format!("`{a}` is a file in {from_a}, but {from_b} puts `{b}` beneath it")
+            }
+            Clash::Spelling => format!(
+                "`{a}` from {from_a} and `{b}` from {from_b} spell one name differently, in letter \
+                 case or Unicode form, and macOS cannot keep both"
+            ),
+        };
+        let message = format!("{what}; rename one, change a `workspace_path`, or use `exclude`");
+        let key = self.key(first.asset.max(second.asset));
+        Err(WorkspaceError::Collision(self.sources.project.complain(&key, message)))
+    }
+
+    fn check_links(&self) -> Result<(), WorkspaceError> {
+        let symlinks = self.layout.items.iter().filter_map(|item| match &item.content {
+            Content::Symlink(target) => Some((item, target.as_str())),
+            _ => None,
+        });
+        let links = Links::new(symlinks.clone().map(|(item, target)| (&item.path, target)));
+        for (item, target) in symlinks {
+            if let Some(fault) = links.fault(&item.path) {
+                let message = format!(
+                    "the symlink `{}` -> `{}` {fault}; replace it with a copy, or list it in `exclude`",
+                    item.path,
+                    printable(target)
+                );
+                let complaint = self.sources.project.complain(&self.key(item.asset), message);
+                return Err(WorkspaceError::Source(complaint));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn quoted(path: &Path) -> String {
+    format!("`{}`", printable(&path.to_string_lossy()))
+}

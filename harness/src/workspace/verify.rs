@@ -1,0 +1,93 @@
+//! Comparing what is on disk with the lock, without changing either.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::pin::{PartChanges, differences, fingerprint, select};
+use super::record::WORKSPACE;
+use super::sources::{Part, Revisions, Sources};
+use super::{Mismatch, Prepared, WorkspaceError};
+use crate::fs::{Dir, FileType};
+use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
+use crate::manifest::{Id, Project};
+use crate::progress::Monitor;
+use crate::tree::{Change, ChangeKind, Checksum, Snapshot};
+
+/// A task, or an attempt at one, that matches the lock.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Verified {
+    /// The task.
+    pub id: Id,
+    /// The checksum of its workspace.
+    pub workspace_checksum: Checksum,
+    /// How many files were hashed.
+    pub files: usize,
+}
+
+/// Re-hashes the sources of the named tasks, or of all: assets, prompt, solution and checks.
+pub fn verify_sources(
+    project: &Project,
+    tasks: &[String],
+    monitor: &Monitor,
+) -> Result<Vec<Verified>, WorkspaceError> {
+    let selected = select(project, tasks)?;
+    let lock = Lock::read(&project.lock_path())?;
+    let sources = Sources::open(project, monitor)?;
+    let (mut verified, mut mismatches) = (Vec::new(), Vec::new());
+    for task in selected {
+        let locked = lock.tasks.get(&task.id).map(|pinned| pinned.revisions.as_slice());
+        let now = fingerprint(
+            &sources,
+            task,
+            &mut Revisions::locked(locked.unwrap_or_default()),
+            monitor,
+        )?;
+        let (pinned, workspace) = pinned_workspace(&lock, &task.id)?;
+        mismatches.extend(differences(pinned, &now).into_iter().map(
+            |PartChanges { part, changes }| Mismatch { task: task.id.clone(), part, changes },
+        ));
+        let files = now.trees.values().map(|tree| tree.files().len()).sum();
+        verified.push(Verified {
+            id: task.id.clone(),
+            workspace_checksum: workspace.checksum(),
+            files,
+        });
+    }
+    if mismatches.is_empty() { Ok(verified) } else { Err(WorkspaceError::Mismatch(mismatches)) }
+}
+
+/// Re-hashes one attempt's workspace.
+pub fn verify_attempt(
+    project: &Project,
+    attempt: &Path,
+    monitor: &Monitor,
+) -> Result<Verified, WorkspaceError> {
+    let record = Prepared::open(attempt)?;
+    let lock = Lock::read(&project.lock_path())?;
+    let (_, pinned) = pinned_workspace(&lock, &record.task)?;
+    let root = Dir::open(&record.attempt_root)?;
+    let changes = match root.file_type(WORKSPACE)? {
+        Some(FileType::Directory) => {
+            Snapshot::take(&root.child(WORKSPACE)?, monitor)?.changes_from(pinned.files())
+        }
+        Some(_) => vec![Change::new(".", ChangeKind::Changed)],
+        None => vec![Change::new(".", ChangeKind::Removed)],
+    };
+    if changes.is_empty() {
+        let files = pinned.files().len();
+        return Ok(Verified { id: record.task, workspace_checksum: pinned.checksum(), files });
+    }
+    let mismatch = Mismatch { task: record.task, part: Part::Workspace.to_string(), changes };
+    Err(WorkspaceError::Altered { attempt: record.attempt_root, mismatch })
+}
+
+pub(super) fn pinned_workspace<'a>(
+    lock: &'a Lock,
+    task: &Id,
+) -> Result<(&'a PinnedTask, &'a PinnedTree), WorkspaceError> {
+    let pinned = lock.tasks.get(task);
+    (pinned.and_then(|pinned| Some((pinned, pinned.trees.get(&Part::Workspace.to_string())?))))
+        .ok_or_else(|| WorkspaceError::NotPinned(task.clone()))
+}

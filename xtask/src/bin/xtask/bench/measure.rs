@@ -1,0 +1,88 @@
+//! Timing commands and judging the ratios.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Sample {
+    pub time: Duration,
+    pub peak_mib: f64,
+}
+
+/// Runs a command to its end, which must be one of `statuses`.
+pub fn once(command: &mut Command, statuses: &[i32]) -> anyhow::Result<Sample> {
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    let start = Instant::now();
+    let pid = command.spawn().with_context(|| format!("cannot start {command:?}"))?.id();
+    let mut status = 0;
+    // SAFETY: `rusage` is plain integers, for which zero is valid.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers are to live locals, and the child is ours and not yet waited for.
+    let waited = unsafe { libc::wait4(pid.cast_signed(), &raw mut status, 0, &raw mut usage) };
+    let time = start.elapsed();
+    let ended_well =
+        waited > 0 && libc::WIFEXITED(status) && statuses.contains(&libc::WEXITSTATUS(status));
+    ensure!(ended_well, "{command:?} failed");
+    let units_per_mib = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
+    Ok(Sample { time, peak_mib: usage.ru_maxrss as f64 / f64::from(units_per_mib) })
+}
+
+pub type Contender<'a> = &'a mut dyn FnMut() -> anyhow::Result<Sample>;
+
+/// Takes turns between the contenders, after one round to warm the caches. Gives each one's median
+/// time and highest memory use.
+pub fn race<const N: usize>(
+    rounds: usize,
+    contenders: [Contender<'_>; N],
+) -> anyhow::Result<[Sample; N]> {
+    let mut samples = [const { Vec::new() }; N];
+    for round in 0..=rounds.max(1) {
+        // Rotated, so that no contender always runs in the wake of the same other one.
+        for index in (0..N).map(|turn| (turn + round) % N) {
+            let sample = contenders[index]()?;
+            if round > 0 {
+                samples[index].push(sample);
+            }
+        }
+    }
+    Ok(samples.map(|mut samples| {
+        samples.sort_by_key(|sample| sample.time);
+        let peak_mib = samples.iter().map(|sample| sample.peak_mib).fold(0.0, f64::max);
+        Sample { time: samples[samples.len() / 2].time, peak_mib }
+    }))
+}
+
+/// Prints each figure beside its target, and remembers the misses.
+#[derive(Default)]
+pub struct Table {
+    missed: usize,
+}
+
+impl Table {
+    pub fn ratio(&mut self, what: &str, ours: Sample, peer: Sample, at_most: f64) {
+        let ratio = ours.time.as_secs_f64() / peer.time.as_secs_f64();
+        let figure = format!("{:.1?} / {:.1?} = {ratio:.2}", ours.time, peer.time);
+        self.row(what, &figure, &format!("at most {at_most}"), ratio <= at_most);
+    }
+
+    pub fn memory(&mut self, what: &str, ours: Sample, under_mib: f64) {
+        let figure = format!("{:.0} MiB", ours.peak_mib);
+        self.row(what, &figure, &format!("under {under_mib} MiB"), ours.peak_mib < under_mib);
+    }
+
+    fn row(&mut self, what: &str, figure: &str, target: &str, met: bool) {
+        self.missed += usize::from(!met);
+        println!("{what:<58} {figure:>28}  {target:<14} {}", if met { "ok" } else { "MISSED" });
+    }
+
+    pub fn finish(self) -> anyhow::Result<()> {
+        ensure!(
+            self.missed == 0,
+            "{} missed",
+            testbay_harness::text::counted(self.missed, "target")
+        );
+        Ok(())
+    }
+}

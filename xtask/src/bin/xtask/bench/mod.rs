@@ -1,0 +1,37 @@
+//! Benchmarks. Each figure is a ratio to a peer that ran in turn with it, so the machine cancels out.
+
+mod measure;
+mod prepare;
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use xshell::{Shell, cmd};
+
+#[derive(clap::Subcommand)]
+pub enum Bench {
+    /// `prepare` beside `cp -a` and beside hashing alone
+    Prepare(prepare::Options),
+}
+
+impl Bench {
+    pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
+        let testbay = release_build(shell)?;
+        let mut table = measure::Table::default();
+        match self {
+            Self::Prepare(options) => prepare::run(&options, &testbay, &mut table)?,
+        }
+        table.finish()
+    }
+}
+
+fn release_build(shell: &Shell) -> anyhow::Result<PathBuf> {
+    let messages =
+        cmd!(shell, "cargo build --release --bin testbay --message-format json-render-diagnostics")
+            .read()?;
+    let artifacts =
+        messages.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let mut executables =
+        artifacts.filter_map(|message| message["executable"].as_str().map(PathBuf::from));
+    executables.next_back().context("cargo built no executable")
+}

@@ -1,0 +1,137 @@
+//! `prepare` on three shapes of fixture.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::measure::{Sample, Table, once, race};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Timed rounds for each contender
+    #[arg(long, default_value_t = 5)]
+    rounds: usize,
+    /// Work in this folder, to measure its file system [default: the temp folder]
+    #[arg(long, value_name = "DIR")]
+    within: Option<PathBuf>,
+}
+
+enum Peer {
+    Copy,
+    Hashing,
+}
+
+struct Shape {
+    name: &'static str,
+    files: usize,
+    bytes: (usize, usize),
+    peer: Peer,
+    at_most: f64,
+    under_mib: Option<f64>,
+}
+
+const SHAPES: [Shape; 3] = [
+    Shape {
+        name: "10,000 files of 1-64 KiB",
+        files: 10_000,
+        bytes: (1 << 10, 64 << 10),
+        peer: Peer::Copy,
+        at_most: 0.9,
+        under_mib: None,
+    },
+    Shape {
+        name: "100,000 files under 1 KiB",
+        files: 100_000,
+        bytes: (16, 1 << 10),
+        peer: Peer::Copy,
+        at_most: 0.6,
+        under_mib: Some(150.0),
+    },
+    Shape {
+        name: "4 files of 256 MiB",
+        files: 4,
+        bytes: (256 << 20, 256 << 20),
+        peer: Peer::Hashing,
+        at_most: 1.5,
+        under_mib: Some(64.0),
+    },
+];
+
+pub fn run(options: &Options, release: &Path, table: &mut Table) -> anyhow::Result<()> {
+    let debug = std::env::current_exe()?;
+    // Removed only at the end: ext4 is slow to reuse inodes that were freed moments ago.
+    let scratch = tempfile::tempdir_in(options.within.clone().unwrap_or_else(std::env::temp_dir))?;
+    for (index, shape) in SHAPES.iter().enumerate() {
+        let project = &scratch.path().join(index.to_string());
+        write_project(project, shape.files, shape.bytes)?;
+        let testbay = |binary: &Path, command: &str| {
+            settled(project, Command::new(binary).args([command, "-q"]))
+        };
+        testbay(release, "pin")?;
+
+        let mut copies = 0;
+        let mut peer = || match shape.peer {
+            Peer::Copy => {
+                copies += 1;
+                settled(
+                    project,
+                    Command::new("cp").args(["-a", "fixture", &format!("copy-{copies}")]),
+                )
+            }
+            // The same reads and hashes on as many threads, with nothing written.
+            Peer::Hashing => testbay(release, "verify"),
+        };
+        let prepare = |binary: &Path| {
+            if matches!(shape.peer, Peer::Hashing) {
+                testbay(release, "clean")?;
+            }
+            testbay(binary, "prepare")
+        };
+        let [ours, unoptimised, theirs] =
+            race(options.rounds, [&mut || prepare(release), &mut || prepare(&debug), &mut peer])?;
+
+        let peer_name = if matches!(shape.peer, Peer::Copy) { "cp -a" } else { "hashing alone" };
+        table.ratio(&format!("{}: prepare / {peer_name}", shape.name), ours, theirs, shape.at_most);
+        table.ratio(&format!("{}: debug / release", shape.name), unoptimised, ours, 2.0);
+        if let Some(limit) = shape.under_mib {
+            table.memory(&format!("{}: peak memory", shape.name), ours, limit);
+        }
+    }
+    Ok(())
+}
+
+/// Times a command once earlier writes have reached the disk, so that it does not pay for them.
+fn settled(folder: &Path, command: &mut Command) -> anyhow::Result<Sample> {
+    once(&mut Command::new("sync"), &[0])?;
+    once(command.current_dir(folder), &[0])
+}
+
+/// A project with one task of `files` files, a hundred to a folder, the same on every run.
+pub fn write_project(
+    root: &Path,
+    files: usize,
+    (least, most): (usize, usize),
+) -> anyhow::Result<()> {
+    let mut state = 0x9e37_79b9_7f4a_7c15_u64;
+    let mut random = || {
+        state ^= state << 13;
+        state ^= state >> 7;
+        state ^= state << 17;
+        state
+    };
+    let noise: Vec<u8> = (0..1 << 17).flat_map(|_| random().to_le_bytes()).collect();
+    for index in 0..files {
+        let folder = root.join(format!("fixture/part-{}/folder-{}", index / 10_000, index / 100));
+        if index % 100 == 0 {
+            std::fs::create_dir_all(&folder)?;
+        }
+        let mut file = std::fs::File::create(folder.join(format!("file-{index}.dat")))?;
+        let mut remaining = least + random() as usize % (most - least + 1);
+        while remaining > 0 {
+            let chunk = &noise[random() as usize % (noise.len() / 2)..];
+            remaining -= file.write(&chunk[..remaining.min(chunk.len())])?;
+        }
+    }
+    let manifest = "[[task]]\nid = \"bench\"\nassets = [{ source = \"fixture\" }]\n";
+    Ok(std::fs::write(root.join("testbay.toml"), manifest)?)
+}

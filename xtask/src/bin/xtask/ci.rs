@@ -1,0 +1,10 @@
+//! The checks that every change must pass.
+
+use xshell::{Shell, cmd};
+
+pub fn run(shell: &Shell) -> anyhow::Result<()> {
+    cmd!(shell, "cargo fmt --check").run()?;
+    cmd!(shell, "cargo clippy --all-targets --all-features -- -D warnings").run()?;
+    cmd!(shell, "cargo test").run()?;
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! `cargo xtask`: every testbay command, plus this repository's own chores.
+
+mod bench;
+mod ci;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{FromArgMatches, Subcommand};
+use xshell::Shell;
+
+#[derive(Subcommand)]
+enum Chore {
+    /// Check formatting, run clippy and run the tests
+    Ci,
+    /// Measure a command beside its peer, in a release build
+    #[command(subcommand)]
+    Bench(bench::Bench),
+}
+
+fn main() -> ExitCode {
+    let command = Chore::augment_subcommands(testbay::command()).bin_name("cargo xtask");
+    let is_own =
+        |word: &str| Chore::has_subcommand(word) || matches!(word, "help" | "-h" | "--help");
+    if std::env::args_os().nth(1).is_some_and(|word| !word.to_str().is_some_and(is_own)) {
+        return testbay::run(std::env::args_os());
+    }
+    let chore =
+        Chore::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    match run(chore) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(chore: Chore) -> anyhow::Result<()> {
+    let shell = Shell::new()?;
+    shell.change_dir(repository());
+    match chore {
+        Chore::Ci => ci::run(&shell),
+        Chore::Bench(bench) => bench.run(&shell),
+    }
+}
+
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}

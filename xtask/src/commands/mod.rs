@@ -1,0 +1,43 @@
+//! One file per command: its arguments, its call into the library, and its output.
+
+mod clean;
+mod pin;
+mod prepare;
+mod verify;
+
+use clap::Subcommand;
+
+use crate::exit::{Error, Outcome};
+use crate::globals::Format;
+use crate::ui::Ui;
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    Pin(pin::Pin),
+    Prepare(prepare::Prepare),
+    Verify(verify::Verify),
+    Clean(clean::Clean),
+}
+
+impl Command {
+    pub fn run(self, ui: &Ui) -> Outcome {
+        let formats = self.formats();
+        if !formats.contains(&ui.globals.format) {
+            let names: Vec<String> = formats.iter().map(|format| format.name()).collect();
+            let (given, names) = (ui.globals.format.name(), names.join(", "));
+            return Err(Error::usage(format!(
+                "this command has no `{given}` format; choose from {names}"
+            )));
+        }
+        match self {
+            Self::Pin(command) => command.run(ui),
+            Self::Prepare(command) => command.run(ui),
+            Self::Verify(command) => command.run(ui),
+            Self::Clean(command) => command.run(ui),
+        }
+    }
+
+    fn formats(&self) -> &'static [Format] {
+        &[Format::Human, Format::Json]
+    }
+}

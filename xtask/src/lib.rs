@@ -1,0 +1,61 @@
+//! The `testbay` command line: arguments, rendering and exit codes. The logic is in `testbay-harness`.
+
+mod commands;
+mod exit;
+mod globals;
+mod progress;
+mod ui;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::commands::Command;
+use crate::exit::{Error, Exit};
+use crate::globals::{Format, Globals};
+use crate::ui::Ui;
+
+/// A test harness for agent skills and coding agents
+#[derive(Parser)]
+#[command(name = "testbay", version, propagate_version = true, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+/// The definition of every command, for help text and for adding commands beside them.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+/// Runs one command line, whose first item is the program's name, and gives its exit status.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    let parsed = command().try_get_matches_from(&arguments).and_then(|m| Cli::from_arg_matches(&m));
+    let exit = match parsed {
+        Ok(cli) => {
+            let ui = Ui::new(cli.globals);
+            cli.command.run(&ui).unwrap_or_else(|error| ui.fail(error))
+        }
+        Err(error) => usage(&error, &arguments),
+    };
+    exit.into()
+}
+
+/// Prints help, or a usage error in the format that the arguments asked for.
+fn usage(error: &clap::Error, arguments: &[OsString]) -> Exit {
+    let options = &arguments[..arguments.iter().position(|a| a == "--").unwrap_or(arguments.len())];
+    let wants_json = options.iter().any(|argument| argument == "--format=json")
+        || options.windows(2).any(|pair| pair[0] == "--format" && pair[1] == "json");
+    if error.use_stderr() && wants_json {
+        let text = error.to_string();
+        let message = text.trim_start_matches("error: ").trim_end();
+        return Ui::new(Globals { format: Format::Json, ..Globals::default() })
+            .fail(Error::usage(message));
+    }
+    let _ = error.print();
+    if error.use_stderr() { Exit::INVALID } else { Exit::SUCCESS }
+}

@@ -1,0 +1,173 @@
+//! What a command has of the outside: the two output streams, signals and the project.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use anstyle::{AnsiColor, Style};
+use clap::ColorChoice;
+use serde::Serialize;
+use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use testbay_harness::error::Kind;
+use testbay_harness::fs::IoError;
+use testbay_harness::manifest::Project;
+use testbay_harness::progress::Monitor;
+use testbay_harness::text::printable;
+
+use crate::exit::{Error, Exit};
+use crate::globals::{Format, Globals};
+use crate::progress::Bar;
+
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub(crate) const WARN: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+
+pub(crate) struct Ui {
+    pub globals: Globals,
+}
+
+impl Ui {
+    pub fn new(globals: Globals) -> Self {
+        match globals.color {
+            ColorChoice::Auto => {}
+            ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
+            ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
+        }
+        if let Some(jobs) = globals.jobs {
+            // This fails only where an embedding program has set the pool up; then its choice stands.
+            let _ = rayon::ThreadPoolBuilder::new().num_threads(jobs.get().into()).build_global();
+        }
+        Self { globals }
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.globals.format == Format::Json
+    }
+
+    pub fn project(&self) -> Result<Project, Error> {
+        Ok(match &self.globals.manifest {
+            Some(path) => Project::load(path)?,
+            None => Project::discover(current_dir()?)?,
+        })
+    }
+
+    /// For commands that work without a manifest. One that exists must still be valid.
+    pub fn project_if_any(&self) -> Result<Option<Project>, Error> {
+        Ok(match &self.globals.manifest {
+            Some(path) => Some(Project::load(path)?),
+            None => Project::discover_if_any(current_dir()?)?,
+        })
+    }
+
+    /// Runs long work with a progress bar. The first Ctrl-C asks it to stop; the second ends us.
+    pub fn watch<T>(&self, work: impl FnOnce(&Monitor) -> Result<T, Error>) -> Result<T, Error> {
+        let wanted = !self.globals.quiet && io::stderr().is_terminal();
+        let bar = wanted.then(|| Arc::new(Bar::new()));
+        let monitor = match bar.clone() {
+            Some(bar) => Monitor::default().with_listener(move |event| bar.update(event)),
+            None => Monitor::default(),
+        };
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            let status = Exit::INTERRUPTED.0.into();
+            signal_hook::flag::register_conditional_shutdown(signal, status, monitor.cancel_flag())
+                .and_then(|_| signal_hook::flag::register(signal, monitor.cancel_flag()))
+                .map_err(|error| Error::new(Kind::Io, format!("cannot handle signals: {error}")))?;
+        }
+        let result = work(&monitor);
+        if let Some(bar) = bar {
+            bar.clear();
+        }
+        // Ctrl-C also reaches a child such as git, whose death is then not the real cause.
+        result.map_err(|error| match monitor.check() {
+            Ok(()) => error,
+            Err(interrupted) => Error::new(Kind::Interrupted, interrupted.to_string()),
+        })
+    }
+
+    /// Prints a command's result: `value` as JSON, or the text that `human` makes.
+    pub fn result(
+        &self,
+        value: &impl Serialize,
+        human: impl FnOnce() -> String,
+    ) -> Result<(), Error> {
+        if self.is_json() { self.json(value) } else { self.print(&human()) }
+    }
+
+    pub fn json(&self, value: &impl Serialize) -> Result<(), Error> {
+        let text =
+            serde_json::to_string_pretty(value).map_err(|e| Error::new(Kind::Io, e.to_string()))?;
+        self.print_raw(format!("{}\n", escape_unprintable(&text)).as_bytes())
+    }
+
+    /// Writes styled text to stdout. Anything in it that came from outside must be `printable`.
+    pub fn print(&self, text: &str) -> Result<(), Error> {
+        deliver(anstream::stdout().lock(), text.as_bytes())
+    }
+
+    /// Writes bytes to stdout exactly as they are.
+    pub fn print_raw(&self, bytes: &[u8]) -> Result<(), Error> {
+        deliver(io::stdout().lock(), bytes)
+    }
+
+    /// Tells a person what happened, on stderr.
+    pub fn status(&self, message: &str) {
+        if !self.globals.quiet && !self.is_json() {
+            let _ = writeln!(anstream::stderr(), "{}", multiline(message));
+        }
+    }
+
+    pub fn warn(&self, message: &str) {
+        let _ = writeln!(anstream::stderr(), "{WARN}warning{WARN:#}: {}", multiline(message));
+    }
+
+    pub fn fail(&self, error: Error) -> Exit {
+        let mut body = json!({ "kind": error.kind.name(), "message": error.message });
+        for (key, value) in error.details {
+            body[key] = value;
+        }
+        if !self.is_json() || self.json(&json!({ "error": body })).is_err() {
+            let _ =
+                writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {}", multiline(&error.message));
+        }
+        error.exit
+    }
+}
+
+fn deliver(mut stream: impl Write, bytes: &[u8]) -> Result<(), Error> {
+    match stream.write_all(bytes).and_then(|()| stream.flush()) {
+        // The reader has what it wanted, as with `| head`.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result.map_err(|error| IoError::new("write to", "standard output", error))?),
+    }
+}
+
+/// JSON may carry C1 controls and direction marks as they are, but a terminal would obey them.
+fn escape_unprintable(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character >= '\x7f' && testbay_harness::text::is_unprintable(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// Like `printable`, but line breaks stay.
+pub(crate) fn multiline(text: &str) -> String {
+    text.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn current_dir() -> Result<std::path::PathBuf, Error> {
+    Ok(std::env::current_dir()
+        .map_err(|error| IoError::new("open", "the current folder", error))?)
+}
+
+/// A path for people: relative when it is beneath the current folder.
+pub(crate) fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let short = path.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty());
+    printable(&short.unwrap_or(path).to_string_lossy()).into_owned()
+}
