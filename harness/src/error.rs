@@ -50,6 +50,8 @@ kinds! {
     DirtyTestbed = "dirty_testbed", Refused;
     /// The arguments are wrong.
     Usage = "usage", Invalid;
+    /// There was nothing to work on.
+    NoInput = "no_input", Invalid;
     /// The manifest is missing or invalid.
     Manifest = "manifest", Invalid;
     /// A stored file is damaged or comes from a newer release.

@@ -120,6 +120,17 @@ impl Project {
         self.root.join(lock::FILE_NAME)
     }
 
+    /// The lint's options as the manifest sets them.
+    pub fn lint_options(&self) -> crate::lint::Options {
+        let settings = self.manifest.lint.clone();
+        crate::lint::Options {
+            manifest: self.manifest_path().file_name().map(|name| self.root.join(name)),
+            baseline: settings.baseline.as_ref().map(|path| self.root.join(path)),
+            settings,
+            ..Default::default()
+        }
+    }
+
     /// The task with this id.
     pub fn task(&self, id: &str) -> Result<&Task, ManifestError> {
         by_id("task", id, &self.manifest.tasks, |task| &task.id)

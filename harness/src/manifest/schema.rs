@@ -39,6 +39,9 @@ pub struct Manifest {
     /// The agents.
     #[serde(default, rename = "agent")]
     pub agents: Vec<Agent>,
+    /// The lint's settings.
+    #[serde(default)]
+    pub lint: crate::lint::Settings,
 }
 
 /// Whether attempts share an agent session.

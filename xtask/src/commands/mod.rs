@@ -1,6 +1,7 @@
 //! One file per command: its arguments, its call into the library, and its output.
 
 mod clean;
+mod lint_scratch;
 mod pin;
 mod prepare;
 mod verify;
@@ -17,6 +18,7 @@ pub(crate) enum Command {
     Prepare(prepare::Prepare),
     Verify(verify::Verify),
     Clean(clean::Clean),
+    LintScratch(lint_scratch::LintScratch),
 }
 
 impl Command {
@@ -34,10 +36,14 @@ impl Command {
             Self::Prepare(command) => command.run(ui),
             Self::Verify(command) => command.run(ui),
             Self::Clean(command) => command.run(ui),
+            Self::LintScratch(command) => command.run(ui),
         }
     }
 
     fn formats(&self) -> &'static [Format] {
-        &[Format::Human, Format::Json]
+        match self {
+            Self::LintScratch(_) => lint_scratch::LintScratch::FORMATS,
+            _ => &[Format::Human, Format::Json],
+        }
     }
 }

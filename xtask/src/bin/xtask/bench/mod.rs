@@ -1,5 +1,6 @@
 //! Benchmarks. Each figure is a ratio to a peer that ran in turn with it, so the machine cancels out.
 
+mod lint;
 mod measure;
 mod prepare;
 
@@ -12,6 +13,8 @@ use xshell::{Shell, cmd};
 pub enum Bench {
     /// `prepare` beside `cp -a` and beside hashing alone
     Prepare(prepare::Options),
+    /// `lint-scratch` beside ripgrep and `cat`
+    Lint(lint::Options),
 }
 
 impl Bench {
@@ -20,6 +23,7 @@ impl Bench {
         let mut table = measure::Table::default();
         match self {
             Self::Prepare(options) => prepare::run(&options, &testbay, &mut table)?,
+            Self::Lint(options) => lint::run(&options, &testbay, &mut table)?,
         }
         table.finish()
     }

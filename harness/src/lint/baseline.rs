@@ -1,0 +1,115 @@
+//! Findings that a project has accepted for now, remembered by content so that lines may move.
+
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, LintError, Report};
+use crate::fs::stored::{self, Stored};
+use crate::fs::write_atomic;
+
+/// Its fields are a subset of the JSON report's, so a saved report also serves.
+#[derive(Serialize, Deserialize)]
+struct BaselineFile {
+    version: u32,
+    findings: Vec<Entry>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Entry {
+    /// From the baseline's own folder.
+    path: String,
+    rule: String,
+    fingerprint: String,
+}
+
+impl Stored for BaselineFile {
+    const VERSION: u32 = 1;
+    const MAX_BYTES: u64 = 64 << 20;
+    const REMEDY: &'static str = "write it again with --update-baseline";
+
+    fn version(&self) -> u32 {
+        self.version
+    }
+}
+
+/// How many findings with each fingerprint each file may have.
+#[derive(Debug, Default)]
+pub(super) struct Baseline(HashMap<PathBuf, HashMap<String, usize>>);
+
+impl Baseline {
+    pub fn read(path: &Path) -> Result<Self, LintError> {
+        let file: BaselineFile =
+            stored::read(path)?.ok_or_else(|| LintError::NoBaseline(path.to_owned()))?;
+        let (mut baseline, folder) = (Self::default(), folder_of(path));
+        for entry in file.findings {
+            let allowed = baseline.0.entry(normal(&folder.join(entry.path))).or_default();
+            *allowed.entry(entry.fingerprint).or_default() += 1;
+        }
+        Ok(baseline)
+    }
+
+    /// Says of each finding in one file, in turn, whether it is accepted.
+    pub fn acceptor(&self, absolute: &Path) -> impl FnMut(&Finding) -> bool + use<> {
+        let mut allowed = self.0.get(absolute).cloned().unwrap_or_default();
+        move |finding| match allowed.get_mut(&finding.fingerprint) {
+            Some(count @ 1..) => {
+                *count -= 1;
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Accepts the report's findings from now on. Entries for files outside `linted` are kept.
+pub(super) fn update(path: &Path, report: &Report, linted: &[PathBuf]) -> Result<(), LintError> {
+    let folder = folder_of(path);
+    let mut findings =
+        stored::read::<BaselineFile>(path)?.map(|file| file.findings).unwrap_or_default();
+    let linted: Vec<PathBuf> = linted.iter().map(|root| resolved(root)).collect();
+    findings.retain(|entry| {
+        !linted.iter().any(|root| normal(&folder.join(&entry.path)).starts_with(root))
+    });
+    findings.extend(report.findings.iter().map(|finding| Entry {
+        path: relative(&resolved(Path::new(&finding.path)), &folder).to_string_lossy().into_owned(),
+        rule: finding.rule.name().to_owned(),
+        fingerprint: finding.fingerprint.clone(),
+    }));
+    findings.sort();
+    findings.dedup_by(|a, b| a == b && a.rule == "contract");
+    let file = BaselineFile { version: BaselineFile::VERSION, findings };
+    Ok(write_atomic(path, &stored::encode(path, &file)?)?)
+}
+
+/// An absolute path whose folders are free of symlinks. A file that is one keeps its own name.
+pub(super) fn resolved(path: &Path) -> PathBuf {
+    match path.file_name().filter(|_| !path.is_dir()) {
+        Some(name) => folder_of(path).join(name),
+        None => path.canonicalize().unwrap_or_else(|_| path.to_owned()),
+    }
+}
+
+fn folder_of(file: &Path) -> PathBuf {
+    let folder =
+        file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
+}
+
+fn normal(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut normal, component| {
+        if component == Component::ParentDir {
+            normal.pop();
+        } else {
+            normal.push(component);
+        }
+        normal
+    })
+}
+
+pub(super) fn relative(path: &Path, from: &Path) -> PathBuf {
+    let shared = path.components().zip(from.components()).take_while(|(a, b)| a == b).count();
+    let ups = from.components().skip(shared).map(|_| Component::ParentDir);
+    ups.chain(path.components().skip(shared)).collect()
+}

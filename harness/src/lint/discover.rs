@@ -1,0 +1,164 @@
+//! Choosing the files to read.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use ignore::{WalkBuilder, WalkState};
+
+use super::baseline::resolved;
+use super::{LintError, Options, Skipped};
+
+const TEST_FOLDERS: &[&str] = &[
+    "test",
+    "tests",
+    "__tests__",
+    "testdata",
+    "test-fixtures",
+    "__fixtures__",
+    "__mocks__",
+    "spec",
+];
+const VENDOR_FOLDERS: &[&str] = &[
+    "node_modules",
+    "vendor",
+    "vendored",
+    "third_party",
+    "third-party",
+    "venv",
+    ".venv",
+    "site-packages",
+    "__pycache__",
+];
+/// Under `docs/`, these record what was once planned or decided. Like a changelog, nobody runs them.
+const RECORD_FOLDERS: &[&str] = &[
+    "plans",
+    "specs",
+    "designs",
+    "adr",
+    "rfcs",
+    "decisions",
+    "proposals",
+    "postmortems",
+    "archive",
+];
+const CHANGELOGS: &[&str] =
+    &["changelog", "changes", "history", "news", "release-notes", "release_notes", "releases"];
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Input {
+    pub absolute: PathBuf,
+    /// Starts as the caller wrote it.
+    pub shown: PathBuf,
+    /// Named by the caller, and so read whatever it is.
+    pub explicit: bool,
+}
+
+/// The files in and under `paths`, each once, and the folders that could not be listed.
+pub(super) fn discover(
+    paths: &[PathBuf],
+    options: &Options,
+) -> Result<(Vec<Input>, Vec<Skipped>), LintError> {
+    let found = Mutex::new((Vec::new(), Vec::new()));
+    let lock = || found.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let here = [PathBuf::new()];
+    for given in if paths.is_empty() { &here[..] } else { paths } {
+        let path = if paths.is_empty() { Path::new(".") } else { given };
+        let metadata = path
+            .metadata()
+            .map_err(|cause| LintError::NoSuchPath { path: path.to_owned(), cause })?;
+        let absolute = resolved(path);
+        if !metadata.is_dir() {
+            if !(options.force_exclude && is_excluded_anywhere(path, &absolute, options)) {
+                lock().0.push(Input { absolute, shown: given.clone(), explicit: true });
+            }
+            continue;
+        }
+        let mut walk = WalkBuilder::new(&absolute);
+        walk.standard_filters(!options.all_files)
+            .hidden(false)
+            .require_git(false)
+            .threads(rayon::current_num_threads());
+        walk.build_parallel().run(|| {
+            Box::new(|entry| {
+                let entry = match entry {
+                    Ok(entry) => entry,
+                    Err(error) => {
+                        let reason = error.to_string();
+                        lock().1.extend(error.io_error().map(|_| Skipped {
+                            path: path.display().to_string(),
+                            reason,
+                            unreadable: true,
+                        }));
+                        return WalkState::Continue;
+                    }
+                };
+                let Some(file_type) = entry.file_type().filter(|_| entry.depth() > 0) else {
+                    return WalkState::Continue;
+                };
+                if is_excluded(entry.path(), file_type.is_dir(), options) {
+                    return WalkState::Skip;
+                } else if file_type.is_file() {
+                    let shown =
+                        given.join(entry.path().strip_prefix(&absolute).unwrap_or(entry.path()));
+                    lock().0.push(Input { absolute: entry.into_path(), shown, explicit: false });
+                }
+                WalkState::Continue
+            })
+        });
+    }
+    let (mut inputs, skipped) = std::mem::take(&mut *lock());
+    inputs.sort_unstable_by(|a: &Input, b| {
+        (a.absolute.as_os_str(), b.explicit).cmp(&(b.absolute.as_os_str(), a.explicit))
+    });
+    inputs.dedup_by(|a, b| a.absolute.as_os_str() == b.absolute.as_os_str());
+    Ok((inputs, skipped))
+}
+
+/// Whether a walk from the current folder would have passed this file over.
+fn is_excluded_anywhere(given: &Path, absolute: &Path, options: &Options) -> bool {
+    let depth = if given.is_absolute() { 1 } else { given.components().count() };
+    absolute
+        .ancestors()
+        .take(depth)
+        .enumerate()
+        .any(|(height, path)| is_excluded(path, height > 0, options))
+}
+
+fn is_excluded(absolute: &Path, is_folder: bool, options: &Options) -> bool {
+    let name = absolute.file_name().unwrap_or_default().to_string_lossy();
+    if name == ".git"
+        || options.in_project(absolute).is_some_and(|path| options.settings.exclude.covers(path))
+    {
+        return true;
+    }
+    !options.all_files
+        && if is_folder { is_noise_folder(&name, absolute) } else { is_noise_file(&name) }
+}
+
+fn is_noise_folder(name: &str, path: &Path) -> bool {
+    let name = name.to_ascii_lowercase();
+    let is_archive = RECORD_FOLDERS.contains(&&*name)
+        && path.parent().is_some_and(|parent| parent.ends_with("docs"));
+    // A skill may well be called `test` or `spec`.
+    (TEST_FOLDERS.contains(&&*name) || VENDOR_FOLDERS.contains(&&*name) || is_archive)
+        && !path.join("SKILL.md").exists()
+}
+
+fn is_noise_file(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    let (stem, extension) = lower.rsplit_once('.').unwrap_or((&lower, ""));
+    if matches!(extension, "md" | "") {
+        // `history.md` in lower case is more likely a command or a reference page.
+        let is_shouted = !name[..stem.len()].contains(|c: char| c.is_ascii_lowercase());
+        let is_dated =
+            stem.get(..10).is_some_and(|start| start.parse::<jiff::civil::Date>().is_ok());
+        return is_dated
+            || stem.starts_with("changelog")
+            || (is_shouted && CHANGELOGS.contains(&stem));
+    }
+    stem.starts_with("test_")
+        || stem == "conftest"
+        || [".test", ".spec", "_test", ".min", ".bundle", ".d"]
+            .iter()
+            .any(|end| stem.ends_with(end))
+}

@@ -1,0 +1,150 @@
+//! Linting one file: rules, suppressions, the baseline and fixes.
+
+use std::collections::HashSet;
+
+use super::baseline::Baseline;
+use super::discover::Input;
+use super::finding::Lines;
+use super::rules::{self, Violation, contract, helper_copy};
+use super::source::{self, Dialect};
+use super::{FileFix, Finding, Fixing, Options, Report, Rule, Skipped, suppress};
+use crate::fs::write_atomic;
+use crate::text::Decoded;
+
+pub(super) struct Linter<'a> {
+    pub options: &'a Options,
+    pub baseline: Baseline,
+}
+
+/// A file's findings, each with the violation that it came from.
+#[derive(Default)]
+pub(super) struct Checked {
+    pub found: Vec<(Finding, Violation)>,
+    baselined: usize,
+}
+
+impl Linter<'_> {
+    /// What this one file adds to the report.
+    pub fn lint(&self, input: &Input) -> Result<Report, Skipped> {
+        let dialect = input.dialect();
+        let is_under_contract = self.options.contracts_on(&input.absolute).next().is_some();
+        if dialect.is_none()
+            && !is_under_contract
+            && !self.options.settings.is_helper(&input.absolute)
+        {
+            return Ok(Report::default());
+        }
+        let bytes = input.load()?;
+        let decoded = Decoded::new(&bytes);
+        let check = |text: &str| {
+            self.check(input, text, dialect).map_err(|reason| input.skipped(reason, false))
+        };
+        let mut checked = check(&decoded.text)?;
+        let mut report = Report { files: 1, ..Report::default() };
+
+        if self.options.fixing != Fixing::No
+            && let Some((fixed, count)) = apply_fixes(&decoded, &checked)
+        {
+            let after = Decoded::new(&fixed).text.into_owned();
+            if self.options.fixing == Fixing::Write {
+                if input.load()? != bytes {
+                    return Err(
+                        input.skipped("it changed while it was being fixed; run again", true)
+                    );
+                }
+                write_atomic(&input.absolute, &fixed)
+                    .map_err(|error| input.skipped(error, true))?;
+                checked = check(&after)?;
+                report.fixed = count;
+            }
+            report.fixes.push(FileFix {
+                path: input.shown.clone(),
+                before: decoded.text.into_owned(),
+                after,
+                count,
+            });
+        }
+        report.baselined = checked.baselined;
+        report.findings = checked.found.into_iter().map(|(finding, _)| finding).collect();
+        Ok(report)
+    }
+
+    pub fn check(
+        &self,
+        input: &Input,
+        text: &str,
+        dialect: Option<Dialect>,
+    ) -> Result<Checked, String> {
+        let settings = &self.options.settings;
+        let in_project = self.options.in_project(&input.absolute);
+        let mut violations = match dialect {
+            Some(dialect) => rules::check(&source::facts(text, dialect)?),
+            None => Vec::new(),
+        };
+        violations.extend(helper_copy::check(&input.absolute, settings));
+        for contract in self.options.contracts_on(&input.absolute) {
+            contract::check_file(contract, text, &mut violations);
+        }
+        let has_suppressions = suppress::may_have_suppressions(text);
+        if violations.is_empty() && !has_suppressions {
+            return Ok(Checked::default());
+        }
+        let lines = Lines::new(text);
+        if has_suppressions {
+            suppress::apply(text, &lines, &mut violations, |rule: Rule| {
+                settings.enables(rule, in_project)
+            });
+        }
+        Ok(self.settle(input, &lines, violations))
+    }
+
+    /// Drops what is switched off, repeated or accepted, and gives the rest their places.
+    pub fn settle(
+        &self,
+        input: &Input,
+        lines: &Lines<'_>,
+        mut violations: Vec<Violation>,
+    ) -> Checked {
+        let settings = &self.options.settings;
+        let in_project = self.options.in_project(&input.absolute);
+        violations.sort_by_key(|violation| (violation.span.start, violation.rule));
+        let mut causes = HashSet::new();
+        violations.retain(|Violation { rule, span, cause, message, .. }| {
+            let cause = cause.clone().unwrap_or_else(|| format!("{rule} {} {message}", span.start));
+            settings.enables(*rule, in_project) && causes.insert((lines.number(span.start), cause))
+        });
+
+        let (path, mut is_accepted) =
+            (input.shown.to_string_lossy(), self.baseline.acceptor(&input.absolute));
+        let mut checked = Checked::default();
+        for violation in violations {
+            let severity = settings.severity.get(&violation.rule).copied().unwrap_or_default();
+            let finding = Finding::new(&violation, severity, &path, lines);
+            if is_accepted(&finding) {
+                checked.baselined += 1;
+            } else {
+                checked.found.push((finding, violation));
+            }
+        }
+        checked
+    }
+}
+
+/// The file's bytes with every safe rewrite made, and how many findings that mends.
+pub(super) fn apply_fixes(decoded: &Decoded<'_>, checked: &Checked) -> Option<(Vec<u8>, usize)> {
+    let mut edits: Vec<(std::ops::Range<usize>, &str)> = Vec::new();
+    let mut count = 0;
+    for (_, Violation { span, fix, .. }) in &checked.found {
+        // A stand-in for an undecodable byte must not be written back as a question mark.
+        let is_damaged =
+            decoded.first_invalid.is_some() && decoded.text[span.clone()].contains('?');
+        let Some(fix) = fix.as_deref().filter(|_| !is_damaged) else { continue };
+        match edits.last() {
+            Some((last, _)) if last == span => {}
+            Some((last, _)) if last.end > span.start => continue,
+            _ => edits.push((span.clone(), fix)),
+        }
+        count += 1;
+    }
+    (count > 0).then(|| (decoded.spliced(edits), count))
+}

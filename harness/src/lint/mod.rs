@@ -1,0 +1,199 @@
+//! Finding unsafe temporary files in skills, by reading alone: nothing is ever executed.
+//!
+//! ```
+//! use testbay_harness::lint::{self, Options, Rule};
+//!
+//! # let skills = tempfile::tempdir()?;
+//! std::fs::write(skills.path().join("SKILL.md"), "Save the reply to `/tmp/reply.md`.")?;
+//!
+//! let report = lint::lint(&[skills.path().into()], &Options::default())?;
+//! assert_eq!(report.findings[0].rule, Rule::PredictablePath);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod baseline;
+mod discover;
+mod facts;
+mod file;
+mod finding;
+mod read;
+mod rules;
+mod script;
+mod settings;
+mod shell;
+mod source;
+mod suppress;
+mod value;
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+pub use finding::{FileFix, Finding, Report, Severity, Skipped};
+pub use rules::{Rule, UnknownRule};
+pub use settings::Settings;
+
+use self::baseline::Baseline;
+use self::discover::Input;
+use self::file::Linter;
+use self::settings::Contract;
+use crate::error::{Failure, Kind};
+use crate::fs::{IoError, StoredError};
+use crate::text::{Decoded, printable};
+
+/// How to lint. The default needs no manifest.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The rules and their severities.
+    pub settings: Settings,
+    /// The absolute path of the manifest that `settings` came from. Its globs start at that folder.
+    pub manifest: Option<PathBuf>,
+    /// A file of findings to accept.
+    pub baseline: Option<PathBuf>,
+    /// What to do with findings that have a safe rewrite.
+    pub fixing: Fixing,
+    /// Also walk into tests, changelogs, vendored code and what git ignores.
+    pub all_files: bool,
+    /// Pass over a named file too, if a walk would have.
+    pub force_exclude: bool,
+}
+
+/// What to do with findings that have a safe rewrite.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fixing {
+    /// Report them.
+    #[default]
+    No,
+    /// Report them, and put the rewrites in [`Report::fixes`].
+    Preview,
+    /// Rewrite the files, and report what is left.
+    Write,
+}
+
+impl Options {
+    fn project_root(&self) -> Option<&Path> {
+        self.manifest.as_deref()?.parent()
+    }
+
+    fn in_project<'p>(&self, absolute: &'p Path) -> Option<&'p Path> {
+        absolute.strip_prefix(self.project_root()?).ok()
+    }
+
+    /// The manifest spells out what its contracts ban, so it is under none of them.
+    fn contracts_on(&self, absolute: &Path) -> impl Iterator<Item = &Contract> {
+        let path = self.in_project(absolute).filter(|_| self.manifest.as_deref() != Some(absolute));
+        self.settings
+            .contracts
+            .iter()
+            .filter(move |contract| path.is_some_and(|path| contract.files.covers(path)))
+    }
+}
+
+/// The lint could not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum LintError {
+    #[error("cannot lint {}: {cause}; check the path", printable(&path.to_string_lossy()))]
+    NoSuchPath { path: PathBuf, cause: std::io::Error },
+    #[error("there is no baseline at {}; add --update-baseline to write it", .0.display())]
+    NoBaseline(PathBuf),
+    #[error(transparent)]
+    Stored(#[from] StoredError),
+    #[error(transparent)]
+    Io(#[from] IoError),
+}
+
+impl Failure for LintError {
+    fn kind(&self) -> Kind {
+        match self {
+            Self::NoSuchPath { .. } | Self::NoBaseline(_) => Kind::Usage,
+            Self::Stored(error) => error.kind(),
+            Self::Io(error) => error.kind(),
+        }
+    }
+}
+
+/// Lints the files in and under `paths`, or under the current folder when there are none.
+///
+/// Having nothing to read is not an error here; look at [`Report::files`].
+pub fn lint(paths: &[PathBuf], options: &Options) -> Result<Report, LintError> {
+    let baseline = options.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
+    let linter = Linter { options, baseline };
+    let (inputs, skipped) = discover::discover(paths, options)?;
+    // Starting threads would cost more than the one file of a typical commit.
+    let results: Vec<_> = match inputs.len() {
+        0 | 1 => inputs.iter().map(|input| linter.lint(input)).collect(),
+        _ => inputs.par_iter().with_max_len(4).map(|input| linter.lint(input)).collect(),
+    };
+    let mut report = Report { version: 1, skipped, ..Report::default() };
+    for result in results {
+        match result {
+            Err(skipped) => report.skipped.push(skipped),
+            Ok(one) => {
+                report.files += one.files;
+                report.baselined += one.baselined;
+                report.fixed += one.fixed;
+                report.findings.extend(one.findings);
+                report.fixes.extend(one.fixes);
+            }
+        }
+    }
+    if inputs.iter().any(|input| options.in_project(&input.absolute).is_some()) {
+        report.findings.extend(project_contracts(&linter)?);
+    }
+    Ok(report)
+}
+
+/// Lints `paths` and records every finding in the baseline at `file`, which is created if need be.
+pub fn update_baseline(
+    file: &Path,
+    paths: &[PathBuf],
+    options: &Options,
+) -> Result<Report, LintError> {
+    let mut report = lint(paths, &Options { baseline: None, ..options.clone() })?;
+    let here = [PathBuf::from(".")];
+    baseline::update(file, &report, if paths.is_empty() { &here } else { paths })?;
+    report.baselined = std::mem::take(&mut report.findings).len();
+    Ok(report)
+}
+
+/// The contract findings that belong to no one file. They look at the whole project, whichever
+/// files were named, and point at the manifest.
+fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, LintError> {
+    let options = linter.options;
+    let (Some(manifest), Some(root)) = (&options.manifest, options.project_root()) else {
+        return Ok(Vec::new());
+    };
+    if options.settings.contracts.is_empty() || !options.settings.enables(Rule::Contract, None) {
+        return Ok(Vec::new());
+    }
+    let (all, _) = discover::discover(&[root.to_owned()], options)?;
+    let mut violations = Vec::new();
+    for contract in &options.settings.contracts {
+        let is_covered = |input: &&Input| {
+            options.contracts_on(&input.absolute).any(|other| std::ptr::eq(other, contract))
+        };
+        let matching: Vec<&Input> = all.iter().filter(is_covered).collect();
+        let mut unmet: Vec<&String> = contract.some_contains.iter().collect();
+        for input in &matching {
+            if !unmet.is_empty()
+                && let Ok(bytes) = input.load()
+            {
+                unmet.retain(|wanted| {
+                    !rules::contract::contains(&Decoded::new(&bytes).text, wanted)
+                });
+            }
+        }
+        violations.extend(rules::contract::check_project(contract, matching.len(), &unmet));
+    }
+    let shown = baseline::relative(manifest, &baseline::resolved(Path::new(".")));
+    let input = Input { absolute: manifest.clone(), shown, explicit: true };
+    let checked = linter.settle(&input, &finding::Lines::new(""), violations);
+    Ok(checked.found.into_iter().map(|(finding, _)| finding).collect())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,196 @@
+//! Recognising code that a document shows in order to warn against it.
+
+use std::ops::Range;
+
+use super::Snippet;
+
+const BAD: &[&str] = &[
+    "bad",
+    "wrong",
+    "incorrect",
+    "broken",
+    "unsafe",
+    "insecure",
+    "vulnerable",
+    "dangerous",
+    "malicious",
+    "anti-pattern",
+    "anti-patterns",
+    "antipattern",
+    "antipatterns",
+    "buggy",
+    "racy",
+];
+const GOOD: &[&str] = &[
+    "good",
+    "right",
+    "correct",
+    "safe",
+    "secure",
+    "better",
+    "fixed",
+    "fix",
+    "instead",
+    "prefer",
+    "preferred",
+    "recommended",
+    "do",
+    "ok",
+];
+const FORBIDDING: &[&str] = &["avoid", "never", "don't", "don’t", "dont"];
+const EXAMPLE_NOUNS: &[&str] = &[
+    "pattern",
+    "patterns",
+    "example",
+    "examples",
+    "code",
+    "usage",
+    "practice",
+    "practices",
+    "form",
+    "forms",
+    "version",
+    "way",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Bad,
+    Good,
+}
+
+/// What the headings above and the paragraph just before say of the next example.
+#[derive(Default)]
+pub(super) struct Setting {
+    sections: Vec<(usize, Option<Verdict>)>,
+    lead_in: String,
+    /// What the header of the current table says of each column.
+    columns: Vec<Option<Verdict>>,
+    column: usize,
+}
+
+impl Setting {
+    pub fn enter_section(&mut self, level: usize, heading: &str) {
+        self.sections.retain(|(outer, _)| *outer < level);
+        self.sections.push((level, label(heading)));
+        self.lead_in.clear();
+    }
+
+    pub fn after_paragraph(&mut self, text: &str) {
+        text.clone_into(&mut self.lead_in);
+    }
+
+    pub fn enter_table(&mut self) {
+        self.columns.clear();
+        self.column = 0;
+    }
+
+    /// The first row of a table is its header.
+    pub fn after_cell(&mut self, text: &str) {
+        if self.column == self.columns.len() {
+            self.columns.push(label(text));
+        }
+        self.column += 1;
+    }
+
+    pub fn enter_row(&mut self) {
+        self.column = 0;
+    }
+
+    pub fn after_fence(&mut self) {
+        self.lead_in.clear();
+    }
+
+    pub fn is_bad_example(&self) -> bool {
+        let last_sentence =
+            self.lead_in.trim_end_matches(['.', ':', ' ']).rsplit(". ").next().unwrap_or_default();
+        let verdict = label(last_sentence).or_else(|| label(&self.lead_in));
+        verdict.map_or(self.in_bad_section(), |verdict| verdict == Verdict::Bad)
+    }
+
+    pub fn in_bad_section(&self) -> bool {
+        let column = self.columns.get(self.column).copied().flatten();
+        column.or_else(|| self.sections.iter().rev().find_map(|(_, verdict)| *verdict))
+            == Some(Verdict::Bad)
+    }
+}
+
+/// Whether a sentence or table cell opens by calling what follows bad.
+pub(super) fn is_labelled_bad(text: &str) -> bool {
+    label(text) == Some(Verdict::Bad)
+}
+
+/// The lines of a block that are marked as bad, from outside or by their own comments.
+pub(super) fn bad_lines(block: &Snippet<'_>, mut is_bad: bool) -> Vec<Range<usize>> {
+    let mut bad: Vec<Range<usize>> = Vec::new();
+    for (range, line) in block.lines() {
+        let line = line.trim();
+        let own_line = ["#", "//"].iter().find_map(|mark| line.strip_prefix(mark));
+        let trailing =
+            [" # ", " // "].iter().find_map(|mark| line.rsplit_once(mark)).map(|split| split.1);
+        let verdict = own_line.or(trailing).and_then(label).map(|verdict| verdict == Verdict::Bad);
+        if own_line.is_some() {
+            is_bad = verdict.unwrap_or(is_bad);
+        }
+        if verdict.unwrap_or(is_bad) {
+            match bad.last_mut() {
+                Some(last) if last.end == range.start => last.end = range.end,
+                _ => bad.push(range),
+            }
+        }
+    }
+    bad
+}
+
+/// Reads `text` as a label on an example. A sentence that merely has "bad" or "never" in it is none.
+fn label(text: &str) -> Option<Verdict> {
+    let text = text[..text.floor_char_boundary(200)].trim().to_lowercase();
+    match (text.contains(['❌', '✗', '✘', '🚫', '⛔']), text.contains(['✅', '✓', '✔']))
+    {
+        (true, false) => return Some(Verdict::Bad),
+        (false, true) => return Some(Verdict::Good),
+        _ => {}
+    }
+    let text = text.replace("do not", "don't").replace("not to do", "don't do");
+    let split = |text: &str| -> Vec<String> {
+        let words = text.split(|c: char| !c.is_alphabetic() && !"'’-".contains(c));
+        words
+            .map(|word| word.trim_matches('-').to_owned())
+            .filter(|word| !word.is_empty())
+            .collect()
+    };
+    // The label proper: what comes before a colon, a dash or a bracket.
+    let head = text
+        .split([':', '(', '—', '–', ',', '!'])
+        .find(|head| !head.trim().is_empty())
+        .unwrap_or_default();
+    let (head, words) = (split(head.split(" - ").next().unwrap_or(head)), split(&text));
+    let is = |list: &[&str], word: &String| list.contains(&word.as_str());
+    let describes_example = |list: &[&str]| {
+        let last_is = head.last().is_some_and(|last| is(list, last));
+        (head.len() == 1 && last_is)
+            || (last_is
+                && head.len() <= 4
+                && head.iter().any(|word| matches!(&**word, "is" | "are" | "this" | "common")))
+            || (head.len() <= 8
+                && head.windows(2).any(|pair| is(list, &pair[0]) && is(EXAMPLE_NOUNS, &pair[1])))
+    };
+    let forbids = head.iter().position(|word| is(FORBIDDING, word)).is_some_and(|at| {
+        let rest: Vec<&str> = head[at + 1..].iter().map(String::as_str).collect();
+        matches!(rest[..], [] | ["do"] | [.., "this" | "these" | "following"])
+            && !rest.contains(&"forget")
+    });
+    let ends_in_bad_tag =
+        text.trim_end_matches(':').ends_with(')') && words.last().is_some_and(|word| is(BAD, word));
+    if describes_example(BAD)
+        || forbids
+        || ends_in_bad_tag
+        || matches!(&head[..], [a, b] if a == "not" && b == "this")
+    {
+        Some(Verdict::Bad)
+    } else if describes_example(GOOD) || words.last().is_some_and(|word| word == "instead") {
+        Some(Verdict::Good)
+    } else {
+        None
+    }
+}

@@ -1,0 +1,106 @@
+//! Deciding what a code block holds: a script, a terminal session, more Markdown, or output.
+
+use std::ops::Range;
+
+use super::{Language, Reader, Snippet, TooComplex, examples, hooks, mentions_temp};
+use crate::lint::shell::{self, looks_like_command};
+
+/// Whether the block mentions a temp path, or a variable that an earlier block set to a root.
+pub(super) fn may_matter(reader: &Reader, text: &str) -> bool {
+    mentions_temp(text)
+        || (text.contains("mkdir") && reader.carried.keys().any(|name| text.contains(name)))
+}
+
+pub(super) fn read(
+    reader: &mut Reader,
+    label: &str,
+    block: &Snippet<'_>,
+    is_bad_example: bool,
+) -> Result<(), TooComplex> {
+    let excused = examples::bad_lines(block, is_bad_example);
+    reader.facts.excused.extend(excused.into_iter().map(|range| block.span(range)));
+
+    let mut words = label.split(|c: char| !c.is_ascii_alphanumeric() && !"-!".contains(c));
+    let label = words.find(|word| !word.is_empty()).unwrap_or_default().to_ascii_lowercase();
+    let language = Language::named(&label)
+        .or_else(|| Language::of_shebang(&block.text).filter(|_| label.is_empty()));
+    let is_session =
+        matches!(&*label, "console" | "terminal" | "shell-session" | "sh-session" | "shellsession");
+    let is_plain = matches!(&*label, "" | "text" | "txt" | "plaintext");
+    if (language == Some(Language::Shell) || is_session || is_plain)
+        && let Some(commands) = prompted_lines(block)
+    {
+        return read_shell(reader, &block.gather(commands));
+    }
+    match language {
+        Some(Language::Shell) => read_shell(reader, block),
+        Some(language) => reader.read(language, block),
+        None if label == "!" => read_shell(reader, block),
+        None if matches!(&*label, "json" | "jsonc" | "yaml" | "yml") => hooks::read(reader, block),
+        None if is_plain || is_session => {
+            read_unlabelled(reader, block, label.is_empty() || is_session)
+        }
+        None => Ok(()),
+    }
+}
+
+fn read_shell(reader: &mut Reader, script: &Snippet<'_>) -> Result<(), TooComplex> {
+    let inherited = reader.carried.clone();
+    reader.embedded(|reader| shell::read(reader, script, inherited))
+}
+
+/// The commands of a terminal session, without prompts or output. `None` if it has no prompt.
+fn prompted_lines(block: &Snippet<'_>) -> Option<Vec<Range<usize>>> {
+    let mut commands: Vec<Range<usize>> = Vec::new();
+    let mut continues = false;
+    for (range, line) in block.lines() {
+        let trimmed = line.trim_start();
+        let follows_command = commands.last().is_some_and(|last| last.end == range.start);
+        let command = after_prompt(trimmed)
+            .or_else(|| trimmed.strip_prefix("> ").filter(|_| follows_command))
+            .or(continues.then_some(line));
+        commands.extend(command.map(|command| range.end - command.len()..range.end));
+        continues =
+            command.is_some() && ["\\", "&&", "|"].iter().any(|end| line.trim_end().ends_with(end));
+    }
+    (!commands.is_empty()).then_some(commands)
+}
+
+fn after_prompt(line: &str) -> Option<&str> {
+    let (prompt, command) = line.split_once(' ')?;
+    (matches!(prompt, "$" | "%" | "❯") || (prompt.ends_with('$') && prompt.contains('@')))
+        .then_some(command)
+}
+
+/// An unlabelled block is shell if it reads like it. Otherwise it may be a prompt for a sub-agent,
+/// with its own fences and instructions, or just output, in which nothing will be found.
+fn read_unlabelled(
+    reader: &mut Reader,
+    block: &Snippet<'_>,
+    may_be_shell: bool,
+) -> Result<(), TooComplex> {
+    let mut continues = false;
+    let (mut commands, mut others) = (Vec::new(), 0);
+    for (range, line) in block.lines() {
+        let line = line.trim();
+        if continues || looks_like_command(line) {
+            commands.push(range);
+            continues = line.ends_with('\\');
+        } else if !line.is_empty() && !line.starts_with('#') {
+            others += 1;
+        }
+    }
+    let has_fence = block.text.contains("```") || block.text.contains("~~~");
+    let starts_a_heredoc = commands.iter().any(|line| block.text[line.clone()].contains("<<"));
+    if may_be_shell && !has_fence && (commands.len() > others || starts_a_heredoc) {
+        return read_shell(reader, block);
+    }
+    if may_be_shell && !has_fence {
+        read_shell(reader, &block.gather(commands))?;
+    }
+    // Indentation would turn the text into one more unlabelled block, for ever.
+    let unindented = block
+        .lines()
+        .map(|(range, line)| range.end - line.trim_start_matches([' ', '\t']).len()..range.end);
+    reader.read(Language::Markdown, &block.gather(unindented))
+}

@@ -1,0 +1,63 @@
+//! The shell commands of hooks, in YAML front matter and in JSON or YAML examples.
+//!
+//! This goes by lines, as front matter is often not valid YAML and the agent loads it all the same.
+
+use super::{Language, Reader, Snippet, TooComplex, mentions_temp};
+
+pub(super) fn read(reader: &mut Reader, settings: &Snippet<'_>) -> Result<(), TooComplex> {
+    // Other `command` keys belong to containers, servers and sample payloads.
+    if !settings.text.contains("hooks") || !mentions_temp(&settings.text) {
+        return Ok(());
+    }
+    let lines: Vec<_> = settings.lines().collect();
+    for (index, (range, line)) in lines.iter().enumerate() {
+        let Some((key_column, value)) = command_value(line) else { continue };
+        let start = range.end - value.len();
+        let command =
+            match value.chars().next() {
+                Some('|' | '>') => {
+                    let indentation = |line: &str| line.len() - line.trim_start().len();
+                    let body = lines[index + 1..].iter();
+                    let body = body.take_while(|(_, line)| {
+                        line.trim().is_empty() || indentation(line) > key_column
+                    });
+                    settings.gather(body.map(|(range, line)| {
+                        range.end - line.trim_start_matches(' ').len()..range.end
+                    }))
+                }
+                Some(quote @ ('"' | '\'')) => {
+                    let length = quoted_length(&value[1..], quote);
+                    settings.unescaped(
+                        start + 1..start + 1 + length,
+                        if quote == '"' { "\"\\/" } else { "" },
+                    )
+                }
+                // Quotes are fine in a plain scalar, but a rewrite could add a `: ` or ` #`, which are not.
+                _ => settings.unescaped(start..range.end, ""),
+            };
+        reader.read(Language::Shell, &command)?;
+    }
+    Ok(())
+}
+
+/// The column of a `command` key on this line, and all that follows it.
+fn command_value(line: &str) -> Option<(usize, &str)> {
+    line.match_indices("command").find_map(|(column, key)| {
+        let starts_word = !line[..column].ends_with(|c: char| c.is_alphanumeric() || c == '_');
+        let value = line[column + key.len()..].trim_start_matches('"').strip_prefix(':')?;
+        starts_word.then_some((column, value.trim_start_matches([' ', '\t'])))
+    })
+}
+
+fn quoted_length(text: &str, quote: char) -> usize {
+    if quote == '\'' {
+        return text.rfind(quote).unwrap_or(text.len());
+    }
+    let mut escaped = false;
+    let closes = |c: char| {
+        let closes = c == quote && !escaped;
+        escaped = c == '\\' && !escaped;
+        closes
+    };
+    text.find(closes).unwrap_or(text.len())
+}

@@ -1,0 +1,57 @@
+//! Telling a language from a file's name, a shebang or a fence's label.
+
+use std::path::Path;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Language {
+    Markdown,
+    Shell,
+    Python,
+    JavaScript,
+    TypeScript,
+    Tsx,
+}
+
+const TEMPLATE_EXTENSIONS: [&str; 8] =
+    ["tmpl", "template", "tpl", "j2", "jinja", "hbs", "mustache", "in"];
+
+impl Language {
+    /// From an extension, a fence's label or an interpreter's name.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(
+            match name
+                .to_ascii_lowercase()
+                .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+            {
+                "md" | "markdown" | "mdx" | "mdc" => Self::Markdown,
+                "sh" | "bash" | "zsh" | "dash" | "ash" | "ksh" | "shell" | "shellscript"
+                | "command" => Self::Shell,
+                "py" | "python" | "pyw" => Self::Python,
+                "js" | "mjs" | "cjs" | "jsx" | "javascript" | "node" | "nodejs" => Self::JavaScript,
+                "ts" | "mts" | "cts" | "typescript" | "bun" | "deno" | "ts-node" => {
+                    Self::TypeScript
+                }
+                "tsx" => Self::Tsx,
+                _ => return None,
+            },
+        )
+    }
+
+    /// From the file's name, and whether that is a template's, such as `SKILL.md.tmpl`.
+    pub fn of_path(path: &Path) -> Option<(Self, bool)> {
+        let extension = path.extension()?.to_str()?;
+        if TEMPLATE_EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str()) {
+            return Some((Self::named(Path::new(path.file_stem()?).extension()?.to_str()?)?, true));
+        }
+        Some((Self::named(extension)?, false))
+    }
+
+    pub fn of_shebang(text: &str) -> Option<Self> {
+        let mut programs = text.strip_prefix("#!")?.lines().next()?.split_whitespace();
+        programs.find_map(|word| match word.rsplit('/').next()? {
+            "uv" => Some(Self::Python),
+            "tsx" => Some(Self::TypeScript),
+            program => Self::named(program),
+        })
+    }
+}

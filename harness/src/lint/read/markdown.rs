@@ -1,0 +1,107 @@
+//! Finding the fences, inline code and instructions in a document.
+
+use std::ops::Range;
+
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+
+use super::examples::Setting;
+use super::prose::Paragraph;
+use super::{Reader, Snippet, TooComplex, fence, hooks};
+
+pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), TooComplex> {
+    let mut document = Snippet::clone(document);
+    document.has_placeholders = true;
+    let body_start = front_matter_end(&document.text);
+    if body_start > 0 {
+        hooks::read(reader, &document.slice(0..body_start))?;
+    }
+
+    let mut setting = Setting::default();
+    let mut paragraph = Paragraph::default();
+    // A fence inside a list or a quote arrives a line at a time, without its indentation.
+    let mut block: Option<(String, Vec<Range<usize>>)> = None;
+    let events =
+        Parser::new_ext(&document.text[body_start..], Options::ENABLE_TABLES).into_offset_iter();
+    for (event, range) in events {
+        let range = range.start + body_start..range.end + body_start;
+        match event {
+            Event::Text(_) | Event::Html(_) if block.is_some() => {
+                block.iter_mut().for_each(|b| b.1.push(range.clone()))
+            }
+            Event::Text(_) | Event::InlineHtml(_) => paragraph.push_text(&document, range),
+            Event::Code(_) => paragraph.push_code(&document, range),
+            Event::SoftBreak | Event::HardBreak => paragraph.push_break(),
+            Event::Start(Tag::Emphasis | Tag::Strong | Tag::Link { .. } | Tag::Image { .. })
+            | Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image) => {}
+            Event::End(TagEnd::CodeBlock) => {
+                let Some((label, lines)) = block.take() else { continue };
+                if fence::may_matter(reader, &document.text[range]) {
+                    fence::read(reader, &label, &document.gather(lines), setting.is_bad_example())?;
+                }
+                setting.after_fence();
+            }
+            Event::End(TagEnd::HtmlBlock) => {
+                let Some((_, lines)) = block.take() else { continue };
+                read_tagged(reader, &document.gather(lines))?;
+            }
+            other => {
+                paragraph.read(reader, &document, &setting)?;
+                match &other {
+                    Event::End(TagEnd::Heading(level)) => {
+                        setting.enter_section(*level as usize, paragraph.words())
+                    }
+                    Event::Start(Tag::Table(_)) | Event::End(TagEnd::Table) => {
+                        setting.enter_table()
+                    }
+                    Event::Start(Tag::TableRow) => setting.enter_row(),
+                    Event::End(TagEnd::TableCell) => setting.after_cell(paragraph.words()),
+                    _ if paragraph.is_empty() => {}
+                    _ => setting.after_paragraph(paragraph.words()),
+                }
+                paragraph.clear();
+                block = match other {
+                    Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(label))) => {
+                        Some((label.into_string(), vec![]))
+                    }
+                    Event::Start(Tag::CodeBlock(CodeBlockKind::Indented) | Tag::HtmlBlock) => {
+                        Some(Default::default())
+                    }
+                    _ => block,
+                };
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Skills wrap Markdown in tags such as `<process>`, which CommonMark takes for raw HTML up to the
+/// next blank line. An agent reads straight through them, so read on from the line after the tag.
+fn read_tagged(reader: &mut Reader, block: &Snippet<'_>) -> Result<(), TooComplex> {
+    if !super::mentions_temp(&block.text) || block.text.trim_start().starts_with("<!--") {
+        return Ok(());
+    }
+    let content = block.lines().filter_map(|(range, line)| {
+        let mut rest = line;
+        while rest.trim_start().starts_with('<') {
+            rest = rest.split_once('>')?.1;
+        }
+        Some(range.end - rest.len()..range.end)
+    });
+    reader.read(super::Language::Markdown, &block.gather(content))
+}
+
+/// The offset just past the YAML front matter, or 0.
+fn front_matter_end(text: &str) -> usize {
+    let mut lines = text.split_inclusive('\n');
+    let Some(first) = lines.next().filter(|line| line.trim_end() == "---") else { return 0 };
+    let mut end = first.len();
+    for line in lines {
+        end += line.len();
+        if matches!(line.trim_end(), "---" | "...") {
+            return end;
+        } else if line.starts_with("```") {
+            break;
+        }
+    }
+    0
+}

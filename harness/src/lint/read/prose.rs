@@ -1,0 +1,312 @@
+//! Telling an instruction ("write it to `/tmp/x`") from a warning or a mention, by its sentence.
+
+use std::ops::Range;
+
+use super::examples::{Setting, is_labelled_bad};
+use super::{Language, Reader, Snippet, TooComplex, mentions_temp, temp_words};
+use crate::lint::facts::Usage;
+use crate::lint::shell;
+use crate::lint::value::{Naming, Value};
+
+/// Stands for a code span among a paragraph's words.
+const CODE: char = '\u{fffc}';
+/// How far back a sentence is read.
+const CONTEXT_BYTES: usize = 400;
+
+const WRITING: &[&str] =
+    &["write", "save", "store", "create", "put", "copy", "download", "dump", "append", "redirect"];
+const ALSO_WRITING: &[&str] = &[
+    "output", "log", "generate", "stage", "clone", "cache", "pipe", "tee", "export", "render",
+    "extract", "make", "place", "keep", "capture", "record", "move", "build", "persist", "use",
+    "set", "written", "saved", "stored",
+];
+const READING: &[&str] = &[
+    "read", "open", "see", "check", "inspect", "view", "load", "delete", "remove", "look",
+    "contains",
+];
+const RUNNING: &[&str] = &["run", "call", "with", "via", "using", "from", "get"];
+const NEGATING: &[&str] = &[
+    "never",
+    "not",
+    "don't",
+    "don’t",
+    "avoid",
+    "no",
+    "nor",
+    "without",
+    "than",
+    "unlike",
+    "was",
+    "previously",
+    "formerly",
+    "replace",
+    "replaces",
+    "hardcoded",
+    "hard-coded",
+    "hardcoding",
+    "hardcode",
+    "forbid",
+    "forbids",
+    "rejects",
+    "flags",
+];
+const CONDEMNING: &[&str] = &[
+    "fails",
+    "breaks",
+    "ignores",
+    "collides",
+    "clobbers",
+    "leaks",
+    "races",
+    "unsafe",
+    "insecure",
+    "wrong",
+    "racy",
+    "predictable",
+    "broken",
+    "forbidden",
+    "deprecated",
+    "vulnerable",
+    "dangerous",
+    "bad",
+    "refused",
+];
+const REMOTE: &[&str] = &["container", "pod", "remote", "guest", "vm", "device", "emulator"];
+
+/// The inline content of one block.
+#[derive(Default)]
+pub(super) struct Paragraph {
+    words: String,
+    candidates: Vec<Candidate>,
+}
+
+struct Candidate {
+    /// Its place in `words`.
+    position: Range<usize>,
+    /// Its place in the document.
+    range: Range<usize>,
+    is_code: bool,
+}
+
+impl Paragraph {
+    pub fn words(&self) -> &str {
+        &self.words
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.candidates.clear();
+    }
+
+    pub fn push_break(&mut self) {
+        self.words.push('\n');
+    }
+
+    pub fn push_text(&mut self, document: &Snippet<'_>, range: Range<usize>) {
+        let text = &document.text[range.clone()];
+        for start in temp_words(text).filter(|start| text[*start..].starts_with("/tmp/")) {
+            // The parser splits text at `<name>` and `_`, so take the whole word from the document.
+            let length = word_length(&document.text[range.start + start..]);
+            let (position, start) = (self.words.len() + start, range.start + start);
+            self.candidates.push(Candidate {
+                position: position..position,
+                range: start..start + length,
+                is_code: false,
+            });
+        }
+        self.words.push_str(text);
+    }
+
+    pub fn push_code(&mut self, document: &Snippet<'_>, range: Range<usize>) {
+        let span = &document.text[range.clone()];
+        let start = self.words.len();
+        self.words.push(CODE);
+        if mentions_temp(span) {
+            let code = span.trim_start_matches('`').trim_start();
+            let from = range.end - code.len();
+            let range = from..from + code.trim_end_matches('`').trim_end().len();
+            self.candidates.push(Candidate {
+                position: start..self.words.len(),
+                range,
+                is_code: true,
+            });
+        }
+    }
+
+    pub fn read(
+        &self,
+        reader: &mut Reader,
+        document: &Snippet<'_>,
+        setting: &Setting,
+    ) -> Result<(), TooComplex> {
+        for candidate in &self.candidates {
+            let code = document.slice(candidate.range.clone());
+            let sentence = Sentence::around(&self.words, &candidate.position);
+            // The agent's harness runs !`command` itself, whatever the words around it say.
+            if candidate.is_code && self.words[..candidate.position.start].ends_with('!') {
+                reader.read(Language::Shell, &code)?;
+            } else if sentence.warns() || setting.in_bad_section() {
+                continue;
+            } else if let Some(path) = shell::single_path(&code)? {
+                let usage = sentence.usage_of(&path, candidate.is_code);
+                reader.facts.touch(path, code.span(0..code.text.len()), usage);
+            } else if candidate.is_code && sentence.offers_as_command(&code.text) {
+                reader.read(Language::Shell, &code)?;
+            } else if let Some(start) = code.text.find(" /tmp/") {
+                let word = code.slice(start + 1..start + 1 + word_length(&code.text[start + 1..]));
+                if let Some(path) = shell::single_path(&word)? {
+                    reader.facts.touch(path, word.span(0..word.text.len()), Usage::Described);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The words on either side of a candidate, in lower case.
+struct Sentence {
+    before: String,
+    after: String,
+    starts_line: bool,
+}
+
+impl Sentence {
+    fn around(words: &str, position: &Range<usize>) -> Self {
+        let before = &words[words.ceil_char_boundary(position.start.saturating_sub(CONTEXT_BYTES))
+            ..position.start];
+        let after =
+            &words[position.end..words.floor_char_boundary(position.end + CONTEXT_BYTES / 4)];
+        let tidy = |text: &str| {
+            text.to_lowercase().replace('\n', " ").replace("e.g.", "").replace("i.e.", "")
+        };
+        let (text, starts_line) = (tidy(before), before.is_empty() || before.ends_with('\n'));
+        let start = [". ", "? ", "! "]
+            .iter()
+            .filter_map(|end| text.rfind(end))
+            .max()
+            .map_or(0, |at| at + 2);
+        let after = tidy(after).split(['.', ';', ',', CODE]).next().unwrap_or_default().to_owned();
+        Self {
+            before: text[start..].replace("instead of", "not").replace("used to", "was"),
+            after,
+            starts_line,
+        }
+    }
+
+    /// What the sentence has the reader do with a path.
+    fn usage_of(&self, path: &Value, is_code: bool) -> Usage {
+        let Some(temp) = path.temp().filter(|temp| temp.naming() != Some(Naming::PerUser)) else {
+            return Usage::Mention;
+        };
+        // A folder of the tool's own with a slot for each run is a layout being laid down.
+        let is_layout = temp.naming() == Some(Naming::Fixed)
+            && temp.names.iter().any(|name| name.literal().is_none());
+        let is_source = matches!(words(&self.before).next_back(), Some("copy" | "move" | "from"));
+        match is_code {
+            _ if path.to_string().contains('…') => Usage::Mention,
+            true if is_layout || (!is_source && self.says_to_write(ALSO_WRITING)) => Usage::Write,
+            true => Usage::Described,
+            false if (is_layout && self.starts_line) || self.says_to_write_there() => Usage::Write,
+            false => Usage::Mention,
+        }
+    }
+
+    fn warns(&self) -> bool {
+        let is_elsewhere = |text: &str| {
+            let words: Vec<&str> = words(text).collect();
+            words
+                .windows(3)
+                .any(|w| matches!(w[0], "in" | "inside" | "on") && REMOTE.contains(&w[2]))
+        };
+        words(&self.clause()).any(|word| NEGATING.contains(&word))
+            || words(&self.after).take(5).any(|word| CONDEMNING.contains(&word))
+            || self.after.contains('❌')
+            || is_labelled_bad(&self.before)
+            || is_elsewhere(&self.before)
+            || is_elsewhere(&self.after)
+    }
+
+    /// As far back as a "never" would reach: over a list of code spans, but not into an earlier
+    /// clause or a closed bracket.
+    fn clause(&self) -> String {
+        let mut open = vec![String::new()];
+        for character in self.before.chars() {
+            match character {
+                '(' => open.push(String::new()),
+                ')' if open.len() > 1 => drop(open.pop()),
+                _ => open.last_mut().into_iter().for_each(|text| text.push(character)),
+            }
+        }
+        let text = open.join(" ");
+        let text = text.rsplit([';', '—', '–', ':']).next().unwrap_or_default();
+        let mut clause = String::new();
+        for piece in text.rsplit(',') {
+            clause.insert_str(0, piece);
+            let is_joiner = |word: &&str| {
+                matches!(*word, "or" | "and" | "nor" | "like" | "such" | "as" | "for" | "example")
+            };
+            // An item of a list may have an adjective: "bare `a`, bare `b`".
+            let own_words: Vec<&str> = words(piece).filter(|word| !is_joiner(word)).collect();
+            if own_words.len() > 1
+                || own_words
+                    .iter()
+                    .any(|word| [WRITING, ALSO_WRITING, RUNNING].concat().contains(word))
+            {
+                break;
+            }
+        }
+        clause
+    }
+
+    /// Whether the nearest verb before the path is one of writing, not of reading.
+    fn says_to_write(&self, more_verbs: &[&str]) -> bool {
+        let verdict = |word: &str| {
+            let is = |verbs: &[&str]| {
+                verbs.contains(&word) || word.strip_suffix('s').is_some_and(|w| verbs.contains(&w))
+            };
+            if is(WRITING) || is(more_verbs) {
+                Some(true)
+            } else {
+                READING.contains(&word).then_some(false)
+            }
+        };
+        words(&self.before).rev().find_map(verdict).unwrap_or(false)
+    }
+
+    /// Without backticks there is less to go on, so only "save it to /tmp/x" counts.
+    fn says_to_write_there(&self) -> bool {
+        let leads_there = words(&self.before)
+            .next_back()
+            .is_some_and(|word| matches!(word, "to" | "in" | "into" | "at" | "as" | "under"));
+        leads_there && self.before.ends_with(' ') && self.says_to_write(&[])
+    }
+
+    /// A bare `mktemp -d` is as often the name of a thing as an order to run it.
+    fn offers_as_command(&self, code: &str) -> bool {
+        let mut parts = code.split_whitespace();
+        if parts.next() != Some("mktemp") {
+            return shell::looks_like_command(code) || code.contains("$(");
+        }
+        let arguments: Vec<&str> = parts.collect();
+        let is_ordered = self.says_to_write(ALSO_WRITING)
+            || words(&self.before).any(|word| RUNNING.contains(&word));
+        let is_option_name =
+            matches!(arguments[..], [] | ["-t" | "-p" | "--suffix"]) || code.contains("...");
+        !is_option_name
+            && (is_ordered || arguments.iter().any(|argument| !argument.starts_with('-')))
+    }
+}
+
+fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    text.split(|c: char| !c.is_alphabetic() && !"'’-".contains(c)).filter(|word| !word.is_empty())
+}
+
+/// How much of `text` is its first word, without the sentence's punctuation.
+fn word_length(text: &str) -> usize {
+    let word = text[..text.floor_char_boundary(CONTEXT_BYTES)].split(char::is_whitespace).next();
+    word.unwrap_or_default().trim_end_matches(['.', ',', ';', ':', ')', '"', '\'', '*']).len()
+}

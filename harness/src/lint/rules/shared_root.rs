@@ -1,0 +1,47 @@
+use std::collections::HashSet;
+
+use super::{Rule, Violation, snippet_hint};
+use crate::lint::facts::{Facts, TempPath};
+use crate::lint::value::Naming;
+
+manual! {
+    /// A folder in the temp folder that every user of the machine would share.
+    ///
+    /// Whoever runs the skill first owns `/tmp/tool`, and the second user is locked out. A user who
+    /// gets there first on purpose can read or replace all that the skill keeps in it.
+    ///
+    /// Bad:
+    ///
+    /// ```sh
+    /// mkdir -p /tmp/tool/cache
+    /// ```
+    ///
+    /// Good, for one run. State that must be found again needs a guarded root: see `unguarded-root`.
+    ///
+    /// ```sh
+    /// cache=$(mktemp -d "${TMPDIR:-/tmp}/tool.XXXXXX") || exit 1
+    /// ```
+}
+
+pub(super) fn applies_to(path: &TempPath) -> bool {
+    path.naming == Naming::Fixed && path.is_folder
+}
+
+pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
+    let folders = facts.paths.iter().filter(|path| applies_to(path));
+    // Once a file claims a root, every other place where it names that root has to change too.
+    let claimed: HashSet<String> =
+        folders.clone().filter(|path| path.is_claimed()).map(|path| path.temp.up_to(1)).collect();
+    for path in folders.filter(|path| path.is_named() && claimed.contains(&path.temp.up_to(1))) {
+        let (root, name) = (path.temp.up_to(1), path.temp.stem());
+        let message = format!("`{root}` is shared by every user of the machine");
+        let help = format!(
+            "use `mktemp -d \"${{TMPDIR:-/tmp}}/{name}.XXXXXX\"`, or for state that must be found again, a guarded `/tmp/{name}-$(id -u)`: {}",
+            snippet_hint(&name)
+        );
+        found.push(Violation {
+            cause: Some(root),
+            ..Violation::new(Rule::SharedRoot, &path.span, message, help)
+        });
+    }
+}

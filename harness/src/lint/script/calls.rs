@@ -1,0 +1,394 @@
+//! What well-known functions give back, and what they do with the paths that they are given.
+
+use tree_sitter::Node;
+
+use super::{Evaluated, Script, choose, operands, strings};
+use crate::lint::facts::{Mktemp, TmpdirFault, Usage};
+use crate::lint::read::{Language, TooComplex};
+use crate::lint::shell::runs_elsewhere_or_only_looks;
+use crate::lint::value::{Base, Naming, Part, Value};
+
+const MENTIONING: &[&str] = &[
+    "print",
+    "log",
+    "info",
+    "warn",
+    "warning",
+    "error",
+    "debug",
+    "exception",
+    "critical",
+    "startswith",
+    "endswith",
+    "includes",
+    "indexof",
+    "replace",
+    "replaceall",
+    "split",
+    "match",
+    "search",
+    "test",
+    "sub",
+    "compile",
+    "regexp",
+    "relative",
+    "relpath",
+    "relative_to",
+    "is_relative_to",
+    "commonpath",
+    "basename",
+    "dirname",
+    "expect",
+    "tobe",
+    "toequal",
+    "push",
+    "append",
+    "add",
+    "has",
+    "set",
+    "frozenset",
+    "write",
+    "write_text",
+    "stringify",
+    "dumps",
+    "exit",
+    "len",
+];
+const PROBING: &[&str] = &[
+    "exists",
+    "lexists",
+    "isfile",
+    "isdir",
+    "islink",
+    "is_file",
+    "is_dir",
+    "is_symlink",
+    "stat",
+    "lstat",
+    "access",
+    "listdir",
+    "scandir",
+    "readdir",
+    "walk",
+    "glob",
+    "rglob",
+    "iterdir",
+    "readfile",
+    "readlink",
+    "createreadstream",
+    "unlink",
+    "remove",
+    "rm",
+    "rmdir",
+    "rmtree",
+    "chdir",
+    "getsize",
+    "getmtime",
+    "load",
+    "loads",
+    "imread",
+    "require",
+    "watch",
+    "disk_usage",
+];
+const PASSING_THROUGH: &[&str] = &[
+    "str",
+    "string",
+    "abspath",
+    "realpath",
+    "normpath",
+    "normalize",
+    "fspath",
+    "expanduser",
+    "absolute",
+    "as_posix",
+    "tostring",
+    "rstrip",
+    "strip",
+    "trim",
+];
+const JOINING: &[&str] = &["join", "resolve", "path", "purepath", "posixpath", "joinpath"];
+const UNIQUE: &[&str] = &[
+    "uuid",
+    "uuid1",
+    "uuid4",
+    "uuidv4",
+    "v4",
+    "randomuuid",
+    "randombytes",
+    "random",
+    "urandom",
+    "token_hex",
+    "token_urlsafe",
+    "nanoid",
+];
+const MAKING_TEMP: &[&str] = &[
+    "mkdtemp",
+    "mkstemp",
+    "namedtemporaryfile",
+    "temporaryfile",
+    "temporarydirectory",
+    "maketempdir",
+    "maketempfile",
+];
+const RACY: &[&str] = &["mktemp", "tempnam", "tmpnam", "tmpname"];
+const RUNNING: &[&str] = &[
+    "system",
+    "popen",
+    "run",
+    "call",
+    "check_call",
+    "check_output",
+    "getoutput",
+    "exec",
+    "execfile",
+    "spawn",
+    "$",
+];
+
+/// What is done with a path given under this keyword or key, if its name says.
+pub(super) fn usage_by_key(key: &str) -> Option<Usage> {
+    let lower = key.to_ascii_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
+    match Usage::stored_as(key) {
+        _ if has(&["input", "source", "src", "cwd"]) => Some(Usage::Probe),
+        _ if has(&["help", "description", "example", "pattern", "allow"]) => Some(Usage::Mention),
+        Usage::Stored { as_folder: true } => Some(Usage::MakeFolder),
+        _ => has(&["path", "file", "out", "log", "dest", "default", "socket", "cache"])
+            .then_some(Usage::Write),
+    }
+}
+
+/// A call, with its function's name in lower case and without `Sync`.
+pub(super) struct Call<'t> {
+    pub name: String,
+    pub receiver: Option<Node<'t>>,
+    pub arguments: Vec<Node<'t>>,
+}
+
+impl<'t> Call<'t> {
+    pub fn of(node: Node<'t>, source: &str) -> Option<Self> {
+        let function =
+            node.child_by_field_name("function").or(node.child_by_field_name("constructor"))?;
+        let name =
+            function.child_by_field_name("attribute").or(function.child_by_field_name("property"));
+        let text = source.get(name.unwrap_or(function).byte_range())?;
+        let arguments = node.child_by_field_name("arguments").map(|list| match list.kind() {
+            "arguments" | "argument_list" => operands(list),
+            _ => vec![list],
+        });
+        Some(Self {
+            name: if text.len() <= 64 {
+                text.trim_end_matches("Sync").to_ascii_lowercase()
+            } else {
+                String::new()
+            },
+            receiver: function
+                .child_by_field_name("object")
+                .or((function.kind() != "identifier").then_some(function)),
+            arguments: arguments.unwrap_or_default(),
+        })
+    }
+
+    pub fn makes_folder(&self) -> bool {
+        matches!(&*self.name, "mkdir" | "makedirs" | "mkdirp" | "ensuredir")
+    }
+}
+
+impl<'t> Script<'_, 't> {
+    pub(super) fn call(&mut self, node: Node<'t>) -> Evaluated {
+        let Some(call) = Call::of(node, &self.code.text) else {
+            return self.mention_all(node).map(|()| self.unknown(node));
+        };
+        let name = call.name.as_str();
+        let receiver =
+            call.receiver.map(|receiver| self.visit(receiver)).transpose()?.unwrap_or_default();
+        let receiver_text = call.receiver.map_or("", |receiver| self.text(receiver));
+        let is_on_path = receiver.temp().is_some();
+        let is_on_environment =
+            receiver_text.ends_with("environ") || receiver_text.ends_with("env");
+
+        if JOINING.contains(&name) || PASSING_THROUGH.contains(&name) {
+            let mut values = self.visit_all(&call.arguments)?.into_iter();
+            let keeps_receiver =
+                is_on_path || matches!(receiver.parts(), [Part::Unique | Part::User]);
+            let Some(mut value) = (if keeps_receiver { Some(receiver) } else { values.next() })
+            else {
+                return Ok(self.unknown(node));
+            };
+            values.filter(|_| JOINING.contains(&name)).for_each(|next| value.join(next));
+            return Ok(value);
+        } else if name == "format" {
+            let items = call
+                .arguments
+                .iter()
+                .map(|item| item.child_by_field_name("value").unwrap_or(*item));
+            return Ok(strings::fill(&receiver, '{', self.visit_all(&items.collect::<Vec<_>>())?));
+        } else if name == "getenv" || (name == "get" && is_on_environment) {
+            let values = self.visit_all(&call.arguments)?;
+            return Ok(match values.first().and_then(Value::literal).map(str::to_owned) {
+                Some(variable) if variable == "TMPDIR" => Part::Tmpdir.into(),
+                variable => choose(values).unwrap_or_else(|| {
+                    Value::named(&variable.unwrap_or_default(), &self.unknown(node).to_string())
+                }),
+            });
+        } else if MAKING_TEMP.contains(&name) || RACY.contains(&name) {
+            return self.make_temp(node, &call, receiver_text);
+        }
+
+        if let Some(on) = call.receiver {
+            self.note(receiver.clone(), on.byte_range(), usage_of_receiver(&call, &self.code.text));
+        }
+        let first = self.arguments(&call)?;
+        let folder =
+            if is_on_path { receiver.temp() } else { first.and_then(|value| value.temp()) };
+        if call.makes_folder()
+            && folder
+                .is_some_and(|temp| temp.naming() == Some(Naming::PerUser) && temp.names.len() > 1)
+        {
+            self.made_folders.push(node);
+        }
+        let function =
+            node.child_by_field_name("function").map_or("", |function| self.text(function));
+        Ok(match name {
+            "gettempdir" | "tmpdir" => Part::Tmpdir.into(),
+            "getuid" | "geteuid" | "getuser" | "getlogin" | "userinfo" | "getpwuid" => {
+                Part::User.into()
+            }
+            _ if UNIQUE.contains(&name) || receiver.parts() == [Part::Unique] => {
+                Part::Unique.into()
+            }
+            _ if function.len() > 64 => self.unknown(node),
+            _ => (self.names.get(&format!("{function}()")).cloned())
+                .unwrap_or_else(|| Value::named(name, &self.unknown(node).to_string())),
+        })
+    }
+
+    /// Notes what the call does with each argument, and gives the value of the first.
+    fn arguments(&mut self, call: &Call<'t>) -> Result<Option<Value>, TooComplex> {
+        let name = call.name.as_str();
+        let program = call
+            .arguments
+            .first()
+            .map(|first| first.named_child(0).filter(|_| is_list(*first)).unwrap_or(*first));
+        let runs = RUNNING.contains(&name);
+        let usage = match name {
+            _ if call.makes_folder() => Usage::MakeFolder,
+            _ if runs
+                && program.is_some_and(|p| {
+                    runs_elsewhere_or_only_looks(self.text(p).trim_matches(['"', '\'']))
+                }) =>
+            {
+                Usage::Probe
+            }
+            "open" if opens_to_write(&call.arguments, &self.code.text) => Usage::Write,
+            _ if only_looks(name) => Usage::Probe,
+            // `os.replace` and `Bun.write` take a path where their namesakes take text.
+            "replace" | "write"
+                if call.receiver.is_some_and(|r| matches!(self.text(r), "os" | "Bun")) =>
+            {
+                Usage::Write
+            }
+            _ if MENTIONING.contains(&name)
+                || name.ends_with("error")
+                || name.starts_with("assert") =>
+            {
+                Usage::Mention
+            }
+            _ => Usage::Write,
+        };
+        let mut first = None;
+        for (index, argument) in call.arguments.iter().enumerate() {
+            let is_copied_from = index == 0
+                && ["copy", "move", "rename", "replace", "cp"]
+                    .iter()
+                    .any(|verb| name.starts_with(verb));
+            let usage = if is_copied_from && usage == Usage::Write { Usage::Probe } else { usage };
+            if runs && index == 0 && self.text(*argument).contains(' ') {
+                self.read_string_as(Language::Shell, *argument)?;
+            }
+            let value =
+                match (argument.child_by_field_name("name"), argument.child_by_field_name("value"))
+                {
+                    (Some(key), Some(value)) if usage != Usage::Mention => {
+                        self.consume(value, usage_by_key(self.text(key)).unwrap_or(usage))?
+                    }
+                    _ if is_list(*argument) && runs => {
+                        for item in operands(*argument) {
+                            let value = self.visit(item)?.operand();
+                            self.note(value, item.byte_range(), usage);
+                        }
+                        Value::default()
+                    }
+                    _ => self.consume(*argument, usage)?,
+                };
+            first.get_or_insert(value);
+        }
+        Ok(first)
+    }
+
+    fn make_temp(&mut self, node: Node<'t>, call: &Call<'t>, receiver: &str) -> Evaluated {
+        let mut ignores_tmpdir = None;
+        for argument in &call.arguments {
+            let place = self.visit(argument.child_by_field_name("value").unwrap_or(*argument))?;
+            if let Some(temp) = place
+                .temp()
+                .filter(|temp| temp.naming() != Some(Naming::PerUser) && place.origin.is_none())
+                && let Base::Fixed(base) = temp.base
+            {
+                ignores_tmpdir = Some(TmpdirFault::Literal(base));
+            } else if place.temp().is_some_and(|temp| temp.naming() == Some(Naming::PerUser))
+                || place.origin.is_some()
+            {
+                self.note(place, argument.byte_range(), Usage::MakeFolder);
+            }
+        }
+        // pytest's `tmp_path_factory.mktemp` makes a folder, safely; so may a script's own helper.
+        let is_library = matches!(receiver, "tempfile" | "os" | "tmp")
+            || self.code.text.contains("from tempfile import");
+        let racy =
+            RACY.contains(&call.name.as_str()) && is_library && !receiver.contains("factory");
+        if racy || ignores_tmpdir.is_some() {
+            let span = self.code.span(node.byte_range());
+            self.reader.facts.mktemps.push(Mktemp {
+                span,
+                ignores_tmpdir,
+                racy,
+                ..Mktemp::default()
+            });
+        }
+        Ok(Part::Unique.into())
+    }
+}
+
+/// Whether a function reads, tests or removes, going by its name: scripts wrap these in their own.
+fn only_looks(name: &str) -> bool {
+    name == "open"
+        || name.starts_with("read")
+        || PROBING.contains(&name)
+        || ["unlink", "remove", "delete", "exists"].iter().any(|verb| name.contains(verb))
+}
+
+fn is_list(node: Node<'_>) -> bool {
+    matches!(node.kind(), "list" | "array" | "tuple")
+}
+
+/// What a method does with the path that it is called on.
+fn usage_of_receiver(call: &Call<'_>, source: &str) -> Usage {
+    match call.name.as_str() {
+        "mkdir" => Usage::MakeFolder,
+        "write_text" | "write_bytes" | "touch" | "symlink_to" => Usage::Write,
+        "open" if opens_to_write(&call.arguments, source) => Usage::Write,
+        name if only_looks(name) => Usage::Probe,
+        _ => Usage::Mention,
+    }
+}
+
+fn opens_to_write(arguments: &[Node<'_>], source: &str) -> bool {
+    arguments.iter().filter_map(|argument| source.get(argument.byte_range())).any(|text| {
+        let mode = text.trim_start_matches("mode=");
+        let is_mode = mode.len() <= 6 && mode.starts_with(['"', '\'']);
+        (is_mode && mode.contains(['w', 'a', 'x', '+']))
+            || ["O_CREAT", "O_WRONLY", "O_RDWR"].iter().any(|flag| text.contains(flag))
+    })
+}

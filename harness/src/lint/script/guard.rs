@@ -1,0 +1,294 @@
+//! Judging a guard in Python or JavaScript, where it may be spread over several functions.
+//!
+//! The root is followed by name through assignments, arguments and returns. A step counts when it
+//! is applied to one of those names, and for a test, when its answer can stop the code.
+
+use std::collections::{HashMap, HashSet};
+
+use tree_sitter::Node;
+
+use super::calls::Call;
+use super::{is_function, operands, text};
+use crate::lint::facts::{Facts, Root, Steps, Subdir};
+use crate::lint::read::Snippet;
+
+/// How many assignments or calls away from its spelling the root is followed.
+const MAX_HOPS: usize = 12;
+
+pub(super) fn judge(
+    facts: &mut Facts,
+    code: &Snippet<'_>,
+    tree: Node<'_>,
+    first_path: usize,
+    subdirs: &[Node<'_>],
+) {
+    let paths: Vec<_> = facts.paths[first_path..]
+        .iter()
+        .filter(|path| path.is_root() && path.is_claimed())
+        .collect();
+    if paths.is_empty() {
+        return;
+    }
+    let nodes = descendants(tree);
+    let spellings = paths.iter().map(|path| path.span.start).collect();
+    let mut trail = Trail { code, spellings, names: HashSet::new() };
+    trail.follow(&nodes);
+    let (proven, attempted) = trail.steps(&nodes);
+
+    let roots = paths.iter().map(|path| Root {
+        span: path.span.clone(),
+        temp: path.temp.clone(),
+        unproven: Steps::ALL.without(proven),
+        attempted,
+        has_fallback: false,
+    });
+    Root::record_all(roots.collect(), facts);
+    for made in subdirs.iter().filter(|_| attempted != Steps::NONE) {
+        let unproven = trail.subdir_faults(*made, &nodes);
+        if unproven != Steps::NONE {
+            facts.subdirs.push(Subdir { span: code.span(made.byte_range()), unproven });
+        }
+    }
+}
+
+pub(super) fn parameters<'c>(code: &'c Snippet<'_>, function: Node<'_>) -> Vec<&'c str> {
+    let list = function.child_by_field_name("parameters").map(operands);
+    let list = list.or_else(|| function.child_by_field_name("parameter").map(|only| vec![only]));
+    let names =
+        list.unwrap_or_default().into_iter().filter_map(|node| words(text(code, node)).next());
+    names.filter(|name| !matches!(*name, "self" | "cls")).collect()
+}
+
+fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// A node, with the function and the statement that it is in.
+#[derive(Clone, Copy)]
+struct Place<'t> {
+    node: Node<'t>,
+    function: Option<Node<'t>>,
+    statement: Node<'t>,
+}
+
+fn descendants(root: Node<'_>) -> Vec<Place<'_>> {
+    let mut all = Vec::new();
+    let mut pending = vec![Place { node: root, function: None, statement: root }];
+    while let Some(place) = pending.pop() {
+        let function = if is_function(place.node) { Some(place.node) } else { place.function };
+        pending.extend(operands(place.node).into_iter().map(|node| {
+            let is_statement = ["_statement", "_declaration", "elif_clause"]
+                .iter()
+                .any(|end| node.kind().ends_with(end));
+            Place { node, function, statement: if is_statement { node } else { place.statement } }
+        }));
+        all.push(place);
+    }
+    all
+}
+
+struct Trail<'c> {
+    code: &'c Snippet<'c>,
+    /// Where in the file the roots are spelled out.
+    spellings: Vec<usize>,
+    /// The variables and functions that carry a root, or something learnt of one.
+    names: HashSet<&'c str>,
+}
+
+impl<'c> Trail<'c> {
+    fn text(&self, node: Node<'_>) -> &'c str {
+        text(self.code, node)
+    }
+
+    fn carries(&self, node: Node<'_>) -> bool {
+        let span = self.code.span(node.byte_range());
+        let text = self.text(node);
+        self.spellings.iter().any(|start| span.contains(start))
+            || words(&text[..text.floor_char_boundary(1000)]).any(|word| self.names.contains(word))
+    }
+
+    fn follow(&mut self, nodes: &[Place<'_>]) {
+        let name_of = |function: Node<'_>| {
+            let named = function
+                .child_by_field_name("name")
+                .or_else(|| function.parent()?.child_by_field_name("name"));
+            named.map(|name| self.text(name))
+        };
+        let functions: HashMap<String, Vec<&str>> = (nodes
+            .iter()
+            .filter(|place| is_function(place.node)))
+        .filter_map(|place| {
+            Some((name_of(place.node)?.to_ascii_lowercase(), parameters(self.code, place.node)))
+        })
+        .collect();
+        // Each edge says: if this expression carries the root, so does this name.
+        let mut edges: Vec<(Node<'_>, &str)> = Vec::new();
+        for Place { node, function, .. } in nodes {
+            let field = |name: &str| node.child_by_field_name(name);
+            match node.kind() {
+                "assignment"
+                | "assignment_expression"
+                | "variable_declarator"
+                | "for_statement"
+                | "for_in_statement"
+                | "default_parameter"
+                | "named_expression" => {
+                    let name = field("left")
+                        .or(field("name"))
+                        .and_then(|target| words(self.text(target)).next_back());
+                    edges.extend(field("right").or(field("value")).zip(name));
+                }
+                "return_statement" => {
+                    edges.extend(function.and_then(name_of).map(|name| (*node, name)))
+                }
+                "call" | "call_expression" => {
+                    let Some(call) = Call::of(*node, &self.code.text) else { continue };
+                    edges.extend(
+                        call.arguments
+                            .into_iter()
+                            .zip(functions.get(&call.name).into_iter().flatten().copied()),
+                    );
+                }
+                _ => {}
+            }
+        }
+        for _ in 0..MAX_HOPS {
+            let before = edges.len();
+            edges.retain(|(source, name)| {
+                let carries = self.carries(*source);
+                if carries {
+                    self.names.insert(name);
+                }
+                !carries
+            });
+            if edges.len() == before {
+                break;
+            }
+        }
+    }
+
+    /// The steps that hold, and those that are written at all.
+    fn steps(&self, nodes: &[Place<'_>]) -> (Steps, Steps) {
+        let (mut proven, mut attempted) = (Steps::NONE, Steps::NONE);
+        let has_private_umask = self.has_private_umask(nodes);
+        for place in nodes {
+            let text = self.text(place.node);
+            let call = Call::of(place.node, &self.code.text);
+            let name = call.as_ref().map_or("", |call| call.name.as_str());
+            let (step, holds) = match name {
+                "chmod" | "fchmod" | "lchmod" if self.is_700(text) => (Steps::MODE_700, true),
+                "open" if text.contains("O_NOFOLLOW") => (Steps::NOT_SYMLINK, true),
+                "islink" | "is_symlink" | "issymboliclink" | "s_islnk" => {
+                    (Steps::NOT_SYMLINK, self.can_stop(place, nodes))
+                }
+                // Of an `lstat`, "is a folder" also says "is not a symlink".
+                "s_isdir" | "isdirectory" if self.looks_without_following(place) => {
+                    (Steps::NOT_SYMLINK, self.can_stop(place, nodes))
+                }
+                "owner" => (Steps::OWNED, self.can_stop(place, nodes)),
+                _ if call.as_ref().is_some_and(Call::makes_folder)
+                    && (has_private_umask || self.is_700(text)) =>
+                {
+                    (Steps::PRIVATE_CREATION, true)
+                }
+                _ if matches!(place.node.kind(), "attribute" | "member_expression")
+                    && (text.ends_with(".st_uid") || text.ends_with(".uid")) =>
+                {
+                    (Steps::OWNED, self.can_stop(place, nodes))
+                }
+                _ => continue,
+            };
+            if self.carries(place.node) {
+                attempted |= step;
+                proven |= if holds { step } else { Steps::NONE };
+            }
+        }
+        (proven, attempted)
+    }
+
+    fn looks_without_following(&self, place: &Place<'_>) -> bool {
+        let scope = place.function.map_or(&*self.code.text, |function| self.text(function));
+        scope.contains("lstat") || scope.contains("follow_symlinks=False")
+    }
+
+    /// Whether a test's answer is asserted, returned, or decides a branch that leaves or switches root.
+    fn can_stop(&self, place: &Place<'_>, nodes: &[Place<'_>]) -> bool {
+        let text = self.text(place.statement);
+        match place.statement.kind() {
+            "assert_statement" | "return_statement" => true,
+            "if_statement" | "elif_clause" => {
+                let leaves = [
+                    "raise", "throw", "return", "continue", "break", "exit", "_exit", "die",
+                    "fail", "abort",
+                ];
+                let span = self.code.span(place.statement.byte_range());
+                words(text).any(|word| leaves.contains(&word))
+                    || self.spellings.iter().any(|start| span.contains(start))
+            }
+            // The answer is stored: see whether a condition then asks for it.
+            _ => words(text).find(|word| !matches!(*word, "const" | "let" | "var")).is_some_and(
+                |stored| {
+                    let mut asking = nodes.iter().filter(|other| {
+                        other.node.kind() == "identifier" && self.text(other.node) == stored
+                    });
+                    text.contains('=')
+                        && asking.any(|other| {
+                            matches!(
+                                other.statement.kind(),
+                                "if_statement" | "assert_statement" | "return_statement"
+                            )
+                        })
+                },
+            ),
+        }
+    }
+
+    /// Whether the text has the mode 700, or a constant that was set to it.
+    fn is_700(&self, text: &str) -> bool {
+        let is_literal = |word: &str| matches!(word, "0o700" | "0700" | "448" | "S_IRWXU");
+        words(text).any(|word| {
+            is_literal(word)
+                || (word.to_ascii_lowercase().contains("mode")
+                    && self.code.text.contains(&format!("{word} = 0o700")))
+        })
+    }
+
+    fn has_private_umask(&self, nodes: &[Place<'_>]) -> bool {
+        let mut calls =
+            nodes.iter().filter(|place| matches!(place.node.kind(), "call" | "call_expression"));
+        calls.any(|place| {
+            ["umask(0o077)", "umask(0o77)", "umask(63)"]
+                .iter()
+                .any(|call| self.text(place.node).ends_with(call))
+        })
+    }
+
+    fn subdir_faults(&self, made: Node<'_>, nodes: &[Place<'_>]) -> Steps {
+        let subject = |node: Node<'_>| {
+            let call = Call::of(node, &self.code.text)?;
+            let on_module = call.receiver.is_none_or(|receiver| {
+                matches!(self.text(receiver), "os" | "fs" | "fsp" | "fs.promises")
+            });
+            let path = if on_module { call.arguments.first().copied() } else { call.receiver };
+            Some((call.name, self.text(path?)))
+        };
+        let path = subject(made).map(|(_, path)| path);
+        let is_chmodded = nodes.iter().any(|place| {
+            subject(place.node).is_some_and(|(name, other)| {
+                name == "chmod" && Some(other) == path && self.is_700(self.text(place.node))
+            })
+        });
+        // A call that fails when the folder exists has made it, with the mode that it asked for.
+        let is_exclusive =
+            !["exist_ok", "recursive"].iter().any(|option| self.text(made).contains(option));
+        let mut faults = if is_chmodded || (is_exclusive && self.is_700(self.text(made))) {
+            Steps::NONE
+        } else {
+            Steps::MODE_700
+        };
+        if !self.is_700(self.text(made)) && !self.has_private_umask(nodes) {
+            faults |= Steps::PRIVATE_CREATION;
+        }
+        faults
+    }
+}

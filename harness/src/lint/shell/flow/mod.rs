@@ -1,0 +1,205 @@
+//! Following success and failure through a script, without running it.
+//!
+//! A guard is judged by what has been established on every way to a use of its root. So the names
+//! of variables and the choice between `if`, `&&`, `set -e` and a function make no difference.
+
+mod commands;
+mod condition;
+mod control;
+mod state;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use self::state::{Jump, Proof, Scope, State, States, Status};
+use super::Variables;
+use super::ast::{Kind, Statement};
+use crate::lint::facts::{Facts, Root, Steps, Subdir, UncheckedUse};
+use crate::lint::read::{Snippet, mentions_temp};
+use crate::lint::value::{Naming, Part, Value};
+
+/// How many commands may be followed, per byte of script, which keeps the time linear.
+const FUEL_PER_BYTE: usize = 4;
+
+/// The per-user root that a value is or lies in, and how many components below it the value is.
+fn root_of(value: &Value) -> Option<(String, usize)> {
+    let temp = value.temp().filter(|temp| temp.naming() == Some(Naming::PerUser))?;
+    (temp.names.len() > 1 || !temp.has_extension()).then(|| (temp.up_to(1), temp.names.len() - 1))
+}
+
+pub(super) fn is_in_root(value: &Value) -> bool {
+    root_of(value).is_some()
+}
+
+/// Whether a variable with this value is worth telling states apart by.
+fn is_tracked(value: &Value) -> bool {
+    matches!(value.parts().first(), Some(Part::FailedMktemp(_) | Part::OwnerOf(_)))
+        || value.parts().contains(&Part::User)
+        || value.temp().is_some_and(|temp| temp.names.is_empty())
+}
+
+/// What was seen of one root over all the ways through the script.
+#[derive(Debug, Default)]
+struct Verdict {
+    used: bool,
+    probed: bool,
+    unproven: Steps,
+    attempted: Steps,
+}
+
+struct Flow<'a> {
+    code: &'a Snippet<'a>,
+    functions: BTreeMap<&'a str, &'a Statement>,
+    called: BTreeSet<&'a str>,
+    calling: Vec<&'a str>,
+    /// Constants matter only to guards; without a root they would just multiply the states.
+    tracks_constants: bool,
+    fuel: usize,
+    depth: usize,
+    verdicts: BTreeMap<String, Verdict>,
+    /// By the range of the `mkdir`: its root, and what it lacks.
+    subdirs: BTreeMap<(usize, usize), (String, Steps)>,
+    /// The first harmful use of each mktemp call's result.
+    unchecked: BTreeMap<usize, UncheckedUse>,
+}
+
+/// Adds roots, sub-folders and unchecked uses to `facts`. This script's paths start at `first_path`.
+pub(super) fn analyse(
+    facts: &mut Facts,
+    code: &Snippet<'_>,
+    script: &Statement,
+    inherited: &Variables,
+    first_path: usize,
+) {
+    let mut sites = BTreeMap::new();
+    for path in facts.paths[first_path..].iter().filter(|path| path.is_root()) {
+        sites.entry(path.temp.up_to(1)).or_insert((path.span.clone(), path.temp.clone()));
+    }
+    let mut flow = Flow {
+        code,
+        functions: BTreeMap::new(),
+        called: BTreeSet::new(),
+        calling: Vec::new(),
+        tracks_constants: !sites.is_empty(),
+        fuel: 20_000 + FUEL_PER_BYTE * code.text.len(),
+        depth: 0,
+        verdicts: BTreeMap::new(),
+        subdirs: BTreeMap::new(),
+        unchecked: BTreeMap::new(),
+    };
+    flow.find_functions(script);
+    let ends = flow.run_all(script, starting_state(&code.text, inherited));
+    flow.judge_ends(&ends, sites.keys());
+
+    facts.unchecked.extend(flow.unchecked.into_values());
+    // Where a root has no guard at all, that is the one thing to say.
+    let has_guard = |root: &String| {
+        !sites.contains_key(root)
+            || flow.verdicts.get(root).is_some_and(|v| v.attempted != Steps::NONE)
+    };
+    for ((start, end), (_, unproven)) in
+        flow.subdirs.iter().filter(|(_, (root, _))| has_guard(root))
+    {
+        facts.subdirs.push(Subdir { span: code.span(*start..*end), unproven: *unproven });
+    }
+    let roots = sites.into_iter().filter_map(|(root, (span, temp))| {
+        let Verdict { unproven, attempted, .. } =
+            *flow.verdicts.get(&root).filter(|verdict| verdict.used)?;
+        Some(Root { span, temp, unproven, attempted, has_fallback: false })
+    });
+    Root::record_all(roots.collect(), facts);
+}
+
+/// Roots that an earlier block set up were judged there.
+fn starting_state(text: &str, inherited: &Variables) -> State {
+    let shebang = text.lines().next().filter(|line| line.starts_with("#!")).unwrap_or_default();
+    let errexit =
+        shebang.split_whitespace().any(|word| word.starts_with('-') && word.contains('e'));
+    let variables: Variables = inherited
+        .iter()
+        .filter(|(_, v)| is_tracked(v))
+        .map(|(k, v)| (k.clone(), v.clone()))
+        .collect();
+    let proven = Proof { steps: Steps::ALL, once_not_symlink: true, exposed: false };
+    let proofs = if mentions_temp(text) {
+        BTreeMap::new()
+    } else {
+        variables.values().filter_map(root_of).map(|(root, _)| (root, proven)).collect()
+    };
+    State {
+        scope: Scope { variables: Rc::new(variables), private_umask: false, errexit },
+        proofs,
+        ..State::default()
+    }
+}
+
+impl<'a> Flow<'a> {
+    fn find_functions(&mut self, statement: &'a Statement) {
+        if let Kind::Function { name, body } = &statement.kind {
+            self.functions.insert(name, body);
+        }
+        statement.children().into_iter().for_each(|child| self.find_functions(child));
+    }
+
+    /// Runs the script, then each function that it never called. Gives the states that end well.
+    fn run_all(&mut self, script: &'a Statement, start: State) -> States {
+        let mut ends = self.run(script, vec![start.clone()], false);
+        let settled = ends.iter().find(|state| !state.has_failed_mktemp()).unwrap_or(&start);
+        let settled = State { jump: None, ..settled.clone() };
+        for (name, body) in self.functions.clone() {
+            if mentions_temp(&self.code.text[body.range.clone()]) && self.called.insert(name) {
+                let returned = self.run(body, vec![settled.clone()], false);
+                ends.extend(returned.into_iter().filter(|state| state.status != Status::Failed));
+            }
+        }
+        ends.retain(|state| {
+            !(matches!(state.jump, Some(Jump::Exit | Jump::Return))
+                && state.status != Status::Succeeded)
+        });
+        ends
+    }
+
+    fn judge_ends<'k>(&mut self, ends: &[State], roots: impl Iterator<Item = &'k String>) {
+        for (path, start, end) in ends.iter().flat_map(|state| &state.loose_subdirs) {
+            let root = self
+                .verdicts
+                .keys()
+                .find(|root| path.starts_with(*root))
+                .cloned()
+                .unwrap_or_default();
+            self.subdirs.entry((*start, *end)).or_insert((root, Steps::NONE)).1 |= Steps::MODE_700;
+        }
+        // A root that is only set up here is there to be used by whatever comes next.
+        let is_handed_on = |verdict: &Verdict| {
+            !verdict.used && (!verdict.probed || verdict.attempted.has(Steps::PRIVATE_CREATION))
+        };
+        let handed_on: Vec<&String> =
+            roots.filter(|root| self.verdicts.get(*root).is_none_or(is_handed_on)).collect();
+        for state in ends.iter().filter(|state| state.jump != Some(Jump::Exit)) {
+            let held: BTreeSet<String> =
+                state.scope.variables.values().filter_map(root_of).map(|found| found.0).collect();
+            let is_proven = |root: &String| {
+                state.proofs.get(root).is_some_and(|proof| proof.steps == Steps::ALL)
+            };
+            let candidates = handed_on.iter().filter(|root| {
+                held.contains(**root) || (held.is_empty() && state.proofs.contains_key(**root))
+            });
+            // With a proven root in hand, a rejected one that a variable still names is not in use.
+            let any_proven = held.iter().any(is_proven);
+            for root in candidates.filter(|root| !any_proven || is_proven(root)) {
+                self.use_root(root, state);
+            }
+        }
+    }
+
+    fn use_root(&mut self, root: &str, state: &State) {
+        let proven = state.proofs.get(root).map_or(Steps::NONE, |proof| proof.steps);
+        let verdict = self.verdict(root);
+        verdict.used = true;
+        verdict.unproven |= Steps::ALL.without(proven);
+    }
+
+    fn verdict(&mut self, root: &str) -> &mut Verdict {
+        self.verdicts.entry(root.to_owned()).or_default()
+    }
+}

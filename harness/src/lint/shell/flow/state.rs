@@ -1,0 +1,128 @@
+//! One way that a script may have gone so far.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::is_tracked;
+use crate::lint::facts::Steps;
+use crate::lint::shell::Variables;
+use crate::lint::value::{Part, Value};
+
+/// Past this many states, plain constants are forgotten so that states merge.
+const FORGET_ABOVE: usize = 24;
+/// Past this many, some ways go unexplored. That can only lose a finding, never invent one.
+const MAX_STATES: usize = 64;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Status {
+    #[default]
+    Succeeded,
+    Failed,
+    Either,
+}
+
+impl From<bool> for Status {
+    fn from(succeeded: bool) -> Self {
+        if succeeded { Self::Succeeded } else { Self::Failed }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Jump {
+    Continue,
+    Break,
+    Return,
+    Exit,
+}
+
+/// What has been shown of one root.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Proof {
+    pub steps: Steps,
+    /// It passed a symlink test at some time, so `chmod` will not follow a planted link.
+    pub once_not_symlink: bool,
+    /// It may have been created with a loose mode.
+    pub exposed: bool,
+}
+
+/// What a subshell cannot change for its parent.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Scope {
+    pub variables: Rc<Variables>,
+    pub private_umask: bool,
+    pub errexit: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct State {
+    pub status: Status,
+    pub jump: Option<Jump>,
+    pub scope: Scope,
+    /// By the root's path.
+    pub proofs: BTreeMap<String, Proof>,
+    /// Sub-folders made and not yet set to 700: the path, and where its `mkdir` starts and ends.
+    pub loose_subdirs: BTreeSet<(String, usize, usize)>,
+    /// The last path printed, which a command substitution would capture.
+    pub printed: Option<Value>,
+}
+
+pub(super) type States = Vec<State>;
+
+impl State {
+    pub fn with(mut self, status: impl Into<Status>) -> Self {
+        self.status = status.into();
+        self
+    }
+
+    pub fn set(&mut self, name: &str, value: Option<Value>) {
+        if self.scope.variables.get(name) != value.as_ref() {
+            let variables = Rc::make_mut(&mut self.scope.variables);
+            match value {
+                Some(value) => variables.insert(name.to_owned(), value),
+                None => variables.remove(name),
+            };
+        }
+    }
+
+    pub fn proof(&mut self, root: &str) -> &mut Proof {
+        self.proofs.entry(root.to_owned()).or_default()
+    }
+
+    pub fn has_failed_mktemp(&self) -> bool {
+        self.scope
+            .variables
+            .values()
+            .any(|value| matches!(value.parts().first(), Some(Part::FailedMktemp(_))))
+    }
+}
+
+/// Sorts states by how the last command ended: succeeded, failed, and jumping elsewhere.
+pub(super) fn split(states: States) -> (States, States, States) {
+    let (mut succeeded, mut failed, mut jumping) = (Vec::new(), Vec::new(), Vec::new());
+    for state in states {
+        match state.status {
+            _ if state.jump.is_some() => jumping.push(state),
+            Status::Succeeded => succeeded.push(state),
+            Status::Failed => failed.push(state),
+            Status::Either => {
+                succeeded.push(state.clone().with(true));
+                failed.push(state.with(false));
+            }
+        }
+    }
+    (succeeded, failed, jumping)
+}
+
+pub(super) fn merge(mut states: States) -> States {
+    if states.len() > FORGET_ABOVE {
+        for state in &mut states {
+            if !state.scope.variables.values().all(is_tracked) {
+                Rc::make_mut(&mut state.scope.variables).retain(|_, value| is_tracked(value));
+            }
+        }
+    }
+    states.sort_unstable_by(|a, b| (a.jump, a).cmp(&(b.jump, b)));
+    states.dedup();
+    states.truncate(MAX_STATES);
+    states
+}

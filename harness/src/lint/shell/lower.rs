@@ -1,0 +1,340 @@
+//! From tree-sitter's tree to ours: statements.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use tree_sitter::Node;
+
+use super::ast::{Assignment, Command, Kind, Piece, Redirect, Statement, Word};
+use crate::lint::read::{self, Language, MAX_DEPTH, Snippet, TooComplex, children};
+
+pub(crate) fn parse(snippet: &Snippet<'_>) -> Result<Statement, TooComplex> {
+    let (masked, placeholders) =
+        if snippet.has_placeholders { read::mask(&snippet.text) } else { Default::default() };
+    let mut source = if snippet.has_placeholders { masked } else { snippet.text.to_string() };
+    // The grammar trips over some last lines that have no line end.
+    source.push('\n');
+    let tree = read::parse(Language::Shell, &source)?;
+    let lowering = Lowering {
+        text: &snippet.text,
+        placeholders,
+        depth: Cell::new(0),
+        too_deep: Cell::new(false),
+    };
+    let script = lowering.sequence(
+        0..snippet.text.len(),
+        children(tree.root_node()).into_iter().map(|child| child.1),
+    );
+    if lowering.too_deep.get() { Err(TooComplex::Nesting) } else { Ok(script) }
+}
+
+pub(super) struct Lowering<'a> {
+    pub text: &'a str,
+    pub placeholders: Vec<Range<usize>>,
+    depth: Cell<usize>,
+    too_deep: Cell<bool>,
+}
+
+impl Lowering<'_> {
+    pub fn range(&self, node: Node<'_>) -> Range<usize> {
+        self.text.floor_char_boundary(node.start_byte())
+            ..self.text.ceil_char_boundary(node.end_byte())
+    }
+
+    pub fn source(&self, node: Node<'_>) -> &str {
+        &self.text[self.range(node)]
+    }
+
+    /// Runs `lower` one level deeper, unless that is too deep.
+    pub fn nested<T>(&self, lower: impl FnOnce() -> T) -> Option<T> {
+        if self.depth.get() >= MAX_DEPTH {
+            self.too_deep.set(true);
+            return None;
+        }
+        self.depth.update(|depth| depth + 1);
+        let lowered = lower();
+        self.depth.update(|depth| depth - 1);
+        Some(lowered)
+    }
+
+    pub fn sequence<'t>(
+        &self,
+        range: Range<usize>,
+        nodes: impl IntoIterator<Item = Node<'t>>,
+    ) -> Statement {
+        let nodes = nodes.into_iter().filter(|node| node.is_named() && node.kind() != "comment");
+        Statement::new(range, Kind::Sequence(nodes.map(|node| self.statement(node)).collect()))
+    }
+
+    /// The statements directly inside `node`.
+    pub fn body(&self, node: Node<'_>) -> Statement {
+        self.sequence(self.range(node), children(node).into_iter().map(|child| child.1))
+    }
+
+    fn statement(&self, node: Node<'_>) -> Statement {
+        let lowered = self.nested(|| match node.kind() {
+            "redirected_statement" => self.redirected(node),
+            "command"
+            | "declaration_command"
+            | "variable_assignment"
+            | "variable_assignments"
+            | "test_command"
+            | "unset_command" => (!node.has_error()).then(|| self.command(node)),
+            _ => self.compound(node).map(|kind| Statement::new(self.range(node), kind)),
+        });
+        lowered.flatten().unwrap_or_else(|| Statement::new(self.range(node), Kind::Unparsed))
+    }
+
+    fn compound(&self, node: Node<'_>) -> Option<Kind> {
+        let field = |name: &str| node.child_by_field_name(name);
+        let in_field = |name: &'static str| {
+            children(node).into_iter().filter(move |c| c.0 == Some(name)).map(|c| c.1)
+        };
+        if children(node).iter().any(|(_, child)| child.is_error())
+            && !matches!(node.kind(), "compound_statement" | "do_group")
+        {
+            return None;
+        }
+        Some(match node.kind() {
+            "list" => self.chain(node)?,
+            "compound_statement" if self.source(node).starts_with("((") => {
+                Kind::Command(self.opaque(node))
+            }
+            "compound_statement" | "do_group" => self.body(node).kind,
+            "subshell" => Kind::Subshell(Box::new(self.body(node))),
+            "negated_command" => Kind::Not(Box::new(self.statement(node.named_child(0)?))),
+            "pipeline" => match self.body(node).kind {
+                Kind::Sequence(stages) => Kind::Pipeline(stages),
+                _ => return None,
+            },
+            "if_statement" => self.conditional(node),
+            "while_statement" => Kind::While {
+                condition: Box::new(self.sequence(self.range(node), in_field("condition"))),
+                until: self.source(node).starts_with("until"),
+                body: Box::new(self.statement(field("body")?)),
+            },
+            "for_statement" | "c_style_for_statement" => Kind::For {
+                variable: field("variable").map_or("", |name| self.source(name)).to_owned(),
+                items: in_field("value").map(|item| self.word(item)).collect(),
+                body: Box::new(self.statement(field("body")?)),
+            },
+            "case_statement" => self.case(node)?,
+            "function_definition" => Kind::Function {
+                name: self.source(field("name")?).to_owned(),
+                body: Box::new(self.statement(field("body")?)),
+            },
+            _ => return None,
+        })
+    }
+
+    /// The grammar nests a chain to the left, so a long one is unwound in a loop.
+    fn chain(&self, mut node: Node<'_>) -> Option<Kind> {
+        let mut links = Vec::new();
+        while node.kind() == "list" {
+            let parts = children(node);
+            let is_and = parts.iter().any(|(_, part)| part.kind() == "&&");
+            links.push((is_and, self.statement(parts.last()?.1)));
+            node = parts.first()?.1;
+        }
+        links.reverse();
+        Some(splice(self.statement(node), links))
+    }
+
+    fn conditional(&self, node: Node<'_>) -> Kind {
+        let (mut branches, mut otherwise) = (Vec::new(), None);
+        let is_clause = |node: &Node<'_>| matches!(node.kind(), "elif_clause" | "else_clause");
+        for clause in
+            [node].into_iter().chain(children(node).into_iter().map(|c| c.1).filter(is_clause))
+        {
+            let parts: Vec<Node<'_>> =
+                children(clause).into_iter().map(|c| c.1).filter(|c| !is_clause(c)).collect();
+            let sequence =
+                |nodes: &[Node<'_>]| self.sequence(self.range(clause), nodes.iter().copied());
+            match parts.iter().position(|part| part.kind() == "then") {
+                Some(then) => branches.push((sequence(&parts[..then]), sequence(&parts[then..]))),
+                None => otherwise = Some(Box::new(sequence(&parts))),
+            }
+        }
+        Kind::If(branches, otherwise)
+    }
+
+    fn case(&self, node: Node<'_>) -> Option<Kind> {
+        let (mut arms, mut has_default) = (Vec::new(), false);
+        for (_, item) in children(node).into_iter().filter(|(_, child)| child.kind() == "case_item")
+        {
+            let (patterns, body): (Vec<_>, Vec<_>) =
+                children(item).into_iter().partition(|c| c.0 == Some("value"));
+            has_default |= patterns.iter().any(|(_, pattern)| self.source(*pattern) == "*");
+            arms.push(self.sequence(self.range(item), body.into_iter().map(|child| child.1)));
+        }
+        Some(Kind::Case {
+            subject: self.word(node.child_by_field_name("value")?),
+            arms,
+            has_default,
+        })
+    }
+
+    fn redirected(&self, node: Node<'_>) -> Option<Statement> {
+        let mut statement = match node.child_by_field_name("body") {
+            Some(body) => self.statement(body),
+            None => Statement::new(self.range(node), Kind::Command(Command::default())),
+        };
+        let mut trailing = Trailing::default();
+        for (field, child) in children(node) {
+            if child.has_error() && field != Some("body") && child.kind() != "heredoc_redirect" {
+                return None;
+            } else if field != Some("body") {
+                self.redirect(child, &mut trailing);
+            }
+        }
+        // The grammar hangs `a && b > f` on the whole chain; the shell hangs it on `b`.
+        let last = last_simple(&mut statement);
+        last.redirects.append(&mut trailing.redirects);
+        // With nothing before it, `> word word` is a chat prompt, not a redirection.
+        if let Kind::Command(command) = &mut last.kind
+            && !command.words.is_empty()
+        {
+            command.words.append(&mut trailing.words);
+        }
+        statement.range = self.range(node);
+        if let Some(stage) = trailing.piped {
+            statement = Statement::new(self.range(node), Kind::Pipeline(vec![statement, stage]));
+        }
+        Some(match trailing.chained {
+            Some(link) => Statement::new(self.range(node), splice(statement, vec![link])),
+            None => statement,
+        })
+    }
+
+    fn redirect(&self, node: Node<'_>, trailing: &mut Trailing) {
+        let parts = children(node);
+        let has = |operator: &str| parts.iter().any(|(_, part)| part.kind() == operator);
+        match node.kind() {
+            "file_redirect" => {
+                let mut words = parts
+                    .iter()
+                    .filter(|part| part.0 == Some("destination"))
+                    .map(|part| self.word(part.1));
+                trailing.redirects.extend(words.next().and_then(|target| match target.literal() {
+                    Some("2") if has(">&") => Some(Redirect::ToStderr),
+                    Some("/dev/stderr") => Some(Redirect::ToStderr),
+                    Some("1" | "-" | "/dev/null") => None,
+                    _ if has("<") || has("<&") => Some(Redirect::Input(target)),
+                    _ => Some(Redirect::Output(target)),
+                }));
+                trailing.words.extend(words);
+            }
+            "heredoc_redirect" => {
+                for (field, part) in &parts {
+                    match (*field, part.kind()) {
+                        (_, "heredoc_body") => {
+                            trailing.redirects.push(Redirect::Heredoc(self.range(*part)))
+                        }
+                        (_, "file_redirect") => self.redirect(*part, trailing),
+                        (Some("right"), _) => {
+                            trailing.chained = Some((has("&&"), self.statement(*part)))
+                        }
+                        (Some("argument"), _) => trailing.words.push(self.word(*part)),
+                        (_, "pipeline") => trailing.piped = Some(self.body(*part)),
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn command(&self, node: Node<'_>) -> Statement {
+        let mut command = Command { range: self.range(node), ..Command::default() };
+        let mut trailing = Trailing::default();
+        let parts =
+            if node.kind() == "variable_assignment" { vec![(None, node)] } else { children(node) };
+        match node.kind() {
+            "test_command" => command.words = self.test_words(node),
+            "unset_command" => command = self.opaque(node),
+            _ => {
+                for (_, part) in parts {
+                    match part.kind() {
+                        "variable_assignment" => command.assignments.extend(self.assignment(part)),
+                        "file_redirect" | "herestring_redirect" => {
+                            self.redirect(part, &mut trailing)
+                        }
+                        keyword if node.kind() == "declaration_command" => {
+                            command.declaration.get_or_insert_with(|| keyword.to_owned());
+                        }
+                        _ => command.words.push(self.word(part)),
+                    }
+                }
+            }
+        }
+        if !self.source(node).starts_with("> ") {
+            command.words.append(&mut trailing.words);
+        }
+        Statement {
+            range: self.range(node),
+            kind: Kind::Command(command),
+            redirects: trailing.redirects,
+        }
+    }
+
+    /// A command of which nothing is known.
+    fn opaque(&self, node: Node<'_>) -> Command {
+        let word = Word { range: self.range(node), pieces: vec![Piece::Opaque(String::new())] };
+        Command { range: self.range(node), words: vec![word], ..Command::default() }
+    }
+
+    fn assignment(&self, node: Node<'_>) -> Option<Assignment> {
+        let range = self.range(node);
+        let mut value =
+            node.child_by_field_name("value").map(|value| self.word(value)).unwrap_or_default();
+        let name = self.source(node.child_by_field_name("name")?).to_owned();
+        if children(node).iter().any(|(_, part)| part.kind() == "+=") {
+            value.pieces.insert(
+                0,
+                Piece::Variable { name: name.clone(), modifier: super::ast::Modifier::None },
+            );
+        }
+        Some(Assignment { range, name, value })
+    }
+}
+
+/// What the grammar tucks into a redirection although it belongs to the command or follows it.
+#[derive(Default)]
+struct Trailing {
+    redirects: Vec<Redirect>,
+    words: Vec<Word>,
+    piped: Option<Statement>,
+    chained: Option<(bool, Statement)>,
+}
+
+/// One flat chain, even where a redirection made the grammar group a part of it.
+fn splice(first: Statement, links: Vec<(bool, Statement)>) -> Kind {
+    let (first, mut flat) = match first.kind {
+        Kind::Chain(inner, rest) => (inner, rest),
+        _ => (Box::new(first), Vec::new()),
+    };
+    for (is_and, link) in links {
+        match link.kind {
+            Kind::Chain(inner, rest) => flat.extend([(is_and, *inner)].into_iter().chain(rest)),
+            _ => flat.push((is_and, link)),
+        }
+    }
+    Kind::Chain(first, flat)
+}
+
+fn last_simple(statement: &mut Statement) -> &mut Statement {
+    let descends = match &statement.kind {
+        Kind::Chain(_, links) => !links.is_empty(),
+        Kind::Pipeline(stages) => !stages.is_empty(),
+        kind => matches!(kind, Kind::Not(_)),
+    };
+    if !descends {
+        return statement;
+    }
+    last_simple(match &mut statement.kind {
+        Kind::Chain(first, links) => links.last_mut().map_or(first, |link| &mut link.1),
+        Kind::Pipeline(stages) => stages.last_mut().expect("checked just above"),
+        Kind::Not(inner) => inner,
+        _ => unreachable!("only these three descend"),
+    })
+}

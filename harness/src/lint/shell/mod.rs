@@ -1,0 +1,61 @@
+//! Reading shell.
+//!
+//! The survey visits every command once, in order, and notes paths and mktemp calls. Where it meets
+//! a per-user root or a stored mktemp result, the flow analysis then follows success and failure
+//! through the script to see what is checked before what.
+
+pub(crate) mod ast;
+mod expand;
+mod flow;
+mod lower;
+mod lower_word;
+mod mktemp;
+mod programs;
+mod recover;
+mod survey;
+
+pub(crate) use expand::Variables;
+pub(crate) use programs::{looks_like_command, runs_elsewhere_or_only_looks};
+
+use super::read::{Reader, Snippet, TooComplex};
+use super::value::Value;
+use survey::Survey;
+
+/// Reads a script that starts with `inherited` already set.
+pub(crate) fn read(
+    reader: &mut Reader,
+    snippet: &Snippet<'_>,
+    inherited: Variables,
+) -> Result<(), TooComplex> {
+    let snippet = &*snippet.with_unix_line_ends();
+    let script = lower::parse(snippet)?;
+    let first_path = reader.facts.paths.len();
+    let mut survey = Survey::new(reader, inherited.clone());
+    survey.script(snippet, &script)?;
+    let (variables, keeps_mktemp) = survey.finish();
+
+    let has_root = reader.facts.paths[first_path..].iter().any(|path| path.is_root());
+    if has_root || keeps_mktemp || inherited.values().any(flow::is_in_root) {
+        flow::analyse(&mut reader.facts, snippet, &script, &inherited, first_path);
+    }
+    reader.carried.retain(|name, _| !variables.contains_key(name));
+    reader.carried.extend(variables.into_iter().filter(|(_, value)| flow::is_in_root(value)));
+    Ok(())
+}
+
+/// The snippet's value, if it is nothing but one path in the temp folder.
+pub(crate) fn single_path(snippet: &Snippet<'_>) -> Result<Option<Value>, TooComplex> {
+    if !snippet.text.trim_start_matches('"').starts_with(['/', '$'])
+        || snippet.text.starts_with("$(")
+    {
+        return Ok(None);
+    }
+    let script = lower::parse(snippet)?;
+    let word = script.first_command().and_then(|command| match &command.words[..] {
+        [word] if word.range.len() == snippet.text.len() => Some(word),
+        _ => None,
+    });
+    Ok(word
+        .map(|word| expand::expand(word, &Variables::new()))
+        .filter(|value| value.temp().is_some()))
+}

@@ -1,0 +1,80 @@
+//! Making what sense can be made of text that the grammar rejected.
+
+use std::ops::Range;
+
+use super::ast::{Kind, Statement};
+use super::lower;
+use crate::lint::read::{Snippet, TooComplex, mentions_temp};
+
+/// Longer lines are generated data, not commands.
+const MAX_LINE_BYTES: usize = 2000;
+const KEYWORDS: [&str; 9] =
+    ["if ", "then ", "elif ", "else ", "while ", "until ", "do ", "{ ", "! "];
+
+/// Parses each interesting line that `range` touches by itself, or failing that, piece by piece.
+pub(super) fn commands(
+    snippet: &Snippet<'_>,
+    range: Range<usize>,
+) -> Result<Vec<(Snippet<'static>, Statement)>, TooComplex> {
+    let mut recovered = Vec::new();
+    let mut start = range.start;
+    for line in snippet.text[range].split_inclusive('\n') {
+        let range = start..start + line.len();
+        start = range.end;
+        if line.len() > MAX_LINE_BYTES || !mentions_temp(line) || line.trim_start().starts_with('#')
+        {
+            continue;
+        }
+        match understood(snippet.slice(range.clone()))? {
+            Some(whole) => recovered.push(whole),
+            None => {
+                for piece in pieces(line).filter(|piece| mentions_temp(&line[piece.clone()])) {
+                    let piece = range.start + piece.start..range.start + piece.end;
+                    recovered.extend(understood(without_stray_quotes(snippet, piece))?);
+                }
+            }
+        }
+    }
+    Ok(recovered)
+}
+
+fn understood(
+    snippet: Snippet<'static>,
+) -> Result<Option<(Snippet<'static>, Statement)>, TooComplex> {
+    fn is_whole(statement: &Statement) -> bool {
+        !matches!(statement.kind, Kind::Unparsed) && statement.children().into_iter().all(is_whole)
+    }
+    let script = lower::parse(&snippet)?;
+    Ok(is_whole(&script).then_some((snippet, script)))
+}
+
+/// The simple commands of a line, split at operators and without leading keywords.
+fn pieces(line: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    line.split(" #").take(1).flat_map(|code| code.split([';', '|', '&', '(', ')', '`'])).map(
+        move |piece| {
+            let end = start + piece.len();
+            start = end + 1;
+            let mut command = piece.trim_start();
+            while let Some(rest) = KEYWORDS.iter().find_map(|keyword| command.strip_prefix(keyword))
+            {
+                command = rest.trim_start();
+            }
+            end - command.len()..end
+        },
+    )
+}
+
+fn without_stray_quotes(snippet: &Snippet<'_>, range: Range<usize>) -> Snippet<'static> {
+    let text = &snippet.text[range.clone()];
+    let strays: Vec<char> =
+        ['\'', '"'].into_iter().filter(|quote| text.matches(*quote).count() % 2 == 1).collect();
+    let mut start = range.start;
+    let mut kept = snippet.gather(text.split(&strays[..]).map(|kept| {
+        start += kept.len() + 1;
+        start - kept.len() - 1..start - 1
+    }));
+    // What was guessed at is not rewritten.
+    kept.verbatim = false;
+    kept
+}

@@ -1,0 +1,337 @@
+//! One pass over every command, in the order written, following simple assignments.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement, Word};
+use super::expand::{Variables, expand};
+use super::programs::{FolderArguments, Role, is_private_mode, role};
+use super::{mktemp, recover};
+use crate::lint::facts::{InstallDir, Mktemp, Usage};
+use crate::lint::read::{Language, Reader, Snippet, TooComplex, mentions_temp};
+use crate::lint::value::{Part, Value};
+
+pub(super) struct Survey<'r> {
+    reader: &'r mut Reader,
+    variables: Variables,
+    /// The temp folder, after `cd /tmp`.
+    current_folder: Option<Value>,
+    /// The operands of `-L` and `-O` tests so far, which is how a guard on an unknown path shows.
+    guarded: HashSet<String>,
+    keeps_mktemp: bool,
+}
+
+type Outcome = Result<(), TooComplex>;
+
+impl<'r> Survey<'r> {
+    pub fn new(reader: &'r mut Reader, variables: Variables) -> Self {
+        Self {
+            reader,
+            variables,
+            current_folder: None,
+            guarded: HashSet::new(),
+            keeps_mktemp: false,
+        }
+    }
+
+    /// The variables at the end, and whether any command substitution ran mktemp.
+    pub fn finish(self) -> (Variables, bool) {
+        (self.variables, self.keeps_mktemp)
+    }
+
+    pub fn script(&mut self, code: &Snippet<'_>, statement: &Statement) -> Outcome {
+        match &statement.kind {
+            Kind::Command(command) => self.command(code, command, &statement.redirects)?,
+            Kind::Unparsed => {
+                for (line, recovered) in recover::commands(code, statement.range.clone())? {
+                    self.script(&line, &recovered)?;
+                }
+            }
+            Kind::For { variable, items, .. } => {
+                self.variables.remove(variable);
+                // The body is surveyed once, so the first temp path stands for them all.
+                for item in items {
+                    let is_first = !self.variables.contains_key(variable);
+                    let value = self.word(
+                        code,
+                        item,
+                        if is_first { Usage::stored_as(variable) } else { Usage::Mention },
+                    )?;
+                    if is_first && value.temp().is_some_and(|temp| temp.naming().is_some()) {
+                        self.variables.insert(variable.clone(), value);
+                    }
+                }
+            }
+            Kind::Case { subject, .. } => drop(self.word(code, subject, Usage::Mention)?),
+            _ => {}
+        }
+        let folder_before = self.current_folder.clone();
+        for child in statement.children() {
+            self.script(code, child)?;
+        }
+        if matches!(statement.kind, Kind::Subshell(_) | Kind::Function { .. }) {
+            self.current_folder = folder_before;
+        }
+        for redirect in &statement.redirects {
+            match redirect {
+                Redirect::Output(target) => self.created(code, target, Usage::Write)?,
+                Redirect::Input(source) => drop(self.word(code, source, Usage::Probe)?),
+                Redirect::ToStderr | Redirect::Heredoc(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn command(
+        &mut self,
+        code: &Snippet<'_>,
+        command: &Command,
+        redirects: &[Redirect],
+    ) -> Outcome {
+        for assignment in &command.assignments {
+            self.assignment(code, assignment, !command.words.is_empty())?;
+        }
+        let (program, arguments) = command.program();
+        for word in &command.words[..command.words.len() - arguments.len()] {
+            self.word(code, word, Usage::Mention)?;
+        }
+        let role = role(program, arguments);
+        if role != Role::Remote && role != Role::Speaks {
+            self.embedded_code(code, command, redirects)?;
+        }
+        let folders = FolderArguments::parse(if matches!(program, "install" | "mkdir") {
+            arguments
+        } else {
+            &[]
+        });
+        let installs_folders = program == "install" && folders.flags.contains('d');
+        match program {
+            "mktemp" => self.mktemp(code, command, arguments),
+            "install" if installs_folders => self.install(code, command, &folders),
+            "cd" | "pushd" => {
+                let target = arguments.last().map(|word| expand(word, &self.variables));
+                self.current_folder =
+                    target.filter(|folder| folder.temp().is_some_and(|temp| temp.names.is_empty()));
+            }
+            "test" => {
+                let tested = arguments
+                    .windows(2)
+                    .filter(|pair| matches!(pair[0].literal(), Some("-L" | "-h" | "-O")));
+                self.guarded
+                    .extend(tested.map(|pair| expand(&pair[1], &self.variables).to_string()));
+            }
+            _ => {}
+        }
+        for (index, word) in arguments.iter().enumerate() {
+            let is_last = index + 1 == arguments.len();
+            match role {
+                _ if program == "mktemp" => drop(self.word(code, word, Usage::Mention)?),
+                _ if folders.operands.iter().any(|operand| std::ptr::eq(*operand, word))
+                    && (installs_folders || program == "mkdir") =>
+                {
+                    self.created(code, word, Usage::MakeFolder)?;
+                }
+                Role::WritesAll => self.created(code, word, Usage::Write)?,
+                Role::Copies if is_last => drop(self.word(code, word, Usage::Write)?),
+                Role::Speaks | Role::Remote => drop(self.word(code, word, Usage::Mention)?),
+                Role::Looks | Role::Copies | Role::MakesFolders => {
+                    drop(self.word(code, word, Usage::Probe)?)
+                }
+                // The script that an interpreter runs is only read.
+                Role::Unknown if index == 0 && Language::named(program).is_some() => {
+                    drop(self.word(code, word, Usage::Probe)?)
+                }
+                Role::Unknown => {
+                    let option = index.checked_sub(1).map(|before| arguments[before].prefix());
+                    let option = Some(word.prefix())
+                        .filter(|own| own.starts_with('-'))
+                        .or(option)
+                        .unwrap_or_default();
+                    self.word(code, word, usage_after(option))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn assignment(
+        &mut self,
+        code: &Snippet<'_>,
+        assignment: &Assignment,
+        for_one_command: bool,
+    ) -> Outcome {
+        let Assignment { name, value: word, range } = assignment;
+        let value = self.word(code, word, Usage::stored_as(name))?;
+        if for_one_command {
+            self.reader.facts.touch(value, code.span(word.range.clone()), Usage::Write);
+            return Ok(());
+        }
+        if name == "TMPDIR" && word.substitutions().into_iter().any(runs_mktemp) {
+            self.reader.facts.clobbers.push(code.span(range.clone()));
+        }
+        // `name=$(cat file)` says nothing, and the name itself may say more.
+        let is_unknown = matches!(value.parts(), [Part::Other(_)]) && name != "TMPDIR";
+        if is_unknown {
+            self.variables.remove(name);
+        } else {
+            self.variables.insert(name.clone(), value);
+        }
+        Ok(())
+    }
+
+    /// Visits what a word runs, and notes what it names.
+    fn word(&mut self, code: &Snippet<'_>, word: &Word, usage: Usage) -> Result<Value, TooComplex> {
+        for statement in word.substitutions() {
+            self.keeps_mktemp |= runs_mktemp(statement);
+            let folder_before = self.current_folder.clone();
+            self.script(code, statement)?;
+            self.current_folder = folder_before;
+        }
+        for piece in &word.pieces {
+            if let Piece::Variable {
+                name,
+                modifier: Modifier::Default { word: default, assigns: true },
+            } = piece
+            {
+                let value = super::expand::expand_piece(piece, &self.variables);
+                let value = self.reader.facts.touch(
+                    value,
+                    code.span(default.range.clone()),
+                    Usage::stored_as(name),
+                );
+                self.variables.insert(name.clone(), value);
+            }
+        }
+        let value = expand(word, &self.variables);
+        let value = if matches!(usage, Usage::Stored { .. }) { value } else { value.operand() };
+        Ok(self.reader.facts.touch(value, code.span(word.range.clone()), usage))
+    }
+
+    /// Like `word`, for a path that is certain to be created, and so counts even when relative.
+    fn created(&mut self, code: &Snippet<'_>, word: &Word, usage: Usage) -> Outcome {
+        let value = self.word(code, word, usage)?;
+        if let Some(mut path) = self.current_folder.clone()
+            && value.prefix().starts_with(|c: char| c.is_alphanumeric() || c == '.')
+        {
+            path.join(value);
+            self.reader.facts.touch(path, code.span(word.range.clone()), usage);
+        }
+        Ok(())
+    }
+
+    fn mktemp(&mut self, code: &Snippet<'_>, command: &Command, arguments: &[Word]) {
+        let Some(call) = mktemp::understand(arguments, &self.variables, &code.text) else { return };
+        let name = &command.words[command.words.len() - arguments.len() - 1];
+        let range = name.range.start..arguments.last().unwrap_or(name).range.end;
+        let is_plain = &code.text[name.range.clone()] == "mktemp" && range.end <= command.range.end;
+        let rewrite = call.rewrite.filter(|_| is_plain && can_rewrite(code, &range));
+        self.reader.facts.mktemps.push(Mktemp { span: code.span(range), rewrite, ..call });
+    }
+
+    fn install(&mut self, code: &Snippet<'_>, command: &Command, arguments: &FolderArguments<'_>) {
+        let is_guard = |word: &&Word| {
+            let value = expand(word, &self.variables);
+            value.temp().is_some() || self.guarded.contains(&value.to_string())
+        };
+        if !arguments.operands.iter().any(is_guard) {
+            return;
+        }
+        let operands: Vec<&str> =
+            arguments.operands.iter().map(|word| &code.text[word.range.clone()]).collect();
+        let operands = operands.join(" ");
+        // The operands are written twice, so they must expand the same both times.
+        let is_repeatable =
+            !operands.replace("$(id -u)", "").contains(['(', '`']) && !operands.contains("RANDOM");
+        let is_plain = code.text[command.range.clone()].starts_with("install")
+            && command.words.last().is_some_and(|last| last.range.end <= command.range.end)
+            && arguments.flags == "d"
+            && arguments.mode.is_some_and(is_private_mode);
+        // `((` would start arithmetic.
+        let gap = if code.text[..command.range.start].ends_with('(') { " " } else { "" };
+        let rewrite = (is_plain && is_repeatable && can_rewrite(code, &command.range))
+            .then(|| format!("{gap}(umask 077; mkdir -p {operands} && chmod 700 {operands}){gap}"));
+        self.reader
+            .facts
+            .installs
+            .push(InstallDir { span: code.span(command.range.clone()), rewrite });
+    }
+
+    /// Reads the code in `sh -c '...'`, `python -c '...'`, `node -e '...'` or a here-document fed to one.
+    fn embedded_code(
+        &mut self,
+        code: &Snippet<'_>,
+        command: &Command,
+        redirects: &[Redirect],
+    ) -> Outcome {
+        let interpreter = command.words.iter().enumerate().find_map(|(index, word)| {
+            let name = word.program_name();
+            let language =
+                if name == "eval" { Some(Language::Shell) } else { Language::named(name) };
+            Some((
+                language.filter(|language| *language != Language::Markdown && name != "command")?,
+                index,
+            ))
+        });
+        let Some((language, index)) = interpreter else { return Ok(()) };
+        let (name, arguments) = (command.words[index].program_name(), &command.words[index + 1..]);
+        let letter = if matches!(language, Language::Shell | Language::Python) { 'c' } else { 'e' };
+        let takes_code = |word: &Word| {
+            word.literal()
+                .is_some_and(|o| o.starts_with('-') && !o.starts_with("--") && o.ends_with(letter))
+        };
+        let argument = if name == "eval" {
+            arguments.first()
+        } else {
+            arguments.iter().skip_while(|w| !takes_code(w)).nth(1)
+        };
+        let reads_stdin = arguments.first().is_none_or(|word| word.prefix().starts_with('-'));
+        let heredoc = redirects.iter().find_map(|redirect| match redirect {
+            Redirect::Heredoc(body) if reads_stdin => Some(code.unescaped(body.clone(), "")),
+            _ => None,
+        });
+        let Some(inner) = argument.map_or(heredoc, |word| unquoted(code, word)) else {
+            return Ok(());
+        };
+        if !mentions_temp(&inner.text) {
+            return Ok(());
+        }
+        // Only what the outer shell expands, or exports, is known inside.
+        let variables = self.variables.clone();
+        match language {
+            Language::Shell => {
+                self.reader.embedded(|reader| super::read(reader, &inner, variables))
+            }
+            other => self.reader.read(other, &inner),
+        }
+    }
+}
+
+/// What an unknown program does with a path, going by the option before it.
+fn usage_after(option: &str) -> Usage {
+    let option = option.split('=').next().unwrap_or_default();
+    match option.trim_start_matches('-') {
+        _ if !option.starts_with('-') => Usage::Write,
+        "in" | "input" | "from" | "from-file" => Usage::Probe,
+        "exclude" | "ignore" | "pattern" | "grep" | "message" => Usage::Mention,
+        name if Usage::stored_as(name) == (Usage::Stored { as_folder: true }) => Usage::MakeFolder,
+        _ => Usage::Write,
+    }
+}
+
+pub(super) fn runs_mktemp(statement: &Statement) -> bool {
+    statement.first_command().is_some_and(|command| command.program().0 == "mktemp")
+}
+
+fn can_rewrite(code: &Snippet<'_>, range: &Range<usize>) -> bool {
+    code.is_editable(range) && !code.text[range.clone()].contains('\n')
+}
+
+fn unquoted(code: &Snippet<'_>, word: &Word) -> Option<Snippet<'static>> {
+    let written = &code.text[word.range.clone()];
+    let inside = word.range.start + 1..word.range.end.checked_sub(1)?;
+    match (written.chars().next()?, written.chars().next_back()?) {
+        ('\'', '\'') => Some(code.slice(inside)),
+        ('"', '"') => Some(code.unescaped(inside, "\"\\$`")),
+        _ => None,
+    }
+}

@@ -1,0 +1,76 @@
+//! Loading one file and reading its facts, within the limits.
+
+use std::io::{ErrorKind, Read};
+
+use super::Skipped;
+use super::discover::Input;
+use super::facts::Facts;
+use super::read::{Language, MAX_DEPTH, Reader, Snippet, TooComplex, mentions_temp};
+use crate::fs::read_limited;
+
+const MAX_BYTES: u64 = 4 << 20;
+
+/// How a file is to be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Dialect {
+    pub language: Language,
+    pub is_template: bool,
+}
+
+impl Input {
+    pub(super) fn skipped(&self, reason: impl ToString, unreadable: bool) -> Skipped {
+        Skipped {
+            path: self.shown.to_string_lossy().into_owned(),
+            reason: reason.to_string(),
+            unreadable,
+        }
+    }
+
+    /// The file's language, from its name or else its shebang.
+    pub(super) fn dialect(&self) -> Option<Dialect> {
+        if let Some((language, is_template)) = Language::of_path(&self.absolute) {
+            return Some(Dialect { language, is_template });
+        }
+        let has_extension = self.absolute.extension().is_some();
+        if has_extension && !self.explicit {
+            return None;
+        }
+        let mut head = Vec::new();
+        // A FIFO would block; it is refused when the file is loaded.
+        if !self.explicit || self.absolute.is_file() {
+            let _ = std::fs::File::open(&self.absolute)
+                .and_then(|file| file.take(256).read_to_end(&mut head));
+        }
+        let fallback = if has_extension { Language::Markdown } else { Language::Shell };
+        let language = Language::of_shebang(&crate::text::Decoded::new(&head).text)
+            .or(self.explicit.then_some(fallback))?;
+        Some(Dialect { language, is_template: false })
+    }
+
+    pub(super) fn load(&self) -> Result<Vec<u8>, Skipped> {
+        read_limited(&self.absolute, MAX_BYTES).map_err(|error| {
+            let is_past_limit =
+                matches!(error.cause().kind(), ErrorKind::FileTooLarge | ErrorKind::InvalidInput);
+            self.skipped(error.cause(), !is_past_limit)
+        })
+    }
+}
+
+/// Reads `text`, or says why it is skipped.
+pub(super) fn facts(text: &str, dialect: Dialect) -> Result<Facts, String> {
+    if !mentions_temp(text) {
+        return Ok(Facts::default());
+    } else if text.as_bytes()[..text.len().min(1024)].contains(&0) {
+        return Err("it is not a text file".to_owned());
+    }
+    let mut reader = Reader::default();
+    match reader.read(dialect.language, &Snippet::whole(text, dialect.is_template)) {
+        Ok(()) => Ok(reader.facts),
+        Err(TooComplex::Nesting) => Err(format!(
+            "it nests deeper than the limit of {MAX_DEPTH} levels, or of 6 embedded languages"
+        )),
+        Err(TooComplex::Effort) => {
+            Err("parsing it takes more steps than the limit for its size".to_owned())
+        }
+    }
+}
