@@ -1,1 +1,13 @@
 //! End-to-end tests of the built command.
+
+// Helpers outside `#[test]` functions should fail a test just as loudly.
+#![allow(clippy::unwrap_used)]
+
+mod clean;
+mod cli;
+mod git_sources;
+mod interruption;
+mod lint;
+mod lint_fix;
+mod prepare;
+mod support;

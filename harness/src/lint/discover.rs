@@ -68,8 +68,14 @@ pub(super) fn discover(
             .map_err(|cause| LintError::NoSuchPath { path: path.to_owned(), cause })?;
         let absolute = resolved(path);
         if !metadata.is_dir() {
-            if !(options.force_exclude && is_excluded_anywhere(path, &absolute, options)) {
-                lock().0.push(Input { absolute, shown: given.clone(), explicit: true });
+            if !options.force_exclude
+                || (metadata.is_file() && !is_excluded_anywhere(path, &absolute, options))
+            {
+                lock().0.push(Input {
+                    absolute,
+                    shown: given.clone(),
+                    explicit: !options.force_exclude,
+                });
             }
             continue;
         }

@@ -1,20 +1,27 @@
 //! Linting one file: rules, suppressions, the baseline and fixes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::baseline::Baseline;
 use super::discover::Input;
 use super::finding::Lines;
+use super::read::{Language, mentions_temp};
 use super::rules::{self, Violation, contract, helper_copy};
 use super::source::{self, Dialect};
 use super::{FileFix, Finding, Fixing, Options, Report, Rule, Skipped, suppress};
 use crate::fs::write_atomic;
 use crate::text::Decoded;
+use crate::tree::Checksum;
 
 pub(super) struct Linter<'a> {
     pub options: &'a Options,
-    pub baseline: Baseline,
+    baseline: Baseline,
+    /// By content. Skills are installed one by one, so they carry copies of each other's scripts.
+    judged: Mutex<HashMap<(Dialect, Checksum), Arc<OnceLock<Judged>>>>,
 }
+
+type Judged = Result<Vec<Violation>, String>;
 
 /// A file's findings, each with the violation that it came from.
 #[derive(Default)]
@@ -23,7 +30,23 @@ pub(super) struct Checked {
     baselined: usize,
 }
 
-impl Linter<'_> {
+impl<'a> Linter<'a> {
+    pub fn new(options: &'a Options, baseline: Baseline) -> Self {
+        Self { options, baseline, judged: Mutex::default() }
+    }
+
+    fn judge(&self, text: &str, dialect: Dialect) -> Judged {
+        let judge = || Ok(rules::check(&source::facts(text, dialect)?));
+        if dialect.language == Language::Markdown || !mentions_temp(text) {
+            return judge();
+        }
+        let key = (dialect, Checksum::of(text.as_bytes()));
+        let slot = Arc::clone(
+            self.judged.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default(),
+        );
+        slot.get_or_init(judge).clone()
+    }
+
     /// What this one file adds to the report.
     pub fn lint(&self, input: &Input) -> Result<Report, Skipped> {
         let dialect = input.dialect();
@@ -78,7 +101,7 @@ impl Linter<'_> {
         let settings = &self.options.settings;
         let in_project = self.options.in_project(&input.absolute);
         let mut violations = match dialect {
-            Some(dialect) => rules::check(&source::facts(text, dialect)?),
+            Some(dialect) => self.judge(text, dialect)?,
             None => Vec::new(),
         };
         violations.extend(helper_copy::check(&input.absolute, settings));

@@ -121,7 +121,7 @@ impl Failure for LintError {
 /// Having nothing to read is not an error here; look at [`Report::files`].
 pub fn lint(paths: &[PathBuf], options: &Options) -> Result<Report, LintError> {
     let baseline = options.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
-    let linter = Linter { options, baseline };
+    let linter = Linter::new(options, baseline);
     let (inputs, skipped) = discover::discover(paths, options)?;
     // Starting threads would cost more than the one file of a typical commit.
     let results: Vec<_> = match inputs.len() {

@@ -5,10 +5,14 @@ use std::io::{ErrorKind, Read};
 use super::Skipped;
 use super::discover::Input;
 use super::facts::Facts;
-use super::read::{Language, MAX_DEPTH, Reader, Snippet, TooComplex, mentions_temp};
+use super::read::{
+    Language, MAX_DEPTH, Reader, Snippet, TooComplex, mentions_temp, relevant_parts,
+};
 use crate::fs::read_limited;
 
 const MAX_BYTES: u64 = 4 << 20;
+/// A shorter script is quicker to parse than to cut down.
+const EXCERPT_ABOVE_BYTES: usize = 2 << 10;
 
 /// How a file is to be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -63,6 +67,12 @@ pub(super) fn facts(text: &str, dialect: Dialect) -> Result<Facts, String> {
     } else if text.as_bytes()[..text.len().min(1024)].contains(&0) {
         return Err("it is not a text file".to_owned());
     }
+    let excerpted =
+        (text.len() > EXCERPT_ABOVE_BYTES).then(|| facts_of_excerpt(text, dialect)).flatten();
+    excerpted.map_or_else(|| facts_of_whole(text, dialect), Ok)
+}
+
+pub(super) fn facts_of_whole(text: &str, dialect: Dialect) -> Result<Facts, String> {
     let mut reader = Reader::default();
     match reader.read(dialect.language, &Snippet::whole(text, dialect.is_template)) {
         Ok(()) => Ok(reader.facts),
@@ -73,4 +83,18 @@ pub(super) fn facts(text: &str, dialect: Dialect) -> Result<Facts, String> {
             Err("parsing it takes more steps than the limit for its size".to_owned())
         }
     }
+}
+
+/// `None` where the excerpt cannot be trusted: it does not parse, or it has a root, whose guard
+/// may be anywhere in the file.
+pub(super) fn facts_of_excerpt(text: &str, dialect: Dialect) -> Option<Facts> {
+    if dialect.language == Language::Markdown || dialect.is_template {
+        return None;
+    }
+    let excerpt = Snippet::whole(text, false).gather(relevant_parts(dialect.language, text)?);
+    let mut reader = Reader::default();
+    reader.read(dialect.language, &excerpt).ok()?;
+    let is_sound =
+        !reader.saw_syntax_error && !reader.facts.paths.iter().any(|path| path.is_root());
+    (is_sound || excerpt.text.len() == text.len()).then_some(reader.facts)
 }

@@ -1,15 +1,18 @@
 //! Finding the code in a file and handing each piece to the reader for its language.
 
 mod examples;
+mod excerpt;
 mod fence;
 mod hooks;
 mod language;
 mod markdown;
+mod outline;
 mod placeholders;
 mod prose;
 mod snippet;
 mod syntax;
 
+pub(crate) use excerpt::relevant_parts;
 pub(crate) use language::Language;
 pub(crate) use placeholders::mask;
 pub(crate) use snippet::Snippet;
@@ -68,6 +71,8 @@ pub(crate) struct Reader {
     pub facts: Facts,
     /// The shell variables that hold guarded roots, for a document's later fences.
     pub carried: Variables,
+    /// Whether the grammar rejected a part of the file itself, as opposed to code embedded in it.
+    pub saw_syntax_error: bool,
     embedding: usize,
 }
 
@@ -80,6 +85,10 @@ impl Reader {
                 script::read(reader, language, snippet)
             }
         })
+    }
+
+    pub fn note_syntax_error(&mut self) {
+        self.saw_syntax_error |= self.embedding == 1;
     }
 
     /// Reads code that was found inside other code.

@@ -168,6 +168,9 @@ pub(super) struct Call<'t> {
 
 impl<'t> Call<'t> {
     pub fn of(node: Node<'t>, source: &str) -> Option<Self> {
+        if !matches!(node.kind(), "call" | "call_expression" | "new_expression") {
+            return None;
+        }
         let function =
             node.child_by_field_name("function").or(node.child_by_field_name("constructor"))?;
         let name =

@@ -22,6 +22,9 @@ pub(crate) fn read(
     code: &Snippet<'_>,
 ) -> Result<(), TooComplex> {
     let tree = read::parse(language, &code.text)?;
+    if tree.root_node().has_error() {
+        reader.note_syntax_error();
+    }
     let first_path = reader.facts.paths.len();
     let mut script =
         Script { reader, code, names: HashMap::new(), made_folders: Vec::new(), depth: 0 };

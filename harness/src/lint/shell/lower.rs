@@ -90,8 +90,14 @@ impl Lowering<'_> {
         let in_field = |name: &'static str| {
             children(node).into_iter().filter(move |c| c.0 == Some(name)).map(|c| c.1)
         };
-        if children(node).iter().any(|(_, child)| child.is_error())
+        let is_broken = || {
+            children(node)
+                .iter()
+                .any(|(_, child)| child.is_error() || (child.is_missing() && child.kind() != ";"))
+        };
+        if node.has_error()
             && !matches!(node.kind(), "compound_statement" | "do_group")
+            && is_broken()
         {
             return None;
         }

@@ -90,6 +90,7 @@ pub(crate) fn looks_like_command(line: &str) -> bool {
         .any(|word| matches!(*word, "the" | "to" | "is" | "was" | "it" | "at" | "→" | "←"));
     is_assignment
         || is_path
+        || (is_program_name && line.ends_with(" \\"))
         || (is_program_name && has_syntax)
         || (is_known && (has_syntax || !has_prose))
 }

@@ -39,11 +39,13 @@ pub(super) fn commands(
 }
 
 fn understood(
-    snippet: Snippet<'static>,
+    mut snippet: Snippet<'static>,
 ) -> Result<Option<(Snippet<'static>, Statement)>, TooComplex> {
     fn is_whole(statement: &Statement) -> bool {
         !matches!(statement.kind, Kind::Unparsed) && statement.children().into_iter().all(is_whole)
     }
+    // What was guessed at is not rewritten.
+    snippet.verbatim = false;
     let script = lower::parse(&snippet)?;
     Ok(is_whole(&script).then_some((snippet, script)))
 }
@@ -70,11 +72,8 @@ fn without_stray_quotes(snippet: &Snippet<'_>, range: Range<usize>) -> Snippet<'
     let strays: Vec<char> =
         ['\'', '"'].into_iter().filter(|quote| text.matches(*quote).count() % 2 == 1).collect();
     let mut start = range.start;
-    let mut kept = snippet.gather(text.split(&strays[..]).map(|kept| {
+    snippet.gather(text.split(&strays[..]).map(|kept| {
         start += kept.len() + 1;
         start - kept.len() - 1..start - 1
-    }));
-    // What was guessed at is not rewritten.
-    kept.verbatim = false;
-    kept
+    }))
 }

@@ -19,6 +19,7 @@ pub(super) struct Survey<'r> {
     /// The operands of `-L` and `-O` tests so far, which is how a guard on an unknown path shows.
     guarded: HashSet<String>,
     keeps_mktemp: bool,
+    recovered_until: usize,
 }
 
 type Outcome = Result<(), TooComplex>;
@@ -31,6 +32,7 @@ impl<'r> Survey<'r> {
             current_folder: None,
             guarded: HashSet::new(),
             keeps_mktemp: false,
+            recovered_until: 0,
         }
     }
 
@@ -42,11 +44,7 @@ impl<'r> Survey<'r> {
     pub fn script(&mut self, code: &Snippet<'_>, statement: &Statement) -> Outcome {
         match &statement.kind {
             Kind::Command(command) => self.command(code, command, &statement.redirects)?,
-            Kind::Unparsed => {
-                for (line, recovered) in recover::commands(code, statement.range.clone())? {
-                    self.script(&line, &recovered)?;
-                }
-            }
+            Kind::Unparsed => self.recover(code, &statement.range)?,
             Kind::For { variable, items, .. } => {
                 self.variables.remove(variable);
                 // The body is surveyed once, so the first temp path stands for them all.
@@ -79,6 +77,26 @@ impl<'r> Survey<'r> {
                 Redirect::ToStderr | Redirect::Heredoc(_) => {}
             }
         }
+        Ok(())
+    }
+
+    /// The grammar may give up in the middle of a line, so whole lines are read again, each once.
+    fn recover(&mut self, code: &Snippet<'_>, unparsed: &Range<usize>) -> Outcome {
+        self.reader.note_syntax_error();
+        if unparsed.end <= self.recovered_until {
+            return Ok(());
+        }
+        let start = code.text[..unparsed.start].rfind('\n').map_or(0, |newline| newline + 1);
+        let end = code.text[unparsed.end..]
+            .find('\n')
+            .map_or(code.text.len(), |length| unparsed.end + length);
+        let lines = start.max(self.recovered_until)..end;
+        // What is still not understood in a recovered line stays so.
+        self.recovered_until = usize::MAX;
+        for (line, recovered) in recover::commands(code, lines)? {
+            self.script(&line, &recovered)?;
+        }
+        self.recovered_until = end;
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use xshell::{Shell, cmd};
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo fmt --check").run()?;
     cmd!(shell, "cargo clippy --all-targets --all-features -- -D warnings").run()?;
+    crate::docs::run(true)?;
     cmd!(shell, "cargo test").run()?;
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod ci;
+mod docs;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -13,6 +14,8 @@ use xshell::Shell;
 enum Chore {
     /// Check formatting, run clippy and run the tests
     Ci,
+    /// Write the generated pages in docs/
+    Docs,
     /// Measure a command beside its peer, in a release build
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -41,6 +44,7 @@ fn run(chore: Chore) -> anyhow::Result<()> {
     shell.change_dir(repository());
     match chore {
         Chore::Ci => ci::run(&shell),
+        Chore::Docs => docs::run(false),
         Chore::Bench(bench) => bench.run(&shell),
     }
 }

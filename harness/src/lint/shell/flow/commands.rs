@@ -244,6 +244,7 @@ impl<'a> Flow<'a> {
                 }
                 continue;
             }
+            self.verdict(&root).set_up = true;
             let proof = made.proof(&root);
             if !proof.steps.has(Steps::NOT_SYMLINK | Steps::OWNED) {
                 // A link may have been planted since the last test, and `-p` accepts one.
@@ -287,6 +288,7 @@ impl<'a> Flow<'a> {
         }
         let mut changed = state.clone().with(true);
         for (root, _) in paths.iter().filter_map(root_of).filter(|(_, depth)| *depth == 0) {
+            self.verdict(&root).set_up = true;
             let proof = changed.proof(&root);
             if !is_private {
                 proof.steps = proof.steps.without(Steps::MODE_700);

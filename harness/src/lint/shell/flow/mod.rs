@@ -43,6 +43,8 @@ fn is_tracked(value: &Value) -> bool {
 struct Verdict {
     used: bool,
     probed: bool,
+    /// The script creates it or sets its mode.
+    set_up: bool,
     unproven: Steps,
     attempted: Steps,
 }
@@ -170,9 +172,7 @@ impl<'a> Flow<'a> {
             self.subdirs.entry((*start, *end)).or_insert((root, Steps::NONE)).1 |= Steps::MODE_700;
         }
         // A root that is only set up here is there to be used by whatever comes next.
-        let is_handed_on = |verdict: &Verdict| {
-            !verdict.used && (!verdict.probed || verdict.attempted.has(Steps::PRIVATE_CREATION))
-        };
+        let is_handed_on = |verdict: &Verdict| !verdict.used && (!verdict.probed || verdict.set_up);
         let handed_on: Vec<&String> =
             roots.filter(|root| self.verdicts.get(*root).is_none_or(is_handed_on)).collect();
         for state in ends.iter().filter(|state| state.jump != Some(Jump::Exit)) {

@@ -1,0 +1,9 @@
+repos:
+  - repo: local
+    hooks:
+      - id: lint-scratch
+        name: lint the example skills
+        entry: cargo xtask lint-scratch --force-exclude
+        language: system
+        files: ^fixtures/skills/
+        require_serial: true

@@ -1,0 +1,363 @@
+//! Each kind of fault in its many spellings, and the look-alikes that must stay quiet.
+
+use super::{check, findings, lint_bytes};
+
+#[test]
+fn shell_paths() {
+    check(
+        "a.sh",
+        "predictable-path",
+        &[
+            "cat >/tmp/c.md; gh pr comment 1 --body-file /tmp/c.md",
+            "echo 1 >> /tmp/state-$$",
+            "x > \"/tmp/log-$(date +%s).txt\" 2>&1",
+            "out=/tmp/$RANDOM.json",
+            "serve | tee \"${TMPDIR:-/tmp}/dev-$PORT.log\"",
+            "curl -o/var/tmp/a.zip url",
+            "tool --output=/private/tmp/a.png",
+            "dd if=/dev/zero of=/tmp/big.bin",
+            "base=${TMPDIR:-/tmp}\necho > \"$base/a.txt\"",
+            "f=/tmp/a.txt\necho > \"$f\"\necho >> \"$f\"",
+            ": \"${LOG:=/tmp/a.log}\"",
+            "cd /tmp && echo hi > note.txt",
+            "mkdir /tmp/build-$$",
+            "echo > /tmp/tool-$(id -u).log",
+            "cp a.txt /tmp/a.txt",
+            "docker exec c cat /etc/hosts > /tmp/hosts.txt",
+            "sh -c 'date > /tmp/stamp'",
+            "timeout 5 bash -lc \"date > \\\"/tmp/stamp\\\"\"",
+            "bash <<EOF\ndate > /tmp/stamp\nEOF",
+            "python3 -c \"open('/tmp/a.txt', 'w')\"",
+            "echo it's broken\ndate > /tmp/stamp",
+            "if if fi (((\ndate > /tmp/stamp",
+        ],
+    );
+    check(
+        "a.sh",
+        "shared-root",
+        &[
+            "mkdir -p /tmp/tool/x",
+            "mkdir /tmp/tool",
+            "CACHE_DIR=/tmp/tool",
+            "d=/tmp/tool; mkdir -p \"$d\"",
+            "echo > \"${TMPDIR:-/tmp}/tool/log\"",
+            "mkdir -p /tmp/tool/$(id -u)",
+            "tool --state-dir /tmp/tool",
+        ],
+    );
+    check(
+        "a.sh",
+        "",
+        &[
+            "# echo > /tmp/a.txt",
+            "echo \"wrote /tmp/a.txt\" >&2; echo /tmp/a.txt",
+            "[ -f /tmp/a.txt ] && cat /tmp/a.txt; ls /tmp/tool/; rm -f /tmp/a.txt",
+            "lock=/tmp/other.lock; [ -e \"$lock\" ] && exit",
+            "case $p in /tmp/a*) ;; esac; [[ $p == /tmp/tool/* ]]",
+            "open file:///tmp/a.html; curl https://example.com/tmp/a.txt",
+            "docker run -w /tmp/build image touch /tmp/a; ssh host 'date > /tmp/a'; scp a host:/tmp/a",
+            "ssh host bash <<EOF\ndate > /tmp/a\nEOF",
+            "cat <<EOF\ndate > /tmp/a\nEOF",
+            "echo > .cache/tmp/a.txt; echo > \"$HOME/tmp/a\"; echo > /tmpfs/a",
+            "id=$(uuidgen); echo > /tmp/a-$id; echo > \"/tmp/b-$(openssl rand -hex 8)\"",
+            "echo > \"${HOME:-/tmp}/.toolrc\"",
+            "(cd /tmp); echo > note.txt",
+            "for old in /tmp/a.txt /tmp/b.txt; do rm \"$old\"; done",
+        ],
+    );
+}
+
+#[test]
+fn mktemp_calls() {
+    check(
+        "a.sh",
+        "mktemp-ignores-tmpdir",
+        &[
+            "d=$(mktemp -d -t p-XXXXXX)",
+            "f=`mktemp`",
+            "f=\"$(/usr/bin/mktemp --directory 2>/dev/null)\"",
+            "f=$(mktemp -dt tool)",
+            "f=$(mktemp /tmp/a.XXXXXX)",
+            "f=$(mktemp -p /tmp a.XXXXXX)",
+            "t=/tmp/a.XXXXXX; f=$(mktemp \"$t\")",
+            "f=${GIVEN:-$(mktemp)}",
+        ],
+    );
+    check(
+        "a.sh",
+        "mktemp-not-portable",
+        &[
+            "mktemp \"$R/e-XXXXXX.txt\"",
+            "mktemp \"$R/e-XXXXXX.$ext\"",
+            "mktemp \"${TMPDIR:-/tmp}/e.XXXXX\"",
+            "mktemp --suffix=.md \"$R/e.XXXXXX\"",
+            "mktemp --suffix .md --tmpdir",
+        ],
+    );
+    check("a.sh", "mktemp-ignores-tmpdir mktemp-not-portable", &["mktemp -t h-XXXXXX.md"]);
+    check(
+        "a.sh",
+        "mktemp-racy",
+        &["mktemp -u a.XXXXXX", "mktemp -du a.XXXXXX", "mktemp --dry-run a.XXXXXX"],
+    );
+    check(
+        "a.sh",
+        "tmpdir-clobbered",
+        &["TMPDIR=$(mktemp -d a.XXXXXX)", "export TMPDIR=\"$(mktemp -d a.XXXXXX)\""],
+    );
+    check(
+        "a.sh",
+        "",
+        &[
+            "mktemp \"${TMPDIR:-/tmp}/a.XXXXXX\"; mktemp -d \"$dir/XXXXXXXX\"; mktemp \"$template\"",
+            "mktemp -p \"$dir\"; mktemp --tmpdir a.XXXXXX",
+            "command -v mktemp; echo mktemp failed; mktemp --version",
+            "TMPDIR=$(mktemp -d a.XXXXXX) make",
+        ],
+    );
+}
+
+#[test]
+fn unchecked_mktemp() {
+    let with = |scripts: &[&str]| {
+        scripts.iter().map(|s| s.replace("MK", "$(mktemp -d a.XXXXXX)")).collect::<Vec<_>>()
+    };
+    let harmful = with(&[
+        "T=MK; cd \"$T\"; rm -rf \"$PWD\"",
+        "T=MK; cd \"$T\" || exit 1",
+        "cd \"MK\"",
+        "T=MK; rm -rf \"$T\"/*",
+        "T=MK; out=$T/out; date > \"$out\"",
+        "T=MK; cp a \"$T/\"",
+        "T=MK; git -C \"$T\" clean -fdx",
+        "T=MK || echo failed; mkdir \"$T/x\"",
+        "set -e; f() { local T=MK; cd \"$T\"; }; f",
+        "set -e; export T=MK; cd \"$T\"",
+        "set -e; set +e; T=MK; cd \"$T\"",
+    ]);
+    check("a.sh", "unchecked-mktemp", &harmful.iter().map(String::as_str).collect::<Vec<_>>());
+    let harmless = with(&[
+        "T=MK; date > \"$T\"; rm -rf \"$T\"; cat \"$T/x\"",
+        "T=MK || exit 1; cd \"$T\"",
+        "T=MK && cd \"$T\" && date > \"$T/x\"",
+        "set -euo pipefail; T=MK; cd \"$T\"",
+        "#!/bin/sh -e\nT=MK; cd \"$T\"",
+        "T=MK; [ -d \"$T\" ] || exit; cd \"$T\"",
+        "T=MK; if [ -z \"$T\" ]; then exit 1; fi; cd \"$T\"",
+        "T=MK; if [ $? -ne 0 ]; then exit 1; fi; cd \"$T\"",
+        "if ! T=MK; then exit 1; fi; cd \"$T\"",
+        "stop() { exit 2; }; T=MK || stop; cd \"$T\"",
+        "T=MK || T=$HOME; cd \"$T\"",
+        "T=MK; cd \"${T:?}\"",
+    ]);
+    check("a.sh", "", &harmless.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+#[test]
+fn python_and_javascript() {
+    check(
+        "a.py",
+        "predictable-path",
+        &[
+            "open('/tmp/a.txt', 'w')",
+            "page.screenshot(path=f'/tmp/{name}.png')",
+            "p = Path(tempfile.gettempdir()) / f'a-{os.getpid()}.json'",
+            "base = tempfile.gettempdir()\nwith open(os.path.join(base, 'a.log'), mode='a') as f: pass",
+            "Path('/tmp/a.txt').write_text('x')",
+            "out = '/tmp/a-%d.txt' % n",
+            "out = '/tmp/a-{}.txt'.format(time.time())",
+            "subprocess.run(['tool', '--out=/tmp/a.png'])",
+            "os.system('date > /tmp/stamp')",
+            "parser.add_argument('--out', default='/tmp/a.png')",
+        ],
+    );
+    check(
+        "a.py",
+        "shared-root",
+        &["os.makedirs('/tmp/tool', exist_ok=True)", "ROOT = os.environ.get('R', '/tmp/tool')"],
+    );
+    check(
+        "a.py",
+        "mktemp-racy",
+        &["tempfile.mktemp()", "from tempfile import mktemp\nmktemp(suffix='.md')"],
+    );
+    check("a.py", "mktemp-ignores-tmpdir", &["tempfile.mkdtemp(dir='/tmp')"]);
+    check(
+        "a.py",
+        "",
+        &[
+            "'''Writes /tmp/a.txt.'''\n# open('/tmp/a.txt', 'w')\ndef f():\n    \"/tmp/a.txt\"",
+            "print('/tmp/a.txt'); raise ValueError('/tmp/a.txt')",
+            "open('/tmp/a.txt').read(); os.path.exists('/tmp/a.txt'); Path('/tmp/a.txt').read_text()",
+            "if p.startswith('/tmp/tool/') or p == '/tmp/a.txt': pass\nALLOWED = ['/tmp/a', '/var/tmp']",
+            "p = os.path.join(tempfile.mkdtemp(), 'a.txt'); q = f'/tmp/{uuid.uuid4().hex}.txt'",
+            "subprocess.run(['docker', 'exec', 'c', 'touch', '/tmp/a'])",
+            "if sys.platform == 'win32':\n    ROOT = os.path.join(tempfile.gettempdir(), 'tool')",
+            "tmp_path_factory.mktemp('a')",
+        ],
+    );
+    check(
+        "a.ts",
+        "predictable-path",
+        &[
+            "fs.writeFileSync('/tmp/a.json', data)",
+            "const p: string = path.join(os.tmpdir(), `a-${process.pid}-${Date.now()}.json`);",
+            "await page.screenshot({ path: '/tmp/a.png' })",
+            "const out = flags.out || '/tmp/a-' + port + '.log'",
+            "execSync(`date > /tmp/stamp`)",
+            "const skill = `Run:\n\\`\\`\\`bash\ndate > /tmp/stamp\n\\`\\`\\`\n`;",
+        ],
+    );
+    check(
+        "a.mjs",
+        "shared-root",
+        &["const DIR = process.env.DIR ?? '/tmp/tool'", "mkdirSync(join(tmpdir(), 'tool'))"],
+    );
+    check(
+        "a.js",
+        "",
+        &[
+            "// fs.writeFileSync('/tmp/a')\nconsole.log('/tmp/a.txt'); throw new Error(`/tmp/${x} is gone`)",
+            "fs.mkdtempSync(path.join(os.tmpdir(), 'a-')); const p = join(tmpdir(), `a-${crypto.randomUUID()}`)",
+            "fs.readdirSync('/tmp').forEach(f => safeUnlink(`/tmp/${f}`)); /\\/tmp\\/a/.test(p)",
+            "const rc = path.join(process.env.HOME || '/tmp', '.toolrc')",
+        ],
+    );
+}
+
+#[test]
+fn markdown() {
+    check(
+        "a.md",
+        "predictable-path",
+        &[
+            "```bash\ntool <input file> > /tmp/<name>.json\n```",
+            "```sh title=\"x\"\ntool {input} -o /tmp/{{ name }}.png\n```",
+            "1. Step\n   - Then:\n\n     ```sh\n     tool \\\n       > /tmp/a.txt\n     ```",
+            "> ```sh\n> date > /tmp/a.txt\n> ```",
+            "````markdown\n```sh\ndate > /tmp/a.txt\n```\n````",
+            "```\ngit diff > /tmp/a.diff\n```",
+            "Then:\n\n    git diff > /tmp/a.diff\n",
+            "```console\n$ tool -o /tmp/a.png\nwrote /tmp/b.png\n```",
+            "```bash\necho the user's file\ndate > /tmp/a.txt\necho the agent's file\n```",
+            "```python\nopen('/tmp/a.txt', 'w')\n```",
+            "```js\nfs.writeFileSync('/tmp/a.txt', x)\n```",
+            "<process>\nWrite it to `/tmp/a.md`.\n</process>",
+            "Write it to `/tmp/x.md`.",
+            "If it does not exist, save the reply as `/tmp/<id>.md`.",
+            "Save the reply to /tmp/reply_1.md, then stop.",
+            "Run `git diff > /tmp/a.diff` first.",
+            "Never mind: !`date > /tmp/stamp`",
+            "---\nhooks:\n  Stop:\n    - command: \"date >> /tmp/hook.log\"\n---\n",
+            "---\nhooks:\n  Stop:\n    - command: |\n        true\n        date >> /tmp/hook.log\n---\n",
+            "```sh\n# BAD\ndate > /tmp/a.txt\n# GOOD\ndate > /tmp/b.txt\n```",
+            "Don't forget to run this:\n\n```sh\ndate > /tmp/a.txt\n```",
+            "| Wrong | Right |\n|-|-|\n| `a > /tmp/a -x` | `git log > /tmp/b.txt` |",
+        ],
+    );
+    check(
+        "a.md.tmpl",
+        "mktemp-ignores-tmpdir",
+        &["{{PREAMBLE}}\n\nCreate a folder (`mktemp -d`) for it.", "Set `D=$(mktemp)`."],
+    );
+    check("a.md", "shared-root", &["State lives at `/tmp/tool/<run-id>/`."]);
+    check(
+        "a.md",
+        "",
+        &[
+            "A path such as `/tmp/plan.md` works too. Read `/tmp/a.json`. It is a `mktemp` folder.",
+            "Never write to `~/a`, `docs/`, or `/tmp/a.md`.",
+            "Do not use bare `mktemp`, bare `mktemp -d`, or `mktemp -t a`.",
+            "Use the root rather than `/tmp/tool/<id>/`. Using `mktemp -d` fails in a sandbox.",
+            "Write it to `/tmp/a.md` inside the container.",
+            "```\nSaved to /tmp/a.pdf\nstdout: /tmp/a.pdf\n```",
+            "```text\ncp: cannot create /tmp/a.txt\n```",
+            "```dockerfile\nRUN date > /tmp/a\n```\n\n```yaml\ncommand: touch /tmp/a\n```",
+            "**Bad:**\n\n```sh\ndate > /tmp/a.txt\n```",
+            "Never do this:\n\n```sh\nf=$(mktemp)\n```",
+            "# Dangerous patterns\n\n## Files\n\n```python\nopen('/tmp/a', 'w')\n```",
+            "```sh\ndate > /tmp/a.txt  # ❌\n```",
+            "<!--\ndate > /tmp/a.txt\n-->",
+        ],
+    );
+}
+
+#[test]
+fn suppressions() {
+    check(
+        "a.sh",
+        "",
+        &[
+            "date > /tmp/a # testbay: ignore[predictable-path] the kiosk reads it",
+            "# testbay: ignore[predictable-path, mktemp-ignores-tmpdir]\nmktemp \\\n  > /tmp/a",
+            "date > /tmp/a\n# testbay: ignore-file[predictable-path]\ndate > /tmp/b",
+        ],
+    );
+    check("a.js", "", &["// testbay: ignore[predictable-path]\nsave('/tmp/a.txt')"]);
+    check(
+        "a.md",
+        "",
+        &[
+            "<!-- testbay: ignore[predictable-path] -->\n\n```sh\ntrue\ndate > /tmp/a\n```",
+            "Write `# testbay: ignore[shared-root]` after it.",
+        ],
+    );
+    check("a.sh", "predictable-path", &["echo '# testbay: ignore[predictable-path]' > /tmp/a"]);
+    check(
+        "a.sh",
+        "predictable-path unused-suppression",
+        &[
+            "date > /tmp/a # testbay: ignore[shared-root]",
+            "date > /tmp/a # testbay: ignore",
+            "date > /tmp/a # testbay: ignore[predictable-paht]",
+        ],
+    );
+}
+
+#[test]
+fn every_encoding_gives_the_same_place_and_keeps_its_bytes_when_fixed() {
+    let document = |call: &str| format!("é\r\n\r\n- ```sh\r\n  é=1; d=$({call})\r\n  ```\r\n");
+    let encodings: [fn(&str) -> Vec<u8>; 5] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        |text| text.chars().map(|latin1| latin1 as u8).collect(),
+    ];
+    for encode in encodings {
+        let (found, fixed) = lint_bytes("a.md", &encode(&document("mktemp -d"))).unwrap();
+        assert_eq!(found.iter().map(|f| (f.line, f.column)).collect::<Vec<_>>(), [(4, 12)]);
+        assert_eq!(fixed, encode(&document("mktemp -d \"${TMPDIR:-/tmp}/tmp.XXXXXX\"")));
+    }
+}
+
+#[test]
+fn only_safe_rewrites_are_offered() {
+    for call in [
+        "mktemp -t h-XXXXXX.md",
+        "mktemp /tmp/tool/a.XXXXXX",
+        "mktemp /var/tmp/a.XXXXXX",
+        "sh -c \"mktemp -d\"",
+        "install -d -m 755 /tmp/a-$$",
+    ] {
+        let found = findings("a.sh", call);
+        assert!(!found.is_empty() && found.iter().all(|finding| !finding.fixable), "{call}");
+    }
+}
+
+#[test]
+fn deep_nesting_is_skipped_and_long_chains_are_not() {
+    let nested = |open: &str, inner: &str, close: &str| {
+        format!("{}{inner}{}", open.repeat(5000), close.repeat(5000))
+    };
+    for (name, text) in [
+        ("a.sh", nested("echo $(", "mktemp", ")")),
+        ("a.sh", nested("{ ", "mktemp;", " };")),
+        ("a.py", nested("f(", "'/tmp/a'", ")")),
+        ("a.js", nested("[", "'/tmp/a'", "]")),
+    ] {
+        assert!(lint_bytes(name, text.as_bytes()).unwrap_err().contains("limit"), "{name}");
+    }
+    check("a.sh", "predictable-path", &[&format!("{} date > /tmp/a", "true &&".repeat(5000))]);
+    check("a.md", "predictable-path", &[&nested("> ", "Write `/tmp/a.md`.", "")]);
+}

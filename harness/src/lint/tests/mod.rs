@@ -1,0 +1,39 @@
+mod cases;
+mod generated;
+mod guards;
+mod rules;
+
+use super::discover::Input;
+use super::file::{Linter, apply_fixes};
+use super::{Finding, Options};
+use crate::text::Decoded;
+
+/// Lints `bytes` as a file of this name. Gives the findings and the fixed bytes, or why it is skipped.
+fn lint_bytes(name: &str, bytes: &[u8]) -> Result<(Vec<Finding>, Vec<u8>), String> {
+    let options = Options::default();
+    let input =
+        Input { absolute: format!("/skill/{name}").into(), shown: name.into(), explicit: true };
+    let decoded = Decoded::new(bytes);
+    let checked =
+        Linter::new(&options, Default::default()).check(&input, &decoded.text, input.dialect())?;
+    let fixed = apply_fixes(&decoded, &checked).map_or_else(|| bytes.to_vec(), |(fixed, _)| fixed);
+    Ok((checked.found.into_iter().map(|(finding, _)| finding).collect(), fixed))
+}
+
+fn findings(name: &str, text: &str) -> Vec<Finding> {
+    lint_bytes(name, text.as_bytes()).unwrap().0
+}
+
+/// Checks that each text gives exactly these rules, in order, and reports all that do not.
+#[track_caller]
+fn check(name: &str, expected: &str, texts: &[&str]) {
+    let wrong: Vec<String> = texts
+        .iter()
+        .filter_map(|text| {
+            let rules: Vec<&str> =
+                findings(name, text).iter().map(|finding| finding.rule.name()).collect();
+            (rules.join(" ") != expected).then(|| format!("{text}\n  => {rules:?}"))
+        })
+        .collect();
+    assert!(wrong.is_empty(), "expected [{expected}] in {name}:\n\n{}", wrong.join("\n\n"));
+}

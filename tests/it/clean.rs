@@ -1,0 +1,34 @@
+use crate::support::{ONE_TASK, Project, RUN, attempt};
+
+#[test]
+fn keeps_the_newest_and_a_dry_run_removes_nothing() {
+    let project = Project::new(ONE_TASK).pinned();
+    let runs: Vec<String> =
+        (0..3).map(|_| project.json("prepare", 0)["run_id"].as_str().unwrap().to_owned()).collect();
+    std::fs::create_dir_all(project.path(".testbay/run-20990101T000000Z-000000000000/cells"))
+        .unwrap();
+
+    assert_eq!(project.json("clean --dry-run", 0)["removed"].as_array().unwrap().len(), 4);
+    assert_eq!(project.list(".testbay").len(), 5);
+    project.run("clean --keep 1").success();
+
+    assert_eq!(project.list(".testbay"), [".gitignore", &runs[2]]);
+}
+
+#[test]
+fn removes_only_runs_through_no_symlink_even_when_read_only() {
+    let project =
+        Project::new(ONE_TASK).pinned().file(".testbay/notes/mine", "").file("precious/file", "");
+    project.run(&format!("prepare --run-id {RUN}")).success();
+    let linked_run = "run-20200101T000000Z-000000000000";
+    project.symlink(&format!(".testbay/{linked_run}"), "../precious");
+    project.symlink(&format!("{}/workspace/sub/link", attempt("t")), project.path("precious"));
+    project.chmod(&format!("{}/workspace/sub", attempt("t")), 0o000);
+    project.chmod(&format!(".testbay/{RUN}"), 0o500);
+    let project = project.as_ordinary_user();
+
+    project.run("clean").success();
+
+    assert_eq!(project.list(".testbay"), [".gitignore", "notes", linked_run]);
+    assert_eq!(project.list("precious"), ["file"]);
+}

@@ -1,0 +1,143 @@
+use predicates::prelude::*;
+use predicates::str::contains;
+use testbay_harness::lint::Rule;
+
+use crate::support::{Project, repository, stdout};
+
+const FAULT: &str = "#!/bin/sh\ndate > /tmp/stamp\n";
+
+fn paths(project: &Project, arguments: &str) -> Vec<String> {
+    let report: serde_json::Value =
+        stdout(&project.run(&format!("lint-scratch --format json {arguments}"))).parse().unwrap();
+    report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["path"].as_str().unwrap().to_owned())
+        .collect()
+}
+
+#[test]
+fn each_rule_has_a_fixture_a_snapshot_and_a_manual() {
+    for rule in Rule::ALL {
+        let project = Project::empty();
+        project.sh(&format!("cp -R '{}/fixtures/lint/{rule}/.' .", repository().display()));
+
+        let output = stdout(&project.run("lint-scratch").code(1));
+
+        assert_eq!(
+            output.matches("error[").count(),
+            output.matches(&format!("error[{rule}]")).count(),
+            "{output}"
+        );
+        insta::assert_snapshot!(rule.name(), output);
+        project
+            .run(&format!("lint-scratch --explain {rule}"))
+            .success()
+            .stdout(contains(rule.summary()));
+    }
+}
+
+#[test]
+fn a_walk_enters_skill_folders_and_passes_over_noise() {
+    let read = [".claude/skills/a/run", "a.md.tmpl", "skills/test/x.sh"];
+    let passed_over = [
+        "ignored/a.sh",
+        "tests/a.sh",
+        "a.test.sh",
+        "CHANGELOG.md",
+        "docs/plans/a.md",
+        "node_modules/a/a.sh",
+        "a.txt",
+    ];
+    let project = Project::empty().file(".gitignore", "ignored/").file("skills/test/SKILL.md", "");
+    for name in read.iter().chain(&passed_over) {
+        project.write(
+            name,
+            if name.contains(".md") || name.ends_with(".txt") {
+                format!("```\n{FAULT}```")
+            } else {
+                FAULT.to_owned()
+            },
+        );
+    }
+
+    assert_eq!(paths(&project, ""), read);
+    assert_eq!(paths(&project, &passed_over.join(" ")).len(), passed_over.len());
+    assert_eq!(paths(&project, "./skills/ skills/test"), ["./skills/test/x.sh"]);
+    assert_eq!(paths(&project, "--force-exclude tests/a.sh a.txt a.md.tmpl"), ["a.md.tmpl"]);
+}
+
+#[test]
+fn nothing_to_lint_and_files_past_the_limit_are_said_aloud() {
+    let project = Project::empty();
+    project.run("lint-scratch").code(2).stderr(contains("nothing to lint"));
+    project.run("lint-scratch missing").code(2).stderr(contains("missing"));
+    project.write("big.sh", FAULT.repeat(200_000));
+    project.sh("mkfifo pipe");
+    project
+        .run("lint-scratch big.sh pipe")
+        .success()
+        .stderr(contains("limit of 4 MiB").and(contains("not a regular file")));
+}
+
+#[test]
+fn the_manifest_and_the_flags_choose_rules_and_severities() {
+    let settings = "[lint]\nignore = ['mktemp-racy']\nexclude = ['gen/']\nhelper_scripts = ['bin/root*']\n\
+        severity = { predictable-path = 'warning' }\nper_path_ignores = { 'old/**' = ['mktemp-ignores-tmpdir'] }";
+    let project = Project::empty().file("testbay.toml", settings).file("a.sh", FAULT);
+    let project = project.file("old/b.sh", "mktemp -u").file("gen/c.sh", "mktemp");
+
+    project.run("lint-scratch").success().stdout(contains("warning[predictable-path]"));
+    assert_eq!(paths(&project, "--select mktemp-racy"), ["old/b.sh"]);
+    assert_eq!(paths(&project, "--ignore predictable-path,shared-root"), [""; 0]);
+    project.write("s/bin/root.rb", "");
+    assert_eq!(paths(&project, "s"), ["s/bin/root.rb"]);
+    project
+        .run("lint-scratch --select shared-rot")
+        .code(2)
+        .stderr(contains("did you mean `shared-root`"));
+}
+
+#[test]
+fn a_baseline_survives_moved_lines_and_still_catches_new_faults() {
+    let project = Project::empty().file("s/a.sh", FAULT).file("s/b.sh", FAULT);
+    project.run("lint-scratch --baseline b.json").code(2).stderr(contains("--update-baseline"));
+    project.run("lint-scratch --baseline b.json --update-baseline").success();
+    project.run("lint-scratch --baseline b.json --update-baseline s/b.sh").success();
+
+    project.write("s/a.sh", "if true; then\r\n  date > /tmp/stamp\r\nfi\r\n");
+    project.sh("cd s; $TESTBAY lint-scratch --baseline ../b.json");
+
+    project.write("s/a.sh", FAULT.repeat(2));
+    assert_eq!(paths(&project, "--baseline b.json"), ["s/a.sh"]);
+}
+
+#[test]
+fn file_text_stays_text_in_every_format() {
+    let name = "a,b:%\n::error \x1b[31m#.sh";
+    let project =
+        Project::empty().file(name, "\tdate > '/tmp/\x1b]0;x\x07\u{9b}[a]%0A' # \u{202e}\n");
+    for format in ["human", "concise", "json", "sarif", "github"] {
+        let output = stdout(&project.run(&format!("lint-scratch --format {format}")).code(1));
+        assert!(
+            !output.contains(|c: char| c != '\n' && testbay_harness::text::is_unprintable(c)),
+            "{output:?}"
+        );
+        assert!(!output.contains("\n::error"), "{output:?}");
+    }
+    insta::assert_snapshot!(stdout(&project.run("lint-scratch --format github")));
+    let sarif: serde_json::Value =
+        stdout(&project.run("lint-scratch --format sarif")).parse().unwrap();
+    insta::assert_snapshot!(
+        "sarif-result",
+        serde_json::to_string_pretty(&sarif["runs"][0]["results"]).unwrap()
+    );
+}
+
+#[test]
+fn linting_runs_nothing() {
+    let project = Project::empty().file("a.sh", "d=/tmp/x-$(touch ran)\nmktemp `touch ran`");
+    project.run("lint-scratch --fix").code(1);
+    assert_eq!(project.list(""), ["a.sh"]);
+}
