@@ -25,7 +25,7 @@ fn removes_only_runs_through_no_symlink_even_when_read_only() {
     project.symlink(&format!("{}/workspace/sub/link", attempt("t")), project.path("precious"));
     project.chmod(&format!("{}/workspace/sub", attempt("t")), 0o000);
     project.chmod(&format!(".testbay/{RUN}"), 0o500);
-    let project = project.as_ordinary_user();
+    let project = project.for_ordinary_user();
 
     project.run("clean").success();
 

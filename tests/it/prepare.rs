@@ -84,7 +84,7 @@ fn odd_names_modes_and_links_survive_any_umask() {
     let project = Project::new(manifest).file("start/..run me", "#!/bin/sh");
     project.chmod("start/..run me", 0o4750);
     project.symlink("start/sub/link", "../a.txt");
-    let project = project.pinned().as_ordinary_user();
+    let project = project.pinned().for_ordinary_user();
 
     project.sh(&format!("umask 0777; $TESTBAY prepare --run-id {RUN}"));
 

@@ -81,7 +81,7 @@ impl Project {
     }
 
     /// From here on the command runs without root's powers. Call it after writing the files.
-    pub fn as_ordinary_user(mut self) -> Self {
+    pub fn for_ordinary_user(mut self) -> Self {
         if is_root() {
             // The build folder may be out of that user's reach.
             let copy = self.outer.join("testbay");

@@ -18,9 +18,10 @@ pub(super) struct Linter<'a> {
     pub options: &'a Options,
     baseline: Baseline,
     /// By content. Skills are installed one by one, so they carry copies of each other's scripts.
-    judged: Mutex<HashMap<(Dialect, Checksum), Arc<OnceLock<Judged>>>>,
+    judged: Mutex<HashMap<(Dialect, Checksum), Slot>>,
 }
 
+type Slot = Arc<OnceLock<Judged>>;
 type Judged = Result<Vec<Violation>, String>;
 
 /// A file's findings, each with the violation that it came from.

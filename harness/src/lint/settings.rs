@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use super::{Rule, Severity};
 
@@ -22,7 +22,8 @@ pub struct Settings {
     /// The file of accepted findings, from the project root.
     pub baseline: Option<PathBuf>,
     pub(super) exclude: Globs,
-    pub(super) per_path_ignores: BTreeMap<Globs, Vec<Rule>>,
+    #[serde(deserialize_with = "by_glob")]
+    pub(super) per_path_ignores: Vec<(Globs, Vec<Rule>)>,
     pub(super) helper_scripts: Option<Globs>,
     #[serde(rename = "contract")]
     pub(super) contracts: Vec<Contract>,
@@ -31,7 +32,7 @@ pub struct Settings {
 impl Settings {
     /// Whether `rule` is on for a file at this path from the project root.
     pub(super) fn enables(&self, rule: Rule, path: Option<&Path>) -> bool {
-        let is_ignored_there = |(globs, rules): (&Globs, &Vec<Rule>)| {
+        let is_ignored_there = |(globs, rules): &(Globs, Vec<Rule>)| {
             rules.contains(&rule) && path.is_some_and(|path| globs.covers(path))
         };
         self.select.as_ref().is_none_or(|selected| selected.contains(&rule))
@@ -158,22 +159,12 @@ impl TryFrom<OneOrMany> for Globs {
     }
 }
 
-impl PartialEq for Globs {
-    fn eq(&self, other: &Self) -> bool {
-        self.patterns == other.patterns
-    }
-}
-
-impl Eq for Globs {}
-
-impl PartialOrd for Globs {
-    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Ord for Globs {
-    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.patterns.cmp(&other.patterns)
-    }
+fn by_glob<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<(Globs, Vec<Rule>)>, D::Error> {
+    let table = BTreeMap::<String, Vec<Rule>>::deserialize(deserializer)?;
+    let entry = |(glob, rules)| {
+        Ok((Globs::try_from(OneOrMany::One(glob)).map_err(de::Error::custom)?, rules))
+    };
+    table.into_iter().map(entry).collect()
 }

@@ -62,17 +62,18 @@ enum Verdict {
 /// What the headings above and the paragraph just before say of the next example.
 #[derive(Default)]
 pub(super) struct Setting {
-    sections: Vec<(usize, Option<Verdict>)>,
+    /// Each open section's level and heading. Few are ever asked about, so they are read only then.
+    sections: Vec<(usize, String)>,
     lead_in: String,
-    /// What the header of the current table says of each column.
-    columns: Vec<Option<Verdict>>,
+    /// The header of the current table.
+    columns: Vec<String>,
     column: usize,
 }
 
 impl Setting {
     pub fn enter_section(&mut self, level: usize, heading: &str) {
         self.sections.retain(|(outer, _)| *outer < level);
-        self.sections.push((level, label(heading)));
+        self.sections.push((level, heading.to_owned()));
         self.lead_in.clear();
     }
 
@@ -88,7 +89,7 @@ impl Setting {
     /// The first row of a table is its header.
     pub fn after_cell(&mut self, text: &str) {
         if self.column == self.columns.len() {
-            self.columns.push(label(text));
+            self.columns.push(text.to_owned());
         }
         self.column += 1;
     }
@@ -109,8 +110,8 @@ impl Setting {
     }
 
     pub fn in_bad_section(&self) -> bool {
-        let column = self.columns.get(self.column).copied().flatten();
-        column.or_else(|| self.sections.iter().rev().find_map(|(_, verdict)| *verdict))
+        let column = self.columns.get(self.column).and_then(|header| label(header));
+        column.or_else(|| self.sections.iter().rev().find_map(|(_, heading)| label(heading)))
             == Some(Verdict::Bad)
     }
 }

@@ -1,129 +1,47 @@
-//! Cutting a long script down to the top-level statements that can bear on a finding.
+//! Cutting a long script down to the statements that can bear on a finding.
 //!
-//! Parsing is a hundred times slower than scanning, and a script of a thousand lines typically has
-//! two that matter. The excerpt keeps those, what gives values to their names, and what uses the
-//! names that they set.
+//! Parsing is many times slower than scanning, and a script of a thousand lines typically has two
+//! that matter. The excerpt keeps those, what gives values to their names, what uses the names that
+//! they set, and the blocks around all of these.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::outline::{self, Line};
-use super::{Language, mentions_temp};
+use super::{Language, MAX_DEPTH, outline, temp_words};
 
 /// How many assignments away from a temp word a line may be.
 const HOPS: usize = 4;
-const CLOSERS: [&str; 13] = [
-    "fi", "done", "esac", "else", "elif", "then", "do", "except", "finally", "catch", "}", ")",
-    ";;",
-];
+/// The same, for the lines that only give a part of a name its value.
+const SOURCE_HOPS: usize = 2;
+const CLAUSES: [&str; 12] =
+    ["fi", "done", "esac", "else", "elif", "then", "do", "except", "finally", "catch", "}", ")"];
 const DECLARERS: [&str; 7] = ["def", "function", "class", "const", "let", "var", "for"];
 
 /// The parts of `text` worth parsing, or `None` if the whole must be.
 pub(crate) fn relevant_parts(language: Language, text: &str) -> Option<Vec<Range<usize>>> {
-    let lines = outline::lines(language, text)?;
-    let code = |line: &Line| &text[line.range.start..line.code_end];
-    // A docstring is a statement that starts with a quote.
-    let is_docstring =
-        |line: &Line| language == Language::Python && code(line).trim_start().starts_with("\"\"\"");
-    let mut hot: Vec<usize> = (0..lines.len())
-        .filter(|i| mentions_temp(code(&lines[*i])) && !is_docstring(&lines[*i]))
-        .collect();
-    if hot.is_empty() {
-        return Some(Vec::new());
-    }
-
-    // For each line, the first line of its top-level statement.
-    let mut heads = Vec::with_capacity(lines.len());
-    for (index, line) in lines.iter().enumerate() {
-        let follows_decorator = index > 0 && code(&lines[index - 1]).starts_with('@');
-        let is_head = line.is_outermost && !follows_decorator && starts_statement(code(line));
-        heads.push(if is_head { index } else { heads.last().copied().unwrap_or(0) });
-    }
-    let names: Vec<Vec<Name<'_>>> = lines
+    let outline = outline::lines(language, text)?;
+    let code = outline
         .iter()
-        .map(|line| if is_docstring(line) { Vec::new() } else { names(language, code(line)) })
-        .collect();
-    let mut places: HashMap<&str, Vec<(usize, bool)>> = HashMap::new();
-    for (index, name) in names
-        .iter()
-        .enumerate()
-        .flat_map(|(index, names)| names.iter().map(move |name| (index, name)))
-    {
-        places.entry(name.text).or_default().push((index, name.is_set));
-    }
-    let is_function = |head: usize| {
-        code(&lines[head]).contains('(') && !code(&lines[head]).starts_with(['i', 't', 'w'])
-    };
-    let is_local = |index: usize| {
-        language != Language::Shell && heads[index] != index && is_function(heads[index])
-    };
-
-    let mut needed = vec![false; lines.len()];
-    let mut unspread = places.clone();
-    let mut reached = hot.clone();
-    for hop in 0..HOPS {
-        let mut next = Vec::new();
-        for index in hot {
-            let gives_result = hop == 0 || code(&lines[index]).contains("return");
-            let own = names[index].iter().filter(|_| !is_local(index));
-            let function =
-                names[heads[index]].iter().filter(|_| gives_result && is_function(heads[index]));
-            let uses = own
-                .chain(function)
-                .filter(|name| name.is_set)
-                .filter_map(|name| unspread.remove(name.text));
-            next.extend(uses.flatten().map(|(index, _)| index));
-        }
-        reached.extend(&next);
-        hot = next;
-    }
-    for _ in 0..=HOPS {
-        reached.retain(|index| !std::mem::replace(&mut needed[*index], true));
-        let wanted =
-            reached.iter().flat_map(|index| names[*index].iter().map(|name| (*index, name.text)));
-        let mut sources = Vec::new();
-        for (user, name) in wanted {
-            let setters = places.remove(name).into_iter().flatten();
-            // Another function's local variable is not this one's, and shell functions are run, not read.
-            sources.extend(
-                setters
-                    .filter(|(index, is_set)| {
-                        *is_set && (!is_local(*index) || heads[*index] == heads[user])
-                    })
-                    .map(|place| place.0),
-            );
-        }
-        reached = sources;
-    }
-
-    let mut kept = vec![false; lines.len()];
-    for (index, line) in lines.iter().enumerate() {
-        let sets_mode = index == 0
-            || ["set -", "set +", "cd ", "from tempfile"]
-                .iter()
-                .any(|start| code(line).starts_with(start));
-        kept[heads[index]] |= needed[index] || sets_mode;
-    }
+        .map(|line| (line.range.clone(), text[line.range.start..line.code_end].trim_end()));
+    let (ranges, lines): (Vec<_>, Vec<&str>) = code.filter(|(_, code)| !code.is_empty()).unzip();
+    let script = Script { is_shell: language == Language::Shell, lines };
+    let needed = script.needed_lines();
+    let mut kept = vec![false; needed.len()];
+    script.keep_block(0..needed.len(), &needed, &mut kept, 0)?;
+    let has_shebang = text.starts_with("#!") && kept.contains(&true);
+    let shebang = outline.first().filter(|_| has_shebang).map(|line| line.range.clone());
     Some(
-        lines
+        shebang
             .into_iter()
-            .zip(heads)
-            .filter(|(_, head)| kept[*head])
-            .map(|(line, _)| line.range)
+            .chain(ranges.into_iter().zip(kept).filter_map(|(range, kept)| kept.then_some(range)))
             .collect(),
     )
 }
 
-fn starts_statement(code: &str) -> bool {
-    let is_closer = |closer: &&str| {
-        code.strip_prefix(*closer)
-            .is_some_and(|rest| !rest.starts_with(is_name_character) || closer.len() == 1)
-    };
-    code.starts_with(|c: char| !c.is_whitespace() && c != '{') && !CLOSERS.iter().any(is_closer)
-}
-
-fn is_name_character(character: char) -> bool {
-    character.is_ascii_alphanumeric() || character == '_'
+/// Logical lines, without comments or blank ones.
+struct Script<'a> {
+    is_shell: bool,
+    lines: Vec<&'a str>,
 }
 
 struct Name<'a> {
@@ -132,29 +50,216 @@ struct Name<'a> {
     is_set: bool,
 }
 
-fn names(language: Language, code: &str) -> Vec<Name<'_>> {
-    let is_shell = language == Language::Shell;
-    // Past the first bracket, `name=` is a keyword argument.
-    let targets_end = if is_shell { code.len() } else { code.find('(').unwrap_or(code.len()) };
-    let (mut names, mut end, mut previous) = (Vec::new(), 0, "");
-    let bytes = code.as_bytes();
-    while let Some(gap) = bytes[end..].iter().position(|byte| is_name_character(char::from(*byte)))
-    {
-        let start = end + gap;
-        end = start
-            + bytes[start..]
+impl<'a> Script<'a> {
+    fn needed_lines(&self) -> Vec<bool> {
+        let mut needed = vec![false; self.lines.len()];
+        let is_docstring = |line: &str| line.trim_start().starts_with("\"\"\"");
+        let is_hot = |index: &usize| {
+            self.may_start_finding(self.lines[*index]) && !is_docstring(self.lines[*index])
+        };
+        let mut hot: Vec<usize> = (0..self.lines.len()).filter(is_hot).collect();
+        if hot.is_empty() {
+            return needed;
+        }
+        let names: Vec<Vec<Name<'_>>> = self
+            .lines
+            .iter()
+            .map(|line| self.names(if is_docstring(line) { "" } else { line }))
+            .collect();
+        let functions = self.enclosing_functions();
+        // Shell variables are global; elsewhere a function's own are seen only inside it.
+        let scope =
+            |index: usize| functions[index].filter(|function| !self.is_shell && *function != index);
+        let sees =
+            |user: usize, setter: usize| scope(setter).is_none() || scope(setter) == scope(user);
+        let mut setters: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (index, line) in names.iter().enumerate() {
+            line.iter()
+                .filter(|name| name.is_set)
+                .for_each(|name| setters.entry(name.text).or_default().push(index));
+        }
+
+        let mut reached = hot.clone();
+        hot.iter().for_each(|index| needed[*index] = true);
+        for _ in 0..HOPS {
+            let results =
+                hot.iter().filter(|index| self.is_shell || self.lines[**index].contains("return"));
+            let mut spreading: HashMap<&str, Vec<Option<usize>>> = HashMap::new();
+            for source in hot.iter().copied().chain(results.filter_map(|index| functions[*index])) {
+                for name in names[source].iter().filter(|name| name.is_set) {
+                    spreading.entry(name.text).or_default().push(scope(source));
+                }
+            }
+            spreading.values_mut().for_each(Vec::dedup);
+            let is_user = |index: &usize| {
+                let mut scopes =
+                    names[*index].iter().filter_map(|name| spreading.get(name.text)).flatten();
+                !needed[*index] && scopes.any(|own| own.is_none() || *own == scope(*index))
+            };
+            hot = if spreading.is_empty() {
+                break;
+            } else {
+                (0..names.len()).filter(is_user).collect()
+            };
+            hot.iter().for_each(|index| needed[*index] = true);
+            reached.extend(&hot);
+            hot.retain(|index| self.passes_path_on(self.lines[*index]));
+        }
+        for _ in 0..SOURCE_HOPS {
+            let mut sources = Vec::new();
+            for (user, name) in reached
                 .iter()
-                .take_while(|byte| is_name_character(char::from(**byte)))
-                .count();
-        let (text, after) =
-            (&code[start..end], if is_shell { &code[end..] } else { code[end..].trim_start() });
-        let is_assigned = (after.starts_with('=') && !after.starts_with("=="))
-            || after.starts_with(":=")
-            || (after.starts_with(':') && names.is_empty());
-        let is_defined = (gap == 1 && DECLARERS.contains(&previous))
-            || (is_shell && after.trim_start().starts_with("()"));
-        names.push(Name { text, is_set: start < targets_end && (is_assigned || is_defined) });
-        previous = text;
+                .flat_map(|user| names[*user].iter().map(move |name| (*user, name.text)))
+            {
+                sources.extend(
+                    setters
+                        .get_mut(name)
+                        .into_iter()
+                        .flat_map(|all| all.extract_if(.., |setter| sees(user, *setter))),
+                );
+            }
+            sources.retain(|index| !std::mem::replace(&mut needed[*index], true));
+            reached = sources;
+        }
+        for (index, line) in self.lines.iter().enumerate() {
+            let sets_mode = ["set -", "set +", "cd ", "from tempfile"]
+                .iter()
+                .any(|start| line.trim_start().starts_with(start));
+            needed[index] |= sets_mode || (index > 0 && needed[index - 1] && line.contains("$?"));
+        }
+        needed
     }
-    names
+
+    /// Outside shell, a path in the middle of a string is a message, unless the string is code too.
+    /// And `mkdtemp` is right wherever it is not given a literal folder.
+    fn may_start_finding(&self, line: &str) -> bool {
+        let holds_code = || {
+            ["```", "\\`", "exec", "system", "run", "spawn", "open", "call", "output", "$`"]
+                .iter()
+                .any(|sign| line.contains(sign))
+        };
+        temp_words(line).any(|start| match line[start..].starts_with("/tmp") {
+            _ if self.is_shell => true,
+            true => !line[..start].ends_with(' ') || holds_code(),
+            false => !line[..start].contains("mkdtemp") || line.contains(['{', '$']),
+        })
+    }
+
+    /// Whether what a line sets may be the path that it uses, and not, say, that file's content.
+    fn passes_path_on(&self, line: &str) -> bool {
+        if self.is_shell {
+            let takes_output = line.contains("=$(") || line.contains("=\"$(");
+            line.contains('=')
+                && (!takes_output
+                    || !line.trim_start().contains(' ')
+                    || ["dirname", "realpath", "readlink"].iter().any(|tool| line.contains(tool)))
+        } else {
+            !["read", "await", "parse", "load", "spawn", "exec"]
+                .iter()
+                .any(|verb| line.contains(verb))
+                || line.contains("join")
+        }
+    }
+
+    /// For each line, the first line of the top-level function that it is in.
+    fn enclosing_functions(&self) -> Vec<Option<usize>> {
+        let mut current = None;
+        let enclosing = |(index, line): (usize, &&str)| {
+            if indentation(line) == 0 && !is_clause(line) {
+                let is_function = ["def ", "function ", "=> {", "() {", "(){"]
+                    .iter()
+                    .any(|mark| line.contains(mark));
+                current = is_function.then_some(index);
+            }
+            current
+        };
+        self.lines.iter().enumerate().map(enclosing).collect()
+    }
+
+    /// Marks the statements of a block that hold a needed line. A nested block keeps at least one.
+    fn keep_block(
+        &self,
+        block: Range<usize>,
+        needed: &[bool],
+        kept: &mut [bool],
+        depth: usize,
+    ) -> Option<()> {
+        let mut must_keep_one = depth > 0 && !needed[block.clone()].contains(&true);
+        let mut start = block.start;
+        while start < block.end {
+            let own = indentation(self.lines[start]);
+            let is_own = |index: usize| indentation(self.lines[index]) <= own;
+            let is_next = |index: &usize| {
+                is_own(*index)
+                    && !is_clause(self.lines[*index])
+                    && !self.lines[index - 1].trim_start().starts_with('@')
+            };
+            let statement = start..(start + 1..block.end).find(is_next).unwrap_or(block.end);
+            start = statement.end;
+            // The end of a `case` arm is syntax too.
+            let ends_arm = depth > 0 && self.lines[statement.end - 1].ends_with(";;");
+            if !(needed[statement.clone()].contains(&true)
+                || ends_arm
+                || std::mem::take(&mut must_keep_one))
+            {
+                continue;
+            }
+            let clauses: Vec<usize> = statement.clone().filter(|index| is_own(*index)).collect();
+            // What a needed shell condition or function goes on to do may be the check itself.
+            if self.is_shell && clauses.iter().any(|index| needed[*index]) {
+                kept[statement].fill(true);
+                continue;
+            }
+            for (clause, end) in clauses.iter().zip(clauses[1..].iter().chain([&statement.end])) {
+                kept[*clause] = true;
+                (depth < MAX_DEPTH)
+                    .then(|| self.keep_block(clause + 1..*end, needed, kept, depth + 1))??;
+            }
+        }
+        Some(())
+    }
+
+    fn names(&self, line: &'a str) -> Vec<Name<'a>> {
+        // Past the first bracket, `name=` is a keyword argument.
+        let targets_end =
+            if self.is_shell { line.len() } else { line.find('(').unwrap_or(line.len()) };
+        let (mut names, mut end, mut previous) = (Vec::new(), 0, "");
+        let bytes = line.as_bytes();
+        while let Some(gap) = bytes[end..].iter().position(is_name_byte) {
+            let start = end + gap;
+            end = start + bytes[start..].iter().take_while(|byte| is_name_byte(byte)).count();
+            let after = if self.is_shell { &bytes[end..] } else { bytes[end..].trim_ascii_start() };
+            let is_set = start < targets_end
+                && match after {
+                    [b'=', b'=', ..] => false,
+                    [b'=', ..] | [b':', b'=', ..] => true,
+                    [b':', _, ..] if names.is_empty() => line.contains(" = "),
+                    [b'(', b')', ..] | [b' ', b'(', b')', ..] if self.is_shell => true,
+                    _ => gap == 1 && DECLARERS.contains(&previous),
+                };
+            previous = &line[start..end];
+            names.push(Name { text: previous, is_set });
+        }
+        names
+    }
+}
+
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_ascii_start().len()
+}
+
+/// Whether the line carries on a statement that began earlier.
+fn is_clause(line: &str) -> bool {
+    let line = line.trim_start();
+    let ends_there = |clause: &str, rest: &str| {
+        clause.len() == 1 || !rest.as_bytes().first().is_some_and(is_name_byte)
+    };
+    line == "{"
+        || CLAUSES
+            .iter()
+            .any(|clause| line.strip_prefix(clause).is_some_and(|rest| ends_there(clause, rest)))
+}
+
+fn is_name_byte(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || *byte == b'_'
 }

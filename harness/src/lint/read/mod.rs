@@ -60,7 +60,14 @@ pub(crate) fn temp_words(text: &str) -> impl Iterator<Item = usize> {
             // Not `npm install -g`.
             options.starts_with(['d', 'm']) || options.starts_with("-directory")
         } else {
-            !rest.starts_with("/tmp") || !is_word(rest.as_bytes().get(4))
+            // Not `/tmpfs` or `.cache/tmp`, but `/var/tmp` and `-o/tmp`.
+            let before = &text.as_bytes()[..*start];
+            let is_own_start = !is_word(before.last())
+                || matches!(
+                    before,
+                    [.., b'-', _] | [.., b'v', b'a', b'r'] | [.., b'a', b't', b'e']
+                );
+            !rest.starts_with("/tmp") || (is_own_start && !is_word(rest.as_bytes().get(4)))
         }
     })
 }

@@ -10,8 +10,6 @@ pub(super) struct Line {
     pub range: Range<usize>,
     /// Where its code ends, before any comment.
     pub code_end: usize,
-    /// Whether it is inside no braces.
-    pub is_outermost: bool,
 }
 
 /// `None` when the scan loses its way, which shows as something left open at the end.
@@ -19,9 +17,9 @@ pub(super) fn lines(language: Language, text: &str) -> Option<Vec<Line>> {
     let mut scan = Scan { text, language, at: 0, open: Vec::new(), heredocs: Vec::new() };
     let mut lines = Vec::new();
     while scan.at < text.len() {
-        let (start, is_outermost) = (scan.at, scan.open.is_empty());
+        let start = scan.at;
         let code_end = scan.line()?;
-        lines.push(Line { range: start..scan.at, code_end, is_outermost });
+        lines.push(Line { range: start..scan.at, code_end });
     }
     scan.open.is_empty().then_some(lines)
 }

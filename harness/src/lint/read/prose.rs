@@ -145,6 +145,9 @@ impl Paragraph {
     ) -> Result<(), TooComplex> {
         for candidate in &self.candidates {
             let code = document.slice(candidate.range.clone());
+            if matches!(&*code.text, "/tmp" | "/tmp/" | "mktemp" | "TMPDIR" | "$TMPDIR") {
+                continue;
+            }
             let sentence = Sentence::around(&self.words, &candidate.position);
             // The agent's harness runs !`command` itself, whatever the words around it say.
             if candidate.is_code && self.words[..candidate.position.start].ends_with('!') {

@@ -7,7 +7,7 @@ mod calls;
 mod guard;
 mod strings;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use tree_sitter::Node;
@@ -26,8 +26,14 @@ pub(crate) fn read(
         reader.note_syntax_error();
     }
     let first_path = reader.facts.paths.len();
-    let mut script =
-        Script { reader, code, names: HashMap::new(), made_folders: Vec::new(), depth: 0 };
+    let mut script = Script {
+        reader,
+        code,
+        names: HashMap::new(),
+        path_names: HashSet::new(),
+        made_folders: Vec::new(),
+        depth: 0,
+    };
     script.visit(tree.root_node())?;
     guard::judge(
         &mut script.reader.facts,
@@ -44,6 +50,8 @@ struct Script<'a, 't> {
     code: &'a Snippet<'a>,
     /// Variables, and as `name()`, what functions return.
     names: HashMap<String, Value>,
+    /// The last word of each name that has held a temp path. A function with none of them is skipped.
+    path_names: HashSet<&'a str>,
     /// The calls that make a folder below a per-user root.
     made_folders: Vec<Node<'t>>,
     depth: usize,
@@ -214,6 +222,10 @@ impl<'a, 't> Script<'a, 't> {
         let name = self.text(target);
         let outer_return = self.names.remove("return");
         let value = self.consume(value, Usage::stored_as(name))?;
+
+        if value.temp().is_some() || self.names.contains_key("()") {
+            self.path_names.extend(name.rsplit('.').next());
+        }
         // `const root = () => ...`
         if let Some(returned) = self.names.remove("()") {
             self.names.insert(format!("{name}()"), returned);
@@ -231,6 +243,12 @@ impl<'a, 't> Script<'a, 't> {
 
     /// Parameters hide outer variables of the same name, and what is returned is remembered.
     fn function(&mut self, node: Node<'t>) -> Result<(), TooComplex> {
+        let text = self.text(node);
+        let mut words =
+            text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+        if !read::mentions_temp(text) && !words.any(|word| self.path_names.contains(word)) {
+            return Ok(());
+        }
         let parameters = guard::parameters(self.code, node);
         let hidden: Vec<_> = parameters
             .into_iter()
@@ -246,6 +264,7 @@ impl<'a, 't> Script<'a, 't> {
         }
         let name = node.child_by_field_name("name").map_or("", |name| self.text(name));
         if let Some(returned) = returned.or(self.names.remove("return")) {
+            self.path_names.insert(name);
             self.names.insert(format!("{name}()"), returned);
         }
         for (name, outer) in hidden {

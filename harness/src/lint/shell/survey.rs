@@ -341,7 +341,7 @@ pub(super) fn runs_mktemp(statement: &Statement) -> bool {
 }
 
 fn can_rewrite(code: &Snippet<'_>, range: &Range<usize>) -> bool {
-    code.is_editable(range) && !code.text[range.clone()].contains('\n')
+    code.is_editable(range) && !code.text[range.clone()].contains(['\n', '\r'])
 }
 
 fn unquoted(code: &Snippet<'_>, word: &Word) -> Option<Snippet<'static>> {

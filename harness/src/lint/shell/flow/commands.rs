@@ -107,7 +107,7 @@ impl<'a> Flow<'a> {
 
     /// Follows what a word runs, for the uses in there alone.
     fn substitutions(&mut self, word: &'a Word, state: &State) {
-        if !state.scope.variables.is_empty() {
+        if state.scope.variables.values().any(is_tracked) {
             for inner in word.substitutions() {
                 self.subshell(inner, state.clone(), true);
             }
