@@ -64,6 +64,12 @@ kinds! {
     Destination = "destination", Invalid;
     /// The testbed is not a usable git checkout.
     Testbed = "testbed", Invalid;
+    /// A sandbox policy or its settings are invalid.
+    Policy = "policy", Invalid;
+    /// No sandbox works here, or none can enforce the policy.
+    NoSandbox = "no_sandbox", Machine;
+    /// Every place for a scratch root is taken or unsafe.
+    UnsafeRoot = "unsafe_root", Refused;
     /// Reading or writing failed.
     Io = "io", Machine;
     /// git is missing or failed.

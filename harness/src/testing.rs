@@ -16,3 +16,54 @@ pub(crate) fn seeded(cases: u32) -> Config {
         ..from_env
     }
 }
+
+/// Says aloud that a test cannot run here. In CI that is a failure.
+pub(crate) fn skip(reason: &str) {
+    use std::io::Write;
+    assert!(std::env::var_os("CI").is_none(), "{reason}, and CI must run every test");
+    // Not `eprintln!`, which the test runner would swallow.
+    let _ = writeln!(
+        std::io::stderr(),
+        "skipped {}: {reason}",
+        std::thread::current().name().unwrap_or("a test")
+    );
+}
+
+/// When the tests run as root, runs those that match `filter` once more as an ordinary user.
+pub(crate) fn again_as_ordinary_user(filter: &str) {
+    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::process::CommandExt;
+    use std::process::Command;
+    const USER: u32 = 60999;
+
+    if !rustix::process::geteuid().is_root() {
+        return;
+    }
+    // The build folder may be out of that user's reach.
+    let temp = tempfile::tempdir().unwrap();
+    std::fs::set_permissions(temp.path(), PermissionsExt::from_mode(0o777)).unwrap();
+    let copy = temp.path().join("tests");
+    assert!(
+        Command::new("cp")
+            .arg(std::env::current_exe().unwrap())
+            .arg(&copy)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut command = Command::new(copy);
+    command
+        .arg(filter)
+        .uid(USER)
+        .gid(USER)
+        .current_dir(temp.path())
+        .env("HOME", temp.path())
+        .env("TMPDIR", temp.path());
+    let output = command.env("PATH", "/usr/local/bin:/usr/bin:/bin").output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        output.status.success() && !said.contains(" 0 passed"),
+        "{said}{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+}

@@ -10,4 +10,5 @@ mod interruption;
 mod lint;
 mod lint_fix;
 mod prepare;
+mod sandbox;
 mod support;

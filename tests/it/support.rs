@@ -182,6 +182,26 @@ impl Project {
         serde_json::from_slice(&output.get_output().stdout).unwrap()
     }
 
+    /// The sandbox back ends that work here. Any other is skipped aloud.
+    pub fn backends(&self) -> Vec<&'static str> {
+        let report: Value = stdout(&self.run("doctor --format json")).parse().unwrap();
+        let works = |name: &str| {
+            report["checks"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|check| check["name"] == name && check["ok"] == true)
+        };
+        let all: &[_] = if cfg!(target_os = "macos") {
+            &[("seatbelt", "Seatbelt")]
+        } else {
+            &[("bwrap", "bubblewrap"), ("landlock", "Landlock")]
+        };
+        let (working, broken): (Vec<_>, Vec<_>) = all.iter().partition(|(_, name)| works(name));
+        broken.iter().for_each(|(_, name)| skip(&format!("{name} does not work here")));
+        working.into_iter().map(|(flag, _)| flag).collect()
+    }
+
     /// Runs a script that must succeed, in which `$TESTBAY` is the command. Gives what it printed.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {

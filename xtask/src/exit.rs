@@ -15,6 +15,9 @@ impl Exit {
     pub const REFUSED: Self = Self(1);
     pub const INVALID: Self = Self(2);
     pub const MACHINE: Self = Self(3);
+    /// A failure of our own, in a command that otherwise gives its child's status.
+    pub const INSTEAD_OF_CHILD: Self = Self(125);
+    pub const NO_PROGRAM: Self = Self(127);
     pub const INTERRUPTED: Self = Self(130);
 
     pub fn check(passed: bool) -> Self {
@@ -52,6 +55,10 @@ impl Error {
 
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(Kind::Usage, message)
+    }
+
+    pub fn instead_of_child(self) -> Self {
+        Self { exit: Exit::INSTEAD_OF_CHILD, ..self }
     }
 
     /// Keeps the paths that differ from the lock as data, beside the message.

@@ -3,12 +3,13 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use anstyle::{AnsiColor, Style};
 use clap::ColorChoice;
 use serde::Serialize;
 use serde_json::json;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use testbay_harness::error::Kind;
 use testbay_harness::fs::IoError;
 use testbay_harness::manifest::Project;
@@ -72,7 +73,7 @@ impl Ui {
             let status = Exit::INTERRUPTED.0.into();
             signal_hook::flag::register_conditional_shutdown(signal, status, monitor.cancel_flag())
                 .and_then(|_| signal_hook::flag::register(signal, monitor.cancel_flag()))
-                .map_err(|error| Error::new(Kind::Io, format!("cannot handle signals: {error}")))?;
+                .map_err(cannot_handle_signals)?;
         }
         let result = work(&monitor);
         if let Some(bar) = bar {
@@ -83,6 +84,16 @@ impl Ui {
             Ok(()) => error,
             Err(interrupted) => Error::new(Kind::Interrupted, interrupted.to_string()),
         })
+    }
+
+    /// Catches the signals that a child should get in our place, and gives where the last one is stored.
+    pub fn forwarded_signals(&self) -> Result<Arc<AtomicUsize>, Error> {
+        let pending = Arc::new(AtomicUsize::new(0));
+        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2] {
+            signal_hook::flag::register_usize(signal, Arc::clone(&pending), signal as usize)
+                .map_err(cannot_handle_signals)?;
+        }
+        Ok(pending)
     }
 
     /// Prints a command's result: `value` as JSON, or the text that `human` makes.
@@ -132,6 +143,10 @@ impl Ui {
         }
         error.exit
     }
+}
+
+fn cannot_handle_signals(error: io::Error) -> Error {
+    Error::new(Kind::Io, format!("cannot handle signals: {error}"))
 }
 
 fn deliver(mut stream: impl Write, bytes: &[u8]) -> Result<(), Error> {

@@ -61,6 +61,11 @@ impl Failure for GitError {
     }
 }
 
+/// Sees that git can be started.
+pub fn probe() -> Result<(), GitError> {
+    Repository::at("/".into()).run(["version"]).map(drop)
+}
+
 /// A checkout's top folder or a bare repository. git never searches above it.
 #[derive(Debug, Clone)]
 pub(crate) struct Repository {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Finding, LintError, Report};
 use crate::fs::stored::{self, Stored};
 use crate::fs::write_atomic;
+use crate::path::collapse;
 
 /// Its fields are a subset of the JSON report's, so a saved report also serves.
 #[derive(Serialize, Deserialize)]
@@ -44,7 +45,7 @@ impl Baseline {
             stored::read(path)?.ok_or_else(|| LintError::NoBaseline(path.to_owned()))?;
         let (mut baseline, folder) = (Self::default(), folder_of(path));
         for entry in file.findings {
-            let allowed = baseline.0.entry(normal(&folder.join(entry.path))).or_default();
+            let allowed = baseline.0.entry(collapse(&folder.join(entry.path))).or_default();
             *allowed.entry(entry.fingerprint).or_default() += 1;
         }
         Ok(baseline)
@@ -70,7 +71,7 @@ pub(super) fn update(path: &Path, report: &Report, linted: &[PathBuf]) -> Result
         stored::read::<BaselineFile>(path)?.map(|file| file.findings).unwrap_or_default();
     let linted: Vec<PathBuf> = linted.iter().map(|root| resolved(root)).collect();
     findings.retain(|entry| {
-        !linted.iter().any(|root| normal(&folder.join(&entry.path)).starts_with(root))
+        !linted.iter().any(|root| collapse(&folder.join(&entry.path)).starts_with(root))
     });
     findings.extend(report.findings.iter().map(|finding| Entry {
         path: relative(&resolved(Path::new(&finding.path)), &folder).to_string_lossy().into_owned(),
@@ -95,17 +96,6 @@ fn folder_of(file: &Path) -> PathBuf {
     let folder =
         file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
-}
-
-fn normal(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut normal, component| {
-        if component == Component::ParentDir {
-            normal.pop();
-        } else {
-            normal.push(component);
-        }
-        normal
-    })
 }
 
 pub(super) fn relative(path: &Path, from: &Path) -> PathBuf {

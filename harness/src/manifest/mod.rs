@@ -124,11 +124,20 @@ impl Project {
     pub fn lint_options(&self) -> crate::lint::Options {
         let settings = self.manifest.lint.clone();
         crate::lint::Options {
-            manifest: self.manifest_path().file_name().map(|name| self.root.join(name)),
+            manifest: Some(self.absolute_manifest_path()),
             baseline: settings.baseline.as_ref().map(|path| self.root.join(path)),
             settings,
             ..Default::default()
         }
+    }
+
+    /// Adds the manifest's restrictions to a sandbox policy.
+    pub fn tighten(&self, policy: crate::sandbox::Policy) -> crate::sandbox::Policy {
+        policy.with_project(&self.manifest.sandbox, &self.absolute_manifest_path())
+    }
+
+    fn absolute_manifest_path(&self) -> PathBuf {
+        self.root.join(self.manifest_path().file_name().unwrap_or_default())
     }
 
     /// The task with this id.

@@ -42,6 +42,9 @@ pub struct Manifest {
     /// The lint's settings.
     #[serde(default)]
     pub lint: crate::lint::Settings,
+    /// Restrictions on the session and remote sandboxes.
+    #[serde(default)]
+    pub sandbox: crate::sandbox::Settings,
 }
 
 /// Whether attempts share an agent session.

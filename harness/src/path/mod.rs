@@ -4,7 +4,7 @@ pub(crate) mod collision;
 pub(crate) mod links;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -128,6 +128,18 @@ impl fmt::Display for ProjectPath {
     }
 }
 
+/// Drops each `..` with the name before it, without looking at the disk.
+pub(crate) fn collapse(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut collapsed, component| {
+        if component == Component::ParentDir {
+            collapsed.pop();
+        } else {
+            collapsed.push(component);
+        }
+        collapsed
+    })
+}
+
 /// Whether a name is git's own folder, in any spelling that a macOS volume would take for it.
 pub(crate) fn is_git_name(name: &[u8]) -> bool {
     name.eq_ignore_ascii_case(b".git")
@@ -171,7 +183,6 @@ fn check(path: &[u8]) -> Result<bool, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Component;
 
     use proptest::prelude::*;
 

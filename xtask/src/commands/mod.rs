@@ -1,9 +1,12 @@
 //! One file per command: its arguments, its call into the library, and its output.
 
 mod clean;
+mod confinement;
+mod doctor;
 mod lint_scratch;
 mod pin;
 mod prepare;
+mod sandbox;
 mod verify;
 
 use clap::Subcommand;
@@ -19,6 +22,9 @@ pub(crate) enum Command {
     Verify(verify::Verify),
     Clean(clean::Clean),
     LintScratch(lint_scratch::LintScratch),
+    #[command(subcommand)]
+    Sandbox(sandbox::Sandbox),
+    Doctor(doctor::Doctor),
 }
 
 impl Command {
@@ -37,6 +43,8 @@ impl Command {
             Self::Verify(command) => command.run(ui),
             Self::Clean(command) => command.run(ui),
             Self::LintScratch(command) => command.run(ui),
+            Self::Sandbox(command) => command.run(ui),
+            Self::Doctor(command) => command.run(ui),
         }
     }
 

@@ -341,7 +341,12 @@ pub(super) fn runs_mktemp(statement: &Statement) -> bool {
 }
 
 fn can_rewrite(code: &Snippet<'_>, range: &Range<usize>) -> bool {
-    code.is_editable(range) && !code.text[range.clone()].contains(['\n', '\r'])
+    // Where the grammar has cut a command short, something other than its end comes next.
+    let next = code.text[range.end..].trim_start_matches([' ', '\t']);
+    let is_whole = next.is_empty()
+        || next.starts_with(['\n', ';', '|', '&', ')', '`', '#', '<', '>'])
+        || next.starts_with("2>");
+    is_whole && code.is_editable(range) && !code.text[range.clone()].contains(['\n', '\r'])
 }
 
 fn unquoted(code: &Snippet<'_>, word: &Word) -> Option<Snippet<'static>> {

@@ -3,6 +3,7 @@
 mod lint;
 mod measure;
 mod prepare;
+mod sandbox;
 
 use std::path::PathBuf;
 
@@ -15,6 +16,8 @@ pub enum Bench {
     Prepare(prepare::Options),
     /// `lint-scratch` beside ripgrep and `cat`
     Lint(lint::Options),
+    /// `sandbox run` beside a bare bubblewrap launch
+    Sandbox,
 }
 
 impl Bench {
@@ -23,6 +26,7 @@ impl Bench {
         let mut table = measure::Table::default();
         match self {
             Self::Prepare(options) => prepare::run(&options, &testbay, &mut table)?,
+            Self::Sandbox => sandbox::run(&testbay, &mut table)?,
             Self::Lint(options) => lint::run(&options, &testbay, &mut table)?,
         }
         table.finish()

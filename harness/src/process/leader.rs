@@ -1,0 +1,172 @@
+//! The process that we spawn: bubblewrap, or a keeper. It stands for the command and its descendants.
+//!
+//! Both speak bubblewrap's status protocol: a line with `child-pid`, which is also the command's
+//! process group, and a line with `exit-code` if the command was started.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::process::{Child, Command};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use super::Limits;
+
+/// The pipes between us and a leader.
+pub(crate) struct Channel {
+    reports: PipeReader,
+    reports_writer: PipeWriter,
+    /// bubblewrap waits on this before it starts the command, so that limits can be set first.
+    gate: Option<(PipeReader, PipeWriter)>,
+    is_namespace: bool,
+}
+
+impl Channel {
+    pub fn for_keeper() -> io::Result<Self> {
+        let (reports, reports_writer) = io::pipe()?;
+        Ok(Self { reports, reports_writer, gate: None, is_namespace: false })
+    }
+
+    pub fn for_namespace(limits: Limits) -> io::Result<Self> {
+        let gate = limits.processes.map(|_| io::pipe()).transpose()?;
+        Ok(Self { gate, is_namespace: true, ..Self::for_keeper()? })
+    }
+
+    pub fn reports_fd(&self) -> RawFd {
+        self.reports_writer.as_raw_fd()
+    }
+
+    pub fn gate_fd(&self) -> Option<RawFd> {
+        self.gate.as_ref().map(|(reader, _)| reader.as_raw_fd())
+    }
+}
+
+pub(crate) struct Leader {
+    child: Child,
+    reports: PipeReader,
+    gate: Option<PipeWriter>,
+    limits: Limits,
+    is_namespace: bool,
+    unread: Vec<u8>,
+    group: Option<Pid>,
+    /// The namespace's first process. The kernel ends all the others before this one is gone.
+    init: Option<OwnedFd>,
+    status: Option<u8>,
+    has_exited: bool,
+}
+
+impl Leader {
+    pub fn spawn(mut command: Command, channel: Channel, limits: Limits) -> io::Result<Self> {
+        Ok(Self {
+            child: command.spawn()?,
+            reports: channel.reports,
+            gate: channel.gate.map(|(_, writer)| writer),
+            limits,
+            is_namespace: channel.is_namespace,
+            unread: Vec::new(),
+            group: None,
+            init: None,
+            status: None,
+            has_exited: false,
+        })
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    pub fn reports(&self) -> &PipeReader {
+        &self.reports
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.group.is_some_and(|group| {
+            rustix::process::getpgid(Some(group)).map_or(true, |own| own == group)
+        })
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.has_exited
+    }
+
+    pub fn read_report(&mut self) -> io::Result<()> {
+        let mut buffer = [0; 1024];
+        let length = match self.reports.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
+            other => other?,
+        };
+        self.has_exited |= length == 0;
+        self.unread.extend(&buffer[..length]);
+        while let Some(end) = memchr::memchr(b'\n', &self.unread) {
+            let report: serde_json::Value =
+                serde_json::from_slice(&self.unread[..end]).unwrap_or_default();
+            self.unread.drain(..=end);
+            if let Some(status) = report["exit-code"].as_u64() {
+                (self.status, self.has_exited) = (Some(status as u8), true);
+            } else if let Some(pid) = report["child-pid"].as_i64().filter(|pid| *pid > 1) {
+                self.group = Pid::from_raw(pid as i32);
+                self.adopt_namespace();
+            }
+        }
+        Ok(())
+    }
+
+    fn adopt_namespace(&mut self) {
+        #[cfg(target_os = "linux")]
+        if let Some(init) = self.group.filter(|_| self.is_namespace) {
+            use rustix::process::{PidfdFlags, Resource, Rlimit, pidfd_open, prlimit};
+            self.init = pidfd_open(init, PidfdFlags::empty()).ok();
+            // Set from outside, the kernel's limit would count all of the user's processes. It is only
+            // a backstop against a fork bomb that outruns our own count, so it leaves some room.
+            if let Some(most) =
+                self.limits.processes.map(|most| most.saturating_mul(2).saturating_add(16))
+            {
+                let _ = prlimit(
+                    Some(init),
+                    Resource::Nproc,
+                    Rlimit { current: Some(most), maximum: Some(most) },
+                );
+            }
+        }
+        self.gate = None;
+    }
+
+    /// Signals the command's process group, as a terminal would.
+    pub fn signal(&self, signal: Signal) {
+        if let Some(group) = self.group {
+            let _ = kill_process_group(group, signal);
+        }
+    }
+
+    /// Ends everything at once.
+    pub fn kill(&self) {
+        #[cfg(target_os = "linux")]
+        if let Some(init) = &self.init {
+            let _ = rustix::process::pidfd_send_signal(init, Signal::KILL);
+        }
+        // A keeper must live to do the killing.
+        let _ =
+            kill_process(self.pid(), if self.is_namespace { Signal::KILL } else { Signal::TERM });
+    }
+
+    /// Waits until nothing is left, and gives the command's status if it was started.
+    pub fn finish(&mut self) -> io::Result<Option<u8>> {
+        if self.is_namespace {
+            self.kill();
+        }
+        self.child.wait()?;
+        if let Some(init) = self.init.take() {
+            let mut fds = [rustix::event::PollFd::new(&init, rustix::event::PollFlags::IN)];
+            rustix::io::retry_on_intr(|| rustix::event::poll(&mut fds, None))?;
+        }
+        Ok(self.status)
+    }
+}
+
+impl Drop for Leader {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            self.kill();
+            let _ = self.finish();
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The one way to supervise a child: its streams, its limits, signals, and the end of all that it started.
+
+pub(crate) mod keeper;
+mod leader;
+mod terminal;
+mod usage;
+
+use std::fs::File;
+use std::io::{self, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::Signal;
+
+pub(crate) use leader::{Channel, Leader};
+pub(crate) use terminal::Terminal;
+
+use crate::progress::Monitor;
+
+/// How often limits and requests to stop are looked at.
+const TICK: Duration = Duration::from_millis(50);
+/// How long a command has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Where a command's standard streams go.
+#[non_exhaustive]
+pub enum Streams<'a> {
+    /// To the caller's own. On a terminal the command gets a terminal of its own.
+    Inherit {
+        /// A signal number stored here is passed on to the command. A signal handler may store it.
+        signal: Arc<AtomicUsize>,
+    },
+    /// To a function.
+    Capture {
+        /// Its standard input; empty without one.
+        stdin: Option<File>,
+        /// Receives the output as it comes.
+        sink: &'a mut dyn FnMut(Stream, &[u8]),
+    },
+}
+
+/// One of a command's two outputs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    /// Standard output.
+    Out,
+    /// Standard error.
+    Err,
+}
+
+/// What a command and all its descendants may use together. The default is no limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Wall-clock time.
+    pub time: Option<Duration>,
+    /// Bytes of resident memory that no file backs.
+    pub memory: Option<u64>,
+    /// Processes and threads at one time.
+    pub processes: Option<u64>,
+}
+
+/// How a command ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// By itself, with this status; 128 plus the number of a fatal signal, as in a shell.
+    Exited(u8),
+    /// It ran past its time limit.
+    TimedOut,
+    /// It went past its memory limit.
+    OutOfMemory,
+    /// It went past its process limit.
+    TooManyProcesses,
+    /// The caller cancelled it.
+    Cancelled,
+}
+
+/// Runs `command`, which reports on `channel`, until it and its descendants are gone.
+///
+/// Gives `None` when the program behind the wrapper never started. The calling thread must stay in
+/// here throughout, because a parent-death signal follows the thread that spawned.
+pub(crate) fn supervise(
+    mut command: Command,
+    channel: Channel,
+    streams: &mut Streams<'_>,
+    terminal: Option<Terminal>,
+    limits: Limits,
+    monitor: &Monitor,
+) -> io::Result<Option<Ending>> {
+    let mut outputs = Vec::new();
+    if let Streams::Capture { stdin, .. } = streams {
+        let ((out, out_writer), (err, err_writer)) = (io::pipe()?, io::pipe()?);
+        let stdin = stdin.as_ref().map(File::try_clone).transpose()?;
+        command
+            .stdin(stdin.map_or_else(Stdio::null, Stdio::from))
+            .stdout(out_writer)
+            .stderr(err_writer);
+        outputs = vec![(Stream::Out, out), (Stream::Err, err)];
+    }
+    let mut relay = terminal.map(|terminal| terminal.attach(&mut command)).transpose()?;
+    let mut leader = Leader::spawn(command, channel, limits)?;
+    let (began, mut measured) = (Instant::now(), Instant::now());
+    let mut stopping: Option<(Ending, Instant)> = None;
+
+    while !leader.has_exited() {
+        let mut fds = vec![PollFd::new(leader.reports(), PollFlags::IN)];
+        fds.extend(outputs.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN)));
+        fds.extend(relay.iter().flat_map(|relay| relay.interests()));
+        match poll(&mut fds, Timespec::try_from(TICK).ok().as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let ready: Vec<bool> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
+        drop(fds);
+        if ready[0] {
+            leader.read_report()?;
+        }
+        let mut is_ready = ready[1..].iter();
+        outputs.retain_mut(|(stream, pipe)| {
+            is_ready.next() != Some(&true) || pump(*stream, pipe, streams)
+        });
+        relay.iter_mut().for_each(terminal::Relay::pump);
+
+        if let Streams::Inherit { signal } = streams
+            && leader.has_started()
+            && let Some(signal) = Signal::from_named_raw(signal.swap(0, Ordering::Relaxed) as i32)
+        {
+            leader.signal(signal);
+        }
+        if stopping.is_none() && monitor.check().is_err() {
+            stopping = Some((Ending::Cancelled, Instant::now()));
+            leader.signal(Signal::TERM);
+        } else if stopping.is_none() && limits.time.is_some_and(|limit| began.elapsed() >= limit) {
+            stopping = Some((Ending::TimedOut, Instant::now()));
+            leader.signal(Signal::TERM);
+        } else if stopping.is_some_and(|(_, since)| since.elapsed() >= GRACE) {
+            leader.kill();
+        }
+        if measured.elapsed() >= 2 * TICK {
+            measured = Instant::now();
+            if let Some(excess) = usage::excess(leader.pid(), limits) {
+                stopping.get_or_insert((excess, measured));
+                leader.kill();
+            }
+        }
+    }
+
+    let status = leader.finish()?;
+    // Every writer is dead by now, so what is left is at most one pipe's worth.
+    for (stream, pipe) in &mut outputs {
+        rustix::io::ioctl_fionbio(pipe.as_fd(), true)?;
+        (0..32).take_while(|_| pump(*stream, pipe, streams)).count();
+    }
+    relay.iter_mut().for_each(terminal::Relay::drain);
+    Ok(stopping.map(|(ending, _)| ending).or(status.map(Ending::Exited)))
+}
+
+/// Moves one read's worth to the sink, and says whether there may be more.
+fn pump(stream: Stream, pipe: &mut PipeReader, streams: &mut Streams<'_>) -> bool {
+    let mut buffer = [0; 1 << 16];
+    match (pipe.read(&mut buffer), streams) {
+        (Ok(length @ 1..), Streams::Capture { sink, .. }) => {
+            sink(stream, &buffer[..length]);
+            true
+        }
+        (result, _) => result.is_err_and(|error| error.kind() == io::ErrorKind::Interrupted),
+    }
+}

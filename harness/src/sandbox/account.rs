@@ -1,0 +1,91 @@
+//! The unprivileged uid that an attempt runs under when root starts it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, Gid, Uid, chownat};
+
+use crate::fs::{Dir, FileType, IoError};
+use crate::tree::walk::walk;
+
+/// The range that systemd also uses for short-lived users; it fits a container's 16 bits.
+const UIDS: std::ops::Range<u32> = 61184..65519;
+const MAX_DEPTH: usize = 200;
+
+/// A uid that no other running attempt has, so that they share no process limit and cannot signal
+/// each other. It is reserved until this is dropped or the process dies.
+pub(super) struct Account {
+    pub uid: u32,
+    #[cfg(target_os = "linux")]
+    _reservation: Option<std::os::unix::net::UnixDatagram>,
+}
+
+impl Account {
+    /// Prefers the uid that already owns `workspace`, which then need not change hands again.
+    pub fn reserve(workspace: &Path) -> Self {
+        let previous = workspace
+            .metadata()
+            .map(|metadata| metadata.uid())
+            .ok()
+            .filter(|uid| UIDS.contains(uid));
+        let first = UIDS.start + std::process::id() % (UIDS.end - UIDS.start);
+        let candidates = previous.into_iter().chain(first..UIDS.end).chain(UIDS.start..first);
+        #[cfg(target_os = "linux")]
+        {
+            use std::os::linux::net::SocketAddrExt;
+            use std::os::unix::net::{SocketAddr, UnixDatagram};
+            let claim = |uid: u32| {
+                UnixDatagram::bind_addr(
+                    &SocketAddr::from_abstract_name(format!("testbay-uid-{uid}")).ok()?,
+                )
+                .ok()
+            };
+            let reserved = candidates.into_iter().find_map(|uid| Some((uid, claim(uid)?)));
+            Self {
+                uid: reserved.as_ref().map_or(first, |found| found.0),
+                _reservation: reserved.map(|found| found.1),
+            }
+        }
+        #[cfg(not(target_os = "linux"))]
+        Self { uid: candidates.into_iter().next().unwrap_or(first) }
+    }
+
+    /// Hands over a folder and all in it, following no symlink. With `only_from`, just what that uid owns.
+    pub fn take_over(&self, folder: &Path, only_from: Option<u32>) -> Result<(), IoError> {
+        let root = Dir::open(folder)?;
+        let give = |parent: &Dir, name: &std::ffi::OsStr| {
+            let stat = parent.stat(name)?;
+            // Through a hard link, a file elsewhere would change hands too.
+            let is_linked_in = stat.st_uid == 0
+                && stat.st_nlink > 1
+                && FileType::from_raw_mode(stat.st_mode) != FileType::Directory;
+            if stat.st_uid == self.uid
+                || is_linked_in
+                || only_from.is_some_and(|owner| owner != stat.st_uid)
+            {
+                return Ok(());
+            }
+            let (uid, gid) = (Some(Uid::from_raw(self.uid)), Some(Gid::from_raw(self.uid)));
+            parent.attempt("change the owner of", name, || {
+                chownat(parent, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW)
+            })
+        };
+        give(&root, ".".as_ref())?;
+        walk(&root, &mut |visit| {
+            give(visit.parent, visit.name).map(|()| visit.path.components().count() < MAX_DEPTH)
+        })
+    }
+
+    /// Enough of `/etc/passwd` for programs that look themselves up.
+    pub fn passwd(&self, home: &Path) -> String {
+        let home = home.to_string_lossy().replace([':', '\n'], "_");
+        format!("root:x:0:0::/root:/bin/sh\ntestbay:x:{0}:{0}::{home}:/bin/sh\n", self.uid)
+    }
+}
+
+/// The first folder above `path` that another uid could not pass through.
+pub(super) fn closed_ancestor(path: &Path) -> Option<PathBuf> {
+    let is_closed =
+        |folder: &&Path| folder.metadata().is_ok_and(|metadata| metadata.mode() & 0o001 == 0);
+    path.ancestors().skip(1).filter(is_closed).last().map(Path::to_owned)
+}

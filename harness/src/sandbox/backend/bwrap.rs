@@ -1,0 +1,273 @@
+//! bubblewrap: a mount for each rule that changes the access.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::process::Signal;
+
+use super::{Launch, close_inherited_on_exec};
+use crate::process::{Channel, keeper};
+use crate::sandbox::account::Account;
+use crate::sandbox::placeholder::Placeholders;
+use crate::sandbox::rule::Shape;
+use crate::sandbox::{Access, Backend, Job, Network, Origin, Plan, Rule, SandboxError};
+use crate::text::printable;
+
+/// bubblewrap takes 9,000, and the command needs some.
+const MAX_ARGUMENTS: usize = 8000;
+/// Only a session's leader can take a controlling terminal, and bubblewrap's own first process does
+/// not. So a shell leads in its place, and takes the terminal by opening it again.
+const TERMINAL_SHIM: &str =
+    r#"exec 0<>/proc/self/fd/0; trap : HUP INT QUIT TERM USR1 USR2; "$@"; exit $?"#;
+
+/// Options with their values, one option to a line.
+#[derive(Default)]
+struct Arguments(Vec<Vec<OsString>>);
+
+impl Arguments {
+    fn add(&mut self, words: &str, paths: &[&Path]) {
+        self.0.push(
+            words
+                .split(' ')
+                .map(OsString::from)
+                .chain(paths.iter().map(|path| path.as_os_str().to_owned()))
+                .collect(),
+        );
+    }
+}
+
+pub(super) fn lines(plan: &Plan) -> Result<Vec<String>, SandboxError> {
+    let quote = |word: &OsString| {
+        let word = printable(&word.to_string_lossy()).into_owned();
+        let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+        if is_plain { word } else { format!("'{}'", word.replace('\'', "'\\''")) }
+    };
+    let changes_user = plan.isolation.is_some() && rustix::process::geteuid().is_root();
+    let arguments = arguments(plan, changes_user, |_| Ok(true))?;
+    Ok(arguments
+        .0
+        .iter()
+        .map(|option| option.iter().map(quote).collect::<Vec<_>>().join(" "))
+        .collect())
+}
+
+/// `ensure` sees to it that a rule's path exists, or says that it cannot.
+fn arguments(
+    plan: &Plan,
+    changes_user: bool,
+    mut ensure: impl FnMut(&Rule) -> Result<bool, SandboxError>,
+) -> Result<Arguments, SandboxError> {
+    let mut all = Arguments::default();
+    all.add("--die-with-parent --new-session --unshare-pid --unshare-ipc --cap-drop ALL", &[]);
+    if changes_user {
+        // Only until setpriv has entered the workspace and changed user.
+        all.add("--cap-add CAP_SETUID --cap-add CAP_SETGID --cap-add CAP_SETPCAP --cap-add CAP_DAC_READ_SEARCH", &[]);
+    }
+    if plan.network == Network::None {
+        all.add("--unshare-net", &[]);
+    }
+    let mut mounted = Vec::new();
+    for rule in plan.changes().filter(|rule| rule.origin != Origin::Device) {
+        if rule.path.parent().is_none() || ensure(rule)? {
+            mounted.push(rule);
+        }
+    }
+
+    let (mut sealed, mut made) = (Vec::new(), BTreeSet::new());
+    for rule in &mounted {
+        let path = rule.path.as_path();
+        add_parent(plan, path, &mut made, &mut all);
+        match (rule.origin, rule.access, rule.shape) {
+            (Origin::Unlisted, ..) => sealed.push(path),
+            (Origin::System, ..) if path == Path::new("/proc") => {}
+            (Origin::Devices, ..) => {
+                all.add("--dev", &[path]);
+                sealed.push(path);
+            }
+            (_, Access::Writable, _) => all.add("--bind", &[path, path]),
+            (_, Access::ReadOnly, _) => all.add("--ro-bind", &[path, path]),
+            // Mounted without device access, so opening it fails.
+            (_, _, Shape::File) => all.add("--ro-bind /dev/null", &[path]),
+            (_, access, _) => {
+                let mode = if access == Access::Hidden {
+                    "0755"
+                } else if plan.leads_to_visible(path) {
+                    "0111"
+                } else {
+                    "0000"
+                };
+                all.add(&format!("--perms {mode} --tmpfs"), &[path]);
+                // Or writes would succeed, and then vanish.
+                sealed.push(path);
+            }
+        }
+        if path.parent().is_none() {
+            beneath_everything(plan, &mounted, &mut all);
+        } else if rule.origin == Origin::Devices && plan.isolation.is_some() {
+            all.add("--perms 1777 --tmpfs /dev/shm", &[]);
+        }
+    }
+    for (link, target) in &plan.visible_links {
+        add_parent(plan, link, &mut made, &mut all);
+        all.add("--symlink", &[target, link]);
+    }
+    all.add("--proc /proc", &[]);
+    sealed.iter().rev().for_each(|path| all.add("--remount-ro", &[path]));
+    if plan.isolation.as_ref().is_some_and(|isolation| isolation.temp_is_read_only) {
+        all.add("--remount-ro /tmp", &[]);
+    }
+    all.add("--chdir", &[&plan.workspace]);
+    if all.0.iter().map(Vec::len).sum::<usize>() > MAX_ARGUMENTS {
+        let count = mounted.len();
+        return Err(SandboxError::Policy(format!(
+            "this policy needs {count} mounts, more than bubblewrap takes; deny or protect a folder instead of each file in it"
+        )));
+    }
+    Ok(all)
+}
+
+/// Left to itself, bubblewrap may make the folders above a mount point too private for another uid.
+fn add_parent<'p>(plan: &Plan, path: &'p Path, made: &mut BTreeSet<&'p Path>, all: &mut Arguments) {
+    let parent = path
+        .parent()
+        .filter(|parent| parent.parent().is_some() && !plan.rule_for(parent).access.can_read());
+    if let Some(parent) = parent.filter(|parent| made.insert(parent)) {
+        all.add("--dir", &[parent]);
+    }
+}
+
+/// The mounts that the rules' own are laid over.
+fn beneath_everything(plan: &Plan, mounted: &[&Rule], all: &mut Arguments) {
+    if let Some(isolation) = &plan.isolation {
+        all.add("--bind", &[&isolation.temp, Path::new("/tmp")]);
+        return;
+    }
+    // Renaming a parent would carry a rule's mount away. The kernel refuses to rename a folder that is
+    // a mount point anywhere in the namespace, even in a covered mount. So each parent gets one that
+    // is then covered: it stays put, and moving files in and out of it is still a plain rename.
+    // A lasting grant stays put too, or a symlink in its place would carry the next launch's elsewhere.
+    let grants = plan
+        .rules()
+        .filter(|rule| rule.origin == Origin::LastingGrant && rule.shape == Shape::Folder);
+    let parents = mounted
+        .iter()
+        .flat_map(|rule| rule.path.ancestors().skip(1))
+        .chain(grants.flat_map(|rule| rule.path.ancestors()));
+    let is_renamable = |folder: &&Path| {
+        folder.parent().is_some_and(|above| plan.rule_for(above).access == Access::Writable)
+    };
+    let pinned: BTreeSet<&Path> = parents
+        .filter(is_renamable)
+        .filter(|folder| mounted.iter().all(|rule| rule.path != *folder))
+        .collect();
+    pinned.iter().rev().for_each(|folder| all.add("--tmpfs", &[folder]));
+    // With a writable root there is no later mount to cover them.
+    if !pinned.is_empty() && mounted[0].access == Access::Writable {
+        all.add("--bind / /", &[]);
+    }
+}
+
+pub(super) fn launch(
+    plan: &Plan,
+    job: &Job,
+    account: Option<&Account>,
+    has_terminal: bool,
+) -> Result<Launch, SandboxError> {
+    let unavailable =
+        |reason: String| SandboxError::Unavailable { backend: Backend::Bwrap, reason };
+    let program = |name: &str| {
+        // One that the sandbox could have written would run outside it.
+        let is_trusted = |path: &std::path::PathBuf| {
+            path.canonicalize().is_ok_and(|real| {
+                plan.rule_for(&real).access != Access::Writable || real.starts_with("/usr")
+            })
+        };
+        plan.host
+            .system_program(name)
+            .filter(is_trusted)
+            .ok_or_else(|| unavailable(format!("`{name}` is not installed")))
+    };
+    let mut command = Command::new(program("bwrap")?);
+    let mut placeholders = Placeholders::default();
+    let arguments = arguments(plan, account.is_some(), |rule| {
+        Ok(match rule.shape {
+            _ if plan.isolation.is_some() && rule.origin != Origin::Protected => true,
+            Shape::Missing { folder } => placeholders.ensure(&rule.path, folder)?,
+            // It may be another sandbox's placeholder, which must now stay for this one too.
+            shape => {
+                rule.path.exists() && placeholders.ensure(&rule.path, shape == Shape::Folder)?
+            }
+        })
+    })?;
+    command.args(arguments.0.concat());
+
+    let channel =
+        Channel::for_namespace(job.limits).map_err(|error| unavailable(error.to_string()))?;
+    let mut passed: Vec<RawFd> = vec![channel.reports_fd()];
+    command.arg("--json-status-fd").arg(channel.reports_fd().to_string());
+    if let Some(gate) = channel.gate_fd() {
+        command.arg("--block-fd").arg(gate.to_string());
+        passed.push(gate);
+    }
+    let mut passwd = None;
+    if let Some((account, isolation)) =
+        account.zip(plan.isolation.as_ref()).filter(|_| Path::new("/etc/passwd").is_file())
+    {
+        let home = isolation.variables.get(OsStr::new("HOME")).map_or(Path::new("/"), Path::new);
+        let (reader, mut writer) =
+            std::io::pipe().map_err(|error| unavailable(error.to_string()))?;
+        writer
+            .write_all(account.passwd(home).as_bytes())
+            .map_err(|error| unavailable(error.to_string()))?;
+        command.args([
+            "--perms",
+            "0644",
+            "--ro-bind-data",
+            &reader.as_raw_fd().to_string(),
+            "/etc/passwd",
+        ]);
+        passed.push(passwd.insert(reader).as_raw_fd());
+    }
+    command.args(has_terminal.then_some("--as-pid-1")).arg("--");
+
+    // bubblewrap's own `--uid` only renames root, who would still own every system file.
+    if let Some(Account { uid, .. }) = account {
+        command.arg(program("setpriv")?).args([format!("--reuid={uid}"), format!("--regid={uid}")]);
+        command.args([
+            "--clear-groups",
+            "--inh-caps=-all",
+            "--bounding-set=-all",
+            "--pdeathsig=keep",
+            "--",
+        ]);
+    }
+    if has_terminal {
+        command.args(["/bin/sh", "-c", TERMINAL_SHIM, "sh"]);
+    }
+    command.args(&job.command);
+
+    let (supervisor, is_isolated) = (rustix::process::getpid(), plan.isolation.is_some());
+    let hook = move || {
+        // Signals reach the command through us. At bubblewrap they would just end it.
+        rustix::process::setsid()?;
+        keeper::die_with(supervisor, Signal::KILL)?;
+        if is_isolated {
+            close_inherited_on_exec();
+        }
+        passed.iter().try_for_each(|fd| {
+            // SAFETY: the channel and the pipe keep these open until after the spawn.
+            Ok(rustix::io::fcntl_setfd(
+                unsafe { BorrowedFd::borrow_raw(*fd) },
+                rustix::io::FdFlags::empty(),
+            )?)
+        })
+    };
+    // SAFETY: the hook makes only async-signal-safe calls.
+    unsafe { command.pre_exec(hook) };
+    Ok(Launch { command, channel, held: Box::new((placeholders, passwd)) })
+}

@@ -1,0 +1,120 @@
+//! Handing a Landlock ruleset, and a filter on sockets, to the kernel.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use landlock::{
+    ABI, Access, AccessFs, PathBeneath, PathFd, RulesetAttr, RulesetCreatedAttr, Scope,
+};
+use rustix::thread::{CapabilitySet, CapabilitySets};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
+
+use super::landlock::{Grant, Ruleset};
+
+/// The newest version whose rights are all accounted for here. Older kernels get what they have.
+const KNOWN: ABI = ABI::V9;
+
+/// The kernel's Landlock version; 0 without one.
+pub(super) fn abi() -> i32 {
+    const VERSION_ONLY: libc::c_uint = 1;
+    // SAFETY: with this flag the call takes no attributes, and only reports the version.
+    let version = unsafe {
+        libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0, VERSION_ONLY)
+    };
+    version.max(0) as i32
+}
+
+/// Everything is built here, in the parent, so that the child has only system calls to make.
+pub(super) fn install(ruleset: &Ruleset<'_>, command: &mut Command) -> Result<(), String> {
+    let rules = build(ruleset).map_err(|error| error.to_string())?;
+    let rules = rules.ok_or("this kernel has no Landlock, or it is switched off")?;
+    let filter =
+        socket_filter(ruleset).map_err(|error| format!("cannot filter sockets: {error}"))?;
+    let hook = move || {
+        rustix::thread::set_no_new_privs(true)?;
+        // SAFETY: the descriptor is a ruleset that the closure owns.
+        if unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        filter.as_ref().map_or(Ok(()), |filter| {
+            seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())
+        })
+    };
+    // SAFETY: the hook makes only async-signal-safe calls.
+    unsafe { command.pre_exec(hook) };
+    Ok(())
+}
+
+fn build(ruleset: &Ruleset<'_>) -> Result<Option<OwnedFd>, landlock::RulesetError> {
+    let is_closed = ruleset.blocks_network() || ruleset.plan.isolation.is_some();
+    let scopes =
+        if is_closed { Scope::Signal | Scope::AbstractUnixSocket } else { Scope::Signal.into() };
+    let mut created = landlock::Ruleset::default()
+        .handle_access(AccessFs::from_all(KNOWN))?
+        .scope(scopes)?
+        .create()?;
+    for (grant, path) in &ruleset.grants {
+        let rights = match grant {
+            Grant::List => AccessFs::ReadDir.into(),
+            // As with a read-only mount, a socket there can still be reached.
+            Grant::Read => AccessFs::from_read(KNOWN) | AccessFs::ResolveUnix,
+            Grant::Write => AccessFs::from_all(KNOWN) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
+        };
+        // What has vanished, or is closed to us, needs no grant.
+        if let Ok(fd) = PathFd::new(path) {
+            created = created.add_rule(PathBeneath::new(fd, rights))?;
+        }
+    }
+    Ok(created.into())
+}
+
+fn socket_filter(ruleset: &Ruleset<'_>) -> Result<Option<BpfProgram>, seccompiler::BackendError> {
+    let family = |operator, family: libc::c_int| {
+        SeccompCondition::new(0, SeccompCmpArgLen::Dword, operator, family as u64)
+    };
+    let mut refused = Vec::new();
+    if ruleset.blocks_network() {
+        refused.push(SeccompRule::new(vec![family(SeccompCmpOp::Ne, libc::AF_UNIX)?])?);
+    }
+    if ruleset.blocks_local_sockets() {
+        refused.push(SeccompRule::new(vec![family(SeccompCmpOp::Eq, libc::AF_UNIX)?])?);
+    }
+    if refused.is_empty() {
+        return Ok(None);
+    }
+    // io_uring can open a socket without the system call.
+    let mut calls =
+        BTreeMap::from([(libc::SYS_socket, refused), (libc::SYS_io_uring_setup, Vec::new())]);
+    if cfg!(target_arch = "x86_64") {
+        const X32: i64 = 0x4000_0000;
+        calls.extend(
+            [libc::SYS_socket, libc::SYS_io_uring_setup].map(|call| (call | X32, Vec::new())),
+        );
+    }
+    let refusal = SeccompAction::Errno(libc::EACCES as u32);
+    SeccompFilter::new(calls, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?
+        .try_into()
+        .map(Some)
+}
+
+/// Keeps root from winning its capabilities back at the next exec. Others have none to lose.
+pub(super) fn empty_bounding_set() {
+    for capability in 0..64 {
+        // SAFETY: takes only integers. It fails harmlessly past the last capability, or without privilege.
+        unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) };
+    }
+}
+
+pub(super) fn drop_capabilities() -> io::Result<()> {
+    let none = CapabilitySet::empty();
+    Ok(rustix::thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )?)
+}

@@ -1,0 +1,237 @@
+//! The ways of enforcing a plan. Each turns the same rules into its own terms.
+
+mod bwrap;
+mod landlock;
+#[cfg(target_os = "linux")]
+mod landlock_kernel;
+mod seatbelt;
+
+use std::any::Any;
+use std::fmt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+use super::account::{Account, closed_ancestor};
+use super::{Job, Origin, Plan, SandboxError};
+use crate::process::{Channel, keeper};
+use crate::text::printable;
+
+/// What enforces a plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Backend {
+    /// bubblewrap, on Linux.
+    Bwrap,
+    /// Landlock, on Linux; it needs no namespaces and no other program.
+    Landlock,
+    /// Seatbelt, on macOS.
+    Seatbelt,
+    /// Nothing. It is never chosen for you.
+    None,
+}
+
+impl Backend {
+    /// This platform's back ends, the best first.
+    pub fn candidates() -> &'static [Self] {
+        if cfg!(target_os = "macos") { &[Self::Seatbelt] } else { &[Self::Bwrap, Self::Landlock] }
+    }
+
+    /// The best one for this platform, whether or not it works here.
+    pub fn preferred() -> Self {
+        Self::candidates()[0]
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Bwrap => "bubblewrap",
+            Self::Landlock => "Landlock",
+            Self::Seatbelt => "Seatbelt",
+            Self::None => "no sandbox",
+        })
+    }
+}
+
+/// A part of a plan that a back end cannot enforce.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Gap {
+    /// The path that it is about, if it is about one.
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
+    /// What is not enforced, and why.
+    pub message: String,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(&self.message))
+    }
+}
+
+/// What a back end makes of a plan.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Description {
+    /// Its arguments, rules or profile, a line at a time.
+    pub lines: Vec<String>,
+    /// What it cannot enforce. It refuses to run with these, unless asked for its best effort.
+    pub gaps: Vec<Gap>,
+    /// Where it is stricter than the plan.
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub(super) changes_user: bool,
+}
+
+/// A command that is ready to spawn.
+pub(super) struct Launch {
+    pub command: Command,
+    pub channel: Channel,
+    /// What must live until the command has ended.
+    pub held: Box<dyn Any>,
+}
+
+impl Plan {
+    /// What this plan's back end would be given. Nothing is created or started.
+    pub fn describe(&self) -> Result<Description, SandboxError> {
+        let mut description = self.describe_for(false);
+        description.lines = match self.backend {
+            Backend::Bwrap => bwrap::lines(self)?,
+            Backend::Landlock => landlock::Ruleset::new(self).lines(),
+            Backend::Seatbelt => seatbelt::Profile::new(self).lines(),
+            Backend::None => Vec::new(),
+        };
+        Ok(description)
+    }
+
+    /// What a run with `best_effort` would leave unenforced.
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.describe_for(true).gaps
+    }
+
+    pub(super) fn describe_for(&self, best_effort: bool) -> Description {
+        let changes_user = self.isolation.is_some()
+            && rustix::process::geteuid().is_root()
+            && self.backend != Backend::None;
+        let mut description = Description { changes_user, ..Description::default() };
+        if self.backend == Backend::Landlock {
+            landlock::Ruleset::new(self).describe(&mut description);
+        }
+        if changes_user && self.backend != Backend::Bwrap {
+            self.describe_reach(best_effort, &mut description);
+        }
+        description
+    }
+
+    /// Without mounts, another uid must reach each path through the real folders above it.
+    fn describe_reach(&self, best_effort: bool, description: &mut Description) {
+        for rule in self.changes().filter(|rule| rule.access.can_read()) {
+            let Some(closed) = closed_ancestor(&rule.path) else { continue };
+            let problem = format!(
+                "an unprivileged uid cannot reach {} through {}",
+                rule.path.display(),
+                closed.display()
+            );
+            if rule.origin == Origin::Toolchain && !best_effort {
+                description.notes.push(format!("{problem}, so that toolchain is unusable"));
+            } else {
+                description.changes_user = false;
+                description.gaps.push(Gap {
+                    path: None,
+                    message: format!("{problem}, so the command stays uid 0, without capabilities"),
+                });
+                return;
+            }
+        }
+    }
+
+    pub(super) fn command(
+        &self,
+        job: &Job,
+        account: Option<&Account>,
+        has_terminal: bool,
+    ) -> Result<Launch, SandboxError> {
+        let unavailable = |reason: &str| SandboxError::Unavailable {
+            backend: self.backend,
+            reason: reason.to_owned(),
+        };
+        if self.backend != Backend::None && !Backend::candidates().contains(&self.backend) {
+            return Err(unavailable("it belongs to another operating system"));
+        }
+        let words = match self.backend {
+            Backend::Bwrap => return bwrap::launch(self, job, account, has_terminal),
+            Backend::Seatbelt => seatbelt::Profile::new(self).wrap(&job.command),
+            _ => job.command.clone(),
+        };
+        let channel = Channel::for_keeper().map_err(|error| unavailable(&error.to_string()))?;
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        keeper::install(&mut command, channel.reports_fd(), has_terminal);
+        self.drop_privileges(&mut command, job, account.map(|account| account.uid));
+        #[cfg(target_os = "linux")]
+        if self.backend == Backend::Landlock {
+            landlock_kernel::install(&landlock::Ruleset::new(self), &mut command)
+                .map_err(|reason| unavailable(&reason))?;
+        }
+        Ok(Launch { command, channel, held: Box::new(()) })
+    }
+
+    fn drop_privileges(&self, command: &mut Command, job: &Job, uid: Option<u32>) {
+        let (is_confined, is_isolated, processes) =
+            (self.backend != Backend::None, self.isolation.is_some(), job.limits.processes);
+        let hook = move || {
+            if is_isolated {
+                close_inherited_on_exec();
+            }
+            #[cfg(target_os = "linux")]
+            if is_confined {
+                landlock_kernel::empty_bounding_set();
+            }
+            if let Some(uid) = uid {
+                // The uid is this command's alone, so the kernel's per-user count is too.
+                if let Some(most) = processes.map(|most| most.saturating_mul(2)) {
+                    let limit =
+                        rustix::process::Rlimit { current: Some(most), maximum: Some(most) };
+                    let _ = rustix::process::setrlimit(rustix::process::Resource::Nproc, limit);
+                }
+                // SAFETY: plain system calls, in a process that has one thread.
+                if unsafe {
+                    libc::setgroups(0, std::ptr::null()) != 0
+                        || libc::setgid(uid) != 0
+                        || libc::setuid(uid) != 0
+                } {
+                    return Err(std::io::Error::last_os_error());
+                }
+            }
+            #[cfg(target_os = "linux")]
+            if is_confined {
+                landlock_kernel::drop_capabilities()?;
+            }
+            let _ = is_confined;
+            Ok(())
+        };
+        // SAFETY: the hook makes only async-signal-safe calls.
+        unsafe { command.pre_exec(hook) };
+    }
+}
+
+/// A descriptor that our own parent left open would be a way around every rule.
+fn close_inherited_on_exec() {
+    // SAFETY: only sets a flag on whatever descriptors there are.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        if libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC)
+            == 0
+        {
+            return;
+        }
+        for fd in 3..1024 {
+            libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+        }
+    }
+}

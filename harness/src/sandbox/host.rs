@@ -1,0 +1,79 @@
+//! What a policy depends on outside itself.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crate::user::UserDirs;
+
+/// The caller's environment and the machine's temp folders, as a value.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Host {
+    /// The caller's environment.
+    pub variables: BTreeMap<OsString, OsString>,
+    /// The temp folders that all users share. `TMPDIR` is added to them.
+    pub temp_folders: Vec<PathBuf>,
+    /// testbay's own folders, unless the user has no home.
+    pub user_dirs: Option<UserDirs>,
+}
+
+impl Host {
+    /// This process's own.
+    pub fn from_env() -> Self {
+        let temp_folders = ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from).into();
+        Self {
+            variables: std::env::vars_os().collect(),
+            temp_folders,
+            user_dirs: UserDirs::from_env().ok(),
+        }
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// A variable's value, if that is an absolute path. A relative one would follow the current folder.
+    pub(super) fn path(&self, name: &str) -> Option<PathBuf> {
+        self.variable(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    pub(super) fn home(&self) -> Option<PathBuf> {
+        self.path("HOME").or_else(|| std::env::home_dir().filter(|home| home.is_absolute()))
+    }
+
+    /// Where a tool keeps its files: in its variable, or else at `default` below the home folder.
+    pub(super) fn tool_home(&self, variable: &str, default: &str) -> Option<PathBuf> {
+        self.path(variable).or_else(|| Some(self.home()?.join(default)))
+    }
+
+    /// The absolute entries of PATH.
+    pub(super) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        std::env::split_paths(self.variable("PATH").unwrap_or(OsStr::new("/usr/bin:/bin")))
+            .filter(|folder| folder.is_absolute())
+    }
+
+    /// `path` with a leading `~` replaced.
+    pub(super) fn expand_tilde(&self, path: &Path) -> PathBuf {
+        path.strip_prefix("~")
+            .ok()
+            .zip(self.home())
+            .map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
+    }
+
+    /// A system program, from the system's own folders before any that PATH adds.
+    pub(crate) fn system_program(&self, name: &str) -> Option<PathBuf> {
+        let system = ["/usr/bin", "/bin"].map(PathBuf::from);
+        system
+            .into_iter()
+            .chain(self.search_path())
+            .map(|folder| folder.join(name))
+            .find(|program| is_executable(program))
+    }
+}
+
+pub(super) fn is_executable(path: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    path.metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}

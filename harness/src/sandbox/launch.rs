@@ -1,0 +1,206 @@
+//! Running one command under a plan.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::account::Account;
+use super::backend::Launch;
+use super::host::is_executable;
+use super::{Access, Backend, Gap, Operation, Plan, SandboxError};
+use crate::fs::{Context, IoError, random_hex};
+use crate::process::{self, Ending, Limits, Stream, Streams, Terminal};
+use crate::progress::Monitor;
+
+/// A command to run in a sandbox.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Job {
+    /// The program and its arguments. No shell reads them.
+    pub command: Vec<OsString>,
+    /// What it may use.
+    pub limits: Limits,
+    /// Run even if the back end cannot enforce every rule.
+    pub best_effort: bool,
+}
+
+impl Job {
+    /// This program and these arguments, with no limits.
+    pub fn new(command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self {
+            command: command.into_iter().map(Into::into).collect(),
+            limits: Limits::default(),
+            best_effort: false,
+        }
+    }
+}
+
+/// A command that has ended, along with everything that it started.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finished {
+    /// How it ended.
+    pub ending: Ending,
+    /// What was not enforced, with `best_effort`.
+    pub gaps: Vec<Gap>,
+    /// Protected symlinks that the command replaced, and that were put back.
+    pub restored_links: Vec<PathBuf>,
+}
+
+impl Plan {
+    /// Runs a command in the workspace and waits for it.
+    ///
+    /// When root starts an attempt, its folders are handed to the unprivileged uid that it runs as.
+    pub fn run(
+        &self,
+        job: &Job,
+        mut streams: Streams<'_>,
+        monitor: &Monitor,
+    ) -> Result<Finished, SandboxError> {
+        let description = self.describe_for(job.best_effort);
+        if !description.gaps.is_empty() && !job.best_effort {
+            return Err(SandboxError::Unenforceable {
+                backend: self.backend,
+                gaps: description.gaps,
+            });
+        }
+        self.find_program(job)?;
+        let account = description.changes_user.then(|| self.hand_over()).transpose()?;
+
+        // In a shared temp folder, a protected path may vanish just as it is being mounted.
+        let mut retries = 0..2;
+        let ending = loop {
+            let before = self.existing_paths();
+            match self.launch(job, account.as_ref(), &mut streams, monitor) {
+                Err(SandboxError::Launch { .. })
+                    if self.existing_paths() != before && retries.next().is_some() => {}
+                result => break result?,
+            }
+        };
+        Ok(Finished { ending, gaps: description.gaps, restored_links: self.restore_links()? })
+    }
+
+    /// Runs a command with no input, and gives its standard output and error, each cut off at `most_bytes`.
+    pub fn output(
+        &self,
+        job: &Job,
+        most_bytes: usize,
+        monitor: &Monitor,
+    ) -> Result<(Finished, [String; 2]), SandboxError> {
+        let mut outputs = [Vec::new(), Vec::new()];
+        let mut sink = |stream: Stream, bytes: &[u8]| {
+            let output = &mut outputs[usize::from(stream == Stream::Err)];
+            output.extend(&bytes[..bytes.len().min(most_bytes - output.len())]);
+        };
+        let result = self.run(job, Streams::Capture { stdin: None, sink: &mut sink }, monitor);
+        let outputs = outputs.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        match result {
+            Err(SandboxError::Launch { backend, said }) if said.is_empty() => {
+                Err(SandboxError::Launch { backend, said: outputs[1].trim().to_owned() })
+            }
+            result => Ok((result?, outputs)),
+        }
+    }
+
+    fn launch(
+        &self,
+        job: &Job,
+        account: Option<&Account>,
+        streams: &mut Streams<'_>,
+        monitor: &Monitor,
+    ) -> Result<Ending, SandboxError> {
+        let failed = |error: std::io::Error| SandboxError::Launch {
+            backend: self.backend,
+            said: error.to_string(),
+        };
+        let terminal = if matches!(streams, Streams::Inherit { .. }) {
+            Terminal::open_if_interactive().map_err(failed)?
+        } else {
+            None
+        };
+        if let Some((terminal, account)) = terminal.as_ref().zip(account) {
+            terminal.give_to(account.uid).map_err(failed)?;
+        }
+        let Launch { mut command, channel, held: _held } =
+            self.command(job, account, terminal.is_some())?;
+        command.current_dir(&self.workspace).env_clear().envs(self.variables());
+        let ending = process::supervise(command, channel, streams, terminal, job.limits, monitor)
+            .map_err(failed)?;
+        ending.ok_or(SandboxError::Launch { backend: self.backend, said: String::new() })
+    }
+
+    fn variables(&self) -> &std::collections::BTreeMap<OsString, OsString> {
+        self.isolation.as_ref().map_or(&self.host.variables, |isolation| &isolation.variables)
+    }
+
+    /// A wrapper's failure to find the program would look like a failure of the sandbox.
+    fn find_program(&self, job: &Job) -> Result<(), SandboxError> {
+        let program = Path::new(
+            job.command
+                .first()
+                .ok_or_else(|| SandboxError::Policy("there is no command to run".to_owned()))?,
+        );
+        let search_path = self
+            .variables()
+            .get(std::ffi::OsStr::new("PATH"))
+            .map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str);
+        let is_path = program.as_os_str().as_encoded_bytes().contains(&b'/');
+        let folders: Vec<PathBuf> = if is_path {
+            vec![PathBuf::new()]
+        } else {
+            std::env::split_paths(search_path).collect()
+        };
+        let is_usable = |candidate: PathBuf| {
+            is_executable(&candidate)
+                && (self.backend == Backend::None || self.check(Operation::Read, candidate).allowed)
+        };
+        let found =
+            folders.into_iter().any(|folder| is_usable(self.workspace.join(folder).join(program)));
+        if found { Ok(()) } else { Err(SandboxError::NoProgram(program.to_owned())) }
+    }
+
+    fn hand_over(&self) -> Result<Account, IoError> {
+        let account = Account::reserve(&self.workspace);
+        let keeps_owners = self.isolation.as_ref().is_some_and(|isolation| isolation.keeps_owners);
+        for rule in self.rules().filter(|rule| {
+            rule.access == Access::Writable
+                && rule.origin != super::Origin::Device
+                && !rule.origin.is_grant()
+        }) {
+            account.take_over(&rule.path, keeps_owners.then_some(0))?;
+        }
+        Ok(account)
+    }
+
+    fn existing_paths(&self) -> usize {
+        if self.isolation.is_some() {
+            0
+        } else {
+            self.changes().filter(|rule| rule.path.symlink_metadata().is_ok()).count()
+        }
+    }
+
+    /// No back end can pin a symlink. What replaced one is kept beside it under another name.
+    fn restore_links(&self) -> Result<Vec<PathBuf>, IoError> {
+        let mut restored = Vec::new();
+        for (link, target) in self
+            .fragile_links
+            .iter()
+            .filter(|(link, target)| link.read_link().ok().as_ref() != Some(target))
+        {
+            // Never through a folder that has itself been swapped for a symlink.
+            if link
+                .parent()
+                .is_none_or(|folder| folder.canonicalize().ok().as_deref() != Some(folder))
+            {
+                continue;
+            }
+            if link.symlink_metadata().is_ok() {
+                let aside = link.with_added_extension(format!("replaced-{}", random_hex(6)));
+                std::fs::rename(link, aside).context("restore", link)?;
+            }
+            std::os::unix::fs::symlink(target, link).context("restore", link)?;
+            restored.push(link.clone());
+        }
+        Ok(restored)
+    }
+}

@@ -1,0 +1,91 @@
+//! One policy, asked in process and enforced by the operating system.
+//!
+//! A [`Policy`] is resolved once into a [`Plan`]: a list of real paths, each with its access. Both
+//! [`Plan::check`] and every back end work from that list and from nothing else, so they cannot drift.
+//!
+//! ```
+//! use testbay_harness::sandbox::{Backend, Host, Operation, Policy};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let workspace = folder.path();
+//! let plan = Policy::session(workspace).resolve(&Host::from_env(), Backend::preferred())?;
+//!
+//! assert!(plan.check(Operation::Write, "src/main.rs").allowed);
+//! assert!(!plan.check(Operation::Write, ".git/hooks/pre-commit").allowed);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod account;
+mod backend;
+mod doctor;
+mod glob;
+mod host;
+mod launch;
+mod placeholder;
+mod plan;
+mod policy;
+mod profile;
+mod resolve;
+mod rule;
+mod settings;
+
+use std::path::PathBuf;
+
+pub use backend::{Backend, Description, Gap};
+pub use doctor::{Diagnosis, diagnose};
+pub use host::Host;
+pub use launch::{Finished, Job};
+pub use plan::{Decision, Operation, Plan};
+pub use policy::{Attempt, Network, Policy};
+pub use rule::{Access, Origin, Rule};
+pub use settings::{Settings, UserSettings, allow};
+
+use crate::error::{Failure, Kind};
+use crate::fs::IoError;
+use crate::text::{Complaint, printable};
+use crate::user::NoHome;
+
+/// A policy could not be resolved or enforced.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum SandboxError {
+    #[error("{0}")]
+    Policy(String),
+    #[error(transparent)]
+    Settings(#[from] Complaint),
+    #[error("{backend} cannot be used here: {reason}; `testbay doctor` says what to do")]
+    Unavailable { backend: Backend, reason: String },
+    #[error(
+        "{backend} cannot enforce all of this policy:\n{}Pass --best-effort to run without these, or see `testbay doctor` for a back end that can.",
+        gaps.iter().map(|gap| format!("  {gap}\n")).collect::<String>()
+    )]
+    Unenforceable { backend: Backend, gaps: Vec<Gap> },
+    #[error("{backend} could not set the sandbox up{}", if said.is_empty() { String::new() } else { format!(": {said}") })]
+    Launch { backend: Backend, said: String },
+    #[error("no sandbox works on this machine ({0}); `testbay doctor` says what to do")]
+    NoneWorks(String),
+    #[error("cannot find the program `{}` in the sandbox; check its name and PATH", printable(&.0.to_string_lossy()))]
+    NoProgram(PathBuf),
+    #[error(transparent)]
+    NoHome(#[from] NoHome),
+    #[error(transparent)]
+    Io(#[from] IoError),
+}
+
+impl Failure for SandboxError {
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Policy(_) | Self::Settings(_) => Kind::Policy,
+            Self::NoProgram(_) => Kind::Usage,
+            Self::NoneWorks(_)
+            | Self::Unavailable { .. }
+            | Self::Unenforceable { .. }
+            | Self::Launch { .. } => Kind::NoSandbox,
+            Self::NoHome(_) | Self::Io(_) => Kind::Io,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

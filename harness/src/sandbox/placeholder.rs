@@ -1,0 +1,108 @@
+//! Something to mount on, for a rule whose path does not exist.
+//!
+//! A placeholder is an empty folder or file with the sticky bit, which marks it as ours. Every
+//! sandbox that relies on it holds a shared lock, because removing it would lift their mounts too.
+//! The last one out removes it; after a kill, the next sandbox to pass does.
+
+use std::fs::{File, Permissions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::fs::{Context, IoError};
+
+const MARK: u32 = 0o1000;
+const RETRIES: usize = 64;
+
+/// The placeholders that one launch relies on.
+#[derive(Default)]
+pub(super) struct Placeholders(Vec<(PathBuf, File)>);
+
+impl Placeholders {
+    /// Makes sure that something is at `path` until this is dropped. False if nothing can be made
+    /// there, which the command then cannot do either.
+    pub fn ensure(&mut self, path: &Path, is_folder: bool) -> Result<bool, IoError> {
+        for _ in 0..RETRIES {
+            let mut ancestors: Vec<&Path> =
+                path.ancestors().take_while(|path| self.needs_holding(path)).collect();
+            ancestors.reverse();
+            match ancestors
+                .into_iter()
+                .try_for_each(|place| self.hold(place, is_folder || place != path))
+            {
+                // The last holder took it away just now.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::PermissionDenied
+                            | ErrorKind::ReadOnlyFilesystem
+                            | ErrorKind::NotADirectory
+                    ) =>
+                {
+                    return Ok(false);
+                }
+                result => return result.map(|()| true).context("make a mount point at", path),
+            }
+        }
+        Err(IoError::new("make a mount point at", path, ErrorKind::NotFound))
+    }
+
+    fn needs_holding(&self, path: &Path) -> bool {
+        !self.0.iter().any(|(held, _)| held == path)
+            && path.symlink_metadata().map_or(true, |metadata| is_placeholder(&metadata))
+    }
+
+    fn hold(&mut self, path: &Path, is_folder: bool) -> std::io::Result<()> {
+        let made = match is_folder {
+            true => std::fs::DirBuilder::new().mode(MARK | 0o700).create(path),
+            false => {
+                File::options().write(true).create_new(true).mode(MARK | 0o600).open(path).map(drop)
+            }
+        };
+        made.or_else(
+            |error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) },
+        )?;
+        let handle = File::options()
+            .read(true)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+            .open(path)?;
+        handle.lock_shared()?;
+        if handle.metadata()?.nlink() == 0 {
+            return Err(ErrorKind::NotFound.into());
+        }
+        self.0.push((path.to_owned(), handle));
+        Ok(())
+    }
+}
+
+fn is_placeholder(metadata: &std::fs::Metadata) -> bool {
+    let mode = if metadata.is_dir() { 0o700 } else { 0o600 };
+    metadata.mode() & 0o1777 == MARK | mode && metadata.uid() == rustix::process::geteuid().as_raw()
+}
+
+impl Drop for Placeholders {
+    fn drop(&mut self) {
+        for (path, handle) in self.0.drain(..).rev() {
+            let Ok(metadata) = handle.metadata() else { continue };
+            if !is_placeholder(&metadata) || handle.try_lock().is_err() {
+                continue;
+            }
+            let is_gone = match metadata.is_dir() {
+                true => std::fs::remove_dir(&path).is_ok(),
+                false => metadata.len() == 0 && std::fs::remove_file(&path).is_ok(),
+            };
+            let holds_only_others = || {
+                let mut entries = std::fs::read_dir(&path).into_iter().flatten().flatten();
+                metadata.is_dir()
+                    && entries
+                        .all(|entry| entry.metadata().is_ok_and(|inner| is_placeholder(&inner)))
+            };
+            // The command has put something in it, so it is an ordinary one from now on.
+            if !is_gone && !holds_only_others() {
+                let _ = handle
+                    .set_permissions(Permissions::from_mode(metadata.mode() & !MARK & 0o7777));
+            }
+        }
+    }
+}

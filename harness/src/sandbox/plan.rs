@@ -1,0 +1,322 @@
+//! A policy resolved to real paths, and the in-process answer to "may I?".
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::glob::Glob;
+use super::resolve::resolve;
+use super::rule::{Shape, lossy};
+use super::{Access, Backend, Host, Network, Origin, Rule, SandboxError};
+use crate::path::collapse;
+use crate::text::printable;
+
+/// What is asked of a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    /// Reading a file or listing a folder.
+    Read,
+    /// Creating or changing it.
+    Write,
+}
+
+/// The answer to [`Plan::check`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Decision {
+    /// Whether the policy allows it. The file's own permissions apply on top of that.
+    pub allowed: bool,
+    /// The path that would really be touched.
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    /// The rule that decided; `None` for a path that cannot be resolved.
+    pub rule: Option<Rule>,
+    /// The same in words.
+    pub reason: String,
+}
+
+/// A resolved policy. It describes the disk as it was then, so resolve again for each command.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    pub(super) backend: Backend,
+    pub(super) host: Host,
+    pub(super) workspace: PathBuf,
+    pub(super) network: Network,
+    pub(super) rules: BTreeMap<PathBuf, Rule>,
+    /// Symlinks on the way to a restricted path, which the command could replace.
+    pub(super) fragile_links: Vec<(PathBuf, PathBuf)>,
+    /// Symlinks on the way to a visible path, which an empty root must be given too.
+    pub(super) visible_links: Vec<(PathBuf, PathBuf)>,
+    /// Denied paths where nothing exists to mask.
+    pub(super) vacant: Vec<Rule>,
+    pub(super) globs: Vec<Glob>,
+    pub(super) notes: Vec<String>,
+    pub(super) is_remote: bool,
+    pub(super) isolation: Option<Isolation>,
+}
+
+/// What the attempt profile adds to the rules.
+#[derive(Debug, Clone)]
+pub(super) struct Isolation {
+    /// The folder that stands in for `/tmp`.
+    pub temp: PathBuf,
+    pub temp_is_read_only: bool,
+    pub keeps_owners: bool,
+    /// The whole environment.
+    pub variables: BTreeMap<OsString, OsString>,
+}
+
+impl Plan {
+    /// The back end that this plan is for.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// The folder that commands start in, and that relative paths start from.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// What commands may reach.
+    pub fn network(&self) -> Network {
+        self.network
+    }
+
+    /// The rules, parents first. The deepest one that covers a path decides.
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.values()
+    }
+
+    /// Where the plan is wider or narrower than its profile says.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Whether a command could do this. A leading `~` is the home folder, and symlinks and `..` are
+    /// resolved as the kernel does.
+    pub fn check(&self, operation: Operation, path: impl AsRef<Path>) -> Decision {
+        self.decide(operation, &self.workspace.join(self.host.expand_tilde(path.as_ref())))
+    }
+
+    /// Like [`Plan::check`], for a file tool that collapses `..` itself and leaves `~` alone.
+    pub fn check_lexical(&self, operation: Operation, path: impl AsRef<Path>) -> Decision {
+        self.decide(operation, &collapse(&self.workspace.join(path)))
+    }
+
+    fn decide(&self, operation: Operation, path: &Path) -> Decision {
+        let resolved = match resolve(path) {
+            Ok(resolved) => resolved,
+            Err(why) => {
+                return Decision {
+                    allowed: false,
+                    path: path.to_owned(),
+                    rule: None,
+                    reason: format!("it cannot be resolved, because {why}"),
+                };
+            }
+        };
+        let mut rule = self.rule_for(&resolved.path).clone();
+        if operation == Operation::Read && resolved.is_folder.is_none() && rule.access.can_read() {
+            let by_glob = || {
+                let path =
+                    self.globs.iter().find_map(|glob| glob.covering(&resolved.path))?.to_owned();
+                Some(Rule {
+                    path,
+                    access: Access::Denied,
+                    origin: Origin::DenyRead,
+                    shape: Shape::Missing { folder: false },
+                })
+            };
+            rule = self
+                .vacant
+                .iter()
+                .find(|denied| resolved.path.starts_with(&denied.path))
+                .cloned()
+                .or_else(by_glob)
+                .unwrap_or(rule);
+        }
+        // A mask also blocks the way through it.
+        let links = resolved
+            .links
+            .iter()
+            .filter(|link| !self.visible_links.contains(link))
+            .map(|link| &link.0);
+        let mut passed =
+            links.chain(resolved.left.iter().filter(|folder| !self.leads_to_visible(folder)));
+        let obstacle = passed.find(|place| {
+            self.backend == Backend::Bwrap && !self.rule_for(place).access.can_read()
+        });
+        let rule = obstacle.map_or(rule, |place| self.rule_for(place).clone());
+
+        let allowed = if operation == Operation::Write {
+            rule.access == Access::Writable
+        } else {
+            rule.access.can_read()
+        };
+        Decision { allowed, path: resolved.path, reason: rule.to_string(), rule: Some(rule) }
+    }
+
+    pub(super) fn rule_for(&self, path: &Path) -> &Rule {
+        deepest(&self.rules, path).expect("every plan has a rule for the root")
+    }
+
+    /// The rule that would decide a rule's own path if it were not there.
+    pub(super) fn outer(&self, rule: &Rule) -> Option<&Rule> {
+        deepest(&self.rules, rule.path.parent()?)
+    }
+
+    /// The rules strictly beneath `path`.
+    pub(super) fn beneath<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Rule> {
+        let from = (std::ops::Bound::Excluded(path), std::ops::Bound::Unbounded);
+        self.rules
+            .range::<Path, _>(from)
+            .map(|(_, rule)| rule)
+            .take_while(move |rule| rule.path.starts_with(path))
+    }
+
+    pub(super) fn leads_to_visible(&self, folder: &Path) -> bool {
+        self.beneath(folder).any(|rule| rule.access.can_read())
+    }
+
+    /// The rules that give other access than the one around them. `/dev` is always made anew.
+    pub(super) fn changes(&self) -> impl Iterator<Item = &Rule> {
+        self.rules().filter(|rule| {
+            rule.origin == Origin::Devices
+                || self.outer(rule).is_none_or(|outer| outer.access != rule.access)
+        })
+    }
+}
+
+fn deepest<'a>(rules: &'a BTreeMap<PathBuf, Rule>, path: &Path) -> Option<&'a Rule> {
+    path.ancestors().find_map(|ancestor| rules.get(ancestor))
+}
+
+/// Collects what a profile asks for, and settles which of it holds.
+pub(super) struct Draft {
+    pub plan: Plan,
+    asked: Vec<Rule>,
+}
+
+impl Draft {
+    pub fn new(host: &Host, backend: Backend, workspace: PathBuf, network: Network) -> Self {
+        let plan = Plan {
+            backend,
+            host: host.clone(),
+            workspace,
+            network,
+            rules: BTreeMap::new(),
+            fragile_links: Vec::new(),
+            visible_links: Vec::new(),
+            vacant: Vec::new(),
+            globs: Vec::new(),
+            notes: Vec::new(),
+            is_remote: false,
+            isolation: None,
+        };
+        Self { plan, asked: Vec::new() }
+    }
+
+    /// Adds a rule that holds whether or not a folder is there yet.
+    pub fn folder(&mut self, origin: Origin, path: impl AsRef<Path>) {
+        self.add(origin, path.as_ref(), Some(true));
+    }
+
+    /// The same for a file.
+    pub fn file(&mut self, origin: Origin, path: impl AsRef<Path>) {
+        self.add(origin, path.as_ref(), Some(false));
+    }
+
+    /// Adds a rule only if something is there, and gives its real path.
+    pub fn existing(&mut self, origin: Origin, path: impl AsRef<Path>) -> Option<PathBuf> {
+        self.add(origin, path.as_ref(), None)
+    }
+
+    fn add(
+        &mut self,
+        origin: Origin,
+        path: &Path,
+        folder_if_missing: Option<bool>,
+    ) -> Option<PathBuf> {
+        let mut resolved = resolve(path).ok()?;
+        let mut shape = match resolved.is_folder {
+            Some(true) => Shape::Folder,
+            Some(false) => Shape::File,
+            None => Shape::Missing { folder: folder_if_missing? },
+        };
+        if matches!(shape, Shape::Missing { .. }) {
+            let nearest = resolved.path.ancestors().find(|ancestor| ancestor.exists())?;
+            // Nothing can be made beneath a file, as long as that file stays.
+            if !nearest.is_dir() && origin.access() == Access::ReadOnly {
+                (resolved.path, shape) = (nearest.to_owned(), Shape::File);
+            }
+        }
+        let links = if origin.restricts() {
+            &mut self.plan.fragile_links
+        } else {
+            &mut self.plan.visible_links
+        };
+        if origin.access() != Access::Hidden {
+            links.extend(resolved.links);
+        }
+        self.asked.push(Rule {
+            path: resolved.path.clone(),
+            access: origin.access(),
+            origin,
+            shape,
+        });
+        Some(resolved.path)
+    }
+
+    /// Adds a path that is known to be free of symlinks.
+    pub fn exact(&mut self, origin: Origin, path: impl Into<PathBuf>, shape: Shape) {
+        self.asked.push(Rule { path: path.into(), access: origin.access(), origin, shape });
+    }
+
+    pub fn finish(self) -> Result<Plan, SandboxError> {
+        let Self { mut plan, mut asked } = self;
+        asked.sort_by(|a, b| (&a.path, b.origin).cmp(&(&b.path, a.origin)));
+        asked.dedup_by(|weaker, stronger| weaker.path == stronger.path && !is_vacant(stronger));
+        for rule in asked {
+            let outer = deepest(&plan.rules, &rule.path);
+            let is_missing = matches!(rule.shape, Shape::Missing { .. });
+            let is_writable_anyway = outer.is_some_and(|outer| outer.access == Access::Writable);
+            if is_vacant(&rule) {
+                plan.vacant.push(rule);
+            } else if rule.origin.is_grant() && is_missing && !is_writable_anyway {
+                // It could be meant as a file or as a folder, and only what exists can be mounted.
+                let problem =
+                    format!("the grant {} does not exist", printable(&rule.path.to_string_lossy()));
+                if rule.origin == Origin::Grant {
+                    return Err(SandboxError::Policy(format!(
+                        "{problem}; create it first, or grant the folder above it"
+                    )));
+                }
+                plan.notes.push(format!("{problem}, and has no effect until it does"));
+            } else if outer.is_none_or(|outer| outer.origin.admits(rule.origin)) {
+                plan.rules.insert(rule.path.clone(), rule);
+            }
+        }
+        let access_at = |link: &Path| deepest(&plan.rules, link).map(|rule| rule.access);
+        plan.fragile_links.retain(|(link, _)| access_at(link) == Some(Access::Writable));
+        plan.visible_links.retain(|(link, _)| access_at(link) == Some(Access::Hidden));
+        for links in [&mut plan.fragile_links, &mut plan.visible_links] {
+            links.sort();
+            links.dedup();
+        }
+        let fragile = plan
+            .fragile_links
+            .iter()
+            .map(|(link, _)| printable(&link.to_string_lossy()).into_owned());
+        plan.notes.extend(fragile.map(|link| {
+            format!("{link} is a symlink: its target is protected, and if a command replaces the link, it is put back afterwards")
+        }));
+        Ok(plan)
+    }
+}
+
+fn is_vacant(rule: &Rule) -> bool {
+    rule.access == Access::Denied && matches!(rule.shape, Shape::Missing { .. })
+}

@@ -1,0 +1,192 @@
+//! What the caller asks for, before it is resolved.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::glob::Glob;
+use super::plan::Draft;
+use super::{Backend, Host, Origin, Plan, SandboxError, Settings, UserSettings, profile};
+use crate::fs::Context;
+
+/// What a command may reach over the network.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Network {
+    /// Nothing outside the sandbox.
+    None,
+    /// Whatever the caller can.
+    All,
+}
+
+/// The folders of one attempt, and what else it may or must not see.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// More paths to make readable.
+    pub read: Vec<PathBuf>,
+    /// Paths that stay invisible even inside a system folder: the project, say.
+    pub hide: Vec<PathBuf>,
+    /// Variables to set, beside the few harmless ones that are always passed on.
+    pub variables: Vec<(OsString, OsString)>,
+    pub(super) session: PathBuf,
+    pub(super) temp: PathBuf,
+    pub(crate) temp_is_read_only: bool,
+    /// The caller has staged who owns what in `temp`, and only its own files change hands.
+    pub(crate) keeps_owners: bool,
+}
+
+impl Attempt {
+    /// `session` becomes HOME, and `temp`, which must be new for each command, becomes `/tmp`.
+    pub fn new(session: impl Into<PathBuf>, temp: impl Into<PathBuf>) -> Self {
+        Self { session: session.into(), temp: temp.into(), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Profile {
+    Session,
+    Remote,
+    Attempt(Attempt),
+}
+
+/// A profile and the caller's additions to it. Relative paths start at the workspace.
+#[derive(Debug, Clone)]
+pub struct Policy {
+    profile: Profile,
+    workspace: PathBuf,
+    paths: Vec<(Origin, PathBuf)>,
+    /// Each with the folder that it starts at.
+    deny_read: Vec<(PathBuf, String)>,
+    network: Option<Network>,
+    configured_offline: bool,
+}
+
+impl Policy {
+    fn new(profile: Profile, workspace: PathBuf) -> Self {
+        Self {
+            profile,
+            workspace,
+            paths: Vec::new(),
+            deny_read: Vec::new(),
+            network: None,
+            configured_offline: false,
+        }
+    }
+
+    /// For an agent at the user's side: its repository, temp folders and caches are writable, and
+    /// all but credentials is readable.
+    pub fn session(workspace: impl Into<PathBuf>) -> Self {
+        Self::new(Profile::Session, workspace.into())
+    }
+
+    /// Like a session, but of the main checkout only what a commit in this worktree needs.
+    pub fn remote(workspace: impl Into<PathBuf>) -> Self {
+        Self::new(Profile::Remote, workspace.into())
+    }
+
+    /// For a trial: only its own folders, the system and toolchains exist, and there is no network.
+    pub fn attempt(workspace: impl Into<PathBuf>, attempt: Attempt) -> Self {
+        Self::new(Profile::Attempt(attempt), workspace.into())
+    }
+
+    /// Makes a path writable. At or below a protected zone, this reopens it.
+    pub fn write(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push((Origin::Grant, path.into()));
+        self
+    }
+
+    /// Makes a path read-only, whether or not it exists.
+    pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push((Origin::Protected, path.into()));
+        self
+    }
+
+    /// Makes what matches a glob unreadable.
+    pub fn deny_read(mut self, glob: impl Into<String>) -> Self {
+        self.deny_read.push((PathBuf::new(), glob.into()));
+        self
+    }
+
+    /// Chooses the network, over any configuration.
+    pub fn network(mut self, network: Network) -> Self {
+        self.network = Some(network);
+        self
+    }
+
+    /// Adds the user's lasting grants and restrictions.
+    pub fn with_user(mut self, user: &UserSettings) -> Self {
+        self.paths.extend(user.write.iter().map(|path| (Origin::LastingGrant, path.clone())));
+        self.tightened(&user.restrictions, Path::new(""))
+    }
+
+    /// Adds a project's restrictions, whose paths start at the folder of `manifest`.
+    pub fn with_project(mut self, settings: &Settings, manifest: &Path) -> Self {
+        if *settings != Settings::default() {
+            // Or one command could lift the restrictions for the next.
+            self.paths.push((Origin::Protected, manifest.to_owned()));
+        }
+        self.tightened(settings, manifest.parent().unwrap_or(manifest))
+    }
+
+    fn tightened(mut self, settings: &Settings, start: &Path) -> Self {
+        let from_start =
+            |path: &PathBuf| if path.starts_with("~") { path.clone() } else { start.join(path) };
+        self.paths
+            .extend(settings.protect.iter().map(|path| (Origin::Protected, from_start(path))));
+        if matches!(self.profile, Profile::Remote) {
+            self.paths
+                .extend(settings.sockets.iter().map(|path| (Origin::Socket, from_start(path))));
+        }
+        self.deny_read
+            .extend(settings.deny_read.iter().map(|glob| (start.to_owned(), glob.clone())));
+        self.configured_offline |= settings.network == Some(Network::None);
+        self
+    }
+
+    /// Looks at the disk, and settles the access to every path as `backend` will give it.
+    pub fn resolve(&self, host: &Host, backend: Backend) -> Result<Plan, SandboxError> {
+        let workspace =
+            self.workspace.canonicalize().context("open the workspace", &self.workspace)?;
+        let is_offline = self.configured_offline || matches!(self.profile, Profile::Attempt(_));
+        let network = self.network.unwrap_or(if is_offline { Network::None } else { Network::All });
+        let mut draft = Draft::new(host, backend, workspace.clone(), network);
+
+        let mut grants = Vec::new();
+        for (origin, path) in &self.paths {
+            let path = workspace.join(host.expand_tilde(path));
+            draft.folder(*origin, &path);
+            grants.extend(path.canonicalize().ok().filter(|_| origin.is_grant()));
+        }
+        for (start, pattern) in &self.deny_read {
+            let (start, pattern) = match pattern
+                .strip_prefix("~/")
+                .or((pattern == "~").then_some(""))
+                .zip(host.home())
+            {
+                Some((rest, home)) => (home, rest),
+                None => (workspace.join(start), pattern.as_str()),
+            };
+            let (literal, glob) = (start.join(pattern), Glob::new(&start, pattern));
+            match glob {
+                Ok(None) => draft.file(Origin::DenyRead, literal),
+                // A name that exists is denied as it stands, even where it also reads as a pattern.
+                _ if draft.existing(Origin::DenyRead, literal).is_some() && glob.is_err() => {}
+                glob => {
+                    for glob in glob?.into_iter() {
+                        glob.expand().iter().for_each(|path| draft.file(Origin::DenyRead, path));
+                        draft.plan.globs.push(glob);
+                    }
+                }
+            }
+        }
+        match &self.profile {
+            Profile::Session => profile::session(&mut draft, host, &grants, false),
+            Profile::Remote => profile::session(&mut draft, host, &grants, true),
+            Profile::Attempt(attempt) => profile::attempt(&mut draft, host, attempt)?,
+        }
+        draft.finish()
+    }
+}

@@ -1,0 +1,112 @@
+//! The attempt profile: an allow-list over an empty root.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::{credentials, devices, toolchains};
+use crate::fs::Context;
+use crate::sandbox::plan::{Draft, Isolation};
+use crate::sandbox::rule::Shape;
+use crate::sandbox::{Attempt, Backend, Host, Network, Origin, SandboxError};
+
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/etc",
+    "/opt",
+    "/nix",
+    "/snap",
+    "/proc",
+    "/sys/devices/system/cpu",
+    // macOS
+    "/System",
+    "/Library",
+    "/Applications",
+    "/private/var/db",
+    "/private/var/select",
+];
+const PASSED_ON: &[&str] = &[
+    "PATH",
+    "LANG",
+    "LANGUAGE",
+    "TERM",
+    "COLORTERM",
+    "TZ",
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_VERSION",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "JAVA_HOME",
+    "GOROOT",
+];
+
+pub(in crate::sandbox) fn attempt(
+    draft: &mut Draft,
+    host: &Host,
+    attempt: &Attempt,
+) -> Result<(), SandboxError> {
+    let workspace = draft.plan.workspace.clone();
+    let real = |path: &PathBuf| path.canonicalize().context("open", path);
+    let (session, temp) = (real(&attempt.session)?, real(&attempt.temp)?);
+    draft.exact(Origin::Unlisted, "/", Shape::Folder);
+    devices(draft);
+    for folder in SYSTEM {
+        draft.existing(Origin::System, folder);
+    }
+    if draft.plan.network != Network::None {
+        // Often a symlink into /run.
+        draft.existing(Origin::System, "/etc/resolv.conf");
+    }
+    let own = host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]).cloned();
+    let hidden = attempt
+        .hide
+        .iter()
+        .cloned()
+        .chain(own)
+        .chain(host.home())
+        .filter(|path| path.parent().is_some());
+    let hidden: Vec<PathBuf> =
+        hidden.filter_map(|path| draft.existing(Origin::Invisible, path)).collect();
+
+    let toolchains = toolchains::find(host, &hidden);
+    for folder in &toolchains.folders {
+        draft.existing(Origin::Toolchain, folder);
+    }
+    for path in &attempt.read {
+        let path = workspace.join(host.expand_tilde(path));
+        let missing = || {
+            SandboxError::Policy(format!(
+                "the `read` path {} does not exist; correct or remove it",
+                path.display()
+            ))
+        };
+        draft.existing(Origin::DeclaredRead, &path).ok_or_else(missing)?;
+    }
+    // Logins need masking only where a declared path has brought them into view.
+    if !attempt.read.is_empty() {
+        credentials::deny_logins(draft, host);
+    }
+    draft.exact(Origin::Workspace, &workspace, Shape::Folder);
+    draft.exact(Origin::Session, &session, Shape::Folder);
+    draft.exact(Origin::Temp, &temp, Shape::Folder);
+
+    let is_passed_on = |name: &str| PASSED_ON.contains(&name) || name.starts_with("LC_");
+    let passed_on =
+        host.variables.iter().filter(|(name, _)| name.to_str().is_some_and(is_passed_on));
+    let mut variables: BTreeMap<OsString, OsString> =
+        passed_on.map(|(name, value)| (name.clone(), value.clone())).collect();
+    variables.extend(toolchains.variables);
+    let tmpdir = if draft.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
+    variables.extend([("HOME".into(), session.into()), ("TMPDIR".into(), tmpdir.into())]);
+    variables.extend(["USER", "LOGNAME"].map(|name| (name.into(), "testbay".into())));
+    variables.extend(attempt.variables.iter().cloned());
+    let Attempt { temp_is_read_only, keeps_owners, .. } = *attempt;
+    draft.plan.isolation = Some(Isolation { temp, temp_is_read_only, keeps_owners, variables });
+    Ok(())
+}

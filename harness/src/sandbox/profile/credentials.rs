@@ -1,0 +1,116 @@
+//! Where logins and the sockets of the user's services are.
+
+use crate::sandbox::plan::Draft;
+use crate::sandbox::{Host, Origin};
+
+const IN_HOME: &[&str] = &[
+    // SSH, GnuPG and git
+    ".ssh",
+    ".gnupg",
+    ".netrc",
+    ".git-credentials",
+    ".password-store",
+    ".local/share/keyrings",
+    // Clouds and containers
+    ".aws",
+    ".azure",
+    ".oci",
+    ".kube",
+    ".docker",
+    ".vault-token",
+    ".terraform.d/credentials.tfrc.json",
+    // Package registries
+    ".npmrc",
+    ".yarnrc.yml",
+    ".pypirc",
+    ".gem/credentials",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".m2/settings.xml",
+    ".gradle/gradle.properties",
+    ".cache/huggingface/token",
+    ".cache/huggingface/stored_tokens",
+    // Agents
+    ".claude.json",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".gemini/oauth_creds.json",
+    ".gemini/.env",
+    ".local/share/opencode/auth.json",
+];
+const IN_CONFIG: &[&str] = &[
+    "gh",
+    "glab-cli",
+    "hub",
+    "gcloud",
+    "git/credentials",
+    "containers/auth.json",
+    "github-copilot",
+    "pypoetry/auth.toml",
+];
+/// A variable that moves a login, and the login's place beneath its value.
+const MOVED: &[(&str, &str)] = &[
+    ("GNUPGHOME", ""),
+    ("NETRC", ""),
+    ("GH_CONFIG_DIR", ""),
+    ("DOCKER_CONFIG", ""),
+    ("KUBECONFIG", ""),
+    ("CLOUDSDK_CONFIG", ""),
+    ("AZURE_CONFIG_DIR", ""),
+    ("AWS_SHARED_CREDENTIALS_FILE", ""),
+    ("GOOGLE_APPLICATION_CREDENTIALS", ""),
+    ("NPM_CONFIG_USERCONFIG", ""),
+    ("CARGO_HOME", "credentials"),
+    ("CARGO_HOME", "credentials.toml"),
+    ("CLAUDE_CONFIG_DIR", ".credentials.json"),
+    ("CODEX_HOME", "auth.json"),
+    ("GEMINI_CLI_HOME", ".gemini/oauth_creds.json"),
+];
+const SYSTEM_SOCKETS: &[&str] = &[
+    "/run/docker.sock",
+    "/var/run/docker.sock",
+    "/run/podman",
+    "/run/containerd",
+    "/run/dbus",
+    "/tmp/.X11-unix",
+];
+
+pub(super) fn deny_logins(draft: &mut Draft, host: &Host) {
+    let in_home =
+        host.home().into_iter().flat_map(|home| IN_HOME.iter().map(move |name| home.join(name)));
+    let mut configs: Vec<_> = host
+        .home()
+        .map(|home| home.join(".config"))
+        .into_iter()
+        .chain(host.path("XDG_CONFIG_HOME"))
+        .collect();
+    configs.dedup();
+    let in_config =
+        configs.iter().flat_map(|config| IN_CONFIG.iter().map(|name| config.join(name)));
+    // Such a variable is often set to /dev/null, to turn a login off.
+    let moved = MOVED.iter().filter_map(|(variable, name)| {
+        Some(host.path(variable).filter(|path| !path.starts_with("/dev"))?.join(name))
+    });
+    in_home.chain(in_config).chain(moved).for_each(|path| draft.file(Origin::Credential, path));
+}
+
+pub(super) fn deny_sockets(draft: &mut Draft, host: &Host) {
+    let uid = rustix::process::geteuid().as_raw();
+    let per_user = [format!("/run/user/{uid}"), format!("/tmp/tmux-{uid}")].map(Into::into);
+    let named =
+        ["SSH_AUTH_SOCK", "XDG_RUNTIME_DIR"].into_iter().filter_map(|variable| host.path(variable));
+    let keychains = host
+        .home()
+        .map(|home| home.join("Library/Keychains"))
+        .into_iter()
+        .chain(["/Library/Keychains".into()]);
+    for path in SYSTEM_SOCKETS.iter().map(Into::into).chain(per_user).chain(named).chain(keychains)
+    {
+        // A runtime folder that was pointed at /tmp must not take the workspace with it.
+        let is_in_the_way =
+            draft.plan.workspace.starts_with(&path) || host.temp_folders.contains(&path);
+        if !is_in_the_way {
+            draft.existing(Origin::Socket, path);
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! What each profile asks for.
+
+mod attempt;
+mod credentials;
+mod git;
+mod scan;
+mod session;
+mod toolchains;
+
+pub(super) use attempt::attempt;
+pub(super) use session::session;
+
+use super::Origin;
+use super::plan::Draft;
+use super::rule::Shape;
+
+const DEVICES: [&str; 12] = [
+    "null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "fd", "stdin", "stdout",
+    "stderr",
+];
+
+/// Only the harmless devices exist, which matters when the caller is root.
+fn devices(draft: &mut Draft) {
+    draft.exact(Origin::Devices, "/dev", Shape::Folder);
+    for name in DEVICES {
+        draft.exact(Origin::Device, format!("/dev/{name}"), Shape::File);
+    }
+}

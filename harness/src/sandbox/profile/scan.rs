@@ -1,0 +1,108 @@
+//! Finding each `.git` and `.testbay` beneath a writable folder, quickly enough to do at every launch.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use rustix::fs::{AtFlags, statat};
+
+use crate::fs::{Dir, FileType};
+
+const GUARDED: [&str; 2] = [".git", ".testbay"];
+const MAX_DEPTH: usize = 128;
+/// Starting threads costs more than listing this many folders.
+const PARALLEL_ABOVE: usize = 200;
+
+#[derive(Clone, Copy)]
+pub(super) enum Reach {
+    Whole,
+    /// The user's own folders, two levels down. Temp folders and caches have no bound on their size.
+    Shallow,
+}
+
+pub(super) fn guarded_names(root: &Path, reach: Reach) -> Vec<PathBuf> {
+    let Ok(dir) = Dir::open(root) else { return Vec::new() };
+    let scan = Scan {
+        reach,
+        counts_links: counts_subfolders_in_links(&dir),
+        uid: rustix::process::geteuid().as_raw(),
+        root: dir,
+    };
+    let (mut found, mut level, mut listed) = (Vec::new(), vec![PathBuf::new()], 0);
+    for depth in 0..MAX_DEPTH {
+        listed += level.len();
+        let visit = |folder: &PathBuf| scan.folder(folder, depth);
+        let results: Vec<_> = if listed > PARALLEL_ABOVE {
+            level.par_iter().map(visit).collect()
+        } else {
+            level.iter().map(visit).collect()
+        };
+        level.clear();
+        for (guarded, subfolders) in results {
+            found.extend(guarded.into_iter().map(|relative| root.join(relative)));
+            level.extend(subfolders);
+        }
+        if level.is_empty() {
+            break;
+        }
+    }
+    found
+}
+
+struct Scan {
+    root: Dir,
+    reach: Reach,
+    counts_links: bool,
+    uid: u32,
+}
+
+impl Scan {
+    /// The guarded names in one folder, and its other sub-folders.
+    fn folder(&self, relative: &Path, depth: usize) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let stat = |path: &Path| statat(&self.root, path, AtFlags::SYMLINK_NOFOLLOW).ok();
+        let is_shallow = matches!(self.reach, Reach::Shallow);
+        if depth > 0 {
+            let Some(own) = stat(relative).filter(|own| !is_shallow || own.st_uid == self.uid)
+            else {
+                return Default::default();
+            };
+            // Most files are in folders that have no sub-folder, and two look-ups beat listing them.
+            if (is_shallow && depth == 2) || (self.counts_links && own.st_nlink == 2) {
+                let present = GUARDED
+                    .iter()
+                    .map(|name| relative.join(name))
+                    .filter(|path| stat(path).is_some());
+                return (present.collect(), Vec::new());
+            }
+        }
+        let (mut guarded, mut subfolders) = (Vec::new(), Vec::new());
+        let Ok(dir) = self.root.child(if depth == 0 { Path::new(".") } else { relative }) else {
+            return Default::default();
+        };
+        for entry in rustix::fs::Dir::read_from(&dir).into_iter().flatten().map_while(Result::ok) {
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            if GUARDED.iter().any(|guarded| name == *guarded) {
+                guarded.push(relative.join(name));
+            } else if matches!(entry.file_type(), FileType::Directory | FileType::Unknown)
+                && name != "."
+                && name != ".."
+            {
+                subfolders.push(relative.join(name));
+            }
+        }
+        (guarded, subfolders)
+    }
+}
+
+/// Whether a folder's link count is two plus its sub-folders: true of ext4, XFS and tmpfs.
+fn counts_subfolders_in_links(dir: &Dir) -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::fs::fstatfs(dir)
+        .is_ok_and(|stat| matches!(stat.f_type, 0xef53 | 0x5846_5342 | 0x0102_1994));
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = dir;
+        false
+    }
+}

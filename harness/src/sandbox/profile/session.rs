@@ -1,0 +1,154 @@
+//! The session and remote profiles.
+
+use std::path::{Path, PathBuf};
+
+use super::git::{self, Repository};
+use super::scan::{Reach, guarded_names};
+use super::{credentials, devices};
+use crate::sandbox::host::is_executable;
+use crate::sandbox::plan::Draft;
+use crate::sandbox::rule::Shape;
+use crate::sandbox::{Host, Origin};
+
+/// `grants` are the real paths of the grants that exist.
+pub(in crate::sandbox) fn session(
+    draft: &mut Draft,
+    host: &Host,
+    grants: &[PathBuf],
+    is_remote: bool,
+) {
+    let workspace = draft.plan.workspace.clone();
+    draft.exact(Origin::Everything, "/", Shape::Folder);
+    devices(draft);
+    draft.exact(Origin::Workspace, &workspace, Shape::Folder);
+    let shared = temp_and_caches(draft, host);
+    download_stores(draft, host);
+    credentials::deny_logins(draft, host);
+    // The cache too: its clones have a configuration that testbay's own git calls would obey.
+    for folder in host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]) {
+        draft.folder(Origin::OwnFiles, folder);
+    }
+
+    let mut trees = [std::slice::from_ref(&workspace), grants].concat();
+    // A home folder that is a dotfiles repository does not make all of it this project's.
+    let home = host.home().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    if let Some(repository) = Repository::around(&workspace) {
+        let main = repository.main_checkout();
+        if is_remote {
+            draft.existing(Origin::SharedCheckout, main);
+            repository.allow_commits(draft);
+        } else if !home.starts_with(main) {
+            trees.extend(draft.existing(Origin::MainCheckout, main));
+        }
+        git::protect(draft, &repository.common, true);
+        if let Some((dot_git, admin)) = &repository.linked {
+            draft.existing(Origin::GitControl, dot_git);
+            draft.file(Origin::GitControl, admin.join("config.worktree"));
+        }
+    }
+    if is_remote {
+        draft.plan.is_remote = true;
+        credentials::deny_sockets(draft, host);
+    }
+
+    draft.folder(Origin::OutputRoot, workspace.join(".testbay"));
+    git::protect(draft, &workspace.join(".git"), true);
+    trees.sort();
+    let is_in_guarded = |inner: &Path, outer: &Path| {
+        inner
+            .strip_prefix(outer)
+            .is_ok_and(|rest| rest.iter().any(|name| name == ".git" || name == ".testbay"))
+    };
+    trees.dedup_by(|inner, outer| inner.starts_with(&*outer) && !is_in_guarded(inner, outer));
+    for (root, reach) in trees
+        .iter()
+        .map(|tree| (tree, Reach::Whole))
+        .chain(shared.iter().map(|folder| (folder, Reach::Shallow)))
+    {
+        let above = root
+            .ancestors()
+            .filter(|path| path.ends_with(".git") || path.ends_with(".testbay"))
+            .map(Path::to_owned);
+        for guarded in guarded_names(root, reach).into_iter().chain(above) {
+            if guarded.ends_with(".git") {
+                git::protect(draft, &guarded, matches!(reach, Reach::Whole));
+            } else if guarded.is_dir() {
+                draft.existing(Origin::OutputRoot, guarded);
+            }
+        }
+    }
+    draft.plan.notes.push(
+        "`.git` and `.testbay` are protected where they are at launch: anywhere in the workspace, the main checkout and grants, \
+         and two levels into temp folders and caches; one that a command creates below the workspace's top is protected from the next launch"
+            .to_owned(),
+    );
+}
+
+/// Gives the real paths of those that exist.
+fn temp_and_caches(draft: &mut Draft, host: &Host) -> Vec<PathBuf> {
+    let home = host.home();
+    // A variable that names the root or the home folder would make the whole policy void.
+    let is_narrow = |folder: &PathBuf| {
+        let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+        real.parent().is_some()
+            && home.as_ref().is_none_or(|home| home.canonicalize().ok().as_ref() != Some(&real))
+    };
+    let tmpdir = host.path("TMPDIR").filter(is_narrow);
+    let mut found: Vec<PathBuf> = host
+        .temp_folders
+        .iter()
+        .chain(&tmpdir)
+        .filter_map(|folder| draft.existing(Origin::Temp, folder))
+        .collect();
+    if cfg!(target_os = "macos") {
+        // macOS keeps a per-user cache folder, `C`, beside the temp folder, `T`.
+        let beside =
+            tmpdir.filter(|folder| folder.ends_with("T")).map(|folder| folder.with_file_name("C"));
+        let caches =
+            beside.into_iter().chain(home.as_ref().map(|home| home.join("Library/Caches")));
+        found.extend(caches.filter_map(|folder| draft.existing(Origin::Cache, folder)));
+    }
+    if let Some(cache) = host.tool_home("XDG_CACHE_HOME", ".cache").filter(is_narrow) {
+        draft.folder(Origin::Cache, &cache);
+        found.extend(cache.canonicalize());
+    }
+    if let Some(npm) = home.map(|home| home.join(".npm")).filter(|npm| npm.is_dir()) {
+        draft.folder(Origin::Cache, npm.join("_cacache"));
+    }
+    found.sort();
+    found.dedup();
+    found
+}
+
+fn download_stores(draft: &mut Draft, host: &Host) {
+    let is_in_use = |variable: &str, home: &Path, program: &str| {
+        host.path(variable).is_some()
+            || home.is_dir()
+            || host.search_path().any(|folder| is_executable(&folder.join(program)))
+    };
+    if let Some(cargo) =
+        host.tool_home("CARGO_HOME", ".cargo").filter(|home| is_in_use("CARGO_HOME", home, "cargo"))
+    {
+        ["registry", "git"]
+            .iter()
+            .for_each(|store| draft.folder(Origin::DownloadStore, cargo.join(store)));
+        for lock in [".package-cache", ".package-cache-mutate"] {
+            draft.existing(Origin::DownloadStore, cargo.join(lock));
+        }
+        draft.folder(Origin::ToolBinaries, cargo.join("bin"));
+    }
+    // Go downloads into the first entry of its path.
+    let first_entry = host.path("GOPATH").and_then(|list| std::env::split_paths(&list).next());
+    if let Some(go) = first_entry
+        .or_else(|| Some(host.home()?.join("go")))
+        .filter(|home| is_in_use("GOPATH", home, "go"))
+    {
+        ["pkg/mod", "pkg/sumdb"]
+            .iter()
+            .for_each(|store| draft.folder(Origin::DownloadStore, go.join(store)));
+        draft.folder(Origin::ToolBinaries, go.join("bin"));
+    }
+    host.path("GOMODCACHE")
+        .into_iter()
+        .for_each(|store| draft.folder(Origin::DownloadStore, store));
+}

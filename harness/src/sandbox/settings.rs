@@ -1,0 +1,142 @@
+//! A project's `[sandbox]` table, and the user's `sandbox.json`.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Map, Value};
+
+use super::resolve::resolve;
+use super::{Host, Network, SandboxError};
+use crate::fs::{Context, Dir, Share, optional, read_limited, stored, write_atomic};
+use crate::text::closest;
+use crate::text::located::Document;
+use crate::user::NoHome;
+
+const FILE_NAME: &str = "sandbox.json";
+const MAX_BYTES: u64 = 1 << 20;
+
+/// Restrictions on the session and remote profiles. Nothing here can widen them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [sandbox] table")]
+#[non_exhaustive]
+pub struct Settings {
+    /// Paths to make read-only.
+    pub protect: Vec<PathBuf>,
+    /// Globs to make unreadable.
+    pub deny_read: Vec<String>,
+    /// Sockets, or folders of them, that the remote profile must not reach.
+    pub sockets: Vec<PathBuf>,
+    /// `none` turns the network off; `all` changes nothing.
+    pub network: Option<Network>,
+    #[serde(rename = "write", deserialize_with = "no_grants")]
+    grants: (),
+}
+
+fn no_grants<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {
+    Err(de::Error::custom(
+        "a project can only tighten the sandbox; grant the path yourself with `testbay sandbox allow PATH`",
+    ))
+}
+
+/// The user's own `sandbox.json`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UserSettings {
+    /// Lasting grants: absolute paths, or paths that start with `~`.
+    pub write: Vec<PathBuf>,
+    /// The same restrictions that a project can set.
+    pub restrictions: Settings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "an object")]
+struct UserKeys {
+    version: Option<u32>,
+    write: Vec<PathBuf>,
+    protect: Vec<PathBuf>,
+    deny_read: Vec<String>,
+    sockets: Vec<PathBuf>,
+    network: Option<Network>,
+}
+
+impl UserSettings {
+    /// Where the file is, or would be.
+    pub fn path(host: &Host) -> Result<PathBuf, SandboxError> {
+        Ok(host.user_dirs.as_ref().ok_or(NoHome)?.config.join(FILE_NAME))
+    }
+
+    /// Reads the file. No file is no settings; a malformed one is an error.
+    pub fn load(host: &Host) -> Result<Self, SandboxError> {
+        Self::path(host).map_or_else(|_| Ok(Self::default()), |path| Ok(read(&path)?.0))
+    }
+}
+
+/// The settings, and the file's content with every key that it has.
+fn read(path: &Path) -> Result<(UserSettings, Map<String, Value>), SandboxError> {
+    let Some(bytes) = optional(read_limited(path, MAX_BYTES))? else {
+        return Ok(Default::default());
+    };
+    let document = Document::new(path, &bytes)?;
+    let (content, keys): (Map<String, Value>, UserKeys) = (document.parse()?, document.parse()?);
+    if keys.version.is_some_and(|version| version > 1) {
+        return Err(document
+            .complain("version", "this file is from a newer testbay; upgrade testbay")
+            .into());
+    }
+    // Other keys are left for other tools, but a near miss would silently drop a restriction.
+    for key in content.keys() {
+        if let Some(known) = closest(key, ["write", "protect", "deny_read", "sockets", "network"])
+            .filter(|known| known != key)
+        {
+            return Err(document
+                .complain(key, format!("unknown key; did you mean `{known}`?"))
+                .into());
+        }
+    }
+    if let Some(index) =
+        keys.write.iter().position(|path| !path.is_absolute() && !path.starts_with("~"))
+    {
+        return Err(document
+            .complain(
+                &format!("write[{index}]"),
+                "a grant must be an absolute path, or start with `~`",
+            )
+            .into());
+    }
+    let UserKeys { write, protect, deny_read, sockets, network, .. } = keys;
+    Ok((
+        UserSettings {
+            write,
+            restrictions: Settings { protect, deny_read, sockets, network, grants: () },
+        },
+        content,
+    ))
+}
+
+/// Saves a lasting grant. Gives the path as it was saved, and whether it is new.
+pub fn allow(host: &Host, path: &Path) -> Result<(PathBuf, bool), SandboxError> {
+    let refuse =
+        |why: &str| SandboxError::Policy(format!("cannot grant {}: {why}", path.display()));
+    let absolute =
+        std::path::absolute(host.expand_tilde(path)).map_err(|error| refuse(&error.to_string()))?;
+    let granted = resolve(&absolute).map_err(refuse)?.path;
+    let text =
+        granted.to_str().ok_or_else(|| refuse("JSON cannot hold a name that is not UTF-8"))?;
+
+    let file = UserSettings::path(host)?;
+    let folder = file.parent().unwrap_or(&file);
+    std::fs::create_dir_all(folder).context("create", folder)?;
+    let lock = Dir::open(folder)?;
+    lock.lock(Share::Exclusive)?;
+    let (settings, mut content) = read(&file)?;
+    let is_new = !settings.write.iter().any(|earlier| host.expand_tilde(earlier) == granted);
+    if is_new {
+        if let Value::Array(grants) =
+            content.entry("write").or_insert_with(|| Value::Array(Vec::new()))
+        {
+            grants.push(text.into());
+        }
+        write_atomic(&file, &stored::encode(&file, &content)?)?;
+    }
+    Ok((granted, is_new))
+}

@@ -1,0 +1,80 @@
+use serde::Serialize;
+use serde_json::json;
+use testbay_harness::sandbox::{self, Host, UserSettings};
+use testbay_harness::text::printable;
+
+use crate::exit::{Exit, Outcome};
+use crate::ui::{BAD, GOOD, Ui};
+
+/// Say what works on this machine, and how to mend what does not
+///
+/// Each sandbox is really launched. Exits 3 if none works, or if git or the settings are unusable.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  testbay doctor")]
+pub(crate) struct Doctor {}
+
+#[derive(Serialize)]
+struct Probe {
+    name: String,
+    ok: bool,
+    problem: Option<String>,
+    remedy: Option<&'static str>,
+}
+
+impl Probe {
+    fn new(name: impl ToString, problem: Option<String>, remedy: &'static str) -> Self {
+        Self {
+            name: name.to_string(),
+            ok: problem.is_none(),
+            remedy: problem.as_ref().map(|_| remedy),
+            problem,
+        }
+    }
+
+    fn render(&self) -> String {
+        match (&self.problem, self.remedy) {
+            (Some(problem), Some(remedy)) => format!(
+                "{BAD}failed{BAD:#} {}: {}\n       {remedy}\n",
+                self.name,
+                printable(problem)
+            ),
+            _ => format!("{GOOD}ok{GOOD:#}     {}\n", self.name),
+        }
+    }
+}
+
+impl Doctor {
+    pub fn run(self, ui: &Ui) -> Outcome {
+        let host = Host::from_env();
+        let diagnoses = sandbox::diagnose(&host);
+        let backend = diagnoses
+            .iter()
+            .find(|diagnosis| diagnosis.problem.is_none())
+            .map(|diagnosis| diagnosis.backend);
+        let required = [
+            Probe::new(
+                "git",
+                testbay_harness::git::probe().err().map(|error| error.to_string()),
+                "install git 2.30 or later",
+            ),
+            Probe::new(
+                "sandbox.json",
+                UserSettings::load(&host).err().map(|error| error.to_string()),
+                "correct or remove the file",
+            ),
+        ];
+        let is_usable = backend.is_some() && required.iter().all(|probe| probe.ok);
+        let backends = diagnoses.into_iter().map(|found| {
+            Probe::new(found.backend, found.problem, found.remedy.unwrap_or_default())
+        });
+        let probes: Vec<Probe> = backends.chain(required).collect();
+
+        ui.result(&json!({ "ok": is_usable, "backend": backend, "checks": probes }), || {
+            let verdict = backend.map_or("No sandbox works here.".to_owned(), |backend| {
+                format!("Commands will run under {backend}.")
+            });
+            format!("{}\n{verdict}\n", probes.iter().map(Probe::render).collect::<String>())
+        })?;
+        Ok(if is_usable { Exit::SUCCESS } else { Exit::MACHINE })
+    }
+}
