@@ -6,6 +6,7 @@
 pub mod error;
 pub mod fs;
 pub mod git;
+pub mod guard;
 pub mod lint;
 pub mod manifest;
 pub mod path;

@@ -6,9 +6,11 @@
 mod clean;
 mod cli;
 mod git_sources;
+mod guard;
 mod interruption;
 mod lint;
 mod lint_fix;
 mod prepare;
 mod sandbox;
+mod scratch;
 mod support;

@@ -17,6 +17,8 @@ pub(crate) struct Facts {
     pub installs: Vec<InstallDir>,
     pub roots: Vec<Root>,
     pub subdirs: Vec<Subdir>,
+    /// Only for a reader that was asked for them.
+    pub guards: Vec<FoundGuard>,
     /// Examples that the text marks as bad. Nothing inside them is reported.
     pub excused: Vec<Span>,
 }
@@ -226,4 +228,15 @@ impl Root {
 pub(crate) struct Subdir {
     pub span: Span,
     pub unproven: Steps,
+}
+
+/// A shell guard, cut out so that it can be run.
+#[derive(Debug)]
+pub(crate) struct FoundGuard {
+    pub span: Span,
+    pub cut: super::shell::Cut,
+    /// The fence's label or the script's interpreter; empty if there is neither.
+    pub shell: String,
+    /// The literal folder that its root is in, unless it has a root only under TMPDIR.
+    pub fixed_base: Option<&'static str>,
 }

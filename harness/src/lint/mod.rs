@@ -13,14 +13,15 @@
 
 mod baseline;
 mod discover;
-mod facts;
+pub(crate) mod facts;
 mod file;
 mod finding;
+pub(crate) mod guards;
 mod read;
 mod rules;
 mod script;
 mod settings;
-mod shell;
+pub(crate) mod shell;
 mod source;
 mod suppress;
 mod value;

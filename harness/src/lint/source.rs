@@ -5,9 +5,7 @@ use std::io::{ErrorKind, Read};
 use super::Skipped;
 use super::discover::Input;
 use super::facts::Facts;
-use super::read::{
-    Language, MAX_DEPTH, Reader, Snippet, TooComplex, mentions_temp, relevant_parts,
-};
+use super::read::{Language, Reader, Snippet, mentions_temp, relevant_parts};
 use crate::fs::read_limited;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -74,15 +72,10 @@ pub(super) fn facts(text: &str, dialect: Dialect) -> Result<Facts, String> {
 
 pub(super) fn facts_of_whole(text: &str, dialect: Dialect) -> Result<Facts, String> {
     let mut reader = Reader::default();
-    match reader.read(dialect.language, &Snippet::whole(text, dialect.is_template)) {
-        Ok(()) => Ok(reader.facts),
-        Err(TooComplex::Nesting) => Err(format!(
-            "it nests deeper than the limit of {MAX_DEPTH} levels, or of 6 embedded languages"
-        )),
-        Err(TooComplex::Effort) => {
-            Err("parsing it takes more steps than the limit for its size".to_owned())
-        }
-    }
+    reader
+        .read(dialect.language, &Snippet::whole(text, dialect.is_template))
+        .map_err(|why| why.to_string())?;
+    Ok(reader.facts)
 }
 
 /// `None` where the excerpt cannot be trusted: it does not parse, or it has a root, whose guard

@@ -12,7 +12,9 @@ use std::path::{Path, PathBuf};
 pub use asset::{Asset, Origin, Symlinks};
 pub use id::{Id, IdError};
 pub use matrix::Cell;
-pub use schema::{Agent, Check, Manifest, SessionPolicy, SetupCachePolicy, Task};
+pub use schema::{
+    Agent, Check, GuardSettings, Manifest, Probe, SessionPolicy, SetupCachePolicy, Task,
+};
 
 use crate::error::{Failure, Kind};
 use crate::fs::{Context, IoError, read_limited};

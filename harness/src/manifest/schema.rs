@@ -45,6 +45,39 @@ pub struct Manifest {
     /// Restrictions on the session and remote sandboxes.
     #[serde(default)]
     pub sandbox: crate::sandbox::Settings,
+    /// Programs that `check-guard` holds to the scratch-root contract.
+    #[serde(default)]
+    pub guard: GuardSettings,
+}
+
+/// The `[guard]` table.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "[[guard.probe]] tables")]
+#[non_exhaustive]
+pub struct GuardSettings {
+    /// The probes.
+    #[serde(rename = "probe")]
+    pub probes: Vec<Probe>,
+}
+
+/// A program with a scratch root of its own. Its commands are run by `sh` in the project root.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[guard.probe]] table")]
+#[non_exhaustive]
+pub struct Probe {
+    /// What reports call it.
+    #[serde(alias = "id")]
+    pub name: Option<String>,
+    /// Sets the root up, and prints it, or a path in it, as its last line.
+    pub command: String,
+    /// An environment variable that names the root in place of the usual ones.
+    #[serde(rename = "override")]
+    pub override_variable: Option<String>,
+    /// Finds what `command` made, and prints its path.
+    pub lookup: Option<String>,
+    /// Paths outside the project that the commands need.
+    #[serde(default)]
+    pub read: Vec<PathBuf>,
 }
 
 /// Whether attempts share an agent session.

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 200;
 
 /// A uid that no other running attempt has, so that they share no process limit and cannot signal
 /// each other. It is reserved until this is dropped or the process dies.
-pub(super) struct Account {
+pub(crate) struct Account {
     pub uid: u32,
     #[cfg(target_os = "linux")]
     _reservation: Option<std::os::unix::net::UnixDatagram>,
@@ -50,8 +50,8 @@ impl Account {
         Self { uid: candidates.into_iter().next().unwrap_or(first) }
     }
 
-    /// Hands over a folder and all in it, following no symlink. With `only_from`, just what that uid owns.
-    pub fn take_over(&self, folder: &Path, only_from: Option<u32>) -> Result<(), IoError> {
+    /// Hands over a folder and all in it, following no symlink.
+    pub(super) fn take_over(&self, folder: &Path) -> Result<(), IoError> {
         let root = Dir::open(folder)?;
         let give = |parent: &Dir, name: &std::ffi::OsStr| {
             let stat = parent.stat(name)?;
@@ -59,10 +59,7 @@ impl Account {
             let is_linked_in = stat.st_uid == 0
                 && stat.st_nlink > 1
                 && FileType::from_raw_mode(stat.st_mode) != FileType::Directory;
-            if stat.st_uid == self.uid
-                || is_linked_in
-                || only_from.is_some_and(|owner| owner != stat.st_uid)
-            {
+            if stat.st_uid == self.uid || is_linked_in {
                 return Ok(());
             }
             let (uid, gid) = (Some(Uid::from_raw(self.uid)), Some(Gid::from_raw(self.uid)));
@@ -75,12 +72,12 @@ impl Account {
             give(visit.parent, visit.name).map(|()| visit.path.components().count() < MAX_DEPTH)
         })
     }
+}
 
-    /// Enough of `/etc/passwd` for programs that look themselves up.
-    pub fn passwd(&self, home: &Path) -> String {
-        let home = home.to_string_lossy().replace([':', '\n'], "_");
-        format!("root:x:0:0::/root:/bin/sh\ntestbay:x:{0}:{0}::{home}:/bin/sh\n", self.uid)
-    }
+/// Enough of `/etc/passwd` for programs that look themselves up.
+pub(super) fn passwd(uid: u32, home: &Path) -> String {
+    let home = home.to_string_lossy().replace([':', '\n'], "_");
+    format!("root:x:0:0::/root:/bin/sh\ntestbay:x:{uid}:{uid}::{home}:/bin/sh\n")
 }
 
 /// The first folder above `path` that another uid could not pass through.

@@ -54,7 +54,7 @@ impl Host {
     }
 
     /// `path` with a leading `~` replaced.
-    pub(super) fn expand_tilde(&self, path: &Path) -> PathBuf {
+    pub(crate) fn expand_tilde(&self, path: &Path) -> PathBuf {
         path.strip_prefix("~")
             .ok()
             .zip(self.home())

@@ -64,13 +64,16 @@ impl Plan {
             });
         }
         self.find_program(job)?;
-        let account = description.changes_user.then(|| self.hand_over()).transpose()?;
+        let account = (description.changes_user && self.staging().uid.is_none())
+            .then(|| self.hand_over())
+            .transpose()?;
+        let uid = self.staging().uid.or(account.as_ref().map(|account| account.uid));
 
         // In a shared temp folder, a protected path may vanish just as it is being mounted.
         let mut retries = 0..2;
         let ending = loop {
             let before = self.existing_paths();
-            match self.launch(job, account.as_ref(), &mut streams, monitor) {
+            match self.launch(job, uid, &mut streams, monitor) {
                 Err(SandboxError::Launch { .. })
                     if self.existing_paths() != before && retries.next().is_some() => {}
                 result => break result?,
@@ -104,7 +107,7 @@ impl Plan {
     fn launch(
         &self,
         job: &Job,
-        account: Option<&Account>,
+        uid: Option<u32>,
         streams: &mut Streams<'_>,
         monitor: &Monitor,
     ) -> Result<Ending, SandboxError> {
@@ -117,11 +120,11 @@ impl Plan {
         } else {
             None
         };
-        if let Some((terminal, account)) = terminal.as_ref().zip(account) {
-            terminal.give_to(account.uid).map_err(failed)?;
+        if let Some((terminal, uid)) = terminal.as_ref().zip(uid) {
+            terminal.give_to(uid).map_err(failed)?;
         }
         let Launch { mut command, channel, held: _held } =
-            self.command(job, account, terminal.is_some())?;
+            self.command(job, uid, terminal.is_some())?;
         command.current_dir(&self.workspace).env_clear().envs(self.variables());
         let ending = process::supervise(command, channel, streams, terminal, job.limits, monitor)
             .map_err(failed)?;
@@ -160,13 +163,13 @@ impl Plan {
 
     fn hand_over(&self) -> Result<Account, IoError> {
         let account = Account::reserve(&self.workspace);
-        let keeps_owners = self.isolation.as_ref().is_some_and(|isolation| isolation.keeps_owners);
+
         for rule in self.rules().filter(|rule| {
             rule.access == Access::Writable
                 && rule.origin != super::Origin::Device
                 && !rule.origin.is_grant()
         }) {
-            account.take_over(&rule.path, keeps_owners.then_some(0))?;
+            account.take_over(&rule.path)?;
         }
         Ok(account)
     }

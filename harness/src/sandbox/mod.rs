@@ -31,11 +31,13 @@ mod settings;
 
 use std::path::PathBuf;
 
+pub(crate) use account::Account;
 pub use backend::{Backend, Description, Gap};
 pub use doctor::{Diagnosis, diagnose};
 pub use host::Host;
 pub use launch::{Finished, Job};
 pub use plan::{Decision, Operation, Plan};
+pub(crate) use policy::Quirk;
 pub use policy::{Attempt, Network, Policy};
 pub use rule::{Access, Origin, Rule};
 pub use settings::{Settings, UserSettings, allow};

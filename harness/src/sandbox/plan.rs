@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::glob::Glob;
+use super::policy::Staging;
 use super::resolve::resolve;
 use super::rule::{Shape, lossy};
 use super::{Access, Backend, Host, Network, Origin, Rule, SandboxError};
@@ -63,8 +64,7 @@ pub struct Plan {
 pub(super) struct Isolation {
     /// The folder that stands in for `/tmp`.
     pub temp: PathBuf,
-    pub temp_is_read_only: bool,
-    pub keeps_owners: bool,
+    pub staging: Staging,
     /// The whole environment.
     pub variables: BTreeMap<OsString, OsString>,
 }
@@ -157,6 +157,10 @@ impl Plan {
             rule.access.can_read()
         };
         Decision { allowed, path: resolved.path, reason: rule.to_string(), rule: Some(rule) }
+    }
+
+    pub(super) fn staging(&self) -> Staging {
+        self.isolation.as_ref().map(|isolation| isolation.staging).unwrap_or_default()
     }
 
     pub(super) fn rule_for(&self, path: &Path) -> &Rule {

@@ -33,9 +33,26 @@ pub struct Attempt {
     pub variables: Vec<(OsString, OsString)>,
     pub(super) session: PathBuf,
     pub(super) temp: PathBuf,
-    pub(crate) temp_is_read_only: bool,
-    /// The caller has staged who owns what in `temp`, and only its own files change hands.
-    pub(crate) keeps_owners: bool,
+    pub(crate) staging: Staging,
+}
+
+/// How `guard` departs from an ordinary attempt. Only bubblewrap honours it.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Staging {
+    pub temp_is_read_only: bool,
+    pub unsets_tmpdir: bool,
+    /// The uid to run as. The caller has reserved it, and has arranged who owns what.
+    pub uid: Option<u32>,
+    pub quirk: Option<Quirk>,
+}
+
+/// A change to `chmod` that shows what it would otherwise cover up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Quirk {
+    /// It succeeds and does nothing.
+    InertChmod,
+    /// It works on other users' files too, within the sandbox's own writable folders.
+    ChmodAnything,
 }
 
 impl Attempt {

@@ -255,14 +255,16 @@ pub(crate) struct Temporary {
 pub(crate) fn private_folder(purpose: &str) -> Result<Temporary, IoError> {
     let mut scratch = Scratch::without_override("testbay").expect("a valid name");
     scratch.roots.reverse();
-    let root = scratch
-        .root()
-        .map_err(|error| {
-            IoError::new("make", "a temp folder", std::io::Error::other(error.to_string()))
-        })?
-        .0;
     let name = format!("{purpose}-{}", random_hex(12));
-    root.make_dir(&name, 0o700)?;
+    let make = || {
+        let unusable = |error: ScratchError| {
+            IoError::new("make", "a temp folder", std::io::Error::other(error.to_string()))
+        };
+        let root = scratch.root().map_err(unusable)?.0;
+        root.make_dir(&name, 0o700).map(|_| root)
+    };
+    // Another process may remove the empty root just as we open it.
+    let root = (0..8).fold(make(), |made, _| made.or_else(|_| make()))?;
     let path = root.path().join(&name);
     Ok(Temporary { path: path.canonicalize().context("open", &path)?, root, name })
 }
@@ -277,5 +279,6 @@ impl Temporary {
 impl Drop for Temporary {
     fn drop(&mut self) {
         let _ = self.root.remove_all(&self.name);
+        let _ = std::fs::remove_dir(self.root.path());
     }
 }

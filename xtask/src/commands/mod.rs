@@ -1,5 +1,6 @@
 //! One file per command: its arguments, its call into the library, and its output.
 
+mod check_guard;
 mod clean;
 mod confinement;
 mod doctor;
@@ -7,6 +8,7 @@ mod lint_scratch;
 mod pin;
 mod prepare;
 mod sandbox;
+mod scratch;
 mod verify;
 
 use clap::Subcommand;
@@ -22,6 +24,9 @@ pub(crate) enum Command {
     Verify(verify::Verify),
     Clean(clean::Clean),
     LintScratch(lint_scratch::LintScratch),
+    CheckGuard(check_guard::CheckGuard),
+    #[command(subcommand)]
+    Scratch(scratch::Scratch),
     #[command(subcommand)]
     Sandbox(sandbox::Sandbox),
     Doctor(doctor::Doctor),
@@ -43,6 +48,8 @@ impl Command {
             Self::Verify(command) => command.run(ui),
             Self::Clean(command) => command.run(ui),
             Self::LintScratch(command) => command.run(ui),
+            Self::CheckGuard(command) => command.run(ui),
+            Self::Scratch(command) => command.run(ui),
             Self::Sandbox(command) => command.run(ui),
             Self::Doctor(command) => command.run(ui),
         }

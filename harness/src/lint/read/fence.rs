@@ -24,6 +24,7 @@ pub(super) fn read(
     let label = words.find(|word| !word.is_empty()).unwrap_or_default().to_ascii_lowercase();
     let language = Language::named(&label)
         .or_else(|| Language::of_shebang(&block.text).filter(|_| label.is_empty()));
+    reader.fence_label.clone_from(&label);
     let is_session =
         matches!(&*label, "console" | "terminal" | "shell-session" | "sh-session" | "shellsession");
     let is_plain = matches!(&*label, "" | "text" | "txt" | "plaintext");

@@ -80,10 +80,17 @@ pub(crate) struct Reader {
     pub carried: Variables,
     /// Whether the grammar rejected a part of the file itself, as opposed to code embedded in it.
     pub saw_syntax_error: bool,
+    /// The label of the fence that is being read.
+    pub fence_label: String,
+    pub cuts_guards: bool,
     embedding: usize,
 }
 
 impl Reader {
+    pub fn for_guards() -> Self {
+        Self { cuts_guards: true, ..Self::default() }
+    }
+
     pub fn read(&mut self, language: Language, snippet: &Snippet<'_>) -> Result<(), TooComplex> {
         self.embedded(|reader| match language {
             Language::Markdown => markdown::read(reader, snippet),

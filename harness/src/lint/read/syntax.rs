@@ -11,9 +11,11 @@ use super::Language;
 pub(crate) const MAX_DEPTH: usize = 200;
 
 /// Why a file is skipped although it is small enough.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum TooComplex {
+    #[error("it nests deeper than the limit of {MAX_DEPTH} levels, or of 6 embedded languages")]
     Nesting,
+    #[error("parsing it takes more steps than the limit for its size")]
     Effort,
 }
 

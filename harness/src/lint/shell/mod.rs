@@ -5,6 +5,7 @@
 //! through the script to see what is checked before what.
 
 pub(crate) mod ast;
+mod cut;
 mod expand;
 mod flow;
 mod lower;
@@ -14,11 +15,13 @@ mod programs;
 mod recover;
 mod survey;
 
+pub(crate) use cut::Cut;
 pub(crate) use expand::Variables;
 pub(crate) use programs::{looks_like_command, runs_elsewhere_or_only_looks};
 
+use super::facts::FoundGuard;
 use super::read::{Reader, Snippet, TooComplex};
-use super::value::Value;
+use super::value::{Base, Value};
 use survey::Survey;
 
 /// Reads a script that starts with `inherited` already set.
@@ -38,9 +41,37 @@ pub(crate) fn read(
     if has_root || keeps_mktemp || inherited.values().any(flow::is_in_root) {
         flow::analyse(&mut reader.facts, snippet, &script, &inherited, first_path);
     }
+    if reader.cuts_guards && has_root {
+        record_guard(reader, snippet, &script, &variables, first_path);
+    }
     reader.carried.retain(|name, _| !variables.contains_key(name));
     reader.carried.extend(variables.into_iter().filter(|(_, value)| flow::is_in_root(value)));
     Ok(())
+}
+
+fn record_guard(
+    reader: &mut Reader,
+    snippet: &Snippet<'_>,
+    script: &ast::Statement,
+    variables: &Variables,
+    first_path: usize,
+) {
+    let mut roots = reader.facts.paths[first_path..].iter().filter(|path| path.is_root());
+    let Some((first, cut)) = roots.clone().next().zip(cut::cut(snippet, script, variables)) else {
+        return;
+    };
+    let shebang = snippet.text.lines().next().filter(|line| line.starts_with("#!"));
+    let interpreter =
+        shebang.and_then(|line| line.split(['/', ' ']).rfind(|word| word.ends_with("sh")));
+    let fixed_base = roots
+        .find_map(|root| if let Base::Fixed(base) = root.temp.base { Some(base) } else { None });
+    let guard = FoundGuard {
+        span: first.span.clone(),
+        cut,
+        shell: interpreter.unwrap_or(&reader.fence_label).to_owned(),
+        fixed_base,
+    };
+    reader.facts.guards.push(guard);
 }
 
 /// The snippet's value, if it is nothing but one path in the temp folder.

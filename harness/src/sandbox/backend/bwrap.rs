@@ -12,10 +12,10 @@ use rustix::process::Signal;
 
 use super::{Launch, close_inherited_on_exec};
 use crate::process::{Channel, keeper};
-use crate::sandbox::account::Account;
+use crate::sandbox::account::passwd;
 use crate::sandbox::placeholder::Placeholders;
 use crate::sandbox::rule::Shape;
-use crate::sandbox::{Access, Backend, Job, Network, Origin, Plan, Rule, SandboxError};
+use crate::sandbox::{Access, Backend, Job, Network, Origin, Plan, Quirk, Rule, SandboxError};
 use crate::text::printable;
 
 /// bubblewrap takes 9,000, and the command needs some.
@@ -118,7 +118,7 @@ fn arguments(
     }
     all.add("--proc /proc", &[]);
     sealed.iter().rev().for_each(|path| all.add("--remount-ro", &[path]));
-    if plan.isolation.as_ref().is_some_and(|isolation| isolation.temp_is_read_only) {
+    if plan.staging().temp_is_read_only {
         all.add("--remount-ro /tmp", &[]);
     }
     all.add("--chdir", &[&plan.workspace]);
@@ -175,7 +175,7 @@ fn beneath_everything(plan: &Plan, mounted: &[&Rule], all: &mut Arguments) {
 pub(super) fn launch(
     plan: &Plan,
     job: &Job,
-    account: Option<&Account>,
+    uid: Option<u32>,
     has_terminal: bool,
 ) -> Result<Launch, SandboxError> {
     let unavailable =
@@ -194,7 +194,7 @@ pub(super) fn launch(
     };
     let mut command = Command::new(program("bwrap")?);
     let mut placeholders = Placeholders::default();
-    let arguments = arguments(plan, account.is_some(), |rule| {
+    let arguments = arguments(plan, uid.is_some(), |rule| {
         Ok(match rule.shape {
             _ if plan.isolation.is_some() && rule.origin != Origin::Protected => true,
             Shape::Missing { folder } => placeholders.ensure(&rule.path, folder)?,
@@ -214,37 +214,45 @@ pub(super) fn launch(
         command.arg("--block-fd").arg(gate.to_string());
         passed.push(gate);
     }
-    let mut passwd = None;
-    if let Some((account, isolation)) =
-        account.zip(plan.isolation.as_ref()).filter(|_| Path::new("/etc/passwd").is_file())
+    let mut pipes = Vec::new();
+    let mut pipe_with = |content: &[u8]| {
+        let filled = std::io::pipe()
+            .and_then(|(reader, mut writer)| writer.write_all(content).map(|()| reader));
+        let reader = filled.map_err(|error| unavailable(error.to_string()))?;
+        passed.push(reader.as_raw_fd());
+        pipes.push(reader);
+        Ok::<_, SandboxError>(passed[passed.len() - 1].to_string())
+    };
+    if let Some((uid, isolation)) =
+        uid.zip(plan.isolation.as_ref()).filter(|_| Path::new("/etc/passwd").is_file())
     {
         let home = isolation.variables.get(OsStr::new("HOME")).map_or(Path::new("/"), Path::new);
-        let (reader, mut writer) =
-            std::io::pipe().map_err(|error| unavailable(error.to_string()))?;
-        writer
-            .write_all(account.passwd(home).as_bytes())
-            .map_err(|error| unavailable(error.to_string()))?;
         command.args([
             "--perms",
             "0644",
             "--ro-bind-data",
-            &reader.as_raw_fd().to_string(),
+            &pipe_with(passwd(uid, home).as_bytes())?,
             "/etc/passwd",
         ]);
-        passed.push(passwd.insert(reader).as_raw_fd());
     }
+    let quirk = plan.staging().quirk;
+    #[cfg(target_os = "linux")]
+    if quirk == Some(Quirk::InertChmod) {
+        let filter =
+            super::seccomp::inert_chmod().map_err(|error| unavailable(error.to_string()))?;
+        command.args(["--seccomp", &pipe_with(&filter)?]);
+    }
+    let keeps_fowner = quirk == Some(Quirk::ChmodAnything);
+    command.args(["--cap-add", "CAP_FOWNER"].into_iter().filter(|_| keeps_fowner));
     command.args(has_terminal.then_some("--as-pid-1")).arg("--");
-
     // bubblewrap's own `--uid` only renames root, who would still own every system file.
-    if let Some(Account { uid, .. }) = account {
+    if let Some(uid) = uid {
         command.arg(program("setpriv")?).args([format!("--reuid={uid}"), format!("--regid={uid}")]);
-        command.args([
-            "--clear-groups",
-            "--inh-caps=-all",
-            "--bounding-set=-all",
-            "--pdeathsig=keep",
-            "--",
-        ]);
+        let kept = if keeps_fowner { "-all,+fowner" } else { "-all" };
+        command.args(
+            ["inh-caps", "ambient-caps", "bounding-set"].map(|set| format!("--{set}={kept}")),
+        );
+        command.args(["--clear-groups", "--pdeathsig=keep", "--"]);
     }
     if has_terminal {
         command.args(["/bin/sh", "-c", TERMINAL_SHIM, "sh"]);
@@ -269,5 +277,5 @@ pub(super) fn launch(
     };
     // SAFETY: the hook makes only async-signal-safe calls.
     unsafe { command.pre_exec(hook) };
-    Ok(Launch { command, channel, held: Box::new((placeholders, passwd)) })
+    Ok(Launch { command, channel, held: Box::new((placeholders, pipes)) })
 }

@@ -1,6 +1,5 @@
 //! Handing a Landlock ruleset, and a filter on sockets, to the kernel.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
@@ -10,10 +9,6 @@ use landlock::{
     ABI, Access, AccessFs, PathBeneath, PathFd, RulesetAttr, RulesetCreatedAttr, Scope,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets};
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
 
 use super::landlock::{Grant, Ruleset};
 
@@ -34,8 +29,8 @@ pub(super) fn abi() -> i32 {
 pub(super) fn install(ruleset: &Ruleset<'_>, command: &mut Command) -> Result<(), String> {
     let rules = build(ruleset).map_err(|error| error.to_string())?;
     let rules = rules.ok_or("this kernel has no Landlock, or it is switched off")?;
-    let filter =
-        socket_filter(ruleset).map_err(|error| format!("cannot filter sockets: {error}"))?;
+    let filter = super::seccomp::socket_filter(ruleset)
+        .map_err(|error| format!("cannot filter sockets: {error}"))?;
     let hook = move || {
         rustix::thread::set_no_new_privs(true)?;
         // SAFETY: the descriptor is a ruleset that the closure owns.
@@ -72,35 +67,6 @@ fn build(ruleset: &Ruleset<'_>) -> Result<Option<OwnedFd>, landlock::RulesetErro
         }
     }
     Ok(created.into())
-}
-
-fn socket_filter(ruleset: &Ruleset<'_>) -> Result<Option<BpfProgram>, seccompiler::BackendError> {
-    let family = |operator, family: libc::c_int| {
-        SeccompCondition::new(0, SeccompCmpArgLen::Dword, operator, family as u64)
-    };
-    let mut refused = Vec::new();
-    if ruleset.blocks_network() {
-        refused.push(SeccompRule::new(vec![family(SeccompCmpOp::Ne, libc::AF_UNIX)?])?);
-    }
-    if ruleset.blocks_local_sockets() {
-        refused.push(SeccompRule::new(vec![family(SeccompCmpOp::Eq, libc::AF_UNIX)?])?);
-    }
-    if refused.is_empty() {
-        return Ok(None);
-    }
-    // io_uring can open a socket without the system call.
-    let mut calls =
-        BTreeMap::from([(libc::SYS_socket, refused), (libc::SYS_io_uring_setup, Vec::new())]);
-    if cfg!(target_arch = "x86_64") {
-        const X32: i64 = 0x4000_0000;
-        calls.extend(
-            [libc::SYS_socket, libc::SYS_io_uring_setup].map(|call| (call | X32, Vec::new())),
-        );
-    }
-    let refusal = SeccompAction::Errno(libc::EACCES as u32);
-    SeccompFilter::new(calls, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?
-        .try_into()
-        .map(Some)
 }
 
 /// Keeps root from winning its capabilities back at the next exec. Others have none to lose.

@@ -5,6 +5,8 @@ mod landlock;
 #[cfg(target_os = "linux")]
 mod landlock_kernel;
 mod seatbelt;
+#[cfg(target_os = "linux")]
+mod seccomp;
 
 use std::any::Any;
 use std::fmt;
@@ -14,7 +16,7 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use super::account::{Account, closed_ancestor};
+use super::account::closed_ancestor;
 use super::{Job, Origin, Plan, SandboxError};
 use crate::process::{Channel, keeper};
 use crate::text::printable;
@@ -153,7 +155,7 @@ impl Plan {
     pub(super) fn command(
         &self,
         job: &Job,
-        account: Option<&Account>,
+        uid: Option<u32>,
         has_terminal: bool,
     ) -> Result<Launch, SandboxError> {
         let unavailable = |reason: &str| SandboxError::Unavailable {
@@ -164,7 +166,7 @@ impl Plan {
             return Err(unavailable("it belongs to another operating system"));
         }
         let words = match self.backend {
-            Backend::Bwrap => return bwrap::launch(self, job, account, has_terminal),
+            Backend::Bwrap => return bwrap::launch(self, job, uid, has_terminal),
             Backend::Seatbelt => seatbelt::Profile::new(self).wrap(&job.command),
             _ => job.command.clone(),
         };
@@ -172,7 +174,7 @@ impl Plan {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
         keeper::install(&mut command, channel.reports_fd(), has_terminal);
-        self.drop_privileges(&mut command, job, account.map(|account| account.uid));
+        self.drop_privileges(&mut command, job, uid);
         #[cfg(target_os = "linux")]
         if self.backend == Backend::Landlock {
             landlock_kernel::install(&landlock::Ruleset::new(self), &mut command)

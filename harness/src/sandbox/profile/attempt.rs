@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::{credentials, devices, toolchains};
@@ -86,7 +87,10 @@ pub(in crate::sandbox) fn attempt(
                 path.display()
             ))
         };
-        draft.existing(Origin::DeclaredRead, &path).ok_or_else(missing)?;
+        path.metadata().map_err(|_| missing())?;
+        for readable in reachable_parts(path, draft.plan.backend) {
+            draft.existing(Origin::DeclaredRead, readable);
+        }
     }
     // Logins need masking only where a declared path has brought them into view.
     if !attempt.read.is_empty() {
@@ -106,7 +110,24 @@ pub(in crate::sandbox) fn attempt(
     variables.extend([("HOME".into(), session.into()), ("TMPDIR".into(), tmpdir.into())]);
     variables.extend(["USER", "LOGNAME"].map(|name| (name.into(), "testbay".into())));
     variables.extend(attempt.variables.iter().cloned());
-    let Attempt { temp_is_read_only, keeps_owners, .. } = *attempt;
-    draft.plan.isolation = Some(Isolation { temp, temp_is_read_only, keeps_owners, variables });
+    variables.retain(|name, _| !(attempt.staging.unsets_tmpdir && name == "TMPDIR"));
+    draft.plan.isolation = Some(Isolation { temp, staging: attempt.staging, variables });
     Ok(())
+}
+
+/// The uid that root's attempts run as cannot enter a folder of mode 700, but what is in one can be
+/// mounted by itself. A symlink is left out: its target was not declared.
+fn reachable_parts(path: PathBuf, backend: Backend) -> Vec<PathBuf> {
+    let is_closed =
+        path.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.mode() & 0o005 != 0o005);
+    if !(is_closed && backend == Backend::Bwrap && rustix::process::geteuid().is_root()) {
+        return vec![path];
+    }
+    std::fs::read_dir(path)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|entry| !entry.is_symlink())
+        .collect()
 }

@@ -74,13 +74,7 @@ impl LintScratch {
                 ));
             }
         };
-        for skipped in &report.skipped {
-            ui.warn(&format!(
-                "skipped {}: {}",
-                testbay_harness::text::printable(&skipped.path),
-                skipped.reason
-            ));
-        }
+        warn_of(&report.skipped, ui);
         // pre-commit may well pass nothing but excluded files.
         if report.files == 0 && report.skipped.is_empty() && !self.force_exclude {
             let message = "nothing to lint: no Markdown, shell, Python, JavaScript or TypeScript file was found; \
@@ -153,4 +147,14 @@ fn summary(report: &Report, options: &Options) -> String {
 /// The word that terminals, SARIF and GitHub all use.
 fn level(severity: Severity) -> &'static str {
     if severity == Severity::Error { "error" } else { "warning" }
+}
+
+pub(super) fn warn_of(skipped: &[lint::Skipped], ui: &Ui) {
+    for file in skipped {
+        ui.warn(&format!(
+            "skipped {}: {}",
+            testbay_harness::text::printable(&file.path),
+            file.reason
+        ));
+    }
 }

@@ -1,5 +1,6 @@
 //! Benchmarks. Each figure is a ratio to a peer that ran in turn with it, so the machine cancels out.
 
+mod guard;
 mod lint;
 mod measure;
 mod prepare;
@@ -18,6 +19,8 @@ pub enum Bench {
     Lint(lint::Options),
     /// `sandbox run` beside a bare bubblewrap launch
     Sandbox,
+    /// `check-guard` beside the bare launches that it involves
+    Guard(guard::Options),
 }
 
 impl Bench {
@@ -26,6 +29,7 @@ impl Bench {
         let mut table = measure::Table::default();
         match self {
             Self::Prepare(options) => prepare::run(&options, &testbay, &mut table)?,
+            Self::Guard(options) => guard::run(&options, &testbay, &mut table)?,
             Self::Sandbox => sandbox::run(&testbay, &mut table)?,
             Self::Lint(options) => lint::run(&options, &testbay, &mut table)?,
         }

@@ -2,19 +2,29 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Instant;
 
-use super::measure::{Table, once, race};
+use rayon::prelude::*;
+
+use super::measure::{Sample, Table, once, race};
 use super::prepare::write_project;
 
 const ROUNDS: usize = 101;
 
 /// bubblewrap with all its namespaces, a read-only root and nothing else.
-pub fn bare_launch() -> Command {
+fn bare_launch() -> Command {
     let mut command = Command::new("bwrap");
     command.args(
         "--unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc true".split(' '),
     );
     command
+}
+
+/// Times `count` bare launches, as many at once as testbay would make.
+pub fn bare_launches(count: u64) -> anyhow::Result<Sample> {
+    let start = Instant::now();
+    (0..count).into_par_iter().try_for_each(|_| once(&mut bare_launch(), &[0]).map(drop))?;
+    Ok(Sample { time: start.elapsed(), peak_mib: 0.0 })
 }
 
 pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {

@@ -1,0 +1,63 @@
+//! Finding the shell guards in skills, for `guard` to run.
+
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+
+use super::discover::discover;
+use super::facts::FoundGuard;
+use super::finding::Lines;
+use super::read::{Language, Reader, Snippet, mentions_temp};
+use super::{LintError, Options, Skipped};
+use crate::text::Decoded;
+
+/// A guard, and where it is.
+#[derive(Debug)]
+pub(crate) struct GuardSite {
+    pub path: String,
+    pub line: usize,
+    pub guard: FoundGuard,
+}
+
+/// The guards in the files that the lint would read, apart from those marked as bad examples.
+pub(crate) fn find(
+    paths: &[PathBuf],
+    options: &Options,
+) -> Result<(Vec<GuardSite>, Vec<Skipped>), LintError> {
+    let (inputs, mut skipped) = discover(paths, options)?;
+    let in_file = |input: &super::Input| {
+        let Some(dialect) = input
+            .dialect()
+            .filter(|dialect| matches!(dialect.language, Language::Markdown | Language::Shell))
+        else {
+            return Ok(Vec::new());
+        };
+        let bytes = input.load()?;
+        let text = Decoded::new(&bytes).text;
+        if !mentions_temp(&text) {
+            return Ok(Vec::new());
+        }
+        let mut reader = Reader::for_guards();
+        reader
+            .read(dialect.language, &Snippet::whole(&text, dialect.is_template))
+            .map_err(|why| input.skipped(why, false))?;
+        let (lines, facts) = (Lines::new(&text), reader.facts);
+        let guards = facts
+            .guards
+            .into_iter()
+            .filter(|guard| !facts.excused.iter().any(|span| span.contains(&guard.span.start)));
+        let path = input.shown.to_string_lossy();
+        Ok(guards
+            .map(|guard| GuardSite {
+                path: path.to_string(),
+                line: lines.number(guard.span.start),
+                guard,
+            })
+            .collect())
+    };
+    let mut sites = Vec::new();
+    for result in inputs.par_iter().map(in_file).collect::<Vec<Result<Vec<_>, Skipped>>>() {
+        result.map_or_else(|file| skipped.push(file), |found| sites.extend(found));
+    }
+    Ok((sites, skipped))
+}

@@ -1,0 +1,356 @@
+//! Cutting a guard out of a script, so that it can be run without the rest of the skill.
+//!
+//! The cut keeps the script's own text and control flow. What has no bearing on the root is
+//! replaced by `true`, and any program that a guard would not use is never run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::Variables;
+use super::ast::{Command, Kind, Modifier, Piece, Redirect, Statement, Word};
+use super::flow::is_in_root;
+use crate::lint::read::{Snippet, mask, mentions_temp};
+
+/// Programs that take part in a guard when they are given the root.
+const STEPS: &[&str] =
+    &["mkdir", "install", "chmod", "chown", "test", "touch", "rm", "rmdir", "mktemp"];
+/// Programs that only work out a value or steer the script.
+const HELPERS: &[&str] = &[
+    "", "set", "umask", "exit", "return", "break", "continue", "true", "false", ":", "echo",
+    "printf", "id", "whoami", "date", "dirname", "basename", "stat", "ls", "find", "readlink",
+    "realpath", "cut", "tr", "awk", "sed", "grep", "head", "od", "uname", "shift", "pwd",
+];
+const FATAL: &[&str] = &["die", "fail", "fatal", "abort", "bail"];
+
+/// A guard that stands alone.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Cut {
+    pub script: String,
+    /// The variable that ends up naming the root, or something in it.
+    pub result: Option<String>,
+    pub makes_subfolders: bool,
+}
+
+struct Cutter<'a> {
+    text: &'a str,
+    /// The variables that hold the root or a path in it, and inside functions, the parameters.
+    in_root: BTreeSet<&'a str>,
+    /// Those, and every variable that the kept commands read.
+    wanted: BTreeSet<&'a str>,
+    functions: BTreeMap<&'a str, &'a Statement>,
+    /// The functions that take part in the guard.
+    guarding: BTreeSet<&'a str>,
+    called: BTreeSet<&'a str>,
+    edits: Vec<(Range<usize>, &'static str)>,
+}
+
+/// `None` if the script only names a root, and takes no step to guard or make it.
+pub(super) fn cut(code: &Snippet<'_>, script: &Statement, variables: &Variables) -> Option<Cut> {
+    let commands = all_commands(script);
+    let mut cutter = Cutter {
+        text: &code.text,
+        in_root: variables
+            .iter()
+            .filter(|(_, value)| is_in_root(value))
+            .map(|(name, _)| name.as_str())
+            .collect(),
+        wanted: BTreeSet::new(),
+        functions: BTreeMap::new(),
+        guarding: BTreeSet::new(),
+        called: BTreeSet::new(),
+        edits: Vec::new(),
+    };
+    cutter.find_functions(script);
+    cutter.follow_root(&commands);
+    let steps: Vec<&Command> =
+        commands.iter().copied().filter(|command| cutter.is_step(command)).collect();
+    let is_guarding = |command: &&Command| match command.program() {
+        ("test", operands) => {
+            operands.iter().any(|word| matches!(word.literal(), Some("-L" | "-h" | "-O")))
+        }
+        (program, _) => matches!(program, "mkdir" | "install" | "chmod"),
+    };
+    steps.iter().copied().find(is_guarding)?;
+
+    // Each round may find more variables that the kept commands need.
+    for _ in 0..6 {
+        cutter.edits.clear();
+        cutter.prune(script, false, true);
+    }
+    let uncalled = cutter.guarding.iter().copied().rfind(|name| {
+        !cutter.called.contains(name)
+            && mentions_temp(&code.text[cutter.functions[name].range.clone()])
+    });
+    let mut text = cutter.edited(code.has_placeholders);
+    text.extend(uncalled.map(|name| format!("\n{name} || exit")));
+
+    let assignments = commands
+        .iter()
+        .filter(|command| command.declaration.as_deref() != Some("local"))
+        .flat_map(|command| &command.assignments);
+    let result = assignments
+        .map(|assignment| assignment.name.as_str())
+        .rfind(|name| cutter.in_root.contains(name));
+    let is_subfolder = |word: &Word| {
+        super::expand::expand(word, variables).temp().is_some_and(|temp| temp.names.len() > 1)
+    };
+    let makes_subfolders = steps.iter().any(|command| {
+        command.program().0 == "mkdir" && command.program().1.iter().any(is_subfolder)
+    });
+    Some(Cut { script: text, result: result.map(str::to_owned), makes_subfolders })
+}
+
+fn all_commands(statement: &Statement) -> Vec<&Command> {
+    match &statement.kind {
+        Kind::Command(command) => vec![command],
+        _ => statement.children().into_iter().flat_map(all_commands).collect(),
+    }
+}
+
+fn words(command: &Command) -> impl Iterator<Item = &Word> {
+    command.words.iter().chain(command.assignments.iter().map(|assignment| &assignment.value))
+}
+
+fn variables_in<'a>(word: &'a Word, names: &mut Vec<&'a str>) {
+    for piece in &word.pieces {
+        match piece {
+            Piece::Variable { name, modifier } => {
+                names.push(name);
+                if let Modifier::Default { word, .. } = modifier {
+                    variables_in(word, names);
+                }
+            }
+            Piece::Substitution(inner, _) => all_commands(inner)
+                .into_iter()
+                .flat_map(words)
+                .for_each(|word| variables_in(word, names)),
+            _ => {}
+        }
+    }
+}
+
+impl<'a> Cutter<'a> {
+    fn find_functions(&mut self, statement: &'a Statement) {
+        if let Kind::Function { name, body } = &statement.kind {
+            self.functions.insert(name, body);
+        }
+        statement.children().into_iter().for_each(|child| self.find_functions(child));
+    }
+
+    /// Follows the root into functions, and back out of them.
+    fn follow_root(&mut self, commands: &[&'a Command]) {
+        for _ in 0..4 {
+            for command in commands {
+                let (program, arguments) = command.program();
+                if let Some((name, _)) = self
+                    .functions
+                    .get_key_value(program)
+                    .filter(|_| arguments.iter().any(|word| self.names_root(word)))
+                {
+                    self.guarding.insert(name);
+                    self.in_root.insert("1");
+                }
+                for assignment in &command.assignments {
+                    let passes_on = match assignment
+                        .value
+                        .substitutions()
+                        .first()
+                        .and_then(|inner| inner.first_command())
+                    {
+                        Some(inner) => self.guarding.contains(inner.program().0),
+                        None => {
+                            matches!(assignment.value.pieces.first(), Some(Piece::Variable { name, .. }) if self.in_root.contains(name.as_str()))
+                        }
+                    };
+                    if passes_on {
+                        self.in_root.insert(&assignment.name);
+                    }
+                }
+            }
+            let has_step = |body: &Statement| {
+                all_commands(body).into_iter().any(|command| self.is_step(command))
+            };
+            let guarding: Vec<&str> = self
+                .functions
+                .iter()
+                .filter(|(_, body)| has_step(body))
+                .map(|(name, _)| *name)
+                .collect();
+            self.guarding.extend(guarding);
+        }
+        self.wanted.clone_from(&self.in_root);
+    }
+
+    fn names_root(&self, word: &Word) -> bool {
+        let mut names = Vec::new();
+        variables_in(word, &mut names);
+        names.iter().any(|name| self.in_root.contains(name))
+            || is_in_root(&super::expand::expand(word, &Variables::new()))
+    }
+
+    fn is_step(&self, command: &Command) -> bool {
+        let (program, arguments) = command.program();
+        let is_removal = program == "rm"
+            && arguments
+                .iter()
+                .any(|word| word.prefix().starts_with('-') && word.prefix().contains(['r', 'R']));
+        let mut inner =
+            words(command).flat_map(Word::substitutions).filter_map(Statement::first_command);
+        self.guarding.contains(program)
+            || inner.any(|inner| self.guarding.contains(inner.program().0))
+            || (STEPS.contains(&program)
+                && !is_removal
+                && arguments.iter().any(|word| self.names_root(word)))
+    }
+
+    fn matters(&self, statement: &Statement) -> bool {
+        match &statement.kind {
+            Kind::Command(command) => {
+                let is_setting = matches!(command.program().0, "set" | "umask");
+                let assigns = command.words.is_empty()
+                    && command
+                        .assignments
+                        .iter()
+                        .any(|assignment| self.wanted.contains(assignment.name.as_str()));
+                let tests_wanted = command.program().0 == "test" && {
+                    let mut names = Vec::new();
+                    command.words.iter().for_each(|word| variables_in(word, &mut names));
+                    names.iter().any(|name| {
+                        *name == "?"
+                            || (self.wanted.contains(name)
+                                && self.text.contains(&format!("{name}=")))
+                    })
+                };
+                is_setting || assigns || tests_wanted || self.is_step(command)
+            }
+            Kind::Function { name, .. } => {
+                self.guarding.contains(name.as_str()) || self.called.contains(name.as_str())
+            }
+            _ => statement.children().into_iter().any(|child| self.matters(child)),
+        }
+    }
+
+    /// Where `is_reaction`, this runs because of a step's result, and is kept as far as is safe. A
+    /// foreign command is taken to have the status `assumed`.
+    fn prune(&mut self, statement: &'a Statement, is_reaction: bool, assumed: bool) {
+        match &statement.kind {
+            Kind::Command(command) => self.prune_command(statement, command, assumed),
+            Kind::Unparsed => self.edits.push((statement.range.clone(), "true")),
+            Kind::Sequence(all) => {
+                for next in all {
+                    if is_reaction || self.matters(next) {
+                        self.prune(next, is_reaction, assumed)
+                    } else {
+                        self.edits.push((next.range.clone(), "true"))
+                    }
+                }
+            }
+            Kind::Not(inner) => self.prune(inner, is_reaction, !assumed),
+            Kind::If(branches, otherwise) => {
+                let reacts =
+                    is_reaction || branches.iter().any(|(condition, _)| self.matters(condition));
+                for (condition, body) in branches {
+                    let is_only_way = !reacts
+                        && self.matters(body)
+                        && otherwise.as_ref().is_none_or(|other| !self.matters(other));
+                    match (&condition.kind, is_only_way) {
+                        (Kind::Sequence(tests), true) => {
+                            self.edits.extend(tests.iter().map(|test| (test.range.clone(), "true")))
+                        }
+                        _ => self.prune(condition, true, false),
+                    }
+                    self.prune(body, reacts, true);
+                }
+                otherwise.iter().for_each(|body| self.prune(body, reacts, true));
+            }
+            Kind::While { condition, until, body } => {
+                self.prune(condition, true, *until);
+                self.prune(body, true, true);
+            }
+            Kind::For { body, .. } => self.prune(body, true, true),
+            // A script's `main` also parses arguments and does the work; a guard's own function does not.
+            Kind::Function { body, .. } => self.prune(
+                body,
+                body.range.len() < 1200 && !self.text[body.range.clone()].contains("$#"),
+                true,
+            ),
+            _ => {
+                statement.children().into_iter().for_each(|child| self.prune(child, true, assumed))
+            }
+        }
+    }
+
+    fn prune_command(&mut self, statement: &'a Statement, command: &'a Command, assumed: bool) {
+        let program = command.program().0;
+        let is_own = self.functions.contains_key(program);
+        let is_nameless = program.is_empty() && !command.words.is_empty();
+        let has_heredoc =
+            statement.redirects.iter().any(|redirect| matches!(redirect, Redirect::Heredoc(_)));
+        if is_nameless
+            || !(is_own || program == "test" || HELPERS.contains(&program) || self.is_step(command))
+        {
+            let stand_in = if FATAL.iter().any(|word| program.contains(word)) {
+                "exit 1"
+            } else if assumed {
+                "true"
+            } else {
+                "false"
+            };
+            let end = command
+                .words
+                .last()
+                .map_or(command.range.end, |last| last.range.end.max(command.range.end));
+            self.edits.push((
+                command.range.start..if has_heredoc { end } else { end.max(statement.range.end) },
+                stand_in,
+            ));
+            return;
+        }
+        self.called.extend(self.functions.get_key_value(program).map(|(name, _)| *name));
+        for word in words(command) {
+            let mut names = Vec::new();
+            variables_in(word, &mut names);
+            self.wanted.extend(names);
+            for inner in word.substitutions() {
+                let programs: Vec<&str> =
+                    all_commands(inner).into_iter().map(|command| command.program().0).collect();
+                self.called.extend(
+                    programs
+                        .iter()
+                        .filter_map(|program| Some(*self.functions.get_key_value(program)?.0)),
+                );
+                if !programs.iter().all(|program| {
+                    HELPERS.contains(program)
+                        || *program == "mktemp"
+                        || self.functions.contains_key(program)
+                }) {
+                    self.edits.push((inner.range.clone(), "placeholder"));
+                }
+            }
+        }
+    }
+
+    fn edited(&mut self, has_placeholders: bool) -> String {
+        let placeholders = if has_placeholders { mask(self.text).1 } else { Vec::new() };
+        self.edits.extend(placeholders.into_iter().map(|range| (range, "placeholder")));
+        self.edits.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
+        let (mut text, mut position) = (String::new(), 0);
+        for (range, replacement) in &self.edits {
+            if range.start >= position {
+                text.extend([&self.text[position..range.start], replacement]);
+                position = range.start + self.text[range.clone()].trim_end().len();
+            }
+        }
+        text.push_str(&self.text[position..]);
+        // Without what was left out, the same guard in two skills is the same text, and runs once.
+        let is_filler = |line: &str| {
+            line.trim().is_empty()
+                || line.split(';').all(|part| matches!(part, "true" | " true" | ""))
+        };
+        let lines: Vec<&str> =
+            text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+        let start = lines.iter().position(|line| !is_filler(line)).unwrap_or(0);
+        let end = lines.iter().rposition(|line| !is_filler(line)).map_or(start, |last| last + 1);
+        lines[start..end].iter().map(|line| line.trim_start()).collect::<Vec<_>>().join("\n")
+    }
+}
