@@ -8,6 +8,7 @@ mod cli;
 mod git_sources;
 mod guard;
 mod interruption;
+mod layers;
 mod lint;
 mod lint_fix;
 mod prepare;

@@ -138,7 +138,12 @@ fn is_excluded(absolute: &Path, is_folder: bool, options: &Options) -> bool {
         return true;
     }
     !options.all_files
-        && if is_folder { is_noise_folder(&name, absolute) } else { is_noise_file(&name) }
+        && if is_folder {
+            is_noise_folder(&name, absolute)
+        } else {
+            is_noise_file(&name)
+                && !absolute.parent().is_some_and(|folder| folder.ends_with("commands"))
+        }
 }
 
 fn is_noise_folder(name: &str, path: &Path) -> bool {

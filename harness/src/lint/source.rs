@@ -65,8 +65,12 @@ pub(super) fn facts(text: &str, dialect: Dialect) -> Result<Facts, String> {
     } else if text.as_bytes()[..text.len().min(1024)].contains(&0) {
         return Err("it is not a text file".to_owned());
     }
-    let excerpted =
-        (text.len() > EXCERPT_ABOVE_BYTES).then(|| facts_of_excerpt(text, dialect)).flatten();
+    // A root needs the whole file, so where one is likely the excerpt is not even tried.
+    let may_have_root =
+        || ["-$(id -u)", "geteuid"].iter().any(|sign| text.contains(sign)) && text.contains("/tmp");
+    let excerpted = (text.len() > EXCERPT_ABOVE_BYTES && !may_have_root())
+        .then(|| facts_of_excerpt(text, dialect))
+        .flatten();
     excerpted.map_or_else(|| facts_of_whole(text, dialect), Ok)
 }
 
@@ -81,7 +85,7 @@ pub(super) fn facts_of_whole(text: &str, dialect: Dialect) -> Result<Facts, Stri
 /// `None` where the excerpt cannot be trusted: it does not parse, or it has a root, whose guard
 /// may be anywhere in the file.
 pub(super) fn facts_of_excerpt(text: &str, dialect: Dialect) -> Option<Facts> {
-    if dialect.language == Language::Markdown || dialect.is_template {
+    if matches!(dialect.language, Language::Markdown | Language::Hooks) || dialect.is_template {
         return None;
     }
     let excerpt = Snippet::whole(text, false).gather(relevant_parts(dialect.language, text)?);

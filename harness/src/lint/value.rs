@@ -4,7 +4,7 @@ use std::fmt;
 
 /// Keeps `a=$a$a` from growing without end.
 const MAX_PARTS: usize = 48;
-const MAX_TEXT_BYTES: usize = 2048;
+const MAX_BYTES: usize = 512;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
@@ -66,14 +66,20 @@ impl Value {
     }
 
     pub fn push(&mut self, part: Part) {
-        let has_room = self.parts.len() < MAX_PARTS;
+        let size = |part: &Part| if let Part::Text(text) = part { text.len() } else { 0 };
+        let room = MAX_BYTES.saturating_sub(self.parts.iter().map(size).sum());
+        let has_room = room > 0 && self.parts.len() < MAX_PARTS;
         match (self.parts.last_mut(), part) {
             (_, Part::Text(text)) if text.is_empty() => {}
-            (Some(Part::Text(last)), Part::Text(text)) if last.len() < MAX_TEXT_BYTES => {
-                last.push_str(&text)
+            _ if !has_room => {}
+            (Some(Part::Text(last)), Part::Text(text)) => {
+                last.push_str(&text[..text.ceil_char_boundary(room)])
             }
-            (_, part) if has_room => self.parts.push(part),
-            _ => {}
+            (_, Part::Text(mut text)) => {
+                text.truncate(text.ceil_char_boundary(room));
+                self.parts.push(Part::Text(text));
+            }
+            (_, part) => self.parts.push(part),
         }
     }
 
@@ -157,6 +163,7 @@ impl Value {
             }
         }
         let ends_with_slash = names.len() > 1 && names.last()?.parts.is_empty();
+        names.truncate(MAX_PARTS);
         names.retain(|name| !matches!(name.literal(), Some("" | ".")));
         Some(Temp { base, names, ends_with_slash })
     }

@@ -1,5 +1,9 @@
 //! The installed binary.
 
+// Parsing is mostly small allocations, tree-sitter's included. The library leaves this choice to its user.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     testbay::run(std::env::args_os())
 }

@@ -1,9 +1,7 @@
 //! The options that choose a sandbox back end, shared by every command that runs something.
 
 use clap::ValueEnum;
-use testbay_harness::sandbox::{Backend, Host};
-
-use crate::exit::Error;
+use testbay_harness::sandbox::Backend;
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub(super) enum BackendName {
@@ -39,9 +37,5 @@ impl Confinement {
     /// The back end that the user asked for, if any.
     pub fn chosen(&self) -> Option<Backend> {
         if self.no_sandbox { Some(Backend::None) } else { self.backend.map(Backend::from) }
-    }
-
-    pub fn backend(&self, host: &Host) -> Result<Backend, Error> {
-        Ok(self.chosen().map_or_else(|| Backend::detect(host), Ok)?)
     }
 }

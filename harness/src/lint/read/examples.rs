@@ -19,6 +19,10 @@ const BAD: &[&str] = &[
     "antipattern",
     "antipatterns",
     "buggy",
+    "noncompliant",
+    "non-compliant",
+    "mistakes",
+    "pitfalls",
     "racy",
 ];
 const GOOD: &[&str] = &[
@@ -34,6 +38,8 @@ const GOOD: &[&str] = &[
     "prefer",
     "preferred",
     "recommended",
+    "after",
+    "compliant",
     "do",
     "ok",
 ];
@@ -65,6 +71,10 @@ pub(super) struct Setting {
     /// Each open section's level and heading. Few are ever asked about, so they are read only then.
     sections: Vec<(usize, String)>,
     lead_in: String,
+    /// For each open list, the paragraph before it.
+    list_intros: Vec<String>,
+    /// Inside `<bad>` or `<bad-example>`.
+    in_bad_tag: bool,
     /// The header of the current table.
     columns: Vec<String>,
     column: usize,
@@ -79,6 +89,28 @@ impl Setting {
 
     pub fn after_paragraph(&mut self, text: &str) {
         text.clone_into(&mut self.lead_in);
+    }
+
+    pub fn enter_list(&mut self) {
+        self.list_intros.push(self.lead_in.clone());
+    }
+
+    pub fn leave_list(&mut self) {
+        self.list_intros.pop();
+    }
+
+    /// The sentence that leads into the current list, without its colon.
+    pub fn list_intro(&self) -> Option<&str> {
+        self.list_intros.last()?.trim_end().strip_suffix(':')
+    }
+
+    /// Notes a `<bad>` tag that a block of HTML opens or closes. Says whether the block is inside one.
+    pub fn after_html(&mut self, html: &str) -> bool {
+        let html = html.to_ascii_lowercase();
+        let (opened, closed) = (html.rfind("<bad"), html.rfind("</bad"));
+        let is_bad = self.in_bad_tag || opened.is_some();
+        self.in_bad_tag = is_bad && (closed.is_none() || opened > closed);
+        is_bad
     }
 
     pub fn enter_table(&mut self) {
@@ -107,12 +139,14 @@ impl Setting {
             self.lead_in.trim_end_matches(['.', ':', ' ']).rsplit(". ").next().unwrap_or_default();
         let verdict = label(last_sentence).or_else(|| label(&self.lead_in));
         verdict.map_or(self.in_bad_section(), |verdict| verdict == Verdict::Bad)
+            || super::prose::is_elsewhere(&last_sentence.to_lowercase())
     }
 
     pub fn in_bad_section(&self) -> bool {
         let column = self.columns.get(self.column).and_then(|header| label(header));
-        column.or_else(|| self.sections.iter().rev().find_map(|(_, heading)| label(heading)))
-            == Some(Verdict::Bad)
+        self.in_bad_tag
+            || column.or_else(|| self.sections.iter().rev().find_map(|(_, heading)| label(heading)))
+                == Some(Verdict::Bad)
     }
 }
 
@@ -174,19 +208,22 @@ fn label(text: &str) -> Option<Verdict> {
                 && head.len() <= 4
                 && head.iter().any(|word| matches!(&**word, "is" | "are" | "this" | "common")))
             || (head.len() <= 8
+                && head.last().is_some_and(|last| is(EXAMPLE_NOUNS, last))
                 && head.windows(2).any(|pair| is(list, &pair[0]) && is(EXAMPLE_NOUNS, &pair[1])))
     };
     let forbids = head.iter().position(|word| is(FORBIDDING, word)).is_some_and(|at| {
         let rest: Vec<&str> = head[at + 1..].iter().map(String::as_str).collect();
         matches!(rest[..], [] | ["do"] | [.., "this" | "these" | "following"])
-            && !rest.contains(&"forget")
+            && !rest.iter().any(|word| {
+                matches!(*word, "forget" | "skip" | "omit" | "miss" | "change" | "modify")
+            })
     });
     let ends_in_bad_tag =
         text.trim_end_matches(':').ends_with(')') && words.last().is_some_and(|word| is(BAD, word));
     if describes_example(BAD)
         || forbids
         || ends_in_bad_tag
-        || matches!(&head[..], [a, b] if a == "not" && b == "this")
+        || matches!(&*head.join(" "), "not this" | "instead of" | "before" | "red flags")
     {
         Some(Verdict::Bad)
     } else if describes_example(GOOD) || words.last().is_some_and(|word| word == "instead") {

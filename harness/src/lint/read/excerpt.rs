@@ -13,6 +13,8 @@ use super::{Language, MAX_DEPTH, outline, temp_words};
 const HOPS: usize = 4;
 /// The same, for the lines that only give a part of a name its value.
 const SOURCE_HOPS: usize = 2;
+/// A function whose job is to report and exit is no longer than this.
+const MOST_LINES_TO_EXIT: usize = 12;
 const CLAUSES: [&str; 12] =
     ["fi", "done", "esac", "else", "elif", "then", "do", "except", "finally", "catch", "}", ")"];
 const DECLARERS: [&str; 7] = ["def", "function", "class", "const", "let", "var", "for"];
@@ -81,9 +83,16 @@ impl<'a> Script<'a> {
 
         let mut reached = hot.clone();
         hot.iter().for_each(|index| needed[*index] = true);
+        hot.retain(|index| !self.is_idle_mktemp(*index, &names, &setters));
+        let has_flow = self.is_shell && !hot.is_empty();
         for _ in 0..HOPS {
-            let results =
-                hot.iter().filter(|index| self.is_shell || self.lines[**index].contains("return"));
+            let results = hot.iter().filter(|index| {
+                if self.is_shell {
+                    !self.lines[**index].contains("mktemp")
+                } else {
+                    self.lines[**index].contains("return")
+                }
+            });
             let mut spreading: HashMap<&str, Vec<Option<usize>>> = HashMap::new();
             for source in hot.iter().copied().chain(results.filter_map(|index| functions[*index])) {
                 for name in names[source].iter().filter(|name| name.is_set) {
@@ -105,24 +114,33 @@ impl<'a> Script<'a> {
             reached.extend(&hot);
             hot.retain(|index| self.passes_path_on(self.lines[*index]));
         }
+        // Any function that exits may be what a check calls.
+        let exits =
+            (0..self.lines.len()).filter(|index| has_flow && self.lines[*index].contains("exit"));
+        let is_short =
+            |head: &usize| functions.get(head + MOST_LINES_TO_EXIT) != Some(&Some(*head));
+        exits
+            .filter_map(|index| functions[index])
+            .filter(is_short)
+            .for_each(|head| needed[head] = true);
         for _ in 0..SOURCE_HOPS {
             let mut sources = Vec::new();
             for (user, name) in reached
                 .iter()
                 .flat_map(|user| names[*user].iter().map(move |name| (*user, name.text)))
             {
-                sources.extend(
-                    setters
-                        .get_mut(name)
-                        .into_iter()
-                        .flat_map(|all| all.extract_if(.., |setter| sees(user, *setter))),
-                );
+                sources.extend(setters.get_mut(name).into_iter().flat_map(|all| {
+                    all.extract_if(.., |setter| {
+                        sees(user, *setter)
+                            && (has_flow || !self.is_shell || functions[*setter] != Some(*setter))
+                    })
+                }));
             }
             sources.retain(|index| !std::mem::replace(&mut needed[*index], true));
             reached = sources;
         }
         for (index, line) in self.lines.iter().enumerate() {
-            let sets_mode = ["set -", "set +", "cd ", "from tempfile"]
+            let sets_mode = ["set -", "set +", "cd ", "from tempfile", "import tempfile"]
                 .iter()
                 .any(|start| line.trim_start().starts_with(start));
             needed[index] |= sets_mode || (index > 0 && needed[index - 1] && line.contains("$?"));
@@ -134,14 +152,56 @@ impl<'a> Script<'a> {
     /// And `mkdtemp` is right wherever it is not given a literal folder.
     fn may_start_finding(&self, line: &str) -> bool {
         let holds_code = || {
-            ["```", "\\`", "exec", "system", "run", "spawn", "open", "call", "output", "$`"]
-                .iter()
-                .any(|sign| line.contains(sign))
+            [
+                "```", "\\`", "cmd", "command", "split", "exec", "system", "run", "spawn", "open",
+                "call", "output", "$`",
+            ]
+            .iter()
+            .any(|sign| line.contains(sign))
         };
         temp_words(line).any(|start| match line[start..].starts_with("/tmp") {
             _ if self.is_shell => true,
             true => !line[..start].ends_with(' ') || holds_code(),
             false => !line[..start].contains("mkdtemp") || line.contains(['{', '$']),
+        })
+    }
+
+    /// Whether a shell line stores a mktemp result that is only ever used whole. Nothing can then go
+    /// astray if it is empty, so its uses need not be read.
+    fn is_idle_mktemp(
+        &self,
+        index: usize,
+        names: &[Vec<Name<'_>>],
+        setters: &HashMap<&str, Vec<usize>>,
+    ) -> bool {
+        if !self.is_shell || !self.lines[index].contains("mktemp") || self.lines.len() > 5000 {
+            return false;
+        }
+        let may_stray = |line: &str, first_word: &str, variable: &str| {
+            line.match_indices(variable).any(|(at, _)| {
+                let (before, after) = (
+                    line[..at].trim_end_matches('{'),
+                    line[at + variable.len()..].trim_start_matches(['}', '"']),
+                );
+                let is_extended =
+                    after.starts_with(|c: char| !c.is_whitespace() && !";)|&'".contains(c));
+                let is_passed_on = before.trim_end_matches(['$', '"']).ends_with('=')
+                    || (before.ends_with(" \"$") && setters.contains_key(first_word));
+                before.ends_with('$')
+                    && (is_extended
+                        || is_passed_on
+                        || ["cd ", "pushd ", "-C "].iter().any(|enters| before.contains(enters)))
+            })
+        };
+        names[index].iter().filter(|name| name.is_set).all(|variable| {
+            let mut users = self
+                .lines
+                .iter()
+                .zip(names)
+                .filter(|(_, names)| names.iter().any(|name| name.text == variable.text));
+            !users.any(|(line, names)| {
+                may_stray(line, if names[0].is_set { "" } else { names[0].text }, variable.text)
+            })
         })
     }
 

@@ -38,9 +38,8 @@ pub(super) fn read(
         Some(language) => reader.read(language, block),
         None if label == "!" => read_shell(reader, block),
         None if matches!(&*label, "json" | "jsonc" | "yaml" | "yml") => hooks::read(reader, block),
-        None if is_plain || is_session => {
-            read_unlabelled(reader, block, label.is_empty() || is_session)
-        }
+        None if is_plain && looks_like_python(&block.text) => reader.read(Language::Python, block),
+        None if is_plain || is_session => read_unlabelled(reader, block),
         None => Ok(()),
     }
 }
@@ -75,11 +74,7 @@ fn after_prompt(line: &str) -> Option<&str> {
 
 /// An unlabelled block is shell if it reads like it. Otherwise it may be a prompt for a sub-agent,
 /// with its own fences and instructions, or just output, in which nothing will be found.
-fn read_unlabelled(
-    reader: &mut Reader,
-    block: &Snippet<'_>,
-    may_be_shell: bool,
-) -> Result<(), TooComplex> {
+fn read_unlabelled(reader: &mut Reader, block: &Snippet<'_>) -> Result<(), TooComplex> {
     let mut continues = false;
     let (mut commands, mut others) = (Vec::new(), 0);
     for (range, line) in block.lines() {
@@ -93,10 +88,10 @@ fn read_unlabelled(
     }
     let has_fence = block.text.contains("```") || block.text.contains("~~~");
     let starts_a_heredoc = commands.iter().any(|line| block.text[line.clone()].contains("<<"));
-    if may_be_shell && !has_fence && (commands.len() > others || starts_a_heredoc) {
+    if !has_fence && (commands.len() > others || starts_a_heredoc) {
         return read_shell(reader, block);
     }
-    if may_be_shell && !has_fence {
+    if !has_fence {
         read_shell(reader, &block.gather(commands))?;
     }
     // Indentation would turn the text into one more unlabelled block, for ever.
@@ -104,4 +99,12 @@ fn read_unlabelled(
         .lines()
         .map(|(range, line)| range.end - line.trim_start_matches([' ', '\t']).len()..range.end);
     reader.read(Language::Markdown, &block.gather(unindented))
+}
+
+fn looks_like_python(text: &str) -> bool {
+    let is_statement = |line: &str| {
+        ["import ", "def ", "with open("].iter().any(|start| line.starts_with(start))
+            || (line.starts_with("from ") && line.contains(" import "))
+    };
+    !text.contains("```") && text.lines().any(is_statement) && !text.contains("<<")
 }

@@ -10,6 +10,8 @@ pub(crate) enum Language {
     JavaScript,
     TypeScript,
     Tsx,
+    /// JSON or YAML settings, of which only hook commands are read.
+    Hooks,
 }
 
 const TEMPLATE_EXTENSIONS: [&str; 8] =
@@ -40,6 +42,12 @@ impl Language {
     /// From the file's name, and whether that is a template's, such as `SKILL.md.tmpl`.
     pub fn of_path(path: &Path) -> Option<(Self, bool)> {
         let extension = path.extension()?.to_str()?;
+        if matches!(
+            path.file_name()?.to_str()?,
+            "hooks.json" | "settings.json" | "settings.local.json"
+        ) {
+            return Some((Self::Hooks, false));
+        }
         if TEMPLATE_EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str()) {
             return Some((Self::named(Path::new(path.file_stem()?).extension()?.to_str()?)?, true));
         }

@@ -42,7 +42,9 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
             }
             Event::End(TagEnd::HtmlBlock) => {
                 let Some((_, lines)) = block.take() else { continue };
-                read_tagged(reader, &document.gather(lines))?;
+                if !setting.after_html(&document.text[range]) {
+                    read_tagged(reader, &document.gather(lines))?;
+                }
             }
             other => {
                 paragraph.read(reader, &document, &setting)?;
@@ -53,6 +55,13 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
                     Event::Start(Tag::Table(_)) | Event::End(TagEnd::Table) => {
                         setting.enter_table()
                     }
+                    Event::Start(Tag::List(_)) => {
+                        if !paragraph.is_empty() {
+                            setting.after_paragraph(paragraph.words());
+                        }
+                        setting.enter_list();
+                    }
+                    Event::End(TagEnd::List(_)) => setting.leave_list(),
                     Event::Start(Tag::TableRow) => setting.enter_row(),
                     Event::End(TagEnd::TableCell) => setting.after_cell(paragraph.words()),
                     _ if paragraph.is_empty() => {}

@@ -94,6 +94,7 @@ impl Reader {
     pub fn read(&mut self, language: Language, snippet: &Snippet<'_>) -> Result<(), TooComplex> {
         self.embedded(|reader| match language {
             Language::Markdown => markdown::read(reader, snippet),
+            Language::Hooks => hooks::read(reader, snippet),
             Language::Shell => shell::read(reader, snippet, Variables::new()),
             Language::Python | Language::JavaScript | Language::TypeScript | Language::Tsx => {
                 script::read(reader, language, snippet)

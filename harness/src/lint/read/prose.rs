@@ -17,8 +17,8 @@ const WRITING: &[&str] =
     &["write", "save", "store", "create", "put", "copy", "download", "dump", "append", "redirect"];
 const ALSO_WRITING: &[&str] = &[
     "output", "log", "generate", "stage", "clone", "cache", "pipe", "tee", "export", "render",
-    "extract", "make", "place", "keep", "capture", "record", "move", "build", "persist", "use",
-    "set", "written", "saved", "stored",
+    "convert", "work", "track", "take", "go", "extract", "make", "place", "keep", "capture",
+    "record", "move", "build", "persist", "use", "set", "written", "saved", "stored",
 ];
 const READING: &[&str] = &[
     "read", "open", "see", "check", "inspect", "view", "load", "delete", "remove", "look",
@@ -31,9 +31,14 @@ const NEGATING: &[&str] = &[
     "don't",
     "don’t",
     "avoid",
-    "no",
     "nor",
-    "without",
+    "change",
+    "whether",
+    "attacker",
+    "blocks",
+    "flag",
+    "detect",
+    "detects",
     "than",
     "unlike",
     "was",
@@ -144,11 +149,21 @@ impl Paragraph {
         setting: &Setting,
     ) -> Result<(), TooComplex> {
         for candidate in &self.candidates {
-            let code = document.slice(candidate.range.clone());
+            let mut code = document.slice(candidate.range.clone());
             if matches!(&*code.text, "/tmp" | "/tmp/" | "mktemp" | "TMPDIR" | "$TMPDIR") {
                 continue;
             }
-            let sentence = Sentence::around(&self.words, &candidate.position);
+            let mut sentence = Sentence::around(&self.words, &candidate.position);
+            // An item of a list carries on the sentence that introduced the list.
+            if let Some(intro) = setting.list_intro().filter(|_| sentence.before.len() < 24) {
+                sentence.before = format!(
+                    "{} {}",
+                    Sentence::around(intro, &(intro.len()..intro.len())).before,
+                    sentence.before
+                );
+            }
+            // A bare command in prose may be quoted elsewhere too, as in a list of allowed tools.
+            code.verbatim &= code.text.contains("$(");
             // The agent's harness runs !`command` itself, whatever the words around it say.
             if candidate.is_code && self.words[..candidate.position.start].ends_with('!') {
                 reader.read(Language::Shell, &code)?;
@@ -219,13 +234,9 @@ impl Sentence {
     }
 
     fn warns(&self) -> bool {
-        let is_elsewhere = |text: &str| {
-            let words: Vec<&str> = words(text).collect();
-            words
-                .windows(3)
-                .any(|w| matches!(w[0], "in" | "inside" | "on") && REMOTE.contains(&w[2]))
-        };
         words(&self.clause()).any(|word| NEGATING.contains(&word))
+            // These two negate only what comes right after them.
+            || words(&self.before).rev().take(3).enumerate().any(|(distance, word)| matches!(word, "no" | "without") && (distance < 2 || !self.says_to_write(ALSO_WRITING)))
             || words(&self.after).take(5).any(|word| CONDEMNING.contains(&word))
             || self.after.contains('❌')
             || is_labelled_bad(&self.before)
@@ -312,4 +323,12 @@ fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
 fn word_length(text: &str) -> usize {
     let word = text[..text.floor_char_boundary(CONTEXT_BYTES)].split(char::is_whitespace).next();
     word.unwrap_or_default().trim_end_matches(['.', ',', ';', ':', ')', '"', '\'', '*']).len()
+}
+
+/// Whether lower-case `text` places something in a container or on another machine.
+pub(super) fn is_elsewhere(text: &str) -> bool {
+    let words: Vec<&str> = words(text).collect();
+    words
+        .windows(3)
+        .any(|three| matches!(three[0], "in" | "inside" | "on") && REMOTE.contains(&three[2]))
 }

@@ -25,7 +25,7 @@ thread_local! {
 
 pub(crate) fn parse(language: Language, text: &str) -> Result<Tree, TooComplex> {
     let grammar = match language {
-        Language::Shell | Language::Markdown => tree_sitter_bash::LANGUAGE,
+        Language::Shell | Language::Markdown | Language::Hooks => tree_sitter_bash::LANGUAGE,
         Language::Python => tree_sitter_python::LANGUAGE,
         Language::JavaScript => tree_sitter_javascript::LANGUAGE,
         Language::TypeScript => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,

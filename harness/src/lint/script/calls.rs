@@ -53,6 +53,7 @@ const MENTIONING: &[&str] = &[
     "dumps",
     "exit",
     "len",
+    "fetch",
 ];
 const PROBING: &[&str] = &[
     "exists",
@@ -131,6 +132,8 @@ const MAKING_TEMP: &[&str] = &[
     "maketempdir",
     "maketempfile",
 ];
+/// Objects whose paths are on another machine.
+const REMOTE: &[&str] = &["sftp", "ssh", "sandbox", "container", "remote"];
 const RACY: &[&str] = &["mktemp", "tempnam", "tmpnam", "tmpname"];
 const RUNNING: &[&str] = &[
     "system",
@@ -152,7 +155,9 @@ pub(super) fn usage_by_key(key: &str) -> Option<Usage> {
     let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
     match Usage::stored_as(key) {
         _ if has(&["input", "source", "src", "cwd"]) => Some(Usage::Probe),
-        _ if has(&["help", "description", "example", "pattern", "allow"]) => Some(Usage::Mention),
+        _ if has(&["help", "metavar", "description", "example", "pattern", "allow"]) => {
+            Some(Usage::Mention)
+        }
         Usage::Stored { as_folder: true } => Some(Usage::MakeFolder),
         _ => has(&["path", "file", "out", "log", "dest", "default", "socket", "cache"])
             .then_some(Usage::Write),
@@ -206,6 +211,9 @@ impl<'t> Script<'_, 't> {
         let name = call.name.as_str();
         let receiver =
             call.receiver.map(|receiver| self.visit(receiver)).transpose()?.unwrap_or_default();
+        if name == "expect" || name.starts_with("assert") {
+            self.reader.facts.excused.push(self.code.span(node.byte_range()));
+        }
         let receiver_text = call.receiver.map_or("", |receiver| self.text(receiver));
         let is_on_path = receiver.temp().is_some();
         let is_on_environment =
@@ -235,7 +243,7 @@ impl<'t> Script<'_, 't> {
                     Value::named(&variable.unwrap_or_default(), &self.unknown(node).to_string())
                 }),
             });
-        } else if MAKING_TEMP.contains(&name) || RACY.contains(&name) {
+        } else if MAKING_TEMP.iter().any(|maker| name.contains(maker)) || RACY.contains(&name) {
             return self.make_temp(node, &call, receiver_text);
         }
 
@@ -274,9 +282,16 @@ impl<'t> Script<'_, 't> {
             .arguments
             .first()
             .map(|first| first.named_child(0).filter(|_| is_list(*first)).unwrap_or(*first));
-        let runs = RUNNING.contains(&name);
+        let runs = RUNNING.contains(&name)
+            || name.starts_with("exec")
+            || (name == "split" && call.receiver.is_some_and(|r| self.text(r) == "shlex"));
+        let is_remote = call.receiver.is_some_and(|receiver| {
+            REMOTE.iter().any(|word| self.text(receiver).to_ascii_lowercase().ends_with(word))
+        });
         let usage = match name {
+            _ if is_remote => Usage::Mention,
             _ if call.makes_folder() => Usage::MakeFolder,
+            "split" if runs => Usage::Write,
             _ if runs
                 && program.is_some_and(|p| {
                     runs_elsewhere_or_only_looks(self.text(p).trim_matches(['"', '\'']))
@@ -307,7 +322,7 @@ impl<'t> Script<'_, 't> {
                     .iter()
                     .any(|verb| name.starts_with(verb));
             let usage = if is_copied_from && usage == Usage::Write { Usage::Probe } else { usage };
-            if runs && index == 0 && self.text(*argument).contains(' ') {
+            if runs && !is_remote && index == 0 && self.text(*argument).contains(' ') {
                 self.read_string_as(Language::Shell, *argument)?;
             }
             let value =
@@ -317,10 +332,7 @@ impl<'t> Script<'_, 't> {
                         self.consume(value, usage_by_key(self.text(key)).unwrap_or(usage))?
                     }
                     _ if is_list(*argument) && runs => {
-                        for item in operands(*argument) {
-                            let value = self.visit(item)?.operand();
-                            self.note(value, item.byte_range(), usage);
-                        }
+                        self.command_words(*argument, usage)?;
                         Value::default()
                     }
                     _ => self.consume(*argument, usage)?,
@@ -328,6 +340,27 @@ impl<'t> Script<'_, 't> {
             first.get_or_insert(value);
         }
         Ok(first)
+    }
+
+    fn command_words(&mut self, list: Node<'t>, usage: Usage) -> Result<(), TooComplex> {
+        for item in operands(list) {
+            let value = self.visit(item)?.operand();
+            self.note(value, item.byte_range(), usage);
+        }
+        Ok(())
+    }
+
+    /// Reads a command line that is stored, as a list or a string, to be run later.
+    pub(super) fn stored_command(&mut self, value: Node<'t>) -> Result<(), TooComplex> {
+        match value.named_child(0).filter(|_| is_list(value)) {
+            Some(program)
+                if runs_elsewhere_or_only_looks(self.text(program).trim_matches(['"', '\''])) =>
+            {
+                Ok(())
+            }
+            Some(_) => self.command_words(value, Usage::Write),
+            None => self.read_string_as(Language::Shell, value),
+        }
     }
 
     fn make_temp(&mut self, node: Node<'t>, call: &Call<'t>, receiver: &str) -> Evaluated {
@@ -340,15 +373,23 @@ impl<'t> Script<'_, 't> {
                 && let Base::Fixed(base) = temp.base
             {
                 ignores_tmpdir = Some(TmpdirFault::Literal(base));
-            } else if place.temp().is_some_and(|temp| temp.naming() == Some(Naming::PerUser))
-                || place.origin.is_some()
-            {
-                self.note(place, argument.byte_range(), Usage::MakeFolder);
+            } else {
+                // Only a folder above the prefix is shared; the prefix itself gets a random ending.
+                let is_in_folder = place.temp().is_some_and(|temp| {
+                    temp.names.len() > 1 || self.text(*argument).starts_with("dir")
+                });
+                self.note(
+                    place,
+                    argument.byte_range(),
+                    if is_in_folder { Usage::MakeFolder } else { Usage::Probe },
+                );
             }
         }
         // pytest's `tmp_path_factory.mktemp` makes a folder, safely; so may a script's own helper.
         let is_library = matches!(receiver, "tempfile" | "os" | "tmp")
-            || self.code.text.contains("from tempfile import");
+            || ["from tempfile import", "tempfile as "]
+                .iter()
+                .any(|import| self.code.text.contains(import));
         let racy =
             RACY.contains(&call.name.as_str()) && is_library && !receiver.contains("factory");
         if racy || ignores_tmpdir.is_some() {

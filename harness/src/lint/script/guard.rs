@@ -76,10 +76,16 @@ fn descendants(root: Node<'_>) -> Vec<Place<'_>> {
     let mut pending = vec![Place { node: root, function: None, statement: root }];
     while let Some(place) = pending.pop() {
         let function = if is_function(place.node) { Some(place.node) } else { place.function };
-        pending.extend(operands(place.node).into_iter().map(|node| {
-            let is_statement = ["_statement", "_declaration", "elif_clause"]
-                .iter()
-                .any(|end| node.kind().ends_with(end));
+        // A string's pieces are never a step, and are most of the leaves.
+        let inner = if place.node.named_child_count() == 0 || place.node.kind() == "string" {
+            Vec::new()
+        } else {
+            operands(place.node)
+        };
+        pending.extend(inner.into_iter().map(|node| {
+            let kind = node.kind();
+            let is_statement =
+                ["_statement", "_declaration", "elif_clause"].iter().any(|end| kind.ends_with(end));
             Place { node, function, statement: if is_statement { node } else { place.statement } }
         }));
         all.push(place);

@@ -116,7 +116,11 @@ impl<'a, 't> Script<'a, 't> {
         let field = |name: &str| node.child_by_field_name(name);
         let target = || field("left").or(field("name")).or(field("pattern")).or(field("property"));
         match node.kind() {
-            "comment" | "regex" | "import_statement" | "import_from_statement" => {}
+            "comment"
+            | "regex"
+            | "assert_statement"
+            | "import_statement"
+            | "import_from_statement" => {}
             "string" | "template_string" | "concatenated_string" => return self.string(node),
             "identifier"
             | "attribute"
@@ -149,6 +153,7 @@ impl<'a, 't> Script<'a, 't> {
             | "variable_declarator"
             | "default_parameter"
             | "assignment_pattern"
+            | "object_assignment_pattern"
             | "typed_default_parameter"
             | "required_parameter"
             | "public_field_definition"
@@ -219,7 +224,17 @@ impl<'a, 't> Script<'a, 't> {
     }
 
     fn assign(&mut self, target: Node<'t>, value: Node<'t>) -> Evaluated {
+        if target.kind().ends_with("_pattern") && target.named_child_count() > 0 {
+            // A destructuring may have defaults of its own.
+            self.mention_all(target)?;
+        }
         let name = self.text(target);
+        let lower = name.to_ascii_lowercase();
+        if ["cmd", "command", "args", "argv"].iter().any(|word| lower.ends_with(word))
+            && matches!(value.kind(), "list" | "array" | "string" | "template_string")
+        {
+            self.stored_command(value)?;
+        }
         let outer_return = self.names.remove("return");
         let value = self.consume(value, Usage::stored_as(name))?;
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::Variables;
 use super::ast::{Command, Kind, Modifier, Piece, Redirect, Statement, Word};
 use super::flow::is_in_root;
+use super::programs::is_fatal;
 use crate::lint::read::{Snippet, mask, mentions_temp};
 
 /// Programs that take part in a guard when they are given the root.
@@ -20,7 +21,6 @@ const HELPERS: &[&str] = &[
     "printf", "id", "whoami", "date", "dirname", "basename", "stat", "ls", "find", "readlink",
     "realpath", "cut", "tr", "awk", "sed", "grep", "head", "od", "uname", "shift", "pwd",
 ];
-const FATAL: &[&str] = &["die", "fail", "fatal", "abort", "bail"];
 
 /// A guard that stands alone.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -289,7 +289,7 @@ impl<'a> Cutter<'a> {
         if is_nameless
             || !(is_own || program == "test" || HELPERS.contains(&program) || self.is_step(command))
         {
-            let stand_in = if FATAL.iter().any(|word| program.contains(word)) {
+            let stand_in = if is_fatal(program) {
                 "exit 1"
             } else if assumed {
                 "true"

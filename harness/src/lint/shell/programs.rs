@@ -29,6 +29,15 @@ pub(super) fn role(program: &str, arguments: &[Word]) -> Role {
         | "cmp" | "cd" | "pushd" | "rm" | "rmdir" | "unlink" | "open" | "xdg-open" | "readlink"
         | "realpath" | "source" | "." | "lsof" | "tree" | "cut" | "sha256sum" | "shasum"
         | "md5sum" | "xxd" | "strings" | "chmod" | "chown" | "bat" | "zcat" => Role::Looks,
+        // A line of output that was left in a fence: "Saved to ...".
+        _ if program.starts_with(|c: char| c.is_ascii_uppercase())
+            && matches!(first, "to" | "at" | "in") =>
+        {
+            Role::Speaks
+        }
+        "git" if matches!(first, "grep" | "log") => Role::Speaks,
+        "" if first == "exec" => Role::Remote,
+        "adb" if first == "pull" => Role::Copies,
         "docker" | "podman" | "kubectl" if first == "cp" => Role::Copies,
         "docker" | "podman" | "nerdctl" | "docker-compose" | "kubectl" | "oc" | "ssh" | "adb"
         | "lxc" | "incus" | "vagrant" | "multipass" | "limactl" | "chroot" | "bwrap"
@@ -88,7 +97,17 @@ pub(crate) fn looks_like_command(line: &str) -> bool {
     let has_prose = rest
         .iter()
         .any(|word| matches!(*word, "the" | "to" | "is" | "was" | "it" | "at" | "→" | "←"));
-    is_assignment
+    // Output starts with a verb in the past or the continuous: "saved", "writing".
+    let is_report = first.ends_with("ed")
+        || first.ends_with("ing")
+        || matches!(first, "wrote" | "written" | "built" | "see" | "error" | "output");
+    let is_terse = is_program_name
+        && !is_report
+        && !has_prose
+        && (2..6).contains(&rest.len())
+        && rest[rest.len() - 1].starts_with("/tmp/");
+    is_terse
+        || is_assignment
         || is_path
         || (is_program_name && line.ends_with(" \\"))
         || (is_program_name && has_syntax)
@@ -146,4 +165,10 @@ pub(super) fn is_private_mode(mode: &str) -> bool {
 
 pub(super) fn is_private_umask(mask: &str) -> bool {
     u32::from_str_radix(mask, 8).map_or_else(|_| is_private_mode(mask), |bits| bits == 0o077)
+}
+
+/// Whether a function that the script takes from elsewhere ends it, going by its name.
+pub(super) fn is_fatal(name: &str) -> bool {
+    name.split('_')
+        .any(|word| matches!(word, "die" | "fail" | "fatal" | "abort" | "bail" | "panic" | "exit"))
 }

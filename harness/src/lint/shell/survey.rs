@@ -20,6 +20,8 @@ pub(super) struct Survey<'r> {
     guarded: HashSet<String>,
     keeps_mktemp: bool,
     recovered_until: usize,
+    /// Inside code that has already asked about TMPDIR, or tried it.
+    has_tried_tmpdir: bool,
 }
 
 type Outcome = Result<(), TooComplex>;
@@ -33,6 +35,7 @@ impl<'r> Survey<'r> {
             guarded: HashSet::new(),
             keeps_mktemp: false,
             recovered_until: 0,
+            has_tried_tmpdir: false,
         }
     }
 
@@ -64,9 +67,17 @@ impl<'r> Survey<'r> {
             _ => {}
         }
         let folder_before = self.current_folder.clone();
-        for child in statement.children() {
+        let tried_before = self.has_tried_tmpdir;
+        for (index, child) in statement.children().into_iter().enumerate() {
             self.script(code, child)?;
+            let has_alternative = match &statement.kind {
+                Kind::Chain(_, links) => links.get(index).is_some_and(|(is_and, _)| !is_and),
+                Kind::If(branches, _) => index % 2 == 0 && index < 2 * branches.len(),
+                _ => false,
+            };
+            self.has_tried_tmpdir |= has_alternative && asks_about_tmpdir(child);
         }
+        self.has_tried_tmpdir = tried_before;
         if matches!(statement.kind, Kind::Subshell(_) | Kind::Function { .. }) {
             self.current_folder = folder_before;
         }
@@ -114,7 +125,7 @@ impl<'r> Survey<'r> {
             self.word(code, word, Usage::Mention)?;
         }
         let role = role(program, arguments);
-        if role != Role::Remote && role != Role::Speaks {
+        if role != Role::Remote && (role != Role::Speaks || program == "trap") {
             self.embedded_code(code, command, redirects)?;
         }
         let folders = FolderArguments::parse(if matches!(program, "install" | "mkdir") {
@@ -130,6 +141,22 @@ impl<'r> Survey<'r> {
                 let target = arguments.last().map(|word| expand(word, &self.variables));
                 self.current_folder =
                     target.filter(|folder| folder.temp().is_some_and(|temp| temp.names.is_empty()));
+            }
+            "git" if arguments.first().and_then(Word::literal) == Some("clone") => {
+                let target = arguments
+                    .last()
+                    .filter(|last| last.prefix().contains(':'))
+                    .zip(self.current_folder.clone());
+                if let Some((url, mut path)) = target {
+                    path.join(Value::text(
+                        url.prefix()
+                            .rsplit('/')
+                            .next()
+                            .unwrap_or_default()
+                            .trim_end_matches(".git"),
+                    ));
+                    self.reader.facts.touch(path, code.span(url.range.clone()), Usage::MakeFolder);
+                }
             }
             "test" => {
                 let tested = arguments
@@ -150,7 +177,18 @@ impl<'r> Survey<'r> {
                     self.created(code, word, Usage::MakeFolder)?;
                 }
                 Role::WritesAll => self.created(code, word, Usage::Write)?,
-                Role::Copies if is_last => drop(self.word(code, word, Usage::Write)?),
+                Role::Copies if is_last => {
+                    let source = index
+                        .checked_sub(1)
+                        .map(|before| expand(&arguments[before], &self.variables).to_string());
+                    self.filled(
+                        code,
+                        word,
+                        source
+                            .as_deref()
+                            .and_then(|source| source.trim_end_matches('/').rsplit('/').next()),
+                    )?;
+                }
                 Role::Speaks | Role::Remote => drop(self.word(code, word, Usage::Mention)?),
                 Role::Looks | Role::Copies | Role::MakesFolders => {
                     drop(self.word(code, word, Usage::Probe)?)
@@ -165,7 +203,16 @@ impl<'r> Survey<'r> {
                         .filter(|own| own.starts_with('-'))
                         .or(option)
                         .unwrap_or_default();
-                    self.word(code, word, usage_after(option))?;
+                    match (program, option, usage_after(option)) {
+                        ("tar", "-C", _)
+                        | ("unzip", "-d", _)
+                        | ("wget", "-P", _)
+                        | (_, _, Usage::MakeFolder) => self.filled(code, word, None)?,
+                        (_, "-o" | "--output" | "-O", _) if !word.prefix().starts_with('-') => {
+                            self.created(code, word, Usage::Write)?
+                        }
+                        (_, _, usage) => drop(self.word(code, word, usage)?),
+                    }
                 }
             }
         }
@@ -237,12 +284,42 @@ impl<'r> Survey<'r> {
         Ok(())
     }
 
+    /// Like `word`, for a destination. If that is the temp folder itself, `name` is what lands in it.
+    fn filled(&mut self, code: &Snippet<'_>, word: &Word, name: Option<&str>) -> Outcome {
+        let mut path =
+            self.word(code, word, if name.is_some() { Usage::Write } else { Usage::MakeFolder })?;
+        if path.temp().is_some_and(|temp| temp.names.is_empty()) {
+            path.join(Part::Other(name.unwrap_or("<name>").to_owned()).into());
+            self.reader.facts.touch(path, code.span(word.range.clone()), Usage::Write);
+        }
+        Ok(())
+    }
+
     fn mktemp(&mut self, code: &Snippet<'_>, command: &Command, arguments: &[Word]) {
-        let Some(call) = mktemp::understand(arguments, &self.variables, &code.text) else { return };
+        let Some(mut call) = mktemp::understand(arguments, &self.variables, &code.text) else {
+            return;
+        };
+        if self.has_tried_tmpdir && call.ignores_tmpdir.take().is_some() {
+            call.rewrite = None;
+        }
+        // A TMPDIR set for this one command is not yet in force where the template is expanded, and
+        // a prefix that recurs may be matched against later.
+        let prefix =
+            arguments.last().map_or("", |template| template.prefix().trim_end_matches('X'));
+        let recurs = || {
+            code.text.len() < 1 << 18
+                && code
+                    .text
+                    .match_indices(prefix)
+                    .any(|(at, _)| !code.text[at + prefix.len()..].starts_with('X'))
+        };
+        let is_depended_on = !command.assignments.is_empty()
+            || (prefix.len() > "/tmp/".len() && prefix.starts_with('/') && recurs());
         let name = &command.words[command.words.len() - arguments.len() - 1];
         let range = name.range.start..arguments.last().unwrap_or(name).range.end;
         let is_plain = &code.text[name.range.clone()] == "mktemp" && range.end <= command.range.end;
-        let rewrite = call.rewrite.filter(|_| is_plain && can_rewrite(code, &range));
+        let rewrite =
+            call.rewrite.filter(|_| is_plain && !is_depended_on && can_rewrite(code, &range));
         self.reader.facts.mktemps.push(Mktemp { span: code.span(range), rewrite, ..call });
     }
 
@@ -283,8 +360,11 @@ impl<'r> Survey<'r> {
     ) -> Outcome {
         let interpreter = command.words.iter().enumerate().find_map(|(index, word)| {
             let name = word.program_name();
-            let language =
-                if name == "eval" { Some(Language::Shell) } else { Language::named(name) };
+            let language = if matches!(name, "eval" | "trap" | "su") {
+                Some(Language::Shell)
+            } else {
+                Language::named(name)
+            };
             Some((
                 language.filter(|language| *language != Language::Markdown && name != "command")?,
                 index,
@@ -297,7 +377,7 @@ impl<'r> Survey<'r> {
             word.literal()
                 .is_some_and(|o| o.starts_with('-') && !o.starts_with("--") && o.ends_with(letter))
         };
-        let argument = if name == "eval" {
+        let argument = if matches!(name, "eval" | "trap") {
             arguments.first()
         } else {
             arguments.iter().skip_while(|w| !takes_code(w)).nth(1)
@@ -338,6 +418,18 @@ fn usage_after(option: &str) -> Usage {
 
 pub(super) fn runs_mktemp(statement: &Statement) -> bool {
     statement.first_command().is_some_and(|command| command.program().0 == "mktemp")
+}
+
+fn asks_about_tmpdir(statement: &Statement) -> bool {
+    let reads = |word: &Word| {
+        word.pieces
+            .iter()
+            .any(|piece| matches!(piece, Piece::Variable { name, .. } if name == "TMPDIR"))
+            || word.substitutions().into_iter().any(asks_about_tmpdir)
+    };
+    statement.first_command().is_some_and(|command| {
+        command.words.iter().chain(command.assignments.iter().map(|a| &a.value)).any(reads)
+    })
 }
 
 fn can_rewrite(code: &Snippet<'_>, range: &Range<usize>) -> bool {

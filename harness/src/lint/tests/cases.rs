@@ -335,6 +335,8 @@ fn every_encoding_gives_the_same_place_and_keeps_its_bytes_when_fixed() {
 fn only_safe_rewrites_are_offered() {
     for call in [
         "mktemp -t h-XXXXXX.md",
+        "TMPDIR=$PWD mktemp -d",
+        "mktemp /tmp/job.XXXXXX; rm /tmp/job.*",
         "mktemp /tmp/tool/a.XXXXXX",
         "mktemp /var/tmp/a.XXXXXX",
         "sh -c \"mktemp -d\"",
@@ -360,4 +362,108 @@ fn deep_nesting_is_skipped_and_long_chains_are_not() {
     }
     check("a.sh", "predictable-path", &[&format!("{} date > /tmp/a", "true &&".repeat(5000))]);
     check("a.md", "predictable-path", &[&nested("> ", "Write `/tmp/a.md`.", "")]);
+}
+
+#[test]
+fn the_temp_folder_as_a_destination_and_commands_held_for_later() {
+    check(
+        "a.sh",
+        "predictable-path",
+        &[
+            "cp report.pdf /tmp/",
+            "tar xzf a.tgz -C /tmp",
+            "tool --output-dir /tmp",
+            "cd /tmp\ncurl -o a.tgz url",
+            "trap 'echo done > /tmp/status' EXIT",
+            "adb pull a /tmp/a.png",
+        ],
+    );
+    check("a.sh", "shared-root", &["cd /tmp && git clone https://example.com/tool.git"]);
+    check(
+        "a.sh",
+        "unchecked-mktemp",
+        &["d=$(mktemp -d a.XXXXXX); [ -d $d ] || exit 1; rm -rf $d/*"],
+    );
+    check(
+        "a.py",
+        "predictable-path",
+        &[
+            "cmd = ['ffmpeg', '-i', a, '/tmp/o.mp4']",
+            "command = 'tool > /tmp/o'",
+            "shlex.split('curl -o /tmp/x u')",
+        ],
+    );
+    check("a.py", "mktemp-racy", &["import tempfile as tf\ntf.mktemp()"]);
+    check(
+        "a.js",
+        "predictable-path",
+        &["execAsync('tool > /tmp/x')", "const { out = '/tmp/x.png' } = options"],
+    );
+    check(
+        "hooks.json",
+        "predictable-path",
+        &[r#"{"hooks": [{"type": "command", "command": "date >> /tmp/x.log"}]}"#],
+    );
+    check(
+        "a.md",
+        "predictable-path",
+        &[
+            "Write these files:\n\n- `/tmp/a.md`",
+            "Write files with no header to `/tmp/a.md`.",
+            "**NEVER** skip this:\n\n```sh\ndate > /tmp/a\n```",
+            "```\npdftotext a.pdf /tmp/x.txt\n```",
+            "```text\ncat > /tmp/x.md\n```",
+            "```\nwith open('/tmp/a.txt', 'w') as f:\n    pass\n```",
+        ],
+    );
+}
+
+#[test]
+fn deliberate_fallbacks_and_more_look_alikes() {
+    check(
+        "a.sh",
+        "",
+        &[
+            "mktemp -d \"${TMPDIR:-/tmp}/a.XXXXXX\" || mktemp -d /tmp/a.XXXXXX",
+            "if [ -w \"$TMPDIR\" ]; then mktemp \"$TMPDIR/a.XXXXXX\"; else mktemp /tmp/a.XXXXXX; fi",
+            ". ./lib.sh; r=\"${TMPDIR:-/tmp}/t-$(id -u)\"; ensure_private_dir \"$r\" || log_fatal no; tool \"$r\"",
+            "\"$DOCKER\" exec c touch /tmp/x; git grep /tmp/a",
+        ],
+    );
+    check(
+        "a.py",
+        "",
+        &[
+            "assert f('/tmp/x') == 'x'",
+            "sftp.put(a, '/tmp/x')",
+            "p.add_argument('-o', metavar='/tmp/out.json')",
+        ],
+    );
+    check(
+        "a.js",
+        "",
+        &[
+            "const prefix = path.join(os.tmpdir(), 'a-'); fs.mkdtempSync(prefix)",
+            "expect(f('/tmp/a'))",
+        ],
+    );
+    check(
+        "a.md",
+        "",
+        &[
+            "**Don't:**\n\n- Write to `/tmp/a.md`",
+            "<Bad>\n\n```sh\nmktemp\n```\n\n</Bad>",
+            "## Common mistakes\n\n```sh\nmktemp\n```",
+            "Instead of:\n\n```sh\nmktemp\n```",
+            "Flag any code that writes to `/tmp/x.md`.",
+            "Inside the container, run:\n\n```sh\ndate > /tmp/a\n```",
+            "```bash\nSaved to /tmp/x.png\n```",
+        ],
+    );
+}
+
+#[test]
+fn a_value_that_doubles_stays_small() {
+    let doubled = findings("a.sh", &format!("a=/tmp/x\n{}mkdir $a", "a=$a$a\n".repeat(1000)));
+    assert_eq!(doubled.len(), 1);
 }

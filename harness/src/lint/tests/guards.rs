@@ -59,6 +59,7 @@ fn unsound_shell_guards() {
             &guard().replace("(umask 077; mkdir -p \"$r\")", "(umask 077); mkdir -p \"$r\""),
             &guard().replace("-O \"$r\"", "-O \"$other\""),
             &guard().replace("chmod 700", "chmod 755"),
+            &guard().replace("-L \"$r", "-L \"$r/"),
             &guard().replacen('\n', "\ndate > \"$r/early\"\n", 1),
             &format!(
                 "{ROOT}\n[ ! -L \"$r\" ] && (umask 077; mkdir -p \"$r\") && [ -O \"$r\" ] && chmod 700 \"$r\" || exit 1"

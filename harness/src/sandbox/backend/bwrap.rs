@@ -63,7 +63,10 @@ fn arguments(
     mut ensure: impl FnMut(&Rule) -> Result<bool, SandboxError>,
 ) -> Result<Arguments, SandboxError> {
     let mut all = Arguments::default();
-    all.add("--die-with-parent --new-session --unshare-pid --unshare-ipc --cap-drop ALL", &[]);
+    all.add("--die-with-parent --new-session --unshare-pid --cap-drop ALL", &[]);
+    if plan.isolation.is_some() {
+        all.add("--unshare-ipc", &[]);
+    }
     if changes_user {
         // Only until setpriv has entered the workspace and changed user.
         all.add("--cap-add CAP_SETUID --cap-add CAP_SETGID --cap-add CAP_SETPCAP --cap-add CAP_DAC_READ_SEARCH", &[]);
@@ -133,9 +136,11 @@ fn arguments(
 
 /// Left to itself, bubblewrap may make the folders above a mount point too private for another uid.
 fn add_parent<'p>(plan: &Plan, path: &'p Path, made: &mut BTreeSet<&'p Path>, all: &mut Arguments) {
-    let parent = path
-        .parent()
-        .filter(|parent| parent.parent().is_some() && !plan.rule_for(parent).access.can_read());
+    let parent = path.parent().filter(|parent| {
+        parent.parent().is_some()
+            && *parent != Path::new("/dev")
+            && !plan.rule_for(parent).access.can_read()
+    });
     if let Some(parent) = parent.filter(|parent| made.insert(parent)) {
         all.add("--dir", &[parent]);
     }

@@ -1,6 +1,9 @@
 //! Where logins and the sockets of the user's services are.
 
+use std::path::PathBuf;
+
 use crate::sandbox::plan::Draft;
+use crate::sandbox::rule::Shape;
 use crate::sandbox::{Host, Origin};
 
 const IN_HOME: &[&str] = &[
@@ -76,22 +79,25 @@ const SYSTEM_SOCKETS: &[&str] = &[
 ];
 
 pub(super) fn deny_logins(draft: &mut Draft, host: &Host) {
-    let in_home =
-        host.home().into_iter().flat_map(|home| IN_HOME.iter().map(move |name| home.join(name)));
-    let mut configs: Vec<_> = host
-        .home()
-        .map(|home| home.join(".config"))
-        .into_iter()
-        .chain(host.path("XDG_CONFIG_HOME"))
-        .collect();
-    configs.dedup();
-    let in_config =
-        configs.iter().flat_map(|config| IN_CONFIG.iter().map(|name| config.join(name)));
+    let home = host.home().and_then(|home| home.canonicalize().ok());
+    let in_config = |config: PathBuf| IN_CONFIG.iter().map(move |name| config.join(name));
+    let in_home = home.iter().flat_map(|home| {
+        IN_HOME.iter().map(|name| home.join(name)).chain(in_config(home.join(".config")))
+    });
+    for path in in_home {
+        // Most are absent, and one look-up says so.
+        if path.symlink_metadata().is_ok() {
+            draft.file(Origin::Credential, path);
+        } else {
+            draft.exact(Origin::Credential, path, Shape::Missing { folder: false });
+        }
+    }
     // Such a variable is often set to /dev/null, to turn a login off.
     let moved = MOVED.iter().filter_map(|(variable, name)| {
         Some(host.path(variable).filter(|path| !path.starts_with("/dev"))?.join(name))
     });
-    in_home.chain(in_config).chain(moved).for_each(|path| draft.file(Origin::Credential, path));
+    let moved = moved.chain(host.path("XDG_CONFIG_HOME").into_iter().flat_map(in_config));
+    moved.for_each(|path| draft.file(Origin::Credential, path));
 }
 
 pub(super) fn deny_sockets(draft: &mut Draft, host: &Host) {

@@ -46,7 +46,8 @@ pub(super) fn find(host: &Host, hidden: &[PathBuf]) -> Toolchains {
         host.search_path().chain(host.path("VIRTUAL_ENV").map(|venv| venv.join("bin"))).collect();
     while let Some(bin) = pending.pop() {
         let is_prefix = |prefix: &&Path| {
-            bin.ends_with("bin") && !prefix.ends_with(".local") && is_toolchain(prefix)
+            bin.ends_with("shims")
+                || (bin.ends_with("bin") && !prefix.ends_with(".local") && is_toolchain(prefix))
         };
         let folder = bin.parent().filter(is_prefix).unwrap_or(&bin).to_owned();
         if found.folders.contains(&folder) {

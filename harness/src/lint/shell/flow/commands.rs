@@ -8,13 +8,10 @@ use crate::lint::facts::{Harm, Steps, UncheckedUse};
 use crate::lint::shell::ast::{Assignment, Command, Modifier, Piece, Redirect, Statement, Word};
 use crate::lint::shell::expand::{expand, expand_piece};
 use crate::lint::shell::programs::{
-    FolderArguments, Role, is_private_mode, is_private_umask, role,
+    FolderArguments, Role, is_fatal, is_private_mode, is_private_umask, role,
 };
 use crate::lint::shell::survey::runs_mktemp;
 use crate::lint::value::{Part, Value};
-
-/// Functions that scripts usually take from a library, and that end the script.
-const FATAL: [&str; 7] = ["die", "fail", "fatal", "abort", "bail", "error_exit", "panic"];
 
 impl<'a> Flow<'a> {
     /// Whether to remember a variable with this value.
@@ -153,10 +150,38 @@ impl<'a> Flow<'a> {
             "return" => jump(Jump::Return, state, given_status),
             "break" => jump(Jump::Break, state, Status::Succeeded),
             "continue" => jump(Jump::Continue, state, Status::Succeeded),
-            _ if FATAL.contains(&program) => jump(Jump::Exit, state, Status::Failed),
+            _ if is_fatal(program) => jump(Jump::Exit, state, Status::Failed),
             "true" | ":" => vec![state.with(true)],
             "false" => vec![state.with(false)],
-            "test" => self.test(&values, state),
+            "test" => {
+                // Unquoted and empty, an operand vanishes, and `[ -d ]` is true.
+                let splits = !self.code.text[command.range.clone()].starts_with("[[");
+                let vanishes = |(word, value): &(&Word, &Value)| {
+                    splits
+                        && matches!(value.parts(), [Part::FailedMktemp(_)])
+                        && self.code.text[word.range.clone()].starts_with('$')
+                };
+                let operands: Vec<Value> = arguments
+                    .iter()
+                    .zip(&values)
+                    .filter(|pair| !vanishes(pair))
+                    .map(|pair| pair.1.clone())
+                    .collect();
+                self.test(&operands, state)
+            }
+            // A guard that is defined in another file is taken at its word.
+            _ if ["ensure", "secure", "guard", "private"]
+                .iter()
+                .any(|word| program.contains(word))
+                && values.iter().any(|value| root_of(value).is_some()) =>
+            {
+                let mut guarded = state.clone().with(true);
+                values
+                    .iter()
+                    .filter_map(root_of)
+                    .for_each(|(root, _)| guarded.proof(&root).steps = Steps::ALL);
+                vec![guarded, state.with(false)]
+            }
             "umask" => {
                 state.scope.private_umask =
                     values.first().map_or(state.scope.private_umask, |mask| {
@@ -340,7 +365,9 @@ impl<'a> Flow<'a> {
             let path = self.astray(word, value.clone(), state);
             let option = index.checked_sub(1).map_or("", |before| arguments[before].prefix());
             let harm = match role(program, arguments) {
-                _ if program == "cd" || (program, option) == ("git", "-C") => Harm::Enter,
+                _ if matches!(program, "cd" | "pushd") || (program, option) == ("git", "-C") => {
+                    Harm::Enter
+                }
                 _ if path.parts().len() < 2 => continue,
                 _ if program == "rm"
                     && is_recursive()

@@ -60,6 +60,10 @@ impl Flow<'_> {
         let (mut passed, mut failed) = (state.clone().with(true), state.with(false));
         match operator {
             _ if depth > 0 => {}
+            // A trailing slash follows the link, so the test never sees one.
+            "-L" | "-h" if operand.temp().is_some_and(|temp| temp.ends_with_slash) => {
+                return vec![failed];
+            }
             "-L" | "-h" => {
                 self.verdict(&root).attempted |= Steps::NOT_SYMLINK;
                 if passed.proof(&root).steps.has(Steps::NOT_SYMLINK | Steps::OWNED) {
