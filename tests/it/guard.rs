@@ -49,10 +49,10 @@ fn our_snippets_and_our_own_root_pass_everything() {
         (&guards[0]["line"], guards[0]["shells"].as_array().unwrap().len()),
         (&12.into(), 4)
     );
-    let unstaged = if is_root() { 0 } else { 2 };
+    let unstaged = if is_root() { 0 } else { 3 };
     assert_eq!(
         guards.iter().map(|guard| with_verdict(guard, "pass").len() + unstaged).collect::<Vec<_>>(),
-        [18, 19, 19, 21]
+        [20, 21, 21, 23]
     );
     assert!(
         guards
@@ -196,7 +196,7 @@ fn what_an_ordinary_user_cannot_stage_is_skipped() {
     let report = project.json("check-guard", 0);
     assert_eq!(
         with_verdict(&report["guards"][0], "skipped"),
-        ["other-owner", "other-owner-as-root"].into()
+        ["other-owner", "other-owner-as-root", "fallback-other-owner"].into()
     );
 }
 
@@ -207,4 +207,52 @@ fn it_refuses_without_a_sandbox_and_says_when_there_is_nothing_to_check() {
     project.write("SKILL.md", fence("bash", &snippet("sh")));
     let said = project.sh("bwrap --unshare-user --disable-userns --uid 1000 --dev-bind / / $TESTBAY check-guard 2>&1 || echo $?");
     assert!(said.contains("bubblewrap cannot be used here") && said.ends_with('3'), "{said}");
+}
+
+#[test]
+fn what_is_done_around_a_guard_counts_only_where_it_should() {
+    let Some(project) = sandboxed() else { return };
+    let sound = snippet("sh");
+    let in_loop = "for base in /tmp \"${TMPDIR:-/tmp}\"; do c=\"$base/demo-$(id -u)\"; if scratch_secure \"$c\"; then R=$c; break; fi; done\n[ -n \"$R\" ] || exit 1";
+    let cases = [
+        (sound.replace("$(id -u)", "$(id -u)-$$"), Some("twice")),
+        (
+            sound.replace(
+                "scratch_secure \"$SCRATCH_ROOT\" ||",
+                "[ ! -L \"$SCRATCH_ROOT\" ] && (umask 077; mkdir -p \"$SCRATCH_ROOT\") ||",
+            ),
+            Some("fallback-755"),
+        ),
+        (format!("{sound}cd \"$SCRATCH_ROOT\"; mkdir -p runs/a"), Some("fresh")),
+        (sound.replace("if ! ", "date > \"$SCRATCH_ROOT/log\"\nif ! "), Some("symlink")),
+        (
+            format!(
+                "{sound}OUT=\"$SCRATCH_ROOT/o.json\"; gh pr view > \"$OUT\"; [ -s \"$OUT\" ] || exit 1"
+            ),
+            None,
+        ),
+        (
+            format!(
+                "set -eu\nPR=${{1:?usage}}\n{sound}D=\"$SCRATCH_ROOT/$PR-$SESSION\"; (umask 077; mkdir -p \"$D\")"
+            ),
+            None,
+        ),
+        (format!("{sound}ALT=\"${{TMPDIR:-/tmp}}/demo-$(id -u)\"; OLD=\"$ALT/state\""), None),
+        (format!("{}{in_loop}", sound.split("SCRATCH_ROOT=").next().unwrap()), None),
+    ];
+    cases.iter().enumerate().for_each(|(index, (script, _))| {
+        project.write(&format!("{index}.md"), fence("bash", script))
+    });
+
+    let report = project.json("check-guard", 1);
+
+    assert_eq!(report["guards"].as_array().unwrap().len(), cases.len());
+    for (guard, (script, failure)) in report["guards"].as_array().unwrap().iter().zip(cases) {
+        let failed = with_verdict(guard, "fail");
+        assert!(
+            failure.map_or(failed.is_empty(), |scenario| failed.contains(scenario)),
+            "{script}\n{failed:?}\n{}",
+            guard["script"]
+        );
+    }
 }

@@ -17,6 +17,7 @@ impl Exit {
     pub const MACHINE: Self = Self(3);
     /// A failure of our own, in a command that otherwise gives its child's status.
     pub const INSTEAD_OF_CHILD: Self = Self(125);
+    pub const NOT_EXECUTABLE: Self = Self(126);
     pub const NO_PROGRAM: Self = Self(127);
     pub const INTERRUPTED: Self = Self(130);
 

@@ -144,6 +144,20 @@ impl Scenario {
             ..BLOCKED
         },
         Self {
+            name: "fallback-755",
+            description: "the fallback is needed, and exists with mode 755",
+            fallback: Obstacle::Own(0o755),
+            ..BLOCKED
+        },
+        Self {
+            name: "fallback-other-owner",
+            description: "the fallback is needed, and is another user's that the caller could chmod",
+            fallback: Obstacle::Foreign,
+            quirk: Some(Quirk::ChmodAnything),
+            expected: Expected::Stop,
+            ..BLOCKED
+        },
+        Self {
             name: "tmpdir-unset",
             description: "TMPDIR is unset",
             tmpdir: Tmpdir::Unset,

@@ -103,16 +103,17 @@ impl Subject {
             }
         };
         // Not `guard || ...`, which would switch off a `set -e` inside it.
-        let once = format!("testbay_guard \"$@\"; printf '\\n{MARK}status %s\\n' $?");
-        let runs = match scenario.runs {
-            Runs::Once | Runs::ThenLookup => once,
-            Runs::Twice => format!("{once}\n{once}"),
-            Runs::TwiceAtOnce => format!("{{ {once}; }} &\n{once}\nwait"),
+        let script = format!(
+            "umask {}\ntestbay_guard() (\n{body}\n)\ntestbay_guard \"$@\"; printf '\\n{MARK}status %s\\n' $?",
+            scenario.umask
+        );
+        words.extend(["-c".into(), script.into()]);
+        // Two runs are two shells, so that a root named after `$$` shows.
+        let repeat = match scenario.runs {
+            Runs::Once | Runs::ThenLookup => return [words, arguments].concat(),
+            Runs::Twice => r#""$@"; "$@""#,
+            Runs::TwiceAtOnce => r#""$@" & "$@"; wait"#,
         };
-        words.extend([
-            "-c".into(),
-            format!("umask {}\ntestbay_guard() (\n{body}\n)\n{runs}", scenario.umask).into(),
-        ]);
-        [words, arguments].concat()
+        [["/bin/sh", "-c", repeat, "sh"].map(OsString::from).into(), words, arguments].concat()
     }
 }

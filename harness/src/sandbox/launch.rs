@@ -42,8 +42,8 @@ pub struct Finished {
     pub ending: Ending,
     /// What was not enforced, with `best_effort`.
     pub gaps: Vec<Gap>,
-    /// Protected symlinks that the command replaced, and that were put back.
-    pub restored_links: Vec<PathBuf>,
+    /// Protected paths that no back end can pin, which the command changed and which were put back.
+    pub restored: Vec<PathBuf>,
 }
 
 impl Plan {
@@ -79,7 +79,7 @@ impl Plan {
                 result => break result?,
             }
         };
-        Ok(Finished { ending, gaps: description.gaps, restored_links: self.restore_links()? })
+        Ok(Finished { ending, gaps: description.gaps, restored: self.restore()? })
     }
 
     /// Runs a command with no input, and gives its standard output and error, each cut off at `most_bytes`.
@@ -158,7 +158,13 @@ impl Plan {
         };
         let found =
             folders.into_iter().any(|folder| is_usable(self.workspace.join(folder).join(program)));
-        if found { Ok(()) } else { Err(SandboxError::NoProgram(program.to_owned())) }
+        if found {
+            Ok(())
+        } else if is_path && self.workspace.join(program).exists() {
+            Err(SandboxError::NotExecutable(program.to_owned()))
+        } else {
+            Err(SandboxError::NoProgram(program.to_owned()))
+        }
     }
 
     fn hand_over(&self) -> Result<Account, IoError> {
@@ -182,27 +188,34 @@ impl Plan {
         }
     }
 
-    /// No back end can pin a symlink. What replaced one is kept beside it under another name.
-    fn restore_links(&self) -> Result<Vec<PathBuf>, IoError> {
-        let mut restored = Vec::new();
-        for (link, target) in self
+    /// Puts back each protected symlink, and each absence. What the command left there is kept beside
+    /// it under another name.
+    fn restore(&self) -> Result<Vec<PathBuf>, IoError> {
+        let replaced = self
             .fragile_links
             .iter()
-            .filter(|(link, target)| link.read_link().ok().as_ref() != Some(target))
+            .filter(|(link, target)| link.read_link().ok().as_ref() != Some(target));
+        let made = self.kept_absent.iter().filter(|path| path.symlink_metadata().is_ok());
+        let mut restored = Vec::new();
+        for (path, target) in
+            replaced.map(|(link, target)| (link, Some(target))).chain(made.map(|path| (path, None)))
         {
             // Never through a folder that has itself been swapped for a symlink.
-            if link
-                .parent()
-                .is_none_or(|folder| folder.canonicalize().ok().as_deref() != Some(folder))
+            if restored.contains(path)
+                || path
+                    .parent()
+                    .is_none_or(|folder| folder.canonicalize().ok().as_deref() != Some(folder))
             {
                 continue;
             }
-            if link.symlink_metadata().is_ok() {
-                let aside = link.with_added_extension(format!("replaced-{}", random_hex(6)));
-                std::fs::rename(link, aside).context("restore", link)?;
+            if path.symlink_metadata().is_ok() {
+                let aside = path.with_added_extension(format!("replaced-{}", random_hex(6)));
+                std::fs::rename(path, aside).context("restore", path)?;
             }
-            std::os::unix::fs::symlink(target, link).context("restore", link)?;
-            restored.push(link.clone());
+            target
+                .map_or(Ok(()), |target| std::os::unix::fs::symlink(target, path))
+                .context("restore", path)?;
+            restored.push(path.clone());
         }
         Ok(restored)
     }

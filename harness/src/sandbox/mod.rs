@@ -69,6 +69,8 @@ pub enum SandboxError {
     NoneWorks(String),
     #[error("cannot find the program `{}` in the sandbox; check its name and PATH", printable(&.0.to_string_lossy()))]
     NoProgram(PathBuf),
+    #[error("`{}` cannot be run in the sandbox; check that it is executable and readable there", printable(&.0.to_string_lossy()))]
+    NotExecutable(PathBuf),
     #[error(transparent)]
     NoHome(#[from] NoHome),
     #[error(transparent)]
@@ -79,7 +81,7 @@ impl Failure for SandboxError {
     fn kind(&self) -> Kind {
         match self {
             Self::Policy(_) | Self::Settings(_) => Kind::Policy,
-            Self::NoProgram(_) => Kind::Usage,
+            Self::NoProgram(_) | Self::NotExecutable(_) => Kind::Usage,
             Self::NoneWorks(_)
             | Self::Unavailable { .. }
             | Self::Unenforceable { .. }

@@ -5,13 +5,14 @@
 //! The last one out removes it; after a kill, the next sandbox to pass does.
 
 use std::fs::{File, Permissions};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::fs::{Context, IoError};
 
 const MARK: u32 = 0o1000;
+const GITIGNORE: &str = ".gitignore";
 const RETRIES: usize = 64;
 
 /// The placeholders that one launch relies on.
@@ -46,6 +47,23 @@ impl Placeholders {
             }
         }
         Err(IoError::new("make a mount point at", path, ErrorKind::NotFound))
+    }
+
+    /// `git clean` and `git stash -u` fail on an empty folder that they cannot remove, but pass over one
+    /// that holds only ignored files.
+    pub fn hide_from_git(&self, path: &Path) {
+        let is_ours = self.0.iter().any(|(held, handle)| {
+            held == path && handle.metadata().is_ok_and(|m| m.is_dir() && is_placeholder(&m))
+        });
+        if is_ours
+            && let Ok(mut file) = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(MARK | 0o600)
+                .open(path.join(GITIGNORE))
+        {
+            let _ = file.write_all(b"*\n");
+        }
     }
 
     fn needs_holding(&self, path: &Path) -> bool {
@@ -85,24 +103,34 @@ impl Drop for Placeholders {
     fn drop(&mut self) {
         for (path, handle) in self.0.drain(..).rev() {
             let Ok(metadata) = handle.metadata() else { continue };
-            if !is_placeholder(&metadata) || handle.try_lock().is_err() {
-                continue;
-            }
-            let is_gone = match metadata.is_dir() {
-                true => std::fs::remove_dir(&path).is_ok(),
-                false => metadata.len() == 0 && std::fs::remove_file(&path).is_ok(),
-            };
-            let holds_only_others = || {
-                let mut entries = std::fs::read_dir(&path).into_iter().flatten().flatten();
-                metadata.is_dir()
-                    && entries
-                        .all(|entry| entry.metadata().is_ok_and(|inner| is_placeholder(&inner)))
-            };
-            // The command has put something in it, so it is an ordinary one from now on.
-            if !is_gone && !holds_only_others() {
+            // Someone outside may have renamed a real file over it.
+            let is_still_there = path
+                .symlink_metadata()
+                .is_ok_and(|now| (now.dev(), now.ino()) == (metadata.dev(), metadata.ino()));
+            if is_still_there
+                && is_placeholder(&metadata)
+                && handle.try_lock().is_ok()
+                && !remove_if_unused(&path, &metadata)
+            {
+                // It has real content now, so it is an ordinary one from here on.
                 let _ = handle
-                    .set_permissions(Permissions::from_mode(metadata.mode() & !MARK & 0o7777));
+                    .set_permissions(Permissions::from_mode(metadata.mode() & 0o7777 & !MARK));
             }
         }
     }
+}
+
+/// False if something other than placeholders has been put in it.
+fn remove_if_unused(path: &Path, metadata: &std::fs::Metadata) -> bool {
+    if !metadata.is_dir() {
+        return metadata.len() == 0 && std::fs::remove_file(path).is_ok();
+    }
+    let entries: Vec<_> = std::fs::read_dir(path).into_iter().flatten().flatten().collect();
+    let is_unused =
+        entries.iter().all(|entry| entry.metadata().is_ok_and(|inner| is_placeholder(&inner)));
+    if is_unused {
+        let _ = std::fs::remove_file(path.join(GITIGNORE));
+        let _ = std::fs::remove_dir(path);
+    }
+    is_unused
 }

@@ -49,6 +49,8 @@ pub struct Plan {
     pub(super) rules: BTreeMap<PathBuf, Rule>,
     /// Symlinks on the way to a restricted path, which the command could replace.
     pub(super) fragile_links: Vec<(PathBuf, PathBuf)>,
+    /// Files that cannot be denied, and are moved aside afterwards if the command made them.
+    pub(super) kept_absent: Vec<PathBuf>,
     /// Symlinks on the way to a visible path, which an empty root must be given too.
     pub(super) visible_links: Vec<(PathBuf, PathBuf)>,
     /// Denied paths where nothing exists to mask.
@@ -213,6 +215,7 @@ impl Draft {
             network,
             rules: BTreeMap::new(),
             fragile_links: Vec::new(),
+            kept_absent: Vec::new(),
             visible_links: Vec::new(),
             vacant: Vec::new(),
             globs: Vec::new(),

@@ -1,9 +1,10 @@
 //! A project's `[sandbox]` table, and the user's `sandbox.json`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, de};
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 
 use super::resolve::resolve;
 use super::{Host, Network, SandboxError};
@@ -14,6 +15,9 @@ use crate::user::NoHome;
 
 const FILE_NAME: &str = "sandbox.json";
 const MAX_BYTES: u64 = 1 << 20;
+
+/// Each key with its value exactly as it was written.
+type Content = BTreeMap<String, Box<RawValue>>;
 
 /// Restrictions on the session and remote profiles. Nothing here can widen them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -72,12 +76,12 @@ impl UserSettings {
 }
 
 /// The settings, and the file's content with every key that it has.
-fn read(path: &Path) -> Result<(UserSettings, Map<String, Value>), SandboxError> {
+fn read(path: &Path) -> Result<(UserSettings, Content), SandboxError> {
     let Some(bytes) = optional(read_limited(path, MAX_BYTES))? else {
         return Ok(Default::default());
     };
     let document = Document::new(path, &bytes)?;
-    let (content, keys): (Map<String, Value>, UserKeys) = (document.parse()?, document.parse()?);
+    let (content, keys): (Content, UserKeys) = (document.parse()?, document.parse()?);
     if keys.version.is_some_and(|version| version > 1) {
         return Err(document
             .complain("version", "this file is from a newer testbay; upgrade testbay")
@@ -120,8 +124,6 @@ pub fn allow(host: &Host, path: &Path) -> Result<(PathBuf, bool), SandboxError> 
     let absolute =
         std::path::absolute(host.expand_tilde(path)).map_err(|error| refuse(&error.to_string()))?;
     let granted = resolve(&absolute).map_err(refuse)?.path;
-    let text =
-        granted.to_str().ok_or_else(|| refuse("JSON cannot hold a name that is not UTF-8"))?;
 
     let file = UserSettings::path(host)?;
     let folder = file.parent().unwrap_or(&file);
@@ -131,11 +133,11 @@ pub fn allow(host: &Host, path: &Path) -> Result<(PathBuf, bool), SandboxError> 
     let (settings, mut content) = read(&file)?;
     let is_new = !settings.write.iter().any(|earlier| host.expand_tilde(earlier) == granted);
     if is_new {
-        if let Value::Array(grants) =
-            content.entry("write").or_insert_with(|| Value::Array(Vec::new()))
-        {
-            grants.push(text.into());
-        }
+        let grants: Vec<&Path> =
+            settings.write.iter().map(PathBuf::as_path).chain([granted.as_path()]).collect();
+        let grants = serde_json::value::to_raw_value(&grants)
+            .map_err(|_| refuse("JSON cannot hold a name that is not UTF-8"))?;
+        content.insert("write".to_owned(), grants);
         write_atomic(&file, &stored::encode(&file, &content)?)?;
     }
     Ok((granted, is_new))

@@ -141,17 +141,20 @@ impl Run {
 }
 
 /// The exit status that stands for a command which ran on the caller's streams.
-pub(super) fn child_status(result: Result<Finished, SandboxError>, ui: &Ui) -> Outcome {
+fn child_status(result: Result<Finished, SandboxError>, ui: &Ui) -> Outcome {
     let finished = match result {
         Err(error @ SandboxError::NoProgram(_)) => {
             return Ok(ui.fail(Error { exit: Exit::NO_PROGRAM, ..error.into() }));
         }
+        Err(error @ SandboxError::NotExecutable(_)) => {
+            return Ok(ui.fail(Error { exit: Exit::NOT_EXECUTABLE, ..error.into() }));
+        }
         result => result?,
     };
-    for link in &finished.restored_links {
+    for path in &finished.restored {
         ui.warn(&format!(
-            "the command replaced the protected symlink {}, which was put back",
-            link.display()
+            "the command changed the protected path {}, which was put back",
+            path.display()
         ));
     }
     Ok(if let Ending::Exited(status) = finished.ending {

@@ -7,20 +7,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::Variables;
-use super::ast::{Command, Kind, Modifier, Piece, Redirect, Statement, Word};
+use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement, Word};
 use super::flow::is_in_root;
 use super::programs::is_fatal;
 use crate::lint::read::{Snippet, mask, mentions_temp};
 
 /// Programs that take part in a guard when they are given the root.
-const STEPS: &[&str] =
-    &["mkdir", "install", "chmod", "chown", "test", "touch", "rm", "rmdir", "mktemp"];
+const STEPS: &[&str] = &["mkdir", "install", "chmod", "chown", "test", "touch", "mktemp"];
 /// Programs that only work out a value or steer the script.
 const HELPERS: &[&str] = &[
     "", "set", "umask", "exit", "return", "break", "continue", "true", "false", ":", "echo",
     "printf", "id", "whoami", "date", "dirname", "basename", "stat", "ls", "find", "readlink",
     "realpath", "cut", "tr", "awk", "sed", "grep", "head", "od", "uname", "shift", "pwd",
 ];
+
+/// Variables that the shell or the scenario sets.
+const PROVIDED: &[&str] =
+    &["TMPDIR", "UID", "EUID", "USER", "LOGNAME", "HOME", "PWD", "PPID", "RANDOM"];
 
 /// A guard that stands alone.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -41,6 +44,12 @@ struct Cutter<'a> {
     /// The functions that take part in the guard.
     guarding: BTreeSet<&'a str>,
     called: BTreeSet<&'a str>,
+    /// Where the last step of the guard proper ends. Whatever is done to the root before that counts.
+    last_step: usize,
+    /// Where the script enters the root, after which a relative path is in it too.
+    enters_root: Option<usize>,
+    /// The variables that kept assignments take from outside.
+    inputs: BTreeSet<&'a str>,
     edits: Vec<(Range<usize>, &'static str)>,
 }
 
@@ -58,10 +67,18 @@ pub(super) fn cut(code: &Snippet<'_>, script: &Statement, variables: &Variables)
         functions: BTreeMap::new(),
         guarding: BTreeSet::new(),
         called: BTreeSet::new(),
+        last_step: 0,
+        enters_root: None,
+        inputs: BTreeSet::new(),
         edits: Vec::new(),
     };
     cutter.find_functions(script);
     cutter.follow_root(&commands);
+    let enters = |command: &&&Command| {
+        command.program().0 == "cd"
+            && command.program().1.iter().any(|word| cutter.names_root(word))
+    };
+    cutter.enters_root = commands.iter().find(enters).map(|command| command.range.start);
     let steps: Vec<&Command> =
         commands.iter().copied().filter(|command| cutter.is_step(command)).collect();
     let is_guarding = |command: &&Command| match command.program() {
@@ -70,7 +87,14 @@ pub(super) fn cut(code: &Snippet<'_>, script: &Statement, variables: &Variables)
         }
         (program, _) => matches!(program, "mkdir" | "install" | "chmod"),
     };
+    let calls_guard = |command: &&Command| cutter.guarding.contains(command.program().0);
     steps.iter().copied().find(is_guarding)?;
+    cutter.last_step = steps
+        .iter()
+        .copied()
+        .rfind(|command| is_guarding(command) || calls_guard(command))?
+        .range
+        .end;
 
     // Each round may find more variables that the kept commands need.
     for _ in 0..6 {
@@ -84,13 +108,26 @@ pub(super) fn cut(code: &Snippet<'_>, script: &Statement, variables: &Variables)
     let mut text = cutter.edited(code.has_placeholders);
     text.extend(uncalled.map(|name| format!("\n{name} || exit")));
 
-    let assignments = commands
+    // Not a path that is only spelled out, such as the other root for a later look-up.
+    let mut handled = Vec::new();
+    steps
         .iter()
-        .filter(|command| command.declaration.as_deref() != Some("local"))
-        .flat_map(|command| &command.assignments);
+        .flat_map(|command| &command.words)
+        .for_each(|word| variables_in(word, &mut handled));
+    let is_result = |assignment: &&Assignment| {
+        let is_choice = matches!(
+            assignment.value.pieces[..],
+            [Piece::Variable { .. } | Piece::Substitution(..)]
+        );
+        cutter.in_root.contains(&*assignment.name)
+            && (is_choice || handled.contains(&&*assignment.name))
+    };
+    let assignments =
+        commands.iter().filter(|command| command.declaration.as_deref() != Some("local"));
     let result = assignments
-        .map(|assignment| assignment.name.as_str())
-        .rfind(|name| cutter.in_root.contains(name));
+        .flat_map(|command| &command.assignments)
+        .rfind(is_result)
+        .map(|assignment| assignment.name.as_str());
     let is_subfolder = |word: &Word| {
         super::expand::expand(word, variables).temp().is_some_and(|temp| temp.names.len() > 1)
     };
@@ -109,6 +146,11 @@ fn all_commands(statement: &Statement) -> Vec<&Command> {
 
 fn words(command: &Command) -> impl Iterator<Item = &Word> {
     command.words.iter().chain(command.assignments.iter().map(|assignment| &assignment.value))
+}
+
+/// Whether a `test` is about a file that one of the skill's other commands would have written.
+fn tests_content(command: &Command) -> bool {
+    command.words.iter().any(|word| matches!(word.literal(), Some("-s" | "-f")))
 }
 
 fn variables_in<'a>(word: &'a Word, names: &mut Vec<&'a str>) {
@@ -190,17 +232,26 @@ impl<'a> Cutter<'a> {
 
     fn is_step(&self, command: &Command) -> bool {
         let (program, arguments) = command.program();
-        let is_removal = program == "rm"
-            && arguments
-                .iter()
-                .any(|word| word.prefix().starts_with('-') && word.prefix().contains(['r', 'R']));
+        let is_inside = self.enters_root.is_some_and(|offset| offset <= command.range.start);
+        let takes_part = match program {
+            "rm" | "rmdir" => command.range.start < self.last_step,
+            "test" => !tests_content(command),
+            "cd" | "mkdir" | "chmod" if is_inside => {
+                return !arguments.iter().any(|word| word.prefix().starts_with(['/', '~']));
+            }
+            _ => STEPS.contains(&program),
+        };
         let mut inner =
             words(command).flat_map(Word::substitutions).filter_map(Statement::first_command);
         self.guarding.contains(program)
             || inner.any(|inner| self.guarding.contains(inner.program().0))
-            || (STEPS.contains(&program)
-                && !is_removal
-                && arguments.iter().any(|word| self.names_root(word)))
+            || (takes_part && arguments.iter().any(|word| self.names_root(word)))
+    }
+
+    /// Whether the statement writes into the root before the guard is through.
+    fn writes_early(&self, statement: &Statement) -> bool {
+        let is_in_root = |redirect: &Redirect| matches!(redirect, Redirect::Output(target) if self.names_root(target));
+        statement.range.start < self.last_step && statement.redirects.iter().any(is_in_root)
     }
 
     fn matters(&self, statement: &Statement) -> bool {
@@ -212,7 +263,7 @@ impl<'a> Cutter<'a> {
                         .assignments
                         .iter()
                         .any(|assignment| self.wanted.contains(assignment.name.as_str()));
-                let tests_wanted = command.program().0 == "test" && {
+                let tests_wanted = command.program().0 == "test" && !tests_content(command) && {
                     let mut names = Vec::new();
                     command.words.iter().for_each(|word| variables_in(word, &mut names));
                     names.iter().any(|name| {
@@ -221,7 +272,11 @@ impl<'a> Cutter<'a> {
                                 && self.text.contains(&format!("{name}=")))
                     })
                 };
-                is_setting || assigns || tests_wanted || self.is_step(command)
+                is_setting
+                    || assigns
+                    || tests_wanted
+                    || self.writes_early(statement)
+                    || self.is_step(command)
             }
             Kind::Function { name, .. } => {
                 self.guarding.contains(name.as_str()) || self.called.contains(name.as_str())
@@ -301,12 +356,29 @@ impl<'a> Cutter<'a> {
                 .last()
                 .map_or(command.range.end, |last| last.range.end.max(command.range.end));
             self.edits.push((
-                command.range.start..if has_heredoc { end } else { end.max(statement.range.end) },
+                command.range.start..if has_heredoc || self.writes_early(statement) {
+                    end
+                } else {
+                    end.max(statement.range.end)
+                },
                 stand_in,
             ));
             return;
         }
         self.called.extend(self.functions.get_key_value(program).map(|(name, _)| *name));
+        for assignment in &command.assignments {
+            for (index, piece) in assignment.value.pieces.iter().enumerate() {
+                // A variable with a default, or one that starts a path, may be an override: it stays unset.
+                if let Piece::Variable { name, modifier } = piece
+                    && (matches!(modifier, Modifier::Required)
+                        || (index > 0 && matches!(modifier, Modifier::None)))
+                    && !PROVIDED.contains(&name.as_str())
+                    && !self.text.contains(&format!("{name}="))
+                {
+                    self.inputs.insert(name);
+                }
+            }
+        }
         for word in words(command) {
             let mut names = Vec::new();
             variables_in(word, &mut names);
@@ -351,6 +423,13 @@ impl<'a> Cutter<'a> {
             text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
         let start = lines.iter().position(|line| !is_filler(line)).unwrap_or(0);
         let end = lines.iter().rposition(|line| !is_filler(line)).map_or(start, |last| last + 1);
-        lines[start..end].iter().map(|line| line.trim_start()).collect::<Vec<_>>().join("\n")
+        let inputs = self.inputs.iter().filter_map(|name| match name.chars().next()? {
+            '1'..='9' => Some("set -- placeholder placeholder placeholder".to_owned()),
+            first => (first.is_alphabetic() || first == '_').then(|| format!("{name}=placeholder")),
+        });
+        inputs
+            .chain(lines[start..end].iter().map(|line| line.trim_start().to_owned()))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }

@@ -58,7 +58,11 @@ impl<'r> Survey<'r> {
                         item,
                         if is_first { Usage::stored_as(variable) } else { Usage::Mention },
                     )?;
-                    if is_first && value.temp().is_some_and(|temp| temp.naming().is_some()) {
+                    if is_first
+                        && value
+                            .temp()
+                            .is_some_and(|temp| temp.names.is_empty() || temp.naming().is_some())
+                    {
                         self.variables.insert(variable.clone(), value);
                     }
                 }

@@ -27,6 +27,7 @@ fn sound_shell_guards() {
             "root() {\n for c in \"/tmp/t-$(id -u)\" \"${TMPDIR:-/tmp}/t-$(id -u)\"; do\n  (umask 077; mkdir -p \"$c\") || continue\n  [ -L \"$c\" ] && continue\n  [ -O \"$c\" ] && chmod 700 \"$c\" && { echo \"$c\"; return 0; }\n done\n return 1\n}\nR=$(root) || exit 1\ndate > \"$R/x\"",
             "A=\"${TMPDIR:-/tmp}/t-$(id -u)\"; B=$A; ok=no\nif ! (umask 077; mkdir -p \"$B\"); then :\nelif [ -L \"$B\" ] || [ ! -O \"$B\" ]; then :\nelif chmod 700 \"$B\"; then ok=yes; fi\n[ \"$ok\" = yes ] || exit 1\ntool \"$A\"",
             "ls \"/tmp/t-$(id -u)\"",
+            "for b in /tmp \"${TMPDIR:-/tmp}\"; do c=\"$b/t-$(id -u)\"\nif (umask 077; mkdir -p \"$c\") && [ ! -L \"$c\" ] && [ -O \"$c\" ] && chmod 700 \"$c\"; then R=$c; break; fi\ndone\n[ -n \"$R\" ] || exit 1\ntool \"$R\"",
         ],
     );
 }

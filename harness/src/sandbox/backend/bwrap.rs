@@ -200,14 +200,18 @@ pub(super) fn launch(
     let mut command = Command::new(program("bwrap")?);
     let mut placeholders = Placeholders::default();
     let arguments = arguments(plan, uid.is_some(), |rule| {
-        Ok(match rule.shape {
+        let exists = match rule.shape {
             _ if plan.isolation.is_some() && rule.origin != Origin::Protected => true,
             Shape::Missing { folder } => placeholders.ensure(&rule.path, folder)?,
             // It may be another sandbox's placeholder, which must now stay for this one too.
             shape => {
                 rule.path.exists() && placeholders.ensure(&rule.path, shape == Shape::Folder)?
             }
-        })
+        };
+        if matches!(rule.origin, Origin::OutputRoot | Origin::Protected) {
+            placeholders.hide_from_git(&rule.path);
+        }
+        Ok(exists)
     })?;
     command.args(arguments.0.concat());
 

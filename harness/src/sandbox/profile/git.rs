@@ -115,7 +115,23 @@ pub(super) fn protect(draft: &mut Draft, git_dir: &Path, even_if_missing: bool) 
         draft.existing(Origin::GitControl, git_dir);
         return;
     }
+    if even_if_missing && !git_dir.exists() {
+        // All of it, so that `git init` fails cleanly instead of halfway.
+        draft.folder(Origin::GitControl, git_dir);
+        return;
+    }
     if even_if_missing {
+        // git would take its hooks and configuration from wherever this file pointed. No stand-in for
+        // it is harmless, so it cannot be mounted over.
+        let commondir = git_dir.join("commondir");
+        if draft.existing(Origin::GitControl, &commondir).is_none() {
+            draft.plan.kept_absent.push(commondir);
+        }
+        if read_limited(&git_dir.join("config"), 1 << 20).is_ok_and(|config| {
+            config.to_ascii_lowercase().windows(14).any(|key| key == b"worktreeconfig")
+        }) {
+            draft.file(Origin::GitControl, git_dir.join("config.worktree"));
+        }
         draft.folder(Origin::GitControl, git_dir.join("hooks"));
         draft.file(Origin::GitControl, git_dir.join("config"));
     } else {

@@ -196,3 +196,43 @@ fn landlock_refuses_what_it_cannot_enforce_and_names_it() {
     );
     assert!(!machine.path("ws/ran").exists());
 }
+
+#[test]
+fn placeholders_neither_trip_git_nor_take_a_real_file_with_them() {
+    for backend in bwrap() {
+        let machine = Machine::new(&["ws/a"]);
+        let outside = |script: &str| {
+            assert!(
+                std::process::Command::new("sh")
+                    .args(["-ec", script])
+                    .current_dir(machine.path("ws"))
+                    .status()
+                    .unwrap()
+                    .success()
+            )
+        };
+        let plan = || machine.session().resolve(&machine.host, backend).unwrap();
+        assert_ne!(sh(&plan(), "git init -q", &[]).0, 0);
+        assert!(!machine.path("ws/.git").exists());
+
+        outside("unset GIT_DIR GIT_INDEX_FILE; git init -q");
+        assert_eq!(
+            sh(&plan(), "git clean -fdq && echo .. > .git/commondir", &[]),
+            (0, String::new())
+        );
+        assert!(
+            !machine.path("ws/.git/commondir").exists() && !machine.path("ws/.testbay").exists()
+        );
+
+        outside("mv .git/config real");
+        std::thread::scope(|scope| {
+            let running =
+                scope.spawn(|| sh(&plan(), "touch up; until [ -e go ]; do sleep 0.01; done", &[]));
+            while !machine.path("ws/up").exists() && !running.is_finished() {
+                std::thread::yield_now();
+            }
+            outside("mv real .git/config; touch go");
+        });
+        assert!(machine.path("ws/.git/config").exists());
+    }
+}

@@ -16,7 +16,7 @@ use super::Variables;
 use super::ast::{Kind, Statement};
 use crate::lint::facts::{Facts, Root, Steps, Subdir, UncheckedUse};
 use crate::lint::read::{Snippet, mentions_temp};
-use crate::lint::value::{Naming, Part, Value};
+use crate::lint::value::{Base, Naming, Part, Temp, Value};
 
 /// How many commands may be followed, per byte of script, which keeps the time linear.
 const FUEL_PER_BYTE: usize = 4;
@@ -91,7 +91,8 @@ pub(super) fn analyse(
     };
     flow.find_functions(script);
     let ends = flow.run_all(script, starting_state(&code.text, inherited));
-    flow.judge_ends(&ends, sites.keys());
+    let reached: Vec<String> = sites.keys().chain(flow.verdicts.keys()).cloned().collect();
+    flow.judge_ends(&ends, reached.iter());
 
     facts.unchecked.extend(flow.unchecked.into_values());
     // Where a root has no guard at all, that is the one thing to say.
@@ -103,6 +104,11 @@ pub(super) fn analyse(
         flow.subdirs.iter().filter(|(_, (root, _))| has_guard(root))
     {
         facts.subdirs.push(Subdir { span: code.span(*start..*end), unproven: *unproven });
+    }
+    // A loop over both temp folders spells the root out once, and the survey saw only its first form.
+    for (span, temp) in sites.values().cloned().collect::<Vec<_>>() {
+        let fallback = Temp { base: Base::Tmpdir, ..temp };
+        sites.entry(fallback.up_to(1)).or_insert((span, fallback));
     }
     let roots = sites.into_iter().filter_map(|(root, (span, temp))| {
         let Verdict { unproven, attempted, .. } =
