@@ -42,9 +42,18 @@ impl<'a> Linter<'a> {
             return judge();
         }
         let key = (dialect, Checksum::of(text.as_bytes()));
-        let slot = Arc::clone(
-            self.judged.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default(),
-        );
+        let mut is_first = false;
+        let mut slots = self.judged.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = Arc::clone(slots.entry(key).or_insert_with(|| {
+            is_first = true;
+            Slot::default()
+        }));
+        drop(slots);
+        // While another thread is at it, this one has other files to read.
+        while !is_first
+            && slot.get().is_none()
+            && rayon::yield_now() == Some(rayon::Yield::Executed)
+        {}
         slot.get_or_init(judge).clone()
     }
 

@@ -127,7 +127,7 @@ pub fn lint(paths: &[PathBuf], options: &Options) -> Result<Report, LintError> {
     // Starting threads would cost more than the one file of a typical commit.
     let results: Vec<_> = match inputs.len() {
         0 | 1 => inputs.iter().map(|input| linter.lint(input)).collect(),
-        _ => inputs.par_iter().with_max_len(4).map(|input| linter.lint(input)).collect(),
+        _ => inputs.par_iter().with_max_len(2).map(|input| linter.lint(input)).collect(),
     };
     let mut report = Report { version: 1, skipped, ..Report::default() };
     for result in results {

@@ -70,7 +70,7 @@ impl Plan {
         let uid = self.staging().uid.or(account.as_ref().map(|account| account.uid));
 
         // In a shared temp folder, a protected path may vanish just as it is being mounted.
-        let mut retries = 0..2;
+        let mut retries = 0..5;
         let ending = loop {
             let before = self.existing_paths();
             match self.launch(job, uid, &mut streams, monitor) {

@@ -22,11 +22,22 @@ const DECLARERS: [&str; 7] = ["def", "function", "class", "const", "let", "var",
 /// The parts of `text` worth parsing, or `None` if the whole must be.
 pub(crate) fn relevant_parts(language: Language, text: &str) -> Option<Vec<Range<usize>>> {
     let outline = outline::lines(language, text)?;
-    let code = outline
-        .iter()
-        .map(|line| (line.range.clone(), text[line.range.start..line.code_end].trim_end()));
-    let (ranges, lines): (Vec<_>, Vec<&str>) = code.filter(|(_, code)| !code.is_empty()).unzip();
-    let script = Script { is_shell: language == Language::Shell, lines };
+    let mut script =
+        Script { is_shell: language == Language::Shell, lines: Vec::new(), levels: Vec::new() };
+    let mut ranges = Vec::new();
+    for line in &outline {
+        let code = text[line.range.start..line.code_end].trim_end();
+        if code.is_empty() {
+            continue;
+        }
+        let level = match language {
+            Language::Shell | Language::Python => code.len() - code.trim_ascii_start().len(),
+            _ => line.braces.saturating_sub(usize::from(code.trim_start().starts_with('}'))),
+        };
+        script.lines.push(code);
+        script.levels.push(level);
+        ranges.push(line.range.clone());
+    }
     let needed = script.needed_lines();
     let mut kept = vec![false; needed.len()];
     script.keep_block(0..needed.len(), &needed, &mut kept, 0)?;
@@ -44,6 +55,8 @@ pub(crate) fn relevant_parts(language: Language, text: &str) -> Option<Vec<Range
 struct Script<'a> {
     is_shell: bool,
     lines: Vec<&'a str>,
+    /// How deeply each is nested: by braces where the language has them, or else by indentation.
+    levels: Vec<usize>,
 }
 
 struct Name<'a> {
@@ -81,9 +94,12 @@ impl<'a> Script<'a> {
                 .for_each(|name| setters.entry(name.text).or_default().push(index));
         }
 
-        let mut reached = hot.clone();
         hot.iter().for_each(|index| needed[*index] = true);
         hot.retain(|index| !self.is_idle_mktemp(*index, &names, &setters));
+        let mut reached = hot.clone();
+        // What follows an empty mktemp result in a path makes no difference, so its parts need no values.
+        let spells_paths =
+            !self.is_shell || hot.iter().any(|index| !self.lines[*index].contains("mktemp"));
         let has_flow = self.is_shell && !hot.is_empty();
         for _ in 0..HOPS {
             let results = hot.iter().filter(|index| {
@@ -131,8 +147,11 @@ impl<'a> Script<'a> {
             {
                 sources.extend(setters.get_mut(name).into_iter().flat_map(|all| {
                     all.extract_if(.., |setter| {
-                        sees(user, *setter)
-                            && (has_flow || !self.is_shell || functions[*setter] != Some(*setter))
+                        if self.is_shell && functions[*setter] == Some(*setter) {
+                            names[user][0].text == name
+                        } else {
+                            spells_paths && sees(user, *setter)
+                        }
                     })
                 }));
             }
@@ -161,7 +180,7 @@ impl<'a> Script<'a> {
         };
         temp_words(line).any(|start| match line[start..].starts_with("/tmp") {
             _ if self.is_shell => true,
-            true => !line[..start].ends_with(' ') || holds_code(),
+            true => line[..start].ends_with(['"', '\'', '`', '=', 'r', 'e']) || holds_code(),
             false => !line[..start].contains("mkdtemp") || line.contains(['{', '$']),
         })
     }
@@ -225,7 +244,7 @@ impl<'a> Script<'a> {
     fn enclosing_functions(&self) -> Vec<Option<usize>> {
         let mut current = None;
         let enclosing = |(index, line): (usize, &&str)| {
-            if indentation(line) == 0 && !is_clause(line) {
+            if self.levels[index] == 0 && !is_clause(line) {
                 let is_function = ["def ", "function ", "=> {", "() {", "(){"]
                     .iter()
                     .any(|mark| line.contains(mark));
@@ -247,17 +266,21 @@ impl<'a> Script<'a> {
         let mut must_keep_one = depth > 0 && !needed[block.clone()].contains(&true);
         let mut start = block.start;
         while start < block.end {
-            let own = indentation(self.lines[start]);
-            let is_own = |index: usize| indentation(self.lines[index]) <= own;
+            let own = self.levels[start];
+            let is_own = |index: usize| self.levels[index] <= own;
             let is_next = |index: &usize| {
                 is_own(*index)
                     && !is_clause(self.lines[*index])
-                    && !self.lines[index - 1].trim_start().starts_with('@')
+                    && (self.is_shell || !awaits_more(self.lines[index - 1]))
             };
             let statement = start..(start + 1..block.end).find(is_next).unwrap_or(block.end);
             start = statement.end;
-            // The end of a `case` arm is syntax too.
-            let ends_arm = depth > 0 && self.lines[statement.end - 1].ends_with(";;");
+            // The bounds of a `case` arm are syntax too.
+            let is_label = !self.is_shell
+                && ["case ", "default:"]
+                    .iter()
+                    .any(|label| self.lines[statement.start].trim_start().starts_with(label));
+            let ends_arm = depth > 0 && (is_label || self.lines[statement.end - 1].ends_with(";;"));
             if !(needed[statement.clone()].contains(&true)
                 || ends_arm
                 || std::mem::take(&mut must_keep_one))
@@ -298,14 +321,14 @@ impl<'a> Script<'a> {
                     _ => gap == 1 && DECLARERS.contains(&previous),
                 };
             previous = &line[start..end];
-            names.push(Name { text: previous, is_set });
+            // In shell, a bare word in the middle of a command names neither a variable nor a function.
+            let is_name = || line[..start].trim_end().ends_with(['$', '{', '(', '|', '&', ';']);
+            if !self.is_shell || is_set || names.is_empty() || is_name() {
+                names.push(Name { text: previous, is_set });
+            }
         }
         names
     }
-}
-
-fn indentation(line: &str) -> usize {
-    line.len() - line.trim_ascii_start().len()
 }
 
 /// Whether the line carries on a statement that began earlier.
@@ -315,6 +338,11 @@ fn is_clause(line: &str) -> bool {
         clause.len() == 1 || !rest.as_bytes().first().is_some_and(is_name_byte)
     };
     line == "{"
+        || (line.starts_with(['.', '?', '|', '&', '+'])
+            && !line.starts_with(". ")
+            && !line.starts_with("./")
+            && !line.starts_with("..."))
+        || line.starts_with(": ")
         || CLAUSES
             .iter()
             .any(|clause| line.strip_prefix(clause).is_some_and(|rest| ends_there(clause, rest)))
@@ -322,4 +350,13 @@ fn is_clause(line: &str) -> bool {
 
 fn is_name_byte(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_'
+}
+
+/// Whether the next line belongs to this one's statement, as after a decorator or an `if` without braces.
+fn awaits_more(line: &str) -> bool {
+    let line = line.trim_start();
+    line.starts_with('@')
+        || line.ends_with(['=', '>', '+']) && !line.ends_with("++")
+        || line == "else"
+        || (line.starts_with("if (") && line.ends_with(')'))
 }

@@ -10,6 +10,8 @@ pub(super) struct Line {
     pub range: Range<usize>,
     /// Where its code ends, before any comment.
     pub code_end: usize,
+    /// How many braces are open where it starts.
+    pub braces: usize,
 }
 
 /// `None` when the scan loses its way, which shows as something left open at the end.
@@ -17,9 +19,9 @@ pub(super) fn lines(language: Language, text: &str) -> Option<Vec<Line>> {
     let mut scan = Scan { text, language, at: 0, open: Vec::new(), heredocs: Vec::new() };
     let mut lines = Vec::new();
     while scan.at < text.len() {
-        let start = scan.at;
-        let code_end = scan.line()?;
-        lines.push(Line { range: start..scan.at, code_end });
+        let (start, braces) = (scan.at, scan.open.iter().filter(|open| **open == b'{').count());
+        let code_end = scan.line().filter(|_| scan.open.len() < super::MAX_DEPTH)?;
+        lines.push(Line { range: start..scan.at, code_end, braces });
     }
     scan.open.is_empty().then_some(lines)
 }

@@ -93,6 +93,10 @@ fn arguments(
                 sealed.push(path);
             }
             (_, Access::Writable, _) => all.add("--bind", &[path, path]),
+            // Someone else's repository in a temp folder may be gone by now.
+            (Origin::GitControl | Origin::OutputRoot, ..) if !path.starts_with(&plan.workspace) => {
+                all.add("--ro-bind-try", &[path, path])
+            }
             (_, Access::ReadOnly, _) => all.add("--ro-bind", &[path, path]),
             // Mounted without device access, so opening it fails.
             (_, _, Shape::File) => all.add("--ro-bind /dev/null", &[path]),
