@@ -32,14 +32,19 @@ pub struct Settings {
     pub sockets: Vec<PathBuf>,
     /// `none` turns the network off; `all` changes nothing.
     pub network: Option<Network>,
-    #[serde(rename = "write", deserialize_with = "no_grants")]
-    grants: (),
+    write: NoGrants,
 }
 
-fn no_grants<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {
-    Err(de::Error::custom(
-        "a project can only tighten the sandbox; grant the path yourself with `testbay sandbox allow PATH`",
-    ))
+/// Stands where a grant would be written, to say why there can be none.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+struct NoGrants;
+
+impl<'de> Deserialize<'de> for NoGrants {
+    fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        Err(de::Error::custom(
+            "a project can only tighten the sandbox; grant the path yourself with `testbay sandbox allow PATH`",
+        ))
+    }
 }
 
 /// The user's own `sandbox.json`.
@@ -111,7 +116,7 @@ fn read(path: &Path) -> Result<(UserSettings, Content), SandboxError> {
     Ok((
         UserSettings {
             write,
-            restrictions: Settings { protect, deny_read, sockets, network, grants: () },
+            restrictions: Settings { protect, deny_read, sockets, network, write: NoGrants },
         },
         content,
     ))

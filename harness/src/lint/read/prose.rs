@@ -227,7 +227,9 @@ impl Sentence {
         match is_code {
             _ if path.to_string().contains('…') => Usage::Mention,
             true if is_layout || (!is_source && self.says_to_write(ALSO_WRITING)) => Usage::Write,
-            true => Usage::Described,
+            // The root alone is the name of a convention as often as a place to use.
+            true if temp.names.len() > 1 => Usage::Described,
+            true => Usage::Mention,
             false if (is_layout && self.starts_line) || self.says_to_write_there() => Usage::Write,
             false => Usage::Mention,
         }

@@ -2,167 +2,15 @@
 
 use tree_sitter::Node;
 
+use super::names::{
+    JOINING, MAKING_TEMP, MENTIONING, PASSING_THROUGH, RACY, REMOTE, RUNNING, UNIQUE, only_looks,
+    usage_by_key,
+};
 use super::{Evaluated, Script, choose, operands, strings};
 use crate::lint::facts::{Mktemp, TmpdirFault, Usage};
 use crate::lint::read::{Language, TooComplex};
 use crate::lint::shell::runs_elsewhere_or_only_looks;
 use crate::lint::value::{Base, Naming, Part, Value};
-
-const MENTIONING: &[&str] = &[
-    "print",
-    "log",
-    "info",
-    "warn",
-    "warning",
-    "error",
-    "debug",
-    "exception",
-    "critical",
-    "startswith",
-    "endswith",
-    "includes",
-    "indexof",
-    "replace",
-    "replaceall",
-    "split",
-    "match",
-    "search",
-    "test",
-    "sub",
-    "compile",
-    "regexp",
-    "relative",
-    "relpath",
-    "relative_to",
-    "is_relative_to",
-    "commonpath",
-    "basename",
-    "dirname",
-    "expect",
-    "tobe",
-    "toequal",
-    "push",
-    "append",
-    "add",
-    "has",
-    "set",
-    "frozenset",
-    "write",
-    "write_text",
-    "stringify",
-    "dumps",
-    "exit",
-    "len",
-    "fetch",
-];
-const PROBING: &[&str] = &[
-    "exists",
-    "lexists",
-    "isfile",
-    "isdir",
-    "islink",
-    "is_file",
-    "is_dir",
-    "is_symlink",
-    "stat",
-    "lstat",
-    "access",
-    "listdir",
-    "scandir",
-    "readdir",
-    "walk",
-    "glob",
-    "rglob",
-    "iterdir",
-    "readfile",
-    "readlink",
-    "createreadstream",
-    "unlink",
-    "remove",
-    "rm",
-    "rmdir",
-    "rmtree",
-    "chdir",
-    "getsize",
-    "getmtime",
-    "load",
-    "loads",
-    "imread",
-    "require",
-    "watch",
-    "disk_usage",
-];
-const PASSING_THROUGH: &[&str] = &[
-    "str",
-    "string",
-    "abspath",
-    "realpath",
-    "normpath",
-    "normalize",
-    "fspath",
-    "expanduser",
-    "absolute",
-    "as_posix",
-    "tostring",
-    "rstrip",
-    "strip",
-    "trim",
-];
-const JOINING: &[&str] = &["join", "resolve", "path", "purepath", "posixpath", "joinpath"];
-const UNIQUE: &[&str] = &[
-    "uuid",
-    "uuid1",
-    "uuid4",
-    "uuidv4",
-    "v4",
-    "randomuuid",
-    "randombytes",
-    "random",
-    "urandom",
-    "token_hex",
-    "token_urlsafe",
-    "nanoid",
-];
-const MAKING_TEMP: &[&str] = &[
-    "mkdtemp",
-    "mkstemp",
-    "namedtemporaryfile",
-    "temporaryfile",
-    "temporarydirectory",
-    "maketempdir",
-    "maketempfile",
-];
-/// Objects whose paths are on another machine.
-const REMOTE: &[&str] = &["sftp", "ssh", "sandbox", "container", "remote"];
-const RACY: &[&str] = &["mktemp", "tempnam", "tmpnam", "tmpname"];
-const RUNNING: &[&str] = &[
-    "system",
-    "popen",
-    "run",
-    "call",
-    "check_call",
-    "check_output",
-    "getoutput",
-    "exec",
-    "execfile",
-    "spawn",
-    "$",
-];
-
-/// What is done with a path given under this keyword or key, if its name says.
-pub(super) fn usage_by_key(key: &str) -> Option<Usage> {
-    let lower = key.to_ascii_lowercase();
-    let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
-    match Usage::stored_as(key) {
-        _ if has(&["input", "source", "src", "cwd"]) => Some(Usage::Probe),
-        _ if has(&["help", "metavar", "description", "example", "pattern", "allow"]) => {
-            Some(Usage::Mention)
-        }
-        Usage::Stored { as_folder: true } => Some(Usage::MakeFolder),
-        _ => has(&["path", "file", "out", "log", "dest", "default", "socket", "cache"])
-            .then_some(Usage::Write),
-    }
-}
 
 /// A call, with its function's name in lower case and without `Sync`.
 pub(super) struct Call<'t> {
@@ -403,14 +251,6 @@ impl<'t> Script<'_, 't> {
         }
         Ok(Part::Unique.into())
     }
-}
-
-/// Whether a function reads, tests or removes, going by its name: scripts wrap these in their own.
-fn only_looks(name: &str) -> bool {
-    name == "open"
-        || name.starts_with("read")
-        || PROBING.contains(&name)
-        || ["unlink", "remove", "delete", "exists"].iter().any(|verb| name.contains(verb))
 }
 
 fn is_list(node: Node<'_>) -> bool {

@@ -5,6 +5,7 @@
 
 mod calls;
 mod guard;
+mod names;
 mod strings;
 
 use std::collections::{HashMap, HashSet};
@@ -165,7 +166,7 @@ impl<'a, 't> Script<'a, 't> {
             "pair" => {
                 if let Some((key, value)) = field("key").zip(field("value")) {
                     let key = self.text(key).trim_matches(['"', '\'']);
-                    self.consume(value, calls::usage_by_key(key).unwrap_or(Usage::Mention))?;
+                    self.consume(value, names::usage_by_key(key).unwrap_or(Usage::Mention))?;
                 }
             }
             "if_statement" => {

@@ -1,6 +1,6 @@
 //! Each kind of fault in its many spellings, and the look-alikes that must stay quiet.
 
-use super::{check, findings, lint_bytes};
+use super::check;
 
 #[test]
 fn shell_paths() {
@@ -226,145 +226,6 @@ fn python_and_javascript() {
 }
 
 #[test]
-fn markdown() {
-    check(
-        "a.md",
-        "predictable-path",
-        &[
-            "```bash\ntool <input file> > /tmp/<name>.json\n```",
-            "```sh title=\"x\"\ntool {input} -o /tmp/{{ name }}.png\n```",
-            "1. Step\n   - Then:\n\n     ```sh\n     tool \\\n       > /tmp/a.txt\n     ```",
-            "> ```sh\n> date > /tmp/a.txt\n> ```",
-            "````markdown\n```sh\ndate > /tmp/a.txt\n```\n````",
-            "```\ngit diff > /tmp/a.diff\n```",
-            "Then:\n\n    git diff > /tmp/a.diff\n",
-            "```console\n$ tool -o /tmp/a.png\nwrote /tmp/b.png\n```",
-            "```bash\necho the user's file\ndate > /tmp/a.txt\necho the agent's file\n```",
-            "```python\nopen('/tmp/a.txt', 'w')\n```",
-            "```js\nfs.writeFileSync('/tmp/a.txt', x)\n```",
-            "<process>\nWrite it to `/tmp/a.md`.\n</process>",
-            "Write it to `/tmp/x.md`.",
-            "If it does not exist, save the reply as `/tmp/<id>.md`.",
-            "Save the reply to /tmp/reply_1.md, then stop.",
-            "Run `git diff > /tmp/a.diff` first.",
-            "Never mind: !`date > /tmp/stamp`",
-            "---\nhooks:\n  Stop:\n    - command: \"date >> /tmp/hook.log\"\n---\n",
-            "---\nhooks:\n  Stop:\n    - command: |\n        true\n        date >> /tmp/hook.log\n---\n",
-            "```sh\n# BAD\ndate > /tmp/a.txt\n# GOOD\ndate > /tmp/b.txt\n```",
-            "Don't forget to run this:\n\n```sh\ndate > /tmp/a.txt\n```",
-            "| Wrong | Right |\n|-|-|\n| `a > /tmp/a -x` | `git log > /tmp/b.txt` |",
-        ],
-    );
-    check(
-        "a.md.tmpl",
-        "mktemp-ignores-tmpdir",
-        &["{{PREAMBLE}}\n\nCreate a folder (`mktemp -d`) for it.", "Set `D=$(mktemp)`."],
-    );
-    check("a.md", "shared-root", &["State lives at `/tmp/tool/<run-id>/`."]);
-    check(
-        "a.md",
-        "",
-        &[
-            "A path such as `/tmp/plan.md` works too. Read `/tmp/a.json`. It is a `mktemp` folder.",
-            "Never write to `~/a`, `docs/`, or `/tmp/a.md`.",
-            "Do not use bare `mktemp`, bare `mktemp -d`, or `mktemp -t a`.",
-            "Use the root rather than `/tmp/tool/<id>/`. Using `mktemp -d` fails in a sandbox.",
-            "Write it to `/tmp/a.md` inside the container.",
-            "```\nSaved to /tmp/a.pdf\nstdout: /tmp/a.pdf\n```",
-            "```text\ncp: cannot create /tmp/a.txt\n```",
-            "```dockerfile\nRUN date > /tmp/a\n```\n\n```yaml\ncommand: touch /tmp/a\n```",
-            "**Bad:**\n\n```sh\ndate > /tmp/a.txt\n```",
-            "Never do this:\n\n```sh\nf=$(mktemp)\n```",
-            "# Dangerous patterns\n\n## Files\n\n```python\nopen('/tmp/a', 'w')\n```",
-            "```sh\ndate > /tmp/a.txt  # ❌\n```",
-            "<!--\ndate > /tmp/a.txt\n-->",
-        ],
-    );
-}
-
-#[test]
-fn suppressions() {
-    check(
-        "a.sh",
-        "",
-        &[
-            "date > /tmp/a # testbay: ignore[predictable-path] the kiosk reads it",
-            "# testbay: ignore[predictable-path, mktemp-ignores-tmpdir]\nmktemp \\\n  > /tmp/a",
-            "date > /tmp/a\n# testbay: ignore-file[predictable-path]\ndate > /tmp/b",
-        ],
-    );
-    check("a.js", "", &["// testbay: ignore[predictable-path]\nsave('/tmp/a.txt')"]);
-    check(
-        "a.md",
-        "",
-        &[
-            "<!-- testbay: ignore[predictable-path] -->\n\n```sh\ntrue\ndate > /tmp/a\n```",
-            "Write `# testbay: ignore[shared-root]` after it.",
-        ],
-    );
-    check("a.sh", "predictable-path", &["echo '# testbay: ignore[predictable-path]' > /tmp/a"]);
-    check(
-        "a.sh",
-        "predictable-path unused-suppression",
-        &[
-            "date > /tmp/a # testbay: ignore[shared-root]",
-            "date > /tmp/a # testbay: ignore",
-            "date > /tmp/a # testbay: ignore[predictable-paht]",
-        ],
-    );
-}
-
-#[test]
-fn every_encoding_gives_the_same_place_and_keeps_its_bytes_when_fixed() {
-    let document = |call: &str| format!("é\r\n\r\n- ```sh\r\n  é=1; d=$({call})\r\n  ```\r\n");
-    let encodings: [fn(&str) -> Vec<u8>; 5] = [
-        |text| text.into(),
-        |text| format!("\u{feff}{text}").into(),
-        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        |text| text.chars().map(|latin1| latin1 as u8).collect(),
-    ];
-    for encode in encodings {
-        let (found, fixed) = lint_bytes("a.md", &encode(&document("mktemp -d"))).unwrap();
-        assert_eq!(found.iter().map(|f| (f.line, f.column)).collect::<Vec<_>>(), [(4, 12)]);
-        assert_eq!(fixed, encode(&document("mktemp -d \"${TMPDIR:-/tmp}/tmp.XXXXXX\"")));
-    }
-}
-
-#[test]
-fn only_safe_rewrites_are_offered() {
-    for call in [
-        "mktemp -t h-XXXXXX.md",
-        "TMPDIR=$PWD mktemp -d",
-        "mktemp /tmp/job.XXXXXX; rm /tmp/job.*",
-        "mktemp /tmp/tool/a.XXXXXX",
-        "mktemp /var/tmp/a.XXXXXX",
-        "sh -c \"mktemp -d\"",
-        "install -d -m 755 /tmp/a-$$",
-    ] {
-        let found = findings("a.sh", call);
-        assert!(!found.is_empty() && found.iter().all(|finding| !finding.fixable), "{call}");
-    }
-}
-
-#[test]
-fn deep_nesting_is_skipped_and_long_chains_are_not() {
-    let nested = |open: &str, inner: &str, close: &str| {
-        format!("{}{inner}{}", open.repeat(5000), close.repeat(5000))
-    };
-    for (name, text) in [
-        ("a.sh", nested("echo $(", "mktemp", ")")),
-        ("a.sh", nested("{ ", "mktemp;", " };")),
-        ("a.py", nested("f(", "'/tmp/a'", ")")),
-        ("a.js", nested("[", "'/tmp/a'", "]")),
-    ] {
-        assert!(lint_bytes(name, text.as_bytes()).unwrap_err().contains("limit"), "{name}");
-    }
-    check("a.sh", "predictable-path", &[&format!("{} date > /tmp/a", "true &&".repeat(5000))]);
-    check("a.md", "predictable-path", &[&nested("> ", "Write `/tmp/a.md`.", "")]);
-}
-
-#[test]
 fn the_temp_folder_as_a_destination_and_commands_held_for_later() {
     check(
         "a.sh",
@@ -460,10 +321,4 @@ fn deliberate_fallbacks_and_more_look_alikes() {
             "```bash\nSaved to /tmp/x.png\n```",
         ],
     );
-}
-
-#[test]
-fn a_value_that_doubles_stays_small() {
-    let doubled = findings("a.sh", &format!("a=/tmp/x\n{}mkdir $a", "a=$a$a\n".repeat(1000)));
-    assert_eq!(doubled.len(), 1);
 }

@@ -1,4 +1,6 @@
 mod cases;
+mod documents;
+mod files;
 mod generated;
 mod guards;
 mod rules;

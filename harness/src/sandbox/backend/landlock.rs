@@ -34,16 +34,15 @@ impl<'a> Ruleset<'a> {
         let mut ruleset = Self { plan, grants: Vec::new(), abi, gaps: Vec::new() };
         for rule in plan.changes() {
             let mut outer = std::iter::successors(plan.outer(rule), |outer| plan.outer(outer));
+            let is_in_writable = outer.any(|outer| outer.access == Access::Writable);
             match rule.access {
                 // These name the command's own descriptors, which need no rule.
                 _ if rule.origin == Origin::Device
                     && rule.path.is_symlink()
                     && !rule.path.ends_with("ptmx") => {}
-                _ if outer.any(|outer| outer.access == Access::Writable) => {
-                    if rule.access != Access::Writable {
-                        ruleset
-                            .gap(rule, "Landlock cannot take access away inside a writable folder");
-                    }
+                Access::Writable if is_in_writable => {}
+                _ if is_in_writable => {
+                    ruleset.gap(rule, "Landlock cannot take access away inside a writable folder")
                 }
                 Access::Writable
                     if matches!(rule.shape, Shape::Missing { .. }) && !rule.path.exists() =>

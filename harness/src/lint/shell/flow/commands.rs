@@ -1,15 +1,11 @@
 //! What one simple command does to a state.
 
-use std::ops::Range;
-
 use super::state::{Jump, State, States, Status};
 use super::{Flow, is_tracked, root_of};
-use crate::lint::facts::{Harm, Steps, UncheckedUse};
+use crate::lint::facts::{Harm, Steps};
 use crate::lint::shell::ast::{Assignment, Command, Modifier, Piece, Redirect, Statement, Word};
-use crate::lint::shell::expand::{expand, expand_piece};
-use crate::lint::shell::programs::{
-    FolderArguments, Role, is_fatal, is_private_mode, is_private_umask, role,
-};
+use crate::lint::shell::expand::expand;
+use crate::lint::shell::programs::{FolderArguments, Role, is_fatal, is_private_umask, role};
 use crate::lint::shell::survey::runs_mktemp;
 use crate::lint::value::{Part, Value};
 
@@ -77,29 +73,6 @@ impl<'a> Flow<'a> {
         let is_certain = word.substitutions().iter().all(|inner| runs_mktemp(inner));
         states.push(if is_certain { state } else { state.with(Status::Either) });
         states
-    }
-
-    /// The word's value and the status when the mktemp that it starts with fails. `None` where the
-    /// substitution has a second resort of its own.
-    fn failing_mktemp(
-        &self,
-        inner: &Statement,
-        word: &Word,
-        state: &State,
-    ) -> Option<(Value, bool)> {
-        let text = self.code.text[inner.range.clone()].trim_end_matches([')', '`', ' ']);
-        let resort = text.rsplit_once("||").map(|(_, resort)| resort.trim());
-        let is_swallowed = matches!(resort, Some("true" | ":"));
-        if resort.is_some_and(|resort| {
-            !is_swallowed && !resort.starts_with("mktemp") && !resort.starts_with("exit")
-        }) {
-            return None;
-        }
-        let mut value = Value::from(Part::FailedMktemp(inner.range.start));
-        word.pieces[1..]
-            .iter()
-            .for_each(|piece| value.append(expand_piece(piece, &state.scope.variables)));
-        Some((value, is_swallowed))
     }
 
     /// Follows what a word runs, for the uses in there alone.
@@ -243,93 +216,6 @@ impl<'a> Flow<'a> {
         })]
     }
 
-    fn make_folders(&mut self, command: &Command, is_install: bool, state: State) -> States {
-        let arguments = FolderArguments::parse(command.program().1);
-        let has_private_mode = arguments.mode.is_some_and(is_private_mode);
-        let is_private = has_private_mode
-            || (state.scope.private_umask && arguments.mode.is_none() && !is_install);
-        // Without `-p`, success means that the folder is new, and so ours.
-        let is_exclusive = !is_install && !arguments.flags.contains('p');
-        let (mut made, mut failed) = (state.clone().with(true), state.with(false));
-        for operand in &arguments.operands {
-            let path = expand(operand, &made.scope.variables);
-            let Some((root, depth)) = root_of(&path) else { continue };
-            if depth > 0 {
-                self.use_root(&root, &made);
-                let site = (command.range.start, command.range.end);
-                // `-m` does not reach the folders that `-p` makes on the way.
-                if !(made.scope.private_umask
-                    || (is_private && (depth == 1 || is_exclusive || is_install)))
-                {
-                    self.subdirs.entry(site).or_insert((root, Steps::NONE)).1 |=
-                        Steps::PRIVATE_CREATION;
-                }
-                if !(is_private && (is_exclusive || is_install)) {
-                    made.loose_subdirs.insert((key(&path), site.0, site.1));
-                }
-                continue;
-            }
-            self.verdict(&root).set_up = true;
-            let proof = made.proof(&root);
-            if !proof.steps.has(Steps::NOT_SYMLINK | Steps::OWNED) {
-                // A link may have been planted since the last test, and `-p` accepts one.
-                proof.steps = proof.steps.without(Steps::NOT_SYMLINK | Steps::MODE_700);
-            }
-            if !is_private {
-                proof.exposed = true;
-                proof.steps = proof.steps.without(Steps::PRIVATE_CREATION);
-                continue;
-            }
-            let gained = if is_install {
-                Steps::PRIVATE_CREATION | Steps::MODE_700
-            } else {
-                Steps::PRIVATE_CREATION
-            };
-            self.verdict(&root).attempted |= gained;
-            proof.steps |= if is_exclusive { Steps::ALL } else { gained };
-            proof.once_not_symlink |= is_exclusive;
-            if is_exclusive {
-                // It failed because something is there, which is for the other steps to judge.
-                failed.proof(&root).steps |= Steps::PRIVATE_CREATION;
-            }
-        }
-        vec![made, failed]
-    }
-
-    fn chmod(&mut self, arguments: &[Word], mut state: State) -> States {
-        let arguments = FolderArguments::parse(arguments);
-        let Some((mode, operands)) = arguments.operands.split_first() else {
-            return vec![state.with(Status::Either)];
-        };
-        let is_private =
-            expand(mode, &state.scope.variables).literal().is_some_and(is_private_mode);
-        let paths: Vec<Value> =
-            operands.iter().map(|word| expand(word, &state.scope.variables)).collect();
-        for path in paths.iter().filter(|_| is_private).map(key) {
-            let is_recursive = arguments.flags.contains('R');
-            state.loose_subdirs.retain(|(loose, ..)| {
-                *loose != path && !(is_recursive && loose.starts_with(&path))
-            });
-        }
-        let mut changed = state.clone().with(true);
-        for (root, _) in paths.iter().filter_map(root_of).filter(|(_, depth)| *depth == 0) {
-            self.verdict(&root).set_up = true;
-            let proof = changed.proof(&root);
-            if !is_private {
-                proof.steps = proof.steps.without(Steps::MODE_700);
-                continue;
-            }
-            let verdict = self.verdict(&root);
-            verdict.attempted |= Steps::MODE_700;
-            proof.steps |= Steps::MODE_700;
-            if !proof.once_not_symlink {
-                // It has just changed the mode of whatever a link there points to.
-                verdict.unproven |= Steps::NOT_SYMLINK;
-            }
-        }
-        vec![changed, state.with(false)]
-    }
-
     pub fn redirects(&mut self, statement: &Statement, state: &State) {
         for redirect in &statement.redirects {
             let Redirect::Output(target) = redirect else { continue };
@@ -342,62 +228,6 @@ impl<'a> Flow<'a> {
             }
         }
     }
-
-    /// `value`, or what the word becomes when a mktemp written right in it fails.
-    fn astray(&self, word: &Word, value: Value, state: &State) -> Value {
-        match word.pieces.first() {
-            Some(Piece::Substitution(inner, _)) if runs_mktemp(inner) => {
-                self.failing_mktemp(inner, word, state).map_or(value, |(empty, _)| empty)
-            }
-            _ => value,
-        }
-    }
-
-    /// An empty operand by itself is an error for most commands, and so harmless. `cd` accepts it.
-    fn note_harm(&mut self, command: &Command, values: &[Value], state: &State) {
-        let (program, arguments) = command.program();
-        let is_recursive = || {
-            arguments
-                .iter()
-                .any(|word| word.prefix().starts_with('-') && word.prefix().contains(['r', 'R']))
-        };
-        for (index, (word, value)) in arguments.iter().zip(values).enumerate() {
-            let path = self.astray(word, value.clone(), state);
-            let option = index.checked_sub(1).map_or("", |before| arguments[before].prefix());
-            let harm = match role(program, arguments) {
-                _ if matches!(program, "cd" | "pushd") || (program, option) == ("git", "-C") => {
-                    Harm::Enter
-                }
-                _ if path.parts().len() < 2 => continue,
-                _ if program == "rm"
-                    && is_recursive()
-                    && path.to_string().starts_with(['/', '*']) =>
-                {
-                    Harm::Remove
-                }
-                Role::MakesFolders | Role::WritesAll => Harm::Write,
-                Role::Copies if index + 1 == arguments.len() => Harm::Write,
-                Role::Unknown if matches!(option, "-o" | "-O" | "--output" | "--out" | "-out") => {
-                    Harm::Write
-                }
-                _ => continue,
-            };
-            self.harm(&path, harm, word.range.clone());
-        }
-    }
-
-    fn harm(&mut self, path: &Value, harm: Harm, range: Range<usize>) {
-        if let Some(Part::FailedMktemp(call)) = path.parts().first() {
-            self.unchecked
-                .entry(*call)
-                .or_insert_with(|| UncheckedUse { span: self.code.span(range), harm });
-        }
-    }
-}
-
-/// One spelling for each path, so that a `chmod` can be matched with its `mkdir`.
-fn key(path: &Value) -> String {
-    path.temp().map_or_else(|| path.to_string(), |temp| temp.up_to(usize::MAX))
 }
 
 fn is_required_but_empty(piece: &Piece, state: &State) -> bool {

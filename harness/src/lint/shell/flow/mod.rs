@@ -3,9 +3,11 @@
 //! A guard is judged by what has been established on every way to a use of its root. So the names
 //! of variables and the choice between `if`, `&&`, `set -e` and a function make no difference.
 
+mod astray;
 mod commands;
 mod condition;
 mod control;
+mod folders;
 mod state;
 
 use std::collections::{BTreeMap, BTreeSet};

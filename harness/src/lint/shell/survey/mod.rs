@@ -1,14 +1,17 @@
 //! One pass over every command, in the order written, following simple assignments.
 
+mod embedded;
+mod rewritable;
+
 use std::collections::HashSet;
 use std::ops::Range;
 
 use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement, Word};
 use super::expand::{Variables, expand};
-use super::programs::{FolderArguments, Role, is_private_mode, role};
-use super::{mktemp, recover};
-use crate::lint::facts::{InstallDir, Mktemp, Usage};
-use crate::lint::read::{Language, Reader, Snippet, TooComplex, mentions_temp};
+use super::programs::{FolderArguments, Role, role};
+use super::recover;
+use crate::lint::facts::Usage;
+use crate::lint::read::{Language, Reader, Snippet, TooComplex};
 use crate::lint::value::{Part, Value};
 
 pub(super) struct Survey<'r> {
@@ -298,114 +301,6 @@ impl<'r> Survey<'r> {
         }
         Ok(())
     }
-
-    fn mktemp(&mut self, code: &Snippet<'_>, command: &Command, arguments: &[Word]) {
-        let Some(mut call) = mktemp::understand(arguments, &self.variables, &code.text) else {
-            return;
-        };
-        if self.has_tried_tmpdir && call.ignores_tmpdir.take().is_some() {
-            call.rewrite = None;
-        }
-        // A TMPDIR set for this one command is not yet in force where the template is expanded, and
-        // a prefix that recurs may be matched against later.
-        let prefix =
-            arguments.last().map_or("", |template| template.prefix().trim_end_matches('X'));
-        let recurs = || {
-            code.text.len() < 1 << 18
-                && code
-                    .text
-                    .match_indices(prefix)
-                    .any(|(at, _)| !code.text[at + prefix.len()..].starts_with('X'))
-        };
-        let is_depended_on = !command.assignments.is_empty()
-            || (prefix.len() > "/tmp/".len() && prefix.starts_with('/') && recurs());
-        let name = &command.words[command.words.len() - arguments.len() - 1];
-        let range = name.range.start..arguments.last().unwrap_or(name).range.end;
-        let is_plain = &code.text[name.range.clone()] == "mktemp" && range.end <= command.range.end;
-        let rewrite =
-            call.rewrite.filter(|_| is_plain && !is_depended_on && can_rewrite(code, &range));
-        self.reader.facts.mktemps.push(Mktemp { span: code.span(range), rewrite, ..call });
-    }
-
-    fn install(&mut self, code: &Snippet<'_>, command: &Command, arguments: &FolderArguments<'_>) {
-        let is_guard = |word: &&Word| {
-            let value = expand(word, &self.variables);
-            value.temp().is_some() || self.guarded.contains(&value.to_string())
-        };
-        if !arguments.operands.iter().any(is_guard) {
-            return;
-        }
-        let operands: Vec<&str> =
-            arguments.operands.iter().map(|word| &code.text[word.range.clone()]).collect();
-        let operands = operands.join(" ");
-        // The operands are written twice, so they must expand the same both times.
-        let is_repeatable =
-            !operands.replace("$(id -u)", "").contains(['(', '`']) && !operands.contains("RANDOM");
-        let is_plain = code.text[command.range.clone()].starts_with("install")
-            && command.words.last().is_some_and(|last| last.range.end <= command.range.end)
-            && arguments.flags == "d"
-            && arguments.mode.is_some_and(is_private_mode);
-        // `((` would start arithmetic.
-        let gap = if code.text[..command.range.start].ends_with('(') { " " } else { "" };
-        let rewrite = (is_plain && is_repeatable && can_rewrite(code, &command.range))
-            .then(|| format!("{gap}(umask 077; mkdir -p {operands} && chmod 700 {operands}){gap}"));
-        self.reader
-            .facts
-            .installs
-            .push(InstallDir { span: code.span(command.range.clone()), rewrite });
-    }
-
-    /// Reads the code in `sh -c '...'`, `python -c '...'`, `node -e '...'` or a here-document fed to one.
-    fn embedded_code(
-        &mut self,
-        code: &Snippet<'_>,
-        command: &Command,
-        redirects: &[Redirect],
-    ) -> Outcome {
-        let interpreter = command.words.iter().enumerate().find_map(|(index, word)| {
-            let name = word.program_name();
-            let language = if matches!(name, "eval" | "trap" | "su") {
-                Some(Language::Shell)
-            } else {
-                Language::named(name)
-            };
-            Some((
-                language.filter(|language| *language != Language::Markdown && name != "command")?,
-                index,
-            ))
-        });
-        let Some((language, index)) = interpreter else { return Ok(()) };
-        let (name, arguments) = (command.words[index].program_name(), &command.words[index + 1..]);
-        let letter = if matches!(language, Language::Shell | Language::Python) { 'c' } else { 'e' };
-        let takes_code = |word: &Word| {
-            word.literal()
-                .is_some_and(|o| o.starts_with('-') && !o.starts_with("--") && o.ends_with(letter))
-        };
-        let argument = if matches!(name, "eval" | "trap") {
-            arguments.first()
-        } else {
-            arguments.iter().skip_while(|w| !takes_code(w)).nth(1)
-        };
-        let reads_stdin = arguments.first().is_none_or(|word| word.prefix().starts_with('-'));
-        let heredoc = redirects.iter().find_map(|redirect| match redirect {
-            Redirect::Heredoc(body) if reads_stdin => Some(code.unescaped(body.clone(), "")),
-            _ => None,
-        });
-        let Some(inner) = argument.map_or(heredoc, |word| unquoted(code, word)) else {
-            return Ok(());
-        };
-        if !mentions_temp(&inner.text) {
-            return Ok(());
-        }
-        // Only what the outer shell expands, or exports, is known inside.
-        let variables = self.variables.clone();
-        match language {
-            Language::Shell => {
-                self.reader.embedded(|reader| super::read(reader, &inner, variables))
-            }
-            other => self.reader.read(other, &inner),
-        }
-    }
 }
 
 /// What an unknown program does with a path, going by the option before it.
@@ -434,23 +329,4 @@ fn asks_about_tmpdir(statement: &Statement) -> bool {
     statement.first_command().is_some_and(|command| {
         command.words.iter().chain(command.assignments.iter().map(|a| &a.value)).any(reads)
     })
-}
-
-fn can_rewrite(code: &Snippet<'_>, range: &Range<usize>) -> bool {
-    // Where the grammar has cut a command short, something other than its end comes next.
-    let next = code.text[range.end..].trim_start_matches([' ', '\t']);
-    let is_whole = next.is_empty()
-        || next.starts_with(['\n', ';', '|', '&', ')', '`', '#', '<', '>'])
-        || next.starts_with("2>");
-    is_whole && code.is_editable(range) && !code.text[range.clone()].contains(['\n', '\r'])
-}
-
-fn unquoted(code: &Snippet<'_>, word: &Word) -> Option<Snippet<'static>> {
-    let written = &code.text[word.range.clone()];
-    let inside = word.range.start + 1..word.range.end.checked_sub(1)?;
-    match (written.chars().next()?, written.chars().next_back()?) {
-        ('\'', '\'') => Some(code.slice(inside)),
-        ('"', '"') => Some(code.unescaped(inside, "\"\\$`")),
-        _ => None,
-    }
 }

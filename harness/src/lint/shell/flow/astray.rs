@@ -1,0 +1,88 @@
+//! Where a command lands when the mktemp before it has failed.
+
+use std::ops::Range;
+
+use super::Flow;
+use super::state::State;
+use crate::lint::facts::{Harm, UncheckedUse};
+use crate::lint::shell::ast::{Command, Piece, Statement, Word};
+use crate::lint::shell::expand::expand_piece;
+use crate::lint::shell::programs::{Role, role};
+use crate::lint::shell::survey::runs_mktemp;
+use crate::lint::value::{Part, Value};
+
+impl Flow<'_> {
+    /// The word's value and the status when the mktemp that it starts with fails. `None` where the
+    /// substitution has a second resort of its own.
+    pub fn failing_mktemp(
+        &self,
+        inner: &Statement,
+        word: &Word,
+        state: &State,
+    ) -> Option<(Value, bool)> {
+        let text = self.code.text[inner.range.clone()].trim_end_matches([')', '`', ' ']);
+        let resort = text.rsplit_once("||").map(|(_, resort)| resort.trim());
+        let is_swallowed = matches!(resort, Some("true" | ":"));
+        if resort.is_some_and(|resort| {
+            !is_swallowed && !resort.starts_with("mktemp") && !resort.starts_with("exit")
+        }) {
+            return None;
+        }
+        let mut value = Value::from(Part::FailedMktemp(inner.range.start));
+        word.pieces[1..]
+            .iter()
+            .for_each(|piece| value.append(expand_piece(piece, &state.scope.variables)));
+        Some((value, is_swallowed))
+    }
+
+    /// `value`, or what the word becomes when a mktemp written right in it fails.
+    pub fn astray(&self, word: &Word, value: Value, state: &State) -> Value {
+        match word.pieces.first() {
+            Some(Piece::Substitution(inner, _)) if runs_mktemp(inner) => {
+                self.failing_mktemp(inner, word, state).map_or(value, |(empty, _)| empty)
+            }
+            _ => value,
+        }
+    }
+
+    /// An empty operand by itself is an error for most commands, and so harmless. `cd` accepts it.
+    pub fn note_harm(&mut self, command: &Command, values: &[Value], state: &State) {
+        let (program, arguments) = command.program();
+        let is_recursive = || {
+            arguments
+                .iter()
+                .any(|word| word.prefix().starts_with('-') && word.prefix().contains(['r', 'R']))
+        };
+        for (index, (word, value)) in arguments.iter().zip(values).enumerate() {
+            let path = self.astray(word, value.clone(), state);
+            let option = index.checked_sub(1).map_or("", |before| arguments[before].prefix());
+            let harm = match role(program, arguments) {
+                _ if matches!(program, "cd" | "pushd") || (program, option) == ("git", "-C") => {
+                    Harm::Enter
+                }
+                _ if path.parts().len() < 2 => continue,
+                _ if program == "rm"
+                    && is_recursive()
+                    && path.to_string().starts_with(['/', '*']) =>
+                {
+                    Harm::Remove
+                }
+                Role::MakesFolders | Role::WritesAll => Harm::Write,
+                Role::Copies if index + 1 == arguments.len() => Harm::Write,
+                Role::Unknown if matches!(option, "-o" | "-O" | "--output" | "--out" | "-out") => {
+                    Harm::Write
+                }
+                _ => continue,
+            };
+            self.harm(&path, harm, word.range.clone());
+        }
+    }
+
+    pub fn harm(&mut self, path: &Value, harm: Harm, range: Range<usize>) {
+        if let Some(Part::FailedMktemp(call)) = path.parts().first() {
+            self.unchecked
+                .entry(*call)
+                .or_insert_with(|| UncheckedUse { span: self.code.span(range), harm });
+        }
+    }
+}

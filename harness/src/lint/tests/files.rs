@@ -1,0 +1,91 @@
+//! What holds for a file in any language: suppressions, encodings, fixes and limits.
+
+use super::{check, findings, lint_bytes};
+
+#[test]
+fn suppressions() {
+    check(
+        "a.sh",
+        "",
+        &[
+            "date > /tmp/a # testbay: ignore[predictable-path] the kiosk reads it",
+            "# testbay: ignore[predictable-path, mktemp-ignores-tmpdir]\nmktemp \\\n  > /tmp/a",
+            "date > /tmp/a\n# testbay: ignore-file[predictable-path]\ndate > /tmp/b",
+        ],
+    );
+    check("a.js", "", &["// testbay: ignore[predictable-path]\nsave('/tmp/a.txt')"]);
+    check(
+        "a.md",
+        "",
+        &[
+            "<!-- testbay: ignore[predictable-path] -->\n\n```sh\ntrue\ndate > /tmp/a\n```",
+            "Write `# testbay: ignore[shared-root]` after it.",
+        ],
+    );
+    check("a.sh", "predictable-path", &["echo '# testbay: ignore[predictable-path]' > /tmp/a"]);
+    check(
+        "a.sh",
+        "predictable-path unused-suppression",
+        &[
+            "date > /tmp/a # testbay: ignore[shared-root]",
+            "date > /tmp/a # testbay: ignore",
+            "date > /tmp/a # testbay: ignore[predictable-paht]",
+        ],
+    );
+}
+
+#[test]
+fn every_encoding_gives_the_same_place_and_keeps_its_bytes_when_fixed() {
+    let document = |call: &str| format!("é\r\n\r\n- ```sh\r\n  é=1; d=$({call})\r\n  ```\r\n");
+    let encodings: [fn(&str) -> Vec<u8>; 5] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        |text| text.chars().map(|latin1| latin1 as u8).collect(),
+    ];
+    for encode in encodings {
+        let (found, fixed) = lint_bytes("a.md", &encode(&document("mktemp -d"))).unwrap();
+        assert_eq!(found.iter().map(|f| (f.line, f.column)).collect::<Vec<_>>(), [(4, 12)]);
+        assert_eq!(fixed, encode(&document("mktemp -d \"${TMPDIR:-/tmp}/tmp.XXXXXX\"")));
+    }
+}
+
+#[test]
+fn only_safe_rewrites_are_offered() {
+    for call in [
+        "mktemp -t h-XXXXXX.md",
+        "TMPDIR=$PWD mktemp -d",
+        "mktemp /tmp/job.XXXXXX; rm /tmp/job.*",
+        "mktemp /tmp/tool/a.XXXXXX",
+        "mktemp /var/tmp/a.XXXXXX",
+        "sh -c \"mktemp -d\"",
+        "install -d -m 755 /tmp/a-$$",
+    ] {
+        let found = findings("a.sh", call);
+        assert!(!found.is_empty() && found.iter().all(|finding| !finding.fixable), "{call}");
+    }
+}
+
+#[test]
+fn deep_nesting_is_skipped_and_long_chains_are_not() {
+    let nested = |open: &str, inner: &str, close: &str| {
+        format!("{}{inner}{}", open.repeat(5000), close.repeat(5000))
+    };
+    for (name, text) in [
+        ("a.sh", nested("echo $(", "mktemp", ")")),
+        ("a.sh", nested("{ ", "mktemp;", " };")),
+        ("a.py", nested("f(", "'/tmp/a'", ")")),
+        ("a.js", nested("[", "'/tmp/a'", "]")),
+    ] {
+        assert!(lint_bytes(name, text.as_bytes()).unwrap_err().contains("limit"), "{name}");
+    }
+    check("a.sh", "predictable-path", &[&format!("{} date > /tmp/a", "true &&".repeat(5000))]);
+    check("a.md", "predictable-path", &[&nested("> ", "Write `/tmp/a.md`.", "")]);
+}
+
+#[test]
+fn a_value_that_doubles_stays_small() {
+    let doubled = findings("a.sh", &format!("a=/tmp/x\n{}mkdir $a", "a=$a$a\n".repeat(1000)));
+    assert_eq!(doubled.len(), 1);
+}
