@@ -32,3 +32,18 @@ fn removes_only_runs_through_no_symlink_even_when_read_only() {
     assert_eq!(project.list(".testbay"), [".gitignore", "notes", linked_run]);
     assert_eq!(project.list("precious"), ["file"]);
 }
+
+#[test]
+fn does_not_reach_through_a_bind_mount() {
+    let project = Project::new(ONE_TASK).pinned().file("precious/file", "");
+    if !project.backends().contains(&"bwrap") {
+        return;
+    }
+    project.run(&format!("prepare --run-id {RUN}")).success();
+    let said = project.sh(&format!(
+        "bwrap --dev-bind / / --bind precious $PWD/{}/session $TESTBAY clean 2>&1 || true",
+        attempt("t")
+    ));
+    assert!(said.contains("unmount it first"), "{said}");
+    assert_eq!(project.list("precious"), ["file"]);
+}

@@ -62,7 +62,10 @@ exchange(b"sh -c 'echo one$((1+1)) > /dev/tty; exec sleep 600'\n", b"one2")
 exchange(b"\x1a", b"Stopped")
 exchange(b"kill -9 %1; wait; sh -c 'echo two$((1+1)); exec sleep 600'\n", b"two2")
 exchange(b"\x03", b"bash-")
-exchange(b"exit $?\n", b"exit")
+if os.environ.get("HANG_UP"):
+    os.close(terminal)
+else:
+    exchange(b"exit $?\n", b"exit")
 print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 "#;
     let project = Project::empty().file("driver.py", driver);
@@ -72,6 +75,11 @@ print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
         assert_eq!(
             project.sh(&format!("timeout 60 python3 driver.py {shell}")),
             "130",
+            "{backend}"
+        );
+        assert_ne!(
+            project.sh(&format!("HANG_UP=1 timeout 60 python3 driver.py {shell}")),
+            "0",
             "{backend}"
         );
     }
@@ -178,4 +186,34 @@ fn where_namespaces_are_forbidden_landlock_takes_over_and_nothing_runs_unconfine
     assert!(confined("sandbox run -- touch ran").ends_with("125") && !project.path("ran").exists());
     confined("sandbox run --best-effort -- touch ran");
     assert!(project.path("ran").exists());
+}
+
+#[test]
+fn a_command_is_never_run_twice_when_bubblewrap_is_killed() {
+    let project = Project::empty();
+    if !project.backends().contains(&"bwrap") {
+        return;
+    }
+    let mut command = project.command("sandbox run -- sh -c");
+    let mut child = command
+        .arg("echo >> log; touch ~/.cache/new; echo ready; sleep 600")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    BufReader::new(child.stdout.take().unwrap()).lines().next();
+
+    project.sh(&format!("kill -9 $(cat /proc/{0}/task/{0}/children)", child.id()));
+
+    assert_eq!((child.wait().unwrap().code(), project.read("log").as_str()), (Some(137), "\n"));
+}
+
+#[test]
+fn nohup_holds_and_a_bad_interpreter_is_the_commands_fault() {
+    let project = Project::empty().file("script", "#!/no/such/shell");
+    project.chmod("script", 0o755);
+    for backend in project.backends() {
+        let run = format!("$TESTBAY sandbox run -q --best-effort --backend {backend} --");
+        assert_eq!(project.sh(&format!("nohup {run} sh -c 'kill -HUP $$; echo alive'")), "alive");
+        assert_eq!(project.sh(&format!("{run} ./script || echo $?")), "126");
+    }
 }

@@ -55,3 +55,11 @@ fn the_lock_sits_beside_the_state_and_lets_one_in_at_a_time() {
         "8\nstate.lock"
     );
 }
+
+#[test]
+fn a_shared_temp_folder_is_never_made_private() {
+    let project = Project::empty().file("root/theirs", "");
+    project.chmod("root", 0o1777);
+    assert_eq!(in_own_root(&project, "$TESTBAY scratch root demo || echo $?"), "1");
+    assert_eq!(project.mode("root"), 0o777);
+}

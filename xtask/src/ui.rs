@@ -69,7 +69,7 @@ impl Ui {
             Some(bar) => Monitor::default().with_listener(move |event| bar.update(event)),
             None => Monitor::default(),
         };
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
+        for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up()) {
             let status = Exit::INTERRUPTED.0.into();
             signal_hook::flag::register_conditional_shutdown(signal, status, monitor.cancel_flag())
                 .and_then(|_| signal_hook::flag::register(signal, monitor.cancel_flag()))
@@ -89,7 +89,7 @@ impl Ui {
     /// Catches the signals that a child should get in our place, and gives where the last one is stored.
     pub fn forwarded_signals(&self) -> Result<Arc<AtomicUsize>, Error> {
         let pending = Arc::new(AtomicUsize::new(0));
-        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2] {
+        for signal in [SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2].into_iter().chain(hang_up()) {
             signal_hook::flag::register_usize(signal, Arc::clone(&pending), signal as usize)
                 .map_err(cannot_handle_signals)?;
         }
@@ -143,6 +143,11 @@ impl Ui {
         }
         error.exit
     }
+}
+
+/// Catching it under `nohup` would undo that, for us and for the child.
+fn hang_up() -> Option<i32> {
+    (!testbay_harness::process::ignores_hang_ups()).then_some(SIGHUP)
 }
 
 fn cannot_handle_signals(error: io::Error) -> Error {

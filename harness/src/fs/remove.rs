@@ -31,14 +31,29 @@ impl Dir {
     /// Opens a child folder after making it readable and writable for its owner.
     pub fn enter(&self, name: &OsStr) -> Result<Dir, IoError> {
         let stat = self.stat(name)?;
-        if stat.st_dev != self.stat(".")?.st_dev {
-            let cause = io::Error::other("another file system is mounted there; unmount it first");
+        if stat.st_dev != self.stat(".")?.st_dev || is_mount_point(self, name) {
+            let cause = io::Error::other("something is mounted there; unmount it first");
             return Err(IoError::new("remove", self.path().join(name), cause));
         }
         if stat.st_mode & 0o700 != 0o700 {
             self.set_mode(name, 0o700)?;
         }
         self.child(name)
+    }
+}
+
+/// A bind mount from the same file system has the same device number, so Linux is asked directly.
+fn is_mount_point(parent: &Dir, name: &OsStr) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, StatxAttributes, StatxFlags, statx};
+        statx(parent, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+            .is_ok_and(|stat| stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+    }
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = (parent, name);
+        false
     }
 }
 

@@ -96,11 +96,11 @@ pub(super) fn root_name(
 
 fn is_private_name(path: &Path, stage: &Stage) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let user = std::env::var("USER").unwrap_or_default();
+    // Inside, USER is `testbay`; but unless root started it, `whoami` still gives the caller's name.
+    let caller = std::env::var("USER").ok().filter(|_| !rustix::process::geteuid().is_root());
+    let mut words = name.split(|c: char| !c.is_alphanumeric()).skip(1);
     name.contains(&stage.uid.to_string())
-        || name.contains("-testbay")
-        || name.contains("testbay-")
-        || (!user.is_empty() && name.contains(&user))
+        || words.any(|word| word == "testbay" || Some(word) == caller.as_deref())
 }
 
 pub(super) fn first(

@@ -97,7 +97,7 @@ impl Subject {
             Self::Probe { probe, project, .. } => {
                 let command = probe.lookup.as_ref().filter(|_| is_lookup).unwrap_or(&probe.command);
                 let body = format!(
-                    "cd \"$1\" && said=$(sh -c \"$2\") || exit\nprintf '{MARK}root %s\\n' \"${{said##*\n}}\""
+                    "cd \"$1\" && said=$(sh -c \"$2\") || {{ status=$?; printf '%s\\n' \"$said\"; exit $status; }}\nprintf '{MARK}root %s\\n' \"${{said##*\n}}\""
                 );
                 (vec!["/bin/sh".into()], body, vec!["sh".into(), project.into(), command.into()])
             }

@@ -5,6 +5,7 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -150,15 +151,16 @@ impl Leader {
 
     /// Waits until nothing is left, and gives the command's status if it was started.
     pub fn finish(&mut self) -> io::Result<Option<u8>> {
-        if self.is_namespace {
+        if self.is_namespace && self.status.is_some() {
             self.kill();
         }
-        self.child.wait()?;
+        // A leader that was killed has not said whether the command started, so it must be taken to have.
+        let killed = self.child.wait()?.signal().map(|signal| 128 + signal as u8);
         if let Some(init) = self.init.take() {
             let mut fds = [rustix::event::PollFd::new(&init, rustix::event::PollFlags::IN)];
             rustix::io::retry_on_intr(|| rustix::event::poll(&mut fds, None))?;
         }
-        Ok(self.status)
+        Ok(self.status.or(killed))
     }
 }
 

@@ -76,7 +76,7 @@ pub enum Ending {
     OutOfMemory,
     /// It went past its process limit.
     TooManyProcesses,
-    /// The caller cancelled it.
+    /// The caller cancelled it, or the caller's terminal was closed.
     Cancelled,
 }
 
@@ -130,9 +130,15 @@ pub(crate) fn supervise(
             && leader.has_started()
             && let Some(signal) = Signal::from_named_raw(signal.swap(0, Ordering::Relaxed) as i32)
         {
-            leader.signal(signal);
+            match relay.as_ref().and_then(terminal::Relay::foreground) {
+                Some(group) => rustix::process::kill_process_group(group, signal).unwrap_or(()),
+                None => leader.signal(signal),
+            }
         }
-        if stopping.is_none() && monitor.check().is_err() {
+        if stopping.is_none()
+            && (monitor.check().is_err()
+                || relay.as_ref().is_some_and(terminal::Relay::has_hung_up))
+        {
             stopping = Some((Ending::Cancelled, Instant::now()));
             leader.signal(Signal::TERM);
         } else if stopping.is_none() && limits.time.is_some_and(|limit| began.elapsed() >= limit) {
@@ -169,5 +175,15 @@ fn pump(stream: Stream, pipe: &mut PipeReader, streams: &mut Streams<'_>) -> boo
             true
         }
         (result, _) => result.is_err_and(|error| error.kind() == io::ErrorKind::Interrupted),
+    }
+}
+
+/// Whether this process was started with hang-ups ignored, as by `nohup`.
+pub fn ignores_hang_ups() -> bool {
+    // SAFETY: an action is plain data, and with no new action given the call only reads the old one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }

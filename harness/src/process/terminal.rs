@@ -109,6 +109,15 @@ impl Relay {
         self.show();
     }
 
+    /// The process group that a key such as Ctrl-C would reach.
+    pub fn foreground(&self) -> Option<rustix::process::Pid> {
+        tcgetpgrp(&self.ours).ok()
+    }
+
+    pub fn has_hung_up(&self) -> bool {
+        !self.has_input
+    }
+
     pub fn drain(&mut self) {
         while self.show() {}
     }

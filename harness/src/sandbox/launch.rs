@@ -1,6 +1,8 @@
 //! Running one command under a plan.
 
 use std::ffi::OsString;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::account::Account;
@@ -154,6 +156,7 @@ impl Plan {
         };
         let is_usable = |candidate: PathBuf| {
             is_executable(&candidate)
+                && has_interpreter(&candidate, &self.workspace)
                 && (self.backend == Backend::None || self.check(Operation::Read, candidate).allowed)
         };
         let found =
@@ -219,4 +222,17 @@ impl Plan {
         }
         Ok(restored)
     }
+}
+
+/// False for a script whose `#!` line names a program that is not there.
+fn has_interpreter(program: &Path, workspace: &Path) -> bool {
+    let mut head = [0; 256];
+    let length =
+        std::fs::File::open(program).and_then(|mut file| file.read(&mut head)).unwrap_or(0);
+    let line = head[..length]
+        .strip_prefix(b"#!")
+        .and_then(|line| line.trim_ascii_start().split(|byte| b" \t\n".contains(byte)).next());
+    line.is_none_or(|interpreter| {
+        is_executable(&workspace.join(std::ffi::OsStr::from_bytes(interpreter)))
+    })
 }

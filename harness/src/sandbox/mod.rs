@@ -69,7 +69,7 @@ pub enum SandboxError {
     NoneWorks(String),
     #[error("cannot find the program `{}` in the sandbox; check its name and PATH", printable(&.0.to_string_lossy()))]
     NoProgram(PathBuf),
-    #[error("`{}` cannot be run in the sandbox; check that it is executable and readable there", printable(&.0.to_string_lossy()))]
+    #[error("`{}` cannot be run in the sandbox; check its mode, its `#!` line, and that it is readable there", printable(&.0.to_string_lossy()))]
     NotExecutable(PathBuf),
     #[error(transparent)]
     NoHome(#[from] NoHome),

@@ -112,12 +112,23 @@ impl Drop for Placeholders {
                 && handle.try_lock().is_ok()
                 && !remove_if_unused(&path, &metadata)
             {
-                // It has real content now, so it is an ordinary one from here on.
-                let _ = handle
-                    .set_permissions(Permissions::from_mode(metadata.mode() & 0o7777 & !MARK));
+                make_ordinary(&path, &handle, metadata.is_dir());
             }
         }
     }
+}
+
+/// For a placeholder that has been given real content.
+fn make_ordinary(path: &Path, handle: &File, is_folder: bool) {
+    let ignore = path.join(GITIGNORE);
+    if ignore.symlink_metadata().is_ok_and(|metadata| is_placeholder(&metadata)) {
+        // An output root wants that very file. Anywhere else it would hide the user's work from git.
+        let _ = match path.ends_with(".testbay") {
+            true => std::fs::set_permissions(ignore, Permissions::from_mode(0o644)),
+            false => std::fs::remove_file(ignore),
+        };
+    }
+    let _ = handle.set_permissions(Permissions::from_mode(if is_folder { 0o755 } else { 0o644 }));
 }
 
 /// False if something other than placeholders has been put in it.

@@ -99,6 +99,8 @@ impl Plan {
 
     /// Whether a command could do this. A leading `~` is the home folder, and symlinks and `..` are
     /// resolved as the kernel does.
+    ///
+    /// Paths are the caller's own: for an attempt, `/tmp` is the real one, not its private stand-in.
     pub fn check(&self, operation: Operation, path: impl AsRef<Path>) -> Decision {
         self.decide(operation, &self.workspace.join(self.host.expand_tilde(path.as_ref())))
     }

@@ -213,6 +213,10 @@ fn secure(parent: &Dir, name: &OsStr, create: bool) -> Result<Option<Dir>, IoErr
     let Some(named) = optional(parent.stat(name))? else { return Ok(None) };
     let is_ours = |stat: &rustix::fs::Stat| stat.st_uid == rustix::process::geteuid().as_raw();
     match FileType::from_raw_mode(named.st_mode) {
+        // Root owns /tmp itself, and making that private would lock everyone else out.
+        FileType::Directory if named.st_mode & 0o1002 == 0o1002 => {
+            return Err(refuse("it is a shared temp folder".to_owned()));
+        }
         FileType::Directory if is_ours(&named) => {}
         FileType::Directory => return Err(refuse("it belongs to another user".to_owned())),
         other => return Err(refuse(format!("it is {}", describe(other)))),

@@ -199,7 +199,10 @@ impl Sentence {
         let after =
             &words[position.end..words.floor_char_boundary(position.end + CONTEXT_BYTES / 4)];
         let tidy = |text: &str| {
-            text.to_lowercase().replace('\n', " ").replace("e.g.", "").replace("i.e.", "")
+            text.to_lowercase()
+                .replace(char::is_whitespace, " ")
+                .replace("e.g.", "")
+                .replace("i.e.", "")
         };
         let (text, starts_line) = (tidy(before), before.is_empty() || before.ends_with('\n'));
         let start = [". ", "? ", "! "]

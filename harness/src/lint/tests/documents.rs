@@ -43,6 +43,7 @@ fn markdown() {
         "",
         &[
             "A path such as `/tmp/plan.md` works too. Read `/tmp/a.json`. It is a `mktemp` folder.",
+            "Write a summary.\u{a0}A path such as `/tmp/plan.md` works too.",
             "Never write to `~/a`, `docs/`, or `/tmp/a.md`.",
             "Do not use bare `mktemp`, bare `mktemp -d`, or `mktemp -t a`.",
             "Use the root rather than `/tmp/tool/<id>/`. Using `mktemp -d` fails in a sandbox.",

@@ -37,8 +37,9 @@ fn suppressions() {
 #[test]
 fn every_encoding_gives_the_same_place_and_keeps_its_bytes_when_fixed() {
     let document = |call: &str| format!("é\r\n\r\n- ```sh\r\n  é=1; d=$({call})\r\n  ```\r\n");
-    let encodings: [fn(&str) -> Vec<u8>; 5] = [
+    let encodings: [fn(&str) -> Vec<u8>; 6] = [
         |text| text.into(),
+        |text| text.replace("\r\n", "\r").into(),
         |text| format!("\u{feff}{text}").into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),

@@ -115,6 +115,7 @@ fn arguments(
         }
         if path.parent().is_none() {
             beneath_everything(plan, &mounted, &mut all);
+            all.add("--proc /proc", &[]);
         } else if rule.origin == Origin::Devices && plan.isolation.is_some() {
             all.add("--perms 1777 --tmpfs /dev/shm", &[]);
         }
@@ -123,7 +124,7 @@ fn arguments(
         add_parent(plan, link, &mut made, &mut all);
         all.add("--symlink", &[target, link]);
     }
-    all.add("--proc /proc", &[]);
+
     sealed.iter().rev().for_each(|path| all.add("--remount-ro", &[path]));
     if plan.staging().temp_is_read_only {
         all.add("--remount-ro /tmp", &[]);

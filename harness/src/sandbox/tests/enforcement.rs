@@ -236,3 +236,35 @@ fn placeholders_neither_trip_git_nor_take_a_real_file_with_them() {
         assert!(machine.path("ws/.git/config").exists());
     }
 }
+
+#[test]
+fn work_that_is_put_in_a_placeholder_from_outside_becomes_ordinary() {
+    for backend in bwrap() {
+        let machine = Machine::new(&[]);
+        let plan = machine
+            .session()
+            .protect("docs")
+            .deny_read("/proc/version")
+            .resolve(&machine.host, backend)
+            .unwrap();
+        std::thread::scope(|scope| {
+            let running = scope.spawn(|| {
+                sh(
+                    &plan,
+                    "touch up; until [ -e docs/a.md ]; do sleep 0.01; done; cat /proc/version",
+                    &[],
+                )
+            });
+            while !machine.path("ws/up").exists() && !running.is_finished() {
+                std::thread::yield_now();
+            }
+            machine.add("ws/docs/a.md");
+            assert_eq!(running.join().unwrap().0, 1);
+        });
+        assert_eq!(std::fs::read_dir(machine.path("ws/docs")).unwrap().count(), 1);
+        assert_eq!(
+            machine.path("ws/docs").metadata().unwrap().permissions().mode() & 0o7777,
+            0o755
+        );
+    }
+}
