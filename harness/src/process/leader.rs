@@ -45,6 +45,10 @@ pub(crate) struct Leader {
     child: Child,
     reports: PipeReader,
     gate: Option<PipeWriter>,
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(unused, reason = "only a namespace is given limits")
+    )]
     limits: Limits,
     is_namespace: bool,
     unread: Vec<u8>,

@@ -1,6 +1,7 @@
 //! The installed binary.
 
 // Parsing is mostly small allocations, tree-sitter's included. The library leaves this choice to its user.
+#[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -15,7 +15,7 @@ pub(crate) const MAX_DEPTH: usize = 200;
 pub(crate) enum TooComplex {
     #[error("it nests deeper than the limit of {MAX_DEPTH} levels, or of 6 embedded languages")]
     Nesting,
-    #[error("parsing it takes more steps than the limit for its size")]
+    #[error("reading it takes more steps than the limit for its size")]
     Effort,
 }
 

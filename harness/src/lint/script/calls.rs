@@ -234,10 +234,7 @@ impl<'t> Script<'_, 't> {
             }
         }
         // pytest's `tmp_path_factory.mktemp` makes a folder, safely; so may a script's own helper.
-        let is_library = matches!(receiver, "tempfile" | "os" | "tmp")
-            || ["from tempfile import", "tempfile as "]
-                .iter()
-                .any(|import| self.code.text.contains(import));
+        let is_library = matches!(receiver, "tempfile" | "os" | "tmp") || self.imports_tempfile;
         let racy =
             RACY.contains(&call.name.as_str()) && is_library && !receiver.contains("factory");
         if racy || ignores_tmpdir.is_some() {

@@ -31,7 +31,17 @@ pub(super) fn judge(
     }
     let nodes = descendants(tree);
     let spellings = paths.iter().map(|path| path.span.start).collect();
-    let mut trail = Trail { code, spellings, names: HashSet::new() };
+    let is_deciding = |place: &&Place<'_>| {
+        place.node.kind() == "identifier"
+            && matches!(
+                place.statement.kind(),
+                "if_statement" | "assert_statement" | "return_statement"
+            )
+    };
+    let asked = nodes.iter().filter(is_deciding).map(|place| text(code, place.node)).collect();
+    let has_private_umask =
+        ["umask(0o077)", "umask(0o77)", "umask(63)"].iter().any(|call| code.text.contains(call));
+    let mut trail = Trail { code, spellings, names: HashSet::new(), asked, has_private_umask };
     trail.follow(&nodes);
     let (proven, attempted) = trail.steps(&nodes);
 
@@ -43,8 +53,9 @@ pub(super) fn judge(
         has_fallback: false,
     });
     Root::record_all(roots.collect(), facts);
+    let made_private = if subdirs.is_empty() { HashSet::new() } else { trail.made_private(&nodes) };
     for made in subdirs.iter().filter(|_| attempted != Steps::NONE) {
-        let unproven = trail.subdir_faults(*made, &nodes);
+        let unproven = trail.subdir_faults(*made, &made_private);
         if unproven != Steps::NONE {
             facts.subdirs.push(Subdir { span: code.span(made.byte_range()), unproven });
         }
@@ -99,6 +110,9 @@ struct Trail<'c> {
     spellings: Vec<usize>,
     /// The variables and functions that carry a root, or something learnt of one.
     names: HashSet<&'c str>,
+    /// The variables that some condition, assertion or result reads.
+    asked: HashSet<&'c str>,
+    has_private_umask: bool,
 }
 
 impl<'c> Trail<'c> {
@@ -176,7 +190,6 @@ impl<'c> Trail<'c> {
     /// The steps that hold, and those that are written at all.
     fn steps(&self, nodes: &[Place<'_>]) -> (Steps, Steps) {
         let (mut proven, mut attempted) = (Steps::NONE, Steps::NONE);
-        let has_private_umask = self.has_private_umask(nodes);
         for place in nodes {
             let text = self.text(place.node);
             let call = Call::of(place.node, &self.code.text);
@@ -184,23 +197,29 @@ impl<'c> Trail<'c> {
             let (step, holds) = match name {
                 "chmod" | "fchmod" | "lchmod" if self.is_700(text) => (Steps::MODE_700, true),
                 "open" if text.contains("O_NOFOLLOW") => (Steps::NOT_SYMLINK, true),
+                // What has been resolved is never a symlink.
+                "islink" | "is_symlink" | "issymboliclink" | "s_islnk"
+                    if text.contains("resolve(") || text.contains("realpath") =>
+                {
+                    (Steps::NOT_SYMLINK, false)
+                }
                 "islink" | "is_symlink" | "issymboliclink" | "s_islnk" => {
-                    (Steps::NOT_SYMLINK, self.can_stop(place, nodes))
+                    (Steps::NOT_SYMLINK, self.can_stop(place))
                 }
                 // Of an `lstat`, "is a folder" also says "is not a symlink".
                 "s_isdir" | "isdirectory" if self.looks_without_following(place) => {
-                    (Steps::NOT_SYMLINK, self.can_stop(place, nodes))
+                    (Steps::NOT_SYMLINK, self.can_stop(place))
                 }
-                "owner" => (Steps::OWNED, self.can_stop(place, nodes)),
+                "owner" => (Steps::OWNED, self.can_stop(place)),
                 _ if call.as_ref().is_some_and(Call::makes_folder)
-                    && (has_private_umask || self.is_700(text)) =>
+                    && (self.has_private_umask || self.is_700(text)) =>
                 {
                     (Steps::PRIVATE_CREATION, true)
                 }
                 _ if matches!(place.node.kind(), "attribute" | "member_expression")
                     && (text.ends_with(".st_uid") || text.ends_with(".uid")) =>
                 {
-                    (Steps::OWNED, self.can_stop(place, nodes))
+                    (Steps::OWNED, self.can_stop(place))
                 }
                 _ => continue,
             };
@@ -218,7 +237,7 @@ impl<'c> Trail<'c> {
     }
 
     /// Whether a test's answer is asserted, returned, or decides a branch that leaves or switches root.
-    fn can_stop(&self, place: &Place<'_>, nodes: &[Place<'_>]) -> bool {
+    fn can_stop(&self, place: &Place<'_>) -> bool {
         let text = self.text(place.statement);
         match place.statement.kind() {
             "assert_statement" | "return_statement" => true,
@@ -232,20 +251,10 @@ impl<'c> Trail<'c> {
                     || self.spellings.iter().any(|start| span.contains(start))
             }
             // The answer is stored: see whether a condition then asks for it.
-            _ => words(text).find(|word| !matches!(*word, "const" | "let" | "var")).is_some_and(
-                |stored| {
-                    let mut asking = nodes.iter().filter(|other| {
-                        other.node.kind() == "identifier" && self.text(other.node) == stored
-                    });
-                    text.contains('=')
-                        && asking.any(|other| {
-                            matches!(
-                                other.statement.kind(),
-                                "if_statement" | "assert_statement" | "return_statement"
-                            )
-                        })
-                },
-            ),
+            _ => {
+                let stored = words(text).find(|word| !matches!(*word, "const" | "let" | "var"));
+                text.contains('=') && stored.is_some_and(|stored| self.asked.contains(stored))
+            }
         }
     }
 
@@ -259,40 +268,34 @@ impl<'c> Trail<'c> {
         })
     }
 
-    fn has_private_umask(&self, nodes: &[Place<'_>]) -> bool {
-        let mut calls =
-            nodes.iter().filter(|place| matches!(place.node.kind(), "call" | "call_expression"));
-        calls.any(|place| {
-            ["umask(0o077)", "umask(0o77)", "umask(63)"]
-                .iter()
-                .any(|call| self.text(place.node).ends_with(call))
-        })
+    /// The call's name, and the text of the path that it works on.
+    fn subject(&self, node: Node<'_>) -> Option<(String, &'c str)> {
+        let call = Call::of(node, &self.code.text)?;
+        let on_module = call.receiver.is_none_or(|receiver| {
+            matches!(self.text(receiver), "os" | "fs" | "fsp" | "fs.promises")
+        });
+        let path = if on_module { call.arguments.first().copied() } else { call.receiver };
+        Some((call.name, self.text(path?)))
     }
 
-    fn subdir_faults(&self, made: Node<'_>, nodes: &[Place<'_>]) -> Steps {
-        let subject = |node: Node<'_>| {
-            let call = Call::of(node, &self.code.text)?;
-            let on_module = call.receiver.is_none_or(|receiver| {
-                matches!(self.text(receiver), "os" | "fs" | "fsp" | "fs.promises")
-            });
-            let path = if on_module { call.arguments.first().copied() } else { call.receiver };
-            Some((call.name, self.text(path?)))
-        };
-        let path = subject(made).map(|(_, path)| path);
-        let is_chmodded = nodes.iter().any(|place| {
-            subject(place.node).is_some_and(|(name, other)| {
-                name == "chmod" && Some(other) == path && self.is_700(self.text(place.node))
-            })
-        });
+    /// The paths, as they are written, that are set to 700.
+    fn made_private(&self, nodes: &[Place<'_>]) -> HashSet<&'c str> {
+        let calls = nodes.iter().filter_map(|place| Some((place.node, self.subject(place.node)?)));
+        calls
+            .filter(|(node, (name, _))| name == "chmod" && self.is_700(self.text(*node)))
+            .map(|(_, (_, path))| path)
+            .collect()
+    }
+
+    fn subdir_faults(&self, made: Node<'_>, made_private: &HashSet<&str>) -> Steps {
+        let is_chmodded = self.subject(made).is_some_and(|(_, path)| made_private.contains(path));
+        let has_mode = self.is_700(self.text(made));
         // A call that fails when the folder exists has made it, with the mode that it asked for.
         let is_exclusive =
             !["exist_ok", "recursive"].iter().any(|option| self.text(made).contains(option));
-        let mut faults = if is_chmodded || (is_exclusive && self.is_700(self.text(made))) {
-            Steps::NONE
-        } else {
-            Steps::MODE_700
-        };
-        if !self.is_700(self.text(made)) && !self.has_private_umask(nodes) {
+        let mut faults =
+            if is_chmodded || (is_exclusive && has_mode) { Steps::NONE } else { Steps::MODE_700 };
+        if !has_mode && !self.has_private_umask {
             faults |= Steps::PRIVATE_CREATION;
         }
         faults

@@ -33,6 +33,9 @@ pub(crate) fn read(
         names: HashMap::new(),
         path_names: HashSet::new(),
         made_folders: Vec::new(),
+        imports_tempfile: ["from tempfile import", "tempfile as "]
+            .iter()
+            .any(|import| code.text.contains(import)),
         depth: 0,
     };
     script.visit(tree.root_node())?;
@@ -55,6 +58,8 @@ struct Script<'a, 't> {
     path_names: HashSet<&'a str>,
     /// The calls that make a folder below a per-user root.
     made_folders: Vec<Node<'t>>,
+    /// Whether a bare `mktemp`, or one on an alias, is the standard library's.
+    imports_tempfile: bool,
     depth: usize,
 }
 

@@ -261,7 +261,9 @@ impl Lowering<'_> {
             _ => {
                 for (_, part) in parts {
                     match part.kind() {
-                        "variable_assignment" => command.assignments.extend(self.assignment(part)),
+                        "variable_assignment" => command.assignments.extend(
+                            self.assignment(part).into_iter().chain(self.array_items(part)),
+                        ),
                         "file_redirect" | "herestring_redirect" => {
                             self.redirect(part, &mut trailing)
                         }
@@ -287,6 +289,29 @@ impl Lowering<'_> {
     fn opaque(&self, node: Node<'_>) -> Command {
         let word = Word { range: self.range(node), pieces: vec![Piece::Opaque(String::new())] };
         Command { range: self.range(node), words: vec![word], ..Command::default() }
+    }
+
+    /// Each item of `name=(a b)`, as an assignment to `name[]`: arrays mostly hold a command's arguments.
+    fn array_items(&self, node: Node<'_>) -> Vec<Assignment> {
+        let Some(array) = node.child_by_field_name("value").filter(|value| value.kind() == "array")
+        else {
+            return Vec::new();
+        };
+        let name = node.child_by_field_name("name").map_or("", |name| self.source(name));
+        let is_command_line = ["args", "cmd", "opts", "flags", "command"]
+            .iter()
+            .any(|word| name.to_ascii_lowercase().contains(word));
+        let items = children(array)
+            .into_iter()
+            .map(|child| child.1)
+            .filter(|item| is_command_line && item.is_named() && item.kind() != "comment");
+        items
+            .map(|item| Assignment {
+                range: self.range(item),
+                name: format!("{name}[]"),
+                value: self.word(item),
+            })
+            .collect()
     }
 
     fn assignment(&self, node: Node<'_>) -> Option<Assignment> {

@@ -39,7 +39,7 @@ pub(crate) fn read(
 
     let has_root = reader.facts.paths[first_path..].iter().any(|path| path.is_root());
     if has_root || keeps_mktemp || inherited.values().any(flow::is_in_root) {
-        flow::analyse(&mut reader.facts, snippet, &script, &inherited, first_path);
+        flow::analyse(&mut reader.facts, snippet, &script, &inherited, first_path)?;
     }
     if reader.cuts_guards && has_root {
         record_guard(reader, snippet, &script, &variables, first_path);

@@ -24,6 +24,13 @@ pub(super) fn role(program: &str, arguments: &[Word]) -> Role {
         | "err" | "die" | "fail" | "debug" | "say" | "usage" | "which" | "type" | "basename"
         | "dirname" | ":" | "true" | "trap" | "pgrep" | "pkill" => Role::Speaks,
         _ if program.starts_with("log_") || program.starts_with("print_") => Role::Speaks,
+        "find"
+            if arguments.windows(2).any(|pair| {
+                pair[0].literal() == Some("-exec") && matches!(pair[1].literal(), Some("cp" | "mv"))
+            }) =>
+        {
+            Role::Unknown
+        }
         "cat" | "ls" | "test" | "stat" | "file" | "head" | "tail" | "less" | "more" | "wc"
         | "du" | "df" | "find" | "grep" | "egrep" | "rg" | "awk" | "sed" | "jq" | "yq" | "diff"
         | "cmp" | "cd" | "pushd" | "rm" | "rmdir" | "unlink" | "open" | "xdg-open" | "readlink"

@@ -237,6 +237,10 @@ fn the_temp_folder_as_a_destination_and_commands_held_for_later() {
             "cd /tmp\ncurl -o a.tgz url",
             "trap 'echo done > /tmp/status' EXIT",
             "adb pull a /tmp/a.png",
+            "args=(--out /tmp/o.json); tool \"${args[@]}\"",
+            "tmux send-keys -t a 'make > /tmp/b.log' Enter",
+            "cat > hook.sh <<'E'\n#!/bin/sh\ndate > /tmp/stamp\nE",
+            "find . -exec cp {} /tmp/a.txt ';'",
         ],
     );
     check("a.sh", "shared-root", &["cd /tmp && git clone https://example.com/tool.git"]);

@@ -90,3 +90,10 @@ fn a_value_that_doubles_stays_small() {
     let doubled = findings("a.sh", &format!("a=/tmp/x\n{}mkdir $a", "a=$a$a\n".repeat(1000)));
     assert_eq!(doubled.len(), 1);
 }
+
+#[test]
+fn a_guard_too_tangled_to_follow_is_reported_as_skipped() {
+    let script: String =
+        (0..400).map(|n| format!("r{n}=/tmp/x{n}-$(id -u); mkdir $r{n}\n")).collect();
+    assert!(lint_bytes("a.sh", script.as_bytes()).unwrap_err().contains("limit"));
+}

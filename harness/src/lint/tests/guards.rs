@@ -131,6 +131,7 @@ secure(ROOT)
         "unguarded-root",
         &[
             &script.replace("os.lstat", "os.stat"),
+            &script.replace("not stat.S_ISDIR(info.st_mode)", "path.resolve().is_symlink()"),
             &script.replace("os.geteuid(): raise OSError(path)", "os.geteuid(): print(path)"),
             &script.replace("mode=0o700, ", ""),
             &script.replace("chmod(folder", "chmod(other"),

@@ -19,7 +19,7 @@ impl<'a> Flow<'a> {
         if active.is_empty() || self.fuel == 0 || self.depth >= MAX_DEPTH {
             return passing;
         }
-        self.fuel = self.fuel.saturating_sub(active.len());
+        self.fuel = self.fuel.saturating_sub(active.iter().map(State::weight).sum());
         if !matches!(statement.kind, Kind::Command(_)) {
             active.iter().for_each(|state| self.redirects(statement, state));
         }

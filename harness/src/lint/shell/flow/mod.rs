@@ -17,11 +17,11 @@ use self::state::{Jump, Proof, Scope, State, States, Status};
 use super::Variables;
 use super::ast::{Kind, Statement};
 use crate::lint::facts::{Facts, Root, Steps, Subdir, UncheckedUse};
-use crate::lint::read::{Snippet, mentions_temp};
+use crate::lint::read::{Snippet, TooComplex, mentions_temp};
 use crate::lint::value::{Base, Naming, Part, Temp, Value};
 
 /// How many commands may be followed, per byte of script, which keeps the time linear.
-const FUEL_PER_BYTE: usize = 4;
+const FUEL_PER_BYTE: usize = 2;
 
 /// The per-user root that a value is or lies in, and how many components below it the value is.
 fn root_of(value: &Value) -> Option<(String, usize)> {
@@ -74,7 +74,7 @@ pub(super) fn analyse(
     script: &Statement,
     inherited: &Variables,
     first_path: usize,
-) {
+) -> Result<(), TooComplex> {
     let mut sites = BTreeMap::new();
     for path in facts.paths[first_path..].iter().filter(|path| path.is_root()) {
         sites.entry(path.temp.up_to(1)).or_insert((path.span.clone(), path.temp.clone()));
@@ -85,7 +85,7 @@ pub(super) fn analyse(
         called: BTreeSet::new(),
         calling: Vec::new(),
         tracks_constants: !sites.is_empty(),
-        fuel: 20_000 + FUEL_PER_BYTE * code.text.len(),
+        fuel: 100_000 + FUEL_PER_BYTE * code.text.len(),
         depth: 0,
         verdicts: BTreeMap::new(),
         subdirs: BTreeMap::new(),
@@ -93,6 +93,10 @@ pub(super) fn analyse(
     };
     flow.find_functions(script);
     let ends = flow.run_all(script, starting_state(&code.text, inherited));
+    // A guard that was not followed to its end must not pass for a sound one.
+    if flow.fuel == 0 && !sites.is_empty() {
+        return Err(TooComplex::Effort);
+    }
     let reached: Vec<String> = sites.keys().chain(flow.verdicts.keys()).cloned().collect();
     flow.judge_ends(&ends, reached.iter());
 
@@ -118,6 +122,7 @@ pub(super) fn analyse(
         Some(Root { span, temp, unproven, attempted, has_fallback: false })
     });
     Root::record_all(roots.collect(), facts);
+    Ok(())
 }
 
 /// Roots that an earlier block set up were judged there.

@@ -88,6 +88,11 @@ impl State {
         self.proofs.entry(root.to_owned()).or_default()
     }
 
+    /// What it costs to carry this state through one statement.
+    pub fn weight(&self) -> usize {
+        1 + (self.scope.variables.len() + self.proofs.len() + self.loose_subdirs.len()) / 2
+    }
+
     pub fn has_failed_mktemp(&self) -> bool {
         self.scope
             .variables

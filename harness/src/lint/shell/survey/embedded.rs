@@ -12,9 +12,18 @@ impl Survey<'_> {
         command: &Command,
         redirects: &[Redirect],
     ) -> Outcome {
+        for redirect in redirects {
+            // A here-document that starts with a shebang is a script being written out.
+            if let Redirect::Heredoc(body) = redirect
+                && let Some(language) = Language::of_shebang(&code.text[body.clone()])
+                    .filter(|_| mentions_temp(&code.text[body.clone()]))
+            {
+                return self.reader.read(language, &code.unescaped(body.clone(), "$`"));
+            }
+        }
         let interpreter = command.words.iter().enumerate().find_map(|(index, word)| {
             let name = word.program_name();
-            let language = if matches!(name, "eval" | "trap" | "su") {
+            let language = if matches!(name, "eval" | "trap" | "su" | "tmux" | "watch") {
                 Some(Language::Shell)
             } else {
                 Language::named(name)
@@ -31,8 +40,8 @@ impl Survey<'_> {
             word.literal()
                 .is_some_and(|o| o.starts_with('-') && !o.starts_with("--") && o.ends_with(letter))
         };
-        let argument = if matches!(name, "eval" | "trap") {
-            arguments.first()
+        let argument = if matches!(name, "eval" | "trap" | "tmux" | "watch") {
+            arguments.iter().find(|word| code.text[word.range.clone()].contains(' '))
         } else {
             arguments.iter().skip_while(|w| !takes_code(w)).nth(1)
         };
