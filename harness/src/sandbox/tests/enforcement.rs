@@ -23,10 +23,10 @@ fn a_protected_path_cannot_be_moved_away_but_files_still_move_freely() {
 #[test]
 fn a_replaced_symlink_is_put_back() {
     for backend in bwrap() {
-        let machine = Machine::new(&["ws/shared/x", "ws/.git/hooks -> ../shared"]);
+        let machine = Machine::new(&["ws/team/x", "ws/.git/hooks -> ../team"]);
         let plan = machine.session().resolve(&machine.host, backend).unwrap();
         sh(&plan, "rm .git/hooks; mkdir .git/hooks; echo > .git/hooks/pre-commit", &[]);
-        assert_eq!(machine.path("ws/.git/hooks").read_link().unwrap(), Path::new("../shared"));
+        assert_eq!(machine.path("ws/.git/hooks").read_link().unwrap(), Path::new("../team"));
     }
 }
 
