@@ -183,9 +183,8 @@ fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, LintError> {
             if !unmet.is_empty()
                 && let Ok(bytes) = input.load()
             {
-                unmet.retain(|wanted| {
-                    !rules::contract::contains(&Decoded::new(&bytes).text, wanted)
-                });
+                let text = Decoded::new(&bytes).text;
+                unmet.retain(|wanted| !rules::contract::contains(&text, wanted));
             }
         }
         violations.extend(rules::contract::check_project(contract, matching.len(), &unmet));

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::user::UserDirs;
 
+/// Where programs are looked for when PATH is unset.
+pub(super) const DEFAULT_PATH: &str = "/usr/bin:/bin";
+
 /// The caller's environment and the machine's temp folders, as a value.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -49,7 +52,7 @@ impl Host {
 
     /// The absolute entries of PATH.
     pub(super) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
-        std::env::split_paths(self.variable("PATH").unwrap_or(OsStr::new("/usr/bin:/bin")))
+        std::env::split_paths(self.variable("PATH").unwrap_or(OsStr::new(DEFAULT_PATH)))
             .filter(|folder| folder.is_absolute())
     }
 

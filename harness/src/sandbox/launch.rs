@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::account::Account;
 use super::backend::Launch;
-use super::host::is_executable;
+use super::host::{DEFAULT_PATH, is_executable};
 use super::{Access, Backend, Gap, Operation, Plan, SandboxError};
 use crate::fs::{Context, IoError, random_hex};
 use crate::process::{self, Ending, Limits, Stream, Streams, Terminal};
@@ -147,7 +147,7 @@ impl Plan {
         let search_path = self
             .variables()
             .get(std::ffi::OsStr::new("PATH"))
-            .map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str);
+            .map_or(DEFAULT_PATH.as_ref(), OsString::as_os_str);
         let is_path = program.as_os_str().as_encoded_bytes().contains(&b'/');
         let folders: Vec<PathBuf> = if is_path {
             vec![PathBuf::new()]

@@ -1,5 +1,6 @@
 //! Shell syntax, cut down to what the analyses need. Ranges are offsets in the snippet.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 #[derive(Debug)]
@@ -125,6 +126,16 @@ impl Statement {
                 .collect(),
             Kind::While { condition, body, .. } => vec![condition, body],
         }
+    }
+
+    /// The body of each function defined here, at any depth. The last definition of a name wins.
+    pub fn functions(&self) -> BTreeMap<&str, &Statement> {
+        let mut functions = BTreeMap::new();
+        if let Kind::Function { name, body } = &self.kind {
+            functions.insert(name.as_str(), &**body);
+        }
+        functions.extend(self.children().into_iter().flat_map(Self::functions));
+        functions
     }
 
     /// The command that runs first.

@@ -64,7 +64,7 @@ pub(super) fn cut(code: &Snippet<'_>, script: &Statement, variables: &Variables)
             .map(|(name, _)| name.as_str())
             .collect(),
         wanted: BTreeSet::new(),
-        functions: BTreeMap::new(),
+        functions: script.functions(),
         guarding: BTreeSet::new(),
         called: BTreeSet::new(),
         last_step: 0,
@@ -72,7 +72,6 @@ pub(super) fn cut(code: &Snippet<'_>, script: &Statement, variables: &Variables)
         inputs: BTreeSet::new(),
         edits: Vec::new(),
     };
-    cutter.find_functions(script);
     cutter.follow_root(&commands);
     let enters = |command: &&&Command| {
         command.program().0 == "cd"
@@ -172,13 +171,6 @@ fn variables_in<'a>(word: &'a Word, names: &mut Vec<&'a str>) {
 }
 
 impl<'a> Cutter<'a> {
-    fn find_functions(&mut self, statement: &'a Statement) {
-        if let Kind::Function { name, body } = &statement.kind {
-            self.functions.insert(name, body);
-        }
-        statement.children().into_iter().for_each(|child| self.find_functions(child));
-    }
-
     /// Follows the root into functions, and back out of them.
     fn follow_root(&mut self, commands: &[&'a Command]) {
         for _ in 0..4 {

@@ -41,13 +41,12 @@ impl Arguments {
     }
 }
 
-pub(super) fn lines(plan: &Plan) -> Result<Vec<String>, SandboxError> {
+pub(super) fn lines(plan: &Plan, changes_user: bool) -> Result<Vec<String>, SandboxError> {
     let quote = |word: &OsString| {
         let word = printable(&word.to_string_lossy()).into_owned();
         let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
         if is_plain { word } else { format!("'{}'", word.replace('\'', "'\\''")) }
     };
-    let changes_user = plan.isolation.is_some() && rustix::process::geteuid().is_root();
     let arguments = arguments(plan, changes_user, |_| Ok(true))?;
     Ok(arguments
         .0

@@ -103,7 +103,7 @@ impl Plan {
     pub fn describe(&self) -> Result<Description, SandboxError> {
         let mut description = self.describe_for(false);
         description.lines = match self.backend {
-            Backend::Bwrap => bwrap::lines(self)?,
+            Backend::Bwrap => bwrap::lines(self, description.changes_user)?,
             Backend::Landlock => landlock::Ruleset::new(self).lines(),
             Backend::Seatbelt => seatbelt::Profile::new(self).lines(),
             Backend::None => Vec::new(),

@@ -15,7 +15,7 @@ use std::rc::Rc;
 
 use self::state::{Jump, Proof, Scope, State, States, Status};
 use super::Variables;
-use super::ast::{Kind, Statement};
+use super::ast::Statement;
 use crate::lint::facts::{Facts, Root, Steps, Subdir, UncheckedUse};
 use crate::lint::read::{Snippet, TooComplex, mentions_temp};
 use crate::lint::value::{Base, Naming, Part, Temp, Value};
@@ -81,7 +81,7 @@ pub(super) fn analyse(
     }
     let mut flow = Flow {
         code,
-        functions: BTreeMap::new(),
+        functions: script.functions(),
         called: BTreeSet::new(),
         calling: Vec::new(),
         tracks_constants: !sites.is_empty(),
@@ -91,7 +91,6 @@ pub(super) fn analyse(
         subdirs: BTreeMap::new(),
         unchecked: BTreeMap::new(),
     };
-    flow.find_functions(script);
     let ends = flow.run_all(script, starting_state(&code.text, inherited));
     // A guard that was not followed to its end must not pass for a sound one.
     if flow.fuel == 0 && !sites.is_empty() {
@@ -149,13 +148,6 @@ fn starting_state(text: &str, inherited: &Variables) -> State {
 }
 
 impl<'a> Flow<'a> {
-    fn find_functions(&mut self, statement: &'a Statement) {
-        if let Kind::Function { name, body } = &statement.kind {
-            self.functions.insert(name, body);
-        }
-        statement.children().into_iter().for_each(|child| self.find_functions(child));
-    }
-
     /// Runs the script, then each function that it never called. Gives the states that end well.
     fn run_all(&mut self, script: &'a Statement, start: State) -> States {
         let mut ends = self.run(script, vec![start.clone()], false);
