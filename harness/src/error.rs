@@ -1,9 +1,17 @@
 //! The vocabulary that every error shares. The errors themselves sit beside the code that raises them.
 
+/// More fields for an error's JSON form.
+pub type Details = serde_json::Map<String, serde_json::Value>;
+
 /// An error that can say what sort of failure it is.
 pub trait Failure: std::error::Error {
     /// The stable classification of this error.
     fn kind(&self) -> Kind;
+
+    /// What a program may want to know beyond the message, such as the paths that differ from the lock.
+    fn details(&self) -> Details {
+        Details::new()
+    }
 }
 
 /// Whose doing a failure is, which decides the exit status.
@@ -48,6 +56,10 @@ kinds! {
     NotPinned = "not_pinned", Refused;
     /// The testbed has uncommitted changes, or changed during the call.
     DirtyTestbed = "dirty_testbed", Refused;
+    /// A run's tasks or agents are no longer what it began with.
+    InputsChanged = "inputs_changed", Refused;
+    /// Another process is at work on the same run or attempt.
+    InUse = "in_use", Machine;
     /// The arguments are wrong.
     Usage = "usage", Invalid;
     /// There was nothing to work on.
@@ -70,6 +82,8 @@ kinds! {
     NoSandbox = "no_sandbox", Machine;
     /// Every place for a scratch root is taken or unsafe.
     UnsafeRoot = "unsafe_root", Refused;
+    /// An attempt could not be set up or graded.
+    Attempt = "attempt", Machine;
     /// Reading or writing failed.
     Io = "io", Machine;
     /// git is missing or failed.
@@ -77,3 +91,16 @@ kinds! {
     /// The work was cancelled.
     Interrupted = "interrupted", Interrupted;
 }
+
+/// Lets `?` turn each of the listed errors into the variant that wraps what they convert to.
+macro_rules! convert {
+    ($target:ident::$variant:ident: $($error:ty),*) => {$(
+        impl From<$error> for $target {
+            fn from(error: $error) -> Self {
+                Self::$variant(error.into())
+            }
+        }
+    )*};
+}
+
+pub(crate) use convert;

@@ -3,15 +3,21 @@
 //! Nothing here prints or exits. Functions return data and typed errors, and long work reports
 //! through a [`progress::Monitor`].
 
+mod agent;
+pub mod attempt;
 pub mod error;
 pub mod fs;
 pub mod git;
+mod grade;
 pub mod guard;
+pub mod import;
+pub mod journal;
 pub mod lint;
 pub mod manifest;
 pub mod path;
 pub mod process;
 pub mod progress;
+pub mod run;
 pub mod sandbox;
 pub mod scratch;
 pub mod text;

@@ -17,6 +17,21 @@ pub(crate) fn seeded(cases: u32) -> Config {
     }
 }
 
+/// `text` after a few random cuts, repeats and insertions: a fuzzer for parsers.
+pub(crate) fn mutated(text: &'static str) -> impl proptest::strategy::Strategy<Value = String> {
+    use proptest::prelude::*;
+    let edit =
+        (any::<prop::sample::Index>(), 0..40_usize, 0..3_usize, "[ -~\n\r\t\\x00é\u{202e}]{0,3}");
+    prop::collection::vec(edit, 1..6).prop_map(move |edits| {
+        edits.into_iter().fold(text.to_owned(), |mut text, (at, length, copies, noise)| {
+            let start = text.floor_char_boundary(at.index(text.len() + 1));
+            let span = start..text.floor_char_boundary(start + length);
+            text.replace_range(span.clone(), &(text[span].repeat(copies) + &noise));
+            text
+        })
+    })
+}
+
 /// Says aloud that a test cannot run here. In CI that is a failure.
 pub(crate) fn skip(reason: &str) {
     use std::io::Write;

@@ -218,3 +218,8 @@ pub fn stdout(assert: &Assert) -> String {
 pub fn attempt(cell: &str) -> String {
     format!(".testbay/{RUN}/cells/{cell}/repetition-0001/attempt-000001")
 }
+
+/// What rustup needs to find its toolchain under another HOME.
+pub fn rustup() -> impl Iterator<Item = (String, String)> {
+    std::env::vars().filter(|(name, _)| matches!(name.as_str(), "RUSTUP_HOME" | "RUSTUP_TOOLCHAIN"))
+}

@@ -4,7 +4,10 @@ use std::process::ExitCode;
 
 use serde_json::{Map, Value};
 use testbay_harness::error::{Class, Failure, Kind};
-use testbay_harness::workspace::WorkspaceError;
+use testbay_harness::process::Ending;
+use testbay_harness::sandbox::SandboxError;
+
+use crate::ui::Ui;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Exit(pub u8);
@@ -20,6 +23,22 @@ impl Exit {
     pub const NOT_EXECUTABLE: Self = Self(126);
     pub const NO_PROGRAM: Self = Self(127);
     pub const INTERRUPTED: Self = Self(130);
+
+    /// The status that stands for a command which ran on the caller's streams.
+    pub fn of_child(ending: Result<Ending, SandboxError>, ui: &Ui) -> Outcome {
+        let (exit, error) = match ending {
+            Ok(Ending::Exited(status)) => return Ok(Self(status)),
+            Ok(Ending::OutOfMemory | Ending::TooManyProcesses) => {
+                ui.warn("the command was ended at its limit of memory or processes");
+                return Ok(Self::INSTEAD_OF_CHILD);
+            }
+            Ok(_) => return Ok(Self::INSTEAD_OF_CHILD),
+            Err(error @ SandboxError::NoProgram(_)) => (Self::NO_PROGRAM, error),
+            Err(error @ SandboxError::NotExecutable(_)) => (Self::NOT_EXECUTABLE, error),
+            Err(error) => return Err(error.into()),
+        };
+        Ok(ui.fail(Error { exit, ..error.into() }))
+    }
 
     pub fn check(passed: bool) -> Self {
         if passed { Self::SUCCESS } else { Self::REFUSED }
@@ -62,18 +81,15 @@ impl Error {
         Self { exit: Exit::INSTEAD_OF_CHILD, ..self }
     }
 
-    /// Keeps the paths that differ from the lock as data, beside the message.
-    pub fn with_mismatches(error: WorkspaceError) -> Self {
-        let mismatches =
-            (!error.mismatches().is_empty()).then(|| serde_json::json!(error.mismatches()));
-        let details =
-            mismatches.map(|value| ("mismatches".to_owned(), value)).into_iter().collect();
-        Self { details, ..Self::from(error) }
+    /// Adds a field to the JSON form.
+    pub fn with(mut self, key: &str, value: impl serde::Serialize) -> Self {
+        self.details.insert(key.to_owned(), serde_json::json!(value));
+        self
     }
 }
 
 impl<F: Failure> From<F> for Error {
     fn from(failure: F) -> Self {
-        Self::new(failure.kind(), failure.to_string())
+        Self { details: failure.details(), ..Self::new(failure.kind(), failure.to_string()) }
     }
 }

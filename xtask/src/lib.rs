@@ -4,6 +4,7 @@ mod commands;
 mod exit;
 mod globals;
 mod progress;
+mod signals;
 mod ui;
 
 use std::ffi::OsString;

@@ -47,6 +47,11 @@ impl Bar {
         }
     }
 
+    /// Lets `write` put lines above the bar.
+    pub fn above(&self, write: impl FnOnce()) {
+        self.bar.suspend(write);
+    }
+
     pub fn clear(&self) {
         self.bar.finish_and_clear();
     }

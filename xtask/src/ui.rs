@@ -2,14 +2,13 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex};
 
 use anstyle::{AnsiColor, Style};
 use clap::ColorChoice;
 use serde::Serialize;
 use serde_json::json;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use testbay_harness::error::Kind;
 use testbay_harness::fs::IoError;
 use testbay_harness::manifest::Project;
@@ -19,6 +18,7 @@ use testbay_harness::text::printable;
 use crate::exit::{Error, Exit};
 use crate::globals::{Format, Globals};
 use crate::progress::Bar;
+use crate::signals::{self, Catch};
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const WARN: Style = AnsiColor::Yellow.on_default().bold();
@@ -26,6 +26,8 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
 pub(crate) struct Ui {
     pub globals: Globals,
+    /// The bar of the work in hand, which lines must not be written across.
+    bar: Mutex<Option<Arc<Bar>>>,
 }
 
 impl Ui {
@@ -39,7 +41,7 @@ impl Ui {
             // This fails only where an embedding program has set the pool up; then its choice stands.
             let _ = rayon::ThreadPoolBuilder::new().num_threads(jobs.get().into()).build_global();
         }
-        Self { globals }
+        Self { globals, bar: Mutex::new(None) }
     }
 
     pub fn is_json(&self) -> bool {
@@ -69,13 +71,10 @@ impl Ui {
             Some(bar) => Monitor::default().with_listener(move |event| bar.update(event)),
             None => Monitor::default(),
         };
-        for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up()) {
-            let status = Exit::INTERRUPTED.0.into();
-            signal_hook::flag::register_conditional_shutdown(signal, status, monitor.cancel_flag())
-                .and_then(|_| signal_hook::flag::register(signal, monitor.cancel_flag()))
-                .map_err(cannot_handle_signals)?;
-        }
+        let _catching = Catch::begin(monitor.cancel_flag()).map_err(cannot_handle_signals)?;
+        self.set_bar(bar.clone());
         let result = work(&monitor);
+        self.set_bar(None);
         if let Some(bar) = bar {
             bar.clear();
         }
@@ -88,12 +87,30 @@ impl Ui {
 
     /// Catches the signals that a child should get in our place, and gives where the last one is stored.
     pub fn forwarded_signals(&self) -> Result<Arc<AtomicUsize>, Error> {
-        let pending = Arc::new(AtomicUsize::new(0));
-        for signal in [SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2].into_iter().chain(hang_up()) {
-            signal_hook::flag::register_usize(signal, Arc::clone(&pending), signal as usize)
-                .map_err(cannot_handle_signals)?;
+        signals::forward().map_err(cannot_handle_signals)
+    }
+
+    fn set_bar(&self, bar: Option<Arc<Bar>>) {
+        if let Ok(mut current) = self.bar.lock() {
+            *current = bar;
         }
-        Ok(pending)
+    }
+
+    pub fn jobs(&self) -> Option<std::num::NonZeroUsize> {
+        self.globals.jobs.map(Into::into)
+    }
+
+    pub fn is_talkative(&self) -> bool {
+        !self.globals.quiet && !self.is_json()
+    }
+
+    /// Writes a styled line to stderr. Anything in it that came from outside must be `printable`.
+    pub fn tell(&self, line: &str) {
+        let write = || drop(anstream::stderr().write_all(format!("{line}\n").as_bytes()));
+        match self.bar.lock().ok().and_then(|bar| bar.clone()) {
+            Some(bar) => bar.above(write),
+            None => write(),
+        }
     }
 
     /// Prints a command's result: `value` as JSON, or the text that `human` makes.
@@ -123,13 +140,13 @@ impl Ui {
 
     /// Tells a person what happened, on stderr.
     pub fn status(&self, message: &str) {
-        if !self.globals.quiet && !self.is_json() {
-            let _ = writeln!(anstream::stderr(), "{}", multiline(message));
+        if self.is_talkative() {
+            self.tell(&multiline(message));
         }
     }
 
     pub fn warn(&self, message: &str) {
-        let _ = writeln!(anstream::stderr(), "{WARN}warning{WARN:#}: {}", multiline(message));
+        self.tell(&format!("{WARN}warning{WARN:#}: {}", multiline(message)));
     }
 
     pub fn fail(&self, error: Error) -> Exit {
@@ -143,11 +160,6 @@ impl Ui {
         }
         error.exit
     }
-}
-
-/// Catching it under `nohup` would undo that, for us and for the child.
-fn hang_up() -> Option<i32> {
-    (!testbay_harness::process::ignores_hang_ups()).then_some(SIGHUP)
 }
 
 fn cannot_handle_signals(error: io::Error) -> Error {
@@ -178,6 +190,11 @@ fn escape_unprintable(json: &str) -> String {
 /// Like `printable`, but line breaks stay.
 pub(crate) fn multiline(text: &str) -> String {
     text.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// Text from outside, as indented lines.
+pub(crate) fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("  {}\n", printable(&line.replace('\t', "    ")))).collect()
 }
 
 pub(crate) fn current_dir() -> Result<std::path::PathBuf, Error> {

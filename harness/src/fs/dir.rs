@@ -86,6 +86,20 @@ impl Dir {
         Ok(made)
     }
 
+    /// Opens a child folder, making it with mode 755 if need be.
+    pub fn subfolder(&self, name: impl AsRef<OsStr>) -> Result<Self, IoError> {
+        self.make_dir(&name, 0o755)?;
+        self.child(name)
+    }
+
+    /// Reads a regular file of at most `limit` bytes, any depth below.
+    pub fn read(&self, relative: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>, IoError> {
+        let mut cursor = Cursor::new(self);
+        let (parent, name) = cursor.locate(relative.as_ref().as_os_str().as_bytes())?;
+        let (file, stat) = parent.open_file(name)?;
+        parent.attempt("read", name, || super::read_up_to(file, stat.st_size as u64, limit))
+    }
+
     pub fn stat(&self, name: impl AsRef<OsStr>) -> Result<Stat, IoError> {
         let name = name.as_ref();
         self.attempt("inspect", name, || sys::statat(self, name, AtFlags::SYMLINK_NOFOLLOW))
@@ -163,6 +177,15 @@ impl Dir {
     pub fn symlink(&self, name: impl AsRef<OsStr>, target: &OsStr) -> Result<(), IoError> {
         let name = name.as_ref();
         self.attempt("create", name, || sys::symlinkat(target, self, name))
+    }
+
+    /// Marks `name` as removed, in a folder of an overlay's upper layer.
+    pub fn whiteout(&self, name: &OsStr) -> Result<(), IoError> {
+        #[cfg(target_os = "linux")]
+        let make = || sys::mknodat(self, name, FileType::CharacterDevice, Mode::empty(), 0);
+        #[cfg(not(target_os = "linux"))]
+        let make = || Err(Errno::NOTSUP);
+        self.attempt("remove", name, make)
     }
 
     pub fn rename(

@@ -3,6 +3,7 @@
 mod dir;
 #[cfg(test)]
 pub(crate) mod fault;
+mod new_folder;
 mod remove;
 pub(crate) mod stored;
 
@@ -12,6 +13,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub(crate) use dir::{Cursor, Dir, Share};
+pub(crate) use new_folder::NewFolder;
 pub(crate) use rustix::fs::FileType;
 pub use stored::StoredError;
 
@@ -44,6 +46,10 @@ impl IoError {
 
     pub(crate) fn is(&self, errno: rustix::io::Errno) -> bool {
         self.cause.raw_os_error() == Some(errno.raw_os_error())
+    }
+
+    pub(crate) fn is_too_large(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::FileTooLarge
     }
 
     pub(crate) fn is_missing(&self) -> bool {
@@ -94,18 +100,22 @@ pub(crate) fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>, IoError> 
         if !metadata.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
         }
-        let mut bytes = Vec::new();
-        if metadata.len() <= limit {
-            bytes.reserve_exact(metadata.len() as usize + 1);
-            file.take(limit + 1).read_to_end(&mut bytes)?;
-        }
-        if metadata.len().max(bytes.len() as u64) > limit {
-            let message = format!("it is larger than the limit of {} MiB", limit >> 20);
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
-        }
-        Ok(bytes)
+        read_up_to(file, metadata.len(), limit)
     };
     read().context("read", path)
+}
+
+fn read_up_to(file: File, size: u64, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if size <= limit {
+        bytes.reserve_exact(size as usize + 1);
+        file.take(limit + 1).read_to_end(&mut bytes)?;
+    }
+    if size.max(bytes.len() as u64) > limit {
+        let message = format!("it is larger than the limit of {}", bytesize::ByteSize(limit));
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message.replace(".0 ", " ")));
+    }
+    Ok(bytes)
 }
 
 /// Replaces a file so that a reader, or a crash, sees the old content or the new and nothing between.

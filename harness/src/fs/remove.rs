@@ -28,6 +28,23 @@ impl Dir {
         optional(self.remove_empty_dir(name)).map(drop)
     }
 
+    /// Opens the folder at `relative`, putting a real folder in place of anything else on the way.
+    pub fn force_folder(&self, relative: &std::path::Path) -> Result<Dir, IoError> {
+        relative.iter().try_fold(self.child(".")?, |dir, name| match dir.file_type(name)? {
+            Some(FileType::Directory) => dir.enter(name),
+            Some(_) => dir.remove_file(name).and_then(|()| dir.subfolder(name)),
+            None => dir.subfolder(name),
+        })
+    }
+
+    /// Makes room for a new file at `relative`, and gives its folder and name.
+    pub fn vacate<'p>(&self, relative: &'p std::path::Path) -> Result<(Dir, &'p OsStr), IoError> {
+        let parent = self.force_folder(relative.parent().unwrap_or(relative))?;
+        let name = relative.file_name().unwrap_or_default();
+        parent.remove_all(name)?;
+        Ok((parent, name))
+    }
+
     /// Opens a child folder after making it readable and writable for its owner.
     pub fn enter(&self, name: &OsStr) -> Result<Dir, IoError> {
         let stat = self.stat(name)?;

@@ -1,6 +1,7 @@
 //! The one way to call git.
 
 mod cache;
+mod fresh;
 mod objects;
 mod status;
 
@@ -70,12 +71,26 @@ pub fn probe() -> Result<(), GitError> {
 #[derive(Debug, Clone)]
 pub(crate) struct Repository {
     folder: PathBuf,
+    variables: Vec<(String, String)>,
 }
 
 impl Repository {
     /// `folder` is absolute and free of symlinks.
     pub fn at(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { folder, variables: Vec::new() }
+    }
+
+    /// Leaves out the user's and the system's configuration, attributes and ignore files.
+    pub fn without_configuration(mut self) -> Self {
+        let variables = [
+            ("GIT_CONFIG_GLOBAL", "/dev/null"),
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("GIT_CONFIG_COUNT", "0"),
+            ("GIT_ATTR_NOSYSTEM", "1"),
+            ("XDG_CONFIG_HOME", "/dev/null"),
+        ];
+        self.variables.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self
     }
 
     /// Why git does not take the folder for a repository, if it does not.
@@ -99,6 +114,7 @@ impl Repository {
             .env("GIT_CEILING_DIRECTORIES", self.folder.parent().unwrap_or(Path::new("/")))
             .env("GIT_TERMINAL_PROMPT", "0")
             .env("LC_ALL", "C")
+            .envs(self.variables.iter().map(|(name, value)| (name, value)))
             .args(["--no-optional-locks", "--no-replace-objects"])
             .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"])
             .args(["-c", "gc.auto=0", "-c", "maintenance.auto=false", "-C"])

@@ -33,6 +33,21 @@ impl Repository {
         }
     }
 
+    /// Each branch's commit: the local ones, and those under `origin/` that have no local twin.
+    pub fn branches(&self) -> Result<std::collections::BTreeMap<String, String>, GitError> {
+        let places = ["refs/remotes/origin/", "refs/heads/"];
+        let format = ["for-each-ref", "--sort=-refname", "--format=%(objectname) %(refname)"];
+        let listing = self.run(format.iter().chain(&places))?;
+        let branch = |line: &str| {
+            let (commit, name) = line.split_once(' ')?;
+            Some((
+                places.iter().find_map(|place| name.strip_prefix(place))?.to_owned(),
+                commit.to_owned(),
+            ))
+        };
+        Ok(String::from_utf8_lossy(&listing).lines().filter_map(branch).collect())
+    }
+
     /// Everything in a commit's tree, at any depth.
     pub fn tree(&self, commit: &str) -> Result<Vec<TreeEntry>, GitError> {
         let listing = self.run(["ls-tree", "-r", "-z", "--full-tree", commit])?;

@@ -13,7 +13,9 @@ use crate::tree::Checksum;
 const EXCERPT_MARGIN: usize = 120;
 
 /// Whether a finding fails the lint.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::{Rule, Severity};
 
 /// How a project configures the lint. The default is every rule, as an error, on every file.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a [lint] table")]
 #[non_exhaustive]
 pub struct Settings {
@@ -23,6 +23,7 @@ pub struct Settings {
     pub baseline: Option<PathBuf>,
     pub(super) exclude: Globs,
     #[serde(deserialize_with = "by_glob")]
+    #[schemars(with = "BTreeMap<String, Vec<Rule>>")]
     pub(super) per_path_ignores: Vec<(Globs, Vec<Rule>)>,
     pub(super) helper_scripts: Option<Globs>,
     #[serde(rename = "contract")]
@@ -52,8 +53,9 @@ impl Settings {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "ContractKeys")]
+#[schemars(with = "ContractKeys")]
 pub(super) struct Contract {
     pub files: Globs,
     pub each_contains: Vec<String>,
@@ -62,7 +64,7 @@ pub(super) struct Contract {
     pub reason: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a [[lint.contract]] table")]
 struct ContractKeys {
     files: Option<Globs>,
@@ -92,7 +94,7 @@ impl TryFrom<ContractKeys> for Contract {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "expected text in quotes, or a list of it")]
 enum OneOrMany {
     One(String),
@@ -116,8 +118,9 @@ impl From<OneOrMany> for Vec<String> {
 
 /// Globs from the project root. One without a slash matches at any depth, and one that matches a
 /// folder covers all beneath it.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "OneOrMany")]
+#[schemars(with = "OneOrMany")]
 pub(super) struct Globs {
     patterns: Vec<String>,
     set: GlobSet,
@@ -167,4 +170,14 @@ fn by_glob<'de, D: Deserializer<'de>>(
         Ok((Globs::try_from(OneOrMany::One(glob)).map_err(de::Error::custom)?, rules))
     };
     table.into_iter().map(entry).collect()
+}
+
+impl schemars::JsonSchema for Rule {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Rule".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": "string", "enum": Self::ALL })
+    }
 }

@@ -10,8 +10,9 @@ use crate::path::{ProjectPath, WorkspacePath};
 use crate::text::printable;
 
 /// A file, a folder or a git revision, and its place in the workspace.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "AssetKeys")]
+#[schemars(with = "AssetKeys")]
 #[non_exhaustive]
 pub struct Asset {
     /// Where the content comes from.
@@ -42,7 +43,7 @@ pub enum Origin {
 }
 
 /// What to do about a symlink in an asset.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Symlinks {
@@ -57,6 +58,12 @@ impl Asset {
     pub(crate) fn file(source: ProjectPath, workspace_path: WorkspacePath) -> Self {
         let (origin, exclude) = (Origin::Source(source), Gitignore::empty());
         Self { origin, workspace_path, symlinks: Symlinks::Refuse, exclude }
+    }
+
+    /// A skill's folder without `evals/`, which holds its answer key.
+    pub(crate) fn skill(source: ProjectPath) -> Self {
+        let exclude = patterns(&["/evals".to_owned()]).expect("a valid pattern");
+        Self { exclude, ..Self::file(source, WorkspacePath::root()) }
     }
 
     /// Whether a path inside the asset is left out. Its parents are the caller's to ask about.
@@ -76,7 +83,7 @@ impl fmt::Display for Origin {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(
     deny_unknown_fields,
     expecting = "an asset, such as { source = \"a\", workspace_path = \".\" }"
@@ -121,12 +128,17 @@ impl TryFrom<AssetKeys> for Asset {
             }
             (None, None, ..) => return Err("an asset needs a `source`, or `git` and `rev`".into()),
         };
-        let mut exclude = GitignoreBuilder::new(".");
-        exclude.allow_unclosed_class(false);
-        for glob in &keys.exclude {
-            exclude.add_line(None, glob).map_err(|error| format!("in `exclude`: {error}"))?;
-        }
-        let exclude = exclude.build().map_err(|error| format!("in `exclude`: {error}"))?;
+        let exclude = patterns(&keys.exclude).map_err(|error| format!("in `exclude`: {error}"))?;
         Ok(Self { origin, workspace_path: keys.workspace_path, symlinks: keys.symlinks, exclude })
     }
+}
+
+/// Compiles patterns in `.gitignore` syntax.
+pub(super) fn patterns(globs: &[String]) -> Result<Gitignore, ignore::Error> {
+    let mut builder = GitignoreBuilder::new(".");
+    builder.allow_unclosed_class(false);
+    for glob in globs {
+        builder.add_line(None, glob)?;
+    }
+    builder.build()
 }

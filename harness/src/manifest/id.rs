@@ -5,9 +5,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::text::printable;
+use crate::tree::Checksum;
 
 /// A name that matches `[a-z0-9][a-z0-9_-]{0,63}`, and so is safe as a folder name everywhere.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(try_from = "String")]
 pub struct Id(String);
 
@@ -25,6 +28,30 @@ impl Id {
     /// Checks `id`.
     pub fn new(id: &str) -> Result<Self, IdError> {
         Self::try_from(id.to_owned())
+    }
+
+    /// `first--second`, shortened with a digest past 64 characters.
+    pub(crate) fn joined(first: &Self, second: &Self) -> Self {
+        Self::shortened(format!("{first}--{second}"))
+    }
+
+    /// The nearest id to any name.
+    pub(crate) fn like(name: &str) -> Self {
+        let kept = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
+        let id: String = name.to_ascii_lowercase().chars().map(kept).collect();
+        match id.trim_matches(['-', '_']) {
+            "" => Self(Checksum::of(name.as_bytes()).short()),
+            id => Self::shortened(id.to_owned()),
+        }
+    }
+
+    fn shortened(mut id: String) -> Self {
+        if id.len() > Self::MAX_LENGTH {
+            let digest = Checksum::of(id.as_bytes()).short();
+            id.truncate(Self::MAX_LENGTH - digest.len() - 1);
+            id = format!("{id}-{digest}");
+        }
+        Self(id)
     }
 
     /// The name as text.

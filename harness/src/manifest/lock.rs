@@ -16,6 +16,20 @@ pub(crate) const FILE_NAME: &str = "testbay.lock";
 pub(crate) struct Lock {
     version: u32,
     pub tasks: BTreeMap<Id, PinnedTask>,
+    /// By the skill's path in the project.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub skills: BTreeMap<String, PinnedTree>,
+    /// The version of each pack that the manifest's `tasks` names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub packs: BTreeMap<Id, PinnedPack>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PinnedPack {
+    pub version: String,
+    pub source: String,
+    pub commit: String,
+    pub checksum: Checksum,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,7 +49,7 @@ pub(crate) struct Revision {
 }
 
 /// A tree whose checksum is known to be its own.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "UncheckedTree")]
 pub(crate) struct PinnedTree {
     checksum: Checksum,
@@ -86,7 +100,12 @@ impl Stored for Lock {
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { version: Self::VERSION, tasks: BTreeMap::new() }
+        Self {
+            version: Self::VERSION,
+            tasks: BTreeMap::new(),
+            skills: BTreeMap::new(),
+            packs: BTreeMap::new(),
+        }
     }
 }
 

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use super::{Id, Manifest};
 use crate::text::Complaint;
 use crate::text::located::Document;
-use crate::tree::Checksum;
 
 /// One task with one agent.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,13 +20,7 @@ pub struct Cell {
 
 impl Cell {
     pub(crate) fn new(task: &Id, agent: Option<&Id>) -> Self {
-        let mut id = agent.map_or_else(|| task.to_string(), |agent| format!("{task}--{agent}"));
-        if id.len() > Id::MAX_LENGTH {
-            let digest = Checksum::of(id.as_bytes()).short();
-            id.truncate(Id::MAX_LENGTH - digest.len() - 1);
-            id = format!("{id}-{digest}");
-        }
-        let id = Id::try_from(id).expect("ids joined by dashes form an id");
+        let id = agent.map_or_else(|| task.clone(), |agent| Id::joined(task, agent));
         Self { id, task: task.clone(), agent: agent.cloned() }
     }
 }

@@ -1,20 +1,25 @@
 //! The project: its manifest, the matrix that the manifest describes, and the lock.
 
+mod agent;
 mod asset;
 mod id;
 pub(crate) mod lock;
 mod matrix;
 mod schema;
+mod task;
+mod values;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use agent::{Agent, Preset, StreamFormat};
 pub use asset::{Asset, Origin, Symlinks};
 pub use id::{Id, IdError};
 pub use matrix::Cell;
-pub use schema::{
-    Agent, Check, GuardSettings, Manifest, Probe, SessionPolicy, SetupCachePolicy, Task,
-};
+pub(crate) use schema::MAX_REPETITIONS;
+pub use schema::{GuardSettings, Manifest, Probe, SessionPolicy, SetupCachePolicy};
+pub use task::{Check, Mount, Patterns, Setup, Task};
+pub use values::{Reach, SandboxPath};
 
 use crate::error::{Failure, Kind};
 use crate::fs::{Context, IoError, read_limited};
@@ -152,10 +157,28 @@ impl Project {
         by_id("agent", id, &self.manifest.agents, |agent| &agent.id)
     }
 
+    /// The agents with these ids, `nop` and `oracle` among them; with none, all that are declared.
+    pub(crate) fn select_agents(&self, ids: &[String]) -> Result<Vec<Agent>, ManifestError> {
+        let is_chosen = |agent: &&Agent| ids.is_empty() || ids.contains(&agent.id.to_string());
+        let mut agents: Vec<Agent> =
+            self.manifest.agents.iter().filter(is_chosen).cloned().collect();
+        for id in ids {
+            if agents.iter().all(|agent| agent.id.as_str() != id) {
+                agents.push(Agent::built_in(id).map_or_else(|| self.agent(id).cloned(), Ok)?);
+            }
+        }
+        Ok(agents)
+    }
+
     /// The manifest key of one of this project's tasks.
     pub(crate) fn key_of(&self, task: &Task) -> String {
         let index = self.manifest.tasks.iter().position(|other| other.id == task.id);
         format!("task[{}]", index.unwrap_or_default())
+    }
+
+    pub(crate) fn key_of_agent(&self, agent: &Agent) -> String {
+        let index = self.manifest.agents.iter().position(|other| other.id == agent.id);
+        format!("agent[{}]", index.unwrap_or_default())
     }
 
     pub(crate) fn complain(&self, key: &str, message: impl fmt::Display) -> Complaint {

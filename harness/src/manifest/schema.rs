@@ -2,20 +2,20 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{Asset, Id};
+use super::{Agent, Id, Task};
 use crate::path::ProjectPath;
+use crate::text::Complaint;
 use crate::text::located::Document;
-use crate::text::{Complaint, printable};
 
 /// A repetition's folder name has four digits.
-const MAX_REPETITIONS: u32 = 9999;
+pub(crate) const MAX_REPETITIONS: u32 = 9999;
 
 /// The content of `testbay.toml`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Manifest {
@@ -51,7 +51,7 @@ pub struct Manifest {
 }
 
 /// The `[guard]` table.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "[[guard.probe]] tables")]
 #[non_exhaustive]
 pub struct GuardSettings {
@@ -61,7 +61,7 @@ pub struct GuardSettings {
 }
 
 /// A program with a scratch root of its own. Its commands are run by `sh` in the project root.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[guard.probe]] table")]
 #[non_exhaustive]
 pub struct Probe {
@@ -81,7 +81,7 @@ pub struct Probe {
 }
 
 /// Whether attempts share an agent session.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SessionPolicy {
@@ -91,62 +91,13 @@ pub enum SessionPolicy {
 }
 
 /// Whether attempts share set-up caches.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SetupCachePolicy {
     /// Nothing that one attempt caches reaches another.
     #[default]
     Isolated,
-}
-
-/// Something for an agent to do.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [[task]] table")]
-#[non_exhaustive]
-pub struct Task {
-    /// The task's name.
-    pub id: Id,
-    /// The file with the instructions. It reaches the workspace only if an asset also names it.
-    pub prompt: Option<ProjectPath>,
-    /// What the workspace starts with.
-    #[serde(default)]
-    pub assets: Vec<Asset>,
-    /// A known good answer, laid over the workspace.
-    #[serde(default)]
-    pub solution: Vec<Asset>,
-    /// The tests, which the agent never sees.
-    #[serde(default, rename = "check")]
-    pub checks: Vec<Check>,
-}
-
-/// A hidden test.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [[task.check]] table")]
-#[non_exhaustive]
-pub struct Check {
-    /// Files laid over a copy of the workspace before the command runs.
-    #[serde(default)]
-    pub assets: Vec<Asset>,
-    /// The shell command. Exit status 0 passes.
-    pub command: String,
-}
-
-/// A program that attempts tasks.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an [[agent]] table")]
-#[non_exhaustive]
-pub struct Agent {
-    /// The agent's name.
-    pub id: Id,
-    /// The shell command that starts it.
-    pub command: Option<String>,
-    /// Skill folders to install for it.
-    #[serde(default)]
-    pub skills: Vec<ProjectPath>,
-    /// How long one attempt may take.
-    #[serde(default, deserialize_with = "duration")]
-    pub timeout: Option<Duration>,
 }
 
 impl Manifest {
@@ -159,6 +110,12 @@ impl Manifest {
         if !(1..=MAX_REPETITIONS).contains(&self.repetitions) {
             let message = format!("must be from 1 to {MAX_REPETITIONS}");
             return Err(document.complain("repetitions", message));
+        }
+        for (index, task) in self.tasks.iter().enumerate() {
+            task.check(&format!("task[{index}]"), document)?;
+        }
+        for (index, agent) in self.agents.iter().enumerate() {
+            agent.check(&format!("agent[{index}]"), document)?;
         }
         unique("task", self.tasks.iter().map(|task| &task.id), document)?;
         unique("agent", self.agents.iter().map(|agent| &agent.id), document)
@@ -186,15 +143,4 @@ fn default_output_root() -> ProjectPath {
 
 fn one() -> u32 {
     1
-}
-
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    const FORM: &str =
-        "write a number and a unit in quotes, such as \"90s\", \"10m\" or \"1h 30m\"";
-    let text = String::deserialize(deserializer).map_err(|_| de::Error::custom(FORM))?;
-    // In lower case `10M` is ten minutes, as its writer meant, and not ten months.
-    match humantime::parse_duration(text.to_lowercase().trim()) {
-        Ok(duration) if !duration.is_zero() => Ok(Some(duration)),
-        _ => Err(de::Error::custom(format!("`{}` is not a time limit; {FORM}", printable(&text)))),
-    }
 }

@@ -30,7 +30,9 @@ pub struct PathError {
 /// assert!(WorkspacePath::new("a/../b").is_err());
 /// # Ok::<(), testbay_harness::path::PathError>(())
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(try_from = "String")]
 pub struct WorkspacePath(String);
 
@@ -88,7 +90,7 @@ impl fmt::Display for WorkspacePath {
 }
 
 /// A normalised relative path that stays inside the project root. `.` is the root itself.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
 pub struct ProjectPath(String);
 

@@ -50,8 +50,17 @@ impl Account {
         Self { uid: candidates.into_iter().next().unwrap_or(first) }
     }
 
+    /// A uid that the caller keeps reserved.
+    pub fn borrowed(uid: u32) -> Self {
+        Self {
+            uid,
+            #[cfg(target_os = "linux")]
+            _reservation: None,
+        }
+    }
+
     /// Hands over a folder and all in it, following no symlink.
-    pub(super) fn take_over(&self, folder: &Path) -> Result<(), IoError> {
+    pub fn take_over(&self, folder: &Path) -> Result<(), IoError> {
         let root = Dir::open(folder)?;
         let give = |parent: &Dir, name: &std::ffi::OsStr| {
             let stat = parent.stat(name)?;

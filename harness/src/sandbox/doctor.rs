@@ -86,6 +86,29 @@ impl Backend {
         )
     }
 
+    /// Sees that this back end can lay a workspace over another folder.
+    pub(crate) fn probe_overlay(self, host: &Host) -> Result<(), SandboxError> {
+        let unavailable = |said: &str| {
+            let reason = format!(
+                "an overlay needs bubblewrap 0.11 and Linux 5.11 or later{said}; run without --overlay"
+            );
+            SandboxError::Unavailable { backend: self, reason }
+        };
+        if self != Self::Bwrap {
+            return Err(unavailable(""));
+        }
+        let scratch = crate::scratch::private_folder("probe")?;
+        let dir = crate::fs::Dir::open(scratch.path())?;
+        let folder = |name| dir.subfolder(name).map(|folder| folder.path().to_owned());
+        let mut attempt = Attempt::new(folder("session")?, folder("temp")?);
+        attempt.view.overlay = Some((vec![folder("lower")?], folder("work")?));
+        let plan = Policy::attempt(folder("workspace")?, attempt).resolve(host, self)?;
+        match plan.output(&Job::new(["/bin/sh", "-c", ":"]), 4096, &Monitor::default()) {
+            Err(SandboxError::Launch { said, .. }) => Err(unavailable(&format!(" ({said})"))),
+            other => other.map(drop),
+        }
+    }
+
     fn remedy(self, problem: &str) -> &'static str {
         let says = |words: &[&str]| words.iter().any(|word| problem.contains(word));
         let restricted_by_apparmor = || {

@@ -138,7 +138,7 @@ impl Plan {
     }
 
     /// A wrapper's failure to find the program would look like a failure of the sandbox.
-    fn find_program(&self, job: &Job) -> Result<(), SandboxError> {
+    pub(crate) fn find_program(&self, job: &Job) -> Result<(), SandboxError> {
         let program = Path::new(
             job.command
                 .first()
@@ -171,8 +171,10 @@ impl Plan {
     }
 
     fn hand_over(&self) -> Result<Account, IoError> {
-        let account = Account::reserve(&self.workspace);
-
+        let account = self
+            .staging()
+            .account
+            .map_or_else(|| Account::reserve(&self.workspace), Account::borrowed);
         for rule in self.rules().filter(|rule| {
             rule.access == Access::Writable
                 && rule.origin != super::Origin::Device

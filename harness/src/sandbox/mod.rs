@@ -20,6 +20,7 @@ mod backend;
 mod doctor;
 mod glob;
 mod host;
+mod hosts;
 mod launch;
 mod placeholder;
 mod plan;
@@ -28,6 +29,7 @@ mod profile;
 mod resolve;
 mod rule;
 mod settings;
+mod view;
 
 use std::path::PathBuf;
 
@@ -35,6 +37,7 @@ pub(crate) use account::Account;
 pub use backend::{Backend, Description, Gap};
 pub use doctor::{Diagnosis, diagnose};
 pub use host::Host;
+pub use hosts::{HostPattern, HostPatternError};
 pub use launch::{Finished, Job};
 pub use plan::{Decision, Operation, Plan};
 pub(crate) use policy::Quirk;

@@ -67,6 +67,7 @@ pub(super) struct Isolation {
     /// The folder that stands in for `/tmp`.
     pub temp: PathBuf,
     pub staging: Staging,
+    pub view: super::view::View,
     /// The whole environment.
     pub variables: BTreeMap<OsString, OsString>,
 }

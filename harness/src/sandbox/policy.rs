@@ -11,7 +11,7 @@ use super::{Backend, Host, Origin, Plan, SandboxError, Settings, UserSettings, p
 use crate::fs::Context;
 
 /// What a command may reach over the network.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Network {
@@ -34,15 +34,22 @@ pub struct Attempt {
     pub(super) session: PathBuf,
     pub(super) temp: PathBuf,
     pub(crate) staging: Staging,
+    /// Real paths that stay invisible even inside a `read` path.
+    pub(crate) withheld: Vec<PathBuf>,
+    /// Real paths of testbay's own making, and whether each is writable.
+    pub(crate) provided: Vec<(PathBuf, bool)>,
+    pub(crate) view: super::view::View,
 }
 
-/// How `guard` departs from an ordinary attempt. Only bubblewrap honours it.
+/// How a caller departs from an ordinary attempt. Only bubblewrap honours it.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Staging {
     pub temp_is_read_only: bool,
     pub unsets_tmpdir: bool,
     /// The uid to run as. The caller has reserved it, and has arranged who owns what.
     pub uid: Option<u32>,
+    /// A uid that the caller has reserved, to hand the folders to in place of a new one.
+    pub account: Option<u32>,
     pub quirk: Option<Quirk>,
 }
 
@@ -66,7 +73,7 @@ impl Attempt {
 enum Profile {
     Session,
     Remote,
-    Attempt(Attempt),
+    Attempt(Box<Attempt>),
 }
 
 /// A profile and the caller's additions to it. Relative paths start at the workspace.
@@ -106,7 +113,7 @@ impl Policy {
 
     /// For a trial: only its own folders, the system and toolchains exist, and there is no network.
     pub fn attempt(workspace: impl Into<PathBuf>, attempt: Attempt) -> Self {
-        Self::new(Profile::Attempt(attempt), workspace.into())
+        Self::new(Profile::Attempt(attempt.into()), workspace.into())
     }
 
     /// Makes a path writable. At or below a protected zone, this reopens it.

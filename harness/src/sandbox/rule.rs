@@ -68,6 +68,8 @@ origins! {
     System: ReadOnly, "the operating system";
     Toolchain: ReadOnly, "a toolchain";
     DeclaredRead: ReadOnly, "a declared `read` path";
+    Withheld: Hidden, "it would give the answer away";
+    Provided: ReadOnly, "provided by the task";
     Device: Writable, "a standard device";
     Temp: Writable, "a temp folder";
     Cache: Writable, "the user's caches";
@@ -104,6 +106,9 @@ impl Origin {
     pub(super) fn admits(self, inner: Self) -> bool {
         match self {
             Self::Socket | Self::DenyRead => false,
+            Self::Withheld => {
+                matches!(inner, Self::Provided | Self::Temp | Self::Session | Self::Workspace)
+            }
             _ if inner.is_grant() => true,
             // Making a path read-only must not make it readable.
             _ if inner.restricts() => {

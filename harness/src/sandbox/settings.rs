@@ -20,7 +20,7 @@ const MAX_BYTES: u64 = 1 << 20;
 type Content = BTreeMap<String, Box<RawValue>>;
 
 /// Restrictions on the session and remote profiles. Nothing here can widen them.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a [sandbox] table")]
 #[non_exhaustive]
 pub struct Settings {
@@ -32,6 +32,7 @@ pub struct Settings {
     pub sockets: Vec<PathBuf>,
     /// `none` turns the network off; `all` changes nothing.
     pub network: Option<Network>,
+    #[schemars(skip)]
     write: NoGrants,
 }
 

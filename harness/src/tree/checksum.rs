@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 /// A SHA-256 digest, written `sha256:<hex>`.
@@ -13,6 +14,26 @@ pub struct Checksum(pub(super) [u8; 32]);
 impl Checksum {
     pub(crate) fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    /// Of a value's keys that are set. One that a later release adds leaves it as it is, until used.
+    pub(crate) fn of_settings(value: &impl Serialize) -> Self {
+        fn prune(value: &mut Value) {
+            match value {
+                Value::Array(items) => items.iter_mut().for_each(prune),
+                Value::Object(keys) => {
+                    keys.values_mut().for_each(prune);
+                    keys.retain(|_, value| {
+                        ![Value::Null, json!(false), json!([]), json!({})].contains(value)
+                    });
+                    keys.sort_keys();
+                }
+                _ => {}
+            }
+        }
+        let mut value = serde_json::to_value(value).unwrap_or_default();
+        prune(&mut value);
+        Self::of(value.to_string().as_bytes())
     }
 
     /// The first twelve digits, for names.

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use crate::fs::{Dir, IoError};
 use crate::git::Repository;
 use crate::path::WorkspacePath;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Content {
     Folder,
     /// A file at this path beneath the source root.
@@ -20,7 +21,7 @@ pub(crate) enum Content {
     },
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Item {
     pub path: WorkspacePath,
     pub content: Content,
@@ -38,6 +39,22 @@ impl Layout {
     /// How many files and symlinks there are.
     pub fn entry_count(&self) -> usize {
         self.items.iter().filter(|item| !matches!(item.content, Content::Folder)).count()
+    }
+
+    /// Only the files and symlinks that `wanted` picks.
+    pub fn subset(&self, wanted: impl Fn(&str) -> bool) -> Self {
+        let is_kept =
+            |item: &&Item| !matches!(item.content, Content::Folder) && wanted(item.path.as_str());
+        let items = self.items.iter().filter(is_kept).cloned().collect();
+        Self { items, repositories: self.repositories.clone() }
+    }
+
+    /// Removes from `folder` whatever would be in the way of a copy.
+    pub fn clear_way(&self, folder: &Dir) -> Result<(), IoError> {
+        self.items.iter().try_for_each(|item| match item.content {
+            Content::Folder => folder.force_folder(item.path.as_str().as_ref()).map(drop),
+            _ => folder.vacate(item.path.as_str().as_ref()).map(drop),
+        })
     }
 
     /// Every folder that the tree needs, grouped by depth, shallowest first.

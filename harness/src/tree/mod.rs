@@ -1,8 +1,10 @@
 //! Walking, copying, hashing and comparing trees of files.
 
+pub(crate) mod capture;
 mod checksum;
 mod diff;
 mod layout;
+pub(crate) mod patch;
 mod snapshot;
 mod transfer;
 pub(crate) mod walk;
@@ -75,6 +77,19 @@ impl Tree {
 
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Fingerprint)> {
+        self.entries.iter().map(|(path, fingerprint)| (path.as_str(), *fingerprint))
+    }
+
+    pub fn get(&self, path: &str) -> Option<Fingerprint> {
+        let index = self.entries.binary_search_by(|(own, _)| own.as_str().cmp(path)).ok()?;
+        Some(self.entries[index].1)
+    }
+
+    pub fn subset(&self, wanted: impl Fn(&str) -> bool) -> Self {
+        Self { entries: self.entries.iter().filter(|e| wanted(e.0.as_str())).cloned().collect() }
     }
 
     pub fn checksum(&self) -> Checksum {

@@ -18,12 +18,12 @@ use crate::path::WorkspacePath;
 use crate::progress::{Interrupted, Monitor};
 
 /// Small enough to stay in the processor's cache between the read, the hash and the write.
-const BUFFER_BYTES: usize = 256 << 10;
+pub(super) const BUFFER_BYTES: usize = 256 << 10;
 /// The most files that one worker takes at a time, so that a run of large ones is shared out.
 const BATCH_FILES: usize = 256;
 
 thread_local! {
-    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; BUFFER_BYTES]);
+    pub(super) static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; BUFFER_BYTES]);
 }
 
 /// A tree could not be read or written.
@@ -49,7 +49,7 @@ impl Failure for TreeError {
     }
 }
 
-/// An empty private folder to copy into.
+/// A private folder to copy into.
 pub(crate) struct Destination<'a> {
     dir: &'a Dir,
     durable: bool,
@@ -61,10 +61,10 @@ impl<'a> Destination<'a> {
     /// With `durable`, every file and folder is on disk before the copy returns.
     pub fn new(dir: &'a Dir, durable: bool) -> Result<Self, IoError> {
         // Reading the umask means changing it, for every thread; a file's mode shows it safely.
-        const PROBE: &str = "umask-probe";
-        dir.create_file(PROBE, 0o755)?;
-        let must_set_modes = dir.stat(PROBE)?.st_mode & 0o777 != 0o755;
-        dir.remove_file(PROBE)?;
+        let probe = format!(".umask-{}", crate::fs::random_hex(12));
+        dir.create_file(&probe, 0o755)?;
+        let must_set_modes = dir.stat(&probe)?.st_mode & 0o777 != 0o755;
+        dir.remove_file(&probe)?;
         Ok(Self { dir, durable, must_set_modes })
     }
 }

@@ -70,6 +70,16 @@ pub fn clean(
     Ok(cleaned)
 }
 
+/// Removes what killed processes left in the output root.
+pub(crate) fn sweep(output: &Dir) -> Result<(), IoError> {
+    for (name, file_type) in output.entries()? {
+        if file_type == FileType::Directory && is_private(&name) {
+            remove_unless_in_use(output, &name, file_type, false)?;
+        }
+    }
+    Ok(())
+}
+
 fn is_private(name: &OsStr) -> bool {
     let suffix = name.to_str().and_then(|name| name.strip_prefix(PRIVATE_PREFIX));
     suffix.is_some_and(|suffix| {

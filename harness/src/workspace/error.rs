@@ -58,8 +58,8 @@ pub enum WorkspaceError {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Mismatch {
-    /// The task.
-    pub task: Id,
+    /// The task; none for a skill.
+    pub task: Option<Id>,
     /// `workspace`, `prompt`, `solution`, or `check-1` and so on.
     pub part: String,
     /// Every path that differs.
@@ -68,17 +68,20 @@ pub struct Mismatch {
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "the {} of task `{}` differs from testbay.lock:",
-            printable(&self.part),
-            self.task
-        )?;
+        let owner = self.task.as_ref().map(|task| format!(" of task `{task}`")).unwrap_or_default();
+        writeln!(f, "the {}{owner} differs from testbay.lock:", printable(&self.part))?;
         f.write_str(&indented(&self.changes))
     }
 }
 
 impl WorkspaceError {
+    /// For a folder that was to be new.
+    pub(crate) fn occupied(path: &std::path::Path) -> Self {
+        let reason =
+            "it is not empty, and nothing is ever overwritten; choose a new folder".to_owned();
+        Self::Destination { path: path.to_owned(), reason }
+    }
+
     /// The differences from the lock, when that is what went wrong.
     pub fn mismatches(&self) -> &[Mismatch] {
         match self {
@@ -90,6 +93,14 @@ impl WorkspaceError {
 }
 
 impl Failure for WorkspaceError {
+    fn details(&self) -> crate::error::Details {
+        let listed = Some(self.mismatches()).filter(|mismatches| !mismatches.is_empty());
+        listed
+            .map(|listed| ("mismatches".to_owned(), serde_json::json!(listed)))
+            .into_iter()
+            .collect()
+    }
+
     fn kind(&self) -> Kind {
         match self {
             Self::Request(_) => Kind::Usage,
@@ -107,23 +118,7 @@ impl Failure for WorkspaceError {
     }
 }
 
-impl From<IoError> for WorkspaceError {
-    fn from(error: IoError) -> Self {
-        Self::Tree(error.into())
-    }
-}
-
-impl From<GitError> for WorkspaceError {
-    fn from(error: GitError) -> Self {
-        Self::Tree(error.into())
-    }
-}
-
-impl From<Interrupted> for WorkspaceError {
-    fn from(error: Interrupted) -> Self {
-        Self::Tree(error.into())
-    }
-}
+crate::error::convert!(WorkspaceError::Tree: IoError, GitError, Interrupted);
 
 fn lines(mismatches: &[Mismatch]) -> String {
     mismatches.iter().map(ToString::to_string).collect()

@@ -3,7 +3,7 @@
 //! ```
 //! use testbay_harness::manifest::Project;
 //! use testbay_harness::progress::Monitor;
-//! use testbay_harness::workspace::{self, Request};
+//! use testbay_harness::workspace::{self, Request, TaskSet};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # std::fs::write(folder.path().join("hello.txt"), "hello")?;
@@ -12,7 +12,8 @@
 //! let project = Project::discover(&folder)?;
 //! workspace::pin(&project, &[], &Monitor::default())?;
 //!
-//! let run = workspace::prepare(&project, &Request::default(), &Monitor::default())?;
+//! let tasks = TaskSet::open(&project, &[], &Monitor::default())?;
+//! let run = workspace::prepare(&project, &tasks, &Request::default(), &Monitor::default())?;
 //! assert!(run.attempts[0].workspace_dir.join("hello.txt").is_file());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -25,8 +26,10 @@ mod pin;
 mod plan;
 mod prepare;
 mod record;
+mod skills;
 mod sources;
 mod stage;
+mod stock;
 mod testbed;
 mod verify;
 
@@ -37,8 +40,21 @@ pub use pin::{PartChanges, PinState, PinnedSummary, pin};
 pub use plan::Request;
 pub use prepare::{PreparedRun, prepare};
 pub use record::Prepared;
+pub use stock::TaskSet;
 pub use testbed::Provenance;
 pub use verify::{Verified, verify_attempt, verify_sources};
+pub(crate) use {
+    clean::sweep,
+    output::Output,
+    plan::cells,
+    prepare::{seed, write_record},
+    record::{SESSION, WORKSPACE},
+    skills::{Skill, skills_of},
+    sources::Part,
+    stage::Stage,
+    stock::{Bundle, PLACEHOLDER, Stock},
+    testbed::Testbed,
+};
 
 #[cfg(test)]
 mod tests;

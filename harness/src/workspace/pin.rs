@@ -64,6 +64,7 @@ pub fn pin(
     let mut revisions = Revisions::latest();
     let fresh = selected.iter().map(|task| fingerprint(&sources, task, &mut revisions, monitor));
     let fresh = fresh.collect::<Result<Vec<_>, _>>()?;
+    let skills = super::skills::fingerprint(&sources, monitor)?;
 
     // Two calls that pin different tasks must not lose each other's work.
     sources.root.lock(Share::Exclusive)?;
@@ -76,7 +77,8 @@ pub fn pin(
     let declared: BTreeSet<&Id> = project.manifest().tasks.iter().map(|task| &task.id).collect();
     let entries_before = lock.tasks.len();
     lock.tasks.retain(|id, _| declared.contains(id));
-    let mut must_write = lock.tasks.len() != entries_before;
+    let mut must_write = lock.tasks.len() != entries_before || lock.skills != skills;
+    lock.skills = skills;
 
     let mut summaries = Vec::new();
     for (task, pinned) in selected.iter().zip(fresh) {
@@ -132,8 +134,7 @@ pub(super) fn fingerprint(
     revisions: &mut Revisions,
     monitor: &Monitor,
 ) -> Result<PinnedTask, WorkspaceError> {
-    let layouts = Part::all(task).map(|part| Ok((part, sources.layout(task, part, revisions)?)));
-    let layouts = layouts.collect::<Result<Vec<_>, WorkspaceError>>()?;
+    let layouts = sources.layouts(task, revisions)?;
     monitor.start("hashing", layouts.iter().map(|(_, layout)| layout.entry_count()).sum());
     let mut pinned = PinnedTask { revisions: revisions.take(), ..PinnedTask::default() };
     for (part, layout) in layouts {

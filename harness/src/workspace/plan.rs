@@ -1,23 +1,14 @@
 //! Everything that can be checked before anything is created.
 
-use std::collections::BTreeMap;
-
-use super::pin::select;
-use super::sources::{Part, Revisions, Sources};
 use super::testbed::Testbed;
-use super::verify::pinned_workspace;
-use super::{Identity, RunId, WorkspaceError, output};
-use crate::manifest::lock::Lock;
-use crate::manifest::{Cell, Id, Project};
-use crate::progress::Monitor;
-use crate::tree::Layout;
+use super::{Identity, RunId, Stock, TaskSet, WorkspaceError, output};
+use crate::fs::Dir;
+use crate::manifest::{Agent, Cell, Id, Project};
 
 /// Which attempts to prepare. The default is a first attempt at every trial, in a new run.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Request {
-    /// Only these tasks, unless empty.
-    pub tasks: Vec<String>,
     /// Only these agents, unless empty.
     pub agents: Vec<String>,
     /// Only this repetition.
@@ -33,55 +24,38 @@ pub struct Request {
 /// A request that passed every check. Only a plan can be staged.
 pub(super) struct Plan<'a> {
     pub run_id: RunId,
-    pub attempts: Vec<(Identity, &'a Cell)>,
-    pub sources: Sources<'a>,
-    pub layouts: BTreeMap<&'a Id, Layout>,
-    pub lock: Lock,
+    pub attempts: Vec<Planned<'a>>,
+    pub root: Dir,
     pub testbed: Option<Testbed>,
-    pub durable: bool,
+}
+
+pub(super) struct Planned<'a> {
+    pub identity: Identity,
+    pub stock: &'a Stock,
+    pub agent: Option<Id>,
 }
 
 impl<'a> Plan<'a> {
     pub fn new(
-        project: &'a Project,
+        project: &Project,
+        tasks: &'a TaskSet,
         request: &Request,
-        monitor: &'a Monitor,
     ) -> Result<Self, WorkspaceError> {
         let run_id = request.run_id.clone().unwrap_or_else(RunId::generate);
-        let tasks = select(project, &request.tasks)?;
-        let attempts = attempts(project, request, &run_id)?;
-        let sources = Sources::open(project, monitor)?;
-        output::check_vacant(
-            project,
-            &sources.root,
-            attempts.iter().map(|(identity, _)| identity),
-        )?;
-
-        let lock = Lock::read(&project.lock_path())?;
-        let mut layouts = BTreeMap::new();
-        for task in &tasks {
-            let locked = lock.tasks.get(&task.id).map(|pinned| pinned.revisions.as_slice());
-            let mut revisions = Revisions::locked(locked.unwrap_or_default());
-            sources.layout(task, Part::Prompt, &mut revisions)?;
-            layouts.insert(&task.id, sources.layout(task, Part::Workspace, &mut revisions)?);
-        }
-        // After the sources, so that a task that cannot be pinned is not answered with "pin it".
-        let testbed = Testbed::observe(project)?;
-        for task in tasks {
-            pinned_workspace(&lock, &task.id)?;
-        }
-        Ok(Self { run_id, attempts, sources, layouts, lock, testbed, durable: request.durable })
+        let attempts = attempts(project, tasks, request, &run_id)?;
+        let root = Dir::open(project.root())?;
+        output::check_vacant(project, &root, attempts.iter().map(|planned| &planned.identity))?;
+        Ok(Self { run_id, attempts, root, testbed: Testbed::observe(project)? })
     }
 }
 
 fn attempts<'a>(
-    project: &'a Project,
+    project: &Project,
+    tasks: &'a TaskSet,
     request: &Request,
     run_id: &RunId,
-) -> Result<Vec<(Identity, &'a Cell)>, WorkspaceError> {
-    for agent in &request.agents {
-        project.agent(agent)?;
-    }
+) -> Result<Vec<Planned<'a>>, WorkspaceError> {
+    let agents = project.select_agents(&request.agents)?;
     let declared = project.manifest().repetitions;
     let repetitions = match request.repetition {
         None => 1..=declared,
@@ -98,20 +72,43 @@ fn attempts<'a>(
             format!("there is no attempt {attempt}; choose from 1 to {}", Identity::MAX_ATTEMPT);
         return Err(WorkspaceError::Request(message));
     }
-    let chosen = |filter: &[String], id: Option<&Id>| {
-        filter.is_empty() || id.is_some_and(|id| filter.iter().any(|name| name == id.as_str()))
-    };
-    let cells = project.cells().iter().filter(|cell| {
-        chosen(&request.tasks, Some(&cell.task)) && chosen(&request.agents, cell.agent.as_ref())
-    });
-    let trials =
-        cells.flat_map(|cell| repetitions.clone().map(move |repetition| (cell, repetition)));
-    Ok(trials
-        .map(|(cell, repetition)| {
-            (
-                Identity { run_id: run_id.clone(), cell_id: cell.id.clone(), repetition, attempt },
-                cell,
-            )
-        })
-        .collect())
+    let mut planned = Vec::new();
+    for (stock, agent, cell) in cells(tasks, &agents)? {
+        planned.extend(repetitions.clone().map(|repetition| Planned {
+            identity: Identity {
+                run_id: run_id.clone(),
+                cell_id: cell.clone(),
+                repetition,
+                attempt,
+            },
+            stock,
+            agent: agent.map(|index| agents[index].id.clone()),
+        }));
+    }
+    Ok(planned)
+}
+
+/// A task, the index of an agent, and the name of their cell.
+type Pairing<'a> = (&'a Stock, Option<usize>, Id);
+
+/// Every task with every agent.
+pub(crate) fn cells<'a>(
+    tasks: &'a TaskSet,
+    agents: &[Agent],
+) -> Result<Vec<Pairing<'a>>, WorkspaceError> {
+    let mut owners = std::collections::HashMap::new();
+    let mut cells = Vec::new();
+    for stock in &tasks.stocks {
+        for index in (0..agents.len()).map(Some).chain(agents.is_empty().then_some(None)) {
+            let id = Cell::new(&stock.stem, index.map(|index| &agents[index].id)).id;
+            if let Some(other) = owners.insert(id.clone(), &stock.name) {
+                return Err(WorkspaceError::Request(format!(
+                    "tasks `{other}` and `{}` would both have a cell named `{id}`; run them apart",
+                    stock.name
+                )));
+            }
+            cells.push((stock, index, id));
+        }
+    }
+    Ok(cells)
 }

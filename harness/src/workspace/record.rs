@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, Provenance, WorkspaceError};
+use super::{Identity, Provenance, Stock, WorkspaceError};
 use crate::fs::stored::{self, Stored};
-use crate::manifest::{Cell, Id, SetupCachePolicy};
+use crate::manifest::{Id, SetupCachePolicy};
 use crate::tree::Checksum;
 
 pub(crate) const RECORD: &str = "prepared.json";
@@ -24,6 +24,12 @@ pub struct Prepared {
     pub identity: Identity,
     /// The cell's task.
     pub task: Id,
+    /// Where the task came from, when it is not the project's own: `pack:task`, or a path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_reference: Option<String>,
+    /// Whether `workspace_dir` holds only the changes to a shared copy of the task's assets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlay: bool,
     /// The cell's agent, if it has one.
     pub agent: Option<Id>,
     /// The attempt's folder; absolute, like the two below.
@@ -57,24 +63,26 @@ impl Stored for Prepared {
 }
 
 impl Prepared {
-    pub(super) fn new(
+    pub(crate) fn new(
         identity: Identity,
-        cell: &Cell,
+        stock: &Stock,
+        agent: Option<&Id>,
         attempt_root: PathBuf,
-        workspace_checksum: Checksum,
         testbed_provenance: Option<Provenance>,
     ) -> Self {
         Self {
             version: Self::VERSION,
-            task: cell.task.clone(),
-            agent: cell.agent.clone(),
+            task: stock.task.id.clone(),
+            task_reference: stock.reference.clone(),
+            overlay: false,
+            agent: agent.cloned(),
             workspace_dir: attempt_root.join(WORKSPACE),
             session_dir: attempt_root.join(SESSION),
             attempt_root,
             session_id: identity.new_session_id(),
             identity,
             session_is_fresh: true,
-            workspace_checksum,
+            workspace_checksum: stock.workspace().checksum(),
             setup_cache_policy: SetupCachePolicy::Isolated,
             testbed_provenance,
             prepared_at: format!("{:.0}", Timestamp::now()),

@@ -1,5 +1,7 @@
 //! The private folder where attempts are built, and the rename that publishes each.
 
+use std::sync::Arc;
+
 use rustix::io::Errno;
 
 use super::output::{self, Output, PRIVATE_PREFIX, RETRIES};
@@ -9,14 +11,14 @@ use crate::fs::{Dir, IoError, Share, optional, random_hex};
 /// A private folder in the output root, removed on drop.
 ///
 /// It stays locked while its process lives, which is how `clean` tells it from what a kill left.
-pub(crate) struct Stage<'a> {
-    output: &'a Output,
+pub(crate) struct Stage {
+    output: Arc<Output>,
     name: String,
     dir: Dir,
 }
 
-impl<'a> Stage<'a> {
-    pub fn create(output: &'a Output) -> Result<Self, IoError> {
+impl Stage {
+    pub fn create(output: &Arc<Output>) -> Result<Self, IoError> {
         let parent = output.dir();
         loop {
             let name = format!("{PRIVATE_PREFIX}{}", random_hex(12));
@@ -28,7 +30,7 @@ impl<'a> Stage<'a> {
                 Ok(parent.holds(&name, &dir)?.then_some(dir))
             };
             match claim() {
-                Ok(Some(dir)) => return Ok(Self { output, name, dir }),
+                Ok(Some(dir)) => return Ok(Self { output: Arc::clone(output), name, dir }),
                 Ok(None) => {}
                 Err(error) => {
                     let _ = parent.remove_empty_dir(&name);
@@ -36,6 +38,14 @@ impl<'a> Stage<'a> {
                 }
             }
         }
+    }
+
+    pub fn dir(&self) -> &Dir {
+        &self.dir
+    }
+
+    pub fn output(&self) -> &Output {
+        &self.output
     }
 
     /// Makes the folder that will become one attempt.
@@ -100,7 +110,7 @@ impl<'a> Stage<'a> {
     }
 }
 
-impl Drop for Stage<'_> {
+impl Drop for Stage {
     fn drop(&mut self) {
         // Whatever cannot be removed now is left for `clean`.
         let _ = self.output.dir().remove_all(&self.name);

@@ -51,11 +51,19 @@ fn listing(root: &Path) -> Vec<String> {
         .collect()
 }
 
+fn prepare_all(
+    project: &Project,
+    request: &Request,
+    monitor: &Monitor,
+) -> Result<PreparedRun, WorkspaceError> {
+    prepare(project, &TaskSet::open(project, &[], monitor)?, request, monitor)
+}
+
 #[test]
 fn prepared_json() {
     let (_temp, project) = pinned("[[agent]]\nid = \"x\"", "{ source = \"start\" }");
 
-    let record = prepare(&project, &request(), &Monitor::default()).unwrap().attempts.remove(0);
+    let record = prepare_all(&project, &request(), &Monitor::default()).unwrap().attempts.remove(0);
 
     let stored = std::fs::read_to_string(record.attempt_root.join("prepared.json")).unwrap();
     let suffix = &record.session_id[record.session_id.len() - 12..];
@@ -88,7 +96,7 @@ fn invalid_plans_are_explained_and_create_nothing() {
         "{ source = \"start\" }",
     ] {
         let (temp, project) = project("", assets);
-        let error = prepare(&project, &request(), &Monitor::default()).unwrap_err();
+        let error = prepare_all(&project, &request(), &Monitor::default()).unwrap_err();
         report += &format!("{}: {}\n\n", error.kind().name(), redact(&error.to_string(), &project));
         temp.child(".testbay").assert(predicate::path::missing());
     }
@@ -106,7 +114,7 @@ fn a_mismatch_lists_every_difference() {
     std::fs::set_permissions(temp.join("start/sub/b.txt"), PermissionsExt::from_mode(0o755))
         .unwrap();
 
-    let error = prepare(&project, &request(), &Monitor::default()).unwrap_err();
+    let error = prepare_all(&project, &request(), &Monitor::default()).unwrap_err();
 
     insta::assert_snapshot!(error, @"
     the workspace of task `t` differs from testbay.lock:
@@ -128,7 +136,7 @@ fn a_fault_at_any_step_leaves_each_attempt_whole_or_absent() {
     let mut published_counts = std::collections::BTreeSet::new();
 
     for step in 0.. {
-        let (result, faulted) = fault::inject(step, || prepare(&project, &request, &monitor));
+        let (result, faulted) = fault::inject(step, || prepare_all(&project, &request, &monitor));
 
         let after = listing(&temp);
         let attempts: Vec<_> =
@@ -165,7 +173,7 @@ fn prepare_while(
             meanwhile(&root);
         }
     });
-    prepare(project, &request(), &monitor).unwrap_err()
+    prepare_all(project, &request(), &monitor).unwrap_err()
 }
 
 #[test]
@@ -207,7 +215,7 @@ fn clean_leaves_a_live_stage_alone() {
         }
     });
 
-    prepare(&project, &request(), &monitor).unwrap();
+    prepare_all(&project, &request(), &monitor).unwrap();
 }
 
 #[test]
@@ -219,7 +227,7 @@ fn cancelling_rolls_back() {
         flag.fetch_or(matches!(event, Event::Advanced { .. }), Ordering::Relaxed);
     });
 
-    let error = prepare(&project, &request(), &monitor).unwrap_err();
+    let error = prepare_all(&project, &request(), &monitor).unwrap_err();
 
     assert_eq!(error.kind(), Kind::Interrupted);
     temp.child(".testbay").assert(predicate::path::missing());

@@ -46,7 +46,7 @@ pub fn verify_sources(
         )?;
         let (pinned, workspace) = pinned_workspace(&lock, &task.id)?;
         mismatches.extend(differences(pinned, &now).into_iter().map(
-            |PartChanges { part, changes }| Mismatch { task: task.id.clone(), part, changes },
+            |PartChanges { part, changes }| Mismatch { task: Some(task.id.clone()), part, changes },
         ));
         let files = now.trees.values().map(|tree| tree.files().len()).sum();
         verified.push(Verified {
@@ -55,6 +55,13 @@ pub fn verify_sources(
             files,
         });
     }
+    for agent in project.manifest().agents.iter().filter(|_| tasks.is_empty()) {
+        match super::skills_of(project, agent, monitor) {
+            Err(WorkspaceError::Mismatch(found)) => mismatches.extend(found),
+            other => drop(other?),
+        }
+    }
+    mismatches.dedup();
     if mismatches.is_empty() { Ok(verified) } else { Err(WorkspaceError::Mismatch(mismatches)) }
 }
 
@@ -79,7 +86,7 @@ pub fn verify_attempt(
         let files = pinned.files().len();
         return Ok(Verified { id: record.task, workspace_checksum: pinned.checksum(), files });
     }
-    let mismatch = Mismatch { task: record.task, part: Part::Workspace.to_string(), changes };
+    let mismatch = Mismatch { task: Some(record.task), part: Part::Workspace.to_string(), changes };
     Err(WorkspaceError::Altered { attempt: record.attempt_root, mismatch })
 }
 

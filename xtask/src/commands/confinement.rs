@@ -34,6 +34,13 @@ pub(super) struct Confinement {
 }
 
 impl Confinement {
+    pub fn for_attempts(&self) -> testbay_harness::attempt::Confinement {
+        let mut confinement = testbay_harness::attempt::Confinement::default();
+        confinement.backend = self.chosen();
+        confinement.best_effort = self.best_effort;
+        confinement
+    }
+
     /// The back end that the user asked for, if any.
     pub fn chosen(&self) -> Option<Backend> {
         if self.no_sandbox { Some(Backend::None) } else { self.backend.map(Backend::from) }

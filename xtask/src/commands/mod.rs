@@ -1,14 +1,21 @@
 //! One file per command: its arguments, its call into the library, and its output.
 
+mod attempt;
 mod check_guard;
 mod clean;
 mod confinement;
 mod doctor;
+mod exec;
+mod grade;
+mod import;
 mod lint_scratch;
 mod pin;
 mod prepare;
+mod run;
 mod sandbox;
 mod scratch;
+mod selection;
+mod validate;
 mod verify;
 
 use clap::Subcommand;
@@ -23,6 +30,12 @@ pub(crate) enum Command {
     Prepare(prepare::Prepare),
     Verify(verify::Verify),
     Clean(clean::Clean),
+    Run(run::Run),
+    Exec(exec::Exec),
+    Grade(grade::Grade),
+    Validate(validate::Validate),
+    #[command(subcommand)]
+    Import(import::Import),
     LintScratch(lint_scratch::LintScratch),
     CheckGuard(check_guard::CheckGuard),
     #[command(subcommand)]
@@ -47,6 +60,11 @@ impl Command {
             Self::Prepare(command) => command.run(ui),
             Self::Verify(command) => command.run(ui),
             Self::Clean(command) => command.run(ui),
+            Self::Run(command) => command.run(ui),
+            Self::Exec(command) => command.run(ui),
+            Self::Grade(command) => command.run(ui),
+            Self::Validate(command) => command.run(ui),
+            Self::Import(command) => command.run(ui),
             Self::LintScratch(command) => command.run(ui),
             Self::CheckGuard(command) => command.run(ui),
             Self::Scratch(command) => command.run(ui),

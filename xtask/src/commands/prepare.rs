@@ -1,7 +1,8 @@
 use testbay_harness::text::counted;
 use testbay_harness::workspace::{self, Request, RunId};
 
-use crate::exit::{Error, Exit, Outcome};
+use super::selection::Selection;
+use crate::exit::{Exit, Outcome};
 use crate::ui::{Ui, shown};
 
 /// Seed fresh, verified workspaces
@@ -13,9 +14,8 @@ use crate::ui::{Ui, shown};
     after_help = "Examples:\n  testbay prepare\n  testbay prepare --task greeter --repetition 1 --format json"
 )]
 pub(crate) struct Prepare {
-    /// Only this task (repeatable)
-    #[arg(long = "task", value_name = "ID")]
-    tasks: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
     /// Only this agent (repeatable)
     #[arg(long = "agent", value_name = "ID")]
     agents: Vec<String>,
@@ -36,16 +36,15 @@ pub(crate) struct Prepare {
 impl Prepare {
     pub fn run(self, ui: &Ui) -> Outcome {
         let project = ui.project()?;
+        let tasks = self.selection.open(&project, ui)?;
         let mut request = Request::default();
-        request.tasks = self.tasks;
         request.agents = self.agents;
         request.repetition = self.repetition;
         request.run_id = self.run_id;
         request.attempt = self.attempt;
         request.durable = self.durable;
-        let run = ui.watch(|monitor| {
-            workspace::prepare(&project, &request, monitor).map_err(Error::with_mismatches)
-        })?;
+        let run =
+            ui.watch(|monitor| Ok(workspace::prepare(&project, &tasks, &request, monitor)?))?;
         ui.result(&run, || {
             run.attempts.iter().map(|attempt| shown(&attempt.attempt_root) + "\n").collect()
         })?;

@@ -3,10 +3,9 @@ use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
-use testbay_harness::process::Ending;
 use testbay_harness::progress::Monitor;
 use testbay_harness::sandbox::{
-    self, Backend, Finished, Host, Job, Network, Operation, Policy, SandboxError, UserSettings,
+    self, Backend, Host, Job, Network, Operation, Policy, SandboxError, UserSettings,
 };
 use testbay_harness::text::printable;
 
@@ -136,32 +135,12 @@ impl Run {
             }
             result => result,
         };
-        child_status(result, ui)
-    }
-}
-
-/// The exit status that stands for a command which ran on the caller's streams.
-fn child_status(result: Result<Finished, SandboxError>, ui: &Ui) -> Outcome {
-    let finished = match result {
-        Err(error @ SandboxError::NoProgram(_)) => {
-            return Ok(ui.fail(Error { exit: Exit::NO_PROGRAM, ..error.into() }));
+        for path in result.iter().flat_map(|finished| &finished.restored) {
+            let path = path.display();
+            ui.warn(&format!("the command changed the protected path {path}, which was put back"));
         }
-        Err(error @ SandboxError::NotExecutable(_)) => {
-            return Ok(ui.fail(Error { exit: Exit::NOT_EXECUTABLE, ..error.into() }));
-        }
-        result => result?,
-    };
-    for path in &finished.restored {
-        ui.warn(&format!(
-            "the command changed the protected path {}, which was put back",
-            path.display()
-        ));
+        Exit::of_child(result.map(|finished| finished.ending), ui)
     }
-    Ok(if let Ending::Exited(status) = finished.ending {
-        Exit(status)
-    } else {
-        Exit::INSTEAD_OF_CHILD
-    })
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]

@@ -34,7 +34,7 @@ impl Verify {
                 }
                 None => workspace::verify_sources(&project, &self.tasks, monitor),
             }
-            .map_err(Error::with_mismatches)
+            .map_err(Error::from)
         })?;
         let render = |task: &Verified| {
             format!("{GOOD}ok{GOOD:#} {} ({})\n", task.id, counted(task.files, "file"))

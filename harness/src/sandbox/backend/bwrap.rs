@@ -81,6 +81,11 @@ fn arguments(
     }
 
     let (mut sealed, mut made) = (Vec::new(), BTreeSet::new());
+    let mut moved: Vec<_> =
+        mounted.iter().filter_map(|rule| Some((plan.moved(&rule.path)?, *rule))).collect();
+    moved.sort_by(|a, b| a.0.cmp(&b.0));
+    mounted.retain(|rule| moved.iter().all(|(_, other)| other.path != rule.path));
+    let crowded = plan.crowded_folders();
     for rule in &mounted {
         let path = rule.path.as_path();
         add_parent(plan, path, &mut made, &mut all);
@@ -91,7 +96,7 @@ fn arguments(
                 all.add("--dev", &[path]);
                 sealed.push(path);
             }
-            (_, Access::Writable, _) => all.add("--bind", &[path, path]),
+            (_, Access::Writable, _) => bind(plan, rule, path, &mut all),
             // Someone else's repository in a temp folder may be gone by now.
             (Origin::GitControl | Origin::OutputRoot, ..) if !path.starts_with(&plan.workspace) => {
                 all.add("--ro-bind-try", &[path, path])
@@ -116,8 +121,19 @@ fn arguments(
             beneath_everything(plan, &mounted, &mut all);
             all.add("--proc /proc", &[]);
         } else if rule.origin == Origin::Devices && plan.isolation.is_some() {
-            all.add("--perms 1777 --tmpfs /dev/shm", &[]);
+            all.add("--perms 1777 --size 1073741824 --tmpfs /dev/shm", &[]);
         }
+        let owner = |folder: &Path| mounted.iter().rfind(|outer| folder.starts_with(&outer.path));
+        for folder in crowded.iter().filter(|folder| owner(folder) == Some(rule)) {
+            rebuild(folder, &mut all);
+            sealed.push(folder);
+        }
+    }
+    for (target, rule) in &moved {
+        if let Some(parent) = target.parent().filter(|parent| parent.parent().is_some()) {
+            all.add("--dir", &[parent]);
+        }
+        bind(plan, rule, target, &mut all);
     }
     for (link, target) in &plan.visible_links {
         add_parent(plan, link, &mut made, &mut all);
@@ -128,7 +144,7 @@ fn arguments(
     if plan.staging().temp_is_read_only {
         all.add("--remount-ro /tmp", &[]);
     }
-    all.add("--chdir", &[&plan.workspace]);
+    all.add("--chdir", &[plan.moved(&plan.workspace).as_ref().unwrap_or(&plan.workspace)]);
     if all.0.iter().map(Vec::len).sum::<usize>() > MAX_ARGUMENTS {
         let count = mounted.len();
         return Err(SandboxError::Policy(format!(
@@ -136,6 +152,29 @@ fn arguments(
         )));
     }
     Ok(all)
+}
+
+fn bind(plan: &Plan, rule: &Rule, target: &Path, all: &mut Arguments) {
+    match plan.view().and_then(|view| view.overlay.as_ref()) {
+        Some((layers, work)) if rule.origin == Origin::Workspace => {
+            layers.iter().for_each(|layer| all.add("--overlay-src", &[layer]));
+            all.add("--overlay", &[&rule.path, work, target]);
+        }
+        _ if rule.access == Access::Writable => all.add("--bind", &[&rule.path, target]),
+        _ => all.add("--ro-bind", &[&rule.path, target]),
+    }
+}
+
+/// Covers a read-only folder with one that has the same entries, and room for mount points.
+fn rebuild(folder: &Path, all: &mut Arguments) {
+    all.add("--perms 0755 --tmpfs", &[folder]);
+    for path in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    {
+        match path.read_link() {
+            Ok(target) => all.add("--symlink", &[&target, &path]),
+            Err(_) => all.add("--ro-bind-try", &[&path, &path]),
+        }
+    }
 }
 
 /// Left to itself, bubblewrap may make the folders above a mount point too private for another uid.

@@ -60,7 +60,7 @@ impl<'a> Ruleset<'a> {
                 Access::Denied if rule.shape == Shape::Folder && plan.isolation.is_none() => {
                     let message =
                         format!("{rule}: its files cannot be read, but their names can be listed");
-                    ruleset.gaps.push(Gap { path: None, message });
+                    ruleset.gaps.push(Gap { path: None, message, keeps_root: false });
                 }
                 _ => {}
             }
@@ -73,7 +73,11 @@ impl<'a> Ruleset<'a> {
     }
 
     fn gap(&mut self, rule: &Rule, why: &str) {
-        self.gaps.push(Gap { path: Some(rule.path.clone()), message: format!("{rule}: {why}") });
+        self.gaps.push(Gap {
+            path: Some(rule.path.clone()),
+            message: format!("{rule}: {why}"),
+            keeps_root: false,
+        });
     }
 
     fn grant_reading(&mut self, path: &Path) {
@@ -104,7 +108,11 @@ impl<'a> Ruleset<'a> {
 
     pub fn describe(mut self, description: &mut Description) {
         let mut gap = |is_open: bool, message: &str| {
-            self.gaps.extend(is_open.then(|| Gap { path: None, message: message.to_owned() }))
+            self.gaps.extend(is_open.then(|| Gap {
+                path: None,
+                message: message.to_owned(),
+                keeps_root: false,
+            }))
         };
         gap(
             (1..3).contains(&self.abi),

@@ -68,6 +68,16 @@ pub struct Gap {
     pub path: Option<PathBuf>,
     /// What is not enforced, and why.
     pub message: String,
+    /// Whether all that it means is that the command keeps root's uid.
+    #[serde(skip)]
+    pub(crate) keeps_root: bool,
+}
+
+impl Gap {
+    /// The message, without the paths of one attempt.
+    pub(crate) fn summary(&self) -> &str {
+        if self.keeps_root { "commands stayed uid 0, without capabilities" } else { &self.message }
+    }
 }
 
 impl fmt::Display for Gap {
@@ -145,6 +155,7 @@ impl Plan {
                 description.changes_user = false;
                 description.gaps.push(Gap {
                     path: None,
+                    keeps_root: true,
                     message: format!("{problem}, so the command stays uid 0, without capabilities"),
                 });
                 return;

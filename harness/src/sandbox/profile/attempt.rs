@@ -96,6 +96,19 @@ pub(in crate::sandbox) fn attempt(
     if !attempt.read.is_empty() {
         credentials::deny_logins(draft, host);
     }
+    if draft.plan.backend == Backend::Landlock && rustix::process::geteuid().is_root() {
+        // The command may have to stay uid 0, which owns these.
+        for private in private_files("/etc".into(), 2) {
+            draft.existing(Origin::Invisible, private);
+        }
+    }
+    for path in &attempt.withheld {
+        draft.existing(Origin::Withheld, path);
+    }
+    for (path, is_writable) in &attempt.provided {
+        let shape = if path.is_dir() { Shape::Folder } else { Shape::File };
+        draft.exact(if *is_writable { Origin::Session } else { Origin::Provided }, path, shape);
+    }
     draft.exact(Origin::Workspace, &workspace, Shape::Folder);
     draft.exact(Origin::Session, &session, Shape::Folder);
     draft.exact(Origin::Temp, &temp, Shape::Folder);
@@ -111,7 +124,8 @@ pub(in crate::sandbox) fn attempt(
     variables.extend(["USER", "LOGNAME"].map(|name| (name.into(), "testbay".into())));
     variables.extend(attempt.variables.iter().cloned());
     variables.retain(|name, _| !(attempt.staging.unsets_tmpdir && name == "TMPDIR"));
-    draft.plan.isolation = Some(Isolation { temp, staging: attempt.staging, variables });
+    draft.plan.isolation =
+        Some(Isolation { temp, staging: attempt.staging, view: attempt.view.clone(), variables });
     Ok(())
 }
 
@@ -130,4 +144,15 @@ fn reachable_parts(path: PathBuf, backend: Backend) -> Vec<PathBuf> {
         .map(|entry| entry.path())
         .filter(|entry| !entry.is_symlink())
         .collect()
+}
+
+/// What only its owner or group may read, up to `depth` folders down.
+fn private_files(folder: PathBuf, depth: u32) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let inspect = |entry: std::fs::DirEntry| match entry.metadata() {
+        Ok(metadata) if metadata.mode() & 0o004 == 0 => vec![entry.path()],
+        Ok(metadata) if metadata.is_dir() && depth > 1 => private_files(entry.path(), depth - 1),
+        _ => Vec::new(),
+    };
+    entries.flat_map(inspect).collect()
 }

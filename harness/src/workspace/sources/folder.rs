@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::{Part, Scan, WorkspaceError, quoted};
+use super::{Scan, WorkspaceError, quoted};
 use crate::fs::{Dir, FileType, describe};
 use crate::manifest::lock;
 use crate::path::collision::fold;
@@ -24,7 +24,7 @@ impl Scan<'_> {
         let name = path.file_name().unwrap_or(OsStr::new("."));
         match parent.file_type(name)? {
             None => Err(self.missing(path)),
-            Some(FileType::Directory) if self.part == Part::Prompt => {
+            Some(FileType::Directory) if self.is_prompt => {
                 Err(self.refuse(format!("`{source}` is a folder; a prompt is one file")))
             }
             Some(FileType::Directory) => self.add_folder(&parent.child(name)?, path),

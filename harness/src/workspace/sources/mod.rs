@@ -5,6 +5,7 @@ mod revision;
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 pub(crate) use revision::Revisions;
 
@@ -19,12 +20,13 @@ use crate::text::printable;
 use crate::tree::{Content, Item, Layout};
 
 /// One of the trees that make up a task.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
     Workspace,
     Prompt,
     Solution,
     Check(usize),
+    Mount(usize),
 }
 
 impl Part {
@@ -33,7 +35,12 @@ impl Part {
         let prompt = task.prompt.is_some().then_some(Self::Prompt);
         let solution = (!task.solution.is_empty()).then_some(Self::Solution);
         let checks = (0..task.checks.len()).map(Self::Check);
-        [Self::Workspace].into_iter().chain(prompt).chain(solution).chain(checks)
+        [Self::Workspace]
+            .into_iter()
+            .chain(prompt)
+            .chain(solution)
+            .chain(checks)
+            .chain((0..task.mounts.len()).map(Self::Mount))
     }
 }
 
@@ -45,6 +52,7 @@ impl fmt::Display for Part {
             Self::Prompt => f.write_str("prompt"),
             Self::Solution => f.write_str("solution"),
             Self::Check(index) => write!(f, "check-{}", index + 1),
+            Self::Mount(index) => write!(f, "mount-{}", index + 1),
         }
     }
 }
@@ -52,35 +60,47 @@ impl fmt::Display for Part {
 /// A project's files, reached through one handle on its root.
 pub(crate) struct Sources<'a> {
     pub project: &'a Project,
-    pub root: Dir,
+    pub root: Arc<Dir>,
     monitor: &'a Monitor,
 }
 
 impl<'a> Sources<'a> {
     pub fn open(project: &'a Project, monitor: &'a Monitor) -> Result<Self, WorkspaceError> {
-        Ok(Self { project, root: Dir::open(project.root())?, monitor })
+        Ok(Self { project, root: Arc::new(Dir::open(project.root())?), monitor })
     }
 
-    /// Lists one part of a task and checks it. No file's content is read.
-    pub fn layout(
+    /// Lists every part of a task and checks it. No file's content is read.
+    pub fn layouts(
         &self,
         task: &Task,
-        part: Part,
+        revisions: &mut Revisions,
+    ) -> Result<Vec<(Part, Layout)>, WorkspaceError> {
+        let name = || WorkspacePath::new("prompt").expect("a valid path");
+        let prompt: Vec<_> = task.prompt.iter().map(|p| Asset::file(p.clone(), name())).collect();
+        let layout = |part| {
+            let (key, assets) = match part {
+                Part::Workspace => ("assets".to_owned(), &task.assets),
+                Part::Prompt => ("prompt".to_owned(), &prompt),
+                Part::Solution => ("solution".to_owned(), &task.solution),
+                Part::Check(n) => (format!("check[{n}].assets"), &task.checks[n].assets),
+                Part::Mount(n) => (format!("mount[{n}].assets"), &task.mounts[n].assets),
+            };
+            let key = format!("{}.{key}", self.project.key_of(task));
+            Ok((part, self.list(key, assets, part == Part::Prompt, revisions)?))
+        };
+        Part::all(task).map(layout).collect()
+    }
+
+    /// Lists the assets at one key of the manifest.
+    pub fn list(
+        &self,
+        key: String,
+        assets: &[Asset],
+        is_prompt: bool,
         revisions: &mut Revisions,
     ) -> Result<Layout, WorkspaceError> {
-        let prompt: Vec<Asset>;
-        let assets = match part {
-            Part::Workspace => &task.assets,
-            Part::Solution => &task.solution,
-            Part::Check(index) => &task.checks[index].assets,
-            Part::Prompt => {
-                let name = || WorkspacePath::new("prompt").expect("a valid path");
-                prompt = task.prompt.iter().map(|path| Asset::file(path.clone(), name())).collect();
-                &prompt
-            }
-        };
         let mut scan =
-            Scan { sources: self, task, part, assets, index: 0, layout: Layout::default() };
+            Scan { sources: self, key, is_prompt, assets, index: 0, layout: Layout::default() };
         for (index, asset) in assets.iter().enumerate() {
             scan.index = index;
             match &asset.origin {
@@ -99,8 +119,8 @@ impl<'a> Sources<'a> {
 /// The listing of one part, an asset at a time.
 struct Scan<'a> {
     sources: &'a Sources<'a>,
-    task: &'a Task,
-    part: Part,
+    key: String,
+    is_prompt: bool,
     assets: &'a [Asset],
     index: usize,
     layout: Layout,
@@ -112,13 +132,7 @@ impl<'a> Scan<'a> {
     }
 
     fn key(&self, index: usize) -> String {
-        let task = self.sources.project.key_of(self.task);
-        match self.part {
-            Part::Workspace => format!("{task}.assets[{index}]"),
-            Part::Prompt => format!("{task}.prompt"),
-            Part::Solution => format!("{task}.solution[{index}]"),
-            Part::Check(check) => format!("{task}.check[{check}].assets[{index}]"),
-        }
+        if self.is_prompt { self.key.clone() } else { format!("{}[{index}]", self.key) }
     }
 
     fn refuse(&self, message: impl fmt::Display) -> WorkspaceError {
@@ -145,7 +159,7 @@ impl<'a> Scan<'a> {
 
     fn symlink(&self, shown: &Path, target: Vec<u8>) -> Result<Content, WorkspaceError> {
         let shown = quoted(shown);
-        if self.part == Part::Prompt {
+        if self.is_prompt {
             return Err(
                 self.refuse(format!("{shown} is a symlink; name the file that it points to"))
             );

@@ -62,9 +62,13 @@ pub struct Table {
 
 impl Table {
     pub fn ratio(&mut self, what: &str, ours: Sample, peer: Sample, at_most: f64) {
-        let ratio = ours.time.as_secs_f64() / peer.time.as_secs_f64();
-        let figure = format!("{:.1?} / {:.1?} = {ratio:.2}", ours.time, peer.time);
+        let (ratio, figure) = compare(ours, peer);
         self.row(what, &figure, &format!("at most {at_most}"), ratio <= at_most);
+    }
+
+    /// A ratio that has no target.
+    pub fn note(&mut self, what: &str, ours: Sample, peer: Sample) {
+        println!("{what:<58} {:>28}", compare(ours, peer).1);
     }
 
     pub fn memory(&mut self, what: &str, ours: Sample, under_mib: f64) {
@@ -85,4 +89,9 @@ impl Table {
         );
         Ok(())
     }
+}
+
+fn compare(ours: Sample, peer: Sample) -> (f64, String) {
+    let ratio = ours.time.as_secs_f64() / peer.time.as_secs_f64();
+    (ratio, format!("{:.1?} / {:.1?} = {ratio:.2}", ours.time, peer.time))
 }

@@ -4,6 +4,7 @@ mod guard;
 mod lint;
 mod measure;
 mod prepare;
+mod run;
 mod sandbox;
 
 use std::path::PathBuf;
@@ -19,6 +20,8 @@ pub enum Bench {
     Lint(lint::Options),
     /// `sandbox run` beside a bare bubblewrap launch
     Sandbox,
+    /// `run` on trivial trials beside bare bubblewrap launches
+    Run,
     /// `check-guard` beside the bare launches that it involves
     Guard(guard::Options),
 }
@@ -30,6 +33,7 @@ impl Bench {
         match self {
             Self::Prepare(options) => prepare::run(&options, &testbay, &mut table)?,
             Self::Guard(options) => guard::run(&options, &testbay, &mut table)?,
+            Self::Run => run::run(&testbay, &mut table)?,
             Self::Sandbox => sandbox::run(&testbay, &mut table)?,
             Self::Lint(options) => lint::run(&options, &testbay, &mut table)?,
         }

@@ -1,0 +1,101 @@
+//! What an agent may read beyond its attempt, and what stays hidden even there.
+
+use std::path::{Path, PathBuf};
+
+use crate::fs::Dir;
+use crate::manifest::{Agent, Origin, Project};
+use crate::progress::Monitor;
+use crate::sandbox::Host;
+use crate::tree::Checksum;
+use crate::tree::capture::Capture;
+use crate::workspace::WorkspaceError;
+
+#[derive(Default)]
+pub(super) struct Access {
+    pub project_root: PathBuf,
+    pub read: Vec<PathBuf>,
+    pub withheld: Vec<PathBuf>,
+}
+
+impl Access {
+    pub fn new(project: &Project, agent: &Agent, host: &Host) -> Result<Self, WorkspaceError> {
+        let refuse = |message: String| {
+            let key = format!("{}.read", project.key_of_agent(agent));
+            WorkspaceError::Source(project.complain(&key, message))
+        };
+        let mut access = Self { project_root: project.root().to_owned(), ..Self::default() };
+        let answers = if agent.read.is_empty() { Vec::new() } else { answers(project, host) };
+        for declared in &agent.read {
+            let (path, shown) =
+                (project.root().join(host.expand_tilde(declared)), declared.display());
+            let real = path.canonicalize().map_err(|error| {
+                refuse(format!("cannot use `{shown}`: {error}; paths start at the project root"))
+            })?;
+            if let Some(answer) = answers.iter().find(|answer| real.starts_with(answer)) {
+                return Err(refuse(format!(
+                    "`{shown}` is part of {}, which holds checks, solutions, skills or runs and is hidden from agents; move it out",
+                    answer.display()
+                )));
+            }
+            access
+                .withheld
+                .extend(answers.iter().filter(|answer| answer.starts_with(&real)).cloned());
+            access.read.push(path);
+        }
+        Ok(access)
+    }
+
+    /// Of the project's files that the agent reads: its own script, typically.
+    pub fn checksum(&self, monitor: &Monitor) -> Result<Vec<Checksum>, WorkspaceError> {
+        let mut checksums = Vec::new();
+        for path in self.read.iter().filter_map(|path| path.canonicalize().ok()) {
+            // The project as a whole changes for many reasons that are not the agent's.
+            let Some((folder, name)) = path.parent().zip(path.file_name()) else { continue };
+            if !folder.starts_with(&self.project_root) {
+                continue;
+            }
+            let skips = |inner: &Path| {
+                !inner.starts_with(name)
+                    || inner.ends_with("__pycache__")
+                    || self.withheld.contains(&folder.join(inner))
+            };
+            let capture = Capture { into: None, skips: &skips, hashes: &|_| true, is_layer: false };
+            let entries = capture.run(&Dir::open(folder)?, monitor)?.entries;
+            let listing: Vec<_> = entries
+                .iter()
+                .map(|(path, entry)| (path.to_string_lossy(), entry.digest))
+                .collect();
+            checksums.push(Checksum::of_settings(&listing));
+        }
+        Ok(checksums)
+    }
+}
+
+/// The real paths that would give an answer away, or spoil a comparison.
+fn answers(project: &Project, host: &Host) -> Vec<PathBuf> {
+    let (manifest, root) = (project.manifest(), project.root());
+    let mut paths = vec![
+        project.lock_path(),
+        root.join(project.manifest_path().file_name().unwrap_or_default()),
+    ];
+    paths.extend(root.ancestors().map(|folder| folder.join(".git")));
+    paths.extend(host.user_dirs.iter().flat_map(|own| [own.data.clone(), own.cache.clone()]));
+    for task in &manifest.tasks {
+        let hidden = task.solution.iter().chain(task.checks.iter().flat_map(|check| &check.assets));
+        paths.extend(hidden.map(|asset| match &asset.origin {
+            Origin::Source(source) => root.join(source.as_path()),
+            Origin::Git { repository, .. } => root.join(repository),
+        }));
+    }
+    for agent in &manifest.agents {
+        paths
+            .extend(agent.skills.iter().chain(&agent.replay).map(|path| root.join(path.as_path())));
+    }
+    let real = paths.iter().filter_map(|path| path.canonicalize().ok());
+    // The output root may not exist yet. Of a repository at the root, `.git` is what is hidden.
+    let mut paths: Vec<_> =
+        real.filter(|path| !root.starts_with(path)).chain([project.output_root()]).collect();
+    paths.sort();
+    paths.dedup();
+    paths
+}

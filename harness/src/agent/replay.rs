@@ -1,0 +1,148 @@
+//! An agent that plays a script of events and edits, with no model.
+
+use std::io::Write;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Player, Tally};
+use crate::attempt::{Halt, Site};
+use crate::fs::{Dir, IoError};
+use crate::journal::Event;
+use crate::manifest::{Agent, Project};
+use crate::path::{ProjectPath, WorkspacePath};
+use crate::text::{Complaint, Decoded, printable};
+use crate::tree::Checksum;
+use crate::workspace::{WORKSPACE, WorkspaceError};
+
+const MAX_BYTES: u64 = 16 << 20;
+
+pub(super) struct Script {
+    pub checksum: Checksum,
+    lines: Vec<(When, Action)>,
+}
+
+/// The trials that a line is for. Each key that is given must match.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct When {
+    task: Option<String>,
+    repetition: Option<Vec<u32>>,
+    /// A skill that the agent has.
+    skill: Option<String>,
+}
+
+enum Action {
+    Tell(Event),
+    Change(Change),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, tag = "type", rename_all = "lowercase")]
+enum Change {
+    Write {
+        path: WorkspacePath,
+        content: String,
+        #[serde(default)]
+        executable: bool,
+    },
+    Remove {
+        path: WorkspacePath,
+    },
+}
+
+impl Script {
+    pub fn read(
+        project: &Project,
+        agent: &Agent,
+        path: &ProjectPath,
+    ) -> Result<Self, WorkspaceError> {
+        let bytes =
+            Dir::open(project.root())?.read(path.as_path(), MAX_BYTES).map_err(|error| {
+                WorkspaceError::Source(
+                    project.complain(&format!("{}.replay", project.key_of_agent(agent)), error),
+                )
+            })?;
+        let text = Decoded::new(&bytes).text;
+        let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+        let lines = lines.map(|(index, line)| {
+            parse(line).map_err(|message| {
+                let (file, line) = (project.root().join(path.as_path()), Some(index + 1));
+                WorkspaceError::Source(Complaint { file, line, key: String::new(), message })
+            })
+        });
+        Ok(Self { checksum: Checksum::of(&bytes), lines: lines.collect::<Result<_, _>>()? })
+    }
+
+    pub fn play(&self, player: &Player, site: &Site<'_>, tally: &mut Tally) -> Result<(), Halt> {
+        let skills: Vec<String> = player.skills.iter().map(|skill| skill.name.clone()).collect();
+        let applies = |When { task, repetition, skill }: &When| {
+            task.as_ref()
+                .is_none_or(|task| *task == site.stock.name || task == site.stock.task.id.as_str())
+                && repetition
+                    .as_ref()
+                    .is_none_or(|any| any.contains(&site.record.identity.repetition))
+                && skill.as_ref().is_none_or(|skill| skills.contains(skill))
+        };
+        let mut tell = |event: &Event| {
+            tally.add(event);
+            site.note(event)
+        };
+        tell(&Event::Session { model: None, agent_version: None, skills: None, scripted: true })?;
+        for (_, action) in self.lines.iter().filter(|(when, _)| applies(when)) {
+            match action {
+                Action::Tell(event) => tell(event)?,
+                Action::Change(change) => {
+                    tell(&Event::Edit { path: change.apply(site)?.to_owned() })?
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Change {
+    fn apply(&self, site: &Site<'_>) -> Result<&str, IoError> {
+        let (Self::Write { path, .. } | Self::Remove { path }) = self;
+        let (parent, name) =
+            site.root.enter(WORKSPACE.as_ref())?.vacate(Path::new(path.as_str()))?;
+        match self {
+            Self::Write { content, executable, .. } => {
+                let mut file = parent.create_file(name, if *executable { 0o755 } else { 0o644 })?;
+                parent.attempt("write", name, || file.write_all(content.as_bytes()))?;
+            }
+            Self::Remove { .. } if site.lower.is_some() => parent.whiteout(name)?,
+            Self::Remove { .. } => {}
+        }
+        Ok(path.as_str())
+    }
+}
+
+fn parse(line: &str) -> Result<(When, Action), String> {
+    let explain = |error: serde_json::Error| printable(&error.to_string()).into_owned();
+    let Value::Object(mut fields) = serde_json::from_str(line).map_err(explain)? else {
+        return Err("write one JSON object on each line".to_owned());
+    };
+    let when = fields.shift_remove("when").map(When::deserialize).transpose().map_err(explain)?;
+    let value = Value::Object(fields);
+    let action = if value["type"] == "write" || value["type"] == "remove" {
+        let change = Change::deserialize(value).map_err(explain)?;
+        let (Change::Write { path, .. } | Change::Remove { path }) = &change;
+        if path.is_root() {
+            return Err("`path` must name a file in the workspace".to_owned());
+        }
+        Action::Change(change)
+    } else {
+        let unknown = format!(
+            "{} is not a `type` that an agent has; use `write`, `remove`, or an event such as `message`",
+            printable(&value["type"].to_string())
+        );
+        Action::Tell(
+            Some(Event::deserialize(value).map_err(explain)?)
+                .filter(Event::is_agents)
+                .ok_or(unknown)?,
+        )
+    };
+    Ok((when.unwrap_or_default(), action))
+}

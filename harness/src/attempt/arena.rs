@@ -1,0 +1,201 @@
+//! The sandbox around each command of an attempt.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{Halt, Site};
+use crate::journal::Cause;
+use crate::manifest::{Project, Reach};
+use crate::process::{Ending, Limits, Streams};
+use crate::sandbox::{Attempt, Backend, Host, Job, Network, Plan, Policy, SandboxError};
+use crate::workspace::{Part, TaskSet};
+
+/// Which sandbox to use. The default is the best that works here.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Confinement {
+    /// This back end, whether or not it is the best.
+    pub backend: Option<Backend>,
+    /// Run even where it cannot enforce every rule. Results record what it did not.
+    pub best_effort: bool,
+}
+
+/// 4 GiB and 1,024 processes, for this long.
+pub(crate) fn default_limits(time: Duration) -> Limits {
+    Limits { time: Some(time), memory: Some(4 << 30), processes: Some(1024) }
+}
+
+/// What all of a run's sandboxes have in common.
+pub(crate) struct Arena {
+    pub host: Host,
+    pub backend: Backend,
+    best_effort: bool,
+    hidden: Vec<PathBuf>,
+}
+
+impl Arena {
+    pub fn new(
+        project: &Project,
+        tasks: &TaskSet,
+        chosen: Confinement,
+    ) -> Result<Self, SandboxError> {
+        let host = Host::from_env();
+        let backend = match chosen.backend {
+            None => Backend::detect(&host)?,
+            Some(Backend::None) => Backend::None,
+            Some(backend) => match backend.diagnose(&host).problem {
+                Some(reason) => return Err(SandboxError::Unavailable { backend, reason }),
+                None => backend,
+            },
+        };
+        let mut hidden: Vec<_> =
+            tasks.roots().chain([project.root()]).map(Path::to_owned).collect();
+        // The checkout around a project has its answers too, in git's history.
+        let checkout = project.root().ancestors().skip(1).find(|top| top.join(".git").exists());
+        hidden.extend(checkout.map(|top| top.join(".git")));
+        hidden.sort();
+        hidden.dedup();
+        Ok(Self { host, backend, best_effort: chosen.best_effort, hidden })
+    }
+
+    /// Fails unless a workspace can be a layer over a shared copy here.
+    pub fn require_overlays(&self) -> Result<(), SandboxError> {
+        self.backend.probe_overlay(&self.host)
+    }
+
+    /// The caller's variables with these names, where they are set.
+    pub fn passed_on<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n str>,
+    ) -> Vec<(OsString, OsString)> {
+        let found =
+            names.into_iter().filter_map(|n| self.host.variables.get_key_value(OsStr::new(n)));
+        found.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+}
+
+/// The sandbox for one command.
+pub(crate) struct Enclosure<'s, 'a> {
+    site: &'s Site<'a>,
+    workspace: PathBuf,
+    pub attempt: Attempt,
+    pub reach: Reach,
+    pub limits: Limits,
+    /// The workspace and the home folder, as the command sees them.
+    pub inside: (PathBuf, PathBuf),
+}
+
+impl<'a> Site<'a> {
+    /// A sandbox around the attempt's own folders.
+    pub fn enclose(&self) -> Result<Enclosure<'_, 'a>, Halt> {
+        let layers = self.lower.iter().cloned().collect();
+        self.enclose_copy(&self.record.workspace_dir, &self.record.session_dir, layers)
+    }
+
+    /// A sandbox in which copies stand in for the attempt's folders. Where it can, it shows them at the
+    /// originals' paths, which a virtualenv or a build cache has recorded.
+    pub fn enclose_copy(
+        &self,
+        workspace: &Path,
+        home: &Path,
+        layers: Vec<PathBuf>,
+    ) -> Result<Enclosure<'_, 'a>, Halt> {
+        let (task, arena) = (&self.stock.task, self.arena);
+        if task.needs_mounts() && arena.backend != Backend::Bwrap {
+            let message = "the task expects its files at fixed paths, which only bubblewrap can provide; see `testbay doctor`";
+            return Err(Halt::fault(Cause::Unsupported, message));
+        }
+        let mut attempt = Attempt::new(home, self.new_folder()?.path());
+        attempt.hide.clone_from(&arena.hidden);
+        attempt.staging.account = self.uid;
+        if !layers.is_empty() {
+            attempt.view.overlay = Some((layers, self.new_folder()?.path().to_owned()));
+        }
+        let mut enclosure = Enclosure {
+            site: self,
+            workspace: workspace.to_owned(),
+            attempt,
+            reach: Reach::None,
+            limits: Limits::default(),
+            inside: Default::default(),
+        };
+        let workdir = task.workdir.as_ref().map_or(&*self.record.workspace_dir, |at| at.as_path());
+        let inside =
+            (enclosure.show(workspace, workdir), enclosure.show(home, &self.record.session_dir));
+        enclosure.set("TESTBAY_WORKSPACE", &inside.0);
+        enclosure.set("HOME", &inside.1);
+        enclosure.inside = inside;
+        for (index, mount) in task.mounts.iter().enumerate() {
+            let folder = self.new_folder()?;
+            if let Some(bundle) = self.stock.part(Part::Mount(index)) {
+                bundle.copy(&folder, false, self.monitor)?;
+            }
+            // One by one, so that what the system has in that folder stays.
+            for (name, _) in folder.entries()? {
+                enclosure.provide(
+                    &folder.path().join(&name),
+                    Some(&mount.at.as_path().join(&name)),
+                    false,
+                );
+            }
+        }
+        let usual_path = arena.host.variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+        for (name, value) in &task.variables {
+            let expanded =
+                (name == "PATH").then(|| value.replace("$PATH", &usual_path.to_string_lossy()));
+            enclosure.set(name, expanded.as_ref().unwrap_or(value));
+        }
+        Ok(enclosure)
+    }
+}
+
+impl Enclosure<'_, '_> {
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.attempt.variables.push((name.into(), value.as_ref().to_owned()));
+    }
+
+    /// Lets the command use one of our own files or folders, and says where it will find it.
+    pub fn provide(&mut self, path: &Path, at: Option<&Path>, is_writable: bool) -> PathBuf {
+        self.attempt.provided.push((path.to_owned(), is_writable));
+        self.show(path, at.unwrap_or(path))
+    }
+
+    fn show(&mut self, path: &Path, at: &Path) -> PathBuf {
+        if self.site.arena.backend != Backend::Bwrap || path == at {
+            return path.to_owned();
+        }
+        self.attempt.view.moved.insert(path.to_owned(), at.to_owned());
+        at.to_owned()
+    }
+
+    fn plan(&self) -> Result<Plan, SandboxError> {
+        let Arena { host, backend, .. } = self.site.arena;
+        let network = if self.reach == Reach::All { Network::All } else { Network::None };
+        Policy::attempt(&self.workspace, self.attempt.clone())
+            .network(network)
+            .resolve(host, *backend)
+    }
+
+    /// Whether the command could start this program.
+    pub fn has_program(&self, program: &str) -> Result<bool, Halt> {
+        Ok(self.plan()?.find_program(&Job::new([program])).is_ok())
+    }
+
+    /// Runs a shell command to its end.
+    pub fn shell(&self, command: &str, streams: Streams<'_>) -> Result<Ending, Halt> {
+        self.run(Job::new(["/bin/sh", "-c", command]), streams)
+    }
+
+    /// Runs a job to its end, and that of everything that it started.
+    pub fn run(&self, mut job: Job, streams: Streams<'_>) -> Result<Ending, Halt> {
+        let (site, plan) = (self.site, self.plan()?);
+        job.limits = self.limits;
+        // Root's attempt folders are private, so without mounts no other uid could ever reach them.
+        job.best_effort = site.arena.best_effort || plan.gaps().iter().all(|gap| gap.keeps_root);
+        let finished = plan.run(&job, streams, site.monitor)?;
+        site.gaps.borrow_mut().extend(finished.gaps.iter().map(|gap| gap.summary().to_owned()));
+        site.monitor.check()?;
+        Ok(finished.ending)
+    }
+}

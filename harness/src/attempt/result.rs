@@ -1,0 +1,198 @@
+//! `result.json`.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fs::StoredError;
+use crate::fs::stored::{self, Stored};
+use crate::journal::{Cause, Usage};
+use crate::manifest::Id;
+use crate::sandbox::Backend;
+use crate::tree::Checksum;
+use crate::workspace::Identity;
+
+pub(crate) const RESULT: &str = "result.json";
+
+/// How an attempt ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Every check passed.
+    Passed,
+    /// A check did not, which is the agent's doing.
+    Failed,
+    /// There is no verdict, through no doing of the agent's. It is never scored.
+    Error,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Error => "error",
+        })
+    }
+}
+
+/// The verdict on one attempt, and what it rests on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AttemptResult {
+    /// The format's version.
+    pub version: u32,
+    /// What names the attempt.
+    pub identity: Identity,
+    /// The task's name in the run.
+    pub task: String,
+    /// The agent, unless the attempt was prepared without one.
+    pub agent: Option<Id>,
+    /// The verdict.
+    pub status: Status,
+    /// The checks' weighted mean, from 0 to 1. An error has none.
+    pub score: Option<f64>,
+    /// Why it did not pass, in words.
+    pub reason: Option<String>,
+    /// What went wrong, for an error.
+    pub error: Option<Fault>,
+    /// What the agent did, if testbay ran it.
+    pub agent_run: Option<AgentRun>,
+    /// Each check's outcome.
+    #[serde(default)]
+    pub checks: Vec<CheckResult>,
+    /// The test-runner hooks that were put back before grading.
+    #[serde(default)]
+    pub restored_hooks: Vec<String>,
+    /// How many files the agent added, changed or removed.
+    #[serde(default)]
+    pub changed_files: usize,
+    /// What confined the commands.
+    pub sandbox: SandboxUsed,
+    /// Covers the task's files and settings.
+    pub task_checksum: Checksum,
+    /// When it was written: RFC 3339, in UTC.
+    pub finished_at: String,
+}
+
+impl Stored for AttemptResult {
+    const VERSION: u32 = 1;
+    const MAX_BYTES: u64 = 256 << 20;
+    const REMEDY: &'static str =
+        "run `testbay grade` on that attempt, or remove the file and resume the run";
+
+    fn version(&self) -> u32 {
+        self.version
+    }
+}
+
+impl AttemptResult {
+    /// The result in an attempt's folder, if it has one yet.
+    pub fn open(attempt: impl AsRef<Path>) -> Result<Option<Self>, StoredError> {
+        stored::read(&attempt.as_ref().join(RESULT))
+    }
+}
+
+/// What kept an attempt from a verdict.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Fault {
+    /// Its sort.
+    pub cause: Cause,
+    /// What happened, and what to do.
+    pub message: String,
+}
+
+/// The sandbox that an attempt ran in.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SandboxUsed {
+    /// The back end; `none` after `--no-sandbox`.
+    pub backend: Backend,
+    /// What it did not enforce.
+    #[serde(default)]
+    pub gaps: Vec<String>,
+}
+
+/// What an agent did in one attempt.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AgentRun {
+    /// Whether it was a replay, `nop` or `oracle`, and so says nothing about a model.
+    pub scripted: bool,
+    /// Its exit status, if it ended by itself.
+    pub exit_code: Option<u8>,
+    /// How it ended, unless that was well: `ran out of time`, say.
+    pub problem: Option<String>,
+    /// Wall-clock time.
+    pub seconds: f64,
+    /// Tokens, cost and turns, where it reported them.
+    pub usage: Usage,
+    /// How many tool calls its stream shows, if it has one.
+    pub tool_calls: Option<u64>,
+    /// Each skill that was installed for it.
+    pub skills: Vec<SkillUse>,
+}
+
+/// What an agent's stream shows of one skill.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SkillUse {
+    /// The skill's folder name.
+    pub name: String,
+    /// Whether the agent listed it as loaded; `None` if it lists none.
+    pub loaded: Option<bool>,
+    /// Whether a tool call invoked it or read its files.
+    pub used: bool,
+}
+
+/// The outcome of one check.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct CheckResult {
+    /// The check's name.
+    pub name: String,
+    /// Whether it passed.
+    pub passed: bool,
+    /// 1 or 0, or its reward.
+    pub score: f64,
+    /// Its share of the attempt's score.
+    pub weight: f64,
+    /// Its command's exit status, if that ended by itself.
+    pub exit_code: Option<u8>,
+    /// Why it did not pass.
+    pub reason: Option<String>,
+    /// Wall-clock time.
+    pub seconds: f64,
+    /// The tests in its report.
+    pub tests: Vec<TestCase>,
+    /// The end of its output, if it did not pass. More is in `logs/`.
+    pub output: Option<String>,
+}
+
+/// One test in a check's report.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TestCase {
+    /// Its name, after its class and `::` if it has one.
+    pub name: String,
+    /// What became of it.
+    pub outcome: TestOutcome,
+}
+
+/// What became of one test, from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum TestOutcome {
+    /// It ran and passed.
+    Passed,
+    /// It did not run.
+    Skipped,
+    /// It failed, or broke.
+    Failed,
+}

@@ -1,0 +1,87 @@
+//! Reading what Rust's test runner prints, as it has no stable report file.
+
+use super::junit::MAX_TESTS;
+use crate::attempt::{TestCase, TestOutcome};
+
+#[derive(Default)]
+pub(super) struct Report {
+    tests: Vec<TestCase>,
+    /// The test programs that began and have not given their totals.
+    unfinished: usize,
+    /// A test whose own output came between its name and its outcome.
+    running: Option<String>,
+    /// Whether failed tests' captured output is being repeated.
+    is_quoting: bool,
+}
+
+impl Report {
+    pub fn line(&mut self, line: &str) {
+        let count = line.strip_prefix("running ").and_then(|rest| rest.split_once(" test"));
+        if line.starts_with("test result: ") {
+            self.unfinished = self.unfinished.saturating_sub(1);
+            (self.is_quoting, self.running) = (false, None);
+        } else if self.is_quoting || line == "failures:" {
+            self.is_quoting = true;
+        } else if count.is_some_and(|(count, rest)| count.parse::<u64>().is_ok() && rest.len() <= 1)
+        {
+            self.unfinished += 1;
+        } else if let Some((name, rest)) =
+            line.strip_prefix("test ").and_then(|l| l.split_once(" ..."))
+        {
+            self.running = Some(name.trim_end_matches(" - should panic").to_owned());
+            self.outcome(rest.trim());
+        } else {
+            self.outcome(line);
+        }
+    }
+
+    fn outcome(&mut self, word: &str) {
+        let outcome = match word.split(',').next() {
+            Some("ok") => TestOutcome::Passed,
+            Some("FAILED") => TestOutcome::Failed,
+            Some("ignored") => TestOutcome::Skipped,
+            _ => return,
+        };
+        if self.tests.len() <= MAX_TESTS {
+            self.tests.extend(self.running.take().map(|name| TestCase { name, outcome }));
+        }
+    }
+
+    /// The error completes "the check ...".
+    pub fn finish(mut self) -> Result<Vec<TestCase>, String> {
+        if self.unfinished > 0 {
+            return Err("ended before its tests did".to_owned());
+        }
+        if self.tests.len() > MAX_TESTS {
+            return Err(format!("ran more than the limit of {MAX_TESTS} tests"));
+        }
+        self.tests.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(self.tests)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(output: &str) -> Result<Vec<String>, String> {
+        let mut report = Report::default();
+        output.lines().for_each(|line| report.line(line));
+        Ok(report
+            .finish()?
+            .iter()
+            .map(|test| format!("{} {:?}", test.name, test.outcome))
+            .collect())
+    }
+
+    #[test]
+    fn tests_count_only_once_their_program_has_finished() {
+        let output = "running 3 tests\ntest c ... ignored, slow\ntest a - should panic ... noise\nok\n\
+                      test b ... FAILED\nfailures:\ntest quoted ... ok\n";
+        assert_eq!(read(output), Err("ended before its tests did".to_owned()));
+        assert_eq!(
+            read(&format!("{output}test result: FAILED.")).unwrap(),
+            ["a Passed", "b Failed", "c Skipped"]
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! The grader's half of an attempt: from the tree that an agent left to the checks' results.
+
+mod check;
+mod hooks;
+mod junit;
+mod libtest;
+mod reward;
+mod runner;
+mod sections;
+mod work;
+
+use std::path::PathBuf;
+
+pub(crate) use runner::missing_program;
+use work::Work;
+
+use crate::attempt::{CheckResult, Halt, Site};
+use crate::journal::Event;
+
+/// The most hooks that a result names. All are put back.
+const MAX_HOOKS_LISTED: usize = 200;
+
+#[derive(Default)]
+pub(crate) struct Graded {
+    pub checks: Vec<CheckResult>,
+    pub restored_hooks: Vec<String>,
+    pub changed_files: usize,
+    /// Why the work could not be graded at all, when that is the agent's doing.
+    pub rejection: Option<String>,
+    /// A program that a failed check did not find. The agent's code may have printed that.
+    pub missing_program: Option<String>,
+}
+
+/// Saves `changes.patch`, and runs each check on a copy of its own. `skills` are workspace paths that
+/// are left out of both.
+pub(crate) fn grade(site: &Site<'_>, skills: Vec<PathBuf>) -> Result<Graded, Halt> {
+    let mut work = match Work::survey(site, skills)? {
+        Ok(work) => work,
+        Err(limit) => {
+            let rejection = Some(format!("the workspace holds more than {limit}"));
+            return Ok(Graded { rejection, ..Graded::default() });
+        }
+    };
+    work.save_patch()?;
+    let restorations = hooks::find(&work, &site.stock.task)?;
+    let mut graded = Graded { changed_files: work.changes.len(), ..Graded::default() };
+    for hook in restorations.iter().filter(|hook| hook.is_reported).take(MAX_HOOKS_LISTED) {
+        let path = site.redact(&hook.path.to_string_lossy());
+        site.note(&Event::HookRestored { path: path.clone() })?;
+        graded.restored_hooks.push(path);
+    }
+    for index in 0..site.stock.task.checks.len() {
+        let copy = work.private_copy()?;
+        restorations.iter().try_for_each(|hook| hook.apply(&copy, site.lower.is_some()))?;
+        let (result, output) = check::run(site, index, &copy)?;
+        if !result.passed {
+            site.check_disk()?;
+            graded.missing_program = graded.missing_program.or_else(|| missing_program(&output));
+        }
+        graded.checks.push(result);
+    }
+    Ok(graded)
+}

@@ -1,0 +1,232 @@
+//! The project that an importer is writing.
+
+use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{ImportError, refuse};
+use crate::fs::{Dir, FileType, IoError, describe, optional};
+use crate::manifest::Id;
+use crate::path::is_git_name;
+use crate::progress::Monitor;
+use crate::text::Decoded;
+use crate::tree::walk::walk;
+
+const MAX_TEXT_BYTES: u64 = 4 << 20;
+const MAX_FILES: usize = 1_000_000;
+const MAX_BYTES: u64 = 16 << 30;
+const MAX_DEPTH: usize = 200;
+
+pub(super) struct Draft<'a> {
+    root: &'a Dir,
+    monitor: &'a Monitor,
+    /// The manifest's keys, but for its tasks.
+    pub top: Value,
+    tasks: Vec<Value>,
+    ids: BTreeSet<Id>,
+    /// The folders that have a symlink somewhere beneath them.
+    with_links: BTreeSet<PathBuf>,
+    written: (usize, u64),
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(root: &'a Dir, monitor: &'a Monitor) -> Self {
+        let (tasks, ids, with_links, warnings) = Default::default();
+        Self { root, monitor, top: json!({}), tasks, ids, with_links, written: (0, 0), warnings }
+    }
+
+    /// A task's id, as near to `name` as ids allow, and the folder for its files.
+    pub fn begin_task(&mut self, name: &str, source: &Path) -> Result<(Id, PathBuf), ImportError> {
+        let id = Id::like(name);
+        if !self.ids.insert(id.clone()) {
+            return Err(refuse(source, format!("two tasks would be named `{id}`; rename one")));
+        }
+        let folder = Path::new("tasks").join(id.as_str());
+        Ok((id, folder))
+    }
+
+    /// Adds a `[[task]]`. Keys that are null or empty are left out.
+    pub fn add_task(&mut self, mut task: Value) {
+        prune(&mut task);
+        self.tasks.push(task);
+    }
+
+    pub fn write(
+        &mut self,
+        path: &Path,
+        content: &mut dyn Read,
+        is_executable: bool,
+    ) -> Result<(), ImportError> {
+        self.monitor.check()?;
+        let (parent, name) = self.root.vacate(path)?;
+        let mut file = parent.create_file(name, if is_executable { 0o755 } else { 0o644 })?;
+        let room = MAX_BYTES.saturating_sub(self.written.1) + 1;
+        let bytes =
+            parent.attempt("write", name, || std::io::copy(&mut content.take(room), &mut file))?;
+        self.written = (self.written.0 + 1, self.written.1 + bytes);
+        if self.written.0 > MAX_FILES || self.written.1 > MAX_BYTES {
+            return Err(refuse(
+                path,
+                "the tasks are past the limit of a million files or 16 GiB; import fewer",
+            ));
+        }
+        Ok(parent.attempt("write", name, || file.flush())?)
+    }
+
+    /// Writes a text file, and gives its path for the manifest.
+    pub fn text(&mut self, path: PathBuf, text: &str) -> Result<String, ImportError> {
+        self.write(&path, &mut text.as_bytes(), false)?;
+        Ok(path.to_string_lossy().into_owned())
+    }
+
+    pub fn symlink(&mut self, path: &Path, target: &std::ffi::OsStr) -> Result<(), ImportError> {
+        let (parent, name) = self.root.vacate(path)?;
+        self.with_links.extend(path.ancestors().map(Path::to_owned));
+        Ok(parent.symlink(name, target)?)
+    }
+
+    /// Copies the file or folder at `path` in `from`, following no symlink.
+    pub fn copy(&mut self, from: &Dir, path: &Path, to: &Path) -> Result<(), ImportError> {
+        let is_plain = path.components().all(|part| {
+            matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir)
+        });
+        if !is_plain {
+            return Err(refuse(&from.path().join(path), "the path leads out of its task"));
+        }
+        let missing =
+            || refuse(&from.path().join(path), "the task names it, but it does not exist");
+        let parent = optional(from.descend(path.parent().unwrap_or(path)))?.ok_or_else(missing)?;
+        let name = path.file_name().unwrap_or(".".as_ref());
+        match parent.file_type(name)?.ok_or_else(missing)? {
+            FileType::Directory => {
+                self.copy_folder(&parent.child(name)?, |inner| Some(to.join(inner)))
+            }
+            file_type => self.copy_entry(&parent, name, file_type, to),
+        }
+    }
+
+    /// Copies each entry of a folder to where `place` says, or leaves it out with all beneath it.
+    pub fn copy_folder(
+        &mut self,
+        from: &Dir,
+        place: impl Fn(&Path) -> Option<PathBuf>,
+    ) -> Result<(), ImportError> {
+        walk(from, &mut |visit| {
+            let Some(to) =
+                place(visit.path).filter(|_| !is_git_name(visit.name.as_encoded_bytes()))
+            else {
+                return Ok(false);
+            };
+            if visit.path.iter().count() > MAX_DEPTH {
+                return Err(refuse(
+                    from.path(),
+                    format!("it is past the limit of {MAX_DEPTH} folders deep"),
+                ));
+            }
+            if visit.file_type != FileType::Directory {
+                self.copy_entry(visit.parent, visit.name, visit.file_type, &to)?;
+            }
+            Ok(true)
+        })
+    }
+
+    fn copy_entry(
+        &mut self,
+        parent: &Dir,
+        name: &std::ffi::OsStr,
+        file_type: FileType,
+        to: &Path,
+    ) -> Result<(), ImportError> {
+        match file_type {
+            FileType::RegularFile => {
+                let (mut file, stat) = parent.open_file(name)?;
+                self.write(to, &mut file, stat.st_mode & 0o100 != 0)
+            }
+            FileType::Symlink => self.symlink(to, &parent.read_link(name)?),
+            other => Err(refuse(
+                &parent.path().join(name),
+                format!("it is {}; remove it", describe(other)),
+            )),
+        }
+    }
+
+    /// The `assets` that hand out a folder of the draft; none if nothing was written there.
+    pub fn assets(&self, folder: &Path) -> Value {
+        if self.root.descend(folder).is_err() {
+            return json!([]);
+        }
+        let symlinks = self.with_links.contains(folder).then_some("preserve");
+        json!([{ "source": folder.to_string_lossy(), "symlinks": symlinks }])
+    }
+
+    /// Writes the manifest, and gives the warnings.
+    pub fn finish(mut self) -> Result<Vec<String>, ImportError> {
+        let manifest = super::manifest_text::render(&self.top, &self.tasks);
+        self.text("testbay.toml".into(), &manifest)?;
+        // Line ends that git converted would no longer match the lock.
+        self.text(".gitattributes".into(), "tasks/** -text\n")?;
+        Ok(self.warnings)
+    }
+}
+
+fn prune(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(prune),
+        Value::Object(keys) => {
+            keys.values_mut().for_each(prune);
+            keys.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+        }
+        _ => {}
+    }
+}
+
+/// A source's text file, however it was saved; `None` if there is none.
+pub(super) fn read_text(
+    folder: &Dir,
+    path: impl AsRef<Path>,
+) -> Result<Option<String>, ImportError> {
+    let unreadable = |error: IoError| refuse(&folder.path().join(&path), error.cause().to_string());
+    let bytes = optional(folder.read(&path, MAX_TEXT_BYTES)).map_err(unreadable)?;
+    Ok(bytes.map(|bytes| Decoded::new(&bytes).text.into_owned()))
+}
+
+/// The folders at or beneath `source`, at most `depth` down, that hold `marker`.
+pub(super) fn folders_with(
+    source: &Path,
+    marker: &str,
+    depth: usize,
+) -> Result<Vec<PathBuf>, ImportError> {
+    let root = Dir::open(source)?;
+    if source.join(marker).is_file() {
+        return Ok(vec![source.to_owned()]);
+    }
+    let mut found = Vec::new();
+    walk(&root, &mut |visit| {
+        let is_candidate = visit.file_type == FileType::Directory
+            && !visit.name.as_encoded_bytes().starts_with(b".");
+        let has_marker = is_candidate && source.join(visit.path).join(marker).is_file();
+        found.extend(has_marker.then(|| source.join(visit.path)));
+        Ok::<_, ImportError>(is_candidate && !has_marker && visit.path.iter().count() < depth)
+    })?;
+    Ok(found)
+}
+
+/// Words for a shell command.
+pub(super) fn quoted<'w>(words: impl IntoIterator<Item = &'w str>) -> String {
+    // With `./`, no file's name can pass for an option.
+    let words: Vec<String> = words
+        .into_iter()
+        .map(|word| if word.starts_with('-') { format!("./{word}") } else { word.to_owned() })
+        .collect();
+    shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
+}
+
+/// A check that runs these files under pytest.
+pub(super) fn pytest<'w>(files: impl IntoIterator<Item = &'w str>) -> Value {
+    let command =
+        format!("python3 -m pytest -q --junitxml=\"$TESTBAY_RESULTS/junit.xml\" {}", quoted(files));
+    json!({ "command": command.trim_end(), "junit": "junit.xml" })
+}

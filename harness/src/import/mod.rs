@@ -1,0 +1,109 @@
+//! Turning other people's task sets into ordinary pinned projects. Nothing in a source is executed.
+
+mod draft;
+mod exercism;
+mod manifest_text;
+mod three_branch;
+
+use std::path::{Path, PathBuf};
+
+use draft::Draft;
+use serde::Serialize;
+
+use crate::error::{Failure, Kind};
+use crate::fs::{IoError, NewFolder};
+use crate::manifest::{Id, ManifestError, Project};
+use crate::progress::Monitor;
+use crate::workspace::{self, WorkspaceError};
+
+/// What to import.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Request {
+    /// The source's layout.
+    pub format: Format,
+    /// The folder or repository to read.
+    pub source: PathBuf,
+    /// For `three-branch`: a folder with `<id>.md` or `<id>.txt` for each task.
+    pub prompts: Option<PathBuf>,
+    /// For `three-branch`: the command that runs the tests, in place of pytest.
+    pub command: Option<String>,
+    /// For `exercism`: only these languages, unless empty.
+    pub languages: Vec<String>,
+}
+
+impl Request {
+    /// Everything in `source`.
+    pub fn new(format: Format, source: impl Into<PathBuf>) -> Self {
+        Self { format, source: source.into(), prompts: None, command: None, languages: Vec::new() }
+    }
+}
+
+/// A foreign layout of tasks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// A repository with `<id>_baseline`, `<id>_test` and `<id>_golden` branches.
+    ThreeBranch,
+    /// Exercism's practice exercises.
+    Exercism,
+}
+
+/// The project that was written.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// Its folder.
+    pub project: PathBuf,
+    /// Its tasks.
+    pub tasks: Vec<Id>,
+    /// What was left out, or needs attention.
+    pub warnings: Vec<String>,
+}
+
+/// A source could not be imported.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum ImportError {
+    #[error("cannot import {}: {reason}", crate::text::printable(&path.to_string_lossy()))]
+    Source { path: PathBuf, reason: String },
+    #[error(transparent)]
+    Workspace(#[from] WorkspaceError),
+}
+
+impl Failure for ImportError {
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Source { .. } => Kind::Source,
+            Self::Workspace(error) => error.kind(),
+        }
+    }
+}
+
+crate::error::convert!(ImportError::Workspace: IoError, ManifestError, crate::git::GitError, crate::progress::Interrupted);
+
+fn refuse(path: &Path, reason: impl Into<String>) -> ImportError {
+    ImportError::Source { path: path.to_owned(), reason: reason.into() }
+}
+
+/// Writes a project into a folder that is absent or empty. It appears whole, or not at all.
+pub fn import(request: &Request, into: &Path, monitor: &Monitor) -> Result<Imported, ImportError> {
+    let source = request
+        .source
+        .canonicalize()
+        .map_err(|error| refuse(&request.source, error.to_string()))?;
+    if !source.is_dir() {
+        return Err(refuse(&source, "it is not a folder"));
+    }
+    let folder = NewFolder::begin(into)?.ok_or_else(|| WorkspaceError::occupied(into))?;
+    let mut draft = Draft::new(folder.dir(), monitor);
+    match request.format {
+        Format::ThreeBranch => three_branch::convert(&source, request, &mut draft)?,
+        Format::Exercism => exercism::convert(&source, &request.languages, &mut draft)?,
+    }
+    let warnings = draft.finish()?;
+    let pinned = workspace::pin(&Project::load(folder.dir().path())?, &[], monitor)?;
+    let tasks = pinned.into_iter().map(|task| task.id).collect();
+    Ok(Imported { project: folder.publish()?, tasks, warnings })
+}

@@ -1,0 +1,237 @@
+//! What can happen in an attempt.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One thing that happened. Every field has a default, so a record from an older release loads.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "docs/journal.md describes the fields")]
+pub enum Event {
+    /// A phase began: `setup`, `agent` or `grade`.
+    #[non_exhaustive]
+    PhaseStarted {
+        #[serde(default)]
+        phase: String,
+    },
+    /// A phase ended. `problem` says what went wrong in it, if anything did.
+    #[non_exhaustive]
+    PhaseFinished {
+        #[serde(default)]
+        phase: String,
+        problem: Option<String>,
+    },
+    /// The agent introduced itself, with the skills that it loaded if it tells.
+    #[non_exhaustive]
+    Session {
+        model: Option<String>,
+        agent_version: Option<String>,
+        skills: Option<Vec<String>>,
+        #[serde(default)]
+        scripted: bool,
+    },
+    /// The agent said something.
+    #[non_exhaustive]
+    Message {
+        #[serde(default)]
+        text: String,
+    },
+    /// The agent's reasoning.
+    #[non_exhaustive]
+    Thinking {
+        #[serde(default)]
+        text: String,
+    },
+    /// The agent called a tool.
+    #[non_exhaustive]
+    ToolStarted {
+        #[serde(default)]
+        id: String,
+        #[serde(default)]
+        name: String,
+        #[serde(default)]
+        input: Value,
+    },
+    /// The call with this id returned.
+    #[non_exhaustive]
+    ToolFinished {
+        #[serde(default)]
+        id: String,
+        #[serde(default)]
+        output: String,
+        #[serde(default)]
+        is_error: bool,
+    },
+    /// A background job changed state.
+    #[non_exhaustive]
+    Job {
+        #[serde(default)]
+        id: String,
+        #[serde(default)]
+        state: String,
+        #[serde(default)]
+        description: String,
+    },
+    /// A sub-agent changed state.
+    #[non_exhaustive]
+    SubAgent {
+        #[serde(default)]
+        id: String,
+        #[serde(default)]
+        state: String,
+        #[serde(default)]
+        description: String,
+    },
+    /// An edit was completed.
+    #[non_exhaustive]
+    Edit {
+        #[serde(default)]
+        path: String,
+    },
+    /// The agent's plan, as it now stands.
+    #[non_exhaustive]
+    Plan {
+        #[serde(default)]
+        steps: Vec<Step>,
+    },
+    /// What the agent has used so far, in all.
+    Usage(Usage),
+    /// The agent's model service failed. Unless the agent then goes on, the attempt is an error.
+    #[non_exhaustive]
+    ServiceFailure {
+        #[serde(default)]
+        cause: Cause,
+        #[serde(default)]
+        message: String,
+    },
+    /// A connection was refused by the allow-list.
+    #[non_exhaustive]
+    NetworkRefused {
+        #[serde(default)]
+        host: String,
+        #[serde(default)]
+        port: u16,
+    },
+    /// A test-runner hook was put back as it was.
+    #[non_exhaustive]
+    HookRestored {
+        #[serde(default)]
+        path: String,
+    },
+    /// The attempt's result was written.
+    #[non_exhaustive]
+    Verdict {
+        #[serde(default)]
+        status: String,
+        score: Option<f64>,
+    },
+    /// The journal is full, so the agent's further events are not stored.
+    Truncated,
+    /// Part of a message that is still being written. Never stored.
+    #[non_exhaustive]
+    TextDelta {
+        #[serde(default)]
+        text: String,
+    },
+    /// An edit that is not complete yet. Never stored.
+    #[non_exhaustive]
+    Preview {
+        #[serde(default)]
+        path: String,
+        #[serde(default)]
+        text: String,
+    },
+    /// A command's live output. Never stored.
+    #[non_exhaustive]
+    Output {
+        #[serde(default)]
+        text: String,
+    },
+    /// An event that this release does not know.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Event {
+    /// Whether it is only for a live display.
+    pub fn is_display_only(&self) -> bool {
+        matches!(self, Self::TextDelta { .. } | Self::Preview { .. } | Self::Output { .. })
+    }
+
+    /// Whether an agent may report it. The others are testbay's word, which an agent must not forge.
+    pub(crate) fn is_agents(&self) -> bool {
+        !matches!(
+            self,
+            Self::PhaseStarted { .. }
+                | Self::PhaseFinished { .. }
+                | Self::NetworkRefused { .. }
+                | Self::HookRestored { .. }
+                | Self::Verdict { .. }
+                | Self::Truncated
+                | Self::Unknown
+        )
+    }
+}
+
+/// One step of a plan.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Step {
+    /// What is to be done.
+    pub text: String,
+    /// Whether it has been.
+    pub done: bool,
+}
+
+/// What an agent used. A figure that it did not report is `None`, never zero.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens read by the model, cached ones included.
+    pub input_tokens: Option<u64>,
+    /// The part of those that came from a cache.
+    pub cached_tokens: Option<u64>,
+    /// Tokens written by the model.
+    pub output_tokens: Option<u64>,
+    /// The cost in US dollars, by the agent's own account.
+    pub cost_usd: Option<f64>,
+    /// Turns, by the agent's own count.
+    pub turns: Option<u64>,
+}
+
+/// Why an attempt has no verdict.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The task's `setup` failed.
+    Setup,
+    /// The task cannot be graded here, whatever the agent does.
+    BrokenTask,
+    /// The task needs something that testbay does not provide.
+    Unsupported,
+    /// The agent could not be started.
+    AgentStart,
+    /// The model service did not accept the agent's credentials, account or request.
+    Login,
+    /// The model service asked the agent to slow down.
+    RateLimit,
+    /// The model service failed, or could not be reached.
+    #[default]
+    Api,
+    /// The disk or the sandbox failed.
+    Machine,
+    /// A cause that this release does not know.
+    #[serde(other)]
+    Other,
+}
+
+impl Cause {
+    /// Whether another attempt could end differently.
+    pub fn is_worth_retrying(self) -> bool {
+        matches!(self, Self::Setup | Self::RateLimit | Self::Api | Self::Machine)
+    }
+}

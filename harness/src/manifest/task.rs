@@ -1,0 +1,283 @@
+//! The keys of a `[[task]]`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ignore::gitignore::Gitignore;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::asset::patterns;
+use super::values::{ReachForm, command_fault, duration, variable_fault};
+use super::{Asset, Id, Reach, SandboxPath};
+use crate::path::{ProjectPath, WorkspacePath};
+use crate::text::Complaint;
+use crate::text::located::Document;
+
+/// Something for an agent to do.
+///
+/// It serializes to the keys that decide a verdict. Its files are in the lock.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [[task]] table")]
+#[non_exhaustive]
+pub struct Task {
+    /// The task's name.
+    pub id: Id,
+    /// One line for `list`.
+    #[serde(skip_serializing)]
+    pub title: Option<String>,
+    /// What sort of task it is, such as `bugfix`.
+    #[serde(rename = "type", skip_serializing)]
+    pub kind: Option<String>,
+    /// How hard it is, in the author's words.
+    #[serde(skip_serializing)]
+    pub difficulty: Option<String>,
+    /// The programming languages involved.
+    #[serde(default, skip_serializing)]
+    pub languages: Vec<String>,
+    /// Any other labels.
+    #[serde(default, skip_serializing)]
+    pub tags: Vec<String>,
+    /// The file with the instructions. It reaches the workspace only if an asset also names it.
+    #[serde(skip_serializing)]
+    pub prompt: Option<ProjectPath>,
+    /// What the workspace starts with.
+    #[serde(default, skip_serializing)]
+    pub assets: Vec<Asset>,
+    /// A known good answer, laid over the workspace.
+    #[serde(default, skip_serializing)]
+    pub solution: Vec<Asset>,
+    /// A command that applies the solution, which is then at `$TESTBAY_SOLUTION` and not laid over.
+    pub solve: Option<String>,
+    /// The tests, which the agent never sees.
+    #[serde(default, rename = "check")]
+    pub checks: Vec<Check>,
+    /// What runs before the agent: a command, or a table.
+    #[serde(default, deserialize_with = "setup")]
+    #[schemars(with = "Option<SetupForm>")]
+    pub setup: Option<Setup>,
+    /// Whether the workspace is a fresh repository of one commit.
+    #[serde(default)]
+    pub git: bool,
+    /// How long an agent may take, unless it has a limit of its own.
+    #[serde(default, deserialize_with = "duration")]
+    #[schemars(with = "Option<String>")]
+    pub timeout: Option<Duration>,
+    /// The test-runner hooks that the agent may change: patterns, or `true` for all.
+    #[serde(default)]
+    #[schemars(with = "PatternsForm")]
+    pub allow_hooks: Patterns,
+    /// Where the workspace appears in the sandbox.
+    pub workdir: Option<SandboxPath>,
+    /// Environment variables for every command of the task. In `PATH`, `$PATH` is the usual value.
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
+    /// Read-only files outside the workspace.
+    #[serde(default, rename = "mount")]
+    pub mounts: Vec<Mount>,
+    /// What the task needs that testbay does not provide. With any, it is neither run nor scored.
+    #[serde(default)]
+    pub needs: Vec<String>,
+    /// Files that describe its environment, such as a Dockerfile. They are shown, never run.
+    #[serde(default, skip_serializing)]
+    pub recipes: Vec<ProjectPath>,
+}
+
+/// A hidden test.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [[task.check]] table")]
+#[non_exhaustive]
+pub struct Check {
+    /// What reports call it; `check-1` and so on by default.
+    pub name: Option<String>,
+    /// Files laid over a copy of the workspace before the command runs.
+    #[serde(default, skip_serializing)]
+    pub assets: Vec<Asset>,
+    /// The shell command. Exit status 0 passes.
+    pub command: String,
+    /// A JUnit report that the command must write under `$TESTBAY_RESULTS`.
+    pub junit: Option<WorkspacePath>,
+    /// Whether the command must print the results of Rust's test runner.
+    #[serde(default)]
+    pub libtest: bool,
+    /// Whether `reward.json` or `reward.txt` under `$TESTBAY_RESULTS` decides, and not the status.
+    #[serde(default)]
+    pub reward: bool,
+    /// Tests that the report must show as passed.
+    #[serde(default)]
+    pub require: Vec<String>,
+    /// Its share of the score.
+    #[serde(default = "full_weight")]
+    pub weight: f64,
+    /// How long the command may take.
+    #[serde(default, deserialize_with = "duration")]
+    #[schemars(with = "Option<String>")]
+    pub timeout: Option<Duration>,
+    /// Its files that the agent is meant to see too: patterns, or `true` for all.
+    #[serde(default)]
+    #[schemars(with = "PatternsForm")]
+    pub visible: Patterns,
+    /// Where its files appear, when not over the workspace.
+    pub assets_at: Option<SandboxPath>,
+    /// Where `$TESTBAY_RESULTS` appears.
+    pub results_at: Option<SandboxPath>,
+}
+
+/// A command that runs in the sandbox before the agent.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Setup {
+    /// The shell command.
+    pub command: String,
+    /// What it may reach.
+    #[serde(default)]
+    #[schemars(with = "ReachForm")]
+    pub network: Reach,
+    /// The names of the caller's variables that it gets.
+    #[serde(default)]
+    pub env: Vec<String>,
+    /// How long it may take.
+    #[serde(default, deserialize_with = "duration")]
+    #[schemars(with = "Option<String>")]
+    pub timeout: Option<Duration>,
+}
+
+/// Files that a task expects outside its workspace.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [[task.mount]] table")]
+#[non_exhaustive]
+pub struct Mount {
+    /// The folder that they appear in.
+    pub at: SandboxPath,
+    /// The files.
+    #[serde(skip_serializing)]
+    pub assets: Vec<Asset>,
+}
+
+/// Patterns for workspace paths, in `.gitignore` syntax.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(try_from = "PatternsForm", into = "Vec<String>")]
+pub struct Patterns {
+    written: Vec<String>,
+    matcher: Option<Gitignore>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "write true, or a list of patterns such as [\"conftest.py\"]")]
+enum PatternsForm {
+    All(bool),
+    Some(Vec<String>),
+}
+
+impl Patterns {
+    /// Whether a file, or a folder above it, matches.
+    pub(crate) fn cover(&self, path: &std::path::Path) -> bool {
+        let matches =
+            |matcher: &Gitignore| matcher.matched_path_or_any_parents(path, false).is_ignore();
+        self.matcher.as_ref().is_some_and(matches)
+    }
+}
+
+impl TryFrom<PatternsForm> for Patterns {
+    type Error = String;
+
+    fn try_from(form: PatternsForm) -> Result<Self, String> {
+        let written = match form {
+            PatternsForm::All(all) => all.then(|| "*".to_owned()).into_iter().collect(),
+            PatternsForm::Some(written) => written,
+        };
+        Ok(Self { matcher: Some(patterns(&written).map_err(|e| e.to_string())?), written })
+    }
+}
+
+impl From<Patterns> for Vec<String> {
+    fn from(patterns: Patterns) -> Self {
+        patterns.written
+    }
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes the two forms to the schema")]
+enum SetupForm {
+    Command(String),
+    Table(Setup),
+}
+
+/// By hand, because an untagged enum would lose the complaint about a key inside the table.
+fn setup<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Setup>, D::Error> {
+    struct Either;
+
+    impl<'de> de::Visitor<'de> for Either {
+        type Value = Setup;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a command, or a table such as { command = \"npm ci\", network = \"all\" }")
+        }
+
+        fn visit_str<E: de::Error>(self, command: &str) -> Result<Setup, E> {
+            Ok(Setup { command: command.to_owned(), ..Setup::default() })
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Setup, A::Error> {
+            Setup::deserialize(de::value::MapAccessDeserializer::new(map))
+        }
+    }
+
+    input.deserialize_any(Either).map(Some)
+}
+
+fn full_weight() -> f64 {
+    1.0
+}
+
+impl Task {
+    /// What reports call one of its checks.
+    pub(crate) fn check_name(&self, index: usize) -> String {
+        self.checks[index].name.clone().unwrap_or_else(|| format!("check-{}", index + 1))
+    }
+
+    /// Whether its commands expect files at places of their own choosing.
+    pub(crate) fn needs_mounts(&self) -> bool {
+        let moves = |check: &Check| check.assets_at.is_some() || check.results_at.is_some();
+        self.workdir.is_some() || !self.mounts.is_empty() || self.checks.iter().any(moves)
+    }
+
+    pub(super) fn check(&self, key: &str, document: &Document) -> Result<(), Complaint> {
+        let refuse = |inner: &str, fault: Option<&str>| {
+            fault.map_or(Ok(()), |fault| Err(document.complain(&format!("{key}.{inner}"), fault)))
+        };
+        let not_root = |path: &Option<SandboxPath>| {
+            let is_root = path.as_ref().is_some_and(|path| path.as_path().parent().is_none());
+            is_root.then_some("`/` cannot be replaced; choose a folder such as `/app`")
+        };
+        refuse("solve", self.solve.as_deref().and_then(command_fault))?;
+        refuse("workdir", not_root(&self.workdir))?;
+        for (name, value) in &self.variables {
+            refuse("variables", variable_fault(name).as_deref())?;
+            refuse("variables", value.contains('\0').then_some("a value cannot hold a NUL"))?;
+        }
+        if let Some(setup) = &self.setup {
+            refuse("setup", command_fault(&setup.command))?;
+            refuse("setup.env", setup.env.iter().find_map(|name| variable_fault(name)).as_deref())?;
+        }
+        for (index, check) in self.checks.iter().enumerate() {
+            let refuse = |inner: &str, fault| refuse(&format!("check[{index}].{inner}"), fault);
+            let reports = [check.junit.is_some(), check.libtest, check.reward];
+            refuse("command", command_fault(&check.command))?;
+            refuse("assets_at", not_root(&check.assets_at))?;
+            refuse("results_at", not_root(&check.results_at))?;
+            let is_positive = check.weight > 0.0 && check.weight <= 1e9;
+            refuse("weight", (!is_positive).then_some("must be above 0, and at most 1e9"))?;
+            let too_many = reports.iter().filter(|chosen| **chosen).count() > 1;
+            refuse("command", too_many.then_some("choose one of `junit`, `libtest` and `reward`"))?;
+            let lacks_report = !check.require.is_empty() && !reports[0] && !reports[1];
+            refuse(
+                "require",
+                lacks_report.then_some("needs `junit` or `libtest` to name the tests"),
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! Taking trials from a prepared workspace to a verdict: the whole matrix, one step of it by hand, or
+//! a proof that the tasks are sound.
+//!
+//! ```no_run
+//! use testbay_harness::manifest::Project;
+//! use testbay_harness::progress::Monitor;
+//! use testbay_harness::run;
+//! use testbay_harness::workspace::TaskSet;
+//!
+//! let (project, monitor) = (Project::discover(".")?, Monitor::default());
+//! let tasks = TaskSet::open(&project, &[], &monitor)?;
+//! let finished = run::run(&project, &tasks, &run::Options::default(), &|_| {}, &monitor)?;
+//! for trial in &finished.trials {
+//!     println!("{} {}", trial.task, trial.status);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod janitor;
+mod manual;
+mod matrix;
+mod options;
+mod record;
+mod roster;
+mod runner;
+mod stored;
+mod validate;
+mod workers;
+
+use std::path::PathBuf;
+
+pub use manual::{exec, grade};
+pub use matrix::{Finished, Progress, Trial, run};
+pub use options::{Keep, Options};
+pub use record::{AgentEntry, RunRecord, TaskEntry};
+pub use stored::StoredRun;
+pub use validate::{Step, ValidateOptions, Validation, validate};
+
+use crate::attempt::Halt;
+use crate::error::{Failure, Kind};
+use crate::fs::{IoError, StoredError};
+use crate::manifest::ManifestError;
+use crate::progress::Interrupted;
+use crate::sandbox::SandboxError;
+use crate::workspace::{RunId, WorkspaceError};
+
+/// Work on a run could not begin, or could not go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum RunError {
+    #[error("{0}")]
+    Request(String),
+    #[error("{run} cannot be resumed, because these changed since it began: {}; restore them, or start a new run", changed.join(", "))]
+    Changed { run: RunId, changed: Vec<String> },
+    #[error("another testbay is at work on {}; wait for it to end", .0.display())]
+    InUse(PathBuf),
+    #[error("{0}")]
+    Attempt(String),
+    #[error(transparent)]
+    Workspace(#[from] WorkspaceError),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+}
+
+impl Failure for RunError {
+    fn details(&self) -> crate::error::Details {
+        if let Self::Workspace(error) = self { error.details() } else { Default::default() }
+    }
+
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Request(_) => Kind::Usage,
+            Self::Changed { .. } => Kind::InputsChanged,
+            Self::InUse(_) => Kind::InUse,
+            Self::Attempt(_) => Kind::Attempt,
+            Self::Workspace(error) => error.kind(),
+            Self::Sandbox(error) => error.kind(),
+        }
+    }
+}
+
+impl From<Halt> for RunError {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Fault(fault) => Self::Attempt(fault.message),
+            Halt::InUse(path) => Self::InUse(path),
+            Halt::Workspace(error) => error.into(),
+            Halt::Sandbox(error) => error.into(),
+        }
+    }
+}
+
+crate::error::convert!(RunError::Workspace: IoError, StoredError, ManifestError, Interrupted, crate::tree::TreeError);

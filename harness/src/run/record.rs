@@ -1,0 +1,147 @@
+//! `run.json`: what a run set out to do.
+
+use serde::{Deserialize, Serialize};
+
+use super::RunError;
+use crate::agent::Player;
+use crate::fs::stored::Stored;
+use crate::manifest::Id;
+use crate::progress::Monitor;
+use crate::tree::Checksum;
+use crate::workspace::{RunId, TaskSet};
+
+pub(super) const FILE_NAME: &str = "run.json";
+
+/// The plan of a run. It is written once, before the first trial.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunRecord {
+    /// The format's version.
+    pub version: u32,
+    /// The run's name.
+    pub run_id: RunId,
+    /// How often each cell is tried.
+    pub repetitions: u32,
+    /// The tasks.
+    pub tasks: Vec<TaskEntry>,
+    /// The agents.
+    pub agents: Vec<AgentEntry>,
+}
+
+/// One task of a run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskEntry {
+    /// What results call it.
+    pub name: String,
+    /// What `--task` would call it.
+    pub reference: String,
+    /// Its part of a cell's name.
+    pub stem: Id,
+    /// Covers its files and settings.
+    pub checksum: Checksum,
+}
+
+/// One agent of a run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AgentEntry {
+    /// Its name.
+    pub id: Id,
+    /// The agent that `--ablate` made it from.
+    pub twin_of: Option<Id>,
+    /// Whether it is a replay, `nop` or `oracle`.
+    pub scripted: bool,
+    /// The names of its skills.
+    pub skills: Vec<String>,
+    /// Covers its settings, its skills and the project's files that it reads.
+    pub checksum: Checksum,
+}
+
+impl Stored for RunRecord {
+    const VERSION: u32 = 1;
+    const MAX_BYTES: u64 = 64 << 20;
+    const REMEDY: &'static str = "restore it, or remove it to report on the attempts alone";
+
+    fn version(&self) -> u32 {
+        self.version
+    }
+}
+
+/// One trial, as indices into the record's lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    pub task: usize,
+    pub agent: usize,
+    pub repetition: u32,
+}
+
+impl RunRecord {
+    pub(super) fn new(
+        tasks: &TaskSet,
+        players: &[Player],
+        repetitions: u32,
+        monitor: &Monitor,
+    ) -> Result<Self, RunError> {
+        let tasks = tasks.stocks.iter().map(|stock| TaskEntry {
+            name: stock.name.clone(),
+            reference: stock.reference.clone().unwrap_or_else(|| stock.name.clone()),
+            stem: stock.stem.clone(),
+            checksum: stock.checksum(),
+        });
+        let agents = players.iter().map(|player| {
+            Ok(AgentEntry {
+                id: player.agent.id.clone(),
+                twin_of: player.twin_of.clone(),
+                scripted: player.is_scripted(),
+                skills: player.skills.iter().map(|skill| skill.name.clone()).collect(),
+                checksum: player.checksum(monitor)?,
+            })
+        });
+        let agents = agents.collect::<Result<_, RunError>>()?;
+        Ok(Self {
+            version: Self::VERSION,
+            run_id: RunId::generate(),
+            repetitions,
+            tasks: tasks.collect(),
+            agents,
+        })
+    }
+
+    /// Every trial. A task's agents are neighbours, so a run that stops early is still paired.
+    pub(super) fn places(&self) -> impl Iterator<Item = Place> {
+        let units = (1..=self.repetitions)
+            .flat_map(|repetition| (0..self.tasks.len()).map(move |task| (task, repetition)));
+        units.flat_map(|(task, repetition)| {
+            (0..self.agents.len()).map(move |agent| Place { task, agent, repetition })
+        })
+    }
+
+    pub(super) fn cell(&self, place: Place) -> Id {
+        Id::joined(&self.tasks[place.task].stem, &self.agents[place.agent].id)
+    }
+
+    /// The tasks and agents that are not the same in both, by name.
+    pub(super) fn differences(&self, other: &Self) -> Vec<String> {
+        let inputs = |record: &Self| -> std::collections::BTreeSet<(String, String)> {
+            let tasks = record
+                .tasks
+                .iter()
+                .map(|task| (format!("task `{}`", task.name), task.checksum.to_string()));
+            let agents = record
+                .agents
+                .iter()
+                .map(|agent| (format!("agent `{}`", agent.id), agent.checksum.to_string()));
+            tasks
+                .chain(agents)
+                .chain([("the repetitions".to_owned(), record.repetitions.to_string())])
+                .collect()
+        };
+        let mut names: Vec<_> = inputs(self)
+            .symmetric_difference(&inputs(other))
+            .map(|(name, _)| name.clone())
+            .collect();
+        names.dedup();
+        names
+    }
+}

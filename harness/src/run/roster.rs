@@ -1,0 +1,123 @@
+//! Who attempts what in a run, checked before any of it begins.
+
+use super::{Options, RunError, RunRecord};
+use crate::agent::Player;
+use crate::attempt::Arena;
+use crate::manifest::{Agent, Id, Project};
+use crate::progress::Monitor;
+use crate::workspace::{PLACEHOLDER, Stock, TaskSet};
+
+const TWIN_SUFFIX: &str = "-no-skills";
+
+pub(super) fn players(
+    project: &Project,
+    options: &Options,
+    resumed: Option<&RunRecord>,
+    arena: &Arena,
+    monitor: &Monitor,
+) -> Result<Vec<Player>, RunError> {
+    let (mut ids, mut ablate) = (options.agents.clone(), options.ablate);
+    if let Some(record) = resumed {
+        let declared = record.agents.iter().filter(|agent| agent.twin_of.is_none());
+        ids = declared.map(|agent| agent.id.to_string()).collect();
+        ablate = ids.len() < record.agents.len();
+    } else if ids.is_empty() && project.manifest().agents.is_empty() {
+        ids = [Agent::ORACLE, Agent::NOP].map(str::to_owned).into();
+    }
+    let mut players = Vec::new();
+    for agent in project.select_agents(&ids)? {
+        if ablate && !agent.skills.is_empty() {
+            players.push(twin(project, &agent, arena, monitor)?);
+        }
+        let player = Player::new(project, agent, arena, monitor)?;
+        if !player.is_defined() {
+            return Err(RunError::Request(format!(
+                "agent `{}` has no way to start; give it a `command`, a `preset` or a `replay`",
+                player.agent.id
+            )));
+        }
+        players.push(player);
+    }
+    if ablate && players.iter().all(|player| player.twin_of.is_none()) {
+        return Err(RunError::Request(
+            "--ablate takes skills away, but no chosen agent has `skills`".to_owned(),
+        ));
+    }
+    Ok(players)
+}
+
+fn twin_id(agent: &Agent) -> Id {
+    Id::like(&format!("{}{TWIN_SUFFIX}", agent.id))
+}
+
+fn twin(
+    project: &Project,
+    agent: &Agent,
+    arena: &Arena,
+    monitor: &Monitor,
+) -> Result<Player, RunError> {
+    let id = twin_id(agent);
+    if project.agent(id.as_str()).is_ok() {
+        return Err(RunError::Request(format!(
+            "--ablate needs the name `{id}`; rename that agent"
+        )));
+    }
+    let mut player =
+        Player::new(project, Agent { skills: Vec::new(), ..agent.clone() }, arena, monitor)?;
+    player.twin_of = Some(std::mem::replace(&mut player.agent.id, id));
+    Ok(player)
+}
+
+/// The agent that an attempt was prepared for.
+pub(super) fn player_named(
+    project: &Project,
+    id: Option<&Id>,
+    arena: &Arena,
+    monitor: &Monitor,
+) -> Result<Player, RunError> {
+    let Some(id) = id else { return Ok(Player::built_in(project, false)) };
+    let mut declared = project.manifest().agents.iter();
+    if let Some(agent) =
+        declared.find(|agent| twin_id(agent) == *id && project.agent(id.as_str()).is_err())
+    {
+        return twin(project, agent, arena, monitor);
+    }
+    Ok(Player::new(project, project.select_agents(&[id.to_string()])?.remove(0), arena, monitor)?)
+}
+
+pub(super) fn require_checks(stock: &Stock) -> Result<(), RunError> {
+    if stock.task.checks.is_empty() {
+        return Err(RunError::Request(format!(
+            "task `{}` has nothing to grade it by; add a [[task.check]]",
+            stock.name
+        )));
+    }
+    Ok(())
+}
+
+pub(super) fn is_placeholder(prompt: &[u8]) -> bool {
+    memchr::memmem::find(prompt, PLACEHOLDER.as_bytes()).is_some()
+}
+
+/// Each task's verified prompt. Fails for a task that could not be run fairly.
+pub(super) fn prompts(
+    tasks: &TaskSet,
+    players: &[Player],
+    monitor: &Monitor,
+) -> Result<Vec<Option<Vec<u8>>>, RunError> {
+    let is_read = players.iter().any(|player| !player.is_scripted());
+    let checked = |stock: &Stock| {
+        require_checks(stock)?;
+        let (name, prompt) = (&stock.name, stock.prompt(monitor)?);
+        match (&prompt, &stock.task.prompt) {
+            (Some(text), Some(path)) if is_placeholder(text) => Err(RunError::Request(format!(
+                "the prompt of task `{name}` is a placeholder; write the real one in {path}, and run `testbay pin`"
+            ))),
+            (None, _) if is_read => Err(RunError::Request(format!(
+                "task `{name}` has no instructions for an agent; give it a `prompt`"
+            ))),
+            _ => Ok(prompt),
+        }
+    };
+    tasks.stocks.iter().map(checked).collect()
+}

@@ -1,0 +1,362 @@
+//! One attempt's life, from a private folder to `result.json`.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::janitor::Janitor;
+use super::workers::locked;
+use super::{Keep, RunError};
+use crate::agent::Player;
+use crate::attempt::{
+    AgentRun, Arena, AttemptResult, BASELINE, Confinement, Fault, Halt, RESULT, SandboxUsed, Site,
+    Status, make_ready,
+};
+use crate::fs::stored::{self, Stored};
+use crate::fs::{Dir, optional};
+use crate::git::Repository;
+use crate::grade::{self, Graded};
+use crate::journal::{Cause, Event, Journal, Secrets};
+use crate::manifest::Project;
+use crate::progress::Monitor;
+use crate::sandbox::{Account, Backend};
+use crate::workspace::{
+    self, Identity, Output, Part, Prepared, RunId, SESSION, Stage, Stock, TaskSet, Testbed,
+    WORKSPACE,
+};
+
+/// Values that are worked out once each, by whichever thread needs one first.
+struct Memo<T>(Mutex<HashMap<String, Arc<Mutex<Option<T>>>>>);
+
+impl<T: Clone> Memo<T> {
+    fn get(&self, key: String, make: impl FnOnce() -> Result<T, Halt>) -> Result<T, Halt> {
+        let slot = Arc::clone(locked(&self.0).entry(key).or_default());
+        let mut slot = locked(&slot);
+        let value = slot.take().map_or_else(make, Ok)?;
+        Ok(slot.insert(value).clone())
+    }
+}
+
+/// What an attempt came to, and the program that its checks missed, if they seemed to.
+pub(super) type Rehearsal = (AttemptResult, Option<String>);
+
+/// One attempt that is to be made.
+#[derive(Clone, Copy)]
+pub(super) struct Order<'a> {
+    pub stock: &'a Stock,
+    pub player: &'a Player,
+    pub prompt: Option<&'a [u8]>,
+    /// The uid that the calling thread has reserved.
+    pub uid: Option<u32>,
+    pub listener: Option<&'a dyn Fn(&Event)>,
+}
+
+pub(super) struct Runner<'a> {
+    pub project: &'a Project,
+    pub arena: Arena,
+    // Before the stage, so that it is done when that is removed.
+    janitor: Janitor,
+    pub stage: Stage,
+    slots: AtomicUsize,
+    controls: Memo<Rehearsal>,
+    lowers: Memo<PathBuf>,
+    pub monitor: Monitor,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(
+        project: &'a Project,
+        tasks: &TaskSet,
+        confinement: Confinement,
+        monitor: &Monitor,
+    ) -> Result<Self, RunError> {
+        let arena = Arena::new(project, tasks, confinement)?;
+        let output = Arc::new(Output::create(project, &Dir::open(project.root())?)?);
+        // Another user's leftovers are no reason not to run.
+        let _ = workspace::sweep(output.dir());
+        let stage = Stage::create(&output)?;
+        Ok(Self {
+            project,
+            arena,
+            janitor: Janitor::start(stage.dir())?,
+            stage,
+            slots: AtomicUsize::new(0),
+            controls: Memo(Mutex::default()),
+            lowers: Memo(Mutex::default()),
+            monitor: monitor.silent(),
+        })
+    }
+
+    /// A uid for one thread's attempts, where they run under one of their own.
+    pub fn account(&self) -> Option<Account> {
+        let changes_user =
+            rustix::process::geteuid().is_root() && self.arena.backend == Backend::Bwrap;
+        changes_user.then(|| Account::reserve(self.stage.dir().path()))
+    }
+
+    /// Lends a private folder, and has whatever is left of it removed.
+    pub fn with_slot<T>(
+        &self,
+        work: impl FnOnce(usize, &Dir) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        let index = self.slots.fetch_add(1, Ordering::Relaxed);
+        let result = work(index, &self.stage.new_slot(index)?);
+        self.janitor.discard(index.to_string());
+        result
+    }
+
+    /// Prepares and publishes an attempt, and carries it to its result.
+    pub fn attempt(
+        &self,
+        order: Order<'_>,
+        identity: Identity,
+        (overlay, keep): (bool, Keep),
+        testbed: Option<&Testbed>,
+    ) -> Result<AttemptResult, Halt> {
+        let root = self.stage.output().attempt_root(&identity);
+        let provenance = testbed.map(Testbed::confirm).transpose()?;
+        let mut record =
+            Prepared::new(identity, order.stock, Some(&order.player.agent.id), root, provenance);
+        record.overlay = overlay && order.stock.task.setup.is_none();
+        self.with_slot(|index, slot| {
+            workspace::seed((!record.overlay).then_some(order.stock), slot, false, &self.monitor)?;
+            workspace::write_record(&record, slot, false)?;
+            Ok(self.stage.publish(index, &record.identity, false)?)
+        })?;
+        self.visit(&record, order, |site| {
+            let mut agent_run = None;
+            let graded =
+                self.check_needs(order).and_then(|()| self.play(site, order, &mut agent_run));
+            let graded = graded.and_then(|()| self.grade(site, order));
+            testbed.map(Testbed::confirm).transpose()?;
+            let result = conclude(site, graded, agent_run)?;
+            save(site, &result)?;
+            if keep == Keep::None || (keep == Keep::Failed && result.status == Status::Passed) {
+                for name in [WORKSPACE, SESSION, BASELINE] {
+                    // Moving a folder takes leave to write in it, which the agent may have taken away.
+                    optional(
+                        site.root
+                            .enter(name.as_ref())
+                            .and_then(|_| site.root.rename(name, site.scratch, name)),
+                    )?;
+                }
+            }
+            Ok(result)
+        })
+    }
+
+    /// An attempt by `nop` or `oracle` that is never published.
+    pub fn rehearse(
+        &self,
+        stock: &Stock,
+        is_oracle: bool,
+        uid: Option<u32>,
+    ) -> Result<Rehearsal, Halt> {
+        let player = Player::built_in(self.project, is_oracle);
+        let order = Order { stock, player: &player, prompt: None, uid, listener: None };
+        self.with_slot(|_, slot| {
+            let identity = Identity {
+                run_id: RunId::generate(),
+                cell_id: stock.stem.clone(),
+                repetition: 1,
+                attempt: 1,
+            };
+            let record = Prepared::new(
+                identity,
+                stock,
+                Some(&player.agent.id),
+                slot.path().to_owned(),
+                None,
+            );
+            workspace::seed(Some(stock), slot, false, &self.monitor)?;
+            self.visit(&record, order, |site| {
+                let graded =
+                    self.play(site, order, &mut None).and_then(|()| grade::grade(site, Vec::new()));
+                let missing =
+                    graded.as_ref().ok().and_then(|graded| graded.missing_program.clone());
+                Ok((conclude(site, graded, None)?, missing))
+            })
+        })
+    }
+
+    /// Opens an attempt for work, which nobody else may be doing.
+    pub fn visit<T>(
+        &self,
+        record: &Prepared,
+        order: Order<'_>,
+        work: impl FnOnce(&Site<'_>) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        let root = Dir::open(&record.attempt_root)?;
+        if !root.try_lock()? {
+            return Err(Halt::InUse(record.attempt_root.clone()));
+        }
+        let for_setup = order.stock.task.setup.iter().flat_map(|setup| &setup.env);
+        let for_setup = self.arena.passed_on(for_setup.map(String::as_str));
+        let secrets = Secrets::new(order.player.variables.iter().chain(&for_setup));
+        let lower = record.overlay.then(|| self.lower(order)).transpose()?;
+        self.with_slot(|_, scratch| {
+            work(&Site {
+                arena: &self.arena,
+                stock: order.stock,
+                record,
+                root: &root,
+                scratch,
+                lower,
+                uid: order.uid,
+                journal: Journal::open(&record.attempt_root, secrets, order.listener)?.into(),
+                gaps: Default::default(),
+                folders_made: Default::default(),
+                monitor: &self.monitor,
+            })
+        })
+    }
+
+    /// The verified copy that overlays share. Each uid has its own, as it must own the files.
+    fn lower(&self, Order { stock, uid, .. }: Order<'_>) -> Result<PathBuf, Halt> {
+        self.lowers.get(format!("{} {uid:?}", stock.name), || {
+            let slot = self.stage.new_slot(self.slots.fetch_add(1, Ordering::Relaxed))?;
+            let folder = slot.subfolder(WORKSPACE)?;
+            stock.workspace().copy(&folder, false, &self.monitor)?;
+            if stock.task.git {
+                Repository::at(folder.path().to_owned()).commit_fresh()?;
+            }
+            uid.map(|uid| Account::borrowed(uid).take_over(folder.path())).transpose()?;
+            Ok(folder.path().to_owned())
+        })
+    }
+
+    fn play(
+        &self,
+        site: &Site<'_>,
+        order: Order<'_>,
+        run: &mut Option<AgentRun>,
+    ) -> Result<(), Halt> {
+        site.phase("setup", || {
+            make_ready(site, false).and_then(|()| order.player.equip(site, order.prompt))
+        })?;
+        site.phase("agent", || order.player.play(site, run.insert(AgentRun::default())))
+    }
+
+    pub fn grade(&self, site: &Site<'_>, order: Order<'_>) -> Result<Graded, Halt> {
+        site.phase("grade", || {
+            let graded = grade::grade(site, order.player.skill_paths())?;
+            // The agent's code could print such a line, so only an attempt without it is believed.
+            if graded.missing_program.is_some()
+                && let (_, Some(program)) = self.control(order)?
+            {
+                return Err(Halt::fault(Cause::BrokenTask, lacks_program(&program)));
+            }
+            Ok(graded)
+        })
+    }
+
+    /// What the task comes to with its own solution, or without one, as it starts.
+    fn control(&self, Order { stock, uid, .. }: Order<'_>) -> Result<Rehearsal, Halt> {
+        self.controls.get(stock.name.clone(), || {
+            match self.rehearse(stock, has_solution(stock), uid)? {
+                (AttemptResult { error: Some(fault), .. }, _)
+                    if fault.cause.is_worth_retrying() =>
+                {
+                    Err(Halt::Fault(fault))
+                }
+                rehearsal => Ok(rehearsal),
+            }
+        })
+    }
+
+    /// A task with `needs` counts only where its solution shows that this machine has them.
+    pub fn check_needs(&self, order: Order<'_>) -> Result<(), Halt> {
+        let stock = order.stock;
+        if stock.task.needs.is_empty()
+            || (has_solution(stock) && self.control(order)?.0.status == Status::Passed)
+        {
+            return Ok(());
+        }
+        Err(Halt::fault(Cause::Unsupported, unmet_needs(stock)))
+    }
+}
+
+pub(super) fn has_solution(stock: &Stock) -> bool {
+    stock.part(Part::Solution).is_some() || stock.task.solve.is_some()
+}
+
+pub(super) fn lacks_program(program: &str) -> String {
+    format!(
+        "the task's check needs `{program}`, which is not in the sandbox; install it on PATH, or in the task's `setup`"
+    )
+}
+
+pub(super) fn unmet_needs(stock: &Stock) -> String {
+    let why = if has_solution(stock) {
+        "its solution does not pass here"
+    } else {
+        "it has no solution to try"
+    };
+    let needs = stock.task.needs.join("; ");
+    format!(
+        "{why}, and it needs what testbay does not build: {needs}. Install that, or do it in the task's `setup`"
+    )
+}
+
+pub(super) fn conclude(
+    site: &Site<'_>,
+    graded: Result<Graded, Halt>,
+    agent_run: Option<AgentRun>,
+) -> Result<AttemptResult, Halt> {
+    // A child that Ctrl-C killed has failed through nobody's fault.
+    site.monitor.check()?;
+    let (graded, error) = match graded {
+        Ok(graded) => (graded, None),
+        Err(halt) => {
+            let Fault { cause, message } = halt.into_fault()?;
+            (Graded::default(), Some(Fault { cause, message: site.redact(message.trim_end()) }))
+        }
+    };
+    let failed = graded
+        .checks
+        .iter()
+        .find_map(|check| Some(format!("{} {}", check.name, check.reason.as_ref()?)));
+    let failure = graded.rejection.or(failed).map(|failure| {
+        match agent_run.as_ref().and_then(|run| run.problem.as_ref()) {
+            Some(problem) => format!("the agent {problem}, and {failure}"),
+            None => failure,
+        }
+    });
+    let weight: f64 = graded.checks.iter().map(|check| check.weight).sum();
+    let earned: f64 = graded.checks.iter().map(|check| check.weight * check.score).sum();
+    Ok(AttemptResult {
+        version: AttemptResult::VERSION,
+        identity: site.record.identity.clone(),
+        task: site.stock.name.clone(),
+        agent: site.record.agent.clone(),
+        status: match (&error, &failure) {
+            (Some(_), _) => Status::Error,
+            (_, Some(_)) => Status::Failed,
+            _ => Status::Passed,
+        },
+        score: error.is_none().then(|| if weight > 0.0 { earned / weight } else { 0.0 }),
+        reason: error.as_ref().map(|fault| fault.message.clone()).or(failure),
+        error,
+        agent_run,
+        checks: graded.checks,
+        restored_hooks: graded.restored_hooks,
+        changed_files: graded.changed_files,
+        sandbox: SandboxUsed {
+            backend: site.arena.backend,
+            gaps: site.gaps.take().into_iter().collect(),
+        },
+        task_checksum: site.stock.checksum(),
+        finished_at: format!("{:.0}", jiff::Timestamp::now()),
+    })
+}
+
+/// Written aside and renamed, so that a kill leaves neither half a result nor a stray file.
+pub(super) fn save(site: &Site<'_>, result: &AttemptResult) -> Result<(), Halt> {
+    let file = site.scratch.write_new(RESULT, &stored::encode(site.root.path(), result)?)?;
+    site.scratch.attempt("sync", RESULT.as_ref(), || file.sync_data())?;
+    site.scratch.rename(RESULT, site.root, RESULT)?;
+    // The result stands, whether or not there is room left to say so.
+    let _ = site.note(&Event::Verdict { status: result.status.to_string(), score: result.score });
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! A run's folder, wherever it is now.
+
+use std::path::{Path, PathBuf};
+
+use super::record::FILE_NAME;
+use super::{RunError, RunRecord};
+use crate::attempt::AttemptResult;
+use crate::fs::{Context, Dir, FileType, IoError, optional, stored};
+use crate::manifest::Project;
+use crate::text::printable;
+use crate::workspace::RunId;
+
+pub(super) const CELLS: &str = "cells";
+
+/// A run on disk. Nothing in it depends on where it is, so it may have been moved or unpacked.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct StoredRun {
+    /// Its folder.
+    pub dir: PathBuf,
+    /// Its plan. A run that `prepare` made has none.
+    pub record: Option<RunRecord>,
+}
+
+/// The last attempt at one trial.
+pub(crate) struct Latest {
+    pub number: u32,
+    /// The last attempt that has a result, and its folder.
+    pub result: Option<(PathBuf, AttemptResult)>,
+}
+
+impl StoredRun {
+    /// Opens a run's folder.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self, RunError> {
+        let given = dir.as_ref();
+        let dir = given
+            .canonicalize()
+            .ok()
+            .filter(|dir| dir.join(FILE_NAME).exists() || dir.join(CELLS).is_dir());
+        let dir = dir.ok_or_else(|| {
+            let shown = given.to_string_lossy();
+            RunError::Request(format!(
+                "`{}` is not a run; name a run's id, or the folder that holds its {FILE_NAME}",
+                printable(&shown)
+            ))
+        })?;
+        Ok(Self { record: stored::read(&dir.join(FILE_NAME))?, dir })
+    }
+
+    /// The project's run with this id, or the run in the folder of that name.
+    pub fn find(project: &Project, name: &Path) -> Result<Self, RunError> {
+        let own = project.output_root().join(name);
+        let is_id = name.to_str().is_some_and(|name| name.parse::<RunId>().is_ok());
+        Self::open(if is_id && own.is_dir() { &own } else { name })
+    }
+
+    /// The project's newest run that `run` started, or that has a result.
+    pub fn latest(project: &Project) -> Result<Self, RunError> {
+        for dir in Self::folders(project)? {
+            if dir.join(FILE_NAME).exists() {
+                return Self::open(dir);
+            }
+            let (run, mut is_graded) = (Self { dir, record: None }, false);
+            run.each_result(|_, _| is_graded = true)?;
+            if is_graded {
+                return Ok(run);
+            }
+        }
+        Err(RunError::Request(format!(
+            "there is no run in {} yet; start one with `testbay run`",
+            project.output_root().display()
+        )))
+    }
+
+    /// The folders of the project's runs, newest first.
+    pub(super) fn folders(project: &Project) -> Result<Vec<PathBuf>, IoError> {
+        let is_run = |path: &PathBuf| {
+            path.file_name().and_then(|name| name.to_str()?.parse::<RunId>().ok()).is_some()
+        };
+        Ok(subfolders(&project.output_root(), "run-")?.into_iter().rev().filter(is_run).collect())
+    }
+
+    /// The run's id, or else its folder's name.
+    pub fn name(&self) -> String {
+        let folder = || self.dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.record.as_ref().map_or_else(folder, |record| record.run_id.to_string())
+    }
+
+    /// Visits each trial's last result with that attempt's folder, by cell and then by repetition.
+    pub fn each_result(&self, mut visit: impl FnMut(&Path, AttemptResult)) -> Result<(), RunError> {
+        for cell in subfolders(&self.dir.join(CELLS), "")? {
+            for trial in subfolders(&cell, "repetition-")? {
+                if let Some((root, result)) = latest(&trial)?.result {
+                    visit(&root, result);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps other processes from running it, and `clean` from removing it, while the result lives.
+    pub(super) fn claim(&self) -> Result<(Dir, std::fs::File), RunError> {
+        let (dir, path) = (Dir::open(&self.dir)?, self.dir.join(FILE_NAME));
+        dir.lock(crate::fs::Share::Shared)?;
+        // Open for writing, as NFS requires of an exclusive lock.
+        let file =
+            std::fs::File::options().read(true).write(true).open(&path).context("open", &path)?;
+        // The helpers of a killed testbay hold its lock for the moment that they outlive it.
+        for _ in 0..20 {
+            match file.try_lock() {
+                Ok(()) => return Ok((dir, file)),
+                Err(std::fs::TryLockError::WouldBlock) => {
+                    std::thread::sleep(std::time::Duration::from_millis(10))
+                }
+                Err(std::fs::TryLockError::Error(error)) => {
+                    return Err(IoError::new("lock", path, error).into());
+                }
+            }
+        }
+        Err(RunError::InUse(self.dir.clone()))
+    }
+}
+
+pub(super) fn trial_folder(run: &Path, cell: &crate::manifest::Id, repetition: u32) -> PathBuf {
+    run.join(CELLS).join(cell.as_str()).join(format!("repetition-{repetition:04}"))
+}
+
+pub(super) fn latest(trial: &Path) -> Result<Latest, RunError> {
+    let mut latest = Latest { number: 0, result: None };
+    for root in subfolders(trial, "attempt-")?.into_iter().rev() {
+        let number =
+            root.file_name().and_then(|name| name.to_str()?.strip_prefix("attempt-")?.parse().ok());
+        latest.number = latest.number.max(number.unwrap_or(0));
+        if let Some(result) = AttemptResult::open(&root)? {
+            latest.result = Some((root, result));
+            break;
+        }
+    }
+    Ok(latest)
+}
+
+pub(super) fn subfolders(parent: &Path, prefix: &str) -> Result<Vec<PathBuf>, IoError> {
+    let entries = optional(Dir::open(parent).and_then(|dir| dir.entries()))?.unwrap_or_default();
+    let wanted = entries.into_iter().filter(|(name, file_type)| {
+        *file_type == FileType::Directory && name.as_encoded_bytes().starts_with(prefix.as_bytes())
+    });
+    Ok(wanted.map(|(name, _)| parent.join(name)).collect())
+}

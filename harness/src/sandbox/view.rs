@@ -1,0 +1,41 @@
+//! Showing an attempt's folders somewhere other than where they are. Only bubblewrap can.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::{Origin, Plan};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct View {
+    /// From a rule's real path to where the command finds it.
+    pub moved: BTreeMap<PathBuf, PathBuf>,
+    /// Read-only layers beneath the workspace, lowest first, and an empty folder for the kernel.
+    pub overlay: Option<(Vec<PathBuf>, PathBuf)>,
+}
+
+impl Plan {
+    pub(super) fn view(&self) -> Option<&View> {
+        self.isolation.as_ref().map(|isolation| &isolation.view)
+    }
+
+    /// Where the command finds a real path, if that is elsewhere.
+    pub(super) fn moved(&self, path: &Path) -> Option<PathBuf> {
+        let target = self.view()?.moved.get(path)?;
+        // `/bin/tool` is mounted at `/usr/bin/tool`, where `/bin` is a symlink.
+        Some(self.in_system(target).map_or(target.clone(), |(folder, rest)| folder.join(rest)))
+    }
+
+    /// The read-only folders that lack a mount point, and so are built anew from their entries.
+    pub(super) fn crowded_folders(&self) -> BTreeSet<PathBuf> {
+        let targets = self.view().into_iter().flat_map(|view| view.moved.values());
+        targets.filter_map(|target| Some(self.in_system(target)?.0)).collect()
+    }
+
+    /// For a path that would be inside a system folder: the last real folder on the way, and the rest.
+    fn in_system<'p>(&self, target: &'p Path) -> Option<(PathBuf, &'p Path)> {
+        let nearest = target.ancestors().find(|ancestor| ancestor.exists())?;
+        let (real, rest) = (nearest.canonicalize().ok()?, target.strip_prefix(nearest).ok()?);
+        let is_system = matches!(self.rule_for(&real).origin, Origin::System | Origin::Toolchain);
+        (is_system && nearest != target).then_some((real, rest))
+    }
+}

@@ -1,0 +1,214 @@
+//! Listing and copying a folder that someone else has shaped.
+//!
+//! It may hold FIFOs, symlink loops, sparse terabytes, unreadable folders and names that are not text.
+//! Nothing is followed, and the work is bounded.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{File, FileTimes};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{Mode, SeekFrom, Stat};
+use sha2::{Digest, Sha256};
+
+use super::transfer::BUFFER;
+use super::{EntryKind, TreeError};
+use crate::fs::{Dir, FileType, describe};
+use crate::progress::Monitor;
+
+const MAX_BYTES: u64 = 16 << 30;
+const MAX_ENTRIES: usize = 1_000_000;
+const MAX_PATH_BYTES: usize = 96 << 20;
+const MAX_DEPTH: usize = 300;
+/// A file with more than this in holes is copied around them, and is not hashed.
+const SPARSE_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub kind: EntryKind,
+    /// Only where it was asked for.
+    pub digest: Option<[u8; 32]>,
+}
+
+/// What a folder holds.
+#[derive(Debug, Default)]
+pub(crate) struct Survey {
+    pub entries: BTreeMap<PathBuf, Entry>,
+    /// What cannot be copied, and what it is.
+    pub left_out: Vec<(PathBuf, &'static str)>,
+    /// In an overlay's upper layer: the paths at and beneath which the lower one does not show.
+    pub masked: Vec<PathBuf>,
+    /// The limit that the folder is past. The rest of the survey is then incomplete.
+    pub excess: Option<&'static str>,
+}
+
+/// One pass over a folder.
+pub(crate) struct Capture<'a> {
+    /// Where to write a copy. Permissions and times are kept, which build tools depend on.
+    pub into: Option<&'a Dir>,
+    pub skips: &'a dyn Fn(&Path) -> bool,
+    pub hashes: &'a dyn Fn(&Path) -> bool,
+    /// Whether the folder is an overlay's upper layer.
+    pub is_layer: bool,
+}
+
+impl<'a> Capture<'a> {
+    /// Copies everything, and hashes nothing.
+    pub fn copy(into: &'a Dir) -> Self {
+        Self { into: Some(into), skips: &|_| false, hashes: &|_| false, is_layer: false }
+    }
+
+    /// Opens up whatever in `from` its owner could not read.
+    pub fn run(&self, from: &Dir, monitor: &Monitor) -> Result<Survey, TreeError> {
+        let mut survey = Survey::default();
+        let (mut bytes, mut entries, mut path_bytes) = (0, 0, 0);
+        // Paths, not handles: a deep tree must not use up the descriptors that other trials need.
+        let mut pending = vec![(PathBuf::new(), 0)];
+        while let Some((folder, depth)) = pending.pop() {
+            let source = from.descend(&folder)?;
+            let copy = self.into.map(|into| into.descend(&folder)).transpose()?;
+            if self.is_layer && is_opaque(&source) {
+                survey.masked.push(folder.clone());
+            }
+            for (name, file_type) in source.entries()? {
+                monitor.check()?;
+                let path = folder.join(&name);
+                if (self.skips)(&path) {
+                    continue;
+                }
+                let stat = source.stat(&name)?;
+                entries += 1;
+                path_bytes += path.as_os_str().len();
+                bytes += if is_sparse(&stat) {
+                    stat.st_blocks as u64 * 512
+                } else {
+                    stat.st_size as u64
+                };
+                survey.excess = (bytes > MAX_BYTES)
+                    .then_some("16 GiB")
+                    .or((entries > MAX_ENTRIES || path_bytes > MAX_PATH_BYTES)
+                        .then_some("a million files"));
+                if survey.excess.is_some() {
+                    return Ok(survey);
+                }
+                match file_type {
+                    FileType::Directory if depth == MAX_DEPTH => {
+                        survey.left_out.push((path, "a folder too deep to copy"));
+                    }
+                    FileType::Directory => {
+                        let mode = stat.st_mode & 0o777 | 0o700;
+                        if stat.st_mode & 0o500 != 0o500 {
+                            source.set_mode(&name, mode)?;
+                        }
+                        copy.as_ref().map(|copy| copy.make_dir(&name, mode)).transpose()?;
+                        pending.push((path, depth + 1));
+                    }
+                    FileType::RegularFile => {
+                        let hashes = (self.hashes)(&path) && !is_sparse(&stat);
+                        let entry = file(&source, &name, &stat, copy.as_ref(), hashes, monitor)?;
+                        survey.entries.insert(path, entry);
+                    }
+                    FileType::Symlink => {
+                        let target = source.read_link(&name)?;
+                        copy.as_ref().map(|copy| copy.symlink(&name, &target)).transpose()?;
+                        let digest = Some(Sha256::digest(target.as_bytes()).into());
+                        survey.entries.insert(path, Entry { kind: EntryKind::Symlink, digest });
+                    }
+                    FileType::CharacterDevice if self.is_layer => survey.masked.push(path),
+                    other => survey.left_out.push((path, describe(other))),
+                }
+            }
+        }
+        Ok(survey)
+    }
+}
+
+fn is_sparse(stat: &Stat) -> bool {
+    stat.st_size as u64 > stat.st_blocks as u64 * 512 + SPARSE_BYTES
+}
+
+fn is_opaque(folder: &Dir) -> bool {
+    let mut value = [0];
+    rustix::fs::fgetxattr(folder, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
+}
+
+fn file(
+    folder: &Dir,
+    name: &OsStr,
+    stat: &Stat,
+    into: Option<&Dir>,
+    hashes: bool,
+    monitor: &Monitor,
+) -> Result<Entry, TreeError> {
+    let kind = if stat.st_mode & 0o100 == 0 { EntryKind::File } else { EntryKind::Executable };
+    let mode = stat.st_mode & 0o777 | 0o400;
+    if stat.st_mode & 0o400 == 0 {
+        folder.set_mode(name, mode)?;
+    }
+    if into.is_none() && !hashes {
+        return Ok(Entry { kind, digest: None });
+    }
+    let (mut source, size) = (folder.open_file(name)?.0, stat.st_size as u64);
+    let mut copy = into.map(|into| into.create_file(name, 0o600)).transpose()?;
+    let mut hasher = hashes.then(Sha256::new);
+    let transferred = into.unwrap_or(folder).attempt("copy", name, || {
+        let mut offset = 0;
+        while let Some((start, end)) = next_data(&mut source, offset, stat)? {
+            if let Some(copy) = copy.as_mut().filter(|_| start > 0) {
+                copy.seek(io::SeekFrom::Start(start))?;
+            }
+            pour(&mut (&source).take(end - start), copy.as_mut(), hasher.as_mut(), monitor)?;
+            offset = end;
+        }
+        let Some(copy) = &copy else { return io::Result::Ok(()) };
+        if offset < size {
+            copy.set_len(size)?;
+        }
+        rustix::fs::fchmod(copy, Mode::from_raw_mode(mode))?;
+        // A time in the future would make a build product look newer than the hidden tests.
+        let (modified, now) = (source.metadata()?.modified()?, SystemTime::now());
+        let modified = if modified > now { now - Duration::from_secs(1) } else { modified };
+        copy.set_times(FileTimes::new().set_modified(modified))
+    });
+    monitor.check()?;
+    transferred?;
+    Ok(Entry { kind, digest: hasher.map(|hasher| hasher.finalize().into()) })
+}
+
+/// The next stretch of a file that is not a hole, with the file positioned at its start.
+fn next_data(file: &mut File, offset: u64, stat: &Stat) -> io::Result<Option<(u64, u64)>> {
+    let size = stat.st_size as u64;
+    if offset >= size || !is_sparse(stat) {
+        return Ok((offset < size).then_some((0, size)));
+    }
+    let start = match rustix::fs::seek(&*file, SeekFrom::Data(offset)) {
+        Err(rustix::io::Errno::NXIO) => return Ok(None),
+        start => start?,
+    };
+    let end = rustix::fs::seek(&*file, SeekFrom::Hole(start))?;
+    file.seek(io::SeekFrom::Start(start))?;
+    Ok(Some((start, end)))
+}
+
+fn pour(
+    source: &mut impl Read,
+    mut copy: Option<&mut File>,
+    mut hasher: Option<&mut Sha256>,
+    monitor: &Monitor,
+) -> io::Result<()> {
+    BUFFER.with_borrow_mut(|buffer| {
+        loop {
+            monitor.check().map_err(io::Error::other)?;
+            let length = match source.read(buffer) {
+                Ok(0) => return Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                other => other?,
+            };
+            hasher.iter_mut().for_each(|hasher| hasher.update(&buffer[..length]));
+            copy.iter_mut().try_for_each(|copy| copy.write_all(&buffer[..length]))?;
+        }
+    })
+}

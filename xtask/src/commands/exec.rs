@@ -1,0 +1,49 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use testbay_harness::process::Streams;
+use testbay_harness::progress::Monitor;
+use testbay_harness::run::{self, RunError};
+
+use super::confinement::Confinement;
+use crate::exit::{Error, Exit, Outcome};
+use crate::ui::Ui;
+
+/// Enter an attempt's sandbox, as its agent would
+///
+/// The first call runs the task's setup. Exits with the command's status, or 125 for a failure of
+/// testbay's own.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay exec \"$attempt\"\n  testbay exec \"$attempt\" -- sh -c 'my-agent < \"$TESTBAY_PROMPT_FILE\"'"
+)]
+pub(crate) struct Exec {
+    /// The attempt's folder, as `prepare` prints it
+    attempt: PathBuf,
+    #[command(flatten)]
+    confinement: Confinement,
+    /// The program and its arguments [default: a shell]
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Exec {
+    pub fn run(self, ui: &Ui) -> Outcome {
+        self.enter(ui).map_err(Error::instead_of_child)
+    }
+
+    fn enter(mut self, ui: &Ui) -> Outcome {
+        let (project, tasks, attempt) = super::attempt::open(&self.attempt, ui)?;
+        if self.command.is_empty() {
+            let shell =
+                if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+            self.command.push(shell.into());
+        }
+        let streams = Streams::Inherit { signal: ui.forwarded_signals()? };
+        let (confinement, monitor) = (self.confinement.for_attempts(), Monitor::default());
+        match run::exec(&project, &tasks, &attempt, &self.command, streams, confinement, &monitor) {
+            Err(RunError::Sandbox(error)) => Exit::of_child(Err(error), ui),
+            result => Exit::of_child(Ok(result?), ui),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A run's progress, for a person.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use testbay_harness::attempt::{AttemptResult, Status};
+use testbay_harness::journal::Event;
+use testbay_harness::run::Progress;
+use testbay_harness::text::{counted, printable};
+
+use crate::ui::{BAD, GOOD, Ui, WARN};
+
+pub(super) struct Live<'a> {
+    ui: &'a Ui,
+    /// The run's id, and how many trials it has.
+    run: OnceLock<(String, usize)>,
+    done: AtomicUsize,
+}
+
+impl<'a> Live<'a> {
+    pub fn new(ui: &'a Ui) -> Self {
+        Self { ui, run: OnceLock::new(), done: AtomicUsize::new(0) }
+    }
+
+    pub fn run_id(&self) -> Option<&str> {
+        self.run.get().map(|(id, _)| id.as_str())
+    }
+
+    pub fn show(&self, progress: Progress<'_>) {
+        match progress {
+            Progress::Started { run, trials, done, .. } => {
+                self.run.get_or_init(|| (run.name(), trials));
+                self.done.store(done, Relaxed);
+                let earlier = if done > 0 {
+                    format!(", {done} of them finished earlier")
+                } else {
+                    String::new()
+                };
+                self.ui.status(&format!("{}: {}{earlier}", run.name(), counted(trials, "trial")));
+            }
+            Progress::Live { identity, event, .. } => {
+                for line in describe(event).iter().flat_map(|text| text.lines()) {
+                    self.ui.tell(&format!(
+                        "{} #{} | {}",
+                        identity.cell_id,
+                        identity.repetition,
+                        printable(line)
+                    ));
+                }
+            }
+            Progress::Attempted { result, retry_in, .. } if self.ui.is_talkative() => {
+                let done = self.done.fetch_add(retry_in.is_none().into(), Relaxed)
+                    + usize::from(retry_in.is_none());
+                let total = self.run.get().map_or(0, |(_, total)| *total).to_string();
+                let retry = retry_in
+                    .map(|delay| format!(" (retrying in {} s)", delay.as_secs()))
+                    .unwrap_or_default();
+                self.ui.tell(&format!(
+                    "[{done:>0$}/{total}] {1}{retry}",
+                    total.len(),
+                    verdict(result)
+                ));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// One styled line about an attempt.
+pub(in crate::commands) fn verdict(result: &AttemptResult) -> String {
+    let style = match result.status {
+        Status::Passed => GOOD,
+        Status::Failed => BAD,
+        Status::Error => WARN,
+    };
+    let mut line = format!("{style}{:<6}{style:#} {}", result.status, printable(&result.task));
+    line.extend(result.agent.as_ref().map(|agent| format!(" {agent}")));
+    line += &format!(" #{}", result.identity.repetition);
+    line.extend(result.agent_run.as_ref().filter(|run| run.scripted).map(|_| " (scripted)"));
+    line.extend(
+        result
+            .reason
+            .iter()
+            .flat_map(|reason| reason.lines().next())
+            .map(|r| format!(": {}", printable(r))),
+    );
+    if !result.restored_hooks.is_empty() {
+        line += &format!(" (put back: {:.200})", printable(&result.restored_hooks.join(", ")));
+    }
+    line
+}
+
+fn describe(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::PhaseStarted { phase, .. } => format!("[{phase}]"),
+        Event::Message { text, .. }
+        | Event::TextDelta { text, .. }
+        | Event::Output { text, .. } => text.clone(),
+        Event::Thinking { text, .. } => format!("(thinking) {text}"),
+        Event::Preview { path, text, .. } => format!("editing {path}\n{text}"),
+        Event::ToolStarted { name, input, .. } => format!("{name} {:.200}", input.to_string()),
+        Event::Edit { path, .. } => format!("edited {path}"),
+        Event::Job { state, description, .. } => format!("job {state}: {description}"),
+        Event::SubAgent { state, description, .. } => format!("sub-agent {state}: {description}"),
+        Event::ServiceFailure { message, .. } => format!("service failure: {message}"),
+        Event::NetworkRefused { host, port, .. } => {
+            format!("refused a connection to {host}:{port}")
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,113 @@
+mod live;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use live::Live;
+pub(super) use live::verdict;
+use testbay_harness::attempt::Status;
+use testbay_harness::error::Kind;
+use testbay_harness::run::{self, Keep, Options, StoredRun};
+
+use super::confinement::Confinement;
+use super::selection::Selection;
+use crate::exit::{Error, Exit, Outcome};
+use crate::ui::Ui;
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum KeepName {
+    All,
+    Failed,
+    None,
+}
+
+/// Run every agent on every task, and grade the results
+///
+/// Exits 0 when every trial was graded, whether it passed or failed, and 3 when one ended in an error.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay run\n  testbay run --task greeter --agent oracle --live\n  testbay run --resume latest"
+)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    selection: Selection,
+    /// Only this agent (repeatable); `nop` and `oracle` are built in
+    #[arg(long = "agent", value_name = "ID")]
+    agents: Vec<String>,
+    /// Try each cell this often [default: the manifest's `repetitions`]
+    #[arg(long, value_name = "N")]
+    repetitions: Option<u32>,
+    /// Add each agent's twin without skills
+    #[arg(long)]
+    ablate: bool,
+    /// Finish this run: its id, its folder, or `latest`
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["tasks", "agents", "repetitions", "ablate"])]
+    resume: Option<PathBuf>,
+    /// Further attempts at a trial that ends in an error
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u32).range(..=100))]
+    retries: u32,
+    /// The first wait after a model service fails; it doubles each time
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    backoff: Duration,
+    /// Which workspaces to keep; records, patches and logs always stay
+    #[arg(long, value_enum, default_value = "all")]
+    keep: KeepName,
+    /// Give attempts a layer over one shared copy of a task (bubblewrap 0.11 or later)
+    #[arg(long)]
+    overlay: bool,
+    /// Show what agents and checks print, as they do
+    #[arg(long)]
+    live: bool,
+    #[command(flatten)]
+    confinement: Confinement,
+}
+
+impl Run {
+    pub fn run(mut self, ui: &Ui) -> Outcome {
+        let project = ui.project()?;
+        let mut options = Options::default();
+        if let Some(name) = &self.resume {
+            let run = if name.as_os_str() == "latest" {
+                StoredRun::latest(&project)
+            } else {
+                StoredRun::find(&project, name)
+            }?;
+            let tasks = run.record.iter().flat_map(|record| &record.tasks);
+            self.selection.tasks = tasks.map(|task| task.reference.clone()).collect();
+            options.resume = Some(run.dir);
+        }
+        options.agents = self.agents;
+        options.repetitions = self.repetitions;
+        options.ablate = self.ablate;
+        options.jobs = ui.jobs();
+        options.retries = self.retries;
+        options.backoff = self.backoff;
+        options.keep = match self.keep {
+            KeepName::All => Keep::All,
+            KeepName::Failed => Keep::Failed,
+            KeepName::None => Keep::None,
+        };
+        options.overlay = self.overlay;
+        options.live = self.live;
+        options.confinement = self.confinement.for_attempts();
+
+        let (tasks, live) = (self.selection.open(&project, ui)?, Live::new(ui));
+        let finished = ui.watch(|monitor| {
+            Ok(run::run(&project, &tasks, &options, &|step| live.show(step), monitor)?)
+        });
+        let finished = finished.map_err(|error: Error| match live.run_id() {
+            Some(id) if error.kind != Kind::InUse => {
+                let message = format!(
+                    "{}\nFinished trials are kept; go on with `testbay run --resume {id}`.",
+                    error.message
+                );
+                Error { message, ..error }.with("run_id", id)
+            }
+            _ => error,
+        })?;
+        ui.result(&finished, String::new)?;
+        let has_errors = finished.trials.iter().any(|trial| trial.status == Status::Error);
+        Ok(if has_errors { Exit::MACHINE } else { Exit::SUCCESS })
+    }
+}

@@ -1,0 +1,67 @@
+use serde_json::json;
+use testbay_harness::run::{self, ValidateOptions, Validation};
+use testbay_harness::text::{counted, printable};
+
+use super::confinement::Confinement;
+use super::selection::Selection;
+use crate::exit::{Exit, Outcome};
+use crate::ui::{BAD, GOOD, Ui, WARN, indented};
+
+const MOST_TESTS_SHOWN: usize = 5;
+
+/// Prove that tasks are sound
+///
+/// A task's start must fail, its solution must pass, three runs of each must agree test by test, and
+/// no hidden file may be among its assets. Exits 1 if a task is invalid.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay validate\n  testbay validate --task greeter --format json"
+)]
+pub(crate) struct Validate {
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    confinement: Confinement,
+}
+
+impl Validate {
+    pub fn run(self, ui: &Ui) -> Outcome {
+        let project = ui.project()?;
+        let tasks = self.selection.open(&project, ui)?;
+        let mut options = ValidateOptions::default();
+        options.jobs = ui.jobs();
+        options.confinement = self.confinement.for_attempts();
+        let tasks = ui.watch(|monitor| Ok(run::validate(&project, &tasks, options, monitor)?))?;
+        ui.result(&json!({ "tasks": tasks }), || tasks.iter().map(render).collect())?;
+        let valid = tasks.iter().filter(|task| task.valid).count();
+        ui.status(&format!("{valid} of {} valid.", counted(tasks.len(), "task")));
+        Ok(Exit::check(valid == tasks.len()))
+    }
+}
+
+fn render(task: &Validation) -> String {
+    let (style, word) = if task.valid { (GOOD, "valid") } else { (BAD, "invalid") };
+    let mut text = format!("{style}{word:<7}{style:#} {}\n", printable(&task.id));
+    for step in &task.steps {
+        text.extend(
+            step.problem.as_ref().map(|problem| indented(&format!("{}: {problem}", step.name))),
+        );
+    }
+    if task.valid {
+        text.extend(
+            task.fail_to_pass
+                .iter()
+                .take(MOST_TESTS_SHOWN)
+                .map(|test| format!("  fail -> pass: {}\n", printable(test))),
+        );
+        if let Some(more @ 1..) = task.fail_to_pass.len().checked_sub(MOST_TESTS_SHOWN) {
+            text += &format!("  and {more} more\n");
+        }
+    }
+    text.extend(
+        task.warnings
+            .iter()
+            .map(|warning| format!("  {WARN}warning{WARN:#}: {}\n", printable(warning))),
+    );
+    text
+}
