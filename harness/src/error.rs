@@ -24,6 +24,8 @@ pub enum Class {
     Invalid,
     /// The machine failed.
     Machine,
+    /// The user must approve something first.
+    Consent,
     /// The user asked to stop.
     Interrupted,
 }
@@ -58,6 +60,12 @@ kinds! {
     DirtyTestbed = "dirty_testbed", Refused;
     /// A run's tasks or agents are no longer what it began with.
     InputsChanged = "inputs_changed", Refused;
+    /// A pack is not the one that was expected, or reviewed.
+    IdentityMismatch = "identity_mismatch", Refused;
+    /// A pack's commands have not been approved.
+    ConsentRequired = "consent_required", Consent;
+    /// A repository cannot be a pack.
+    Pack = "pack", Invalid;
     /// Another process is at work on the same run or attempt.
     InUse = "in_use", Machine;
     /// The arguments are wrong.

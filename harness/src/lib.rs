@@ -14,6 +14,7 @@ pub mod import;
 pub mod journal;
 pub mod lint;
 pub mod manifest;
+pub mod pack;
 pub mod path;
 pub mod process;
 pub mod progress;

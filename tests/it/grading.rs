@@ -176,7 +176,8 @@ for _ in range(3000): os.mkdir("d"); os.chdir("d")'
 fn checks_combine_by_weight_and_each_has_its_own_copy() {
     let more = "[[task.check]]\ncommand = 'rm answer; false'\nweight = 2\n[[task.check]]\ncommand = 'test -e answer && test ! -e tests'\nweight = 5\n";
     let Some(project) = project(&format!("{TASK}{more}{}", agent("a", SOLVE))) else { return };
-    let run = Run::of(&project.pinned(), "", 0);
+    let project = project.pinned();
+    let run = Run::of(&project, "", 0);
     assert_eq!(
         (&run.trials()[0]["status"], &run.trials()[0]["score"]),
         (&json!("failed"), &json!(0.75))
@@ -192,7 +193,8 @@ fn checks_get_what_setup_installed_at_the_same_paths() {
         + &agent("a", "echo 42 > answer; echo x | tee ~/tool > conftest.py");
     let Some(project) = project(&manifest) else { return };
 
-    let run = Run::of(&project.pinned(), "", 0);
+    let project = project.pinned();
+    let run = Run::of(&project, "", 0);
 
     assert_eq!(run.verdicts(), ["a passed"]);
     assert!(!run.read("a", "changes.patch").contains("where"));
@@ -211,7 +213,8 @@ fn failures_that_are_not_the_agents_are_errors_and_never_scored() {
         (TASK.to_owned() + &agent("a", "exit 75") + "error_exit_codes = [75]", "api", 3),
     ] {
         let Some(project) = project(&manifest) else { return };
-        let run = Run::of(&project.pinned(), "--backoff 1ms", 3);
+        let project = project.pinned();
+        let run = Run::of(&project, "--backoff 1ms", 3);
         let result = run.result("a");
         assert_eq!((&result["status"], &result["score"]), (&json!("error"), &json!(null)));
         assert_eq!(

@@ -47,7 +47,8 @@ fn a_fresh_repository_has_no_history_to_read_the_fix_from() {
     let Some(project) = project(&(manifest + &agent("a", look))) else { return };
     project.sh("git init -q; git add .; git commit -qm one; git tag broken; echo 42 > start/answer; git commit -qam fix");
 
-    let run = Run::of(&project.pinned(), "", 0);
+    let project = project.pinned();
+    let run = Run::of(&project, "", 0);
 
     assert_eq!(run.read("a", "logs/agent.stdout"), "Start\n");
     assert_eq!(run.verdicts(), ["a passed"]);
@@ -133,7 +134,8 @@ fn an_agent_past_a_limit_is_ended_and_graded() {
     ];
     let Some(project) = project(&manifest.concat()) else { return };
 
-    let run = Run::of(&project.pinned(), "-j 4", 0);
+    let project = project.pinned();
+    let run = Run::of(&project, "-j 4", 0);
 
     assert_eq!(run.verdicts(), ["hangs failed", "eats failed", "forks failed", "floods passed"]);
     assert_contains(run.reason("hangs"), "ran out of time");

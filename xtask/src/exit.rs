@@ -18,6 +18,7 @@ impl Exit {
     pub const REFUSED: Self = Self(1);
     pub const INVALID: Self = Self(2);
     pub const MACHINE: Self = Self(3);
+    pub const CONSENT: Self = Self(4);
     /// A failure of our own, in a command that otherwise gives its child's status.
     pub const INSTEAD_OF_CHILD: Self = Self(125);
     pub const NOT_EXECUTABLE: Self = Self(126);
@@ -67,6 +68,7 @@ impl Error {
         let exit = match kind.class() {
             Class::Refused => Exit::REFUSED,
             Class::Invalid => Exit::INVALID,
+            Class::Consent => Exit::CONSENT,
             Class::Interrupted => Exit::INTERRUPTED,
             _ => Exit::MACHINE,
         };

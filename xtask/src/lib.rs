@@ -1,10 +1,12 @@
 //! The `testbay` command line: arguments, rendering and exit codes. The logic is in `testbay-harness`.
 
 mod commands;
+mod examples;
 mod exit;
 mod globals;
 mod progress;
 mod signals;
+mod table;
 mod ui;
 
 use std::ffi::OsString;

@@ -11,7 +11,8 @@ use serde::Serialize;
 use serde_json::json;
 use testbay_harness::error::Kind;
 use testbay_harness::fs::IoError;
-use testbay_harness::manifest::Project;
+use testbay_harness::manifest::{ManifestError, Project};
+use testbay_harness::pack::Store;
 use testbay_harness::progress::Monitor;
 use testbay_harness::text::printable;
 
@@ -49,18 +50,47 @@ impl Ui {
     }
 
     pub fn project(&self) -> Result<Project, Error> {
-        Ok(match &self.globals.manifest {
-            Some(path) => Project::load(path)?,
-            None => Project::discover(current_dir()?)?,
-        })
+        match self.project_if_any()? {
+            Some(project) => Ok(project),
+            None => Err(ManifestError::NotFound(current_dir()?).into()),
+        }
     }
 
     /// For commands that work without a manifest. One that exists must still be valid.
     pub fn project_if_any(&self) -> Result<Option<Project>, Error> {
-        Ok(match &self.globals.manifest {
+        let project = match &self.globals.manifest {
             Some(path) => Some(Project::load(path)?),
             None => Project::discover_if_any(current_dir()?)?,
-        })
+        };
+        if let Some((project, store)) = project.as_ref().zip(Store::from_env().ok()) {
+            store.refuse_as_project(project)?;
+        }
+        Ok(project)
+    }
+
+    pub fn project_or_empty(&self) -> Result<Project, Error> {
+        self.project_if_any()?.map_or_else(|| Ok(Project::empty(current_dir()?)?), Ok)
+    }
+
+    /// Asks a person at a terminal. Anything but their yes is a no.
+    pub fn confirm(&self, question: &str, monitor: &Monitor) -> bool {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        let stdin = io::stdin();
+        if self.is_json() || !stdin.is_terminal() || !io::stderr().is_terminal() {
+            return false;
+        }
+        self.bar.lock().ok().and_then(|mut bar| bar.take()).inspect(|bar| bar.clear());
+        let _ = write!(anstream::stderr(), "{question} [y/N] ");
+        // Not a plain read, which Ctrl-C would only restart.
+        let tick = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+        while monitor.check().is_ok()
+            && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&tick)).unwrap_or(0) == 0
+        {
+        }
+        let mut answer = String::new();
+        monitor.check().is_ok()
+            && stdin.read_line(&mut answer).is_ok()
+            && matches!(&*answer.trim().to_lowercase(), "y" | "yes")
     }
 
     /// Runs long work with a progress bar. The first Ctrl-C asks it to stop; the second ends us.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Halt, Site};
+use crate::fs::{Dir, FileType};
 use crate::journal::Cause;
 use crate::manifest::{Project, Reach};
 use crate::process::{Ending, Limits, Streams};
-use crate::sandbox::{Attempt, Backend, Host, Job, Network, Plan, Policy, SandboxError};
+use crate::sandbox::{Attempt, Backend, Host, Job, Network, Plan, Policy, SandboxError, is_system};
 use crate::workspace::{Part, TaskSet};
 
 /// Which sandbox to use. The default is the best that works here.
@@ -131,14 +132,7 @@ impl<'a> Site<'a> {
             if let Some(bundle) = self.stock.part(Part::Mount(index)) {
                 bundle.copy(&folder, false, self.monitor)?;
             }
-            // One by one, so that what the system has in that folder stays.
-            for (name, _) in folder.entries()? {
-                enclosure.provide(
-                    &folder.path().join(&name),
-                    Some(&mount.at.as_path().join(&name)),
-                    false,
-                );
-            }
+            enclosure.merge(&folder, mount.at.as_path())?;
         }
         let usual_path = arena.host.variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
         for (name, value) in &task.variables {
@@ -159,6 +153,23 @@ impl Enclosure<'_, '_> {
     pub fn provide(&mut self, path: &Path, at: Option<&Path>, is_writable: bool) -> PathBuf {
         self.attempt.provided.push((path.to_owned(), is_writable));
         self.show(path, at.unwrap_or(path))
+    }
+
+    /// Shows a folder's entries in `at`, beside what the sandbox has there already.
+    fn merge(&mut self, folder: &Dir, at: &Path) -> Result<(), Halt> {
+        for (name, file_type) in folder.entries()? {
+            let target = at.join(&name);
+            let is_shared = (is_system(&target) && target.is_dir())
+                || target == Path::new("/tmp")
+                || [&self.inside.0, &self.inside.1].iter().any(|own| own.starts_with(&target));
+            match file_type {
+                FileType::Directory if is_shared => self.merge(&folder.child(&name)?, &target)?,
+                // Mounting one would follow it, out of the sandbox.
+                FileType::Symlink => {}
+                _ => drop(self.provide(&folder.path().join(&name), Some(&target), false)),
+            }
+        }
+        Ok(())
     }
 
     fn show(&mut self, path: &Path, at: &Path) -> PathBuf {

@@ -4,6 +4,7 @@ mod cache;
 mod fresh;
 mod objects;
 mod status;
+mod untrusted;
 
 use std::ffi::OsStr;
 use std::io;
@@ -13,6 +14,7 @@ use std::process::{Command, Stdio};
 pub(crate) use cache::is_url;
 pub(crate) use objects::EntryKind;
 pub(crate) use status::Status;
+pub(crate) use untrusted::Bounded;
 
 use crate::error::{Failure, Kind};
 use crate::fs::IoError;
@@ -50,6 +52,8 @@ pub enum GitError {
     Unavailable(io::Error),
     #[error("`git {command}` failed in {}: {detail}", folder.display())]
     Failed { command: String, folder: PathBuf, detail: String },
+    #[error("cannot fetch {}: {detail}", crate::text::printable(location))]
+    Fetch { location: String, detail: String },
     #[error(transparent)]
     NoHome(#[from] NoHome),
     #[error(transparent)]
@@ -71,13 +75,14 @@ pub fn probe() -> Result<(), GitError> {
 #[derive(Debug, Clone)]
 pub(crate) struct Repository {
     folder: PathBuf,
+    program: PathBuf,
     variables: Vec<(String, String)>,
 }
 
 impl Repository {
     /// `folder` is absolute and free of symlinks.
     pub fn at(folder: PathBuf) -> Self {
-        Self { folder, variables: Vec::new() }
+        Self { folder, program: "git".into(), variables: Vec::new() }
     }
 
     /// Leaves out the user's and the system's configuration, attributes and ignore files.
@@ -106,7 +111,7 @@ impl Repository {
     }
 
     fn command(&self) -> Command {
-        let mut command = Command::new("git");
+        let mut command = Command::new(&self.program);
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }

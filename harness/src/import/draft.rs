@@ -153,9 +153,23 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub fn has_folder(&self, folder: &Path) -> bool {
+        self.root.descend(folder).is_ok()
+    }
+
+    /// Fails, with this reason and what was left out, unless a task has been added.
+    pub fn require_tasks(&self, source: &Path, reason: &str) -> Result<(), ImportError> {
+        let reasons = [reason].into_iter().chain(self.warnings.iter().map(String::as_str));
+        if self.tasks.is_empty() {
+            Err(refuse(source, reasons.collect::<Vec<_>>().join("; ")))
+        } else {
+            Ok(())
+        }
+    }
+
     /// The `assets` that hand out a folder of the draft; none if nothing was written there.
     pub fn assets(&self, folder: &Path) -> Value {
-        if self.root.descend(folder).is_err() {
+        if !self.has_folder(folder) {
             return json!([]);
         }
         let symlinks = self.with_links.contains(folder).then_some("preserve");

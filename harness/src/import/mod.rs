@@ -1,8 +1,12 @@
 //! Turning other people's task sets into ordinary pinned projects. Nothing in a source is executed.
 
+mod dockerfile;
 mod draft;
 mod exercism;
+mod harbor;
+mod image;
 mod manifest_text;
+mod patchground;
 mod three_branch;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +15,7 @@ use draft::Draft;
 use serde::Serialize;
 
 use crate::error::{Failure, Kind};
-use crate::fs::{IoError, NewFolder};
+use crate::fs::{Dir, IoError, NewFolder};
 use crate::manifest::{Id, ManifestError, Project};
 use crate::progress::Monitor;
 use crate::workspace::{self, WorkspaceError};
@@ -47,6 +51,10 @@ pub enum Format {
     ThreeBranch,
     /// Exercism's practice exercises.
     Exercism,
+    /// Harbor's tasks.
+    Harbor,
+    /// patchground's packs and challenges.
+    Patchground,
 }
 
 /// The project that was written.
@@ -89,6 +97,19 @@ fn refuse(path: &Path, reason: impl Into<String>) -> ImportError {
 
 /// Writes a project into a folder that is absent or empty. It appears whole, or not at all.
 pub fn import(request: &Request, into: &Path, monitor: &Monitor) -> Result<Imported, ImportError> {
+    let folder = NewFolder::begin(into)?.ok_or_else(|| WorkspaceError::occupied(into))?;
+    let warnings = convert(request, folder.dir(), monitor)?;
+    let pinned = workspace::pin(&Project::load(folder.dir().path())?, &[], monitor)?;
+    let tasks = pinned.into_iter().map(|task| task.id).collect();
+    Ok(Imported { project: folder.publish()?, tasks, warnings })
+}
+
+/// Writes a project that is not pinned yet into a private folder, and gives the warnings.
+pub(crate) fn convert(
+    request: &Request,
+    into: &Dir,
+    monitor: &Monitor,
+) -> Result<Vec<String>, ImportError> {
     let source = request
         .source
         .canonicalize()
@@ -96,14 +117,12 @@ pub fn import(request: &Request, into: &Path, monitor: &Monitor) -> Result<Impor
     if !source.is_dir() {
         return Err(refuse(&source, "it is not a folder"));
     }
-    let folder = NewFolder::begin(into)?.ok_or_else(|| WorkspaceError::occupied(into))?;
-    let mut draft = Draft::new(folder.dir(), monitor);
+    let mut draft = Draft::new(into, monitor);
     match request.format {
         Format::ThreeBranch => three_branch::convert(&source, request, &mut draft)?,
         Format::Exercism => exercism::convert(&source, &request.languages, &mut draft)?,
+        Format::Harbor => harbor::convert(&source, &mut draft)?,
+        Format::Patchground => patchground::convert(&source, &mut draft)?,
     }
-    let warnings = draft.finish()?;
-    let pinned = workspace::pin(&Project::load(folder.dir().path())?, &[], monitor)?;
-    let tasks = pinned.into_iter().map(|task| task.id).collect();
-    Ok(Imported { project: folder.publish()?, tasks, warnings })
+    draft.finish()
 }

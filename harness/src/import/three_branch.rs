@@ -31,7 +31,7 @@ pub(super) fn convert(
         |path: &PathBuf| Dir::open(path).map_err(|error| refuse(path, error.cause().to_string()));
     let (prompts, branches) =
         (request.prompts.as_ref().map(open).transpose()?, repository.branches()?);
-    let (mut imported, mut unprompted) = (0, Vec::new());
+    let mut unprompted = Vec::new();
     for name in branches.keys().filter_map(|branch| branch.strip_suffix("_baseline")) {
         let commits =
             ["baseline", "test", "golden"].map(|role| branches.get(&format!("{name}_{role}")));
@@ -101,14 +101,8 @@ pub(super) fn convert(
             "check": [check],
         });
         draft.add_task(task);
-        imported += 1;
     }
-    if imported == 0 {
-        return Err(refuse(
-            source,
-            "it has no `<id>_baseline`, `<id>_test` and `<id>_golden` branches, locally or under origin/; fetch them",
-        ));
-    }
+    draft.require_tasks(source, "it has no `<id>_baseline`, `<id>_test` and `<id>_golden` branches, locally or under origin/")?;
     if !unprompted.is_empty() {
         let ids = unprompted.join(", ");
         draft.warnings.push(format!("these have placeholder prompts, which `run` refuses: {ids}; write them, or pass --prompts"));

@@ -17,7 +17,7 @@ pub use asset::{Asset, Origin, Symlinks};
 pub use id::{Id, IdError};
 pub use matrix::Cell;
 pub(crate) use schema::MAX_REPETITIONS;
-pub use schema::{GuardSettings, Manifest, Probe, SessionPolicy, SetupCachePolicy};
+pub use schema::{GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SetupCachePolicy};
 pub use task::{Check, Mount, Patterns, Setup, Task};
 pub use values::{Reach, SandboxPath};
 
@@ -90,7 +90,17 @@ impl Project {
         let bytes = read_limited(&file, MAX_BYTES).map_err(ManifestError::Unreadable)?;
         let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
         let root = resolve(folder.unwrap_or(Path::new(".")))?;
-        let document = Document::new(&file, &bytes)?;
+        Self::parse(root, Document::new(&file, &bytes)?)
+    }
+
+    /// A project with no manifest, for tasks that come from elsewhere.
+    pub fn empty(folder: impl AsRef<Path>) -> Result<Self, ManifestError> {
+        let root = resolve(folder.as_ref())?;
+        let document = Document::new(&root.join(FILE_NAMES[0]), b"")?;
+        Self::parse(root, document)
+    }
+
+    fn parse(root: PathBuf, document: Document) -> Result<Self, ManifestError> {
         let manifest: Manifest = document.parse()?;
         manifest.check(&document)?;
         let cells = matrix::cells(&manifest, &document)?;

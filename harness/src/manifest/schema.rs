@@ -36,6 +36,11 @@ pub struct Manifest {
     /// The tasks.
     #[serde(default, rename = "task")]
     pub tasks: Vec<Task>,
+    /// More tasks, from elsewhere: `pack:task`, `pack:*`, a bare id or a path.
+    #[serde(default, rename = "tasks")]
+    pub references: Vec<String>,
+    /// What makes this project a pack that others can add.
+    pub pack: Option<PackInfo>,
     /// The agents.
     #[serde(default, rename = "agent")]
     pub agents: Vec<Agent>,
@@ -48,6 +53,20 @@ pub struct Manifest {
     /// Programs that `check-guard` holds to the scratch-root contract.
     #[serde(default)]
     pub guard: GuardSettings,
+}
+
+/// The `[pack]` table.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [pack] table")]
+#[non_exhaustive]
+pub struct PackInfo {
+    /// What comes before the colon in `pack:task`.
+    pub name: Id,
+    /// The author's own version, in any form.
+    pub version: String,
+    /// What the pack is for.
+    #[serde(default)]
+    pub description: String,
 }
 
 /// The `[guard]` table.

@@ -2,6 +2,7 @@
 
 pub(crate) mod collision;
 pub(crate) mod links;
+pub(crate) mod resolve;
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};

@@ -19,8 +19,6 @@ use rustix::process::Signal;
 pub(crate) use leader::{Channel, Leader};
 pub(crate) use terminal::Terminal;
 
-use crate::progress::Monitor;
-
 /// How often limits and requests to stop are looked at.
 const TICK: Duration = Duration::from_millis(50);
 /// How long a command has between SIGTERM and SIGKILL.
@@ -90,7 +88,7 @@ pub(crate) fn supervise(
     streams: &mut Streams<'_>,
     terminal: Option<Terminal>,
     limits: Limits,
-    monitor: &Monitor,
+    is_cancelled: &dyn Fn() -> bool,
 ) -> io::Result<Option<Ending>> {
     let mut outputs = Vec::new();
     if let Streams::Capture { stdin, .. } = streams {
@@ -136,8 +134,7 @@ pub(crate) fn supervise(
             }
         }
         if stopping.is_none()
-            && (monitor.check().is_err()
-                || relay.as_ref().is_some_and(terminal::Relay::has_hung_up))
+            && (is_cancelled() || relay.as_ref().is_some_and(terminal::Relay::has_hung_up))
         {
             stopping = Some((Ending::Cancelled, Instant::now()));
             leader.signal(Signal::TERM);
@@ -164,6 +161,40 @@ pub(crate) fn supervise(
     }
     relay.iter_mut().for_each(terminal::Relay::drain);
     Ok(stopping.map(|(ending, _)| ending).or(status.map(Ending::Exited)))
+}
+
+/// Runs one of our own tools, with no sandbox, for at most this long and with no file growing past this
+/// size. Nothing that it starts outlives it, or us.
+pub(crate) fn run(
+    mut command: Command,
+    (time, file_bytes): (Duration, u64),
+    sink: &mut dyn FnMut(Stream, &[u8]),
+    is_cancelled: &dyn Fn() -> bool,
+) -> io::Result<Ending> {
+    use std::os::unix::process::CommandExt;
+
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    let channel = Channel::for_keeper()?;
+    keeper::install(&mut command, channel.reports_fd(), false);
+    let hook = move || {
+        for (resource, most) in [(Resource::Fsize, file_bytes), (Resource::Core, 0)] {
+            // It fails only where the limit is lower already.
+            let _ = setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) });
+        }
+        Ok(())
+    };
+    // SAFETY: the hook makes only async-signal-safe calls.
+    unsafe { command.pre_exec(hook) };
+    let limits = Limits { time: Some(time), memory: Some(2 << 30), processes: None };
+    let ending = supervise(
+        command,
+        channel,
+        &mut Streams::Capture { stdin: None, sink },
+        None,
+        limits,
+        is_cancelled,
+    )?;
+    ending.ok_or(io::ErrorKind::NotFound.into())
 }
 
 /// Moves one read's worth to the sink, and says whether there may be more.

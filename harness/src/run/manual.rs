@@ -58,23 +58,14 @@ pub fn grade(
 fn stock_of<'a>(tasks: &'a TaskSet, attempt: &Prepared) -> Result<&'a Stock, RunError> {
     let (task, root) = (&attempt.task, attempt.attempt_root.display());
     let refuse = |message| Err(RunError::Request(message));
-    match tasks
-        .stocks
-        .iter()
-        .find(|stock| stock.task.id == *task && stock.reference == attempt.task_reference)
-    {
-        None => {
-            refuse(format!("{root} is an attempt at `{task}`, which is not among the tasks given"))
-        }
-        Some(stock) if stock.workspace().checksum() != attempt.workspace_checksum => {
-            refuse(format!(
-                "the assets of task `{task}` have changed since {root} was prepared; restore them, or prepare it again"
-            ))
-        }
-        Some(_) if !attempt.workspace_dir.is_dir() => {
+    match tasks.stock_of(attempt)? {
+        stock if stock.workspace().checksum() != attempt.workspace_checksum => refuse(format!(
+            "the assets of task `{task}` have changed since {root} was prepared; restore them, or prepare it again"
+        )),
+        _ if !attempt.workspace_dir.is_dir() => {
             refuse(format!("{root} has no workspace any more; run it again with `--keep all`"))
         }
-        Some(stock) => Ok(stock),
+        stock => Ok(stock),
     }
 }
 

@@ -268,12 +268,20 @@ impl<'a> Runner<'a> {
     /// A task with `needs` counts only where its solution shows that this machine has them.
     pub fn check_needs(&self, order: Order<'_>) -> Result<(), Halt> {
         let stock = order.stock;
-        if stock.task.needs.is_empty()
-            || (has_solution(stock) && self.control(order)?.0.status == Status::Passed)
-        {
+        if stock.task.needs.is_empty() {
             return Ok(());
         }
-        Err(Halt::fault(Cause::Unsupported, unmet_needs(stock)))
+        match has_solution(stock)
+            .then(|| self.control(order))
+            .transpose()?
+            .map(|(result, _)| result)
+        {
+            Some(result) if result.status == Status::Passed => Ok(()),
+            Some(AttemptResult { error: Some(fault), .. }) if fault.cause == Cause::Unsupported => {
+                Err(Halt::Fault(fault))
+            }
+            _ => Err(Halt::fault(Cause::Unsupported, unmet_needs(stock))),
+        }
     }
 }
 

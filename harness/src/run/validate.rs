@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::runner::{Rehearsal, Runner, has_solution, lacks_program, unmet_needs};
 use super::{RunError, roster, workers};
 use crate::attempt::{AttemptResult, Confinement, Status, TestOutcome};
+use crate::journal::Cause;
 use crate::manifest::Project;
 use crate::progress::Monitor;
 use crate::workspace::{Part, Stock, TaskSet};
@@ -113,6 +114,12 @@ fn judge(stock: &Stock, start: &[Rehearsal], solved: &[Rehearsal]) -> Validation
     let broken = (start
         .is_empty()
         .then(|| "it has nothing to grade it by; add a [[task.check]]".to_owned()))
+    .or_else(|| {
+        with(start, Status::Error)?
+            .error
+            .filter(|fault| fault.cause == Cause::Unsupported)
+            .map(|fault| fault.message)
+    })
     .or_else(|| (!is_solved && !stock.task.needs.is_empty()).then(|| unmet_needs(stock)))
     .or_else(|| control.iter().find_map(|(_, missing)| missing.as_deref().map(lacks_program)))
     .or_else(|| with(solved, Status::Error).or_else(|| with(start, Status::Error))?.reason);

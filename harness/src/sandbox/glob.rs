@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::SandboxError;
-use super::resolve::resolve;
+use crate::path::resolve::resolve;
 use crate::text::printable;
 
 /// A real folder, and a pattern for what lies beneath it.

@@ -128,8 +128,10 @@ impl Plan {
         let Launch { mut command, channel, held: _held } =
             self.command(job, uid, terminal.is_some())?;
         command.current_dir(&self.workspace).env_clear().envs(self.variables());
-        let ending = process::supervise(command, channel, streams, terminal, job.limits, monitor)
-            .map_err(failed)?;
+        let ending = process::supervise(command, channel, streams, terminal, job.limits, &|| {
+            monitor.check().is_err()
+        })
+        .map_err(failed)?;
         ending.ok_or(SandboxError::Launch { backend: self.backend, said: String::new() })
     }
 

@@ -26,7 +26,6 @@ mod placeholder;
 mod plan;
 mod policy;
 mod profile;
-mod resolve;
 mod rule;
 mod settings;
 mod view;
@@ -42,6 +41,7 @@ pub use launch::{Finished, Job};
 pub use plan::{Decision, Operation, Plan};
 pub(crate) use policy::Quirk;
 pub use policy::{Attempt, Network, Policy};
+pub(crate) use profile::is_system;
 pub use rule::{Access, Origin, Rule};
 pub use settings::{Settings, UserSettings, allow};
 

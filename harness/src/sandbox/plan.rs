@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::glob::Glob;
 use super::policy::Staging;
-use super::resolve::resolve;
 use super::rule::{Shape, lossy};
 use super::{Access, Backend, Host, Network, Origin, Rule, SandboxError};
 use crate::path::collapse;
+use crate::path::resolve::resolve;
 use crate::text::printable;
 
 /// What is asked of a path.

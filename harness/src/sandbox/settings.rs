@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
-use super::resolve::resolve;
 use super::{Host, Network, SandboxError};
 use crate::fs::{Context, Dir, Share, optional, read_limited, stored, write_atomic};
+use crate::path::resolve::resolve;
 use crate::text::closest;
 use crate::text::located::Document;
 use crate::user::NoHome;

@@ -16,6 +16,9 @@
 //! ```
 
 mod snippet;
+mod temporary;
+
+pub(crate) use temporary::{Temporary, private_folder};
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -26,7 +29,7 @@ use rustix::fs::{Access, AtFlags, Mode, OFlags};
 pub use snippet::SnippetLanguage;
 
 use crate::error::{Failure, Kind};
-use crate::fs::{Context, Dir, FileType, IoError, describe, optional, random_hex};
+use crate::fs::{Context, Dir, FileType, IoError, describe, optional};
 use crate::path::{PathError, ProjectPath};
 use crate::text::printable;
 
@@ -245,44 +248,4 @@ fn writable(dir: Dir) -> Result<Dir, IoError> {
 fn lookup(root: &Dir, relative: &Path) -> Option<FileType> {
     let parent = root.descend(relative.parent().unwrap_or(relative)).ok()?;
     parent.file_type(relative.file_name().unwrap_or(OsStr::new("."))).ok()?
-}
-
-/// A new folder for testbay's own use, removed with all in it when this is dropped.
-#[derive(Debug)]
-pub(crate) struct Temporary {
-    root: Dir,
-    name: String,
-    path: PathBuf,
-}
-
-/// No later process looks for it, so it goes under `TMPDIR` first, where the user wants such things.
-pub(crate) fn private_folder(purpose: &str) -> Result<Temporary, IoError> {
-    let mut scratch = Scratch::without_override("testbay").expect("a valid name");
-    scratch.roots.reverse();
-    let name = format!("{purpose}-{}", random_hex(12));
-    let make = || {
-        let unusable = |error: ScratchError| {
-            IoError::new("make", "a temp folder", std::io::Error::other(error.to_string()))
-        };
-        let root = scratch.root().map_err(unusable)?.0;
-        root.make_dir(&name, 0o700).map(|_| root)
-    };
-    // Another process may remove the empty root just as we open it.
-    let root = (0..8).fold(make(), |made, _| made.or_else(|_| make()))?;
-    let path = root.path().join(&name);
-    Ok(Temporary { path: path.canonicalize().context("open", &path)?, root, name })
-}
-
-impl Temporary {
-    /// Free of symlinks.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-}
-
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        let _ = self.root.remove_all(&self.name);
-        let _ = std::fs::remove_dir(self.root.path());
-    }
 }

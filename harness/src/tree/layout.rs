@@ -49,6 +49,15 @@ impl Layout {
         Self { items, repositories: self.repositories.clone() }
     }
 
+    /// What a copy would come to, given the tree of the source root.
+    pub fn within(&self, sources: &super::Tree) -> super::Tree {
+        let entry = |item: &Item| match &item.content {
+            Content::File(source) => Some((item.path.clone(), sources.get(source.to_str()?)?)),
+            _ => None,
+        };
+        super::Tree::new(self.items.iter().filter_map(entry).collect())
+    }
+
     /// Removes from `folder` whatever would be in the way of a copy.
     pub fn clear_way(&self, folder: &Dir) -> Result<(), IoError> {
         self.items.iter().try_for_each(|item| match item.content {

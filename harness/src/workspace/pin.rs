@@ -112,7 +112,7 @@ pub(crate) fn select<'a>(
     ids: &[String],
 ) -> Result<Vec<&'a Task>, WorkspaceError> {
     let tasks = &project.manifest().tasks;
-    if tasks.is_empty() {
+    if tasks.is_empty() && project.manifest().references.is_empty() {
         let manifest = project.manifest_path().display();
         return Err(WorkspaceError::Request(format!(
             "{manifest} declares no task; add a [[task]]"

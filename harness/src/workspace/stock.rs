@@ -25,6 +25,8 @@ pub(crate) struct Bundle {
     pinned: PinnedTree,
     task: Option<Id>,
     part: String,
+    /// Whether its files are a private copy that was hashed as it was made.
+    is_verified: bool,
 }
 
 impl Bundle {
@@ -35,7 +37,14 @@ impl Bundle {
         task: Option<&Id>,
         part: String,
     ) -> Self {
-        Self { root: Arc::clone(root), layout, pinned, task: task.cloned(), part }
+        Self {
+            root: Arc::clone(root),
+            layout,
+            pinned,
+            task: task.cloned(),
+            part,
+            is_verified: false,
+        }
     }
 
     pub fn tree(&self) -> &Tree {
@@ -137,6 +146,8 @@ pub struct TaskSet {
     pub(crate) stocks: Vec<Stock>,
     /// The private copies that tasks come from, which are removed along with the set.
     pub(crate) held: Vec<Arc<dyn Any + Send + Sync>>,
+    /// The folders that those copies were made from.
+    pub(crate) hidden: Vec<std::path::PathBuf>,
 }
 
 impl TaskSet {
@@ -161,7 +172,7 @@ impl TaskSet {
             let pinned = pinned.ok_or_else(|| WorkspaceError::NotPinned(task.id.clone()))?;
             Ok(assemble(&sources, task, layouts, pinned))
         });
-        Ok(Self { stocks: stocks.collect::<Result<_, WorkspaceError>>()?, held: Vec::new() })
+        Ok(Self { stocks: stocks.collect::<Result<_, WorkspaceError>>()?, ..Self::default() })
     }
 
     /// Like [`TaskSet::open`], but the files as they are now stand in for the lock.
@@ -180,6 +191,45 @@ impl TaskSet {
         Ok(set)
     }
 
+    /// Every task of a project whose files are private and known to be `tree`. No content is read.
+    pub(crate) fn in_verified(
+        project: &Project,
+        tree: &Tree,
+        monitor: &Monitor,
+    ) -> Result<Self, WorkspaceError> {
+        let (sources, mut set) = (Sources::open(project, monitor)?, Self::default());
+        for task in &project.manifest().tasks {
+            let layouts = sources.layouts(task, &mut Revisions::default())?;
+            let trees = layouts
+                .iter()
+                .map(|(part, layout)| (part.to_string(), PinnedTree::new(layout.within(tree))));
+            let pinned = PinnedTask { trees: trees.collect(), revisions: Vec::new() };
+            let mut stock = assemble(&sources, task, layouts, pinned);
+            stock.parts.values_mut().for_each(|bundle| bundle.is_verified = true);
+            set.stocks.push(stock);
+        }
+        Ok(set)
+    }
+
+    /// The task that an attempt is at.
+    pub(crate) fn stock_of(&self, attempt: &super::Prepared) -> Result<&Stock, WorkspaceError> {
+        let is_its = |stock: &&Stock| {
+            stock.task.id == attempt.task && stock.reference == attempt.task_reference
+        };
+        self.stocks.iter().find(is_its).ok_or_else(|| {
+            let (root, task) = (attempt.attempt_root.display(), &attempt.task);
+            WorkspaceError::Request(format!(
+                "{root} is an attempt at `{task}`, which the manifest no longer has; restore it"
+            ))
+        })
+    }
+
+    pub(crate) fn append(&mut self, other: Self) {
+        self.stocks.extend(other.stocks);
+        self.held.extend(other.held);
+        self.hidden.extend(other.hidden);
+    }
+
     /// What each task is called in a run.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.stocks.iter().map(|stock| stock.name.as_str())
@@ -187,7 +237,12 @@ impl TaskSet {
 
     /// Hashes every part of every task against the lock.
     pub(crate) fn verify(&self, monitor: &Monitor) -> Result<(), WorkspaceError> {
-        let bundles = || self.stocks.iter().flat_map(|stock| stock.parts.values());
+        let bundles = || {
+            self.stocks
+                .iter()
+                .flat_map(|stock| stock.parts.values())
+                .filter(|bundle| !bundle.is_verified)
+        };
         monitor.start("verifying", bundles().map(|bundle| bundle.tree().len()).sum());
         let mut mismatches = Vec::new();
         for bundle in bundles() {
@@ -201,7 +256,10 @@ impl TaskSet {
 
     /// The folders that the tasks' files are in.
     pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
-        self.stocks.iter().map(|stock| stock.workspace().root.path())
+        self.stocks
+            .iter()
+            .map(|stock| stock.workspace().root.path())
+            .chain(self.hidden.iter().map(|path| path.as_path()))
     }
 }
 

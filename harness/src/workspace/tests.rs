@@ -142,7 +142,8 @@ fn a_fault_at_any_step_leaves_each_attempt_whole_or_absent() {
         let attempts: Vec<_> =
             after.iter().filter(|path| path.ends_with("attempt-000001")).collect();
         for attempt in &attempts {
-            verify_attempt(&project, &temp.join(attempt), &monitor).unwrap();
+            let tasks = TaskSet::open(&project, &[], &monitor).unwrap();
+            verify_attempt(&tasks, &Prepared::open(temp.join(attempt)).unwrap(), &monitor).unwrap();
             temp.child(attempt).child("session").assert(predicate::path::is_dir());
         }
         match result {

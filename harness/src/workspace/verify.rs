@@ -1,13 +1,11 @@
 //! Comparing what is on disk with the lock, without changing either.
 
-use std::path::Path;
-
 use serde::Serialize;
 
 use super::pin::{PartChanges, differences, fingerprint, select};
 use super::record::WORKSPACE;
 use super::sources::{Part, Revisions, Sources};
-use super::{Mismatch, Prepared, WorkspaceError};
+use super::{Mismatch, Prepared, TaskSet, WorkspaceError};
 use crate::fs::{Dir, FileType};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
 use crate::manifest::{Id, Project};
@@ -65,29 +63,32 @@ pub fn verify_sources(
     if mismatches.is_empty() { Ok(verified) } else { Err(WorkspaceError::Mismatch(mismatches)) }
 }
 
-/// Re-hashes one attempt's workspace.
+/// Re-hashes one attempt's workspace. `tasks` must hold its task.
 pub fn verify_attempt(
-    project: &Project,
-    attempt: &Path,
+    tasks: &TaskSet,
+    record: &Prepared,
     monitor: &Monitor,
 ) -> Result<Verified, WorkspaceError> {
-    let record = Prepared::open(attempt)?;
-    let lock = Lock::read(&project.lock_path())?;
-    let (_, pinned) = pinned_workspace(&lock, &record.task)?;
-    let root = Dir::open(&record.attempt_root)?;
+    let stock = tasks.stock_of(record)?;
+    let (pinned, root) = (stock.workspace(), Dir::open(&record.attempt_root)?);
     let changes = match root.file_type(WORKSPACE)? {
         Some(FileType::Directory) => {
-            Snapshot::take(&root.child(WORKSPACE)?, monitor)?.changes_from(pinned.files())
+            Snapshot::take(&root.child(WORKSPACE)?, monitor)?.changes_from(pinned.tree())
         }
         Some(_) => vec![Change::new(".", ChangeKind::Changed)],
         None => vec![Change::new(".", ChangeKind::Removed)],
     };
     if changes.is_empty() {
-        let files = pinned.files().len();
-        return Ok(Verified { id: record.task, workspace_checksum: pinned.checksum(), files });
+        let files = pinned.tree().len();
+        return Ok(Verified {
+            id: record.task.clone(),
+            workspace_checksum: pinned.checksum(),
+            files,
+        });
     }
-    let mismatch = Mismatch { task: Some(record.task), part: Part::Workspace.to_string(), changes };
-    Err(WorkspaceError::Altered { attempt: record.attempt_root, mismatch })
+    let mismatch =
+        Mismatch { task: Some(record.task.clone()), part: Part::Workspace.to_string(), changes };
+    Err(WorkspaceError::Altered { attempt: record.attempt_root.clone(), mismatch })
 }
 
 pub(super) fn pinned_workspace<'a>(

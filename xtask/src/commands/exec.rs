@@ -22,6 +22,8 @@ pub(crate) struct Exec {
     attempt: PathBuf,
     #[command(flatten)]
     confinement: Confinement,
+    #[command(flatten)]
+    consent: super::selection::Consent,
     /// The program and its arguments [default: a shell]
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -33,7 +35,7 @@ impl Exec {
     }
 
     fn enter(mut self, ui: &Ui) -> Outcome {
-        let (project, tasks, attempt) = super::attempt::open(&self.attempt, ui)?;
+        let (project, tasks, attempt) = super::attempt::open(&self.attempt, self.consent, ui)?;
         if self.command.is_empty() {
             let shell =
                 if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };

@@ -20,11 +20,13 @@ pub(crate) struct Grade {
     attempt: PathBuf,
     #[command(flatten)]
     confinement: Confinement,
+    #[command(flatten)]
+    consent: super::selection::Consent,
 }
 
 impl Grade {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let (project, tasks, attempt) = super::attempt::open(&self.attempt, ui)?;
+        let (project, tasks, attempt) = super::attempt::open(&self.attempt, self.consent, ui)?;
         let confinement = self.confinement.for_attempts();
         let result =
             ui.watch(|monitor| Ok(run::grade(&project, &tasks, &attempt, confinement, monitor)?))?;

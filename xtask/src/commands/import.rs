@@ -37,6 +37,12 @@ pub(crate) enum Import {
         #[arg(long = "lang", value_name = "NAME", value_delimiter = ',')]
         languages: Vec<String>,
     },
+    /// From Harbor's tasks; no image is built
+    #[command(after_help = "Examples:\n  testbay import harbor dataset --into tasks")]
+    Harbor(Places),
+    /// From a patchground pack or challenge; no image is built
+    #[command(after_help = "Examples:\n  testbay import patchground challenges --into tasks")]
+    Patchground(Places),
 }
 
 #[derive(Debug, clap::Args)]
@@ -53,6 +59,8 @@ impl Import {
         let (format, places) = match &self {
             Self::ThreeBranch { places, .. } => (Format::ThreeBranch, places),
             Self::Exercism { places, .. } => (Format::Exercism, places),
+            Self::Harbor(places) => (Format::Harbor, places),
+            Self::Patchground(places) => (Format::Patchground, places),
         };
         let (mut request, into) = (Request::new(format, &places.source), places.into.clone());
         match self {
@@ -60,6 +68,7 @@ impl Import {
                 (request.prompts, request.command) = (prompts, command)
             }
             Self::Exercism { languages, .. } => request.languages = languages,
+            Self::Harbor(_) | Self::Patchground(_) => {}
         }
         let imported = ui.watch(|monitor| Ok(import::import(&request, &into, monitor)?))?;
         ui.result(&imported, || imported.tasks.iter().map(|task| format!("{task}\n")).collect())?;

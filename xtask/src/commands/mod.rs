@@ -9,12 +9,15 @@ mod exec;
 mod grade;
 mod import;
 mod lint_scratch;
+mod list;
+mod pack;
 mod pin;
 mod prepare;
 mod run;
 mod sandbox;
 mod scratch;
 mod selection;
+mod show;
 mod validate;
 mod verify;
 
@@ -36,6 +39,10 @@ pub(crate) enum Command {
     Validate(validate::Validate),
     #[command(subcommand)]
     Import(import::Import),
+    #[command(subcommand)]
+    Pack(pack::Pack),
+    List(list::List),
+    Show(show::Show),
     LintScratch(lint_scratch::LintScratch),
     CheckGuard(check_guard::CheckGuard),
     #[command(subcommand)]
@@ -65,6 +72,9 @@ impl Command {
             Self::Grade(command) => command.run(ui),
             Self::Validate(command) => command.run(ui),
             Self::Import(command) => command.run(ui),
+            Self::Pack(command) => command.run(ui),
+            Self::List(command) => command.run(ui),
+            Self::Show(command) => command.run(ui),
             Self::LintScratch(command) => command.run(ui),
             Self::CheckGuard(command) => command.run(ui),
             Self::Scratch(command) => command.run(ui),

@@ -1,4 +1,5 @@
 use serde_json::json;
+use testbay_harness::pack;
 use testbay_harness::text::counted;
 use testbay_harness::workspace::{self, PinState, PinnedSummary};
 
@@ -20,8 +21,16 @@ impl Pin {
     pub fn run(self, ui: &Ui) -> Outcome {
         let project = ui.project()?;
         let tasks = ui.watch(|monitor| Ok(workspace::pin(&project, &self.tasks, monitor)?))?;
-        let result = json!({ "lock": project.lock_path().to_string_lossy(), "tasks": tasks });
-        ui.result(&result, || tasks.iter().map(render).collect())?;
+        let packs = if self.tasks.is_empty() {
+            pack::pin(&super::selection::catalog(&project))?
+        } else {
+            Vec::new()
+        };
+        let result = json!({ "lock": project.lock_path().to_string_lossy(), "tasks": tasks, "packs": packs });
+        let pack = |pack: &pack::Version| {
+            format!("{GOOD}pinned{GOOD:#}    pack {} at {:.12}\n", pack.name, pack.commit)
+        };
+        ui.result(&result, || tasks.iter().map(render).chain(packs.iter().map(pack)).collect())?;
         Ok(Exit::SUCCESS)
     }
 }

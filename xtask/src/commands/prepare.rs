@@ -35,7 +35,7 @@ pub(crate) struct Prepare {
 
 impl Prepare {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let project = ui.project()?;
+        let project = self.selection.project(ui)?;
         let tasks = self.selection.open(&project, ui)?;
         let mut request = Request::default();
         request.agents = self.agents;

@@ -26,7 +26,7 @@ pub(crate) struct Validate {
 
 impl Validate {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let project = ui.project()?;
+        let project = self.selection.project(ui)?;
         let tasks = self.selection.open(&project, ui)?;
         let mut options = ValidateOptions::default();
         options.jobs = ui.jobs();

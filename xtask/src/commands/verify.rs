@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use testbay_harness::manifest::Project;
+use testbay_harness::pack;
 use testbay_harness::text::counted;
-use testbay_harness::workspace::{self, Prepared, Verified};
+use testbay_harness::workspace::{self, Verified};
 
-use crate::exit::{Error, Exit, Outcome};
+use super::selection::catalog;
+use crate::exit::{Exit, Outcome};
 use crate::ui::{GOOD, Ui};
 
 /// Re-hash the sources, or one attempt's workspace, against testbay.lock
@@ -17,40 +18,49 @@ pub(crate) struct Verify {
     /// An attempt's folder; without one, every task's sources are verified
     attempt: Option<PathBuf>,
     /// Verify only this task's sources (repeatable)
-    #[arg(long = "task", value_name = "ID", conflicts_with = "attempt")]
+    #[arg(long = "task", value_name = "REF", conflicts_with = "attempt")]
     tasks: Vec<String>,
 }
 
 impl Verify {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let project = match &self.attempt {
-            Some(attempt) => project_of(attempt, ui)?,
-            None => ui.project()?,
-        };
-        let tasks = ui.watch(|monitor| {
-            match &self.attempt {
-                Some(attempt) => {
-                    workspace::verify_attempt(&project, attempt, monitor).map(|one| vec![one])
-                }
-                None => workspace::verify_sources(&project, &self.tasks, monitor),
+        if let Some(attempt) = &self.attempt {
+            let (_, tasks, attempt) = super::attempt::open(attempt, Default::default(), ui)?;
+            let verified =
+                ui.watch(|monitor| Ok(workspace::verify_attempt(&tasks, &attempt, monitor)?))?;
+            return print(&[verified], &[], ui);
+        }
+        let project = ui.project()?;
+        let (own, mut others): (Vec<_>, Vec<_>) =
+            self.tasks.iter().cloned().partition(|id| project.task(id).is_ok());
+        if self.tasks.is_empty() {
+            others.clone_from(&project.manifest().references);
+        }
+        let (mut tasks, mut referenced) = (Vec::new(), Vec::new());
+        ui.watch(|monitor| {
+            if self.tasks.is_empty() || !own.is_empty() {
+                tasks = workspace::verify_sources(&project, &own, monitor)?;
             }
-            .map_err(Error::from)
+            if !others.is_empty() {
+                let selection = pack::select(&catalog(&project), &self.tasks, monitor)?;
+                selection.verify(monitor)?;
+                referenced.extend(
+                    selection.names().filter(|name| project.task(name).is_err()).map(str::to_owned),
+                );
+            }
+            Ok(())
         })?;
-        let render = |task: &Verified| {
-            format!("{GOOD}ok{GOOD:#} {} ({})\n", task.id, counted(task.files, "file"))
-        };
-        ui.result(&json!({ "tasks": tasks }), || tasks.iter().map(render).collect())?;
-        Ok(Exit::SUCCESS)
+        print(&tasks, &referenced, ui)
     }
 }
 
-/// The project that an attempt lies in. One that was moved out of it takes the current project.
-pub(super) fn project_of(attempt: &std::path::Path, ui: &Ui) -> Result<Project, Error> {
-    let root = Prepared::open(attempt)?.attempt_root;
-    if ui.globals.manifest.is_none()
-        && let Some(project) = Project::discover_if_any(root)?
-    {
-        return Ok(project);
-    }
-    ui.project()
+fn print(tasks: &[Verified], referenced: &[String], ui: &Ui) -> Outcome {
+    let render = |task: &Verified| {
+        format!("{GOOD}ok{GOOD:#} {} ({})\n", task.id, counted(task.files, "file"))
+    };
+    let others = referenced.iter().map(|name| format!("{GOOD}ok{GOOD:#} {name}\n"));
+    ui.result(&json!({ "tasks": tasks, "referenced": referenced }), || {
+        tasks.iter().map(render).chain(others).collect()
+    })?;
+    Ok(Exit::SUCCESS)
 }

@@ -47,6 +47,11 @@ const PASSED_ON: &[&str] = &[
     "GOROOT",
 ];
 
+/// Whether an attempt sees the machine's own files at this path.
+pub(crate) fn is_system(path: &std::path::Path) -> bool {
+    SYSTEM.iter().any(|folder| path.starts_with(folder))
+}
+
 pub(in crate::sandbox) fn attempt(
     draft: &mut Draft,
     host: &Host,

@@ -8,6 +8,7 @@ mod session;
 mod toolchains;
 
 pub(super) use attempt::attempt;
+pub(crate) use attempt::is_system;
 pub(super) use session::session;
 
 use super::Origin;

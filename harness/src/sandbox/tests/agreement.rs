@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
 use super::*;
-use crate::sandbox::resolve::resolve;
+use crate::path::resolve::resolve;
 use crate::testing::seeded;
 
 const ENTRIES: &[&str] = &[

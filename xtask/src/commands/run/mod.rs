@@ -65,7 +65,8 @@ pub(crate) struct Run {
 
 impl Run {
     pub fn run(mut self, ui: &Ui) -> Outcome {
-        let project = ui.project()?;
+        let project =
+            if self.resume.is_some() { ui.project_or_empty() } else { self.selection.project(ui) }?;
         let mut options = Options::default();
         if let Some(name) = &self.resume {
             let run = if name.as_os_str() == "latest" {

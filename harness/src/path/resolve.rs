@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 const MAX_LINKS: usize = 40;
 
 #[derive(Debug, Default)]
-pub(super) struct Resolved {
+pub(crate) struct Resolved {
     /// Absolute, with no symlink, `.` or `..` in it.
     pub path: PathBuf,
     /// What is there: `Some(true)` for a folder.
@@ -18,7 +18,7 @@ pub(super) struct Resolved {
 }
 
 /// `path` is absolute. The error completes "it cannot be resolved, because ...".
-pub(super) fn resolve(path: &Path) -> Result<Resolved, &'static str> {
+pub(crate) fn resolve(path: &Path) -> Result<Resolved, &'static str> {
     let names = |path: &Path| -> Vec<OsString> {
         let names = path
             .components()

@@ -1,0 +1,99 @@
+//! Fetching from a repository that nobody has vouched for, within limits and executing nothing.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use super::{GitError, Repository};
+use crate::process::{self, Ending, Stream};
+use crate::progress::Monitor;
+
+/// How a bounded call to git ended.
+pub(crate) enum Bounded {
+    Done(Vec<u8>),
+    TooSlow,
+    TooLarge,
+    Cancelled,
+}
+
+impl Repository {
+    /// A repository that will fetch from a stranger, with none of the user's configuration or
+    /// credentials, and a `git` that is not from the `suspect` folders or the current one.
+    pub fn for_strangers(folder: PathBuf, suspect: &[&Path]) -> Result<Self, GitError> {
+        let is_trusted = |path: &Path| {
+            path.canonicalize().is_ok_and(|real| !suspect.iter().any(|s| real.starts_with(s)))
+        };
+        let path = std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
+        let folders = std::env::split_paths(&path)
+            .filter(|folder| folder.is_absolute() && is_trusted(folder));
+        let folders: Vec<_> = folders
+            .filter(|folder| !folder.join("git").exists() || is_trusted(&folder.join("git")))
+            .collect();
+        let program = folders.iter().map(|folder| folder.join("git")).find(|git| git.is_file());
+        let mut repository = Self::at(folder).without_configuration();
+        repository.program =
+            program.ok_or_else(|| GitError::Unavailable(std::io::ErrorKind::NotFound.into()))?;
+        let path = std::env::join_paths(folders).unwrap_or_default();
+        let variables = [
+            ("PATH", &*path.to_string_lossy()),
+            // curl would send the credentials in ~/.netrc.
+            ("HOME", "/dev/null"),
+            ("GIT_ALLOW_PROTOCOL", "file:https"),
+            ("GIT_ASKPASS", ""),
+            ("SSH_ASKPASS", ""),
+            ("GIT_EXEC_PATH", ""),
+            // A partial clone's configuration names a command to fetch what it lacks.
+            ("GIT_NO_LAZY_FETCH", "1"),
+        ];
+        repository
+            .variables
+            .extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        repository.run(["init", "--quiet", "--bare", "--template="])?;
+        Ok(repository)
+    }
+
+    /// Runs git until `deadline`. No file that it writes, nor its output, may pass `most_bytes`.
+    pub fn run_bounded(
+        &self,
+        arguments: &[&str],
+        (deadline, most_bytes): (Instant, u64),
+        monitor: &Monitor,
+    ) -> Result<Bounded, GitError> {
+        let mut command = self.command();
+        // Kept as one file, which the limit then covers.
+        command.args(["-c", "fetch.unpackLimit=1"]).args(arguments);
+        let (mut output, mut said, is_flooding) =
+            (Vec::new(), Vec::new(), std::cell::Cell::new(false));
+        let sink = &mut |stream, bytes: &[u8]| {
+            let (kept, limit) = if stream == Stream::Out {
+                (&mut output, most_bytes as usize)
+            } else {
+                (&mut said, 4096)
+            };
+            kept.extend(&bytes[..bytes.len().min(limit - kept.len())]);
+            is_flooding.set(output.len() as u64 >= most_bytes);
+        };
+        let stops = || is_flooding.get() || monitor.check().is_err();
+        let time = deadline.saturating_duration_since(Instant::now());
+        let ending = process::run(command, (time, most_bytes), sink, &stops)
+            .map_err(GitError::Unavailable)?;
+        let filled =
+            |entry: std::fs::DirEntry| entry.metadata().is_ok_and(|file| file.len() >= most_bytes);
+        let is_full = || {
+            std::fs::read_dir(self.folder.join("objects/pack"))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(filled)
+        };
+        match ending {
+            _ if is_flooding.get() => Ok(Bounded::TooLarge),
+            Ending::Exited(0) => Ok(Bounded::Done(output)),
+            Ending::TimedOut => Ok(Bounded::TooSlow),
+            Ending::Cancelled => Ok(Bounded::Cancelled),
+            Ending::Exited(_) if !is_full() => {
+                Err(self.failed(arguments[0], String::from_utf8_lossy(&said).trim()))
+            }
+            _ => Ok(Bounded::TooLarge),
+        }
+    }
+}

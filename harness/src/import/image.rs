@@ -1,0 +1,103 @@
+//! The files that a Dockerfile would copy into its image, as a workspace and a mount.
+
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::GitignoreBuilder;
+use serde_json::{Value, json};
+
+use super::dockerfile::Dockerfile;
+use super::draft::{Draft, read_text};
+use super::{ImportError, refuse};
+use crate::fs::Dir;
+use crate::path::collapse;
+use crate::tree::walk::walk;
+
+/// Images with nothing that the machine itself would lack.
+const PLAIN: [&str; 5] = ["ubuntu", "debian", "alpine", "busybox", "scratch"];
+
+/// What the Dockerfile needs that is not provided. A plain image is listed only `with_plain`.
+pub(super) fn needs(file: &Dockerfile, with_plain: bool) -> Vec<String> {
+    let is_plain =
+        |image: &str| PLAIN.contains(&image.split([':', '@']).next().unwrap_or_default());
+    let image = file.image.iter().filter(|image| with_plain || !is_plain(image));
+    image.map(|image| format!("the image `{image}`")).chain(file.unbuilt.iter().cloned()).collect()
+}
+
+/// Carries out each `COPY`: what lands in `workdir` goes to `<folder>/start`, and the rest to the
+/// mounts that are returned.
+pub(super) fn copy_files(
+    file: &Dockerfile,
+    context: &Dir,
+    workdir: &Path,
+    folder: &Path,
+    draft: &mut Draft<'_>,
+) -> Result<Value, ImportError> {
+    let mut ignored = GitignoreBuilder::new(".");
+    for line in read_text(context, ".dockerignore")?.unwrap_or_default().lines().map(str::trim) {
+        // Docker's patterns all start at the top.
+        let (sign, pattern) = line.strip_prefix('!').map_or(("", line), |rest| ("!", rest));
+        if !pattern.is_empty() && !pattern.starts_with('#') {
+            let _ = ignored.add_line(
+                None,
+                &format!("{sign}/{}", pattern.trim_start_matches("./").trim_matches('/')),
+            );
+        }
+    }
+    let ignored = ignored.build().map_err(|error| refuse(context.path(), error.to_string()))?;
+    let place = |inside: &Path| match inside.strip_prefix(workdir) {
+        Ok(relative) => folder.join("start").join(relative),
+        Err(_) => folder.join("image").join(inside.strip_prefix("/").unwrap_or(inside)),
+    };
+    for step in &file.copies {
+        for source in step
+            .sources
+            .iter()
+            .map(|pattern| matches(context, pattern))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat()
+        {
+            let is_kept =
+                |path: &Path| !ignored.matched_path_or_any_parents(path, false).is_ignore();
+            if let Ok(from) = context.descend(&source) {
+                draft.copy_folder(&from, |inner| {
+                    is_kept(&source.join(inner)).then(|| place(&step.destination.join(inner)))
+                })?;
+            } else if is_kept(&source) {
+                let is_folder = step.is_into_folder
+                    || workdir.starts_with(&step.destination)
+                    || step.destination == Path::new("/tmp")
+                    || draft.has_folder(&place(&step.destination));
+                let name = source.file_name().filter(|_| is_folder);
+                draft.copy(
+                    context,
+                    &source,
+                    &place(
+                        &name.map_or(step.destination.clone(), |name| step.destination.join(name)),
+                    ),
+                )?;
+            }
+        }
+    }
+    let image = folder.join("image");
+    Ok(if draft.has_folder(&image) {
+        json!([{ "at": "/", "assets": draft.assets(&image) }])
+    } else {
+        Value::Null
+    })
+}
+
+/// The paths in the context that one source names. As in Docker, `..` cannot leave it.
+fn matches(context: &Dir, pattern: &str) -> Result<Vec<PathBuf>, ImportError> {
+    let path: PathBuf = collapse(&Path::new("/").join(pattern)).iter().skip(1).collect();
+    if !pattern.contains(['*', '?', '[']) {
+        return Ok(vec![path]);
+    }
+    let glob = globset::GlobBuilder::new(&path.to_string_lossy()).literal_separator(true).build();
+    let glob = glob.map_err(|error| refuse(context.path(), error.to_string()))?.compile_matcher();
+    let mut found = Vec::new();
+    walk(context, &mut |visit| {
+        found.extend(glob.is_match(visit.path).then(|| visit.path.to_owned()));
+        Ok::<_, ImportError>(visit.path.iter().count() < path.iter().count())
+    })?;
+    Ok(found)
+}

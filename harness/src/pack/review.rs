@@ -1,0 +1,211 @@
+//! Everything that a pack would run, for the user to approve.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+
+use serde::Serialize;
+
+use super::{PackError, TaskChanges, Version};
+use crate::fs::Dir;
+use crate::manifest::{Id, Project, Reach, Task};
+use crate::path::ProjectPath;
+use crate::text::printable;
+use crate::tree::Checksum;
+
+const MAX_RECIPE_BYTES: usize = 64 << 10;
+const MAX_REVIEW_BYTES: usize = 1 << 20;
+
+/// One version of a pack, with every command in full. It displays with all control and direction
+/// characters spelled out.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Review {
+    /// The pack's name.
+    pub name: Id,
+    /// Its version.
+    pub version: String,
+    /// Where it came from.
+    pub source: String,
+    /// The commit.
+    pub commit: String,
+    /// Its tree checksum.
+    pub checksum: Checksum,
+    /// What consent is given to.
+    pub identity: Checksum,
+    /// How its tasks differ from those of the version approved last, or else the one before.
+    pub changes: Option<TaskChanges>,
+    /// All its tasks, as consent covers them all.
+    pub tasks: Vec<ReviewedTask>,
+}
+
+/// What one task would run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ReviewedTask {
+    /// The task.
+    pub id: Id,
+    /// Its set-up, its solution's command and its checks.
+    pub commands: Vec<ReviewedCommand>,
+    /// The variables that it sets for those, and for the agent.
+    pub variables: BTreeMap<String, String>,
+    /// What they can read, beyond the system and its toolchains.
+    pub read: Vec<String>,
+    /// What it expects and does not get, such as services.
+    pub needs: Vec<String>,
+    /// Its Dockerfiles and their like, by path. They are never built.
+    pub recipes: BTreeMap<String, String>,
+}
+
+/// One command, and what it is given.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ReviewedCommand {
+    /// `setup`, `solve`, or `check-1` and so on.
+    pub role: String,
+    /// The shell command.
+    pub command: String,
+    /// What it may reach.
+    pub network: Reach,
+    /// The user's own variables that it gets.
+    pub env: Vec<String>,
+}
+
+fn too_long(what: impl fmt::Display) -> PackError {
+    PackError::Refused(format!(
+        "{what} is past the limit of 64 KiB, and a review is never cut short; shorten it"
+    ))
+}
+
+pub(super) fn recipe(project: &Project, path: &ProjectPath) -> Result<String, PackError> {
+    match Dir::open(project.root())?.read(path.as_path(), MAX_RECIPE_BYTES as u64) {
+        Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        Err(error) if error.is_too_large() => Err(too_long(format_args!("the recipe `{path}`"))),
+        Err(error) => Err(PackError::Refused(format!(
+            "the recipe `{path}` cannot be read: {}",
+            error.cause()
+        ))),
+    }
+}
+
+impl Review {
+    pub(super) fn new(
+        project: &Project,
+        version: &Version,
+        changes: Option<TaskChanges>,
+    ) -> Result<Self, PackError> {
+        let Version { name, version: number, source, commit, checksum, .. } = version.clone();
+        let mut review = Self {
+            name,
+            version: number,
+            source,
+            commit,
+            checksum,
+            identity: version.identity(),
+            changes,
+            tasks: Vec::new(),
+        };
+        let mut bytes = review.to_string().len();
+        for task in &project.manifest().tasks {
+            let reviewed = ReviewedTask::new(project, task)?;
+            bytes += reviewed.to_string().len();
+            if bytes > MAX_REVIEW_BYTES {
+                return Err(PackError::Refused(
+                    "its review is past the limit of 1 MiB, and is never cut short; split the pack"
+                        .to_owned(),
+                ));
+            }
+            review.tasks.push(reviewed);
+        }
+        Ok(review)
+    }
+}
+
+impl ReviewedTask {
+    pub(super) fn new(project: &Project, task: &Task) -> Result<Self, PackError> {
+        let offline = |role: String, command: &String| ReviewedCommand {
+            role,
+            command: command.clone(),
+            network: Reach::None,
+            env: Vec::new(),
+        };
+        let setup = task.setup.iter().map(|setup| ReviewedCommand {
+            network: setup.network.clone(),
+            env: setup.env.clone(),
+            ..offline("setup".to_owned(), &setup.command)
+        });
+        let solve = task.solve.iter().map(|command| offline("solve".to_owned(), command));
+        let checks = task
+            .checks
+            .iter()
+            .enumerate()
+            .map(|(index, check)| offline(format!("check-{}", index + 1), &check.command));
+        let commands: Vec<_> = setup.chain(solve).chain(checks).collect();
+        if let Some(long) =
+            commands.iter().find(|reviewed| reviewed.command.len() > MAX_RECIPE_BYTES)
+        {
+            return Err(too_long(format_args!("the {} command of task `{}`", long.role, task.id)));
+        }
+        let workspace = task
+            .workdir
+            .as_ref()
+            .map_or("its workspace".to_owned(), |at| format!("its workspace at {at}"));
+        let mounts =
+            task.mounts.iter().map(|mount| format!("the pack's own files under {}", mount.at));
+        let recipes =
+            task.recipes.iter().map(|path| Ok((path.as_str().to_owned(), recipe(project, path)?)));
+        Ok(Self {
+            id: task.id.clone(),
+            commands,
+            variables: task.variables.clone(),
+            read: [workspace].into_iter().chain(mounts).collect(),
+            needs: task.needs.clone(),
+            recipes: recipes.collect::<Result<_, PackError>>()?,
+        })
+    }
+}
+
+impl fmt::Display for Review {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Pack {} {}", self.name, printable(&self.version))?;
+        writeln!(
+            f,
+            "  source   {}\n  commit   {}",
+            printable(&self.source),
+            printable(&self.commit)
+        )?;
+        writeln!(f, "  identity {}", self.identity)?;
+        self.changes.iter().try_for_each(|changes| changes.fmt(f))?;
+        self.tasks.iter().try_for_each(|task| task.fmt(f))
+    }
+}
+
+impl fmt::Display for ReviewedTask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Behind a bar, so that no line of the pack's can pose as one of ours.
+        let quote = |f: &mut fmt::Formatter<'_>, text: &str| {
+            text.trim_end_matches('\n')
+                .split('\n')
+                .try_for_each(|line| writeln!(f, "    | {}", printable(line)))
+        };
+        f.write_char('\n')?;
+        writeln!(
+            f,
+            "Task {}\n  reads the system, toolchains, {}",
+            self.id,
+            printable(&self.read.join(", "))
+        )?;
+        for (name, value) in &self.variables {
+            writeln!(f, "  sets {}={}", printable(name), printable(value))?;
+        }
+        for ReviewedCommand { role, command, network, env } in &self.commands {
+            let env = if env.is_empty() { "none".to_owned() } else { env.join(", ") };
+            writeln!(f, "  {role} (network: {network}; your variables: {})", printable(&env))?;
+            quote(f, command)?;
+        }
+        self.needs.iter().try_for_each(|need| writeln!(f, "  needs {}", printable(need)))?;
+        self.recipes.iter().try_for_each(|(path, text)| {
+            writeln!(f, "  {} (never built)", printable(path))?;
+            quote(f, text)
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! The folder that holds installed packs.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::registry::Registry;
+use super::{PackError, Version};
+use crate::fs::{Context, Dir, Share, stored, write_atomic};
+use crate::git::GitError;
+use crate::manifest::{Id, Project};
+use crate::path::resolve::resolve;
+use crate::text::{printable, suggest};
+use crate::user::UserDirs;
+
+const REGISTRY: &str = "registry.json";
+pub(super) const STAGE_PREFIX: &str = ".stage-";
+
+/// One user's packs.
+#[derive(Debug, Clone)]
+pub struct Store {
+    folder: PathBuf,
+}
+
+/// The store, which nobody else is changing.
+pub(super) struct Locked {
+    pub dir: Dir,
+    pub registry: Registry,
+}
+
+impl Store {
+    /// The user's own, which `TESTBAY_HOME` moves. Nothing is created.
+    pub fn from_env() -> Result<Self, PackError> {
+        Ok(Self::at(UserDirs::from_env().map_err(GitError::from)?.data.join("packs")))
+    }
+
+    /// The store in this folder.
+    pub fn at(folder: impl Into<PathBuf>) -> Self {
+        let folder = folder.into();
+        Self { folder: std::path::absolute(&folder).unwrap_or(folder) }
+    }
+
+    /// Where a version's files are. They are verified only when copied.
+    pub fn path_of(&self, version: &Version) -> PathBuf {
+        self.folder.join(version.label())
+    }
+
+    /// Removes every version of a pack, and the consent given to them. Gives those versions.
+    pub fn remove(&self, name: &str) -> Result<Vec<Version>, PackError> {
+        let mut store = self.lock()?;
+        let removed = Id::new(name).ok().and_then(|id| store.registry.packs.remove(&id));
+        let removed = removed.ok_or_else(|| unknown(name, &store.registry))?;
+        store.commit()?;
+        store.sweep(Some(name))?;
+        Ok(removed.versions)
+    }
+
+    /// Fails for a project that is an installed pack, whose commands would then run unreviewed.
+    pub fn refuse_as_project(&self, project: &Project) -> Result<(), PackError> {
+        match self.inside(project.root()).or_else(|| self.inside(project.manifest_path())) {
+            None => Ok(()),
+            Some(_) => Err(PackError::Request(format!(
+                "{} is in the pack store, and a pack supplies only tasks; from a project of your own, pass its folder to --task",
+                project.manifest_path().display()
+            ))),
+        }
+    }
+
+    pub(super) fn registry(&self) -> Result<Registry, PackError> {
+        Ok(stored::read(&self.folder.join(REGISTRY))?.unwrap_or_default())
+    }
+
+    pub(super) fn lock(&self) -> Result<Locked, PackError> {
+        std::fs::create_dir_all(&self.folder).context("create", &self.folder)?;
+        let dir = Dir::open(&self.folder.canonicalize().context("open", &self.folder)?)?;
+        dir.lock(Share::Exclusive)?;
+        let store = Locked { dir, registry: self.registry()? };
+        store.sweep(None)?;
+        Ok(store)
+    }
+
+    /// The part of a path that lies in the store, by whatever alias. Neither need exist.
+    pub(super) fn inside(&self, path: &Path) -> Option<PathBuf> {
+        let real = |path: &Path| {
+            resolve(&std::path::absolute(path).ok()?).ok().map(|resolved| resolved.path)
+        };
+        let (store, path) = (real(&self.folder)?, real(path)?);
+        if let Ok(rest) = path.strip_prefix(&store) {
+            return Some(rest.to_owned());
+        }
+        // A bind mount, another letter case, or a version that is itself a symlink.
+        let inode =
+            |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        let names =
+            std::fs::read_dir(&store).ok()?.flatten().map(|entry| PathBuf::from(entry.file_name()));
+        let known: Vec<_> = names
+            .chain([PathBuf::new()])
+            .filter_map(|name| Some((inode(&store.join(&name))?, name)))
+            .collect();
+        path.ancestors().find_map(|ancestor| {
+            let own = inode(ancestor)?;
+            Some(
+                known
+                    .iter()
+                    .find(|(other, _)| *other == own)?
+                    .1
+                    .join(path.strip_prefix(ancestor).ok()?),
+            )
+        })
+    }
+}
+
+impl Locked {
+    pub fn commit(&self) -> Result<(), PackError> {
+        let path = self.dir.path().join(REGISTRY);
+        Ok(write_atomic(&path, &stored::encode(&path, &self.registry)?)?)
+    }
+
+    /// Removes what a killed command left, and the folders of a pack that is no longer registered.
+    pub fn sweep(&self, removed: Option<&str>) -> Result<(), PackError> {
+        for (name, _) in self.dir.entries()? {
+            let text = name.to_string_lossy();
+            let is_removed =
+                removed.is_some() && text.split_once('@').map(|(pack, _)| pack) == removed;
+            if is_removed {
+                // Out of sight first, so that a kill leaves no partial version.
+                self.dir.rename(&name, &self.dir, format!("{STAGE_PREFIX}{text}"))?;
+                self.dir.remove_all(format!("{STAGE_PREFIX}{text}"))?;
+            } else if text.starts_with(STAGE_PREFIX) || text.starts_with(".testbay-") {
+                self.dir.remove_all(&name)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn unknown(name: &str, registry: &Registry) -> PackError {
+    let names: Vec<&str> = registry.packs.keys().map(Id::as_str).collect();
+    let hint = if names.is_empty() {
+        "add one with `testbay pack add SOURCE`".to_owned()
+    } else {
+        suggest(name, &names)
+    };
+    PackError::Request(format!("no pack `{}` is installed; {hint}", printable(name)))
+}

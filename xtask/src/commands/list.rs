@@ -1,0 +1,65 @@
+use testbay_harness::pack::{self, Filter};
+
+use super::selection::catalog;
+use crate::exit::{Exit, Outcome};
+use crate::table::Table;
+use crate::ui::Ui;
+
+/// List the tasks of the project, of installed packs, and the examples
+///
+/// Filters match in any letter case.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay list\n  testbay list --language python --difficulty easy"
+)]
+pub(crate) struct List {
+    /// Only tasks whose title or id contains this
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// Only tasks of this type
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    /// Only tasks of this difficulty
+    #[arg(long)]
+    difficulty: Option<String>,
+    /// Only tasks in this language (repeatable)
+    #[arg(long = "language", alias = "lang", value_name = "NAME")]
+    languages: Vec<String>,
+    /// Only tasks with this tag (repeatable)
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+}
+
+impl List {
+    pub fn run(self, ui: &Ui) -> Outcome {
+        let project = ui.project_or_empty()?;
+        let mut filter = Filter::default();
+        filter.title = self.title;
+        filter.kind = self.kind;
+        filter.difficulty = self.difficulty;
+        filter.languages = self.languages;
+        filter.tags = self.tags;
+        let listing = ui.watch(|monitor| Ok(pack::list(&catalog(&project), &filter, monitor)?))?;
+        ui.result(&listing, || {
+            let mut table = Table::new(["task", "type", "difficulty", "languages", "title"]);
+            for task in &listing.tasks {
+                let [kind, difficulty, title] =
+                    [&task.info.kind, &task.info.difficulty, &task.info.title]
+                        .map(|text| text.as_deref().unwrap_or("-"));
+                table.add([
+                    &task.reference,
+                    kind,
+                    difficulty,
+                    &task.info.languages.join(", "),
+                    &format!("{title:.70}"),
+                ]);
+            }
+            table.to_string()
+        })?;
+        super::pack::warn_of_invalid(&listing.packs, ui);
+        if listing.tasks.is_empty() {
+            ui.status("No task matches.");
+        }
+        Ok(Exit::SUCCESS)
+    }
+}

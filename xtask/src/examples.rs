@@ -1,0 +1,23 @@
+//! The example project, built into the binary.
+
+macro_rules! embed {
+    ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../", $path)))),*] };
+}
+
+/// Each file's path in the project, and its content.
+pub(crate) const FILES: &[(&str, &str)] = embed![
+    "testbay.toml",
+    "fixtures/greeter/hidden/run.sh",
+    "fixtures/greeter/prompt.md",
+    "fixtures/greeter/solution/greet.sh",
+    "fixtures/greeter/start/greet.sh",
+    "fixtures/safe-backup/hidden/run.sh",
+    "fixtures/safe-backup/prompt.md",
+    "fixtures/safe-backup/solution/backup.sh",
+    "fixtures/safe-backup/start/backup.sh",
+    "fixtures/skills/tidy/SKILL.md",
+    "fixtures/word-count/hidden/run.sh",
+    "fixtures/word-count/prompt.md",
+    "fixtures/word-count/solution/top-word.sh",
+    "fixtures/word-count/start/top-word.sh",
+];
