@@ -18,6 +18,7 @@ pub mod pack;
 pub mod path;
 pub mod process;
 pub mod progress;
+pub mod report;
 pub mod run;
 pub mod sandbox;
 pub mod scratch;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::has_tool;
+use crate::support::{has_python_module, has_tool};
 use crate::trials::*;
 
 const PYTHON: &str = r#"
@@ -21,7 +21,8 @@ const PASS_ALL: &str = r"printf 'import pytest\n@pytest.hookimpl(hookwrapper=Tru
 
 fn python_run(manifest: &str, agents: &[(&str, &str)]) -> Option<(crate::support::Project, Run)> {
     let agents: String = agents.iter().map(|(id, command)| agent(id, command)).collect();
-    let project = project(&format!("{manifest}{agents}")).filter(|_| has_pytest())?;
+    let project =
+        project(&format!("{manifest}{agents}")).filter(|_| has_python_module("pytest"))?;
     let project = project
         .file("py/lib.py", "def answer(): return 0\n")
         .file("py/pyproject.toml", "[project]\nname = 'lib'\n")

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::support::has_tool;
+use crate::support::{has_python_module, has_tool};
 use crate::trials::*;
 
 #[test]
 fn three_branches_become_a_task_that_waits_for_its_prompt() {
-    let Some(project) = project("").filter(|_| has_pytest()) else { return };
+    let Some(project) = project("").filter(|_| has_python_module("pytest")) else { return };
     project.sh(
         r"git init -q origin; cd origin; echo 'x = 0' > lib.py; touch old.py; git add .; git commit -qm base
         git branch Fix_baseline; git branch lone_baseline; git checkout -qb Fix_test

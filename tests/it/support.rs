@@ -44,6 +44,16 @@ pub fn has_tool(name: &str) -> bool {
     found
 }
 
+/// Whether `python3` can import a module; see [`skip`].
+pub fn has_python_module(name: &str) -> bool {
+    let output = Command::new("python3").args(["-c", &format!("import {name}")]).output();
+    let found = output.is_ok_and(|output| output.status.success());
+    if !found {
+        skip(&format!("Python's {name} is not installed"));
+    }
+    found
+}
+
 pub struct Project {
     /// The project, with the user's folders beside it.
     outer: PathBuf,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Project, skip};
+use crate::support::Project;
 
 /// The task is to write `42` into `answer`.
 pub const TASK: &str = r#"
@@ -37,15 +37,6 @@ pub fn project(manifest: &str) -> Option<Project> {
         .file("solution/answer", "42\n")
         .file("hidden/run.sh", "[ \"$(cat answer)\" = 42 ] # HIDDEN-MARK\n");
     project.backends().contains(&"bwrap").then_some(project)
-}
-
-pub fn has_pytest() -> bool {
-    let found = std::process::Command::new("python3").args(["-c", "import pytest"]).output();
-    let found = found.is_ok_and(|output| output.status.success());
-    if !found {
-        skip("pytest is not installed");
-    }
-    found
 }
 
 /// The output of one `run`.

@@ -7,6 +7,7 @@ macro_rules! embed {
 /// Each file's path in the project, and its content.
 pub(crate) const FILES: &[(&str, &str)] = embed![
     "testbay.toml",
+    "fixtures/agents/scripted.jsonl",
     "fixtures/greeter/hidden/run.sh",
     "fixtures/greeter/prompt.md",
     "fixtures/greeter/solution/greet.sh",

@@ -33,6 +33,12 @@ pub(crate) enum Format {
     Concise,
     Sarif,
     Github,
+    Html,
+    #[value(alias = "md")]
+    Markdown,
+    Junit,
+    Csv,
+    Atif,
 }
 
 impl Format {

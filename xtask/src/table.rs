@@ -23,6 +23,14 @@ impl Table {
     }
 }
 
+impl FromIterator<Vec<String>> for Table {
+    fn from_iter<I: IntoIterator<Item = Vec<String>>>(rows: I) -> Self {
+        let mut table = Self(Vec::new());
+        rows.into_iter().for_each(|row| table.add(row));
+        table
+    }
+}
+
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = |column: usize| {

@@ -155,7 +155,7 @@ impl Ui {
     pub fn json(&self, value: &impl Serialize) -> Result<(), Error> {
         let text =
             serde_json::to_string_pretty(value).map_err(|e| Error::new(Kind::Io, e.to_string()))?;
-        self.print_raw(format!("{}\n", escape_unprintable(&text)).as_bytes())
+        self.print_raw(json_text(&text).as_bytes())
     }
 
     /// Writes styled text to stdout. Anything in it that came from outside must be `printable`.
@@ -204,8 +204,8 @@ fn deliver(mut stream: impl Write, bytes: &[u8]) -> Result<(), Error> {
     }
 }
 
-/// JSON may carry C1 controls and direction marks as they are, but a terminal would obey them.
-fn escape_unprintable(json: &str) -> String {
+/// Ends a JSON text with a line break. It may carry C1 controls and direction marks as they are, but a terminal would obey them.
+pub(crate) fn json_text(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
         if character >= '\x7f' && testbay_harness::text::is_unprintable(character) {
@@ -214,7 +214,7 @@ fn escape_unprintable(json: &str) -> String {
             escaped.push(character);
         }
     }
-    escaped
+    escaped + "\n"
 }
 
 /// Like `printable`, but line breaks stay.

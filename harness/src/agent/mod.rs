@@ -2,6 +2,7 @@
 
 mod access;
 mod player;
+mod preset;
 mod replay;
 mod stream;
 mod tally;
@@ -27,6 +28,7 @@ const DEFAULT_TIME: Duration = Duration::from_secs(30 * 60);
 impl Player {
     /// Gives the attempt its prompt and this agent's skills.
     pub fn equip(&self, site: &Site<'_>, prompt: Option<&[u8]>) -> Result<(), Halt> {
+        self.launcher.iter().try_for_each(|launcher| launcher.equip(site))?;
         let (is_in_home, folder) = self.skills_dir();
         for skill in &self.skills {
             let top = site.root.enter(if is_in_home { SESSION } else { WORKSPACE }.as_ref())?;
@@ -68,6 +70,10 @@ impl Player {
         enclosure.set("TESTBAY_REPETITION", site.record.identity.repetition.to_string());
         enclosure.set("TESTBAY_ATTEMPT", site.record.identity.attempt.to_string());
         enclosure.set("TESTBAY_SESSION_ID", &site.record.session_id);
+        if let Some(launcher) = &self.launcher {
+            enclosure.attempt.read.extend(launcher.installation.iter().cloned());
+            launcher.configure(&mut enclosure);
+        }
         enclosure.attempt.variables.extend(self.variables.iter().cloned());
         Ok(enclosure)
     }
@@ -103,6 +109,9 @@ impl Player {
         tally: &mut Tally,
     ) -> Result<Ending, Halt> {
         let enclosure = self.enclose(site)?;
+        if self.launcher.is_some() && !enclosure.has_program(&words[0])? {
+            return Err(lacks_program(&words[0]));
+        }
         let prompt = site.root.path().join(PROMPT);
         let stdin = Some(File::open(&prompt).context("read", &prompt)?);
         let (mut out, mut err) = (site.log("agent.stdout")?, site.log("agent.stderr")?);
@@ -132,6 +141,15 @@ impl Player {
         let (_, said) = (out.finish()?, err.finish()?);
         noted?;
         let (ending, said) = (ending.map_err(|halt| halt.with_output(&said))?, excerpt(&said));
+        // A vendor's agent that fails before the model has said a word was never put to the test.
+        if let Some(problem) = problem(ending)
+            .filter(|_| self.launcher.is_some() && !tally.has_worked && tally.failure.is_none())
+        {
+            let cause = stream::classify(said)
+                .filter(|cause| *cause != Cause::Api || ending == Ending::TimedOut);
+            let message = format!("the agent {problem} before its model had answered\n{said}");
+            return Err(Halt::fault(cause.unwrap_or(Cause::AgentStart), message));
+        }
         let Ending::Exited(status @ 1..) = ending else { return Ok(ending) };
         if self.agent.error_exit_codes.contains(&status) {
             let message = format!(
@@ -143,13 +161,17 @@ impl Player {
         if let Some(program) = self.program().filter(|_| matches!(status, 126 | 127))
             && !enclosure.has_program(&program)?
         {
-            let message = format!(
-                "the agent's program `{program}` is not in the sandbox; install it on PATH, or list it in the agent's `read`"
-            );
-            return Err(Halt::fault(Cause::AgentStart, message));
+            return Err(lacks_program(&program));
         }
         Ok(ending)
     }
+}
+
+fn lacks_program(program: &str) -> Halt {
+    let message = format!(
+        "the agent's program `{program}` is not in the sandbox; install it on PATH, or list it in the agent's `read`"
+    );
+    Halt::fault(Cause::AgentStart, message)
 }
 
 fn apply_solution(site: &Site<'_>) -> Result<(), Halt> {

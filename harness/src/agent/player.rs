@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::access::Access;
+use super::preset::Launcher;
 use super::replay::Script;
 use crate::attempt::Arena;
 use crate::manifest::{Agent, Id, Project, Reach, StreamFormat};
@@ -32,7 +33,8 @@ pub(crate) struct Player {
     pub variables: Vec<(OsString, OsString)>,
     pub(super) way: Way,
     pub(super) stream: Option<StreamFormat>,
-    pub(super) reach: Reach,
+    pub reach: Reach,
+    pub(super) launcher: Option<Launcher>,
     pub(super) access: Access,
 }
 
@@ -43,22 +45,31 @@ impl Player {
         arena: &Arena,
         monitor: &Monitor,
     ) -> Result<Self, WorkspaceError> {
+        let launcher = agent.preset.map(|preset| Launcher::new(preset, arena));
         let way = match (&agent.command, &agent.replay, agent.id.as_str()) {
             (Some(command), ..) => {
                 Way::Command(["/bin/sh", "-c", command].map(str::to_owned).into())
             }
             (_, Some(script), _) => Way::Replay(Script::read(project, &agent, script)?),
+            _ if let Some(launcher) = &launcher => Way::Command(launcher.command(&agent)),
             (.., Agent::NOP) => Way::Nop,
             (.., Agent::ORACLE) => Way::Oracle,
             _ => Way::Undefined,
         };
+        let mut variables = arena.passed_on(agent.env.iter().map(String::as_str));
+        variables.extend(launcher.iter().flat_map(|launcher| launcher.secrets(arena)));
+        let reach = match (&agent.network, &launcher) {
+            (None, Some(launcher)) => launcher.reach().map_err(WorkspaceError::Request)?,
+            (declared, _) => declared.clone().unwrap_or_default(),
+        };
         Ok(Self {
             twin_of: None,
             skills: skills_of(project, &agent, monitor)?,
-            variables: arena.passed_on(agent.env.iter().map(String::as_str)),
+            variables,
             way,
-            stream: agent.stream,
-            reach: agent.network.clone().unwrap_or_default(),
+            stream: agent.stream.or(launcher.as_ref().map(|launcher| launcher.vendor.stream)),
+            reach,
+            launcher,
             access: Access::new(project, &agent, &arena.host)?,
             agent,
         })
@@ -76,6 +87,7 @@ impl Player {
             way,
             stream: None,
             reach: Reach::None,
+            launcher: None,
             access: Access { project_root: project.root().to_owned(), ..Access::default() },
         }
     }
@@ -97,8 +109,9 @@ impl Player {
 
     /// Whether its skills go in its home folder and not in the workspace, and where in that.
     pub(super) fn skills_dir(&self) -> (bool, &Path) {
-        let folder =
-            Path::new(self.agent.skills_dir.as_ref().map_or(USUAL_SKILLS_DIR, |dir| dir.as_str()));
+        let usual =
+            self.launcher.as_ref().map_or(USUAL_SKILLS_DIR, |launcher| launcher.vendor.skills_dir);
+        let folder = Path::new(self.agent.skills_dir.as_ref().map_or(usual, |dir| dir.as_str()));
         folder.strip_prefix("~").map_or((false, folder), |rest| (true, rest))
     }
 

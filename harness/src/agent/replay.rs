@@ -13,7 +13,7 @@ use crate::journal::Event;
 use crate::manifest::{Agent, Project};
 use crate::path::{ProjectPath, WorkspacePath};
 use crate::text::{Complaint, Decoded, printable};
-use crate::tree::Checksum;
+use crate::tree::{Checksum, EntryKind};
 use crate::workspace::{WORKSPACE, WorkspaceError};
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -44,8 +44,8 @@ enum Change {
     Write {
         path: WorkspacePath,
         content: String,
-        #[serde(default)]
-        executable: bool,
+        /// By default, as the task has it.
+        executable: Option<bool>,
     },
     Remove {
         path: WorkspacePath,
@@ -109,7 +109,11 @@ impl Change {
             site.root.enter(WORKSPACE.as_ref())?.vacate(Path::new(path.as_str()))?;
         match self {
             Self::Write { content, executable, .. } => {
-                let mut file = parent.create_file(name, if *executable { 0o755 } else { 0o644 })?;
+                let pinned = site.stock.workspace().tree().get(path.as_str());
+                let is_executable = executable
+                    .unwrap_or(pinned.is_some_and(|file| file.kind == EntryKind::Executable));
+                let mut file =
+                    parent.create_file(name, if is_executable { 0o755 } else { 0o644 })?;
                 parent.attempt("write", name, || file.write_all(content.as_bytes()))?;
             }
             Self::Remove { .. } if site.lower.is_some() => parent.whiteout(name)?,

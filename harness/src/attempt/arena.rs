@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Halt, Site};
-use crate::fs::{Dir, FileType};
-use crate::journal::Cause;
+use crate::fs::{Context, Dir, FileType};
+use crate::journal::{Cause, Event};
 use crate::manifest::{Project, Reach};
 use crate::process::{Ending, Limits, Streams};
-use crate::sandbox::{Attempt, Backend, Host, Job, Network, Plan, Policy, SandboxError, is_system};
+use crate::sandbox::{
+    Attempt, Backend, Gap, Host, Job, Network, Plan, Policy, Proxy, SandboxError, is_system,
+};
 use crate::workspace::{Part, TaskSet};
 
 /// Which sandbox to use. The default is the best that works here.
@@ -58,6 +60,23 @@ impl Arena {
         hidden.sort();
         hidden.dedup();
         Ok(Self { host, backend, best_effort: chosen.best_effort, hidden })
+    }
+
+    /// Whether an allow-list is enforced here. Where it is not, only the user's say lets a command run.
+    pub fn enforces(&self, reach: &Reach) -> Result<bool, SandboxError> {
+        match (reach, self.backend) {
+            (Reach::None | Reach::All, _) | (_, Backend::Bwrap) => Ok(true),
+            (_, backend) if self.best_effort || backend == Backend::None => Ok(false),
+            (_, backend) => {
+                let message = format!(
+                    "the network cannot be limited to {reach}, which takes a network namespace; or set `network = \"all\"`"
+                );
+                Err(SandboxError::Unenforceable {
+                    backend,
+                    gaps: vec![Gap { path: None, message, keeps_root: false }],
+                })
+            }
+        }
     }
 
     /// Fails unless a workspace can be a layer over a shared copy here.
@@ -180,12 +199,31 @@ impl Enclosure<'_, '_> {
         at.to_owned()
     }
 
+    pub fn is_confined(&self) -> bool {
+        self.site.arena.backend != Backend::None
+    }
+
+    /// The command's private temp folder, as it sees it.
+    pub fn temp_folder(&self) -> PathBuf {
+        if self.site.arena.backend == Backend::Bwrap {
+            "/tmp".into()
+        } else {
+            self.attempt.temp.clone()
+        }
+    }
+
     fn plan(&self) -> Result<Plan, SandboxError> {
-        let Arena { host, backend, .. } = self.site.arena;
-        let network = if self.reach == Reach::All { Network::All } else { Network::None };
-        Policy::attempt(&self.workspace, self.attempt.clone())
+        let (arena, mut attempt) = (self.site.arena, self.attempt.clone());
+        let is_open = self.reach == Reach::All || !arena.enforces(&self.reach)?;
+        if !is_open && self.reach != Reach::None {
+            attempt
+                .variables
+                .extend(Proxy::variables().map(|(name, value)| (name.into(), value.into())));
+        }
+        let network = if is_open { Network::All } else { Network::None };
+        Policy::attempt(&self.workspace, attempt)
             .network(network)
-            .resolve(host, *backend)
+            .resolve(&arena.host, arena.backend)
     }
 
     /// Whether the command could start this program.
@@ -204,7 +242,20 @@ impl Enclosure<'_, '_> {
         job.limits = self.limits;
         // Root's attempt folders are private, so without mounts no other uid could ever reach them.
         job.best_effort = site.arena.best_effort || plan.gaps().iter().all(|gap| gap.keeps_root);
+        let mut proxy = None;
+        if !site.arena.enforces(&self.reach)? {
+            site.gaps
+                .borrow_mut()
+                .insert("the network was open, as its allow-list could not be enforced".to_owned());
+        } else if let Reach::Hosts(allowed) = &self.reach {
+            let (started, doorway) =
+                Proxy::start(allowed).context("start a proxy for", site.root.path())?;
+            (proxy, job.doorway) = (Some(started), Some(doorway));
+        }
         let finished = plan.run(&job, streams, site.monitor)?;
+        for (host, port) in proxy.iter().flat_map(Proxy::refused) {
+            site.note(&Event::NetworkRefused { host, port })?;
+        }
         site.gaps.borrow_mut().extend(finished.gaps.iter().map(|gap| gap.summary().to_owned()));
         site.monitor.check()?;
         Ok(finished.ending)

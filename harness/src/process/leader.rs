@@ -10,7 +10,7 @@ use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::Limits;
+use super::{Doorway, Limits};
 
 /// The pipes between us and a leader.
 pub(crate) struct Channel {
@@ -18,18 +18,19 @@ pub(crate) struct Channel {
     reports_writer: PipeWriter,
     /// bubblewrap waits on this before it starts the command, so that limits can be set first.
     gate: Option<(PipeReader, PipeWriter)>,
+    doorway: Option<Doorway>,
     is_namespace: bool,
 }
 
 impl Channel {
     pub fn for_keeper() -> io::Result<Self> {
         let (reports, reports_writer) = io::pipe()?;
-        Ok(Self { reports, reports_writer, gate: None, is_namespace: false })
+        Ok(Self { reports, reports_writer, gate: None, doorway: None, is_namespace: false })
     }
 
-    pub fn for_namespace(limits: Limits) -> io::Result<Self> {
-        let gate = limits.processes.map(|_| io::pipe()).transpose()?;
-        Ok(Self { gate, is_namespace: true, ..Self::for_keeper()? })
+    pub fn for_namespace(limits: Limits, doorway: Option<Doorway>) -> io::Result<Self> {
+        let gate = (limits.processes.is_some() || doorway.is_some()).then(io::pipe).transpose()?;
+        Ok(Self { gate, doorway, is_namespace: true, ..Self::for_keeper()? })
     }
 
     pub fn reports_fd(&self) -> RawFd {
@@ -50,6 +51,7 @@ pub(crate) struct Leader {
         expect(unused, reason = "only a namespace is given limits")
     )]
     limits: Limits,
+    doorway: Option<Doorway>,
     is_namespace: bool,
     unread: Vec<u8>,
     group: Option<Pid>,
@@ -66,6 +68,7 @@ impl Leader {
             reports: channel.reports,
             gate: channel.gate.map(|(_, writer)| writer),
             limits,
+            doorway: channel.doorway,
             is_namespace: channel.is_namespace,
             unread: Vec::new(),
             group: None,
@@ -109,13 +112,13 @@ impl Leader {
                 (self.status, self.has_exited) = (Some(status as u8), true);
             } else if let Some(pid) = report["child-pid"].as_i64().filter(|pid| *pid > 1) {
                 self.group = Pid::from_raw(pid as i32);
-                self.adopt_namespace();
+                self.adopt_namespace()?;
             }
         }
         Ok(())
     }
 
-    fn adopt_namespace(&mut self) {
+    fn adopt_namespace(&mut self) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         if let Some(init) = self.group.filter(|_| self.is_namespace) {
             use rustix::process::{PidfdFlags, Resource, Rlimit, pidfd_open, prlimit};
@@ -131,8 +134,10 @@ impl Leader {
                     Rlimit { current: Some(most), maximum: Some(most) },
                 );
             }
+            self.doorway.as_ref().map(|doorway| doorway.open(init)).transpose()?;
         }
-        self.gate = None;
+        (self.gate, self.doorway) = (None, None);
+        Ok(())
     }
 
     /// Signals the command's process group, as a terminal would.

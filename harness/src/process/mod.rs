@@ -1,5 +1,6 @@
 //! The one way to supervise a child: its streams, its limits, signals, and the end of all that it started.
 
+mod doorway;
 pub(crate) mod keeper;
 mod leader;
 mod terminal;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
 
+pub(crate) use doorway::Doorway;
 pub(crate) use leader::{Channel, Leader};
 pub(crate) use terminal::Terminal;
 

@@ -104,6 +104,10 @@ pub fn run(
         tasks,
         &players.iter().map(|player| player.agent.clone()).collect::<Vec<_>>(),
     )?;
+    let setups = tasks.stocks.iter().filter_map(|stock| Some(&stock.task.setup.as_ref()?.network));
+    for reach in players.iter().map(|player| &player.reach).chain(setups) {
+        runner.arena.enforces(reach)?;
+    }
     let prompts = roster::prompts(tasks, &players, monitor)?;
     let mut record = RunRecord::new(tasks, &players, repetitions, monitor)?;
     if let Some(earlier) = earlier {

@@ -23,6 +23,7 @@ mod options;
 mod record;
 mod roster;
 mod runner;
+mod shard;
 mod stored;
 mod validate;
 mod workers;
@@ -33,6 +34,8 @@ pub use manual::{exec, grade};
 pub use matrix::{Finished, Progress, Trial, run};
 pub use options::{Keep, Options};
 pub use record::{AgentEntry, RunRecord, TaskEntry};
+pub use roster::agent_ids;
+pub use shard::Shard;
 pub use stored::StoredRun;
 pub use validate::{Step, ValidateOptions, Validation, validate};
 

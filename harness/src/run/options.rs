@@ -40,6 +40,7 @@ impl Default for Options {
             agents: Vec::new(),
             repetitions: None,
             ablate: false,
+
             resume: None,
             jobs: None,
             retries: 2,

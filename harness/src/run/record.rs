@@ -26,6 +26,12 @@ pub struct RunRecord {
     pub tasks: Vec<TaskEntry>,
     /// The agents.
     pub agents: Vec<AgentEntry>,
+    /// The share of the trials that this folder holds, if not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<super::Shard>,
+    /// Whether it was merged with gaps.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }
 
 /// One task of a run.
@@ -105,6 +111,8 @@ impl RunRecord {
             repetitions,
             tasks: tasks.collect(),
             agents,
+            shard: None,
+            partial: false,
         })
     }
 

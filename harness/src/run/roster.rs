@@ -9,13 +9,21 @@ use crate::workspace::{PLACEHOLDER, Stock, TaskSet};
 
 const TWIN_SUFFIX: &str = "-no-skills";
 
-pub(super) fn players(
+/// The agents that a run with these options has, twins included.
+pub fn agent_ids(project: &Project, options: &Options) -> Result<Vec<Id>, RunError> {
+    let resumed =
+        options.resume.as_ref().map(super::StoredRun::open).transpose()?.and_then(|run| run.record);
+    let (agents, ablate) = chosen(project, options, resumed.as_ref())?;
+    let twins = agents.iter().filter(|agent| ablate && !agent.skills.is_empty()).map(twin_id);
+    Ok(twins.chain(agents.iter().map(|agent| agent.id.clone())).collect())
+}
+
+/// The declared agents that run, and whether their twins do.
+fn chosen(
     project: &Project,
     options: &Options,
     resumed: Option<&RunRecord>,
-    arena: &Arena,
-    monitor: &Monitor,
-) -> Result<Vec<Player>, RunError> {
+) -> Result<(Vec<Agent>, bool), RunError> {
     let (mut ids, mut ablate) = (options.agents.clone(), options.ablate);
     if let Some(record) = resumed {
         let declared = record.agents.iter().filter(|agent| agent.twin_of.is_none());
@@ -24,8 +32,18 @@ pub(super) fn players(
     } else if ids.is_empty() && project.manifest().agents.is_empty() {
         ids = [Agent::ORACLE, Agent::NOP].map(str::to_owned).into();
     }
-    let mut players = Vec::new();
-    for agent in project.select_agents(&ids)? {
+    Ok((project.select_agents(&ids)?, ablate))
+}
+
+pub(super) fn players(
+    project: &Project,
+    options: &Options,
+    resumed: Option<&RunRecord>,
+    arena: &Arena,
+    monitor: &Monitor,
+) -> Result<Vec<Player>, RunError> {
+    let ((agents, ablate), mut players) = (chosen(project, options, resumed)?, Vec::new());
+    for agent in agents {
         if ablate && !agent.skills.is_empty() {
             players.push(twin(project, &agent, arena, monitor)?);
         }

@@ -51,7 +51,7 @@ impl Host {
     }
 
     /// The absolute entries of PATH.
-    pub(super) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+    pub(crate) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
         std::env::split_paths(self.variable("PATH").unwrap_or(OsStr::new(DEFAULT_PATH)))
             .filter(|folder| folder.is_absolute())
     }

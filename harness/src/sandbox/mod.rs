@@ -26,6 +26,7 @@ mod placeholder;
 mod plan;
 mod policy;
 mod profile;
+mod proxy;
 mod rule;
 mod settings;
 mod view;
@@ -42,6 +43,7 @@ pub use plan::{Decision, Operation, Plan};
 pub(crate) use policy::Quirk;
 pub use policy::{Attempt, Network, Policy};
 pub(crate) use profile::is_system;
+pub(crate) use proxy::Proxy;
 pub use rule::{Access, Origin, Rule};
 pub use settings::{Settings, UserSettings, allow};
 

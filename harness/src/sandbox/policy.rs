@@ -32,7 +32,7 @@ pub struct Attempt {
     /// Variables to set, beside the few harmless ones that are always passed on.
     pub variables: Vec<(OsString, OsString)>,
     pub(super) session: PathBuf,
-    pub(super) temp: PathBuf,
+    pub(crate) temp: PathBuf,
     pub(crate) staging: Staging,
     /// Real paths that stay invisible even inside a `read` path.
     pub(crate) withheld: Vec<PathBuf>,

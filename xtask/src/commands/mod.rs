@@ -8,11 +8,13 @@ mod doctor;
 mod exec;
 mod grade;
 mod import;
+mod judgement;
 mod lint_scratch;
 mod list;
 mod pack;
 mod pin;
 mod prepare;
+mod report;
 mod run;
 mod sandbox;
 mod scratch;
@@ -34,6 +36,7 @@ pub(crate) enum Command {
     Verify(verify::Verify),
     Clean(clean::Clean),
     Run(run::Run),
+    Report(report::Report),
     Exec(exec::Exec),
     Grade(grade::Grade),
     Validate(validate::Validate),
@@ -68,6 +71,7 @@ impl Command {
             Self::Verify(command) => command.run(ui),
             Self::Clean(command) => command.run(ui),
             Self::Run(command) => command.run(ui),
+            Self::Report(command) => command.run(ui),
             Self::Exec(command) => command.run(ui),
             Self::Grade(command) => command.run(ui),
             Self::Validate(command) => command.run(ui),
@@ -86,6 +90,7 @@ impl Command {
     fn formats(&self) -> &'static [Format] {
         match self {
             Self::LintScratch(_) => lint_scratch::LintScratch::FORMATS,
+            Self::Report(_) => report::Report::FORMATS,
             _ => &[Format::Human, Format::Json],
         }
     }

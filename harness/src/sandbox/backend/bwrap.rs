@@ -258,8 +258,8 @@ pub(super) fn launch(
     })?;
     command.args(arguments.0.concat());
 
-    let channel =
-        Channel::for_namespace(job.limits).map_err(|error| unavailable(error.to_string()))?;
+    let channel = Channel::for_namespace(job.limits, job.doorway.clone())
+        .map_err(|error| unavailable(error.to_string()))?;
     let mut passed: Vec<RawFd> = vec![channel.reports_fd()];
     command.arg("--json-status-fd").arg(channel.reports_fd().to_string());
     if let Some(gate) = channel.gate_fd() {

@@ -8,9 +8,11 @@ use live::Live;
 pub(super) use live::verdict;
 use testbay_harness::attempt::Status;
 use testbay_harness::error::Kind;
+use testbay_harness::report::Report;
 use testbay_harness::run::{self, Keep, Options, StoredRun};
 
 use super::confinement::Confinement;
+use super::judgement::{self, Judgement, find_run};
 use super::selection::Selection;
 use crate::exit::{Error, Exit, Outcome};
 use crate::ui::Ui;
@@ -60,7 +62,17 @@ pub(crate) struct Run {
     #[arg(long)]
     live: bool,
     #[command(flatten)]
+    judgement: Judgement,
+    #[command(flatten)]
     confinement: Confinement,
+}
+
+#[derive(serde::Serialize)]
+struct Output<'a> {
+    #[serde(flatten)]
+    finished: &'a run::Finished,
+    report: &'a Report,
+    missed_gates: &'a [String],
 }
 
 impl Run {
@@ -69,11 +81,7 @@ impl Run {
             if self.resume.is_some() { ui.project_or_empty() } else { self.selection.project(ui) }?;
         let mut options = Options::default();
         if let Some(name) = &self.resume {
-            let run = if name.as_os_str() == "latest" {
-                StoredRun::latest(&project)
-            } else {
-                StoredRun::find(&project, name)
-            }?;
+            let run = find_run(name, ui)?;
             let tasks = run.record.iter().flat_map(|record| &record.tasks);
             self.selection.tasks = tasks.map(|task| task.reference.clone()).collect();
             options.resume = Some(run.dir);
@@ -93,6 +101,9 @@ impl Run {
         options.live = self.live;
         options.confinement = self.confinement.for_attempts();
 
+        // Looked up first: a mistake here should not wait for the end of the run.
+        let comparing = self.judgement.options(ui)?;
+        self.judgement.check(&run::agent_ids(&project, &options)?)?;
         let (tasks, live) = (self.selection.open(&project, ui)?, Live::new(ui));
         let finished = ui.watch(|monitor| {
             Ok(run::run(&project, &tasks, &options, &|step| live.show(step), monitor)?)
@@ -107,8 +118,14 @@ impl Run {
             }
             _ => error,
         })?;
-        ui.result(&finished, String::new)?;
+        let report = Report::new(&StoredRun::open(&finished.run_dir)?, &comparing)?;
+        let missed = self.judgement.missed(&report)?;
+        ui.status("");
+        ui.result(&Output { finished: &finished, report: &report, missed_gates: &missed }, || {
+            judgement::summary(&report)
+        })?;
+        let gated = judgement::conclude(&missed, ui)?;
         let has_errors = finished.trials.iter().any(|trial| trial.status == Status::Error);
-        Ok(if has_errors { Exit::MACHINE } else { Exit::SUCCESS })
+        Ok(if has_errors { Exit::MACHINE } else { gated })
     }
 }

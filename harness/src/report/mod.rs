@@ -1,0 +1,104 @@
+//! What a run shows: rates with intervals, paired comparisons, gates, and the views of them.
+//!
+//! ```no_run
+//! use testbay_harness::report::{Options, Report};
+//! use testbay_harness::run::StoredRun;
+//!
+//! let report = Report::new(&StoredRun::open("results/merged")?, &Options::default())?;
+//! for comparison in &report.comparisons {
+//!     println!("{}", comparison.sentence());
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod compare;
+mod gates;
+mod render;
+mod stats;
+mod summary;
+mod trials;
+mod warnings;
+
+use std::path::PathBuf;
+
+pub use compare::{Comparison, TaskChange, Verdict};
+pub use gates::Gates;
+pub use render::Sheet;
+use serde::Serialize;
+pub use summary::{AgentSummary, CellSummary, PassAt};
+use trials::Trials;
+
+use crate::run::{RunError, StoredRun};
+
+const VERSION: u32 = 1;
+
+/// What to compare.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The agent that every other is compared with. By default each agent is compared with its twin,
+    /// or else all are with the first that has no skills.
+    pub baseline: Option<String>,
+    /// An earlier run, in which each agent is compared with itself.
+    pub against: Option<StoredRun>,
+}
+
+/// The figures of one run. The same run always gives the same report.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The format's version.
+    pub version: u32,
+    /// The run's name.
+    pub run_id: String,
+    /// Its folder.
+    pub run_dir: PathBuf,
+    /// Whether some of its trials have no result.
+    pub partial: bool,
+    /// Each task with each agent.
+    pub cells: Vec<CellSummary>,
+    /// Each agent, over all tasks.
+    pub agents: Vec<AgentSummary>,
+    /// Each agent against its baseline.
+    pub comparisons: Vec<Comparison>,
+    /// What could make these figures mislead.
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    trials: Trials,
+    /// The agents that are there only to be compared with.
+    #[serde(skip)]
+    controls: Vec<String>,
+}
+
+impl Report {
+    /// Reads each trial's last result.
+    pub fn new(run: &StoredRun, options: &Options) -> Result<Self, RunError> {
+        let trials = Trials::read(run)?;
+        let (cells, agents) = (summary::cells(&trials), summary::agents(&trials));
+        let mut warnings = warnings::of(&trials, &agents);
+        let mut comparisons = Vec::new();
+        if options.baseline.is_some() || options.against.is_none() {
+            comparisons = compare::within(&trials, options.baseline.as_deref())?;
+        }
+        if let Some(earlier) = &options.against {
+            comparisons.extend(compare::across(&trials, &Trials::read(earlier)?, &mut warnings)?);
+        }
+        let twins = trials
+            .agents
+            .iter()
+            .filter(|agent| agent.twin_of.is_some())
+            .map(|agent| agent.name.clone());
+        Ok(Self {
+            version: VERSION,
+            run_id: run.name(),
+            run_dir: run.dir.clone(),
+            partial: trials.missing > 0,
+            cells,
+            agents,
+            comparisons,
+            warnings,
+            controls: twins.chain(options.baseline.clone()).collect(),
+            trials,
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! What could make a report's figures mislead.
+
+use super::AgentSummary;
+use super::trials::Trials;
+use crate::attempt::Status;
+use crate::text::counted;
+
+pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if trials.missing > 0 {
+        let why = match &trials.shard {
+            Some(shard) => {
+                format!("this is only shard {shard}; join the shards with `testbay merge`")
+            }
+            None if trials.accepts_gaps => "it was merged with gaps".to_owned(),
+            None => "finish it with `testbay run --resume`".to_owned(),
+        };
+        warnings.push(format!(
+            "This run is partial, with no result for {}: {why}.",
+            counted(trials.missing, "trial")
+        ));
+    }
+    for (index, summary) in agents.iter().enumerate() {
+        if let Some(first) = trials.of_agent(index).find(|trial| trial.status == Status::Error) {
+            let count = counted(summary.errors as usize, "error");
+            warnings.push(format!(
+                "{} has {count}, left out of its rates. The first: {}",
+                summary.agent, first.reason
+            ));
+        }
+        warnings.extend(
+            trials.agents[index].skills.iter().filter_map(|skill| unseen(trials, index, skill)),
+        );
+    }
+    let with_hooks = trials.iter().filter(|(.., trial)| trial.has_restored_hooks).count();
+    if with_hooks > 0 {
+        warnings.push(format!(
+            "Test-runner hooks were put back before grading in {}.",
+            counted(with_hooks, "trial")
+        ));
+    }
+    let mixed = trials.tasks.iter().filter(|(_, versions)| versions.len() > 1);
+    warnings.extend(mixed.map(|(task, _)| {
+        format!(
+            "The trials of {task} were graded with different versions of it; grade them all again."
+        )
+    }));
+    warnings.extend(trials.gaps.iter().map(|gap| format!("The sandbox was weakened: {gap}.")));
+    warnings
+}
+
+/// A skill that never reached the model makes both arms the baseline.
+fn unseen(trials: &Trials, agent: usize, skill: &str) -> Option<String> {
+    let graded = trials.of_agent(agent).filter(|trial| trial.status != Status::Error);
+    let runs: Vec<_> = graded.filter_map(|trial| trial.run.as_ref()).collect();
+    let uses = || runs.iter().flat_map(|run| &run.skills).filter(|used| used.name == skill);
+    let name = &trials.agents[agent].name;
+    if runs.is_empty() || uses().any(|used| used.used) {
+        None
+    } else if uses().any(|used| used.loaded == Some(true)) {
+        Some(format!(
+            "{name} loaded the skill {skill} but never used it, so only its description can have mattered."
+        ))
+    } else if runs.iter().all(|run| run.tool_calls.is_none()) {
+        Some(format!(
+            "{name} never showed that it loaded or used the skill {skill}, as it has no event stream; set its `stream`."
+        ))
+    } else {
+        Some(format!(
+            "{name} never loaded or used the skill {skill}, so its results say nothing of it; check `skills_dir`."
+        ))
+    }
+}

@@ -1,0 +1,74 @@
+//! Skills: pinned, installed where the agent looks, and kept from its twin.
+
+use serde_json::json;
+
+use crate::support::Project;
+use crate::trials::*;
+
+fn with_skill(agents: &str) -> Option<Project> {
+    let project = project(&(task_with("git = true") + agents))?;
+    Some(
+        project
+            .file("tidy/SKILL.md", "42")
+            .file("tidy/evals/key", "secret")
+            .file("tidy/scripts/evals", "kept")
+            .pinned(),
+    )
+}
+
+#[test]
+fn an_agent_has_its_skill_without_the_evals_and_its_twin_has_none() {
+    let look = r#"git status --short; cd "$TESTBAY_SKILLS_DIR" && find . -type f | sort && cp tidy/SKILL.md "$TESTBAY_WORKSPACE/answer""#;
+    let agents = agent("a", look)
+        + "skills = ['tidy']"
+        + &agent("home", &format!("test -d ~/.mine/tidy && {look}"))
+        + "skills = ['tidy']\nskills_dir = '~/.mine'";
+    let Some(project) = with_skill(&agents) else { return };
+
+    let run = Run::of(&project, "--ablate", 0);
+
+    assert_eq!(
+        run.verdicts(),
+        ["a-no-skills failed", "a passed", "home-no-skills failed", "home passed"]
+    );
+    assert_eq!(run.read("a", "logs/agent.stdout"), "./tidy/SKILL.md\n./tidy/scripts/evals\n");
+    assert_eq!(run.result("a")["changed_files"], 1);
+    let baselines: Vec<_> =
+        run.0["report"]["comparisons"].as_array().unwrap().iter().map(|c| &c["baseline"]).collect();
+    assert_eq!(baselines, ["a-no-skills", "home-no-skills"]);
+    project.json(&format!("grade {}", run.root("a-no-skills")), 1);
+    project.json("run --resume latest", 0);
+}
+
+#[test]
+fn a_skill_is_held_to_the_lock() {
+    let Some(project) = with_skill(&(agent("a", SOLVE) + "skills = ['tidy']")) else { return };
+    project.write("tidy/evals/key", "changed");
+    project.run("verify").success();
+    project.write("tidy/SKILL.md", "changed");
+    for command in ["verify", "run"] {
+        assert_eq!(project.json(command, 1)["error"]["mismatches"][0]["part"], "skill tidy");
+    }
+    std::fs::remove_file(project.path("tidy/SKILL.md")).unwrap();
+    assert_contains(project.json("pin", 2).to_string(), "no SKILL.md");
+}
+
+#[test]
+fn the_report_warns_of_an_arm_that_never_used_its_skill() {
+    let streaming = |id, event: serde_json::Value| {
+        agent(id, &format!("echo '{event}'")) + "skills = ['tidy']\nstream = 'testbay'"
+    };
+    let agents = streaming(
+        "uses",
+        json!({ "type": "tool_started", "name": "Read", "input": { "path": ".agents/skills/tidy/SKILL.md" } }),
+    ) + &streaming("loads", json!({ "type": "session", "skills": ["tidy"] }))
+        + &streaming("misses", json!({ "type": "session", "skills": ["untidy"] }));
+    let Some(project) = with_skill(&agents) else { return };
+
+    let run = Run::of(&project, "", 0);
+
+    let warnings = run.0["report"]["warnings"].as_array().unwrap();
+    assert_eq!(warnings.len(), 2);
+    assert_contains(text(&warnings[0]), "loads loaded the skill tidy but never used it");
+    assert_contains(text(&warnings[1]), "misses never loaded or used");
+}

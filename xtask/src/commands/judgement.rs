@@ -1,0 +1,105 @@
+//! The options that compare agents and gate a run, and the summary that `run` and `report` both print.
+
+use std::path::{Path, PathBuf};
+
+use testbay_harness::manifest::Id;
+use testbay_harness::report::{Gates, Options, Report, Sheet, Verdict};
+use testbay_harness::run::StoredRun;
+use testbay_harness::text::printable;
+
+use crate::exit::{Error, Exit, Outcome};
+use crate::table::Table;
+use crate::ui::{BAD, GOOD, Ui, WARN};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Judgement {
+    /// Compare every other agent with this one [default: its twin, or the first without skills]
+    #[arg(long, value_name = "AGENT")]
+    baseline: Option<String>,
+    /// Compare each agent with itself in this earlier run
+    #[arg(long, value_name = "RUN")]
+    against: Option<PathBuf>,
+    /// Exit 1 if an agent's pass rate is below this, such as 0.8 or 80%; baselines are exempt
+    #[arg(long, value_name = "RATE", value_parser = rate)]
+    min_pass_rate: Option<f64>,
+    /// Exit 1 if a comparison's verdict is `worse`
+    #[arg(long)]
+    fail_on_regression: bool,
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let (number, scale) =
+        text.trim().strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let rate = number.trim().parse::<f64>().ok().map(|number| number / scale);
+    rate.filter(|rate| (0.0..=1.0).contains(rate))
+        .ok_or("write a rate from 0 to 1, or a percentage such as 80%")
+}
+
+/// A run by its folder, its id, or as `latest`. Only the last two need a project.
+pub(super) fn find_run(name: &Path, ui: &Ui) -> Result<StoredRun, Error> {
+    Ok(match name.to_str() {
+        Some("latest") => StoredRun::latest(&ui.project_or_empty()?),
+        _ if name.is_dir() => StoredRun::open(name),
+        _ => StoredRun::find(&ui.project_or_empty()?, name),
+    }?)
+}
+
+impl Judgement {
+    pub fn options(&self, ui: &Ui) -> Result<Options, Error> {
+        let mut options = Options::default();
+        options.baseline.clone_from(&self.baseline);
+        options.against = self.against.as_deref().map(|name| find_run(name, ui)).transpose()?;
+        Ok(options)
+    }
+
+    /// Fails if a run of these agents could not be judged as asked.
+    pub fn check(&self, agents: &[Id]) -> Result<(), Error> {
+        let ids: Vec<&str> = agents.iter().map(Id::as_str).collect();
+        if let Some(name) = self.baseline.as_deref().filter(|name| !ids.contains(name)) {
+            return Err(Error::usage(format!(
+                "the run would have no agent `{name}`; choose --baseline from {}",
+                ids.join(", ")
+            )));
+        }
+        if self.fail_on_regression && self.against.is_none() && ids.len() < 2 {
+            return Err(Error::usage(
+                "--fail-on-regression would have nothing to compare; add --against, --ablate or a second agent",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn missed(&self, report: &Report) -> Result<Vec<String>, Error> {
+        let mut gates = Gates::default();
+        (gates.min_pass_rate, gates.fail_on_regression) =
+            (self.min_pass_rate, self.fail_on_regression);
+        Ok(report.missed(gates)?)
+    }
+}
+
+pub(super) fn conclude(missed: &[String], ui: &Ui) -> Outcome {
+    missed.iter().for_each(|why| ui.tell(&format!("{BAD}gate missed{BAD:#}: {}", printable(why))));
+    Ok(Exit::check(missed.is_empty()))
+}
+
+pub(super) fn summary(report: &Report) -> String {
+    let table = |sheet: Sheet| sheet.into_iter().collect::<Table>();
+    let mut text = format!("{}\n{}", table(report.task_sheet()), table(report.agent_sheet()));
+    for comparison in &report.comparisons {
+        let style = match comparison.verdict {
+            Verdict::Better => GOOD,
+            Verdict::Worse => BAD,
+            Verdict::Inconclusive => anstyle::Style::new().bold(),
+        };
+        text += &format!("\n{style}{}{style:#}\n", printable(&comparison.sentence()));
+        text.extend(comparison.changes().iter().map(|change| format!("  {}\n", printable(change))));
+    }
+    text.extend((!report.warnings.is_empty()).then_some("\n"));
+    text.extend(
+        report
+            .warnings
+            .iter()
+            .map(|warning| format!("{WARN}warning{WARN:#}: {}\n", printable(warning))),
+    );
+    text
+}

@@ -1,0 +1,94 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use testbay_harness::fs::{IoError, write_atomic};
+use testbay_harness::report;
+
+use super::judgement::{self, Judgement, find_run};
+use crate::exit::{Error, Outcome};
+use crate::globals::Format;
+use crate::ui::{Ui, json_text, shown};
+
+/// Show a run's pass rates, and whether a change helped
+///
+/// Formats: human, json, html, markdown, junit, csv and atif.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay report\n  testbay report --format html --output report.html\n  testbay report --against main-run --fail-on-regression"
+)]
+pub(crate) struct Report {
+    /// A run's id or folder
+    #[arg(default_value = "latest")]
+    run: PathBuf,
+    #[command(flatten)]
+    judgement: Judgement,
+    /// Write to this file; for atif, into this folder, one file for each trial
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+}
+
+impl Report {
+    pub const FORMATS: &[Format] = &[
+        Format::Human,
+        Format::Json,
+        Format::Html,
+        Format::Markdown,
+        Format::Junit,
+        Format::Csv,
+        Format::Atif,
+    ];
+
+    pub fn run(self, ui: &Ui) -> Outcome {
+        let report = report::Report::new(&find_run(&self.run, ui)?, &self.judgement.options(ui)?)?;
+        let missed = self.judgement.missed(&report)?;
+        let text = match ui.globals.format {
+            Format::Json => {
+                let mut value = json!(report);
+                value["missed_gates"] = json!(missed);
+                json_text(&format!("{value:#}"))
+            }
+            Format::Html => report.html()?,
+            Format::Markdown => report.markdown(),
+            Format::Junit => report.junit()?,
+            Format::Csv => report.csv(),
+            Format::Atif => {
+                return trajectories(&report, self.output.as_deref(), ui)
+                    .and_then(|()| judgement::conclude(&missed, ui));
+            }
+            _ => format!(
+                "{}\n\n{}",
+                testbay_harness::text::printable(&report.run_id),
+                judgement::summary(&report)
+            ),
+        };
+        match &self.output {
+            Some(path) => {
+                let plain = if ui.globals.format == Format::Human {
+                    anstream::adapter::strip_str(&text).to_string()
+                } else {
+                    text
+                };
+                write_atomic(path, plain.as_bytes())?;
+                ui.status(&format!("Wrote {}.", shown(path)));
+            }
+            None if ui.globals.format == Format::Human => ui.print(&text)?,
+            None => ui.print_raw(text.as_bytes())?,
+        }
+        judgement::conclude(&missed, ui)
+    }
+}
+
+/// One to a line, or one to a file.
+fn trajectories(report: &report::Report, folder: Option<&Path>, ui: &Ui) -> Result<(), Error> {
+    folder
+        .map(|folder| {
+            std::fs::create_dir_all(folder).map_err(|error| IoError::new("create", folder, error))
+        })
+        .transpose()?;
+    report.trajectories().try_for_each(|trajectory| match (trajectory?, folder) {
+        ((name, value), Some(folder)) => {
+            Ok(write_atomic(&folder.join(name), json_text(&format!("{value:#}")).as_bytes())?)
+        }
+        ((_, value), None) => ui.print_raw(json_text(&value.to_string()).as_bytes()),
+    })
+}
