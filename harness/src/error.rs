@@ -66,6 +66,8 @@ kinds! {
     ConsentRequired = "consent_required", Consent;
     /// A repository cannot be a pack.
     Pack = "pack", Invalid;
+    /// Shards are missing, repeated, unfinished or of different runs.
+    Shards = "shards", Refused;
     /// Another process is at work on the same run or attempt.
     InUse = "in_use", Machine;
     /// The arguments are wrong.

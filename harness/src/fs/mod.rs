@@ -1,5 +1,7 @@
 //! File-system primitives: folder handles, atomic writes and bounded reads.
 
+mod atomic;
+mod clone;
 mod dir;
 #[cfg(test)]
 pub(crate) mod fault;
@@ -8,10 +10,12 @@ mod remove;
 pub(crate) mod stored;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+pub use atomic::write_atomic;
+pub(crate) use clone::Cloner;
 pub(crate) use dir::{Cursor, Dir, Share};
 pub(crate) use new_folder::NewFolder;
 pub(crate) use rustix::fs::FileType;
@@ -116,33 +120,6 @@ fn read_up_to(file: File, size: u64, limit: u64) -> io::Result<Vec<u8>> {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, message.replace(".0 ", " ")));
     }
     Ok(bytes)
-}
-
-/// Replaces a file so that a reader, or a crash, sees the old content or the new and nothing between.
-///
-/// An existing file keeps its mode and, where the caller may give it away, its owner. A symlink is
-/// written through.
-pub fn write_atomic(path: &Path, content: &[u8]) -> Result<(), IoError> {
-    let write = || {
-        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".testbay-").suffix(".tmp");
-        let existing = target.metadata().ok();
-        if existing.is_none() {
-            builder.permissions(std::fs::Permissions::from_mode(0o666));
-        }
-        let mut file = builder.tempfile_in(folder)?;
-        file.write_all(content)?;
-        if let Some(existing) = existing {
-            use std::os::unix::fs::{MetadataExt, fchown};
-            let _ = fchown(file.as_file(), Some(existing.uid()), Some(existing.gid()));
-            file.as_file().set_permissions(existing.permissions())?;
-        }
-        file.as_file().sync_all()?;
-        file.persist(&target).map(drop).map_err(|error| error.error)
-    };
-    write().context("write", path)
 }
 
 /// `digits` hexadecimal digits that another process cannot guess.

@@ -74,6 +74,15 @@ mod tests {
             .collect())
     }
 
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(500))]
+
+        #[test]
+        fn damage_never_invents_tests(text in crate::testing::mutated("running 2 tests\ntest a ... ok\ntest b ... x\nFAILED\ntest result: ok")) {
+            proptest::prop_assert!(read(&text).unwrap_or_default().len() <= text.matches(" ...").count());
+        }
+    }
+
     #[test]
     fn tests_count_only_once_their_program_has_finished() {
         let output = "running 3 tests\ntest c ... ignored, slow\ntest a - should panic ... noise\nok\n\

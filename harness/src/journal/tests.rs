@@ -57,6 +57,13 @@ proptest! {
     #![proptest_config(crate::testing::seeded(300))]
 
     #[test]
+    fn damage_costs_a_journal_only_the_damaged_lines(text in crate::testing::mutated(r#"{"type":"plan","steps":[{"text":"a"}]}"#)) {
+        let attempt = tempfile::tempdir().unwrap();
+        std::fs::write(attempt.path().join(FILE_NAME), format!("{text}\n{{\"type\":\"truncated\"}}")).unwrap();
+        prop_assert_eq!(read(&attempt).unwrap().pop().unwrap().event, Event::Truncated);
+    }
+
+    #[test]
     fn where_output_is_split_makes_no_difference(pieces in prop::collection::vec("[ab]{0,7}", 0..12)) {
         let secrets = Secrets::new(&[("A".into(), "abab".into()), ("B".into(), "ababba".into())]);
         let (mut pending, mut written) = (Vec::new(), Vec::new());

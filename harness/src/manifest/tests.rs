@@ -73,3 +73,28 @@ fn long_cell_ids_are_shortened_and_stay_distinct() {
     assert_eq!(first.as_str().len(), 64);
     assert_ne!(first, second);
 }
+
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(500))]
+
+    #[test]
+    fn a_damaged_manifest_is_read_or_its_file_is_named(text in crate::testing::mutated(EVERY_SORT_OF_VALUE)) {
+        let document = crate::text::located::Document::new("testbay.toml".as_ref(), text.as_bytes()).unwrap();
+        if let Err(error) = Project::parse("/".into(), document) {
+            proptest::prop_assert!(error.to_string().starts_with("testbay.toml"), "{error}");
+        }
+    }
+}
+
+const EVERY_SORT_OF_VALUE: &str = r#"tasks = ["a:*"]
+[[task]]
+id = "t"
+assets = [{ source = "a/b", workspace_path = "./c/", exclude = ["*.o", "!x"] }]
+setup = { command = "x", network = ["*.a.test:1", "[::1]:2"], timeout = "1h 30m" }
+workdir = "/usr/src/app"
+allow_hooks = ["[a-c]/**"]
+check = [{ command = "y", junit = "r.xml", weight = 1.5, require = ["a"] }]
+[[agent]]
+id = "a"
+memory = "1.5 GiB"
+"#;

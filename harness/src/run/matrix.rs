@@ -1,5 +1,6 @@
 //! Every task with every agent, as often as asked.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -93,6 +94,7 @@ pub fn run(
             "the repetitions must be from 1 to {MAX_REPETITIONS}"
         )));
     }
+    options.shard.as_ref().map(super::Shard::check).transpose()?;
     tasks.verify(monitor)?;
     let testbed = Testbed::observe(project)?;
     let runner = Runner::new(project, tasks, options.confinement, monitor)?;
@@ -110,12 +112,15 @@ pub fn run(
     }
     let prompts = roster::prompts(tasks, &players, monitor)?;
     let mut record = RunRecord::new(tasks, &players, repetitions, monitor)?;
-    if let Some(earlier) = earlier {
+    record.shard.clone_from(&options.shard);
+    let resumed = resumed.map_or_else(|| earlier_start(project, &record), |run| Ok(Some(run)))?;
+    if let Some(earlier) = resumed.as_ref().and_then(|run| run.record.as_ref()) {
         let changed = earlier.differences(&record);
         if !changed.is_empty() {
             return Err(RunError::Changed { run: earlier.run_id.clone(), changed });
         }
-        record.run_id = earlier.run_id.clone();
+        // Its own order of tasks decides which trials are its shard's.
+        record = earlier.clone();
     }
     let run = resumed.map_or_else(|| publish(&runner, &record), Ok)?;
     let _claim = run.claim()?;
@@ -135,6 +140,13 @@ pub fn run(
     });
     monitor.start("running", pending.len());
 
+    let stocks: HashMap<_, _> = tasks
+        .stocks
+        .iter()
+        .zip(&prompts)
+        .map(|(stock, prompt)| (&stock.name, (stock, prompt.as_deref())))
+        .collect();
+    let players: HashMap<_, _> = players.iter().map(|player| (&player.agent.id, player)).collect();
     let try_trial = |uid: Option<u32>, place: Place, first: u32| {
         let mut retries = 0;
         loop {
@@ -147,13 +159,10 @@ pub fn run(
                 attempt: first + retries,
             };
             let live = |event: &Event| listener(Progress::Live { identity: &identity, event });
-            let order = Order {
-                stock: &tasks.stocks[place.task],
-                player: &players[place.agent],
-                prompt: prompts[place.task].as_deref(),
-                uid,
-                listener: options.live.then_some(&live),
-            };
+            let ((stock, prompt), player) =
+                (stocks[&record.tasks[place.task].name], players[&record.agents[place.agent].id]);
+            let order =
+                Order { stock, player, prompt, uid, listener: options.live.then_some(&live) };
             let result = runner.attempt(
                 order,
                 identity.clone(),
@@ -194,6 +203,22 @@ pub fn run(
     trials.sort_by_key(|(place, _)| *place);
     let trials = trials.into_iter().map(|(_, trial)| trial).collect();
     Ok(Finished { run_id: record.run_id, run_dir: run.dir, trials })
+}
+
+/// The run that a requeued shard began before. With no job to go by, only an unfinished one counts.
+fn earlier_start(project: &Project, record: &RunRecord) -> Result<Option<StoredRun>, RunError> {
+    let Some(wanted) = &record.shard else { return Ok(None) };
+    let is_alike = |run: &StoredRun| {
+        run.record.as_ref().is_some_and(|other| other.differences(record).is_empty())
+    };
+    let mut same =
+        StoredRun::shards(project)?.filter(|(_, shard)| shard == wanted).map(|(run, _)| run);
+    match same.find(|run| wanted.job.is_some() || is_alike(run)) {
+        Some(run) if wanted.job.is_some() || run.pending()? > 0 => {
+            resumable(project, &run.dir).map(Some)
+        }
+        _ => Ok(None),
+    }
 }
 
 fn resumable(project: &Project, dir: &Path) -> Result<StoredRun, RunError> {

@@ -19,6 +19,7 @@
 mod janitor;
 mod manual;
 mod matrix;
+mod merge;
 mod options;
 mod record;
 mod roster;
@@ -32,6 +33,7 @@ use std::path::PathBuf;
 
 pub use manual::{exec, grade};
 pub use matrix::{Finished, Progress, Trial, run};
+pub use merge::merge;
 pub use options::{Keep, Options};
 pub use record::{AgentEntry, RunRecord, TaskEntry};
 pub use roster::agent_ids;
@@ -60,6 +62,8 @@ pub enum RunError {
     InUse(PathBuf),
     #[error("{0}")]
     Attempt(String),
+    #[error("{0}")]
+    Merge(String),
     #[error(transparent)]
     Workspace(#[from] WorkspaceError),
     #[error(transparent)]
@@ -75,6 +79,7 @@ impl Failure for RunError {
         match self {
             Self::Request(_) => Kind::Usage,
             Self::Changed { .. } => Kind::InputsChanged,
+            Self::Merge(_) => Kind::Shards,
             Self::InUse(_) => Kind::InUse,
             Self::Attempt(_) => Kind::Attempt,
             Self::Workspace(error) => error.kind(),

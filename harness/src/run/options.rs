@@ -18,6 +18,8 @@ pub struct Options {
     pub ablate: bool,
     /// The folder of a run to finish. It decides the agents and the repetitions.
     pub resume: Option<PathBuf>,
+    /// Only this share of the trials. An earlier start of the same shard is resumed.
+    pub shard: Option<super::Shard>,
     /// How many trials at a time; by default, one for each processor.
     pub jobs: Option<NonZeroUsize>,
     /// How many more attempts a trial gets after an error.
@@ -42,6 +44,7 @@ impl Default for Options {
             ablate: false,
 
             resume: None,
+            shard: None,
             jobs: None,
             retries: 2,
             backoff: Duration::from_secs(10),

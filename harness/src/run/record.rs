@@ -21,6 +21,7 @@ pub struct RunRecord {
     /// The run's name.
     pub run_id: RunId,
     /// How often each cell is tried.
+    #[serde(deserialize_with = "repetitions")]
     pub repetitions: u32,
     /// The tasks.
     pub tasks: Vec<TaskEntry>,
@@ -116,11 +117,17 @@ impl RunRecord {
         })
     }
 
-    /// Every trial. A task's agents are neighbours, so a run that stops early is still paired.
+    /// This folder's trials. A task's agents are neighbours, and fall to the same shard, so a run that
+    /// stops early or a machine that is slow still leaves them paired.
     pub(super) fn places(&self) -> impl Iterator<Item = Place> {
         let units = (1..=self.repetitions)
             .flat_map(|repetition| (0..self.tasks.len()).map(move |task| (task, repetition)));
-        units.flat_map(|(task, repetition)| {
+        let is_ours = |(task, repetition): &(usize, u32)| {
+            self.shard.as_ref().is_none_or(|shard| {
+                shard.takes(task * self.repetitions as usize + *repetition as usize - 1)
+            })
+        };
+        units.filter(is_ours).flat_map(|(task, repetition)| {
             (0..self.agents.len()).map(move |agent| Place { task, agent, repetition })
         })
     }
@@ -151,5 +158,15 @@ impl RunRecord {
             .collect();
         names.dedup();
         names
+    }
+}
+
+/// Every trial of a plan is walked, so a damaged count must not be believed.
+fn repetitions<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+    let count = u32::deserialize(input)?;
+    if count <= crate::manifest::MAX_REPETITIONS {
+        Ok(count)
+    } else {
+        Err(serde::de::Error::custom("it has too many repetitions"))
     }
 }

@@ -71,16 +71,12 @@ impl Shard {
                         .to_owned(),
                 )
             })?;
-            (offset / step, count, variable("SLURM_ARRAY_JOB_ID").map(|id| format!("slurm-{id}")))
+            (offset / step, count, variable("SLURM_ARRAY_JOB_ID"))
         } else if let Some(index) = number("JOB_COMPLETION_INDEX")? {
             let missing = || {
                 refuse("Kubernetes does not tell a pod how many there are; set TESTBAY_SHARD_COUNT to the Job's `completions`".to_owned())
             };
-            // The pods of an Indexed Job are named `<job>-<index>` on the network.
-            let job = variable("HOSTNAME").and_then(|host| {
-                Some(format!("kubernetes-{}", host.strip_suffix(&format!("-{index}"))?))
-            });
-            (index, number("TESTBAY_SHARD_COUNT")?.ok_or_else(missing)?, job)
+            (index, number("TESTBAY_SHARD_COUNT")?.ok_or_else(missing)?, None)
         } else {
             return Err(refuse(
                 "neither SLURM_ARRAY_TASK_ID nor JOB_COMPLETION_INDEX is set; pass --shard I/N"
@@ -146,12 +142,9 @@ fn a_scheduler_says_which_shard_this_is() {
             |shard| format!("{shard} {}", shard.job.as_deref().unwrap_or("-")),
         )
     };
-    assert_eq!(shard("TASK_ID=0 TASK_MIN=0 TASK_MAX=3 TASK_COUNT=4 JOB_ID=9"), "1/4 slurm-9");
+    assert_eq!(shard("TASK_ID=0 TASK_MIN=0 TASK_MAX=3 TASK_COUNT=4 JOB_ID=9"), "1/4 9");
     assert_eq!(shard("TASK_ID=7 TASK_MIN=1 TASK_MAX=7 TASK_COUNT=4 TASK_STEP=2"), "4/4 -");
-    assert_eq!(
-        shard("JOB_COMPLETION_INDEX=2 TESTBAY_SHARD_COUNT=3 HOSTNAME=eval-2"),
-        "3/3 kubernetes-eval"
-    );
+    assert_eq!(shard("JOB_COMPLETION_INDEX=2 TESTBAY_SHARD_COUNT=3 "), "3/3 -");
     assert!(shard("TASK_ID=2 TASK_MIN=1 TASK_MAX=7 TASK_COUNT=3").contains("evenly spaced"));
     assert!(shard("JOB_COMPLETION_INDEX=2").contains("TESTBAY_SHARD_COUNT"));
     assert!(shard("JOB_COMPLETION_INDEX=3 TESTBAY_SHARD_COUNT=3").contains("no shard 4/3"));

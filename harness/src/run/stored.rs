@@ -72,8 +72,42 @@ impl StoredRun {
         )))
     }
 
+    /// The project's shards of one job.
+    pub fn of_job(project: &Project, job: &str) -> Result<Vec<Self>, RunError> {
+        let shards: Vec<_> = Self::shards(project)?
+            .filter(|(_, shard)| shard.job.as_deref() == Some(job))
+            .map(|(run, _)| run)
+            .collect();
+        if shards.is_empty() {
+            let root = project.output_root();
+            return Err(RunError::Request(format!(
+                "{} has no shard of job `{}`; check its id",
+                root.display(),
+                printable(job)
+            )));
+        }
+        Ok(shards)
+    }
+
+    /// The project's runs that are shards, newest first. One that cannot be read is not among them.
+    pub(super) fn shards(
+        project: &Project,
+    ) -> Result<impl Iterator<Item = (Self, super::Shard)>, IoError> {
+        let runs = Self::folders(project)?.into_iter().filter_map(|dir| Self::open(dir).ok());
+        Ok(runs.filter_map(|run| run.record.as_ref()?.shard.clone().map(|shard| (run, shard))))
+    }
+
+    /// How many of its trials have no result.
+    pub(super) fn pending(&self) -> Result<usize, RunError> {
+        let Some(record) = &self.record else { return Ok(0) };
+        record.places().try_fold(0, |pending, place| {
+            let last = latest(&trial_folder(&self.dir, &record.cell(place), place.repetition))?;
+            Ok(pending + usize::from(last.result.is_none()))
+        })
+    }
+
     /// The folders of the project's runs, newest first.
-    pub(super) fn folders(project: &Project) -> Result<Vec<PathBuf>, IoError> {
+    fn folders(project: &Project) -> Result<Vec<PathBuf>, IoError> {
         let is_run = |path: &PathBuf| {
             path.file_name().and_then(|name| name.to_str()?.parse::<RunId>().ok()).is_some()
         };

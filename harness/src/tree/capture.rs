@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use super::transfer::BUFFER;
 use super::{EntryKind, TreeError};
-use crate::fs::{Dir, FileType, describe};
+use crate::fs::{Cloner, Dir, FileType, describe};
 use crate::progress::Monitor;
 
 const MAX_BYTES: u64 = 16 << 30;
@@ -63,7 +63,7 @@ impl<'a> Capture<'a> {
 
     /// Opens up whatever in `from` its owner could not read.
     pub fn run(&self, from: &Dir, monitor: &Monitor) -> Result<Survey, TreeError> {
-        let mut survey = Survey::default();
+        let (mut survey, cloner) = (Survey::default(), Cloner::default());
         let (mut bytes, mut entries, mut path_bytes) = (0, 0, 0);
         // Paths, not handles: a deep tree must not use up the descriptors that other trials need.
         let mut pending = vec![(PathBuf::new(), 0)];
@@ -108,7 +108,14 @@ impl<'a> Capture<'a> {
                     }
                     FileType::RegularFile => {
                         let hashes = (self.hashes)(&path) && !is_sparse(&stat);
-                        let entry = file(&source, &name, &stat, copy.as_ref(), hashes, monitor)?;
+                        let entry = file(
+                            &source,
+                            &name,
+                            &stat,
+                            copy.as_ref().map(|copy| (copy, &cloner)),
+                            hashes,
+                            monitor,
+                        )?;
                         survey.entries.insert(path, entry);
                     }
                     FileType::Symlink => {
@@ -139,7 +146,7 @@ fn file(
     folder: &Dir,
     name: &OsStr,
     stat: &Stat,
-    into: Option<&Dir>,
+    into: Option<(&Dir, &Cloner)>,
     hashes: bool,
     monitor: &Monitor,
 ) -> Result<Entry, TreeError> {
@@ -152,10 +159,17 @@ fn file(
         return Ok(Entry { kind, digest: None });
     }
     let (mut source, size) = (folder.open_file(name)?.0, stat.st_size as u64);
-    let mut copy = into.map(|into| into.create_file(name, 0o600)).transpose()?;
+    let clone = into
+        .map(|(into, cloner)| cloner.clone_into(&source, size, into, name))
+        .transpose()?
+        .flatten();
+    let mut copy = into
+        .filter(|_| clone.is_none())
+        .map(|(into, _)| into.create_file(name, 0o600))
+        .transpose()?;
     let mut hasher = hashes.then(Sha256::new);
-    let transferred = into.unwrap_or(folder).attempt("copy", name, || {
-        let mut offset = 0;
+    let transferred = into.map_or(folder, |(into, _)| into).attempt("copy", name, || {
+        let mut offset = if copy.is_some() || hashes { 0 } else { size };
         while let Some((start, end)) = next_data(&mut source, offset, stat)? {
             if let Some(copy) = copy.as_mut().filter(|_| start > 0) {
                 copy.seek(io::SeekFrom::Start(start))?;
@@ -163,10 +177,8 @@ fn file(
             pour(&mut (&source).take(end - start), copy.as_mut(), hasher.as_mut(), monitor)?;
             offset = end;
         }
-        let Some(copy) = &copy else { return io::Result::Ok(()) };
-        if offset < size {
-            copy.set_len(size)?;
-        }
+        copy.iter().filter(|_| offset < size).try_for_each(|copy| copy.set_len(size))?;
+        let Some(copy) = copy.as_ref().or(clone.as_ref()) else { return io::Result::Ok(()) };
         rustix::fs::fchmod(copy, Mode::from_raw_mode(mode))?;
         // A time in the future would make a build product look newer than the hidden tests.
         let (modified, now) = (source.metadata()?.modified()?, SystemTime::now());

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Content, EntryKind, Fingerprint, Item, Layout, Tree};
 use crate::error::{Failure, Kind};
-use crate::fs::{Cursor, Dir, IoError};
+use crate::fs::{Cloner, Cursor, Dir, IoError};
 use crate::git::GitError;
 use crate::path::WorkspacePath;
 use crate::progress::{Interrupted, Monitor};
@@ -55,6 +55,7 @@ pub(crate) struct Destination<'a> {
     durable: bool,
     /// Whether the umask would spoil modes 644 and 755. It rarely does, which saves a call per file.
     must_set_modes: bool,
+    cloner: Cloner,
 }
 
 impl<'a> Destination<'a> {
@@ -65,7 +66,7 @@ impl<'a> Destination<'a> {
         dir.create_file(&probe, 0o755)?;
         let must_set_modes = dir.stat(&probe)?.st_mode & 0o777 != 0o755;
         dir.remove_file(&probe)?;
-        Ok(Self { dir, durable, must_set_modes })
+        Ok(Self { dir, durable, must_set_modes, cloner: Cloner::default() })
     }
 }
 
@@ -155,6 +156,11 @@ fn transfer_local(
             let (mut file, stat) = folder.open_file(name)?;
             let failed = |cause| IoError::new("read", folder.path().join(name), cause);
             let executable = stat.st_mode & 0o100 != 0;
+            if let Some(entry) =
+                writer.cloned(&item.path, executable, &file, stat.st_size as u64)?
+            {
+                return Ok(Some(entry));
+            }
             writer.file(&item.path, executable, &mut file, stat.st_size as u64, failed).map(Some)
         }
     }
@@ -174,6 +180,33 @@ impl Writer<'_> {
         self.monitor.advance(1, 0);
         let digest = Sha256::digest(target).into();
         Ok((path.clone(), Fingerprint { kind: EntryKind::Symlink, digest }))
+    }
+
+    /// Clones a file if it can, and then hashes the clone, which no later write to the source can reach.
+    fn cloned(
+        &mut self,
+        path: &WorkspacePath,
+        executable: bool,
+        source: &File,
+        size: u64,
+    ) -> Result<Option<Entry>, TreeError> {
+        let Some((destination, cursor)) = &mut self.output else { return Ok(None) };
+        let (folder, name) = cursor.locate(path.as_str().as_bytes())?;
+        let Some(mut clone) = destination.cloner.clone_into(source, size, folder, name)? else {
+            return Ok(None);
+        };
+        let size = folder.attempt("write", name, || {
+            rustix::fs::fchmod(
+                &clone,
+                Mode::from_raw_mode(if executable { 0o755 } else { 0o644 }),
+            )?;
+            destination.durable.then(|| clone.sync_all()).transpose()?;
+            clone.metadata().map(|metadata| metadata.len())
+        })?;
+        let failed = |cause| IoError::new("read", folder.path().join(name), cause);
+        Writer { output: None, monitor: self.monitor }
+            .file(path, executable, &mut clone, size, failed)
+            .map(Some)
     }
 
     /// Takes at most `size` bytes, so a source that keeps growing cannot fill the disk.

@@ -70,10 +70,14 @@ pub fn clean(
     Ok(cleaned)
 }
 
-/// Removes what killed processes left in the output root.
+/// Removes what this machine's killed processes left in the output root.
 pub(crate) fn sweep(output: &Dir) -> Result<(), IoError> {
+    let prefix = super::stage::own_prefix();
     for (name, file_type) in output.entries()? {
-        if file_type == FileType::Directory && is_private(&name) {
+        if file_type == FileType::Directory
+            && is_private(&name)
+            && name.to_string_lossy().starts_with(&prefix)
+        {
             remove_unless_in_use(output, &name, file_type, false)?;
         }
     }

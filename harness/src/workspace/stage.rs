@@ -17,11 +17,18 @@ pub(crate) struct Stage {
     dir: Dir,
 }
 
+/// Begins the names of this machine's stages. Over NFS a lock on a folder is not seen by other
+/// machines, so only these can be told to be dead.
+pub(super) fn own_prefix() -> String {
+    let host = crate::tree::Checksum::of(rustix::system::uname().nodename().to_bytes());
+    format!("{PRIVATE_PREFIX}{:.4}", host.short())
+}
+
 impl Stage {
     pub fn create(output: &Arc<Output>) -> Result<Self, IoError> {
         let parent = output.dir();
         loop {
-            let name = format!("{PRIVATE_PREFIX}{}", random_hex(12));
+            let name = format!("{}{}", own_prefix(), random_hex(8));
             parent.make_dir(&name, 0o700)?;
             let claim = || {
                 let Some(dir) = optional(parent.child(&name))? else { return Ok(None) };

@@ -52,6 +52,10 @@ impl Judgement {
         Ok(options)
     }
 
+    pub fn has_gate(&self) -> bool {
+        self.min_pass_rate.is_some() || self.fail_on_regression
+    }
+
     /// Fails if a run of these agents could not be judged as asked.
     pub fn check(&self, agents: &[Id]) -> Result<(), Error> {
         let ids: Vec<&str> = agents.iter().map(Id::as_str).collect();

@@ -11,6 +11,7 @@ mod import;
 mod judgement;
 mod lint_scratch;
 mod list;
+mod merge;
 mod pack;
 mod pin;
 mod prepare;
@@ -37,6 +38,7 @@ pub(crate) enum Command {
     Clean(clean::Clean),
     Run(run::Run),
     Report(report::Report),
+    Merge(merge::Merge),
     Exec(exec::Exec),
     Grade(grade::Grade),
     Validate(validate::Validate),
@@ -72,6 +74,7 @@ impl Command {
             Self::Clean(command) => command.run(ui),
             Self::Run(command) => command.run(ui),
             Self::Report(command) => command.run(ui),
+            Self::Merge(command) => command.run(ui),
             Self::Exec(command) => command.run(ui),
             Self::Grade(command) => command.run(ui),
             Self::Validate(command) => command.run(ui),

@@ -3,6 +3,9 @@
 mod bench;
 mod ci;
 mod docs;
+mod slurm;
+mod stress;
+mod subject;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -19,6 +22,10 @@ enum Chore {
     /// Measure a command beside its peer, in a release build
     #[command(subcommand)]
     Bench(bench::Bench),
+    /// Kill commands at random moments, and try a failing machine and hostile agents
+    Stress(stress::Stress),
+    /// Run the sbatch script on a real Slurm, started on loopback for the purpose (needs root)
+    Slurm,
 }
 
 fn main() -> ExitCode {
@@ -44,6 +51,8 @@ fn run(chore: Chore) -> anyhow::Result<()> {
     shell.change_dir(repository());
     match chore {
         Chore::Ci => ci::run(&shell),
+        Chore::Stress(stress) => stress.run(),
+        Chore::Slurm => slurm::run(),
         Chore::Docs => docs::run(false),
         Chore::Bench(bench) => bench.run(&shell),
     }

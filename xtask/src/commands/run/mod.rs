@@ -9,7 +9,7 @@ pub(super) use live::verdict;
 use testbay_harness::attempt::Status;
 use testbay_harness::error::Kind;
 use testbay_harness::report::Report;
-use testbay_harness::run::{self, Keep, Options, StoredRun};
+use testbay_harness::run::{self, Keep, Options, Shard, StoredRun};
 
 use super::confinement::Confinement;
 use super::judgement::{self, Judgement, find_run};
@@ -46,6 +46,9 @@ pub(crate) struct Run {
     /// Finish this run: its id, its folder, or `latest`
     #[arg(long, value_name = "RUN", conflicts_with_all = ["tasks", "agents", "repetitions", "ablate"])]
     resume: Option<PathBuf>,
+    /// Run only this share: I/N from 1, or `auto` under Slurm or Kubernetes
+    #[arg(long, value_name = "I/N", conflicts_with = "resume")]
+    shard: Option<String>,
     /// Further attempts at a trial that ends in an error
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u32).range(..=100))]
     retries: u32,
@@ -89,6 +92,7 @@ impl Run {
         options.agents = self.agents;
         options.repetitions = self.repetitions;
         options.ablate = self.ablate;
+        options.shard = self.shard.as_deref().map(shard).transpose()?;
         options.jobs = ui.jobs();
         options.retries = self.retries;
         options.backoff = self.backoff;
@@ -101,6 +105,11 @@ impl Run {
         options.live = self.live;
         options.confinement = self.confinement.for_attempts();
 
+        if self.shard.is_some() && self.judgement.has_gate() {
+            return Err(Error::usage(
+                "a gate judges a whole run; pass it to `report`, after `merge`",
+            ));
+        }
         // Looked up first: a mistake here should not wait for the end of the run.
         let comparing = self.judgement.options(ui)?;
         self.judgement.check(&run::agent_ids(&project, &options)?)?;
@@ -128,4 +137,11 @@ impl Run {
         let has_errors = finished.trials.iter().any(|trial| trial.status == Status::Error);
         Ok(if has_errors { Exit::MACHINE } else { gated })
     }
+}
+
+fn shard(text: &str) -> Result<Shard, Error> {
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let mut shard = if text == "auto" { Shard::of_scheduler(variable) } else { text.parse() }?;
+    shard.job = variable("TESTBAY_JOB").or(shard.job);
+    Ok(shard)
 }

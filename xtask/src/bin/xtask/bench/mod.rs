@@ -1,5 +1,6 @@
 //! Benchmarks. Each figure is a ratio to a peer that ran in turn with it, so the machine cancels out.
 
+mod attempts;
 mod guard;
 mod lint;
 mod measure;
@@ -22,6 +23,8 @@ pub enum Bench {
     Sandbox,
     /// `run` on trivial trials beside bare bubblewrap launches
     Run,
+    /// Many attempts at a large fixture, as copies and as overlays, beside `cp -a`
+    Attempts(attempts::Options),
     /// `check-guard` beside the bare launches that it involves
     Guard(guard::Options),
 }
@@ -33,6 +36,7 @@ impl Bench {
         match self {
             Self::Prepare(options) => prepare::run(&options, &testbay, &mut table)?,
             Self::Guard(options) => guard::run(&options, &testbay, &mut table)?,
+            Self::Attempts(options) => attempts::run(&options, &testbay, &mut table)?,
             Self::Run => run::run(&testbay, &mut table)?,
             Self::Sandbox => sandbox::run(&testbay, &mut table)?,
             Self::Lint(options) => lint::run(&options, &testbay, &mut table)?,

@@ -1,0 +1,154 @@
+//! A machine that fails: each fault must give a clear error, lose nothing and score nothing.
+
+use std::process::{Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, ensure};
+use fastrand::Rng;
+use serde_json::Value;
+
+use crate::subject::{Subject, expect_verdicts, said, trials};
+
+/// Says whether the fault struck in this round.
+type Fault = fn(&Subject, &mut Rng) -> anyhow::Result<bool>;
+
+const FAULTS: [(&str, Fault); 5] = [
+    ("a full disk", full_disk),
+    ("a read-only output folder", read_only),
+    ("few file descriptors", few_descriptors),
+    ("a source changing mid-copy", changing_source),
+    ("16 processes on one run", racers),
+];
+
+pub fn run(rounds: usize, random: &mut Rng) -> anyhow::Result<()> {
+    for (name, fault) in FAULTS {
+        let (mut struck, mut tried) = (0, 0);
+        while struck < rounds {
+            ensure!(tried < 20 * rounds, "{name} does not strike");
+            struck += usize::from(
+                fault(&Subject::new("")?, random)
+                    .with_context(|| format!("round {tried} of {name}"))?,
+            );
+            tried += 1;
+        }
+        println!("{name:<28} struck in {struck} of {tried} rounds: ok");
+    }
+    Ok(())
+}
+
+/// Whether a command failed. If so it must name one of `causes`, and what it graded must be right.
+fn failed_clearly(printed: &Value, causes: &[&str]) -> anyhow::Result<bool> {
+    let (errors, graded): (Vec<_>, Vec<_>) =
+        trials(printed).iter().partition(|trial| trial["status"] == "error");
+    expect_verdicts(&serde_json::json!({ "trials": graded }), graded.len())?;
+    let messages =
+        errors.iter().map(|trial| &trial["reason"]).chain([&printed["error"]["message"]]);
+    let messages: Vec<&str> = messages.filter_map(Value::as_str).collect();
+    for message in &messages {
+        ensure!(causes.iter().any(|cause| message.contains(cause)), "an unclear error: {message}");
+    }
+    Ok(!messages.is_empty())
+}
+
+fn printed(output: &Output) -> anyhow::Result<Vec<Value>> {
+    let values = serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>();
+    values.ok().filter(|values| !values.is_empty()).with_context(|| said(output))
+}
+
+/// Goes on with the run that a fault stopped, or starts one if it never began.
+const FINISH: &str = r#"if [ -e .testbay/run-*/run.json ]; then go="--resume latest"; else go="--repetitions 3"; fi; $TESTBAY run $go --format json"#;
+
+/// Runs a script where the output root is mounted otherwise.
+fn with_mount(subject: &Subject, mount: &str, script: &str) -> anyhow::Result<Vec<Value>> {
+    std::fs::create_dir_all(subject.path(".testbay"))?;
+    let mut command = subject.program("bwrap")?;
+    command.args("--dev-bind / /".split(' ')).args(mount.split(' ')).arg(subject.path(".testbay"));
+    printed(&command.args(["sh", "-c", script]).output()?)
+}
+
+fn full_disk(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> {
+    let filler = (32 << 20) - random.u32(0..3 << 20);
+    let script = format!(
+        "head -c {filler} /dev/zero > .testbay/filler; $TESTBAY run --repetitions 3 --format json; rm .testbay/filler; {FINISH}"
+    );
+    let outputs = with_mount(subject, &format!("--size {} --tmpfs", 32 << 20), &script)?;
+    expect_verdicts(&outputs[outputs.len() - 1], 6)?;
+    failed_clearly(&outputs[0], &["free some space", "No space left"])
+}
+
+fn read_only(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> {
+    subject.json("run")?;
+    let command =
+        ["run", "prepare", "validate", "clean", "run --resume latest"][random.usize(0..5)];
+    let outputs = with_mount(
+        subject,
+        "--ro-bind .testbay",
+        &format!("$TESTBAY {command} --format json; $TESTBAY report --format json"),
+    )?;
+    ensure!(
+        outputs[outputs.len() - 1]["agents"][0]["passed"] == 1,
+        "the earlier run cannot be read"
+    );
+    failed_clearly(&outputs[0], &["choose a writable place"])
+}
+
+fn few_descriptors(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> {
+    let script = format!(
+        "ulimit -n {}; exec $TESTBAY run --repetitions 3 -j 4 --format json",
+        random.u32(6..70)
+    );
+    let struck = failed_clearly(
+        &printed(&subject.program("sh")?.args(["-c", &script]).output()?)?[0],
+        &["ulimit -n"],
+    )?;
+    expect_verdicts(&subject.shell(FINISH)?.parse()?, 6)?;
+    Ok(struck)
+}
+
+fn changing_source(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> {
+    let (path, is_done) = (subject.path("start/2/11"), AtomicBool::new(false));
+    let (original, pause) =
+        (std::fs::read(&path)?, std::time::Duration::from_millis(random.u64(20..120)));
+    let output = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(pause);
+            while !is_done.load(Ordering::Relaxed) {
+                let _ = (
+                    std::fs::write(&path, vec![b'y'; original.len()]),
+                    std::fs::write(&path, &original),
+                );
+            }
+        });
+        let output =
+            subject.command("run --repetitions 3").and_then(|mut command| Ok(command.output()?));
+        is_done.store(true, Ordering::Relaxed);
+        output
+    })?;
+    let struck = failed_clearly(&printed(&output)?[0], &["differs from testbay.lock"])?;
+    for attempt in subject.find("attempt-*")? {
+        ensure!(
+            std::fs::read(attempt.join("workspace/2/11"))? == original,
+            "{} got other bytes",
+            attempt.display()
+        );
+    }
+    expect_verdicts(&subject.shell(FINISH)?.parse()?, 6)?;
+    Ok(struck)
+}
+
+fn racers(subject: &Subject, _: &mut Rng) -> anyhow::Result<bool> {
+    subject.shell("$TESTBAY run --repetitions 8; rm -r .testbay/run-*/cells")?;
+    let start = |_| Ok(subject.command("run --resume latest")?.stdout(Stdio::piped()).spawn()?);
+    let mut struck = false;
+    for racer in (0..16).map(start).collect::<anyhow::Result<Vec<_>>>()? {
+        struck |= failed_clearly(
+            &printed(&racer.wait_with_output()?)?[0],
+            &["another testbay is at work"],
+        )?;
+    }
+    ensure!(subject.find("attempt-*")?.len() == 16, "a trial was done twice, or not at all");
+    expect_verdicts(&subject.shell(FINISH)?.parse()?, 16)?;
+    Ok(struck)
+}
