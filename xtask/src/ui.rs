@@ -193,7 +193,7 @@ impl Ui {
 }
 
 fn cannot_handle_signals(error: io::Error) -> Error {
-    Error::new(Kind::Io, format!("cannot handle signals: {error}"))
+    Error::new(Kind::Io, IoError::new("handle", "signals", error).to_string())
 }
 
 fn deliver(mut stream: impl Write, bytes: &[u8]) -> Result<(), Error> {

@@ -67,12 +67,13 @@ impl Failure for IoError {
     }
 }
 
-fn remedy(cause: &io::Error) -> &'static str {
+pub(crate) fn remedy(cause: &io::Error) -> &'static str {
     match cause.raw_os_error() {
         Some(libc::ENOSPC | libc::EDQUOT) => "; free some space (`testbay clean` removes old runs)",
         Some(libc::EACCES | libc::EPERM) => "; check its owner and permissions",
         Some(libc::EROFS) => "; choose a writable place",
         Some(libc::EMFILE | libc::ENFILE) => "; raise `ulimit -n` or lower `-j`",
+        Some(libc::EAGAIN) => "; raise `ulimit -u` or lower `-j`",
         _ => "",
     }
 }

@@ -1,4 +1,7 @@
-//! A small parent for a command that has no PID namespace to end its descendants for it.
+//! A small parent that ends a command's descendants.
+//!
+//! bubblewrap needs one too: it ties its namespace to our life only once that is set up, so a kill
+//! before then would leave the sandbox hanging, or running unwatched.
 //!
 //! The keeper is forked off just before the command is executed. It adopts every orphan, and kills
 //! them all when the command exits or when we ask, or die. As a copy of a threaded process it may
@@ -11,9 +14,9 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
-/// Makes `command` run under a keeper that reports on `reports`. `pre_exec` hooks that are added
+/// Makes `command` run under a keeper that reports on `reports`, if given. `pre_exec` hooks that are added
 /// later run in the command alone.
-pub(crate) fn install(command: &mut Command, reports: RawFd, takes_terminal: bool) {
+pub(crate) fn install(command: &mut Command, reports: Option<RawFd>, takes_terminal: bool) {
     let supervisor = rustix::process::getpid();
     let hook = move || {
         // Out of the caller's process group, or a Ctrl-C would end the keeper before its work is done.
@@ -48,7 +51,7 @@ pub(crate) fn install(command: &mut Command, reports: RawFd, takes_terminal: boo
 }
 
 /// Asks for `signal` when the thread that spawned us ends. macOS has no such thing.
-pub(crate) fn die_with(supervisor: Pid, signal: Signal) -> io::Result<()> {
+fn die_with(supervisor: Pid, signal: Signal) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(signal))?;
     #[cfg(not(target_os = "linux"))]
@@ -76,8 +79,8 @@ fn block(signals: &[libc::c_int]) -> libc::sigset_t {
     }
 }
 
-fn keep(command: Pid, reports: RawFd, watched: &libc::sigset_t) -> ! {
-    close_all_but(reports);
+fn keep(command: Pid, reports: Option<RawFd>, watched: &libc::sigset_t) -> ! {
+    close_all_but(reports.unwrap_or(RawFd::MAX - 1));
     report(reports, "child-pid", command.as_raw_pid());
     let mut status = None;
     while status.is_none() {
@@ -101,7 +104,7 @@ fn keep(command: Pid, reports: RawFd, watched: &libc::sigset_t) -> ! {
     }
     report(reports, "exit-code", status.unwrap_or_default());
     // SAFETY: ends the process without running the parent's exit handlers.
-    unsafe { libc::_exit(0) }
+    unsafe { libc::_exit(status.unwrap_or_default()) }
 }
 
 /// Says whether there were any. A child's id cannot be reused before we have waited for it.
@@ -119,7 +122,8 @@ fn kill_children() -> bool {
     children.filter(|child| rustix::process::kill_process(*child, Signal::KILL).is_ok()).count() > 0
 }
 
-fn report(fd: RawFd, key: &str, value: i32) {
+fn report(fd: Option<RawFd>, key: &str, value: i32) {
+    let Some(fd) = fd else { return };
     let mut line = io::Cursor::new([0; 64]);
     let _ = writeln!(line, "{{\"{key}\": {value}}}");
     // SAFETY: `fd` is the one descriptor that was left open.

@@ -1,10 +1,10 @@
-//! The process that we spawn: bubblewrap, or a keeper. It stands for the command and its descendants.
+//! The process that we spawn, a keeper. It stands for the command and its descendants.
 //!
-//! Both speak bubblewrap's status protocol: a line with `child-pid`, which is also the command's
+//! It, or the bubblewrap beneath it, speaks bubblewrap's status protocol: a line with `child-pid`, which is also the command's
 //! process group, and a line with `exit-code` if the command was started.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 
@@ -55,8 +55,6 @@ pub(crate) struct Leader {
     is_namespace: bool,
     unread: Vec<u8>,
     group: Option<Pid>,
-    /// The namespace's first process. The kernel ends all the others before this one is gone.
-    init: Option<OwnedFd>,
     status: Option<u8>,
     has_exited: bool,
 }
@@ -72,7 +70,6 @@ impl Leader {
             is_namespace: channel.is_namespace,
             unread: Vec::new(),
             group: None,
-            init: None,
             status: None,
             has_exited: false,
         })
@@ -121,8 +118,7 @@ impl Leader {
     fn adopt_namespace(&mut self) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         if let Some(init) = self.group.filter(|_| self.is_namespace) {
-            use rustix::process::{PidfdFlags, Resource, Rlimit, pidfd_open, prlimit};
-            self.init = pidfd_open(init, PidfdFlags::empty()).ok();
+            use rustix::process::{Resource, Rlimit, prlimit};
             // Set from outside, the kernel's limit would count all of the user's processes. It is only
             // a backstop against a fork bomb that outruns our own count, so it leaves some room.
             if let Some(most) =
@@ -149,27 +145,17 @@ impl Leader {
 
     /// Ends everything at once.
     pub fn kill(&self) {
-        #[cfg(target_os = "linux")]
-        if let Some(init) = &self.init {
-            let _ = rustix::process::pidfd_send_signal(init, Signal::KILL);
-        }
         // A keeper must live to do the killing.
-        let _ =
-            kill_process(self.pid(), if self.is_namespace { Signal::KILL } else { Signal::TERM });
+        let _ = kill_process(self.pid(), Signal::TERM);
     }
 
     /// Waits until nothing is left, and gives the command's status if it was started.
     pub fn finish(&mut self) -> io::Result<Option<u8>> {
-        if self.is_namespace && self.status.is_some() {
-            self.kill();
-        }
         // A leader that was killed has not said whether the command started, so it must be taken to have.
-        let killed = self.child.wait()?.signal().map(|signal| 128 + signal as u8);
-        if let Some(init) = self.init.take() {
-            let mut fds = [rustix::event::PollFd::new(&init, rustix::event::PollFlags::IN)];
-            rustix::io::retry_on_intr(|| rustix::event::poll(&mut fds, None))?;
-        }
-        Ok(self.status.or(killed))
+        let ended = self.child.wait()?;
+        let killed =
+            ended.code().filter(|code| *code > 128).or(ended.signal().map(|signal| 128 + signal));
+        Ok(self.status.or(killed.map(|status| status as u8)))
     }
 }
 

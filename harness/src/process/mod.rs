@@ -177,7 +177,7 @@ pub(crate) fn run(
 
     use rustix::process::{Resource, Rlimit, setrlimit};
     let channel = Channel::for_keeper()?;
-    keeper::install(&mut command, channel.reports_fd(), false);
+    keeper::install(&mut command, Some(channel.reports_fd()), false);
     let hook = move || {
         for (resource, most) in [(Resource::Fsize, file_bytes), (Resource::Core, 0)] {
             // It fails only where the limit is lower already.

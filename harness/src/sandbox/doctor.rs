@@ -31,6 +31,10 @@ impl Backend {
         for backend in Self::candidates() {
             match backend.diagnose(host).problem {
                 None => return Ok(*backend),
+                // It would work another time, which is no reason to settle for a weaker one.
+                Some(reason) if super::shortage(&reason).is_some() => {
+                    return Err(SandboxError::Unavailable { backend: *backend, reason });
+                }
                 Some(problem) => problems.push(format!("{backend}: {problem}")),
             }
         }

@@ -61,14 +61,14 @@ pub enum SandboxError {
     Policy(String),
     #[error(transparent)]
     Settings(#[from] Complaint),
-    #[error("{backend} cannot be used here: {reason}; `testbay doctor` says what to do")]
+    #[error("{backend} cannot be used here: {reason}{}", shortage(reason).unwrap_or("; `testbay doctor` says what to do"))]
     Unavailable { backend: Backend, reason: String },
     #[error(
         "{backend} cannot enforce all of this policy:\n{}Pass --best-effort to run without these, or see `testbay doctor` for a back end that can.",
         gaps.iter().map(|gap| format!("  {gap}\n")).collect::<String>()
     )]
     Unenforceable { backend: Backend, gaps: Vec<Gap> },
-    #[error("{backend} could not set the sandbox up{}", if said.is_empty() { String::new() } else { format!(": {said}") })]
+    #[error("{backend} could not set the sandbox up{}", if said.is_empty() { String::new() } else { format!(": {said}{}", shortage(said).unwrap_or_default()) })]
     Launch { backend: Backend, said: String },
     #[error("no sandbox works on this machine ({0}); `testbay doctor` says what to do")]
     NoneWorks(String),
@@ -80,6 +80,18 @@ pub enum SandboxError {
     NoHome(#[from] NoHome),
     #[error(transparent)]
     Io(#[from] IoError),
+}
+
+/// The remedy, if a back end's words say that the machine has run out of something.
+fn shortage(said: &str) -> Option<&'static str> {
+    let is_said = |errno: &i32| {
+        let words = std::io::Error::from_raw_os_error(*errno).to_string();
+        said.contains(words.split(" (").next().unwrap_or(&words))
+    };
+    let remedy = crate::fs::remedy(&std::io::Error::from_raw_os_error(
+        [libc::EMFILE, libc::EAGAIN].into_iter().find(is_said)?,
+    ));
+    Some(if said.contains(remedy) { "" } else { remedy })
 }
 
 impl Failure for SandboxError {

@@ -8,8 +8,6 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use rustix::process::Signal;
-
 use super::{Launch, close_inherited_on_exec};
 use crate::process::{Channel, keeper};
 use crate::sandbox::account::passwd;
@@ -311,11 +309,10 @@ pub(super) fn launch(
     }
     command.args(&job.command);
 
-    let (supervisor, is_isolated) = (rustix::process::getpid(), plan.isolation.is_some());
+    // bubblewrap reports for itself.
+    keeper::install(&mut command, None, false);
+    let is_isolated = plan.isolation.is_some();
     let hook = move || {
-        // Signals reach the command through us. At bubblewrap they would just end it.
-        rustix::process::setsid()?;
-        keeper::die_with(supervisor, Signal::KILL)?;
         if is_isolated {
             close_inherited_on_exec();
         }

@@ -184,7 +184,7 @@ impl Plan {
         let channel = Channel::for_keeper().map_err(|error| unavailable(&error.to_string()))?;
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
-        keeper::install(&mut command, channel.reports_fd(), has_terminal);
+        keeper::install(&mut command, Some(channel.reports_fd()), has_terminal);
         self.drop_privileges(&mut command, job, uid);
         #[cfg(target_os = "linux")]
         if self.backend == Backend::Landlock {
