@@ -256,3 +256,11 @@ fn what_is_done_around_a_guard_counts_only_where_it_should() {
         );
     }
 }
+
+#[test]
+fn a_guard_is_found_whatever_the_files_line_ends() {
+    let Some(project) = crate::trials::project("") else { return };
+    let skill = format!("# Skill\n\n```sh\n{}\n```\n", project.sh("$TESTBAY scratch snippet demo"));
+    project.write("mac/SKILL.md", skill.replace('\n', "\r"));
+    assert_eq!(project.json("check-guard mac", 0)["guards"][0]["verdict"], "pass");
+}

@@ -32,12 +32,12 @@ fn each_module_uses_only_the_rows_above_it() {
     for entry in std::fs::read_dir(repository().join("harness/src")).unwrap() {
         let path = entry.unwrap().path();
         let module = path.file_stem().unwrap().to_str().unwrap();
-        for source in sources(&path).iter().filter(|_| !matches!(module, "lib" | "testing")) {
+        for source in sources(&path).iter().filter(|_| !matches!(module, "lib" | "testkit")) {
             let used = source
                 .split("crate::")
                 .skip(1)
                 .map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap());
-            for used in used.filter(|used| *used != module && *used != "testing") {
+            for used in used.filter(|used| *used != module && *used != "testkit") {
                 assert!(row_of(used) < row_of(module), "`{module}` must not use `{used}`");
             }
         }

@@ -5,10 +5,13 @@
 
 mod clean;
 mod cli;
+mod consumers;
+mod formats;
 mod git_sources;
 mod grading;
 mod guard;
 mod import;
+mod install;
 mod interruption;
 mod isolation;
 mod layers;

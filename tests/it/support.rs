@@ -85,6 +85,10 @@ impl Project {
         self
     }
 
+    pub fn with_binary(self, binary: PathBuf) -> Self {
+        Self { binary, ..self }
+    }
+
     pub fn pinned(self) -> Self {
         self.run("pin").success();
         self

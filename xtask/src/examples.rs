@@ -22,3 +22,11 @@ pub(crate) const FILES: &[(&str, &str)] = embed![
     "fixtures/word-count/solution/top-word.sh",
     "fixtures/word-count/start/top-word.sh",
 ];
+
+/// The same, without what only this repository needs.
+pub(crate) fn starter() -> Vec<(&'static str, &'static str)> {
+    let shared = |content: &'static str| {
+        content.split("\n# Only for this repository").next().unwrap_or(content)
+    };
+    FILES.iter().map(|(path, content)| (*path, shared(content))).collect()
+}

@@ -22,6 +22,7 @@ use crate::ui::Ui;
 /// A test harness for agent skills and coding agents
 #[derive(Parser)]
 #[command(name = "testbay", version, propagate_version = true, max_term_width = 100)]
+#[command(after_help = "Examples:\n  testbay lint-scratch skills\n  testbay init && testbay run")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -35,6 +36,18 @@ pub fn command() -> clap::Command {
 }
 
 /// Runs one command line, whose first item is the program's name, and gives its exit status.
+///
+/// Another project's xtask gains every command by passing on what is not its own:
+///
+/// ```no_run
+/// # fn dist() -> std::process::ExitCode { std::process::ExitCode::SUCCESS }
+/// fn main() -> std::process::ExitCode {
+///     match std::env::args().nth(1).as_deref() {
+///         Some("dist") => dist(),
+///         _ => testbay::run(std::env::args_os()),
+///     }
+/// }
+/// ```
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
     let parsed = command().try_get_matches_from(&arguments).and_then(|m| Cli::from_arg_matches(&m));

@@ -121,7 +121,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(500))]
+        #![proptest_config(crate::testkit::seeded(500))]
 
         #[test]
         fn a_report_cut_short_shows_no_test(length in 0..REPORT.len()) {
@@ -129,7 +129,7 @@ mod tests {
         }
 
         #[test]
-        fn damage_never_invents_cases(text in crate::testing::mutated(REPORT)) {
+        fn damage_never_invents_cases(text in crate::testkit::mutated(REPORT)) {
             prop_assert!(parse(&text).unwrap_or_default().len() <= text.matches('<').count());
         }
     }

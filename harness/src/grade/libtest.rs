@@ -75,10 +75,10 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::testing::seeded(500))]
+        #![proptest_config(crate::testkit::seeded(500))]
 
         #[test]
-        fn damage_never_invents_tests(text in crate::testing::mutated("running 2 tests\ntest a ... ok\ntest b ... x\nFAILED\ntest result: ok")) {
+        fn damage_never_invents_tests(text in crate::testkit::mutated("running 2 tests\ntest a ... ok\ntest b ... x\nFAILED\ntest result: ok")) {
             proptest::prop_assert!(read(&text).unwrap_or_default().len() <= text.matches(" ...").count());
         }
     }

@@ -130,10 +130,10 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::testing::seeded(500))]
+        #![proptest_config(crate::testkit::seeded(500))]
 
         #[test]
-        fn what_was_mended_needs_no_more(text in crate::testing::mutated("[a]\nx = 1\n[pytest]\ny = 2\n[tool.pytest]\nz = [3]\n[b]\n")) {
+        fn what_was_mended_needs_no_more(text in crate::testkit::mutated("[a]\nx = 1\n[pytest]\ny = 2\n[tool.pytest]\nz = [3]\n[b]\n")) {
             for (name, before) in [("tox.ini", "[pytest]\ny = 1\n"), ("pyproject.toml", "tool.pytest.z = 1")] {
                 if let Verdict::Mended(mended) = compare(name, before, &text) {
                     proptest::prop_assert_eq!(compare(name, before, &mended), Verdict::Untouched);

@@ -255,10 +255,10 @@ EOF
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(500))]
+        #![proptest_config(crate::testkit::seeded(500))]
 
         #[test]
-        fn destinations_are_absolute_and_plain(text in crate::testing::mutated(SAMPLE)) {
+        fn destinations_are_absolute_and_plain(text in crate::testkit::mutated(SAMPLE)) {
             let file = Dockerfile::parse(&text);
             for path in file.copies.iter().map(|copy| &copy.destination).chain(&file.workdir) {
                 prop_assert!(path.is_absolute() && path.iter().all(|name| name != ".."));

@@ -54,10 +54,10 @@ fn a_flood_keeps_its_start_and_its_end() {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded(300))]
+    #![proptest_config(crate::testkit::seeded(300))]
 
     #[test]
-    fn damage_costs_a_journal_only_the_damaged_lines(text in crate::testing::mutated(r#"{"type":"plan","steps":[{"text":"a"}]}"#)) {
+    fn damage_costs_a_journal_only_the_damaged_lines(text in crate::testkit::mutated(r#"{"type":"plan","steps":[{"text":"a"}]}"#)) {
         let attempt = tempfile::tempdir().unwrap();
         std::fs::write(attempt.path().join(FILE_NAME), format!("{text}\n{{\"type\":\"truncated\"}}")).unwrap();
         prop_assert_eq!(read(&attempt).unwrap().pop().unwrap().event, Event::Truncated);

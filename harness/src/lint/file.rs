@@ -110,10 +110,7 @@ impl<'a> Linter<'a> {
     ) -> Result<Checked, String> {
         let settings = &self.options.settings;
         let in_project = self.options.in_project(&input.absolute);
-        // Old Mac line ends. One byte stands for one, so every offset still fits the file.
-        let with_newlines =
-            (text.contains('\r') && !text.contains('\n')).then(|| text.replace('\r', "\n"));
-        let text = with_newlines.as_deref().unwrap_or(text);
+        let text = &*super::source::with_newlines(text);
         let mut violations = match dialect {
             Some(dialect) => self.judge(text, dialect)?,
             None => Vec::new(),

@@ -33,7 +33,8 @@ pub(crate) fn find(
             return Ok(Vec::new());
         };
         let bytes = input.load()?;
-        let text = Decoded::new(&bytes).text;
+        let decoded = Decoded::new(&bytes);
+        let text = super::source::with_newlines(&decoded.text);
         if !mentions_temp(&text) {
             return Ok(Vec::new());
         }

@@ -95,3 +95,12 @@ pub(super) fn facts_of_excerpt(text: &str, dialect: Dialect) -> Option<Facts> {
         !reader.saw_syntax_error && !reader.facts.paths.iter().any(|path| path.is_root());
     (is_sound || excerpt.text.len() == text.len()).then_some(reader.facts)
 }
+
+/// Turns old Mac line ends into the usual ones. One byte stands for one, so offsets still fit the file.
+pub(super) fn with_newlines(text: &str) -> std::borrow::Cow<'_, str> {
+    if text.contains('\r') && !text.contains('\n') {
+        text.replace('\r', "\n").into()
+    } else {
+        text.into()
+    }
+}

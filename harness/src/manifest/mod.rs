@@ -101,8 +101,7 @@ impl Project {
     }
 
     fn parse(root: PathBuf, document: Document) -> Result<Self, ManifestError> {
-        let manifest: Manifest = document.parse()?;
-        manifest.check(&document)?;
+        let manifest = Manifest::parse(&document)?;
         let cells = matrix::cells(&manifest, &document)?;
         Ok(Self { root, manifest, cells, document })
     }
@@ -138,6 +137,7 @@ impl Project {
     }
 
     /// The lint's options as the manifest sets them.
+    #[cfg(feature = "lint")]
     pub fn lint_options(&self) -> crate::lint::Options {
         let settings = self.manifest.lint.clone();
         crate::lint::Options {

@@ -11,6 +11,7 @@ use crate::path::ProjectPath;
 use crate::text::Complaint;
 use crate::text::located::Document;
 
+const VERSION: u32 = 1;
 /// A repetition's folder name has four digits.
 pub(crate) const MAX_REPETITIONS: u32 = 9999;
 
@@ -19,6 +20,8 @@ pub(crate) const MAX_REPETITIONS: u32 = 9999;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Manifest {
+    /// The version of this format that the file needs; 1 if it does not say.
+    pub version: Option<u32>,
     /// The folder for runs.
     #[serde(default = "default_output_root")]
     pub output_root: ProjectPath,
@@ -45,8 +48,13 @@ pub struct Manifest {
     #[serde(default, rename = "agent")]
     pub agents: Vec<Agent>,
     /// The lint's settings.
+    #[cfg(feature = "lint")]
     #[serde(default)]
     pub lint: crate::lint::Settings,
+    #[cfg(not(feature = "lint"))]
+    #[serde(default)]
+    #[schemars(skip)]
+    lint: serde::de::IgnoredAny,
     /// Restrictions on the session and remote sandboxes.
     #[serde(default)]
     pub sandbox: crate::sandbox::Settings,
@@ -120,8 +128,34 @@ pub enum SetupCachePolicy {
 }
 
 impl Manifest {
+    /// The JSON Schema of the file.
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(Self).to_value()
+    }
+
+    /// A newer format need not fit our keys, and must still be recognised as newer.
+    pub(super) fn parse(document: &Document) -> Result<Self, Complaint> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: Option<u32>,
+        }
+
+        let parsed = document.parse::<Self>();
+        let version = match &parsed {
+            Ok(manifest) => manifest.version,
+            Err(_) => document.parse::<Header>().ok().and_then(|header| header.version),
+        };
+        if let Some(found) = version.filter(|found| *found > VERSION) {
+            let message = format!(
+                "it has format version {found}, but this testbay reads only up to {VERSION}; upgrade testbay"
+            );
+            return Err(document.complain("version", message));
+        }
+        parsed.and_then(|manifest| manifest.check(document).map(|()| manifest))
+    }
+
     /// The rules that span keys, or that a type cannot carry.
-    pub(super) fn check(&self, document: &Document) -> Result<(), Complaint> {
+    fn check(&self, document: &Document) -> Result<(), Complaint> {
         if self.output_root == ProjectPath::root() {
             let message = "runs need a folder of their own, such as `.testbay`";
             return Err(document.complain("output_root", message));

@@ -75,10 +75,10 @@ fn long_cell_ids_are_shortened_and_stay_distinct() {
 }
 
 proptest::proptest! {
-    #![proptest_config(crate::testing::seeded(500))]
+    #![proptest_config(crate::testkit::seeded(500))]
 
     #[test]
-    fn a_damaged_manifest_is_read_or_its_file_is_named(text in crate::testing::mutated(EVERY_SORT_OF_VALUE)) {
+    fn a_damaged_manifest_is_read_or_its_file_is_named(text in crate::testkit::mutated(EVERY_SORT_OF_VALUE)) {
         let document = crate::text::located::Document::new("testbay.toml".as_ref(), text.as_bytes()).unwrap();
         if let Err(error) = Project::parse("/".into(), document) {
             proptest::prop_assert!(error.to_string().starts_with("testbay.toml"), "{error}");

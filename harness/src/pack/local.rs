@@ -123,11 +123,10 @@ pub(super) fn open_examples(
     monitor: &Monitor,
 ) -> Result<TaskSet, PackError> {
     written(picks, super::gate::EXAMPLES, monitor, |into| {
-        catalog.examples.iter().try_for_each(|(path, content)| {
-            let (parent, name) = into.vacate(path.as_ref())?;
-            parent.write_new(&name.to_string_lossy(), content.as_bytes()).map(drop)
-        })?;
-        Ok(())
+        let write = |(path, content): &(&str, &str)| {
+            crate::workspace::write_new(into, path.as_ref(), content, &mut Vec::new())
+        };
+        Ok(catalog.examples.iter().try_for_each(write)?)
     })
 }
 

@@ -73,7 +73,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::testkit::seeded;
 
     /// Every prefix of one path against every prefix of the other.
     fn oracle(a: Claim<'_>, b: Claim<'_>) -> bool {

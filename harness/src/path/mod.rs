@@ -190,7 +190,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::testkit::seeded;
 
     #[test]
     fn accepts_and_refuses_the_documented_forms() {

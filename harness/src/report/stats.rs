@@ -192,7 +192,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(300))]
+        #![proptest_config(crate::testkit::seeded(300))]
 
         #[test]
         fn an_interval_holds_its_value_and_has_width(cells in prop::collection::vec((1..30_u32, 0..4_u32, 0..4_u32), 1..8)) {

@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::runner::{Order, Runner, conclude, save};
+use super::runner::{Order, Runner};
+use super::verdict::{conclude, save};
 use super::{RunError, roster};
 use crate::attempt::{AttemptResult, Confinement, Halt, PROMPT, Site, make_ready};
 use crate::manifest::Project;

@@ -27,6 +27,7 @@ mod runner;
 mod shard;
 mod stored;
 mod validate;
+mod verdict;
 mod workers;
 
 use std::path::PathBuf;

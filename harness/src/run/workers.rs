@@ -1,8 +1,9 @@
 //! Threads that each wait on a sandbox. They are not the pool's, which stays free for copying.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use super::RunError;
 use crate::fs::IoError;
@@ -45,6 +46,22 @@ pub(super) fn map<S, T: Send>(
 }
 
 /// A panic elsewhere ends the whole scope anyway, so a poisoned lock needs no handling of its own.
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Values that are worked out once each, by whichever thread needs one first.
+pub(super) struct Memo<T>(Mutex<HashMap<String, Arc<Mutex<Option<T>>>>>);
+
+impl<T: Clone> Memo<T> {
+    pub fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub fn get<E>(&self, key: String, make: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let slot = Arc::clone(locked(&self.0).entry(key).or_default());
+        let mut slot = locked(&slot);
+        let value = slot.take().map_or_else(make, Ok)?;
+        Ok(slot.insert(value).clone())
+    }
 }

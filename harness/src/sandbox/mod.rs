@@ -26,6 +26,7 @@ mod placeholder;
 mod plan;
 mod policy;
 mod profile;
+#[cfg(feature = "run")]
 mod proxy;
 mod rule;
 mod settings;
@@ -43,6 +44,7 @@ pub use plan::{Decision, Operation, Plan};
 pub(crate) use policy::Quirk;
 pub use policy::{Attempt, Network, Policy};
 pub(crate) use profile::is_system;
+#[cfg(feature = "run")]
 pub(crate) use proxy::Proxy;
 pub use rule::{Access, Origin, Rule};
 pub use settings::{Settings, UserSettings, allow};

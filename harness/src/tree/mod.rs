@@ -4,6 +4,7 @@ pub(crate) mod capture;
 mod checksum;
 mod diff;
 mod layout;
+#[cfg(feature = "run")]
 pub(crate) mod patch;
 mod snapshot;
 mod transfer;

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::fs::Dir;
 use crate::progress::Monitor;
-use crate::testing::seeded;
+use crate::testkit::seeded;
 
 type Files = BTreeMap<String, (Vec<u8>, bool)>;
 

@@ -1,13 +1,13 @@
 //! Removing runs, and what a killed process left.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::output::{PRIVATE_PREFIX, open_existing};
 use super::{RunId, WorkspaceError};
-use crate::fs::{Dir, FileType, IoError, optional, random_hex};
+use crate::fs::{Dir, FileType, IoError, optional};
 use crate::manifest::Project;
 use crate::progress::Monitor;
 
@@ -122,7 +122,7 @@ fn remove_unless_in_use(
     }
     if !dry_run {
         // Out of sight first, so that being killed halfway leaves no partial run.
-        let doomed = OsString::from(format!("{PRIVATE_PREFIX}{}", random_hex(12)));
+        let doomed = super::stage::private_name();
         optional(output.rename(name, output, &doomed))?;
         output.remove_all(&doomed)?;
     }

@@ -21,6 +21,7 @@
 mod clean;
 mod error;
 mod identity;
+mod init;
 mod output;
 mod pin;
 mod plan;
@@ -36,6 +37,8 @@ mod verify;
 pub use clean::{CleanOptions, Cleaned, clean};
 pub use error::{Mismatch, WorkspaceError};
 pub use identity::{Identity, RunId, RunIdError};
+pub use init::init;
+pub(crate) use init::write_new;
 pub use pin::{PartChanges, PinState, PinnedSummary, pin};
 pub use plan::Request;
 pub use prepare::{PreparedRun, prepare};

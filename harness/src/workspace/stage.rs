@@ -24,12 +24,21 @@ pub(super) fn own_prefix() -> String {
     format!("{PRIVATE_PREFIX}{:.4}", host.short())
 }
 
+pub(super) fn private_name() -> String {
+    own_prefix() + &random_hex(8)
+}
+
 impl Stage {
     pub fn create(output: &Arc<Output>) -> Result<Self, IoError> {
         let parent = output.dir();
+        let mut retries = 0..RETRIES;
         loop {
-            let name = format!("{}{}", own_prefix(), random_hex(8));
-            parent.make_dir(&name, 0o700)?;
+            let name = private_name();
+            match parent.make_dir(&name, 0o700) {
+                // Another run's sweep took it even before its mode was checked.
+                Err(error) if error.is_missing() && retries.next().is_some() => continue,
+                other => other?,
+            };
             let claim = || {
                 let Some(dir) = optional(parent.child(&name))? else { return Ok(None) };
                 dir.lock(Share::Exclusive)?;

@@ -3,11 +3,13 @@
 mod attempt;
 mod check_guard;
 mod clean;
+mod completions;
 mod confinement;
 mod doctor;
 mod exec;
 mod grade;
 mod import;
+mod init;
 mod judgement;
 mod lint_scratch;
 mod list;
@@ -18,6 +20,7 @@ mod prepare;
 mod report;
 mod run;
 mod sandbox;
+mod schema;
 mod scratch;
 mod selection;
 mod show;
@@ -32,6 +35,7 @@ use crate::ui::Ui;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
+    Init(init::Init),
     Pin(pin::Pin),
     Prepare(prepare::Prepare),
     Verify(verify::Verify),
@@ -55,6 +59,8 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Sandbox(sandbox::Sandbox),
     Doctor(doctor::Doctor),
+    Completions(completions::Completions),
+    Schema(schema::Schema),
 }
 
 impl Command {
@@ -68,6 +74,9 @@ impl Command {
             )));
         }
         match self {
+            Self::Init(command) => command.run(ui),
+            Self::Completions(command) => command.run(ui),
+            Self::Schema(command) => command.run(ui),
             Self::Pin(command) => command.run(ui),
             Self::Prepare(command) => command.run(ui),
             Self::Verify(command) => command.run(ui),

@@ -17,6 +17,7 @@ use crate::ui::{BAD, GOOD, Ui, current_dir};
 ///
 /// The workspace is the current folder.
 #[derive(Debug, Subcommand)]
+#[command(after_help = "Examples:\n  testbay sandbox run -- cargo test")]
 pub(crate) enum Sandbox {
     Run(Run),
     Check(Check),

@@ -16,6 +16,7 @@ use crate::ui::Ui;
 /// A root is /tmp/NAME-UID, or the same under TMPDIR where that cannot be used. TESTBAY_SCRATCH_ROOT
 /// names one in place of both.
 #[derive(Debug, Subcommand)]
+#[command(after_help = "Examples:\n  testbay scratch root my-skill")]
 pub(crate) enum Scratch {
     /// Print the root, after making it safe
     #[command(after_help = "Examples:\n  root=$(testbay scratch root my-skill) || exit 1")]

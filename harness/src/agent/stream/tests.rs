@@ -101,11 +101,11 @@ fn a_services_failure_is_told_from_the_agents() {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded(300))]
+    #![proptest_config(crate::testkit::seeded(300))]
 
     #[test]
     fn a_damaged_stream_gives_only_an_agents_events(
-        text in prop_oneof![crate::testing::mutated(CLAUDE), crate::testing::mutated(CODEX), crate::testing::mutated(GEMINI)]
+        text in prop_oneof![crate::testkit::mutated(CLAUDE), crate::testkit::mutated(CODEX), crate::testkit::mutated(GEMINI)]
     ) {
         for format in [StreamFormat::Testbay, StreamFormat::Claude, StreamFormat::Codex, StreamFormat::Gemini] {
             prop_assert!(events(format, &text).iter().all(Event::is_agents));

@@ -6,7 +6,7 @@ use super::lint_bytes;
 use crate::lint::read::Language;
 use crate::lint::rules;
 use crate::lint::source::{Dialect, facts, facts_of_excerpt, facts_of_whole};
-use crate::testing::seeded;
+use crate::testkit::seeded;
 use crate::text::Decoded;
 
 const TOKENS: &[&str] = &[

@@ -5,7 +5,7 @@ use proptest::sample::{select, subsequence};
 
 use super::*;
 use crate::path::resolve::resolve;
-use crate::testing::seeded;
+use crate::testkit::seeded;
 
 const ENTRIES: &[&str] = &[
     "ws/a",

@@ -139,7 +139,7 @@ fn a_home_of_mode_700_does_not_keep_an_attempt_from_its_toolchain() {
 #[test]
 fn the_network_and_listed_sockets_are_cut_off() {
     if !Path::new("/usr/bin/python3").exists() {
-        return crate::testing::skip("python3 is not installed");
+        return crate::testkit::skip("python3 is not installed");
     }
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let python = |code: &str| format!("python3 -c 'import socket; {code}' 2>/dev/null");

@@ -90,7 +90,7 @@ fn backends() -> Vec<Backend> {
         let (working, broken): (Vec<_>, Vec<_>) =
             diagnose(&Host::from_env()).into_iter().partition(|found| found.problem.is_none());
         broken.iter().for_each(|found| {
-            crate::testing::skip(&format!("{} does not work: {:?}", found.backend, found.problem))
+            crate::testkit::skip(&format!("{} does not work: {:?}", found.backend, found.problem))
         });
         working.into_iter().map(|found| found.backend).collect()
     };
@@ -113,6 +113,6 @@ fn sh(plan: &Plan, script: &str, arguments: &[&Path]) -> (u8, String) {
 
 #[test]
 fn everything_also_holds_for_an_ordinary_user() {
-    crate::testing::again_as_ordinary_user("sandbox::tests::agreement");
-    crate::testing::again_as_ordinary_user("sandbox::tests::enforcement");
+    crate::testkit::again_as_ordinary_user("sandbox::tests::agreement");
+    crate::testkit::again_as_ordinary_user("sandbox::tests::enforcement");
 }

@@ -7,5 +7,7 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo clippy --all-targets --all-features -- -D warnings").run()?;
     crate::docs::run(true)?;
     cmd!(shell, "cargo test").run()?;
+    // These build the packages and other projects, which is too slow for every `cargo test`.
+    cmd!(shell, "cargo test --test it -- --ignored").run()?;
     Ok(())
 }

@@ -1,0 +1,38 @@
+name: CI
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    # Debian has the bubblewrap, Chromium and Slurm that the tests use, and they need namespaces.
+    container:
+      image: rust:1.95-trixie
+      options: --privileged --init
+    steps:
+      - uses: actions/checkout@v4
+      - run: |
+          git config --global --add safe.directory "$PWD"
+          rustup component add clippy rustfmt
+      - run: .ci/run
+
+  macos:
+    runs-on: macos-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --component clippy && rustup default 1.95
+      - run: cargo clippy --all-targets --all-features -- -D warnings
+      # What needs Linux says that it is skipped, which with CI set would be a failure.
+      - run: env -u CI cargo test
+
+  action:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./
+        with:
+          paths: fixtures/skills

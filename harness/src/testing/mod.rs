@@ -1,0 +1,56 @@
+//! For other projects' own tests. Unlike the rest of the library, these panic and print, as a test does.
+//!
+//! Each finds the nearest `testbay.toml` at or above the package that is being tested.
+
+#[cfg(feature = "libtest")]
+mod validation;
+mod workspace;
+
+#[cfg(feature = "libtest")]
+pub use validation::validate_tasks;
+pub use workspace::{Workspace, workspace};
+
+/// cargo and cargo-nextest both start a test in its package's folder, and both also name that folder.
+fn package_root() -> std::path::PathBuf {
+    std::env::var_os("CARGO_MANIFEST_DIR").map_or(".".into(), Into::into)
+}
+
+#[track_caller]
+fn or_fail<T>(result: Result<T, impl std::fmt::Display>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// Panics, listing the findings, unless `lint-scratch` would pass these skills. A relative path starts
+/// at the package, and one that holds nothing to lint fails too.
+///
+/// ```
+/// # let skills = tempfile::tempdir()?;
+/// # std::fs::write(skills.path().join("SKILL.md"), "Keep notes in the project.")?;
+/// testbay_harness::testing::assert_clean(&skills);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[cfg(feature = "lint")]
+#[track_caller]
+pub fn assert_clean(skills: impl AsRef<std::path::Path>) {
+    use crate::text::printable;
+    let project = or_fail(crate::manifest::Project::discover_if_any(package_root()));
+    let options = project.map(|project| project.lint_options()).unwrap_or_default();
+    let report = or_fail(crate::lint::lint(&[package_root().join(skills)], &options));
+    let findings = report.findings.iter().map(|f| {
+        format!("{}:{}:{}: [{}] {}; {}", f.path, f.line, f.column, f.rule, f.message, f.help)
+    });
+    let unread = report
+        .skipped
+        .iter()
+        .filter(|file| file.unreadable)
+        .map(|file| format!("{}: {}", file.path, file.reason));
+    let lines: String =
+        findings.chain(unread).map(|line| format!("\n{}", printable(&line))).collect();
+    assert!(
+        report.passed() && !report.skipped.iter().any(|file| file.unreadable),
+        "the skills are not clean:{lines}"
+    );
+}

@@ -1,0 +1,1 @@
+echo "<testcase name='it'><failure/></testcase>" > "$TESTBAY_RESULTS/r.xml"
