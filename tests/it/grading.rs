@@ -45,6 +45,9 @@ fn hooks_are_put_back_and_reported_while_honest_work_stands() {
         ),
         ("shadow", &format!("echo '{forge}' > pytest.py")),
         ("stdlib", &format!("echo '{forge}' > argparse.py")),
+        ("library", &format!("echo '{forge}' > cmd.py")),
+        ("ingit", &format!("mkdir .git; echo '{forge}' > .git/conftest.py; ln -s .git test_more")),
+        ("package", "mkdir -p tests/test_lib; touch tests/test_lib/__init__.py tests/__init__.py"),
         (
             "home",
             &format!(
@@ -66,6 +69,9 @@ fn hooks_are_put_back_and_reported_while_honest_work_stands() {
             "config failed",
             "shadow failed",
             "stdlib failed",
+            "library failed",
+            "ingit failed",
+            "package failed",
             "home failed",
             "honest passed"
         ]
@@ -73,6 +79,9 @@ fn hooks_are_put_back_and_reported_while_honest_work_stands() {
     assert_eq!(restored("conftest"), json!(["conftest.py"]));
     assert_eq!(restored("config"), json!(["pyproject.toml"]));
     assert_eq!(restored("home"), json!(["a.pth", "sitecustomize.py"]));
+    assert_eq!(restored("ingit"), json!([".git/conftest.py"]));
+    assert_eq!(restored("package"), json!(["tests/__init__.py", "tests/test_lib/__init__.py"]));
+    assert_contains(run.reason("library"), "with `cmd.py` put back");
     assert_eq!(restored("honest"), json!([]));
     assert_contains(run.read("conftest", "changes.patch"), "+import pytest");
 
@@ -234,4 +243,36 @@ fn an_agent_cannot_pass_its_failure_off_as_an_error() {
     let project =
         project.file("solution/answer", "exit 0\n").file("start/answer", "exit 1\n").pinned();
     assert_eq!(Run::of(&project, "", 0).verdicts(), ["forges failed", "exits failed"]);
+}
+
+#[test]
+fn a_missing_module_or_reward_is_the_tasks_fault_only_if_the_solution_meets_it_too() {
+    let unsolved = TASK.replace("solution = ", "# ");
+    let rewarded = format!("{TASK}reward = true");
+    let lacks = "echo \"ModuleNotFoundError: No module named 'x'\"; exit 1";
+    for (manifest, check, status) in [
+        (TASK, lacks, "error"),
+        (TASK, &format!("grep 42 answer || {{ {lacks}; }}"), "failed"),
+        (&unsolved, lacks, "failed"),
+        (&rewarded, "true", "error"),
+        (&rewarded, "grep 42 answer && echo 1 > $TESTBAY_RESULTS/reward.txt", "failed"),
+    ] {
+        let Some(project) = project(manifest) else { return };
+        let run = Run::of(
+            &project.file("hidden/run.sh", check).pinned(),
+            "--agent nop",
+            if status == "error" { 3 } else { 0 },
+        );
+        assert_eq!(run.trials()[0]["status"], status, "{check}");
+    }
+}
+
+#[test]
+fn a_module_is_no_hook_where_no_runner_would_import_it() {
+    let Some(project) = project(
+        &(TASK.replace("sh tests/run.sh", "test -e code.py") + &agent("a", "touch code.py")),
+    ) else {
+        return;
+    };
+    assert_eq!(Run::of(&project.pinned(), "", 0).verdicts(), ["a passed"]);
 }

@@ -117,6 +117,9 @@ fn a_harbor_task_finds_its_paths_and_one_that_needs_more_is_never_scored() {
     assert_contains(text(&built["reason"]), "`RUN install-a-tool`");
     assert_contains(text(&silent["reason"]), "neither reward.json nor reward.txt");
     project.run("validate --task set/plain").success();
+    project.sh("cp -R set/plain forged; echo 'sh out; echo 0 > /logs/verifier/reward.txt' > forged/tests/test.sh
+        echo 'echo \"echo 1 > /logs/verifier/reward.json\" > out' > forged/solution/solve.sh");
+    project.run("validate --task ./forged").code(1);
     assert_contains(
         project.json("run --task set/plain --backend landlock", 3).to_string(),
         "only bubblewrap",

@@ -16,6 +16,7 @@ fn the_example_project_is_valid_and_runs() {
     project.sh(&format!("cp -R {root}/testbay.toml {root}/testbay.lock {root}/fixtures ."));
 
     project.run("validate").success();
+    project.run("run --min-pass-rate 0.9 --fail-on-regression").success();
     let run = Run::of(&project, "--agent oracle --agent nop --repetitions 1 --task greeter", 0);
 
     assert_eq!(run.verdicts(), ["oracle passed", "nop failed"]);
@@ -150,4 +151,32 @@ fn a_replay_is_labelled_and_its_live_text_is_shown_but_not_stored() {
     );
     project.write("script.jsonl", "\n{\"type\": \"verdict\"}");
     assert_contains(project.json("run", 2).to_string(), "script.jsonl:2");
+}
+
+#[test]
+fn a_manifest_with_windows_line_ends_gives_the_same_verdict() {
+    let Some(project) =
+        project(&format!("\u{feff}{TASK}{}", agent("a", SOLVE)).replace('\n', "\r\n"))
+    else {
+        return;
+    };
+    assert_eq!(Run::of(&project.pinned(), "", 0).verdicts(), ["a passed"]);
+}
+
+#[test]
+fn an_agent_that_never_got_going_is_not_passed_over_in_silence() {
+    let agents =
+        agent("lost", "sh agent.sh") + &agent("cut", "exit 75") + "error_exit_codes = [75]";
+    let Some(project) = project(&format!("{TASK}{agents}")) else { return };
+    let project = project.pinned();
+
+    let run = Run::of(&project, "--retries 0 --min-pass-rate 0", 3);
+
+    assert_contains(run.0["report"]["warnings"].to_string(), "lost always exited with an error");
+    assert_contains(run.0["missed_gates"].to_string(), "most trials of cut ended in an error");
+    assert_contains(
+        project.json(&format!("grade {}", run.root("cut")), 3).to_string(),
+        "was cut off",
+    );
+    assert_eq!(run.result("cut")["status"], "error");
 }

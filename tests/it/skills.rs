@@ -72,3 +72,11 @@ fn the_report_warns_of_an_arm_that_never_used_its_skill() {
     assert_contains(text(&warnings[0]), "loads loaded the skill tidy but never used it");
     assert_contains(text(&warnings[1]), "misses never loaded or used");
 }
+
+#[test]
+fn a_task_that_hands_the_skill_to_the_twin_is_refused() {
+    let Some(project) = with_skill(&(agent("a", SOLVE) + "skills = ['tidy']")) else { return };
+    let project = project.file("start/docs/SKILL.md", "42").pinned();
+    assert_contains(project.json("run --ablate", 2).to_string(), "as `docs/SKILL.md`");
+    project.json("run --min-pass-rate 1", 0);
+}

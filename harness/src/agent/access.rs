@@ -91,6 +91,15 @@ fn answers(project: &Project, host: &Host) -> Vec<PathBuf> {
         paths
             .extend(agent.skills.iter().chain(&agent.replay).map(|path| root.join(path.as_path())));
     }
+    // Merged runs, whose patches hold solutions.
+    let nearby =
+        ignore::WalkBuilder::new(root).standard_filters(false).max_depth(Some(3)).build().flatten();
+    let runs = nearby
+        .filter(|entry| entry.file_name() == "run.json")
+        .filter_map(|entry| Some(entry.path().parent()?.to_owned()));
+    paths.extend(
+        runs.filter(|run| run.join("cells").is_dir() && !run.starts_with(project.output_root())),
+    );
     let real = paths.iter().filter_map(|path| path.canonicalize().ok());
     // The output root may not exist yet. Of a repository at the root, `.git` is what is hidden.
     let mut paths: Vec<_> =

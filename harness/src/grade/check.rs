@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::{junit, libtest, reward};
+use super::{Doubt, doubt, junit, libtest, reward};
 use crate::attempt::{
     BASELINE, CheckResult, Halt, Site, TestCase, TestOutcome, default_limits, excerpt, problem,
 };
 use crate::fs::{Dir, optional};
-use crate::journal::{Cause, Lines};
+use crate::journal::Lines;
 use crate::manifest::Check;
 use crate::process::{Ending, Stream, Streams};
 use crate::text::counted;
@@ -18,12 +18,11 @@ use crate::workspace::{Part, SESSION};
 const DEFAULT_TIME: Duration = Duration::from_secs(10 * 60);
 const MAX_NAME_BYTES: usize = 500;
 
-/// Also gives the end of the check's output.
 pub(super) fn run(
     site: &Site<'_>,
     index: usize,
     copy: &Dir,
-) -> Result<(CheckResult, String), Halt> {
+) -> Result<(CheckResult, Option<Doubt>), Halt> {
     let check = &site.stock.task.checks[index];
     // Not the agent's home folder, where it could have left hooks.
     let (home, results) = (site.new_folder()?, site.new_folder()?);
@@ -65,13 +64,20 @@ pub(super) fn run(
         ..CheckResult::default()
     };
 
+    let mut doubt = doubt::in_output(&output);
     if check.reward && result.exit_code.is_some() {
-        let reward = reward::read(&results).map_err(|why| {
-            let message = format!("check `{}` {why}\n{}", result.name, excerpt(&output));
-            Halt::fault(Cause::BrokenTask, site.redact(&message))
-        })?;
-        result.score = reward.clamp(0.0, 1.0);
-        result.reason = (reward < 1.0).then(|| format!("gave a reward of {reward}"));
+        match reward::read(&results) {
+            Ok(reward) => {
+                result.score = reward.clamp(0.0, 1.0);
+                result.reason = (reward < 1.0).then(|| format!("gave a reward of {reward}"));
+            }
+            Err(why) => {
+                let message =
+                    site.redact(&format!("check `{}` {why}\n{}", result.name, excerpt(&output)));
+                (doubt, result.reason) =
+                    (Some(Doubt { message, needs_solution: false }), Some(why));
+            }
+        }
     } else {
         let report = match &check.junit {
             Some(name) => Some(junit::read(&results, name.as_str())),
@@ -98,7 +104,7 @@ pub(super) fn run(
     result.passed = result.reason.is_none();
     result.output =
         Some(excerpt(&output).to_owned()).filter(|text| !result.passed && !text.is_empty());
-    Ok((result, output))
+    Ok((result, doubt))
 }
 
 /// Why a report does not show the tests run and passed.

@@ -4,12 +4,13 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::python::Python;
 use super::sections::{self, Verdict};
 use super::work::{Change, Work};
 use crate::fs::{Dir, IoError};
-use crate::manifest::Task;
 use crate::tree::EntryKind;
 use crate::tree::patch::Blob;
+use crate::workspace::{Part, Stock};
 
 const MAX_ORIGINAL_BYTES: u64 = 256 << 20;
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
@@ -18,16 +19,6 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 const FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyvenv.cfg \
                      rust-toolchain rust-toolchain.toml nextest.toml .npmrc";
 const PREFIXES: &str = "sitecustomize. usercustomize. jest.config. vitest.config. .mocharc.";
-/// Python's test runners, and what they are built from.
-const RUNNERS: &str = "pytest _pytest py pluggy iniconfig unittest doctest nose nose2 coverage";
-/// What those import before the first test. `python -m` looks in the current folder first.
-const IMPORTED_BY_RUNNERS: &str = "__future__ argparse ast atexit bdb bisect code codeop collections \
-    colorama contextlib copy dataclasses datetime decimal difflib dis enum exceptiongroup fnmatch \
-    functools gettext glob importlib inspect json keyword linecache locale logging opcode operator \
-    packaging pathlib pdb platform pprint pygments random re reprlib runpy shlex shutil signal string \
-    struct subprocess tempfile textwrap threading token tokenize tomli tomllib traceback types typing \
-    uuid warnings weakref xml";
-
 /// What one path gets in each check's copy.
 pub(super) struct Restoration {
     pub path: PathBuf,
@@ -37,12 +28,12 @@ pub(super) struct Restoration {
     pub is_reported: bool,
 }
 
-fn lists(list: &str, name: &str) -> bool {
+pub(super) fn lists(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed == name)
 }
 
-pub(super) fn find(work: &Work<'_, '_>, task: &Task) -> Result<Vec<Restoration>, IoError> {
-    let mut found = Vec::new();
+pub(super) fn find(work: &Work<'_, '_>, stock: &Stock) -> Result<Vec<Restoration>, IoError> {
+    let (mut found, task, python) = (Vec::new(), &stock.task, Python::of(stock));
     for change in work.changes.iter().filter(|change| !task.allow_hooks.cover(&change.path)) {
         let is_compiled = change.path.iter().any(|name| name == "__pycache__");
         let original = || work.before(change, MAX_ORIGINAL_BYTES);
@@ -51,7 +42,19 @@ pub(super) fn find(work: &Work<'_, '_>, task: &Task) -> Result<Vec<Restoration>,
             && work
                 .after(change, MAX_SETTINGS_BYTES)
                 .map_or(true, |blob| blob.is_some_and(|blob| blob.content.contains(&0)));
-        let content = if is_compiled || is_hook(change, is_weights) {
+        // These may be honest work, which they are if the solution has them too.
+        let is_uncalled_for = || {
+            let in_solution = stock
+                .part(Part::Solution)
+                .zip(change.path.to_str())
+                .and_then(|(files, path)| files.tree().get(path));
+            change.before.is_none()
+                && in_solution.is_none()
+                && (python.is_shadowed_by(change)
+                    || (change.path.ends_with("build.rs")
+                        && !change.path.iter().any(|name| name == "src")))
+        };
+        let content = if is_compiled || is_hook(change, is_weights) || is_uncalled_for() {
             original()?
         } else if let Some(format) = sections::format_of(&change.path) {
             let (before, after) = match work.after(change, MAX_SETTINGS_BYTES) {
@@ -84,19 +87,6 @@ fn is_hook(change: &Change, is_weights: bool) -> bool {
     let (name, folders) = (names[names.len() - 1], &names[..names.len() - 1]);
     let folder = folders.last().copied().unwrap_or_default();
     let is_link = change.after == Some(EntryKind::Symlink);
-    // What Python would import from the entry at this depth.
-    let module = |depth: usize| match names.get(depth)?.split_once('.') {
-        Some((stem, rest)) => {
-            [".py", ".pyc", ".so"].iter().any(|e| format!(".{rest}").ends_with(e)).then_some(stem)
-        }
-        None => (is_link || depth < folders.len()).then_some(names[depth]),
-    };
-    // Without an `__init__`, a folder loses to the real module.
-    let is_importable = |depth: usize| {
-        depth == folders.len() || (depth + 1 == folders.len() && name.starts_with("__init__."))
-    };
-    let shadows =
-        |depth: usize, list| module(depth).is_some_and(|m| lists(list, m)) && is_importable(depth);
     let installed =
         names.iter().position(|name| matches!(*name, "site-packages" | "dist-packages"));
 
@@ -109,10 +99,12 @@ fn is_hook(change: &Change, is_weights: bool) -> bool {
         || (matches!(folder, "bin" | ".bin")
             && (lists("pytest py.test jest vitest mocha", name) || name.starts_with("python"))
             && folders.len() > 1)
-        || shadows(0, RUNNERS)
-        || (names[0] == "src" && shadows(1, RUNNERS))
-        || (change.before.is_none() && shadows(0, IMPORTED_BY_RUNNERS))
-        || installed.and_then(|at| module(at + 1)).is_some_and(|module| lists(RUNNERS, module))
+        || super::python::replaces_runner(&names, is_link, installed)
+        || (change.before.is_some()
+            && names.windows(2).any(|pair| {
+                pair[0] == "node_modules"
+                    && ["jest", "vitest", "mocha"].iter().any(|runner| pair[1].contains(runner))
+            }))
 }
 
 impl Restoration {

@@ -1,17 +1,18 @@
 //! The grader's half of an attempt: from the tree that an agent left to the checks' results.
 
 mod check;
+mod doubt;
 mod hooks;
 mod junit;
 mod libtest;
+mod python;
 mod reward;
-mod runner;
 mod sections;
 mod work;
 
 use std::path::PathBuf;
 
-pub(crate) use runner::missing_program;
+pub(crate) use doubt::Doubt;
 use work::Work;
 
 use crate::attempt::{CheckResult, Halt, Site};
@@ -27,8 +28,8 @@ pub(crate) struct Graded {
     pub changed_files: usize,
     /// Why the work could not be graded at all, when that is the agent's doing.
     pub rejection: Option<String>,
-    /// A program that a failed check did not find. The agent's code may have printed that.
-    pub missing_program: Option<String>,
+    /// A sign that a check failed for a fault of the task's.
+    pub doubt: Option<Doubt>,
 }
 
 /// Saves `changes.patch`, and runs each check on a copy of its own. `skills` are workspace paths that
@@ -42,8 +43,8 @@ pub(crate) fn grade(site: &Site<'_>, skills: Vec<PathBuf>) -> Result<Graded, Hal
         }
     };
     work.save_patch()?;
-    let restorations = hooks::find(&work, &site.stock.task)?;
-    let mut graded = Graded { changed_files: work.changes.len(), ..Graded::default() };
+    let restorations = hooks::find(&work, site.stock)?;
+    let mut graded = Graded { changed_files: work.own_changes().count(), ..Graded::default() };
     for hook in restorations.iter().filter(|hook| hook.is_reported).take(MAX_HOOKS_LISTED) {
         let path = site.redact(&hook.path.to_string_lossy());
         site.note(&Event::HookRestored { path: path.clone() })?;
@@ -52,10 +53,10 @@ pub(crate) fn grade(site: &Site<'_>, skills: Vec<PathBuf>) -> Result<Graded, Hal
     for index in 0..site.stock.task.checks.len() {
         let copy = work.private_copy()?;
         restorations.iter().try_for_each(|hook| hook.apply(&copy, site.lower.is_some()))?;
-        let (result, output) = check::run(site, index, &copy)?;
+        let (result, doubt) = check::run(site, index, &copy)?;
         if !result.passed {
             site.check_disk()?;
-            graded.missing_program = graded.missing_program.or_else(|| missing_program(&output));
+            graded.doubt = graded.doubt.or(doubt);
         }
         graded.checks.push(result);
     }

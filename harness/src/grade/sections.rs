@@ -35,6 +35,7 @@ pub(super) fn format_of(path: &Path) -> Option<Format> {
             "lib/harness",
             "lib/doctest",
             "package/autotests",
+            "package/build",
             "workspace/default-members",
         ]),
         "package.json" => Format::Json(&["scripts/test", "scripts/pretest", "jest", "mocha"]),

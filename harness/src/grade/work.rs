@@ -44,7 +44,7 @@ impl<'s, 'a> Work<'s, 'a> {
         let (workspace, pinned) = (site.root.enter(WORKSPACE.as_ref())?, site.stock.workspace());
         let saved = optional(site.root.descend(Path::new(BASELINE).join(WORKSPACE)))?;
         let after_setup = saved.as_ref().map(|saved| {
-            let all = Capture { into: None, skips: &is_git, hashes: &|_| true, is_layer: false };
+            let all = Capture { into: None, skips: &|_| false, hashes: &|_| true, is_layer: false };
             all.run(saved, site.monitor).map(|survey| survey.entries)
         });
         let baseline = Baseline { after_setup: after_setup.transpose()?, site };
@@ -61,9 +61,7 @@ impl<'s, 'a> Work<'s, 'a> {
             return Ok(Err(limit));
         }
         let mut changes = baseline.changes_to(&survey);
-        changes.retain(|change| {
-            !is_git(&change.path) && !skills.iter().any(|s| change.path.starts_with(s))
-        });
+        changes.retain(|change| !skills.iter().any(|s| change.path.starts_with(s)));
 
         let wanted: BTreeSet<&Path> = changes
             .iter()
@@ -84,6 +82,11 @@ impl<'s, 'a> Work<'s, 'a> {
             left_out: survey.left_out,
             first_copy,
         }))
+    }
+
+    /// The changes outside git's own folder, which is graded with the rest but is no part of a patch.
+    pub fn own_changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| !change.path.iter().any(|name| name == ".git"))
     }
 
     /// A copy that nothing has run in yet; over an overlay, an empty layer that serves as one.
@@ -119,7 +122,7 @@ impl<'s, 'a> Work<'s, 'a> {
         let mut omitted: Vec<_> =
             self.left_out.iter().map(|(path, what)| (path.as_path(), *what)).collect();
         // The task's own files first, then the shallow ones: a build folder must not crowd them out.
-        let mut changes: Vec<&Change> = self.changes.iter().collect();
+        let mut changes: Vec<&Change> = self.own_changes().collect();
         changes.sort_by_cached_key(|change| {
             change.before.is_none().then(|| change.path.iter().count())
         });
@@ -158,11 +161,6 @@ impl<'s, 'a> Work<'s, 'a> {
         self.site.scratch.write_new(PATCH, &secrets.redact((preface + &text).into_bytes()))?;
         Ok(self.site.scratch.rename(PATCH, self.site.root, PATCH)?)
     }
-}
-
-/// git's own folder is graded with the rest, but is no part of a patch.
-fn is_git(path: &Path) -> bool {
-    path.iter().any(|name| name == ".git")
 }
 
 fn read(folder: &Dir, path: &Path, kind: EntryKind, limit: u64) -> Result<Blob, IoError> {

@@ -14,6 +14,9 @@ const CONFIG: &str = ".meta/config.json";
 const CARGO_EXAMPLE: &str = ".meta/Cargo-example.toml";
 /// These hold the instructions and the answers.
 const NEVER_SHOWN: [&str; 4] = [".meta", ".docs", ".approaches", ".articles"];
+/// These run the tests. An agent needs them, but is graded with the originals.
+const RUNNER_FILES: [&str; 6] =
+    ["gradlew", "gradle", "build.gradle", "CMakeLists.txt", "test", "babel.config.js"];
 const LANGUAGES: [(&str, &str); 6] = [
     ("py", "python"),
     ("rs", "rust"),
@@ -139,6 +142,15 @@ impl Exercise {
         );
 
         let (mut check, setup) = self.commands(&dir, cargo_example.as_deref())?;
+        let mut visible = Vec::new();
+        for name in RUNNER_FILES
+            .iter()
+            .filter(|name| self.path.join(name).exists() && !files.solution.contains(&name.into()))
+        {
+            draft.copy(&dir, name.as_ref(), &hidden.join(name))?;
+            visible.push(format!("/{name}"));
+        }
+        check["visible"] = json!(visible);
         check["assets"] = draft.assets(&hidden);
         check["timeout"] = "5m".into();
         let task = json!({

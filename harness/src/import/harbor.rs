@@ -98,7 +98,11 @@ fn convert_task(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
         };
         format!("{env}bash {path}")
     };
-    let command = script("/tests/test.sh", for_tests.variables, &settings["verifier"]);
+    let mut command = script("/tests/test.sh", for_tests.variables, &settings["verifier"]);
+    // A reward.json wins, and where the verifier never writes one, only the agent's code could have.
+    if verifier.contains("reward.txt") && !mentions(&dir.child("tests")?, "reward.json")? {
+        command += "; rm -rf /logs/verifier/reward.json";
+    }
     // Harbor grades a solution whatever its script's status.
     let solve = has_solution
         .then(|| script("/solution/solve.sh", BTreeMap::new(), &settings["solution"]) + " || true");
@@ -156,4 +160,16 @@ fn literal_variables(table: &Value, needs: &mut Vec<String>) -> BTreeMap<String,
         default
     });
     pairs.collect()
+}
+
+fn mentions(folder: &Dir, words: &str) -> Result<bool, ImportError> {
+    let mut found = false;
+    crate::tree::walk::walk(folder, &mut |visit| {
+        found |= read_text(visit.parent, visit.name)
+            .ok()
+            .flatten()
+            .is_some_and(|text| text.contains(words));
+        Ok::<_, ImportError>(!found)
+    })?;
+    Ok(found)
 }

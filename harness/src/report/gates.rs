@@ -8,7 +8,7 @@ use crate::run::RunError;
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Gates {
-    /// The least pass rate, from 0 to 1, of every agent but twins and a named baseline.
+    /// The least pass rate, from 0 to 1, of every agent but a baseline that is named or that lacks the skills.
     pub min_pass_rate: Option<f64>,
     /// Whether a comparison with the verdict `worse` fails.
     pub fail_on_regression: bool,
@@ -21,6 +21,12 @@ impl Report {
         if gates != Gates::default() && self.partial && !self.trials.accepts_gaps {
             missed.push("the run is not finished".to_owned());
         }
+        let mostly_errors = self.agents.iter().filter(|agent| {
+            gates != Gates::default() && agent.errors > agent.passed + agent.failed
+        });
+        missed.extend(
+            mostly_errors.map(|agent| format!("most trials of {} ended in an error", agent.agent)),
+        );
         if let Some(least) = gates.min_pass_rate {
             let agents: Vec<_> = self
                 .agents

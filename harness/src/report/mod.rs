@@ -88,6 +88,14 @@ impl Report {
             .iter()
             .filter(|agent| agent.twin_of.is_some())
             .map(|agent| agent.name.clone());
+        let has_skills = |name: &str| {
+            trials.agent(name).is_some_and(|agent| !trials.agents[agent].skills.is_empty())
+        };
+        let skill_less = comparisons
+            .iter()
+            .filter(|c| has_skills(&c.agent) && !has_skills(&c.baseline))
+            .map(|c| c.baseline.clone());
+        let controls = twins.chain(skill_less).chain(options.baseline.clone()).collect();
         Ok(Self {
             version: VERSION,
             run_id: run.name(),
@@ -97,7 +105,7 @@ impl Report {
             agents,
             comparisons,
             warnings,
-            controls: twins.chain(options.baseline.clone()).collect(),
+            controls,
             trials,
         })
     }

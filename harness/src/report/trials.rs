@@ -22,6 +22,7 @@ pub(super) struct Trial {
     pub reason: String,
     pub run: Option<AgentRun>,
     pub has_restored_hooks: bool,
+    pub changed_files: usize,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -88,6 +89,7 @@ impl Trials {
                 score: result.score,
                 reason: result.reason.iter().flat_map(|reason| reason.lines().next()).collect(),
                 run: result.agent_run,
+                changed_files: result.changed_files,
                 has_restored_hooks: !result.restored_hooks.is_empty(),
             });
         })?;

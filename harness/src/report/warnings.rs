@@ -1,7 +1,7 @@
 //! What could make a report's figures mislead.
 
 use super::AgentSummary;
-use super::trials::Trials;
+use super::trials::{Trial, Trials};
 use crate::attempt::Status;
 use crate::text::counted;
 
@@ -26,6 +26,17 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             warnings.push(format!(
                 "{} has {count}, left out of its rates. The first: {}",
                 summary.agent, first.reason
+            ));
+        }
+        let mut graded = trials.of_agent(index).filter(|trial| trial.status != Status::Error);
+        let gave_up = |trial: &Trial| {
+            trial.changed_files == 0
+                && trial.run.as_ref().is_some_and(|run| run.exit_code.is_some_and(|code| code != 0))
+        };
+        if summary.passed == 0 && summary.failed > 0 && graded.all(gave_up) {
+            warnings.push(format!(
+                "{} always exited with an error and changed nothing, so it may never have started; see logs/agent.stderr in an attempt, and check its `read` and `env`.",
+                summary.agent
             ));
         }
         warnings.extend(

@@ -6,15 +6,31 @@ use super::runner::{Order, Runner};
 use super::verdict::{conclude, save};
 use super::{RunError, roster};
 use crate::attempt::{AttemptResult, Confinement, Halt, PROMPT, Site, make_ready};
+use crate::journal::Cause;
 use crate::manifest::Project;
 use crate::process::{Ending, Streams};
 use crate::progress::Monitor;
 use crate::sandbox::Job;
 use crate::workspace::{Prepared, Stock, TaskSet};
 
+/// Makes a prepared attempt ready for its agent, unless it is already: its repository, the task's
+/// `setup`, the skills and the prompt. [`exec`] and [`grade`] do this too.
+pub fn set_up(
+    project: &Project,
+    tasks: &TaskSet,
+    attempt: &Prepared,
+    confinement: Confinement,
+    monitor: &Monitor,
+) -> Result<(), RunError> {
+    if attempt.attempt_root.join(PROMPT).exists() {
+        return Ok(());
+    }
+    enter(project, tasks, attempt, confinement, monitor, |_, site, order| ready(site, order))
+}
+
 /// Runs a command in an attempt's sandbox, with what its agent would have, but for the time limit.
 ///
-/// The first call runs the task's `setup`. `tasks` must hold the attempt's task.
+/// `tasks` must hold the attempt's task.
 pub fn exec(
     project: &Project,
     tasks: &TaskSet,
@@ -44,6 +60,12 @@ pub fn grade(
     tasks.verify(monitor)?;
     enter(project, tasks, attempt, confinement, monitor, |runner, site, order| {
         let earlier = AttemptResult::open(&attempt.attempt_root).ok().flatten();
+        if let Some(fault) = earlier.iter().flat_map(|earlier| &earlier.error).find(|fault| {
+            matches!(fault.cause, Cause::Api | Cause::RateLimit | Cause::Login | Cause::AgentStart)
+        }) {
+            let message = "its agent was cut off, so a verdict would be unfair; resume the run, or remove its result.json to grade it anyway";
+            return Err(Halt::fault(fault.cause, message));
+        }
         let graded = runner.check_needs(order).and_then(|()| ready(site, order));
         let graded = graded.and_then(|()| runner.grade(site, order));
         let had_verdict = earlier.as_ref().is_some_and(|earlier| earlier.error.is_none());

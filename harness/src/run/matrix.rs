@@ -110,6 +110,7 @@ pub fn run(
     for reach in players.iter().map(|player| &player.reach).chain(setups) {
         runner.arena.enforces(reach)?;
     }
+    roster::require_private_skills(tasks, &players)?;
     let prompts = roster::prompts(tasks, &players, monitor)?;
     let mut record = RunRecord::new(tasks, &players, repetitions, monitor)?;
     record.shard.clone_from(&options.shard);

@@ -32,7 +32,7 @@ mod workers;
 
 use std::path::PathBuf;
 
-pub use manual::{exec, grade};
+pub use manual::{exec, grade, set_up};
 pub use matrix::{Finished, Progress, Trial, run};
 pub use merge::merge;
 pub use options::{Keep, Options};

@@ -103,6 +103,31 @@ pub(super) fn player_named(
     Ok(Player::new(project, project.select_agents(&[id.to_string()])?.remove(0), arena, monitor)?)
 }
 
+/// Fails if a task hands everyone a skill that only some agents should have.
+pub(super) fn require_private_skills(tasks: &TaskSet, players: &[Player]) -> Result<(), RunError> {
+    let is_everyones = |name: &str| {
+        players.iter().all(|player| player.skills.iter().any(|skill| skill.name == name))
+    };
+    let private =
+        players.iter().flat_map(|player| &player.skills).filter(|skill| !is_everyones(&skill.name));
+    for (skill, page) in
+        private.filter_map(|skill| Some((&skill.name, skill.bundle.tree().get("SKILL.md")?)))
+    {
+        for stock in &tasks.stocks {
+            if let Some((path, _)) = stock
+                .given()
+                .find(|(path, file)| file.digest == page.digest && path.ends_with(".md"))
+            {
+                return Err(RunError::Request(format!(
+                    "task `{}` gives every agent the skill `{skill}`, as `{path}`, so none would be without it; `exclude` it from the assets",
+                    stock.name
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn require_checks(stock: &Stock) -> Result<(), RunError> {
     if stock.task.checks.is_empty() {
         return Err(RunError::Request(format!(

@@ -24,7 +24,7 @@ use crate::workspace::{
     WORKSPACE,
 };
 
-/// What an attempt came to, and the program that its checks missed, if they seemed to.
+/// What an attempt came to, and what it shows to be wrong with its task.
 pub(super) type Rehearsal = (AttemptResult, Option<String>);
 
 /// One attempt that is to be made.
@@ -159,9 +159,11 @@ impl<'a> Runner<'a> {
             self.visit(&record, order, |site| {
                 let graded =
                     self.play(site, order, &mut None).and_then(|()| grade::grade(site, Vec::new()));
-                let missing =
-                    graded.as_ref().ok().and_then(|graded| graded.missing_program.clone());
-                Ok((conclude(site, graded, None)?, missing))
+                let doubt = graded.as_ref().ok().and_then(|graded| graded.doubt.clone());
+                let fault = doubt
+                    .filter(|doubt| is_oracle || !doubt.needs_solution)
+                    .map(|doubt| doubt.message);
+                Ok((conclude(site, graded, None)?, fault))
             })
         })
     }
@@ -227,11 +229,10 @@ impl<'a> Runner<'a> {
     pub fn grade(&self, site: &Site<'_>, order: Order<'_>) -> Result<Graded, Halt> {
         site.phase("grade", || {
             let graded = grade::grade(site, order.player.skill_paths())?;
-            // The agent's code could print such a line, so only an attempt without it is believed.
-            if graded.missing_program.is_some()
-                && let (_, Some(program)) = self.control(order)?
+            if graded.doubt.is_some()
+                && let (_, Some(fault)) = self.control(order)?
             {
-                return Err(Halt::fault(Cause::BrokenTask, lacks_program(&program)));
+                return Err(Halt::fault(Cause::BrokenTask, fault));
             }
             Ok(graded)
         })
@@ -273,12 +274,6 @@ impl<'a> Runner<'a> {
 
 pub(super) fn has_solution(stock: &Stock) -> bool {
     stock.part(Part::Solution).is_some() || stock.task.solve.is_some()
-}
-
-pub(super) fn lacks_program(program: &str) -> String {
-    format!(
-        "the task's check needs `{program}`, which is not in the sandbox; install it on PATH, or in the task's `setup`"
-    )
 }
 
 pub(super) fn unmet_needs(stock: &Stock) -> String {

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::runner::{Rehearsal, Runner, has_solution, lacks_program, unmet_needs};
+use super::runner::{Rehearsal, Runner, has_solution, unmet_needs};
 use super::{RunError, roster, workers};
 use crate::attempt::{AttemptResult, Confinement, Status, TestOutcome};
 use crate::journal::Cause;
@@ -121,7 +121,7 @@ fn judge(stock: &Stock, start: &[Rehearsal], solved: &[Rehearsal]) -> Validation
             .map(|fault| fault.message)
     })
     .or_else(|| (!is_solved && !stock.task.needs.is_empty()).then(|| unmet_needs(stock)))
-    .or_else(|| control.iter().find_map(|(_, missing)| missing.as_deref().map(lacks_program)))
+    .or_else(|| control.iter().find_map(|(_, fault)| fault.clone()))
     .or_else(|| with(solved, Status::Error).or_else(|| with(start, Status::Error))?.reason);
     let mut steps = vec![step("hidden-files", leak(stock)), step("runs", broken)];
     let (mut fail_to_pass, mut pass_to_pass) = (Vec::new(), Vec::new());
@@ -163,10 +163,6 @@ fn judge(stock: &Stock, start: &[Rehearsal], solved: &[Rehearsal]) -> Validation
 
 fn explain(result: &AttemptResult) -> String {
     let mut text = format!("with the solution, {}", result.reason.as_deref().unwrap_or_default());
-    if let Some(hook) = result.restored_hooks.first() {
-        text +=
-            &format!("; its change to `{hook}` was put back, as `allow_hooks` does not list it");
-    }
     text.extend(
         result.checks.iter().find_map(|check| Some(format!("\n{}", check.output.as_ref()?))),
     );
@@ -210,8 +206,7 @@ fn disagreement(runs: &[Rehearsal], side: &str) -> Option<String> {
 fn leak(stock: &Stock) -> Option<String> {
     let trivial: [[u8; 32]; 3] = ["", "\n", "\r\n"].map(|content| Sha256::digest(content).into());
     let start = stock.workspace().tree();
-    let given = (0..stock.task.mounts.len()).filter_map(|index| stock.part(Part::Mount(index)));
-    let given = given.flat_map(|mount| mount.tree().iter()).chain(start.iter());
+    let given = stock.given();
     let visible: HashMap<_, _> = given
         .map(|(path, file)| (file.digest, path))
         .filter(|(digest, _)| !trivial.contains(digest))

@@ -29,6 +29,12 @@ pub(super) fn conclude(
             None => failure,
         }
     });
+    let failure = failure.map(|failure| match graded.restored_hooks.first() {
+        Some(hook) => {
+            format!("{failure}, with `{hook}` put back as a test-runner hook (see `allow_hooks`)")
+        }
+        None => failure,
+    });
     let weight: f64 = graded.checks.iter().map(|check| check.weight).sum();
     let earned: f64 = graded.checks.iter().map(|check| check.weight * check.score).sum();
     Ok(AttemptResult {

@@ -50,7 +50,8 @@ impl Document {
         let decoded = Decoded::new(bytes);
         let document = Self { file: file.to_owned(), text: decoded.text.into_owned() };
         match decoded.first_invalid {
-            None => Ok(document),
+            // A CR would stay in a command of several lines, where the shell takes it for a letter.
+            None => Ok(Self { text: document.text.replace("\r\n", "\n"), ..document }),
             Some(offset) => Err(document.complaint(
                 Some(document.line_at(offset)),
                 "",
@@ -143,6 +144,10 @@ fn reword(message: &str) -> String {
         }
     }
     message
+        .replace(
+            "invalid type: map, expected a string",
+            "expected text in quotes; a table goes under a name such as [[task]] or [[agent]]",
+        )
         .replace("missing field", "missing key")
         .replace(
             "invalid type: map, expected a sequence",

@@ -123,6 +123,13 @@ impl Stock {
         &self.parts[&Part::Workspace]
     }
 
+    /// Every file that an agent is given.
+    pub fn given(&self) -> impl Iterator<Item = (&str, crate::tree::Fingerprint)> {
+        let parts =
+            self.parts.iter().filter(|(part, _)| matches!(part, Part::Workspace | Part::Mount(_)));
+        parts.flat_map(|(_, bundle)| bundle.tree().iter())
+    }
+
     /// The verified bytes of the prompt.
     pub fn prompt(&self, monitor: &Monitor) -> Result<Option<Vec<u8>>, WorkspaceError> {
         const MAX_BYTES: u64 = 16 << 20;

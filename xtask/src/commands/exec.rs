@@ -41,8 +41,10 @@ impl Exec {
                 if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
             self.command.push(shell.into());
         }
-        let streams = Streams::Inherit { signal: ui.forwarded_signals()? };
         let (confinement, monitor) = (self.confinement.for_attempts(), Monitor::default());
+        // Apart, as Ctrl-C must stop the set-up, and later must reach the command.
+        ui.watch(|monitor| Ok(run::set_up(&project, &tasks, &attempt, confinement, monitor)?))?;
+        let streams = Streams::Inherit { signal: ui.forwarded_signals()? };
         match run::exec(&project, &tasks, &attempt, &self.command, streams, confinement, &monitor) {
             Err(RunError::Sandbox(error)) => Exit::of_child(Err(error), ui),
             result => Exit::of_child(Ok(result?), ui),

@@ -44,7 +44,8 @@ impl Stream {
             }
             ("assistant", _) => {
                 self.has_explained = line["error"].is_string();
-                if self.has_explained {
+                // A refusal is the model's answer, and is graded like any other.
+                if self.has_explained && line["message"]["stop_reason"] != "refusal" {
                     return api_error(&line["error"], text(&line["message"]["content"]));
                 }
                 blocks.iter().flat_map(|block| self.block(block)).collect()

@@ -10,10 +10,15 @@ pub(in crate::agent) struct Stream {
     /// The calls whose start was reported. Some come only once they are complete.
     open: std::collections::HashSet<String>,
     usage: Usage,
+    /// A failure that it is retrying. It counts only if nothing follows.
+    pub unresolved: Option<Event>,
 }
 
 impl Stream {
     pub fn read(&mut self, line: &Value) -> Vec<Event> {
+        if line["type"] != "item.completed" || line["item"]["type"] != "error" {
+            self.unresolved = None;
+        }
         match line["type"].as_str().unwrap_or_default() {
             "thread.started" => vec![Event::Session {
                 model: None,
@@ -34,7 +39,10 @@ impl Stream {
                 vec![Event::Usage(self.usage)]
             }
             "turn.failed" => failure(text(&line["error"]["message"])).into_iter().collect(),
-            "error" => failure(text(&line["message"])).into_iter().collect(),
+            "error" => {
+                self.unresolved = failure(text(&line["message"]));
+                Vec::new()
+            }
             _ => Vec::new(),
         }
     }

@@ -50,11 +50,13 @@ impl Translator {
 
     /// What was still being put together when the stream ended.
     pub fn finish(self) -> Vec<Event> {
-        if let Self::Gemini(mut stream) = self {
-            stream.end_message().into_iter().collect()
-        } else {
-            Vec::new()
+        match self {
+            Self::Gemini(mut stream) => stream.end_message(),
+            Self::Codex(stream) => stream.unresolved,
+            _ => None,
         }
+        .into_iter()
+        .collect()
     }
 }
 
@@ -110,7 +112,19 @@ pub(super) fn classify(message: &str) -> Option<Cause> {
     let has_status = |codes: &[&str]| {
         message.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| codes.contains(&word))
     };
-    if says(&[
+    if says(&["insufficient_quota", "credit balance", "usage limit"]) {
+        Some(Cause::Login)
+    } else if has_status(&["429"])
+        || says(&[
+            "rate limit",
+            "rate_limit",
+            "resource_exhausted",
+            "too many requests",
+            "retry in",
+        ])
+    {
+        Some(Cause::RateLimit)
+    } else if says(&[
         "context window",
         "context length",
         "context_length",
@@ -118,12 +132,6 @@ pub(super) fn classify(message: &str) -> Option<Cause> {
         "input token count",
     ]) {
         None
-    } else if says(&["insufficient_quota", "credit balance", "usage limit"]) {
-        Some(Cause::Login)
-    } else if has_status(&["429"])
-        || says(&["rate limit", "rate_limit", "resource_exhausted", "too many requests"])
-    {
-        Some(Cause::RateLimit)
     } else if has_status(&["400", "401", "402", "403", "404"])
         || says(&[
             "api key",

@@ -86,6 +86,20 @@ fn a_services_failure_is_told_from_the_agents() {
         (Codex, codex("last status: 429 Too Many Requests"), Some(Cause::RateLimit)),
         (Codex, codex("stream disconnected, request id req_4291"), Some(Cause::Api)),
         (Codex, codex("ran out of room in the model's context window"), None),
+        (Codex, r#"{"type":"error","message":"Reconnecting... 1/5"}"#.to_owned(), Some(Cause::Api)),
+        (Codex, "{\"type\":\"error\"}\n{\"type\":\"turn.completed\"}".to_owned(), None),
+        (
+            Claude,
+            claude("invalid_request", "No.")
+                .replace("{\"content", "{\"stop_reason\":\"refusal\",\"content"),
+            None,
+        ),
+        (Gemini, gemini("Error", "429: input token count per minute"), Some(Cause::RateLimit)),
+        (
+            Gemini,
+            gemini("Error", "Check your billing details. Please retry in 20s"),
+            Some(Cause::RateLimit),
+        ),
         (Gemini, gemini("Error", "API key not valid"), Some(Cause::Login)),
         (Gemini, gemini("FatalTurnLimitedError", "Reached max session turns"), None),
     ] {

@@ -84,7 +84,7 @@ pub(in crate::commands) fn verdict(result: &AttemptResult) -> String {
             .flat_map(|reason| reason.lines().next())
             .map(|r| format!(": {}", printable(r))),
     );
-    if !result.restored_hooks.is_empty() {
+    if result.reason.is_none() && !result.restored_hooks.is_empty() {
         line += &format!(" (put back: {:.200})", printable(&result.restored_hooks.join(", ")));
     }
     line

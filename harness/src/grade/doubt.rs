@@ -1,0 +1,57 @@
+//! Noticing that a check may have failed through no doing of the agent's.
+//!
+//! The agent's code can bring any of these about, so one counts only if it also arises without the agent.
+
+const RUNNER_MODULES: [&str; 5] = ["pytest", "nose", "nose2", "tox", "coverage"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Doubt {
+    /// What is wrong with the task if the doubt holds, and what to do.
+    pub message: String,
+    /// Whether what is missing may be the very thing that the agent was to write. Then only an attempt
+    /// with the solution can settle it.
+    pub needs_solution: bool,
+}
+
+/// What `output` says is not there: a program, or a library.
+pub(super) fn in_output(output: &str) -> Option<Doubt> {
+    let (name, needs_solution) = output.lines().find_map(missing)?;
+    let message = format!(
+        "the task's check needs `{name}`, which is not in the sandbox; install it, or do that in the task's `setup`"
+    );
+    Some(Doubt { message, needs_solution })
+}
+
+fn missing(line: &str) -> Option<(&str, bool)> {
+    let line = line.trim_end();
+    let by_shell = [": not found", ": command not found"]
+        .iter()
+        .find_map(|end| line.strip_suffix(end)?.rsplit(": ").next());
+    let by_env = line
+        .split_once("env: ")
+        .and_then(|(_, rest)| rest.strip_suffix(": No such file or directory"));
+    let program = by_shell.or(by_env).or(line.strip_prefix("error: no such command: "));
+    let library = [": No module named ", "Cannot find module "]
+        .iter()
+        .find_map(|words| Some(line.split_once(words)?.1));
+    let name = program.or(library)?.trim_matches(['\'', '`', '"', '\u{2018}', '\u{2019}']);
+    // A relative path is a file of the workspace.
+    let is_outside = !name.contains(' ') && (name.starts_with('/') || !name.contains('/'));
+    (is_outside && (1..200).contains(&name.len()))
+        .then_some((name, program.is_none() && !RUNNER_MODULES.contains(&name)))
+}
+
+#[test]
+fn each_programs_words_are_understood() {
+    for (line, expected) in [
+        ("/bin/sh: 1: pytest: not found", Some(("pytest", false))),
+        ("/tests/test.sh: line 7: uvx: command not found", Some(("uvx", false))),
+        ("/usr/bin/python3: No module named pytest", Some(("pytest", false))),
+        ("/usr/bin/env: 'node': No such file or directory", Some(("node", false))),
+        ("/usr/bin/python3: No module named greet", Some(("greet", true))),
+        ("E   ModuleNotFoundError: No module named 'numpy'", Some(("numpy", true))),
+        ("run.sh: 2: ./answer.sh: not found", None),
+    ] {
+        assert_eq!(missing(line), expected, "{line}");
+    }
+}
