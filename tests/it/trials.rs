@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::Project;
+use crate::support::{Project, skip};
 
 /// The task is to write `42` into `answer`.
 pub const TASK: &str = r#"
@@ -36,6 +36,9 @@ pub fn project(manifest: &str) -> Option<Project> {
         .file("start/answer", "0\n")
         .file("solution/answer", "42\n")
         .file("hidden/run.sh", "[ \"$(cat answer)\" = 42 ] # HIDDEN-MARK\n");
+    if cfg!(target_os = "macos") {
+        skip("these trials need bubblewrap");
+    }
     project.backends().contains(&"bwrap").then_some(project)
 }
 

@@ -42,14 +42,11 @@ impl Channel {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), expect(unused, reason = "only a namespace is given limits"))]
 pub(crate) struct Leader {
     child: Child,
     reports: PipeReader,
     gate: Option<PipeWriter>,
-    #[cfg_attr(
-        not(target_os = "linux"),
-        expect(unused, reason = "only a namespace is given limits")
-    )]
     limits: Limits,
     doorway: Option<Doorway>,
     is_namespace: bool,
