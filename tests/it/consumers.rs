@@ -9,9 +9,17 @@ use crate::trials::assert_contains;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// One build folder for all of these, which lasts from run to run.
-fn work() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join("consumers")
+/// This build's own folder. With the same profile, its compiled dependencies serve again.
+fn work() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
+}
+
+const OWN_PROFILE: &str = "testbay = { opt-level = 0 }\ntestbay-harness = { opt-level = 0 }\n";
+
+fn profile() -> String {
+    let manifest = std::fs::read_to_string(repository().join("Cargo.toml")).unwrap();
+    let span = manifest.find("[profile.dev]").unwrap()..manifest.find("[profile.release]").unwrap();
+    manifest[span].to_owned() + OWN_PROFILE
 }
 
 /// Runs a script with the caller's own cargo. Gives all that it printed, and whether it succeeded.
@@ -21,11 +29,7 @@ fn script(folder: &Path, text: &str) -> (bool, String) {
         .args(["-ec", &format!("exec 2>&1; {text}")])
         .current_dir(folder)
         .env("CARGO_TARGET_DIR", work());
-    let output = command
-        .env("CARGO_PROFILE_DEV_DEBUG", "false")
-        .env("CARGO_TERM_COLOR", "never")
-        .output()
-        .unwrap();
+    let output = command.env("CARGO_TERM_COLOR", "never").output().unwrap();
     (output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
@@ -36,7 +40,7 @@ fn must(folder: &Path, text: &str) -> String {
     printed
 }
 
-/// The two packages, unpacked outside this checkout, and the table that finds them there.
+/// The two packages, unpacked outside this checkout, and the settings that find and build them.
 static PACKAGES: LazyLock<(PathBuf, String)> = LazyLock::new(|| {
     let folder = tempfile::Builder::new().prefix("testbay-packages-").tempdir().unwrap().keep();
     must(repository(), "cargo package --workspace --no-verify --allow-dirty --locked");
@@ -47,7 +51,8 @@ static PACKAGES: LazyLock<(PathBuf, String)> = LazyLock::new(|| {
         ),
     );
     let patch = |name: &str| format!("{name}.path = '{}/{name}-{VERSION}'\n", folder.display());
-    let table = format!("[patch.crates-io]\n{}{}", patch("testbay"), patch("testbay-harness"));
+    let table =
+        format!("[patch.crates-io]\n{}{}{}", patch("testbay"), patch("testbay-harness"), profile());
     (folder, table)
 });
 
@@ -64,12 +69,14 @@ fn consumer(dependency: &str) -> Project {
 
 /// One test, as the steps share a build folder and would only wait for each other.
 #[test]
-#[ignore = "builds the packages and three other projects; CI runs it"]
+#[ignore = "builds the packages and two other projects; CI runs it"]
 fn the_packages_install_and_work_inside_other_builds() {
     installed();
-    in_an_xtask();
+    let project =
+        consumer("testbay = '0'\ntestbay-harness = { version = '0', features = ['libtest'] }");
+    in_an_xtask(&project);
+    as_named_tests(&project);
     in_plain_tests();
-    as_named_tests();
     std::fs::remove_dir_all(&PACKAGES.0).unwrap();
 }
 
@@ -86,16 +93,15 @@ fn installed() {
     });
 }
 
-fn in_an_xtask() {
+fn in_an_xtask(project: &Project) {
     let main = r#"fn main() -> std::process::ExitCode {
         match std::env::args().nth(1).as_deref() {
             Some("dist") => { println!("own command"); 0.into() }
             _ => testbay::run(std::env::args_os()),
         }
     }"#;
-    let project = consumer("testbay = '0'")
-        .file("src/main.rs", main)
-        .file(".cargo/config.toml", "alias.xtask = 'run --quiet --'");
+    project.write("src/main.rs", main);
+    project.write(".cargo/config.toml", "alias.xtask = 'run --quiet --'");
     let printed = must(
         &project.path(""),
         "cargo xtask dist; cargo xtask prepare --task greeter; cargo xtask lint-scratch fixtures/skills",
@@ -132,17 +138,19 @@ fn in_plain_tests() {
     });
 }
 
-fn as_named_tests() {
-    let dependency = "testbay-harness = { version = '0', features = ['libtest'] }\n[[test]]\nname = 'tasks'\nharness = false";
+fn as_named_tests(project: &Project) {
     let lints = r#"#[test] fn clean() { testbay_harness::testing::assert_clean("fixtures/skills"); }
         #[test] #[should_panic = "mktemp-racy"] fn faulty() { testbay_harness::testing::assert_clean("racy.sh"); }"#;
-    let project = consumer(dependency)
-        .file(
-            "tests/tasks.rs",
-            "fn main() -> std::process::ExitCode { testbay_harness::testing::validate_tasks() }",
-        )
-        .file("tests/skills.rs", lints)
-        .file("racy.sh", "mktemp -u");
+    project.write(
+        "Cargo.toml",
+        project.read("Cargo.toml") + "[[test]]\nname = 'tasks'\nharness = false",
+    );
+    project.write(
+        "tests/tasks.rs",
+        "fn main() -> std::process::ExitCode { testbay_harness::testing::validate_tasks() }",
+    );
+    project.write("tests/skills.rs", lints);
+    project.write("racy.sh", "mktemp -u");
     let root = project.path("");
     assert_contains(must(&root, "cargo test"), "test safe-backup ... ok");
 
