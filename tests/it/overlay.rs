@@ -58,6 +58,7 @@ fn an_overlay_makes_no_difference_to_a_verdict_or_a_patch() {
                 "{agent}"
             );
         }
+        assert_eq!(project.sh("cat .testbay/run-*/base/t*/answer | sort -u"), "0");
         let root = layered.root("oracle");
         assert_eq!(
             project.sh(&format!("ls {root}/workspace; $TESTBAY exec {root} -- cat a.txt")),

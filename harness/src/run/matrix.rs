@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::record::{FILE_NAME, Place};
 use super::runner::{Order, Runner};
 use super::stored::{latest, trial_folder};
-use super::{Options, RunError, RunRecord, StoredRun, roster, workers};
+use super::{Keep, Options, RunError, RunRecord, StoredRun, roster, workers};
 use crate::attempt::{AttemptResult, Status};
 use crate::fs::stored;
 use crate::journal::{Cause, Event};
@@ -201,6 +201,9 @@ pub fn run(
             )
         },
     )?);
+    if options.keep != Keep::None {
+        runner.keep_lowers(&run.dir);
+    }
     trials.sort_by_key(|(place, _)| *place);
     let trials = trials.into_iter().map(|(_, trial)| trial).collect();
     Ok(Finished { run_id: record.run_id, run_dir: run.dir, trials })

@@ -202,7 +202,8 @@ impl<'a> Runner<'a> {
 
     /// The verified copy that overlays share. Each uid has its own, as it must own the files.
     fn lower(&self, Order { stock, uid, .. }: Order<'_>) -> Result<PathBuf, Halt> {
-        self.lowers.get(format!("{} {uid:?}", stock.name), || {
+        let name = uid.map_or(stock.stem.to_string(), |uid| format!("{}.{uid}", stock.stem));
+        self.lowers.get(name, || {
             let slot = self.stage.new_slot(self.slots.fetch_add(1, Ordering::Relaxed))?;
             let folder = slot.subfolder(WORKSPACE)?;
             stock.workspace().copy(&folder, false, &self.monitor)?;
@@ -212,6 +213,16 @@ impl<'a> Runner<'a> {
             uid.map(|uid| Account::borrowed(uid).take_over(folder.path())).transpose()?;
             Ok(folder.path().to_owned())
         })
+    }
+
+    /// Moves the shared copies into the run's folder, beside the layers that were kept over them. Any that
+    /// cannot be moved goes with the stage: `exec` and `grade` make their own.
+    pub fn keep_lowers(&self, run: &std::path::Path) {
+        for (name, lower) in self.lowers.known() {
+            let base = run.join("base");
+            let _ = std::fs::create_dir_all(&base)
+                .and_then(|()| std::fs::rename(lower, base.join(name)));
+        }
     }
 
     fn play(

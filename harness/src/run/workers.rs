@@ -58,6 +58,14 @@ impl<T: Clone> Memo<T> {
         Self(Mutex::default())
     }
 
+    /// Each key that has a value so far, with that value.
+    pub fn known(&self) -> Vec<(String, T)> {
+        locked(&self.0)
+            .iter()
+            .filter_map(|(key, slot)| Some((key.clone(), locked(slot).clone()?)))
+            .collect()
+    }
+
     pub fn get<E>(&self, key: String, make: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         let slot = Arc::clone(locked(&self.0).entry(key).or_default());
         let mut slot = locked(&slot);
