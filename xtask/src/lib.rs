@@ -3,10 +3,7 @@
 mod commands;
 mod examples;
 mod exit;
-mod globals;
-mod progress;
-mod signals;
-mod table;
+mod options;
 mod ui;
 
 use std::ffi::OsString;
@@ -16,7 +13,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::exit::{Error, Exit};
-use crate::globals::{Format, Globals};
+use crate::options::globals::{Format, Globals};
 use crate::ui::Ui;
 
 /// A test harness for agent skills and coding agents

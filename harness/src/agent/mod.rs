@@ -1,27 +1,24 @@
 //! The agent's half of an attempt.
 
 mod access;
+mod command;
+mod oracle;
 mod player;
 mod preset;
 mod replay;
 mod stream;
 mod tally;
 
-use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub(crate) use player::Player;
 use player::Way;
-use stream::Translator;
 use tally::Tally;
 
 use crate::attempt::{AgentRun, Enclosure, Halt, PROMPT, Site, default_limits, excerpt, problem};
-use crate::fs::Context;
-use crate::journal::{Cause, Event, Lines};
-use crate::process::{Ending, Limits, Stream, Streams};
-use crate::sandbox::Job;
-use crate::workspace::{Part, SESSION, WORKSPACE};
+use crate::process::{Ending, Limits};
+use crate::workspace::{SESSION, WORKSPACE};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(30 * 60);
 
@@ -83,7 +80,7 @@ impl Player {
         let (began, mut tally) = (Instant::now(), Tally::new(self));
         let played = match &self.way {
             Way::Nop | Way::Undefined => Ok(Ending::Exited(0)),
-            Way::Oracle => apply_solution(site).map(|()| Ending::Exited(0)),
+            Way::Oracle => oracle::apply_solution(site).map(|()| Ending::Exited(0)),
             Way::Replay(script) => script.play(self, site, &mut tally).map(|()| Ending::Exited(0)),
             Way::Command(words) => self.run_command(words, site, &mut tally),
         };
@@ -101,100 +98,4 @@ impl Player {
             ))
         })
     }
-
-    fn run_command(
-        &self,
-        words: &[String],
-        site: &Site<'_>,
-        tally: &mut Tally,
-    ) -> Result<Ending, Halt> {
-        let enclosure = self.enclose(site)?;
-        if self.launcher.is_some() && !enclosure.has_program(&words[0])? {
-            return Err(lacks_program(&words[0]));
-        }
-        let prompt = site.root.path().join(PROMPT);
-        let stdin = Some(File::open(&prompt).context("read", &prompt)?);
-        let (mut out, mut err) = (site.log("agent.stdout")?, site.log("agent.stderr")?);
-        let (mut lines, mut translator) = (Lines::default(), self.stream.map(Translator::new));
-        let mut noted = Ok(());
-        let mut note = |events: Vec<Event>| {
-            for event in events {
-                tally.add(&event);
-                if noted.is_ok() {
-                    noted = site.note(&event);
-                }
-            }
-        };
-        let sink = &mut |stream, bytes: &[u8]| match (stream, &mut translator) {
-            (Stream::Out, Some(translator)) => {
-                out.add(bytes);
-                lines.feed(bytes, |line| note(translator.line(line)));
-            }
-            (Stream::Out, None) => site.relay(&mut out, bytes),
-            (Stream::Err, _) => site.relay(&mut err, bytes),
-        };
-        let ending = enclosure.run(Job::new(words), Streams::Capture { stdin, sink });
-        if let Some(mut translator) = translator {
-            lines.feed(b"\n", |line| note(translator.line(line)));
-            note(translator.finish());
-        }
-        let (_, said) = (out.finish()?, err.finish()?);
-        noted?;
-        let (ending, said) = (ending.map_err(|halt| halt.with_output(&said))?, excerpt(&said));
-        // A vendor's agent that fails before the model has said a word was never put to the test.
-        if let Some(problem) = problem(ending)
-            .filter(|_| self.launcher.is_some() && !tally.has_worked && tally.failure.is_none())
-        {
-            let cause = stream::classify(said)
-                .filter(|cause| *cause != Cause::Api || ending == Ending::TimedOut);
-            let message = format!("the agent {problem} before its model had answered\n{said}");
-            return Err(Halt::fault(cause.unwrap_or(Cause::AgentStart), message));
-        }
-        let Ending::Exited(status @ 1..) = ending else { return Ok(ending) };
-        if self.agent.error_exit_codes.contains(&status) {
-            let message = format!(
-                "the agent exited with status {status}, one of its `error_exit_codes`\n{said}"
-            );
-            return Err(Halt::fault(Cause::Api, message));
-        }
-        // Only from what the agent cannot influence, or it could turn a failure into an unscored error.
-        if let Some(program) = self.program().filter(|_| matches!(status, 126 | 127))
-            && !enclosure.has_program(&program)?
-        {
-            return Err(lacks_program(&program));
-        }
-        Ok(ending)
-    }
-}
-
-fn lacks_program(program: &str) -> Halt {
-    let message = format!(
-        "the agent's program `{program}` is not in the sandbox; install it on PATH, or list it in the agent's `read`"
-    );
-    Halt::fault(Cause::AgentStart, message)
-}
-
-fn apply_solution(site: &Site<'_>) -> Result<(), Halt> {
-    let solution = site.stock.part(Part::Solution);
-    let Some(command) = &site.stock.task.solve else {
-        let missing =
-            || Halt::fault(Cause::BrokenTask, "the task has no `solution` for the oracle to apply");
-        let workspace = site.root.enter(WORKSPACE.as_ref())?;
-        return Ok(solution.ok_or_else(missing)?.lay_over(&workspace, site.monitor)?);
-    };
-    let (mut enclosure, folder) = (site.enclose()?, site.new_folder()?);
-    solution.map(|solution| solution.copy(&folder, false, site.monitor)).transpose()?;
-    let inside = enclosure.provide(folder.path(), Some(Path::new("/solution")), true);
-    enclosure.set("TESTBAY_SOLUTION", inside);
-    enclosure.limits = default_limits(site.stock.task.timeout.unwrap_or(DEFAULT_TIME));
-    let mut log = site.log("agent.stdout")?;
-    let sink = &mut |_, bytes: &[u8]| site.relay(&mut log, bytes);
-    let ending = enclosure.shell(command, Streams::Capture { stdin: None, sink })?;
-    let output = log.finish()?;
-    problem(ending).map_or(Ok(()), |problem| {
-        Err(Halt::fault(
-            Cause::BrokenTask,
-            format!("the task's `solve` {problem}\n{}", excerpt(&output)),
-        ))
-    })
 }

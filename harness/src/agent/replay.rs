@@ -1,6 +1,5 @@
 //! An agent that plays a script of events and edits, with no model.
 
-use std::io::Write;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -112,9 +111,7 @@ impl Change {
                 let pinned = site.stock.workspace().tree().get(path.as_str());
                 let is_executable = executable
                     .unwrap_or(pinned.is_some_and(|file| file.kind == EntryKind::Executable));
-                let mut file =
-                    parent.create_file(name, if is_executable { 0o755 } else { 0o644 })?;
-                parent.attempt("write", name, || file.write_all(content.as_bytes()))?;
+                parent.write_plain(name, content.as_bytes(), is_executable)?;
             }
             Self::Remove { .. } if site.lower.is_some() => parent.whiteout(name)?,
             Self::Remove { .. } => {}

@@ -2,12 +2,14 @@
 //! sandboxes, its set-up and its result.
 
 mod arena;
+mod enclosure;
 mod result;
 mod setup;
 mod site;
 
+pub(crate) use arena::Arena;
 pub use arena::Confinement;
-pub(crate) use arena::{Arena, Enclosure, default_limits};
+pub(crate) use enclosure::{Enclosure, default_limits};
 pub(crate) use result::RESULT;
 pub use result::{
     AgentRun, AttemptResult, CheckResult, Fault, SandboxUsed, SkillUse, Status, TestCase,

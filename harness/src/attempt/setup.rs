@@ -3,12 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Enclosure, Halt, Site, default_limits, excerpt, problem};
+use super::{Enclosure, Halt, Site, default_limits};
 use crate::fs::Dir;
 use crate::git::Repository;
 use crate::journal::Cause;
 use crate::manifest::Setup;
-use crate::process::Streams;
 use crate::tree::Snapshot;
 use crate::tree::capture::Capture;
 use crate::workspace::{SESSION, WORKSPACE};
@@ -53,13 +52,7 @@ fn run(site: &Site<'_>, mut enclosure: Enclosure<'_, '_>, setup: &Setup) -> Resu
     enclosure.reach = setup.network.clone();
     enclosure.limits = default_limits(setup.timeout.unwrap_or(DEFAULT_TIME));
     enclosure.attempt.variables.extend(site.arena.passed_on(setup.env.iter().map(String::as_str)));
-    let mut log = site.log("setup.log")?;
-    let sink = &mut |_, bytes: &[u8]| site.relay(&mut log, bytes);
-    let ending = enclosure.shell(&setup.command, Streams::Capture { stdin: None, sink })?;
-    let output = log.finish()?;
-    problem(ending).map_or(Ok(()), |problem| {
-        Err(Halt::fault(Cause::Setup, format!("the task's setup {problem}\n{}", excerpt(&output))))
-    })
+    enclosure.perform(&setup.command, "setup.log", "the task's setup", Cause::Setup)
 }
 
 fn save(site: &Site<'_>, name: &str, into: &Dir) -> Result<(), Halt> {

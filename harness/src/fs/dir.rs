@@ -168,6 +168,17 @@ impl Dir {
         Ok(file)
     }
 
+    /// Creates a file or a script with this content. The umask applies.
+    pub fn write_plain(
+        &self,
+        name: &OsStr,
+        content: &[u8],
+        is_executable: bool,
+    ) -> Result<(), IoError> {
+        let mut file = self.create_file(name, if is_executable { 0o755 } else { 0o644 })?;
+        self.attempt("write", name, || file.write_all(content))
+    }
+
     pub fn read_link(&self, name: impl AsRef<OsStr>) -> Result<OsString, IoError> {
         let name = name.as_ref();
         let target = self.attempt("read", name, || sys::readlinkat(self, name, Vec::new()))?;

@@ -6,6 +6,7 @@ mod dir;
 #[cfg(test)]
 pub(crate) mod fault;
 mod new_folder;
+mod private;
 mod remove;
 pub(crate) mod stored;
 
@@ -18,6 +19,7 @@ pub use atomic::write_atomic;
 pub(crate) use clone::Cloner;
 pub(crate) use dir::{Cursor, Dir, Share};
 pub(crate) use new_folder::NewFolder;
+pub(crate) use private::PrivateFolder;
 pub(crate) use rustix::fs::FileType;
 pub use stored::StoredError;
 

@@ -3,80 +3,134 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Context, Dir, FileType, IoError, Share, optional, random_hex};
+use super::{Context, Dir, FileType, IoError, PrivateFolder, optional};
 
 const PREFIX: &str = ".testbay-new-";
+/// One level down, so that whoever fills it may lock it too.
+const DRAFT: &str = "draft";
+/// The draft's name once nothing is left but to move its entries.
+const WHOLE: &str = "whole";
 
-/// A private folder beside its destination, removed on drop unless it was published.
+/// The content of a folder to be, removed on drop unless it was published.
 pub(crate) struct NewFolder {
-    parent: Dir,
-    private_name: String,
-    name: OsString,
-    holder: Dir,
-    dir: Dir,
+    holder: PrivateFolder,
+    draft: Dir,
+    /// The folder that holds the draft: the destination if that exists, or else its parent.
+    home: Dir,
+    /// The destination's name in `home`, if it is to be made.
+    name: Option<OsString>,
 }
 
 impl NewFolder {
     /// `None` if the destination is anything but absent or an empty folder.
+    ///
+    /// An empty folder is filled, not replaced: it may be a mount point, a shell's current folder, or
+    /// the only place there that the user can write to.
     pub fn begin(destination: &Path) -> Result<Option<Self>, IoError> {
-        let absolute = destination.canonicalize().or_else(|_| std::path::absolute(destination));
-        let absolute = absolute.context("create", destination)?;
-        let Some((above, name)) = absolute.parent().zip(absolute.file_name()) else {
-            return Ok(None);
+        let (home, name) = if destination.is_dir() {
+            (destination.to_owned(), None)
+        } else {
+            let absolute = std::path::absolute(destination).context("create", destination)?;
+            let place = absolute.parent().zip(absolute.file_name());
+            let Some((above, name)) = place.filter(|_| absolute.symlink_metadata().is_err()) else {
+                return Ok(None);
+            };
+            std::fs::create_dir_all(above).context("create", above)?;
+            (above.to_owned(), Some(name.to_owned()))
         };
-        std::fs::create_dir_all(above).context("create", above)?;
-        let parent = Dir::open(&above.canonicalize().context("open", above)?)?;
-        match parent.file_type(name)? {
-            None => {}
-            Some(FileType::Directory) if parent.child(name)?.entries()?.is_empty() => {}
-            Some(_) => return Ok(None),
+        let home = Dir::open(&home.canonicalize().context("open", &home)?)?;
+        for holder in PrivateFolder::abandoned(&home, PREFIX) {
+            // Killed while it was being published, so its other half is in sight already.
+            optional(holder.dir().child(WHOLE))?.map(|rest| deliver(&rest, &home)).transpose()?;
         }
-        // What a killed process left is no longer locked.
-        for (old, _) in parent
-            .entries()?
-            .iter()
-            .filter(|(name, _)| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
-        {
-            if let Ok(dir) = parent.child(old)
-                && dir.try_lock()?
-            {
-                let _ = parent.remove_all(old);
-            }
+        let is_vacant = |own: usize| Ok(name.is_some() || home.entries()?.len() == own);
+        if !is_vacant(0)? {
+            return Ok(None);
         }
-        loop {
-            let private_name = format!("{PREFIX}{}", random_hex(12));
-            let Some(holder) = optional(parent.subfolder(&private_name))? else { continue };
-            holder.lock(Share::Exclusive)?;
-            if parent.holds(&private_name, &holder)? {
-                // One level down, so that whoever fills it may lock it too.
-                let dir = holder.subfolder("folder")?;
-                return Ok(Some(Self { parent, private_name, name: name.to_owned(), holder, dir }));
-            }
+        let holder = PrivateFolder::create(&home, PREFIX)?;
+        // Of two that began together, neither goes on.
+        if !is_vacant(1)? {
+            return Ok(None);
         }
+        Ok(Some(Self { draft: holder.dir().subfolder(DRAFT)?, holder, home, name }))
     }
 
     pub fn dir(&self) -> &Dir {
-        &self.dir
+        &self.draft
     }
 
+    /// Gives the destination's real path.
     pub fn publish(self) -> Result<PathBuf, IoError> {
-        let destination = self.parent.path().join(&self.name);
-        // Replacing the current folder would leave the user's shell in a deleted one.
-        if std::env::current_dir().is_ok_and(|here| here == destination) {
-            let into = self.parent.child(&self.name)?;
-            self.dir
-                .entries()?
-                .iter()
-                .try_for_each(|(name, _)| self.dir.rename(name, &into, name))?;
-        } else {
-            self.holder.rename("folder", &self.parent, &self.name)?;
+        let Self { holder, draft, home, name } = self;
+        if let Some(name) = name {
+            holder.dir().rename(DRAFT, &home, &name)?;
+            return Ok(home.path().join(name));
         }
-        Ok(destination)
+        holder.dir().rename(DRAFT, holder.dir(), WHOLE)?;
+        deliver(&draft, &home).map(|()| home.path().to_owned())
     }
 }
 
-impl Drop for NewFolder {
-    fn drop(&mut self) {
-        let _ = self.parent.remove_all(&self.private_name);
+/// Moves all of a folder's entries, or none. Files go last, as it is a file that says what a folder is.
+fn deliver(from: &Dir, into: &Dir) -> Result<(), IoError> {
+    let mut entries = from.entries()?;
+    entries.sort_by_key(|(_, file_type)| *file_type != FileType::Directory);
+    for (moved, (name, _)) in entries.iter().enumerate() {
+        let is_taken = || IoError::new("create", into.path().join(name), rustix::io::Errno::EXIST);
+        let result = into.file_type(name).and_then(|found| {
+            found.map_or_else(|| from.rename(name, into, name), |_| Err(is_taken()))
+        });
+        if result.is_err() {
+            entries[..moved].iter().for_each(|(name, _)| drop(into.rename(name, from, name)));
+            return result;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fs::fault;
+
+    fn names(folder: &Path) -> Vec<OsString> {
+        let entries = optional(Dir::open(folder)).unwrap().map(|dir| dir.entries().unwrap());
+        entries.into_iter().flatten().map(|(name, _)| name).collect()
+    }
+
+    #[test]
+    fn a_fault_at_any_step_publishes_all_or_nothing() {
+        for name in ["", "absent"] {
+            for step in 0.. {
+                let temp = tempfile::tempdir().unwrap();
+                let destination = temp.path().join(name);
+                let (result, faulted) = fault::inject(step, || {
+                    let Some(folder) = NewFolder::begin(&destination)? else { panic!("refused") };
+                    folder.dir().subfolder("tasks")?;
+                    folder.dir().write_new("manifest", b"")?;
+                    folder.publish()
+                });
+                let mut visible = names(&destination);
+                visible.retain(|name| !name.to_string_lossy().starts_with(PREFIX));
+                let expected: &[&str] = if result.is_ok() { &["manifest", "tasks"] } else { &[] };
+                assert_eq!(visible, expected, "step {step}");
+                if !faulted {
+                    break;
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn what_a_kill_left_is_completed_or_removed() {
+        for (left, expected) in [(WHOLE, &["manifest"][..]), (DRAFT, &[])] {
+            let temp = tempfile::tempdir().unwrap();
+            let inner = temp.path().join(PrivateFolder::name(PREFIX)).join(left);
+            std::fs::create_dir_all(&inner).unwrap();
+            std::fs::write(inner.join("manifest"), "").unwrap();
+
+            assert_eq!(NewFolder::begin(temp.path()).unwrap().is_some(), expected.is_empty());
+            assert_eq!(names(temp.path()), expected);
+        }
     }
 }

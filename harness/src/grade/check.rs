@@ -10,7 +10,7 @@ use crate::attempt::{
 use crate::fs::{Dir, optional};
 use crate::journal::Lines;
 use crate::manifest::Check;
-use crate::process::{Ending, Stream, Streams};
+use crate::process::{Ending, Stream};
 use crate::text::counted;
 use crate::tree::capture::Capture;
 use crate::workspace::{Part, SESSION};
@@ -45,17 +45,14 @@ pub(super) fn run(
     enclosure.set("TESTBAY_RESULTS", inside);
     enclosure.limits = default_limits(check.timeout.unwrap_or(DEFAULT_TIME));
 
-    let (began, mut log) = (Instant::now(), site.log(&format!("check-{}.log", index + 1))?);
+    let (began, log) = (Instant::now(), format!("check-{}.log", index + 1));
     let (mut lines, mut printed) = (Lines::default(), libtest::Report::default());
-    let sink = &mut |stream, bytes: &[u8]| {
-        site.relay(&mut log, bytes);
+    let (ending, output) = enclosure.logged(&check.command, &log, &mut |stream, bytes| {
         if check.libtest && stream == Stream::Out {
             lines.feed(bytes, |line| printed.line(&String::from_utf8_lossy(line)));
         }
-    };
-    let ending = enclosure.shell(&check.command, Streams::Capture { stdin: None, sink });
-    let output = log.finish()?;
-    let ending = ending.map_err(|halt| halt.with_output(&output))?;
+    })?;
+
     let mut result = CheckResult {
         name: site.stock.task.check_name(index),
         weight: check.weight,

@@ -1,6 +1,5 @@
 //! Files through which an agent could steer the test runner, and putting them back.
 
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -116,9 +115,7 @@ impl Restoration {
         if *kind == EntryKind::Symlink {
             return parent.symlink(name, std::ffi::OsStr::from_bytes(content));
         }
-        let mut file =
-            parent.create_file(name, if *kind == EntryKind::Executable { 0o755 } else { 0o644 })?;
-        parent.attempt("write", name, || file.write_all(content))
+        parent.write_plain(name, content, *kind == EntryKind::Executable)
     }
 }
 

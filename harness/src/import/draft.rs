@@ -1,20 +1,18 @@
 //! The project that an importer is writing.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::{ImportError, refuse};
-use crate::fs::{Dir, FileType, IoError, describe, optional};
+use crate::fs::{Dir, FileType, describe, optional};
 use crate::manifest::Id;
 use crate::path::is_git_name;
 use crate::progress::Monitor;
-use crate::text::Decoded;
 use crate::tree::walk::walk;
 
-const MAX_TEXT_BYTES: u64 = 4 << 20;
 const MAX_FILES: usize = 1_000_000;
 const MAX_BYTES: u64 = 16 << 30;
 const MAX_DEPTH: usize = 200;
@@ -73,7 +71,7 @@ impl<'a> Draft<'a> {
                 "the tasks are past the limit of a million files or 16 GiB; import fewer",
             ));
         }
-        Ok(parent.attempt("write", name, || file.flush())?)
+        Ok(())
     }
 
     /// Writes a text file, and gives its path for the manifest.
@@ -195,52 +193,4 @@ fn prune(value: &mut Value) {
         }
         _ => {}
     }
-}
-
-/// A source's text file, however it was saved; `None` if there is none.
-pub(super) fn read_text(
-    folder: &Dir,
-    path: impl AsRef<Path>,
-) -> Result<Option<String>, ImportError> {
-    let unreadable = |error: IoError| refuse(&folder.path().join(&path), error.cause().to_string());
-    let bytes = optional(folder.read(&path, MAX_TEXT_BYTES)).map_err(unreadable)?;
-    Ok(bytes.map(|bytes| Decoded::new(&bytes).text.into_owned()))
-}
-
-/// The folders at or beneath `source`, at most `depth` down, that hold `marker`.
-pub(super) fn folders_with(
-    source: &Path,
-    marker: &str,
-    depth: usize,
-) -> Result<Vec<PathBuf>, ImportError> {
-    let root = Dir::open(source)?;
-    if source.join(marker).is_file() {
-        return Ok(vec![source.to_owned()]);
-    }
-    let mut found = Vec::new();
-    walk(&root, &mut |visit| {
-        let is_candidate = visit.file_type == FileType::Directory
-            && !visit.name.as_encoded_bytes().starts_with(b".");
-        let has_marker = is_candidate && source.join(visit.path).join(marker).is_file();
-        found.extend(has_marker.then(|| source.join(visit.path)));
-        Ok::<_, ImportError>(is_candidate && !has_marker && visit.path.iter().count() < depth)
-    })?;
-    Ok(found)
-}
-
-/// Words for a shell command.
-pub(super) fn quoted<'w>(words: impl IntoIterator<Item = &'w str>) -> String {
-    // With `./`, no file's name can pass for an option.
-    let words: Vec<String> = words
-        .into_iter()
-        .map(|word| if word.starts_with('-') { format!("./{word}") } else { word.to_owned() })
-        .collect();
-    shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
-}
-
-/// A check that runs these files under pytest.
-pub(super) fn pytest<'w>(files: impl IntoIterator<Item = &'w str>) -> Value {
-    let command =
-        format!("python3 -m pytest -q --junitxml=\"$TESTBAY_RESULTS/junit.xml\" {}", quoted(files));
-    json!({ "command": command.trim_end(), "junit": "junit.xml" })
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::draft::{Draft, folders_with, pytest, read_text};
+use super::draft::Draft;
+use super::shell::pytest;
+use super::source::{folders_with, read_text};
 use super::{ImportError, refuse};
 use crate::fs::Dir;
 use crate::text::suggest;
@@ -234,7 +236,7 @@ impl Exercise {
             "go" => (check("go test ./..."), None),
             "cpp" => {
                 // The project takes its name from its folder.
-                let name = super::draft::quoted([&*self
+                let name = super::shell::quoted([&*self
                     .path
                     .file_name()
                     .unwrap_or_default()
@@ -274,7 +276,7 @@ fn fetch_crates(manifests: [Option<&str>; 2]) -> Option<String> {
         let text = format!(
             "[package]\nname = \"crates\"\nedition = \"2021\"\n[lib]\npath = \"lib.rs\"\n{keys}"
         );
-        let text = super::draft::quoted([text.as_str()]);
+        let text = super::shell::quoted([text.as_str()]);
         (!keys.is_empty()).then(|| format!("printf %s {text} > Cargo.toml && cargo fetch --quiet"))
     };
     let mut steps: Vec<String> = manifests.into_iter().flatten().filter_map(fetch).collect();

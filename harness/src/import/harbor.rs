@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::dockerfile::Dockerfile;
-use super::draft::{Draft, folders_with, quoted, read_text};
+use super::draft::Draft;
+use super::shell::quoted;
+use super::source::{folders_with, read_text};
 use super::{ImportError, image, refuse};
 use crate::fs::{Dir, optional};
 

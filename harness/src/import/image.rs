@@ -6,7 +6,8 @@ use ignore::gitignore::GitignoreBuilder;
 use serde_json::{Value, json};
 
 use super::dockerfile::Dockerfile;
-use super::draft::{Draft, read_text};
+use super::draft::Draft;
+use super::source::read_text;
 use super::{ImportError, refuse};
 use crate::fs::Dir;
 use crate::path::collapse;

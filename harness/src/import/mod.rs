@@ -7,6 +7,8 @@ mod harbor;
 mod image;
 mod manifest_text;
 mod patchground;
+mod shell;
+mod source;
 mod three_branch;
 
 use std::path::{Path, PathBuf};

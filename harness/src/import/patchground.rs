@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::dockerfile::Dockerfile;
-use super::draft::{Draft, folders_with, read_text};
+use super::draft::Draft;
+use super::source::{folders_with, read_text};
 use super::{ImportError, image, refuse};
 use crate::fs::{Dir, FileType, optional};
 use crate::manifest::Id;

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::draft::{Draft, pytest, quoted, read_text};
+use super::draft::Draft;
+use super::shell::{pytest, quoted};
+use super::source::read_text;
 use super::{ImportError, Request, refuse};
 use crate::fs::{Context, Dir};
 use crate::git::{EntryKind, Repository};

@@ -2,48 +2,28 @@
 
 use std::collections::HashMap;
 
-use super::{Id, Manifest};
-use crate::text::Complaint;
-use crate::text::located::Document;
+use super::Id;
 
-/// One task with one agent.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Cell {
-    /// `<task>--<agent>`, shortened with a digest past 64 characters.
-    pub id: Id,
-    /// The task.
-    pub task: Id,
-    /// The agent, unless the manifest declares none.
-    pub agent: Option<Id>,
+/// Two tasks, by their indices, whose cells would have this one name.
+pub(crate) struct SharedName {
+    pub tasks: [usize; 2],
+    pub cell: Id,
 }
 
-impl Cell {
-    pub(crate) fn new(task: &Id, agent: Option<&Id>) -> Self {
-        let id = agent.map_or_else(|| task.clone(), |agent| Id::joined(task, agent));
-        Self { id, task: task.clone(), agent: agent.cloned() }
-    }
-}
-
-pub(super) fn cells(manifest: &Manifest, document: &Document) -> Result<Vec<Cell>, Complaint> {
-    let mut agents: Vec<Option<&Id>> =
-        manifest.agents.iter().map(|agent| Some(&agent.id)).collect();
-    if agents.is_empty() {
-        agents.push(None);
-    }
-    let mut owners = HashMap::new();
-    let mut cells = Vec::new();
-    for (index, task) in manifest.tasks.iter().enumerate() {
-        for agent in &agents {
-            let cell = Cell::new(&task.id, *agent);
-            if let Some(other) = owners.insert(cell.id.clone(), &task.id) {
-                let message = format!(
-                    "tasks `{other}` and `{}` would both have a cell named `{}`; rename one",
-                    task.id, cell.id
-                );
-                return Err(document.complain(&format!("task[{index}].id"), message));
+/// Every task with every agent, or each by itself where there are no agents: the indices of both, and
+/// the name of their cell.
+pub(crate) fn cells(
+    tasks: &[&Id],
+    agents: &[&Id],
+) -> Result<Vec<(usize, Option<usize>, Id)>, SharedName> {
+    let (mut owners, mut cells) = (HashMap::new(), Vec::new());
+    for (task, &stem) in tasks.iter().enumerate() {
+        for agent in (0..agents.len()).map(Some).chain(agents.is_empty().then_some(None)) {
+            let cell = agent.map_or_else(|| stem.clone(), |agent| Id::joined(stem, agents[agent]));
+            if let Some(other) = owners.insert(cell.clone(), task) {
+                return Err(SharedName { tasks: [other, task], cell });
             }
-            cells.push(cell);
+            cells.push((task, agent, cell));
         }
     }
     Ok(cells)

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub use agent::{Agent, Preset, StreamFormat};
 pub use asset::{Asset, Origin, Symlinks};
 pub use id::{Id, IdError};
-pub use matrix::Cell;
+pub(crate) use matrix::{SharedName, cells};
 pub(crate) use schema::MAX_REPETITIONS;
 pub use schema::{GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SetupCachePolicy};
 pub use task::{Check, Mount, Patterns, Setup, Task};
@@ -60,7 +60,6 @@ impl Failure for ManifestError {
 pub struct Project {
     root: PathBuf,
     manifest: Manifest,
-    cells: Vec<Cell>,
     document: Document,
 }
 
@@ -102,8 +101,7 @@ impl Project {
 
     fn parse(root: PathBuf, document: Document) -> Result<Self, ManifestError> {
         let manifest = Manifest::parse(&document)?;
-        let cells = matrix::cells(&manifest, &document)?;
-        Ok(Self { root, manifest, cells, document })
+        Ok(Self { root, manifest, document })
     }
 
     /// The manifest's folder: absolute, with symlinks resolved.
@@ -119,11 +117,6 @@ impl Project {
     /// What the manifest says.
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
-    }
-
-    /// Every task with every agent, in the manifest's order.
-    pub fn cells(&self) -> &[Cell] {
-        &self.cells
     }
 
     /// Where runs are kept.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Id, Task};
+use super::{Agent, Id, SharedName, Task, cells};
 use crate::path::ProjectPath;
 use crate::text::Complaint;
 use crate::text::located::Document;
@@ -171,7 +171,16 @@ impl Manifest {
             agent.check(&format!("agent[{index}]"), document)?;
         }
         unique("task", self.tasks.iter().map(|task| &task.id), document)?;
-        unique("agent", self.agents.iter().map(|agent| &agent.id), document)
+        unique("agent", self.agents.iter().map(|agent| &agent.id), document)?;
+        let tasks: Vec<_> = self.tasks.iter().map(|task| &task.id).collect();
+        let agents: Vec<_> = self.agents.iter().map(|agent| &agent.id).collect();
+        cells(&tasks, &agents).map(drop).map_err(|SharedName { tasks: [first, second], cell }| {
+            let message = format!(
+                "tasks `{}` and `{}` would both have a cell named `{cell}`; rename one",
+                tasks[first], tasks[second]
+            );
+            document.complain(&format!("task[{second}].id"), message)
+        })
     }
 }
 

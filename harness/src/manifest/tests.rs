@@ -61,15 +61,13 @@ fn reads_a_manifest_however_it_was_saved() {
         let project = load("testbay.toml", bytes).unwrap();
         assert_eq!(project.task("a").unwrap().prompt.as_ref().unwrap().as_str(), "my tâsk/p.md");
         assert_eq!(project.agent("b").unwrap().timeout, Some(Duration::from_secs(600)));
-        assert_eq!(project.cells()[0].id.as_str(), "a--b");
     }
 }
 
 #[test]
 fn long_cell_ids_are_shortened_and_stay_distinct() {
     let task = Id::new(&"t".repeat(60)).unwrap();
-    let [first, second] =
-        ["agent-1", "agent-2"].map(|a| Cell::new(&task, Some(&Id::new(a).unwrap())).id);
+    let [first, second] = ["agent-1", "agent-2"].map(|a| Id::joined(&task, &Id::new(a).unwrap()));
     assert_eq!(first.as_str().len(), 64);
     assert_ne!(first, second);
 }

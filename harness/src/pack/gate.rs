@@ -132,7 +132,7 @@ impl Copy {
                 .map(|path| super::review::recipe(&self.project, path).ok());
             TaskInfo::of(
                 &stock.task,
-                Some(Checksum::of_settings(&(stock.checksum(), recipes.collect::<Vec<_>>()))),
+                Some(Checksum::of_settings(&(stock.checksum, recipes.collect::<Vec<_>>()))),
             )
         };
         self.tasks.stocks.iter().map(info).collect()

@@ -22,7 +22,7 @@ pub fn set_up(
     confinement: Confinement,
     monitor: &Monitor,
 ) -> Result<(), RunError> {
-    if attempt.attempt_root.join(PROMPT).exists() {
+    if is_ready(attempt) {
         return Ok(());
     }
     enter(project, tasks, attempt, confinement, monitor, |_, site, order| ready(site, order))
@@ -116,9 +116,13 @@ fn enter<T>(
     Ok(runner.visit(attempt, order, |site| work(&runner, site, order))?)
 }
 
-/// The prompt is written last, so it marks an attempt that is ready.
+/// The prompt is written last.
+fn is_ready(attempt: &Prepared) -> bool {
+    attempt.attempt_root.join(PROMPT).exists()
+}
+
 fn ready(site: &Site<'_>, order: Order<'_>) -> Result<(), Halt> {
-    if site.root.file_type(PROMPT)?.is_some() {
+    if is_ready(site.record) {
         return Ok(());
     }
     site.phase("setup", || {

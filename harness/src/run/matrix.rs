@@ -102,10 +102,7 @@ pub fn run(
         runner.arena.require_overlays()?;
     }
     let players = roster::players(project, options, earlier, &runner.arena, monitor)?;
-    workspace::cells(
-        tasks,
-        &players.iter().map(|player| player.agent.clone()).collect::<Vec<_>>(),
-    )?;
+    workspace::cells(tasks, &players.iter().map(|player| &player.agent.id).collect::<Vec<_>>())?;
     let setups = tasks.stocks.iter().filter_map(|stock| Some(&stock.task.setup.as_ref()?.network));
     for reach in players.iter().map(|player| &player.reach).chain(setups) {
         runner.arena.enforces(reach)?;

@@ -11,7 +11,7 @@ use crate::fs::{Dir, NewFolder, stored};
 use crate::progress::Monitor;
 use crate::text::counted;
 use crate::tree::capture::Capture;
-use crate::workspace::{RunId, SESSION, WORKSPACE, WorkspaceError};
+use crate::workspace::{ATTEMPT_PREFIX, RunId, SESSION, WORKSPACE, WorkspaceError};
 
 const MOST_NAMED: usize = 20;
 
@@ -36,7 +36,7 @@ pub fn merge(
             let trial = trial_folder(Path::new(""), &own.cell(place), place.repetition);
             // Read before the copy, so that a shard that is still running cannot be ahead of it.
             let Some((last, result)) = latest(&shard.dir.join(&trial))?.result else { continue };
-            for attempt in subfolders(&shard.dir.join(&trial), "attempt-")?
+            for attempt in subfolders(&shard.dir.join(&trial), ATTEMPT_PREFIX)?
                 .iter()
                 .filter(|attempt| **attempt <= last)
             {

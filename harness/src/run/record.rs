@@ -94,7 +94,7 @@ impl RunRecord {
             name: stock.name.clone(),
             reference: stock.reference.clone().unwrap_or_else(|| stock.name.clone()),
             stem: stock.stem.clone(),
-            checksum: stock.checksum(),
+            checksum: stock.checksum,
         });
         let agents = players.iter().map(|player| {
             Ok(AgentEntry {

@@ -1,10 +1,10 @@
 //! One attempt's life, from a private folder to `result.json`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::janitor::Janitor;
+use super::rehearsal::Rehearsal;
 use super::verdict::{conclude, save};
 use super::workers::Memo;
 use super::{Keep, RunError};
@@ -13,19 +13,14 @@ use crate::attempt::{
     AgentRun, Arena, AttemptResult, BASELINE, Confinement, Halt, Site, Status, make_ready,
 };
 use crate::fs::{Dir, optional};
-use crate::git::Repository;
 use crate::grade::{self, Graded};
 use crate::journal::{Cause, Event, Journal, Secrets};
 use crate::manifest::Project;
 use crate::progress::Monitor;
 use crate::sandbox::{Account, Backend};
 use crate::workspace::{
-    self, Identity, Output, Part, Prepared, RunId, SESSION, Stage, Stock, TaskSet, Testbed,
-    WORKSPACE,
+    self, Identity, Output, Prepared, SESSION, Stage, Stock, TaskSet, Testbed, WORKSPACE,
 };
-
-/// What an attempt came to, and what it shows to be wrong with its task.
-pub(super) type Rehearsal = (AttemptResult, Option<String>);
 
 /// One attempt that is to be made.
 #[derive(Clone, Copy)]
@@ -45,8 +40,8 @@ pub(super) struct Runner<'a> {
     janitor: Janitor,
     pub stage: Stage,
     slots: AtomicUsize,
-    controls: Memo<Rehearsal>,
-    lowers: Memo<PathBuf>,
+    pub controls: Memo<Rehearsal>,
+    pub lowers: Memo<PathBuf>,
     pub monitor: Monitor,
 }
 
@@ -58,10 +53,9 @@ impl<'a> Runner<'a> {
         monitor: &Monitor,
     ) -> Result<Self, RunError> {
         let arena = Arena::new(project, tasks, confinement)?;
-        let output = Arc::new(Output::create(project, &Dir::open(project.root())?)?);
-        // Another user's leftovers are no reason not to run.
-        let _ = workspace::sweep(output.dir());
-        let stage = Stage::create(&output)?;
+        let output = Output::create(project, &Dir::open(project.root())?)?;
+        Stage::sweep(&output);
+        let stage = Stage::create(output)?;
         Ok(Self {
             project,
             arena,
@@ -81,12 +75,16 @@ impl<'a> Runner<'a> {
         changes_user.then(|| Account::reserve(self.stage.dir().path()))
     }
 
+    pub fn next_slot(&self) -> usize {
+        self.slots.fetch_add(1, Ordering::Relaxed)
+    }
+
     /// Lends a private folder, and has whatever is left of it removed.
     pub fn with_slot<T>(
         &self,
         work: impl FnOnce(usize, &Dir) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
-        let index = self.slots.fetch_add(1, Ordering::Relaxed);
+        let index = self.next_slot();
         let result = work(index, &self.stage.new_slot(index)?);
         self.janitor.discard(index.to_string());
         result
@@ -132,42 +130,6 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// An attempt by `nop` or `oracle` that is never published.
-    pub fn rehearse(
-        &self,
-        stock: &Stock,
-        is_oracle: bool,
-        uid: Option<u32>,
-    ) -> Result<Rehearsal, Halt> {
-        let player = Player::built_in(self.project, is_oracle);
-        let order = Order { stock, player: &player, prompt: None, uid, listener: None };
-        self.with_slot(|_, slot| {
-            let identity = Identity {
-                run_id: RunId::generate(),
-                cell_id: stock.stem.clone(),
-                repetition: 1,
-                attempt: 1,
-            };
-            let record = Prepared::new(
-                identity,
-                stock,
-                Some(&player.agent.id),
-                slot.path().to_owned(),
-                None,
-            );
-            workspace::seed(Some(stock), slot, false, &self.monitor)?;
-            self.visit(&record, order, |site| {
-                let graded =
-                    self.play(site, order, &mut None).and_then(|()| grade::grade(site, Vec::new()));
-                let doubt = graded.as_ref().ok().and_then(|graded| graded.doubt.clone());
-                let fault = doubt
-                    .filter(|doubt| is_oracle || !doubt.needs_solution)
-                    .map(|doubt| doubt.message);
-                Ok((conclude(site, graded, None)?, fault))
-            })
-        })
-    }
-
     /// Opens an attempt for work, which nobody else may be doing.
     pub fn visit<T>(
         &self,
@@ -200,32 +162,7 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// The verified copy that overlays share. Each uid has its own, as it must own the files.
-    fn lower(&self, Order { stock, uid, .. }: Order<'_>) -> Result<PathBuf, Halt> {
-        let name = uid.map_or(stock.stem.to_string(), |uid| format!("{}.{uid}", stock.stem));
-        self.lowers.get(name, || {
-            let slot = self.stage.new_slot(self.slots.fetch_add(1, Ordering::Relaxed))?;
-            let folder = slot.subfolder(WORKSPACE)?;
-            stock.workspace().copy(&folder, false, &self.monitor)?;
-            if stock.task.git {
-                Repository::at(folder.path().to_owned()).commit_fresh()?;
-            }
-            uid.map(|uid| Account::borrowed(uid).take_over(folder.path())).transpose()?;
-            Ok(folder.path().to_owned())
-        })
-    }
-
-    /// Moves the shared copies into the run's folder, beside the layers that were kept over them. Any that
-    /// cannot be moved goes with the stage: `exec` and `grade` make their own.
-    pub fn keep_lowers(&self, run: &std::path::Path) {
-        for (name, lower) in self.lowers.known() {
-            let base = run.join("base");
-            let _ = std::fs::create_dir_all(&base)
-                .and_then(|()| std::fs::rename(lower, base.join(name)));
-        }
-    }
-
-    fn play(
+    pub fn play(
         &self,
         site: &Site<'_>,
         order: Order<'_>,
@@ -248,53 +185,4 @@ impl<'a> Runner<'a> {
             Ok(graded)
         })
     }
-
-    /// What the task comes to with its own solution, or without one, as it starts.
-    fn control(&self, Order { stock, uid, .. }: Order<'_>) -> Result<Rehearsal, Halt> {
-        self.controls.get(stock.name.clone(), || {
-            match self.rehearse(stock, has_solution(stock), uid)? {
-                (AttemptResult { error: Some(fault), .. }, _)
-                    if fault.cause.is_worth_retrying() =>
-                {
-                    Err(Halt::Fault(fault))
-                }
-                rehearsal => Ok(rehearsal),
-            }
-        })
-    }
-
-    /// A task with `needs` counts only where its solution shows that this machine has them.
-    pub fn check_needs(&self, order: Order<'_>) -> Result<(), Halt> {
-        let stock = order.stock;
-        if stock.task.needs.is_empty() {
-            return Ok(());
-        }
-        match has_solution(stock)
-            .then(|| self.control(order))
-            .transpose()?
-            .map(|(result, _)| result)
-        {
-            Some(result) if result.status == Status::Passed => Ok(()),
-            Some(AttemptResult { error: Some(fault), .. }) if fault.cause == Cause::Unsupported => {
-                Err(Halt::Fault(fault))
-            }
-            _ => Err(Halt::fault(Cause::Unsupported, unmet_needs(stock))),
-        }
-    }
-}
-
-pub(super) fn has_solution(stock: &Stock) -> bool {
-    stock.part(Part::Solution).is_some() || stock.task.solve.is_some()
-}
-
-pub(super) fn unmet_needs(stock: &Stock) -> String {
-    let why = if has_solution(stock) {
-        "its solution does not pass here"
-    } else {
-        "it has no solution to try"
-    };
-    let needs = stock.task.needs.join("; ");
-    format!(
-        "{why}, and it needs what testbay does not build: {needs}. Install that, or do it in the task's `setup`"
-    )
 }

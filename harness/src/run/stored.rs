@@ -8,9 +8,7 @@ use crate::attempt::AttemptResult;
 use crate::fs::{Context, Dir, FileType, IoError, optional, stored};
 use crate::manifest::Project;
 use crate::text::printable;
-use crate::workspace::RunId;
-
-pub(super) const CELLS: &str = "cells";
+use crate::workspace::{ATTEMPT_PREFIX, CELLS, Identity, RunId, TRIAL_PREFIX};
 
 /// A run on disk. Nothing in it depends on where it is, so it may have been moved or unpacked.
 #[derive(Debug, Clone)]
@@ -123,7 +121,7 @@ impl StoredRun {
     /// Visits each trial's last result with that attempt's folder, by cell and then by repetition.
     pub fn each_result(&self, mut visit: impl FnMut(&Path, AttemptResult)) -> Result<(), RunError> {
         for cell in subfolders(&self.dir.join(CELLS), "")? {
-            for trial in subfolders(&cell, "repetition-")? {
+            for trial in subfolders(&cell, TRIAL_PREFIX)? {
                 if let Some((root, result)) = latest(&trial)?.result {
                     visit(&root, result);
                 }
@@ -156,14 +154,13 @@ impl StoredRun {
 }
 
 pub(super) fn trial_folder(run: &Path, cell: &crate::manifest::Id, repetition: u32) -> PathBuf {
-    run.join(CELLS).join(cell.as_str()).join(format!("repetition-{repetition:04}"))
+    run.join(PathBuf::from_iter(Identity::folders_in_run(cell, repetition)))
 }
 
 pub(super) fn latest(trial: &Path) -> Result<Latest, RunError> {
     let mut latest = Latest { number: 0, result: None };
-    for root in subfolders(trial, "attempt-")?.into_iter().rev() {
-        let number =
-            root.file_name().and_then(|name| name.to_str()?.strip_prefix("attempt-")?.parse().ok());
+    for root in subfolders(trial, ATTEMPT_PREFIX)?.into_iter().rev() {
+        let number = root.file_name().and_then(Identity::attempt_number);
         latest.number = latest.number.max(number.unwrap_or(0));
         if let Some(result) = AttemptResult::open(&root)? {
             latest.result = Some((root, result));

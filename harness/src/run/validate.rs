@@ -6,7 +6,8 @@ use std::num::NonZeroUsize;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::runner::{Rehearsal, Runner, has_solution, unmet_needs};
+use super::rehearsal::{Rehearsal, has_solution, unmet_needs};
+use super::runner::Runner;
 use super::{RunError, roster, workers};
 use crate::attempt::{AttemptResult, Confinement, Status, TestOutcome};
 use crate::journal::Cause;

@@ -58,7 +58,7 @@ pub(super) fn conclude(
             backend: site.arena.backend,
             gaps: site.gaps.take().into_iter().collect(),
         },
-        task_checksum: site.stock.checksum(),
+        task_checksum: site.stock.checksum,
         finished_at: format!("{:.0}", jiff::Timestamp::now()),
     })
 }

@@ -16,11 +16,12 @@
 //! ```
 
 mod account;
+mod allow_list;
 mod backend;
 mod doctor;
+mod draft;
 mod glob;
 mod host;
-mod hosts;
 mod launch;
 mod placeholder;
 mod plan;
@@ -35,10 +36,10 @@ mod view;
 use std::path::PathBuf;
 
 pub(crate) use account::Account;
+pub use allow_list::{HostPattern, HostPatternError};
 pub use backend::{Backend, Description, Gap};
 pub use doctor::{Diagnosis, diagnose};
 pub use host::Host;
-pub use hosts::{HostPattern, HostPatternError};
 pub use launch::{Finished, Job};
 pub use plan::{Decision, Operation, Plan};
 pub(crate) use policy::Quirk;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::draft::Draft;
 use super::glob::Glob;
-use super::plan::Draft;
 use super::{Backend, Host, Origin, Plan, SandboxError, Settings, UserSettings, profile};
 use crate::fs::Context;
 

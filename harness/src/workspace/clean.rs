@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::output::{PRIVATE_PREFIX, open_existing};
 use super::{RunId, WorkspaceError};
-use crate::fs::{Dir, FileType, IoError, optional};
+use crate::fs::{Dir, FileType, IoError, PrivateFolder, optional};
 use crate::manifest::Project;
 use crate::progress::Monitor;
 
@@ -70,20 +70,6 @@ pub fn clean(
     Ok(cleaned)
 }
 
-/// Removes what this machine's killed processes left in the output root.
-pub(crate) fn sweep(output: &Dir) -> Result<(), IoError> {
-    let prefix = super::stage::own_prefix();
-    for (name, file_type) in output.entries()? {
-        if file_type == FileType::Directory
-            && is_private(&name)
-            && name.to_string_lossy().starts_with(&prefix)
-        {
-            remove_unless_in_use(output, &name, file_type, false)?;
-        }
-    }
-    Ok(())
-}
-
 fn is_private(name: &OsStr) -> bool {
     let suffix = name.to_str().and_then(|name| name.strip_prefix(PRIVATE_PREFIX));
     suffix.is_some_and(|suffix| {
@@ -122,7 +108,7 @@ fn remove_unless_in_use(
     }
     if !dry_run {
         // Out of sight first, so that being killed halfway leaves no partial run.
-        let doomed = super::stage::private_name();
+        let doomed = PrivateFolder::name(&super::stage::own_prefix());
         optional(output.rename(name, output, &doomed))?;
         output.remove_all(&doomed)?;
     }

@@ -10,6 +10,9 @@ use crate::fs::random_hex;
 use crate::manifest::Id;
 use crate::text::printable;
 
+pub(crate) const CELLS: &str = "cells";
+pub(crate) const TRIAL_PREFIX: &str = "repetition-";
+pub(crate) const ATTEMPT_PREFIX: &str = "attempt-";
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
 /// The name of a run: `run-<UTC time>-<12 hex digits>`. Generated ones sort by age.
@@ -89,12 +92,22 @@ impl Identity {
 
     /// The folders from the output root down to the one that holds this trial's attempts.
     pub(crate) fn trial_folders(&self) -> [String; 4] {
-        let repetition = format!("repetition-{:04}", self.repetition);
-        [self.run_id.to_string(), "cells".to_owned(), self.cell_id.to_string(), repetition]
+        let [cells, cell, repetition] = Self::folders_in_run(&self.cell_id, self.repetition);
+        [self.run_id.to_string(), cells, cell, repetition]
+    }
+
+    /// The same, from the run's folder.
+    pub(crate) fn folders_in_run(cell: &Id, repetition: u32) -> [String; 3] {
+        [CELLS.to_owned(), cell.to_string(), format!("{TRIAL_PREFIX}{repetition:04}")]
+    }
+
+    /// The number of the attempt whose folder has this name.
+    pub(crate) fn attempt_number(folder: &std::ffi::OsStr) -> Option<u32> {
+        folder.to_str()?.strip_prefix(ATTEMPT_PREFIX)?.parse().ok()
     }
 
     pub(crate) fn attempt_folder(&self) -> String {
-        format!("attempt-{:06}", self.attempt)
+        format!("{ATTEMPT_PREFIX}{:06}", self.attempt)
     }
 
     pub(crate) fn new_session_id(&self) -> String {

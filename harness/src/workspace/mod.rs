@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bundle;
 mod clean;
 mod error;
 mod identity;
@@ -31,6 +32,7 @@ mod skills;
 mod sources;
 mod stage;
 mod stock;
+mod task_set;
 mod testbed;
 mod verify;
 
@@ -43,11 +45,12 @@ pub use pin::{PartChanges, PinState, PinnedSummary, pin};
 pub use plan::Request;
 pub use prepare::{PreparedRun, prepare};
 pub use record::Prepared;
-pub use stock::TaskSet;
+pub use task_set::TaskSet;
 pub use testbed::Provenance;
 pub use verify::{Verified, verify_attempt, verify_sources};
 pub(crate) use {
-    clean::sweep,
+    bundle::Bundle,
+    identity::{ATTEMPT_PREFIX, CELLS, TRIAL_PREFIX},
     output::Output,
     plan::cells,
     prepare::{seed, write_record},
@@ -55,7 +58,7 @@ pub(crate) use {
     skills::{Skill, skills_of},
     sources::Part,
     stage::Stage,
-    stock::{Bundle, PLACEHOLDER, Stock},
+    stock::{PLACEHOLDER, Stock},
     testbed::Testbed,
 };
 

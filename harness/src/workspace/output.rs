@@ -172,7 +172,7 @@ pub(super) fn taken(trial: &Dir, identity: &Identity) -> WorkspaceError {
         .entries()
         .unwrap_or_default()
         .into_iter()
-        .filter_map(|(name, _)| name.to_str()?.strip_prefix("attempt-")?.parse::<u32>().ok());
+        .filter_map(|(name, _)| Identity::attempt_number(&name));
     let next = numbers.max().unwrap_or(identity.attempt).saturating_add(1);
     WorkspaceError::Destination {
         path: trial.path().join(identity.attempt_folder()),

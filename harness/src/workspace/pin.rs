@@ -10,7 +10,7 @@ use crate::fs::{Share, StoredError};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
 use crate::manifest::{Id, Project, Task};
 use crate::progress::Monitor;
-use crate::tree::{Change, Checksum, Tree};
+use crate::tree::{Change, Checksum, Layout, Tree};
 
 /// What pinning did for one task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -62,7 +62,9 @@ pub fn pin(
     let selected = select(project, tasks)?;
     let sources = Sources::open(project, monitor)?;
     let mut revisions = Revisions::latest();
-    let fresh = selected.iter().map(|task| fingerprint(&sources, task, &mut revisions, monitor));
+    let fresh = selected
+        .iter()
+        .map(|task| fingerprint(&sources, task, &mut revisions, monitor).map(|(pinned, _)| pinned));
     let fresh = fresh.collect::<Result<Vec<_>, _>>()?;
     let skills = super::skills::fingerprint(&sources, monitor)?;
 
@@ -127,22 +129,22 @@ pub(crate) fn select<'a>(
         .collect())
 }
 
-/// Hashes every part of a task as it is now.
+/// Lists and hashes every part of a task as it is now.
 pub(super) fn fingerprint(
     sources: &Sources<'_>,
     task: &Task,
     revisions: &mut Revisions,
     monitor: &Monitor,
-) -> Result<PinnedTask, WorkspaceError> {
+) -> Result<(PinnedTask, Vec<(Part, Layout)>), WorkspaceError> {
     let layouts = sources.layouts(task, revisions)?;
     monitor.start("hashing", layouts.iter().map(|(_, layout)| layout.entry_count()).sum());
     let mut pinned = PinnedTask { revisions: revisions.take(), ..PinnedTask::default() };
-    for (part, layout) in layouts {
+    for (part, layout) in &layouts {
         pinned
             .trees
             .insert(part.to_string(), PinnedTree::new(layout.digest(&sources.root, monitor)?));
     }
-    Ok(pinned)
+    Ok((pinned, layouts))
 }
 
 /// The parts that differ. One that a side lacks counts as empty.

@@ -3,7 +3,7 @@
 use super::testbed::Testbed;
 use super::{Identity, RunId, Stock, TaskSet, WorkspaceError, output};
 use crate::fs::Dir;
-use crate::manifest::{Agent, Cell, Id, Project};
+use crate::manifest::{self, Id, Project, SharedName};
 
 /// Which attempts to prepare. The default is a first attempt at every trial, in a new run.
 #[derive(Debug, Clone, Default)]
@@ -56,6 +56,7 @@ fn attempts<'a>(
     run_id: &RunId,
 ) -> Result<Vec<Planned<'a>>, WorkspaceError> {
     let agents = project.select_agents(&request.agents)?;
+    let agents: Vec<_> = agents.iter().map(|agent| &agent.id).collect();
     let declared = project.manifest().repetitions;
     let repetitions = match request.repetition {
         None => 1..=declared,
@@ -82,7 +83,7 @@ fn attempts<'a>(
                 attempt,
             },
             stock,
-            agent: agent.map(|index| agents[index].id.clone()),
+            agent: agent.map(|index| agents[index].clone()),
         }));
     }
     Ok(planned)
@@ -94,21 +95,14 @@ type Pairing<'a> = (&'a Stock, Option<usize>, Id);
 /// Every task with every agent.
 pub(crate) fn cells<'a>(
     tasks: &'a TaskSet,
-    agents: &[Agent],
+    agents: &[&Id],
 ) -> Result<Vec<Pairing<'a>>, WorkspaceError> {
-    let mut owners = std::collections::HashMap::new();
-    let mut cells = Vec::new();
-    for stock in &tasks.stocks {
-        for index in (0..agents.len()).map(Some).chain(agents.is_empty().then_some(None)) {
-            let id = Cell::new(&stock.stem, index.map(|index| &agents[index].id)).id;
-            if let Some(other) = owners.insert(id.clone(), &stock.name) {
-                return Err(WorkspaceError::Request(format!(
-                    "tasks `{other}` and `{}` would both have a cell named `{id}`; run them apart",
-                    stock.name
-                )));
-            }
-            cells.push((stock, index, id));
-        }
-    }
-    Ok(cells)
+    let stems: Vec<_> = tasks.stocks.iter().map(|stock| &stock.stem).collect();
+    let cells = manifest::cells(&stems, agents).map_err(|SharedName { tasks: both, cell }| {
+        let [first, second] = both.map(|task| &tasks.stocks[task].name);
+        WorkspaceError::Request(format!(
+            "tasks `{first}` and `{second}` would both have a cell named `{cell}`; run them apart"
+        ))
+    })?;
+    Ok(cells.into_iter().map(|(task, agent, cell)| (&tasks.stocks[task], agent, cell)).collect())
 }

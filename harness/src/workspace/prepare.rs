@@ -1,7 +1,6 @@
 //! The transaction: plan, stage, verify, publish.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -38,8 +37,8 @@ pub fn prepare(
     monitor: &Monitor,
 ) -> Result<PreparedRun, WorkspaceError> {
     let plan = Plan::new(project, tasks, request)?;
-    let output = Arc::new(Output::create(project, &plan.root)?);
-    let stage = Stage::create(&output)?;
+    let stage = Stage::create(Output::create(project, &plan.root)?)?;
+    let output = stage.output();
 
     let files = plan.attempts.iter().map(|planned| planned.stock.workspace().layout.entry_count());
     monitor.start("copying", files.sum());

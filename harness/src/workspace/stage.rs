@@ -1,20 +1,16 @@
 //! The private folder where attempts are built, and the rename that publishes each.
 
-use std::sync::Arc;
-
 use rustix::io::Errno;
 
 use super::output::{self, Output, PRIVATE_PREFIX, RETRIES};
 use super::{Identity, WorkspaceError};
-use crate::fs::{Dir, IoError, Share, optional, random_hex};
+use crate::fs::{Dir, IoError, PrivateFolder, Share};
 
 /// A private folder in the output root, removed on drop.
-///
-/// It stays locked while its process lives, which is how `clean` tells it from what a kill left.
 pub(crate) struct Stage {
-    output: Arc<Output>,
-    name: String,
-    dir: Dir,
+    // Before the output root, which can go only once it is empty.
+    folder: PrivateFolder,
+    output: Output,
 }
 
 /// Begins the names of this machine's stages. Over NFS a lock on a folder is not seen by other
@@ -24,40 +20,18 @@ pub(super) fn own_prefix() -> String {
     format!("{PRIVATE_PREFIX}{:.4}", host.short())
 }
 
-pub(super) fn private_name() -> String {
-    own_prefix() + &random_hex(8)
-}
-
 impl Stage {
-    pub fn create(output: &Arc<Output>) -> Result<Self, IoError> {
-        let parent = output.dir();
-        let mut retries = 0..RETRIES;
-        loop {
-            let name = private_name();
-            match parent.make_dir(&name, 0o700) {
-                // Another run's sweep took it even before its mode was checked.
-                Err(error) if error.is_missing() && retries.next().is_some() => continue,
-                other => other?,
-            };
-            let claim = || {
-                let Some(dir) = optional(parent.child(&name))? else { return Ok(None) };
-                dir.lock(Share::Exclusive)?;
-                // `clean` may have swept it in the moment before it was locked.
-                Ok(parent.holds(&name, &dir)?.then_some(dir))
-            };
-            match claim() {
-                Ok(Some(dir)) => return Ok(Self { output: Arc::clone(output), name, dir }),
-                Ok(None) => {}
-                Err(error) => {
-                    let _ = parent.remove_empty_dir(&name);
-                    return Err(error);
-                }
-            }
-        }
+    pub fn create(output: Output) -> Result<Self, IoError> {
+        Ok(Self { folder: PrivateFolder::create(output.dir(), &own_prefix())?, output })
+    }
+
+    /// Removes the stages of this machine's killed processes.
+    pub fn sweep(output: &Output) {
+        PrivateFolder::sweep(output.dir(), &own_prefix());
     }
 
     pub fn dir(&self) -> &Dir {
-        &self.dir
+        self.folder.dir()
     }
 
     pub fn output(&self) -> &Output {
@@ -66,12 +40,12 @@ impl Stage {
 
     /// Makes the folder that will become one attempt.
     pub fn new_slot(&self, index: usize) -> Result<Dir, IoError> {
-        self.dir.make_dir(index.to_string(), 0o700)?;
+        self.dir().make_dir(index.to_string(), 0o700)?;
         self.slot(index)
     }
 
     pub fn slot(&self, index: usize) -> Result<Dir, IoError> {
-        self.dir.child(index.to_string())
+        self.dir().child(index.to_string())
     }
 
     /// Moves a slot to its attempt's place, in one step.
@@ -115,7 +89,7 @@ impl Stage {
         }
         // A folder can be renamed only onto nothing or onto an empty folder, and a published
         // attempt is never empty. So nothing is replaced, and of two racers exactly one succeeds.
-        match self.dir.rename(index.to_string(), trial, identity.attempt_folder()) {
+        match self.dir().rename(index.to_string(), trial, identity.attempt_folder()) {
             Err(error)
                 if [Errno::NOTEMPTY, Errno::EXIST, Errno::NOTDIR].iter().any(|e| error.is(*e)) =>
             {
@@ -123,12 +97,5 @@ impl Stage {
             }
             result => Ok(result?),
         }
-    }
-}
-
-impl Drop for Stage {
-    fn drop(&mut self) {
-        // Whatever cannot be removed now is left for `clean`.
-        let _ = self.output.dir().remove_all(&self.name);
     }
 }

@@ -36,7 +36,7 @@ pub fn verify_sources(
     let (mut verified, mut mismatches) = (Vec::new(), Vec::new());
     for task in selected {
         let locked = lock.tasks.get(&task.id).map(|pinned| pinned.revisions.as_slice());
-        let now = fingerprint(
+        let (now, _) = fingerprint(
             &sources,
             task,
             &mut Revisions::locked(locked.unwrap_or_default()),

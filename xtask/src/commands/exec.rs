@@ -5,8 +5,8 @@ use testbay_harness::process::Streams;
 use testbay_harness::progress::Monitor;
 use testbay_harness::run::{self, RunError};
 
-use super::confinement::Confinement;
 use crate::exit::{Error, Exit, Outcome};
+use crate::options::confinement::Confinement;
 use crate::ui::Ui;
 
 /// Enter an attempt's sandbox, as its agent would
@@ -23,7 +23,7 @@ pub(crate) struct Exec {
     #[command(flatten)]
     confinement: Confinement,
     #[command(flatten)]
-    consent: super::selection::Consent,
+    consent: crate::options::selection::Consent,
     /// The program and its arguments [default: a shell]
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -35,7 +35,8 @@ impl Exec {
     }
 
     fn enter(mut self, ui: &Ui) -> Outcome {
-        let (project, tasks, attempt) = super::attempt::open(&self.attempt, self.consent, ui)?;
+        let (project, tasks, attempt) =
+            crate::options::attempt::open(&self.attempt, self.consent, ui)?;
         if self.command.is_empty() {
             let shell =
                 if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use testbay_harness::attempt::Status;
 use testbay_harness::run;
 
-use super::confinement::Confinement;
 use crate::exit::{Exit, Outcome};
+use crate::options::confinement::Confinement;
 use crate::ui::{Ui, indented};
 
 /// Grade an attempt's workspace as it is now
@@ -21,12 +21,13 @@ pub(crate) struct Grade {
     #[command(flatten)]
     confinement: Confinement,
     #[command(flatten)]
-    consent: super::selection::Consent,
+    consent: crate::options::selection::Consent,
 }
 
 impl Grade {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let (project, tasks, attempt) = super::attempt::open(&self.attempt, self.consent, ui)?;
+        let (project, tasks, attempt) =
+            crate::options::attempt::open(&self.attempt, self.consent, ui)?;
         let confinement = self.confinement.for_attempts();
         let result =
             ui.watch(|monitor| Ok(run::grade(&project, &tasks, &attempt, confinement, monitor)?))?;

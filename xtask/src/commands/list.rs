@@ -1,8 +1,8 @@
 use testbay_harness::pack::{self, Filter};
 
-use super::selection::catalog;
 use crate::exit::{Exit, Outcome};
-use crate::table::Table;
+use crate::options::selection::catalog;
+use crate::ui::Table;
 use crate::ui::Ui;
 
 /// List the tasks of the project, of installed packs, and the examples

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use testbay_harness::run::{self, StoredRun};
 use testbay_harness::text::counted;
 
-use super::judgement::find_run;
 use crate::exit::{Error, Exit, Outcome};
+use crate::options::judgement::find_run;
 use crate::ui::{Ui, shown};
 
 /// Join the shards of a run into one that `report` reads

@@ -1,16 +1,13 @@
 //! One file per command: its arguments, its call into the library, and its output.
 
-mod attempt;
 mod check_guard;
 mod clean;
 mod completions;
-mod confinement;
 mod doctor;
 mod exec;
 mod grade;
 mod import;
 mod init;
-mod judgement;
 mod lint_scratch;
 mod list;
 mod merge;
@@ -22,7 +19,6 @@ mod run;
 mod sandbox;
 mod schema;
 mod scratch;
-mod selection;
 mod show;
 mod validate;
 mod verify;
@@ -30,7 +26,7 @@ mod verify;
 use clap::Subcommand;
 
 use crate::exit::{Error, Outcome};
-use crate::globals::Format;
+use crate::options::globals::Format;
 use crate::ui::Ui;
 
 #[derive(Debug, Subcommand)]

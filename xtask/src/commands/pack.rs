@@ -5,7 +5,7 @@ use testbay_harness::pack::{Installed, PackState, Source, Store};
 use testbay_harness::text::{counted, printable};
 
 use crate::exit::{Exit, Outcome};
-use crate::table::Table;
+use crate::ui::Table;
 use crate::ui::{GOOD, Ui};
 
 /// Install, update and remove shared sets of tasks

@@ -22,7 +22,7 @@ impl Pin {
         let project = ui.project()?;
         let tasks = ui.watch(|monitor| Ok(workspace::pin(&project, &self.tasks, monitor)?))?;
         let packs = if self.tasks.is_empty() {
-            pack::pin(&super::selection::catalog(&project))?
+            pack::pin(&crate::options::selection::catalog(&project))?
         } else {
             Vec::new()
         };

@@ -1,8 +1,8 @@
 use testbay_harness::text::counted;
 use testbay_harness::workspace::{self, Request, RunId};
 
-use super::selection::Selection;
 use crate::exit::{Exit, Outcome};
+use crate::options::selection::Selection;
 use crate::ui::{Ui, shown};
 
 /// Seed fresh, verified workspaces

@@ -4,9 +4,9 @@ use serde_json::json;
 use testbay_harness::fs::{IoError, write_atomic};
 use testbay_harness::report;
 
-use super::judgement::{self, Judgement, find_run};
 use crate::exit::{Error, Outcome};
-use crate::globals::Format;
+use crate::options::globals::Format;
+use crate::options::judgement::{self, Judgement, find_run};
 use crate::ui::{Ui, json_text, shown};
 
 /// Show a run's pass rates, and whether a change helped

@@ -1,8 +1,8 @@
 use testbay_harness::pack::{self, Shown};
 use testbay_harness::text::printable;
 
-use super::selection::catalog;
 use crate::exit::{Exit, Outcome};
+use crate::options::selection::catalog;
 use crate::ui::{Ui, indented};
 
 /// Show a task's instructions and files, but nothing hidden

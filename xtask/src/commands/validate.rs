@@ -2,9 +2,9 @@ use serde_json::json;
 use testbay_harness::run::{self, ValidateOptions, Validation};
 use testbay_harness::text::{counted, printable};
 
-use super::confinement::Confinement;
-use super::selection::Selection;
 use crate::exit::{Exit, Outcome};
+use crate::options::confinement::Confinement;
+use crate::options::selection::Selection;
 use crate::ui::{BAD, GOOD, Ui, WARN, indented};
 
 const MOST_TESTS_SHOWN: usize = 5;

@@ -5,8 +5,8 @@ use testbay_harness::pack;
 use testbay_harness::text::counted;
 use testbay_harness::workspace::{self, Verified};
 
-use super::selection::catalog;
 use crate::exit::{Exit, Outcome};
+use crate::options::selection::catalog;
 use crate::ui::{GOOD, Ui};
 
 /// Re-hash the sources, or one attempt's workspace, against testbay.lock
@@ -25,7 +25,8 @@ pub(crate) struct Verify {
 impl Verify {
     pub fn run(self, ui: &Ui) -> Outcome {
         if let Some(attempt) = &self.attempt {
-            let (_, tasks, attempt) = super::attempt::open(attempt, Default::default(), ui)?;
+            let (_, tasks, attempt) =
+                crate::options::attempt::open(attempt, Default::default(), ui)?;
             let verified =
                 ui.watch(|monitor| Ok(workspace::verify_attempt(&tasks, &attempt, monitor)?))?;
             return print(&[verified], &[], ui);

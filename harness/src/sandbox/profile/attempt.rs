@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use super::{credentials, devices, toolchains};
 use crate::fs::Context;
-use crate::sandbox::plan::{Draft, Isolation};
+use crate::sandbox::draft::Draft;
+use crate::sandbox::plan::Isolation;
 use crate::sandbox::rule::Shape;
 use crate::sandbox::{Attempt, Backend, Host, Network, Origin, SandboxError};
 

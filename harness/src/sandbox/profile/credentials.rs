@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::sandbox::plan::Draft;
+use crate::sandbox::draft::Draft;
 use crate::sandbox::rule::Shape;
 use crate::sandbox::{Host, Origin};
 

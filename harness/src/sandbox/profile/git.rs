@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::fs::read_limited;
-use crate::sandbox::plan::Draft;
+use crate::sandbox::draft::Draft;
 use crate::sandbox::{Backend, Origin};
 
 /// The repository that a folder is in.

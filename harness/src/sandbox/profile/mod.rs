@@ -12,7 +12,7 @@ pub(crate) use attempt::is_system;
 pub(super) use session::session;
 
 use super::Origin;
-use super::plan::Draft;
+use super::draft::Draft;
 use super::rule::Shape;
 
 const DEVICES: [&str; 12] = [

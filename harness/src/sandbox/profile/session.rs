@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::git::{self, Repository};
 use super::scan::{Reach, guarded_names};
 use super::{credentials, devices};
+use crate::sandbox::draft::Draft;
 use crate::sandbox::host::is_executable;
-use crate::sandbox::plan::Draft;
 use crate::sandbox::rule::Shape;
 use crate::sandbox::{Host, Origin};
 

@@ -10,7 +10,7 @@ use testbay_harness::lint::{self, Fixing, Options, Report, Rule, Severity};
 use testbay_harness::text::counted;
 
 use crate::exit::{Error, Exit, Outcome};
-use crate::globals::Format;
+use crate::options::globals::Format;
 use crate::ui::Ui;
 
 /// Find unsafe temporary files in skills

@@ -11,10 +11,10 @@ use testbay_harness::error::Kind;
 use testbay_harness::report::Report;
 use testbay_harness::run::{self, Keep, Options, Shard, StoredRun};
 
-use super::confinement::Confinement;
-use super::judgement::{self, Judgement, find_run};
-use super::selection::Selection;
 use crate::exit::{Error, Exit, Outcome};
+use crate::options::confinement::Confinement;
+use crate::options::judgement::{self, Judgement, find_run};
+use crate::options::selection::Selection;
 use crate::ui::Ui;
 
 #[derive(Debug, Clone, Copy, ValueEnum)]

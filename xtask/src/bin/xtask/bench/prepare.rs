@@ -112,23 +112,18 @@ pub fn write_project(
     files: usize,
     (least, most): (usize, usize),
 ) -> anyhow::Result<()> {
-    let mut state = 0x9e37_79b9_7f4a_7c15_u64;
-    let mut random = || {
-        state ^= state << 13;
-        state ^= state >> 7;
-        state ^= state << 17;
-        state
-    };
-    let noise: Vec<u8> = (0..1 << 17).flat_map(|_| random().to_le_bytes()).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut noise = vec![0; 1 << 20];
+    random.fill(&mut noise);
     for index in 0..files {
         let folder = root.join(format!("fixture/part-{}/folder-{}", index / 10_000, index / 100));
         if index % 100 == 0 {
             std::fs::create_dir_all(&folder)?;
         }
         let mut file = std::fs::File::create(folder.join(format!("file-{index}.dat")))?;
-        let mut remaining = least + random() as usize % (most - least + 1);
+        let mut remaining = random.usize(least..=most);
         while remaining > 0 {
-            let chunk = &noise[random() as usize % (noise.len() / 2)..];
+            let chunk = &noise[random.usize(..noise.len() / 2)..];
             remaining -= file.write(&chunk[..remaining.min(chunk.len())])?;
         }
     }

@@ -1,7 +1,12 @@
 //! What a command has of the outside: the two output streams, signals and the project.
 
+mod bar;
+mod project;
+mod signals;
+mod table;
+mod text;
+
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
@@ -11,15 +16,15 @@ use serde::Serialize;
 use serde_json::json;
 use testbay_harness::error::Kind;
 use testbay_harness::fs::IoError;
-use testbay_harness::manifest::{ManifestError, Project};
-use testbay_harness::pack::Store;
 use testbay_harness::progress::Monitor;
-use testbay_harness::text::printable;
 
+use self::bar::Bar;
+pub(crate) use self::project::current_dir;
+use self::signals::Catch;
+pub(crate) use self::table::Table;
+pub(crate) use self::text::{indented, json_text, multiline, shown};
 use crate::exit::{Error, Exit};
-use crate::globals::{Format, Globals};
-use crate::progress::Bar;
-use crate::signals::{self, Catch};
+use crate::options::globals::{Format, Globals};
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const WARN: Style = AnsiColor::Yellow.on_default().bold();
@@ -47,29 +52,6 @@ impl Ui {
 
     pub fn is_json(&self) -> bool {
         self.globals.format == Format::Json
-    }
-
-    pub fn project(&self) -> Result<Project, Error> {
-        match self.project_if_any()? {
-            Some(project) => Ok(project),
-            None => Err(ManifestError::NotFound(current_dir()?).into()),
-        }
-    }
-
-    /// For commands that work without a manifest. One that exists must still be valid.
-    pub fn project_if_any(&self) -> Result<Option<Project>, Error> {
-        let project = match &self.globals.manifest {
-            Some(path) => Some(Project::load(path)?),
-            None => Project::discover_if_any(current_dir()?)?,
-        };
-        if let Some((project, store)) = project.as_ref().zip(Store::from_env().ok()) {
-            store.refuse_as_project(project)?;
-        }
-        Ok(project)
-    }
-
-    pub fn project_or_empty(&self) -> Result<Project, Error> {
-        self.project_if_any()?.map_or_else(|| Ok(Project::empty(current_dir()?)?), Ok)
     }
 
     /// Asks a person at a terminal. Anything but their yes is a no.
@@ -202,39 +184,4 @@ fn deliver(mut stream: impl Write, bytes: &[u8]) -> Result<(), Error> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => Ok(result.map_err(|error| IoError::new("write to", "standard output", error))?),
     }
-}
-
-/// Ends a JSON text with a line break. It may carry C1 controls and direction marks as they are, but a terminal would obey them.
-pub(crate) fn json_text(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for character in json.chars() {
-        if character >= '\x7f' && testbay_harness::text::is_unprintable(character) {
-            escaped += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped + "\n"
-}
-
-/// Like `printable`, but line breaks stay.
-pub(crate) fn multiline(text: &str) -> String {
-    text.lines().map(printable).collect::<Vec<_>>().join("\n")
-}
-
-/// Text from outside, as indented lines.
-pub(crate) fn indented(text: &str) -> String {
-    text.lines().map(|line| format!("  {}\n", printable(&line.replace('\t', "    ")))).collect()
-}
-
-pub(crate) fn current_dir() -> Result<std::path::PathBuf, Error> {
-    Ok(std::env::current_dir()
-        .map_err(|error| IoError::new("open", "the current folder", error))?)
-}
-
-/// A path for people: relative when it is beneath the current folder.
-pub(crate) fn shown(path: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    let short = path.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty());
-    printable(&short.unwrap_or(path).to_string_lossy()).into_owned()
 }

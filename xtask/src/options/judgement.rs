@@ -8,11 +8,11 @@ use testbay_harness::run::StoredRun;
 use testbay_harness::text::printable;
 
 use crate::exit::{Error, Exit, Outcome};
-use crate::table::Table;
+use crate::ui::Table;
 use crate::ui::{BAD, GOOD, Ui, WARN};
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Judgement {
+pub(crate) struct Judgement {
     /// Compare every other agent with this one [default: its twin, or the first without skills]
     #[arg(long, value_name = "AGENT")]
     baseline: Option<String>,
@@ -36,7 +36,7 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 }
 
 /// A run by its folder, its id, or as `latest`. Only the last two need a project.
-pub(super) fn find_run(name: &Path, ui: &Ui) -> Result<StoredRun, Error> {
+pub(crate) fn find_run(name: &Path, ui: &Ui) -> Result<StoredRun, Error> {
     Ok(match name.to_str() {
         Some("latest") => StoredRun::latest(&ui.project_or_empty()?),
         _ if name.is_dir() => StoredRun::open(name),
@@ -81,12 +81,12 @@ impl Judgement {
     }
 }
 
-pub(super) fn conclude(missed: &[String], ui: &Ui) -> Outcome {
+pub(crate) fn conclude(missed: &[String], ui: &Ui) -> Outcome {
     missed.iter().for_each(|why| ui.tell(&format!("{BAD}gate missed{BAD:#}: {}", printable(why))));
     Ok(Exit::check(missed.is_empty()))
 }
 
-pub(super) fn summary(report: &Report) -> String {
+pub(crate) fn summary(report: &Report) -> String {
     let table = |sheet: Sheet| sheet.into_iter().collect::<Table>();
     let mut text = format!("{}\n{}", table(report.task_sheet()), table(report.agent_sheet()));
     for comparison in &report.comparisons {

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use testbay_harness::sandbox::Backend;
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
-pub(super) enum BackendName {
+pub(crate) enum BackendName {
     Bwrap,
     Landlock,
     Seatbelt,
@@ -21,7 +21,7 @@ impl From<BackendName> for Backend {
 }
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Confinement {
+pub(crate) struct Confinement {
     /// Use this back end [default: the best that works here]
     #[arg(long, value_enum)]
     backend: Option<BackendName>,

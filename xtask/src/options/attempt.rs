@@ -9,7 +9,7 @@ use super::selection::{Consent, Selection};
 use crate::exit::Error;
 use crate::ui::Ui;
 
-pub(super) fn open(
+pub(crate) fn open(
     path: &Path,
     consent: Consent,
     ui: &Ui,

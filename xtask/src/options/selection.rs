@@ -8,7 +8,7 @@ use crate::exit::Error;
 use crate::ui::Ui;
 
 #[derive(Debug, Default, clap::Args)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// Only this task (repeatable): an id, `pack:task`, `pack:*` or a path
     #[arg(long = "task", value_name = "REF")]
     pub tasks: Vec<String>,
@@ -17,7 +17,7 @@ pub(super) struct Selection {
 }
 
 #[derive(Debug, Default, clap::Args)]
-pub(super) struct Consent {
+pub(crate) struct Consent {
     /// Approve the commands of the chosen packs, as they are now
     #[arg(long)]
     yes: bool,
@@ -26,7 +26,7 @@ pub(super) struct Consent {
     expect_identity: Vec<String>,
 }
 
-pub(super) fn catalog(project: &Project) -> Catalog<'_> {
+pub(crate) fn catalog(project: &Project) -> Catalog<'_> {
     let mut catalog = Catalog::new(project);
     catalog.examples = crate::examples::FILES;
     catalog

@@ -1,0 +1,96 @@
+//! Folders that last as long as their process needs them.
+
+use super::{Dir, FileType, IoError, Share, optional, random_hex};
+
+const RANDOM_DIGITS: usize = 8;
+/// How often to start over when another process's sweep takes a folder that is not locked yet.
+const RETRIES: usize = 32;
+
+/// A folder of mode 700, removed with all in it on drop.
+///
+/// It stays locked while its process lives, which tells it from what a kill left.
+#[derive(Debug)]
+pub(crate) struct PrivateFolder {
+    parent: Dir,
+    name: String,
+    dir: Dir,
+}
+
+impl PrivateFolder {
+    /// A name that [`PrivateFolder::sweep`] knows by this prefix.
+    pub fn name(prefix: &str) -> String {
+        format!("{prefix}{}", random_hex(RANDOM_DIGITS))
+    }
+
+    pub fn create(parent: &Dir, prefix: &str) -> Result<Self, IoError> {
+        let (parent, mut retries) = (parent.child(".")?, 0..RETRIES);
+        loop {
+            let name = Self::name(prefix);
+            match parent.make_dir(&name, 0o700) {
+                Ok(true) => {}
+                Ok(false) => continue,
+                Err(error) if error.is_missing() && retries.next().is_some() => continue,
+                Err(error) => return Err(error),
+            }
+            let claim = || {
+                let Some(dir) = optional(parent.child(&name))? else { return Ok(None) };
+                dir.lock(Share::Exclusive)?;
+                Ok(parent.holds(&name, &dir)?.then_some(dir))
+            };
+            match claim() {
+                Ok(Some(dir)) => return Ok(Self { parent, name, dir }),
+                Ok(None) => {}
+                Err(error) => {
+                    let _ = parent.remove_empty_dir(&name);
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    /// Takes over each folder with this prefix whose process is dead.
+    pub fn abandoned<'a>(parent: &'a Dir, prefix: &'a str) -> impl Iterator<Item = Self> + 'a {
+        let adopt = move |(name, file_type): (std::ffi::OsString, FileType)| {
+            let name = name.into_string().ok().filter(|_| file_type == FileType::Directory)?;
+            let digits = name.strip_prefix(prefix)?;
+            let is_ours =
+                digits.len() == RANDOM_DIGITS && digits.bytes().all(|b| b.is_ascii_hexdigit());
+            let dir = is_ours.then(|| parent.child(&name).ok())??;
+            dir.try_lock().ok()?.then_some(Self { parent: parent.child(".").ok()?, name, dir })
+        };
+        parent.entries().unwrap_or_default().into_iter().filter_map(adopt)
+    }
+
+    /// Removes those. One that cannot be removed, such as another user's, is no reason to stop.
+    pub fn sweep(parent: &Dir, prefix: &str) {
+        Self::abandoned(parent, prefix).for_each(drop);
+    }
+
+    pub fn dir(&self) -> &Dir {
+        &self.dir
+    }
+}
+
+impl Drop for PrivateFolder {
+    fn drop(&mut self) {
+        // Whatever cannot be removed now is left for a sweep.
+        let _ = self.parent.remove_all(&self.name);
+    }
+}
+
+#[test]
+fn a_sweep_takes_only_what_a_dead_process_left() {
+    let temp = tempfile::tempdir().unwrap();
+    let parent = Dir::open(temp.path()).unwrap();
+    let live = PrivateFolder::create(&parent, "a-").unwrap();
+    for name in ["a-0123abcd", "a-notes", "b-0123abcd"] {
+        parent.subfolder(name).unwrap().write_new("file", b"").unwrap();
+    }
+
+    PrivateFolder::sweep(&parent, "a-");
+
+    assert!(live.dir().path().exists());
+    drop(live);
+    let left: Vec<_> = parent.entries().unwrap().into_iter().map(|(name, _)| name).collect();
+    assert_eq!(left, ["a-notes", "b-0123abcd"]);
+}
