@@ -1,4 +1,12 @@
 //! The vocabulary that every error shares. The errors themselves sit beside the code that raises them.
+//!
+//! ```
+//! use testbay_harness::error::{Class, Failure, Kind};
+//! use testbay_harness::manifest::Project;
+//!
+//! let error = Project::load("missing.toml").unwrap_err();
+//! assert_eq!((error.kind(), error.kind().class()), (Kind::Manifest, Class::Invalid));
+//! ```
 
 /// More fields for an error's JSON form.
 pub type Details = serde_json::Map<String, serde_json::Value>;

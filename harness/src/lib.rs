@@ -13,8 +13,11 @@
 //! | `libtest` | each task's validation as a test |
 //!
 //! All but `libtest` are on by default.
+//!
+//! What these pages show only grows from release to release. So make an options type with `default()`
+//! or `new` and then set its fields, and give a `match` on a `#[non_exhaustive]` type a last arm.
 
-// What only a feature uses is still compiled without it.
+// Helpers that only a feature uses are still compiled without it. The full build finds dead code.
 #![cfg_attr(not(all(feature = "lint", feature = "run")), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "run")]
@@ -22,8 +25,8 @@ mod agent;
 #[cfg(feature = "run")]
 pub mod attempt;
 pub mod error;
-pub mod fs;
-pub mod git;
+mod fs;
+mod git;
 #[cfg(feature = "run")]
 mod grade;
 #[cfg(feature = "lint")]
@@ -37,7 +40,7 @@ pub mod lint;
 pub mod manifest;
 #[cfg(feature = "run")]
 pub mod pack;
-pub mod path;
+mod path;
 pub mod process;
 pub mod progress;
 #[cfg(feature = "report")]
@@ -47,10 +50,29 @@ pub mod run;
 pub mod sandbox;
 pub mod scratch;
 pub mod testing;
-pub mod text;
-pub mod tree;
-pub mod user;
+mod text;
+mod tree;
+mod user;
 pub mod workspace;
+
+pub use fs::{IoError, StoredError};
+pub use git::GitError;
+pub use path::{PathError, ProjectPath, WorkspacePath};
+pub use text::{Complaint, printable};
+pub use tree::{Change, ChangeKind, Checksum, TreeError};
+pub use user::{NoHome, UserDirs};
+
+/// For the `testbay` command line alone, which is always of the same version. Like all that is hidden
+/// from these pages, it may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::fs::write_atomic;
+    pub use crate::git::probe as probe_git;
+    pub use crate::manifest::hints::misnamed_manifest;
+    pub use crate::process::signals::ignores_hang_ups;
+    pub use crate::text::{counted, is_unprintable};
+    pub use crate::workspace::init::init;
+}
 
 #[cfg(test)]
 mod testkit;

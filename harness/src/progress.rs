@@ -1,4 +1,14 @@
 //! How long work reports progress and learns that it should stop.
+//!
+//! ```
+//! use std::sync::atomic::Ordering;
+//!
+//! use testbay_harness::progress::Monitor;
+//!
+//! let monitor = Monitor::default().with_listener(|event| eprintln!("{event:?}"));
+//! monitor.cancel_flag().store(true, Ordering::Relaxed);
+//! assert!(monitor.check().is_err());
+//! ```
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,6 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 #[non_exhaustive]
 pub enum Event {
     /// A phase began, replacing the one before it.
+    #[non_exhaustive]
     Started {
         /// What is being done, such as `copying`.
         activity: &'static str,
@@ -15,6 +26,7 @@ pub enum Event {
         items: u64,
     },
     /// Part of the current phase is done.
+    #[non_exhaustive]
     Advanced {
         /// Items finished since the last event.
         items: u64,

@@ -38,7 +38,7 @@ impl UserDirs {
     }
 
     /// The layout that `TESTBAY_HOME=home` selects.
-    pub fn beneath(home: PathBuf) -> Self {
+    pub(crate) fn beneath(home: PathBuf) -> Self {
         Self { cache: home.join("cache"), data: home.clone(), config: home }
     }
 }

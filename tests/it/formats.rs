@@ -12,7 +12,7 @@ const ATTEMPT: &str = "run/cells/t--a/repetition-0001/attempt-000001";
 fn stored(version: u32) -> Project {
     let project = Project::empty();
     let samples = repository().join(format!("tests/it/formats/{version}"));
-    project.sh(&format!("cp -R '{0}/project/.' '{0}/run' .; mkdir -p ~/.local/share/testbay; cp -R '{0}/packs' ~/.local/share/testbay", samples.display()));
+    project.sh(&format!("cp -R '{0}/project/.' '{0}/run' .; mkdir -p ~/.local/share/testbay; cp -R '{0}/packs' ~/.local/share/testbay; mkdir -p ~/.config/testbay; cp '{0}/sandbox.json' ~/.config/testbay", samples.display()));
     project
 }
 
@@ -33,6 +33,12 @@ fn version_1_opens_whole() {
         (&report["cells"][0]["failed"], &report["agents"][0]["mean_input_tokens"]),
         (&json!(1), &json!(7.0))
     );
+    assert_eq!(
+        project.json("lint-scratch skill.md --baseline lint-baseline.json", 0)["baselined"],
+        1
+    );
+    let rules = project.json("sandbox explain", 0)["rules"].to_string();
+    assert_contains(rules, r#"/prompt.md","access":"denied""#);
     let events = journal::read(project.path(ATTEMPT)).unwrap();
     assert!(events.len() == project.read(&format!("{ATTEMPT}/events.jsonl")).lines().count());
     assert!(events.iter().all(|record| record.event != Event::Unknown && record.at.is_some()));
@@ -49,6 +55,8 @@ fn a_newer_version_is_refused_by_name_and_left_alone() {
         ("testbay.toml", "pin"),
         ("testbay.lock", "pin"),
         ("../home/.local/share/testbay/packs/registry.json", "pack remove sample"),
+        ("../home/.config/testbay/sandbox.json", "sandbox allow ."),
+        ("lint-baseline.json", "lint-scratch --baseline lint-baseline.json --update-baseline"),
         ("run/run.json", "report run"),
         (&format!("{ATTEMPT}/prepared.json"), &format!("verify {ATTEMPT}")),
         (&format!("{ATTEMPT}/result.json"), "report run"),

@@ -220,6 +220,8 @@ fn failures_that_are_not_the_agents_are_errors_and_never_scored() {
             1,
         ),
         (TASK.to_owned() + &agent("a", "no-such-agent --headless"), "agent_start", 1),
+        (TASK.to_owned() + &agent("a", "./agents/mine.sh"), "agent_start", 1),
+        (TASK.to_owned() + &agent("a", "sh \"$TESTBAY_PROJECT_ROOT/prompt.md\""), "agent_start", 1),
         (TASK.to_owned() + &agent("a", "exit 75") + "error_exit_codes = [75]", "api", 3),
     ] {
         let Some(project) = project(&manifest) else { return };

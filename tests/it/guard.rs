@@ -203,7 +203,7 @@ fn what_an_ordinary_user_cannot_stage_is_skipped() {
 #[test]
 fn it_refuses_without_a_sandbox_and_says_when_there_is_nothing_to_check() {
     let Some(project) = sandboxed() else { return };
-    project.run("check-guard").code(2).stderr(contains("no scratch-root guard"));
+    project.run("check-guard").code(2).stderr(contains("no shell guard"));
     project.write("SKILL.md", fence("bash", &snippet("sh")));
     let said = project.sh("bwrap --unshare-user --disable-userns --uid 1000 --dev-bind / / $TESTBAY check-guard 2>&1 || echo $?");
     assert!(said.contains("bubblewrap cannot be used here") && said.ends_with('3'), "{said}");

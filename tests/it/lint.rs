@@ -121,7 +121,7 @@ fn file_text_stays_text_in_every_format() {
     for format in ["human", "concise", "json", "sarif", "github"] {
         let output = stdout(&project.run(&format!("lint-scratch --format {format}")).code(1));
         assert!(
-            !output.contains(|c: char| c != '\n' && testbay_harness::text::is_unprintable(c)),
+            !output.contains(|c: char| c != '\n' && testbay_harness::internal::is_unprintable(c)),
             "{output:?}"
         );
         assert!(!output.contains("\n::error"), "{output:?}");

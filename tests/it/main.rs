@@ -20,6 +20,7 @@ mod lint;
 mod lint_fix;
 mod manual;
 mod matrix;
+mod mistakes;
 mod network;
 mod overlay;
 mod pack_gate;

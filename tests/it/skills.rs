@@ -50,7 +50,7 @@ fn a_skill_is_held_to_the_lock() {
         assert_eq!(project.json(command, 1)["error"]["mismatches"][0]["part"], "skill tidy");
     }
     std::fs::remove_file(project.path("tidy/SKILL.md")).unwrap();
-    assert_contains(project.json("pin", 2).to_string(), "no SKILL.md");
+    assert_contains(project.json("pin", 2).to_string(), "not a folder with a SKILL.md");
 }
 
 #[test]

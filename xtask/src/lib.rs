@@ -27,7 +27,9 @@ struct Cli {
     globals: Globals,
 }
 
-/// The definition of every command, for help text and for adding commands beside them.
+/// Every command's definition, for this repository's own chores. It is hidden so that clap's version
+/// is no part of the public interface.
+#[doc(hidden)]
 pub fn command() -> clap::Command {
     Cli::command()
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use super::stream::{self, Translator};
-use super::{Player, Tally};
+use super::{Player, Tally, entry};
 use crate::attempt::{Halt, PROMPT, Site, excerpt, problem};
 use crate::fs::Context;
 use crate::journal::{Cause, Event, Lines};
@@ -18,9 +18,12 @@ impl Player {
         tally: &mut Tally,
     ) -> Result<Ending, Halt> {
         let enclosure = self.enclose(site)?;
-        if self.launcher.is_some() && !enclosure.has_program(&words[0])? {
-            return Err(lacks_program(&words[0]));
+        if self.launcher.is_some() && !enclosure.has_program(words[0].as_ref())? {
+            return Err(Halt::fault(Cause::AgentStart, entry::lacks_program(words[0].as_ref())));
         }
+        let (command, project) =
+            (self.agent.command.as_deref().unwrap_or_default(), &self.access.project_root);
+        let mut obstacle = entry::missing_file(command, project, &enclosure)?;
         let prompt = site.root.path().join(PROMPT);
         let stdin = Some(File::open(&prompt).context("read", &prompt)?);
         let (mut out, mut err) = (site.log("agent.stdout")?, site.log("agent.stderr")?);
@@ -66,19 +69,11 @@ impl Player {
             );
             return Err(Halt::fault(Cause::Api, message));
         }
-        // Only from what the agent cannot influence, or it could turn a failure into an unscored error.
-        if let Some(program) = self.program().filter(|_| matches!(status, 126 | 127))
-            && !enclosure.has_program(&program)?
-        {
-            return Err(lacks_program(&program));
+        if obstacle.is_none() && matches!(status, 126 | 127) {
+            obstacle = entry::missing_program(command, project, &enclosure)?;
         }
-        Ok(ending)
+        obstacle.map_or(Ok(ending), |obstacle| {
+            Err(Halt::fault(Cause::AgentStart, format!("{obstacle}\n{said}")))
+        })
     }
-}
-
-fn lacks_program(program: &str) -> Halt {
-    let message = format!(
-        "the agent's program `{program}` is not in the sandbox; install it on PATH, or list it in the agent's `read`"
-    );
-    Halt::fault(Cause::AgentStart, message)
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod command;
+mod entry;
 mod oracle;
 mod player;
 mod preset;

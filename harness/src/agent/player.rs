@@ -124,22 +124,4 @@ impl Player {
             .map(|path| path.strip_prefix(".").unwrap_or(&path).to_owned())
             .collect()
     }
-
-    /// The program that its command starts with, if that is plain and not in the workspace.
-    pub(super) fn program(&self) -> Option<String> {
-        const SHELL_WORDS: &str = "cd set export if for while until case trap exit eval unset umask \
-                                   ulimit read command : . ! wait alias source";
-        let command = self.agent.command.as_deref()?;
-        let root = self.access.project_root.to_string_lossy();
-        let word = shlex::Shlex::new(command).find(|word| word != "exec" && !word.contains('='))?;
-        let word = word.trim_end_matches(';');
-        let rest = ["$TESTBAY_PROJECT_ROOT", "${TESTBAY_PROJECT_ROOT}"]
-            .iter()
-            .find_map(|name| word.strip_prefix(name));
-        let name = rest.unwrap_or(word);
-        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c))
-            && (name.starts_with('/') || !name.contains('/'))
-            && !SHELL_WORDS.split(' ').any(|reserved| reserved == name);
-        is_plain.then(|| rest.map_or(name.to_owned(), |rest| format!("{root}{rest}")))
-    }
 }

@@ -8,7 +8,7 @@ use crate::sandbox::{Backend, Gap, Host, SandboxError};
 use crate::workspace::TaskSet;
 
 /// Which sandbox to use. The default is the best that works here.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Confinement {
     /// This back end, whether or not it is the best.
@@ -29,7 +29,7 @@ impl Arena {
     pub fn new(
         project: &Project,
         tasks: &TaskSet,
-        chosen: Confinement,
+        chosen: &Confinement,
     ) -> Result<Self, SandboxError> {
         let host = Host::from_env();
         let backend = match chosen.backend {

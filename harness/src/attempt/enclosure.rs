@@ -10,7 +10,7 @@ use crate::journal::{Cause, Event};
 use crate::manifest::Reach;
 use crate::process::{Ending, Limits, Stream, Streams};
 use crate::sandbox::{
-    Attempt, Backend, Job, Network, Plan, Policy, Proxy, SandboxError, is_system,
+    Attempt, Backend, Job, Network, Operation, Plan, Policy, Proxy, SandboxError, is_system,
 };
 use crate::workspace::Part;
 
@@ -151,8 +151,22 @@ impl Enclosure<'_, '_> {
     }
 
     /// Whether the command could start this program.
-    pub fn has_program(&self, program: &str) -> Result<bool, Halt> {
+    pub fn has_program(&self, program: &Path) -> Result<bool, Halt> {
         Ok(self.plan()?.find_program(&Job::new([program])).is_ok())
+    }
+
+    /// Whether the command could open this file. A relative path starts at the workspace.
+    pub fn has_file(&self, path: &Path) -> Result<bool, Halt> {
+        if path.is_relative() {
+            return Ok(self
+                .site
+                .lower
+                .iter()
+                .chain([&self.workspace])
+                .any(|top| top.join(path).exists()));
+        }
+        Ok(path.exists()
+            && (!self.is_confined() || self.plan()?.check(Operation::Read, path).allowed))
     }
 
     /// Runs one of the task's own commands, whose output goes to a log. Its failure is a fault of this

@@ -1,5 +1,23 @@
-//! What the agent's half of an attempt and the grader's half share: its place on disk, its
-//! sandboxes, its set-up and its result.
+//! An attempt's result, and what the agent's half of it and the grader's half share: its place on
+//! disk, its sandboxes and its set-up.
+//!
+//! ```
+//! use testbay_harness::attempt::AttemptResult;
+//!
+//! # use testbay_harness::{manifest::Project, progress::Monitor, run, sandbox::Backend, workspace};
+//! # let folder = tempfile::tempdir()?;
+//! # let task = "[[task]]\nid = 'a'\nsolve = 'touch done'\ncheck = [{ command = 'test -e done' }]";
+//! # std::fs::write(folder.path().join("testbay.toml"), task)?;
+//! # let (project, monitor) = (Project::load(&folder)?, Monitor::default());
+//! # workspace::pin(&project, &[], &monitor)?;
+//! # let mut options = run::Options::default();
+//! # options.confinement.backend = Some(Backend::None);
+//! # let tasks = workspace::TaskSet::open(&project, &[], &monitor)?;
+//! # let finished = run::run(&project, &tasks, &options, &|_| {}, &monitor)?;
+//! let result = AttemptResult::open(&finished.trials[1].attempt_root)?.ok_or("not graded yet")?;
+//! assert_eq!(result.checks[0].reason.as_deref(), Some("exited with status 1"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod arena;
 mod enclosure;

@@ -21,6 +21,8 @@ pub fn write_atomic(path: &Path, content: &[u8]) -> Result<(), IoError> {
         }
         let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
+        // Or the error would be about the draft.
+        folder.metadata()?;
         let fill = |mut file: &File| {
             if let Some(existing) = &existing {
                 let _ = fchown(file, Some(existing.uid()), Some(existing.gid()));

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Context, Dir, FileType, IoError, PrivateFolder, optional};
+use super::{Context, Dir, FileType, IoError, PrivateFolder};
 
 const PREFIX: &str = ".testbay-new-";
 /// One level down, so that whoever fills it may lock it too.
@@ -41,7 +41,7 @@ impl NewFolder {
         let home = Dir::open(&home.canonicalize().context("open", &home)?)?;
         for holder in PrivateFolder::abandoned(&home, PREFIX) {
             // Killed while it was being published, so its other half is in sight already.
-            optional(holder.dir().child(WHOLE))?.map(|rest| deliver(&rest, &home)).transpose()?;
+            let _ = holder.dir().child(WHOLE).and_then(|rest| deliver(&rest, &home));
         }
         let is_vacant = |own: usize| Ok(name.is_some() || home.entries()?.len() == own);
         if !is_vacant(0)? {
@@ -91,7 +91,7 @@ fn deliver(from: &Dir, into: &Dir) -> Result<(), IoError> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fs::fault;
+    use crate::fs::{fault, optional};
 
     fn names(folder: &Path) -> Vec<OsString> {
         let entries = optional(Dir::open(folder)).unwrap().map(|dir| dir.entries().unwrap());

@@ -56,7 +56,8 @@ impl PrivateFolder {
             let is_ours =
                 digits.len() == RANDOM_DIGITS && digits.bytes().all(|b| b.is_ascii_hexdigit());
             let dir = is_ours.then(|| parent.child(&name).ok())??;
-            dir.try_lock().ok()?.then_some(Self { parent: parent.child(".").ok()?, name, dir })
+            let parent = parent.child(".").ok()?;
+            if dir.try_lock().ok()? { Some(Self { parent, name, dir }) } else { None }
         };
         parent.entries().unwrap_or_default().into_iter().filter_map(adopt)
     }

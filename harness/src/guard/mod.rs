@@ -2,6 +2,19 @@
 //!
 //! Each guard first runs where nothing is in its way, which shows what its root is called. The other
 //! scenarios then put something hostile at that name, and judge what is on disk afterwards.
+//!
+//! ```
+//! use testbay_harness::guard::{self, Verdict};
+//! use testbay_harness::progress::Monitor;
+//! use testbay_harness::sandbox::Host;
+//!
+//! # let skills = tempfile::tempdir()?;
+//! let report = guard::check(&[skills.path().into()], None, &Host::from_env(), &Monitor::default())?;
+//! for guard in report.guards.iter().filter(|guard| guard.verdict == Verdict::Fail) {
+//!     eprintln!("{}:{}", guard.path, guard.line);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod judge;
 mod report;
@@ -29,14 +42,17 @@ use crate::sandbox::{Host, SandboxError};
 /// The guards could not be run. A guard that fails is not an error, but a [`Verdict`].
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum GuardError {
+    /// The guards could not be looked for.
     #[error(transparent)]
     Lint(#[from] LintError),
+    /// The sandbox failed.
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
+    /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] IoError),
+    /// The work was cancelled.
     #[error(transparent)]
     Interrupted(#[from] Interrupted),
 }

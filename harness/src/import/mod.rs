@@ -1,4 +1,19 @@
 //! Turning other people's task sets into ordinary pinned projects. Nothing in a source is executed.
+//!
+//! ```
+//! use testbay_harness::import::{self, Format, Request};
+//! use testbay_harness::progress::Monitor;
+//!
+//! # let temp = tempfile::tempdir()?;
+//! # let (dataset, into) = (temp.path().join("dataset"), temp.path().join("tasks"));
+//! # std::fs::create_dir_all(dataset.join("hello/tests"))?;
+//! # for name in ["task.toml", "instruction.md", "tests/test.sh"] {
+//! #     std::fs::write(dataset.join("hello").join(name), "")?;
+//! # }
+//! let imported = import::import(&Request::new(Format::Harbor, dataset), &into, &Monitor::default())?;
+//! assert_eq!(imported.tasks[0].as_str(), "hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod dockerfile;
 mod draft;
@@ -74,10 +89,13 @@ pub struct Imported {
 /// A source could not be imported.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "a variant's fields are those of its message")]
 pub enum ImportError {
+    /// The source is not what its format says.
     #[error("cannot import {}: {reason}", crate::text::printable(&path.to_string_lossy()))]
+    #[non_exhaustive]
     Source { path: PathBuf, reason: String },
+    /// Tasks could not be read, verified or copied.
     #[error(transparent)]
     Workspace(#[from] WorkspaceError),
 }
@@ -102,7 +120,7 @@ pub fn import(request: &Request, into: &Path, monitor: &Monitor) -> Result<Impor
     let folder = NewFolder::begin(into)?.ok_or_else(|| WorkspaceError::occupied(into))?;
     let warnings = convert(request, folder.dir(), monitor)?;
     let pinned = workspace::pin(&Project::load(folder.dir().path())?, &[], monitor)?;
-    let tasks = pinned.into_iter().map(|task| task.id).collect();
+    let tasks = pinned.tasks.into_iter().map(|task| task.id).collect();
     Ok(Imported { project: folder.publish()?, tasks, warnings })
 }
 

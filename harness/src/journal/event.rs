@@ -155,7 +155,7 @@ pub enum Event {
 
 impl Event {
     /// Whether it is only for a live display.
-    pub fn is_display_only(&self) -> bool {
+    pub(crate) fn is_display_only(&self) -> bool {
         matches!(self, Self::TextDelta { .. } | Self::Preview { .. } | Self::Output { .. })
     }
 
@@ -231,7 +231,7 @@ pub enum Cause {
 
 impl Cause {
     /// Whether another attempt could end differently.
-    pub fn is_worth_retrying(self) -> bool {
+    pub(crate) fn is_worth_retrying(self) -> bool {
         matches!(self, Self::Setup | Self::RateLimit | Self::Api | Self::Machine)
     }
 }

@@ -52,9 +52,11 @@ pub struct Finding {
     pub fingerprint: String,
     /// The source line, or a part of a long one.
     #[serde(skip)]
+    #[doc(hidden)]
     pub excerpt: String,
     /// The bytes of `excerpt` that are at fault.
     #[serde(skip)]
+    #[doc(hidden)]
     pub highlight: Range<usize>,
 }
 

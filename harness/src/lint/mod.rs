@@ -95,14 +95,19 @@ impl Options {
 /// The lint could not start.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "a variant's fields are those of its message")]
 pub enum LintError {
+    /// A path to lint cannot be found.
     #[error("cannot lint {}: {cause}; check the path", printable(&path.to_string_lossy()))]
+    #[non_exhaustive]
     NoSuchPath { path: PathBuf, cause: std::io::Error },
+    /// The baseline does not exist.
     #[error("there is no baseline at {}; add --update-baseline to write it", .0.display())]
     NoBaseline(PathBuf),
+    /// A stored file could not be opened.
     #[error(transparent)]
     Stored(#[from] StoredError),
+    /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] IoError),
 }

@@ -1,7 +1,20 @@
 //! The project: its manifest, the matrix that the manifest describes, and the lock.
+//!
+//! ```
+//! use testbay_harness::manifest::Project;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let task = "[[task]]\nid = 'a'\nsolve = 'touch done'\ncheck = [{ command = 'test -e done' }]";
+//! # std::fs::write(folder.path().join("testbay.toml"), task)?;
+//! let project = Project::discover(&folder)?;
+//! assert_eq!(project.task("a")?.checks[0].command, "test -e done");
+//! assert!(project.output_root().ends_with(".testbay"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod agent;
 mod asset;
+pub(crate) mod hints;
 mod id;
 pub(crate) mod lock;
 mod matrix;
@@ -32,20 +45,24 @@ const MAX_BYTES: u64 = 16 << 20;
 /// The manifest is missing or wrong.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "a variant's fields are those of its message")]
 pub enum ManifestError {
-    #[error(
-        "no testbay.toml in {} or any folder above it; write one there, or name one with --manifest",
-        .0.display()
-    )]
-    NotFound(PathBuf),
+    /// There is none in or above this folder.
+    #[error("no testbay.toml in {} or any folder above it; {hint}", folder.display())]
+    #[non_exhaustive]
+    NotFound { folder: PathBuf, hint: String },
+    /// This folder has two.
     #[error("{} has both a testbay.toml and a testbay.json; remove one, or choose with --manifest", .0.display())]
     Ambiguous(PathBuf),
+    /// The file, or its folder, cannot be read.
     #[error("{0}")]
     Unreadable(IoError),
+    /// It says something that is not allowed.
     #[error(transparent)]
     Invalid(#[from] Complaint),
+    /// It has no such task or agent.
     #[error("the manifest has no {noun} `{}`; {hint}", printable(id))]
+    #[non_exhaustive]
     Unknown { noun: &'static str, id: String, hint: String },
 }
 
@@ -67,7 +84,10 @@ impl Project {
     /// Loads the nearest manifest in `start` or above it.
     pub fn discover(start: impl AsRef<Path>) -> Result<Self, ManifestError> {
         let start = start.as_ref();
-        Self::discover_if_any(start)?.ok_or_else(|| ManifestError::NotFound(start.to_owned()))
+        Self::discover_if_any(start)?.ok_or_else(|| ManifestError::NotFound {
+            folder: start.to_owned(),
+            hint: hints::for_missing(start),
+        })
     }
 
     /// Like [`Project::discover`], for commands that work without a manifest.
@@ -167,7 +187,9 @@ impl Project {
             self.manifest.agents.iter().filter(is_chosen).cloned().collect();
         for id in ids {
             if agents.iter().all(|agent| agent.id.as_str() != id) {
-                agents.push(Agent::built_in(id).map_or_else(|| self.agent(id).cloned(), Ok)?);
+                let declared = self.manifest.agents.iter().map(|agent| agent.id.as_str());
+                let choices = declared.chain([Agent::NOP, Agent::ORACLE]);
+                agents.push(Agent::built_in(id).ok_or_else(|| unknown("agent", id, choices))?);
             }
         }
         Ok(agents)
@@ -195,10 +217,20 @@ fn by_id<'a, T>(
     items: &'a [T],
     id_of: fn(&T) -> &Id,
 ) -> Result<&'a T, ManifestError> {
-    items.iter().find(|item| id_of(item).as_str() == id).ok_or_else(|| {
-        let choices: Vec<&str> = items.iter().map(|item| id_of(item).as_str()).collect();
-        ManifestError::Unknown { noun, id: id.to_owned(), hint: suggest(id, &choices) }
-    })
+    let found = items.iter().find(|item| id_of(item).as_str() == id);
+    found.ok_or_else(|| unknown(noun, id, items.iter().map(|item| id_of(item).as_str())))
+}
+
+fn unknown<'a>(
+    noun: &'static str,
+    id: &str,
+    choices: impl Iterator<Item = &'a str>,
+) -> ManifestError {
+    ManifestError::Unknown {
+        noun,
+        id: id.to_owned(),
+        hint: suggest(id, &choices.collect::<Vec<_>>()),
+    }
 }
 
 fn resolve(folder: &Path) -> Result<PathBuf, ManifestError> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Id, SharedName, Task, cells};
+use super::{Agent, Id, SharedName, Task, cells, hints};
 use crate::path::ProjectPath;
 use crate::text::Complaint;
 use crate::text::located::Document;
@@ -145,13 +145,9 @@ impl Manifest {
             Ok(manifest) => manifest.version,
             Err(_) => document.parse::<Header>().ok().and_then(|header| header.version),
         };
-        if let Some(found) = version.filter(|found| *found > VERSION) {
-            let message = format!(
-                "it has format version {found}, but this testbay reads only up to {VERSION}; upgrade testbay"
-            );
-            return Err(document.complain("version", message));
-        }
-        parsed.and_then(|manifest| manifest.check(document).map(|()| manifest))
+        document.require_version(version, VERSION)?;
+        let manifest = parsed.map_err(|complaint| hints::for_layout(complaint, document))?;
+        manifest.check(document).map(|()| manifest)
     }
 
     /// The rules that span keys, or that a type cannot carry.

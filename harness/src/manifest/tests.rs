@@ -27,6 +27,15 @@ fn errors_name_the_file_the_line_and_the_key() {
         "[[task]]\nid = \"a\\n\"".to_owned(),
         "[[task]]\nid = \"É\"".to_owned(),
         "\n[[task]]\nprompt = \"p\"".to_owned(),
+        "[[tasks]]\nid = \"a\"\n[[task.check]]\ncommand = \"x\"".to_owned(),
+        task("[[check]]\ncommand = \"x\""),
+        task("[task.check]\ncommand = \"x\""),
+        task("repetitions = 3"),
+        task("[[task.check]]\ncommand = \"x\"\nprompt = \"p\""),
+        task("exclude = []"),
+        task("title = “a”"),
+        task("title =\u{a0}\"a\""),
+        task("[[agent]]\nid = \"x\"\nenv = { A = \"b\" }"),
         task("[[task]]\nid = \"a\""),
         task("prompt = \"dir\\prompt.md\""),
         task("assets = [\"a\"]"),
@@ -96,3 +105,21 @@ check = [{ command = "y", junit = "r.xml", weight = 1.5, require = ["a"] }]
 id = "a"
 memory = "1.5 GiB"
 "#;
+
+#[test]
+fn a_misnamed_or_misplaced_manifest_is_pointed_out() {
+    let hint = |name: &str| {
+        let temp = tempfile::tempdir().unwrap();
+        std::fs::create_dir(temp.path().join("evals")).unwrap();
+        std::fs::write(temp.path().join(name), "").unwrap();
+        hints::for_missing(temp.path())
+    };
+    for name in ["TestBay.TOML", "testbay.yml", "testbay.toml.txt", ".testbay.toml", "Testbay.json"]
+    {
+        assert!(hint(name).starts_with(&format!("`{name}` is not read")), "{name}");
+    }
+    for name in ["testbay.lock", "testbay.schema.json", "testbay.sbatch", ".testbay"] {
+        assert!(hint(name).contains("`testbay init`"), "{name}");
+    }
+    assert!(hint("evals/testbay.toml").contains("in `evals`"));
+}

@@ -21,6 +21,7 @@ pub struct Catalog<'a> {
     /// The packs; none for a user who has no home folder.
     pub store: Option<Store>,
     /// The files of a project whose tasks are `examples:<id>`, each as a path and its content.
+    #[doc(hidden)]
     pub examples: &'static [(&'static str, &'static str)],
 }
 
@@ -135,10 +136,21 @@ impl<'a> Resolver<'a> {
         };
         match found {
             Some((home, whole)) => Ok((home, pick.unwrap_or(whole))),
-            None if is_path => Err(PackError::Request(format!(
-                "`{}` is not a task's folder; name one with a testbay.toml, a task.toml or a challenge.yaml",
-                printable(reference)
-            ))),
+            None if is_path => {
+                let meant = reference.trim_end_matches('/').replacen('/', ":", 1);
+                let is_known = !meant.contains('/')
+                    && !meant.starts_with('.')
+                    && self.resolve(&meant, start).is_ok();
+                let hint = if is_known {
+                    format!("did you mean `{}`?", printable(&meant))
+                } else {
+                    "name one with a testbay.toml, a task.toml or a challenge.yaml".to_owned()
+                };
+                Err(PackError::Request(format!(
+                    "`{}` is not a task's folder; {hint}",
+                    printable(reference)
+                )))
+            }
             None => self.bare(reference),
         }
     }
@@ -225,12 +237,10 @@ impl<'a> Resolver<'a> {
             .iter()
             .chain(&examples)
             .map(|task| task.id.as_str());
-        let mut choices: Vec<&str> = own.chain(known.iter().map(String::as_str)).collect();
-        choices.dedup();
-        Err(PackError::Request(format!(
-            "there is no task `{}`; {}",
-            printable(id),
-            suggest(id, &choices)
-        )))
+        let hint = match self.registry()?.pack(id) {
+            Some(_) => format!("for all of that pack, write `{id}:*`"),
+            None => suggest(id, &own.chain(known.iter().map(String::as_str)).collect::<Vec<_>>()),
+        };
+        Err(PackError::Request(format!("there is no task `{}`; {hint}", printable(id))))
     }
 }

@@ -11,7 +11,8 @@ use crate::path::WorkspacePath;
 use crate::path::collision::{self, Claim};
 use crate::progress::{Interrupted, Monitor};
 use crate::text::printable;
-use crate::tree::{Content, Destination, Item, Layout};
+use crate::tree::{Content, Destination, Item, Layout, TreeError};
+use crate::workspace::WorkspaceError;
 
 pub(super) const MAX_FILES: usize = 10_000;
 pub(super) const MAX_BYTES: u64 = 100 << 20;
@@ -47,6 +48,9 @@ pub(super) fn normalise(location: &str) -> Result<String, PackError> {
         _ if crate::git::is_url(location) => refuse(
             "a pack comes over https:// or from a local repository; clone it yourself, and add that folder",
         ),
+        Err(error) => {
+            refuse(&format!("cannot use `{}`: {error}; check the path", printable(location)))
+        }
         _ => refuse(&format!(
             "`{}` is not the top folder of a git repository; run `git init` there and commit",
             printable(location)
@@ -132,12 +136,19 @@ pub(super) fn export(
 }
 
 fn unreachable(location: &str, error: PackError) -> PackError {
-    match error {
-        PackError::Workspace(crate::workspace::WorkspaceError::Tree(
-            crate::tree::TreeError::Git(GitError::Failed { detail, .. }),
-        )) => GitError::Fetch { location: location.to_owned(), detail }.into(),
-        other => other,
+    let PackError::Workspace(WorkspaceError::Tree(TreeError::Git(GitError::Failed {
+        detail, ..
+    }))) = error
+    else {
+        return error;
+    };
+    if detail.contains("couldn't find remote ref HEAD") {
+        let location = printable(location);
+        return PackError::Request(format!(
+            "{location} has no commit at its head; commit the pack, or pass --ref"
+        ));
     }
+    GitError::Fetch { location: location.to_owned(), detail }.into()
 }
 
 pub(super) fn too_many_files() -> String {

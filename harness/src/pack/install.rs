@@ -106,12 +106,13 @@ impl Store {
         }
         let tree = Snapshot::take(&files, &monitor.silent())?.tree;
         let copy = Copy::open(files.path(), &tree, monitor).map_err(|error| {
-            PackError::Refused(
-                error
-                    .to_string()
-                    .replace(&format!("{}/", files.path().display()), "")
-                    .replace("the pack is refused: ", ""),
-            )
+            let reason = match error {
+                PackError::Refused(reason) => reason,
+                other => other.to_string().replace(&format!("{}/", files.path().display()), ""),
+            };
+            PackError::Refused(format!(
+                "{reason} (this is commit {commit:.12}, without any uncommitted change)"
+            ))
         })?;
         warnings.extend(copy.ignored());
         let version = copy.version(&source.location, &commit, tree.checksum());

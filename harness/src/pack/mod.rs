@@ -4,19 +4,29 @@
 //! and builds a [`Review`] from it. The tasks come from that same copy, and only once the user has
 //! approved that review.
 //!
-//! ```no_run
+//! ```
 //! use testbay_harness::manifest::Project;
-//! use testbay_harness::pack::{self, Catalog};
+//! use testbay_harness::pack::{self, Catalog, Source, Store};
 //! use testbay_harness::progress::Monitor;
 //!
-//! let (project, monitor) = (Project::discover(".")?, Monitor::default());
-//! let mut selection = pack::select(&Catalog::new(&project), &["demo:*".to_owned()], &monitor)?;
+//! # let (temp, repository) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! # let manifest = "pack = { name = 'demo', version = '1' }\ntask = [{ id = 'a', check = [{ command = 'true' }] }]";
+//! # std::fs::write(repository.path().join("testbay.toml"), manifest)?;
+//! # let commit = "git init -q; git add .; git -c user.name=a -c user.email=a@example.com commit -qm a";
+//! # std::process::Command::new("sh").args(["-c", commit]).env_clear().envs(std::env::vars().filter(|(name, _)| name == "PATH")).current_dir(&repository).status()?;
+//! # let (location, project) = (repository.path().to_string_lossy(), Project::empty(&temp)?);
+//! let (store, monitor) = (Store::at(temp.path().join("packs")), Monitor::default());
+//! store.add(&Source::new(location), &monitor)?;
+//!
+//! let mut catalog = Catalog::new(&project);
+//! catalog.store = Some(store);
+//! let mut selection = pack::select(&catalog, &["demo:*".to_owned()], &monitor)?;
 //! while let Some(review) = selection.awaiting_consent() {
 //!     println!("{review}");
 //!     // Ask the user here.
 //!     selection.approve()?;
 //! }
-//! let tasks = selection.into_tasks()?;
+//! assert!(selection.into_tasks()?.names().eq(["demo:a"]));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

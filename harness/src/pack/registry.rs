@@ -137,7 +137,7 @@ impl Version {
     }
 
     /// `<name>@<commit>`, which names its folder in the store.
-    pub fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         // The commit comes from a file, and must not become a path.
         format!("{}@{}", self.name, self.commit.replace(|c: char| !c.is_ascii_hexdigit(), "_"))
     }

@@ -40,7 +40,7 @@ impl Store {
     }
 
     /// Where a version's files are. They are verified only when copied.
-    pub fn path_of(&self, version: &Version) -> PathBuf {
+    pub(crate) fn path_of(&self, version: &Version) -> PathBuf {
         self.folder.join(version.label())
     }
 
@@ -55,6 +55,7 @@ impl Store {
     }
 
     /// Fails for a project that is an installed pack, whose commands would then run unreviewed.
+    #[doc(hidden)]
     pub fn refuse_as_project(&self, project: &Project) -> Result<(), PackError> {
         match self.inside(project.root()).or_else(|| self.inside(project.manifest_path())) {
             None => Ok(()),

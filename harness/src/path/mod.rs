@@ -25,11 +25,11 @@ pub struct PathError {
 /// A normalised relative POSIX path inside a workspace. `.` is the workspace itself.
 ///
 /// ```
-/// use testbay_harness::path::WorkspacePath;
+/// use testbay_harness::WorkspacePath;
 ///
 /// assert_eq!(WorkspacePath::new("./src//lib/")?.as_str(), "src/lib");
 /// assert!(WorkspacePath::new("a/../b").is_err());
-/// # Ok::<(), testbay_harness::path::PathError>(())
+/// # Ok::<(), testbay_harness::PathError>(())
 /// ```
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
@@ -44,12 +44,12 @@ impl WorkspacePath {
     }
 
     /// The workspace itself.
-    pub fn root() -> Self {
+    pub(crate) fn root() -> Self {
         Self(".".to_owned())
     }
 
     /// Whether this is the workspace itself.
-    pub fn is_root(&self) -> bool {
+    pub(crate) fn is_root(&self) -> bool {
         self.0 == "."
     }
 
@@ -102,7 +102,7 @@ impl ProjectPath {
     }
 
     /// The project root itself.
-    pub fn root() -> Self {
+    pub(crate) fn root() -> Self {
         Self(".".to_owned())
     }
 

@@ -1,8 +1,26 @@
 //! The one way to supervise a child: its streams, its limits, signals, and the end of all that it started.
+//!
+//! ```
+//! use testbay_harness::process::{Ending, Streams};
+//! use testbay_harness::progress::Monitor;
+//! use testbay_harness::sandbox::{Backend, Host, Job, Policy};
+//!
+//! # let (workspace, backend) = (tempfile::tempdir()?, Backend::None);
+//! let plan = Policy::session(workspace.path()).resolve(&Host::from_env(), backend)?;
+//! let mut job = Job::new(["echo", "hello"]);
+//! job.limits.time = Some(std::time::Duration::from_secs(60));
+//!
+//! let mut printed = Vec::new();
+//! let sink = &mut |_, bytes: &[u8]| printed.extend_from_slice(bytes);
+//! let finished = plan.run(&job, Streams::Capture { stdin: None, sink }, &Monitor::default())?;
+//! assert_eq!((finished.ending, &printed[..]), (Ending::Exited(0), &b"hello\n"[..]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod doorway;
 pub(crate) mod keeper;
 mod leader;
+pub(crate) mod signals;
 mod terminal;
 mod usage;
 
@@ -208,15 +226,5 @@ fn pump(stream: Stream, pipe: &mut PipeReader, streams: &mut Streams<'_>) -> boo
             true
         }
         (result, _) => result.is_err_and(|error| error.kind() == io::ErrorKind::Interrupted),
-    }
-}
-
-/// Whether this process was started with hang-ups ignored, as by `nohup`.
-pub fn ignores_hang_ups() -> bool {
-    // SAFETY: an action is plain data, and with no new action given the call only reads the old one.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -5,7 +5,7 @@ use super::{Report, Verdict};
 use crate::run::RunError;
 
 /// What a run must show. The default asks nothing.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Gates {
     /// The least pass rate, from 0 to 1, of every agent but a baseline that is named or that lacks the skills.
@@ -16,13 +16,13 @@ pub struct Gates {
 
 impl Report {
     /// Why the run misses these gates; nothing if it meets them. A gate is never met for want of data.
-    pub fn missed(&self, gates: Gates) -> Result<Vec<String>, RunError> {
+    pub fn missed(&self, gates: &Gates) -> Result<Vec<String>, RunError> {
         let mut missed = Vec::new();
-        if gates != Gates::default() && self.partial && !self.trials.accepts_gaps {
+        if *gates != Gates::default() && self.partial && !self.trials.accepts_gaps {
             missed.push("the run is not finished".to_owned());
         }
         let mostly_errors = self.agents.iter().filter(|agent| {
-            gates != Gates::default() && agent.errors > agent.passed + agent.failed
+            *gates != Gates::default() && agent.errors > agent.passed + agent.failed
         });
         missed.extend(
             mostly_errors.map(|agent| format!("most trials of {} ended in an error", agent.agent)),

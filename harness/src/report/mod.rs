@@ -1,13 +1,25 @@
 //! What a run shows: rates with intervals, paired comparisons, gates, and the views of them.
 //!
-//! ```no_run
-//! use testbay_harness::report::{Options, Report};
+//! ```
+//! use testbay_harness::report::{Gates, Options, Report};
 //! use testbay_harness::run::StoredRun;
 //!
-//! let report = Report::new(&StoredRun::open("results/merged")?, &Options::default())?;
-//! for comparison in &report.comparisons {
-//!     println!("{}", comparison.sentence());
-//! }
+//! # use testbay_harness::{manifest::Project, progress::Monitor, run, sandbox::Backend, workspace};
+//! # let folder = tempfile::tempdir()?;
+//! # let task = "[[task]]\nid = 'a'\nsolve = 'touch done'\ncheck = [{ command = 'test -e done' }]";
+//! # std::fs::write(folder.path().join("testbay.toml"), task)?;
+//! # let (project, monitor) = (Project::load(&folder)?, Monitor::default());
+//! # workspace::pin(&project, &[], &monitor)?;
+//! # let mut options = run::Options::default();
+//! # options.confinement.backend = Some(Backend::None);
+//! # let tasks = workspace::TaskSet::open(&project, &[], &monitor)?;
+//! # let finished = run::run(&project, &tasks, &options, &|_| {}, &monitor)?;
+//! let report = Report::new(&StoredRun::open(&finished.run_dir)?, &Options::default())?;
+//! assert!(report.comparisons[0].sentence().starts_with("oracle against nop is inconclusive"));
+//!
+//! let mut gates = Gates::default();
+//! gates.min_pass_rate = Some(0.8);
+//! assert_eq!(report.missed(&gates)?, ["nop passes 0.0%, below 80%"]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

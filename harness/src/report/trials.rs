@@ -45,6 +45,8 @@ pub(super) struct Trials {
     /// Whether `merge --partial` has accepted that some are missing.
     pub accepts_gaps: bool,
     pub shard: Option<String>,
+    /// Each task that shows agents what it should hide, and what that is.
+    pub leaks: Vec<(String, String)>,
     /// What the sandbox did not enforce.
     pub gaps: BTreeSet<String>,
 }
@@ -54,6 +56,12 @@ impl Trials {
         let mut all = Self { name: run.name(), ..Self::default() };
         if let Some(record) = &run.record {
             all.tasks = record.tasks.iter().map(|task| (task.name.clone(), Vec::new())).collect();
+            all.leaks.extend(
+                record
+                    .tasks
+                    .iter()
+                    .filter_map(|task| Some((task.name.clone(), task.leak.clone()?))),
+            );
             all.agents.extend(record.agents.iter().map(|agent| Agent {
                 name: agent.id.to_string(),
                 twin_of: agent.twin_of.as_ref().map(ToString::to_string),

@@ -13,13 +13,19 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
                 format!("this is only shard {shard}; join the shards with `testbay merge`")
             }
             None if trials.accepts_gaps => "it was merged with gaps".to_owned(),
-            None => "finish it with `testbay run --resume`".to_owned(),
+            None => format!("finish it with `testbay run --resume {}`", trials.name),
         };
         warnings.push(format!(
             "This run is partial, with no result for {}: {why}.",
             counted(trials.missing, "trial")
         ));
     }
+    warnings.extend(
+        trials
+            .leaks
+            .iter()
+            .map(|(task, leak)| format!("Agents could read what {task} should hide: {leak}.")),
+    );
     for (index, summary) in agents.iter().enumerate() {
         if let Some(first) = trials.of_agent(index).find(|trial| trial.status == Status::Error) {
             let count = counted(summary.errors as usize, "error");
@@ -74,7 +80,7 @@ fn unseen(trials: &Trials, agent: usize, skill: &str) -> Option<String> {
         ))
     } else if runs.iter().all(|run| run.tool_calls.is_none()) {
         Some(format!(
-            "{name} never showed that it loaded or used the skill {skill}, as it has no event stream; set its `stream`."
+            "{name} never showed that it loaded or used the skill {skill}, as it has no event stream; if it prints one, set its `stream`."
         ))
     } else {
         Some(format!(

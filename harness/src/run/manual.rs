@@ -19,7 +19,7 @@ pub fn set_up(
     project: &Project,
     tasks: &TaskSet,
     attempt: &Prepared,
-    confinement: Confinement,
+    confinement: &Confinement,
     monitor: &Monitor,
 ) -> Result<(), RunError> {
     if is_ready(attempt) {
@@ -37,7 +37,7 @@ pub fn exec(
     attempt: &Prepared,
     command: &[OsString],
     streams: Streams<'_>,
-    confinement: Confinement,
+    confinement: &Confinement,
     monitor: &Monitor,
 ) -> Result<Ending, RunError> {
     enter(project, tasks, attempt, confinement, monitor, |_, site, order| {
@@ -53,7 +53,7 @@ pub fn grade(
     project: &Project,
     tasks: &TaskSet,
     attempt: &Prepared,
-    confinement: Confinement,
+    confinement: &Confinement,
     monitor: &Monitor,
 ) -> Result<AttemptResult, RunError> {
     roster::require_checks(stock_of(tasks, attempt)?)?;
@@ -96,7 +96,7 @@ fn enter<T>(
     project: &Project,
     tasks: &TaskSet,
     attempt: &Prepared,
-    confinement: Confinement,
+    confinement: &Confinement,
     monitor: &Monitor,
     work: impl FnOnce(&Runner<'_>, &Site<'_>, Order<'_>) -> Result<T, Halt>,
 ) -> Result<T, RunError> {

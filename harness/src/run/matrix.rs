@@ -22,7 +22,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10 * 60);
 /// A step of a run. Steps arrive from any thread.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Progress<'a> {
     /// The run is on disk, and has `trials`, of which `done` were finished earlier.
     #[non_exhaustive]
@@ -97,7 +97,7 @@ pub fn run(
     options.shard.as_ref().map(super::Shard::check).transpose()?;
     tasks.verify(monitor)?;
     let testbed = Testbed::observe(project)?;
-    let runner = Runner::new(project, tasks, options.confinement, monitor)?;
+    let runner = Runner::new(project, tasks, &options.confinement, monitor)?;
     if options.overlay {
         runner.arena.require_overlays()?;
     }

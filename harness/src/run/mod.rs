@@ -1,22 +1,30 @@
 //! Taking trials from a prepared workspace to a verdict: the whole matrix, one step of it by hand, or
 //! a proof that the tasks are sound.
 //!
-//! ```no_run
+//! ```
+//! use testbay_harness::attempt::Status;
 //! use testbay_harness::manifest::Project;
 //! use testbay_harness::progress::Monitor;
-//! use testbay_harness::run;
+//! use testbay_harness::run::{self, Options};
 //! use testbay_harness::workspace::TaskSet;
 //!
-//! let (project, monitor) = (Project::discover(".")?, Monitor::default());
+//! # let folder = tempfile::tempdir()?;
+//! # let task = "[[task]]\nid = 'a'\nsolve = 'touch done'\ncheck = [{ command = 'test -e done' }]";
+//! # std::fs::write(folder.path().join("testbay.toml"), task)?;
+//! let (project, monitor) = (Project::discover(&folder)?, Monitor::default());
+//! # testbay_harness::workspace::pin(&project, &[], &monitor)?;
 //! let tasks = TaskSet::open(&project, &[], &monitor)?;
-//! let finished = run::run(&project, &tasks, &run::Options::default(), &|_| {}, &monitor)?;
-//! for trial in &finished.trials {
-//!     println!("{} {}", trial.task, trial.status);
-//! }
+//!
+//! let mut options = Options::default();
+//! options.agents = vec!["oracle".to_owned()];
+//! # options.confinement.backend = Some(testbay_harness::sandbox::Backend::None);
+//! let finished = run::run(&project, &tasks, &options, &|_| {}, &monitor)?;
+//! assert_eq!(finished.trials[0].status, Status::Passed);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod janitor;
+mod leak;
 mod manual;
 mod matrix;
 mod merge;
@@ -55,20 +63,28 @@ use crate::workspace::{RunId, WorkspaceError};
 /// Work on a run could not begin, or could not go on.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "a variant's fields are those of its message")]
 pub enum RunError {
+    /// What was asked for does not exist, or cannot be done.
     #[error("{0}")]
     Request(String),
+    /// A run cannot be resumed, as its inputs have changed.
     #[error("{run} cannot be resumed, because these changed since it began: {}; restore them, or start a new run", changed.join(", "))]
+    #[non_exhaustive]
     Changed { run: RunId, changed: Vec<String> },
+    /// Another process is at work on this run or attempt.
     #[error("another testbay is at work on {}; wait for it to end", .0.display())]
     InUse(PathBuf),
+    /// An attempt could not be set up or graded.
     #[error("{0}")]
     Attempt(String),
+    /// The shards do not make one run.
     #[error("{0}")]
     Merge(String),
+    /// Tasks could not be read, verified or copied.
     #[error(transparent)]
     Workspace(#[from] WorkspaceError),
+    /// The sandbox failed.
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
 }

@@ -47,6 +47,9 @@ pub struct TaskEntry {
     pub stem: Id,
     /// Covers its files and settings.
     pub checksum: Checksum,
+    /// A check's file, or its solution, that is among what agents are given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leak: Option<String>,
 }
 
 /// One agent of a run.
@@ -95,6 +98,7 @@ impl RunRecord {
             reference: stock.reference.clone().unwrap_or_else(|| stock.name.clone()),
             stem: stock.stem.clone(),
             checksum: stock.checksum,
+            leak: super::leak::find(stock),
         });
         let agents = players.iter().map(|player| {
             Ok(AgentEntry {

@@ -10,6 +10,7 @@ use crate::workspace::{PLACEHOLDER, Stock, TaskSet};
 const TWIN_SUFFIX: &str = "-no-skills";
 
 /// The agents that a run with these options has, twins included.
+#[doc(hidden)]
 pub fn agent_ids(project: &Project, options: &Options) -> Result<Vec<Id>, RunError> {
     let resumed =
         options.resume.as_ref().map(super::StoredRun::open).transpose()?.and_then(|run| run.record);

@@ -49,7 +49,7 @@ impl<'a> Runner<'a> {
     pub fn new(
         project: &'a Project,
         tasks: &TaskSet,
-        confinement: Confinement,
+        confinement: &Confinement,
         monitor: &Monitor,
     ) -> Result<Self, RunError> {
         let arena = Arena::new(project, tasks, confinement)?;

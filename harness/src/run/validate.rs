@@ -4,22 +4,21 @@ use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroUsize;
 
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use super::rehearsal::{Rehearsal, has_solution, unmet_needs};
 use super::runner::Runner;
-use super::{RunError, roster, workers};
+use super::{RunError, leak, roster, workers};
 use crate::attempt::{AttemptResult, Confinement, Status, TestOutcome};
 use crate::journal::Cause;
 use crate::manifest::Project;
 use crate::progress::Monitor;
-use crate::workspace::{Part, Stock, TaskSet};
+use crate::workspace::{Stock, TaskSet};
 
 /// How often the start, and the solution, are each graded.
 const RUNS: usize = 3;
 
 /// How to validate.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ValidateOptions {
     /// How many runs at a time; by default, one for each processor.
@@ -62,11 +61,11 @@ pub struct Step {
 pub fn validate(
     project: &Project,
     tasks: &TaskSet,
-    options: ValidateOptions,
+    options: &ValidateOptions,
     monitor: &Monitor,
 ) -> Result<Vec<Validation>, RunError> {
     tasks.verify(monitor)?;
-    let runner = Runner::new(project, tasks, options.confinement, monitor)?;
+    let runner = Runner::new(project, tasks, &options.confinement, monitor)?;
     let gradable = tasks.stocks.iter().filter(|stock| !stock.task.checks.is_empty());
     let sides = gradable.flat_map(|stock| [false, true].map(|is_oracle| (stock, is_oracle)));
     let sides = sides.filter(|(stock, is_oracle)| !is_oracle || has_solution(stock));
@@ -124,7 +123,7 @@ fn judge(stock: &Stock, start: &[Rehearsal], solved: &[Rehearsal]) -> Validation
     .or_else(|| (!is_solved && !stock.task.needs.is_empty()).then(|| unmet_needs(stock)))
     .or_else(|| control.iter().find_map(|(_, fault)| fault.clone()))
     .or_else(|| with(solved, Status::Error).or_else(|| with(start, Status::Error))?.reason);
-    let mut steps = vec![step("hidden-files", leak(stock)), step("runs", broken)];
+    let mut steps = vec![step("hidden-files", leak::find(stock)), step("runs", broken)];
     let (mut fail_to_pass, mut pass_to_pass) = (Vec::new(), Vec::new());
     if steps[1].ok {
         let passes_unsolved = with(start, Status::Passed)
@@ -200,35 +199,5 @@ fn disagreement(runs: &[Rehearsal], side: &str) -> Option<String> {
             .map(|test| format!("`{test}`"))
             .or((first.score != other.score).then(|| "the score".to_owned()))?;
         Some(format!("{what} differs between runs of the {side}; make the check deterministic"))
-    })
-}
-
-/// A hidden file's content among what the agent is given.
-fn leak(stock: &Stock) -> Option<String> {
-    let trivial: [[u8; 32]; 3] = ["", "\n", "\r\n"].map(|content| Sha256::digest(content).into());
-    let start = stock.workspace().tree();
-    let given = stock.given();
-    let visible: HashMap<_, _> = given
-        .map(|(path, file)| (file.digest, path))
-        .filter(|(digest, _)| !trivial.contains(digest))
-        .collect();
-    let in_checks = stock.task.checks.iter().enumerate().find_map(|(index, check)| {
-        let mut hidden = stock.part(Part::Check(index))?.tree().iter().filter(|(path, _)| !check.visible.cover(path.as_ref()));
-        let (path, twin) = hidden.find_map(|(path, file)| Some((path, visible.get(&file.digest)?)))?;
-        Some(format!("the hidden file `{path}` is visible as `{twin}`; exclude it from the assets, or list it in the check's `visible`"))
-    });
-    in_checks.or_else(|| {
-        let solution = stock.part(Part::Solution)?.tree().iter();
-        let new: Vec<_> = solution
-            .filter(|(path, file)| start.get(path).is_none_or(|old| old.digest != file.digest))
-            .collect();
-        // One file that is copied or moved is no leak; the whole answer is.
-        let twins: Vec<_> =
-            new.iter().map(|(_, file)| visible.get(&file.digest)).collect::<Option<_>>()?;
-        Some(format!(
-            "the solution's `{}` is visible as `{}`; exclude it from the assets",
-            new.first()?.0,
-            twins.first()?
-        ))
     })
 }

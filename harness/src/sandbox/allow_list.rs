@@ -40,7 +40,7 @@ impl HostPattern {
     }
 
     /// Whether a connection to this host and port is allowed.
-    pub fn allows(&self, host: &str, port: u16) -> bool {
+    pub(crate) fn allows(&self, host: &str, port: u16) -> bool {
         let host = normalise(host);
         let is_named = match self.host.strip_prefix('*') {
             Some(suffix) => host.len() > suffix.len() && host.ends_with(suffix),

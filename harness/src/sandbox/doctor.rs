@@ -42,7 +42,7 @@ impl Backend {
     }
 
     /// Launches this back end once.
-    pub fn diagnose(self, host: &Host) -> Diagnosis {
+    pub(crate) fn diagnose(self, host: &Host) -> Diagnosis {
         let problem = match self.probe(host) {
             Ok(problem) => problem,
             Err(

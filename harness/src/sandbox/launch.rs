@@ -87,7 +87,7 @@ impl Plan {
     }
 
     /// Runs a command with no input, and gives its standard output and error, each cut off at `most_bytes`.
-    pub fn output(
+    pub(crate) fn output(
         &self,
         job: &Job,
         most_bytes: usize,

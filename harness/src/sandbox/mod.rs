@@ -58,29 +58,42 @@ use crate::user::NoHome;
 /// A policy could not be resolved or enforced.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "a variant's fields are those of its message")]
 pub enum SandboxError {
+    /// The policy is not valid here.
     #[error("{0}")]
     Policy(String),
+    /// A settings file is not valid.
     #[error(transparent)]
     Settings(#[from] Complaint),
+    /// This back end does not work on this machine.
     #[error("{backend} cannot be used here: {reason}{}", shortage(reason).unwrap_or("; `testbay doctor` says what to do"))]
+    #[non_exhaustive]
     Unavailable { backend: Backend, reason: String },
+    /// The back end cannot enforce every rule, and its best effort was not asked for.
     #[error(
         "{backend} cannot enforce all of this policy:\n{}Pass --best-effort to run without these, or see `testbay doctor` for a back end that can.",
         gaps.iter().map(|gap| format!("  {gap}\n")).collect::<String>()
     )]
+    #[non_exhaustive]
     Unenforceable { backend: Backend, gaps: Vec<Gap> },
+    /// The back end failed before the command started.
     #[error("{backend} could not set the sandbox up{}", if said.is_empty() { String::new() } else { format!(": {said}{}", shortage(said).unwrap_or_default()) })]
+    #[non_exhaustive]
     Launch { backend: Backend, said: String },
+    /// No back end works on this machine.
     #[error("no sandbox works on this machine ({0}); `testbay doctor` says what to do")]
     NoneWorks(String),
+    /// The program is not in the sandbox.
     #[error("cannot find the program `{}` in the sandbox; check its name and PATH", printable(&.0.to_string_lossy()))]
     NoProgram(PathBuf),
+    /// The program is there, and cannot be run.
     #[error("`{}` cannot be run in the sandbox; check its mode, its `#!` line, and that it is readable there", printable(&.0.to_string_lossy()))]
     NotExecutable(PathBuf),
+    /// The user has no home folder.
     #[error(transparent)]
     NoHome(#[from] NoHome),
+    /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] IoError),
 }

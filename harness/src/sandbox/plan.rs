@@ -16,6 +16,7 @@ use crate::path::resolve::resolve;
 /// What is asked of a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Operation {
     /// Reading a file or listing a folder.
     Read,

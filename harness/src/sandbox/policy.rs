@@ -147,7 +147,7 @@ impl Policy {
     }
 
     /// Adds a project's restrictions, whose paths start at the folder of `manifest`.
-    pub fn with_project(mut self, settings: &Settings, manifest: &Path) -> Self {
+    pub(crate) fn with_project(mut self, settings: &Settings, manifest: &Path) -> Self {
         if *settings != Settings::default() {
             // Or one command could lift the restrictions for the next.
             self.paths.push((Origin::Protected, manifest.to_owned()));

@@ -14,6 +14,7 @@ use crate::text::located::Document;
 use crate::user::NoHome;
 
 const FILE_NAME: &str = "sandbox.json";
+const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 1 << 20;
 
 /// Each key with its value exactly as it was written.
@@ -88,11 +89,7 @@ fn read(path: &Path) -> Result<(UserSettings, Content), SandboxError> {
     };
     let document = Document::new(path, &bytes)?;
     let (content, keys): (Content, UserKeys) = (document.parse()?, document.parse()?);
-    if keys.version.is_some_and(|version| version > 1) {
-        return Err(document
-            .complain("version", "this file is from a newer testbay; upgrade testbay")
-            .into());
-    }
+    document.require_version(keys.version, VERSION)?;
     // Other keys are left for other tools, but a near miss would silently drop a restriction.
     for key in content.keys() {
         if let Some(known) = closest(key, ["write", "protect", "deny_read", "sockets", "network"])

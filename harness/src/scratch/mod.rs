@@ -39,16 +39,20 @@ pub const OVERRIDE_VARIABLE: &str = "TESTBAY_SCRATCH_ROOT";
 /// A scratch root could not be had.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum ScratchError {
+    /// The name is not valid.
     #[error("`{}` is not a valid scratch name; use up to 64 letters, digits, `.`, `_` and `-`, starting with a letter or digit", printable(.0))]
     Name(String),
+    /// The path below the root is not valid.
     #[error(transparent)]
     Path(#[from] PathError),
+    /// The override variable is not an absolute path.
     #[error("{OVERRIDE_VARIABLE} must be an absolute path; correct or unset it")]
     Override,
+    /// Every root is taken or unsafe, each for its reason.
     #[error("there is no safe scratch root: {}; remove what is in the way, or set TMPDIR to a folder of your own", .0.join("; "))]
     Unsafe(Vec<String>),
+    /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] IoError),
 }

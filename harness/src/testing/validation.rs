@@ -39,7 +39,7 @@ fn validate(project: &Project, id: String) -> Result<(), Failed> {
     let options =
         ValidateOptions { jobs: Some(std::num::NonZeroUsize::MIN), ..ValidateOptions::default() };
     let steps =
-        run::validate(project, &TaskSet::open(project, &[id], &monitor)?, options, &monitor)?
+        run::validate(project, &TaskSet::open(project, &[id], &monitor)?, &options, &monitor)?
             .remove(0)
             .steps;
     let problems: Vec<_> = steps

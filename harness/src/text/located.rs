@@ -76,6 +76,16 @@ impl Document {
         self.complaint(line, key, message.to_string())
     }
 
+    /// Fails if the file says that it needs a newer format than `known`.
+    pub fn require_version(&self, found: Option<u32>, known: u32) -> Result<(), Complaint> {
+        found.filter(|found| *found > known).map_or(Ok(()), |found| {
+            let message = format!(
+                "it has format version {found}, but this testbay reads only up to {known}; upgrade testbay"
+            );
+            Err(self.complain("version", message))
+        })
+    }
+
     fn is_json(&self) -> bool {
         self.file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
     }
@@ -84,7 +94,9 @@ impl Document {
         let complain = |key: &str, error: &serde_json::Error| {
             let message = error.to_string();
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            self.complaint(Some(error.line().max(1)), key, reword(cause))
+            let line = Some(error.line().max(1));
+            let hint = if error.is_syntax() { self.look_alike(line) } else { "" };
+            self.complaint(line, key, reword(cause) + hint)
         };
         let mut deserializer = serde_json::Deserializer::from_str(&self.text);
         let value = serde_path_to_error::deserialize(&mut deserializer)
@@ -100,7 +112,8 @@ impl Document {
             } else {
                 ""
             };
-            self.complaint(self.toml_line(&error), "", format!("{}{hint}", error.message()))
+            let line = self.toml_line(&error);
+            self.complaint(line, "", format!("{}{hint}{}", error.message(), self.look_alike(line)))
         })?;
         serde_path_to_error::deserialize(deserializer).map_err(|error| {
             let (key, error) = (error.path().to_string(), error.inner());
@@ -118,6 +131,17 @@ impl Document {
         } else {
             let deserializer = toml::Deserializer::parse(&self.text).ok()?;
             self.toml_line(&FailAt(segments).deserialize(deserializer).err()?)
+        }
+    }
+
+    /// A hint for what a word processor or a web page puts in place of plain punctuation.
+    fn look_alike(&self, line: Option<usize>) -> &'static str {
+        match line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or_default() {
+            text if text.contains(['“', '”', '‘', '’', '„']) => {
+                "; replace the curly quotes with straight ones"
+            }
+            text if text.contains('\u{a0}') => "; replace the no-break space with a plain one",
+            _ => "",
         }
     }
 
@@ -149,10 +173,7 @@ fn reword(message: &str) -> String {
             "expected text in quotes; a table goes under a name such as [[task]] or [[agent]]",
         )
         .replace("missing field", "missing key")
-        .replace(
-            "invalid type: map, expected a sequence",
-            "expected a list, such as [[name]] or [...]",
-        )
+        .replace("invalid type: map, expected a sequence", "expected a list in [brackets]")
         .replace("a sequence", "a list in [brackets]")
         .replace("expected u32", "expected a whole number")
 }

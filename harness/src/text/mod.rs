@@ -12,7 +12,7 @@ pub use located::Complaint;
 /// pose as another line.
 ///
 /// ```
-/// assert_eq!(testbay_harness::text::printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\\n");
+/// assert_eq!(testbay_harness::printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\\n");
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
@@ -60,7 +60,13 @@ pub(crate) fn closest<'a>(
 /// A hint for an unknown name: the likely one, or else the choices.
 pub(crate) fn suggest(given: &str, choices: &[&str]) -> String {
     const MOST_LISTED: usize = 30;
+    let mut seen = std::collections::HashSet::new();
+    let choices: Vec<&str> =
+        choices.iter().copied().filter(|choice| seen.insert(*choice)).collect();
     match closest(given, choices.iter().copied()) {
+        _ if given.split_once(',').is_some_and(|(first, _)| choices.contains(&first)) => {
+            "give one at a time".to_owned()
+        }
         Some(choice) => format!("did you mean `{choice}`?"),
         None if choices.is_empty() => "there are none to choose from".to_owned(),
         None => {

@@ -29,12 +29,14 @@ thread_local! {
 /// A tree could not be read or written.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum TreeError {
+    /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] IoError),
+    /// git failed.
     #[error(transparent)]
     Git(#[from] GitError),
+    /// The work was cancelled.
     #[error(transparent)]
     Interrupted(#[from] Interrupted),
 }

@@ -16,40 +16,57 @@ use crate::tree::{Change, TreeError};
 /// Pinning, preparing, verifying or cleaning failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "a variant's fields are those of its message")]
 pub enum WorkspaceError {
+    /// What was asked for does not exist, or cannot be done.
     #[error("{0}")]
     Request(String),
+    /// An asset, a skill or a script cannot be used.
     #[error("{0}")]
     Source(Complaint),
+    /// Two assets claim one path.
     #[error("{0}")]
     Collision(Complaint),
+    /// The testbed is not a usable checkout.
     #[error("{0}")]
     Testbed(Complaint),
+    /// The place to write to is taken or unsafe.
     #[error("cannot use {}: {reason}", path.display())]
+    #[non_exhaustive]
     Destination { path: PathBuf, reason: String },
+    /// The lock has no entry for this task.
     #[error("task `{0}` is not in testbay.lock; run `testbay pin` and commit the lock")]
     NotPinned(Id),
+    /// Sources differ from the lock.
     #[error("{}If that is intended, run `testbay pin` and commit testbay.lock.", lines(.0))]
     Mismatch(Vec<Mismatch>),
+    /// An attempt's workspace differs from the lock.
     #[error(
         "the workspace of {} differs from testbay.lock:\n{}Run `testbay prepare` for a fresh one.",
         attempt.display(),
         indented(&mismatch.changes)
     )]
+    #[non_exhaustive]
     Altered { attempt: PathBuf, mismatch: Mismatch },
+    /// The testbed has uncommitted changes.
     #[error(
         "the testbed {} has uncommitted changes:\n{}Commit, stash or ignore them.",
         path.display(),
         indented(changed.iter().map(|path| printable(path)))
     )]
+    #[non_exhaustive]
     DirtyTestbed { path: PathBuf, changed: Vec<String> },
+    /// The testbed changed during the call.
     #[error("the testbed {} changed meanwhile ({what}); run again once it is at rest", path.display())]
+    #[non_exhaustive]
     TestbedMoved { path: PathBuf, what: &'static str },
+    /// The manifest is wrong, or lacks what was named.
     #[error(transparent)]
     Manifest(#[from] ManifestError),
+    /// A stored file could not be opened.
     #[error(transparent)]
     Stored(#[from] StoredError),
+    /// Files could not be read or written.
     #[error(transparent)]
     Tree(#[from] TreeError),
 }

@@ -30,7 +30,7 @@ pub struct RunIdError(String);
 
 impl RunId {
     /// A new id for a run that starts now.
-    pub fn generate() -> Self {
+    pub(crate) fn generate() -> Self {
         let now = Timestamp::now();
         // The microseconds lead the suffix, which keeps runs of the same second in order.
         let (time, microseconds) = (now.strftime(TIME_FORMAT), now.subsec_microsecond());

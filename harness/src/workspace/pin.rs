@@ -12,6 +12,28 @@ use crate::manifest::{Id, Project, Task};
 use crate::progress::Monitor;
 use crate::tree::{Change, Checksum, Layout, Tree};
 
+/// What [`pin`] did.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pinned {
+    /// The tasks that were hashed.
+    pub tasks: Vec<PinnedSummary>,
+    /// The agents' skills; none where tasks were named.
+    pub skills: Vec<PinnedSkill>,
+}
+
+/// What pinning did for one skill.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PinnedSkill {
+    /// Its folder, from the project root.
+    pub path: String,
+    /// How its entry in the lock changed.
+    pub state: PinState,
+    /// What differs from the earlier entry, if there was one.
+    pub changes: Vec<Change>,
+}
+
 /// What pinning did for one task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -28,7 +50,7 @@ pub struct PinnedSummary {
     pub changed: Vec<PartChanges>,
 }
 
-/// How a task's entry in the lock changed.
+/// How an entry in the lock changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -41,6 +63,16 @@ pub enum PinState {
     Unchanged,
 }
 
+impl PinState {
+    fn of<T: PartialEq>(earlier: Option<&T>, now: &T) -> Self {
+        match earlier {
+            None => Self::New,
+            Some(earlier) if earlier == now => Self::Unchanged,
+            Some(_) => Self::Updated,
+        }
+    }
+}
+
 /// The differences in one part of a task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -51,14 +83,14 @@ pub struct PartChanges {
     pub changes: Vec<Change>,
 }
 
-/// Hashes the named tasks, or all of them, and records them in `testbay.lock`.
+/// Hashes the named tasks, or with none, every task and skill, and records them in `testbay.lock`.
 ///
 /// The lock is replaced atomically, and not touched when nothing changed.
 pub fn pin(
     project: &Project,
     tasks: &[String],
     monitor: &Monitor,
-) -> Result<Vec<PinnedSummary>, WorkspaceError> {
+) -> Result<Pinned, WorkspaceError> {
     let selected = select(project, tasks)?;
     let sources = Sources::open(project, monitor)?;
     let mut revisions = Revisions::latest();
@@ -66,7 +98,8 @@ pub fn pin(
         .iter()
         .map(|task| fingerprint(&sources, task, &mut revisions, monitor).map(|(pinned, _)| pinned));
     let fresh = fresh.collect::<Result<Vec<_>, _>>()?;
-    let skills = super::skills::fingerprint(&sources, monitor)?;
+    let fresh_skills =
+        tasks.is_empty().then(|| super::skills::fingerprint(&sources, monitor)).transpose()?;
 
     // Two calls that pin different tasks must not lose each other's work.
     sources.root.lock(Share::Exclusive)?;
@@ -79,17 +112,27 @@ pub fn pin(
     let declared: BTreeSet<&Id> = project.manifest().tasks.iter().map(|task| &task.id).collect();
     let entries_before = lock.tasks.len();
     lock.tasks.retain(|id, _| declared.contains(id));
-    let mut must_write = lock.tasks.len() != entries_before || lock.skills != skills;
-    lock.skills = skills;
+    let mut must_write = lock.tasks.len() != entries_before;
+
+    let skill = |(path, now): (&String, &PinnedTree)| {
+        let earlier = lock.skills.get(path);
+        let changes = earlier.map(|earlier| earlier.files().changes_to(now.files()));
+        PinnedSkill {
+            path: path.clone(),
+            state: PinState::of(earlier, now),
+            changes: changes.unwrap_or_default(),
+        }
+    };
+    let skills = fresh_skills.iter().flatten().map(skill).collect();
+    if let Some(fresh) = fresh_skills {
+        must_write |= lock.skills != fresh;
+        lock.skills = fresh;
+    }
 
     let mut summaries = Vec::new();
     for (task, pinned) in selected.iter().zip(fresh) {
         let earlier = lock.tasks.get(&task.id);
-        let state = match earlier {
-            None => PinState::New,
-            Some(earlier) if *earlier == pinned => PinState::Unchanged,
-            Some(_) => PinState::Updated,
-        };
+        let state = PinState::of(earlier, &pinned);
         must_write |= state != PinState::Unchanged;
         let workspace = &pinned.trees[&Part::Workspace.to_string()];
         summaries.push(PinnedSummary {
@@ -105,7 +148,7 @@ pub fn pin(
     if must_write {
         lock.write(&path)?;
     }
-    Ok(summaries)
+    Ok(Pinned { tasks: summaries, skills })
 }
 
 /// The named tasks in the manifest's order; all of them when none is named.

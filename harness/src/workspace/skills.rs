@@ -26,11 +26,13 @@ fn layout(
     let key = format!("{}.skills", sources.project.key_of_agent(agent));
     let assets = [Asset::skill(path.clone())];
     let layout = sources.list(key.clone(), &assets, false, &mut Revisions::default())?;
-    if layout.items.iter().any(|item| item.path.as_str() == "SKILL.md") {
+    let is_folder = sources.project.root().join(path.as_path()).is_dir();
+    if is_folder && layout.items.iter().any(|item| item.path.as_str() == "SKILL.md") {
         return Ok(layout);
     }
-    let message =
-        format!("`{path}` has no SKILL.md, so no agent would load it; name the skill's own folder");
+    let message = format!(
+        "`{path}` is not a folder with a SKILL.md, so no agent would load it; name the skill's own folder"
+    );
     Err(WorkspaceError::Source(sources.project.complain(&key, message)))
 }
 

@@ -2,8 +2,9 @@ use std::path::PathBuf;
 
 use testbay_harness::error::Kind;
 use testbay_harness::guard::{self, GuardReport, Report, ScenarioReport, Verdict};
+use testbay_harness::internal::counted;
+use testbay_harness::printable;
 use testbay_harness::sandbox::Host;
-use testbay_harness::text::{counted, printable};
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::ui::{BAD, GOOD, Ui, WARN, multiline, shown};
@@ -28,7 +29,7 @@ impl CheckGuard {
         })?;
         super::lint_scratch::warn_of(&report.skipped, ui);
         if report.guards.is_empty() {
-            let message = "there is no scratch-root guard or [[guard.probe]] to check; `testbay scratch snippet NAME` prints a guard";
+            let message = "there is no shell guard or [[guard.probe]] to check; `testbay scratch snippet NAME` prints a shell guard, and one in another language is declared as a probe";
             return Err(Error::new(Kind::NoInput, message));
         }
         ui.result(&report, || [table(&report), details(&report)].concat())?;

@@ -1,7 +1,7 @@
 use serde::Serialize;
 use serde_json::json;
+use testbay_harness::printable;
 use testbay_harness::sandbox::{self, Host, UserSettings};
-use testbay_harness::text::printable;
 
 use crate::exit::{Exit, Outcome};
 use crate::ui::{BAD, GOOD, Ui};
@@ -54,7 +54,7 @@ impl Doctor {
         let required = [
             Probe::new(
                 "git",
-                testbay_harness::git::probe().err().map(|error| error.to_string()),
+                testbay_harness::internal::probe_git().err().map(|error| error.to_string()),
                 "install git 2.30 or later",
             ),
             Probe::new(

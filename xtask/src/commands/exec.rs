@@ -42,7 +42,7 @@ impl Exec {
                 if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
             self.command.push(shell.into());
         }
-        let (confinement, monitor) = (self.confinement.for_attempts(), Monitor::default());
+        let (confinement, monitor) = (&self.confinement.for_attempts(), Monitor::default());
         // Apart, as Ctrl-C must stop the set-up, and later must reach the command.
         ui.watch(|monitor| Ok(run::set_up(&project, &tasks, &attempt, confinement, monitor)?))?;
         let streams = Streams::Inherit { signal: ui.forwarded_signals()? };

@@ -28,7 +28,7 @@ impl Grade {
     pub fn run(self, ui: &Ui) -> Outcome {
         let (project, tasks, attempt) =
             crate::options::attempt::open(&self.attempt, self.consent, ui)?;
-        let confinement = self.confinement.for_attempts();
+        let confinement = &self.confinement.for_attempts();
         let result =
             ui.watch(|monitor| Ok(run::grade(&project, &tasks, &attempt, confinement, monitor)?))?;
         ui.result(&result, || {

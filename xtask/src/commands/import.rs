@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use testbay_harness::import::{self, Format, Request};
-use testbay_harness::text::counted;
+use testbay_harness::internal::counted;
 
 use crate::exit::{Exit, Outcome};
 use crate::ui::{Ui, shown};

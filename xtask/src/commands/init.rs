@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use testbay_harness::workspace;
+use testbay_harness::internal::init;
 
 use crate::exit::{Exit, Outcome};
 use crate::ui::{Ui, shown};
@@ -19,9 +19,8 @@ pub(crate) struct Init {
 
 impl Init {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let files = ui.watch(|monitor| {
-            Ok(workspace::init(&self.folder, &crate::examples::starter(), monitor)?)
-        })?;
+        let files =
+            ui.watch(|monitor| Ok(init(&self.folder, &crate::examples::starter(), monitor)?))?;
         let paths: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
         ui.result(&json!({ "files": paths }), || {
             files.iter().map(|path| shown(path) + "\n").collect()

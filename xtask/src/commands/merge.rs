@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
+use testbay_harness::internal::counted;
 use testbay_harness::run::{self, StoredRun};
-use testbay_harness::text::counted;
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::options::judgement::find_run;

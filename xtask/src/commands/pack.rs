@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use serde_json::json;
+use testbay_harness::internal::counted;
 use testbay_harness::pack::{Installed, PackState, Source, Store};
-use testbay_harness::text::{counted, printable};
+use testbay_harness::printable;
 
 use crate::exit::{Exit, Outcome};
 use crate::ui::Table;

@@ -1,14 +1,16 @@
 use serde_json::json;
+use testbay_harness::Change;
+use testbay_harness::internal::counted;
 use testbay_harness::pack;
-use testbay_harness::text::counted;
-use testbay_harness::workspace::{self, PinState, PinnedSummary};
+use testbay_harness::printable;
+use testbay_harness::workspace::{self, PinState, Pinned, PinnedSkill, PinnedSummary};
 
 use crate::exit::{Exit, Outcome};
 use crate::ui::{GOOD, Ui};
 
 const MOST_CHANGES_SHOWN: usize = 20;
 
-/// Record each task's checksums in testbay.lock
+/// Record each task's and skill's checksums in testbay.lock
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  testbay pin\n  testbay pin --task greeter")]
 pub(crate) struct Pin {
@@ -20,37 +22,61 @@ pub(crate) struct Pin {
 impl Pin {
     pub fn run(self, ui: &Ui) -> Outcome {
         let project = ui.project()?;
-        let tasks = ui.watch(|monitor| Ok(workspace::pin(&project, &self.tasks, monitor)?))?;
+        let Pinned { tasks, skills, .. } =
+            ui.watch(|monitor| Ok(workspace::pin(&project, &self.tasks, monitor)?))?;
         let packs = if self.tasks.is_empty() {
             pack::pin(&crate::options::selection::catalog(&project))?
         } else {
             Vec::new()
         };
-        let result = json!({ "lock": project.lock_path().to_string_lossy(), "tasks": tasks, "packs": packs });
+        let result = json!({ "lock": project.lock_path().to_string_lossy(), "tasks": tasks, "skills": skills, "packs": packs });
         let pack = |pack: &pack::Version| {
             format!("{GOOD}pinned{GOOD:#}    pack {} at {:.12}\n", pack.name, pack.commit)
         };
-        ui.result(&result, || tasks.iter().map(render).chain(packs.iter().map(pack)).collect())?;
+        ui.result(&result, || {
+            tasks
+                .iter()
+                .map(task)
+                .chain(skills.iter().map(skill))
+                .chain(packs.iter().map(pack))
+                .collect()
+        })?;
         Ok(Exit::SUCCESS)
     }
 }
 
-fn render(task: &PinnedSummary) -> String {
-    let verb = match task.state {
+fn task(task: &PinnedSummary) -> String {
+    let files = counted(task.files, "file");
+    let heading =
+        format!("{} {} ({files}, {})\n", verb(task.state), task.id, task.workspace_checksum);
+    let parts = task
+        .changed
+        .iter()
+        .map(|part| listed(&part.changes, &format!(" ({})", printable(&part.part))));
+    heading + &parts.collect::<String>()
+}
+
+fn skill(skill: &PinnedSkill) -> String {
+    format!(
+        "{} skill {}\n{}",
+        verb(skill.state),
+        printable(&skill.path),
+        listed(&skill.changes, "")
+    )
+}
+
+fn verb(state: PinState) -> String {
+    let verb = match state {
         PinState::New => "pinned",
         PinState::Unchanged => "unchanged",
         _ => "updated",
     };
-    let files = counted(task.files, "file");
-    let mut text =
-        format!("{GOOD}{verb:<9}{GOOD:#} {} ({files}, {})\n", task.id, task.workspace_checksum);
-    for part in &task.changed {
-        for change in part.changes.iter().take(MOST_CHANGES_SHOWN) {
-            text += &format!("  {change} ({})\n", testbay_harness::text::printable(&part.part));
-        }
-        if let Some(more @ 1..) = part.changes.len().checked_sub(MOST_CHANGES_SHOWN) {
-            text += &format!("  and {more} more\n");
-        }
-    }
-    text
+    format!("{GOOD}{verb:<9}{GOOD:#}")
+}
+
+fn listed(changes: &[Change], suffix: &str) -> String {
+    let shown =
+        changes.iter().take(MOST_CHANGES_SHOWN).map(|change| format!("  {change}{suffix}\n"));
+    let more = changes.len().checked_sub(MOST_CHANGES_SHOWN).filter(|more| *more > 0);
+    shown.chain(more.map(|more| format!("  and {more} more\n"))).collect()
 }

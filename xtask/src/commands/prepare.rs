@@ -1,4 +1,4 @@
-use testbay_harness::text::counted;
+use testbay_harness::internal::counted;
 use testbay_harness::workspace::{self, Request, RunId};
 
 use crate::exit::{Exit, Outcome};

@@ -1,7 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use testbay_harness::fs::{IoError, write_atomic};
+use testbay_harness::IoError;
+use testbay_harness::internal::write_atomic;
 use testbay_harness::report;
 
 use crate::exit::{Error, Outcome};
@@ -14,7 +15,7 @@ use crate::ui::{Ui, json_text, shown};
 /// Formats: human, json, html, markdown, junit, csv and atif.
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  testbay report\n  testbay report --format html --output report.html\n  testbay report --against main-run --fail-on-regression"
+    after_help = "Examples:\n  testbay report\n  testbay report --output report.html\n  testbay report --against main-run --fail-on-regression"
 )]
 pub(crate) struct Report {
     /// A run's id or folder
@@ -22,7 +23,7 @@ pub(crate) struct Report {
     run: PathBuf,
     #[command(flatten)]
     judgement: Judgement,
-    /// Write to this file; for atif, into this folder, one file for each trial
+    /// Write to this file, whose extension can choose the format; for atif, into this folder, one file for each trial
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 }
@@ -38,10 +39,23 @@ impl Report {
         Format::Atif,
     ];
 
+    fn format(&self, chosen: Format) -> Format {
+        let extension = self.output.as_ref().and_then(|path| path.extension()?.to_str());
+        match extension.filter(|_| chosen == Format::Human).map(str::to_lowercase).as_deref() {
+            Some("html" | "htm") => Format::Html,
+            Some("json") => Format::Json,
+            Some("md") => Format::Markdown,
+            Some("xml") => Format::Junit,
+            Some("csv") => Format::Csv,
+            _ => chosen,
+        }
+    }
+
     pub fn run(self, ui: &Ui) -> Outcome {
         let report = report::Report::new(&find_run(&self.run, ui)?, &self.judgement.options(ui)?)?;
         let missed = self.judgement.missed(&report)?;
-        let text = match ui.globals.format {
+        let format = self.format(ui.globals.format);
+        let text = match format {
             Format::Json => {
                 let mut value = json!(report);
                 value["missed_gates"] = json!(missed);
@@ -57,21 +71,22 @@ impl Report {
             }
             _ => format!(
                 "{}\n\n{}",
-                testbay_harness::text::printable(&report.run_id),
+                testbay_harness::printable(&report.run_id),
                 judgement::summary(&report)
             ),
         };
         match &self.output {
             Some(path) => {
-                let plain = if ui.globals.format == Format::Human {
+                let plain = if format == Format::Human {
                     anstream::adapter::strip_str(&text).to_string()
                 } else {
                     text
                 };
+                path.parent().map(make_folder).transpose()?;
                 write_atomic(path, plain.as_bytes())?;
                 ui.status(&format!("Wrote {}.", shown(path)));
             }
-            None if ui.globals.format == Format::Human => ui.print(&text)?,
+            None if format == Format::Human => ui.print(&text)?,
             None => ui.print_raw(text.as_bytes())?,
         }
         judgement::conclude(&missed, ui)
@@ -80,15 +95,15 @@ impl Report {
 
 /// One to a line, or one to a file.
 fn trajectories(report: &report::Report, folder: Option<&Path>, ui: &Ui) -> Result<(), Error> {
-    folder
-        .map(|folder| {
-            std::fs::create_dir_all(folder).map_err(|error| IoError::new("create", folder, error))
-        })
-        .transpose()?;
+    folder.map(make_folder).transpose()?;
     report.trajectories().try_for_each(|trajectory| match (trajectory?, folder) {
         ((name, value), Some(folder)) => {
             Ok(write_atomic(&folder.join(name), json_text(&format!("{value:#}")).as_bytes())?)
         }
         ((_, value), None) => ui.print_raw(json_text(&value.to_string()).as_bytes()),
     })
+}
+
+fn make_folder(folder: &Path) -> Result<(), IoError> {
+    std::fs::create_dir_all(folder).map_err(|error| IoError::new("create", folder, error))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
-use testbay_harness::fs::IoError;
+use testbay_harness::IoError;
 use testbay_harness::scratch::{Scratch as Space, SnippetLanguage};
 
 use crate::exit::{Error, Exit, Outcome};

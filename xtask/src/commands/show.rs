@@ -1,5 +1,5 @@
 use testbay_harness::pack::{self, Shown};
-use testbay_harness::text::printable;
+use testbay_harness::printable;
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::catalog;

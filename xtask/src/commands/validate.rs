@@ -1,6 +1,7 @@
 use serde_json::json;
+use testbay_harness::internal::counted;
+use testbay_harness::printable;
 use testbay_harness::run::{self, ValidateOptions, Validation};
-use testbay_harness::text::{counted, printable};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::confinement::Confinement;
@@ -31,7 +32,7 @@ impl Validate {
         let mut options = ValidateOptions::default();
         options.jobs = ui.jobs();
         options.confinement = self.confinement.for_attempts();
-        let tasks = ui.watch(|monitor| Ok(run::validate(&project, &tasks, options, monitor)?))?;
+        let tasks = ui.watch(|monitor| Ok(run::validate(&project, &tasks, &options, monitor)?))?;
         ui.result(&json!({ "tasks": tasks }), || tasks.iter().map(render).collect())?;
         let valid = tasks.iter().filter(|task| task.valid).count();
         ui.status(&format!("{valid} of {} valid.", counted(tasks.len(), "task")));

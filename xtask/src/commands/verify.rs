@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use serde_json::json;
+use testbay_harness::internal::counted;
 use testbay_harness::pack;
-use testbay_harness::text::counted;
 use testbay_harness::workspace::{self, Verified};
 
 use crate::exit::{Exit, Outcome};

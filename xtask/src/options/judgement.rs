@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use testbay_harness::manifest::Id;
+use testbay_harness::printable;
 use testbay_harness::report::{Gates, Options, Report, Sheet, Verdict};
 use testbay_harness::run::StoredRun;
-use testbay_harness::text::printable;
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::ui::Table;
@@ -77,7 +77,7 @@ impl Judgement {
         let mut gates = Gates::default();
         (gates.min_pass_rate, gates.fail_on_regression) =
             (self.min_pass_rate, self.fail_on_regression);
-        Ok(report.missed(gates)?)
+        Ok(report.missed(&gates)?)
     }
 }
 

@@ -25,14 +25,14 @@ impl Bar {
 
     pub fn update(&self, event: Event) {
         match event {
-            Event::Started { activity, items } => {
+            Event::Started { activity, items, .. } => {
                 self.bytes.store(0, Relaxed);
                 self.bar.set_prefix(activity);
                 self.bar.set_message("");
                 self.bar.set_length(items);
                 self.bar.set_position(0);
             }
-            Event::Advanced { items, bytes } => {
+            Event::Advanced { items, bytes, .. } => {
                 let before = self.bytes.fetch_add(bytes, Relaxed);
                 if (before + bytes) >> 22 != before >> 22 {
                     self.bar.set_message(HumanBytes(before + bytes).to_string());

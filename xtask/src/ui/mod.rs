@@ -14,8 +14,8 @@ use anstyle::{AnsiColor, Style};
 use clap::ColorChoice;
 use serde::Serialize;
 use serde_json::json;
+use testbay_harness::IoError;
 use testbay_harness::error::Kind;
-use testbay_harness::fs::IoError;
 use testbay_harness::progress::Monitor;
 
 use self::bar::Bar;

@@ -1,7 +1,8 @@
 //! The project that a command is run in.
 
-use testbay_harness::fs::IoError;
-use testbay_harness::manifest::{ManifestError, Project};
+use testbay_harness::IoError;
+use testbay_harness::internal::misnamed_manifest;
+use testbay_harness::manifest::Project;
 use testbay_harness::pack::Store;
 
 use super::Ui;
@@ -9,27 +10,36 @@ use crate::exit::Error;
 
 impl Ui {
     pub fn project(&self) -> Result<Project, Error> {
-        match self.project_if_any()? {
-            Some(project) => Ok(project),
-            None => Err(ManifestError::NotFound(current_dir()?).into()),
-        }
+        let project = match &self.globals.manifest {
+            Some(path) => Project::load(path)?,
+            None => Project::discover(current_dir()?)?,
+        };
+        outside_the_store(project)
     }
 
     /// For commands that work without a manifest. One that exists must still be valid.
     pub fn project_if_any(&self) -> Result<Option<Project>, Error> {
-        let project = match &self.globals.manifest {
-            Some(path) => Some(Project::load(path)?),
-            None => Project::discover_if_any(current_dir()?)?,
-        };
-        if let Some((project, store)) = project.as_ref().zip(Store::from_env().ok()) {
-            store.refuse_as_project(project)?;
+        if self.globals.manifest.is_some() {
+            return self.project().map(Some);
         }
-        Ok(project)
+        let here = current_dir()?;
+        let project = Project::discover_if_any(&here)?;
+        if project.is_none()
+            && let Some(hint) = misnamed_manifest(&here)
+        {
+            self.warn(&hint);
+        }
+        project.map(outside_the_store).transpose()
     }
 
     pub fn project_or_empty(&self) -> Result<Project, Error> {
         self.project_if_any()?.map_or_else(|| Ok(Project::empty(current_dir()?)?), Ok)
     }
+}
+
+fn outside_the_store(project: Project) -> Result<Project, Error> {
+    Store::from_env().iter().try_for_each(|store| store.refuse_as_project(&project))?;
+    Ok(project)
 }
 
 pub(crate) fn current_dir() -> Result<std::path::PathBuf, Error> {

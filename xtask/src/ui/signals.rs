@@ -27,7 +27,7 @@ static ENDS_US: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
 fn stopping() -> impl Iterator<Item = i32> {
     [SIGINT, SIGTERM]
         .into_iter()
-        .chain((!testbay_harness::process::ignores_hang_ups()).then_some(SIGHUP))
+        .chain((!testbay_harness::internal::ignores_hang_ups()).then_some(SIGHUP))
 }
 
 /// While this lives, the first signal sets a flag, and the second ends us.

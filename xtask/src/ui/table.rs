@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anstyle::Style;
-use testbay_harness::text::printable;
+use testbay_harness::printable;
 use unicode_width::UnicodeWidthStr;
 
 const HEADER: Style = Style::new().bold();

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use testbay_harness::text::printable;
+use testbay_harness::printable;
 
 /// Escapes the C1 controls and direction marks that JSON allows and a terminal would obey, and ends
 /// the line.
 pub(crate) fn json_text(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
-        if character >= '\x7f' && testbay_harness::text::is_unprintable(character) {
+        if character >= '\x7f' && testbay_harness::internal::is_unprintable(character) {
             escaped += &format!("\\u{:04x}", u32::from(character));
         } else {
             escaped.push(character);

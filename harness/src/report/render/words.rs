@@ -81,6 +81,7 @@ impl Comparison {
     }
 
     /// The tasks that changed most, in words, not escaped.
+    #[doc(hidden)]
     pub fn changes(&self) -> Vec<String> {
         self.changed
             .iter()

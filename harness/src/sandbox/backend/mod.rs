@@ -38,7 +38,7 @@ pub enum Backend {
 
 impl Backend {
     /// This platform's back ends, the best first.
-    pub fn candidates() -> &'static [Self] {
+    pub(crate) fn candidates() -> &'static [Self] {
         if cfg!(target_os = "macos") { &[Self::Seatbelt] } else { &[Self::Bwrap, Self::Landlock] }
     }
 

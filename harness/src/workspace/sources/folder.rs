@@ -98,8 +98,9 @@ impl Scan<'_> {
 
     fn missing(&self, path: &Path) -> WorkspaceError {
         let root = self.sources.project.root().display();
+        let hint = if self.is_prompt { "`prompt` names a file, and " } else { "" };
         self.refuse(format!(
-            "{} does not exist; paths start at the project root, {root}",
+            "{} does not exist; {hint}paths start at the project root, {root}",
             quoted(path)
         ))
     }

@@ -5,7 +5,11 @@ use xshell::{Shell, cmd};
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo fmt --check").run()?;
     cmd!(shell, "cargo clippy --all-targets --all-features -- -D warnings").run()?;
+    for feature in ["lint", "run"] {
+        cmd!(shell, "cargo clippy -p testbay-harness --no-default-features --features {feature} -- -D warnings").run()?;
+    }
     crate::docs::run(true)?;
+    crate::surface::run(shell, true)?;
     cmd!(shell, "cargo test").run()?;
     // These build the packages and other projects, which is too slow for every `cargo test`.
     cmd!(shell, "cargo test --test it -- --ignored").run()?;

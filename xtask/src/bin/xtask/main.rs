@@ -6,6 +6,7 @@ mod docs;
 mod slurm;
 mod stress;
 mod subject;
+mod surface;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -19,6 +20,8 @@ enum Chore {
     Ci,
     /// Write the generated pages in docs/
     Docs,
+    /// Add what is newly public to surface.txt, and fail if anything in it is gone
+    Surface,
     /// Measure a command beside its peer, in a release build
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -54,6 +57,7 @@ fn run(chore: Chore) -> anyhow::Result<()> {
         Chore::Stress(stress) => stress.run(),
         Chore::Slurm => slurm::run(),
         Chore::Docs => docs::run(false),
+        Chore::Surface => surface::run(&shell, false),
         Chore::Bench(bench) => bench.run(&shell),
     }
 }

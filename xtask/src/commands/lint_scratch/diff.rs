@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use similar::TextDiff;
 use testbay_harness::lint::{FileFix, Report};
-use testbay_harness::text::printable;
+use testbay_harness::printable;
 
 use crate::exit::Error;
 use crate::ui::Ui;
@@ -28,5 +28,7 @@ fn render(fix: &FileFix) -> String {
     let path = fix.path.to_string_lossy();
     let path = printable(path.trim_start_matches("./"));
     let diff = TextDiff::from_lines(&fix.before, &fix.after);
-    diff.unified_diff().header(&format!("a/{path}"), &format!("b/{path}")).to_string()
+    // `patch` ends a name at its first space, unless a tab follows it.
+    let end = if path.contains(' ') { "\t" } else { "" };
+    diff.unified_diff().header(&format!("a/{path}{end}"), &format!("b/{path}{end}")).to_string()
 }

@@ -1,7 +1,7 @@
 //! Findings as GitHub Actions workflow commands, which show as annotations on a pull request.
 
 use testbay_harness::lint::{Finding, Report};
-use testbay_harness::text::printable;
+use testbay_harness::printable;
 
 use super::level;
 

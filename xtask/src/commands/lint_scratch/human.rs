@@ -2,7 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use testbay_harness::lint::{Finding, Report, Severity};
-use testbay_harness::text::printable;
+use testbay_harness::printable;
 
 use super::level;
 use crate::ui::{BAD, WARN};

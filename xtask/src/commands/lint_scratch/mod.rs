@@ -6,8 +6,8 @@ mod sarif;
 use std::path::PathBuf;
 
 use testbay_harness::error::Kind;
+use testbay_harness::internal::counted;
 use testbay_harness::lint::{self, Fixing, Options, Report, Rule, Severity};
-use testbay_harness::text::counted;
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::options::globals::Format;
@@ -151,10 +151,6 @@ fn level(severity: Severity) -> &'static str {
 
 pub(super) fn warn_of(skipped: &[lint::Skipped], ui: &Ui) {
     for file in skipped {
-        ui.warn(&format!(
-            "skipped {}: {}",
-            testbay_harness::text::printable(&file.path),
-            file.reason
-        ));
+        ui.warn(&format!("skipped {}: {}", testbay_harness::printable(&file.path), file.reason));
     }
 }

@@ -4,9 +4,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use testbay_harness::attempt::{AttemptResult, Status};
+use testbay_harness::internal::counted;
 use testbay_harness::journal::Event;
+use testbay_harness::printable;
 use testbay_harness::run::Progress;
-use testbay_harness::text::{counted, printable};
 
 use crate::ui::{BAD, GOOD, Ui, WARN};
 

@@ -8,6 +8,7 @@ use live::Live;
 pub(super) use live::verdict;
 use testbay_harness::attempt::Status;
 use testbay_harness::error::Kind;
+use testbay_harness::manifest::{Id, Project};
 use testbay_harness::report::Report;
 use testbay_harness::run::{self, Keep, Options, Shard, StoredRun};
 
@@ -112,7 +113,9 @@ impl Run {
         }
         // Looked up first: a mistake here should not wait for the end of the run.
         let comparing = self.judgement.options(ui)?;
-        self.judgement.check(&run::agent_ids(&project, &options)?)?;
+        let agents = run::agent_ids(&project, &options)?;
+        self.judgement.check(&agents)?;
+        warn_of_unset(&project, &agents, ui);
         let (tasks, live) = (self.selection.open(&project, ui)?, Live::new(ui));
         let finished = ui.watch(|monitor| {
             Ok(run::run(&project, &tasks, &options, &|step| live.show(step), monitor)?)
@@ -136,6 +139,15 @@ impl Run {
         let gated = judgement::conclude(&missed, ui)?;
         let has_errors = finished.trials.iter().any(|trial| trial.status == Status::Error);
         Ok(if has_errors { Exit::MACHINE } else { gated })
+    }
+}
+
+/// A forgotten key would otherwise show only as an agent that always fails.
+fn warn_of_unset(project: &Project, agents: &[Id], ui: &Ui) {
+    for agent in project.manifest().agents.iter().filter(|agent| agents.contains(&agent.id)) {
+        for name in agent.env.iter().filter(|name| std::env::var_os(name).is_none()) {
+            ui.warn(&format!("{name}, in the `env` of agent `{}`, is not set", agent.id));
+        }
     }
 }
 

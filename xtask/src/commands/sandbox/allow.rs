@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use serde_json::json;
+use testbay_harness::printable;
 use testbay_harness::sandbox::{self, Host, UserSettings};
-use testbay_harness::text::printable;
 
 use crate::exit::{Exit, Outcome};
 use crate::ui::Ui;

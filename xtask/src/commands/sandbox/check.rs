@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
+use testbay_harness::printable;
 use testbay_harness::sandbox::{Backend, Host, Operation};
-use testbay_harness::text::printable;
 
 use super::policy::PolicyFlags;
 use crate::exit::{Exit, Outcome};

@@ -1,6 +1,6 @@
 use serde_json::json;
+use testbay_harness::printable;
 use testbay_harness::sandbox::{self, Backend, Host, Network};
-use testbay_harness::text::printable;
 
 use super::policy::PolicyFlags;
 use crate::exit::{Exit, Outcome};

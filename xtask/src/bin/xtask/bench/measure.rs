@@ -85,7 +85,7 @@ impl Table {
         ensure!(
             self.missed == 0,
             "{} missed",
-            testbay_harness::text::counted(self.missed, "target")
+            testbay_harness::internal::counted(self.missed, "target")
         );
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Benchmarks. Each figure is a ratio to a peer that ran in turn with it, so the machine cancels out.
 
 mod attempts;
+mod build;
 mod guard;
 mod lint;
 mod measure;
@@ -27,19 +28,22 @@ pub enum Bench {
     Attempts(attempts::Options),
     /// `check-guard` beside the bare launches that it involves
     Guard(guard::Options),
+    /// A clean build of the library without its features, beside one with them
+    Build,
 }
 
 impl Bench {
     pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
-        let testbay = release_build(shell)?;
+        let testbay = || release_build(shell);
         let mut table = measure::Table::default();
         match self {
-            Self::Prepare(options) => prepare::run(&options, &testbay, &mut table)?,
-            Self::Guard(options) => guard::run(&options, &testbay, &mut table)?,
-            Self::Attempts(options) => attempts::run(&options, &testbay, &mut table)?,
-            Self::Run => run::run(&testbay, &mut table)?,
-            Self::Sandbox => sandbox::run(&testbay, &mut table)?,
-            Self::Lint(options) => lint::run(&options, &testbay, &mut table)?,
+            Self::Prepare(options) => prepare::run(&options, &testbay()?, &mut table)?,
+            Self::Guard(options) => guard::run(&options, &testbay()?, &mut table)?,
+            Self::Attempts(options) => attempts::run(&options, &testbay()?, &mut table)?,
+            Self::Build => build::run(&mut table)?,
+            Self::Run => run::run(&testbay()?, &mut table)?,
+            Self::Sandbox => sandbox::run(&testbay()?, &mut table)?,
+            Self::Lint(options) => lint::run(&options, &testbay()?, &mut table)?,
         }
         table.finish()
     }
