@@ -48,6 +48,17 @@ const PASSED_ON: &[&str] = &[
     "GOROOT",
 ];
 
+/// These name the certificates to trust. Each is passed on only if the attempt can read what it names.
+const TRUST_STORES: &[&str] = &[
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "PIP_CERT",
+    "GIT_SSL_CAINFO",
+];
+
 /// Whether an attempt sees the machine's own files at this path.
 pub(crate) fn is_system(path: &std::path::Path) -> bool {
     SYSTEM.iter().any(|folder| path.starts_with(folder))
@@ -124,6 +135,12 @@ pub(in crate::sandbox) fn attempt(
         host.variables.iter().filter(|(name, _)| name.to_str().is_some_and(is_passed_on));
     let mut variables: BTreeMap<OsString, OsString> =
         passed_on.map(|(name, value)| (name.clone(), value.clone())).collect();
+    for name in TRUST_STORES {
+        let store = host.path(name).and_then(|path| path.canonicalize().ok());
+        let is_readable =
+            |path: &PathBuf| is_system(path) && !hidden.iter().any(|h| path.starts_with(h));
+        variables.extend(store.filter(is_readable).map(|path| (name.into(), path.into())));
+    }
     variables.extend(toolchains.variables);
     let tmpdir = if draft.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
     variables.extend([("HOME".into(), session.into()), ("TMPDIR".into(), tmpdir.into())]);

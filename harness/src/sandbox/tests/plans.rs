@@ -136,6 +136,21 @@ fn globs_match_dotfiles_and_take_the_workspace_name_literally() {
 }
 
 #[test]
+fn an_attempt_is_told_only_of_certificates_that_it_can_read() {
+    let mut machine = Machine::new(&["home/own.pem"]);
+    machine.host.variables.insert("SSL_CERT_FILE".into(), machine.path("home/own.pem").into());
+    machine.host.variables.insert("SSL_CERT_DIR".into(), "/usr/share".into());
+    let policy = Policy::attempt(machine.path("ws"), machine.attempt());
+
+    let variables =
+        policy.resolve(&machine.host, Backend::Bwrap).unwrap().isolation.unwrap().variables;
+
+    let told: Vec<_> =
+        variables.keys().filter(|name| name.to_string_lossy().starts_with("SSL")).collect();
+    assert_eq!(told, ["SSL_CERT_DIR"]);
+}
+
+#[test]
 fn the_seatbelt_profile() {
     let mut machine = Machine::new(&["ws/a\"b\\c/.git/hooks/", "home/.ssh/"]);
     machine.host.variables.insert("PATH".into(), "".into());
