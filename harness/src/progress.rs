@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A step of long work. Events arrive from any thread.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
     /// A phase began, replacing the one before it.
@@ -45,6 +45,7 @@ pub struct Monitor {
 /// The work stopped because its [`Monitor`] was cancelled.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
+#[non_exhaustive]
 pub struct Interrupted;
 
 impl Monitor {

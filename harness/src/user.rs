@@ -19,6 +19,7 @@ pub struct UserDirs {
 /// The user has no home folder.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot find a home folder for testbay's own files; set HOME or TESTBAY_HOME")]
+#[non_exhaustive]
 pub struct NoHome;
 
 impl UserDirs {

@@ -278,3 +278,12 @@ fn a_module_is_no_hook_where_no_runner_would_import_it() {
     };
     assert_eq!(Run::of(&project.pinned(), "", 0).verdicts(), ["a passed"]);
 }
+
+#[test]
+fn an_agent_cannot_turn_its_failure_into_an_error_by_removing_itself() {
+    let keys = "variables.PATH = 'bin:$PATH'\nsetup = 'mkdir bin; echo \"rm -r bin; exit 127\" > bin/own; chmod +x bin/own'";
+    let agents = agent("a", "own") + &agent("b", "sh ./bin/own") + &agent("c", "./none.sh; false");
+    let Some(project) = project(&(task_with(keys) + &agents)) else { return };
+    let project = project.pinned();
+    assert_eq!(Run::of(&project, "", 0).verdicts(), ["a failed", "b failed", "c failed"]);
+}

@@ -166,7 +166,7 @@ fn a_manifest_with_windows_line_ends_gives_the_same_verdict() {
 #[test]
 fn an_agent_that_never_got_going_is_not_passed_over_in_silence() {
     let agents =
-        agent("lost", "cd . && sh agent.sh") + &agent("cut", "exit 75") + "error_exit_codes = [75]";
+        agent("lost", "cd .; sh agent.sh") + &agent("cut", "exit 75") + "error_exit_codes = [75]";
     let Some(project) = project(&format!("{TASK}{agents}")) else { return };
     let project = project.pinned();
 

@@ -28,6 +28,7 @@ fn a_near_miss_of_a_task_or_an_agent_gets_the_right_name() {
     for (arguments, hint) in [
         ("--task t/", "did you mean `t`?"),
         ("--task examples/greeter", "did you mean `examples:greeter`?"),
+        ("--task examples/none", "name one with a testbay.toml"),
         ("--task t,greeter", "give one at a time"),
         ("--agent Oracle", "did you mean `oracle`?"),
     ] {
@@ -83,9 +84,9 @@ fn a_reports_file_name_chooses_its_format_and_its_folder_is_made() {
     let Some(project) = project(TASK) else { return };
     let project = project.pinned();
     project
-        .sh("$TESTBAY run; $TESTBAY report -o new/a.HTML; $TESTBAY report -o b.txt --format csv");
+        .sh("$TESTBAY run; $TESTBAY report -o new/a.HTML; $TESTBAY report -o b.csv --format human");
     assert!(project.read("new/a.HTML").starts_with("<!doctype html>"));
-    assert!(project.read("b.txt").starts_with("task,agent,"));
+    assert!(project.read("b.csv").starts_with("run-"));
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn usage(error: &clap::Error, arguments: &[OsString]) -> Exit {
     if error.use_stderr() && wants_json {
         let text = error.to_string();
         let message = text.trim_start_matches("error: ").trim_end();
-        return Ui::new(Globals { format: Format::Json, ..Globals::default() })
+        return Ui::new(Globals { format: Some(Format::Json), ..Globals::default() })
             .fail(Error::usage(message));
     }
     let _ = error.print();

@@ -21,9 +21,8 @@ impl Player {
         if self.launcher.is_some() && !enclosure.has_program(words[0].as_ref())? {
             return Err(Halt::fault(Cause::AgentStart, entry::lacks_program(words[0].as_ref())));
         }
-        let (command, project) =
-            (self.agent.command.as_deref().unwrap_or_default(), &self.access.project_root);
-        let mut obstacle = entry::missing_file(command, project, &enclosure)?;
+        let command = self.agent.command.as_deref().unwrap_or_default();
+        let obstacle = entry::Obstacle::find(command, &self.access.project_root, &enclosure)?;
         let prompt = site.root.path().join(PROMPT);
         let stdin = Some(File::open(&prompt).context("read", &prompt)?);
         let (mut out, mut err) = (site.log("agent.stdout")?, site.log("agent.stderr")?);
@@ -69,11 +68,8 @@ impl Player {
             );
             return Err(Halt::fault(Cause::Api, message));
         }
-        if obstacle.is_none() && matches!(status, 126 | 127) {
-            obstacle = entry::missing_program(command, project, &enclosure)?;
-        }
-        obstacle.map_or(Ok(ending), |obstacle| {
-            Err(Halt::fault(Cause::AgentStart, format!("{obstacle}\n{said}")))
+        obstacle.filter(|obstacle| obstacle.explains(status)).map_or(Ok(ending), |obstacle| {
+            Err(Halt::fault(Cause::AgentStart, format!("{}\n{said}", obstacle.message)))
         })
     }
 }

@@ -16,40 +16,50 @@ enum Need {
     File(PathBuf),
 }
 
-/// What to say if the script that a command starts with is not there. Ask before it runs: the agent
-/// could remove a file, and so turn a failure into an unscored error.
-pub(super) fn missing_file(
-    command: &str,
-    project: &Path,
-    enclosure: &Enclosure<'_, '_>,
-) -> Result<Option<String>, Halt> {
-    for need in needs(command, project) {
-        if let Need::File(file) = need
-            && !enclosure.has_file(&file)?
-        {
-            let own = file.strip_prefix(project).or(file.strip_prefix(".")).unwrap_or(&file);
-            return Ok(Some(format!(
-                "the agent's command runs in the workspace, and finds no `{}`; write \"$TESTBAY_PROJECT_ROOT/{}\", and list it in the agent's `read`",
-                file.display(),
-                own.display()
-            )));
-        }
-    }
-    Ok(None)
+/// Something that a command starts with, and that is not in its sandbox.
+pub(super) struct Obstacle {
+    pub message: String,
+    is_program: bool,
 }
 
-/// The same for its program, which is out of the agent's reach.
-pub(super) fn missing_program(
-    command: &str,
-    project: &Path,
-    enclosure: &Enclosure<'_, '_>,
-) -> Result<Option<String>, Halt> {
-    match needs(command, project).first() {
-        Some(Need::Program(program)) if !enclosure.has_program(program)? => {
-            Ok(Some(lacks_program(program)))
+impl Obstacle {
+    /// Ask before the command runs: from then on the agent could remove a file, and so turn a failure
+    /// into an unscored error.
+    pub fn find(
+        command: &str,
+        project: &Path,
+        enclosure: &Enclosure<'_, '_>,
+    ) -> Result<Option<Self>, Halt> {
+        for need in needs(command, project) {
+            match need {
+                Need::Program(program) if !enclosure.has_program(&program)? => {
+                    return Ok(Some(Self { message: lacks_program(&program), is_program: true }));
+                }
+                Need::File(file) if enclosure.lacks_file(&file)? => {
+                    return Ok(Some(Self {
+                        message: lacks_file(&file, project),
+                        is_program: false,
+                    }));
+                }
+                _ => {}
+            }
         }
-        _ => Ok(None),
+        Ok(None)
     }
+
+    /// Whether it accounts for this failure. A name that is not on PATH may be the shell's own.
+    pub fn explains(&self, status: u8) -> bool {
+        !self.is_program || matches!(status, 126 | 127)
+    }
+}
+
+fn lacks_file(file: &Path, project: &Path) -> String {
+    let own = file.strip_prefix(project).or(file.strip_prefix(".")).unwrap_or(file);
+    format!(
+        "the agent's command runs in the workspace, and finds no `{}`; write \"$TESTBAY_PROJECT_ROOT/{}\", and list it in the agent's `read`",
+        file.display(),
+        own.display()
+    )
 }
 
 pub(super) fn lacks_program(program: &Path) -> String {
@@ -59,19 +69,34 @@ pub(super) fn lacks_program(program: &Path) -> String {
     )
 }
 
+/// Whether nothing runs once the first program has failed.
+fn ends_with_first_failure(command: &str) -> bool {
+    let (mut unquoted, mut quote, mut characters) = (String::new(), None, command.trim().chars());
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' if quote != Some('\'') => drop(characters.next()),
+            '\'' | '"' if quote.is_none_or(|open| open == character) => {
+                quote = quote.xor(Some(character))
+            }
+            _ => unquoted.extend(quote.is_none().then_some(character)),
+        }
+    }
+    !unquoted.replace("&&", "").replace(">&", "").contains([';', '|', '&', '\n'])
+}
+
 fn needs(command: &str, project: &Path) -> Vec<Need> {
+    // After a substitution, there is no telling where the next word begins.
+    let is_setting = |word: &String| word.contains('=') && !word.contains(['(', '`']);
     let mut words =
-        shlex::Shlex::new(command).skip_while(|word| word == "exec" || word.contains('='));
-    let Some(first) = words
-        .next()
-        .filter(|word| !SHELL_WORDS.split(' ').any(|own| own == word.trim_end_matches(';')))
-    else {
-        return Vec::new();
+        shlex::Shlex::new(command).skip_while(|word| word == "exec" || is_setting(word));
+    let is_program = |word: &String| {
+        ends_with_first_failure(command) && !SHELL_WORDS.split(' ').any(|own| own == word)
     };
+    let Some(first) = words.next().filter(is_program) else { return Vec::new() };
     let name = first.rsplit('/').next().unwrap_or_default();
     let is_interpreter =
         INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
-    // Without a dot or a slash it may be the next line's command, and node adds an extension itself.
+    // node adds an extension itself.
     let is_script = |word: &String| {
         is_interpreter && !word.starts_with('-') && Path::new(word).extension().is_some()
     };
@@ -89,7 +114,6 @@ fn needs(command: &str, project: &Path) -> Vec<Need> {
 
 /// `None` for a word that only the shell can work out.
 fn plain_path(word: &str, project: &Path) -> Option<PathBuf> {
-    let word = word.trim_end_matches(';');
     let in_project = ["$TESTBAY_PROJECT_ROOT/", "${TESTBAY_PROJECT_ROOT}/"]
         .iter()
         .find_map(|root| word.strip_prefix(root));
@@ -105,12 +129,19 @@ fn only_plain_first_words_are_taken_for_needs() {
     for (command, expected) in [
         ("A=b exec tool --out x.md", vec![program("tool")]),
         ("./agents/a.sh x", vec![file("./agents/a.sh")]),
-        ("python3.12 agents/a.py; true", vec![program("python3.12"), file("agents/a.py")]),
+        (
+            "python3.12 agents/a.py 'a;b' 2>&1 && true\n",
+            vec![program("python3.12"), file("agents/a.py")],
+        ),
         ("sh \"$TESTBAY_PROJECT_ROOT/a.sh\"", vec![program("sh"), file("/p/a.sh")]),
         ("$TESTBAY_PROJECT_ROOT/a", vec![program("/p/a")]),
         ("python -m a.b", vec![program("python")]),
         ("sh /app/a.sh", vec![program("sh")]),
-        ("cd sub; ./a", vec![]),
+        ("cd sub && ./a", vec![]),
+        ("sh prep.sh; tool", vec![]),
+        ("./prep.sh || tool", vec![]),
+        ("./prep.sh\ntool", vec![]),
+        ("V=$(git rev-parse HEAD) tool", vec![]),
         ("\"$TOOL\" a.py", vec![]),
     ] {
         assert_eq!(needs(command, Path::new("/p")), expected, "{command}");

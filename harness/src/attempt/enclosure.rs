@@ -155,18 +155,18 @@ impl Enclosure<'_, '_> {
         Ok(self.plan()?.find_program(&Job::new([program])).is_ok())
     }
 
-    /// Whether the command could open this file. A relative path starts at the workspace.
-    pub fn has_file(&self, path: &Path) -> Result<bool, Halt> {
-        if path.is_relative() {
-            return Ok(self
-                .site
-                .lower
-                .iter()
-                .chain([&self.workspace])
-                .any(|top| top.join(path).exists()));
+    /// Whether the command is sure to find no file at this path. A relative one starts at the workspace.
+    pub fn lacks_file(&self, path: &Path) -> Result<bool, Halt> {
+        if path.is_absolute() {
+            return Ok(!path.exists()
+                || (self.is_confined() && !self.plan()?.check(Operation::Read, path).allowed));
         }
-        Ok(path.exists()
-            && (!self.is_confined() || self.plan()?.check(Operation::Read, path).allowed))
+        // A symlink or a mount may lead elsewhere in the sandbox than it does here.
+        let may_have = |top: &PathBuf| {
+            top.join(path).exists() || path.ancestors().any(|part| top.join(part).is_symlink())
+        };
+        let mut layers = self.site.lower.iter().chain([&self.workspace]);
+        Ok(self.site.stock.task.mounts.is_empty() && !layers.any(may_have))
     }
 
     /// Runs one of the task's own commands, whose output goes to a log. Its failure is a fault of this

@@ -8,8 +8,9 @@ use super::{Context, Dir, FileType, IoError, PrivateFolder};
 const PREFIX: &str = ".testbay-new-";
 /// One level down, so that whoever fills it may lock it too.
 const DRAFT: &str = "draft";
-/// The draft's name once nothing is left but to move its entries.
-const WHOLE: &str = "whole";
+/// Lists the draft's entries, once nothing is left but to move them.
+const CONTENTS: &str = "contents";
+const MAX_CONTENTS_BYTES: u64 = 1 << 20;
 
 /// The content of a folder to be, removed on drop unless it was published.
 pub(crate) struct NewFolder {
@@ -32,7 +33,9 @@ impl NewFolder {
         } else {
             let absolute = std::path::absolute(destination).context("create", destination)?;
             let place = absolute.parent().zip(absolute.file_name());
-            let Some((above, name)) = place.filter(|_| absolute.symlink_metadata().is_err()) else {
+            let Some((above, name)) =
+                place.filter(|(above, name)| above.join(name).symlink_metadata().is_err())
+            else {
                 return Ok(None);
             };
             std::fs::create_dir_all(above).context("create", above)?;
@@ -40,8 +43,7 @@ impl NewFolder {
         };
         let home = Dir::open(&home.canonicalize().context("open", &home)?)?;
         for holder in PrivateFolder::abandoned(&home, PREFIX) {
-            // Killed while it was being published, so its other half is in sight already.
-            let _ = holder.dir().child(WHOLE).and_then(|rest| deliver(&rest, &home));
+            let _ = complete(holder.dir(), &home);
         }
         let is_vacant = |own: usize| Ok(name.is_some() || home.entries()?.len() == own);
         if !is_vacant(0)? {
@@ -66,9 +68,27 @@ impl NewFolder {
             holder.dir().rename(DRAFT, &home, &name)?;
             return Ok(home.path().join(name));
         }
-        holder.dir().rename(DRAFT, holder.dir(), WHOLE)?;
+        holder.dir().write_new(CONTENTS, &listing([&draft])?)?;
         deliver(&draft, &home).map(|()| home.path().to_owned())
     }
+}
+
+/// The names in these folders together, apart from those of holders.
+fn listing<const N: usize>(folders: [&Dir; N]) -> Result<Vec<u8>, IoError> {
+    let mut names = Vec::new();
+    for folder in folders {
+        names.extend(folder.entries()?.into_iter().map(|(name, _)| name.into_encoded_bytes()));
+    }
+    names.retain(|name| !name.starts_with(PREFIX.as_bytes()));
+    names.sort();
+    Ok(names.join(&0))
+}
+
+/// Finishes a delivery that a kill cut short, unless someone has been at its first part since.
+fn complete(holder: &Dir, home: &Dir) -> Result<(), IoError> {
+    let rest = holder.child(DRAFT)?;
+    let is_intact = holder.read(CONTENTS, MAX_CONTENTS_BYTES)? == listing([&rest, home])?;
+    if is_intact { deliver(&rest, home) } else { Ok(()) }
 }
 
 /// Moves all of a folder's entries, or none. Files go last, as it is a file that says what a folder is.
@@ -123,14 +143,29 @@ mod tests {
 
     #[test]
     fn what_a_kill_left_is_completed_or_removed() {
-        for (left, expected) in [(WHOLE, &["manifest"][..]), (DRAFT, &[])] {
-            let temp = tempfile::tempdir().unwrap();
-            let inner = temp.path().join(PrivateFolder::name(PREFIX)).join(left);
-            std::fs::create_dir_all(&inner).unwrap();
-            std::fs::write(inner.join("manifest"), "").unwrap();
+        for (left, expected) in [
+            (&["holder/contents", "tasks"][..], &["manifest", "tasks"][..]),
+            (&["holder/contents"], &[]),
+            (&[], &[]),
+        ] {
+            let (temp, holder) = (tempfile::tempdir().unwrap(), PrivateFolder::name(PREFIX));
+            std::fs::create_dir_all(temp.path().join(&holder).join(DRAFT)).unwrap();
+            for name in left.iter().chain(&["holder/draft/manifest"]) {
+                std::fs::write(
+                    temp.path().join(name.replace("holder", &holder)),
+                    "manifest\0tasks",
+                )
+                .unwrap();
+            }
 
             assert_eq!(NewFolder::begin(temp.path()).unwrap().is_some(), expected.is_empty());
             assert_eq!(names(temp.path()), expected);
         }
+    }
+
+    #[test]
+    fn a_file_is_refused_however_it_is_spelled() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert!(NewFolder::begin(&file.path().join("")).unwrap().is_none());
     }
 }

@@ -1,5 +1,7 @@
 //! Folders that last as long as their process needs them.
 
+use sha2::{Digest, Sha256};
+
 use super::{Dir, FileType, IoError, Share, optional, random_hex};
 
 const RANDOM_DIGITS: usize = 8;
@@ -17,9 +19,9 @@ pub(crate) struct PrivateFolder {
 }
 
 impl PrivateFolder {
-    /// A name that [`PrivateFolder::sweep`] knows by this prefix.
+    /// `prefix` and twelve hexadecimal digits, which a sweep on this machine knows.
     pub fn name(prefix: &str) -> String {
-        format!("{prefix}{}", random_hex(RANDOM_DIGITS))
+        own_prefix(prefix) + &random_hex(RANDOM_DIGITS)
     }
 
     pub fn create(parent: &Dir, prefix: &str) -> Result<Self, IoError> {
@@ -48,11 +50,12 @@ impl PrivateFolder {
         }
     }
 
-    /// Takes over each folder with this prefix whose process is dead.
-    pub fn abandoned<'a>(parent: &'a Dir, prefix: &'a str) -> impl Iterator<Item = Self> + 'a {
+    /// Takes over each of this machine's folders with this prefix whose process is dead.
+    pub fn abandoned(parent: &Dir, prefix: &str) -> impl Iterator<Item = Self> {
+        let prefix = own_prefix(prefix);
         let adopt = move |(name, file_type): (std::ffi::OsString, FileType)| {
             let name = name.into_string().ok().filter(|_| file_type == FileType::Directory)?;
-            let digits = name.strip_prefix(prefix)?;
+            let digits = name.strip_prefix(&prefix)?;
             let is_ours =
                 digits.len() == RANDOM_DIGITS && digits.bytes().all(|b| b.is_ascii_hexdigit());
             let dir = is_ours.then(|| parent.child(&name).ok())??;
@@ -72,6 +75,12 @@ impl PrivateFolder {
     }
 }
 
+/// Over NFS a lock on a folder is not seen by other machines, so only this one's can be told to be dead.
+fn own_prefix(prefix: &str) -> String {
+    let host = Sha256::digest(rustix::system::uname().nodename().to_bytes());
+    format!("{prefix}{}", hex::encode(&host[..2]))
+}
+
 impl Drop for PrivateFolder {
     fn drop(&mut self) {
         // Whatever cannot be removed now is left for a sweep.
@@ -84,7 +93,8 @@ fn a_sweep_takes_only_what_a_dead_process_left() {
     let temp = tempfile::tempdir().unwrap();
     let parent = Dir::open(temp.path()).unwrap();
     let live = PrivateFolder::create(&parent, "a-").unwrap();
-    for name in ["a-0123abcd", "a-notes", "b-0123abcd"] {
+    let (dead, other) = (PrivateFolder::name("a-"), PrivateFolder::name("b-"));
+    for name in [&dead, "a-notes", "a-zzzz0123abcd", &other] {
         parent.subfolder(name).unwrap().write_new("file", b"").unwrap();
     }
 
@@ -93,5 +103,5 @@ fn a_sweep_takes_only_what_a_dead_process_left() {
     assert!(live.dir().path().exists());
     drop(live);
     let left: Vec<_> = parent.entries().unwrap().into_iter().map(|(name, _)| name).collect();
-    assert_eq!(left, ["a-notes", "b-0123abcd"]);
+    assert_eq!(left, ["a-notes", "a-zzzz0123abcd", &other]);
 }

@@ -11,6 +11,7 @@ use super::{Rule, Severity};
 /// How a project configures the lint. The default is every rule, as an error, on every file.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a [lint] table")]
+#[schemars(rename = "Lint")]
 #[non_exhaustive]
 pub struct Settings {
     /// Only these rules, when given.

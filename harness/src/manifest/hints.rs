@@ -13,12 +13,15 @@ use crate::text::{Complaint, printable};
 const MOST_NAMES: usize = 2000;
 
 /// Each table's name in the schema, and where its keys are written.
-const PLACES: [(&str, &str); 5] = [
+const PLACES: [(&str, &str); 8] = [
     ("", "at the top, before the first table"),
     ("/$defs/Task", "in a [[task]], before its checks"),
     ("/$defs/Check", "in a [[task.check]]"),
     ("/$defs/Agent", "in an [[agent]]"),
     ("/$defs/Asset", "in an asset"),
+    ("/$defs/Setup", "in a task's `setup`"),
+    ("/$defs/Lint", "in [lint]"),
+    ("/$defs/Sandbox", "in [sandbox]"),
 ];
 
 fn names(folder: &Path) -> Vec<OsString> {
@@ -33,7 +36,9 @@ pub fn misnamed_manifest(folder: &Path) -> Option<String> {
     let is_near = |name: &String| {
         let name = name.to_lowercase();
         let name = name.trim_start_matches('.').trim_end_matches(".txt");
-        name == FILE_NAMES[1] || strsim::damerau_levenshtein(name, FILE_NAMES[0]) <= 2
+        let is_report = name.ends_with(".html") || name.ends_with(".xml");
+        name == FILE_NAMES[1]
+            || (strsim::damerau_levenshtein(name, FILE_NAMES[0]) <= 2 && !is_report)
     };
     let name =
         names(folder).into_iter().filter_map(|name| name.into_string().ok()).find(is_near)?;

@@ -118,7 +118,7 @@ fn a_misnamed_or_misplaced_manifest_is_pointed_out() {
     {
         assert!(hint(name).starts_with(&format!("`{name}` is not read")), "{name}");
     }
-    for name in ["testbay.lock", "testbay.schema.json", "testbay.sbatch", ".testbay"] {
+    for name in ["testbay.lock", "testbay.schema.json", "testbay.html", "testbay.xml", ".testbay"] {
         assert!(hint(name).contains("`testbay init`"), "{name}");
     }
     assert!(hint("evals/testbay.toml").contains("in `evals`"));

@@ -140,7 +140,7 @@ impl<'a> Resolver<'a> {
                 let meant = reference.trim_end_matches('/').replacen('/', ":", 1);
                 let is_known = !meant.contains('/')
                     && !meant.starts_with('.')
-                    && self.resolve(&meant, start).is_ok();
+                    && self.resolve(&meant, start).is_ok_and(|found| self.exists(&found));
                 let hint = if is_known {
                     format!("did you mean `{}`?", printable(&meant))
                 } else {
@@ -152,6 +152,18 @@ impl<'a> Resolver<'a> {
                 )))
             }
             None => self.bare(reference),
+        }
+    }
+
+    /// A pack's task is otherwise looked for only once the pack is opened.
+    fn exists(&self, found: &(Home, Pick)) -> bool {
+        match found {
+            (Home::Pack { version, .. }, Pick::Id(id)) => {
+                version.tasks.iter().any(|task| task.id.as_str() == id)
+            }
+            (Home::Examples, pick) => local::example_tasks(self.catalog)
+                .is_ok_and(|all| all.iter().any(|task| pick.takes(task))),
+            _ => true,
         }
     }
 

@@ -12,7 +12,7 @@
 //!
 //! let mut printed = Vec::new();
 //! let sink = &mut |_, bytes: &[u8]| printed.extend_from_slice(bytes);
-//! let finished = plan.run(&job, Streams::Capture { stdin: None, sink }, &Monitor::default())?;
+//! let finished = plan.run(&job, Streams::capture(None, sink), &Monitor::default())?;
 //! assert_eq!((finished.ending, &printed[..]), (Ending::Exited(0), &b"hello\n"[..]));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -48,17 +48,31 @@ const GRACE: Duration = Duration::from_secs(2);
 #[non_exhaustive]
 pub enum Streams<'a> {
     /// To the caller's own. On a terminal the command gets a terminal of its own.
+    #[non_exhaustive]
     Inherit {
         /// A signal number stored here is passed on to the command. A signal handler may store it.
         signal: Arc<AtomicUsize>,
     },
     /// To a function.
+    #[non_exhaustive]
     Capture {
         /// Its standard input; empty without one.
         stdin: Option<File>,
         /// Receives the output as it comes.
         sink: &'a mut dyn FnMut(Stream, &[u8]),
     },
+}
+
+impl<'a> Streams<'a> {
+    /// See [`Streams::Inherit`].
+    pub fn inherit(signal: Arc<AtomicUsize>) -> Self {
+        Self::Inherit { signal }
+    }
+
+    /// See [`Streams::Capture`].
+    pub fn capture(stdin: Option<File>, sink: &'a mut dyn FnMut(Stream, &[u8])) -> Self {
+        Self::Capture { stdin, sink }
+    }
 }
 
 /// One of a command's two outputs.

@@ -15,15 +15,23 @@ use crate::workspace::{ATTEMPT_PREFIX, RunId, SESSION, WORKSPACE, WorkspaceError
 
 const MOST_NAMED: usize = 20;
 
+/// How to merge.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct MergeOptions {
+    /// Accept shards that are missing or unfinished, and mark the run so.
+    pub partial: bool,
+}
+
 /// Copies the shards' records, patches and logs into a folder that is absent or empty. Workspaces stay
-/// where they are. With `partial`, shards may be missing or unfinished, and the run is marked so.
+/// where they are.
 pub fn merge(
     shards: &[StoredRun],
     into: &Path,
-    partial: bool,
+    options: &MergeOptions,
     monitor: &Monitor,
 ) -> Result<Finished, RunError> {
-    let (mut record, has_gaps) = inspect(shards, partial)?;
+    let (mut record, has_gaps) = inspect(shards, options.partial)?;
     let named = into.file_name().and_then(|name| name.to_str()?.parse().ok());
     (record.run_id, record.shard, record.partial) =
         (named.unwrap_or_else(RunId::generate), None, has_gaps);

@@ -44,7 +44,7 @@ use std::path::PathBuf;
 
 pub use manual::{exec, grade, set_up};
 pub use matrix::{Finished, Progress, Trial, run};
-pub use merge::merge;
+pub use merge::{MergeOptions, merge};
 pub use options::{Keep, Options};
 pub use record::{AgentEntry, RunRecord, TaskEntry};
 pub use roster::agent_ids;

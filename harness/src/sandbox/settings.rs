@@ -23,6 +23,7 @@ type Content = BTreeMap<String, Box<RawValue>>;
 /// Restrictions on the session and remote profiles. Nothing here can widen them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a [sandbox] table")]
+#[schemars(rename = "Sandbox")]
 #[non_exhaustive]
 pub struct Settings {
     /// Paths to make read-only.

@@ -108,7 +108,7 @@ fn remove_unless_in_use(
     }
     if !dry_run {
         // Out of sight first, so that being killed halfway leaves no partial run.
-        let doomed = PrivateFolder::name(&super::stage::own_prefix());
+        let doomed = PrivateFolder::name(PRIVATE_PREFIX);
         optional(output.rename(name, output, &doomed))?;
         output.remove_all(&doomed)?;
     }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{Identity, WorkspaceError};
-use crate::fs::{Dir, FileType, IoError, Share, describe, random_hex};
+use crate::fs::{Dir, FileType, IoError, PrivateFolder, Share, describe};
 use crate::manifest::Project;
 
 const GITIGNORE: &str = ".gitignore";
@@ -69,7 +69,7 @@ impl Output {
         });
         let patterns = if shared { "/.gitignore\n/.stage-*\n/run-*Z-*/\n" } else { "*\n" };
         // Renamed into place, so that a kill cannot leave an empty one for good.
-        let draft = format!("{PRIVATE_PREFIX}{}", random_hex(12));
+        let draft = PrivateFolder::name(PRIVATE_PREFIX);
         let written =
             dir.write_new(&draft, format!("# Runs made by testbay.\n{patterns}").as_bytes());
         let placed = written.and_then(|_| dir.rename(&draft, dir, GITIGNORE));

@@ -13,21 +13,14 @@ pub(crate) struct Stage {
     output: Output,
 }
 
-/// Begins the names of this machine's stages. Over NFS a lock on a folder is not seen by other
-/// machines, so only these can be told to be dead.
-pub(super) fn own_prefix() -> String {
-    let host = crate::tree::Checksum::of(rustix::system::uname().nodename().to_bytes());
-    format!("{PRIVATE_PREFIX}{:.4}", host.short())
-}
-
 impl Stage {
     pub fn create(output: Output) -> Result<Self, IoError> {
-        Ok(Self { folder: PrivateFolder::create(output.dir(), &own_prefix())?, output })
+        Ok(Self { folder: PrivateFolder::create(output.dir(), PRIVATE_PREFIX)?, output })
     }
 
     /// Removes the stages of this machine's killed processes.
     pub fn sweep(output: &Output) {
-        PrivateFolder::sweep(output.dir(), &own_prefix());
+        PrivateFolder::sweep(output.dir(), PRIVATE_PREFIX);
     }
 
     pub fn dir(&self) -> &Dir {

@@ -45,7 +45,7 @@ impl Exec {
         let (confinement, monitor) = (&self.confinement.for_attempts(), Monitor::default());
         // Apart, as Ctrl-C must stop the set-up, and later must reach the command.
         ui.watch(|monitor| Ok(run::set_up(&project, &tasks, &attempt, confinement, monitor)?))?;
-        let streams = Streams::Inherit { signal: ui.forwarded_signals()? };
+        let streams = Streams::inherit(ui.forwarded_signals()?);
         match run::exec(&project, &tasks, &attempt, &self.command, streams, confinement, &monitor) {
             Err(RunError::Sandbox(error)) => Exit::of_child(Err(error), ui),
             result => Exit::of_child(Ok(result?), ui),

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use testbay_harness::internal::counted;
-use testbay_harness::run::{self, StoredRun};
+use testbay_harness::run::{self, MergeOptions, StoredRun};
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::options::judgement::find_run;
@@ -37,8 +37,9 @@ impl Merge {
                 self.shards.iter().map(|name| find_run(name, ui)).collect::<Result<_, Error>>()?
             }
         };
-        let merged =
-            ui.watch(|monitor| Ok(run::merge(&shards, &self.into, self.partial, monitor)?))?;
+        let mut options = MergeOptions::default();
+        options.partial = self.partial;
+        let merged = ui.watch(|monitor| Ok(run::merge(&shards, &self.into, &options, monitor)?))?;
         ui.result(&merged, || shown(&merged.run_dir) + "\n")?;
         ui.status(&format!(
             "Merged {} from {}.",

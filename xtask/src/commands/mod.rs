@@ -62,9 +62,9 @@ pub(crate) enum Command {
 impl Command {
     pub fn run(self, ui: &Ui) -> Outcome {
         let formats = self.formats();
-        if !formats.contains(&ui.globals.format) {
+        if !formats.contains(&ui.format()) {
             let names: Vec<String> = formats.iter().map(|format| format.name()).collect();
-            let (given, names) = (ui.globals.format.name(), names.join(", "));
+            let (given, names) = (ui.format().name(), names.join(", "));
             return Err(Error::usage(format!(
                 "this command has no `{given}` format; choose from {names}"
             )));

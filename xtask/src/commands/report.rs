@@ -39,22 +39,22 @@ impl Report {
         Format::Atif,
     ];
 
-    fn format(&self, chosen: Format) -> Format {
+    fn implied_format(&self) -> Format {
         let extension = self.output.as_ref().and_then(|path| path.extension()?.to_str());
-        match extension.filter(|_| chosen == Format::Human).map(str::to_lowercase).as_deref() {
+        match extension.map(str::to_lowercase).as_deref() {
             Some("html" | "htm") => Format::Html,
             Some("json") => Format::Json,
             Some("md") => Format::Markdown,
             Some("xml") => Format::Junit,
             Some("csv") => Format::Csv,
-            _ => chosen,
+            _ => Format::Human,
         }
     }
 
     pub fn run(self, ui: &Ui) -> Outcome {
         let report = report::Report::new(&find_run(&self.run, ui)?, &self.judgement.options(ui)?)?;
         let missed = self.judgement.missed(&report)?;
-        let format = self.format(ui.globals.format);
+        let format = ui.globals.format.unwrap_or_else(|| self.implied_format());
         let text = match format {
             Format::Json => {
                 let mut value = json!(report);

@@ -11,9 +11,9 @@ pub(crate) struct Globals {
     /// Use this manifest, not the nearest testbay.toml
     #[arg(long, global = true, value_name = "PATH")]
     pub manifest: Option<PathBuf>,
-    /// How to print results
-    #[arg(long, global = true, value_enum, default_value_t)]
-    pub format: Format,
+    /// How to print results [default: human]
+    #[arg(long, global = true, value_enum)]
+    pub format: Option<Format>,
     /// When to use colour
     #[arg(long, global = true, value_enum, default_value_t, value_name = "WHEN")]
     pub color: ColorChoice,

@@ -50,8 +50,12 @@ impl Ui {
         Self { globals, bar: Mutex::new(None) }
     }
 
+    pub fn format(&self) -> Format {
+        self.globals.format.unwrap_or_default()
+    }
+
     pub fn is_json(&self) -> bool {
-        self.globals.format == Format::Json
+        self.format() == Format::Json
     }
 
     /// Asks a person at a terminal. Anything but their yes is a no.

@@ -135,12 +135,10 @@ pub(in crate::sandbox) fn attempt(
         host.variables.iter().filter(|(name, _)| name.to_str().is_some_and(is_passed_on));
     let mut variables: BTreeMap<OsString, OsString> =
         passed_on.map(|(name, value)| (name.clone(), value.clone())).collect();
-    for name in TRUST_STORES {
-        let store = host.path(name).and_then(|path| path.canonicalize().ok());
-        let is_readable =
-            |path: &PathBuf| is_system(path) && !hidden.iter().any(|h| path.starts_with(h));
-        variables.extend(store.filter(is_readable).map(|path| (name.into(), path.into())));
-    }
+    let stores = TRUST_STORES.iter().filter_map(|name| Some((name, host.variable(name)?)));
+    let readable = stores
+        .filter(|(_, list)| std::env::split_paths(list).all(|path| is_public(&path, &hidden)));
+    variables.extend(readable.map(|(name, list)| (name.into(), list.to_owned())));
     variables.extend(toolchains.variables);
     let tmpdir = if draft.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
     variables.extend([("HOME".into(), session.into()), ("TMPDIR".into(), tmpdir.into())]);
@@ -150,6 +148,16 @@ pub(in crate::sandbox) fn attempt(
     draft.plan.isolation =
         Some(Isolation { temp, staging: attempt.staging, view: attempt.view.clone(), variables });
     Ok(())
+}
+
+/// Whether every attempt can read this path, under whatever uid.
+fn is_public(path: &std::path::Path, hidden: &[PathBuf]) -> bool {
+    let Some(real) = path.canonicalize().ok().filter(|_| is_system(path)) else { return false };
+    // On macOS, /etc is itself a symlink.
+    let mut system = SYSTEM.iter().filter_map(|folder| std::fs::canonicalize(folder).ok());
+    system.any(|folder| real.starts_with(folder))
+        && !hidden.iter().any(|folder| real.starts_with(folder))
+        && real.metadata().is_ok_and(|metadata| metadata.mode() & 0o004 != 0)
 }
 
 /// The uid that root's attempts run as cannot enter a folder of mode 700, but what is in one can be

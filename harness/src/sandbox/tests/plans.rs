@@ -139,7 +139,7 @@ fn globs_match_dotfiles_and_take_the_workspace_name_literally() {
 fn an_attempt_is_told_only_of_certificates_that_it_can_read() {
     let mut machine = Machine::new(&["home/own.pem"]);
     machine.host.variables.insert("SSL_CERT_FILE".into(), machine.path("home/own.pem").into());
-    machine.host.variables.insert("SSL_CERT_DIR".into(), "/usr/share".into());
+    machine.host.variables.insert("SSL_CERT_DIR".into(), "/usr/share:/etc".into());
     let policy = Policy::attempt(machine.path("ws"), machine.attempt());
 
     let variables =

@@ -1,5 +1,5 @@
 //! The names that programs rely on, which may be added to and never taken away: commands, flags,
-//! manifest keys and the library's documented items.
+//! the manifest's keys and values, and the library's documented items with their traits.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -33,17 +33,20 @@ pub fn run(shell: &Shell, check: bool) -> anyhow::Result<()> {
 fn add_command(name: &str, command: &clap::Command, names: &mut BTreeSet<String>) {
     names.insert(name.to_owned());
     for argument in command.get_arguments() {
-        let long = argument.get_long().map(|long| format!("{name} --{long}"));
-        let values = argument
-            .get_possible_values()
-            .into_iter()
-            .filter(|_| argument.get_action().takes_values());
-        names.extend(
-            values.map(|value| format!("{} {}", long.as_deref().unwrap_or(name), value.get_name())),
-        );
-        names.extend(
-            long.into_iter().chain(argument.get_short().map(|short| format!("{name} -{short}"))),
-        );
+        let longs =
+            argument.get_long().into_iter().chain(argument.get_all_aliases().unwrap_or_default());
+        let mut spellings: Vec<_> = longs.map(|long| format!("{name} --{long}")).collect();
+        spellings.extend(argument.get_short().map(|short| format!("{name} -{short}")));
+        spellings
+            .extend(argument.is_positional().then(|| format!("{name} <{}>", argument.get_id())));
+        for value in
+            argument.get_possible_values().iter().filter(|_| argument.get_action().takes_values())
+        {
+            names.extend(
+                value.get_name_and_aliases().map(|word| format!("{} {word}", spellings[0])),
+            );
+        }
+        names.extend(spellings);
     }
     for inner in command.get_subcommands() {
         add_command(&format!("{name} {}", inner.get_name()), inner, names);
@@ -56,6 +59,9 @@ fn add_manifest_keys(names: &mut BTreeSet<String>) {
     for (table, keys) in
         tables.map(|(name, keys)| (name.as_str(), keys)).chain([("Manifest", &schema)])
     {
+        let values =
+            keys["oneOf"].as_array().into_iter().flatten().filter_map(|one| one["const"].as_str());
+        names.extend(values.map(|value| format!("testbay.toml {table} = {value}")));
         let keys = keys["properties"].as_object().into_iter().flatten();
         names.extend(keys.map(|(key, _)| format!("testbay.toml {table}.{key}")));
     }
@@ -96,10 +102,19 @@ fn add_library(shell: &Shell, names: &mut BTreeSet<String>) -> anyhow::Result<()
             names.extend(members.map(|(_, member)| {
                 format!("{path}::{}", member.trim_end_matches(".fields").replace(".field.", "."))
             }));
+            names.extend(traits(&page).map(|name| format!("{path}: {name}")));
             names.insert(path);
         }
     }
     Ok(())
+}
+
+/// The traits that a page's type implements itself, without their parameters.
+fn traits(page: &str) -> impl Iterator<Item = &str> {
+    let section = page.split(" id=\"trait-implementations\"").nth(1).unwrap_or_default();
+    let own = section.split(" id=\"synthetic-implementations\"").next().unwrap_or_default();
+    let names = quoted_after(own, " id=\"impl-").filter_map(|id| id.split(['-', '%']).next());
+    names.filter(|name| !matches!(*name, "Debug" | "StructuralPartialEq"))
 }
 
 fn quoted_after<'a>(text: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str> {

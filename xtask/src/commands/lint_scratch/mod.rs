@@ -82,8 +82,8 @@ impl LintScratch {
             return Err(Error::new(Kind::NoInput, message));
         }
 
-        let shows_patch = self.diff && matches!(ui.globals.format, Format::Human | Format::Concise);
-        match ui.globals.format {
+        let shows_patch = self.diff && matches!(ui.format(), Format::Human | Format::Concise);
+        match ui.format() {
             _ if shows_patch => diff::print(&report, ui)?,
             Format::Json => ui.json(&report)?,
             Format::Sarif => ui.json(&sarif::render(&report))?,

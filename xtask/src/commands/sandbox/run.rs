@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 
+use testbay_harness::process::Streams;
 use testbay_harness::progress::Monitor;
 use testbay_harness::sandbox::{Backend, Host, Job, SandboxError};
 
@@ -37,11 +38,7 @@ impl Run {
             if job.best_effort && !ui.globals.quiet {
                 plan.gaps().iter().for_each(|gap| ui.warn(&format!("not enforced: {gap}")));
             }
-            plan.run(
-                &job,
-                testbay_harness::process::Streams::Inherit { signal: signal.clone() },
-                &Monitor::default(),
-            )
+            plan.run(&job, Streams::inherit(signal.clone()), &Monitor::default())
         };
         // Probing first would double the start-up time, so the best back end is simply tried.
         let first = self.confinement.chosen().unwrap_or(Backend::preferred());
