@@ -74,9 +74,8 @@ pub(in crate::sandbox) fn attempt(
     let (session, temp) = (real(&attempt.session)?, real(&attempt.temp)?);
     draft.exact(Origin::Unlisted, "/", Shape::Folder);
     devices(draft);
-    for folder in SYSTEM {
-        draft.existing(Origin::System, folder);
-    }
+    let system: Vec<PathBuf> =
+        SYSTEM.iter().filter_map(|folder| draft.existing(Origin::System, folder)).collect();
     if draft.plan.network != Network::None {
         // Often a symlink into /run.
         draft.existing(Origin::System, "/etc/resolv.conf");
@@ -136,8 +135,9 @@ pub(in crate::sandbox) fn attempt(
     let mut variables: BTreeMap<OsString, OsString> =
         passed_on.map(|(name, value)| (name.clone(), value.clone())).collect();
     let stores = TRUST_STORES.iter().filter_map(|name| Some((name, host.variable(name)?)));
-    let readable = stores
-        .filter(|(_, list)| std::env::split_paths(list).all(|path| is_public(&path, &hidden)));
+    let readable = stores.filter(|(_, list)| {
+        std::env::split_paths(list).all(|path| is_public(&path, &system, &hidden))
+    });
     variables.extend(readable.map(|(name, list)| (name.into(), list.to_owned())));
     variables.extend(toolchains.variables);
     let tmpdir = if draft.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
@@ -150,13 +150,13 @@ pub(in crate::sandbox) fn attempt(
     Ok(())
 }
 
-/// Whether every attempt can read this path, under whatever uid.
-fn is_public(path: &std::path::Path, hidden: &[PathBuf]) -> bool {
+/// Whether every attempt can read this path, under whatever uid. The folders are real paths: on
+/// macOS, /etc is itself a symlink.
+fn is_public(path: &std::path::Path, system: &[PathBuf], hidden: &[PathBuf]) -> bool {
     let Some(real) = path.canonicalize().ok().filter(|_| is_system(path)) else { return false };
-    // On macOS, /etc is itself a symlink.
-    let mut system = SYSTEM.iter().filter_map(|folder| std::fs::canonicalize(folder).ok());
-    system.any(|folder| real.starts_with(folder))
-        && !hidden.iter().any(|folder| real.starts_with(folder))
+    let is_in = |folders: &[PathBuf]| folders.iter().any(|folder| real.starts_with(folder));
+    is_in(system)
+        && !is_in(hidden)
         && real.metadata().is_ok_and(|metadata| metadata.mode() & 0o004 != 0)
 }
 
