@@ -11,6 +11,7 @@ use crate::text::{Complaint, printable};
 
 /// A crowded folder must not slow a command that needs no manifest.
 const MOST_NAMES: usize = 2000;
+const MOST_TYPOS: usize = 2;
 
 /// Each table's name in the schema, and where its keys are written.
 const PLACES: [(&str, &str); 8] = [
@@ -24,11 +25,9 @@ const PLACES: [(&str, &str); 8] = [
     ("/$defs/Sandbox", "in [sandbox]"),
 ];
 
-fn names(folder: &Path) -> Vec<OsString> {
+fn names(folder: &Path) -> impl Iterator<Item = OsString> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().take(MOST_NAMES);
-    let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
-    names.sort();
-    names
+    entries.map(|entry| entry.file_name())
 }
 
 /// What to say of a file in a folder without a manifest that was probably meant as one.
@@ -37,18 +36,19 @@ pub fn misnamed_manifest(folder: &Path) -> Option<String> {
         let name = name.to_lowercase();
         let name = name.trim_start_matches('.').trim_end_matches(".txt");
         let is_report = name.ends_with(".html") || name.ends_with(".xml");
-        name == FILE_NAMES[1]
-            || (strsim::damerau_levenshtein(name, FILE_NAMES[0]) <= 2 && !is_report)
+        // The lengths rule out most names at a fraction of the distance's cost.
+        let is_typo = name.chars().count().abs_diff(FILE_NAMES[0].len()) <= MOST_TYPOS
+            && strsim::damerau_levenshtein(name, FILE_NAMES[0]) <= MOST_TYPOS;
+        name == FILE_NAMES[1] || (is_typo && !is_report)
     };
-    let name =
-        names(folder).into_iter().filter_map(|name| name.into_string().ok()).find(is_near)?;
+    let name = names(folder).filter_map(|name| name.into_string().ok()).filter(is_near).min()?;
     Some(format!("`{}` is not read; name it {}", printable(&name), FILE_NAMES.join(" or ")))
 }
 
 pub(super) fn for_missing(folder: &Path) -> String {
     let has_one = |name: &OsString| folder.join(name).join(FILE_NAMES[0]).is_file();
     let below = || {
-        let name = names(folder).into_iter().find(has_one)?;
+        let name = names(folder).filter(has_one).min()?;
         let name = printable(&name.to_string_lossy()).into_owned();
         Some(format!("there is one in `{name}`: go there, or name it with --manifest"))
     };
