@@ -2,8 +2,7 @@ use testbay_harness::pack::{self, Filter};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::catalog;
-use crate::ui::Table;
-use crate::ui::Ui;
+use crate::ui::{Table, Ui};
 
 /// List the tasks of the project, of installed packs, and the examples
 ///

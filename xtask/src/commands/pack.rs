@@ -6,8 +6,7 @@ use testbay_harness::pack::{Installed, PackState, Source, Store};
 use testbay_harness::printable;
 
 use crate::exit::{Exit, Outcome};
-use crate::ui::Table;
-use crate::ui::{GOOD, Ui};
+use crate::ui::{GOOD, Table, Ui};
 
 /// Install, update and remove shared sets of tasks
 #[derive(Debug, clap::Subcommand)]

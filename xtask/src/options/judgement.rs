@@ -8,8 +8,7 @@ use testbay_harness::report::{Gates, Options, Report, Sheet, Verdict};
 use testbay_harness::run::StoredRun;
 
 use crate::exit::{Error, Exit, Outcome};
-use crate::ui::Table;
-use crate::ui::{BAD, GOOD, Ui, WARN};
+use crate::ui::{BAD, GOOD, Table, Ui, WARN};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Judgement {
