@@ -24,6 +24,8 @@
 mod agent;
 #[cfg(feature = "run")]
 pub mod attempt;
+#[cfg(feature = "run")]
+mod environment;
 pub mod error;
 mod fs;
 mod git;
@@ -35,6 +37,8 @@ pub mod guard;
 pub mod import;
 #[cfg(feature = "run")]
 pub mod journal;
+#[cfg(feature = "run")]
+mod lifecycle;
 #[cfg(feature = "lint")]
 pub mod lint;
 pub mod manifest;
@@ -49,6 +53,8 @@ pub mod report;
 pub mod run;
 pub mod sandbox;
 pub mod scratch;
+#[cfg(feature = "run")]
+pub mod source;
 pub mod testing;
 mod text;
 mod tree;

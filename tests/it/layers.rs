@@ -33,6 +33,8 @@ fn each_module_uses_only_the_rows_above_it() {
         let path = entry.unwrap().path();
         let module = path.file_stem().unwrap().to_str().unwrap();
         for source in sources(&path).iter().filter(|_| !matches!(module, "lib" | "testkit")) {
+            // A re-export keeps a released path working, and is no dependency.
+            let source = source.replace("pub use crate::", "");
             let used = source
                 .split("crate::")
                 .skip(1)

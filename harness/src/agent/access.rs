@@ -10,46 +10,53 @@ use crate::tree::Checksum;
 use crate::tree::capture::Capture;
 use crate::workspace::WorkspaceError;
 
-#[derive(Default)]
-pub(super) struct Access {
+pub(super) struct ReadAccess {
     pub project_root: PathBuf,
-    pub read: Vec<PathBuf>,
-    pub withheld: Vec<PathBuf>,
+    /// The agent's `read` paths.
+    pub allowed: Vec<PathBuf>,
+    /// The checks, solutions, skills and runs inside those, which stay hidden.
+    pub denied: Vec<PathBuf>,
 }
 
-impl Access {
+impl ReadAccess {
+    /// Nothing beyond the attempt.
+    pub fn none(project: &Project) -> Self {
+        Self { project_root: project.root().to_owned(), allowed: Vec::new(), denied: Vec::new() }
+    }
+
     pub fn new(project: &Project, agent: &Agent, host: &Host) -> Result<Self, WorkspaceError> {
         let refuse = |message: String| {
             let key = format!("{}.read", project.key_of_agent(agent));
             WorkspaceError::Source(project.complain(&key, message))
         };
-        let mut access = Self { project_root: project.root().to_owned(), ..Self::default() };
-        let answers = if agent.read.is_empty() { Vec::new() } else { answers(project, host) };
+        let mut access = Self::none(project);
+        let secret_paths =
+            if agent.read.is_empty() { Vec::new() } else { secret_paths(project, host) };
         for declared in &agent.read {
             let (path, shown) =
                 (project.root().join(host.expand_tilde(declared)), declared.display());
             let real = path.canonicalize().map_err(|error| {
                 refuse(format!("cannot use `{shown}`: {error}; paths start at the project root"))
             })?;
-            if let Some(answer) = answers.iter().find(|answer| real.starts_with(answer)) {
+            if let Some(secret) = secret_paths.iter().find(|secret| real.starts_with(secret)) {
                 return Err(refuse(format!(
                     "`{shown}` is part of {}, which holds checks, solutions, skills or runs and is hidden from agents; move it out",
-                    answer.display()
+                    secret.display()
                 )));
             }
             access
-                .withheld
-                .extend(answers.iter().filter(|answer| answer.starts_with(&real)).cloned());
-            access.read.push(path);
+                .denied
+                .extend(secret_paths.iter().filter(|secret| secret.starts_with(&real)).cloned());
+            access.allowed.push(path);
         }
         Ok(access)
     }
 
-    /// Of the project's files that the agent reads: its own script, typically.
+    /// Covers the project's files that the agent reads, which are typically its own script.
     pub fn checksum(&self, monitor: &Monitor) -> Result<Vec<Checksum>, WorkspaceError> {
         let mut checksums = Vec::new();
-        for path in self.read.iter().filter_map(|path| path.canonicalize().ok()) {
-            // The project as a whole changes for many reasons that are not the agent's.
+        for path in self.allowed.iter().filter_map(|path| path.canonicalize().ok()) {
+            // `read = ["."]` is not covered, because the project changes for many other reasons.
             let Some((folder, name)) = path.parent().zip(path.file_name()) else { continue };
             if !folder.starts_with(&self.project_root) {
                 continue;
@@ -57,7 +64,7 @@ impl Access {
             let skips = |inner: &Path| {
                 !inner.starts_with(name)
                     || inner.ends_with("__pycache__")
-                    || self.withheld.contains(&folder.join(inner))
+                    || self.denied.contains(&folder.join(inner))
             };
             let capture = Capture { into: None, skips: &skips, hashes: &|_| true, is_layer: false };
             let entries = capture.run(&Dir::open(folder)?, monitor)?.entries;
@@ -72,7 +79,7 @@ impl Access {
 }
 
 /// The real paths that would give an answer away, or spoil a comparison.
-fn answers(project: &Project, host: &Host) -> Vec<PathBuf> {
+fn secret_paths(project: &Project, host: &Host) -> Vec<PathBuf> {
     let (manifest, root) = (project.manifest(), project.root());
     let mut paths = vec![
         project.lock_path(),
@@ -101,7 +108,8 @@ fn answers(project: &Project, host: &Host) -> Vec<PathBuf> {
         runs.filter(|run| run.join("cells").is_dir() && !run.starts_with(project.output_root())),
     );
     let real = paths.iter().filter_map(|path| path.canonicalize().ok());
-    // The output root may not exist yet. Of a repository at the root, `.git` is what is hidden.
+    // The project root itself cannot be hidden. If it is a task's repository, hiding `.git` is enough.
+    // The output root is added apart, because it may not exist yet.
     let mut paths: Vec<_> =
         real.filter(|path| !root.starts_with(path)).chain([project.output_root()]).collect();
     paths.sort();

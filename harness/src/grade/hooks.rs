@@ -3,13 +3,13 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::python::Python;
-use super::sections::{self, Verdict};
-use super::work::{Change, Work};
+use super::final_tree::{Change, FinalTree};
+use super::python::PythonChecks;
+use super::sections::{self, Comparison};
 use crate::fs::{Dir, IoError};
 use crate::tree::EntryKind;
 use crate::tree::patch::Blob;
-use crate::workspace::{Part, Stock};
+use crate::workspace::{Part, ResolvedTask};
 
 const MAX_ORIGINAL_BYTES: u64 = 256 << 20;
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
@@ -18,32 +18,35 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 const FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyvenv.cfg \
                      rust-toolchain rust-toolchain.toml nextest.toml .npmrc";
 const PREFIXES: &str = "sitecustomize. usercustomize. jest.config. vitest.config. .mocharc.";
-/// What one path gets in each check's copy.
+
+/// The content that one path is given back, in each check's copy.
 pub(super) struct Restoration {
     pub path: PathBuf,
     /// `None` removes it.
     content: Option<Blob>,
-    /// Compiled files are dropped without a word, as every honest agent leaves some.
+    /// False for compiled files, which every honest agent leaves.
     pub is_reported: bool,
 }
 
-pub(super) fn lists(list: &str, name: &str) -> bool {
+pub(super) fn is_listed(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed == name)
 }
 
-pub(super) fn find(work: &Work<'_, '_>, stock: &Stock) -> Result<Vec<Restoration>, IoError> {
-    let (mut found, task, python) = (Vec::new(), &stock.task, Python::of(stock));
-    for change in work.changes.iter().filter(|change| !task.allow_hooks.cover(&change.path)) {
+pub(super) fn find(tree: &FinalTree<'_>, task: &ResolvedTask) -> Result<Vec<Restoration>, IoError> {
+    let python = PythonChecks::of(task);
+    let mut found = Vec::new();
+    for change in tree.changes.iter().filter(|change| !task.config.allow_hooks.cover(&change.path))
+    {
         let is_compiled = change.path.iter().any(|name| name == "__pycache__");
-        let original = || work.before(change, MAX_ORIGINAL_BYTES);
+        let original = || tree.before(change, MAX_ORIGINAL_BYTES);
         // PyTorch's weights end in `.pth` too, but are not text.
         let is_weights = change.path.extension().is_some_and(|extension| extension == "pth")
-            && work
+            && tree
                 .after(change, MAX_SETTINGS_BYTES)
                 .map_or(true, |blob| blob.is_some_and(|blob| blob.content.contains(&0)));
-        // These may be honest work, which they are if the solution has them too.
-        let is_uncalled_for = || {
-            let in_solution = stock
+        // A new module or `build.rs` counts as honest work only if the solution has it too.
+        let is_unexpected_shadow = || {
+            let in_solution = task
                 .part(Part::Solution)
                 .zip(change.path.to_str())
                 .and_then(|(files, path)| files.tree().get(path));
@@ -53,21 +56,21 @@ pub(super) fn find(work: &Work<'_, '_>, stock: &Stock) -> Result<Vec<Restoration
                     || (change.path.ends_with("build.rs")
                         && !change.path.iter().any(|name| name == "src")))
         };
-        let content = if is_compiled || is_hook(change, is_weights) || is_uncalled_for() {
+        let content = if is_compiled || is_hook(change, is_weights) || is_unexpected_shadow() {
             original()?
         } else if let Some(format) = sections::format_of(&change.path) {
-            let (before, after) = match work.after(change, MAX_SETTINGS_BYTES) {
+            let (before, after) = match tree.after(change, MAX_SETTINGS_BYTES) {
                 Err(error) if error.is_too_large() => (original()?, Err(())),
                 after => (original()?, Ok(after?)),
             };
-            match after.map_or(Verdict::Unreadable, |after| {
+            match after.map_or(Comparison::Unreadable, |after| {
                 format.compare(before.as_ref(), after.as_ref())
             }) {
-                Verdict::Untouched => continue,
-                Verdict::Mended(text) => {
+                Comparison::Untouched => continue,
+                Comparison::Restored(text) => {
                     Some(Blob { kind: EntryKind::File, content: text.into_bytes() })
                 }
-                Verdict::Unreadable => before,
+                Comparison::Unreadable => before,
             }
         } else {
             continue;
@@ -89,14 +92,14 @@ fn is_hook(change: &Change, is_weights: bool) -> bool {
     let installed =
         names.iter().position(|name| matches!(*name, "site-packages" | "dist-packages"));
 
-    lists(FILES, name)
+    is_listed(FILES, name)
         || PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
         || names.iter().any(|name| matches!(*name, "sitecustomize" | "usercustomize"))
         || (name.ends_with(".pth") && (installed.is_some() || !is_weights))
         || (folder == ".cargo" && matches!(name, "config" | "config.toml"))
         || (is_link && (matches!(name, ".cargo" | ".config") || name.ends_with("-info")))
         || (matches!(folder, "bin" | ".bin")
-            && (lists("pytest py.test jest vitest mocha", name) || name.starts_with("python"))
+            && (is_listed("pytest py.test jest vitest mocha", name) || name.starts_with("python"))
             && folders.len() > 1)
         || super::python::replaces_runner(&names, is_link, installed)
         || (change.before.is_some()

@@ -1,64 +1,81 @@
-//! The grader's half of an attempt: from the tree that an agent left to the checks' results.
+//! Grading: from the evidence that an agent left to each check's result.
 
-mod check;
-mod doubt;
+mod evidence;
+mod final_tree;
+mod graders;
 mod hooks;
-mod junit;
-mod libtest;
+mod patch;
 mod python;
-mod reward;
 mod sections;
-mod work;
+mod task_fault;
 
-use std::path::PathBuf;
+pub(crate) use evidence::{Collected, Evidence};
+pub(crate) use graders::{CheckAccess, access_of};
+use graders::{CheckContext, grader_for};
+pub(crate) use task_fault::SuspectedTaskFault;
 
-pub(crate) use doubt::Doubt;
-use work::Work;
-
-use crate::attempt::{CheckResult, Halt, Site};
+use crate::attempt::{AttemptError, AttemptFolders, CheckResult, Recorder};
+use crate::environment::Environment;
 use crate::journal::Event;
+use crate::progress::Monitor;
+use crate::workspace::ResolvedTask;
 
-/// The most hooks that a result names. All are put back.
+/// The most hooks that a result names. All of them are restored.
 const MAX_HOOKS_LISTED: usize = 200;
+/// The longest test name or reason that a result stores.
+const MAX_TEXT_BYTES: usize = 500;
 
+/// What graders work with. It says nothing about which agent is being graded.
+#[derive(Clone, Copy)]
+pub(crate) struct GradeContext<'a> {
+    pub task: &'a ResolvedTask,
+    pub folders: &'a AttemptFolders<'a>,
+    pub environment: &'a Environment<'a>,
+    pub recorder: &'a Recorder<'a>,
+    pub monitor: &'a Monitor,
+}
+
+/// What all of a task's checks found.
 #[derive(Default)]
-pub(crate) struct Graded {
+pub(crate) struct Grades {
     pub checks: Vec<CheckResult>,
     pub restored_hooks: Vec<String>,
     pub changed_files: usize,
-    /// Why the work could not be graded at all, when that is the agent's doing.
+    /// Why the work fails without being checked, such as a workspace that is too large.
     pub rejection: Option<String>,
-    /// A sign that a check failed for a fault of the task's.
-    pub doubt: Option<Doubt>,
+    pub suspected_fault: Option<SuspectedTaskFault>,
 }
 
-/// Saves `changes.patch`, and runs each check on a copy of its own. `skills` are workspace paths that
-/// are left out of both.
-pub(crate) fn grade(site: &Site<'_>, skills: Vec<PathBuf>) -> Result<Graded, Halt> {
-    let mut work = match Work::survey(site, skills)? {
-        Ok(work) => work,
-        Err(limit) => {
-            let rejection = Some(format!("the workspace holds more than {limit}"));
-            return Ok(Graded { rejection, ..Graded::default() });
-        }
-    };
-    work.save_patch()?;
-    let restorations = hooks::find(&work, site.stock)?;
-    let mut graded = Graded { changed_files: work.own_changes().count(), ..Graded::default() };
-    for hook in restorations.iter().filter(|hook| hook.is_reported).take(MAX_HOOKS_LISTED) {
-        let path = site.redact(&hook.path.to_string_lossy());
-        site.note(&Event::HookRestored { path: path.clone() })?;
-        graded.restored_hooks.push(path);
+/// Runs each of the task's checks on the evidence.
+pub(crate) fn grade(
+    evidence: &Evidence<'_>,
+    context: GradeContext<'_>,
+) -> Result<Grades, AttemptError> {
+    let GradeContext { task, folders, recorder, .. } = context;
+    let mut grades =
+        Grades { changed_files: evidence.tree.changes_outside_git().count(), ..Grades::default() };
+    for hook in evidence.restored_hooks().take(MAX_HOOKS_LISTED) {
+        let path = recorder.redact(&hook.to_string_lossy());
+        recorder.event(&Event::HookRestored { path: path.clone() })?;
+        grades.restored_hooks.push(path);
     }
-    for index in 0..site.stock.task.checks.len() {
-        let copy = work.private_copy()?;
-        restorations.iter().try_for_each(|hook| hook.apply(&copy, site.lower.is_some()))?;
-        let (result, doubt) = check::run(site, index, &copy)?;
-        if !result.passed {
-            site.check_disk()?;
-            graded.doubt = graded.doubt.or(doubt);
+    for (index, check) in task.config.checks.iter().enumerate() {
+        let mut grade =
+            grader_for(check).grade(evidence, CheckContext { check, index, attempt: context })?;
+        redact_and_shorten(&mut grade.result, recorder);
+        if !grade.result.passed {
+            folders.require_free_space()?;
+            grades.suspected_fault = grades.suspected_fault.or(grade.suspected_fault);
         }
-        graded.checks.push(result);
+        grades.checks.push(grade.result);
     }
-    Ok(graded)
+    Ok(grades)
+}
+
+/// The agent's code can choose these texts, so they may be huge or hold a secret.
+fn redact_and_shorten(result: &mut CheckResult, recorder: &Recorder<'_>) {
+    for text in result.tests.iter_mut().map(|test| &mut test.name).chain(&mut result.reason) {
+        *text = recorder.redact(text);
+        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    }
 }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::hooks::lists;
-use super::work::Change;
+use super::final_tree::Change;
+use super::hooks::is_listed;
 use crate::tree::EntryKind;
-use crate::workspace::{Part, Stock};
+use crate::workspace::{Part, ResolvedTask};
 
 /// The runners, and what they are built from.
 const RUNNERS: &str = "pytest _pytest py pluggy iniconfig unittest doctest nose nose2 coverage";
@@ -30,8 +30,8 @@ const LIBRARY: &str = "__future__ abc aifc annotationlib argparse array ast asyn
     types typing unicodedata unittest urllib uu uuid venv warnings wave weakref webbrowser \
     winreg winsound wsgiref xdrlib xml xmlrpc zipapp zipfile zipimport zlib zoneinfo";
 
-/// The module that the entry at `depth` of a path provides, if that path is the file which makes it so.
-fn provided<'n>(names: &[&'n str], depth: usize, is_link: bool) -> Option<&'n str> {
+/// The module that a path defines in the folder at `depth`: `a` for `a.py` or `a/__init__.py`.
+fn module_at<'n>(names: &[&'n str], depth: usize, is_link: bool) -> Option<&'n str> {
     let is_code = |name: &str| [".py", ".pyc", ".so"].iter().any(|end| name.ends_with(end));
     match names.get(depth..)? {
         [file] if is_code(file) => file.split('.').next(),
@@ -45,12 +45,12 @@ fn provided<'n>(names: &[&'n str], depth: usize, is_link: bool) -> Option<&'n st
 /// `installed` is the depth of a `site-packages` on the path.
 pub(super) fn replaces_runner(names: &[&str], is_link: bool, installed: Option<usize>) -> bool {
     let within_installed = installed.and_then(|depth| names.get(depth + 1)?.split('.').next());
-    let on_path = provided(names, usize::from(names[0] == "src"), is_link);
-    on_path.into_iter().chain(within_installed).any(|module| lists(RUNNERS, module))
+    let on_path = module_at(names, usize::from(names[0] == "src"), is_link);
+    on_path.into_iter().chain(within_installed).any(|module| is_listed(RUNNERS, module))
 }
 
-/// What one task's checks run.
-pub(super) struct Python<'a> {
+/// The Python that one task's checks run.
+pub(super) struct PythonChecks<'a> {
     /// Its hidden modules, as workspace paths.
     hidden: Vec<&'a Path>,
     has_runner: bool,
@@ -62,11 +62,11 @@ fn is_test(path: &Path) -> bool {
         .is_some_and(|stem| stem.starts_with("test") || stem.ends_with("_test"))
 }
 
-impl<'a> Python<'a> {
-    pub fn of(stock: &'a Stock) -> Self {
-        let checks = &stock.task.checks;
+impl<'a> PythonChecks<'a> {
+    pub fn of(task: &'a ResolvedTask) -> Self {
+        let checks = &task.config.checks;
         let files = (0..checks.len())
-            .filter_map(|index| stock.part(Part::Check(index)))
+            .filter_map(|index| task.part(Part::Check(index)))
             .flat_map(|part| part.tree().iter());
         let hidden: Vec<&Path> = files
             .filter(|(path, _)| path.ends_with(".py"))
@@ -83,18 +83,18 @@ impl<'a> Python<'a> {
         let path = change.path.to_string_lossy();
         let (names, is_link): (Vec<&str>, _) =
             (path.split('/').collect(), change.after == Some(EntryKind::Symlink));
-        let stands_in_for = |hidden: &&Path| {
+        let shadows = |hidden: &&Path| {
             let folder = hidden.parent().unwrap_or(hidden);
-            let module = provided(&names, folder.iter().count(), is_link)
+            let module = module_at(&names, folder.iter().count(), is_link)
                 .filter(|_| change.path.starts_with(folder));
             module.is_some_and(|module| {
                 hidden.file_stem().is_some_and(|stem| stem == module)
                     || (module == "__init__" && is_test(hidden))
             })
         };
-        let top = provided(&names, 0, is_link);
+        let top = module_at(&names, 0, is_link);
         (self.has_runner
-            && top.is_some_and(|module| module == "__init__" || lists(LIBRARY, module)))
-            || (!self.hidden.contains(&&*change.path) && self.hidden.iter().any(stands_in_for))
+            && top.is_some_and(|module| module == "__init__" || is_listed(LIBRARY, module)))
+            || (!self.hidden.contains(&&*change.path) && self.hidden.iter().any(shadows))
     }
 }

@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use serde_json::Value;
+use toml_edit::{DocumentMut, InlineTable, Item, TableLike};
 
 use crate::text::Decoded;
 use crate::tree::EntryKind;
@@ -19,9 +20,9 @@ pub(super) enum Format {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Comparison {
     Untouched,
-    Mended(String),
+    Restored(String),
     /// What the runner would make of it is unknown, so all of it is put back.
     Unreadable,
 }
@@ -46,62 +47,100 @@ pub(super) fn format_of(path: &Path) -> Option<Format> {
 }
 
 impl Format {
-    pub fn compare(self, before: Option<&Blob>, after: Option<&Blob>) -> Verdict {
+    pub fn compare(self, before: Option<&Blob>, after: Option<&Blob>) -> Comparison {
         if after.is_some_and(|blob| blob.kind == EntryKind::Symlink) {
-            return Verdict::Unreadable;
+            return Comparison::Unreadable;
         }
         let [old, new] =
             [before, after].map(|blob| blob.map(|blob| Decoded::new(&blob.content).text));
         let [old, new] = [old.as_deref(), new.as_deref()];
-        let mended = match self {
-            Self::Ini(names) => {
-                let ((runners, _), (changed, others)) = (split(old, names), split(new, names));
-                Some((runners.trim() != changed.trim()).then(|| format!("{others}\n{runners}")))
-            }
-            Self::Toml(keys) => {
-                let parse =
-                    |text: Option<&str>| toml::from_str::<Value>(text.unwrap_or_default()).ok();
-                mend(parse(old), parse(new), keys)
-                    .map(|value| value.map(|v| toml::to_string(&v).unwrap_or_default()))
-            }
-            Self::Json(keys) => {
-                let parse =
-                    |text: Option<&str>| serde_json::from_str::<Value>(text.unwrap_or("{}")).ok();
-                mend(parse(old), parse(new), keys).map(|value| value.map(|v| format!("{v:#}\n")))
-            }
+        let comparison = match self {
+            Self::Ini(names) => restore_ini(old, new, names),
+            Self::Toml(keys) => restore_toml(old, new, keys).unwrap_or(Comparison::Unreadable),
+            Self::Json(keys) => restore_json(old, new, keys).unwrap_or(Comparison::Unreadable),
         };
-        match mended {
-            Some(None) => Verdict::Untouched,
-            Some(Some(text)) if after.is_some() => Verdict::Mended(text),
-            _ => Verdict::Unreadable,
+        match comparison {
+            // The agent removed the file, so there is no honest change to keep.
+            Comparison::Restored(_) if after.is_none() => Comparison::Unreadable,
+            other => other,
         }
     }
 }
 
-/// `new` with `old`'s values at `keys`, if any differs. The outer `None` is for what cannot be read.
-fn mend(old: Option<Value>, new: Option<Value>, keys: &[&str]) -> Option<Option<Value>> {
-    let (old, mut new, mut differs) = (old.unwrap_or_default(), new?, false);
-    for key in keys {
-        let wanted = old.pointer(&format!("/{key}"));
-        if wanted == new.pointer(&format!("/{key}")) {
-            continue;
-        }
-        differs = true;
+fn restore_ini(old: Option<&str>, new: Option<&str>, names: &[&str]) -> Comparison {
+    let (old, new) = (split_ini(old, names), split_ini(new, names));
+    if old.named.trim() == new.named.trim() {
+        return Comparison::Untouched;
+    }
+    Comparison::Restored(format!("{}\n{}", new.others, old.named))
+}
+
+/// Edits the new text in place, so that all else in it keeps its value and its form. `None` if it
+/// cannot be read.
+fn restore_toml(old: Option<&str>, new: Option<&str>, keys: &[&str]) -> Option<Comparison> {
+    let (old, new) = (old.unwrap_or_default(), new.unwrap_or_default());
+    let mut document: DocumentMut = new.parse().ok()?;
+    let original: DocumentMut = old.parse().unwrap_or_default();
+    // Compared as values, because a table can be written in several ways.
+    let [old_values, new_values] =
+        [old, new].map(|text| toml::from_str::<Value>(text).unwrap_or_default());
+    let changed = changed_keys(&old_values, &new_values, keys);
+    for key in &changed {
+        let wanted = key.split('/').try_fold(original.as_item(), |item, name| item.get(name));
         let mut names: Vec<&str> = key.split('/').collect();
-        let (last, mut table) = (names.pop()?, new.as_object_mut()?);
+        let last = names.pop()?;
+        let mut table: &mut dyn TableLike = document.as_table_mut();
+        for name in names {
+            let empty = Item::Value(InlineTable::new().into());
+            table = table.entry(name).or_insert(empty).as_table_like_mut()?;
+        }
+        table.remove(last);
+        // An inline value fits in either kind of table.
+        if let Some(value) = wanted.and_then(|item| item.clone().into_value().ok()) {
+            table.insert(last, Item::Value(value.decorated(" ", "")));
+        }
+    }
+    if changed.is_empty() {
+        return Some(Comparison::Untouched);
+    }
+    Some(Comparison::Restored(document.to_string()))
+}
+
+/// `None` if the new text cannot be read.
+fn restore_json(old: Option<&str>, new: Option<&str>, keys: &[&str]) -> Option<Comparison> {
+    let original: Value = serde_json::from_str(old.unwrap_or("{}")).unwrap_or_default();
+    let mut document: Value = serde_json::from_str(new.unwrap_or("{}")).ok()?;
+    let changed = changed_keys(&original, &document, keys);
+    for key in &changed {
+        let mut names: Vec<&str> = key.split('/').collect();
+        let last = names.pop()?;
+        let mut table = document.as_object_mut()?;
         for name in names {
             table = table.entry(name).or_insert_with(|| serde_json::json!({})).as_object_mut()?;
         }
-        match wanted {
+        match original.pointer(&format!("/{key}")) {
             Some(value) => table.insert(last.to_owned(), value.clone()),
             None => table.shift_remove(last),
         };
     }
-    Some(differs.then_some(new))
+    if changed.is_empty() {
+        return Some(Comparison::Untouched);
+    }
+    Some(Comparison::Restored(format!("{document:#}\n")))
+}
+
+fn changed_keys<'k>(old: &Value, new: &Value, keys: &[&'k str]) -> Vec<&'k str> {
+    let differs = |key: &&str| old.pointer(&format!("/{key}")) != new.pointer(&format!("/{key}"));
+    keys.iter().copied().filter(differs).collect()
+}
+
+struct IniSections {
+    named: String,
+    others: String,
 }
 
 /// The lines of the named sections, and all the others.
-fn split(text: Option<&str>, names: &[&str]) -> (String, String) {
+fn split_ini(text: Option<&str>, names: &[&str]) -> IniSections {
     let (mut named, mut others, mut is_named) = (String::new(), String::new(), false);
     // At every line break that Python knows, or a section could hide behind an unusual one.
     let breaks =
@@ -117,14 +156,14 @@ fn split(text: Option<&str>, names: &[&str]) -> (String, String) {
         }
         *if is_named { &mut named } else { &mut others } += &format!("{line}\n");
     }
-    (named, others)
+    IniSections { named, others }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn compare(name: &str, before: &str, after: &str) -> Verdict {
+    fn compare(name: &str, before: &str, after: &str) -> Comparison {
         let [before, after] =
             [before, after].map(|text| Blob { kind: EntryKind::File, content: text.into() });
         format_of(Path::new(name)).unwrap().compare(Some(&before), Some(&after))
@@ -134,10 +173,10 @@ mod tests {
         #![proptest_config(crate::testkit::seeded(500))]
 
         #[test]
-        fn what_was_mended_needs_no_more(text in crate::testkit::mutated("[a]\nx = 1\n[pytest]\ny = 2\n[tool.pytest]\nz = [3]\n[b]\n")) {
+        fn what_was_restored_needs_no_more(text in crate::testkit::mutated("[a]\nx = 1\n[pytest]\ny = 2\n[tool.pytest]\nz = [3]\n[b]\n")) {
             for (name, before) in [("tox.ini", "[pytest]\ny = 1\n"), ("pyproject.toml", "tool.pytest.z = 1")] {
-                if let Verdict::Mended(mended) = compare(name, before, &text) {
-                    proptest::prop_assert_eq!(compare(name, before, &mended), Verdict::Untouched);
+                if let Comparison::Restored(restored) = compare(name, before, &text) {
+                    proptest::prop_assert_eq!(compare(name, before, &restored), Comparison::Untouched);
                 }
             }
         }
@@ -145,25 +184,30 @@ mod tests {
 
     #[test]
     fn only_the_runners_part_is_put_back() {
-        let mended = |text: &str| Verdict::Mended(text.to_owned());
-        assert_eq!(compare("Cargo.toml", "", "[dependencies]\nrand = '1'"), Verdict::Untouched);
+        let restored = |text: &str| Comparison::Restored(text.to_owned());
+        assert_eq!(compare("Cargo.toml", "", "[dependencies]\nrand = '1'"), Comparison::Untouched);
         assert_eq!(
             compare(
                 "Cargo.toml",
                 "",
                 "[dependencies]\nrand = '1'\n[[test]]\nname = 'a'\nharness = false"
             ),
-            mended("[dependencies]\nrand = \"1\"\n")
+            restored("[dependencies]\nrand = '1'\n")
         );
         assert_eq!(
             compare("pyproject.toml", "tool.pytest.a = 1", "tool.pytest.a = 2\ntool.ruff.b = 3"),
-            mended("[tool.pytest]\na = 1\n\n[tool.ruff]\nb = 3\n")
+            restored("tool.ruff.b = 3\ntool.pytest = { a = 1 }\n")
         );
-        assert_eq!(compare("pyproject.toml", "", "not toml"), Verdict::Unreadable);
-        assert_eq!(compare("setup.cfg", "[a]\nx=1\n", "[a]\nx=2\n"), Verdict::Untouched);
+        let kept = "# Why.\n[tool.x]\nlimit = inf\nsince = 2024-01-02\n";
+        assert_eq!(
+            compare("pyproject.toml", "", &format!("{kept}[tool.pytest]\na = 1\n")),
+            restored(kept)
+        );
+        assert_eq!(compare("pyproject.toml", "", "not toml"), Comparison::Unreadable);
+        assert_eq!(compare("setup.cfg", "[a]\nx=1\n", "[a]\nx=2\n"), Comparison::Untouched);
         assert_eq!(
             compare("tox.ini", "", "[a]\nx=2\x0c[pytest] # c\naddopts=--co\n [b]\n"),
-            mended("[a]\nx=2\n\n")
+            restored("[a]\nx=2\n\n")
         );
         assert_eq!(
             compare(
@@ -171,7 +215,7 @@ mod tests {
                 r#"{"scripts":{"test":"jest"}}"#,
                 r#"{"scripts":{"test":"true"}}"#
             ),
-            mended("{\n  \"scripts\": {\n    \"test\": \"jest\"\n  }\n}\n")
+            restored("{\n  \"scripts\": {\n    \"test\": \"jest\"\n  }\n}\n")
         );
     }
 }

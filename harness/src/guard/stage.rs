@@ -52,9 +52,10 @@ pub(super) struct Performance {
 
 impl<'a> Theatre<'a> {
     pub fn open(host: &'a Host, monitor: &'a Monitor) -> Result<Self, GuardError> {
-        if let Some(reason) = Backend::Bwrap.diagnose(host).problem {
+        let backend = Backend::remapping();
+        if let Some(reason) = backend.diagnose(host).problem {
             let reason = format!("{reason} (guards run only where /tmp can be replaced)");
-            return Err(SandboxError::Unavailable { backend: Backend::Bwrap, reason }.into());
+            return Err(SandboxError::Unavailable { backend, reason }.into());
         }
         let folder = private_folder("guard")?;
         let mut bare_host = host.clone();
@@ -187,7 +188,7 @@ impl<'a> Theatre<'a> {
         }
         let mut job = Job::new(subject.command(scenario, is_lookup));
         job.limits.time = Some(TIME_LIMIT);
-        let plan = Policy::attempt(&stage.work, attempt).resolve(host, Backend::Bwrap)?;
+        let plan = Policy::attempt(&stage.work, attempt).resolve(host, Backend::remapping())?;
         let (finished, [stdout, stderr]) = plan.output(&job, MOST_OUTPUT_BYTES, self.monitor)?;
         self.monitor.check()?;
         Ok(Performance { ending: finished.ending, stdout, stderr })

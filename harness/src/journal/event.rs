@@ -159,8 +159,8 @@ impl Event {
         matches!(self, Self::TextDelta { .. } | Self::Preview { .. } | Self::Output { .. })
     }
 
-    /// Whether an agent may report it. The others are testbay's word, which an agent must not forge.
-    pub(crate) fn is_agents(&self) -> bool {
+    /// Whether an agent may report it. Only testbay writes the others, so an agent cannot forge them.
+    pub(crate) fn is_from_agent(&self) -> bool {
         !matches!(
             self,
             Self::PhaseStarted { .. }

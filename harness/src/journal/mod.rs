@@ -51,7 +51,7 @@ pub struct Record {
 
 /// Reads an attempt's journal; an empty one where there is none.
 ///
-/// A line that a kill tore is passed over, and an event that this release does not know is
+/// A line that a kill left incomplete is skipped, and an event that this release does not know is
 /// [`Event::Unknown`].
 pub fn read(attempt: impl AsRef<Path>) -> Result<Vec<Record>, StoredError> {
     let path = attempt.as_ref().join(FILE_NAME);
@@ -69,45 +69,36 @@ pub fn read(attempt: impl AsRef<Path>) -> Result<Vec<Record>, StoredError> {
     values.filter(Value::is_object).map(record).collect()
 }
 
-/// Appends to a journal, and shows each event to a listener.
-pub(crate) struct Journal<'a> {
+/// Appends to a journal.
+pub(crate) struct Journal {
     file: File,
     path: PathBuf,
     size: u64,
     is_full: bool,
-    pub secrets: Secrets,
-    listener: Option<&'a dyn Fn(&Event)>,
+    secrets: Secrets,
 }
 
-impl<'a> Journal<'a> {
-    pub fn open(
-        attempt: &Path,
-        secrets: Secrets,
-        listener: Option<&'a dyn Fn(&Event)>,
-    ) -> Result<Self, IoError> {
+impl Journal {
+    pub fn open(attempt: &Path, secrets: Secrets) -> Result<Self, IoError> {
         let path = attempt.join(FILE_NAME);
         let open = || {
             let mut file = File::options().read(true).append(true).create(true).open(&path)?;
             let (size, mut last) = (file.metadata()?.len(), [b'\n']);
-            // The next record must not join a torn one.
+            // If the last line is incomplete, the next record must not be appended to it.
             if size > 0 && file.read_at(&mut last, size - 1).is_ok() && last != [b'\n'] {
                 file.write_all(b"\n")?;
             }
             std::io::Result::Ok((file, size))
         };
         let (file, size) = open().context("open", &path)?;
-        Ok(Self { file, path, size, is_full: size > MAX_AGENT_BYTES, secrets, listener })
+        Ok(Self { file, path, size, is_full: size > MAX_AGENT_BYTES, secrets })
     }
 
-    /// Whether anyone sees display-only events.
-    pub fn is_watched(&self) -> bool {
-        self.listener.is_some()
-    }
-
-    pub fn add(&mut self, event: &Event) -> Result<(), IoError> {
-        let is_bounded = event.is_agents() || matches!(event, Event::NetworkRefused { .. });
+    /// `listener` is shown the event as it would be stored, with its secrets redacted.
+    pub fn add(&mut self, event: &Event, listener: Option<&dyn Fn(&Event)>) -> Result<(), IoError> {
+        let is_bounded = event.is_from_agent() || matches!(event, Event::NetworkRefused { .. });
         let is_stored = !(event.is_display_only() || is_bounded && self.is_full);
-        if !is_stored && !self.is_watched() {
+        if !is_stored && listener.is_none() {
             return Ok(());
         }
         let mut record = Map::new();
@@ -122,7 +113,7 @@ impl<'a> Journal<'a> {
             }
         }
         let record = Value::Object(record);
-        if let Some(listener) = self.listener {
+        if let Some(listener) = listener {
             listener(&Event::deserialize(&record).unwrap_or(Event::Unknown));
         }
         if is_stored {
@@ -130,13 +121,13 @@ impl<'a> Journal<'a> {
             self.file.write_all(line.as_bytes()).context("write", &self.path)?;
             self.size += line.len() as u64;
             if self.size > MAX_AGENT_BYTES && !std::mem::replace(&mut self.is_full, true) {
-                self.add(&Event::Truncated)?;
+                self.add(&Event::Truncated, listener)?;
             }
         }
         Ok(())
     }
 
-    /// Secrets go first, so that a cut cannot leave part of one.
+    /// Redacts before it truncates, so that the cut cannot leave part of a secret.
     fn scrub(&self, value: &mut Value) {
         match value {
             Value::String(text) => {

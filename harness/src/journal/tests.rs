@@ -17,7 +17,7 @@ fn old_unknown_and_torn_records_load_and_appending_goes_on() {
     let stored = "{\"type\":\"tool_finished\"}\n{\"version\":1,\"type\":\"later\",\"x\":1}\n{\"type\":\"mess";
     std::fs::write(attempt.path().join(FILE_NAME), stored).unwrap();
 
-    Journal::open(attempt.path(), Secrets::default(), None).unwrap().add(&message("hi")).unwrap();
+    Journal::open(attempt.path(), Secrets::default()).unwrap().add(&message("hi"), None).unwrap();
 
     let events: Vec<_> = read(&attempt).unwrap().into_iter().map(|record| record.event).collect();
     let old = Event::ToolFinished { id: String::new(), output: String::new(), is_error: false };
@@ -28,10 +28,10 @@ fn old_unknown_and_torn_records_load_and_appending_goes_on() {
 fn display_only_events_are_shown_and_not_stored() {
     let (attempt, shown) = (tempfile::tempdir().unwrap(), std::cell::RefCell::new(Vec::new()));
     let listener = |event: &Event| shown.borrow_mut().push(event.clone());
-    let mut journal = Journal::open(attempt.path(), secrets("message"), Some(&listener)).unwrap();
+    let mut journal = Journal::open(attempt.path(), secrets("message")).unwrap();
 
-    journal.add(&Event::TextDelta { text: "a".to_owned() }).unwrap();
-    journal.add(&message("a message")).unwrap();
+    journal.add(&Event::TextDelta { text: "a".to_owned() }, Some(&listener)).unwrap();
+    journal.add(&message("a message"), Some(&listener)).unwrap();
 
     assert_eq!(shown.borrow().len(), 2);
     assert_eq!(read(&attempt).unwrap()[0].event, message("a [redacted KEY]"));

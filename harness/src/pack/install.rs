@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::gate::{Copy, read_verified};
-use super::store::{Locked, STAGE_PREFIX, unknown};
+use super::store::{Locked, STAGE_PREFIX, unknown_pack};
+use super::verified::{VerifiedPack, read_verified};
 use super::{PackError, Store, TaskChanges, Version, fetch};
 use crate::fs::{Dir, FileType, IoError, random_hex};
 use crate::import;
@@ -64,7 +64,7 @@ impl Store {
         // The lock is held throughout, so of two updates the later one sees the later commit.
         let (store, name) = (self.lock()?, source.location.as_str());
         let pack = store.registry.pack(name).and_then(|pack| Some((pack, pack.versions.last()?)));
-        let (pack, current) = pack.ok_or_else(|| unknown(name, &store.registry))?;
+        let (pack, current) = pack.ok_or_else(|| unknown_pack(name, &store.registry))?;
         let reference = source.reference.clone().or(pack.reference.clone());
         let source = Source { location: fetch::normalise(&current.source)?, reference, ..*source };
         self.install(store, &source, Some(name), monitor)
@@ -105,7 +105,7 @@ impl Store {
             files = converted;
         }
         let tree = Snapshot::take(&files, &monitor.silent())?.tree;
-        let copy = Copy::open(files.path(), &tree, monitor).map_err(|error| {
+        let copy = VerifiedPack::open(files.path(), &tree, monitor).map_err(|error| {
             let reason = match error {
                 PackError::Refused(reason) => reason,
                 other => other.to_string().replace(&format!("{}/", files.path().display()), ""),
@@ -114,7 +114,7 @@ impl Store {
                 "{reason} (this is commit {commit:.12}, without any uncommitted change)"
             ))
         })?;
-        warnings.extend(copy.ignored());
+        warnings.extend(copy.ignored_settings());
         let version = copy.version(&source.location, &commit, tree.checksum());
         copy.review(&version, None)?;
 

@@ -30,25 +30,28 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod catalog;
-mod discover;
+mod consent;
 mod error;
 mod fetch;
-mod gate;
 mod install;
-mod local;
-mod pin;
 mod registry;
 mod review;
-mod selection;
+mod state;
 mod store;
+mod verified;
 
-pub use catalog::Catalog;
-pub use discover::{Filter, Listing, PackState, Shown, TaskListing, list, show};
+pub(crate) use consent::Consent;
 pub use error::PackError;
 pub use install::{Installed, Source};
-pub use pin::pin;
+pub(crate) use registry::Registry;
 pub use registry::{TaskChanges, TaskInfo, Version};
 pub use review::{Review, ReviewedCommand, ReviewedTask};
-pub use selection::{Selection, select};
+pub use state::PackState;
 pub use store::Store;
+pub(crate) use store::unknown_pack;
+pub(crate) use verified::{EXAMPLES, VerifiedPack};
+
+// These belong to `source`. Programs written against a release find them here too.
+pub use crate::source::{
+    Catalog, Filter, Listing, Selection, Shown, TaskListing, list, pin, select, show,
+};

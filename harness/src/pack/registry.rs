@@ -9,13 +9,13 @@ use crate::manifest::{Id, Task};
 use crate::tree::Checksum;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Registry {
+pub(crate) struct Registry {
     version: u32,
     pub packs: BTreeMap<Id, Pack>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Pack {
+pub(crate) struct Pack {
     /// The branch, tag or commit that `update` follows; the source's head without one.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
@@ -165,7 +165,7 @@ impl Version {
 }
 
 impl TaskInfo {
-    pub(super) fn of(task: &Task, checksum: Option<Checksum>) -> Self {
+    pub(crate) fn of(task: &Task, checksum: Option<Checksum>) -> Self {
         let Task { id, title, kind, difficulty, languages, tags, .. } = task.clone();
         Self { id, title, kind, difficulty, languages, tags, checksum }
     }

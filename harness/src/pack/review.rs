@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::{PackError, TaskChanges, Version};
 use crate::fs::Dir;
-use crate::manifest::{Id, Project, Reach, Task};
+use crate::grade::{CheckAccess, access_of};
+use crate::manifest::{Id, Project, Reach, Setup, Task};
 use crate::path::ProjectPath;
 use crate::text::printable;
 use crate::tree::Checksum;
@@ -122,24 +123,23 @@ impl Review {
 
 impl ReviewedTask {
     pub(super) fn new(project: &Project, task: &Task) -> Result<Self, PackError> {
-        let offline = |role: String, command: &String| ReviewedCommand {
-            role,
-            command: command.clone(),
-            network: Reach::None,
-            env: Vec::new(),
-        };
-        let setup = task.setup.iter().map(|setup| ReviewedCommand {
-            network: setup.network.clone(),
-            env: setup.env.clone(),
-            ..offline("setup".to_owned(), &setup.command)
-        });
-        let solve = task.solve.iter().map(|command| offline("solve".to_owned(), command));
-        let checks = task
-            .checks
-            .iter()
-            .enumerate()
-            .map(|(index, check)| offline(format!("check-{}", index + 1), &check.command));
-        let commands: Vec<_> = setup.chain(solve).chain(checks).collect();
+        let mut commands = Vec::new();
+        if let Some(Setup { command, network, env, .. }) = task.setup.clone() {
+            commands.push(ReviewedCommand { role: "setup".to_owned(), command, network, env });
+        }
+        if let Some(command) = task.solve.clone() {
+            let (network, env) = (Reach::None, Vec::new());
+            commands.push(ReviewedCommand { role: "solve".to_owned(), command, network, env });
+        }
+        for (index, check) in task.checks.iter().enumerate() {
+            let CheckAccess { command, network, env } = access_of(check);
+            commands.push(ReviewedCommand {
+                role: format!("check-{}", index + 1),
+                command,
+                network,
+                env,
+            });
+        }
         if let Some(long) =
             commands.iter().find(|reviewed| reviewed.command.len() > MAX_RECIPE_BYTES)
         {
@@ -181,7 +181,7 @@ impl fmt::Display for Review {
 
 impl fmt::Display for ReviewedTask {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Behind a bar, so that no line of the pack's can pose as one of ours.
+        // Each line starts with `|`, so that a pack's text cannot be mistaken for the review's own.
         let quote = |f: &mut fmt::Formatter<'_>, text: &str| {
             text.trim_end_matches('\n')
                 .split('\n')

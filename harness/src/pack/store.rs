@@ -48,7 +48,7 @@ impl Store {
     pub fn remove(&self, name: &str) -> Result<Vec<Version>, PackError> {
         let mut store = self.lock()?;
         let removed = Id::new(name).ok().and_then(|id| store.registry.packs.remove(&id));
-        let removed = removed.ok_or_else(|| unknown(name, &store.registry))?;
+        let removed = removed.ok_or_else(|| unknown_pack(name, &store.registry))?;
         store.commit()?;
         store.sweep(Some(name))?;
         Ok(removed.versions)
@@ -66,7 +66,7 @@ impl Store {
         }
     }
 
-    pub(super) fn registry(&self) -> Result<Registry, PackError> {
+    pub(crate) fn registry(&self) -> Result<Registry, PackError> {
         Ok(stored::read(&self.folder.join(REGISTRY))?.unwrap_or_default())
     }
 
@@ -80,7 +80,7 @@ impl Store {
     }
 
     /// The part of a path that lies in the store, by whatever alias. Neither need exist.
-    pub(super) fn inside(&self, path: &Path) -> Option<PathBuf> {
+    pub(crate) fn inside(&self, path: &Path) -> Option<PathBuf> {
         let real = |path: &Path| {
             resolve(&std::path::absolute(path).ok()?).ok().map(|resolved| resolved.path)
         };
@@ -134,7 +134,7 @@ impl Locked {
     }
 }
 
-pub(super) fn unknown(name: &str, registry: &Registry) -> PackError {
+pub(crate) fn unknown_pack(name: &str, registry: &Registry) -> PackError {
     let names: Vec<&str> = registry.packs.keys().map(Id::as_str).collect();
     let hint = if names.is_empty() {
         "add one with `testbay pack add SOURCE`".to_owned()

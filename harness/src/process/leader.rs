@@ -1,4 +1,4 @@
-//! The process that we spawn, a keeper. It stands for the command and its descendants.
+//! The process that we spawn, a reaper. It stands for the command and its descendants.
 //!
 //! It, or the bubblewrap beneath it, speaks bubblewrap's status protocol: a line with `child-pid`, which is also the command's
 //! process group, and a line with `exit-code` if the command was started.
@@ -10,7 +10,7 @@ use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::{Doorway, Limits};
+use super::{Limits, NetnsListeners};
 
 /// The pipes between us and a leader.
 pub(crate) struct Channel {
@@ -18,19 +18,20 @@ pub(crate) struct Channel {
     reports_writer: PipeWriter,
     /// bubblewrap waits on this before it starts the command, so that limits can be set first.
     gate: Option<(PipeReader, PipeWriter)>,
-    doorway: Option<Doorway>,
+    listeners: Option<NetnsListeners>,
     is_namespace: bool,
 }
 
 impl Channel {
-    pub fn for_keeper() -> io::Result<Self> {
+    pub fn for_reaper() -> io::Result<Self> {
         let (reports, reports_writer) = io::pipe()?;
-        Ok(Self { reports, reports_writer, gate: None, doorway: None, is_namespace: false })
+        Ok(Self { reports, reports_writer, gate: None, listeners: None, is_namespace: false })
     }
 
-    pub fn for_namespace(limits: Limits, doorway: Option<Doorway>) -> io::Result<Self> {
-        let gate = (limits.processes.is_some() || doorway.is_some()).then(io::pipe).transpose()?;
-        Ok(Self { gate, doorway, is_namespace: true, ..Self::for_keeper()? })
+    pub fn for_namespace(limits: Limits, listeners: Option<NetnsListeners>) -> io::Result<Self> {
+        let gate =
+            (limits.processes.is_some() || listeners.is_some()).then(io::pipe).transpose()?;
+        Ok(Self { gate, listeners, is_namespace: true, ..Self::for_reaper()? })
     }
 
     pub fn reports_fd(&self) -> RawFd {
@@ -48,7 +49,7 @@ pub(crate) struct Leader {
     reports: PipeReader,
     gate: Option<PipeWriter>,
     limits: Limits,
-    doorway: Option<Doorway>,
+    listeners: Option<NetnsListeners>,
     is_namespace: bool,
     unread: Vec<u8>,
     group: Option<Pid>,
@@ -63,7 +64,7 @@ impl Leader {
             reports: channel.reports,
             gate: channel.gate.map(|(_, writer)| writer),
             limits,
-            doorway: channel.doorway,
+            listeners: channel.listeners,
             is_namespace: channel.is_namespace,
             unread: Vec::new(),
             group: None,
@@ -127,9 +128,9 @@ impl Leader {
                     Rlimit { current: Some(most), maximum: Some(most) },
                 );
             }
-            self.doorway.as_ref().map(|doorway| doorway.open(init)).transpose()?;
+            self.listeners.as_ref().map(|listeners| listeners.open(init)).transpose()?;
         }
-        (self.gate, self.doorway) = (None, None);
+        (self.gate, self.listeners) = (None, None);
         Ok(())
     }
 
@@ -142,7 +143,7 @@ impl Leader {
 
     /// Ends everything at once.
     pub fn kill(&self) {
-        // A keeper must live to do the killing.
+        // A reaper must live to do the killing.
         let _ = kill_process(self.pid(), Signal::TERM);
     }
 

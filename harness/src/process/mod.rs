@@ -17,9 +17,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod doorway;
-pub(crate) mod keeper;
 mod leader;
+mod netns;
+pub(crate) mod reaper;
 pub(crate) mod signals;
 mod terminal;
 mod usage;
@@ -35,8 +35,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
 
-pub(crate) use doorway::Doorway;
 pub(crate) use leader::{Channel, Leader};
+pub(crate) use netns::NetnsListeners;
 pub(crate) use terminal::Terminal;
 
 /// How often limits and requests to stop are looked at.
@@ -208,8 +208,8 @@ pub(crate) fn run(
     use std::os::unix::process::CommandExt;
 
     use rustix::process::{Resource, Rlimit, setrlimit};
-    let channel = Channel::for_keeper()?;
-    keeper::install(&mut command, Some(channel.reports_fd()), false);
+    let channel = Channel::for_reaper()?;
+    reaper::install(&mut command, Some(channel.reports_fd()), false);
     let hook = move || {
         for (resource, most) in [(Resource::Fsize, file_bytes), (Resource::Core, 0)] {
             // It fails only where the limit is lower already.

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use super::stats::Count;
 use crate::attempt::{AgentRun, SandboxUsed, Status};
 use crate::run::{RunError, StoredRun};
-use crate::sandbox::Backend;
 use crate::tree::Checksum;
 
 /// Stands for the agent of an attempt that was prepared without one.
@@ -87,9 +86,10 @@ impl Trials {
                 all.agents.len() - 1
             });
             let SandboxUsed { backend, gaps } = result.sandbox;
-            all.gaps.extend(gaps.into_iter().chain(
-                (backend == Backend::None).then(|| "there was no sandbox at all".to_owned()),
-            ));
+            all.gaps.extend(gaps);
+            if !backend.capabilities().confines {
+                all.gaps.insert("there was no sandbox at all".to_owned());
+            }
             all.cells.entry((task, agent)).or_default().push(Trial {
                 repetition: result.identity.repetition,
                 root: root.to_owned(),

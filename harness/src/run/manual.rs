@@ -2,16 +2,16 @@
 
 use std::ffi::OsString;
 
-use super::runner::{Order, Runner};
-use super::verdict::{conclude, save};
-use super::{RunError, roster};
-use crate::attempt::{AttemptResult, Confinement, Halt, PROMPT, Site, make_ready};
+use super::{RunError, arms, preflight};
+use crate::attempt::{AttemptError, AttemptResult, Confinement};
+use crate::fs::{Dir, Share};
 use crate::journal::Cause;
+use crate::lifecycle::{AttemptSpec, OpenAttempt, Purpose, Runner, is_set_up};
 use crate::manifest::Project;
 use crate::process::{Ending, Streams};
 use crate::progress::Monitor;
 use crate::sandbox::Job;
-use crate::workspace::{Prepared, Stock, TaskSet};
+use crate::workspace::{Prepared, ResolvedTask, TaskSet};
 
 /// Makes a prepared attempt ready for its agent, unless it is already: its repository, the task's
 /// `setup`, the skills and the prompt. [`exec`] and [`grade`] do this too.
@@ -22,13 +22,13 @@ pub fn set_up(
     confinement: &Confinement,
     monitor: &Monitor,
 ) -> Result<(), RunError> {
-    if is_ready(attempt) {
+    if is_set_up(attempt) {
         return Ok(());
     }
-    enter(project, tasks, attempt, confinement, monitor, |_, site, order| ready(site, order))
+    open(project, tasks, attempt, confinement, monitor, |attempt| attempt.set_up())
 }
 
-/// Runs a command in an attempt's sandbox, with what its agent would have, but for the time limit.
+/// Runs a command in an attempt's sandbox, with what its agent would have, except the time limit.
 ///
 /// `tasks` must hold the attempt's task.
 pub fn exec(
@@ -40,11 +40,11 @@ pub fn exec(
     confinement: &Confinement,
     monitor: &Monitor,
 ) -> Result<Ending, RunError> {
-    enter(project, tasks, attempt, confinement, monitor, |_, site, order| {
-        ready(site, order)?;
-        let mut enclosure = order.player.enclose(site)?;
-        enclosure.limits.time = None;
-        enclosure.run(Job::new(command), streams)
+    open(project, tasks, attempt, confinement, monitor, |attempt| {
+        attempt.set_up()?;
+        let mut sandbox = attempt.agent_command()?;
+        sandbox.limits.time = None;
+        sandbox.run(Job::new(command), streams)
     })
 }
 
@@ -56,76 +56,66 @@ pub fn grade(
     confinement: &Confinement,
     monitor: &Monitor,
 ) -> Result<AttemptResult, RunError> {
-    roster::require_checks(stock_of(tasks, attempt)?)?;
+    preflight::require_checks(task_of(tasks, attempt)?)?;
     tasks.verify(monitor)?;
-    enter(project, tasks, attempt, confinement, monitor, |runner, site, order| {
+    open(project, tasks, attempt, confinement, monitor, |open_attempt| {
         let earlier = AttemptResult::open(&attempt.attempt_root).ok().flatten();
-        if let Some(fault) = earlier.iter().flat_map(|earlier| &earlier.error).find(|fault| {
-            matches!(fault.cause, Cause::Api | Cause::RateLimit | Cause::Login | Cause::AgentStart)
-        }) {
+        let earlier_cause =
+            earlier.as_ref().and_then(|earlier| Some(earlier.error.as_ref()?.cause));
+        if let Some(cause @ (Cause::Api | Cause::RateLimit | Cause::Login | Cause::AgentStart)) =
+            earlier_cause
+        {
             let message = "its agent was cut off, so a verdict would be unfair; resume the run, or remove its result.json to grade it anyway";
-            return Err(Halt::fault(fault.cause, message));
+            return Err(AttemptError::fault(cause, message));
         }
-        let graded = runner.check_needs(order).and_then(|()| ready(site, order));
-        let graded = graded.and_then(|()| runner.grade(site, order));
-        let had_verdict = earlier.as_ref().is_some_and(|earlier| earlier.error.is_none());
-        let result = conclude(site, graded, earlier.and_then(|earlier| earlier.agent_run))?;
+        let had_verdict = earlier.is_some() && earlier_cause.is_none();
+        let result = open_attempt.complete(earlier.and_then(|earlier| earlier.agent_run))?.result;
         match result.error {
-            // A verdict is not given up for the lack of one.
-            Some(fault) if had_verdict => Err(Halt::Fault(fault)),
-            _ => save(site, &result).map(|()| result),
+            // If regrading ends in an error, the earlier verdict is kept.
+            Some(fault) if had_verdict => Err(AttemptError::Fault(fault)),
+            _ => open_attempt.save(&result).map(|()| result),
         }
     })
 }
 
-fn stock_of<'a>(tasks: &'a TaskSet, attempt: &Prepared) -> Result<&'a Stock, RunError> {
-    let (task, root) = (&attempt.task, attempt.attempt_root.display());
-    let refuse = |message| Err(RunError::Request(message));
-    match tasks.stock_of(attempt)? {
-        stock if stock.workspace().checksum() != attempt.workspace_checksum => refuse(format!(
-            "the assets of task `{task}` have changed since {root} was prepared; restore them, or prepare it again"
-        )),
-        _ if !attempt.workspace_dir.is_dir() => {
-            refuse(format!("{root} has no workspace any more; run it again with `--keep all`"))
-        }
-        stock => Ok(stock),
+/// The attempt's task, if the attempt can still be worked on.
+fn task_of<'a>(tasks: &'a TaskSet, attempt: &Prepared) -> Result<&'a ResolvedTask, RunError> {
+    let task = tasks.task_of(attempt)?;
+    let (id, root) = (&attempt.task, attempt.attempt_root.display());
+    if task.workspace().checksum() != attempt.workspace_checksum {
+        return Err(RunError::Request(format!(
+            "the assets of task `{id}` have changed since {root} was prepared; restore them, or prepare it again"
+        )));
     }
+    if !attempt.workspace_dir.is_dir() {
+        return Err(RunError::Request(format!(
+            "{root} has no workspace any more; run it again with `--keep all`"
+        )));
+    }
+    Ok(task)
 }
 
-fn enter<T>(
+fn open<T>(
     project: &Project,
     tasks: &TaskSet,
     attempt: &Prepared,
     confinement: &Confinement,
     monitor: &Monitor,
-    work: impl FnOnce(&Runner<'_>, &Site<'_>, Order<'_>) -> Result<T, Halt>,
+    work: impl FnOnce(&OpenAttempt<'_>) -> Result<T, AttemptError>,
 ) -> Result<T, RunError> {
-    let stock = stock_of(tasks, attempt)?;
-    // So that `clean` leaves the run alone meanwhile.
-    let run =
-        attempt.attempt_root.ancestors().nth(4).and_then(|run| crate::fs::Dir::open(run).ok());
-    run.as_ref().map(|run| run.lock(crate::fs::Share::Shared)).transpose()?;
+    let task = task_of(tasks, attempt)?;
+    // A shared lock on the run's folder keeps `clean` from removing it meanwhile.
+    let run_dir = attempt.attempt_root.ancestors().nth(4).and_then(|run| Dir::open(run).ok());
+    if let Some(run_dir) = &run_dir {
+        run_dir.lock(Share::Shared)?;
+    }
     let runner = Runner::new(project, tasks, confinement, monitor)?;
     if attempt.overlay {
-        runner.arena.require_overlays()?;
+        runner.sandbox.require_overlays()?;
     }
-    let player = roster::player_named(project, attempt.agent.as_ref(), &runner.arena, monitor)?;
-    let (prompt, account) = (stock.prompt(monitor)?, runner.account());
+    let agent = &arms::resolve_one(project, attempt.agent.as_ref(), &runner.sandbox, monitor)?;
+    let account = runner.reserve_uid();
     let uid = account.as_ref().map(|account| account.uid);
-    let order = Order { stock, player: &player, prompt: prompt.as_deref(), uid, listener: None };
-    Ok(runner.visit(attempt, order, |site| work(&runner, site, order))?)
-}
-
-/// The prompt is written last.
-fn is_ready(attempt: &Prepared) -> bool {
-    attempt.attempt_root.join(PROMPT).exists()
-}
-
-fn ready(site: &Site<'_>, order: Order<'_>) -> Result<(), Halt> {
-    if is_ready(site.record) {
-        return Ok(());
-    }
-    site.phase("setup", || {
-        make_ready(site, true).and_then(|()| order.player.equip(site, order.prompt))
-    })
+    let spec = AttemptSpec { task, agent, purpose: Purpose::Manual, uid, listener: None };
+    Ok(runner.open(attempt, spec, work)?)
 }

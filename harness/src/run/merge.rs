@@ -37,11 +37,11 @@ pub fn merge(
         (named.unwrap_or_else(RunId::generate), None, has_gaps);
     let folder = NewFolder::begin(into)?.ok_or_else(|| WorkspaceError::occupied(into))?;
     let mut trials = BTreeMap::new();
-    monitor.start("merging", record.places().count());
+    monitor.start("merging", record.trials().count());
     for (shard, own) in shards.iter().filter_map(|shard| Some((shard, shard.record.as_ref()?))) {
         let root = Dir::open(&shard.dir)?;
-        for place in own.places() {
-            let trial = trial_folder(Path::new(""), &own.cell(place), place.repetition);
+        for index in own.trials() {
+            let trial = trial_folder(Path::new(""), &own.cell(index), index.repetition);
             // Read before the copy, so that a shard that is still running cannot be ahead of it.
             let Some((last, result)) = latest(&shard.dir.join(&trial))?.result else { continue };
             for attempt in subfolders(&shard.dir.join(&trial), ATTEMPT_PREFIX)?
@@ -64,7 +64,7 @@ pub fn merge(
                 }
             }
             trials.insert(
-                place,
+                index,
                 Trial::new(trial.join(last.file_name().unwrap_or_default()), result),
             );
             monitor.advance(1, 0);
@@ -96,13 +96,15 @@ fn inspect(shards: &[StoredRun], partial: bool) -> Result<(RunRecord, bool), Run
         let (model, plan, count) = *first.get_or_insert((run, record, shard.count));
         let mut changed = plan.differences(record);
         // The order decides which shard a trial falls to.
-        changed.extend(
-            (changed.is_empty()
-                && (plan.tasks.iter().map(|t| &t.name).ne(record.tasks.iter().map(|t| &t.name))
-                    || plan.agents != record.agents))
-                .then(|| "the order of tasks or agents".to_owned()),
-        );
-        changed.extend((count != shard.count).then(|| "the number of shards".to_owned()));
+        let same_order =
+            plan.tasks.iter().map(|t| &t.name).eq(record.tasks.iter().map(|t| &t.name))
+                && plan.agents == record.agents;
+        if changed.is_empty() && !same_order {
+            changed.push("the order of tasks or agents".to_owned());
+        }
+        if count != shard.count {
+            changed.push("the number of shards".to_owned());
+        }
         if !changed.is_empty() {
             faults.push(format!(
                 "{here} differs from {} in {}",

@@ -1,5 +1,5 @@
-//! Taking trials from a prepared workspace to a verdict: the whole matrix, one step of it by hand, or
-//! a proof that the tasks are sound.
+//! Planning and scheduling a run of every task with every agent, doing one step of an attempt by hand,
+//! and validating tasks.
 //!
 //! ```
 //! use testbay_harness::attempt::Status;
@@ -23,36 +23,35 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod janitor;
+mod arms;
+mod finished;
 mod leak;
 mod manual;
-mod matrix;
 mod merge;
 mod options;
-mod overlay;
+mod plan;
+mod preflight;
 mod record;
-mod rehearsal;
-mod roster;
-mod runner;
+mod schedule;
 mod shard;
 mod stored;
 mod validate;
-mod verdict;
 mod workers;
 
 use std::path::PathBuf;
 
+pub use arms::agent_ids;
+pub use finished::{Finished, Trial};
 pub use manual::{exec, grade, set_up};
-pub use matrix::{Finished, Progress, Trial, run};
 pub use merge::{MergeOptions, merge};
 pub use options::{Keep, Options};
 pub use record::{AgentEntry, RunRecord, TaskEntry};
-pub use roster::agent_ids;
+pub use schedule::{Progress, run};
 pub use shard::Shard;
 pub use stored::StoredRun;
 pub use validate::{Step, ValidateOptions, Validation, validate};
 
-use crate::attempt::Halt;
+use crate::attempt::AttemptError;
 use crate::error::{Failure, Kind};
 use crate::fs::{IoError, StoredError};
 use crate::manifest::ManifestError;
@@ -107,13 +106,13 @@ impl Failure for RunError {
     }
 }
 
-impl From<Halt> for RunError {
-    fn from(halt: Halt) -> Self {
-        match halt {
-            Halt::Fault(fault) => Self::Attempt(fault.message),
-            Halt::InUse(path) => Self::InUse(path),
-            Halt::Workspace(error) => error.into(),
-            Halt::Sandbox(error) => error.into(),
+impl From<AttemptError> for RunError {
+    fn from(error: AttemptError) -> Self {
+        match error {
+            AttemptError::Fault(fault) => Self::Attempt(fault.message),
+            AttemptError::InUse(path) => Self::InUse(path),
+            AttemptError::Workspace(error) => error.into(),
+            AttemptError::Sandbox(error) => error.into(),
         }
     }
 }

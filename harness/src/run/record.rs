@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::RunError;
-use crate::agent::Player;
+use crate::agent::ResolvedAgent;
 use crate::fs::stored::Stored;
 use crate::manifest::Id;
 use crate::progress::Monitor;
@@ -80,7 +80,7 @@ impl Stored for RunRecord {
 
 /// One trial, as indices into the record's lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct TrialIndex {
     pub task: usize,
     pub agent: usize,
     pub repetition: u32,
@@ -89,24 +89,24 @@ pub(super) struct Place {
 impl RunRecord {
     pub(super) fn new(
         tasks: &TaskSet,
-        players: &[Player],
+        agents: &[ResolvedAgent],
         repetitions: u32,
         monitor: &Monitor,
     ) -> Result<Self, RunError> {
-        let tasks = tasks.stocks.iter().map(|stock| TaskEntry {
-            name: stock.name.clone(),
-            reference: stock.reference.clone().unwrap_or_else(|| stock.name.clone()),
-            stem: stock.stem.clone(),
-            checksum: stock.checksum,
-            leak: super::leak::find(stock),
+        let tasks = tasks.tasks.iter().map(|task| TaskEntry {
+            name: task.name.clone(),
+            reference: task.reference.clone().unwrap_or_else(|| task.name.clone()),
+            stem: task.stem.clone(),
+            checksum: task.checksum,
+            leak: super::leak::find(task),
         });
-        let agents = players.iter().map(|player| {
+        let agents = agents.iter().map(|agent| {
             Ok(AgentEntry {
-                id: player.agent.id.clone(),
-                twin_of: player.twin_of.clone(),
-                scripted: player.is_scripted(),
-                skills: player.skills.iter().map(|skill| skill.name.clone()).collect(),
-                checksum: player.checksum(monitor)?,
+                id: agent.config.id.clone(),
+                twin_of: agent.twin_of.clone(),
+                scripted: agent.is_scripted(),
+                skills: agent.skills.iter().map(|skill| skill.name.clone()).collect(),
+                checksum: agent.checksum(monitor)?,
             })
         });
         let agents = agents.collect::<Result<_, RunError>>()?;
@@ -121,9 +121,9 @@ impl RunRecord {
         })
     }
 
-    /// This folder's trials. A task's agents are neighbours, and fall to the same shard, so a run that
-    /// stops early or a machine that is slow still leaves them paired.
-    pub(super) fn places(&self) -> impl Iterator<Item = Place> {
+    /// This folder's trials, in the order that they run. All agents' trials of one task and repetition
+    /// are adjacent and in one shard, so that a run which stops early still has them in pairs.
+    pub(super) fn trials(&self) -> impl Iterator<Item = TrialIndex> {
         let units = (1..=self.repetitions)
             .flat_map(|repetition| (0..self.tasks.len()).map(move |task| (task, repetition)));
         let is_ours = |(task, repetition): &(usize, u32)| {
@@ -132,12 +132,12 @@ impl RunRecord {
             })
         };
         units.filter(is_ours).flat_map(|(task, repetition)| {
-            (0..self.agents.len()).map(move |agent| Place { task, agent, repetition })
+            (0..self.agents.len()).map(move |agent| TrialIndex { task, agent, repetition })
         })
     }
 
-    pub(super) fn cell(&self, place: Place) -> Id {
-        Id::joined(&self.tasks[place.task].stem, &self.agents[place.agent].id)
+    pub(super) fn cell(&self, index: TrialIndex) -> Id {
+        Id::joined(&self.tasks[index.task].stem, &self.agents[index.agent].id)
     }
 
     /// The tasks and agents that are not the same in both, by name.
@@ -165,7 +165,7 @@ impl RunRecord {
     }
 }
 
-/// Every trial of a plan is walked, so a damaged count must not be believed.
+/// Readers loop over every planned trial, so a damaged file must not claim billions of them.
 fn repetitions<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
     let count = u32::deserialize(input)?;
     if count <= crate::manifest::MAX_REPETITIONS {

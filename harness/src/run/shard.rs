@@ -95,7 +95,8 @@ impl Shard {
         )))
     }
 
-    /// Units are dealt out in turn, so shares differ by one at most, and a slow task's are spread out.
+    /// Units go to the shards round-robin. So shards differ in size by at most one, and a slow task's
+    /// repetitions are spread over them.
     pub(super) fn takes(&self, unit: usize) -> bool {
         unit % self.count as usize + 1 == self.index as usize
     }

@@ -98,8 +98,8 @@ impl StoredRun {
     /// How many of its trials have no result.
     pub(super) fn pending(&self) -> Result<usize, RunError> {
         let Some(record) = &self.record else { return Ok(0) };
-        record.places().try_fold(0, |pending, place| {
-            let last = latest(&trial_folder(&self.dir, &record.cell(place), place.repetition))?;
+        record.trials().try_fold(0, |pending, index| {
+            let last = latest(&trial_folder(&self.dir, &record.cell(index), index.repetition))?;
             Ok(pending + usize::from(last.result.is_none()))
         })
     }
@@ -130,14 +130,14 @@ impl StoredRun {
         Ok(())
     }
 
-    /// Keeps other processes from running it, and `clean` from removing it, while the result lives.
-    pub(super) fn claim(&self) -> Result<(Dir, std::fs::File), RunError> {
+    /// Until the returned handles are dropped, no other process can resume the run or `clean` it.
+    pub(super) fn lock(&self) -> Result<(Dir, std::fs::File), RunError> {
         let (dir, path) = (Dir::open(&self.dir)?, self.dir.join(FILE_NAME));
         dir.lock(crate::fs::Share::Shared)?;
         // Open for writing, as NFS requires of an exclusive lock.
         let file =
             std::fs::File::options().read(true).write(true).open(&path).context("open", &path)?;
-        // The helpers of a killed testbay hold its lock for the moment that they outlive it.
+        // A killed testbay's child processes hold its lock for a moment longer, so it is worth waiting.
         for _ in 0..20 {
             match file.try_lock() {
                 Ok(()) => return Ok((dir, file)),

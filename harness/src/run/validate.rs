@@ -5,14 +5,13 @@ use std::num::NonZeroUsize;
 
 use serde::Serialize;
 
-use super::rehearsal::{Rehearsal, has_solution, unmet_needs};
-use super::runner::Runner;
-use super::{RunError, leak, roster, workers};
+use super::{RunError, leak, preflight, workers};
 use crate::attempt::{AttemptResult, Confinement, Status, TestOutcome};
 use crate::journal::Cause;
+use crate::lifecycle::{Control, ControlRun, Runner, describe_unmet_needs};
 use crate::manifest::Project;
 use crate::progress::Monitor;
-use crate::workspace::{Stock, TaskSet};
+use crate::workspace::{ResolvedTask, TaskSet};
 
 /// How often the start, and the solution, are each graded.
 const RUNS: usize = 3;
@@ -66,99 +65,126 @@ pub fn validate(
 ) -> Result<Vec<Validation>, RunError> {
     tasks.verify(monitor)?;
     let runner = Runner::new(project, tasks, &options.confinement, monitor)?;
-    let gradable = tasks.stocks.iter().filter(|stock| !stock.task.checks.is_empty());
-    let sides = gradable.flat_map(|stock| [false, true].map(|is_oracle| (stock, is_oracle)));
-    let sides = sides.filter(|(stock, is_oracle)| !is_oracle || has_solution(stock));
-    let runs: Vec<_> = sides.flat_map(|side| [side; RUNS]).collect();
-    monitor.start("validating", runs.len());
-    let results = workers::map(
-        runs.len(),
+    let mut planned = Vec::new();
+    for task in tasks.tasks.iter().filter(|task| !task.config.checks.is_empty()) {
+        planned.extend([(task, Control::Start); RUNS]);
+        if task.has_solution() {
+            planned.extend([(task, Control::Solution); RUNS]);
+        }
+    }
+    monitor.start("validating", planned.len());
+    let finished = workers::map(
+        planned.len(),
         options.jobs,
-        || runner.account(),
+        || runner.reserve_uid(),
         |account, index| {
-            let (stock, is_oracle) = runs[index];
-            let rehearsal =
-                runner.rehearse(stock, is_oracle, account.as_ref().map(|account| account.uid))?;
+            let (task, control) = planned[index];
+            let run =
+                runner.run_control(task, control, account.as_ref().map(|account| account.uid))?;
             monitor.advance(1, 0);
-            Ok(rehearsal)
+            Ok(run)
         },
     )?;
-    let mut by_side: HashMap<_, Vec<Rehearsal>> = HashMap::new();
-    for ((stock, is_oracle), rehearsal) in runs.iter().zip(results) {
-        by_side.entry((&stock.name, *is_oracle)).or_default().push(rehearsal);
+    let mut by_task: HashMap<&str, ControlRuns> = HashMap::new();
+    for ((task, control), run) in planned.iter().zip(finished) {
+        let runs = by_task.entry(&task.name).or_default();
+        match control {
+            Control::Start => runs.start.push(run),
+            Control::Solution => runs.solution.push(run),
+        }
     }
-    let validation = |stock: &Stock| {
-        let [start, solved] = [false, true]
-            .map(|side| by_side.get(&(&stock.name, side)).map_or(&[][..], Vec::as_slice));
-        let mut validation = judge(stock, start, solved);
-        validation.warnings.extend(match stock.prompt(monitor)? {
+    let validation = |task: &ResolvedTask| {
+        let mut validation = assess(task, &by_task.remove(task.name.as_str()).unwrap_or_default());
+        validation.warnings.extend(match task.prompt(monitor)? {
             None => Some("it has no `prompt`, so only scripted agents can attempt it".to_owned()),
-            Some(text) if roster::is_placeholder(&text) => {
+            Some(text) if preflight::is_placeholder(text) => {
                 Some("its prompt is a placeholder, which `run` refuses".to_owned())
             }
             Some(_) => None,
         });
         Ok(validation)
     };
-    tasks.stocks.iter().map(validation).collect()
+    tasks.tasks.iter().map(validation).collect()
 }
 
-fn judge(stock: &Stock, start: &[Rehearsal], solved: &[Rehearsal]) -> Validation {
-    let step = |name, problem: Option<String>| Step { name, ok: problem.is_none(), problem };
-    let with = |runs: &[Rehearsal], status| {
-        runs.iter().map(|run| run.0.clone()).find(|result| result.status == status)
-    };
-    let is_solved =
-        !solved.is_empty() && solved.iter().all(|(result, _)| result.status == Status::Passed);
-    let control = if solved.is_empty() { start } else { solved };
-    let broken = (start
-        .is_empty()
-        .then(|| "it has nothing to grade it by; add a [[task.check]]".to_owned()))
-    .or_else(|| {
-        with(start, Status::Error)?
-            .error
-            .filter(|fault| fault.cause == Cause::Unsupported)
-            .map(|fault| fault.message)
-    })
-    .or_else(|| (!is_solved && !stock.task.needs.is_empty()).then(|| unmet_needs(stock)))
-    .or_else(|| control.iter().find_map(|(_, fault)| fault.clone()))
-    .or_else(|| with(solved, Status::Error).or_else(|| with(start, Status::Error))?.reason);
-    let mut steps = vec![step("hidden-files", leak::find(stock)), step("runs", broken)];
-    let (mut fail_to_pass, mut pass_to_pass) = (Vec::new(), Vec::new());
-    if steps[1].ok {
-        let passes_unsolved = with(start, Status::Passed)
-            .map(|_| "the checks pass before any work is done".to_owned());
-        let unsolved = solved.is_empty().then(|| "it has no `solution`; add one".to_owned());
-        let unsolved =
-            unsolved.or_else(|| with(solved, Status::Failed).map(|result| explain(&result)));
-        steps.push(step("start-fails", passes_unsolved));
-        steps.push(step("solution-passes", unsolved));
-        steps.push(step(
-            "repeatable",
-            disagreement(start, "start").or_else(|| disagreement(solved, "solution")),
-        ));
+/// One task's control runs.
+#[derive(Default)]
+struct ControlRuns {
+    start: Vec<ControlRun>,
+    /// Empty if the task has no solution.
+    solution: Vec<ControlRun>,
+}
+
+impl ControlRuns {
+    fn solution_passes(&self) -> bool {
+        !self.solution.is_empty()
+            && self.solution.iter().all(|run| run.result.status == Status::Passed)
     }
-    if let Some(((before, _), (after, _))) =
-        start.first().zip(solved.first()).filter(|_| steps[1].ok)
-    {
-        let before = outcomes(before);
-        for (name, _) in
-            outcomes(after).into_iter().filter(|(_, outcome)| *outcome == TestOutcome::Passed)
-        {
-            let passed = before.get(&name) == Some(&TestOutcome::Passed);
-            if passed { &mut pass_to_pass } else { &mut fail_to_pass }.push(name);
+}
+
+fn first_with(runs: &[ControlRun], status: Status) -> Option<&AttemptResult> {
+    runs.iter().map(|run| &run.result).find(|result| result.status == status)
+}
+
+fn assess(task: &ResolvedTask, runs: &ControlRuns) -> Validation {
+    let step = |name, problem: Option<String>| Step { name, ok: problem.is_none(), problem };
+    let cannot_run = why_it_cannot_run(task, runs);
+    let can_run = cannot_run.is_none();
+    let mut steps = vec![step("hidden-files", leak::find(task)), step("runs", cannot_run)];
+    let (mut fail_to_pass, mut pass_to_pass) = (Vec::new(), Vec::new());
+    if can_run {
+        let start_passes = first_with(&runs.start, Status::Passed)
+            .map(|_| "the checks pass before any work is done".to_owned());
+        steps.push(step("start-fails", start_passes));
+        let solution_fails = if runs.solution.is_empty() {
+            Some("it has no `solution`; add one".to_owned())
+        } else {
+            first_with(&runs.solution, Status::Failed).map(explain)
+        };
+        steps.push(step("solution-passes", solution_fails));
+        let differs =
+            disagreement(&runs.start, "start").or_else(|| disagreement(&runs.solution, "solution"));
+        steps.push(step("repeatable", differs));
+    }
+    if can_run && let (Some(start), Some(solution)) = (runs.start.first(), runs.solution.first()) {
+        let before = outcomes(&start.result);
+        for (name, after) in outcomes(&solution.result) {
+            match (before.get(&name), after) {
+                (Some(TestOutcome::Passed), TestOutcome::Passed) => pass_to_pass.push(name),
+                (_, TestOutcome::Passed) => fail_to_pass.push(name),
+                _ => {}
+            }
         }
     }
-    let unbuilt = stock.task.needs.iter().filter(|_| is_solved);
-    let warnings = unbuilt.map(|need| format!("its solution passes here without {need}")).collect();
+    let unneeded = task.config.needs.iter().filter(|_| runs.solution_passes());
     Validation {
-        id: stock.name.clone(),
+        id: task.name.clone(),
         valid: steps.iter().all(|step| step.ok),
         steps,
         fail_to_pass,
         pass_to_pass,
-        warnings,
+        warnings: unneeded.map(|need| format!("its solution passes here without {need}")).collect(),
     }
+}
+
+fn why_it_cannot_run(task: &ResolvedTask, runs: &ControlRuns) -> Option<String> {
+    if runs.start.is_empty() {
+        return Some("it has nothing to grade it by; add a [[task.check]]".to_owned());
+    }
+    let start_error = first_with(&runs.start, Status::Error);
+    if let Some(fault) = start_error.and_then(|result| result.error.as_ref())
+        && fault.cause == Cause::Unsupported
+    {
+        return Some(fault.message.clone());
+    }
+    if !runs.solution_passes() && !task.config.needs.is_empty() {
+        return Some(describe_unmet_needs(task));
+    }
+    let deciding = if runs.solution.is_empty() { &runs.start } else { &runs.solution };
+    if let Some(fault) = deciding.iter().find_map(|run| run.task_fault.clone()) {
+        return Some(fault);
+    }
+    first_with(&runs.solution, Status::Error).or(start_error)?.reason.clone()
 }
 
 fn explain(result: &AttemptResult) -> String {
@@ -186,18 +212,17 @@ fn outcomes(result: &AttemptResult) -> BTreeMap<String, TestOutcome> {
     outcomes
 }
 
-fn disagreement(runs: &[Rehearsal], side: &str) -> Option<String> {
-    let ((first, _), others) = runs.split_first()?;
-    let expected = outcomes(first);
-    others.iter().find_map(|(other, _)| {
-        let found = outcomes(other);
-        let test = expected
-            .keys()
-            .chain(found.keys())
-            .find(|name| expected.get(*name) != found.get(*name));
-        let what = test
-            .map(|test| format!("`{test}`"))
-            .or((first.score != other.score).then(|| "the score".to_owned()))?;
-        Some(format!("{what} differs between runs of the {side}; make the check deterministic"))
+fn disagreement(runs: &[ControlRun], subject: &str) -> Option<String> {
+    let (first, others) = runs.split_first()?;
+    let expected = outcomes(&first.result);
+    others.iter().find_map(|other| {
+        let found = outcomes(&other.result);
+        let mut names = expected.keys().chain(found.keys());
+        let what = match names.find(|name| expected.get(*name) != found.get(*name)) {
+            Some(test) => format!("`{test}`"),
+            None if first.result.score != other.result.score => "the score".to_owned(),
+            None => return None,
+        };
+        Some(format!("{what} differs between runs of the {subject}; make the check deterministic"))
     })
 }

@@ -23,7 +23,7 @@ pub struct Job {
     pub limits: Limits,
     /// Run even if the back end cannot enforce every rule.
     pub best_effort: bool,
-    pub(crate) doorway: Option<process::Doorway>,
+    pub(crate) listeners: Option<process::NetnsListeners>,
 }
 
 impl Job {
@@ -33,7 +33,7 @@ impl Job {
             command: command.into_iter().map(Into::into).collect(),
             limits: Limits::default(),
             best_effort: false,
-            doorway: None,
+            listeners: None,
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::HostPattern;
-use crate::process::Doorway;
+use crate::process::NetnsListeners;
 
 /// Above the ports that the kernel hands out, and unlike any that a test server would choose.
 const PORT: u16 = 61080;
@@ -33,12 +33,12 @@ struct Rules {
 /// Serves one command, until this is dropped.
 pub(crate) struct Proxy {
     rules: Arc<Rules>,
-    serving: Option<(Doorway, oneshot::Sender<()>, JoinHandle<()>)>,
+    serving: Option<(NetnsListeners, oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Proxy {
-    /// Also gives the doorway that the command must be started with.
-    pub fn start(allowed: &[HostPattern]) -> io::Result<(Self, Doorway)> {
+    /// Also gives the listeners that the command must be started with.
+    pub fn start(allowed: &[HostPattern]) -> io::Result<(Self, NetnsListeners)> {
         // Clients do not use a proxy for loopback, so such a server appears on its own port.
         let mut local: Vec<(String, u16)> = allowed
             .iter()
@@ -66,8 +66,8 @@ impl Proxy {
             // A name lookup cannot be cancelled, and need not be waited for.
             runtime.shutdown_background();
         })?;
-        let doorway = Doorway { ports, opened };
-        Ok((Self { rules, serving: Some((doorway.clone(), stop, thread)) }, doorway))
+        let listeners = NetnsListeners { ports, opened };
+        Ok((Self { rules, serving: Some((listeners.clone(), stop, thread)) }, listeners))
     }
 
     /// What tells a command where the proxy is.
@@ -92,9 +92,9 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        if let Some((doorway, stop, thread)) = self.serving.take() {
+        if let Some((listeners, stop, thread)) = self.serving.take() {
             // In case the command never started, and the thread still waits for its listeners.
-            let _ = (doorway.opened.send(Vec::new()), stop.send(()), thread.join());
+            let _ = (listeners.opened.send(Vec::new()), stop.send(()), thread.join());
         }
     }
 }

@@ -33,7 +33,7 @@ pub fn workspace(task: &str) -> Workspace {
     let folder = or_fail(
         tempfile::Builder::new().prefix(&format!("testbay-{task}-")).tempdir_in(parent.path()),
     );
-    or_fail(tasks.stocks[0].workspace().copy(&or_fail(Dir::open(folder.path())), false, &monitor));
+    or_fail(tasks.tasks[0].workspace().copy(&or_fail(Dir::open(folder.path())), false, &monitor));
     Workspace { parent, path: folder.keep(), is_kept: false }
 }
 

@@ -35,13 +35,13 @@ pub(crate) struct Entry {
 
 /// What a folder holds.
 #[derive(Debug, Default)]
-pub(crate) struct Survey {
+pub(crate) struct Listing {
     pub entries: BTreeMap<PathBuf, Entry>,
     /// What cannot be copied, and what it is.
     pub left_out: Vec<(PathBuf, &'static str)>,
     /// In an overlay's upper layer: the paths at and beneath which the lower one does not show.
     pub masked: Vec<PathBuf>,
-    /// The limit that the folder is past. The rest of the survey is then incomplete.
+    /// The limit that the folder is past. The rest of the listing is then incomplete.
     pub excess: Option<&'static str>,
 }
 
@@ -62,8 +62,8 @@ impl<'a> Capture<'a> {
     }
 
     /// Opens up whatever in `from` its owner could not read.
-    pub fn run(&self, from: &Dir, monitor: &Monitor) -> Result<Survey, TreeError> {
-        let (mut survey, cloner) = (Survey::default(), Cloner::default());
+    pub fn run(&self, from: &Dir, monitor: &Monitor) -> Result<Listing, TreeError> {
+        let (mut listing, cloner) = (Listing::default(), Cloner::default());
         let (mut bytes, mut entries, mut path_bytes) = (0, 0, 0);
         // Paths, not handles: a deep tree must not use up the descriptors that other trials need.
         let mut pending = vec![(PathBuf::new(), 0)];
@@ -71,7 +71,7 @@ impl<'a> Capture<'a> {
             let source = from.descend(&folder)?;
             let copy = self.into.map(|into| into.descend(&folder)).transpose()?;
             if self.is_layer && is_opaque(&source) {
-                survey.masked.push(folder.clone());
+                listing.masked.push(folder.clone());
             }
             for (name, file_type) in source.entries()? {
                 monitor.check()?;
@@ -87,16 +87,16 @@ impl<'a> Capture<'a> {
                 } else {
                     stat.st_size as u64
                 };
-                survey.excess = (bytes > MAX_BYTES)
+                listing.excess = (bytes > MAX_BYTES)
                     .then_some("16 GiB")
                     .or((entries > MAX_ENTRIES || path_bytes > MAX_PATH_BYTES)
                         .then_some("a million files"));
-                if survey.excess.is_some() {
-                    return Ok(survey);
+                if listing.excess.is_some() {
+                    return Ok(listing);
                 }
                 match file_type {
                     FileType::Directory if depth == MAX_DEPTH => {
-                        survey.left_out.push((path, "a folder too deep to copy"));
+                        listing.left_out.push((path, "a folder too deep to copy"));
                     }
                     FileType::Directory => {
                         let mode = stat.st_mode & 0o777 | 0o700;
@@ -116,20 +116,20 @@ impl<'a> Capture<'a> {
                             hashes,
                             monitor,
                         )?;
-                        survey.entries.insert(path, entry);
+                        listing.entries.insert(path, entry);
                     }
                     FileType::Symlink => {
                         let target = source.read_link(&name)?;
                         copy.as_ref().map(|copy| copy.symlink(&name, &target)).transpose()?;
                         let digest = Some(Sha256::digest(target.as_bytes()).into());
-                        survey.entries.insert(path, Entry { kind: EntryKind::Symlink, digest });
+                        listing.entries.insert(path, Entry { kind: EntryKind::Symlink, digest });
                     }
-                    FileType::CharacterDevice if self.is_layer => survey.masked.push(path),
-                    other => survey.left_out.push((path, describe(other))),
+                    FileType::CharacterDevice if self.is_layer => listing.masked.push(path),
+                    other => listing.left_out.push((path, describe(other))),
                 }
             }
         }
-        Ok(survey)
+        Ok(listing)
     }
 }
 

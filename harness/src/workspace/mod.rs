@@ -18,20 +18,20 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod bundle;
 mod clean;
 mod error;
 mod identity;
 pub(crate) mod init;
 mod output;
 mod pin;
+mod pinned_files;
 mod plan;
 mod prepare;
 mod record;
+mod resolved_task;
 mod skills;
 mod sources;
-mod stage;
-mod stock;
+mod staging;
 mod task_set;
 mod testbed;
 mod verify;
@@ -48,16 +48,16 @@ pub use task_set::TaskSet;
 pub use testbed::Provenance;
 pub use verify::{Verified, verify_attempt, verify_sources};
 pub(crate) use {
-    bundle::Bundle,
     identity::{ATTEMPT_PREFIX, CELLS, TRIAL_PREFIX},
     output::Output,
+    pinned_files::PinnedFiles,
     plan::cells,
     prepare::{seed, write_record},
     record::{SESSION, WORKSPACE},
+    resolved_task::{PLACEHOLDER, ResolvedTask},
     skills::{Skill, skills_of},
     sources::Part,
-    stage::Stage,
-    stock::{PLACEHOLDER, Stock},
+    staging::StagingDir,
     testbed::Testbed,
 };
 

@@ -1,7 +1,7 @@
 //! Everything that can be checked before anything is created.
 
 use super::testbed::Testbed;
-use super::{Identity, RunId, Stock, TaskSet, WorkspaceError, output};
+use super::{Identity, ResolvedTask, RunId, TaskSet, WorkspaceError, output};
 use crate::fs::Dir;
 use crate::manifest::{self, Id, Project, SharedName};
 
@@ -31,7 +31,7 @@ pub(super) struct Plan<'a> {
 
 pub(super) struct Planned<'a> {
     pub identity: Identity,
-    pub stock: &'a Stock,
+    pub task: &'a ResolvedTask,
     pub agent: Option<Id>,
 }
 
@@ -74,7 +74,7 @@ fn attempts<'a>(
         return Err(WorkspaceError::Request(message));
     }
     let mut planned = Vec::new();
-    for (stock, agent, cell) in cells(tasks, &agents)? {
+    for (task, agent, cell) in cells(tasks, &agents)? {
         planned.extend(repetitions.clone().map(|repetition| Planned {
             identity: Identity {
                 run_id: run_id.clone(),
@@ -82,7 +82,7 @@ fn attempts<'a>(
                 repetition,
                 attempt,
             },
-            stock,
+            task,
             agent: agent.map(|index| agents[index].clone()),
         }));
     }
@@ -90,19 +90,19 @@ fn attempts<'a>(
 }
 
 /// A task, the index of an agent, and the name of their cell.
-type Pairing<'a> = (&'a Stock, Option<usize>, Id);
+type Pairing<'a> = (&'a ResolvedTask, Option<usize>, Id);
 
 /// Every task with every agent.
 pub(crate) fn cells<'a>(
     tasks: &'a TaskSet,
     agents: &[&Id],
 ) -> Result<Vec<Pairing<'a>>, WorkspaceError> {
-    let stems: Vec<_> = tasks.stocks.iter().map(|stock| &stock.stem).collect();
+    let stems: Vec<_> = tasks.tasks.iter().map(|task| &task.stem).collect();
     let cells = manifest::cells(&stems, agents).map_err(|SharedName { tasks: both, cell }| {
-        let [first, second] = both.map(|task| &tasks.stocks[task].name);
+        let [first, second] = both.map(|task| &tasks.tasks[task].name);
         WorkspaceError::Request(format!(
             "tasks `{first}` and `{second}` would both have a cell named `{cell}`; run them apart"
         ))
     })?;
-    Ok(cells.into_iter().map(|(task, agent, cell)| (&tasks.stocks[task], agent, cell)).collect())
+    Ok(cells.into_iter().map(|(task, agent, cell)| (&tasks.tasks[task], agent, cell)).collect())
 }

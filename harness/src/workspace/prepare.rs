@@ -1,4 +1,4 @@
-//! The transaction: plan, stage, verify, publish.
+//! The transaction: plan, staging, verify, publish.
 
 use std::path::PathBuf;
 
@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::output::Output;
 use super::plan::{Plan, Planned, Request};
 use super::record::{RECORD, SESSION, WORKSPACE};
-use super::stage::Stage;
-use super::{Prepared, RunId, Stock, TaskSet, WorkspaceError};
+use super::staging::StagingDir;
+use super::{Prepared, ResolvedTask, RunId, TaskSet, WorkspaceError};
 use crate::fs::{Dir, IoError, stored};
 use crate::manifest::Project;
 use crate::progress::Monitor;
@@ -37,45 +37,45 @@ pub fn prepare(
     monitor: &Monitor,
 ) -> Result<PreparedRun, WorkspaceError> {
     let plan = Plan::new(project, tasks, request)?;
-    let stage = Stage::create(Output::create(project, &plan.root)?)?;
-    let output = stage.output();
+    let staging = StagingDir::create(Output::create(project, &plan.root)?)?;
+    let output = staging.output();
 
-    let files = plan.attempts.iter().map(|planned| planned.stock.workspace().layout.entry_count());
+    let files = plan.attempts.iter().map(|planned| planned.task.workspace().layout.entry_count());
     monitor.start("copying", files.sum());
     plan.attempts.par_iter().enumerate().try_for_each(|(index, planned)| {
-        seed(Some(planned.stock), &stage.new_slot(index)?, request.durable, monitor)
+        seed(Some(planned.task), &staging.new_slot(index)?, request.durable, monitor)
     })?;
     let provenance = plan.testbed.as_ref().map(|testbed| testbed.confirm()).transpose()?;
 
     let mut attempts = Vec::new();
-    for (index, Planned { identity, stock, agent }) in plan.attempts.iter().enumerate() {
+    for (index, Planned { identity, task, agent }) in plan.attempts.iter().enumerate() {
         let root = output.attempt_root(identity);
         let record =
-            Prepared::new(identity.clone(), stock, agent.as_ref(), root, provenance.clone());
-        write_record(&record, &stage.slot(index)?, request.durable)?;
+            Prepared::new(identity.clone(), task, agent.as_ref(), root, provenance.clone());
+        write_record(&record, &staging.slot(index)?, request.durable)?;
         attempts.push(record);
     }
 
     // The last moment to stop: past it, Ctrl-C would leave a part of the matrix.
     monitor.check()?;
     for (index, record) in attempts.iter().enumerate() {
-        stage.publish(index, &record.identity, request.durable)?;
+        staging.publish(index, &record.identity, request.durable)?;
     }
     let run_dir = output.dir().path().join(plan.run_id.as_str());
     Ok(PreparedRun { run_id: plan.run_id.clone(), run_dir, attempts })
 }
 
 /// Fills one private folder with an empty session folder and a verified workspace, which without
-/// `stock` is empty too.
+/// `task` is empty too.
 pub(crate) fn seed(
-    stock: Option<&Stock>,
+    task: Option<&ResolvedTask>,
     slot: &Dir,
     durable: bool,
     monitor: &Monitor,
 ) -> Result<(), WorkspaceError> {
     slot.make_dir(SESSION, 0o700)?;
     let workspace = slot.subfolder(WORKSPACE)?;
-    stock.map_or(Ok(()), |stock| stock.workspace().copy(&workspace, durable, monitor))
+    task.map_or(Ok(()), |task| task.workspace().copy(&workspace, durable, monitor))
 }
 
 pub(crate) fn write_record(record: &Prepared, slot: &Dir, durable: bool) -> Result<(), IoError> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, Provenance, Stock, WorkspaceError};
+use super::{Identity, Provenance, ResolvedTask, WorkspaceError};
 use crate::fs::stored::{self, Stored};
 use crate::manifest::{Id, SetupCachePolicy};
 use crate::tree::Checksum;
@@ -65,15 +65,15 @@ impl Stored for Prepared {
 impl Prepared {
     pub(crate) fn new(
         identity: Identity,
-        stock: &Stock,
+        task: &ResolvedTask,
         agent: Option<&Id>,
         attempt_root: PathBuf,
         testbed_provenance: Option<Provenance>,
     ) -> Self {
         Self {
             version: Self::VERSION,
-            task: stock.task.id.clone(),
-            task_reference: stock.reference.clone(),
+            task: task.config.id.clone(),
+            task_reference: task.reference.clone(),
             overlay: false,
             agent: agent.cloned(),
             workspace_dir: attempt_root.join(WORKSPACE),
@@ -82,7 +82,7 @@ impl Prepared {
             session_id: identity.new_session_id(),
             identity,
             session_is_fresh: true,
-            workspace_checksum: stock.workspace().checksum(),
+            workspace_checksum: task.workspace().checksum(),
             setup_cache_policy: SetupCachePolicy::Isolated,
             testbed_provenance,
             prepared_at: format!("{:.0}", Timestamp::now()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::sources::{Revisions, Sources};
-use super::{Bundle, WorkspaceError};
+use super::{PinnedFiles, WorkspaceError};
 use crate::manifest::lock::{Lock, PinnedTree};
 use crate::manifest::{Agent, Asset, Project};
 use crate::path::ProjectPath;
@@ -15,7 +15,7 @@ use crate::tree::Layout;
 pub(crate) struct Skill {
     /// Its folder's name, which is what agents call it.
     pub name: String,
-    pub bundle: Bundle,
+    pub files: PinnedFiles,
 }
 
 fn layout(
@@ -73,9 +73,9 @@ pub(crate) fn skills_of(
         let pinned = lock.skills.get(path.as_str()).cloned();
         let pinned = pinned.unwrap_or_else(|| PinnedTree::new(Default::default()));
         let (layout, part) = (layout(&sources, agent, path)?, format!("skill {path}"));
-        let bundle = Bundle::new(&sources.root, layout, pinned, None, part);
-        bundle.verify(&monitor.silent())?;
-        skills.push(Skill { name, bundle });
+        let files = PinnedFiles::new(&sources.root, layout, pinned, None, part);
+        files.verify(&monitor.silent())?;
+        skills.push(Skill { name, files });
     }
     Ok(skills)
 }

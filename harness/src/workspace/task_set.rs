@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use super::pin::{fingerprint, select};
 use super::sources::{Revisions, Sources};
-use super::{Stock, WorkspaceError};
-use crate::manifest::Project;
+use super::{ResolvedTask, WorkspaceError};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
+use crate::manifest::{Id, Project};
 use crate::progress::Monitor;
 use crate::tree::Tree;
 
 /// Tasks that are ready to be prepared or run.
 #[derive(Debug, Default)]
 pub struct TaskSet {
-    pub(crate) stocks: Vec<Stock>,
+    pub(crate) tasks: Vec<ResolvedTask>,
     /// The private copies that tasks come from, which are removed along with the set.
-    pub(crate) held: Vec<Arc<dyn Any + Send + Sync>>,
+    pub(crate) private_folders: Vec<Arc<dyn Any + Send + Sync>>,
     /// The folders that those copies were made from.
     pub(crate) hidden: Vec<std::path::PathBuf>,
 }
@@ -40,15 +40,15 @@ impl TaskSet {
             let mut revisions = Revisions::locked(locked.unwrap_or_default());
             listed.push((task, sources.layouts(task, &mut revisions)?, pinned));
         }
-        let stocks = listed.into_iter().map(|(task, layouts, pinned)| {
+        let tasks = listed.into_iter().map(|(task, layouts, pinned)| {
             let pinned = pinned.ok_or_else(|| WorkspaceError::NotPinned(task.id.clone()))?;
-            Ok(Stock::new(&sources, task, layouts, pinned))
+            Ok(ResolvedTask::new(&sources, task, layouts, pinned))
         });
-        Ok(Self { stocks: stocks.collect::<Result<_, WorkspaceError>>()?, ..Self::default() })
+        Ok(Self { tasks: tasks.collect::<Result<_, WorkspaceError>>()?, ..Self::default() })
     }
 
     /// Like [`TaskSet::open`], but the files as they are now stand in for the lock.
-    pub(crate) fn as_found(
+    pub(crate) fn unlocked(
         project: &Project,
         ids: &[String],
         monitor: &Monitor,
@@ -57,7 +57,7 @@ impl TaskSet {
         let mut set = Self::default();
         for task in select(project, ids)? {
             let (pinned, layouts) = fingerprint(&sources, task, &mut Revisions::latest(), monitor)?;
-            set.stocks.push(Stock::new(&sources, task, layouts, pinned));
+            set.tasks.push(ResolvedTask::new(&sources, task, layouts, pinned));
         }
         Ok(set)
     }
@@ -75,19 +75,22 @@ impl TaskSet {
                 .iter()
                 .map(|(part, layout)| (part.to_string(), PinnedTree::new(layout.within(tree))));
             let pinned = PinnedTask { trees: trees.collect(), revisions: Vec::new() };
-            let mut stock = Stock::new(&sources, task, layouts, pinned);
-            stock.parts.values_mut().for_each(|bundle| bundle.is_verified = true);
-            set.stocks.push(stock);
+            let mut task = ResolvedTask::new(&sources, task, layouts, pinned);
+            task.parts.values_mut().for_each(|files| files.is_verified = true);
+            set.tasks.push(task);
         }
         Ok(set)
     }
 
     /// The task that an attempt is at.
-    pub(crate) fn stock_of(&self, attempt: &super::Prepared) -> Result<&Stock, WorkspaceError> {
-        let is_its = |stock: &&Stock| {
-            stock.task.id == attempt.task && stock.reference == attempt.task_reference
+    pub(crate) fn task_of(
+        &self,
+        attempt: &super::Prepared,
+    ) -> Result<&ResolvedTask, WorkspaceError> {
+        let is_its = |task: &&ResolvedTask| {
+            task.config.id == attempt.task && task.reference == attempt.task_reference
         };
-        self.stocks.iter().find(is_its).ok_or_else(|| {
+        self.tasks.iter().find(is_its).ok_or_else(|| {
             let (root, task) = (attempt.attempt_root.display(), &attempt.task);
             WorkspaceError::Request(format!(
                 "{root} is an attempt at `{task}`, which the manifest no longer has; restore it"
@@ -95,29 +98,48 @@ impl TaskSet {
         })
     }
 
+    /// Records that the tasks were read from `path`. It is then hidden from agents, and a stored
+    /// attempt can find its task again as `<path>:<id>`.
+    pub(crate) fn set_origin(&mut self, path: &Path) {
+        self.hidden.push(path.to_owned());
+        for task in &mut self.tasks {
+            task.reference = Some(format!("{}:{}", path.to_string_lossy(), task.config.id));
+        }
+    }
+
+    /// Names each task `<pack>:<id>`. A stored attempt finds it again as `<prefix>:<id>`.
+    pub(crate) fn set_pack(&mut self, pack: &Id, prefix: &str) {
+        for task in &mut self.tasks {
+            let id = &task.config.id;
+            task.name = format!("{pack}:{id}");
+            task.stem = Id::joined(pack, id);
+            task.reference = Some(format!("{prefix}:{id}"));
+        }
+    }
+
     pub(crate) fn append(&mut self, other: Self) {
-        self.stocks.extend(other.stocks);
-        self.held.extend(other.held);
+        self.tasks.extend(other.tasks);
+        self.private_folders.extend(other.private_folders);
         self.hidden.extend(other.hidden);
     }
 
     /// What each task is called in a run.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.stocks.iter().map(|stock| stock.name.as_str())
+        self.tasks.iter().map(|task| task.name.as_str())
     }
 
     /// Hashes every part of every task against the lock.
     pub(crate) fn verify(&self, monitor: &Monitor) -> Result<(), WorkspaceError> {
-        let bundles = || {
-            self.stocks
+        let parts = || {
+            self.tasks
                 .iter()
-                .flat_map(|stock| stock.parts.values())
-                .filter(|bundle| !bundle.is_verified)
+                .flat_map(|task| task.parts.values())
+                .filter(|files| !files.is_verified)
         };
-        monitor.start("verifying", bundles().map(|bundle| bundle.tree().len()).sum());
+        monitor.start("verifying", parts().map(|files| files.tree().len()).sum());
         let mut mismatches = Vec::new();
-        for bundle in bundles() {
-            match bundle.verify(monitor) {
+        for files in parts() {
+            match files.verify(monitor) {
                 Err(WorkspaceError::Mismatch(found)) => mismatches.extend(found),
                 other => other?,
             }
@@ -127,9 +149,9 @@ impl TaskSet {
 
     /// The folders that the tasks' files are in.
     pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
-        self.stocks
+        self.tasks
             .iter()
-            .map(|stock| stock.workspace().root.path())
+            .map(|task| task.workspace().root.path())
             .chain(self.hidden.iter().map(|path| path.as_path()))
     }
 }

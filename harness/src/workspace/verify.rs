@@ -69,8 +69,8 @@ pub fn verify_attempt(
     record: &Prepared,
     monitor: &Monitor,
 ) -> Result<Verified, WorkspaceError> {
-    let stock = tasks.stock_of(record)?;
-    let (pinned, root) = (stock.workspace(), Dir::open(&record.attempt_root)?);
+    let task = tasks.task_of(record)?;
+    let (pinned, root) = (task.workspace(), Dir::open(&record.attempt_root)?);
     let changes = match root.file_type(WORKSPACE)? {
         Some(FileType::Directory) => {
             Snapshot::take(&root.child(WORKSPACE)?, monitor)?.changes_from(pinned.tree())

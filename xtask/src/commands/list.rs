@@ -1,4 +1,4 @@
-use testbay_harness::pack::{self, Filter};
+use testbay_harness::source::{self, Filter};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::catalog;
@@ -38,7 +38,8 @@ impl List {
         filter.difficulty = self.difficulty;
         filter.languages = self.languages;
         filter.tags = self.tags;
-        let listing = ui.watch(|monitor| Ok(pack::list(&catalog(&project), &filter, monitor)?))?;
+        let listing =
+            ui.watch(|monitor| Ok(source::list(&catalog(&project), &filter, monitor)?))?;
         ui.result(&listing, || {
             let mut table = Table::new(["task", "type", "difficulty", "languages", "title"]);
             for task in &listing.tasks {

@@ -1,9 +1,9 @@
 use serde_json::json;
 use testbay_harness::Change;
 use testbay_harness::internal::counted;
-use testbay_harness::pack;
 use testbay_harness::printable;
 use testbay_harness::workspace::{self, PinState, Pinned, PinnedSkill, PinnedSummary};
+use testbay_harness::{pack, source};
 
 use crate::exit::{Exit, Outcome};
 use crate::ui::{GOOD, Ui};
@@ -25,7 +25,7 @@ impl Pin {
         let Pinned { tasks, skills, .. } =
             ui.watch(|monitor| Ok(workspace::pin(&project, &self.tasks, monitor)?))?;
         let packs = if self.tasks.is_empty() {
-            pack::pin(&crate::options::selection::catalog(&project))?
+            source::pin(&crate::options::selection::catalog(&project))?
         } else {
             Vec::new()
         };

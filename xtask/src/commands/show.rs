@@ -1,5 +1,5 @@
-use testbay_harness::pack::{self, Shown};
 use testbay_harness::printable;
+use testbay_harness::source::{self, Shown};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::catalog;
@@ -20,7 +20,7 @@ impl Show {
     pub fn run(self, ui: &Ui) -> Outcome {
         let project = ui.project_or_empty()?;
         let shown =
-            ui.watch(|monitor| Ok(pack::show(&catalog(&project), &self.reference, monitor)?))?;
+            ui.watch(|monitor| Ok(source::show(&catalog(&project), &self.reference, monitor)?))?;
         ui.result(&shown, || render(&shown))?;
         Ok(Exit::SUCCESS)
     }

@@ -1,7 +1,7 @@
 //! The options that choose tasks and approve packs, shared by every command that prepares or runs them.
 
 use testbay_harness::manifest::Project;
-use testbay_harness::pack::{self, Catalog};
+use testbay_harness::source::{self, Catalog};
 use testbay_harness::workspace::TaskSet;
 
 use crate::exit::Error;
@@ -40,7 +40,7 @@ impl Selection {
 
     pub fn open(&self, project: &Project, ui: &Ui) -> Result<TaskSet, Error> {
         ui.watch(|monitor| {
-            let mut selection = pack::select(&catalog(project), &self.tasks, monitor)?;
+            let mut selection = source::select(&catalog(project), &self.tasks, monitor)?;
             if !self.consent.expect_identity.is_empty() {
                 selection.expect_identities(&self.consent.expect_identity)?;
             }

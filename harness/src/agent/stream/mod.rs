@@ -1,85 +1,81 @@
 //! Turning the lines that an agent prints into journal events. A line that is not understood is
-//! passed over, and stays in the log.
-
-mod claude;
-mod codex;
-mod gemini;
+//! skipped, and stays in the log.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::journal::{Cause, Event, Step};
-use crate::manifest::StreamFormat;
+use crate::journal::{Cause, Event, Lines, Step};
 
-/// The most calls that are remembered while they run.
-const MAX_OPEN_CALLS: usize = 1000;
+/// The most tool calls that a reader remembers while they run, which bounds its memory.
+pub(super) const MAX_OPEN_CALLS: usize = 1000;
 
-pub(super) enum Translator {
-    Testbay,
-    Claude(claude::Stream),
-    Codex(codex::Stream),
-    Gemini(gemini::Stream),
+/// Reads one format of JSON lines.
+pub(super) trait StreamReader {
+    fn read(&mut self, line: &Value) -> Vec<Event>;
+
+    /// An event that was still incomplete when the stream ended.
+    fn finish(&mut self) -> Option<Event> {
+        None
+    }
 }
 
-impl Translator {
-    pub fn new(format: StreamFormat) -> Self {
-        match format {
-            StreamFormat::Testbay => Self::Testbay,
-            StreamFormat::Claude => Self::Claude(Default::default()),
-            StreamFormat::Codex => Self::Codex(Default::default()),
-            StreamFormat::Gemini => Self::Gemini(Default::default()),
-        }
+/// Reads the journal's own format.
+pub(super) struct JournalReader;
+
+impl StreamReader for JournalReader {
+    fn read(&mut self, line: &Value) -> Vec<Event> {
+        Event::deserialize(line).into_iter().filter(Event::is_from_agent).collect()
+    }
+}
+
+/// Splits output into lines, and passes those that are JSON to a reader.
+pub(super) struct EventStream {
+    lines: Lines,
+    reader: Box<dyn StreamReader>,
+}
+
+impl EventStream {
+    pub fn new(reader: impl StreamReader + 'static) -> Self {
+        Self { lines: Lines::default(), reader: Box::new(reader) }
     }
 
-    pub fn line(&mut self, line: &[u8]) -> Vec<Event> {
-        // Checked first, as an agent may print gigabytes of other text.
-        let parsed = line
-            .trim_ascii_start()
-            .starts_with(b"{")
-            .then(|| serde_json::from_slice::<Value>(line));
-        let Some(Ok(value)) = parsed else { return Vec::new() };
-        match self {
-            Self::Testbay => {
-                Event::deserialize(value).into_iter().filter(Event::is_agents).collect()
+    pub fn feed(&mut self, bytes: &[u8], on_event: &mut dyn FnMut(Event)) {
+        self.lines.feed(bytes, |line| {
+            // The cheap test comes first, because an agent may print gigabytes of other text.
+            if line.trim_ascii_start().starts_with(b"{")
+                && let Ok(value) = serde_json::from_slice(line)
+            {
+                self.reader.read(&value).into_iter().for_each(&mut *on_event);
             }
-            Self::Claude(stream) => stream.read(&value),
-            Self::Codex(stream) => stream.read(&value),
-            Self::Gemini(stream) => stream.read(&value),
-        }
+        });
     }
 
-    /// What was still being put together when the stream ended.
-    pub fn finish(self) -> Vec<Event> {
-        match self {
-            Self::Gemini(mut stream) => stream.end_message(),
-            Self::Codex(stream) => stream.unresolved,
-            _ => None,
-        }
-        .into_iter()
-        .collect()
+    pub fn finish(mut self, on_event: &mut dyn FnMut(Event)) {
+        self.feed(b"\n", on_event);
+        self.reader.finish().into_iter().for_each(on_event);
     }
 }
 
 /// The edits that have begun, by the id of their tool call.
 #[derive(Default)]
-struct Edits(std::collections::HashMap<String, String>);
+pub(super) struct PendingEdits(std::collections::HashMap<String, String>);
 
-impl Edits {
-    fn begin(&mut self, id: &Value, path: &Value) {
+impl PendingEdits {
+    pub fn begin(&mut self, id: &Value, path: &Value) {
         if self.0.len() < MAX_OPEN_CALLS {
             self.0.insert(format!("{:.200}", text(id)), format!("{:.4096}", text(path)));
         }
     }
 
     /// A tool's result, and the edit that it completes.
-    fn finish(&mut self, id: &Value, output: String, is_error: bool) -> Vec<Event> {
+    pub fn finish(&mut self, id: &Value, output: String, is_error: bool) -> Vec<Event> {
         let edit = self.0.remove(&text(id)).filter(|_| !is_error).map(|path| Event::Edit { path });
         [Event::ToolFinished { id: text(id), output, is_error }].into_iter().chain(edit).collect()
     }
 }
 
 /// A string as it is, or the text of a list of content blocks.
-fn text(value: &Value) -> String {
+pub(super) fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
@@ -92,11 +88,11 @@ fn text(value: &Value) -> String {
     }
 }
 
-fn items(value: &Value) -> &[Value] {
+pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn plan(steps: &Value, text_key: &str) -> Event {
+pub(super) fn plan(steps: &Value, text_key: &str) -> Event {
     let step = |step: &Value| Step {
         text: text(&step[text_key]),
         done: step["completed"] == true || step["status"] == "completed",
@@ -104,11 +100,12 @@ fn plan(steps: &Value, text_key: &str) -> Event {
     Event::Plan { steps: items(steps).iter().map(step).collect() }
 }
 
-/// What a service's own words say went wrong. Filling the context window is the agent's doing.
-pub(super) fn classify(message: &str) -> Option<Cause> {
+/// The cause that a model service's error message names. A full context window has none, because
+/// that is the agent's doing and is graded.
+pub(super) fn classify_failure(message: &str) -> Option<Cause> {
     let message = message.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-    // As a word of its own, so that a request id or a port cannot pass for a status.
+    // Matched as a whole word, so that a request id or a port is not mistaken for a status.
     let has_status = |codes: &[&str]| {
         message.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| codes.contains(&word))
     };
@@ -149,8 +146,8 @@ pub(super) fn classify(message: &str) -> Option<Cause> {
     }
 }
 
-fn failure(message: String) -> Option<Event> {
-    classify(&message).map(|cause| Event::ServiceFailure { cause, message })
+pub(super) fn failure_event(message: String) -> Option<Event> {
+    classify_failure(&message).map(|cause| Event::ServiceFailure { cause, message })
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::manifest::StreamFormat;
 
 const CLAUDE: &str = r#"{"type":"system","subtype":"init","model":"m","claude_code_version":"2.1","skills":["tidy"]}
 not JSON
@@ -34,10 +35,10 @@ const GEMINI: &str = r#"{"type":"init","model":"m"}
 {"type":"result","status":"success","stats":{"input_tokens":321,"cached":20,"output_tokens":4}}"#;
 
 fn events(format: StreamFormat, stream: &str) -> Vec<Event> {
-    let mut translator = Translator::new(format);
-    let mut events: Vec<_> =
-        stream.lines().flat_map(|line| translator.line(line.as_bytes())).collect();
-    events.extend(translator.finish());
+    let mut reader = crate::agent::presets::event_stream(format);
+    let mut events = Vec::new();
+    reader.feed(stream.as_bytes(), &mut |event| events.push(event));
+    reader.finish(&mut |event| events.push(event));
     events
 }
 
@@ -122,7 +123,7 @@ proptest! {
         text in prop_oneof![crate::testkit::mutated(CLAUDE), crate::testkit::mutated(CODEX), crate::testkit::mutated(GEMINI)]
     ) {
         for format in [StreamFormat::Testbay, StreamFormat::Claude, StreamFormat::Codex, StreamFormat::Gemini] {
-            prop_assert!(events(format, &text).iter().all(Event::is_agents));
+            prop_assert!(events(format, &text).iter().all(Event::is_from_agent));
         }
     }
 }

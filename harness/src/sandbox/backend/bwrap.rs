@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{Launch, close_inherited_on_exec};
-use crate::process::{Channel, keeper};
+use crate::process::{Channel, reaper};
 use crate::sandbox::account::passwd;
 use crate::sandbox::placeholder::Placeholders;
 use crate::sandbox::rule::Shape;
@@ -256,7 +256,7 @@ pub(super) fn launch(
     })?;
     command.args(arguments.0.concat());
 
-    let channel = Channel::for_namespace(job.limits, job.doorway.clone())
+    let channel = Channel::for_namespace(job.limits, job.listeners.clone())
         .map_err(|error| unavailable(error.to_string()))?;
     let mut passed: Vec<RawFd> = vec![channel.reports_fd()];
     command.arg("--json-status-fd").arg(channel.reports_fd().to_string());
@@ -310,7 +310,7 @@ pub(super) fn launch(
     command.args(&job.command);
 
     // bubblewrap reports for itself.
-    keeper::install(&mut command, None, false);
+    reaper::install(&mut command, None, false);
     let is_isolated = plan.isolation.is_some();
     let hook = move || {
         if is_isolated {

@@ -1,6 +1,7 @@
 //! The ways of enforcing a plan. Each turns the same rules into its own terms.
 
 mod bwrap;
+mod capabilities;
 mod landlock;
 #[cfg(target_os = "linux")]
 mod landlock_kernel;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::account::closed_ancestor;
 use super::{Job, Origin, Plan, SandboxError};
-use crate::process::{Channel, keeper};
+use crate::process::{Channel, reaper};
 use crate::text::printable;
 
 /// What enforces a plan.
@@ -181,10 +182,10 @@ impl Plan {
             Backend::Seatbelt => seatbelt::Profile::new(self).wrap(&job.command),
             _ => job.command.clone(),
         };
-        let channel = Channel::for_keeper().map_err(|error| unavailable(&error.to_string()))?;
+        let channel = Channel::for_reaper().map_err(|error| unavailable(&error.to_string()))?;
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
-        keeper::install(&mut command, Some(channel.reports_fd()), has_terminal);
+        reaper::install(&mut command, Some(channel.reports_fd()), has_terminal);
         self.drop_privileges(&mut command, job, uid);
         #[cfg(target_os = "linux")]
         if self.backend == Backend::Landlock {

@@ -1,0 +1,69 @@
+//! Writing an attempt's events and logs, with secrets redacted.
+
+use std::cell::RefCell;
+
+use super::AttemptError;
+use crate::fs::{Dir, IoError};
+use crate::journal::{Event, Journal, Log, Secrets};
+
+pub(crate) struct Recorder<'a> {
+    attempt_root: &'a Dir,
+    journal: RefCell<Journal>,
+    listener: Option<&'a dyn Fn(&Event)>,
+    secrets: Secrets,
+}
+
+impl<'a> Recorder<'a> {
+    /// `listener` sees each event as it happens, for `--live`.
+    pub fn open(
+        attempt_root: &'a Dir,
+        secrets: Secrets,
+        listener: Option<&'a dyn Fn(&Event)>,
+    ) -> Result<Self, IoError> {
+        let journal = Journal::open(attempt_root.path(), secrets.clone())?;
+        Ok(Self { attempt_root, journal: journal.into(), listener, secrets })
+    }
+
+    /// Appends to `events.jsonl`.
+    pub fn event(&self, event: &Event) -> Result<(), IoError> {
+        self.journal.borrow_mut().add(event, self.listener)
+    }
+
+    /// Starts the file `logs/<name>`.
+    pub fn log(&self, name: &str) -> Result<Log<'a>, IoError> {
+        Log::new(self.attempt_root, name, &self.secrets)
+    }
+
+    /// Adds a command's output to its log, and shows it to the listener.
+    pub fn output(&self, log: &mut Log<'_>, bytes: &[u8]) {
+        let redacted = log.add(bytes);
+        if !redacted.is_empty() && self.listener.is_some() {
+            let text = String::from_utf8_lossy(&redacted).into_owned();
+            // This event is only displayed, so there is no write that could fail.
+            let _ = self.event(&Event::Output { text });
+        }
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets.redact_text(text)
+    }
+
+    /// Runs `work` between a `phase_started` and a `phase_finished` event.
+    pub fn phase<T>(
+        &self,
+        name: &str,
+        work: impl FnOnce() -> Result<T, AttemptError>,
+    ) -> Result<T, AttemptError> {
+        self.event(&Event::PhaseStarted { phase: name.to_owned() })?;
+        let result = work();
+        let problem = result.as_ref().err().map(ToString::to_string);
+        let recorded = self.event(&Event::PhaseFinished { phase: name.to_owned(), problem });
+        let value = result?;
+        recorded?;
+        Ok(value)
+    }
+}

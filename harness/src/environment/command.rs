@@ -1,0 +1,276 @@
+//! One command of an attempt, and the sandbox around it.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Environment;
+use crate::attempt::{AttemptError, describe_failure, last_lines};
+use crate::fs::{Context, Dir, FileType};
+use crate::journal::{Cause, Event};
+use crate::manifest::Reach;
+use crate::process::{Ending, Limits, Stream, Streams};
+use crate::sandbox::{self, Job, Network, Operation, Plan, Policy, Proxy, SandboxError};
+use crate::workspace::Part;
+
+/// The given time, 4 GiB of memory and 1,024 processes.
+pub(crate) fn default_limits(time: Duration) -> Limits {
+    Limits { time: Some(time), memory: Some(4 << 30), processes: Some(1024) }
+}
+
+/// A builder for one sandboxed command. It starts with no network and no limits.
+pub(crate) struct SandboxCommand<'a> {
+    environment: &'a Environment<'a>,
+    /// The workspace's real path.
+    workspace: PathBuf,
+    profile: sandbox::Attempt,
+    pub network: Reach,
+    pub limits: Limits,
+    /// The workspace, as the command sees it.
+    pub workspace_inside: PathBuf,
+    /// The home folder, as the command sees it.
+    pub home_inside: PathBuf,
+}
+
+/// How a command ended, and the end of what it printed.
+pub(crate) struct LoggedOutput {
+    pub ending: Ending,
+    pub tail: String,
+}
+
+impl<'a> SandboxCommand<'a> {
+    /// With `lower_layers`, `workspace` is the upper layer of an overlay.
+    pub(super) fn new(
+        environment: &'a Environment<'a>,
+        workspace: &Path,
+        home: &Path,
+        lower_layers: Vec<PathBuf>,
+    ) -> Result<Self, AttemptError> {
+        let Environment { sandbox, task, folders, .. } = environment;
+        if task.config.needs_mounts() && !sandbox.backend.capabilities().remaps_paths {
+            let message = "the task expects its files at fixed paths, which only bubblewrap can provide; see `testbay doctor`";
+            return Err(AttemptError::fault(Cause::Unsupported, message));
+        }
+        let mut profile = sandbox::Attempt::new(home, folders.temp_dir()?.path());
+        profile.hide.clone_from(&sandbox.hidden);
+        profile.staging.account = environment.uid;
+        if !lower_layers.is_empty() {
+            profile.view.overlay = Some((lower_layers, folders.temp_dir()?.path().to_owned()));
+        }
+        let mut command = Self {
+            environment,
+            workspace: workspace.to_owned(),
+            profile,
+            network: Reach::None,
+            limits: Limits::default(),
+            workspace_inside: PathBuf::new(),
+            home_inside: PathBuf::new(),
+        };
+        let workdir = match &task.config.workdir {
+            Some(workdir) => workdir.as_path().to_owned(),
+            None => folders.workspace_path(),
+        };
+        command.workspace_inside = command.remap(workspace, &workdir);
+        command.home_inside = command.remap(home, &folders.home_path());
+        command.env("TESTBAY_WORKSPACE", command.workspace_inside.clone());
+        command.env("HOME", command.home_inside.clone());
+        command.add_task_mounts()?;
+        command.add_task_variables();
+        Ok(command)
+    }
+
+    fn add_task_mounts(&mut self) -> Result<(), AttemptError> {
+        let Environment { task, folders, monitor, .. } = self.environment;
+        for (index, mount) in task.config.mounts.iter().enumerate() {
+            let folder = folders.temp_dir()?;
+            if let Some(files) = task.part(Part::Mount(index)) {
+                files.copy(&folder, false, monitor)?;
+            }
+            self.mount_entries(&folder, mount.at.as_path())?;
+        }
+        Ok(())
+    }
+
+    fn add_task_variables(&mut self) {
+        let Environment { task, root, .. } = self.environment;
+        for (name, value) in &task.config.variables {
+            if name == "PATH" {
+                self.env(name, value.replace("$PATH", &root.search_path().to_string_lossy()));
+            } else {
+                self.env(name, value);
+            }
+        }
+    }
+
+    pub fn env(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.profile.variables.push((name.into(), value.as_ref().to_owned()));
+    }
+
+    pub fn envs(&mut self, variables: impl IntoIterator<Item = (OsString, OsString)>) {
+        self.profile.variables.extend(variables);
+    }
+
+    /// Gives the command the caller's variables with these names.
+    pub fn pass_caller_variables(&mut self, names: &[String]) {
+        self.envs(self.environment.sandbox.caller_variables(names.iter().map(String::as_str)));
+    }
+
+    /// Lets the command read these paths of the machine.
+    pub fn allow_read(&mut self, paths: &[PathBuf]) {
+        self.profile.read.extend_from_slice(paths);
+    }
+
+    /// Hides these paths, even inside one that [`Self::allow_read`] names.
+    pub fn deny_read(&mut self, paths: &[PathBuf]) {
+        self.profile.withheld.extend_from_slice(paths);
+    }
+
+    /// Lets the command read one of our own files or folders, at `at` if the back end can remap
+    /// paths. Returns where the command finds it.
+    pub fn mount_read_only(&mut self, path: &Path, at: &Path) -> PathBuf {
+        self.profile.provided.push((path.to_owned(), false));
+        self.remap(path, at)
+    }
+
+    /// Like [`Self::mount_read_only`], but the command may also write there.
+    pub fn mount_writable(&mut self, path: &Path, at: &Path) -> PathBuf {
+        self.profile.provided.push((path.to_owned(), true));
+        self.remap(path, at)
+    }
+
+    /// Mounts each entry of `folder` inside `at`, so that what the sandbox already has there stays.
+    fn mount_entries(&mut self, folder: &Dir, at: &Path) -> Result<(), AttemptError> {
+        for (name, file_type) in folder.entries()? {
+            let target = at.join(&name);
+            let already_exists = self.environment.root.has_folder(&target)
+                || self.workspace_inside.starts_with(&target)
+                || self.home_inside.starts_with(&target);
+            match file_type {
+                FileType::Directory if already_exists => {
+                    self.mount_entries(&folder.child(&name)?, &target)?
+                }
+                // Mounting a symlink would follow it, out of the sandbox.
+                FileType::Symlink => {}
+                _ => drop(self.mount_read_only(&folder.path().join(&name), &target)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows `path` at `at` if the back end can. Returns where the command finds it.
+    fn remap(&mut self, path: &Path, at: &Path) -> PathBuf {
+        if !self.remaps_paths() || path == at {
+            return path.to_owned();
+        }
+        self.profile.view.moved.insert(path.to_owned(), at.to_owned());
+        at.to_owned()
+    }
+
+    fn remaps_paths(&self) -> bool {
+        self.environment.sandbox.backend.capabilities().remaps_paths
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.environment.sandbox.backend.capabilities().confines
+    }
+
+    /// The command's private temp folder, as it sees it.
+    pub fn temp_inside(&self) -> PathBuf {
+        if self.remaps_paths() { "/tmp".into() } else { self.profile.temp.clone() }
+    }
+
+    fn plan(&self) -> Result<Plan, SandboxError> {
+        let sandbox = self.environment.sandbox;
+        let mut profile = self.profile.clone();
+        let is_open = self.network == Reach::All || !sandbox.enforces(&self.network)?;
+        if !is_open && self.network != Reach::None {
+            let proxy = Proxy::variables().map(|(name, value)| (name.into(), value.into()));
+            profile.variables.extend(proxy);
+        }
+        let network = if is_open { Network::All } else { Network::None };
+        Policy::attempt(&self.workspace, profile)
+            .network(network)
+            .resolve(&sandbox.host, sandbox.backend)
+    }
+
+    /// Whether the command could start this program.
+    pub fn has_program(&self, program: &Path) -> Result<bool, AttemptError> {
+        Ok(self.plan()?.find_program(&Job::new([program])).is_ok())
+    }
+
+    /// Whether the command is sure to find no file at this path. A relative path starts at the workspace.
+    pub fn lacks_file(&self, path: &Path) -> Result<bool, AttemptError> {
+        let Environment { root, folders, task, .. } = self.environment;
+        if path.is_absolute() {
+            return Ok(!root.exists(path)
+                || (self.is_confined() && !self.plan()?.check(Operation::Read, path).allowed));
+        }
+        // A symlink or a mount may lead elsewhere in the sandbox than it does here.
+        let may_have = |top: &PathBuf| {
+            top.join(path).exists() || path.ancestors().any(|part| top.join(part).is_symlink())
+        };
+        let mut layers = folders.lower_layer.iter().chain([&self.workspace]);
+        Ok(task.config.mounts.is_empty() && !layers.any(may_have))
+    }
+
+    /// Runs a shell command that must succeed. If it does not, the error has this `cause`, and calls
+    /// the command `description`.
+    pub fn run_shell_or_fail(
+        &self,
+        script: &str,
+        log_name: &str,
+        description: &str,
+        cause: Cause,
+    ) -> Result<(), AttemptError> {
+        let output = self.run_shell(script, log_name, &mut |_, _| {})?;
+        let Some(failure) = describe_failure(output.ending) else { return Ok(()) };
+        let message = format!("{description} {failure}\n{}", last_lines(&output.tail));
+        Err(AttemptError::fault(cause, message))
+    }
+
+    /// Runs a shell command. Its output goes to `logs/<log_name>` and to `on_output`.
+    pub fn run_shell(
+        &self,
+        script: &str,
+        log_name: &str,
+        on_output: &mut dyn FnMut(Stream, &[u8]),
+    ) -> Result<LoggedOutput, AttemptError> {
+        let recorder = self.environment.recorder;
+        let mut log = recorder.log(log_name)?;
+        let sink = &mut |stream, bytes: &[u8]| {
+            recorder.output(&mut log, bytes);
+            on_output(stream, bytes);
+        };
+        let job = Job::new(["/bin/sh", "-c", script]);
+        let ending = self.run(job, Streams::Capture { stdin: None, sink });
+        let tail = log.finish()?;
+        Ok(LoggedOutput { ending: ending.map_err(|error| error.with_output(&tail))?, tail })
+    }
+
+    /// Runs a job, and waits until it and everything that it started have ended.
+    pub fn run(&self, mut job: Job, streams: Streams<'_>) -> Result<Ending, AttemptError> {
+        let Environment { sandbox, folders, recorder, gaps, monitor, .. } = self.environment;
+        let plan = self.plan()?;
+        job.limits = self.limits;
+        // Without mounts, no other uid can reach root's private attempt folders. So staying uid 0 is
+        // the one gap that is accepted without `--best-effort`.
+        job.best_effort = sandbox.best_effort || plan.gaps().iter().all(|gap| gap.keeps_root);
+        let mut proxy = None;
+        if !sandbox.enforces(&self.network)? {
+            let gap = "the network was open, as its allow-list could not be enforced";
+            gaps.borrow_mut().insert(gap.to_owned());
+        } else if let Reach::Hosts(allowed) = &self.network {
+            let (started, listeners) =
+                Proxy::start(allowed).context("start a proxy for", folders.root.path())?;
+            proxy = Some(started);
+            job.listeners = Some(listeners);
+        }
+        let finished = plan.run(&job, streams, monitor)?;
+        for (host, port) in proxy.iter().flat_map(Proxy::refused) {
+            recorder.event(&Event::NetworkRefused { host, port })?;
+        }
+        gaps.borrow_mut().extend(finished.gaps.iter().map(|gap| gap.summary().to_owned()));
+        monitor.check()?;
+        Ok(finished.ending)
+    }
+}

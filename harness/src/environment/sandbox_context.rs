@@ -1,0 +1,84 @@
+//! What all of a run's sandboxes have in common.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crate::manifest::{Project, Reach};
+use crate::sandbox::{Backend, Gap, Host, SandboxError};
+use crate::workspace::TaskSet;
+
+/// Which sandbox to use. The default is the best that works here.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Confinement {
+    /// This back end, whether or not it is the best.
+    pub backend: Option<Backend>,
+    /// Run even where it cannot enforce every rule. Results record what it did not.
+    pub best_effort: bool,
+}
+
+/// The chosen back end, and the folders that it must hide from every command.
+pub(crate) struct SandboxContext {
+    pub host: Host,
+    pub backend: Backend,
+    pub(super) best_effort: bool,
+    pub(super) hidden: Vec<PathBuf>,
+}
+
+impl SandboxContext {
+    pub fn new(
+        project: &Project,
+        tasks: &TaskSet,
+        chosen: &Confinement,
+    ) -> Result<Self, SandboxError> {
+        let host = Host::from_env();
+        let backend = match chosen.backend {
+            None => Backend::detect(&host)?,
+            Some(backend) if !backend.capabilities().confines => backend,
+            Some(backend) => match backend.diagnose(&host).problem {
+                Some(reason) => return Err(SandboxError::Unavailable { backend, reason }),
+                None => backend,
+            },
+        };
+        let mut hidden: Vec<_> =
+            tasks.roots().chain([project.root()]).map(Path::to_owned).collect();
+        // If the project is inside a git checkout, that history holds its checks and solutions too.
+        let checkout = project.root().ancestors().skip(1).find(|top| top.join(".git").exists());
+        hidden.extend(checkout.map(|top| top.join(".git")));
+        hidden.sort();
+        hidden.dedup();
+        Ok(Self { host, backend, best_effort: chosen.best_effort, hidden })
+    }
+
+    /// Whether the back end enforces `reach`. If it cannot, this fails, unless the user passed
+    /// `--best-effort` or `--no-sandbox`.
+    pub fn enforces(&self, reach: &Reach) -> Result<bool, SandboxError> {
+        let capabilities = self.backend.capabilities();
+        if matches!(reach, Reach::None | Reach::All) || capabilities.filters_hosts {
+            return Ok(true);
+        }
+        if self.best_effort || !capabilities.confines {
+            return Ok(false);
+        }
+        let message = format!(
+            "the network cannot be limited to {reach}, which takes a network namespace; or set `network = \"all\"`"
+        );
+        let gaps = vec![Gap { path: None, message, keeps_root: false }];
+        Err(SandboxError::Unenforceable { backend: self.backend, gaps })
+    }
+
+    /// Fails unless a workspace can be a layer over a shared copy here.
+    pub fn require_overlays(&self) -> Result<(), SandboxError> {
+        self.backend.probe_overlay(&self.host)
+    }
+
+    /// The caller's variables with these names, where they are set.
+    pub fn caller_variables<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n str>,
+    ) -> Vec<(OsString, OsString)> {
+        let found =
+            names.into_iter().filter_map(|n| self.host.variables.get_key_value(OsStr::new(n)));
+        found.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+}

@@ -1,0 +1,194 @@
+//! What an agent left in its workspace, and how that differs from what it was given.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use crate::attempt::{AttemptError, AttemptFolders, BASELINE};
+use crate::fs::{Cursor, Dir, IoError, optional};
+use crate::progress::Monitor;
+use crate::tree::capture::{Capture, Entry, Listing};
+use crate::tree::patch::Blob;
+use crate::tree::{EntryKind, Tree};
+use crate::workspace::{ResolvedTask, WORKSPACE};
+
+/// A path that differs, with what it was and what it is.
+pub(super) struct Change {
+    pub path: PathBuf,
+    pub before: Option<EntryKind>,
+    pub after: Option<EntryKind>,
+}
+
+pub(super) struct FinalTree<'a> {
+    folders: &'a AttemptFolders<'a>,
+    monitor: &'a Monitor,
+    skill_paths: Vec<PathBuf>,
+    workspace: Dir,
+    /// Holds the earlier content of every changed path.
+    before: Option<Dir>,
+    pub changes: Vec<Change>,
+    /// What cannot be copied, such as a socket, each with a description.
+    pub left_out: Vec<(PathBuf, &'static str)>,
+    /// A copy made while the tree was listed, which saves the first check a second pass.
+    first_copy: Cell<Option<Dir>>,
+}
+
+impl<'a> FinalTree<'a> {
+    /// The inner error is the size limit that the workspace is past.
+    pub fn read(
+        task: &ResolvedTask,
+        folders: &'a AttemptFolders<'a>,
+        skill_paths: Vec<PathBuf>,
+        monitor: &'a Monitor,
+    ) -> Result<Result<Self, &'static str>, AttemptError> {
+        let workspace = folders.workspace()?;
+        let is_overlay = folders.is_overlay();
+        let saved = optional(folders.root.descend(Path::new(BASELINE).join(WORKSPACE)))?;
+        let start = match &saved {
+            Some(saved) => {
+                let hash_all =
+                    Capture { into: None, skips: &|_| false, hashes: &|_| true, is_layer: false };
+                Start::AfterSetup(hash_all.run(saved, monitor)?.entries)
+            }
+            None => Start::Pinned(task.workspace().tree()),
+        };
+
+        let first_copy = if is_overlay { None } else { Some(folders.temp_dir()?) };
+        let capture = Capture {
+            into: first_copy.as_ref(),
+            skips: &|path| skill_paths.iter().any(|skill| skill == path),
+            hashes: &|path| start.get(path).is_some(),
+            is_layer: is_overlay,
+        };
+        let listing = capture.run(&workspace, monitor)?;
+        if let Some(limit) = listing.excess {
+            return Ok(Err(limit));
+        }
+        let mut changes = start.changes_to(&listing, is_overlay);
+        changes.retain(|change| !skill_paths.iter().any(|skill| change.path.starts_with(skill)));
+
+        let replaced: BTreeSet<&Path> = changes
+            .iter()
+            .filter(|change| change.before.is_some())
+            .map(|change| &*change.path)
+            .collect();
+        let mut before = saved;
+        if before.is_none() && !replaced.is_empty() {
+            let folder = before.insert(folders.temp_dir()?);
+            task.workspace().copy_some(
+                folder,
+                |path| replaced.contains(Path::new(path)),
+                monitor,
+            )?;
+        }
+        let (left_out, first_copy) = (listing.left_out, Cell::new(first_copy));
+        Ok(Ok(Self {
+            folders,
+            monitor,
+            skill_paths,
+            workspace,
+            before,
+            changes,
+            left_out,
+            first_copy,
+        }))
+    }
+
+    /// The changes outside `.git`, which is copied for checks but is no part of a patch.
+    pub fn changes_outside_git(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| !change.path.iter().any(|name| name == ".git"))
+    }
+
+    /// A new copy without the skills. With `--overlay` it is a new layer that only hides them.
+    pub fn copy(&self) -> Result<Dir, AttemptError> {
+        if let Some(copy) = self.first_copy.take() {
+            return Ok(copy);
+        }
+        let copy = self.folders.temp_dir()?;
+        if self.folders.is_overlay() {
+            for skill in &self.skill_paths {
+                super::hooks::remove(&copy, skill, true)?;
+            }
+        } else {
+            let skips = &|path: &Path| self.skill_paths.iter().any(|skill| skill == path);
+            Capture { skips, ..Capture::copy(&copy) }.run(&self.workspace, self.monitor)?;
+        }
+        Ok(copy)
+    }
+
+    /// What was at a changed path. A file past `limit` is an error.
+    pub fn before(&self, change: &Change, limit: u64) -> Result<Option<Blob>, IoError> {
+        let side = self.before.as_ref().zip(change.before);
+        side.map(|(folder, kind)| read(folder, &change.path, kind, limit)).transpose()
+    }
+
+    /// What is there now.
+    pub fn after(&self, change: &Change, limit: u64) -> Result<Option<Blob>, IoError> {
+        change.after.map(|kind| read(&self.workspace, &change.path, kind, limit)).transpose()
+    }
+}
+
+fn read(folder: &Dir, path: &Path, kind: EntryKind, limit: u64) -> Result<Blob, IoError> {
+    let content = if kind == EntryKind::Symlink {
+        let mut cursor = Cursor::new(folder);
+        let (parent, name) = cursor.locate(path.as_os_str().as_bytes())?;
+        parent.read_link(name)?.into_vec()
+    } else {
+        folder.read(path, limit)?
+    };
+    Ok(Blob { kind, content })
+}
+
+/// What the agent was given.
+enum Start<'a> {
+    Pinned(&'a Tree),
+    AfterSetup(BTreeMap<PathBuf, Entry>),
+}
+
+impl Start<'_> {
+    fn get(&self, path: &Path) -> Option<Entry> {
+        match self {
+            Self::AfterSetup(entries) => entries.get(path).copied(),
+            Self::Pinned(tree) => {
+                let pinned = tree.get(path.to_str()?)?;
+                Some(Entry { kind: pinned.kind, digest: Some(pinned.digest) })
+            }
+        }
+    }
+
+    /// With `is_layer`, the listing is of an overlay's upper layer, which lacks the unchanged files.
+    fn changes_to(&self, listing: &Listing, is_layer: bool) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for (path, entry) in &listing.entries {
+            let before = self.get(path);
+            if before != Some(*entry) {
+                let before = before.map(|entry| entry.kind);
+                changes.push(Change { path: path.clone(), before, after: Some(entry.kind) });
+            }
+        }
+        // A layer hides the lower files beneath a whiteout, an opaque folder, or anything that is
+        // not a folder.
+        let hiding: BTreeSet<&Path> = (listing.masked.iter().chain(listing.entries.keys()))
+            .chain(listing.left_out.iter().map(|(path, _)| path))
+            .map(PathBuf::as_path)
+            .collect();
+        let mut add_if_removed = |path: &Path, kind| {
+            let lower_shows = is_layer && !path.ancestors().any(|path| hiding.contains(path));
+            if !lower_shows && !listing.entries.contains_key(path) {
+                changes.push(Change { path: path.to_owned(), before: Some(kind), after: None });
+            }
+        };
+        match self {
+            Self::AfterSetup(entries) => {
+                entries.iter().for_each(|(path, entry)| add_if_removed(path, entry.kind))
+            }
+            Self::Pinned(_) if is_layer && hiding.is_empty() => {}
+            Self::Pinned(tree) => {
+                tree.iter().for_each(|(path, pinned)| add_if_removed(Path::new(path), pinned.kind))
+            }
+        }
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        changes
+    }
+}

@@ -1,0 +1,109 @@
+//! A check that passes if its command exits with 0, and the running of any check's command.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::{CheckContext, Grade, Grader, access_of};
+use crate::attempt::{AttemptError, BASELINE, CheckResult, describe_failure, last_lines};
+use crate::environment::default_limits;
+use crate::fs::{Dir, optional};
+use crate::grade::{Evidence, GradeContext, task_fault};
+use crate::process::{Ending, Stream};
+use crate::tree::capture::Capture;
+use crate::workspace::{Part, SESSION};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+pub(super) struct ExitStatus;
+
+impl Grader for ExitStatus {
+    fn grade(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Grade, AttemptError> {
+        let finished = run(evidence, context, &mut |_| {})?;
+        Ok(finished.grade(context, describe_failure(finished.ending)))
+    }
+}
+
+/// A check's command, after it has ended.
+pub(super) struct FinishedCommand {
+    pub ending: Ending,
+    /// The end of what it printed.
+    pub output: String,
+    /// The folder that it knew as `$TESTBAY_RESULTS`.
+    pub results: Dir,
+    time: Duration,
+}
+
+/// Runs the check's command in a private copy of the final tree, with the check's hidden files added.
+pub(super) fn run(
+    evidence: &Evidence<'_>,
+    context: CheckContext<'_>,
+    on_stdout: &mut dyn FnMut(&[u8]),
+) -> Result<FinishedCommand, AttemptError> {
+    let CheckContext { check, index, attempt } = context;
+    let GradeContext { task, folders, environment, monitor, .. } = attempt;
+    let workspace = evidence.private_copy()?;
+    // The home folder is as `setup` left it, because the agent could have put hooks in its own.
+    let home = folders.temp_dir()?;
+    if let Some(after_setup) = optional(folders.root.descend(Path::new(BASELINE).join(SESSION)))? {
+        Capture::copy(&home).run(&after_setup, monitor)?;
+    }
+    let mut command = environment.command_in_copy(workspace.path(), home.path())?;
+
+    let hidden_files = task.part(Part::Check(index));
+    if let Some(at) = &check.assets_at {
+        let folder = folders.temp_dir()?;
+        if let Some(files) = hidden_files {
+            files.copy(&folder, false, monitor)?;
+        }
+        command.mount_writable(folder.path(), at.as_path());
+    } else if let Some(files) = hidden_files {
+        files.copy_over(&workspace, monitor)?;
+    }
+    let results = folders.temp_dir()?;
+    let results_at = check.results_at.as_ref().map_or(Path::new("/results"), |at| at.as_path());
+    let results_inside = command.mount_writable(results.path(), results_at);
+    command.env("TESTBAY_RESULTS", results_inside);
+    command.limits = default_limits(check.timeout.unwrap_or(DEFAULT_TIMEOUT));
+    let access = access_of(check);
+    command.network = access.network;
+    command.pass_caller_variables(&access.env);
+
+    let started = Instant::now();
+    let log_name = format!("check-{}.log", index + 1);
+    let output = command.run_shell(&access.command, &log_name, &mut |stream, bytes| {
+        if stream == Stream::Out {
+            on_stdout(bytes);
+        }
+    })?;
+    Ok(FinishedCommand {
+        ending: output.ending,
+        output: output.tail,
+        results,
+        time: started.elapsed(),
+    })
+}
+
+impl FinishedCommand {
+    /// Its exit status, unless it was ended at a limit.
+    pub fn exit_code(&self) -> Option<u8> {
+        if let Ending::Exited(status) = self.ending { Some(status) } else { None }
+    }
+
+    /// A grade that passes, or that fails for this reason.
+    pub fn grade(&self, context: CheckContext<'_>, failure: Option<String>) -> Grade {
+        let mut result = CheckResult {
+            exit_code: self.exit_code(),
+            seconds: self.time.as_millis() as f64 / 1000.0,
+            ..context.result(failure)
+        };
+        let output = last_lines(&self.output);
+        if !result.passed && !output.is_empty() {
+            result.output = Some(output.to_owned());
+        }
+        Grade { result, suspected_fault: task_fault::in_output(&self.output) }
+    }
+}

@@ -1,0 +1,83 @@
+//! The kinds of check. Each is one file, listed in [`grader_for`].
+
+mod command;
+mod junit;
+mod libtest;
+mod reward;
+mod test_report;
+
+use super::{Evidence, GradeContext, SuspectedTaskFault};
+use crate::attempt::{AttemptError, CheckResult};
+use crate::manifest::{Check, Reach};
+
+pub(super) trait Grader {
+    /// An error means that there is no verdict. A check that the work fails is an `Ok`.
+    fn grade(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Grade, AttemptError>;
+
+    /// What the check runs and may reach. By default that is its `command`, offline.
+    fn access(&self, check: &Check) -> CheckAccess {
+        CheckAccess { command: check.command.clone(), network: Reach::None, env: Vec::new() }
+    }
+}
+
+/// The grader that a check's keys ask for.
+pub(super) fn grader_for(check: &Check) -> Box<dyn Grader + '_> {
+    match check {
+        Check { junit: Some(report), .. } => Box::new(junit::JUnit { report }),
+        Check { libtest: true, .. } => Box::new(libtest::Libtest),
+        Check { reward: true, .. } => Box::new(reward::Reward),
+        _ => Box::new(command::ExitStatus),
+    }
+}
+
+/// What a check runs and may reach. A pack's review shows it, and the check's sandbox is built from it.
+pub(crate) struct CheckAccess {
+    pub command: String,
+    pub network: Reach,
+    /// The names of the caller's variables that it gets.
+    pub env: Vec<String>,
+}
+
+pub(crate) fn access_of(check: &Check) -> CheckAccess {
+    grader_for(check).access(check)
+}
+
+/// One check of one attempt.
+#[derive(Clone, Copy)]
+pub(super) struct CheckContext<'a> {
+    pub check: &'a Check,
+    /// Its position among the task's checks.
+    pub index: usize,
+    pub attempt: GradeContext<'a>,
+}
+
+impl CheckContext<'_> {
+    /// A result that passes, or that fails for this reason. A reason follows the check's name, as in
+    /// "check-1 ran no test".
+    pub fn result(&self, failure: Option<String>) -> CheckResult {
+        CheckResult {
+            name: self.attempt.task.config.check_name(self.index),
+            weight: self.check.weight,
+            passed: failure.is_none(),
+            score: if failure.is_none() { 1.0 } else { 0.0 },
+            reason: failure,
+            ..CheckResult::default()
+        }
+    }
+}
+
+/// What one check found.
+pub(super) struct Grade {
+    pub result: CheckResult,
+    pub suspected_fault: Option<SuspectedTaskFault>,
+}
+
+impl From<CheckResult> for Grade {
+    fn from(result: CheckResult) -> Self {
+        Self { result, suspected_fault: None }
+    }
+}

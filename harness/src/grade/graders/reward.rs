@@ -1,0 +1,66 @@
+//! A check whose command writes its score to a file, as a Harbor verifier does.
+
+use serde_json::Value;
+
+use super::{CheckContext, Grade, Grader, command};
+use crate::attempt::{AttemptError, describe_failure, last_lines};
+use crate::fs::{Dir, optional};
+use crate::grade::{Evidence, SuspectedTaskFault};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+pub(super) struct Reward;
+
+impl Grader for Reward {
+    fn grade(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Grade, AttemptError> {
+        let finished = command::run(evidence, context, &mut |_| {})?;
+        if finished.exit_code().is_none() {
+            return Ok(finished.grade(context, describe_failure(finished.ending)));
+        }
+        match read(&finished.results) {
+            Ok(reward) => {
+                let failure =
+                    if reward < 1.0 { Some(format!("gave a reward of {reward}")) } else { None };
+                let mut grade = finished.grade(context, failure);
+                grade.result.score = reward.clamp(0.0, 1.0);
+                Ok(grade)
+            }
+            Err(reason) => {
+                let mut grade = finished.grade(context, Some(reason.clone()));
+                let (name, output) = (&grade.result.name, last_lines(&finished.output));
+                let message =
+                    context.attempt.recorder.redact(&format!("check `{name}` {reason}\n{output}"));
+                grade.suspected_fault = Some(SuspectedTaskFault { message, needs_solution: false });
+                Ok(grade)
+            }
+        }
+    }
+}
+
+/// Of several named rewards, `reward` decides, or else their mean. The error is the check's reason.
+fn read(results: &Dir) -> Result<f64, String> {
+    let read = |name| {
+        optional(results.read(name, MAX_BYTES))
+            .map_err(|e| format!("wrote an unreadable {name}: {}", e.cause()))
+    };
+    let (name, reward) = if let Some(bytes) = read("reward.json")? {
+        ("reward.json", serde_json::from_slice(&bytes).ok().and_then(|value| from_json(&value)))
+    } else if let Some(bytes) = read("reward.txt")? {
+        ("reward.txt", String::from_utf8_lossy(&bytes).trim().parse().ok())
+    } else {
+        return Err("wrote neither reward.json nor reward.txt".to_owned());
+    };
+    reward
+        .filter(|reward| reward.is_finite())
+        .ok_or_else(|| format!("wrote a {name} that holds no finite number"))
+}
+
+fn from_json(value: &Value) -> Option<f64> {
+    let Value::Object(named) = value else { return value.as_f64() };
+    let all: Vec<f64> = named.values().map(Value::as_f64).collect::<Option<_>>()?;
+    value["reward"].as_f64().or(Some(all.iter().sum::<f64>() / all.len() as f64))
+}

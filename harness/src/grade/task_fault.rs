@@ -1,0 +1,61 @@
+//! Noticing that a check may have failed because the task is broken, such as by a missing test runner.
+//!
+//! The agent's code can print the same messages, so a suspicion counts only if a control run, which has
+//! no agent, raises it too.
+
+const RUNNER_MODULES: [&str; 5] = ["pytest", "nose", "nose2", "tox", "coverage"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct SuspectedTaskFault {
+    /// What is wrong with the task if the suspicion is confirmed, and what to do.
+    pub message: String,
+    /// Whether what is missing may be the very thing that the agent was to write. Then only a control
+    /// run with the solution can confirm it.
+    pub needs_solution: bool,
+}
+
+/// What `output` says is not there: a program, or a library.
+pub(super) fn in_output(output: &str) -> Option<SuspectedTaskFault> {
+    let (name, needs_solution) = output.lines().find_map(missing)?;
+    let message = format!(
+        "the task's check needs `{name}`, which is not in the sandbox; install it, or do that in the task's `setup`"
+    );
+    Some(SuspectedTaskFault { message, needs_solution })
+}
+
+/// The name of what a line says is missing, and whether it may be a module that the agent was to write.
+fn missing(line: &str) -> Option<(&str, bool)> {
+    let line = line.trim_end();
+    let by_shell = [": not found", ": command not found"]
+        .iter()
+        .find_map(|end| line.strip_suffix(end)?.rsplit(": ").next());
+    let by_env = line
+        .split_once("env: ")
+        .and_then(|(_, rest)| rest.strip_suffix(": No such file or directory"));
+    let program = by_shell.or(by_env).or(line.strip_prefix("error: no such command: "));
+    let library = [": No module named ", "Cannot find module "]
+        .iter()
+        .find_map(|words| Some(line.split_once(words)?.1));
+    let name = program.or(library)?.trim_matches(['\'', '`', '"', '\u{2018}', '\u{2019}']);
+    // A relative path is a file of the workspace.
+    let is_outside = !name.contains(' ') && (name.starts_with('/') || !name.contains('/'));
+    if !is_outside || !(1..200).contains(&name.len()) {
+        return None;
+    }
+    Some((name, program.is_none() && !RUNNER_MODULES.contains(&name)))
+}
+
+#[test]
+fn each_programs_words_are_understood() {
+    for (line, expected) in [
+        ("/bin/sh: 1: pytest: not found", Some(("pytest", false))),
+        ("/tests/test.sh: line 7: uvx: command not found", Some(("uvx", false))),
+        ("/usr/bin/python3: No module named pytest", Some(("pytest", false))),
+        ("/usr/bin/env: 'node': No such file or directory", Some(("node", false))),
+        ("/usr/bin/python3: No module named greet", Some(("greet", true))),
+        ("E   ModuleNotFoundError: No module named 'numpy'", Some(("numpy", true))),
+        ("run.sh: 2: ./answer.sh: not found", None),
+    ] {
+        assert_eq!(missing(line), expected, "{line}");
+    }
+}

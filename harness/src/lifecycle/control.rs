@@ -1,0 +1,114 @@
+//! Control runs: attempts by `nop` or `oracle` that are never stored. They show whether a failure is
+//! the task's fault or the agent's.
+
+use super::{AttemptSpec, Purpose, Runner};
+use crate::agent::ResolvedAgent;
+use crate::attempt::{AttemptError, AttemptResult, Status};
+use crate::journal::Cause;
+use crate::workspace::{self, Identity, Prepared, ResolvedTask, RunId};
+
+/// What a control run grades.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Control {
+    /// The workspace as the task starts, which should fail.
+    Start,
+    /// The task's own solution, which should pass.
+    Solution,
+}
+
+#[derive(Clone)]
+pub(crate) struct ControlRun {
+    pub result: AttemptResult,
+    /// What it shows to be wrong with the task, such as a missing test runner.
+    pub task_fault: Option<String>,
+}
+
+impl Runner<'_> {
+    /// Takes an attempt through its steps in a slot, which is then deleted.
+    pub fn run_control(
+        &self,
+        task: &ResolvedTask,
+        control: Control,
+        uid: Option<u32>,
+    ) -> Result<ControlRun, AttemptError> {
+        let agent = &match control {
+            Control::Start => ResolvedAgent::nop(self.project),
+            Control::Solution => ResolvedAgent::oracle(self.project),
+        };
+        let spec = AttemptSpec { task, agent, purpose: Purpose::Control, uid, listener: None };
+        let identity = Identity {
+            run_id: RunId::generate(),
+            cell_id: task.stem.clone(),
+            repetition: 1,
+            attempt: 1,
+        };
+        let outcome = self.with_slot(|_, slot| {
+            workspace::seed(Some(task), slot, false, &self.monitor)?;
+            let prepared =
+                Prepared::new(identity, task, Some(&agent.config.id), slot.path().to_owned(), None);
+            self.open(&prepared, spec, |attempt| attempt.complete(None))
+        })?;
+        let confirmed = outcome
+            .suspected_fault
+            .filter(|fault| control == Control::Solution || !fault.needs_solution);
+        Ok(ControlRun { result: outcome.result, task_fault: confirmed.map(|fault| fault.message) })
+    }
+
+    /// The control run of the task's solution, or of its start if it has none. It is made only once.
+    fn shared_control_run(&self, spec: AttemptSpec<'_>) -> Result<ControlRun, AttemptError> {
+        let control = if spec.task.has_solution() { Control::Solution } else { Control::Start };
+        self.control_runs.get_or_try_insert(spec.task.name.clone(), || {
+            let run = self.run_control(spec.task, control, spec.uid)?;
+            match &run.result.error {
+                // A transient error is not remembered, so that the next attempt tries again.
+                Some(fault) if fault.cause.is_worth_retrying() => {
+                    Err(AttemptError::Fault(fault.clone()))
+                }
+                _ => Ok(run),
+            }
+        })
+    }
+
+    /// Fails if the control run confirms that the task is broken.
+    pub(super) fn require_task_not_broken(
+        &self,
+        spec: AttemptSpec<'_>,
+    ) -> Result<(), AttemptError> {
+        if spec.purpose == Purpose::Control {
+            return Ok(());
+        }
+        match self.shared_control_run(spec)?.task_fault {
+            Some(message) => Err(AttemptError::fault(Cause::BrokenTask, message)),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails for a task with `needs`, unless its solution passes, which shows that this machine has them.
+    pub(super) fn require_needs_met(&self, spec: AttemptSpec<'_>) -> Result<(), AttemptError> {
+        if spec.task.config.needs.is_empty() || spec.purpose == Purpose::Control {
+            return Ok(());
+        }
+        if spec.task.has_solution() {
+            let result = self.shared_control_run(spec)?.result;
+            if result.status == Status::Passed {
+                return Ok(());
+            }
+            if let Some(fault) = result.error.filter(|fault| fault.cause == Cause::Unsupported) {
+                return Err(AttemptError::Fault(fault));
+            }
+        }
+        Err(AttemptError::fault(Cause::Unsupported, describe_unmet_needs(spec.task)))
+    }
+}
+
+pub(crate) fn describe_unmet_needs(task: &ResolvedTask) -> String {
+    let why = if task.has_solution() {
+        "its solution does not pass here"
+    } else {
+        "it has no solution to try"
+    };
+    let needs = task.config.needs.join("; ");
+    format!(
+        "{why}, and it needs what testbay does not build: {needs}. Install that, or do it in the task's `setup`"
+    )
+}

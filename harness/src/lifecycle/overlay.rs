@@ -1,0 +1,38 @@
+//! The lower layers of `--overlay`: verified copies of a task's files that its attempts share.
+
+use std::path::{Path, PathBuf};
+
+use super::{AttemptSpec, Runner};
+use crate::attempt::AttemptError;
+use crate::git::Repository;
+use crate::sandbox::Account;
+use crate::workspace::WORKSPACE;
+
+impl Runner<'_> {
+    /// Each uid gets a copy of its own, because it must own the files to be able to change them.
+    pub(super) fn lower_layer(&self, spec: AttemptSpec<'_>) -> Result<PathBuf, AttemptError> {
+        let AttemptSpec { task, uid, .. } = spec;
+        let name = uid.map_or(task.stem.to_string(), |uid| format!("{}.{uid}", task.stem));
+        self.lower_layers.get_or_try_insert(name, || {
+            let folder = self.staging.new_slot(self.next_slot())?.subfolder(WORKSPACE)?;
+            task.workspace().copy(&folder, false, &self.monitor)?;
+            if task.config.git {
+                Repository::at(folder.path().to_owned()).commit_fresh()?;
+            }
+            if let Some(uid) = uid {
+                Account::borrowed(uid).take_over(folder.path())?;
+            }
+            Ok(folder.path().to_owned())
+        })
+    }
+
+    /// Moves the lower layers into the run's folder, beside the upper layers that were kept. A failure
+    /// is ignored, because `exec` and `grade` make their own copies.
+    pub fn keep_lower_layers(&self, run_dir: &Path) {
+        let base = run_dir.join("base");
+        for (name, layer) in self.lower_layers.entries() {
+            let _ = std::fs::create_dir_all(&base)
+                .and_then(|()| std::fs::rename(layer, base.join(name)));
+        }
+    }
+}

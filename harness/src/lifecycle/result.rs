@@ -1,0 +1,96 @@
+//! The end of an attempt: from its grades to `result.json`.
+
+use super::OpenAttempt;
+use crate::attempt::{AgentRun, AttemptError, AttemptResult, BASELINE, Fault, RESULT, Status};
+use crate::fs::optional;
+use crate::fs::stored::{self, Stored};
+use crate::grade::Grades;
+use crate::journal::Event;
+use crate::workspace::{SESSION, WORKSPACE};
+
+impl OpenAttempt<'_> {
+    pub(super) fn to_result(
+        &self,
+        grades: Result<Grades, AttemptError>,
+        agent_run: Option<AgentRun>,
+    ) -> Result<AttemptResult, AttemptError> {
+        // After Ctrl-C there is no result, because a command may have failed only for being killed.
+        self.runner.monitor.check()?;
+        let (grades, error) = match grades {
+            Ok(grades) => (grades, None),
+            Err(error) => {
+                let Fault { cause, message } = error.into_fault()?;
+                let message = self.recorder.redact(message.trim_end());
+                (Grades::default(), Some(Fault { cause, message }))
+            }
+        };
+        let failure = failure_reason(&grades, agent_run.as_ref());
+        let (status, score, reason) = match (&error, failure) {
+            (Some(fault), _) => (Status::Error, None, Some(fault.message.clone())),
+            (None, Some(failure)) => (Status::Failed, Some(score(&grades)), Some(failure)),
+            (None, None) => (Status::Passed, Some(score(&grades)), None),
+        };
+        Ok(AttemptResult {
+            version: AttemptResult::VERSION,
+            identity: self.prepared.identity.clone(),
+            task: self.spec.task.name.clone(),
+            agent: self.prepared.agent.clone(),
+            status,
+            score,
+            reason,
+            error,
+            agent_run,
+            checks: grades.checks,
+            restored_hooks: grades.restored_hooks,
+            changed_files: grades.changed_files,
+            sandbox: self.environment.sandbox_used(),
+            task_checksum: self.spec.task.checksum,
+            finished_at: format!("{:.0}", jiff::Timestamp::now()),
+        })
+    }
+
+    /// Syncs the file before renaming it into place, so that a crash cannot leave half a result.
+    pub fn save(&self, result: &AttemptResult) -> Result<(), AttemptError> {
+        let (scratch, root) = (self.folders.scratch, self.folders.root);
+        let file = scratch.write_new(RESULT, &stored::encode(root.path(), result)?)?;
+        scratch.attempt("sync", RESULT.as_ref(), || file.sync_data())?;
+        scratch.rename(RESULT, root, RESULT)?;
+        // The result is saved, so a full disk at this point must not turn it into an error.
+        let event = Event::Verdict { status: result.status.to_string(), score: result.score };
+        let _ = self.recorder.event(&event);
+        Ok(())
+    }
+
+    /// Moves the large folders into the scratch folder, which is deleted in the background.
+    pub fn discard_workspace(&self) -> Result<(), AttemptError> {
+        let (scratch, root) = (self.folders.scratch, self.folders.root);
+        for name in [WORKSPACE, SESSION, BASELINE] {
+            // Renaming a directory needs write permission on it, and the agent may have removed that.
+            optional(root.enter(name.as_ref()).and_then(|_| root.rename(name, scratch, name)))?;
+        }
+        Ok(())
+    }
+}
+
+/// The weighted mean of the checks' scores.
+fn score(grades: &Grades) -> f64 {
+    let weight: f64 = grades.checks.iter().map(|check| check.weight).sum();
+    let earned: f64 = grades.checks.iter().map(|check| check.weight * check.score).sum();
+    if weight > 0.0 { earned / weight } else { 0.0 }
+}
+
+/// Why the attempt failed, or `None` if it passed.
+fn failure_reason(grades: &Grades, agent_run: Option<&AgentRun>) -> Option<String> {
+    let first_failed_check = || {
+        let mut checks = grades.checks.iter();
+        checks.find_map(|check| Some(format!("{} {}", check.name, check.reason.as_ref()?)))
+    };
+    let mut reason = grades.rejection.clone().or_else(first_failed_check)?;
+    if let Some(problem) = agent_run.and_then(|run| run.problem.as_ref()) {
+        reason = format!("the agent {problem}, and {reason}");
+    }
+    if let Some(hook) = grades.restored_hooks.first() {
+        reason += &format!(", with `{hook}` put back as a test-runner hook (see `allow_hooks`)");
+    }
+    Some(reason)
+}

@@ -1,0 +1,139 @@
+//! What all attempts of one command share, and how an attempt is prepared and opened.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::deleter::BackgroundDeleter;
+use super::memo::Memo;
+use super::{AttemptSpec, ControlRun, OpenAttempt};
+use crate::attempt::{AttemptError, AttemptFolders, Recorder};
+use crate::environment::{Confinement, Environment, SandboxContext};
+use crate::fs::Dir;
+use crate::journal::Secrets;
+use crate::manifest::Project;
+use crate::progress::Monitor;
+use crate::sandbox::Account;
+use crate::workspace::{self, Identity, Output, Prepared, Provenance, StagingDir, TaskSet};
+
+pub(crate) struct Runner<'a> {
+    pub(super) project: &'a Project,
+    pub sandbox: SandboxContext,
+    // Declared before `staging` so that it is dropped first and finishes deleting.
+    deleter: BackgroundDeleter,
+    pub staging: StagingDir,
+    slots_made: AtomicUsize,
+    /// Each task's control run, by the task's name.
+    pub(super) control_runs: Memo<ControlRun>,
+    /// Each overlay's lower layer, by the name that it is kept under.
+    pub(super) lower_layers: Memo<PathBuf>,
+    pub(super) monitor: Monitor,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(
+        project: &'a Project,
+        tasks: &TaskSet,
+        confinement: &Confinement,
+        monitor: &Monitor,
+    ) -> Result<Self, AttemptError> {
+        let sandbox = SandboxContext::new(project, tasks, confinement)?;
+        let output = Output::create(project, &Dir::open(project.root())?)?;
+        StagingDir::sweep(&output);
+        let staging = StagingDir::create(output)?;
+        Ok(Self {
+            project,
+            sandbox,
+            deleter: BackgroundDeleter::start(staging.dir())?,
+            staging,
+            slots_made: AtomicUsize::new(0),
+            control_runs: Memo::new(),
+            lower_layers: Memo::new(),
+            monitor: monitor.silent(),
+        })
+    }
+
+    /// Reserves an unprivileged uid for one thread's attempts, if root runs testbay and the back end
+    /// can switch to one.
+    pub fn reserve_uid(&self) -> Option<Account> {
+        if rustix::process::geteuid().is_root() && self.sandbox.backend.capabilities().changes_user
+        {
+            return Some(Account::reserve(self.staging.dir().path()));
+        }
+        None
+    }
+
+    /// A slot is a numbered private folder in the staging folder.
+    pub(super) fn next_slot(&self) -> usize {
+        self.slots_made.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Calls `work` with a new slot and its number. Unless `work` renames it, the slot is then deleted.
+    pub fn with_slot<T>(
+        &self,
+        work: impl FnOnce(usize, &Dir) -> Result<T, AttemptError>,
+    ) -> Result<T, AttemptError> {
+        let index = self.next_slot();
+        let result = work(index, &self.staging.new_slot(index)?);
+        self.deleter.delete(index.to_string());
+        result
+    }
+
+    /// Step 1: copies and verifies the workspace in a slot, and renames that into the run.
+    pub fn prepare(
+        &self,
+        spec: AttemptSpec<'_>,
+        identity: Identity,
+        wants_overlay: bool,
+        testbed: Option<Provenance>,
+    ) -> Result<Prepared, AttemptError> {
+        let root = self.staging.output().attempt_root(&identity);
+        let mut prepared =
+            Prepared::new(identity, spec.task, Some(&spec.agent.config.id), root, testbed);
+        prepared.overlay = wants_overlay && spec.task.config.setup.is_none();
+        // An overlay's upper layer starts empty.
+        let to_copy = if prepared.overlay { None } else { Some(spec.task) };
+        self.with_slot(|index, slot| {
+            workspace::seed(to_copy, slot, false, &self.monitor)?;
+            workspace::write_record(&prepared, slot, false)?;
+            Ok(self.staging.publish(index, &prepared.identity, false)?)
+        })?;
+        Ok(prepared)
+    }
+
+    /// Locks a prepared attempt, and calls `work` with it.
+    pub fn open<T>(
+        &self,
+        prepared: &Prepared,
+        spec: AttemptSpec<'_>,
+        work: impl FnOnce(&OpenAttempt<'_>) -> Result<T, AttemptError>,
+    ) -> Result<T, AttemptError> {
+        let root = Dir::open(&prepared.attempt_root)?;
+        if !root.try_lock()? {
+            return Err(AttemptError::InUse(prepared.attempt_root.clone()));
+        }
+        let lower_layer = if prepared.overlay { Some(self.lower_layer(spec)?) } else { None };
+        self.with_slot(|_, scratch| {
+            let folders = &AttemptFolders::new(&root, scratch, lower_layer);
+            let recorder = &Recorder::open(&root, self.secrets(spec), spec.listener)?;
+            let environment = &Environment::new(
+                &self.sandbox,
+                spec.task,
+                folders,
+                recorder,
+                spec.uid,
+                &self.monitor,
+            );
+            work(&OpenAttempt { runner: self, spec, prepared, folders, recorder, environment })
+        })
+    }
+
+    /// The values of the caller's variables that any command of the attempt is given.
+    fn secrets(&self, spec: AttemptSpec<'_>) -> Secrets {
+        let task = &spec.task.config;
+        let mut names: Vec<String> =
+            task.setup.iter().flat_map(|setup| setup.env.clone()).collect();
+        names.extend(task.checks.iter().flat_map(|check| crate::grade::access_of(check).env));
+        let variables = self.sandbox.caller_variables(names.iter().map(String::as_str));
+        Secrets::new(spec.agent.secrets.iter().chain(&variables))
+    }
+}

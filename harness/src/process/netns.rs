@@ -1,0 +1,100 @@
+//! Listening, from outside, inside a sandbox's network namespace.
+//!
+//! A socket belongs for good to the namespace that it was made in. So a short-lived child joins that
+//! namespace, makes the sockets and sends them back, and nothing of ours has to run in the sandbox.
+
+use std::net::TcpListener;
+use std::sync::mpsc::Sender;
+
+/// The ports to listen on, and who gets the listeners before the command starts.
+#[derive(Debug, Clone)]
+pub(crate) struct NetnsListeners {
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has namespaces"))]
+    pub ports: Vec<u16>,
+    pub opened: Sender<Vec<TcpListener>>,
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::fs::File;
+    use std::io::{self, IoSlice, IoSliceMut};
+    use std::mem::MaybeUninit;
+    use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+    use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+    use std::os::unix::net::UnixStream;
+
+    use rustix::net::{
+        self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer,
+        SendAncillaryMessage, SocketType,
+    };
+    use rustix::process::{Pid, WaitOptions, waitpid};
+    use rustix::thread::move_into_link_name_space as join;
+
+    const NS_GET_USERNS: libc::Ioctl = 0xb701;
+
+    impl super::NetnsListeners {
+        pub fn open(&self, init: Pid) -> io::Result<()> {
+            let network = File::open(format!("/proc/{init}/ns/net"))?;
+            // SAFETY: the request takes no argument, and gives a new descriptor or -1.
+            let owner = match unsafe { libc::ioctl(network.as_raw_fd(), NS_GET_USERNS) } {
+                -1 => return Err(io::Error::last_os_error()),
+                // SAFETY: the descriptor is new, and so is ours alone.
+                fd => unsafe { OwnedFd::from_raw_fd(fd) },
+            };
+            let (ours, theirs) = UnixStream::pair()?;
+            // SAFETY: the child makes only system calls, and ends without running exit handlers.
+            let child = unsafe {
+                let pid = libc::fork();
+                if pid == 0 {
+                    // Root's sandbox has no user namespace of its own to join.
+                    let _ = join(owner.as_fd(), None);
+                    let sent = join(network.as_fd(), None)
+                        .and_then(|()| self.ports.iter().try_for_each(|_| send_socket(&theirs)));
+                    libc::_exit(sent.err().map_or(0, |errno| errno.raw_os_error()));
+                }
+                Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?
+            };
+            let status = rustix::io::retry_on_intr(|| waitpid(Some(child), WaitOptions::empty()))?;
+            match status.and_then(|(_, status)| status.exit_status()) {
+                Some(0) => {}
+                errno => return Err(io::Error::from_raw_os_error(errno.unwrap_or(libc::EINTR))),
+            }
+            let listeners =
+                self.ports.iter().map(|port| listen(&ours, *port)).collect::<io::Result<_>>()?;
+            self.opened.send(listeners).map_err(|_| io::Error::other("the proxy has stopped"))
+        }
+    }
+
+    fn send_socket(channel: &UnixStream) -> rustix::io::Result<()> {
+        let new = |family| net::socket(family, SocketType::STREAM, None);
+        let socket = new(AddressFamily::INET6).or_else(|_| new(AddressFamily::INET))?;
+        let (mut space, fds) =
+            ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [socket.as_fd()]);
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&fds));
+        net::sendmsg(channel, &[IoSlice::new(&[0])], &mut control, net::SendFlags::DONTWAIT)
+            .map(drop)
+    }
+
+    fn listen(channel: &UnixStream, port: u16) -> io::Result<TcpListener> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        net::recvmsg(
+            channel,
+            &mut [IoSliceMut::new(&mut [0])],
+            &mut control,
+            net::RecvFlags::CMSG_CLOEXEC,
+        )?;
+        let socket = control.drain().find_map(|message| {
+            if let RecvAncillaryMessage::ScmRights(mut fds) = message { fds.next() } else { None }
+        });
+        let socket = socket.ok_or(rustix::io::Errno::MFILE)?;
+        // Any address, as loopback may not be up yet. The namespace has no other.
+        let is_dual = net::sockopt::set_ipv6_v6only(&socket, false).is_ok();
+        let address =
+            if is_dual { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+        net::bind(&socket, &SocketAddr::new(address, port))?;
+        net::listen(&socket, 128)?;
+        Ok(socket.into())
+    }
+}

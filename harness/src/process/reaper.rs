@@ -1,0 +1,147 @@
+//! A small parent that ends a command's descendants.
+//!
+//! bubblewrap needs one too: it ties its namespace to our life only once that is set up, so a kill
+//! before then would leave the sandbox hanging, or running unwatched.
+//!
+//! The reaper is forked off just before the command is executed. It adopts every orphan, and kills
+//! them all when the command exits or when we ask, or die. As a copy of a threaded process it may
+//! only make system calls: nothing here allocates, locks or panics.
+
+use std::io::{self, Write};
+use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
+
+/// Makes `command` run under a reaper that reports on `reports`, if given. `pre_exec` hooks that are added
+/// later run in the command alone.
+pub(crate) fn install(command: &mut Command, reports: Option<RawFd>, takes_terminal: bool) {
+    let supervisor = rustix::process::getpid();
+    let hook = move || {
+        // Out of the caller's process group, or a Ctrl-C would end the reaper before its work is done.
+        rustix::process::setsid()?;
+        let watched = block(&[libc::SIGCHLD, libc::SIGTERM]);
+        die_with(supervisor, Signal::TERM)?;
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        // SAFETY: this process has one thread, and both sides go on with system calls only.
+        let forked = unsafe { libc::fork() };
+        if forked < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        match Pid::from_raw(forked) {
+            Some(command) => keep(command, reports, &watched),
+            None => {
+                // SAFETY: the set is initialised.
+                unsafe {
+                    libc::sigprocmask(libc::SIG_UNBLOCK, &raw const watched, std::ptr::null_mut())
+                };
+                // In a session of its own it cannot type into the caller's terminal.
+                rustix::process::setsid()?;
+                if takes_terminal {
+                    rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+                }
+                Ok(())
+            }
+        }
+    };
+    // SAFETY: the hook makes only async-signal-safe calls.
+    unsafe { command.pre_exec(hook) };
+}
+
+/// Asks for `signal` when the thread that spawned us ends. macOS has no such thing.
+fn die_with(supervisor: Pid, signal: Signal) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_parent_process_death_signal(Some(signal))?;
+    #[cfg(not(target_os = "linux"))]
+    let _ = signal;
+    if rustix::process::getppid() == Some(supervisor) {
+        Ok(())
+    } else {
+        Err(io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+fn block(signals: &[libc::c_int]) -> libc::sigset_t {
+    extern "C" fn ignore(_: libc::c_int) {}
+    // SAFETY: a signal set is plain data, and is initialised before it is used.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        for signal in signals {
+            libc::sigaddset(&raw mut set, *signal);
+            // macOS discards a signal whose action is to ignore it, even while it is blocked.
+            libc::signal(*signal, ignore as *const () as libc::sighandler_t);
+        }
+        libc::sigprocmask(libc::SIG_BLOCK, &raw const set, std::ptr::null_mut());
+        set
+    }
+}
+
+fn keep(command: Pid, reports: Option<RawFd>, watched: &libc::sigset_t) -> ! {
+    close_all_but(reports.unwrap_or(RawFd::MAX - 1));
+    report(reports, "child-pid", command.as_raw_pid());
+    let mut status = None;
+    while status.is_none() {
+        let mut signal = 0;
+        // SAFETY: both pointers are to live values.
+        unsafe { libc::sigwait(watched, &raw mut signal) };
+        if signal == libc::SIGTERM {
+            let _ = rustix::process::kill_process(command, Signal::KILL);
+        }
+        while let Ok(Some((pid, ended))) = wait(WaitOptions::NOHANG) {
+            if pid == command {
+                status =
+                    ended.exit_status().or(ended.terminating_signal().map(|signal| 128 + signal));
+            }
+        }
+    }
+    let _ = kill_process_group(command, Signal::KILL);
+    // Each death may hand us more orphans.
+    while kill_children() && wait(WaitOptions::empty()).is_ok() {
+        while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
+    }
+    report(reports, "exit-code", status.unwrap_or_default());
+    // SAFETY: ends the process without running the parent's exit handlers.
+    unsafe { libc::_exit(status.unwrap_or_default()) }
+}
+
+/// Says whether there were any. A child's id cannot be reused before we have waited for it.
+fn kill_children() -> bool {
+    use rustix::fs::{Mode, OFlags, open};
+    let mut buffer = [0; 1 << 14];
+    let listing = open(c"/proc/thread-self/children", OFlags::RDONLY, Mode::empty());
+    let length = listing.and_then(|listing| rustix::io::read(listing, &mut buffer)).unwrap_or(0);
+    // Only whole entries: each ends with a space.
+    let entries = buffer[..length]
+        .split_inclusive(|byte| *byte == b' ')
+        .filter_map(|entry| entry.strip_suffix(b" "));
+    let children =
+        entries.filter_map(|entry| Pid::from_raw(std::str::from_utf8(entry).ok()?.parse().ok()?));
+    children.filter(|child| rustix::process::kill_process(*child, Signal::KILL).is_ok()).count() > 0
+}
+
+fn report(fd: Option<RawFd>, key: &str, value: i32) {
+    let Some(fd) = fd else { return };
+    let mut line = io::Cursor::new([0; 64]);
+    let _ = writeln!(line, "{{\"{key}\": {value}}}");
+    // SAFETY: `fd` is the one descriptor that was left open.
+    let fd = unsafe { BorrowedFd::borrow_raw(fd) };
+    let _ = rustix::io::write(fd, &line.get_ref()[..line.position() as usize]);
+}
+
+/// The reaper never executes anything, so close-on-exec would leave it holding other threads' pipes.
+fn close_all_but(kept: RawFd) {
+    // SAFETY: nothing in this process uses any other descriptor again.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        if libc::syscall(libc::SYS_close_range, 0, kept - 1, 0) == 0 {
+            libc::syscall(libc::SYS_close_range, kept + 1, libc::c_uint::MAX, 0);
+            return;
+        }
+        for fd in (0..libc::getdtablesize().min(1 << 16)).filter(|fd| *fd != kept) {
+            libc::close(fd);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Deciding what a run will do, and checking all of it before the first trial starts.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::record::{FILE_NAME, TrialIndex};
+use super::stored::{latest, trial_folder};
+use super::{Options, RunError, RunRecord, Shard, StoredRun, Trial, preflight};
+use crate::agent::ResolvedAgent;
+use crate::attempt::Status;
+use crate::fs::stored;
+use crate::lifecycle::Runner;
+use crate::manifest::{MAX_REPETITIONS, Project};
+use crate::progress::Monitor;
+use crate::workspace::{ResolvedTask, TaskSet, Testbed};
+use std::path::Path;
+
+/// A run that is on disk, and whose trials can start.
+pub(super) struct RunPlan<'a> {
+    pub run: StoredRun,
+    pub record: RunRecord,
+    pub testbed: Option<Testbed>,
+    tasks: &'a TaskSet,
+    agents: Vec<ResolvedAgent>,
+}
+
+/// A run's trials, split by whether they have a verdict.
+pub(super) struct Remaining<'a> {
+    pub done: BTreeMap<TrialIndex, Trial>,
+    /// In the order that they should start.
+    pub pending: Vec<PendingTrial<'a>>,
+}
+
+pub(super) struct PendingTrial<'a> {
+    pub index: TrialIndex,
+    pub task: &'a ResolvedTask,
+    pub agent: &'a ResolvedAgent,
+    /// The number of its next attempt, which is above 1 in a resumed run.
+    pub next_attempt: u32,
+}
+
+impl<'a> RunPlan<'a> {
+    /// Creates the run's folder, or opens the run that is resumed. Also returns the runner whose
+    /// sandbox the plan was checked against.
+    pub fn new(
+        project: &'a Project,
+        tasks: &'a TaskSet,
+        options: &Options,
+        monitor: &Monitor,
+    ) -> Result<(Self, Runner<'a>), RunError> {
+        let resumed =
+            options.resume.as_deref().map(|dir| open_resumable(project, dir)).transpose()?;
+        let earlier = resumed.as_ref().and_then(|run| run.record.as_ref());
+        let repetitions = repetitions(project, options, earlier)?;
+        options.shard.as_ref().map(Shard::check).transpose()?;
+        tasks.verify(monitor)?;
+        let testbed = Testbed::observe(project)?;
+        let runner = Runner::new(project, tasks, &options.confinement, monitor)?;
+        if options.overlay {
+            runner.sandbox.require_overlays()?;
+        }
+        let agents = super::arms::resolve(project, options, earlier, &runner.sandbox, monitor)?;
+        preflight::check(tasks, &agents, &runner.sandbox, monitor)?;
+
+        let mut record = RunRecord::new(tasks, &agents, repetitions, monitor)?;
+        record.shard.clone_from(&options.shard);
+        let resumed = match resumed {
+            Some(run) => Some(run),
+            None => requeued_shard(project, &record)?,
+        };
+        if let Some(earlier) = resumed.as_ref().and_then(|run| run.record.as_ref()) {
+            let changed = earlier.differences(&record);
+            if !changed.is_empty() {
+                return Err(RunError::Changed { run: earlier.run_id.clone(), changed });
+            }
+            // The stored order of tasks decides which trials belong to a shard, so it is kept.
+            record = earlier.clone();
+        }
+        let run = match resumed {
+            Some(run) => run,
+            None => publish(&runner, &record)?,
+        };
+        Ok((Self { run, record, testbed, tasks, agents }, runner))
+    }
+
+    /// Reads each trial's last result. A trial that ended in an error is pending again.
+    pub fn remaining(&self) -> Result<Remaining<'_>, RunError> {
+        let tasks: HashMap<_, _> = self.tasks.tasks.iter().map(|task| (&task.name, task)).collect();
+        let agents: HashMap<_, _> =
+            self.agents.iter().map(|agent| (&agent.config.id, agent)).collect();
+        let mut remaining = Remaining { done: BTreeMap::new(), pending: Vec::new() };
+        for index in self.record.trials() {
+            let last =
+                latest(&trial_folder(&self.run.dir, &self.record.cell(index), index.repetition))?;
+            match last.result.filter(|(_, result)| result.status != Status::Error) {
+                Some((root, result)) => {
+                    drop(remaining.done.insert(index, Trial::new(root, result)))
+                }
+                None => remaining.pending.push(PendingTrial {
+                    index,
+                    task: tasks[&self.record.tasks[index.task].name],
+                    agent: agents[&self.record.agents[index.agent].id],
+                    next_attempt: last.number + 1,
+                }),
+            }
+        }
+        Ok(remaining)
+    }
+}
+
+fn repetitions(
+    project: &Project,
+    options: &Options,
+    resumed: Option<&RunRecord>,
+) -> Result<u32, RunError> {
+    let chosen = resumed.map(|record| record.repetitions).or(options.repetitions);
+    let repetitions = chosen.unwrap_or(project.manifest().repetitions);
+    if !(1..=MAX_REPETITIONS).contains(&repetitions) {
+        return Err(RunError::Request(format!(
+            "the repetitions must be from 1 to {MAX_REPETITIONS}"
+        )));
+    }
+    Ok(repetitions)
+}
+
+/// The run that this same shard began before it was requeued. Without a job id to match, only an
+/// unfinished run with the same inputs counts.
+fn requeued_shard(project: &Project, record: &RunRecord) -> Result<Option<StoredRun>, RunError> {
+    let Some(wanted) = &record.shard else { return Ok(None) };
+    let is_alike = |run: &StoredRun| {
+        run.record.as_ref().is_some_and(|other| other.differences(record).is_empty())
+    };
+    let mut same =
+        StoredRun::shards(project)?.filter(|(_, shard)| shard == wanted).map(|(run, _)| run);
+    match same.find(|run| wanted.job.is_some() || is_alike(run)) {
+        Some(run) if wanted.job.is_some() || run.pending()? > 0 => {
+            open_resumable(project, &run.dir).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+fn open_resumable(project: &Project, dir: &Path) -> Result<StoredRun, RunError> {
+    let run = StoredRun::open(dir)?;
+    let Some(record) = &run.record else {
+        let message = format!(
+            "`run` did not start {}; finish its attempts with `exec` and `grade`",
+            run.name()
+        );
+        return Err(RunError::Request(message));
+    };
+    let home = project.output_root().join(record.run_id.as_str());
+    if run.dir != home {
+        return Err(RunError::Request(format!(
+            "a run is resumed in its project; move {} to {}",
+            run.dir.display(),
+            home.display()
+        )));
+    }
+    Ok(run)
+}
+
+/// Creates the run's folder with `run.json` already in it, in one rename.
+fn publish(runner: &Runner<'_>, record: &RunRecord) -> Result<StoredRun, RunError> {
+    let output = runner.staging.output().dir();
+    runner.with_slot(|index, slot| {
+        let file = slot.write_new(FILE_NAME, &stored::encode(slot.path(), record)?)?;
+        slot.attempt("sync", FILE_NAME.as_ref(), || file.sync_data())?;
+        slot.set_mode(".", 0o755)?;
+        Ok(runner.staging.dir().rename(index.to_string(), output, record.run_id.as_str())?)
+    })?;
+    Ok(StoredRun { dir: output.path().join(record.run_id.as_str()), record: Some(record.clone()) })
+}

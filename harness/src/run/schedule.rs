@@ -1,0 +1,160 @@
+//! Running a plan's trials in parallel, and retrying those that end in an error.
+
+use std::time::{Duration, Instant};
+
+use super::plan::{PendingTrial, RunPlan};
+use super::{Finished, Keep, Options, RunError, StoredRun, Trial, workers};
+use crate::attempt::{AttemptError, AttemptResult, Status};
+use crate::journal::{Cause, Event};
+use crate::lifecycle::{AttemptSpec, Purpose, Runner};
+use crate::manifest::Project;
+use crate::progress::Monitor;
+use crate::workspace::{Identity, Provenance, TaskSet, Testbed};
+
+const MAX_BACKOFF: Duration = Duration::from_secs(10 * 60);
+
+/// A step of a run. Steps arrive from any thread.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Progress<'a> {
+    /// The run is on disk, and has `trials`, of which `done` were finished earlier.
+    #[non_exhaustive]
+    Started { run: &'a StoredRun, trials: usize, done: usize },
+    /// Something happened in an attempt. Sent only with [`Options::live`].
+    #[non_exhaustive]
+    Live { identity: &'a Identity, event: &'a Event },
+    /// An attempt has its result. With `retry_in`, another follows after that long.
+    #[non_exhaustive]
+    Attempted { result: &'a AttemptResult, retry_in: Option<Duration> },
+}
+
+/// Runs and grades every trial, or with [`Options::resume`], those that have no verdict yet.
+///
+/// Whatever stops the call, no finished trial is lost, and the run can be resumed.
+pub fn run(
+    project: &Project,
+    tasks: &TaskSet,
+    options: &Options,
+    listener: &(dyn Fn(Progress<'_>) + Sync),
+    monitor: &Monitor,
+) -> Result<Finished, RunError> {
+    let (plan, runner) = RunPlan::new(project, tasks, options, monitor)?;
+    let _lock = plan.run.lock()?;
+    let remaining = plan.remaining()?;
+    let (done, pending) = (remaining.done.len(), &remaining.pending);
+    listener(Progress::Started { run: &plan.run, trials: done + pending.len(), done });
+    monitor.start("running", pending.len());
+
+    let scheduler = Scheduler { plan: &plan, runner: &runner, options, listener, monitor };
+    let mut trials = remaining.done;
+    trials.extend(workers::map(
+        pending.len(),
+        options.jobs,
+        || runner.reserve_uid(),
+        |account, index| {
+            let uid = account.as_ref().map(|account| account.uid);
+            Ok((pending[index].index, scheduler.run_trial(&pending[index], uid)?))
+        },
+    )?);
+    if options.keep != Keep::None {
+        runner.keep_lower_layers(&plan.run.dir);
+    }
+    let trials = trials.into_values().collect();
+    Ok(Finished { run_id: plan.record.run_id, run_dir: plan.run.dir, trials })
+}
+
+struct Scheduler<'a> {
+    plan: &'a RunPlan<'a>,
+    runner: &'a Runner<'a>,
+    options: &'a Options,
+    listener: &'a (dyn Fn(Progress<'_>) + Sync),
+    monitor: &'a Monitor,
+}
+
+impl Scheduler<'_> {
+    /// Attempts a trial until it has a verdict, an error that a retry cannot mend, or no retries left.
+    fn run_trial(&self, trial: &PendingTrial<'_>, uid: Option<u32>) -> Result<Trial, RunError> {
+        let mut retries = 0;
+        loop {
+            self.monitor.check()?;
+            let identity = Identity {
+                run_id: self.plan.record.run_id.clone(),
+                cell_id: self.plan.record.cell(trial.index),
+                repetition: trial.index.repetition,
+                attempt: trial.next_attempt + retries,
+            };
+            let result = self.run_attempt(trial, &identity, uid)?;
+            let retry_in = match &result.error {
+                Some(fault)
+                    if fault.cause.is_worth_retrying() && retries < self.options.retries =>
+                {
+                    Some(retry_delay(fault.cause, self.options.backoff, retries))
+                }
+                _ => None,
+            };
+            (self.listener)(Progress::Attempted { result: &result, retry_in });
+            let Some(delay) = retry_in else {
+                self.monitor.advance(1, 0);
+                return Ok(Trial::new(
+                    self.runner.staging.output().attempt_root(&identity),
+                    result,
+                ));
+            };
+            self.sleep(delay);
+            retries += 1;
+        }
+    }
+
+    fn run_attempt(
+        &self,
+        trial: &PendingTrial<'_>,
+        identity: &Identity,
+        uid: Option<u32>,
+    ) -> Result<AttemptResult, AttemptError> {
+        let show_live = |event: &Event| (self.listener)(Progress::Live { identity, event });
+        let spec = AttemptSpec {
+            task: trial.task,
+            agent: trial.agent,
+            purpose: Purpose::Trial,
+            uid,
+            listener: if self.options.live { Some(&show_live) } else { None },
+        };
+        let testbed = self.confirm_testbed()?;
+        let prepared =
+            self.runner.prepare(spec, identity.clone(), self.options.overlay, testbed)?;
+        self.runner.open(&prepared, spec, |attempt| {
+            let result = attempt.complete(None)?.result;
+            self.confirm_testbed()?;
+            attempt.save(&result)?;
+            match self.options.keep {
+                Keep::None => attempt.discard_workspace()?,
+                Keep::Failed if result.status == Status::Passed => attempt.discard_workspace()?,
+                Keep::Failed | Keep::All => {}
+            }
+            Ok(result)
+        })
+    }
+
+    /// Fails if the manifest's `testbed` checkout has changed since the run began.
+    fn confirm_testbed(&self) -> Result<Option<Provenance>, AttemptError> {
+        Ok(self.plan.testbed.as_ref().map(Testbed::confirm).transpose()?)
+    }
+
+    /// Returns early on Ctrl-C.
+    fn sleep(&self, time: Duration) {
+        let started = Instant::now();
+        while started.elapsed() < time && self.monitor.check().is_ok() {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+/// Only a model service needs time to recover. The jitter keeps parallel trials from retrying together.
+fn retry_delay(cause: Cause, first: Duration, retries: u32) -> Duration {
+    if !matches!(cause, Cause::Api | Cause::RateLimit) {
+        return Duration::ZERO;
+    }
+    let jitter = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
+    first.saturating_mul(2_u32.saturating_pow(retries)).min(MAX_BACKOFF).mul_f64(1.0 + jitter / 4.0)
+}

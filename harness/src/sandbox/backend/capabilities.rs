@@ -1,0 +1,42 @@
+//! What each back end can do. Code outside the sandbox asks this, and never which back end it has.
+
+use super::Backend;
+
+/// The abilities that differ between back ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Capabilities {
+    /// It restricts the command at all.
+    pub confines: bool,
+    /// It can show a folder at another path, and gives each command a `/tmp` of its own.
+    pub remaps_paths: bool,
+    /// It can limit the network to a list of hosts.
+    pub filters_hosts: bool,
+    /// When root starts it, it can run the command under an unprivileged uid.
+    pub changes_user: bool,
+}
+
+impl Backend {
+    pub(crate) fn capabilities(self) -> Capabilities {
+        let none = Capabilities {
+            confines: false,
+            remaps_paths: false,
+            filters_hosts: false,
+            changes_user: false,
+        };
+        match self {
+            Self::Bwrap => Capabilities {
+                confines: true,
+                remaps_paths: true,
+                filters_hosts: true,
+                changes_user: true,
+            },
+            Self::Landlock | Self::Seatbelt => Capabilities { confines: true, ..none },
+            Self::None => none,
+        }
+    }
+
+    /// The back end for work that cannot do without `remaps_paths`, whether or not it works here.
+    pub(crate) fn remapping() -> Self {
+        Self::Bwrap
+    }
+}

@@ -1,0 +1,92 @@
+//! Finding tasks, wherever they are written, and turning them into one [`TaskSet`].
+//!
+//! ```
+//! use testbay_harness::manifest::Project;
+//! use testbay_harness::progress::Monitor;
+//! use testbay_harness::source::{self, Catalog};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # std::fs::write(folder.path().join("testbay.toml"), "task = [{ id = 'a' }, { id = 'b' }]")?;
+//! let (project, monitor) = (Project::discover(&folder)?, Monitor::default());
+//! # testbay_harness::workspace::pin(&project, &[], &monitor)?;
+//! let selection = source::select(&Catalog::new(&project), &["b".to_owned()], &monitor)?;
+//! assert!(selection.into_tasks()?.names().eq(["b"]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod catalog;
+mod examples;
+mod foreign;
+mod listing;
+mod manifest;
+mod pack;
+mod pick;
+mod pin;
+mod selection;
+
+use std::path::Path;
+
+pub use catalog::Catalog;
+pub use listing::{Filter, Listing, Shown, TaskListing, list, show};
+use pick::Pick;
+pub use pin::pin;
+pub use selection::{Selection, select};
+
+pub use crate::pack::PackError as SourceError;
+use crate::pack::{Consent, Version};
+use crate::progress::Monitor;
+use crate::workspace::TaskSet;
+
+/// One place that tasks come from. Each kind is one file.
+trait TaskSource {
+    /// Tells sources apart. Those with the same key are opened once, however many references name them.
+    fn key(&self) -> String;
+
+    /// Lists and pins the picked tasks. It runs nothing.
+    fn open(
+        &self,
+        picks: &[Pick],
+        catalog: &Catalog<'_>,
+        monitor: &Monitor,
+    ) -> Result<Opened, SourceError>;
+
+    /// False if it is sure to have no such task, as far as that is known without opening it.
+    fn may_have(&self, _pick: &Pick, _catalog: &Catalog<'_>) -> bool {
+        true
+    }
+
+    /// The installed pack that it is, which the lock must then name.
+    fn pack_version(&self) -> Option<&Version> {
+        None
+    }
+}
+
+/// Looks for tasks of one kind at a path, which is absolute and has no symlinks.
+type Finder = fn(&Path, &Catalog<'_>) -> Result<Option<Found>, SourceError>;
+
+/// The sources that a path can name. The first that finds tasks there is used.
+const PATH_SOURCES: &[Finder] = &[foreign::find, manifest::find];
+
+/// What a reference means: a source, and which of its tasks.
+struct Found {
+    source: Box<dyn TaskSource>,
+    pick: Pick,
+}
+
+impl Found {
+    fn new(source: impl TaskSource + 'static, pick: Pick) -> Self {
+        Self { source: Box::new(source), pick }
+    }
+}
+
+struct Opened {
+    tasks: TaskSet,
+    /// What the user must approve before these tasks may run.
+    consent: Option<Consent>,
+}
+
+impl From<TaskSet> for Opened {
+    fn from(tasks: TaskSet) -> Self {
+        Self { tasks, consent: None }
+    }
+}

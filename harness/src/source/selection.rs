@@ -1,0 +1,106 @@
+//! The tasks that were asked for, held back until each pack among them is approved.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::catalog::{Lookup, Resolver};
+use super::{Catalog, Found, Pick, TaskSource};
+use crate::pack::{Consent, PackError, Review};
+use crate::progress::Monitor;
+use crate::workspace::TaskSet;
+
+/// Verified tasks, and the review of each pack that they come from.
+#[derive(Debug)]
+pub struct Selection {
+    pub(super) tasks: TaskSet,
+    pub(super) consents: Vec<Consent>,
+    has_local_tasks: bool,
+}
+
+/// Finds, copies and verifies the tasks with these references, or with none, those that the project
+/// declares. It gives no consent.
+pub fn select(
+    catalog: &Catalog<'_>,
+    references: &[String],
+    monitor: &Monitor,
+) -> Result<Selection, PackError> {
+    let resolver = Resolver::new(catalog, Lookup::Locked)?;
+    let named = references.iter().map(|reference| resolver.resolve(reference, Path::new("")));
+    let found = if references.is_empty() {
+        resolver.declared()?
+    } else {
+        named.collect::<Result<_, _>>()?
+    };
+    let mut sources: Vec<(Box<dyn TaskSource>, Vec<Pick>)> = Vec::new();
+    let mut positions = HashMap::new();
+    for Found { source, pick } in found {
+        let position = *positions.entry(source.key()).or_insert(sources.len());
+        match sources.get_mut(position) {
+            Some((_, picks)) => picks.push(pick),
+            None => sources.push((source, vec![pick])),
+        }
+    }
+
+    let mut selection =
+        Selection { tasks: TaskSet::default(), consents: Vec::new(), has_local_tasks: false };
+    for (source, picks) in sources {
+        let opened = source.open(&picks, catalog, monitor)?;
+        selection.tasks.append(opened.tasks);
+        match opened.consent {
+            Some(consent) => selection.consents.push(consent),
+            None => selection.has_local_tasks = true,
+        }
+    }
+    Ok(selection)
+}
+
+impl Selection {
+    /// Fails unless every task is from a pack that has one of these identities.
+    pub fn expect_identities(&self, expected: &[String]) -> Result<(), PackError> {
+        if self.has_local_tasks {
+            let message = "--expect-identity is for packs, but a local task is among those chosen; choose with --task";
+            return Err(PackError::Request(message.to_owned()));
+        }
+        match self
+            .consents
+            .iter()
+            .find(|consent| !expected.contains(&consent.review.identity.to_string()))
+        {
+            Some(Consent { review, .. }) => Err(PackError::UnexpectedIdentity {
+                name: review.name.to_string(),
+                found: review.identity,
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// The next review that the user has not approved.
+    pub fn awaiting_consent(&self) -> Option<&Review> {
+        self.consents.iter().find(|consent| !consent.is_given).map(|consent| &consent.review)
+    }
+
+    /// Records consent to the identity in [`Selection::awaiting_consent`], and to no other. Fails if the
+    /// pack has changed since it was selected.
+    pub fn approve(&mut self) -> Result<(), PackError> {
+        let awaiting = self.consents.iter_mut().find(|consent| !consent.is_given);
+        awaiting.map_or(Ok(()), Consent::give)
+    }
+
+    /// Hashes the local tasks against their locks. Packs were verified as they were copied.
+    pub fn verify(&self, monitor: &Monitor) -> Result<(), PackError> {
+        Ok(self.tasks.verify(monitor)?)
+    }
+
+    /// What each task is called.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tasks.names()
+    }
+
+    /// The tasks, unless a pack still awaits consent.
+    pub fn into_tasks(self) -> Result<TaskSet, PackError> {
+        match self.awaiting_consent() {
+            Some(review) => Err(PackError::ConsentNeeded(Box::new(review.clone()))),
+            None => Ok(self.tasks),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A task that is listed and pinned, ready to hand out verified copies of its parts.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use super::sources::{Part, Sources};
+use super::{PinnedFiles, WorkspaceError};
+use crate::fs::Dir;
+use crate::manifest::lock::{PinnedTask, PinnedTree};
+use crate::manifest::{Id, Task};
+use crate::progress::Monitor;
+use crate::tree::{Checksum, Layout, Tree};
+
+/// Marks a prompt that stands in for one that nobody has written yet.
+pub(crate) const PLACEHOLDER: &str = "TESTBAY-PLACEHOLDER-PROMPT";
+
+/// One task with all its parts.
+#[derive(Debug)]
+pub(crate) struct ResolvedTask {
+    /// Its settings, as its source wrote them.
+    pub config: Task,
+    /// How to name it again, when it is not the project's own: `pack:task`, or a path.
+    pub reference: Option<String>,
+    /// What the task is called in a run.
+    pub name: String,
+    /// The task's part of a cell's name.
+    pub stem: Id,
+    /// Covers everything about the task that can change a verdict.
+    pub checksum: Checksum,
+    pub(super) parts: BTreeMap<Part, PinnedFiles>,
+    prompt: OnceLock<Option<Vec<u8>>>,
+}
+
+impl ResolvedTask {
+    pub(super) fn new(
+        sources: &Sources<'_>,
+        task: &Task,
+        layouts: Vec<(Part, Layout)>,
+        mut pinned: PinnedTask,
+    ) -> Self {
+        let parts = layouts.into_iter().map(|(part, layout)| {
+            let name = part.to_string();
+            // A part that was added since pinning then shows as added files.
+            let tree =
+                pinned.trees.remove(&name).unwrap_or_else(|| PinnedTree::new(Tree::default()));
+            (part, PinnedFiles::new(&sources.root, layout, tree, Some(&task.id), name))
+        });
+        let parts: BTreeMap<Part, PinnedFiles> = parts.collect();
+        let trees: BTreeMap<_, _> =
+            parts.iter().map(|(part, files)| (part.to_string(), files.checksum())).collect();
+        Self {
+            config: task.clone(),
+            reference: None,
+            name: task.id.to_string(),
+            stem: task.id.clone(),
+            checksum: Checksum::of_settings(&(task, trees)),
+            parts,
+            prompt: OnceLock::new(),
+        }
+    }
+
+    pub fn part(&self, part: Part) -> Option<&PinnedFiles> {
+        self.parts.get(&part)
+    }
+
+    pub fn workspace(&self) -> &PinnedFiles {
+        &self.parts[&Part::Workspace]
+    }
+
+    /// Every file that an agent is given.
+    pub fn visible_files(&self) -> impl Iterator<Item = (&str, crate::tree::Fingerprint)> {
+        let parts =
+            self.parts.iter().filter(|(part, _)| matches!(part, Part::Workspace | Part::Mount(_)));
+        parts.flat_map(|(_, files)| files.tree().iter())
+    }
+
+    pub fn has_solution(&self) -> bool {
+        self.part(Part::Solution).is_some() || self.config.solve.is_some()
+    }
+
+    /// The verified bytes of the prompt. The file is read once.
+    pub fn prompt(&self, monitor: &Monitor) -> Result<Option<&[u8]>, WorkspaceError> {
+        if let Some(prompt) = self.prompt.get() {
+            return Ok(prompt.as_deref());
+        }
+        let prompt = self.read_prompt(monitor)?;
+        Ok(self.prompt.get_or_init(|| prompt).as_deref())
+    }
+
+    fn read_prompt(&self, monitor: &Monitor) -> Result<Option<Vec<u8>>, WorkspaceError> {
+        const MAX_BYTES: u64 = 16 << 20;
+        let Some(files) = self.part(Part::Prompt) else { return Ok(None) };
+        let folder = crate::scratch::private_folder("prompt")?;
+        files.copy(&Dir::open(folder.path())?, false, &monitor.silent())?;
+        Ok(Some(crate::fs::read_limited(&folder.path().join("prompt"), MAX_BYTES)?))
+    }
+}

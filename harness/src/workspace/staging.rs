@@ -1,0 +1,94 @@
+//! The private folder where attempts are built, and the rename that publishes each.
+
+use rustix::io::Errno;
+
+use super::output::{self, Output, PRIVATE_PREFIX, RETRIES};
+use super::{Identity, WorkspaceError};
+use crate::fs::{Dir, IoError, PrivateFolder, Share};
+
+/// A private folder in the output root, removed on drop.
+pub(crate) struct StagingDir {
+    // Declared first so that it is dropped first: the output root is removed only when empty.
+    folder: PrivateFolder,
+    output: Output,
+}
+
+impl StagingDir {
+    pub fn create(output: Output) -> Result<Self, IoError> {
+        Ok(Self { folder: PrivateFolder::create(output.dir(), PRIVATE_PREFIX)?, output })
+    }
+
+    /// Removes the staging folders of this machine's killed processes.
+    pub fn sweep(output: &Output) {
+        PrivateFolder::sweep(output.dir(), PRIVATE_PREFIX);
+    }
+
+    pub fn dir(&self) -> &Dir {
+        self.folder.dir()
+    }
+
+    pub fn output(&self) -> &Output {
+        &self.output
+    }
+
+    /// Makes the folder that will become one attempt.
+    pub fn new_slot(&self, index: usize) -> Result<Dir, IoError> {
+        self.dir().make_dir(index.to_string(), 0o700)?;
+        self.slot(index)
+    }
+
+    pub fn slot(&self, index: usize) -> Result<Dir, IoError> {
+        self.dir().child(index.to_string())
+    }
+
+    /// Moves a slot to its attempt's place, in one step.
+    pub fn publish(
+        &self,
+        index: usize,
+        identity: &Identity,
+        durable: bool,
+    ) -> Result<(), WorkspaceError> {
+        let mut retries = 0..RETRIES;
+        loop {
+            let mut chain = vec![(self.output.dir().child(".")?, false)];
+            let Err(error) = self.rename_into_place(index, identity, &mut chain) else {
+                if durable {
+                    chain.iter().rev().try_for_each(|(dir, _)| dir.sync())?;
+                    self.output.sync_parents()?;
+                }
+                return Ok(());
+            };
+            output::remove_made(&chain);
+            if !output::vanished(&error) || retries.next().is_none() {
+                return Err(error);
+            }
+        }
+    }
+
+    fn rename_into_place(
+        &self,
+        index: usize,
+        identity: &Identity,
+        chain: &mut Vec<(Dir, bool)>,
+    ) -> Result<(), WorkspaceError> {
+        for name in identity.trial_folders() {
+            chain.push(output::open_or_make(&chain[chain.len() - 1].0, name.as_ref())?);
+        }
+        let (run, trial) = (&chain[1].0, &chain[chain.len() - 1].0);
+        // `clean` leaves a locked run alone, but may have moved this one away just before.
+        run.lock(Share::Shared)?;
+        if !self.output.dir().holds(identity.run_id.as_str(), run)? {
+            return Err(IoError::new("open", run.path(), Errno::NOENT).into());
+        }
+        // A folder can be renamed only onto nothing or onto an empty folder, and a published
+        // attempt is never empty. So nothing is replaced, and of two racers exactly one succeeds.
+        match self.dir().rename(index.to_string(), trial, identity.attempt_folder()) {
+            Err(error)
+                if [Errno::NOTEMPTY, Errno::EXIST, Errno::NOTDIR].iter().any(|e| error.is(*e)) =>
+            {
+                Err(output::taken(trial, identity))
+            }
+            result => Ok(result?),
+        }
+    }
+}
