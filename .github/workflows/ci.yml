@@ -15,6 +15,9 @@ jobs:
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4
+        with:
+          # `cargo xtask api` reads the released commit.
+          fetch-depth: 0
       - run: |
           git config --global --add safe.directory "$PWD"
           rustup component add clippy rustfmt
@@ -26,7 +29,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --component clippy && rustup default 1.95
       - run: cargo clippy --all-targets --all-features -- -D warnings
-      # What needs Linux says that it is skipped, which with CI set would be a failure.
+      # A test that lacks a tool or Linux says that it is skipped, which with CI set would be a failure.
       - run: env -u CI cargo test
 
   action:

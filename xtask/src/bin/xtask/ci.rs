@@ -8,8 +8,12 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
     for feature in ["lint", "run"] {
         cmd!(shell, "cargo clippy -p testbay-harness --no-default-features --features {feature} -- -D warnings").run()?;
     }
+    cmd!(shell, "cargo doc --workspace --lib --no-deps --all-features")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()?;
     crate::docs::run(true)?;
     crate::surface::run(shell, true)?;
+    crate::api::run(shell)?;
     cmd!(shell, "cargo test").run()?;
     // These build the packages and other projects, which is too slow for every `cargo test`.
     cmd!(shell, "cargo test --test it -- --ignored").run()?;

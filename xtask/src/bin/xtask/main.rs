@@ -1,8 +1,10 @@
 //! `cargo xtask`: every testbay command, plus this repository's own chores.
 
+mod api;
 mod bench;
 mod ci;
 mod docs;
+mod signatures;
 mod slurm;
 mod stress;
 mod subject;
@@ -20,8 +22,10 @@ enum Chore {
     Ci,
     /// Write the generated pages in docs/
     Docs,
-    /// Add what is newly public to surface.txt, and fail if anything in it is gone
+    /// Add new commands, flags and manifest keys to surface.txt, and fail if anything in it is gone
     Surface,
+    /// Compare the libraries with the released commit, and fail if a program could stop compiling
+    Api,
     /// Measure a command beside its peer, in a release build
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -58,6 +62,7 @@ fn run(chore: Chore) -> anyhow::Result<()> {
         Chore::Slurm => slurm::run(),
         Chore::Docs => docs::run(false),
         Chore::Surface => surface::run(&shell, false),
+        Chore::Api => api::run(&shell),
         Chore::Bench(bench) => bench.run(&shell),
     }
 }

@@ -1,23 +1,19 @@
 //! The names that programs rely on, which may be added to and never taken away: commands, flags,
-//! the manifest's keys and values, and the library's documented items with their traits.
+//! and the manifest's keys and values. The libraries are checked in `api.rs`.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use testbay_harness::manifest::Manifest;
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 const FILE: &str = "tests/surface.txt";
-/// What rustdoc's anchors call the parts of a type.
-const MEMBERS: [&str; 5] = ["structfield", "variant", "method", "tymethod", "associatedconstant"];
 
 /// Records new names, or with `check`, fails if there are any. A name that is gone always fails.
 pub fn run(shell: &Shell, check: bool) -> anyhow::Result<()> {
     let mut names = BTreeSet::new();
     add_command("testbay", &testbay::command(), &mut names);
     add_manifest_keys(&mut names);
-    add_library(shell, &mut names)?;
 
     let recorded = shell.read_file(FILE)?;
     let gone: Vec<_> = recorded.lines().filter(|name| !names.contains(*name)).collect();
@@ -65,58 +61,4 @@ fn add_manifest_keys(names: &mut BTreeSet<String>) {
         let keys = keys["properties"].as_object().into_iter().flatten();
         names.extend(keys.map(|(key, _)| format!("testbay.toml {table}.{key}")));
     }
-}
-
-/// From rustdoc's pages, as its JSON is not stable. That also holds their links to be sound.
-fn add_library(shell: &Shell, names: &mut BTreeSet<String>) -> anyhow::Result<()> {
-    cmd!(shell, "cargo doc --workspace --lib --no-deps --all-features")
-        .env("RUSTDOCFLAGS", "-D warnings")
-        .run()?;
-    let metadata: serde_json::Value =
-        cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?.parse()?;
-    let pages =
-        Path::new(metadata["target_directory"].as_str().context("cargo named no target folder")?)
-            .join("doc");
-    for library in ["testbay", "testbay_harness"] {
-        let index = shell.read_file(pages.join(library).join("all.html"))?;
-        let items =
-            index.split("id=\"main-content\"").nth(1).context("rustdoc's index has changed")?;
-        for link in quoted_after(items, "href=\"") {
-            let (module, file) = link.rsplit_once('/').unwrap_or(("", link));
-            let item = file.split('.').nth(1).context("rustdoc's links have changed")?;
-            let path: Vec<_> =
-                [library, module, item].into_iter().filter(|part| !part.is_empty()).collect();
-            let (path, page) = (path.join("::"), shell.read_file(pages.join(library).join(link))?);
-            // What follows these comes from other crates' traits and types.
-            let own = [
-                "deref-methods",
-                "trait-implementations",
-                "synthetic-implementations",
-                "implementors",
-            ]
-            .iter()
-            .fold(&*page, |page, end| page.split(&format!(" id=\"{end}")).next().unwrap_or(page));
-            let members = quoted_after(own, " id=\"")
-                .filter_map(|id| id.split_once('.'))
-                .filter(|(kind, _)| MEMBERS.contains(kind));
-            names.extend(members.map(|(_, member)| {
-                format!("{path}::{}", member.trim_end_matches(".fields").replace(".field.", "."))
-            }));
-            names.extend(traits(&page).map(|name| format!("{path}: {name}")));
-            names.insert(path);
-        }
-    }
-    Ok(())
-}
-
-/// The traits that a page's type implements itself, without their parameters.
-fn traits(page: &str) -> impl Iterator<Item = &str> {
-    let section = page.split(" id=\"trait-implementations\"").nth(1).unwrap_or_default();
-    let own = section.split(" id=\"synthetic-implementations\"").next().unwrap_or_default();
-    let names = quoted_after(own, " id=\"impl-").filter_map(|id| id.split(['-', '%']).next());
-    names.filter(|name| !matches!(*name, "Debug" | "StructuralPartialEq"))
-}
-
-fn quoted_after<'a>(text: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str> {
-    text.split(opening).skip(1).filter_map(|rest| rest.split('"').next())
 }
