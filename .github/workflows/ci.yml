@@ -31,6 +31,9 @@ jobs:
       - run: cargo clippy --all-targets --all-features -- -D warnings
       # A test that lacks a tool or Linux says that it is skipped, which with CI set would be a failure.
       - run: env -u CI cargo test
+        env:
+          # If Seatbelt did not work, most tests would skip. With this they fail.
+          TESTBAY_TEST_BACKEND: seatbelt
 
   action:
     runs-on: ubuntu-24.04

@@ -1,3 +1,4 @@
+use crate::backends::{Ability, sandbox_has};
 use crate::support::{ONE_TASK, Project, RUN, attempt};
 
 #[test]
@@ -36,7 +37,7 @@ fn removes_only_runs_through_no_symlink_even_when_read_only() {
 #[test]
 fn does_not_reach_through_a_bind_mount() {
     let project = Project::new(ONE_TASK).pinned().file("precious/file", "");
-    if !project.backends().contains(&"bwrap") {
+    if !sandbox_has(Ability::Namespaces) {
         return;
     }
     project.run(&format!("prepare --run-id {RUN}")).success();

@@ -4,6 +4,7 @@
 use serde_json::json;
 use testbay_harness::journal::{self, Event};
 
+use crate::backends::{Ability, sandbox_has};
 use crate::support::{Project, repository};
 use crate::trials::assert_contains;
 
@@ -43,7 +44,7 @@ fn version_1_opens_whole() {
     assert!(events.len() == project.read(&format!("{ATTEMPT}/events.jsonl")).lines().count());
     assert!(events.iter().all(|record| record.event != Event::Unknown && record.at.is_some()));
     // The checksums of its task and its agent still come out the same, or it could not be resumed.
-    if crate::trials::project("").is_some() {
+    if sandbox_has(Ability::FixedPaths) {
         let id = crate::trials::text(&report["run_id"]);
         project.sh(&format!("mkdir .testbay; mv run .testbay/{id}; $TESTBAY run --resume {id}"));
     }

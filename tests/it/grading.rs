@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::backends::{Ability, sandbox_has};
 use crate::support::{has_python_module, has_tool};
 use crate::trials::*;
 
@@ -196,6 +197,9 @@ fn checks_combine_by_weight_and_each_has_its_own_copy() {
 
 #[test]
 fn checks_get_what_setup_installed_at_the_same_paths() {
+    if !sandbox_has(Ability::FixedPaths) {
+        return;
+    }
     let setup = r#"setup = 'echo "$PWD" > where; echo own > conftest.py; echo tool > ~/tool'"#;
     let check =
         r#"[ $(cat where) = $PWD ] && grep -q own conftest.py && grep -q tool ~/tool && sh tests"#;

@@ -3,12 +3,11 @@ use std::collections::BTreeSet;
 use predicates::str::contains;
 use serde_json::Value;
 
+use crate::backends::{Ability, sandbox_has};
 use crate::support::{Project, has_tool, is_root, stdout};
 
 fn sandboxed() -> Option<Project> {
-    let project = Project::empty();
-    (cfg!(target_os = "linux") && project.backends().contains(&"bwrap") && has_tool("bash"))
-        .then_some(project)
+    (sandbox_has(Ability::Namespaces) && has_tool("bash")).then(Project::empty)
 }
 
 fn snippet(language: &str) -> String {
@@ -259,7 +258,7 @@ fn what_is_done_around_a_guard_counts_only_where_it_should() {
 
 #[test]
 fn a_guard_is_found_whatever_the_files_line_ends() {
-    let Some(project) = crate::trials::project("") else { return };
+    let Some(project) = sandboxed() else { return };
     let skill = format!("# Skill\n\n```sh\n{}\n```\n", project.sh("$TESTBAY scratch snippet demo"));
     project.write("mac/SKILL.md", skill.replace('\n', "\r"));
     assert_eq!(project.json("check-guard mac", 0)["guards"][0]["verdict"], "pass");

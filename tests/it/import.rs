@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::backends::{Ability, sandbox_has};
 use crate::support::{has_python_module, has_tool};
 use crate::trials::*;
 
@@ -80,6 +81,9 @@ fn an_exercise_hides_its_answers_and_an_early_exit_does_not_pass() {
 
 #[test]
 fn a_harbor_task_finds_its_paths_and_one_that_needs_more_is_never_scored() {
+    if !sandbox_has(Ability::FixedPaths) {
+        return;
+    }
     let Some(project) = project("").filter(|_| has_tool("bash")) else { return };
     let dockerfile = "FROM ubuntu:24.04\nENV WORD=hello PATH=/opt/task/bin:$PATH\nWORKDIR /usr/src/app\nCOPY in*.txt ./\nCOPY shout /opt/task/bin/\nCOPY data /data\n";
     let verifier = r#"test ! -e /solution && test ! -e secret && [ "$(cat /usr/src/app/out)" = "HELLO a b" ] && r=1 || r=0.25
@@ -128,6 +132,9 @@ fn a_harbor_task_finds_its_paths_and_one_that_needs_more_is_never_scored() {
 
 #[test]
 fn a_patchground_pack_is_imported_or_added_directly() {
+    if !sandbox_has(Ability::FixedPaths) {
+        return;
+    }
     let Some(project) = project("") else { return };
     let challenge = "spec_version: \"0.1\"\nid: fix-it\ntitle: Fix it\ntype: debug\nlanguages: [sh]\nx-more: 1\n\
         environment:\n  dockerfile: environment/Dockerfile\n  services: [\"postgres:16\"]\n  test_command: sh tests/hidden.sh > $PG_RESULTS/junit.xml\n\

@@ -2,22 +2,20 @@
 
 use serde_json::Value;
 
+use crate::backends::{backends, has_sandbox};
 use crate::support::{Project, has_python_module, has_tool, repository, stdout};
-use crate::trials::{assert_contains, project};
+use crate::trials::assert_contains;
 
 /// The commands that must work wherever testbay is installed, with `$TESTBAY` as the command.
 const FIRST_STEPS: &str =
     "for step in init prepare validate 'run --repetitions 1' report; do $TESTBAY $step -q; done";
 
-/// Does the first steps as root and as an ordinary user, with bubblewrap and with none installed.
+/// Does the first steps as root and as an ordinary user, on each back end as if it were the best.
 pub fn first_steps_work(new_folder: impl Fn() -> Project) {
-    let hide = "bwrap --dev-bind / / --ro-bind /dev/null \"$(command -v bwrap)\"";
-    for (is_ordinary, wrapper, backend) in [
-        (false, "", "bwrap"),
-        (true, "", "bwrap"),
-        (false, hide, "landlock"),
-        (true, hide, "landlock"),
-    ] {
+    let hide_bubblewrap = "bwrap --dev-bind / / --ro-bind /dev/null \"$(command -v bwrap)\"";
+    for (is_ordinary, &backend) in backends().iter().flat_map(|name| [(false, name), (true, name)])
+    {
+        let wrapper = if backend == backends()[0] { "" } else { hide_bubblewrap };
         let folder = if is_ordinary { new_folder().for_ordinary_user() } else { new_folder() };
         let printed =
             folder.sh(&format!("{wrapper} sh -ec \"{}\"", FIRST_STEPS.replace('$', "\\$")));
@@ -33,7 +31,7 @@ pub fn first_steps_work(new_folder: impl Fn() -> Project) {
 
 #[test]
 fn init_gives_a_project_that_works_for_anyone_with_or_without_bubblewrap() {
-    if project("").is_some() {
+    if has_sandbox() {
         first_steps_work(Project::empty);
     }
 }
@@ -65,7 +63,7 @@ fn readme_blocks() -> Vec<(String, String)> {
 
 #[test]
 fn the_readmes_commands_run_and_print_what_it_shows() {
-    let Some(folder) = project("").map(|_| Project::empty()) else { return };
+    let Some(folder) = has_sandbox().then(Project::empty) else { return };
     let blocks = readme_blocks();
     let of = |wanted: &'static str| {
         blocks.iter().filter(move |(language, _)| language == wanted).map(|(_, text)| text.as_str())

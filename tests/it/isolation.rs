@@ -1,6 +1,7 @@
 //! What an agent can see, keep and leave behind.
 
-use crate::support::{has_tool, stdout};
+use crate::backends::{Ability, backends, sandbox_has};
+use crate::support::has_tool;
 use crate::trials::*;
 
 #[test]
@@ -15,7 +16,7 @@ fn answers_and_other_attempts_do_not_exist_even_under_a_read_path() {
     let Some(project) = project(&manifest) else { return };
     let project = project.file("skill/SKILL.md", "SKILL-MARK").pinned().for_ordinary_user();
 
-    for backend in project.backends() {
+    for backend in backends() {
         let run = Run::of(&project, &format!("--backend {backend}"), 0);
         for trial in run.trials().iter().filter(|trial| trial["agent"] != "skilled") {
             let seen = std::fs::read_to_string(format!(
@@ -26,7 +27,7 @@ fn answers_and_other_attempts_do_not_exist_even_under_a_read_path() {
             assert_eq!(seen.unwrap_or_default(), expected, "{backend}");
         }
         assert_eq!(run.verdicts()[3..], ["reader failed", "skilled passed", "skilled passed"]);
-        assert_eq!(run.result("skilled")["sandbox"]["backend"], backend);
+        assert_eq!(run.result("skilled")["sandbox"]["backend"], *backend);
     }
 }
 
@@ -91,9 +92,12 @@ fn the_prompt_is_data_and_passed_on_values_stay_out_of_records() {
 fn nothing_that_the_agent_started_is_left_to_write_the_answer_later() {
     let linger = "setsid sh -c 'trap \"\" TERM; sleep 0.5; while :; do echo 42 > answer; done' >/dev/null 2>&1 &";
     let manifest = TASK.replace("sh tests", "sleep 1; sh tests") + &agent("late", linger);
-    let Some(project) = project(&manifest) else { return };
+    let Some(project) = project(&manifest).filter(|_| sandbox_has(Ability::EndingDescendants))
+    else {
+        return;
+    };
     let project = project.pinned().for_ordinary_user();
-    for backend in project.backends() {
+    for backend in backends() {
         let run = Run::of(&project, &format!("--backend {backend}"), 0);
         assert_eq!(run.verdicts(), ["late failed"]);
         assert_eq!(run.read("late", "workspace/answer"), "0\n");
@@ -151,5 +155,9 @@ fn a_run_without_a_sandbox_says_so_in_its_results() {
     let project = project.pinned();
     let run = Run::of(&project, "--no-sandbox", 0);
     assert_eq!(run.result("a")["sandbox"]["backend"], "none");
-    assert_contains(stdout(&project.run("run --backend landlock --format json")), "passed");
+    for backend in backends() {
+        let run = Run::of(&project, &format!("--backend {backend}"), 0);
+        assert_eq!(run.verdicts(), ["a passed"]);
+        assert_eq!(run.result("a")["sandbox"]["backend"], *backend);
+    }
 }

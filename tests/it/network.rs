@@ -2,12 +2,16 @@
 
 use serde_json::json;
 
+use crate::backends::{Ability, has_landlock, sandbox_has};
 use crate::server::Server;
 use crate::support::has_tool;
 use crate::trials::*;
 
 #[test]
 fn an_agent_reaches_the_allowed_host_and_nothing_else() {
+    if !sandbox_has(Ability::NetworkAllowList) {
+        return;
+    }
     let (model, answers) =
         (Server::start(|_| (200, "model".into())), Server::start(|_| (200, "42".into())));
     let (allowed, other) = (model.port, answers.port);
@@ -40,6 +44,9 @@ fn an_agent_reaches_the_allowed_host_and_nothing_else() {
 
 #[test]
 fn a_back_end_that_cannot_enforce_a_list_says_so() {
+    if !has_landlock() {
+        return;
+    }
     let Some(project) = project(&format!("{TASK}{}network = ['localhost:1']", agent("a", SOLVE)))
     else {
         return;

@@ -1,10 +1,14 @@
 //! `run --overlay` gives the verdicts and patches that plain copies give.
 
+use crate::backends::{Ability, sandbox_has};
 use crate::support::skip;
 use crate::trials::*;
 
 #[test]
 fn an_overlay_makes_no_difference_to_a_verdict_or_a_patch() {
+    if !sandbox_has(Ability::Overlay) {
+        return;
+    }
     let check = "grep -q own conftest.py && test ! -e sub/conftest.py && test ! -e .agents/skills/tidy && sh tests";
     let manifest = [
         task_with("git = true").replace("sh tests", check),

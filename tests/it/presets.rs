@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::backends::{Ability, sandbox_has};
 use crate::server::Server;
 use crate::support::{Project, has_tool};
 use crate::trials::*;
@@ -80,6 +81,9 @@ fn run(project: &Project, server: &Server, [key, url]: [&str; 2], status: i32) -
 }
 
 fn works_end_to_end(preset: &str, variables: [&str; 2], reply: fn(bool) -> String) {
+    if !sandbox_has(Ability::NetworkAllowList) {
+        return;
+    }
     let keys = format!(
         "[[agent]]\nid = 'a'\npreset = '{preset}'\nmodel = 'mock-model'\nskills = ['tidy']\ntimeout = '2m'\nenv = ['CLAUDE_CODE_MAX_RETRIES']"
     );

@@ -5,12 +5,13 @@ use predicates::prelude::*;
 use predicates::str::contains;
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::backends::{Ability, backends, has_landlock, sandbox_has};
 use crate::support::{Project, has_tool};
 
 #[test]
 fn statuses_and_streams_pass_through() {
     let project = Project::empty();
-    for backend in project.backends() {
+    for backend in backends() {
         let run = format!("$TESTBAY sandbox run -q --best-effort --backend {backend} --");
         assert_eq!(project.sh(&format!("echo in | {run} sh -c 'cat; exit 7' || echo $?")), "in\n7");
         assert_eq!(project.sh(&format!("{run} sh -c 'kill -9 $$' || echo $?")), "137");
@@ -23,7 +24,7 @@ fn statuses_and_streams_pass_through() {
 #[test]
 fn signals_reach_the_command_and_a_kill_takes_it_along() {
     let project = Project::empty();
-    for backend in project.backends() {
+    for backend in backends() {
         for (signal, status) in
             [(Signal::TERM, Some(3)), (Signal::INT, Some(4)), (Signal::KILL, None)]
         {
@@ -69,7 +70,7 @@ else:
 print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 "#;
     let project = Project::empty().file("driver.py", driver);
-    for backend in project.backends() {
+    for backend in backends() {
         let shell =
             format!("$TESTBAY sandbox run -q --best-effort --backend {backend} -- bash --norc");
         assert_eq!(
@@ -88,7 +89,7 @@ print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 #[test]
 fn a_remote_worktree_can_commit_and_nothing_more() {
     let project = Project::empty();
-    if !project.backends().contains(&"bwrap") {
+    if !sandbox_has(Ability::ProtectedPaths) {
         return;
     }
     project.sh("git init -q -b main ../main; cd ../main; echo a > a; git add a; git commit -qm one; git worktree add -q -b topic ../project");
@@ -171,7 +172,7 @@ fn a_project_can_tighten_but_not_grant() {
 #[test]
 fn where_namespaces_are_forbidden_landlock_takes_over_and_nothing_runs_unconfined() {
     let project = Project::empty();
-    if project.backends() != ["bwrap", "landlock"] {
+    if !sandbox_has(Ability::Namespaces) || !has_landlock() {
         return;
     }
     assert_eq!(project.json("doctor", 0)["backend"], "bwrap");
@@ -191,7 +192,7 @@ fn where_namespaces_are_forbidden_landlock_takes_over_and_nothing_runs_unconfine
 #[test]
 fn a_command_is_never_run_twice_when_bubblewrap_is_killed() {
     let project = Project::empty();
-    if !project.backends().contains(&"bwrap") {
+    if !sandbox_has(Ability::Namespaces) {
         return;
     }
     let mut command = project.command("sandbox run -- sh -c");
@@ -211,7 +212,7 @@ fn a_command_is_never_run_twice_when_bubblewrap_is_killed() {
 fn nohup_holds_and_a_bad_interpreter_is_the_commands_fault() {
     let project = Project::empty().file("script", "#!/no/such/shell");
     project.chmod("script", 0o755);
-    for backend in project.backends() {
+    for backend in backends() {
         let run = format!("$TESTBAY sandbox run -q --best-effort --backend {backend} --");
         assert_eq!(project.sh(&format!("nohup {run} sh -c 'kill -HUP $$; echo alive'")), "alive");
         assert_eq!(project.sh(&format!("{run} ./script || echo $?")), "126");

@@ -67,7 +67,9 @@ fn the_report_warns_of_an_arm_that_never_used_its_skill() {
 
     let run = Run::of(&project, "", 0);
 
-    let warnings = run.0["report"]["warnings"].as_array().unwrap();
+    let mut warnings = run.0["report"]["warnings"].as_array().unwrap().clone();
+    // Landlock adds this one when root runs the tests.
+    warnings.retain(|warning| !text(warning).starts_with("The sandbox was weakened"));
     assert_eq!(warnings.len(), 2);
     assert_contains(text(&warnings[0]), "loads loaded the skill tidy but never used it");
     assert_contains(text(&warnings[1]), "misses never loaded or used");

@@ -1,5 +1,6 @@
 //! A project in a temp folder, and the command run inside it.
 
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -24,14 +25,16 @@ pub fn is_root() -> bool {
 
 /// Says aloud that a test cannot run here. In CI that is a failure.
 pub fn skip(reason: &str) {
-    use std::io::Write;
     assert!(std::env::var_os("CI").is_none(), "{reason}, and CI must run every test");
+    say_skipped(reason);
+}
+
+/// Writes the line that `cargo xtask landlock` counts.
+pub fn say_skipped(reason: &str) {
+    let test = std::thread::current();
+    let line = format!("skipped {}: {reason}\n", test.name().unwrap_or("a test"));
     // Not `eprintln!`, which the test runner would swallow.
-    let _ = writeln!(
-        std::io::stderr(),
-        "skipped {}: {reason}",
-        std::thread::current().name().unwrap_or("a test")
-    );
+    let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
 /// Whether an outside program is installed; see [`skip`].
@@ -194,26 +197,6 @@ impl Project {
             .assert()
             .code(status);
         serde_json::from_slice(&output.get_output().stdout).unwrap()
-    }
-
-    /// The sandbox back ends that work here. Any other is skipped aloud.
-    pub fn backends(&self) -> Vec<&'static str> {
-        let report: Value = stdout(&self.run("doctor --format json")).parse().unwrap();
-        let works = |name: &str| {
-            report["checks"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(|check| check["name"] == name && check["ok"] == true)
-        };
-        let all: &[_] = if cfg!(target_os = "macos") {
-            &[("seatbelt", "Seatbelt")]
-        } else {
-            &[("bwrap", "bubblewrap"), ("landlock", "Landlock")]
-        };
-        let (working, broken): (Vec<_>, Vec<_>) = all.iter().partition(|(_, name)| works(name));
-        broken.iter().for_each(|(_, name)| skip(&format!("{name} does not work here")));
-        working.into_iter().map(|(flag, _)| flag).collect()
     }
 
     /// Runs a script that must succeed, in which `$TESTBAY` is the command. Gives what it printed.

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::support::{Project, skip};
+use crate::backends::has_sandbox;
+use crate::support::Project;
 
 /// The task is to write `42` into `answer`.
 pub const TASK: &str = r#"
@@ -29,17 +30,14 @@ pub fn agent(id: &str, command: &str) -> String {
     format!("\n[[agent]]\nid = \"{id}\"\ncommand = '''\n{command}\n'''\n")
 }
 
-/// A project with the files of [`TASK`], not yet pinned; `None` where bubblewrap does not work.
+/// A project with the files of [`TASK`], not yet pinned; `None` where no sandbox works.
 pub fn project(manifest: &str) -> Option<Project> {
     let project = Project::new(manifest)
         .file("prompt.md", "Write the answer. $(touch spliced) `touch spliced`")
         .file("start/answer", "0\n")
         .file("solution/answer", "42\n")
         .file("hidden/run.sh", "[ \"$(cat answer)\" = 42 ] # HIDDEN-MARK\n");
-    if cfg!(target_os = "macos") {
-        skip("these trials need bubblewrap");
-    }
-    project.backends().contains(&"bwrap").then_some(project)
+    has_sandbox().then_some(project)
 }
 
 /// The output of one `run`.

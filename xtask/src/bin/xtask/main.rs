@@ -4,6 +4,7 @@ mod api;
 mod bench;
 mod ci;
 mod docs;
+mod landlock;
 mod signatures;
 mod slurm;
 mod stress;
@@ -26,6 +27,8 @@ enum Chore {
     Surface,
     /// Compare the libraries with the released commit, and fail if a program could stop compiling
     Api,
+    /// Run the end-to-end tests without bubblewrap, and fail if more than a quarter skip
+    Landlock,
     /// Measure a command beside its peer, in a release build
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -63,6 +66,7 @@ fn run(chore: Chore) -> anyhow::Result<()> {
         Chore::Docs => docs::run(false),
         Chore::Surface => surface::run(&shell, false),
         Chore::Api => api::run(&shell),
+        Chore::Landlock => landlock::run(&shell),
         Chore::Bench(bench) => bench.run(&shell),
     }
 }
