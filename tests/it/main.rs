@@ -15,6 +15,7 @@ mod import;
 mod install;
 mod interruption;
 mod isolation;
+mod json;
 mod layers;
 mod limits;
 mod lint;
