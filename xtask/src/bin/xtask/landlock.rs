@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use xshell::{Shell, cmd};
 
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
-    cmd!(shell, "cargo test --no-run").run()?;
+    cmd!(shell, "cargo test --test it --no-run").run()?;
     // bubblewrap covers its own program, for these processes alone, and confines nothing else.
     let program = cmd!(shell, "sh -c 'command -v bwrap'").read().context("bwrap is not on PATH")?;
     let program = std::fs::canonicalize(program)?;
