@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::scenario::{Runs, Scenario};
-use crate::lint::facts::FoundGuard;
-use crate::lint::shell::Cut;
+use crate::lint::facts::{Cut, FoundGuard};
 use crate::manifest::{Probe, Project};
 use crate::sandbox::Host;
 

@@ -5,7 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, LintError, Report};
+use super::error::LintError;
+use super::finding::{Finding, Report};
 use crate::fs::stored::{self, Stored};
 use crate::fs::write_atomic;
 use crate::path::collapse;

@@ -6,7 +6,9 @@ use std::sync::Mutex;
 use ignore::{WalkBuilder, WalkState};
 
 use super::baseline::resolved;
-use super::{LintError, Options, Skipped};
+use super::error::LintError;
+use super::finding::Skipped;
+use super::options::Options;
 
 const TEST_FOLDERS: &[&str] = &[
     "test",

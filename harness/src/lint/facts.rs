@@ -234,9 +234,18 @@ pub(crate) struct Subdir {
 #[derive(Debug)]
 pub(crate) struct FoundGuard {
     pub span: Span,
-    pub cut: super::shell::Cut,
+    pub cut: Cut,
     /// The fence's label or the script's interpreter; empty if there is neither.
     pub shell: String,
     /// The literal folder that its root is in, unless it has a root only under TMPDIR.
     pub fixed_base: Option<&'static str>,
+}
+
+/// A guard that stands alone.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Cut {
+    pub script: String,
+    /// The variable that ends up naming the root, or something in it.
+    pub result: Option<String>,
+    pub makes_subfolders: bool,
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
-use super::rules::Violation;
+use super::lines::Lines;
+use super::rule::Rule;
+use super::violation::Violation;
 use crate::tree::Checksum;
 
 /// How much of a long line is kept on each side of a finding.
@@ -111,31 +112,6 @@ impl Report {
     /// Whether there is no finding of severity `error`.
     pub fn passed(&self) -> bool {
         self.findings.iter().all(|finding| finding.severity != Severity::Error)
-    }
-}
-
-/// Where each line of a text starts.
-pub(super) struct Lines<'a> {
-    text: &'a str,
-    starts: Vec<usize>,
-}
-
-impl<'a> Lines<'a> {
-    pub fn new(text: &'a str) -> Self {
-        let after_newlines = memchr::memchr_iter(b'\n', text.as_bytes()).map(|newline| newline + 1);
-        Self { text, starts: [0].into_iter().chain(after_newlines).collect() }
-    }
-
-    /// The line, from 1, that holds this offset.
-    pub fn number(&self, offset: usize) -> usize {
-        self.starts.partition_point(|start| *start <= offset)
-    }
-
-    /// A line's first offset and its text without the line end. `None` past the last line.
-    pub fn get(&self, number: usize) -> Option<(usize, &'a str)> {
-        let start = *self.starts.get(number.checked_sub(1)?)?;
-        let end = self.starts.get(number).copied().unwrap_or(self.text.len());
-        Some((start, self.text[start..end].trim_end_matches(['\r', '\n'])))
     }
 }
 

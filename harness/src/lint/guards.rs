@@ -4,11 +4,15 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-use super::discover::discover;
+use super::discover::{Input, discover};
+use super::error::LintError;
 use super::facts::FoundGuard;
-use super::finding::Lines;
-use super::read::{Language, Reader, Snippet, mentions_temp};
-use super::{LintError, Options, Skipped};
+use super::finding::Skipped;
+use super::lines::Lines;
+use super::options::Options;
+use super::reader::Reader;
+use super::source;
+use super::syntax::{Language, Snippet, mentions_temp};
 use crate::text::Decoded;
 
 /// A guard, and where it is.
@@ -25,7 +29,7 @@ pub(crate) fn find(
     options: &Options,
 ) -> Result<(Vec<GuardSite>, Vec<Skipped>), LintError> {
     let (inputs, mut skipped) = discover(paths, options)?;
-    let in_file = |input: &super::Input| {
+    let in_file = |input: &Input| {
         let Some(dialect) = input
             .dialect()
             .filter(|dialect| matches!(dialect.language, Language::Markdown | Language::Shell))
@@ -34,11 +38,11 @@ pub(crate) fn find(
         };
         let bytes = input.load()?;
         let decoded = Decoded::new(&bytes);
-        let text = super::source::with_newlines(&decoded.text);
+        let text = source::with_newlines(&decoded.text);
         if !mentions_temp(&text) {
             return Ok(Vec::new());
         }
-        let mut reader = Reader::for_guards();
+        let mut reader = Reader::for_guards(source::read_snippet);
         reader
             .read(dialect.language, &Snippet::whole(&text, dialect.is_template))
             .map_err(|why| input.skipped(why, false))?;

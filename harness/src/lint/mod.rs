@@ -13,114 +13,43 @@
 
 mod baseline;
 mod discover;
+mod error;
+mod excerpt;
 pub(crate) mod facts;
-mod file;
 mod finding;
 pub(crate) mod guards;
-mod read;
+mod hooks;
+mod lines;
+mod linter;
+mod markdown;
+mod options;
+mod reader;
+mod rule;
 mod rules;
 mod script;
 mod settings;
-pub(crate) mod shell;
+mod shell;
 mod source;
 mod suppress;
+mod syntax;
 mod value;
+mod violation;
 
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+pub use error::LintError;
 pub use finding::{FileFix, Finding, Report, Severity, Skipped};
-pub use rules::{Rule, UnknownRule};
+pub use options::{Fixing, Options};
+pub use rule::{Rule, UnknownRule};
 pub use settings::Settings;
 
 use self::baseline::Baseline;
 use self::discover::Input;
-use self::file::Linter;
-use self::settings::Contract;
-use crate::error::{Failure, Kind};
-use crate::fs::{IoError, StoredError};
-use crate::text::{Decoded, printable};
-
-/// How to lint. The default needs no manifest.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// The rules and their severities.
-    pub settings: Settings,
-    /// The absolute path of the manifest that `settings` came from. Its globs start at that folder.
-    pub manifest: Option<PathBuf>,
-    /// A file of findings to accept.
-    pub baseline: Option<PathBuf>,
-    /// What to do with findings that have a safe rewrite.
-    pub fixing: Fixing,
-    /// Also walk into tests, changelogs, vendored code and what git ignores.
-    pub all_files: bool,
-    /// Pass over a named file too, if a walk would have.
-    pub force_exclude: bool,
-}
-
-/// What to do with findings that have a safe rewrite.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fixing {
-    /// Report them.
-    #[default]
-    No,
-    /// Report them, and put the rewrites in [`Report::fixes`].
-    Preview,
-    /// Rewrite the files, and report what is left.
-    Write,
-}
-
-impl Options {
-    fn project_root(&self) -> Option<&Path> {
-        self.manifest.as_deref()?.parent()
-    }
-
-    fn in_project<'p>(&self, absolute: &'p Path) -> Option<&'p Path> {
-        absolute.strip_prefix(self.project_root()?).ok()
-    }
-
-    /// The manifest spells out what its contracts ban, so it is under none of them.
-    fn contracts_on(&self, absolute: &Path) -> impl Iterator<Item = &Contract> {
-        let path = self.in_project(absolute).filter(|_| self.manifest.as_deref() != Some(absolute));
-        self.settings
-            .contracts
-            .iter()
-            .filter(move |contract| path.is_some_and(|path| contract.files.covers(path)))
-    }
-}
-
-/// The lint could not start.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "a variant's fields are those of its message")]
-pub enum LintError {
-    /// A path to lint cannot be found.
-    #[error("cannot lint {}: {cause}; check the path", printable(&path.to_string_lossy()))]
-    #[non_exhaustive]
-    NoSuchPath { path: PathBuf, cause: std::io::Error },
-    /// The baseline does not exist.
-    #[error("there is no baseline at {}; add --update-baseline to write it", .0.display())]
-    NoBaseline(PathBuf),
-    /// A stored file could not be opened.
-    #[error(transparent)]
-    Stored(#[from] StoredError),
-    /// Reading or writing failed.
-    #[error(transparent)]
-    Io(#[from] IoError),
-}
-
-impl Failure for LintError {
-    fn kind(&self) -> Kind {
-        match self {
-            Self::NoSuchPath { .. } | Self::NoBaseline(_) => Kind::Usage,
-            Self::Stored(error) => error.kind(),
-            Self::Io(error) => error.kind(),
-        }
-    }
-}
+use self::lines::Lines;
+use self::linter::Linter;
+use crate::text::Decoded;
 
 /// Lints the files in and under `paths`, or under the current folder when there are none.
 ///
@@ -196,7 +125,7 @@ fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, LintError> {
     }
     let shown = baseline::relative(manifest, &baseline::resolved(Path::new(".")));
     let input = Input { absolute: manifest.clone(), shown, explicit: true };
-    let checked = linter.settle(&input, &finding::Lines::new(""), violations);
+    let checked = linter.settle(&input, &Lines::new(""), violations);
     Ok(checked.found.into_iter().map(|(finding, _)| finding).collect())
 }
 

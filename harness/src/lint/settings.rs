@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Rule, Severity};
+use super::finding::Severity;
+use super::rule::Rule;
 
 /// How a project configures the lint. The default is every rule, as an error, on every file.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
@@ -171,14 +172,4 @@ fn by_glob<'de, D: Deserializer<'de>>(
         Ok((Globs::try_from(OneOrMany::One(glob)).map_err(de::Error::custom)?, rules))
     };
     table.into_iter().map(entry).collect()
-}
-
-impl schemars::JsonSchema for Rule {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Rule".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": "string", "enum": Self::ALL })
-    }
 }

@@ -2,10 +2,14 @@
 
 use std::io::{ErrorKind, Read};
 
-use super::Skipped;
 use super::discover::Input;
+use super::excerpt::relevant_parts;
 use super::facts::Facts;
-use super::read::{Language, Reader, Snippet, mentions_temp, relevant_parts};
+use super::finding::Skipped;
+use super::reader::Reader;
+use super::syntax::{Language, Snippet, TooComplex, mentions_temp};
+use super::value::Variables;
+use super::{hooks, markdown, script, shell};
 use crate::fs::read_limited;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -75,7 +79,7 @@ pub(super) fn facts(text: &str, dialect: Dialect) -> Result<Facts, String> {
 }
 
 pub(super) fn facts_of_whole(text: &str, dialect: Dialect) -> Result<Facts, String> {
-    let mut reader = Reader::default();
+    let mut reader = Reader::new(read_snippet);
     reader
         .read(dialect.language, &Snippet::whole(text, dialect.is_template))
         .map_err(|why| why.to_string())?;
@@ -89,11 +93,28 @@ pub(super) fn facts_of_excerpt(text: &str, dialect: Dialect) -> Option<Facts> {
         return None;
     }
     let excerpt = Snippet::whole(text, false).gather(relevant_parts(dialect.language, text)?);
-    let mut reader = Reader::default();
+    let mut reader = Reader::new(read_snippet);
     reader.read(dialect.language, &excerpt).ok()?;
     let is_sound =
         !reader.saw_syntax_error && !reader.facts.paths.iter().any(|path| path.is_root());
     (is_sound || excerpt.text.len() == text.len()).then_some(reader.facts)
+}
+
+/// Passes `snippet` to the module for its language. Only shell uses `inherited`.
+pub(super) fn read_snippet(
+    reader: &mut Reader,
+    language: Language,
+    snippet: &Snippet<'_>,
+    inherited: Variables,
+) -> Result<(), TooComplex> {
+    match language {
+        Language::Markdown => markdown::read(reader, snippet),
+        Language::Hooks => hooks::read(reader, snippet),
+        Language::Shell => shell::read(reader, snippet, inherited),
+        Language::Python | Language::JavaScript | Language::TypeScript | Language::Tsx => {
+            script::read(reader, language, snippet)
+        }
+    }
 }
 
 /// Turns old Mac line ends into the usual ones. One byte stands for one, so offsets still fit the file.

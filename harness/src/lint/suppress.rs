@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use super::Rule;
 use super::facts::Span;
-use super::finding::Lines;
-use super::rules::{Violation, unused_suppression};
+use super::lines::Lines;
+use super::rule::Rule;
+use super::rules::unused_suppression;
+use super::violation::Violation;
 
 const MARK: &str = "testbay:";
 const COMMENT_OPENERS: [&str; 4] = ["#", "//", "/*", "<!--"];

@@ -1,5 +1,6 @@
 //! What is known of a string without running anything, and what that says about it as a path.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 /// Keeps `a=$a$a` from growing without end.
@@ -29,6 +30,9 @@ pub(crate) struct Value {
     /// The recorded temp path that this value starts with, so that one cause is reported once.
     pub origin: Option<usize>,
 }
+
+/// Shell variables by name.
+pub(crate) type Variables = BTreeMap<String, Value>;
 
 impl From<Part> for Value {
     fn from(part: Part) -> Self {

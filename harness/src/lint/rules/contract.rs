@@ -1,5 +1,6 @@
-use super::{Rule, Violation};
+use crate::lint::rule::Rule;
 use crate::lint::settings::Contract;
+use crate::lint::violation::Violation;
 
 manual! {
     /// Text that the project requires in, or bans from, its files.

@@ -1,7 +1,9 @@
 use std::path::Path;
 
-use super::{Rule, Violation, snippet_hint};
-use crate::lint::Settings;
+use super::help::snippet_hint;
+use crate::lint::rule::Rule;
+use crate::lint::settings::Settings;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A scratch-root helper script copied into a skill.

@@ -1,5 +1,6 @@
-use super::{Rule, Violation};
 use crate::lint::facts::Facts;
+use crate::lint::rule::Rule;
+use crate::lint::violation::Violation;
 
 manual! {
     /// `install -d` making a scratch folder.

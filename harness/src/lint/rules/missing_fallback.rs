@@ -1,5 +1,7 @@
-use super::{Rule, Violation, snippet_hint};
+use super::help::snippet_hint;
 use crate::lint::facts::Facts;
+use crate::lint::rule::Rule;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A per-user root under `/tmp` with no fallback under `$TMPDIR`.

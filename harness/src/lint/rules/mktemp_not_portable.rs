@@ -1,5 +1,7 @@
-use super::{Rule, Violation, good_mktemp};
+use super::help::good_mktemp;
 use crate::lint::facts::{Facts, TemplateFault};
+use crate::lint::rule::Rule;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A `mktemp` template or option that only some systems accept.

@@ -1,5 +1,7 @@
-use super::{Rule, Violation, good_mktemp};
+use super::help::good_mktemp;
 use crate::lint::facts::Facts;
+use crate::lint::rule::Rule;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A call that gives a temporary name without creating anything.

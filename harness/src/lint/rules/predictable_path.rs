@@ -1,6 +1,8 @@
-use super::{Rule, Violation, shared_root};
+use super::shared_root;
 use crate::lint::facts::Facts;
+use crate::lint::rule::Rule;
 use crate::lint::value::Naming;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A file in the shared temp folder whose name is fixed or can be guessed.

@@ -1,8 +1,10 @@
 use std::collections::HashSet;
 
-use super::{Rule, Violation, snippet_hint};
+use super::help::snippet_hint;
 use crate::lint::facts::{Facts, TempPath};
+use crate::lint::rule::Rule;
 use crate::lint::value::Naming;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A folder in the temp folder that every user of the machine would share.

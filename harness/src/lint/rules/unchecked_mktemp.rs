@@ -1,5 +1,6 @@
-use super::{Rule, Violation};
 use crate::lint::facts::{Facts, Harm};
+use crate::lint::rule::Rule;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A `cd`, `rm -r` or write that lands somewhere else when `mktemp` has failed.

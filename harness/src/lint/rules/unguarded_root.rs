@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 
-use super::{Rule, Violation, snippet_hint, step_names};
+use super::help::{snippet_hint, step_names};
 use crate::lint::facts::{Facts, Steps};
+use crate::lint::rule::Rule;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A per-user root that is used before it is known to be safe.

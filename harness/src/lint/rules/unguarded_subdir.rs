@@ -1,5 +1,7 @@
-use super::{Rule, Violation, step_names};
+use super::help::step_names;
 use crate::lint::facts::Facts;
+use crate::lint::rule::Rule;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A folder below a per-user root that is made without `umask 077` and `chmod 700`.

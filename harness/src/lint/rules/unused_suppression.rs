@@ -1,5 +1,6 @@
-use super::{Rule, Violation};
 use crate::lint::facts::Span;
+use crate::lint::rule::Rule;
+use crate::lint::violation::Violation;
 
 manual! {
     /// A suppression that silences nothing, or that names no known rule.

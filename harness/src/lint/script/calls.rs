@@ -2,54 +2,17 @@
 
 use tree_sitter::Node;
 
+use super::evaluator::{Evaluated, Script, choose};
+use super::format_string;
 use super::names::{
     JOINING, MAKING_TEMP, MENTIONING, PASSING_THROUGH, RACY, REMOTE, RUNNING, UNIQUE, only_looks,
     usage_by_key,
 };
-use super::{Evaluated, Script, choose, operands, strings};
+use super::nodes::{Call, operands};
 use crate::lint::facts::{Mktemp, TmpdirFault, Usage};
-use crate::lint::read::{Language, TooComplex};
 use crate::lint::shell::runs_elsewhere_or_only_looks;
+use crate::lint::syntax::{Language, TooComplex};
 use crate::lint::value::{Base, Naming, Part, Value};
-
-/// A call, with its function's name in lower case and without `Sync`.
-pub(super) struct Call<'t> {
-    pub name: String,
-    pub receiver: Option<Node<'t>>,
-    pub arguments: Vec<Node<'t>>,
-}
-
-impl<'t> Call<'t> {
-    pub fn of(node: Node<'t>, source: &str) -> Option<Self> {
-        if !matches!(node.kind(), "call" | "call_expression" | "new_expression") {
-            return None;
-        }
-        let function =
-            node.child_by_field_name("function").or(node.child_by_field_name("constructor"))?;
-        let name =
-            function.child_by_field_name("attribute").or(function.child_by_field_name("property"));
-        let text = source.get(name.unwrap_or(function).byte_range())?;
-        let arguments = node.child_by_field_name("arguments").map(|list| match list.kind() {
-            "arguments" | "argument_list" => operands(list),
-            _ => vec![list],
-        });
-        Some(Self {
-            name: if text.len() <= 64 {
-                text.trim_end_matches("Sync").to_ascii_lowercase()
-            } else {
-                String::new()
-            },
-            receiver: function
-                .child_by_field_name("object")
-                .or((function.kind() != "identifier").then_some(function)),
-            arguments: arguments.unwrap_or_default(),
-        })
-    }
-
-    pub fn makes_folder(&self) -> bool {
-        matches!(&*self.name, "mkdir" | "makedirs" | "mkdirp" | "ensuredir")
-    }
-}
 
 impl<'t> Script<'_, 't> {
     pub(super) fn call(&mut self, node: Node<'t>) -> Evaluated {
@@ -82,7 +45,11 @@ impl<'t> Script<'_, 't> {
                 .arguments
                 .iter()
                 .map(|item| item.child_by_field_name("value").unwrap_or(*item));
-            return Ok(strings::fill(&receiver, '{', self.visit_all(&items.collect::<Vec<_>>())?));
+            return Ok(format_string::fill(
+                &receiver,
+                '{',
+                self.visit_all(&items.collect::<Vec<_>>())?,
+            ));
         } else if name == "getenv" || (name == "get" && is_on_environment) {
             let values = self.visit_all(&call.arguments)?;
             return Ok(match values.first().and_then(Value::literal).map(str::to_owned) {

@@ -7,10 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use tree_sitter::Node;
 
-use super::calls::Call;
-use super::{is_function, operands, text};
+use super::nodes::{Call, is_function, operands, parameters, text, words};
 use crate::lint::facts::{Facts, Root, Steps, Subdir};
-use crate::lint::read::Snippet;
+use crate::lint::syntax::Snippet;
 
 /// How many assignments or calls away from its spelling the root is followed.
 const MAX_HOPS: usize = 12;
@@ -60,18 +59,6 @@ pub(super) fn judge(
             facts.subdirs.push(Subdir { span: code.span(made.byte_range()), unproven });
         }
     }
-}
-
-pub(super) fn parameters<'c>(code: &'c Snippet<'_>, function: Node<'_>) -> Vec<&'c str> {
-    let list = function.child_by_field_name("parameters").map(operands);
-    let list = list.or_else(|| function.child_by_field_name("parameter").map(|only| vec![only]));
-    let names =
-        list.unwrap_or_default().into_iter().filter_map(|node| words(text(code, node)).next());
-    names.filter(|name| !matches!(*name, "self" | "cls")).collect()
-}
-
-fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 /// A node, with the function and the statement that it is in.

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{Evaluated, Script, operands};
-use crate::lint::read::{Language, TooComplex, mentions_temp};
+use super::evaluator::{Evaluated, Script};
+use super::nodes::operands;
+use crate::lint::syntax::{Language, TooComplex, mentions_temp};
 use crate::lint::value::{Part, Value};
 
 impl<'t> Script<'_, 't> {
@@ -56,18 +57,4 @@ fn content(node: Node<'_>) -> Option<Range<usize>> {
     is_string.then_some(
         node.child(0)?.end_byte()..node.child(node.child_count().checked_sub(1)?)?.start_byte(),
     )
-}
-
-/// Puts `items` into the slots of a `%` or `{}` format string.
-pub(super) fn fill(format: &Value, opener: char, items: Vec<Value>) -> Value {
-    let Some(text) = format.literal() else { return format.clone() };
-    let mut items = items.into_iter();
-    let mut pieces = text.split(opener);
-    let mut value = Value::text(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        let closes = |c: char| if opener == '%' { c.is_ascii_alphabetic() } else { c == '}' };
-        value.append(items.next().unwrap_or_else(|| Part::Other("{…}".to_owned()).into()));
-        value.push(Part::Text(piece.split_once(closes).map_or("", |(_, rest)| rest).to_owned()));
-    }
-    value
 }

@@ -1,11 +1,7 @@
 //! What a word expands to, as far as that can be known.
 
-use std::collections::BTreeMap;
-
 use super::ast::{Modifier, Piece, Statement, Word};
-use crate::lint::value::{Naming, Part, Value};
-
-pub(crate) type Variables = BTreeMap<String, Value>;
+use crate::lint::value::{Naming, Part, Value, Variables};
 
 const TEMP_VARIABLES: [&str; 3] = ["TMPDIR", "TMP", "TEMP"];
 

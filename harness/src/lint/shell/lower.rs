@@ -5,16 +5,16 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::ast::{Assignment, Command, Kind, Piece, Redirect, Statement, Word};
-use crate::lint::read::{self, Language, MAX_DEPTH, Snippet, TooComplex, children};
+use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement, Word};
+use crate::lint::syntax::{self, Language, MAX_DEPTH, Snippet, TooComplex, children};
 
 pub(crate) fn parse(snippet: &Snippet<'_>) -> Result<Statement, TooComplex> {
     let (masked, placeholders) =
-        if snippet.has_placeholders { read::mask(&snippet.text) } else { Default::default() };
+        if snippet.has_placeholders { syntax::mask(&snippet.text) } else { Default::default() };
     let mut source = if snippet.has_placeholders { masked } else { snippet.text.to_string() };
     // The grammar trips over some last lines that have no line end.
     source.push('\n');
-    let tree = read::parse(Language::Shell, &source)?;
+    let tree = syntax::parse(Language::Shell, &source)?;
     let lowering = Lowering {
         text: &snippet.text,
         placeholders,
@@ -320,10 +320,9 @@ impl Lowering<'_> {
             node.child_by_field_name("value").map(|value| self.word(value)).unwrap_or_default();
         let name = self.source(node.child_by_field_name("name")?).to_owned();
         if children(node).iter().any(|(_, part)| part.kind() == "+=") {
-            value.pieces.insert(
-                0,
-                Piece::Variable { name: name.clone(), modifier: super::ast::Modifier::None },
-            );
+            value
+                .pieces
+                .insert(0, Piece::Variable { name: name.clone(), modifier: Modifier::None });
         }
         Some(Assignment { range, name, value })
     }

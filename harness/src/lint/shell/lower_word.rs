@@ -6,7 +6,7 @@ use tree_sitter::Node;
 
 use super::ast::{Modifier, Piece, Word};
 use super::lower::Lowering;
-use crate::lint::read::children;
+use crate::lint::syntax::children;
 
 impl Lowering<'_> {
     pub fn word(&self, node: Node<'_>) -> Word {

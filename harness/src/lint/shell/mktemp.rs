@@ -1,9 +1,9 @@
 //! Understanding one `mktemp` command line, and spelling it so that it works everywhere.
 
 use super::ast::{Piece, Word};
-use super::expand::{Variables, expand};
+use super::expand::expand;
 use crate::lint::facts::{Mktemp, TemplateFault, TmpdirFault};
-use crate::lint::value::{Base, Naming, Part, Value};
+use crate::lint::value::{Base, Naming, Part, Value, Variables};
 
 /// BusyBox needs this many.
 const LEAST_XS: usize = 6;

@@ -4,25 +4,26 @@
 //! a per-user root or a stored mktemp result, the flow analysis then follows success and failure
 //! through the script to see what is checked before what.
 
-pub(crate) mod ast;
-mod cut;
+mod ast;
+mod collect;
 mod expand;
+mod extract_guard;
 mod flow;
 mod lower;
 mod lower_word;
 mod mktemp;
 mod programs;
 mod recover;
-mod survey;
+mod roots;
 
-pub(crate) use cut::Cut;
-pub(crate) use expand::Variables;
 pub(crate) use programs::{looks_like_command, runs_elsewhere_or_only_looks};
 
+use self::collect::Survey;
+use self::roots::is_in_root;
 use super::facts::FoundGuard;
-use super::read::{Reader, Snippet, TooComplex};
-use super::value::{Base, Value};
-use survey::Survey;
+use super::reader::Reader;
+use super::syntax::{Snippet, TooComplex};
+use super::value::{Base, Value, Variables};
 
 /// Reads a script that starts with `inherited` already set.
 pub(crate) fn read(
@@ -38,14 +39,14 @@ pub(crate) fn read(
     let (variables, keeps_mktemp) = survey.finish();
 
     let has_root = reader.facts.paths[first_path..].iter().any(|path| path.is_root());
-    if has_root || keeps_mktemp || inherited.values().any(flow::is_in_root) {
+    if has_root || keeps_mktemp || inherited.values().any(is_in_root) {
         flow::analyse(&mut reader.facts, snippet, &script, &inherited, first_path)?;
     }
     if reader.cuts_guards && has_root {
         record_guard(reader, snippet, &script, &variables, first_path);
     }
     reader.carried.retain(|name, _| !variables.contains_key(name));
-    reader.carried.extend(variables.into_iter().filter(|(_, value)| flow::is_in_root(value)));
+    reader.carried.extend(variables.into_iter().filter(|(_, value)| is_in_root(value)));
     Ok(())
 }
 
@@ -57,7 +58,9 @@ fn record_guard(
     first_path: usize,
 ) {
     let mut roots = reader.facts.paths[first_path..].iter().filter(|path| path.is_root());
-    let Some((first, cut)) = roots.clone().next().zip(cut::cut(snippet, script, variables)) else {
+    let Some((first, cut)) =
+        roots.clone().next().zip(extract_guard::extract(snippet, script, variables))
+    else {
         return;
     };
     let shebang = snippet.text.lines().next().filter(|line| line.starts_with("#!"));

@@ -1,6 +1,6 @@
 //! What well-known programs do with the paths that they are given.
 
-use super::ast::Word;
+use super::ast::{Statement, Word};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -178,4 +178,8 @@ pub(super) fn is_private_umask(mask: &str) -> bool {
 pub(super) fn is_fatal(name: &str) -> bool {
     name.split('_')
         .any(|word| matches!(word, "die" | "fail" | "fatal" | "abort" | "bail" | "panic" | "exit"))
+}
+
+pub(super) fn runs_mktemp(statement: &Statement) -> bool {
+    statement.first_command().is_some_and(|command| command.program().0 == "mktemp")
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::ast::{Kind, Statement};
 use super::lower;
-use crate::lint::read::{Snippet, TooComplex, mentions_temp};
+use crate::lint::syntax::{Snippet, TooComplex, mentions_temp};
 
 /// Longer lines are generated data, not commands.
 const MAX_LINE_BYTES: usize = 2000;

@@ -3,9 +3,9 @@
 use proptest::prelude::*;
 
 use super::lint_bytes;
-use crate::lint::read::Language;
 use crate::lint::rules;
 use crate::lint::source::{Dialect, facts, facts_of_excerpt, facts_of_whole};
+use crate::lint::syntax::Language;
 use crate::testkit::seeded;
 use crate::text::Decoded;
 

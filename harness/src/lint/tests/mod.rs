@@ -3,10 +3,11 @@ mod documents;
 mod files;
 mod generated;
 mod guards;
+mod imports;
 mod rules;
 
 use super::discover::Input;
-use super::file::{Linter, apply_fixes};
+use super::linter::{Linter, apply_fixes};
 use super::{Finding, Options};
 use crate::text::Decoded;
 

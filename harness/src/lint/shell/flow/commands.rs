@@ -1,12 +1,14 @@
 //! What one simple command does to a state.
 
-use super::state::{Jump, State, States, Status};
-use super::{Flow, is_tracked, root_of};
+use super::interpreter::Flow;
+use super::state::{Jump, State, States, Status, is_tracked};
 use crate::lint::facts::{Harm, Steps};
 use crate::lint::shell::ast::{Assignment, Command, Modifier, Piece, Redirect, Statement, Word};
 use crate::lint::shell::expand::expand;
-use crate::lint::shell::programs::{FolderArguments, Role, is_fatal, is_private_umask, role};
-use crate::lint::shell::survey::runs_mktemp;
+use crate::lint::shell::programs::{
+    FolderArguments, Role, is_fatal, is_private_umask, role, runs_mktemp,
+};
+use crate::lint::shell::roots::root_of;
 use crate::lint::value::{Part, Value};
 
 impl<'a> Flow<'a> {

@@ -1,8 +1,9 @@
 //! What passing or failing a `test` establishes.
 
-use super::state::{State, States, Status, split};
-use super::{Flow, root_of};
+use super::interpreter::Flow;
+use super::state::{State, States, Status, merge, split};
 use crate::lint::facts::Steps;
+use crate::lint::shell::roots::root_of;
 use crate::lint::value::{Part, Value};
 
 /// Each operator may double the states.
@@ -21,7 +22,7 @@ impl Flow<'_> {
                 states.extend(
                     taking.into_iter().flat_map(|state| self.test(&words[at + 1..], state)),
                 );
-                return super::state::merge(states);
+                return merge(states);
             }
         }
         match words {

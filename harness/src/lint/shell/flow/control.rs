@@ -1,10 +1,10 @@
 //! The shell's control structures, over sets of states.
 
-use super::state::{Jump, State, States, Status, merge, split};
-use super::{Flow, is_tracked};
-use crate::lint::read::MAX_DEPTH;
+use super::interpreter::Flow;
+use super::state::{Jump, State, States, Status, is_tracked, merge, split};
 use crate::lint::shell::ast::{Kind, Statement, Word};
 use crate::lint::shell::expand::expand;
+use crate::lint::syntax::MAX_DEPTH;
 use crate::lint::value::Value;
 
 /// Enough for a retry loop to try a root and then its fallback.

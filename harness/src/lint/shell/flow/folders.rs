@@ -1,11 +1,12 @@
 //! What `mkdir`, `install -d` and `chmod` establish of a root and the folders in it.
 
+use super::interpreter::Flow;
 use super::state::{State, States, Status};
-use super::{Flow, root_of};
 use crate::lint::facts::Steps;
 use crate::lint::shell::ast::{Command, Word};
 use crate::lint::shell::expand::expand;
 use crate::lint::shell::programs::{FolderArguments, is_private_mode};
+use crate::lint::shell::roots::root_of;
 use crate::lint::value::Value;
 
 impl Flow<'_> {

@@ -3,69 +3,27 @@
 //! A guard is judged by what has been established on every way to a use of its root. So the names
 //! of variables and the choice between `if`, `&&`, `set -e` and a function make no difference.
 
-mod astray;
 mod commands;
 mod condition;
 mod control;
+mod failed_mktemp;
 mod folders;
+mod interpreter;
 mod state;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use self::state::{Jump, Proof, Scope, State, States, Status};
-use super::Variables;
+use self::interpreter::{Flow, Verdict};
+use self::state::{Jump, Proof, Scope, State, States, Status, is_tracked};
 use super::ast::Statement;
-use crate::lint::facts::{Facts, Root, Steps, Subdir, UncheckedUse};
-use crate::lint::read::{Snippet, TooComplex, mentions_temp};
-use crate::lint::value::{Base, Naming, Part, Temp, Value};
+use super::roots::root_of;
+use crate::lint::facts::{Facts, Root, Steps, Subdir};
+use crate::lint::syntax::{Snippet, TooComplex, mentions_temp};
+use crate::lint::value::{Base, Temp, Variables};
 
 /// How many commands may be followed, per byte of script, which keeps the time linear.
 const FUEL_PER_BYTE: usize = 2;
-
-/// The per-user root that a value is or lies in, and how many components below it the value is.
-fn root_of(value: &Value) -> Option<(String, usize)> {
-    let temp = value.temp().filter(|temp| temp.naming() == Some(Naming::PerUser))?;
-    (temp.names.len() > 1 || !temp.has_extension()).then(|| (temp.up_to(1), temp.names.len() - 1))
-}
-
-pub(super) fn is_in_root(value: &Value) -> bool {
-    root_of(value).is_some()
-}
-
-/// Whether a variable with this value is worth telling states apart by.
-fn is_tracked(value: &Value) -> bool {
-    matches!(value.parts().first(), Some(Part::FailedMktemp(_) | Part::OwnerOf(_)))
-        || value.parts().contains(&Part::User)
-        || value.temp().is_some_and(|temp| temp.names.is_empty())
-}
-
-/// What was seen of one root over all the ways through the script.
-#[derive(Debug, Default)]
-struct Verdict {
-    used: bool,
-    probed: bool,
-    /// The script creates it or sets its mode.
-    set_up: bool,
-    unproven: Steps,
-    attempted: Steps,
-}
-
-struct Flow<'a> {
-    code: &'a Snippet<'a>,
-    functions: BTreeMap<&'a str, &'a Statement>,
-    called: BTreeSet<&'a str>,
-    calling: Vec<&'a str>,
-    /// Constants matter only to guards; without a root they would just multiply the states.
-    tracks_constants: bool,
-    fuel: usize,
-    depth: usize,
-    verdicts: BTreeMap<String, Verdict>,
-    /// By the range of the `mkdir`: its root, and what it lacks.
-    subdirs: BTreeMap<(usize, usize), (String, Steps)>,
-    /// The first harmful use of each mktemp call's result.
-    unchecked: BTreeMap<usize, UncheckedUse>,
-}
 
 /// Adds roots, sub-folders and unchecked uses to `facts`. This script's paths start at `first_path`.
 pub(super) fn analyse(
@@ -195,16 +153,5 @@ impl<'a> Flow<'a> {
                 self.use_root(root, state);
             }
         }
-    }
-
-    fn use_root(&mut self, root: &str, state: &State) {
-        let proven = state.proofs.get(root).map_or(Steps::NONE, |proof| proof.steps);
-        let verdict = self.verdict(root);
-        verdict.used = true;
-        verdict.unproven |= Steps::ALL.without(proven);
-    }
-
-    fn verdict(&mut self, root: &str) -> &mut Verdict {
-        self.verdicts.entry(root.to_owned()).or_default()
     }
 }

@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::is_tracked;
 use crate::lint::facts::Steps;
-use crate::lint::shell::Variables;
-use crate::lint::value::{Part, Value};
+use crate::lint::value::{Part, Value, Variables};
 
 /// Past this many states, plain constants are forgotten so that states merge.
 const FORGET_ABOVE: usize = 24;
@@ -130,4 +128,11 @@ pub(super) fn merge(mut states: States) -> States {
     states.dedup();
     states.truncate(MAX_STATES);
     states
+}
+
+/// Whether a variable with this value is worth telling states apart by.
+pub(super) fn is_tracked(value: &Value) -> bool {
+    matches!(value.parts().first(), Some(Part::FailedMktemp(_) | Part::OwnerOf(_)))
+        || value.parts().contains(&Part::User)
+        || value.temp().is_some_and(|temp| temp.names.is_empty())
 }

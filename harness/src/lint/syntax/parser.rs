@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
-use super::Language;
+use super::language::Language;
 
 /// The readers recurse over the syntax tree, so its depth bounds their stack.
 pub(crate) const MAX_DEPTH: usize = 200;

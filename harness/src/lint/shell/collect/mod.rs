@@ -7,12 +7,13 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement, Word};
-use super::expand::{Variables, expand};
-use super::programs::{FolderArguments, Role, role};
+use super::expand::{expand, expand_piece};
+use super::programs::{FolderArguments, Role, role, runs_mktemp};
 use super::recover;
 use crate::lint::facts::Usage;
-use crate::lint::read::{Language, Reader, Snippet, TooComplex};
-use crate::lint::value::{Part, Value};
+use crate::lint::reader::Reader;
+use crate::lint::syntax::{Language, Snippet, TooComplex};
+use crate::lint::value::{Part, Value, Variables};
 
 pub(super) struct Survey<'r> {
     reader: &'r mut Reader,
@@ -133,7 +134,7 @@ impl<'r> Survey<'r> {
         }
         let role = role(program, arguments);
         if role != Role::Remote && (role != Role::Speaks || program == "trap") {
-            self.embedded_code(code, command, redirects)?;
+            embedded::read(self.reader, &self.variables, code, command, redirects)?;
         }
         let folders = FolderArguments::parse(if matches!(program, "install" | "mkdir") {
             arguments
@@ -142,8 +143,26 @@ impl<'r> Survey<'r> {
         });
         let installs_folders = program == "install" && folders.flags.contains('d');
         match program {
-            "mktemp" => self.mktemp(code, command, arguments),
-            "install" if installs_folders => self.install(code, command, &folders),
+            "mktemp" => {
+                let call = rewritable::mktemp_call(
+                    code,
+                    command,
+                    arguments,
+                    &self.variables,
+                    self.has_tried_tmpdir,
+                );
+                self.reader.facts.mktemps.extend(call);
+            }
+            "install" if installs_folders => {
+                let call = rewritable::install_call(
+                    code,
+                    command,
+                    &folders,
+                    &self.variables,
+                    &self.guarded,
+                );
+                self.reader.facts.installs.extend(call);
+            }
             "cd" | "pushd" => {
                 let target = arguments.last().map(|word| expand(word, &self.variables));
                 self.current_folder =
@@ -265,7 +284,7 @@ impl<'r> Survey<'r> {
                 modifier: Modifier::Default { word: default, assigns: true },
             } = piece
             {
-                let value = super::expand::expand_piece(piece, &self.variables);
+                let value = expand_piece(piece, &self.variables);
                 let value = self.reader.facts.touch(
                     value,
                     code.span(default.range.clone()),
@@ -313,10 +332,6 @@ fn usage_after(option: &str) -> Usage {
         name if Usage::stored_as(name) == (Usage::Stored { as_folder: true }) => Usage::MakeFolder,
         _ => Usage::Write,
     }
-}
-
-pub(super) fn runs_mktemp(statement: &Statement) -> bool {
-    statement.first_command().is_some_and(|command| command.program().0 == "mktemp")
 }
 
 fn asks_about_tmpdir(statement: &Statement) -> bool {

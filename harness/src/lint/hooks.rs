@@ -2,7 +2,8 @@
 //!
 //! This goes by lines, as front matter is often not valid YAML and the agent loads it all the same.
 
-use super::{Language, Reader, Snippet, TooComplex, mentions_temp};
+use super::reader::Reader;
+use super::syntax::{Language, Snippet, TooComplex, mentions_temp};
 
 pub(super) fn read(reader: &mut Reader, settings: &Snippet<'_>) -> Result<(), TooComplex> {
     // Other `command` keys belong to containers, servers and sample payloads.

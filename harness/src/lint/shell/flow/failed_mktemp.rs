@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use super::Flow;
+use super::interpreter::Flow;
 use super::state::State;
 use crate::lint::facts::{Harm, UncheckedUse};
 use crate::lint::shell::ast::{Command, Piece, Statement, Word};
 use crate::lint::shell::expand::expand_piece;
-use crate::lint::shell::programs::{Role, role};
-use crate::lint::shell::survey::runs_mktemp;
+use crate::lint::shell::programs::{Role, role, runs_mktemp};
 use crate::lint::value::{Part, Value};
 
 impl Flow<'_> {

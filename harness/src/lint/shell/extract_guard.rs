@@ -6,11 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::Variables;
 use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement, Word};
-use super::flow::is_in_root;
+use super::expand::expand;
 use super::programs::is_fatal;
-use crate::lint::read::{Snippet, mask, mentions_temp};
+use super::roots::is_in_root;
+use crate::lint::facts::Cut;
+use crate::lint::syntax::{Snippet, mask, mentions_temp};
+use crate::lint::value::Variables;
 
 /// Programs that take part in a guard when they are given the root.
 const STEPS: &[&str] = &["mkdir", "install", "chmod", "chown", "test", "touch", "mktemp"];
@@ -24,15 +26,6 @@ const HELPERS: &[&str] = &[
 /// Variables that the shell or the scenario sets.
 const PROVIDED: &[&str] =
     &["TMPDIR", "UID", "EUID", "USER", "LOGNAME", "HOME", "PWD", "PPID", "RANDOM"];
-
-/// A guard that stands alone.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Cut {
-    pub script: String,
-    /// The variable that ends up naming the root, or something in it.
-    pub result: Option<String>,
-    pub makes_subfolders: bool,
-}
 
 struct Cutter<'a> {
     text: &'a str,
@@ -54,7 +47,11 @@ struct Cutter<'a> {
 }
 
 /// `None` if the script only names a root, and takes no step to guard or make it.
-pub(super) fn cut(code: &Snippet<'_>, script: &Statement, variables: &Variables) -> Option<Cut> {
+pub(super) fn extract(
+    code: &Snippet<'_>,
+    script: &Statement,
+    variables: &Variables,
+) -> Option<Cut> {
     let commands = all_commands(script);
     let mut cutter = Cutter {
         text: &code.text,
@@ -127,9 +124,8 @@ pub(super) fn cut(code: &Snippet<'_>, script: &Statement, variables: &Variables)
         .flat_map(|command| &command.assignments)
         .rfind(is_result)
         .map(|assignment| assignment.name.as_str());
-    let is_subfolder = |word: &Word| {
-        super::expand::expand(word, variables).temp().is_some_and(|temp| temp.names.len() > 1)
-    };
+    let is_subfolder =
+        |word: &Word| expand(word, variables).temp().is_some_and(|temp| temp.names.len() > 1);
     let makes_subfolders = steps.iter().any(|command| {
         command.program().0 == "mkdir" && command.program().1.iter().any(is_subfolder)
     });
@@ -219,7 +215,7 @@ impl<'a> Cutter<'a> {
         let mut names = Vec::new();
         variables_in(word, &mut names);
         names.iter().any(|name| self.in_root.contains(name))
-            || is_in_root(&super::expand::expand(word, &Variables::new()))
+            || is_in_root(&expand(word, &Variables::new()))
     }
 
     fn is_step(&self, command: &Command) -> bool {

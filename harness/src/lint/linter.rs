@@ -5,11 +5,15 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::baseline::Baseline;
 use super::discover::Input;
-use super::finding::Lines;
-use super::read::{Language, mentions_temp};
-use super::rules::{self, Violation, contract, helper_copy};
+use super::finding::{FileFix, Finding, Report, Skipped};
+use super::lines::Lines;
+use super::options::{Fixing, Options};
+use super::rule::Rule;
+use super::rules::{self, contract, helper_copy};
 use super::source::{self, Dialect};
-use super::{FileFix, Finding, Fixing, Options, Report, Rule, Skipped, suppress};
+use super::suppress;
+use super::syntax::{Language, mentions_temp};
+use super::violation::Violation;
 use crate::fs::write_atomic;
 use crate::text::Decoded;
 use crate::tree::Checksum;
@@ -110,7 +114,7 @@ impl<'a> Linter<'a> {
     ) -> Result<Checked, String> {
         let settings = &self.options.settings;
         let in_project = self.options.in_project(&input.absolute);
-        let text = &*super::source::with_newlines(text);
+        let text = &*source::with_newlines(text);
         let mut violations = match dialect {
             Some(dialect) => self.judge(text, dialect)?,
             None => Vec::new(),

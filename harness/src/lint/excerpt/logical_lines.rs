@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Language;
+use crate::lint::syntax::{Language, MAX_DEPTH};
 
 /// One statement's worth of lines.
 #[derive(Debug)]
@@ -15,12 +15,12 @@ pub(super) struct Line {
 }
 
 /// `None` when the scan loses its way, which shows as something left open at the end.
-pub(super) fn lines(language: Language, text: &str) -> Option<Vec<Line>> {
+pub(super) fn split(language: Language, text: &str) -> Option<Vec<Line>> {
     let mut scan = Scan { text, language, at: 0, open: Vec::new(), heredocs: Vec::new() };
     let mut lines = Vec::new();
     while scan.at < text.len() {
         let (start, braces) = (scan.at, scan.open.iter().filter(|open| **open == b'{').count());
-        let code_end = scan.line().filter(|_| scan.open.len() < super::MAX_DEPTH)?;
+        let code_end = scan.line().filter(|_| scan.open.len() < MAX_DEPTH)?;
         lines.push(Line { range: start..scan.at, code_end, braces });
     }
     scan.open.is_empty().then_some(lines)

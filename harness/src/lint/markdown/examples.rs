@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::Snippet;
+use super::words::is_elsewhere;
+use crate::lint::syntax::Snippet;
 
 const BAD: &[&str] = &[
     "bad",
@@ -139,7 +140,7 @@ impl Setting {
             self.lead_in.trim_end_matches(['.', ':', ' ']).rsplit(". ").next().unwrap_or_default();
         let verdict = label(last_sentence).or_else(|| label(&self.lead_in));
         verdict.map_or(self.in_bad_section(), |verdict| verdict == Verdict::Bad)
-            || super::prose::is_elsewhere(&last_sentence.to_lowercase())
+            || is_elsewhere(&last_sentence.to_lowercase())
     }
 
     pub fn in_bad_section(&self) -> bool {

@@ -1,12 +1,20 @@
 //! Finding the fences, inline code and instructions in a document.
 
+mod examples;
+mod fence;
+mod prose;
+mod sentence;
+mod words;
+
 use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
-use super::examples::Setting;
-use super::prose::Paragraph;
-use super::{Reader, Snippet, TooComplex, fence, hooks};
+use self::examples::Setting;
+use self::prose::Paragraph;
+use super::hooks;
+use super::reader::Reader;
+use super::syntax::{Language, Snippet, TooComplex, mentions_temp};
 
 pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), TooComplex> {
     let mut document = Snippet::clone(document);
@@ -86,7 +94,7 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
 /// Skills wrap Markdown in tags such as `<process>`, which CommonMark takes for raw HTML up to the
 /// next blank line. An agent reads straight through them, so read on from the line after the tag.
 fn read_tagged(reader: &mut Reader, block: &Snippet<'_>) -> Result<(), TooComplex> {
-    if !super::mentions_temp(&block.text) || block.text.trim_start().starts_with("<!--") {
+    if !mentions_temp(&block.text) || block.text.trim_start().starts_with("<!--") {
         return Ok(());
     }
     let content = block.lines().filter_map(|(range, line)| {
@@ -96,7 +104,7 @@ fn read_tagged(reader: &mut Reader, block: &Snippet<'_>) -> Result<(), TooComple
         }
         Some(range.end - rest.len()..range.end)
     });
-    reader.read(super::Language::Markdown, &block.gather(content))
+    reader.read(Language::Markdown, &block.gather(content))
 }
 
 /// The offset just past the YAML front matter, or 0.

@@ -4,10 +4,12 @@
 //! that matter. The excerpt keeps those, what gives values to their names, what uses the names that
 //! they set, and the blocks around all of these.
 
+mod logical_lines;
+
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Language, MAX_DEPTH, outline, temp_words};
+use super::syntax::{Language, MAX_DEPTH, temp_words};
 
 /// How many assignments away from a temp word a line may be.
 const HOPS: usize = 4;
@@ -21,7 +23,7 @@ const DECLARERS: [&str; 7] = ["def", "function", "class", "const", "let", "var",
 
 /// The parts of `text` worth parsing, or `None` if the whole must be.
 pub(crate) fn relevant_parts(language: Language, text: &str) -> Option<Vec<Range<usize>>> {
-    let outline = outline::lines(language, text)?;
+    let outline = logical_lines::split(language, text)?;
     let mut script =
         Script { is_shell: language == Language::Shell, lines: Vec::new(), levels: Vec::new() };
     let mut ranges = Vec::new();

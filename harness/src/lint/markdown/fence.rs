@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Language, Reader, Snippet, TooComplex, examples, hooks, mentions_temp};
-use crate::lint::shell::{self, looks_like_command};
+use super::examples;
+use crate::lint::hooks;
+use crate::lint::reader::Reader;
+use crate::lint::shell::looks_like_command;
+use crate::lint::syntax::{Language, Snippet, TooComplex, mentions_temp};
 
 /// Whether the block mentions a temp path, or a variable that an earlier block set to a root.
 pub(super) fn may_matter(reader: &Reader, text: &str) -> bool {
@@ -46,7 +49,7 @@ pub(super) fn read(
 
 fn read_shell(reader: &mut Reader, script: &Snippet<'_>) -> Result<(), TooComplex> {
     let inherited = reader.carried.clone();
-    reader.embedded(|reader| shell::read(reader, script, inherited))
+    reader.read_shell(script, inherited)
 }
 
 /// The commands of a terminal session, without prompts or output. `None` if it has no prompt.

@@ -1,0 +1,55 @@
+//! The options of one run of the lint.
+
+use std::path::{Path, PathBuf};
+
+use super::settings::{Contract, Settings};
+
+/// How to lint. The default needs no manifest.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The rules and their severities.
+    pub settings: Settings,
+    /// The absolute path of the manifest that `settings` came from. Its globs start at that folder.
+    pub manifest: Option<PathBuf>,
+    /// A file of findings to accept.
+    pub baseline: Option<PathBuf>,
+    /// What to do with findings that have a safe rewrite.
+    pub fixing: Fixing,
+    /// Also walk into tests, changelogs, vendored code and what git ignores.
+    pub all_files: bool,
+    /// Pass over a named file too, if a walk would have.
+    pub force_exclude: bool,
+}
+
+/// What to do with findings that have a safe rewrite.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fixing {
+    /// Report them.
+    #[default]
+    No,
+    /// Report them, and put the rewrites in [`Report::fixes`](crate::lint::Report::fixes).
+    Preview,
+    /// Rewrite the files, and report what is left.
+    Write,
+}
+
+impl Options {
+    pub(super) fn project_root(&self) -> Option<&Path> {
+        self.manifest.as_deref()?.parent()
+    }
+
+    pub(super) fn in_project<'p>(&self, absolute: &'p Path) -> Option<&'p Path> {
+        absolute.strip_prefix(self.project_root()?).ok()
+    }
+
+    /// The manifest spells out what its contracts ban, so it is under none of them.
+    pub(super) fn contracts_on(&self, absolute: &Path) -> impl Iterator<Item = &Contract> {
+        let path = self.in_project(absolute).filter(|_| self.manifest.as_deref() != Some(absolute));
+        self.settings
+            .contracts
+            .iter()
+            .filter(move |contract| path.is_some_and(|path| contract.files.covers(path)))
+    }
+}

@@ -1,0 +1,28 @@
+//! Phrases that several rules use in their messages.
+
+use crate::lint::facts::Steps;
+
+/// The right way to call mktemp, for a `help:` line.
+pub(super) fn good_mktemp(makes_folder: bool) -> String {
+    format!("mktemp{} \"${{TMPDIR:-/tmp}}/name.XXXXXX\"", if makes_folder { " -d" } else { "" })
+}
+
+pub(super) fn snippet_hint(name: &str) -> String {
+    format!("`testbay scratch snippet {name}` prints a whole guard")
+}
+
+/// The names of these steps, in the order that a guard takes them.
+pub(super) fn step_names(steps: Steps) -> String {
+    let all = [
+        (Steps::NOT_SYMLINK, "the symlink test"),
+        (Steps::PRIVATE_CREATION, "creation under `umask 077`"),
+        (Steps::OWNED, "the owner test"),
+        (Steps::MODE_700, "`chmod 700`"),
+    ];
+    let names: Vec<&str> =
+        all.into_iter().filter(|(step, _)| steps.has(*step)).map(|(_, name)| name).collect();
+    match names.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}

@@ -1,0 +1,13 @@
+//! What the modules for all languages share: snippets, the keyword filter and the parser.
+
+mod keywords;
+mod language;
+mod parser;
+mod placeholders;
+mod snippet;
+
+pub(crate) use keywords::{mentions_temp, temp_words};
+pub(crate) use language::Language;
+pub(crate) use parser::{MAX_DEPTH, TooComplex, children, parse};
+pub(crate) use placeholders::mask;
+pub(crate) use snippet::Snippet;
