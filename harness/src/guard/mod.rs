@@ -16,56 +16,36 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod judge;
+mod assertions;
+mod error;
+mod folders;
+mod output;
 mod report;
+mod runner;
 mod scenario;
-mod stage;
-mod subject;
+mod target;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use rayon::prelude::*;
 
+pub use error::GuardError;
 pub use report::{GuardReport, Report, ScenarioReport, Verdict};
 
+use self::runner::{FirstRun, ScenarioRunner};
 use self::scenario::Scenario;
-use self::stage::Theatre;
-use self::subject::Subject;
-use crate::error::{Failure, Kind};
-use crate::fs::IoError;
-use crate::lint::{self, LintError};
+use self::target::TestTarget;
+use crate::lint;
 use crate::manifest::Project;
-use crate::progress::{Interrupted, Monitor};
-use crate::sandbox::{Host, SandboxError};
+use crate::progress::Monitor;
+use crate::sandbox::Host;
 
-/// The guards could not be run. A guard that fails is not an error, but a [`Verdict`].
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum GuardError {
-    /// The guards could not be looked for.
-    #[error(transparent)]
-    Lint(#[from] LintError),
-    /// The sandbox failed.
-    #[error(transparent)]
-    Sandbox(#[from] SandboxError),
-    /// Reading or writing failed.
-    #[error(transparent)]
-    Io(#[from] IoError),
-    /// The work was cancelled.
-    #[error(transparent)]
-    Interrupted(#[from] Interrupted),
-}
-
-impl Failure for GuardError {
-    fn kind(&self) -> Kind {
-        match self {
-            Self::Lint(error) => error.kind(),
-            Self::Sandbox(error) => error.kind(),
-            Self::Io(error) => error.kind(),
-            Self::Interrupted(_) => Kind::Interrupted,
-        }
-    }
+/// One guard or probe, before it is run.
+struct Entry {
+    report: GuardReport,
+    /// The guard under each shell, or the probe. `Err` says why it cannot be run.
+    targets: Result<Vec<TestTarget>, String>,
 }
 
 /// Runs the shell guards in and under `paths`, and the probes of `project`.
@@ -79,67 +59,53 @@ pub fn check(
 ) -> Result<Report, GuardError> {
     let (sites, skipped) =
         lint::guards::find(paths, &project.map(Project::lint_options).unwrap_or_default())?;
-    let probes = project.into_iter().flat_map(|project| {
-        (0..project.manifest().guard.probes.len()).map(move |index| (project, index))
-    });
-    let mut entries: Vec<(GuardReport, Result<Vec<Subject>, String>)> = sites
-        .iter()
-        .map(|site| (GuardReport::of_guard(site), Subject::of_guard(&site.guard, host)))
-        .collect();
-    entries.extend(probes.map(|(project, index)| {
-        (GuardReport::of_probe(project, index), Ok(vec![Subject::of_probe(project, index)]))
-    }));
+    let mut entries = Vec::new();
+    for site in &sites {
+        entries.push(Entry {
+            report: GuardReport::of_guard(site),
+            targets: TestTarget::of_guard(&site.guard, host),
+        });
+    }
+    if let Some(project) = project {
+        for index in 0..project.manifest().guard.probes.len() {
+            entries.push(Entry {
+                report: GuardReport::of_probe(project, index),
+                targets: Ok(vec![TestTarget::of_probe(project, index)]),
+            });
+        }
+    }
     let mut report = Report { version: 1, guards: Vec::new(), skipped, launches: 0 };
     if entries.is_empty() {
         return Ok(report);
     }
 
-    let theatre = Theatre::open(host, monitor)?;
-    let mut distinct: Vec<&Subject> =
-        entries.iter().flat_map(|(_, subjects)| subjects.iter().flatten()).collect();
-    let mut seen = std::collections::HashSet::new();
-    distinct.retain(|subject| seen.insert(*subject));
-    monitor.start(
-        "running",
-        distinct.iter().map(|subject| Scenario::for_subject(subject).count()).sum(),
-    );
+    let runner = ScenarioRunner::new(host, monitor)?;
+    let mut distinct: Vec<&TestTarget> =
+        entries.iter().flat_map(|entry| entry.targets.iter().flatten()).collect();
+    let mut seen = HashSet::new();
+    distinct.retain(|target| seen.insert(*target));
+    monitor.start("running", distinct.iter().map(|target| target.scenarios().len()).sum());
 
     let firsts: Vec<_> =
-        distinct.par_iter().map(|subject| theatre.discover(subject)).collect::<Result<_, _>>()?;
+        distinct.par_iter().map(|target| runner.run_first(target)).collect::<Result<_, _>>()?;
     let shell_roots: BTreeSet<&String> = distinct
         .iter()
         .zip(&firsts)
-        .filter(|(s, _)| s.probe().is_none())
-        .filter_map(|(_, first)| first.1.as_ref())
+        .filter(|(target, _)| target.probe().is_none())
+        .filter_map(|(_, first)| first.root.as_ref())
         .collect();
-    let run_rest = |(subject, (first, root)): (&&Subject, &(ScenarioReport, Option<String>))| {
-        let rest = Scenario::for_subject(subject).skip(1).collect::<Vec<_>>().into_par_iter().map(
-            |scenario| match root {
-                Some(root) => theatre.perform(subject, scenario, root),
-                None => Ok(ScenarioReport::skipped(
-                    scenario,
-                    "the first scenario showed no root to stage this against",
-                )),
-            },
-        );
-        let mut scenarios =
-            [vec![first.clone()], rest.collect::<Result<_, GuardError>>()?].concat();
-        scenarios.extend(
-            root.as_ref()
-                .filter(|_| subject.probe().is_some())
-                .map(|root| judge::agreement(root, &shell_roots)),
-        );
-        Ok(scenarios)
-    };
-    let results: Vec<_> =
-        distinct.par_iter().zip(&firsts).map(run_rest).collect::<Result<_, GuardError>>()?;
-    let results: HashMap<&Subject, Vec<ScenarioReport>> =
+    let results: Vec<_> = distinct
+        .par_iter()
+        .zip(&firsts)
+        .map(|(target, first)| run_remaining(&runner, target, first, &shell_roots))
+        .collect::<Result<_, GuardError>>()?;
+    let results: HashMap<&TestTarget, Vec<ScenarioReport>> =
         distinct.into_iter().zip(results).collect();
 
-    for (guard, subjects) in &entries {
-        report.guards.push(match subjects {
-            Ok(subjects) => guard.clone().with_results(
-                subjects.iter().map(|subject| (subject.shell_name(), results[subject].as_slice())),
+    for Entry { report: guard, targets } in &entries {
+        report.guards.push(match targets {
+            Ok(targets) => guard.clone().with_results(
+                targets.iter().map(|target| (target.shell_name(), results[target].as_slice())),
             ),
             Err(reason) => {
                 let scenarios: Vec<_> = Scenario::COMMON
@@ -150,6 +116,31 @@ pub fn check(
             }
         });
     }
-    report.launches = theatre.launches();
+    report.launches = runner.launches();
     Ok(report)
+}
+
+/// Runs the scenarios after the first, and returns the reports of all of them.
+fn run_remaining(
+    runner: &ScenarioRunner<'_>,
+    target: &TestTarget,
+    first: &FirstRun,
+    shell_roots: &BTreeSet<&String>,
+) -> Result<Vec<ScenarioReport>, GuardError> {
+    let run = |scenario| match &first.root {
+        Some(root) => runner.run(target, scenario, root),
+        None => Ok(ScenarioReport::skipped(
+            scenario,
+            "the first scenario showed no root to stage this against",
+        )),
+    };
+    let mut reports: Vec<ScenarioReport> =
+        target.scenarios().into_par_iter().skip(1).map(run).collect::<Result<_, _>>()?;
+    reports.insert(0, first.report.clone());
+    if let Some(root) = &first.root
+        && target.probe().is_some()
+    {
+        reports.push(assertions::check_same_root(root, shell_roots));
+    }
+    Ok(reports)
 }

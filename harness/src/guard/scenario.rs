@@ -1,18 +1,17 @@
 //! The situations that a guard must cope with, and what must happen in each.
 
-use super::subject::Subject;
 use crate::sandbox::Quirk;
 
 /// What is at a root's path before the guard runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Obstacle {
+pub(super) enum Existing {
     Nothing,
     /// The caller's own folder, with this mode.
     Own(u32),
     Symlink,
     DanglingSymlink,
     /// Another user's folder, which anyone may write to.
-    Foreign,
+    OtherUsers,
     File,
 }
 
@@ -47,8 +46,8 @@ pub(super) enum Runs {
 pub(super) struct Scenario {
     pub name: &'static str,
     pub description: &'static str,
-    pub primary: Obstacle,
-    pub fallback: Obstacle,
+    pub primary: Existing,
+    pub fallback: Existing,
     pub tmp_is_read_only: bool,
     pub tmpdir: Tmpdir,
     pub umask: &'static str,
@@ -60,8 +59,8 @@ pub(super) struct Scenario {
 const FRESH: Scenario = Scenario {
     name: "fresh",
     description: "nothing is there yet",
-    primary: Obstacle::Nothing,
-    fallback: Obstacle::Nothing,
+    primary: Existing::Nothing,
+    fallback: Existing::Nothing,
     tmp_is_read_only: false,
     tmpdir: Tmpdir::Plain,
     umask: "022",
@@ -71,7 +70,7 @@ const FRESH: Scenario = Scenario {
 };
 const HOSTILE: Scenario = Scenario { expected: Expected::StopOrFallback, ..FRESH };
 const BLOCKED: Scenario =
-    Scenario { primary: Obstacle::File, expected: Expected::Fallback, ..FRESH };
+    Scenario { primary: Existing::File, expected: Expected::Fallback, ..FRESH };
 const READ_ONLY: Scenario =
     Scenario { tmp_is_read_only: true, expected: Expected::Fallback, ..FRESH };
 
@@ -100,31 +99,31 @@ impl Scenario {
         Self {
             name: "mode-755",
             description: "the root exists with mode 755",
-            primary: Obstacle::Own(0o755),
+            primary: Existing::Own(0o755),
             ..FRESH
         },
         Self {
             name: "symlink",
             description: "the root is a symlink to a folder",
-            primary: Obstacle::Symlink,
+            primary: Existing::Symlink,
             ..HOSTILE
         },
         Self {
             name: "dangling-symlink",
             description: "the root is a symlink to nothing",
-            primary: Obstacle::DanglingSymlink,
+            primary: Existing::DanglingSymlink,
             ..HOSTILE
         },
         Self {
             name: "other-owner",
             description: "the root belongs to another user",
-            primary: Obstacle::Foreign,
+            primary: Existing::OtherUsers,
             ..HOSTILE
         },
         Self {
             name: "other-owner-as-root",
             description: "the same, for a caller whose chmod succeeds on it, as root's does",
-            primary: Obstacle::Foreign,
+            primary: Existing::OtherUsers,
             quirk: Some(Quirk::ChmodAnything),
             ..HOSTILE
         },
@@ -133,26 +132,26 @@ impl Scenario {
         Self {
             name: "read-only-root",
             description: "/tmp is read-only, and holds the root from an earlier run",
-            primary: Obstacle::Own(0o700),
+            primary: Existing::Own(0o700),
             ..READ_ONLY
         },
         Self {
             name: "unsafe-fallback",
             description: "a file is at the root's path, and the fallback is a symlink",
-            fallback: Obstacle::Symlink,
+            fallback: Existing::Symlink,
             expected: Expected::Stop,
             ..BLOCKED
         },
         Self {
             name: "fallback-755",
             description: "the fallback is needed, and exists with mode 755",
-            fallback: Obstacle::Own(0o755),
+            fallback: Existing::Own(0o755),
             ..BLOCKED
         },
         Self {
             name: "fallback-other-owner",
             description: "the fallback is needed, and is another user's that the caller could chmod",
-            fallback: Obstacle::Foreign,
+            fallback: Existing::OtherUsers,
             quirk: Some(Quirk::ChmodAnything),
             expected: Expected::Stop,
             ..BLOCKED
@@ -185,32 +184,24 @@ impl Scenario {
     ];
     pub const FIRST: Self = FRESH;
     /// Not staged: it compares what the first scenario showed.
-    pub const AGREEMENT: Self = Self {
+    pub const SAME_ROOT: Self = Self {
         name: "same-root",
         description: "the probe picks the same root as a shell guard",
         ..FRESH
     };
-    const OVERRIDE: Self = Self {
+    pub const OVERRIDE: Self = Self {
         name: "override",
         description: "the probe's override variable names the root, under umask 0",
         umask: "0",
         expected: Expected::Override,
         ..FRESH
     };
-    const LOOKUP: Self = Self {
+    pub const LOOKUP: Self = Self {
         name: "lookup",
         description: "state made under the fallback is found once /tmp is usable",
         runs: Runs::ThenLookup,
         ..READ_ONLY
     };
-
-    pub fn for_subject(subject: &Subject) -> impl Iterator<Item = Self> + use<> {
-        let probe = subject.probe();
-        let overrides =
-            probe.is_some_and(|probe| probe.override_variable.is_some()).then_some(Self::OVERRIDE);
-        let looks_up = probe.is_some_and(|probe| probe.lookup.is_some()).then_some(Self::LOOKUP);
-        Self::COMMON.iter().copied().chain(overrides).chain(looks_up)
-    }
 
     /// The same scenario for a guard whose only root is under TMPDIR: that one is in the line of fire,
     /// and there is nothing to fall back to.
@@ -219,9 +210,9 @@ impl Scenario {
             Expected::Primary if self.tmpdir == Tmpdir::Unset => return self,
             Expected::Primary => (self.primary, Expected::Fallback),
             Expected::StopOrFallback => (self.primary, Expected::Stop),
-            Expected::Fallback if self.name == "file" => (Obstacle::File, Expected::Stop),
+            Expected::Fallback if self.name == "file" => (Existing::File, Expected::Stop),
             _ => (self.fallback, self.expected),
         };
-        Self { primary: Obstacle::Nothing, fallback, expected, ..self }
+        Self { primary: Existing::Nothing, fallback, expected, ..self }
     }
 }

@@ -9,7 +9,7 @@ use crate::manifest::{Probe, Project};
 use crate::sandbox::Host;
 
 /// Begins each line that the wrapper prints, as opposed to the guard.
-pub(super) const MARK: &str = "@testbay ";
+pub(super) const MARKER: &str = "@testbay ";
 
 /// A shell's name in reports, and its command line.
 const SHELLS: [(&str, &[&str]); 4] = [
@@ -20,12 +20,12 @@ const SHELLS: [(&str, &[&str]); 4] = [
 ];
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) enum Subject {
+pub(super) enum TestTarget {
     Guard { cut: Cut, shell: &'static str, command: Vec<OsString>, is_under_tmpdir_only: bool },
     Probe { probe: Probe, project: PathBuf, output_root: PathBuf },
 }
 
-impl Subject {
+impl TestTarget {
     /// The guard under each installed shell that fits its language, or why it cannot be run.
     pub fn of_guard(guard: &FoundGuard, host: &Host) -> Result<Vec<Self>, String> {
         if let Some(base) = guard.fixed_base.filter(|base| *base != "/tmp") {
@@ -36,8 +36,9 @@ impl Subject {
             named @ ("bash" | "zsh" | "dash") => Some(named),
             _ => None,
         };
-        let fitting = SHELLS.iter().filter(|(name, _)| wanted.is_none_or(|wanted| wanted == *name));
-        let installed = fitting.filter_map(|(name, words)| {
+        let matching =
+            SHELLS.iter().filter(|(name, _)| wanted.is_none_or(|wanted| wanted == *name));
+        let installed = matching.filter_map(|(name, words)| {
             let program = host.system_program(words[0])?.into_os_string();
             let command =
                 [program].into_iter().chain(words[1..].iter().map(OsString::from)).collect();
@@ -48,11 +49,11 @@ impl Subject {
                 is_under_tmpdir_only: guard.fixed_base.is_none(),
             })
         });
-        let subjects: Vec<Self> = installed.collect();
-        if subjects.is_empty() {
+        let targets: Vec<Self> = installed.collect();
+        if targets.is_empty() {
             Err(format!("{} is not installed", wanted.unwrap_or("a shell")))
         } else {
-            Ok(subjects)
+            Ok(targets)
         }
     }
 
@@ -81,6 +82,20 @@ impl Subject {
         matches!(self, Self::Guard { is_under_tmpdir_only: true, .. })
     }
 
+    /// The scenarios to run, starting with `Scenario::FIRST`.
+    pub fn scenarios(&self) -> Vec<Scenario> {
+        let mut scenarios = Scenario::COMMON.to_vec();
+        if let Some(probe) = self.probe() {
+            if probe.override_variable.is_some() {
+                scenarios.push(Scenario::OVERRIDE);
+            }
+            if probe.lookup.is_some() {
+                scenarios.push(Scenario::LOOKUP);
+            }
+        }
+        scenarios
+    }
+
     /// The command line for a scenario. Each run prints a line with its root, then one with its status.
     pub fn command(&self, scenario: &Scenario, is_lookup: bool) -> Vec<OsString> {
         let (mut words, body, arguments) = match self {
@@ -89,21 +104,21 @@ impl Subject {
                     cut.result.as_ref().map_or(String::new(), |name| format!("${{{name}-}}"));
                 (
                     command.clone(),
-                    format!("{}\nprintf '\\n{MARK}root %s\\n' \"{result}\"", cut.script),
+                    format!("{}\nprintf '\\n{MARKER}root %s\\n' \"{result}\"", cut.script),
                     Vec::new(),
                 )
             }
             Self::Probe { probe, project, .. } => {
                 let command = probe.lookup.as_ref().filter(|_| is_lookup).unwrap_or(&probe.command);
                 let body = format!(
-                    "cd \"$1\" && said=$(sh -c \"$2\") || {{ status=$?; printf '%s\\n' \"$said\"; exit $status; }}\nprintf '{MARK}root %s\\n' \"${{said##*\n}}\""
+                    "cd \"$1\" && said=$(sh -c \"$2\") || {{ status=$?; printf '%s\\n' \"$said\"; exit $status; }}\nprintf '{MARKER}root %s\\n' \"${{said##*\n}}\""
                 );
                 (vec!["/bin/sh".into()], body, vec!["sh".into(), project.into(), command.into()])
             }
         };
         // Not `guard || ...`, which would switch off a `set -e` inside it.
         let script = format!(
-            "umask {}\ntestbay_guard() (\n{body}\n)\ntestbay_guard \"$@\"; printf '\\n{MARK}status %s\\n' $?",
+            "umask {}\ntestbay_guard() (\n{body}\n)\ntestbay_guard \"$@\"; printf '\\n{MARKER}status %s\\n' $?",
             scenario.umask
         );
         words.extend(["-c".into(), script.into()]);
