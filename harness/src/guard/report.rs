@@ -102,7 +102,7 @@ impl GuardReport {
     }
 
     pub(super) fn of_guard(site: &GuardSite) -> Self {
-        Self::new(site.path.clone(), site.line, None, site.guard.cut.script.clone())
+        Self::new(site.path.clone(), site.line, None, site.guard.extracted.script.clone())
     }
 
     pub(super) fn of_probe(project: &Project, index: usize) -> Self {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::scenario::{Runs, Scenario};
-use crate::lint::facts::{Cut, FoundGuard};
+use crate::lint::facts::{FoundGuard, GuardScript};
 use crate::manifest::{Probe, Project};
 use crate::sandbox::Host;
 
@@ -21,8 +21,17 @@ const SHELLS: [(&str, &[&str]); 4] = [
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum TestTarget {
-    Guard { cut: Cut, shell: &'static str, command: Vec<OsString>, is_under_tmpdir_only: bool },
-    Probe { probe: Probe, project: PathBuf, output_root: PathBuf },
+    Guard {
+        extracted: GuardScript,
+        shell: &'static str,
+        command: Vec<OsString>,
+        is_under_tmpdir_only: bool,
+    },
+    Probe {
+        probe: Probe,
+        project: PathBuf,
+        output_root: PathBuf,
+    },
 }
 
 impl TestTarget {
@@ -43,7 +52,7 @@ impl TestTarget {
             let command =
                 [program].into_iter().chain(words[1..].iter().map(OsString::from)).collect();
             Some(Self::Guard {
-                cut: guard.cut.clone(),
+                extracted: guard.extracted.clone(),
                 shell: name,
                 command,
                 is_under_tmpdir_only: guard.fixed_base.is_none(),
@@ -75,7 +84,7 @@ impl TestTarget {
     }
 
     pub fn makes_subfolders(&self) -> bool {
-        matches!(self, Self::Guard { cut, .. } if cut.makes_subfolders)
+        matches!(self, Self::Guard { extracted, .. } if extracted.makes_subfolders)
     }
 
     pub fn is_under_tmpdir_only(&self) -> bool {
@@ -99,12 +108,12 @@ impl TestTarget {
     /// The command line for a scenario. Each run prints a line with its root, then one with its status.
     pub fn command(&self, scenario: &Scenario, is_lookup: bool) -> Vec<OsString> {
         let (mut words, body, arguments) = match self {
-            Self::Guard { cut, command, .. } => {
+            Self::Guard { extracted, command, .. } => {
                 let result =
-                    cut.result.as_ref().map_or(String::new(), |name| format!("${{{name}-}}"));
+                    extracted.result.as_ref().map_or(String::new(), |name| format!("${{{name}-}}"));
                 (
                     command.clone(),
-                    format!("{}\nprintf '\\n{MARKER}root %s\\n' \"{result}\"", cut.script),
+                    format!("{}\nprintf '\\n{MARKER}root %s\\n' \"{result}\"", extracted.script),
                     Vec::new(),
                 )
             }

@@ -53,7 +53,7 @@ impl Baseline {
     }
 
     /// Says of each finding in one file, in turn, whether it is accepted.
-    pub fn acceptor(&self, absolute: &Path) -> impl FnMut(&Finding) -> bool + use<> {
+    pub fn matcher(&self, absolute: &Path) -> impl FnMut(&Finding) -> bool + use<> {
         let mut allowed = self.0.get(absolute).cloned().unwrap_or_default();
         move |finding| match allowed.get_mut(&finding.fingerprint) {
             Some(count @ 1..) => {

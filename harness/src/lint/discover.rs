@@ -50,7 +50,7 @@ const CHANGELOGS: &[&str] =
 pub(crate) struct Input {
     pub absolute: PathBuf,
     /// Starts as the caller wrote it.
-    pub shown: PathBuf,
+    pub display_path: PathBuf,
     /// Named by the caller, and so read whatever it is.
     pub explicit: bool,
 }
@@ -75,7 +75,7 @@ pub(super) fn discover(
             {
                 lock().0.push(Input {
                     absolute,
-                    shown: given.clone(),
+                    display_path: given.clone(),
                     explicit: !options.force_exclude,
                 });
             }
@@ -106,9 +106,13 @@ pub(super) fn discover(
                 if is_excluded(entry.path(), file_type.is_dir(), options) {
                     return WalkState::Skip;
                 } else if file_type.is_file() {
-                    let shown =
+                    let display_path =
                         given.join(entry.path().strip_prefix(&absolute).unwrap_or(entry.path()));
-                    lock().0.push(Input { absolute: entry.into_path(), shown, explicit: false });
+                    lock().0.push(Input {
+                        absolute: entry.into_path(),
+                        display_path,
+                        explicit: false,
+                    });
                 }
                 WalkState::Continue
             })
@@ -141,14 +145,14 @@ fn is_excluded(absolute: &Path, is_folder: bool, options: &Options) -> bool {
     }
     !options.all_files
         && if is_folder {
-            is_noise_folder(&name, absolute)
+            is_default_excluded_folder(&name, absolute)
         } else {
-            is_noise_file(&name)
+            is_default_excluded_file(&name)
                 && !absolute.parent().is_some_and(|folder| folder.ends_with("commands"))
         }
 }
 
-fn is_noise_folder(name: &str, path: &Path) -> bool {
+fn is_default_excluded_folder(name: &str, path: &Path) -> bool {
     let name = name.to_ascii_lowercase();
     let is_archive = RECORD_FOLDERS.contains(&&*name)
         && path.parent().is_some_and(|parent| parent.ends_with("docs"));
@@ -157,17 +161,17 @@ fn is_noise_folder(name: &str, path: &Path) -> bool {
         && !path.join("SKILL.md").exists()
 }
 
-fn is_noise_file(name: &str) -> bool {
+fn is_default_excluded_file(name: &str) -> bool {
     let lower = name.to_ascii_lowercase();
     let (stem, extension) = lower.rsplit_once('.').unwrap_or((&lower, ""));
     if matches!(extension, "md" | "") {
         // `history.md` in lower case is more likely a command or a reference page.
-        let is_shouted = !name[..stem.len()].contains(|c: char| c.is_ascii_lowercase());
+        let is_upper_case = !name[..stem.len()].contains(|c: char| c.is_ascii_lowercase());
         let is_dated =
             stem.get(..10).is_some_and(|start| start.parse::<jiff::civil::Date>().is_ok());
         return is_dated
             || stem.starts_with("changelog")
-            || (is_shouted && CHANGELOGS.contains(&stem));
+            || (is_upper_case && CHANGELOGS.contains(&stem));
     }
     stem.starts_with("test_")
         || stem == "conftest"

@@ -2,7 +2,7 @@
 
 use std::ops::{BitOr, BitOrAssign, Range};
 
-use super::value::{Base, Naming, Temp, Value};
+use super::value::{Base, Naming, TempLocation, Value};
 
 /// Bytes of the file's decoded text.
 pub(crate) type Span = Range<usize>;
@@ -13,14 +13,14 @@ pub(crate) struct Facts {
     pub mktemps: Vec<Mktemp>,
     pub unchecked: Vec<UncheckedUse>,
     /// Assignments of a mktemp result to `TMPDIR`.
-    pub clobbers: Vec<Span>,
+    pub tmpdir_overwrites: Vec<Span>,
     pub installs: Vec<InstallDir>,
     pub roots: Vec<Root>,
     pub subdirs: Vec<Subdir>,
     /// Only for a reader that was asked for them.
     pub guards: Vec<FoundGuard>,
     /// Examples that the text marks as bad. Nothing inside them is reported.
-    pub excused: Vec<Span>,
+    pub exempt: Vec<Span>,
 }
 
 /// What is done with a path.
@@ -45,7 +45,7 @@ pub(crate) enum Usage {
 #[derive(Debug)]
 pub(crate) struct TempPath {
     pub span: Span,
-    pub temp: Temp,
+    pub temp: TempLocation,
     pub naming: Naming,
     pub is_folder: bool,
     described: bool,
@@ -56,13 +56,13 @@ pub(crate) struct TempPath {
 
 impl TempPath {
     /// Whether this file puts something there, or names it for later and does not just look.
-    pub fn is_claimed(&self) -> bool {
+    pub fn is_written_or_reserved(&self) -> bool {
         self.written || (self.stored && !self.probed)
     }
 
     /// Whether it is spelled out as part of the file's own layout, and not just in passing.
     pub fn is_named(&self) -> bool {
-        self.is_claimed() || self.stored || self.described
+        self.is_written_or_reserved() || self.stored || self.described
     }
 
     /// Whether this is a folder of the user's own, to be judged by its guard.
@@ -73,7 +73,7 @@ impl TempPath {
 
 impl Facts {
     /// Notes one use of `value`, and gives it back marked with the path that it starts with.
-    pub fn touch(&mut self, mut value: Value, span: Span, usage: Usage) -> Value {
+    pub fn record_use(&mut self, mut value: Value, span: Span, usage: Usage) -> Value {
         let Some((naming, temp)) = value.temp().and_then(|temp| Some((temp.naming()?, temp)))
         else {
             return value;
@@ -122,8 +122,8 @@ impl Usage {
 #[derive(Debug, Default)]
 pub(crate) struct Mktemp {
     pub span: Span,
-    pub ignores_tmpdir: Option<TmpdirFault>,
-    pub unportable: Option<TemplateFault>,
+    pub ignores_tmpdir: Option<TmpdirProblem>,
+    pub unportable: Option<TemplateProblem>,
     /// It gives a name without creating anything.
     pub racy: bool,
     pub makes_folder: bool,
@@ -133,14 +133,14 @@ pub(crate) struct Mktemp {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum TmpdirFault {
+pub(crate) enum TmpdirProblem {
     NoTemplate,
     DashT,
     Literal(&'static str),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum TemplateFault {
+pub(crate) enum TemplateProblem {
     TextAfterXs,
     TooFewXs,
     SuffixOption,
@@ -150,11 +150,11 @@ pub(crate) enum TemplateFault {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct UncheckedUse {
     pub span: Span,
-    pub harm: Harm,
+    pub consequence: Consequence,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Harm {
+pub(crate) enum Consequence {
     Enter,
     Remove,
     Write,
@@ -168,9 +168,9 @@ pub(crate) struct InstallDir {
 
 /// A set of a guard's steps.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Steps(u8);
+pub(crate) struct GuardSteps(u8);
 
-impl Steps {
+impl GuardSteps {
     pub const NONE: Self = Self(0);
     pub const NOT_SYMLINK: Self = Self(1);
     pub const PRIVATE_CREATION: Self = Self(2);
@@ -187,7 +187,7 @@ impl Steps {
     }
 }
 
-impl BitOr for Steps {
+impl BitOr for GuardSteps {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -195,7 +195,7 @@ impl BitOr for Steps {
     }
 }
 
-impl BitOrAssign for Steps {
+impl BitOrAssign for GuardSteps {
     fn bitor_assign(&mut self, other: Self) {
         self.0 |= other.0;
     }
@@ -205,11 +205,11 @@ impl BitOrAssign for Steps {
 #[derive(Debug)]
 pub(crate) struct Root {
     pub span: Span,
-    pub temp: Temp,
+    pub temp: TempLocation,
     /// The steps that some way of reaching a use has not passed.
-    pub unproven: Steps,
+    pub unproven: GuardSteps,
     /// The steps that are written somewhere, whether or not they count.
-    pub attempted: Steps,
+    pub attempted: GuardSteps,
     /// Whether the same code also uses a root under TMPDIR.
     pub has_fallback: bool,
 }
@@ -227,14 +227,14 @@ impl Root {
 #[derive(Debug)]
 pub(crate) struct Subdir {
     pub span: Span,
-    pub unproven: Steps,
+    pub unproven: GuardSteps,
 }
 
 /// A shell guard, cut out so that it can be run.
 #[derive(Debug)]
 pub(crate) struct FoundGuard {
     pub span: Span,
-    pub cut: Cut,
+    pub extracted: GuardScript,
     /// The fence's label or the script's interpreter; empty if there is neither.
     pub shell: String,
     /// The literal folder that its root is in, unless it has a root only under TMPDIR.
@@ -243,7 +243,7 @@ pub(crate) struct FoundGuard {
 
 /// A guard that stands alone.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Cut {
+pub(crate) struct GuardScript {
     pub script: String,
     /// The variable that ends up naming the root, or something in it.
     pub result: Option<String>,

@@ -50,8 +50,8 @@ pub(crate) fn find(
         let guards = facts
             .guards
             .into_iter()
-            .filter(|guard| !facts.excused.iter().any(|span| span.contains(&guard.span.start)));
-        let path = input.shown.to_string_lossy();
+            .filter(|guard| !facts.exempt.iter().any(|span| span.contains(&guard.span.start)));
+        let path = input.display_path.to_string_lossy();
         Ok(guards
             .map(|guard| GuardSite {
                 path: path.to_string(),

@@ -22,35 +22,35 @@ pub(super) struct Linter<'a> {
     pub options: &'a Options,
     baseline: Baseline,
     /// By content. Skills are installed one by one, so they carry copies of each other's scripts.
-    judged: Mutex<HashMap<(Dialect, Checksum), Slot>>,
+    cache: Mutex<HashMap<(Dialect, Checksum), CacheSlot>>,
 }
 
-type Slot = Arc<OnceLock<Judged>>;
-type Judged = Result<Vec<Violation>, String>;
+type CacheSlot = Arc<OnceLock<RuleResult>>;
+type RuleResult = Result<Vec<Violation>, String>;
 
 /// A file's findings, each with the violation that it came from.
 #[derive(Default)]
-pub(super) struct Checked {
+pub(super) struct FileFindings {
     pub found: Vec<(Finding, Violation)>,
     baselined: usize,
 }
 
 impl<'a> Linter<'a> {
     pub fn new(options: &'a Options, baseline: Baseline) -> Self {
-        Self { options, baseline, judged: Mutex::default() }
+        Self { options, baseline, cache: Mutex::default() }
     }
 
-    fn judge(&self, text: &str, dialect: Dialect) -> Judged {
-        let judge = || Ok(rules::check(&source::facts(text, dialect)?));
+    fn run_rules(&self, text: &str, dialect: Dialect) -> RuleResult {
+        let run_rules = || Ok(rules::check(&source::facts(text, dialect)?));
         if dialect.language == Language::Markdown || !mentions_temp(text) {
-            return judge();
+            return run_rules();
         }
         let key = (dialect, Checksum::of(text.as_bytes()));
         let mut is_first = false;
-        let mut slots = self.judged.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         let slot = Arc::clone(slots.entry(key).or_insert_with(|| {
             is_first = true;
-            Slot::default()
+            CacheSlot::default()
         }));
         drop(slots);
         // While another thread is at it, this one has other files to read.
@@ -58,7 +58,7 @@ impl<'a> Linter<'a> {
             && slot.get().is_none()
             && rayon::yield_now() == Some(rayon::Yield::Executed)
         {}
-        slot.get_or_init(judge).clone()
+        slot.get_or_init(run_rules).clone()
     }
 
     /// What this one file adds to the report.
@@ -95,7 +95,7 @@ impl<'a> Linter<'a> {
                 report.fixed = count;
             }
             report.fixes.push(FileFix {
-                path: input.shown.clone(),
+                path: input.display_path.clone(),
                 before: decoded.text.into_owned(),
                 after,
                 count,
@@ -111,12 +111,12 @@ impl<'a> Linter<'a> {
         input: &Input,
         text: &str,
         dialect: Option<Dialect>,
-    ) -> Result<Checked, String> {
+    ) -> Result<FileFindings, String> {
         let settings = &self.options.settings;
         let in_project = self.options.in_project(&input.absolute);
         let text = &*source::with_newlines(text);
         let mut violations = match dialect {
-            Some(dialect) => self.judge(text, dialect)?,
+            Some(dialect) => self.run_rules(text, dialect)?,
             None => Vec::new(),
         };
         violations.extend(helper_copy::check(&input.absolute, settings));
@@ -125,7 +125,7 @@ impl<'a> Linter<'a> {
         }
         let has_suppressions = suppress::may_have_suppressions(text);
         if violations.is_empty() && !has_suppressions {
-            return Ok(Checked::default());
+            return Ok(FileFindings::default());
         }
         let lines = Lines::new(text);
         if has_suppressions {
@@ -133,16 +133,16 @@ impl<'a> Linter<'a> {
                 settings.enables(rule, in_project)
             });
         }
-        Ok(self.settle(input, &lines, violations))
+        Ok(self.to_findings(input, &lines, violations))
     }
 
     /// Drops what is switched off, repeated or accepted, and gives the rest their places.
-    pub fn settle(
+    pub fn to_findings(
         &self,
         input: &Input,
         lines: &Lines<'_>,
         mut violations: Vec<Violation>,
-    ) -> Checked {
+    ) -> FileFindings {
         let settings = &self.options.settings;
         let in_project = self.options.in_project(&input.absolute);
         violations.sort_by_key(|violation| (violation.span.start, violation.rule));
@@ -153,8 +153,8 @@ impl<'a> Linter<'a> {
         });
 
         let (path, mut is_accepted) =
-            (input.shown.to_string_lossy(), self.baseline.acceptor(&input.absolute));
-        let mut checked = Checked::default();
+            (input.display_path.to_string_lossy(), self.baseline.matcher(&input.absolute));
+        let mut checked = FileFindings::default();
         for violation in violations {
             let severity = settings.severity.get(&violation.rule).copied().unwrap_or_default();
             let finding = Finding::new(&violation, severity, &path, lines);
@@ -169,7 +169,10 @@ impl<'a> Linter<'a> {
 }
 
 /// The file's bytes with every safe rewrite made, and how many findings that mends.
-pub(super) fn apply_fixes(decoded: &Decoded<'_>, checked: &Checked) -> Option<(Vec<u8>, usize)> {
+pub(super) fn apply_fixes(
+    decoded: &Decoded<'_>,
+    checked: &FileFindings,
+) -> Option<(Vec<u8>, usize)> {
     let mut edits: Vec<(std::ops::Range<usize>, &str)> = Vec::new();
     let mut count = 0;
     for (_, Violation { span, fix, .. }) in &checked.found {

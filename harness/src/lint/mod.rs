@@ -123,9 +123,9 @@ fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, LintError> {
         }
         violations.extend(rules::contract::check_project(contract, matching.len(), &unmet));
     }
-    let shown = baseline::relative(manifest, &baseline::resolved(Path::new(".")));
-    let input = Input { absolute: manifest.clone(), shown, explicit: true };
-    let checked = linter.settle(&input, &Lines::new(""), violations);
+    let display_path = baseline::relative(manifest, &baseline::resolved(Path::new(".")));
+    let input = Input { absolute: manifest.clone(), display_path, explicit: true };
+    let checked = linter.to_findings(&input, &Lines::new(""), violations);
     Ok(checked.found.into_iter().map(|(finding, _)| finding).collect())
 }
 

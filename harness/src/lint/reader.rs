@@ -18,13 +18,13 @@ pub(crate) type Dispatch =
 pub(crate) struct Reader {
     pub facts: Facts,
     /// The shell variables that hold guarded roots, for a document's later fences.
-    pub carried: Variables,
+    pub root_variables: Variables,
     /// Whether the grammar rejected a part of the file itself, as opposed to code embedded in it.
     pub saw_syntax_error: bool,
     /// The label of the fence that is being read.
     pub fence_label: String,
     /// Whether to fill `Facts::guards`, which only `check-guard` needs.
-    pub cuts_guards: bool,
+    pub extracts_guards: bool,
     embedding: usize,
     dispatch: Dispatch,
 }
@@ -33,17 +33,17 @@ impl Reader {
     pub fn new(dispatch: Dispatch) -> Self {
         Self {
             facts: Facts::default(),
-            carried: Variables::new(),
+            root_variables: Variables::new(),
             saw_syntax_error: false,
             fence_label: String::new(),
-            cuts_guards: false,
+            extracts_guards: false,
             embedding: 0,
             dispatch,
         }
     }
 
     pub fn for_guards(dispatch: Dispatch) -> Self {
-        Self { cuts_guards: true, ..Self::new(dispatch) }
+        Self { extracts_guards: true, ..Self::new(dispatch) }
     }
 
     pub fn read(&mut self, language: Language, snippet: &Snippet<'_>) -> Result<(), TooComplex> {

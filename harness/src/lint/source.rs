@@ -26,7 +26,7 @@ pub(super) struct Dialect {
 impl Input {
     pub(super) fn skipped(&self, reason: impl ToString, unreadable: bool) -> Skipped {
         Skipped {
-            path: self.shown.to_string_lossy().into_owned(),
+            path: self.display_path.to_string_lossy().into_owned(),
             reason: reason.to_string(),
             unreadable,
         }

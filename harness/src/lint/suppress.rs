@@ -9,11 +9,11 @@ use super::rule::Rule;
 use super::rules::unused_suppression;
 use super::violation::Violation;
 
-const MARK: &str = "testbay:";
+const MARKER: &str = "testbay:";
 const COMMENT_OPENERS: [&str; 4] = ["#", "//", "/*", "<!--"];
 
 pub(super) fn may_have_suppressions(text: &str) -> bool {
-    memchr::memmem::find(text.as_bytes(), MARK.as_bytes()).is_some()
+    memchr::memmem::find(text.as_bytes(), MARKER.as_bytes()).is_some()
 }
 
 struct Suppression {
@@ -29,43 +29,45 @@ pub(super) fn apply(
     violations: &mut Vec<Violation>,
     is_enabled: impl Fn(Rule) -> bool,
 ) {
-    let (suppressions, mut complaints) = parse(text, lines);
+    let (suppressions, mut unused) = parse(text, lines);
     violations.sort_by_key(|violation| (violation.rule, violation.span.start));
     let keys: Vec<(Rule, usize)> =
         violations.iter().map(|v| (v.rule, lines.number(v.span.start))).collect();
-    let mut silenced = HashSet::new();
+    let mut suppressed = HashSet::new();
     for Suppression { span, rule, lines } in &suppressions {
         let covered = keys.partition_point(|key| *key < (*rule, *lines.start()))
             ..keys.partition_point(|key| *key <= (*rule, *lines.end()));
         if covered.is_empty() && is_enabled(*rule) && *rule != Rule::UnusedSuppression {
-            complaints.push(unused_suppression::unused(span, *rule));
+            unused.push(unused_suppression::unused(span, *rule));
         }
-        silenced.insert(covered);
+        suppressed.insert(covered);
     }
-    let silenced: HashSet<usize> = silenced.into_iter().flatten().collect();
+    let suppressed: HashSet<usize> = suppressed.into_iter().flatten().collect();
     let mut index = 0..;
-    violations.retain(|_| index.next().is_some_and(|index| !silenced.contains(&index)));
+    violations.retain(|_| index.next().is_some_and(|index| !suppressed.contains(&index)));
 
-    let excuses: Vec<_> = suppressions
+    let exemptions: Vec<_> = suppressions
         .iter()
         .filter(|suppression| suppression.rule == Rule::UnusedSuppression)
         .collect();
-    complaints.retain(|complaint| {
-        !excuses.iter().any(|excuse| excuse.lines.contains(&lines.number(complaint.span.start)))
+    unused.retain(|violation| {
+        !exemptions
+            .iter()
+            .any(|exemption| exemption.lines.contains(&lines.number(violation.span.start)))
     });
-    violations.extend(complaints);
+    violations.extend(unused);
 }
 
 fn parse(text: &str, lines: &Lines<'_>) -> (Vec<Suppression>, Vec<Violation>) {
-    let (mut suppressions, mut complaints) = (Vec::new(), Vec::new());
+    let (mut suppressions, mut unused) = (Vec::new(), Vec::new());
     let mut last_line = 0;
-    for start in memchr::memmem::find_iter(text.as_bytes(), MARK.as_bytes()) {
+    for start in memchr::memmem::find_iter(text.as_bytes(), MARKER.as_bytes()) {
         let number = lines.number(start);
         let Some((line_start, line)) = lines.get(number).filter(|_| number != last_line) else {
             continue;
         };
         let Some((before, after)) = line.split_at_checked(start - line_start) else { continue };
-        let Some(directive) = after[MARK.len()..].trim_start().strip_prefix("ignore") else {
+        let Some(directive) = after[MARKER.len()..].trim_start().strip_prefix("ignore") else {
             continue;
         };
         let Some(code) = code_before_comment(before) else { continue };
@@ -81,7 +83,7 @@ fn parse(text: &str, lines: &Lines<'_>) -> (Vec<Suppression>, Vec<Violation>) {
         let names = directive.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
         let span = start..line_start + line.len() - names.map_or(directive, |(_, rest)| rest).len();
         let Some((names, _)) = names.filter(|(names, _)| !names.trim().is_empty()) else {
-            complaints.push(unused_suppression::malformed(
+            unused.push(unused_suppression::malformed(
                 &span,
                 "a suppression must name its rule".to_owned(),
             ));
@@ -95,12 +97,12 @@ fn parse(text: &str, lines: &Lines<'_>) -> (Vec<Suppression>, Vec<Violation>) {
                     lines: covered.clone(),
                 }),
                 Err(unknown) => {
-                    complaints.push(unused_suppression::malformed(&span, unknown.to_string()))
+                    unused.push(unused_suppression::malformed(&span, unknown.to_string()))
                 }
             }
         }
     }
-    (suppressions, complaints)
+    (suppressions, unused)
 }
 
 /// What precedes the comment, if `before` ends by opening one and is not inside a string or code span.

@@ -141,7 +141,7 @@ impl Value {
     }
 
     /// The value as a place in the shared temp folder, if it is one.
-    pub fn temp(&self) -> Option<Temp> {
+    pub fn temp(&self) -> Option<TempLocation> {
         let (base, rest) = match self.parts.first()? {
             Part::Tmpdir => (Base::Tmpdir, ""),
             Part::Text(text) => {
@@ -169,7 +169,7 @@ impl Value {
         let ends_with_slash = names.len() > 1 && names.last()?.parts.is_empty();
         names.truncate(MAX_PARTS);
         names.retain(|name| !matches!(name.literal(), Some("" | ".")));
-        Some(Temp { base, names, ends_with_slash })
+        Some(TempLocation { base, names, ends_with_slash })
     }
 }
 
@@ -203,7 +203,7 @@ pub(crate) enum Base {
 
 /// A path in the shared temp folder.
 #[derive(Debug, Clone)]
-pub(crate) struct Temp {
+pub(crate) struct TempLocation {
     pub base: Base,
     /// The components below the temp folder.
     pub names: Vec<Value>,
@@ -220,7 +220,7 @@ pub(crate) enum Naming {
     PerUser,
 }
 
-impl Temp {
+impl TempLocation {
     /// `None` for the temp folder itself, an unguessable name, a pattern or a sentence.
     pub fn naming(&self) -> Option<Naming> {
         let first = self.names.first()?;
@@ -259,7 +259,7 @@ impl Temp {
     }
 
     /// The temp folder and the first `depth` components, as text.
-    pub fn up_to(&self, depth: usize) -> String {
+    pub fn truncated_to(&self, depth: usize) -> String {
         let base = match self.base {
             Base::Fixed(base) => base.to_owned(),
             Base::Tmpdir => Value::from(Part::Tmpdir).to_string(),

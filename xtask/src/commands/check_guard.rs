@@ -44,7 +44,7 @@ impl CheckGuard {
     }
 }
 
-fn place(guard: &GuardReport) -> String {
+fn location(guard: &GuardReport) -> String {
     let probe = guard.probe.as_ref().map(|name| format!(" ({})", printable(name)));
     format!("{}:{}{}", shown(guard.path.as_ref()), guard.line, probe.unwrap_or_default())
 }
@@ -75,7 +75,7 @@ fn table(report: &Report) -> String {
             };
         }
         text +=
-            &format!(" {:<7} {}\n", format!("{:?}", guard.verdict).to_lowercase(), place(guard));
+            &format!(" {:<7} {}\n", format!("{:?}", guard.verdict).to_lowercase(), location(guard));
     }
     text += "\n";
     text.extend(
@@ -92,7 +92,7 @@ fn details(report: &Report) -> String {
     let mut remarks = std::collections::BTreeSet::new();
     for guard in &report.guards {
         if guard.verdict == Verdict::Fail {
-            text += &format!("\n{BAD}failed{BAD:#} {}\n", place(guard));
+            text += &format!("\n{BAD}failed{BAD:#} {}\n", location(guard));
         }
         for ScenarioReport { name, verdict, reason, failed_under, output, .. } in &guard.scenarios {
             let Some(reason) = reason.as_deref().map(printable) else { continue };
@@ -113,7 +113,7 @@ fn details(report: &Report) -> String {
                 }
                 Verdict::Skipped => remarks.extend([format!("{WARN}skipped{WARN:#}: {reason}\n")]),
                 Verdict::Pass => {
-                    remarks.extend([format!("note: {}, {name}: {reason}\n", place(guard))])
+                    remarks.extend([format!("note: {}, {name}: {reason}\n", location(guard))])
                 }
             }
         }

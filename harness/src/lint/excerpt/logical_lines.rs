@@ -16,17 +16,18 @@ pub(super) struct Line {
 
 /// `None` when the scan loses its way, which shows as something left open at the end.
 pub(super) fn split(language: Language, text: &str) -> Option<Vec<Line>> {
-    let mut scan = Scan { text, language, at: 0, open: Vec::new(), heredocs: Vec::new() };
+    let mut scanner = Scanner { text, language, at: 0, open: Vec::new(), heredocs: Vec::new() };
     let mut lines = Vec::new();
-    while scan.at < text.len() {
-        let (start, braces) = (scan.at, scan.open.iter().filter(|open| **open == b'{').count());
-        let code_end = scan.line().filter(|_| scan.open.len() < MAX_DEPTH)?;
-        lines.push(Line { range: start..scan.at, code_end, braces });
+    while scanner.at < text.len() {
+        let (start, braces) =
+            (scanner.at, scanner.open.iter().filter(|open| **open == b'{').count());
+        let code_end = scanner.line().filter(|_| scanner.open.len() < MAX_DEPTH)?;
+        lines.push(Line { range: start..scanner.at, code_end, braces });
     }
-    scan.open.is_empty().then_some(lines)
+    scanner.open.is_empty().then_some(lines)
 }
 
-struct Scan<'a> {
+struct Scanner<'a> {
     text: &'a str,
     language: Language,
     at: usize,
@@ -36,7 +37,7 @@ struct Scan<'a> {
     heredocs: Vec<&'a str>,
 }
 
-impl Scan<'_> {
+impl Scanner<'_> {
     /// Moves past one logical line, and says where its code ends.
     fn line(&mut self) -> Option<usize> {
         let (bytes, is_shell) = (self.text.as_bytes(), self.language == Language::Shell);

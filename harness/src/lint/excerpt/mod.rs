@@ -16,18 +16,21 @@ const HOPS: usize = 4;
 /// The same, for the lines that only give a part of a name its value.
 const SOURCE_HOPS: usize = 2;
 /// A function whose job is to report and exit is no longer than this.
-const MOST_LINES_TO_EXIT: usize = 12;
+const MAX_EXIT_FUNCTION_LINES: usize = 12;
 const CLAUSES: [&str; 12] =
     ["fi", "done", "esac", "else", "elif", "then", "do", "except", "finally", "catch", "}", ")"];
-const DECLARERS: [&str; 7] = ["def", "function", "class", "const", "let", "var", "for"];
+const DECLARATION_KEYWORDS: [&str; 7] = ["def", "function", "class", "const", "let", "var", "for"];
 
 /// The parts of `text` worth parsing, or `None` if the whole must be.
 pub(crate) fn relevant_parts(language: Language, text: &str) -> Option<Vec<Range<usize>>> {
-    let outline = logical_lines::split(language, text)?;
-    let mut script =
-        Script { is_shell: language == Language::Shell, lines: Vec::new(), levels: Vec::new() };
+    let all_lines = logical_lines::split(language, text)?;
+    let mut script = ScriptLines {
+        is_shell: language == Language::Shell,
+        lines: Vec::new(),
+        levels: Vec::new(),
+    };
     let mut ranges = Vec::new();
-    for line in &outline {
+    for line in &all_lines {
         let code = text[line.range.start..line.code_end].trim_end();
         if code.is_empty() {
             continue;
@@ -44,7 +47,7 @@ pub(crate) fn relevant_parts(language: Language, text: &str) -> Option<Vec<Range
     let mut kept = vec![false; needed.len()];
     script.keep_block(0..needed.len(), &needed, &mut kept, 0)?;
     let has_shebang = text.starts_with("#!") && kept.contains(&true);
-    let shebang = outline.first().filter(|_| has_shebang).map(|line| line.range.clone());
+    let shebang = all_lines.first().filter(|_| has_shebang).map(|line| line.range.clone());
     Some(
         shebang
             .into_iter()
@@ -54,7 +57,7 @@ pub(crate) fn relevant_parts(language: Language, text: &str) -> Option<Vec<Range
 }
 
 /// Logical lines, without comments or blank ones.
-struct Script<'a> {
+struct ScriptLines<'a> {
     is_shell: bool,
     lines: Vec<&'a str>,
     /// How deeply each is nested: by braces where the language has them, or else by indentation.
@@ -67,15 +70,15 @@ struct Name<'a> {
     is_set: bool,
 }
 
-impl<'a> Script<'a> {
+impl<'a> ScriptLines<'a> {
     fn needed_lines(&self) -> Vec<bool> {
         let mut needed = vec![false; self.lines.len()];
         let is_docstring = |line: &str| line.trim_start().starts_with("\"\"\"");
-        let is_hot = |index: &usize| {
+        let is_seed = |index: &usize| {
             self.may_start_finding(self.lines[*index]) && !is_docstring(self.lines[*index])
         };
-        let mut hot: Vec<usize> = (0..self.lines.len()).filter(is_hot).collect();
-        if hot.is_empty() {
+        let mut seeds: Vec<usize> = (0..self.lines.len()).filter(is_seed).collect();
+        if seeds.is_empty() {
             return needed;
         }
         let names: Vec<Vec<Name<'_>>> = self
@@ -96,47 +99,48 @@ impl<'a> Script<'a> {
                 .for_each(|name| setters.entry(name.text).or_default().push(index));
         }
 
-        hot.iter().for_each(|index| needed[*index] = true);
-        hot.retain(|index| !self.is_idle_mktemp(*index, &names, &setters));
-        let mut reached = hot.clone();
+        seeds.iter().for_each(|index| needed[*index] = true);
+        seeds.retain(|index| !self.is_harmless_mktemp(*index, &names, &setters));
+        let mut reached = seeds.clone();
         // What follows an empty mktemp result in a path makes no difference, so its parts need no values.
-        let spells_paths =
-            !self.is_shell || hot.iter().any(|index| !self.lines[*index].contains("mktemp"));
-        let has_flow = self.is_shell && !hot.is_empty();
+        let builds_paths =
+            !self.is_shell || seeds.iter().any(|index| !self.lines[*index].contains("mktemp"));
+        let has_flow = self.is_shell && !seeds.is_empty();
         for _ in 0..HOPS {
-            let results = hot.iter().filter(|index| {
+            let results = seeds.iter().filter(|index| {
                 if self.is_shell {
                     !self.lines[**index].contains("mktemp")
                 } else {
                     self.lines[**index].contains("return")
                 }
             });
-            let mut spreading: HashMap<&str, Vec<Option<usize>>> = HashMap::new();
-            for source in hot.iter().copied().chain(results.filter_map(|index| functions[*index])) {
+            let mut tainted: HashMap<&str, Vec<Option<usize>>> = HashMap::new();
+            for source in seeds.iter().copied().chain(results.filter_map(|index| functions[*index]))
+            {
                 for name in names[source].iter().filter(|name| name.is_set) {
-                    spreading.entry(name.text).or_default().push(scope(source));
+                    tainted.entry(name.text).or_default().push(scope(source));
                 }
             }
-            spreading.values_mut().for_each(Vec::dedup);
+            tainted.values_mut().for_each(Vec::dedup);
             let is_user = |index: &usize| {
                 let mut scopes =
-                    names[*index].iter().filter_map(|name| spreading.get(name.text)).flatten();
+                    names[*index].iter().filter_map(|name| tainted.get(name.text)).flatten();
                 !needed[*index] && scopes.any(|own| own.is_none() || *own == scope(*index))
             };
-            hot = if spreading.is_empty() {
+            seeds = if tainted.is_empty() {
                 break;
             } else {
                 (0..names.len()).filter(is_user).collect()
             };
-            hot.iter().for_each(|index| needed[*index] = true);
-            reached.extend(&hot);
-            hot.retain(|index| self.passes_path_on(self.lines[*index]));
+            seeds.iter().for_each(|index| needed[*index] = true);
+            reached.extend(&seeds);
+            seeds.retain(|index| self.passes_path_on(self.lines[*index]));
         }
         // Any function that exits may be what a check calls.
         let exits =
             (0..self.lines.len()).filter(|index| has_flow && self.lines[*index].contains("exit"));
         let is_short =
-            |head: &usize| functions.get(head + MOST_LINES_TO_EXIT) != Some(&Some(*head));
+            |head: &usize| functions.get(head + MAX_EXIT_FUNCTION_LINES) != Some(&Some(*head));
         exits
             .filter_map(|index| functions[index])
             .filter(is_short)
@@ -152,7 +156,7 @@ impl<'a> Script<'a> {
                         if self.is_shell && functions[*setter] == Some(*setter) {
                             names[user][0].text == name
                         } else {
-                            spells_paths && sees(user, *setter)
+                            builds_paths && sees(user, *setter)
                         }
                     })
                 }));
@@ -189,7 +193,7 @@ impl<'a> Script<'a> {
 
     /// Whether a shell line stores a mktemp result that is only ever used whole. Nothing can then go
     /// astray if it is empty, so its uses need not be read.
-    fn is_idle_mktemp(
+    fn is_harmless_mktemp(
         &self,
         index: usize,
         names: &[Vec<Name<'_>>],
@@ -198,7 +202,7 @@ impl<'a> Script<'a> {
         if !self.is_shell || !self.lines[index].contains("mktemp") || self.lines.len() > 5000 {
             return false;
         }
-        let may_stray = |line: &str, first_word: &str, variable: &str| {
+        let may_misuse = |line: &str, first_word: &str, variable: &str| {
             line.match_indices(variable).any(|(at, _)| {
                 let (before, after) = (
                     line[..at].trim_end_matches('{'),
@@ -221,7 +225,7 @@ impl<'a> Script<'a> {
                 .zip(names)
                 .filter(|(_, names)| names.iter().any(|name| name.text == variable.text));
             !users.any(|(line, names)| {
-                may_stray(line, if names[0].is_set { "" } else { names[0].text }, variable.text)
+                may_misuse(line, if names[0].is_set { "" } else { names[0].text }, variable.text)
             })
         })
     }
@@ -273,7 +277,7 @@ impl<'a> Script<'a> {
             let is_next = |index: &usize| {
                 is_own(*index)
                     && !is_clause(self.lines[*index])
-                    && (self.is_shell || !awaits_more(self.lines[index - 1]))
+                    && (self.is_shell || !continues_on_next_line(self.lines[index - 1]))
             };
             let statement = start..(start + 1..block.end).find(is_next).unwrap_or(block.end);
             start = statement.end;
@@ -320,7 +324,7 @@ impl<'a> Script<'a> {
                     [b'=', ..] | [b':', b'=', ..] => true,
                     [b':', _, ..] if names.is_empty() => line.contains(" = "),
                     [b'(', b')', ..] | [b' ', b'(', b')', ..] if self.is_shell => true,
-                    _ => gap == 1 && DECLARERS.contains(&previous),
+                    _ => gap == 1 && DECLARATION_KEYWORDS.contains(&previous),
                 };
             previous = &line[start..end];
             // In shell, a bare word in the middle of a command names neither a variable nor a function.
@@ -355,7 +359,7 @@ fn is_name_byte(byte: &u8) -> bool {
 }
 
 /// Whether the next line belongs to this one's statement, as after a decorator or an `if` without braces.
-fn awaits_more(line: &str) -> bool {
+fn continues_on_next_line(line: &str) -> bool {
     let line = line.trim_start();
     line.starts_with('@')
         || line.ends_with(['=', '>', '+']) && !line.ends_with("++")

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::words::is_elsewhere;
+use super::words::mentions_remote_location;
 use crate::lint::syntax::Snippet;
 
 const BAD: &[&str] = &[
@@ -61,17 +61,17 @@ const EXAMPLE_NOUNS: &[&str] = &[
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum ExampleLabel {
     Bad,
     Good,
 }
 
 /// What the headings above and the paragraph just before say of the next example.
 #[derive(Default)]
-pub(super) struct Setting {
+pub(super) struct DocumentContext {
     /// Each open section's level and heading. Few are ever asked about, so they are read only then.
     sections: Vec<(usize, String)>,
-    lead_in: String,
+    previous_paragraph: String,
     /// For each open list, the paragraph before it.
     list_intros: Vec<String>,
     /// Inside `<bad>` or `<bad-example>`.
@@ -81,19 +81,19 @@ pub(super) struct Setting {
     column: usize,
 }
 
-impl Setting {
+impl DocumentContext {
     pub fn enter_section(&mut self, level: usize, heading: &str) {
         self.sections.retain(|(outer, _)| *outer < level);
         self.sections.push((level, heading.to_owned()));
-        self.lead_in.clear();
+        self.previous_paragraph.clear();
     }
 
     pub fn after_paragraph(&mut self, text: &str) {
-        text.clone_into(&mut self.lead_in);
+        text.clone_into(&mut self.previous_paragraph);
     }
 
     pub fn enter_list(&mut self) {
-        self.list_intros.push(self.lead_in.clone());
+        self.list_intros.push(self.previous_paragraph.clone());
     }
 
     pub fn leave_list(&mut self) {
@@ -132,28 +132,32 @@ impl Setting {
     }
 
     pub fn after_fence(&mut self) {
-        self.lead_in.clear();
+        self.previous_paragraph.clear();
     }
 
     pub fn is_bad_example(&self) -> bool {
-        let last_sentence =
-            self.lead_in.trim_end_matches(['.', ':', ' ']).rsplit(". ").next().unwrap_or_default();
-        let verdict = label(last_sentence).or_else(|| label(&self.lead_in));
-        verdict.map_or(self.in_bad_section(), |verdict| verdict == Verdict::Bad)
-            || is_elsewhere(&last_sentence.to_lowercase())
+        let last_sentence = self
+            .previous_paragraph
+            .trim_end_matches(['.', ':', ' '])
+            .rsplit(". ")
+            .next()
+            .unwrap_or_default();
+        let label_found = label(last_sentence).or_else(|| label(&self.previous_paragraph));
+        label_found.map_or(self.in_bad_section(), |label_found| label_found == ExampleLabel::Bad)
+            || mentions_remote_location(&last_sentence.to_lowercase())
     }
 
     pub fn in_bad_section(&self) -> bool {
         let column = self.columns.get(self.column).and_then(|header| label(header));
         self.in_bad_tag
             || column.or_else(|| self.sections.iter().rev().find_map(|(_, heading)| label(heading)))
-                == Some(Verdict::Bad)
+                == Some(ExampleLabel::Bad)
     }
 }
 
 /// Whether a sentence or table cell opens by calling what follows bad.
 pub(super) fn is_labelled_bad(text: &str) -> bool {
-    label(text) == Some(Verdict::Bad)
+    label(text) == Some(ExampleLabel::Bad)
 }
 
 /// The lines of a block that are marked as bad, from outside or by their own comments.
@@ -164,11 +168,14 @@ pub(super) fn bad_lines(block: &Snippet<'_>, mut is_bad: bool) -> Vec<Range<usiz
         let own_line = ["#", "//"].iter().find_map(|mark| line.strip_prefix(mark));
         let trailing =
             [" # ", " // "].iter().find_map(|mark| line.rsplit_once(mark)).map(|split| split.1);
-        let verdict = own_line.or(trailing).and_then(label).map(|verdict| verdict == Verdict::Bad);
+        let label_found = own_line
+            .or(trailing)
+            .and_then(label)
+            .map(|label_found| label_found == ExampleLabel::Bad);
         if own_line.is_some() {
-            is_bad = verdict.unwrap_or(is_bad);
+            is_bad = label_found.unwrap_or(is_bad);
         }
-        if verdict.unwrap_or(is_bad) {
+        if label_found.unwrap_or(is_bad) {
             match bad.last_mut() {
                 Some(last) if last.end == range.start => last.end = range.end,
                 _ => bad.push(range),
@@ -179,12 +186,12 @@ pub(super) fn bad_lines(block: &Snippet<'_>, mut is_bad: bool) -> Vec<Range<usiz
 }
 
 /// Reads `text` as a label on an example. A sentence that merely has "bad" or "never" in it is none.
-fn label(text: &str) -> Option<Verdict> {
+fn label(text: &str) -> Option<ExampleLabel> {
     let text = text[..text.floor_char_boundary(200)].trim().to_lowercase();
     match (text.contains(['❌', '✗', '✘', '🚫', '⛔']), text.contains(['✅', '✓', '✔']))
     {
-        (true, false) => return Some(Verdict::Bad),
-        (false, true) => return Some(Verdict::Good),
+        (true, false) => return Some(ExampleLabel::Bad),
+        (false, true) => return Some(ExampleLabel::Good),
         _ => {}
     }
     let text = text.replace("do not", "don't").replace("not to do", "don't do");
@@ -226,9 +233,9 @@ fn label(text: &str) -> Option<Verdict> {
         || ends_in_bad_tag
         || matches!(&*head.join(" "), "not this" | "instead of" | "before" | "red flags")
     {
-        Some(Verdict::Bad)
+        Some(ExampleLabel::Bad)
     } else if describes_example(GOOD) || words.last().is_some_and(|word| word == "instead") {
-        Some(Verdict::Good)
+        Some(ExampleLabel::Good)
     } else {
         None
     }

@@ -9,9 +9,9 @@ use crate::lint::shell::looks_like_command;
 use crate::lint::syntax::{Language, Snippet, TooComplex, mentions_temp};
 
 /// Whether the block mentions a temp path, or a variable that an earlier block set to a root.
-pub(super) fn may_matter(reader: &Reader, text: &str) -> bool {
+pub(super) fn is_relevant(reader: &Reader, text: &str) -> bool {
     mentions_temp(text)
-        || (text.contains("mkdir") && reader.carried.keys().any(|name| text.contains(name)))
+        || (text.contains("mkdir") && reader.root_variables.keys().any(|name| text.contains(name)))
 }
 
 pub(super) fn read(
@@ -20,8 +20,8 @@ pub(super) fn read(
     block: &Snippet<'_>,
     is_bad_example: bool,
 ) -> Result<(), TooComplex> {
-    let excused = examples::bad_lines(block, is_bad_example);
-    reader.facts.excused.extend(excused.into_iter().map(|range| block.span(range)));
+    let exempt = examples::bad_lines(block, is_bad_example);
+    reader.facts.exempt.extend(exempt.into_iter().map(|range| block.span(range)));
 
     let mut words = label.split(|c: char| !c.is_ascii_alphanumeric() && !"-!".contains(c));
     let label = words.find(|word| !word.is_empty()).unwrap_or_default().to_ascii_lowercase();
@@ -48,7 +48,7 @@ pub(super) fn read(
 }
 
 fn read_shell(reader: &mut Reader, script: &Snippet<'_>) -> Result<(), TooComplex> {
-    let inherited = reader.carried.clone();
+    let inherited = reader.root_variables.clone();
     reader.read_shell(script, inherited)
 }
 

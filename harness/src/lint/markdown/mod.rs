@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
-use self::examples::Setting;
+use self::examples::DocumentContext;
 use self::prose::Paragraph;
 use super::hooks;
 use super::reader::Reader;
@@ -24,7 +24,7 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
         hooks::read(reader, &document.slice(0..body_start))?;
     }
 
-    let mut setting = Setting::default();
+    let mut context = DocumentContext::default();
     let mut paragraph = Paragraph::default();
     // A fence inside a list or a quote arrives a line at a time, without its indentation.
     let mut block: Option<(String, Vec<Range<usize>>)> = None;
@@ -43,37 +43,37 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
             | Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image) => {}
             Event::End(TagEnd::CodeBlock) => {
                 let Some((label, lines)) = block.take() else { continue };
-                if fence::may_matter(reader, &document.text[range]) {
-                    fence::read(reader, &label, &document.gather(lines), setting.is_bad_example())?;
+                if fence::is_relevant(reader, &document.text[range]) {
+                    fence::read(reader, &label, &document.gather(lines), context.is_bad_example())?;
                 }
-                setting.after_fence();
+                context.after_fence();
             }
             Event::End(TagEnd::HtmlBlock) => {
                 let Some((_, lines)) = block.take() else { continue };
-                if !setting.after_html(&document.text[range]) {
+                if !context.after_html(&document.text[range]) {
                     read_tagged(reader, &document.gather(lines))?;
                 }
             }
             other => {
-                paragraph.read(reader, &document, &setting)?;
+                paragraph.read(reader, &document, &context)?;
                 match &other {
                     Event::End(TagEnd::Heading(level)) => {
-                        setting.enter_section(*level as usize, paragraph.words())
+                        context.enter_section(*level as usize, paragraph.words())
                     }
                     Event::Start(Tag::Table(_)) | Event::End(TagEnd::Table) => {
-                        setting.enter_table()
+                        context.enter_table()
                     }
                     Event::Start(Tag::List(_)) => {
                         if !paragraph.is_empty() {
-                            setting.after_paragraph(paragraph.words());
+                            context.after_paragraph(paragraph.words());
                         }
-                        setting.enter_list();
+                        context.enter_list();
                     }
-                    Event::End(TagEnd::List(_)) => setting.leave_list(),
-                    Event::Start(Tag::TableRow) => setting.enter_row(),
-                    Event::End(TagEnd::TableCell) => setting.after_cell(paragraph.words()),
+                    Event::End(TagEnd::List(_)) => context.leave_list(),
+                    Event::Start(Tag::TableRow) => context.enter_row(),
+                    Event::End(TagEnd::TableCell) => context.after_cell(paragraph.words()),
                     _ if paragraph.is_empty() => {}
-                    _ => setting.after_paragraph(paragraph.words()),
+                    _ => context.after_paragraph(paragraph.words()),
                 }
                 paragraph.clear();
                 block = match other {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::examples::Setting;
-use super::sentence::{CODE, CONTEXT_BYTES, Sentence};
+use super::examples::DocumentContext;
+use super::sentence::{CODE_MARKER, CONTEXT_BYTES, Sentence};
 use crate::lint::facts::Usage;
 use crate::lint::reader::Reader;
 use crate::lint::shell;
@@ -60,7 +60,7 @@ impl Paragraph {
     pub fn push_code(&mut self, document: &Snippet<'_>, range: Range<usize>) {
         let span = &document.text[range.clone()];
         let start = self.words.len();
-        self.words.push(CODE);
+        self.words.push(CODE_MARKER);
         if mentions_temp(span) {
             let code = span.trim_start_matches('`').trim_start();
             let from = range.end - code.len();
@@ -77,7 +77,7 @@ impl Paragraph {
         &self,
         reader: &mut Reader,
         document: &Snippet<'_>,
-        setting: &Setting,
+        context: &DocumentContext,
     ) -> Result<(), TooComplex> {
         for candidate in &self.candidates {
             let mut code = document.slice(candidate.range.clone());
@@ -86,7 +86,7 @@ impl Paragraph {
             }
             let mut sentence = Sentence::around(&self.words, &candidate.position);
             // An item of a list carries on the sentence that introduced the list.
-            if let Some(intro) = setting.list_intro().filter(|_| sentence.before.len() < 24) {
+            if let Some(intro) = context.list_intro().filter(|_| sentence.before.len() < 24) {
                 sentence.before = format!(
                     "{} {}",
                     Sentence::around(intro, &(intro.len()..intro.len())).before,
@@ -94,21 +94,21 @@ impl Paragraph {
                 );
             }
             // A bare command in prose may be quoted elsewhere too, as in a list of allowed tools.
-            code.verbatim &= code.text.contains("$(");
+            code.is_rewritable &= code.text.contains("$(");
             // The agent's harness runs !`command` itself, whatever the words around it say.
             if candidate.is_code && self.words[..candidate.position.start].ends_with('!') {
                 reader.read(Language::Shell, &code)?;
-            } else if sentence.warns() || setting.in_bad_section() {
+            } else if sentence.warns() || context.in_bad_section() {
                 continue;
             } else if let Some(path) = shell::single_path(&code)? {
                 let usage = sentence.usage_of(&path, candidate.is_code);
-                reader.facts.touch(path, code.span(0..code.text.len()), usage);
-            } else if candidate.is_code && sentence.offers_as_command(&code.text) {
+                reader.facts.record_use(path, code.span(0..code.text.len()), usage);
+            } else if candidate.is_code && sentence.presents_as_command(&code.text) {
                 reader.read(Language::Shell, &code)?;
             } else if let Some(start) = code.text.find(" /tmp/") {
                 let word = code.slice(start + 1..start + 1 + word_length(&code.text[start + 1..]));
                 if let Some(path) = shell::single_path(&word)? {
-                    reader.facts.touch(path, word.span(0..word.text.len()), Usage::Described);
+                    reader.facts.record_use(path, word.span(0..word.text.len()), Usage::Described);
                 }
             }
         }

@@ -3,29 +3,29 @@
 use std::ops::Range;
 
 use super::examples::is_labelled_bad;
-use super::words::{is_elsewhere, words};
+use super::words::{mentions_remote_location, words};
 use crate::lint::facts::Usage;
 use crate::lint::shell;
 use crate::lint::value::{Naming, Value};
 
 /// Stands for a code span among a paragraph's words.
-pub(super) const CODE: char = '\u{fffc}';
+pub(super) const CODE_MARKER: char = '\u{fffc}';
 /// How far back a sentence is read.
 pub(super) const CONTEXT_BYTES: usize = 400;
 
-const WRITING: &[&str] =
+const WRITE_VERBS: &[&str] =
     &["write", "save", "store", "create", "put", "copy", "download", "dump", "append", "redirect"];
-const ALSO_WRITING: &[&str] = &[
+const WEAK_WRITE_VERBS: &[&str] = &[
     "output", "log", "generate", "stage", "clone", "cache", "pipe", "tee", "export", "render",
     "convert", "work", "track", "take", "go", "extract", "make", "place", "keep", "capture",
     "record", "move", "build", "persist", "use", "set", "written", "saved", "stored",
 ];
-const READING: &[&str] = &[
+const READ_VERBS: &[&str] = &[
     "read", "open", "see", "check", "inspect", "view", "load", "delete", "remove", "look",
     "contains",
 ];
-const RUNNING: &[&str] = &["run", "call", "with", "via", "using", "from", "get"];
-const NEGATING: &[&str] = &[
+const RUN_WORDS: &[&str] = &["run", "call", "with", "via", "using", "from", "get"];
+const NEGATION_WORDS: &[&str] = &[
     "never",
     "not",
     "don't",
@@ -55,7 +55,7 @@ const NEGATING: &[&str] = &[
     "rejects",
     "flags",
 ];
-const CONDEMNING: &[&str] = &[
+const CRITICAL_WORDS: &[&str] = &[
     "fails",
     "breaks",
     "ignores",
@@ -89,19 +89,23 @@ impl Sentence {
             ..position.start];
         let after =
             &words[position.end..words.floor_char_boundary(position.end + CONTEXT_BYTES / 4)];
-        let tidy = |text: &str| {
+        let normalise = |text: &str| {
             text.to_lowercase()
                 .replace(char::is_whitespace, " ")
                 .replace("e.g.", "")
                 .replace("i.e.", "")
         };
-        let (text, starts_line) = (tidy(before), before.is_empty() || before.ends_with('\n'));
+        let (text, starts_line) = (normalise(before), before.is_empty() || before.ends_with('\n'));
         let start = [". ", "? ", "! "]
             .iter()
             .filter_map(|end| text.rfind(end))
             .max()
             .map_or(0, |at| at + 2);
-        let after = tidy(after).split(['.', ';', ',', CODE]).next().unwrap_or_default().to_owned();
+        let after = normalise(after)
+            .split(['.', ';', ',', CODE_MARKER])
+            .next()
+            .unwrap_or_default()
+            .to_owned();
         Self {
             before: text[start..].replace("instead of", "not").replace("used to", "was"),
             after,
@@ -120,7 +124,9 @@ impl Sentence {
         let is_source = matches!(words(&self.before).next_back(), Some("copy" | "move" | "from"));
         match is_code {
             _ if path.to_string().contains('…') => Usage::Mention,
-            true if is_layout || (!is_source && self.says_to_write(ALSO_WRITING)) => Usage::Write,
+            true if is_layout || (!is_source && self.says_to_write(WEAK_WRITE_VERBS)) => {
+                Usage::Write
+            }
             // The root alone is the name of a convention as often as a place to use.
             true if temp.names.len() > 1 => Usage::Described,
             true => Usage::Mention,
@@ -130,14 +136,14 @@ impl Sentence {
     }
 
     pub fn warns(&self) -> bool {
-        words(&self.clause()).any(|word| NEGATING.contains(&word))
+        words(&self.clause()).any(|word| NEGATION_WORDS.contains(&word))
             // These two negate only what comes right after them.
-            || words(&self.before).rev().take(3).enumerate().any(|(distance, word)| matches!(word, "no" | "without") && (distance < 2 || !self.says_to_write(ALSO_WRITING)))
-            || words(&self.after).take(5).any(|word| CONDEMNING.contains(&word))
+            || words(&self.before).rev().take(3).enumerate().any(|(distance, word)| matches!(word, "no" | "without") && (distance < 2 || !self.says_to_write(WEAK_WRITE_VERBS)))
+            || words(&self.after).take(5).any(|word| CRITICAL_WORDS.contains(&word))
             || self.after.contains('❌')
             || is_labelled_bad(&self.before)
-            || is_elsewhere(&self.before)
-            || is_elsewhere(&self.after)
+            || mentions_remote_location(&self.before)
+            || mentions_remote_location(&self.after)
     }
 
     /// As far back as a "never" would reach: over a list of code spans, but not into an earlier
@@ -164,7 +170,7 @@ impl Sentence {
             if own_words.len() > 1
                 || own_words
                     .iter()
-                    .any(|word| [WRITING, ALSO_WRITING, RUNNING].concat().contains(word))
+                    .any(|word| [WRITE_VERBS, WEAK_WRITE_VERBS, RUN_WORDS].concat().contains(word))
             {
                 break;
             }
@@ -174,17 +180,17 @@ impl Sentence {
 
     /// Whether the nearest verb before the path is one of writing, not of reading.
     fn says_to_write(&self, more_verbs: &[&str]) -> bool {
-        let verdict = |word: &str| {
+        let is_writing_verb = |word: &str| {
             let is = |verbs: &[&str]| {
                 verbs.contains(&word) || word.strip_suffix('s').is_some_and(|w| verbs.contains(&w))
             };
-            if is(WRITING) || is(more_verbs) {
+            if is(WRITE_VERBS) || is(more_verbs) {
                 Some(true)
             } else {
-                READING.contains(&word).then_some(false)
+                READ_VERBS.contains(&word).then_some(false)
             }
         };
-        words(&self.before).rev().find_map(verdict).unwrap_or(false)
+        words(&self.before).rev().find_map(is_writing_verb).unwrap_or(false)
     }
 
     /// Without backticks there is less to go on, so only "save it to /tmp/x" counts.
@@ -196,17 +202,17 @@ impl Sentence {
     }
 
     /// A bare `mktemp -d` is as often the name of a thing as an order to run it.
-    pub fn offers_as_command(&self, code: &str) -> bool {
+    pub fn presents_as_command(&self, code: &str) -> bool {
         let mut parts = code.split_whitespace();
         if parts.next() != Some("mktemp") {
             return shell::looks_like_command(code) || code.contains("$(");
         }
         let arguments: Vec<&str> = parts.collect();
-        let is_ordered = self.says_to_write(ALSO_WRITING)
-            || words(&self.before).any(|word| RUNNING.contains(&word));
+        let is_instruction = self.says_to_write(WEAK_WRITE_VERBS)
+            || words(&self.before).any(|word| RUN_WORDS.contains(&word));
         let is_option_name =
             matches!(arguments[..], [] | ["-t" | "-p" | "--suffix"]) || code.contains("...");
         !is_option_name
-            && (is_ordered || arguments.iter().any(|argument| !argument.starts_with('-')))
+            && (is_instruction || arguments.iter().any(|argument| !argument.starts_with('-')))
     }
 }

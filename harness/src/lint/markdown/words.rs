@@ -7,7 +7,7 @@ pub(super) fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
 }
 
 /// Whether lower-case `text` places something in a container or on another machine.
-pub(super) fn is_elsewhere(text: &str) -> bool {
+pub(super) fn mentions_remote_location(text: &str) -> bool {
     let words: Vec<&str> = words(text).collect();
     words
         .windows(3)

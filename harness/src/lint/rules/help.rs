@@ -1,6 +1,6 @@
 //! Phrases that several rules use in their messages.
 
-use crate::lint::facts::Steps;
+use crate::lint::facts::GuardSteps;
 
 /// The right way to call mktemp, for a `help:` line.
 pub(super) fn good_mktemp(makes_folder: bool) -> String {
@@ -12,12 +12,12 @@ pub(super) fn snippet_hint(name: &str) -> String {
 }
 
 /// The names of these steps, in the order that a guard takes them.
-pub(super) fn step_names(steps: Steps) -> String {
+pub(super) fn step_names(steps: GuardSteps) -> String {
     let all = [
-        (Steps::NOT_SYMLINK, "the symlink test"),
-        (Steps::PRIVATE_CREATION, "creation under `umask 077`"),
-        (Steps::OWNED, "the owner test"),
-        (Steps::MODE_700, "`chmod 700`"),
+        (GuardSteps::NOT_SYMLINK, "the symlink test"),
+        (GuardSteps::PRIVATE_CREATION, "creation under `umask 077`"),
+        (GuardSteps::OWNED, "the owner test"),
+        (GuardSteps::MODE_700, "`chmod 700`"),
     ];
     let names: Vec<&str> =
         all.into_iter().filter(|(step, _)| steps.has(*step)).map(|(_, name)| name).collect();

@@ -30,7 +30,7 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
     for root in facts.roots.iter().filter(|root| !root.has_fallback) {
         let name = root.temp.stem();
         let message =
-            format!("`{}` has no fallback for when it cannot be used", root.temp.up_to(1));
+            format!("`{}` has no fallback for when it cannot be used", root.temp.truncated_to(1));
         let help = format!(
             "then use `${{TMPDIR:-/tmp}}/{name}-$(id -u)` under the same guard; {}",
             snippet_hint(&name)

@@ -1,5 +1,5 @@
 use super::help::good_mktemp;
-use crate::lint::facts::{Facts, TmpdirFault};
+use crate::lint::facts::{Facts, TmpdirProblem};
 use crate::lint::rule::Rule;
 use crate::lint::violation::Violation;
 
@@ -28,11 +28,11 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
     for call in &facts.mktemps {
         let message = match call.ignores_tmpdir {
             None => continue,
-            Some(TmpdirFault::NoTemplate) => {
+            Some(TmpdirProblem::NoTemplate) => {
                 "`mktemp` with no template ignores TMPDIR on macOS".to_owned()
             }
-            Some(TmpdirFault::DashT) => "`mktemp -t` ignores TMPDIR on macOS".to_owned(),
-            Some(TmpdirFault::Literal(base)) => {
+            Some(TmpdirProblem::DashT) => "`mktemp -t` ignores TMPDIR on macOS".to_owned(),
+            Some(TmpdirProblem::Literal(base)) => {
                 format!("a template under a literal `{base}` ignores TMPDIR")
             }
         };

@@ -1,5 +1,5 @@
 use super::help::good_mktemp;
-use crate::lint::facts::{Facts, TemplateFault};
+use crate::lint::facts::{Facts, TemplateProblem};
 use crate::lint::rule::Rule;
 use crate::lint::violation::Violation;
 
@@ -35,14 +35,14 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         };
         let (message, help) = match call.unportable {
             None => continue,
-            Some(TemplateFault::TextAfterXs) => (
+            Some(TemplateProblem::TextAfterXs) => (
                 "text after the Xs fails on BusyBox, and macOS does not honour it",
                 for_extension(),
             ),
-            Some(TemplateFault::SuffixOption) => {
+            Some(TemplateProblem::SuffixOption) => {
                 ("`mktemp --suffix` fails on macOS and BusyBox", for_extension())
             }
-            Some(TemplateFault::TooFewXs) => {
+            Some(TemplateProblem::TooFewXs) => {
                 let good = call.rewrite.clone().unwrap_or_else(|| good_mktemp(call.makes_folder));
                 ("a template with fewer than six Xs fails on BusyBox", format!("write `{good}`"))
             }

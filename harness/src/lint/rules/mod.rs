@@ -65,11 +65,11 @@ pub(super) fn check(facts: &Facts) -> Vec<Violation> {
     for check in Rule::ALL.iter().filter_map(|rule| definition(*rule).check) {
         check(facts, &mut found);
     }
-    let mut excused = facts.excused.clone();
-    excused.sort_by_key(|span| span.start);
+    let mut exempt = facts.exempt.clone();
+    exempt.sort_by_key(|span| span.start);
     found.retain(|violation| {
-        let after = excused.partition_point(|span| span.start <= violation.span.start);
-        !excused[after.saturating_sub(4)..after]
+        let after = exempt.partition_point(|span| span.start <= violation.span.start);
+        !exempt[after.saturating_sub(4)..after]
             .iter()
             .any(|span| span.contains(&violation.span.start))
     });

@@ -29,13 +29,12 @@ manual! {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    let paths = facts
-        .paths
-        .iter()
-        .filter(|path| path.is_claimed() && !path.is_root() && !shared_root::applies_to(path));
+    let paths = facts.paths.iter().filter(|path| {
+        path.is_written_or_reserved() && !path.is_root() && !shared_root::applies_to(path)
+    });
     for path in paths {
-        let (place, name) = (path.temp.up_to(1), path.temp.stem());
-        let flaw = if path.naming == Naming::Fixed {
+        let (place, name) = (path.temp.truncated_to(1), path.temp.stem());
+        let problem = if path.naming == Naming::Fixed {
             "is the same for every run and every user"
         } else {
             "can be guessed, and taken first"
@@ -46,7 +45,7 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         let violation = Violation::new(
             Rule::PredictablePath,
             &path.span,
-            format!("the temp path `{place}` {flaw}"),
+            format!("the temp path `{place}` {problem}"),
             help,
         );
         found.push(Violation { cause: Some(place), ..violation });

@@ -32,10 +32,15 @@ pub(super) fn applies_to(path: &TempPath) -> bool {
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
     let folders = facts.paths.iter().filter(|path| applies_to(path));
     // Once a file claims a root, every other place where it names that root has to change too.
-    let claimed: HashSet<String> =
-        folders.clone().filter(|path| path.is_claimed()).map(|path| path.temp.up_to(1)).collect();
-    for path in folders.filter(|path| path.is_named() && claimed.contains(&path.temp.up_to(1))) {
-        let (root, name) = (path.temp.up_to(1), path.temp.stem());
+    let claimed: HashSet<String> = folders
+        .clone()
+        .filter(|path| path.is_written_or_reserved())
+        .map(|path| path.temp.truncated_to(1))
+        .collect();
+    for path in
+        folders.filter(|path| path.is_named() && claimed.contains(&path.temp.truncated_to(1)))
+    {
+        let (root, name) = (path.temp.truncated_to(1), path.temp.stem());
         let message = format!("`{root}` is shared by every user of the machine");
         let help = format!(
             "use `mktemp -d \"${{TMPDIR:-/tmp}}/{name}.XXXXXX\"`, or for state that must be found again, a guarded `/tmp/{name}-$(id -u)`: {}",

@@ -25,7 +25,7 @@ manual! {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    for span in &facts.clobbers {
+    for span in &facts.tmpdir_overwrites {
         let message = "this replaces TMPDIR, which every later program reads";
         found.push(Violation::new(
             Rule::TmpdirClobbered,

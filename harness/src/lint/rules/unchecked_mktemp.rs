@@ -1,4 +1,4 @@
-use crate::lint::facts::{Facts, Harm};
+use crate::lint::facts::{Consequence, Facts};
 use crate::lint::rule::Rule;
 use crate::lint::violation::Violation;
 
@@ -26,10 +26,10 @@ manual! {
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
     for unchecked in &facts.unchecked {
-        let consequence = match unchecked.harm {
-            Harm::Enter => "the work goes on in the wrong folder",
-            Harm::Remove => "this removes something else",
-            Harm::Write => "this writes somewhere else",
+        let consequence = match unchecked.consequence {
+            Consequence::Enter => "the work goes on in the wrong folder",
+            Consequence::Remove => "this removes something else",
+            Consequence::Write => "this writes somewhere else",
         };
         let message = format!("if `mktemp` fails, its result is empty and {consequence}");
         let help = "stop when it fails, in an assignment of its own: `dir=$(mktemp ...) || exit 1`";

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::help::{snippet_hint, step_names};
-use crate::lint::facts::{Facts, Steps};
+use crate::lint::facts::{Facts, GuardSteps};
 use crate::lint::rule::Rule;
 use crate::lint::violation::Violation;
 
@@ -33,7 +33,7 @@ manual! {
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
     // A root and its fallback pass through one guard, whose fault is said once.
     let mut reported = BTreeMap::new();
-    for root in facts.roots.iter().filter(|root| root.unproven != Steps::NONE) {
+    for root in facts.roots.iter().filter(|root| root.unproven != GuardSteps::NONE) {
         let earlier =
             reported.insert((root.temp.names[0].to_string(), root.unproven), root.temp.base);
         if earlier.is_some_and(|base| base != root.temp.base) {
@@ -42,13 +42,14 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         }
         let absent = root.unproven.without(root.attempted);
         let ineffective = root.unproven.without(absent);
-        let faults = [
-            (absent != Steps::NONE).then(|| format!("without {}", step_names(absent))),
-            (ineffective != Steps::NONE)
+        let problems = [
+            (absent != GuardSteps::NONE).then(|| format!("without {}", step_names(absent))),
+            (ineffective != GuardSteps::NONE)
                 .then(|| format!("without having passed {}", step_names(ineffective))),
         ];
-        let faults: Vec<String> = faults.into_iter().flatten().collect();
-        let message = format!("`{}` is used {}", root.temp.up_to(1), faults.join(", and "));
+        let problems: Vec<String> = problems.into_iter().flatten().collect();
+        let message =
+            format!("`{}` is used {}", root.temp.truncated_to(1), problems.join(", and "));
         let help = format!(
             "before any use: `(umask 077; mkdir -p \"$r\") && [ ! -L \"$r\" ] && [ -O \"$r\" ] && chmod 700 \"$r\" || exit 1`; {}",
             snippet_hint(&root.temp.stem())

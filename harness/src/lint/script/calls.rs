@@ -2,19 +2,19 @@
 
 use tree_sitter::Node;
 
-use super::evaluator::{Evaluated, Script, choose};
+use super::evaluator::{Evaluated, Evaluator, choose};
 use super::format_string;
 use super::names::{
-    JOINING, MAKING_TEMP, MENTIONING, PASSING_THROUGH, RACY, REMOTE, RUNNING, UNIQUE, only_looks,
-    usage_by_key,
+    JOINING, MAKING_TEMP, MENTIONING, PASSING_THROUGH, RACY, REMOTE, RUNNING, UNIQUE,
+    only_inspects, usage_by_key,
 };
 use super::nodes::{Call, operands};
-use crate::lint::facts::{Mktemp, TmpdirFault, Usage};
-use crate::lint::shell::runs_elsewhere_or_only_looks;
+use crate::lint::facts::{Mktemp, TmpdirProblem, Usage};
+use crate::lint::shell::writes_no_local_path;
 use crate::lint::syntax::{Language, TooComplex};
 use crate::lint::value::{Base, Naming, Part, Value};
 
-impl<'t> Script<'_, 't> {
+impl<'t> Evaluator<'_, 't> {
     pub(super) fn call(&mut self, node: Node<'t>) -> Evaluated {
         let Some(call) = Call::of(node, &self.code.text) else {
             return self.mention_all(node).map(|()| self.unknown(node));
@@ -23,7 +23,7 @@ impl<'t> Script<'_, 't> {
         let receiver =
             call.receiver.map(|receiver| self.visit(receiver)).transpose()?.unwrap_or_default();
         if name == "expect" || name.starts_with("assert") {
-            self.reader.facts.excused.push(self.code.span(node.byte_range()));
+            self.reader.facts.exempt.push(self.code.span(node.byte_range()));
         }
         let receiver_text = call.receiver.map_or("", |receiver| self.text(receiver));
         let is_on_path = receiver.temp().is_some();
@@ -63,7 +63,11 @@ impl<'t> Script<'_, 't> {
         }
 
         if let Some(on) = call.receiver {
-            self.note(receiver.clone(), on.byte_range(), usage_of_receiver(&call, &self.code.text));
+            self.record_use(
+                receiver.clone(),
+                on.byte_range(),
+                usage_of_receiver(&call, &self.code.text),
+            );
         }
         let first = self.arguments(&call)?;
         let folder =
@@ -109,13 +113,13 @@ impl<'t> Script<'_, 't> {
             "split" if runs => Usage::Write,
             _ if runs
                 && program.is_some_and(|p| {
-                    runs_elsewhere_or_only_looks(self.text(p).trim_matches(['"', '\'']))
+                    writes_no_local_path(self.text(p).trim_matches(['"', '\'']))
                 }) =>
             {
                 Usage::Probe
             }
             "open" if opens_to_write(&call.arguments, &self.code.text) => Usage::Write,
-            _ if only_looks(name) => Usage::Probe,
+            _ if only_inspects(name) => Usage::Probe,
             // `os.replace` and `Bun.write` take a path where their namesakes take text.
             "replace" | "write"
                 if call.receiver.is_some_and(|r| matches!(self.text(r), "os" | "Bun")) =>
@@ -160,7 +164,7 @@ impl<'t> Script<'_, 't> {
     fn command_words(&mut self, list: Node<'t>, usage: Usage) -> Result<(), TooComplex> {
         for item in operands(list) {
             let value = self.visit(item)?.operand();
-            self.note(value, item.byte_range(), usage);
+            self.record_use(value, item.byte_range(), usage);
         }
         Ok(())
     }
@@ -168,9 +172,7 @@ impl<'t> Script<'_, 't> {
     /// Reads a command line that is stored, as a list or a string, to be run later.
     pub(super) fn stored_command(&mut self, value: Node<'t>) -> Result<(), TooComplex> {
         match value.named_child(0).filter(|_| is_list(value)) {
-            Some(program)
-                if runs_elsewhere_or_only_looks(self.text(program).trim_matches(['"', '\''])) =>
-            {
+            Some(program) if writes_no_local_path(self.text(program).trim_matches(['"', '\''])) => {
                 Ok(())
             }
             Some(_) => self.command_words(value, Usage::Write),
@@ -187,13 +189,13 @@ impl<'t> Script<'_, 't> {
                 .filter(|temp| temp.naming() != Some(Naming::PerUser) && place.origin.is_none())
                 && let Base::Fixed(base) = temp.base
             {
-                ignores_tmpdir = Some(TmpdirFault::Literal(base));
+                ignores_tmpdir = Some(TmpdirProblem::Literal(base));
             } else {
                 // Only a folder above the prefix is shared; the prefix itself gets a random ending.
                 let is_in_folder = place.temp().is_some_and(|temp| {
                     temp.names.len() > 1 || self.text(*argument).starts_with("dir")
                 });
-                self.note(
+                self.record_use(
                     place,
                     argument.byte_range(),
                     if is_in_folder { Usage::MakeFolder } else { Usage::Probe },
@@ -227,7 +229,7 @@ fn usage_of_receiver(call: &Call<'_>, source: &str) -> Usage {
         "mkdir" => Usage::MakeFolder,
         "write_text" | "write_bytes" | "touch" | "symlink_to" => Usage::Write,
         "open" if opens_to_write(&call.arguments, source) => Usage::Write,
-        name if only_looks(name) => Usage::Probe,
+        name if only_inspects(name) => Usage::Probe,
         _ => Usage::Mention,
     }
 }

@@ -12,7 +12,7 @@ use crate::lint::reader::Reader;
 use crate::lint::syntax::{MAX_DEPTH, Snippet, TooComplex, children, mentions_temp};
 use crate::lint::value::{Part, Value};
 
-pub(super) struct Script<'a, 't> {
+pub(super) struct Evaluator<'a, 't> {
     pub reader: &'a mut Reader,
     pub code: &'a Snippet<'a>,
     /// Variables, and as `name()`, what functions return.
@@ -28,7 +28,7 @@ pub(super) struct Script<'a, 't> {
 
 pub(super) type Evaluated = Result<Value, TooComplex>;
 
-impl<'a, 't> Script<'a, 't> {
+impl<'a, 't> Evaluator<'a, 't> {
     pub fn new(reader: &'a mut Reader, code: &'a Snippet<'a>) -> Self {
         let imports_tempfile = ["from tempfile import", "tempfile as "]
             .iter()
@@ -48,14 +48,14 @@ impl<'a, 't> Script<'a, 't> {
         text(self.code, node)
     }
 
-    pub fn note(&mut self, value: Value, range: Range<usize>, usage: Usage) -> Value {
-        self.reader.facts.touch(value, self.code.span(range), usage)
+    pub fn record_use(&mut self, value: Value, range: Range<usize>, usage: Usage) -> Value {
+        self.reader.facts.record_use(value, self.code.span(range), usage)
     }
 
     /// Visits `node` and notes that its value is used in this way.
     pub fn consume(&mut self, node: Node<'t>, usage: Usage) -> Evaluated {
         let value = self.visit(node)?;
-        Ok(self.note(value, node.byte_range(), usage))
+        Ok(self.record_use(value, node.byte_range(), usage))
     }
 
     pub fn visit(&mut self, node: Node<'t>) -> Evaluated {
@@ -133,7 +133,7 @@ impl<'a, 't> Script<'a, 't> {
                 // On Windows the temp folder is the user's own.
                 let on_windows = field("condition")
                     .is_some_and(|condition| is_windows_test(self.text(condition)));
-                self.reader.facts.excused.extend(
+                self.reader.facts.exempt.extend(
                     field("consequence")
                         .filter(|_| on_windows)
                         .map(|body| self.code.span(body.byte_range())),

@@ -6,12 +6,12 @@
 mod calls;
 mod evaluator;
 mod format_string;
-mod guard;
+mod guard_analysis;
 mod names;
 mod nodes;
 mod strings;
 
-use self::evaluator::Script;
+use self::evaluator::Evaluator;
 use super::reader::Reader;
 use super::syntax::{self, Language, Snippet, TooComplex};
 
@@ -25,9 +25,9 @@ pub(crate) fn read(
         reader.note_syntax_error();
     }
     let first_path = reader.facts.paths.len();
-    let mut script = Script::new(reader, code);
-    script.visit(tree.root_node())?;
-    let made_folders = script.made_folders;
-    guard::judge(&mut reader.facts, code, tree.root_node(), first_path, &made_folders);
+    let mut evaluator = Evaluator::new(reader, code);
+    evaluator.visit(tree.root_node())?;
+    let made_folders = evaluator.made_folders;
+    guard_analysis::analyse(&mut reader.facts, code, tree.root_node(), first_path, &made_folders);
     Ok(())
 }

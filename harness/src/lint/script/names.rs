@@ -160,7 +160,7 @@ pub(super) fn usage_by_key(key: &str) -> Option<Usage> {
 }
 
 /// Whether a function reads, tests or removes, going by its name: scripts wrap these in their own.
-pub(super) fn only_looks(name: &str) -> bool {
+pub(super) fn only_inspects(name: &str) -> bool {
     name == "open"
         || name.starts_with("read")
         || PROBING.contains(&name)

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::evaluator::{Evaluated, Script};
+use super::evaluator::{Evaluated, Evaluator};
 use super::nodes::operands;
 use crate::lint::syntax::{Language, TooComplex, mentions_temp};
 use crate::lint::value::{Part, Value};
 
-impl<'t> Script<'_, 't> {
+impl<'t> Evaluator<'_, 't> {
     pub(super) fn string(&mut self, node: Node<'t>) -> Evaluated {
         let mut value = Value::default();
         for part in operands(node) {

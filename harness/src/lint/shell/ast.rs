@@ -32,7 +32,7 @@ pub(crate) enum Kind {
         body: Box<Statement>,
     },
     Case {
-        subject: Word,
+        value: Word,
         arms: Vec<Statement>,
         has_default: bool,
     },

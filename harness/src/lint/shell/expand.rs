@@ -62,7 +62,7 @@ fn output(statement: &Statement, text: &str, variables: &Variables) -> Option<Va
         "realpath" | "readlink" => last().filter(|path| path.temp().is_some()),
         "stat" | "ls" if program == "ls" || has(&["%u", "%U", "%Su"]) => {
             let temp = last()?.temp().filter(|temp| temp.naming() == Some(Naming::PerUser))?;
-            Some(Part::OwnerOf(temp.up_to(usize::MAX)).into())
+            Some(Part::OwnerOf(temp.truncated_to(usize::MAX)).into())
         }
         _ if has(&["random", "uuid", "token_hex"]) || text.contains("/dev/urandom") => {
             Some(Part::Unique.into())

@@ -10,7 +10,7 @@ use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement
 use super::expand::expand;
 use super::programs::is_fatal;
 use super::roots::is_in_root;
-use crate::lint::facts::Cut;
+use crate::lint::facts::GuardScript;
 use crate::lint::syntax::{Snippet, mask, mentions_temp};
 use crate::lint::value::Variables;
 
@@ -27,15 +27,15 @@ const HELPERS: &[&str] = &[
 const PROVIDED: &[&str] =
     &["TMPDIR", "UID", "EUID", "USER", "LOGNAME", "HOME", "PWD", "PPID", "RANDOM"];
 
-struct Cutter<'a> {
+struct Extractor<'a> {
     text: &'a str,
     /// The variables that hold the root or a path in it, and inside functions, the parameters.
-    in_root: BTreeSet<&'a str>,
+    root_variables: BTreeSet<&'a str>,
     /// Those, and every variable that the kept commands read.
-    wanted: BTreeSet<&'a str>,
+    needed_variables: BTreeSet<&'a str>,
     functions: BTreeMap<&'a str, &'a Statement>,
     /// The functions that take part in the guard.
-    guarding: BTreeSet<&'a str>,
+    guard_functions: BTreeSet<&'a str>,
     called: BTreeSet<&'a str>,
     /// Where the last step of the guard proper ends. Whatever is done to the root before that counts.
     last_step: usize,
@@ -51,41 +51,41 @@ pub(super) fn extract(
     code: &Snippet<'_>,
     script: &Statement,
     variables: &Variables,
-) -> Option<Cut> {
+) -> Option<GuardScript> {
     let commands = all_commands(script);
-    let mut cutter = Cutter {
+    let mut extractor = Extractor {
         text: &code.text,
-        in_root: variables
+        root_variables: variables
             .iter()
             .filter(|(_, value)| is_in_root(value))
             .map(|(name, _)| name.as_str())
             .collect(),
-        wanted: BTreeSet::new(),
+        needed_variables: BTreeSet::new(),
         functions: script.functions(),
-        guarding: BTreeSet::new(),
+        guard_functions: BTreeSet::new(),
         called: BTreeSet::new(),
         last_step: 0,
         enters_root: None,
         inputs: BTreeSet::new(),
         edits: Vec::new(),
     };
-    cutter.follow_root(&commands);
+    extractor.follow_root(&commands);
     let enters = |command: &&&Command| {
         command.program().0 == "cd"
-            && command.program().1.iter().any(|word| cutter.names_root(word))
+            && command.program().1.iter().any(|word| extractor.names_root(word))
     };
-    cutter.enters_root = commands.iter().find(enters).map(|command| command.range.start);
+    extractor.enters_root = commands.iter().find(enters).map(|command| command.range.start);
     let steps: Vec<&Command> =
-        commands.iter().copied().filter(|command| cutter.is_step(command)).collect();
+        commands.iter().copied().filter(|command| extractor.is_step(command)).collect();
     let is_guarding = |command: &&Command| match command.program() {
         ("test", operands) => {
             operands.iter().any(|word| matches!(word.literal(), Some("-L" | "-h" | "-O")))
         }
         (program, _) => matches!(program, "mkdir" | "install" | "chmod"),
     };
-    let calls_guard = |command: &&Command| cutter.guarding.contains(command.program().0);
+    let calls_guard = |command: &&Command| extractor.guard_functions.contains(command.program().0);
     steps.iter().copied().find(is_guarding)?;
-    cutter.last_step = steps
+    extractor.last_step = steps
         .iter()
         .copied()
         .rfind(|command| is_guarding(command) || calls_guard(command))?
@@ -94,14 +94,14 @@ pub(super) fn extract(
 
     // Each round may find more variables that the kept commands need.
     for _ in 0..6 {
-        cutter.edits.clear();
-        cutter.prune(script, false, true);
+        extractor.edits.clear();
+        extractor.prune(script, false, true);
     }
-    let uncalled = cutter.guarding.iter().copied().rfind(|name| {
-        !cutter.called.contains(name)
-            && mentions_temp(&code.text[cutter.functions[name].range.clone()])
+    let uncalled = extractor.guard_functions.iter().copied().rfind(|name| {
+        !extractor.called.contains(name)
+            && mentions_temp(&code.text[extractor.functions[name].range.clone()])
     });
-    let mut text = cutter.edited(code.has_placeholders);
+    let mut text = extractor.edited(code.has_placeholders);
     text.extend(uncalled.map(|name| format!("\n{name} || exit")));
 
     // Not a path that is only spelled out, such as the other root for a later look-up.
@@ -115,7 +115,7 @@ pub(super) fn extract(
             assignment.value.pieces[..],
             [Piece::Variable { .. } | Piece::Substitution(..)]
         );
-        cutter.in_root.contains(&*assignment.name)
+        extractor.root_variables.contains(&*assignment.name)
             && (is_choice || handled.contains(&&*assignment.name))
     };
     let assignments =
@@ -129,7 +129,7 @@ pub(super) fn extract(
     let makes_subfolders = steps.iter().any(|command| {
         command.program().0 == "mkdir" && command.program().1.iter().any(is_subfolder)
     });
-    Some(Cut { script: text, result: result.map(str::to_owned), makes_subfolders })
+    Some(GuardScript { script: text, result: result.map(str::to_owned), makes_subfolders })
 }
 
 fn all_commands(statement: &Statement) -> Vec<&Command> {
@@ -166,7 +166,7 @@ fn variables_in<'a>(word: &'a Word, names: &mut Vec<&'a str>) {
     }
 }
 
-impl<'a> Cutter<'a> {
+impl<'a> Extractor<'a> {
     /// Follows the root into functions, and back out of them.
     fn follow_root(&mut self, commands: &[&'a Command]) {
         for _ in 0..4 {
@@ -177,8 +177,8 @@ impl<'a> Cutter<'a> {
                     .get_key_value(program)
                     .filter(|_| arguments.iter().any(|word| self.names_root(word)))
                 {
-                    self.guarding.insert(name);
-                    self.in_root.insert("1");
+                    self.guard_functions.insert(name);
+                    self.root_variables.insert("1");
                 }
                 for assignment in &command.assignments {
                     let passes_on = match assignment
@@ -187,34 +187,34 @@ impl<'a> Cutter<'a> {
                         .first()
                         .and_then(|inner| inner.first_command())
                     {
-                        Some(inner) => self.guarding.contains(inner.program().0),
+                        Some(inner) => self.guard_functions.contains(inner.program().0),
                         None => {
-                            matches!(assignment.value.pieces.first(), Some(Piece::Variable { name, .. }) if self.in_root.contains(name.as_str()))
+                            matches!(assignment.value.pieces.first(), Some(Piece::Variable { name, .. }) if self.root_variables.contains(name.as_str()))
                         }
                     };
                     if passes_on {
-                        self.in_root.insert(&assignment.name);
+                        self.root_variables.insert(&assignment.name);
                     }
                 }
             }
             let has_step = |body: &Statement| {
                 all_commands(body).into_iter().any(|command| self.is_step(command))
             };
-            let guarding: Vec<&str> = self
+            let guard_functions: Vec<&str> = self
                 .functions
                 .iter()
                 .filter(|(_, body)| has_step(body))
                 .map(|(name, _)| *name)
                 .collect();
-            self.guarding.extend(guarding);
+            self.guard_functions.extend(guard_functions);
         }
-        self.wanted.clone_from(&self.in_root);
+        self.needed_variables.clone_from(&self.root_variables);
     }
 
     fn names_root(&self, word: &Word) -> bool {
         let mut names = Vec::new();
         variables_in(word, &mut names);
-        names.iter().any(|name| self.in_root.contains(name))
+        names.iter().any(|name| self.root_variables.contains(name))
             || is_in_root(&expand(word, &Variables::new()))
     }
 
@@ -231,8 +231,8 @@ impl<'a> Cutter<'a> {
         };
         let mut inner =
             words(command).flat_map(Word::substitutions).filter_map(Statement::first_command);
-        self.guarding.contains(program)
-            || inner.any(|inner| self.guarding.contains(inner.program().0))
+        self.guard_functions.contains(program)
+            || inner.any(|inner| self.guard_functions.contains(inner.program().0))
             || (takes_part && arguments.iter().any(|word| self.names_root(word)))
     }
 
@@ -242,7 +242,7 @@ impl<'a> Cutter<'a> {
         statement.range.start < self.last_step && statement.redirects.iter().any(is_in_root)
     }
 
-    fn matters(&self, statement: &Statement) -> bool {
+    fn is_relevant(&self, statement: &Statement) -> bool {
         match &statement.kind {
             Kind::Command(command) => {
                 let is_setting = matches!(command.program().0, "set" | "umask");
@@ -250,13 +250,13 @@ impl<'a> Cutter<'a> {
                     && command
                         .assignments
                         .iter()
-                        .any(|assignment| self.wanted.contains(assignment.name.as_str()));
+                        .any(|assignment| self.needed_variables.contains(assignment.name.as_str()));
                 let tests_wanted = command.program().0 == "test" && !tests_content(command) && {
                     let mut names = Vec::new();
                     command.words.iter().for_each(|word| variables_in(word, &mut names));
                     names.iter().any(|name| {
                         *name == "?"
-                            || (self.wanted.contains(name)
+                            || (self.needed_variables.contains(name)
                                 && self.text.contains(&format!("{name}=")))
                     })
                 };
@@ -267,44 +267,44 @@ impl<'a> Cutter<'a> {
                     || self.is_step(command)
             }
             Kind::Function { name, .. } => {
-                self.guarding.contains(name.as_str()) || self.called.contains(name.as_str())
+                self.guard_functions.contains(name.as_str()) || self.called.contains(name.as_str())
             }
-            _ => statement.children().into_iter().any(|child| self.matters(child)),
+            _ => statement.children().into_iter().any(|child| self.is_relevant(child)),
         }
     }
 
     /// Where `is_reaction`, this runs because of a step's result, and is kept as far as is safe. A
     /// foreign command is taken to have the status `assumed`.
-    fn prune(&mut self, statement: &'a Statement, is_reaction: bool, assumed: bool) {
+    fn prune(&mut self, statement: &'a Statement, depends_on_step: bool, assumed_success: bool) {
         match &statement.kind {
-            Kind::Command(command) => self.prune_command(statement, command, assumed),
+            Kind::Command(command) => self.prune_command(statement, command, assumed_success),
             Kind::Unparsed => self.edits.push((statement.range.clone(), "true")),
             Kind::Sequence(all) => {
                 for next in all {
-                    if is_reaction || self.matters(next) {
-                        self.prune(next, is_reaction, assumed)
+                    if depends_on_step || self.is_relevant(next) {
+                        self.prune(next, depends_on_step, assumed_success)
                     } else {
                         self.edits.push((next.range.clone(), "true"))
                     }
                 }
             }
-            Kind::Not(inner) => self.prune(inner, is_reaction, !assumed),
+            Kind::Not(inner) => self.prune(inner, depends_on_step, !assumed_success),
             Kind::If(branches, otherwise) => {
-                let reacts =
-                    is_reaction || branches.iter().any(|(condition, _)| self.matters(condition));
+                let branches_depend_on_step = depends_on_step
+                    || branches.iter().any(|(condition, _)| self.is_relevant(condition));
                 for (condition, body) in branches {
-                    let is_only_way = !reacts
-                        && self.matters(body)
-                        && otherwise.as_ref().is_none_or(|other| !self.matters(other));
+                    let is_only_way = !branches_depend_on_step
+                        && self.is_relevant(body)
+                        && otherwise.as_ref().is_none_or(|other| !self.is_relevant(other));
                     match (&condition.kind, is_only_way) {
                         (Kind::Sequence(tests), true) => {
                             self.edits.extend(tests.iter().map(|test| (test.range.clone(), "true")))
                         }
                         _ => self.prune(condition, true, false),
                     }
-                    self.prune(body, reacts, true);
+                    self.prune(body, branches_depend_on_step, true);
                 }
-                otherwise.iter().for_each(|body| self.prune(body, reacts, true));
+                otherwise.iter().for_each(|body| self.prune(body, branches_depend_on_step, true));
             }
             Kind::While { condition, until, body } => {
                 self.prune(condition, true, *until);
@@ -317,13 +317,19 @@ impl<'a> Cutter<'a> {
                 body.range.len() < 1200 && !self.text[body.range.clone()].contains("$#"),
                 true,
             ),
-            _ => {
-                statement.children().into_iter().for_each(|child| self.prune(child, true, assumed))
-            }
+            _ => statement
+                .children()
+                .into_iter()
+                .for_each(|child| self.prune(child, true, assumed_success)),
         }
     }
 
-    fn prune_command(&mut self, statement: &'a Statement, command: &'a Command, assumed: bool) {
+    fn prune_command(
+        &mut self,
+        statement: &'a Statement,
+        command: &'a Command,
+        assumed_success: bool,
+    ) {
         let program = command.program().0;
         let is_own = self.functions.contains_key(program);
         let is_nameless = program.is_empty() && !command.words.is_empty();
@@ -332,9 +338,9 @@ impl<'a> Cutter<'a> {
         if is_nameless
             || !(is_own || program == "test" || HELPERS.contains(&program) || self.is_step(command))
         {
-            let stand_in = if is_fatal(program) {
+            let replacement = if is_fatal(program) {
                 "exit 1"
-            } else if assumed {
+            } else if assumed_success {
                 "true"
             } else {
                 "false"
@@ -349,7 +355,7 @@ impl<'a> Cutter<'a> {
                 } else {
                     end.max(statement.range.end)
                 },
-                stand_in,
+                replacement,
             ));
             return;
         }
@@ -370,7 +376,7 @@ impl<'a> Cutter<'a> {
         for word in words(command) {
             let mut names = Vec::new();
             variables_in(word, &mut names);
-            self.wanted.extend(names);
+            self.needed_variables.extend(names);
             for inner in word.substitutions() {
                 let programs: Vec<&str> =
                     all_commands(inner).into_iter().map(|command| command.program().0).collect();
@@ -403,14 +409,14 @@ impl<'a> Cutter<'a> {
         }
         text.push_str(&self.text[position..]);
         // Without what was left out, the same guard in two skills is the same text, and runs once.
-        let is_filler = |line: &str| {
+        let is_no_op = |line: &str| {
             line.trim().is_empty()
                 || line.split(';').all(|part| matches!(part, "true" | " true" | ""))
         };
         let lines: Vec<&str> =
             text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-        let start = lines.iter().position(|line| !is_filler(line)).unwrap_or(0);
-        let end = lines.iter().rposition(|line| !is_filler(line)).map_or(start, |last| last + 1);
+        let start = lines.iter().position(|line| !is_no_op(line)).unwrap_or(0);
+        let end = lines.iter().rposition(|line| !is_no_op(line)).map_or(start, |last| last + 1);
         let inputs = self.inputs.iter().filter_map(|name| match name.chars().next()? {
             '1'..='9' => Some("set -- placeholder placeholder placeholder".to_owned()),
             first => (first.is_alphabetic() || first == '_').then(|| format!("{name}=placeholder")),

@@ -173,11 +173,7 @@ impl Lowering<'_> {
             has_default |= patterns.iter().any(|(_, pattern)| self.source(*pattern) == "*");
             arms.push(self.sequence(self.range(item), body.into_iter().map(|child| child.1)));
         }
-        Some(Kind::Case {
-            subject: self.word(node.child_by_field_name("value")?),
-            arms,
-            has_default,
-        })
+        Some(Kind::Case { value: self.word(node.child_by_field_name("value")?), arms, has_default })
     }
 
     fn redirected(&self, node: Node<'_>) -> Option<Statement> {

@@ -2,11 +2,11 @@
 
 use super::ast::{Piece, Word};
 use super::expand::expand;
-use crate::lint::facts::{Mktemp, TemplateFault, TmpdirFault};
+use crate::lint::facts::{Mktemp, TemplateProblem, TmpdirProblem};
 use crate::lint::value::{Base, Naming, Part, Value, Variables};
 
 /// BusyBox needs this many.
-const LEAST_XS: usize = 6;
+const MIN_XS: usize = 6;
 const TMPDIR: &str = "${TMPDIR:-/tmp}";
 
 #[derive(Default)]
@@ -64,7 +64,7 @@ impl<'a> Arguments<'a> {
 }
 
 /// `text` is the snippet that the words are in.
-pub(super) fn understand(words: &[Word], variables: &Variables, text: &str) -> Option<Mktemp> {
+pub(super) fn analyse(words: &[Word], variables: &Variables, text: &str) -> Option<Mktemp> {
     let arguments = Arguments::parse(words, variables);
     if arguments.unknown {
         return None;
@@ -75,18 +75,18 @@ pub(super) fn understand(words: &[Word], variables: &Variables, text: &str) -> O
         let temp = place
             .temp()
             .filter(|temp| temp.naming() != Some(Naming::PerUser) && place.origin.is_none())?;
-        if let Base::Fixed(base) = temp.base { Some(TmpdirFault::Literal(base)) } else { None }
+        if let Base::Fixed(base) = temp.base { Some(TmpdirProblem::Literal(base)) } else { None }
     };
     let ignores_tmpdir = match (&arguments.folder, &template) {
         (Some(folder), _) => literal_base(folder),
-        (None, _) if arguments.dash_t => Some(TmpdirFault::DashT),
-        (None, None) => Some(TmpdirFault::NoTemplate),
+        (None, _) if arguments.dash_t => Some(TmpdirProblem::DashT),
+        (None, None) => Some(TmpdirProblem::NoTemplate),
         (None, Some(template)) => literal_base(template),
     };
     let unportable = if arguments.suffix {
-        Some(TemplateFault::SuffixOption)
+        Some(TemplateProblem::SuffixOption)
     } else {
-        template.as_ref().and_then(template_fault)
+        template.as_ref().and_then(template_problem)
     };
     // `-t name` is how macOS spells a prefix; the missing Xs are part of that one fault.
     let is_prefix =
@@ -102,14 +102,14 @@ pub(super) fn understand(words: &[Word], variables: &Variables, text: &str) -> O
     })
 }
 
-fn template_fault(template: &Value) -> Option<TemplateFault> {
+fn template_problem(template: &Value) -> Option<TemplateProblem> {
     let name = template.to_string();
     let name = name.rsplit('/').next().unwrap_or_default();
     let ends_in_text = matches!(template.parts().last(), Some(Part::Text(_)));
     match name.len() - name.trim_end_matches('X').len() {
-        LEAST_XS.. => None,
-        0 if name.contains("XXX") => Some(TemplateFault::TextAfterXs),
-        _ if ends_in_text && !name.ends_with("...") => Some(TemplateFault::TooFewXs),
+        MIN_XS.. => None,
+        0 if name.contains("XXX") => Some(TemplateProblem::TextAfterXs),
+        _ if ends_in_text && !name.ends_with("...") => Some(TemplateProblem::TooFewXs),
         _ => None,
     }
 }
@@ -117,44 +117,50 @@ fn template_fault(template: &Value) -> Option<TemplateFault> {
 /// Dropping a suffix could break whatever reads the file, so such a call is left for a person.
 fn rewrite(
     arguments: &Arguments<'_>,
-    tmpdir: Option<TmpdirFault>,
-    template: Option<TemplateFault>,
+    tmpdir: Option<TmpdirProblem>,
+    template: Option<TemplateProblem>,
     text: &str,
 ) -> Option<String> {
-    if !matches!(template, None | Some(TemplateFault::TooFewXs)) || arguments.folder.is_some() {
+    if !matches!(template, None | Some(TemplateProblem::TooFewXs)) || arguments.folder.is_some() {
         return None;
     }
-    let mut spelled = match arguments.templates[..] {
+    let mut new_template = match arguments.templates[..] {
         [] => "tmp".to_owned(),
         [word] => double_quotable(word, text)?,
         _ => return None,
     };
     match tmpdir {
         None => {}
-        Some(TmpdirFault::Literal("/tmp")) => {
-            spelled = format!("{TMPDIR}{}", spelled.strip_prefix("/tmp")?)
+        Some(TmpdirProblem::Literal("/tmp")) => {
+            new_template = format!("{TMPDIR}{}", new_template.strip_prefix("/tmp")?)
         }
-        Some(TmpdirFault::Literal(_)) => return None,
-        Some(_) => spelled = format!("{TMPDIR}/{spelled}"),
+        Some(TmpdirProblem::Literal(_)) => return None,
+        Some(_) => new_template = format!("{TMPDIR}/{new_template}"),
     }
     // A deeper folder may not exist under TMPDIR.
-    if tmpdir.is_some() && spelled[TMPDIR.len()..].matches('/').count() != 1 {
+    if tmpdir.is_some() && new_template[TMPDIR.len()..].matches('/').count() != 1 {
         return None;
     }
-    match spelled.len() - spelled.trim_end_matches('X').len() {
-        _ if template.is_none() && !arguments.templates.is_empty() && !spelled.ends_with('X') => {
+    match new_template.len() - new_template.trim_end_matches('X').len() {
+        _ if template.is_none()
+            && !arguments.templates.is_empty()
+            && !new_template.ends_with('X') =>
+        {
             return None;
         }
-        0 => spelled.push_str(".XXXXXX"),
+        0 => new_template.push_str(".XXXXXX"),
         // The Xs must not run on into a variable's name.
-        _ if spelled.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').ends_with('$') => {
+        _ if new_template
+            .trim_end_matches(|c: char| c.is_alphanumeric() || c == '_')
+            .ends_with('$') =>
+        {
             return None;
         }
-        present => spelled.push_str(&"X".repeat(LEAST_XS.saturating_sub(present))),
+        present => new_template.push_str(&"X".repeat(MIN_XS.saturating_sub(present))),
     }
     let flags =
         if arguments.flags.is_empty() { String::new() } else { format!(" -{}", arguments.flags) };
-    Some(format!("mktemp{flags} \"{spelled}\""))
+    Some(format!("mktemp{flags} \"{new_template}\""))
 }
 
 /// The word's text in a form that means the same between double quotes.

@@ -16,9 +16,9 @@ mod programs;
 mod recover;
 mod roots;
 
-pub(crate) use programs::{looks_like_command, runs_elsewhere_or_only_looks};
+pub(crate) use programs::{looks_like_command, writes_no_local_path};
 
-use self::collect::Survey;
+use self::collect::FactCollector;
 use self::roots::is_in_root;
 use super::facts::FoundGuard;
 use super::reader::Reader;
@@ -34,19 +34,19 @@ pub(crate) fn read(
     let snippet = &*snippet.with_unix_line_ends();
     let script = lower::parse(snippet)?;
     let first_path = reader.facts.paths.len();
-    let mut survey = Survey::new(reader, inherited.clone());
-    survey.script(snippet, &script)?;
-    let (variables, keeps_mktemp) = survey.finish();
+    let mut collector = FactCollector::new(reader, inherited.clone());
+    collector.script(snippet, &script)?;
+    let (variables, captures_mktemp) = collector.finish();
 
     let has_root = reader.facts.paths[first_path..].iter().any(|path| path.is_root());
-    if has_root || keeps_mktemp || inherited.values().any(is_in_root) {
+    if has_root || captures_mktemp || inherited.values().any(is_in_root) {
         flow::analyse(&mut reader.facts, snippet, &script, &inherited, first_path)?;
     }
-    if reader.cuts_guards && has_root {
+    if reader.extracts_guards && has_root {
         record_guard(reader, snippet, &script, &variables, first_path);
     }
-    reader.carried.retain(|name, _| !variables.contains_key(name));
-    reader.carried.extend(variables.into_iter().filter(|(_, value)| is_in_root(value)));
+    reader.root_variables.retain(|name, _| !variables.contains_key(name));
+    reader.root_variables.extend(variables.into_iter().filter(|(_, value)| is_in_root(value)));
     Ok(())
 }
 
@@ -58,7 +58,7 @@ fn record_guard(
     first_path: usize,
 ) {
     let mut roots = reader.facts.paths[first_path..].iter().filter(|path| path.is_root());
-    let Some((first, cut)) =
+    let Some((first, extracted)) =
         roots.clone().next().zip(extract_guard::extract(snippet, script, variables))
     else {
         return;
@@ -70,7 +70,7 @@ fn record_guard(
         .find_map(|root| if let Base::Fixed(base) = root.temp.base { Some(base) } else { None });
     let guard = FoundGuard {
         span: first.span.clone(),
-        cut,
+        extracted,
         shell: interpreter.unwrap_or(&reader.fence_label).to_owned(),
         fixed_base,
     };

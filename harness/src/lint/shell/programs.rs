@@ -5,9 +5,9 @@ use super::ast::{Statement, Word};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     /// Prints its arguments, or matches against them.
-    Speaks,
+    Prints,
     /// Reads, tests or removes.
-    Looks,
+    Inspects,
     /// Its paths are inside a container or on another machine.
     Remote,
     MakesFolders,
@@ -22,8 +22,8 @@ pub(super) fn role(program: &str, arguments: &[Word]) -> Role {
     match program {
         "echo" | "printf" | "print" | "log" | "logger" | "info" | "warn" | "warning" | "error"
         | "err" | "die" | "fail" | "debug" | "say" | "usage" | "which" | "type" | "basename"
-        | "dirname" | ":" | "true" | "trap" | "pgrep" | "pkill" => Role::Speaks,
-        _ if program.starts_with("log_") || program.starts_with("print_") => Role::Speaks,
+        | "dirname" | ":" | "true" | "trap" | "pgrep" | "pkill" => Role::Prints,
+        _ if program.starts_with("log_") || program.starts_with("print_") => Role::Prints,
         "find"
             if arguments.windows(2).any(|pair| {
                 pair[0].literal() == Some("-exec") && matches!(pair[1].literal(), Some("cp" | "mv"))
@@ -35,14 +35,14 @@ pub(super) fn role(program: &str, arguments: &[Word]) -> Role {
         | "du" | "df" | "find" | "grep" | "egrep" | "rg" | "awk" | "sed" | "jq" | "yq" | "diff"
         | "cmp" | "cd" | "pushd" | "rm" | "rmdir" | "unlink" | "open" | "xdg-open" | "readlink"
         | "realpath" | "source" | "." | "lsof" | "tree" | "cut" | "sha256sum" | "shasum"
-        | "md5sum" | "xxd" | "strings" | "chmod" | "chown" | "bat" | "zcat" => Role::Looks,
+        | "md5sum" | "xxd" | "strings" | "chmod" | "chown" | "bat" | "zcat" => Role::Inspects,
         // A line of output that was left in a fence: "Saved to ...".
         _ if program.starts_with(|c: char| c.is_ascii_uppercase())
             && matches!(first, "to" | "at" | "in") =>
         {
-            Role::Speaks
+            Role::Prints
         }
-        "git" if matches!(first, "grep" | "log") => Role::Speaks,
+        "git" if matches!(first, "grep" | "log") => Role::Prints,
         "" if first == "exec" => Role::Remote,
         "adb" if first == "pull" => Role::Copies,
         "docker" | "podman" | "kubectl" if first == "cp" => Role::Copies,
@@ -55,7 +55,7 @@ pub(super) fn role(program: &str, arguments: &[Word]) -> Role {
             .take(4)
             .any(|word| matches!(word.literal(), Some("remove" | "rm" | "delete" | "prune"))) =>
         {
-            Role::Looks
+            Role::Inspects
         }
         "mkdir" => Role::MakesFolders,
         "cp" | "mv" | "ln" | "rsync" | "scp" | "install" => Role::Copies,
@@ -65,8 +65,8 @@ pub(super) fn role(program: &str, arguments: &[Word]) -> Role {
 }
 
 /// Whether a program, started from another language, leaves the paths in its arguments alone.
-pub(crate) fn runs_elsewhere_or_only_looks(program: &str) -> bool {
-    matches!(role(program, &[]), Role::Speaks | Role::Looks | Role::Remote)
+pub(crate) fn writes_no_local_path(program: &str) -> bool {
+    matches!(role(program, &[]), Role::Prints | Role::Inspects | Role::Remote)
 }
 
 const KEYWORDS: &[&str] = &[

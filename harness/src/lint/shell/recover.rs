@@ -25,12 +25,12 @@ pub(super) fn commands(
         {
             continue;
         }
-        match understood(snippet.slice(range.clone()))? {
+        match parse_fully(snippet.slice(range.clone()))? {
             Some(whole) => recovered.push(whole),
             None => {
                 for piece in pieces(line).filter(|piece| mentions_temp(&line[piece.clone()])) {
                     let piece = range.start + piece.start..range.start + piece.end;
-                    recovered.extend(understood(without_stray_quotes(snippet, piece))?);
+                    recovered.extend(parse_fully(without_unbalanced_quotes(snippet, piece))?);
                 }
             }
         }
@@ -38,14 +38,14 @@ pub(super) fn commands(
     Ok(recovered)
 }
 
-fn understood(
+fn parse_fully(
     mut snippet: Snippet<'static>,
 ) -> Result<Option<(Snippet<'static>, Statement)>, TooComplex> {
     fn is_whole(statement: &Statement) -> bool {
         !matches!(statement.kind, Kind::Unparsed) && statement.children().into_iter().all(is_whole)
     }
     // What was guessed at is not rewritten.
-    snippet.verbatim = false;
+    snippet.is_rewritable = false;
     let script = lower::parse(&snippet)?;
     Ok(is_whole(&script).then_some((snippet, script)))
 }
@@ -67,12 +67,12 @@ fn pieces(line: &str) -> impl Iterator<Item = Range<usize>> {
     )
 }
 
-fn without_stray_quotes(snippet: &Snippet<'_>, range: Range<usize>) -> Snippet<'static> {
+fn without_unbalanced_quotes(snippet: &Snippet<'_>, range: Range<usize>) -> Snippet<'static> {
     let text = &snippet.text[range.clone()];
-    let strays: Vec<char> =
+    let unbalanced: Vec<char> =
         ['\'', '"'].into_iter().filter(|quote| text.matches(*quote).count() % 2 == 1).collect();
     let mut start = range.start;
-    snippet.gather(text.split(&strays[..]).map(|kept| {
+    snippet.gather(text.split(&unbalanced[..]).map(|kept| {
         start += kept.len() + 1;
         start - kept.len() - 1..start - 1
     }))

@@ -16,7 +16,7 @@ pub(crate) enum TooComplex {
     #[error("it nests deeper than the limit of {MAX_DEPTH} levels, or of 6 embedded languages")]
     Nesting,
     #[error("reading it takes more steps than the limit for its size")]
-    Effort,
+    StepLimit,
 }
 
 thread_local! {
@@ -58,7 +58,7 @@ pub(crate) fn parse(language: Language, text: &str) -> Result<Tree, TooComplex> 
             Some(ParseOptions::new().progress_callback(&mut keep_going)),
         )
     });
-    tree.filter(|_| chunks_left.get() > 0).ok_or(TooComplex::Effort)
+    tree.filter(|_| chunks_left.get() > 0).ok_or(TooComplex::StepLimit)
 }
 
 /// A node's children, each with the name of its field.

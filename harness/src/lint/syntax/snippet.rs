@@ -11,14 +11,19 @@ pub(crate) struct Snippet<'a> {
     /// Where each unbroken run starts, here and in the file.
     runs: Vec<(usize, usize)>,
     /// Whether text can be replaced in place. Inside a string with escapes it cannot.
-    pub verbatim: bool,
+    pub is_rewritable: bool,
     /// Whether this is from a document or template, where `<name>` and `{name}` stand for values.
     pub has_placeholders: bool,
 }
 
 impl<'a> Snippet<'a> {
     pub fn whole(text: &'a str, has_placeholders: bool) -> Self {
-        Self { text: Cow::Borrowed(text), runs: vec![(0, 0)], verbatim: true, has_placeholders }
+        Self {
+            text: Cow::Borrowed(text),
+            runs: vec![(0, 0)],
+            is_rewritable: true,
+            has_placeholders,
+        }
     }
 
     /// The given parts of this snippet, one after the other.
@@ -41,7 +46,7 @@ impl<'a> Snippet<'a> {
         Snippet {
             text: Cow::Owned(text),
             runs,
-            verbatim: self.verbatim,
+            is_rewritable: self.is_rewritable,
             has_placeholders: self.has_placeholders,
         }
     }
@@ -63,7 +68,7 @@ impl<'a> Snippet<'a> {
             }
         }
         pieces.push(start..range.end);
-        Snippet { verbatim: false, ..self.gather(pieces) }
+        Snippet { is_rewritable: false, ..self.gather(pieces) }
     }
 
     /// Without carriage returns, which no shell grammar expects.
@@ -93,7 +98,7 @@ impl<'a> Snippet<'a> {
 
     /// Whether `range` can be rewritten as one piece.
     pub fn is_editable(&self, range: &Range<usize>) -> bool {
-        self.verbatim && self.span(range.clone()).len() == range.len()
+        self.is_rewritable && self.span(range.clone()).len() == range.len()
     }
 
     fn run_at(&self, offset: usize) -> usize {

@@ -92,7 +92,7 @@ fn a_value_that_doubles_stays_small() {
 }
 
 #[test]
-fn a_guard_too_tangled_to_follow_is_reported_as_skipped() {
+fn a_guard_too_complex_to_follow_is_reported_as_skipped() {
     let script: String =
         (0..400).map(|n| format!("r{n}=/tmp/x{n}-$(id -u); mkdir $r{n}\n")).collect();
     assert!(lint_bytes("a.sh", script.as_bytes()).unwrap_err().contains("limit"));

@@ -173,7 +173,7 @@ proptest! {
     }
 
     #[test]
-    fn fixing_keeps_the_lines_and_settles(bytes in documents(), name in prop::sample::select(&["a.md", "a.sh"][..])) {
+    fn fixing_keeps_the_lines_and_is_idempotent(bytes in documents(), name in prop::sample::select(&["a.md", "a.sh"][..])) {
         if let Ok((_, once)) = lint_bytes(name, &bytes) {
             let line_ends = |bytes: &[u8]| bytes.iter().filter(|byte| b"\r\n".contains(byte)).count();
             prop_assert_eq!(line_ends(&once), line_ends(&bytes));

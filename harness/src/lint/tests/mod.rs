@@ -14,8 +14,11 @@ use crate::text::Decoded;
 /// Lints `bytes` as a file of this name. Gives the findings and the fixed bytes, or why it is skipped.
 fn lint_bytes(name: &str, bytes: &[u8]) -> Result<(Vec<Finding>, Vec<u8>), String> {
     let options = Options::default();
-    let input =
-        Input { absolute: format!("/skill/{name}").into(), shown: name.into(), explicit: true };
+    let input = Input {
+        absolute: format!("/skill/{name}").into(),
+        display_path: name.into(),
+        explicit: true,
+    };
     let decoded = Decoded::new(bytes);
     let checked =
         Linter::new(&options, Default::default()).check(&input, &decoded.text, input.dialect())?;

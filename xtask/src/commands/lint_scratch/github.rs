@@ -11,14 +11,15 @@ pub(super) fn render(report: &Report) -> String {
 
 fn command(finding: &Finding) -> String {
     let Finding { line, column, end_column, rule, .. } = finding;
-    let file = data(finding.path.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
-    let message = data(&format!("{}\nhelp: {}", finding.message, finding.help));
+    let file =
+        escape(finding.path.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
+    let message = escape(&format!("{}\nhelp: {}", finding.message, finding.help));
     format!(
         "::{} file={file},line={line},col={column},endColumn={end_column},title={rule}::{message}\n",
         level(finding.severity)
     )
 }
 
-fn data(text: &str) -> String {
+fn escape(text: &str) -> String {
     printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")).into_owned()
 }

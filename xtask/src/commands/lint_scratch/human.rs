@@ -26,9 +26,9 @@ fn render(finding: &Finding, renderer: &Renderer) -> String {
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let shown = |text: &str| printable(&text.replace('\t', "    ")).into_owned();
     let (excerpt, highlight) = (&finding.excerpt, &finding.highlight);
-    let (before, at_fault) =
+    let (before, highlighted) =
         (shown(&excerpt[..highlight.start]), shown(&excerpt[highlight.clone()]));
-    let source = format!("{before}{at_fault}{}", shown(&excerpt[highlight.end..]));
+    let source = format!("{before}{highlighted}{}", shown(&excerpt[highlight.end..]));
     let path = printable(&finding.path);
 
     let title = level.primary_title(printable(&finding.message)).id(finding.rule.name());
@@ -36,11 +36,11 @@ fn render(finding: &Finding, renderer: &Renderer) -> String {
     if highlight.is_empty() {
         return renderer.render(&[title.element(Origin::path(path)).element(help)]);
     }
-    let annotation = AnnotationKind::Primary.span(before.len()..before.len() + at_fault.len());
+    let annotation = AnnotationKind::Primary.span(before.len()..before.len() + highlighted.len());
     let snippet =
         Snippet::source(&source).path(&*path).line_start(finding.line).annotation(annotation);
     // The renderer counts columns in what it was shown, which is cut short and escaped.
-    let place = |column: usize| format!("{path}:{}:{column}", finding.line);
+    let location = |column: usize| format!("{path}:{}:{column}", finding.line);
     let rendered = renderer.render(&[title.element(snippet).element(help)]);
-    rendered.replacen(&place(before.chars().count() + 1), &place(finding.column), 1)
+    rendered.replacen(&location(before.chars().count() + 1), &location(finding.column), 1)
 }

@@ -1,7 +1,7 @@
 //! One pass over every command, in the order written, following simple assignments.
 
 mod embedded;
-mod rewritable;
+mod fixable;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -15,29 +15,29 @@ use crate::lint::reader::Reader;
 use crate::lint::syntax::{Language, Snippet, TooComplex};
 use crate::lint::value::{Part, Value, Variables};
 
-pub(super) struct Survey<'r> {
+pub(super) struct FactCollector<'r> {
     reader: &'r mut Reader,
     variables: Variables,
     /// The temp folder, after `cd /tmp`.
     current_folder: Option<Value>,
     /// The operands of `-L` and `-O` tests so far, which is how a guard on an unknown path shows.
     guarded: HashSet<String>,
-    keeps_mktemp: bool,
+    captures_mktemp: bool,
     recovered_until: usize,
     /// Inside code that has already asked about TMPDIR, or tried it.
     has_tried_tmpdir: bool,
 }
 
-type Outcome = Result<(), TooComplex>;
+type VisitResult = Result<(), TooComplex>;
 
-impl<'r> Survey<'r> {
+impl<'r> FactCollector<'r> {
     pub fn new(reader: &'r mut Reader, variables: Variables) -> Self {
         Self {
             reader,
             variables,
             current_folder: None,
             guarded: HashSet::new(),
-            keeps_mktemp: false,
+            captures_mktemp: false,
             recovered_until: 0,
             has_tried_tmpdir: false,
         }
@@ -45,10 +45,10 @@ impl<'r> Survey<'r> {
 
     /// The variables at the end, and whether any command substitution ran mktemp.
     pub fn finish(self) -> (Variables, bool) {
-        (self.variables, self.keeps_mktemp)
+        (self.variables, self.captures_mktemp)
     }
 
-    pub fn script(&mut self, code: &Snippet<'_>, statement: &Statement) -> Outcome {
+    pub fn script(&mut self, code: &Snippet<'_>, statement: &Statement) -> VisitResult {
         match &statement.kind {
             Kind::Command(command) => self.command(code, command, &statement.redirects)?,
             Kind::Unparsed => self.recover(code, &statement.range)?,
@@ -71,7 +71,7 @@ impl<'r> Survey<'r> {
                     }
                 }
             }
-            Kind::Case { subject, .. } => drop(self.word(code, subject, Usage::Mention)?),
+            Kind::Case { value, .. } => drop(self.word(code, value, Usage::Mention)?),
             _ => {}
         }
         let folder_before = self.current_folder.clone();
@@ -83,7 +83,7 @@ impl<'r> Survey<'r> {
                 Kind::If(branches, _) => index % 2 == 0 && index < 2 * branches.len(),
                 _ => false,
             };
-            self.has_tried_tmpdir |= has_alternative && asks_about_tmpdir(child);
+            self.has_tried_tmpdir |= has_alternative && reads_tmpdir(child);
         }
         self.has_tried_tmpdir = tried_before;
         if matches!(statement.kind, Kind::Subshell(_) | Kind::Function { .. }) {
@@ -91,7 +91,7 @@ impl<'r> Survey<'r> {
         }
         for redirect in &statement.redirects {
             match redirect {
-                Redirect::Output(target) => self.created(code, target, Usage::Write)?,
+                Redirect::Output(target) => self.created_path(code, target, Usage::Write)?,
                 Redirect::Input(source) => drop(self.word(code, source, Usage::Probe)?),
                 Redirect::ToStderr | Redirect::Heredoc(_) => {}
             }
@@ -100,7 +100,7 @@ impl<'r> Survey<'r> {
     }
 
     /// The grammar may give up in the middle of a line, so whole lines are read again, each once.
-    fn recover(&mut self, code: &Snippet<'_>, unparsed: &Range<usize>) -> Outcome {
+    fn recover(&mut self, code: &Snippet<'_>, unparsed: &Range<usize>) -> VisitResult {
         self.reader.note_syntax_error();
         if unparsed.end <= self.recovered_until {
             return Ok(());
@@ -124,7 +124,7 @@ impl<'r> Survey<'r> {
         code: &Snippet<'_>,
         command: &Command,
         redirects: &[Redirect],
-    ) -> Outcome {
+    ) -> VisitResult {
         for assignment in &command.assignments {
             self.assignment(code, assignment, !command.words.is_empty())?;
         }
@@ -133,7 +133,7 @@ impl<'r> Survey<'r> {
             self.word(code, word, Usage::Mention)?;
         }
         let role = role(program, arguments);
-        if role != Role::Remote && (role != Role::Speaks || program == "trap") {
+        if role != Role::Remote && (role != Role::Prints || program == "trap") {
             embedded::read(self.reader, &self.variables, code, command, redirects)?;
         }
         let folders = FolderArguments::parse(if matches!(program, "install" | "mkdir") {
@@ -144,7 +144,7 @@ impl<'r> Survey<'r> {
         let installs_folders = program == "install" && folders.flags.contains('d');
         match program {
             "mktemp" => {
-                let call = rewritable::mktemp_call(
+                let call = fixable::mktemp_call(
                     code,
                     command,
                     arguments,
@@ -154,13 +154,8 @@ impl<'r> Survey<'r> {
                 self.reader.facts.mktemps.extend(call);
             }
             "install" if installs_folders => {
-                let call = rewritable::install_call(
-                    code,
-                    command,
-                    &folders,
-                    &self.variables,
-                    &self.guarded,
-                );
+                let call =
+                    fixable::install_call(code, command, &folders, &self.variables, &self.guarded);
                 self.reader.facts.installs.extend(call);
             }
             "cd" | "pushd" => {
@@ -181,7 +176,11 @@ impl<'r> Survey<'r> {
                             .unwrap_or_default()
                             .trim_end_matches(".git"),
                     ));
-                    self.reader.facts.touch(path, code.span(url.range.clone()), Usage::MakeFolder);
+                    self.reader.facts.record_use(
+                        path,
+                        code.span(url.range.clone()),
+                        Usage::MakeFolder,
+                    );
                 }
             }
             "test" => {
@@ -200,14 +199,14 @@ impl<'r> Survey<'r> {
                 _ if folders.operands.iter().any(|operand| std::ptr::eq(*operand, word))
                     && (installs_folders || program == "mkdir") =>
                 {
-                    self.created(code, word, Usage::MakeFolder)?;
+                    self.created_path(code, word, Usage::MakeFolder)?;
                 }
-                Role::WritesAll => self.created(code, word, Usage::Write)?,
+                Role::WritesAll => self.created_path(code, word, Usage::Write)?,
                 Role::Copies if is_last => {
                     let source = index
                         .checked_sub(1)
                         .map(|before| expand(&arguments[before], &self.variables).to_string());
-                    self.filled(
+                    self.destination(
                         code,
                         word,
                         source
@@ -215,8 +214,8 @@ impl<'r> Survey<'r> {
                             .and_then(|source| source.trim_end_matches('/').rsplit('/').next()),
                     )?;
                 }
-                Role::Speaks | Role::Remote => drop(self.word(code, word, Usage::Mention)?),
-                Role::Looks | Role::Copies | Role::MakesFolders => {
+                Role::Prints | Role::Remote => drop(self.word(code, word, Usage::Mention)?),
+                Role::Inspects | Role::Copies | Role::MakesFolders => {
                     drop(self.word(code, word, Usage::Probe)?)
                 }
                 // The script that an interpreter runs is only read.
@@ -233,9 +232,9 @@ impl<'r> Survey<'r> {
                         ("tar", "-C", _)
                         | ("unzip", "-d", _)
                         | ("wget", "-P", _)
-                        | (_, _, Usage::MakeFolder) => self.filled(code, word, None)?,
+                        | (_, _, Usage::MakeFolder) => self.destination(code, word, None)?,
                         (_, "-o" | "--output" | "-O", _) if !word.prefix().starts_with('-') => {
-                            self.created(code, word, Usage::Write)?
+                            self.created_path(code, word, Usage::Write)?
                         }
                         (_, _, usage) => drop(self.word(code, word, usage)?),
                     }
@@ -250,15 +249,15 @@ impl<'r> Survey<'r> {
         code: &Snippet<'_>,
         assignment: &Assignment,
         for_one_command: bool,
-    ) -> Outcome {
+    ) -> VisitResult {
         let Assignment { name, value: word, range } = assignment;
         let value = self.word(code, word, Usage::stored_as(name))?;
         if for_one_command {
-            self.reader.facts.touch(value, code.span(word.range.clone()), Usage::Write);
+            self.reader.facts.record_use(value, code.span(word.range.clone()), Usage::Write);
             return Ok(());
         }
         if name == "TMPDIR" && word.substitutions().into_iter().any(runs_mktemp) {
-            self.reader.facts.clobbers.push(code.span(range.clone()));
+            self.reader.facts.tmpdir_overwrites.push(code.span(range.clone()));
         }
         // `name=$(cat file)` says nothing, and the name itself may say more.
         let is_unknown = matches!(value.parts(), [Part::Other(_)]) && name != "TMPDIR";
@@ -273,7 +272,7 @@ impl<'r> Survey<'r> {
     /// Visits what a word runs, and notes what it names.
     fn word(&mut self, code: &Snippet<'_>, word: &Word, usage: Usage) -> Result<Value, TooComplex> {
         for statement in word.substitutions() {
-            self.keeps_mktemp |= runs_mktemp(statement);
+            self.captures_mktemp |= runs_mktemp(statement);
             let folder_before = self.current_folder.clone();
             self.script(code, statement)?;
             self.current_folder = folder_before;
@@ -285,7 +284,7 @@ impl<'r> Survey<'r> {
             } = piece
             {
                 let value = expand_piece(piece, &self.variables);
-                let value = self.reader.facts.touch(
+                let value = self.reader.facts.record_use(
                     value,
                     code.span(default.range.clone()),
                     Usage::stored_as(name),
@@ -295,28 +294,28 @@ impl<'r> Survey<'r> {
         }
         let value = expand(word, &self.variables);
         let value = if matches!(usage, Usage::Stored { .. }) { value } else { value.operand() };
-        Ok(self.reader.facts.touch(value, code.span(word.range.clone()), usage))
+        Ok(self.reader.facts.record_use(value, code.span(word.range.clone()), usage))
     }
 
     /// Like `word`, for a path that is certain to be created, and so counts even when relative.
-    fn created(&mut self, code: &Snippet<'_>, word: &Word, usage: Usage) -> Outcome {
+    fn created_path(&mut self, code: &Snippet<'_>, word: &Word, usage: Usage) -> VisitResult {
         let value = self.word(code, word, usage)?;
         if let Some(mut path) = self.current_folder.clone()
             && value.prefix().starts_with(|c: char| c.is_alphanumeric() || c == '.')
         {
             path.join(value);
-            self.reader.facts.touch(path, code.span(word.range.clone()), usage);
+            self.reader.facts.record_use(path, code.span(word.range.clone()), usage);
         }
         Ok(())
     }
 
     /// Like `word`, for a destination. If that is the temp folder itself, `name` is what lands in it.
-    fn filled(&mut self, code: &Snippet<'_>, word: &Word, name: Option<&str>) -> Outcome {
+    fn destination(&mut self, code: &Snippet<'_>, word: &Word, name: Option<&str>) -> VisitResult {
         let mut path =
             self.word(code, word, if name.is_some() { Usage::Write } else { Usage::MakeFolder })?;
         if path.temp().is_some_and(|temp| temp.names.is_empty()) {
             path.join(Part::Other(name.unwrap_or("<name>").to_owned()).into());
-            self.reader.facts.touch(path, code.span(word.range.clone()), Usage::Write);
+            self.reader.facts.record_use(path, code.span(word.range.clone()), Usage::Write);
         }
         Ok(())
     }
@@ -334,12 +333,12 @@ fn usage_after(option: &str) -> Usage {
     }
 }
 
-fn asks_about_tmpdir(statement: &Statement) -> bool {
+fn reads_tmpdir(statement: &Statement) -> bool {
     let reads = |word: &Word| {
         word.pieces
             .iter()
             .any(|piece| matches!(piece, Piece::Variable { name, .. } if name == "TMPDIR"))
-            || word.substitutions().into_iter().any(asks_about_tmpdir)
+            || word.substitutions().into_iter().any(reads_tmpdir)
     };
     statement.first_command().is_some_and(|command| {
         command.words.iter().chain(command.assignments.iter().map(|a| &a.value)).any(reads)

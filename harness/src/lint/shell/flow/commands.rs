@@ -1,8 +1,8 @@
 //! What one simple command does to a state.
 
-use super::interpreter::Flow;
+use super::interpreter::Interpreter;
 use super::state::{Jump, State, States, Status, is_tracked};
-use crate::lint::facts::{Harm, Steps};
+use crate::lint::facts::{Consequence, GuardSteps};
 use crate::lint::shell::ast::{Assignment, Command, Modifier, Piece, Redirect, Statement, Word};
 use crate::lint::shell::expand::expand;
 use crate::lint::shell::programs::{
@@ -11,7 +11,7 @@ use crate::lint::shell::programs::{
 use crate::lint::shell::roots::root_of;
 use crate::lint::value::{Part, Value};
 
-impl<'a> Flow<'a> {
+impl<'a> Interpreter<'a> {
     /// Whether to remember a variable with this value.
     pub fn keeps(&self, value: &Value) -> bool {
         is_tracked(value)
@@ -110,7 +110,7 @@ impl<'a> Flow<'a> {
             Ok(ends) => return ends,
             Err(state) => state,
         };
-        self.note_harm(command, &values, &state);
+        self.check_arguments(command, &values, &state);
         let first = values.first().and_then(Value::literal);
         let jump = |jump, state: State, status: Status| {
             vec![State { jump: Some(jump), ..state.with(status) }]
@@ -154,7 +154,7 @@ impl<'a> Flow<'a> {
                 values
                     .iter()
                     .filter_map(root_of)
-                    .for_each(|(root, _)| guarded.proof(&root).steps = Steps::ALL);
+                    .for_each(|(root, _)| guarded.checks(&root).steps = GuardSteps::ALL);
                 vec![guarded, state.with(false)]
             }
             "umask" => {
@@ -196,22 +196,22 @@ impl<'a> Flow<'a> {
         for value in settings.collect::<Vec<_>>().into_iter().chain(values).map(Value::operand) {
             let Some((root, _)) = root_of(&value) else { continue };
             match role {
-                Role::Speaks if prints && !value.to_string().contains(' ') => {
+                Role::Prints if prints && !value.to_string().contains(' ') => {
                     // A function that prints a candidate hands it to its caller, who may yet guard it.
-                    if self.calling.is_empty() {
+                    if self.call_stack.is_empty() {
                         self.use_root(&root, &state);
                     } else {
                         state.printed = Some(value);
                     }
                 }
-                Role::Speaks | Role::Remote => {}
-                Role::Looks if !matches!(program, "cd" | "source" | ".") => {
-                    self.verdict(&root).probed = true
+                Role::Prints | Role::Remote => {}
+                Role::Inspects if !matches!(program, "cd" | "source" | ".") => {
+                    self.summary(&root).probed = true
                 }
                 _ => self.use_root(&root, &state),
             }
         }
-        vec![state.with(if role == Role::Speaks && matches!(program, "echo" | "printf") {
+        vec![state.with(if role == Role::Prints && matches!(program, "echo" | "printf") {
             Status::Succeeded
         } else {
             Status::Either
@@ -221,12 +221,13 @@ impl<'a> Flow<'a> {
     pub fn redirects(&mut self, statement: &Statement, state: &State) {
         for redirect in &statement.redirects {
             let Redirect::Output(target) = redirect else { continue };
-            let path = self.astray(target, expand(target, &state.scope.variables), state);
+            let path =
+                self.value_if_mktemp_fails(target, expand(target, &state.scope.variables), state);
             if let Some((root, _)) = root_of(&path) {
                 self.use_root(&root, state);
             }
             if path.parts().len() > 1 {
-                self.harm(&path, Harm::Write, target.range.clone());
+                self.record_unchecked_use(&path, Consequence::Write, target.range.clone());
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The shell's control structures, over sets of states.
 
-use super::interpreter::Flow;
+use super::interpreter::Interpreter;
 use super::state::{Jump, State, States, Status, is_tracked, merge, split};
 use crate::lint::shell::ast::{Kind, Statement, Word};
 use crate::lint::shell::expand::expand;
@@ -11,15 +11,15 @@ use crate::lint::value::Value;
 const LOOP_ROUNDS: usize = 3;
 const MAX_CALL_DEPTH: usize = 6;
 
-impl<'a> Flow<'a> {
+impl<'a> Interpreter<'a> {
     /// Where `tested`, something looks at the statement's status, and `set -e` does not apply.
     pub fn run(&mut self, statement: &'a Statement, states: States, tested: bool) -> States {
         let (mut passing, active): (States, States) =
             states.into_iter().partition(|state| state.jump.is_some());
-        if active.is_empty() || self.fuel == 0 || self.depth >= MAX_DEPTH {
+        if active.is_empty() || self.steps_left == 0 || self.depth >= MAX_DEPTH {
             return passing;
         }
-        self.fuel = self.fuel.saturating_sub(active.iter().map(State::weight).sum());
+        self.steps_left = self.steps_left.saturating_sub(active.iter().map(State::cost).sum());
         if !matches!(statement.kind, Kind::Command(_)) {
             active.iter().for_each(|state| self.redirects(statement, state));
         }
@@ -209,7 +209,7 @@ impl<'a> Flow<'a> {
         tested: bool,
     ) -> Result<States, State> {
         let Some((&name, &body)) = self.functions.get_key_value(name) else { return Err(state) };
-        if self.calling.contains(&name) || self.calling.len() >= MAX_CALL_DEPTH {
+        if self.call_stack.contains(&name) || self.call_stack.len() >= MAX_CALL_DEPTH {
             return Ok(vec![state.with(Status::Either)]);
         }
         let outer = state.scope.variables.clone();
@@ -219,9 +219,9 @@ impl<'a> Flow<'a> {
         }
         declared_locals(body, &mut locals);
         self.called.insert(name);
-        self.calling.push(name);
+        self.call_stack.push(name);
         let mut ends = self.run(body, vec![state], tested);
-        self.calling.pop();
+        self.call_stack.pop();
         for end in &mut ends {
             end.jump = end.jump.filter(|jump| *jump == Jump::Exit);
             locals.iter().for_each(|local| end.set(local, outer.get(*local).cloned()));

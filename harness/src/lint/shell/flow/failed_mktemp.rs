@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::interpreter::Flow;
+use super::interpreter::Interpreter;
 use super::state::State;
-use crate::lint::facts::{Harm, UncheckedUse};
+use crate::lint::facts::{Consequence, UncheckedUse};
 use crate::lint::shell::ast::{Command, Piece, Statement, Word};
 use crate::lint::shell::expand::expand_piece;
 use crate::lint::shell::programs::{Role, role, runs_mktemp};
 use crate::lint::value::{Part, Value};
 
-impl Flow<'_> {
+impl Interpreter<'_> {
     /// The word's value and the status when the mktemp that it starts with fails. `None` where the
     /// substitution has a second resort of its own.
     pub fn failing_mktemp(
@@ -20,10 +20,10 @@ impl Flow<'_> {
         state: &State,
     ) -> Option<(Value, bool)> {
         let text = self.code.text[inner.range.clone()].trim_end_matches([')', '`', ' ']);
-        let resort = text.rsplit_once("||").map(|(_, resort)| resort.trim());
-        let is_swallowed = matches!(resort, Some("true" | ":"));
-        if resort.is_some_and(|resort| {
-            !is_swallowed && !resort.starts_with("mktemp") && !resort.starts_with("exit")
+        let fallback = text.rsplit_once("||").map(|(_, fallback)| fallback.trim());
+        let ignores_failure = matches!(fallback, Some("true" | ":"));
+        if fallback.is_some_and(|fallback| {
+            !ignores_failure && !fallback.starts_with("mktemp") && !fallback.starts_with("exit")
         }) {
             return None;
         }
@@ -31,11 +31,11 @@ impl Flow<'_> {
         word.pieces[1..]
             .iter()
             .for_each(|piece| value.append(expand_piece(piece, &state.scope.variables)));
-        Some((value, is_swallowed))
+        Some((value, ignores_failure))
     }
 
     /// `value`, or what the word becomes when a mktemp written right in it fails.
-    pub fn astray(&self, word: &Word, value: Value, state: &State) -> Value {
+    pub fn value_if_mktemp_fails(&self, word: &Word, value: Value, state: &State) -> Value {
         match word.pieces.first() {
             Some(Piece::Substitution(inner, _)) if runs_mktemp(inner) => {
                 self.failing_mktemp(inner, word, state).map_or(value, |(empty, _)| empty)
@@ -45,7 +45,7 @@ impl Flow<'_> {
     }
 
     /// An empty operand by itself is an error for most commands, and so harmless. `cd` accepts it.
-    pub fn note_harm(&mut self, command: &Command, values: &[Value], state: &State) {
+    pub fn check_arguments(&mut self, command: &Command, values: &[Value], state: &State) {
         let (program, arguments) = command.program();
         let is_recursive = || {
             arguments
@@ -53,35 +53,40 @@ impl Flow<'_> {
                 .any(|word| word.prefix().starts_with('-') && word.prefix().contains(['r', 'R']))
         };
         for (index, (word, value)) in arguments.iter().zip(values).enumerate() {
-            let path = self.astray(word, value.clone(), state);
+            let path = self.value_if_mktemp_fails(word, value.clone(), state);
             let option = index.checked_sub(1).map_or("", |before| arguments[before].prefix());
-            let harm = match role(program, arguments) {
+            let consequence = match role(program, arguments) {
                 _ if matches!(program, "cd" | "pushd") || (program, option) == ("git", "-C") => {
-                    Harm::Enter
+                    Consequence::Enter
                 }
                 _ if path.parts().len() < 2 => continue,
                 _ if program == "rm"
                     && is_recursive()
                     && path.to_string().starts_with(['/', '*']) =>
                 {
-                    Harm::Remove
+                    Consequence::Remove
                 }
-                Role::MakesFolders | Role::WritesAll => Harm::Write,
-                Role::Copies if index + 1 == arguments.len() => Harm::Write,
+                Role::MakesFolders | Role::WritesAll => Consequence::Write,
+                Role::Copies if index + 1 == arguments.len() => Consequence::Write,
                 Role::Unknown if matches!(option, "-o" | "-O" | "--output" | "--out" | "-out") => {
-                    Harm::Write
+                    Consequence::Write
                 }
                 _ => continue,
             };
-            self.harm(&path, harm, word.range.clone());
+            self.record_unchecked_use(&path, consequence, word.range.clone());
         }
     }
 
-    pub fn harm(&mut self, path: &Value, harm: Harm, range: Range<usize>) {
+    pub fn record_unchecked_use(
+        &mut self,
+        path: &Value,
+        consequence: Consequence,
+        range: Range<usize>,
+    ) {
         if let Some(Part::FailedMktemp(call)) = path.parts().first() {
             self.unchecked
                 .entry(*call)
-                .or_insert_with(|| UncheckedUse { span: self.code.span(range), harm });
+                .or_insert_with(|| UncheckedUse { span: self.code.span(range), consequence });
         }
     }
 }

@@ -1,15 +1,15 @@
 //! What `mkdir`, `install -d` and `chmod` establish of a root and the folders in it.
 
-use super::interpreter::Flow;
+use super::interpreter::Interpreter;
 use super::state::{State, States, Status};
-use crate::lint::facts::Steps;
+use crate::lint::facts::GuardSteps;
 use crate::lint::shell::ast::{Command, Word};
 use crate::lint::shell::expand::expand;
 use crate::lint::shell::programs::{FolderArguments, is_private_mode};
 use crate::lint::shell::roots::root_of;
 use crate::lint::value::Value;
 
-impl Flow<'_> {
+impl Interpreter<'_> {
     pub fn make_folders(&mut self, command: &Command, is_install: bool, state: State) -> States {
         let arguments = FolderArguments::parse(command.program().1);
         let has_private_mode = arguments.mode.is_some_and(is_private_mode);
@@ -28,36 +28,36 @@ impl Flow<'_> {
                 if !(made.scope.private_umask
                     || (is_private && (depth == 1 || is_exclusive || is_install)))
                 {
-                    self.subdirs.entry(site).or_insert((root, Steps::NONE)).1 |=
-                        Steps::PRIVATE_CREATION;
+                    self.subdirs.entry(site).or_insert((root, GuardSteps::NONE)).1 |=
+                        GuardSteps::PRIVATE_CREATION;
                 }
                 if !(is_private && (is_exclusive || is_install)) {
-                    made.loose_subdirs.insert((key(&path), site.0, site.1));
+                    made.subdirs_without_chmod.insert((key(&path), site.0, site.1));
                 }
                 continue;
             }
-            self.verdict(&root).set_up = true;
-            let proof = made.proof(&root);
-            if !proof.steps.has(Steps::NOT_SYMLINK | Steps::OWNED) {
+            self.summary(&root).set_up = true;
+            let checks = made.checks(&root);
+            if !checks.steps.has(GuardSteps::NOT_SYMLINK | GuardSteps::OWNED) {
                 // A link may have been planted since the last test, and `-p` accepts one.
-                proof.steps = proof.steps.without(Steps::NOT_SYMLINK | Steps::MODE_700);
+                checks.steps = checks.steps.without(GuardSteps::NOT_SYMLINK | GuardSteps::MODE_700);
             }
             if !is_private {
-                proof.exposed = true;
-                proof.steps = proof.steps.without(Steps::PRIVATE_CREATION);
+                checks.exposed = true;
+                checks.steps = checks.steps.without(GuardSteps::PRIVATE_CREATION);
                 continue;
             }
             let gained = if is_install {
-                Steps::PRIVATE_CREATION | Steps::MODE_700
+                GuardSteps::PRIVATE_CREATION | GuardSteps::MODE_700
             } else {
-                Steps::PRIVATE_CREATION
+                GuardSteps::PRIVATE_CREATION
             };
-            self.verdict(&root).attempted |= gained;
-            proof.steps |= if is_exclusive { Steps::ALL } else { gained };
-            proof.once_not_symlink |= is_exclusive;
+            self.summary(&root).attempted |= gained;
+            checks.steps |= if is_exclusive { GuardSteps::ALL } else { gained };
+            checks.once_not_symlink |= is_exclusive;
             if is_exclusive {
                 // It failed because something is there, which is for the other steps to judge.
-                failed.proof(&root).steps |= Steps::PRIVATE_CREATION;
+                failed.checks(&root).steps |= GuardSteps::PRIVATE_CREATION;
             }
         }
         vec![made, failed]
@@ -74,24 +74,24 @@ impl Flow<'_> {
             operands.iter().map(|word| expand(word, &state.scope.variables)).collect();
         for path in paths.iter().filter(|_| is_private).map(key) {
             let is_recursive = arguments.flags.contains('R');
-            state.loose_subdirs.retain(|(loose, ..)| {
-                *loose != path && !(is_recursive && loose.starts_with(&path))
+            state.subdirs_without_chmod.retain(|(subdir_path, ..)| {
+                *subdir_path != path && !(is_recursive && subdir_path.starts_with(&path))
             });
         }
         let mut changed = state.clone().with(true);
         for (root, _) in paths.iter().filter_map(root_of).filter(|(_, depth)| *depth == 0) {
-            self.verdict(&root).set_up = true;
-            let proof = changed.proof(&root);
+            self.summary(&root).set_up = true;
+            let checks = changed.checks(&root);
             if !is_private {
-                proof.steps = proof.steps.without(Steps::MODE_700);
+                checks.steps = checks.steps.without(GuardSteps::MODE_700);
                 continue;
             }
-            let verdict = self.verdict(&root);
-            verdict.attempted |= Steps::MODE_700;
-            proof.steps |= Steps::MODE_700;
-            if !proof.once_not_symlink {
+            let summary = self.summary(&root);
+            summary.attempted |= GuardSteps::MODE_700;
+            checks.steps |= GuardSteps::MODE_700;
+            if !checks.once_not_symlink {
                 // It has just changed the mode of whatever a link there points to.
-                verdict.unproven |= Steps::NOT_SYMLINK;
+                summary.unproven |= GuardSteps::NOT_SYMLINK;
             }
         }
         vec![changed, state.with(false)]
@@ -100,5 +100,5 @@ impl Flow<'_> {
 
 /// One spelling for each path, so that a `chmod` can be matched with its `mkdir`.
 fn key(path: &Value) -> String {
-    path.temp().map_or_else(|| path.to_string(), |temp| temp.up_to(usize::MAX))
+    path.temp().map_or_else(|| path.to_string(), |temp| temp.truncated_to(usize::MAX))
 }

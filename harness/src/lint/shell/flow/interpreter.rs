@@ -3,46 +3,46 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::state::State;
-use crate::lint::facts::{Steps, UncheckedUse};
+use crate::lint::facts::{GuardSteps, UncheckedUse};
 use crate::lint::shell::ast::Statement;
 use crate::lint::syntax::Snippet;
 
 /// What was seen of one root over all the ways through the script.
 #[derive(Debug, Default)]
-pub(super) struct Verdict {
+pub(super) struct RootSummary {
     pub used: bool,
     pub probed: bool,
     /// The script creates it or sets its mode.
     pub set_up: bool,
-    pub unproven: Steps,
-    pub attempted: Steps,
+    pub unproven: GuardSteps,
+    pub attempted: GuardSteps,
 }
 
-pub(super) struct Flow<'a> {
+pub(super) struct Interpreter<'a> {
     pub code: &'a Snippet<'a>,
     pub functions: BTreeMap<&'a str, &'a Statement>,
     pub called: BTreeSet<&'a str>,
-    pub calling: Vec<&'a str>,
+    pub call_stack: Vec<&'a str>,
     /// Constants matter only to guards; without a root they would just multiply the states.
     pub tracks_constants: bool,
-    pub fuel: usize,
+    pub steps_left: usize,
     pub depth: usize,
-    pub verdicts: BTreeMap<String, Verdict>,
+    pub summaries: BTreeMap<String, RootSummary>,
     /// By the range of the `mkdir`: its root, and what it lacks.
-    pub subdirs: BTreeMap<(usize, usize), (String, Steps)>,
+    pub subdirs: BTreeMap<(usize, usize), (String, GuardSteps)>,
     /// The first harmful use of each mktemp call's result.
     pub unchecked: BTreeMap<usize, UncheckedUse>,
 }
 
-impl Flow<'_> {
+impl Interpreter<'_> {
     pub fn use_root(&mut self, root: &str, state: &State) {
-        let proven = state.proofs.get(root).map_or(Steps::NONE, |proof| proof.steps);
-        let verdict = self.verdict(root);
-        verdict.used = true;
-        verdict.unproven |= Steps::ALL.without(proven);
+        let proven = state.root_checks.get(root).map_or(GuardSteps::NONE, |checks| checks.steps);
+        let summary = self.summary(root);
+        summary.used = true;
+        summary.unproven |= GuardSteps::ALL.without(proven);
     }
 
-    pub fn verdict(&mut self, root: &str) -> &mut Verdict {
-        self.verdicts.entry(root.to_owned()).or_default()
+    pub fn summary(&mut self, root: &str) -> &mut RootSummary {
+        self.summaries.entry(root.to_owned()).or_default()
     }
 }

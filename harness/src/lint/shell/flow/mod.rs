@@ -4,26 +4,27 @@
 //! of variables and the choice between `if`, `&&`, `set -e` and a function make no difference.
 
 mod commands;
-mod condition;
+
 mod control;
 mod failed_mktemp;
 mod folders;
 mod interpreter;
 mod state;
+mod test_command;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use self::interpreter::{Flow, Verdict};
-use self::state::{Jump, Proof, Scope, State, States, Status, is_tracked};
+use self::interpreter::{Interpreter, RootSummary};
+use self::state::{Jump, RootChecks, Scope, State, States, Status, is_tracked};
 use super::ast::Statement;
 use super::roots::root_of;
-use crate::lint::facts::{Facts, Root, Steps, Subdir};
+use crate::lint::facts::{Facts, GuardSteps, Root, Subdir};
 use crate::lint::syntax::{Snippet, TooComplex, mentions_temp};
-use crate::lint::value::{Base, Temp, Variables};
+use crate::lint::value::{Base, TempLocation, Variables};
 
 /// How many commands may be followed, per byte of script, which keeps the time linear.
-const FUEL_PER_BYTE: usize = 2;
+const STEPS_PER_BYTE: usize = 2;
 
 /// Adds roots, sub-folders and unchecked uses to `facts`. This script's paths start at `first_path`.
 pub(super) fn analyse(
@@ -35,47 +36,47 @@ pub(super) fn analyse(
 ) -> Result<(), TooComplex> {
     let mut sites = BTreeMap::new();
     for path in facts.paths[first_path..].iter().filter(|path| path.is_root()) {
-        sites.entry(path.temp.up_to(1)).or_insert((path.span.clone(), path.temp.clone()));
+        sites.entry(path.temp.truncated_to(1)).or_insert((path.span.clone(), path.temp.clone()));
     }
-    let mut flow = Flow {
+    let mut interpreter = Interpreter {
         code,
         functions: script.functions(),
         called: BTreeSet::new(),
-        calling: Vec::new(),
+        call_stack: Vec::new(),
         tracks_constants: !sites.is_empty(),
-        fuel: 100_000 + FUEL_PER_BYTE * code.text.len(),
+        steps_left: 100_000 + STEPS_PER_BYTE * code.text.len(),
         depth: 0,
-        verdicts: BTreeMap::new(),
+        summaries: BTreeMap::new(),
         subdirs: BTreeMap::new(),
         unchecked: BTreeMap::new(),
     };
-    let ends = flow.run_all(script, starting_state(&code.text, inherited));
+    let ends = interpreter.run_all(script, starting_state(&code.text, inherited));
     // A guard that was not followed to its end must not pass for a sound one.
-    if flow.fuel == 0 && !sites.is_empty() {
-        return Err(TooComplex::Effort);
+    if interpreter.steps_left == 0 && !sites.is_empty() {
+        return Err(TooComplex::StepLimit);
     }
-    let reached: Vec<String> = sites.keys().chain(flow.verdicts.keys()).cloned().collect();
-    flow.judge_ends(&ends, reached.iter());
+    let reached: Vec<String> = sites.keys().chain(interpreter.summaries.keys()).cloned().collect();
+    interpreter.check_final_states(&ends, reached.iter());
 
-    facts.unchecked.extend(flow.unchecked.into_values());
+    facts.unchecked.extend(interpreter.unchecked.into_values());
     // Where a root has no guard at all, that is the one thing to say.
     let has_guard = |root: &String| {
         !sites.contains_key(root)
-            || flow.verdicts.get(root).is_some_and(|v| v.attempted != Steps::NONE)
+            || interpreter.summaries.get(root).is_some_and(|v| v.attempted != GuardSteps::NONE)
     };
     for ((start, end), (_, unproven)) in
-        flow.subdirs.iter().filter(|(_, (root, _))| has_guard(root))
+        interpreter.subdirs.iter().filter(|(_, (root, _))| has_guard(root))
     {
         facts.subdirs.push(Subdir { span: code.span(*start..*end), unproven: *unproven });
     }
     // A loop over both temp folders spells the root out once, and the survey saw only its first form.
     for (span, temp) in sites.values().cloned().collect::<Vec<_>>() {
-        let fallback = Temp { base: Base::Tmpdir, ..temp };
-        sites.entry(fallback.up_to(1)).or_insert((span, fallback));
+        let fallback = TempLocation { base: Base::Tmpdir, ..temp };
+        sites.entry(fallback.truncated_to(1)).or_insert((span, fallback));
     }
     let roots = sites.into_iter().filter_map(|(root, (span, temp))| {
-        let Verdict { unproven, attempted, .. } =
-            *flow.verdicts.get(&root).filter(|verdict| verdict.used)?;
+        let RootSummary { unproven, attempted, .. } =
+            *interpreter.summaries.get(&root).filter(|summary| summary.used)?;
         Some(Root { span, temp, unproven, attempted, has_fallback: false })
     });
     Root::record_all(roots.collect(), facts);
@@ -92,28 +93,29 @@ fn starting_state(text: &str, inherited: &Variables) -> State {
         .filter(|(_, v)| is_tracked(v))
         .map(|(k, v)| (k.clone(), v.clone()))
         .collect();
-    let proven = Proof { steps: Steps::ALL, once_not_symlink: true, exposed: false };
-    let proofs = if mentions_temp(text) {
+    let proven = RootChecks { steps: GuardSteps::ALL, once_not_symlink: true, exposed: false };
+    let root_checks = if mentions_temp(text) {
         BTreeMap::new()
     } else {
         variables.values().filter_map(root_of).map(|(root, _)| (root, proven)).collect()
     };
     State {
         scope: Scope { variables: Rc::new(variables), private_umask: false, errexit },
-        proofs,
+        root_checks,
         ..State::default()
     }
 }
 
-impl<'a> Flow<'a> {
+impl<'a> Interpreter<'a> {
     /// Runs the script, then each function that it never called. Gives the states that end well.
     fn run_all(&mut self, script: &'a Statement, start: State) -> States {
         let mut ends = self.run(script, vec![start.clone()], false);
-        let settled = ends.iter().find(|state| !state.has_failed_mktemp()).unwrap_or(&start);
-        let settled = State { jump: None, ..settled.clone() };
+        let state_after_script =
+            ends.iter().find(|state| !state.has_failed_mktemp()).unwrap_or(&start);
+        let state_after_script = State { jump: None, ..state_after_script.clone() };
         for (name, body) in self.functions.clone() {
             if mentions_temp(&self.code.text[body.range.clone()]) && self.called.insert(name) {
-                let returned = self.run(body, vec![settled.clone()], false);
+                let returned = self.run(body, vec![state_after_script.clone()], false);
                 ends.extend(returned.into_iter().filter(|state| state.status != Status::Failed));
             }
         }
@@ -124,28 +126,30 @@ impl<'a> Flow<'a> {
         ends
     }
 
-    fn judge_ends<'k>(&mut self, ends: &[State], roots: impl Iterator<Item = &'k String>) {
-        for (path, start, end) in ends.iter().flat_map(|state| &state.loose_subdirs) {
+    fn check_final_states<'k>(&mut self, ends: &[State], roots: impl Iterator<Item = &'k String>) {
+        for (path, start, end) in ends.iter().flat_map(|state| &state.subdirs_without_chmod) {
             let root = self
-                .verdicts
+                .summaries
                 .keys()
                 .find(|root| path.starts_with(*root))
                 .cloned()
                 .unwrap_or_default();
-            self.subdirs.entry((*start, *end)).or_insert((root, Steps::NONE)).1 |= Steps::MODE_700;
+            self.subdirs.entry((*start, *end)).or_insert((root, GuardSteps::NONE)).1 |=
+                GuardSteps::MODE_700;
         }
         // A root that is only set up here is there to be used by whatever comes next.
-        let is_handed_on = |verdict: &Verdict| !verdict.used && (!verdict.probed || verdict.set_up);
-        let handed_on: Vec<&String> =
-            roots.filter(|root| self.verdicts.get(*root).is_none_or(is_handed_on)).collect();
+        let is_for_later_use =
+            |summary: &RootSummary| !summary.used && (!summary.probed || summary.set_up);
+        let for_later_use: Vec<&String> =
+            roots.filter(|root| self.summaries.get(*root).is_none_or(is_for_later_use)).collect();
         for state in ends.iter().filter(|state| state.jump != Some(Jump::Exit)) {
             let held: BTreeSet<String> =
                 state.scope.variables.values().filter_map(root_of).map(|found| found.0).collect();
             let is_proven = |root: &String| {
-                state.proofs.get(root).is_some_and(|proof| proof.steps == Steps::ALL)
+                state.root_checks.get(root).is_some_and(|checks| checks.steps == GuardSteps::ALL)
             };
-            let candidates = handed_on.iter().filter(|root| {
-                held.contains(**root) || (held.is_empty() && state.proofs.contains_key(**root))
+            let candidates = for_later_use.iter().filter(|root| {
+                held.contains(**root) || (held.is_empty() && state.root_checks.contains_key(**root))
             });
             // With a proven root in hand, a rejected one that a variable still names is not in use.
             let any_proven = held.iter().any(is_proven);

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use crate::lint::facts::Steps;
+use crate::lint::facts::GuardSteps;
 use crate::lint::value::{Part, Value, Variables};
 
 /// Past this many states, plain constants are forgotten so that states merge.
-const FORGET_ABOVE: usize = 24;
+const DROP_CONSTANTS_ABOVE: usize = 24;
 /// Past this many, some ways go unexplored. That can only lose a finding, never invent one.
 const MAX_STATES: usize = 64;
 
@@ -35,8 +35,8 @@ pub(super) enum Jump {
 
 /// What has been shown of one root.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Proof {
-    pub steps: Steps,
+pub(super) struct RootChecks {
+    pub steps: GuardSteps,
     /// It passed a symlink test at some time, so `chmod` will not follow a planted link.
     pub once_not_symlink: bool,
     /// It may have been created with a loose mode.
@@ -57,9 +57,9 @@ pub(super) struct State {
     pub jump: Option<Jump>,
     pub scope: Scope,
     /// By the root's path.
-    pub proofs: BTreeMap<String, Proof>,
+    pub root_checks: BTreeMap<String, RootChecks>,
     /// Sub-folders made and not yet set to 700: the path, and where its `mkdir` starts and ends.
-    pub loose_subdirs: BTreeSet<(String, usize, usize)>,
+    pub subdirs_without_chmod: BTreeSet<(String, usize, usize)>,
     /// The last path printed, which a command substitution would capture.
     pub printed: Option<Value>,
 }
@@ -82,13 +82,14 @@ impl State {
         }
     }
 
-    pub fn proof(&mut self, root: &str) -> &mut Proof {
-        self.proofs.entry(root.to_owned()).or_default()
+    pub fn checks(&mut self, root: &str) -> &mut RootChecks {
+        self.root_checks.entry(root.to_owned()).or_default()
     }
 
     /// What it costs to carry this state through one statement.
-    pub fn weight(&self) -> usize {
-        1 + (self.scope.variables.len() + self.proofs.len() + self.loose_subdirs.len()) / 2
+    pub fn cost(&self) -> usize {
+        1 + (self.scope.variables.len() + self.root_checks.len() + self.subdirs_without_chmod.len())
+            / 2
     }
 
     pub fn has_failed_mktemp(&self) -> bool {
@@ -117,7 +118,7 @@ pub(super) fn split(states: States) -> (States, States, States) {
 }
 
 pub(super) fn merge(mut states: States) -> States {
-    if states.len() > FORGET_ABOVE {
+    if states.len() > DROP_CONSTANTS_ABOVE {
         for state in &mut states {
             if !state.scope.variables.values().all(is_tracked) {
                 Rc::make_mut(&mut state.scope.variables).retain(|_, value| is_tracked(value));

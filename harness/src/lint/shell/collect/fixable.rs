@@ -18,7 +18,7 @@ pub(super) fn mktemp_call(
     variables: &Variables,
     has_tried_tmpdir: bool,
 ) -> Option<Mktemp> {
-    let mut call = mktemp::understand(arguments, variables, &code.text)?;
+    let mut call = mktemp::analyse(arguments, variables, &code.text)?;
     if has_tried_tmpdir && call.ignores_tmpdir.take().is_some() {
         call.rewrite = None;
     }

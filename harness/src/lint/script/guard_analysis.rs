@@ -8,13 +8,13 @@ use std::collections::{HashMap, HashSet};
 use tree_sitter::Node;
 
 use super::nodes::{Call, is_function, operands, parameters, text, words};
-use crate::lint::facts::{Facts, Root, Steps, Subdir};
+use crate::lint::facts::{Facts, GuardSteps, Root, Subdir};
 use crate::lint::syntax::Snippet;
 
 /// How many assignments or calls away from its spelling the root is followed.
 const MAX_HOPS: usize = 12;
 
-pub(super) fn judge(
+pub(super) fn analyse(
     facts: &mut Facts,
     code: &Snippet<'_>,
     tree: Node<'_>,
@@ -23,39 +23,47 @@ pub(super) fn judge(
 ) {
     let paths: Vec<_> = facts.paths[first_path..]
         .iter()
-        .filter(|path| path.is_root() && path.is_claimed())
+        .filter(|path| path.is_root() && path.is_written_or_reserved())
         .collect();
     if paths.is_empty() {
         return;
     }
     let nodes = descendants(tree);
-    let spellings = paths.iter().map(|path| path.span.start).collect();
-    let is_deciding = |place: &&Place<'_>| {
-        place.node.kind() == "identifier"
+    let root_offsets = paths.iter().map(|path| path.span.start).collect();
+    let is_deciding = |context: &&NodeContext<'_>| {
+        context.node.kind() == "identifier"
             && matches!(
-                place.statement.kind(),
+                context.statement.kind(),
                 "if_statement" | "assert_statement" | "return_statement"
             )
     };
-    let asked = nodes.iter().filter(is_deciding).map(|place| text(code, place.node)).collect();
+    let tested_variables =
+        nodes.iter().filter(is_deciding).map(|context| text(code, context.node)).collect();
     let has_private_umask =
         ["umask(0o077)", "umask(0o77)", "umask(63)"].iter().any(|call| code.text.contains(call));
-    let mut trail = Trail { code, spellings, names: HashSet::new(), asked, has_private_umask };
-    trail.follow(&nodes);
-    let (proven, attempted) = trail.steps(&nodes);
+    let mut tracker = RootTracker {
+        code,
+        root_offsets,
+        names: HashSet::new(),
+        tested_variables,
+        has_private_umask,
+    };
+    tracker.follow(&nodes);
+    let (proven, attempted) = tracker.steps(&nodes);
 
     let roots = paths.iter().map(|path| Root {
         span: path.span.clone(),
         temp: path.temp.clone(),
-        unproven: Steps::ALL.without(proven),
+        unproven: GuardSteps::ALL.without(proven),
         attempted,
         has_fallback: false,
     });
     Root::record_all(roots.collect(), facts);
-    let made_private = if subdirs.is_empty() { HashSet::new() } else { trail.made_private(&nodes) };
-    for made in subdirs.iter().filter(|_| attempted != Steps::NONE) {
-        let unproven = trail.subdir_faults(*made, &made_private);
-        if unproven != Steps::NONE {
+    let made_private =
+        if subdirs.is_empty() { HashSet::new() } else { tracker.made_private(&nodes) };
+    for made in subdirs.iter().filter(|_| attempted != GuardSteps::NONE) {
+        let unproven = tracker.missing_subdir_steps(*made, &made_private);
+        if unproven != GuardSteps::NONE {
             facts.subdirs.push(Subdir { span: code.span(made.byte_range()), unproven });
         }
     }
@@ -63,58 +71,63 @@ pub(super) fn judge(
 
 /// A node, with the function and the statement that it is in.
 #[derive(Clone, Copy)]
-struct Place<'t> {
+struct NodeContext<'t> {
     node: Node<'t>,
     function: Option<Node<'t>>,
     statement: Node<'t>,
 }
 
-fn descendants(root: Node<'_>) -> Vec<Place<'_>> {
+fn descendants(root: Node<'_>) -> Vec<NodeContext<'_>> {
     let mut all = Vec::new();
-    let mut pending = vec![Place { node: root, function: None, statement: root }];
-    while let Some(place) = pending.pop() {
-        let function = if is_function(place.node) { Some(place.node) } else { place.function };
+    let mut pending = vec![NodeContext { node: root, function: None, statement: root }];
+    while let Some(context) = pending.pop() {
+        let function =
+            if is_function(context.node) { Some(context.node) } else { context.function };
         // A string's pieces are never a step, and are most of the leaves.
-        let inner = if place.node.named_child_count() == 0 || place.node.kind() == "string" {
+        let inner = if context.node.named_child_count() == 0 || context.node.kind() == "string" {
             Vec::new()
         } else {
-            operands(place.node)
+            operands(context.node)
         };
         pending.extend(inner.into_iter().map(|node| {
             let kind = node.kind();
             let is_statement =
                 ["_statement", "_declaration", "elif_clause"].iter().any(|end| kind.ends_with(end));
-            Place { node, function, statement: if is_statement { node } else { place.statement } }
+            NodeContext {
+                node,
+                function,
+                statement: if is_statement { node } else { context.statement },
+            }
         }));
-        all.push(place);
+        all.push(context);
     }
     all
 }
 
-struct Trail<'c> {
+struct RootTracker<'c> {
     code: &'c Snippet<'c>,
     /// Where in the file the roots are spelled out.
-    spellings: Vec<usize>,
+    root_offsets: Vec<usize>,
     /// The variables and functions that carry a root, or something learnt of one.
     names: HashSet<&'c str>,
     /// The variables that some condition, assertion or result reads.
-    asked: HashSet<&'c str>,
+    tested_variables: HashSet<&'c str>,
     has_private_umask: bool,
 }
 
-impl<'c> Trail<'c> {
+impl<'c> RootTracker<'c> {
     fn text(&self, node: Node<'_>) -> &'c str {
         text(self.code, node)
     }
 
-    fn carries(&self, node: Node<'_>) -> bool {
+    fn holds_root(&self, node: Node<'_>) -> bool {
         let span = self.code.span(node.byte_range());
         let text = self.text(node);
-        self.spellings.iter().any(|start| span.contains(start))
+        self.root_offsets.iter().any(|start| span.contains(start))
             || words(&text[..text.floor_char_boundary(1000)]).any(|word| self.names.contains(word))
     }
 
-    fn follow(&mut self, nodes: &[Place<'_>]) {
+    fn follow(&mut self, nodes: &[NodeContext<'_>]) {
         let name_of = |function: Node<'_>| {
             let named = function
                 .child_by_field_name("name")
@@ -123,14 +136,14 @@ impl<'c> Trail<'c> {
         };
         let functions: HashMap<String, Vec<&str>> = (nodes
             .iter()
-            .filter(|place| is_function(place.node)))
-        .filter_map(|place| {
-            Some((name_of(place.node)?.to_ascii_lowercase(), parameters(self.code, place.node)))
+            .filter(|context| is_function(context.node)))
+        .filter_map(|context| {
+            Some((name_of(context.node)?.to_ascii_lowercase(), parameters(self.code, context.node)))
         })
         .collect();
         // Each edge says: if this expression carries the root, so does this name.
         let mut edges: Vec<(Node<'_>, &str)> = Vec::new();
-        for Place { node, function, .. } in nodes {
+        for NodeContext { node, function, .. } in nodes {
             let field = |name: &str| node.child_by_field_name(name);
             match node.kind() {
                 "assignment"
@@ -162,11 +175,11 @@ impl<'c> Trail<'c> {
         for _ in 0..MAX_HOPS {
             let before = edges.len();
             edges.retain(|(source, name)| {
-                let carries = self.carries(*source);
-                if carries {
+                let holds_root = self.holds_root(*source);
+                if holds_root {
                     self.names.insert(name);
                 }
-                !carries
+                !holds_root
             });
             if edges.len() == before {
                 break;
@@ -175,72 +188,73 @@ impl<'c> Trail<'c> {
     }
 
     /// The steps that hold, and those that are written at all.
-    fn steps(&self, nodes: &[Place<'_>]) -> (Steps, Steps) {
-        let (mut proven, mut attempted) = (Steps::NONE, Steps::NONE);
-        for place in nodes {
-            let text = self.text(place.node);
-            let call = Call::of(place.node, &self.code.text);
+    fn steps(&self, nodes: &[NodeContext<'_>]) -> (GuardSteps, GuardSteps) {
+        let (mut proven, mut attempted) = (GuardSteps::NONE, GuardSteps::NONE);
+        for context in nodes {
+            let text = self.text(context.node);
+            let call = Call::of(context.node, &self.code.text);
             let name = call.as_ref().map_or("", |call| call.name.as_str());
             let (step, holds) = match name {
-                "chmod" | "fchmod" | "lchmod" if self.is_700(text) => (Steps::MODE_700, true),
-                "open" if text.contains("O_NOFOLLOW") => (Steps::NOT_SYMLINK, true),
+                "chmod" | "fchmod" | "lchmod" if self.is_700(text) => (GuardSteps::MODE_700, true),
+                "open" if text.contains("O_NOFOLLOW") => (GuardSteps::NOT_SYMLINK, true),
                 // What has been resolved is never a symlink.
                 "islink" | "is_symlink" | "issymboliclink" | "s_islnk"
                     if text.contains("resolve(") || text.contains("realpath") =>
                 {
-                    (Steps::NOT_SYMLINK, false)
+                    (GuardSteps::NOT_SYMLINK, false)
                 }
                 "islink" | "is_symlink" | "issymboliclink" | "s_islnk" => {
-                    (Steps::NOT_SYMLINK, self.can_stop(place))
+                    (GuardSteps::NOT_SYMLINK, self.can_stop(context))
                 }
                 // Of an `lstat`, "is a folder" also says "is not a symlink".
-                "s_isdir" | "isdirectory" if self.looks_without_following(place) => {
-                    (Steps::NOT_SYMLINK, self.can_stop(place))
+                "s_isdir" | "isdirectory" if self.uses_lstat(context) => {
+                    (GuardSteps::NOT_SYMLINK, self.can_stop(context))
                 }
-                "owner" => (Steps::OWNED, self.can_stop(place)),
+                "owner" => (GuardSteps::OWNED, self.can_stop(context)),
                 _ if call.as_ref().is_some_and(Call::makes_folder)
                     && (self.has_private_umask || self.is_700(text)) =>
                 {
-                    (Steps::PRIVATE_CREATION, true)
+                    (GuardSteps::PRIVATE_CREATION, true)
                 }
-                _ if matches!(place.node.kind(), "attribute" | "member_expression")
+                _ if matches!(context.node.kind(), "attribute" | "member_expression")
                     && (text.ends_with(".st_uid") || text.ends_with(".uid")) =>
                 {
-                    (Steps::OWNED, self.can_stop(place))
+                    (GuardSteps::OWNED, self.can_stop(context))
                 }
                 _ => continue,
             };
-            if self.carries(place.node) {
+            if self.holds_root(context.node) {
                 attempted |= step;
-                proven |= if holds { step } else { Steps::NONE };
+                proven |= if holds { step } else { GuardSteps::NONE };
             }
         }
         (proven, attempted)
     }
 
-    fn looks_without_following(&self, place: &Place<'_>) -> bool {
-        let scope = place.function.map_or(&*self.code.text, |function| self.text(function));
+    fn uses_lstat(&self, context: &NodeContext<'_>) -> bool {
+        let scope = context.function.map_or(&*self.code.text, |function| self.text(function));
         scope.contains("lstat") || scope.contains("follow_symlinks=False")
     }
 
     /// Whether a test's answer is asserted, returned, or decides a branch that leaves or switches root.
-    fn can_stop(&self, place: &Place<'_>) -> bool {
-        let text = self.text(place.statement);
-        match place.statement.kind() {
+    fn can_stop(&self, context: &NodeContext<'_>) -> bool {
+        let text = self.text(context.statement);
+        match context.statement.kind() {
             "assert_statement" | "return_statement" => true,
             "if_statement" | "elif_clause" => {
                 let leaves = [
                     "raise", "throw", "return", "continue", "break", "exit", "_exit", "die",
                     "fail", "abort",
                 ];
-                let span = self.code.span(place.statement.byte_range());
+                let span = self.code.span(context.statement.byte_range());
                 words(text).any(|word| leaves.contains(&word))
-                    || self.spellings.iter().any(|start| span.contains(start))
+                    || self.root_offsets.iter().any(|start| span.contains(start))
             }
             // The answer is stored: see whether a condition then asks for it.
             _ => {
                 let stored = words(text).find(|word| !matches!(*word, "const" | "let" | "var"));
-                text.contains('=') && stored.is_some_and(|stored| self.asked.contains(stored))
+                text.contains('=')
+                    && stored.is_some_and(|stored| self.tested_variables.contains(stored))
             }
         }
     }
@@ -256,7 +270,7 @@ impl<'c> Trail<'c> {
     }
 
     /// The call's name, and the text of the path that it works on.
-    fn subject(&self, node: Node<'_>) -> Option<(String, &'c str)> {
+    fn path_call(&self, node: Node<'_>) -> Option<(String, &'c str)> {
         let call = Call::of(node, &self.code.text)?;
         let on_module = call.receiver.is_none_or(|receiver| {
             matches!(self.text(receiver), "os" | "fs" | "fsp" | "fs.promises")
@@ -266,25 +280,29 @@ impl<'c> Trail<'c> {
     }
 
     /// The paths, as they are written, that are set to 700.
-    fn made_private(&self, nodes: &[Place<'_>]) -> HashSet<&'c str> {
-        let calls = nodes.iter().filter_map(|place| Some((place.node, self.subject(place.node)?)));
+    fn made_private(&self, nodes: &[NodeContext<'_>]) -> HashSet<&'c str> {
+        let calls =
+            nodes.iter().filter_map(|context| Some((context.node, self.path_call(context.node)?)));
         calls
             .filter(|(node, (name, _))| name == "chmod" && self.is_700(self.text(*node)))
             .map(|(_, (_, path))| path)
             .collect()
     }
 
-    fn subdir_faults(&self, made: Node<'_>, made_private: &HashSet<&str>) -> Steps {
-        let is_chmodded = self.subject(made).is_some_and(|(_, path)| made_private.contains(path));
+    fn missing_subdir_steps(&self, made: Node<'_>, made_private: &HashSet<&str>) -> GuardSteps {
+        let is_chmodded = self.path_call(made).is_some_and(|(_, path)| made_private.contains(path));
         let has_mode = self.is_700(self.text(made));
         // A call that fails when the folder exists has made it, with the mode that it asked for.
         let is_exclusive =
             !["exist_ok", "recursive"].iter().any(|option| self.text(made).contains(option));
-        let mut faults =
-            if is_chmodded || (is_exclusive && has_mode) { Steps::NONE } else { Steps::MODE_700 };
+        let mut missing = if is_chmodded || (is_exclusive && has_mode) {
+            GuardSteps::NONE
+        } else {
+            GuardSteps::MODE_700
+        };
         if !has_mode && !self.has_private_umask {
-            faults |= Steps::PRIVATE_CREATION;
+            missing |= GuardSteps::PRIVATE_CREATION;
         }
-        faults
+        missing
     }
 }

@@ -1,15 +1,15 @@
 //! What passing or failing a `test` establishes.
 
-use super::interpreter::Flow;
+use super::interpreter::Interpreter;
 use super::state::{State, States, Status, merge, split};
-use crate::lint::facts::Steps;
+use crate::lint::facts::GuardSteps;
 use crate::lint::shell::roots::root_of;
 use crate::lint::value::{Part, Value};
 
 /// Each operator may double the states.
 const MAX_OPERANDS: usize = 40;
 
-impl Flow<'_> {
+impl Interpreter<'_> {
     pub fn test(&mut self, words: &[Value], state: State) -> States {
         if words.len() > MAX_OPERANDS {
             return vec![state.with(Status::Either)];
@@ -57,7 +57,7 @@ impl Flow<'_> {
             return vec![state.with(!is_empty && operator == "-n")];
         }
         let Some((root, depth)) = root_of(operand) else { return vec![state.with(Status::Either)] };
-        self.verdict(&root).probed = true;
+        self.summary(&root).probed = true;
         let (mut passed, mut failed) = (state.clone().with(true), state.with(false));
         match operator {
             _ if depth > 0 => {}
@@ -66,21 +66,22 @@ impl Flow<'_> {
                 return vec![failed];
             }
             "-L" | "-h" => {
-                self.verdict(&root).attempted |= Steps::NOT_SYMLINK;
-                if passed.proof(&root).steps.has(Steps::NOT_SYMLINK | Steps::OWNED) {
+                self.summary(&root).attempted |= GuardSteps::NOT_SYMLINK;
+                if passed.checks(&root).steps.has(GuardSteps::NOT_SYMLINK | GuardSteps::OWNED) {
                     return vec![failed];
                 }
-                passed.proof(&root).steps = passed.proof(&root).steps.without(Steps::NOT_SYMLINK);
-                failed.proof(&root).steps |= Steps::NOT_SYMLINK;
-                failed.proof(&root).once_not_symlink = true;
+                passed.checks(&root).steps =
+                    passed.checks(&root).steps.without(GuardSteps::NOT_SYMLINK);
+                failed.checks(&root).steps |= GuardSteps::NOT_SYMLINK;
+                failed.checks(&root).once_not_symlink = true;
             }
             "-O" => {
-                self.verdict(&root).attempted |= Steps::OWNED;
-                passed.proof(&root).steps |= Steps::OWNED;
+                self.summary(&root).attempted |= GuardSteps::OWNED;
+                passed.checks(&root).steps |= GuardSteps::OWNED;
             }
             // A folder that is there already needs no creating.
-            "-d" | "-e" if !passed.proof(&root).exposed => {
-                passed.proof(&root).steps |= Steps::PRIVATE_CREATION
+            "-d" | "-e" if !passed.checks(&root).exposed => {
+                passed.checks(&root).steps |= GuardSteps::PRIVATE_CREATION
             }
             _ => {}
         }
@@ -94,9 +95,9 @@ impl Flow<'_> {
         };
         match (left.parts(), right.parts()) {
             ([Part::OwnerOf(root)], [Part::User]) | ([Part::User], [Part::OwnerOf(root)]) => {
-                self.verdict(root).attempted |= Steps::OWNED;
+                self.summary(root).attempted |= GuardSteps::OWNED;
                 let mut owned = state.clone().with(wants_equal);
-                owned.proof(root).steps |= Steps::OWNED;
+                owned.checks(root).steps |= GuardSteps::OWNED;
                 vec![owned, state.with(!wants_equal)]
             }
             (a, b) if a == b && root_of(left).is_some() => vec![state.with(wants_equal)],
