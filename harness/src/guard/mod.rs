@@ -36,7 +36,7 @@ pub use report::{GuardReport, Report, ScenarioReport, Verdict};
 use self::runner::{FirstRun, ScenarioRunner};
 use self::scenario::Scenario;
 use self::target::TestTarget;
-use crate::lint;
+use crate::lint::guards::{self, GuardSearch};
 use crate::manifest::Project;
 use crate::progress::Monitor;
 use crate::sandbox::Host;
@@ -57,8 +57,8 @@ pub fn check(
     host: &Host,
     monitor: &Monitor,
 ) -> Result<Report, GuardError> {
-    let (sites, skipped) =
-        lint::guards::find(paths, &project.map(Project::lint_options).unwrap_or_default())?;
+    let GuardSearch { sites, skipped } =
+        guards::find(paths, &project.map(Project::lint_options).unwrap_or_default())?;
     let mut entries = Vec::new();
     for site in &sites {
         entries.push(Entry {

@@ -55,12 +55,16 @@ pub(crate) struct Input {
     pub explicit: bool,
 }
 
-/// The files in and under `paths`, each once, and the folders that could not be listed.
-pub(super) fn discover(
-    paths: &[PathBuf],
-    options: &Options,
-) -> Result<(Vec<Input>, Vec<Skipped>), LintError> {
-    let found = Mutex::new((Vec::new(), Vec::new()));
+#[derive(Default)]
+pub(super) struct Discovered {
+    pub inputs: Vec<Input>,
+    /// The folders that could not be listed.
+    pub skipped: Vec<Skipped>,
+}
+
+/// Finds the files in and under `paths`, each once.
+pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovered, LintError> {
+    let found = Mutex::new(Discovered::default());
     let lock = || found.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
     let here = [PathBuf::new()];
     for given in if paths.is_empty() { &here[..] } else { paths } {
@@ -73,7 +77,7 @@ pub(super) fn discover(
             if !options.force_exclude
                 || (metadata.is_file() && !is_excluded_anywhere(path, &absolute, options))
             {
-                lock().0.push(Input {
+                lock().inputs.push(Input {
                     absolute,
                     display_path: given.clone(),
                     explicit: !options.force_exclude,
@@ -92,7 +96,7 @@ pub(super) fn discover(
                     Ok(entry) => entry,
                     Err(error) => {
                         let reason = error.to_string();
-                        lock().1.extend(error.io_error().map(|_| Skipped {
+                        lock().skipped.extend(error.io_error().map(|_| Skipped {
                             path: path.display().to_string(),
                             reason,
                             unreadable: true,
@@ -108,7 +112,7 @@ pub(super) fn discover(
                 } else if file_type.is_file() {
                     let display_path =
                         given.join(entry.path().strip_prefix(&absolute).unwrap_or(entry.path()));
-                    lock().0.push(Input {
+                    lock().inputs.push(Input {
                         absolute: entry.into_path(),
                         display_path,
                         explicit: false,
@@ -118,12 +122,12 @@ pub(super) fn discover(
             })
         });
     }
-    let (mut inputs, skipped) = std::mem::take(&mut *lock());
+    let Discovered { mut inputs, skipped } = std::mem::take(&mut *lock());
     inputs.sort_unstable_by(|a: &Input, b| {
         (a.absolute.as_os_str(), b.explicit).cmp(&(b.absolute.as_os_str(), a.explicit))
     });
     inputs.dedup_by(|a, b| a.absolute.as_os_str() == b.absolute.as_os_str());
-    Ok((inputs, skipped))
+    Ok(Discovered { inputs, skipped })
 }
 
 /// Whether a walk from the current folder would have passed this file over.

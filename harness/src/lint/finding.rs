@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::lines::Lines;
+use super::lines::{Line, Lines};
 use super::rule::Rule;
 use super::violation::Violation;
 use crate::tree::Checksum;
@@ -123,7 +123,7 @@ impl Finding {
         lines: &Lines<'_>,
     ) -> Self {
         let line = lines.number(violation.span.start);
-        let (line_start, text) = lines.get(line).unwrap_or_default();
+        let Line { start: line_start, text } = lines.get(line).unwrap_or_default();
         let start = text.floor_char_boundary(violation.span.start - line_start);
         let end = text.ceil_char_boundary(violation.span.end - line_start).max(start);
         let from = text.floor_char_boundary(start.saturating_sub(EXCERPT_MARGIN));

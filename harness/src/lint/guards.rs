@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-use super::discover::{Input, discover};
+use super::discover::{Discovered, Input, discover};
 use super::error::LintError;
 use super::facts::FoundGuard;
 use super::finding::Skipped;
@@ -23,12 +23,15 @@ pub(crate) struct GuardSite {
     pub guard: FoundGuard,
 }
 
+pub(crate) struct GuardSearch {
+    pub sites: Vec<GuardSite>,
+    /// The files that could not be searched.
+    pub skipped: Vec<Skipped>,
+}
+
 /// The guards in the files that the lint would read, apart from those marked as bad examples.
-pub(crate) fn find(
-    paths: &[PathBuf],
-    options: &Options,
-) -> Result<(Vec<GuardSite>, Vec<Skipped>), LintError> {
-    let (inputs, mut skipped) = discover(paths, options)?;
+pub(crate) fn find(paths: &[PathBuf], options: &Options) -> Result<GuardSearch, LintError> {
+    let Discovered { inputs, mut skipped } = discover(paths, options)?;
     let in_file = |input: &Input| {
         let Some(dialect) = input
             .dialect()
@@ -62,7 +65,10 @@ pub(crate) fn find(
     };
     let mut sites = Vec::new();
     for result in inputs.par_iter().map(in_file).collect::<Vec<Result<Vec<_>, Skipped>>>() {
-        result.map_or_else(|file| skipped.push(file), |found| sites.extend(found));
+        match result {
+            Ok(found) => sites.extend(found),
+            Err(file) => skipped.push(file),
+        }
     }
-    Ok((sites, skipped))
+    Ok(GuardSearch { sites, skipped })
 }

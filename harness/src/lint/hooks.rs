@@ -12,7 +12,7 @@ pub(super) fn read(reader: &mut Reader, settings: &Snippet<'_>) -> Result<(), To
     }
     let lines: Vec<_> = settings.lines().collect();
     for (index, (range, line)) in lines.iter().enumerate() {
-        let Some((key_column, value)) = command_value(line) else { continue };
+        let Some(CommandKey { key_column, value }) = command_value(line) else { continue };
         let start = range.end - value.len();
         let command =
             match value.chars().next() {
@@ -41,12 +41,20 @@ pub(super) fn read(reader: &mut Reader, settings: &Snippet<'_>) -> Result<(), To
     Ok(())
 }
 
-/// The column of a `command` key on this line, and all that follows it.
-fn command_value(line: &str) -> Option<(usize, &str)> {
+struct CommandKey<'a> {
+    key_column: usize,
+    /// The rest of the line after the colon.
+    value: &'a str,
+}
+
+fn command_value(line: &str) -> Option<CommandKey<'_>> {
     line.match_indices("command").find_map(|(column, key)| {
         let starts_word = !line[..column].ends_with(|c: char| c.is_alphanumeric() || c == '_');
         let value = line[column + key.len()..].trim_start_matches('"').strip_prefix(':')?;
-        starts_word.then_some((column, value.trim_start_matches([' ', '\t'])))
+        if !starts_word {
+            return None;
+        }
+        Some(CommandKey { key_column: column, value: value.trim_start_matches([' ', '\t']) })
     })
 }
 

@@ -6,6 +6,13 @@ pub(super) struct Lines<'a> {
     starts: Vec<usize>,
 }
 
+#[derive(Default)]
+pub(super) struct Line<'a> {
+    pub start: usize,
+    /// Without the line end.
+    pub text: &'a str,
+}
+
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Self {
         let after_newlines = memchr::memchr_iter(b'\n', text.as_bytes()).map(|newline| newline + 1);
@@ -17,10 +24,10 @@ impl<'a> Lines<'a> {
         self.starts.partition_point(|start| *start <= offset)
     }
 
-    /// A line's first offset and its text without the line end. `None` past the last line.
-    pub fn get(&self, number: usize) -> Option<(usize, &'a str)> {
+    /// The line with this number, from 1. `None` past the last line.
+    pub fn get(&self, number: usize) -> Option<Line<'a>> {
         let start = *self.starts.get(number.checked_sub(1)?)?;
         let end = self.starts.get(number).copied().unwrap_or(self.text.len());
-        Some((start, self.text[start..end].trim_end_matches(['\r', '\n'])))
+        Some(Line { start, text: self.text[start..end].trim_end_matches(['\r', '\n']) })
     }
 }

@@ -10,9 +10,9 @@ use super::lines::Lines;
 use super::options::{Fixing, Options};
 use super::rule::Rule;
 use super::rules::{self, contract, helper_copy};
-use super::source::{self, Dialect};
+use super::source;
 use super::suppress;
-use super::syntax::{Language, mentions_temp};
+use super::syntax::{Dialect, Language, mentions_temp};
 use super::violation::Violation;
 use crate::fs::write_atomic;
 use crate::text::Decoded;
@@ -28,10 +28,21 @@ pub(super) struct Linter<'a> {
 type CacheSlot = Arc<OnceLock<RuleResult>>;
 type RuleResult = Result<Vec<Violation>, String>;
 
-/// A file's findings, each with the violation that it came from.
+/// A finding, and the violation that it came from.
+pub(super) struct Reported {
+    pub finding: Finding,
+    violation: Violation,
+}
+
+pub(super) struct FixedFile {
+    pub bytes: Vec<u8>,
+    /// How many findings were fixed.
+    count: usize,
+}
+
 #[derive(Default)]
 pub(super) struct FileFindings {
-    pub found: Vec<(Finding, Violation)>,
+    pub found: Vec<Reported>,
     baselined: usize,
 }
 
@@ -80,7 +91,7 @@ impl<'a> Linter<'a> {
         let mut report = Report { files: 1, ..Report::default() };
 
         if self.options.fixing != Fixing::No
-            && let Some((fixed, count)) = apply_fixes(&decoded, &checked)
+            && let Some(FixedFile { bytes: fixed, count }) = apply_fixes(&decoded, &checked)
         {
             let after = Decoded::new(&fixed).text.into_owned();
             if self.options.fixing == Fixing::Write {
@@ -102,7 +113,7 @@ impl<'a> Linter<'a> {
             });
         }
         report.baselined = checked.baselined;
-        report.findings = checked.found.into_iter().map(|(finding, _)| finding).collect();
+        report.findings = checked.found.into_iter().map(|reported| reported.finding).collect();
         Ok(report)
     }
 
@@ -161,7 +172,7 @@ impl<'a> Linter<'a> {
             if is_accepted(&finding) {
                 checked.baselined += 1;
             } else {
-                checked.found.push((finding, violation));
+                checked.found.push(Reported { finding, violation });
             }
         }
         checked
@@ -169,13 +180,11 @@ impl<'a> Linter<'a> {
 }
 
 /// The file's bytes with every safe rewrite made, and how many findings that mends.
-pub(super) fn apply_fixes(
-    decoded: &Decoded<'_>,
-    checked: &FileFindings,
-) -> Option<(Vec<u8>, usize)> {
+pub(super) fn apply_fixes(decoded: &Decoded<'_>, checked: &FileFindings) -> Option<FixedFile> {
     let mut edits: Vec<(std::ops::Range<usize>, &str)> = Vec::new();
     let mut count = 0;
-    for (_, Violation { span, fix, .. }) in &checked.found {
+    for reported in &checked.found {
+        let Violation { span, fix, .. } = &reported.violation;
         // A stand-in for an undecodable byte must not be written back as a question mark.
         let is_damaged =
             decoded.first_invalid.is_some() && decoded.text[span.clone()].contains('?');
@@ -187,5 +196,8 @@ pub(super) fn apply_fixes(
         }
         count += 1;
     }
-    (count > 0).then(|| (decoded.spliced(edits), count))
+    if count == 0 {
+        return None;
+    }
+    Some(FixedFile { bytes: decoded.spliced(edits), count })
 }

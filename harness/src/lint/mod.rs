@@ -46,7 +46,7 @@ pub use rule::{Rule, UnknownRule};
 pub use settings::Settings;
 
 use self::baseline::Baseline;
-use self::discover::Input;
+use self::discover::{Discovered, Input};
 use self::lines::Lines;
 use self::linter::Linter;
 use crate::text::Decoded;
@@ -57,7 +57,7 @@ use crate::text::Decoded;
 pub fn lint(paths: &[PathBuf], options: &Options) -> Result<Report, LintError> {
     let baseline = options.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
     let linter = Linter::new(options, baseline);
-    let (inputs, skipped) = discover::discover(paths, options)?;
+    let Discovered { inputs, skipped } = discover::discover(paths, options)?;
     // Starting threads would cost more than the one file of a typical commit.
     let results: Vec<_> = match inputs.len() {
         0 | 1 => inputs.iter().map(|input| linter.lint(input)).collect(),
@@ -105,7 +105,7 @@ fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, LintError> {
     if options.settings.contracts.is_empty() || !options.settings.enables(Rule::Contract, None) {
         return Ok(Vec::new());
     }
-    let (all, _) = discover::discover(&[root.to_owned()], options)?;
+    let all = discover::discover(&[root.to_owned()], options)?.inputs;
     let mut violations = Vec::new();
     for contract in &options.settings.contracts {
         let is_covered = |input: &&Input| {
@@ -126,7 +126,7 @@ fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, LintError> {
     let display_path = baseline::relative(manifest, &baseline::resolved(Path::new(".")));
     let input = Input { absolute: manifest.clone(), display_path, explicit: true };
     let checked = linter.to_findings(&input, &Lines::new(""), violations);
-    Ok(checked.found.into_iter().map(|(finding, _)| finding).collect())
+    Ok(checked.found.into_iter().map(|reported| reported.finding).collect())
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::excerpt::relevant_parts;
 use super::facts::Facts;
 use super::finding::Skipped;
 use super::reader::Reader;
-use super::syntax::{Language, Snippet, TooComplex, mentions_temp};
+use super::syntax::{Dialect, Language, Snippet, TooComplex, mentions_temp};
 use super::value::Variables;
 use super::{hooks, markdown, script, shell};
 use crate::fs::read_limited;
@@ -15,13 +15,6 @@ use crate::fs::read_limited;
 const MAX_BYTES: u64 = 4 << 20;
 /// A shorter script is quicker to parse than to cut down.
 const EXCERPT_ABOVE_BYTES: usize = 2 << 10;
-
-/// How a file is to be read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Dialect {
-    pub language: Language,
-    pub is_template: bool,
-}
 
 impl Input {
     pub(super) fn skipped(&self, reason: impl ToString, unreadable: bool) -> Skipped {
@@ -34,8 +27,8 @@ impl Input {
 
     /// The file's language, from its name or else its shebang.
     pub(super) fn dialect(&self) -> Option<Dialect> {
-        if let Some((language, is_template)) = Language::of_path(&self.absolute) {
-            return Some(Dialect { language, is_template });
+        if let Some(dialect) = Dialect::of_path(&self.absolute) {
+            return Some(dialect);
         }
         let has_extension = self.absolute.extension().is_some();
         if has_extension && !self.explicit {
@@ -72,10 +65,13 @@ pub(super) fn facts(text: &str, dialect: Dialect) -> Result<Facts, String> {
     // A root needs the whole file, so where one is likely the excerpt is not even tried.
     let may_have_root =
         || ["-$(id -u)", "geteuid"].iter().any(|sign| text.contains(sign)) && text.contains("/tmp");
-    let excerpted = (text.len() > EXCERPT_ABOVE_BYTES && !may_have_root())
-        .then(|| facts_of_excerpt(text, dialect))
-        .flatten();
-    excerpted.map_or_else(|| facts_of_whole(text, dialect), Ok)
+    if text.len() > EXCERPT_ABOVE_BYTES
+        && !may_have_root()
+        && let Some(facts) = facts_of_excerpt(text, dialect)
+    {
+        return Ok(facts);
+    }
+    facts_of_whole(text, dialect)
 }
 
 pub(super) fn facts_of_whole(text: &str, dialect: Dialect) -> Result<Facts, String> {
@@ -97,7 +93,7 @@ pub(super) fn facts_of_excerpt(text: &str, dialect: Dialect) -> Option<Facts> {
     reader.read(dialect.language, &excerpt).ok()?;
     let is_sound =
         !reader.saw_syntax_error && !reader.facts.paths.iter().any(|path| path.is_root());
-    (is_sound || excerpt.text.len() == text.len()).then_some(reader.facts)
+    if is_sound || excerpt.text.len() == text.len() { Some(reader.facts) } else { None }
 }
 
 /// Passes `snippet` to the module for its language. Only shell uses `inherited`.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use super::facts::Span;
-use super::lines::Lines;
+use super::lines::{Line, Lines};
 use super::rule::Rule;
 use super::rules::unused_suppression;
 use super::violation::Violation;
@@ -22,6 +22,11 @@ struct Suppression {
     lines: RangeInclusive<usize>,
 }
 
+struct Comments {
+    suppressions: Vec<Suppression>,
+    malformed: Vec<Violation>,
+}
+
 /// Removes what the comments silence, and adds a violation for each comment that is of no use.
 pub(super) fn apply(
     text: &str,
@@ -29,7 +34,7 @@ pub(super) fn apply(
     violations: &mut Vec<Violation>,
     is_enabled: impl Fn(Rule) -> bool,
 ) {
-    let (suppressions, mut unused) = parse(text, lines);
+    let Comments { suppressions, malformed: mut unused } = parse(text, lines);
     violations.sort_by_key(|violation| (violation.rule, violation.span.start));
     let keys: Vec<(Rule, usize)> =
         violations.iter().map(|v| (v.rule, lines.number(v.span.start))).collect();
@@ -58,12 +63,14 @@ pub(super) fn apply(
     violations.extend(unused);
 }
 
-fn parse(text: &str, lines: &Lines<'_>) -> (Vec<Suppression>, Vec<Violation>) {
-    let (mut suppressions, mut unused) = (Vec::new(), Vec::new());
+fn parse(text: &str, lines: &Lines<'_>) -> Comments {
+    let (mut suppressions, mut malformed) = (Vec::new(), Vec::new());
     let mut last_line = 0;
     for start in memchr::memmem::find_iter(text.as_bytes(), MARKER.as_bytes()) {
         let number = lines.number(start);
-        let Some((line_start, line)) = lines.get(number).filter(|_| number != last_line) else {
+        let Some(Line { start: line_start, text: line }) =
+            lines.get(number).filter(|_| number != last_line)
+        else {
             continue;
         };
         let Some((before, after)) = line.split_at_checked(start - line_start) else { continue };
@@ -83,7 +90,7 @@ fn parse(text: &str, lines: &Lines<'_>) -> (Vec<Suppression>, Vec<Violation>) {
         let names = directive.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
         let span = start..line_start + line.len() - names.map_or(directive, |(_, rest)| rest).len();
         let Some((names, _)) = names.filter(|(names, _)| !names.trim().is_empty()) else {
-            unused.push(unused_suppression::malformed(
+            malformed.push(unused_suppression::malformed(
                 &span,
                 "a suppression must name its rule".to_owned(),
             ));
@@ -97,12 +104,12 @@ fn parse(text: &str, lines: &Lines<'_>) -> (Vec<Suppression>, Vec<Violation>) {
                     lines: covered.clone(),
                 }),
                 Err(unknown) => {
-                    unused.push(unused_suppression::malformed(&span, unknown.to_string()))
+                    malformed.push(unused_suppression::malformed(&span, unknown.to_string()))
                 }
             }
         }
     }
-    (suppressions, unused)
+    Comments { suppressions, malformed }
 }
 
 /// What precedes the comment, if `before` ends by opening one and is not inside a string or code span.
@@ -121,13 +128,13 @@ fn code_before_comment(before: &str) -> Option<&str> {
             _ => {}
         }
     }
-    open.is_none().then_some(code)
+    if open.is_none() { Some(code) } else { None }
 }
 
 /// The last line of what follows line `number`: a whole fence, or one line with its continuations.
 fn end_of_next(lines: &Lines<'_>, number: usize) -> usize {
     let following = (number + 1..).map_while(|number| {
-        Some((number, lines.get(number)?.1.trim_start_matches([' ', '\t', '>'])))
+        Some((number, lines.get(number)?.text.trim_start_matches([' ', '\t', '>'])))
     });
     let mut following = following.skip_while(|(_, line)| line.is_empty()).peekable();
     let Some(&(first, opening)) = following.peek() else { return number };
@@ -143,6 +150,6 @@ fn end_of_next(lines: &Lines<'_>, number: usize) -> usize {
 fn start_of_continued(lines: &Lines<'_>, number: usize) -> usize {
     let continued = (1..number)
         .rev()
-        .take_while(|earlier| lines.get(*earlier).is_some_and(|(_, line)| line.ends_with('\\')));
+        .take_while(|earlier| lines.get(*earlier).is_some_and(|line| line.text.ends_with('\\')));
     continued.last().unwrap_or(number)
 }

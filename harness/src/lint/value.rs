@@ -149,7 +149,10 @@ impl Value {
                     FIXED_BASES.iter().find_map(|base| Some((*base, text.strip_prefix(base)?)))?;
                 let ends_there =
                     rest.starts_with('/') || (rest.is_empty() && self.parts.len() == 1);
-                ends_there.then_some((Base::Fixed(base), rest))?
+                if !ends_there {
+                    return None;
+                }
+                (Base::Fixed(base), rest)
             }
             _ => return None,
         };

@@ -24,7 +24,7 @@ pub(super) fn split(language: Language, text: &str) -> Option<Vec<Line>> {
         let code_end = scanner.line().filter(|_| scanner.open.len() < MAX_DEPTH)?;
         lines.push(Line { range: start..scanner.at, code_end, braces });
     }
-    scanner.open.is_empty().then_some(lines)
+    if scanner.open.is_empty() { Some(lines) } else { None }
 }
 
 struct Scanner<'a> {

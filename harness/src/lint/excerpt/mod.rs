@@ -127,11 +127,10 @@ impl<'a> ScriptLines<'a> {
                     names[*index].iter().filter_map(|name| tainted.get(name.text)).flatten();
                 !needed[*index] && scopes.any(|own| own.is_none() || *own == scope(*index))
             };
-            seeds = if tainted.is_empty() {
+            if tainted.is_empty() {
                 break;
-            } else {
-                (0..names.len()).filter(is_user).collect()
-            };
+            }
+            seeds = (0..names.len()).filter(is_user).collect();
             seeds.iter().for_each(|index| needed[*index] = true);
             reached.extend(&seeds);
             seeds.retain(|index| self.passes_path_on(self.lines[*index]));
@@ -254,7 +253,7 @@ impl<'a> ScriptLines<'a> {
                 let is_function = ["def ", "function ", "=> {", "() {", "(){"]
                     .iter()
                     .any(|mark| line.contains(mark));
-                current = is_function.then_some(index);
+                current = if is_function { Some(index) } else { None };
             }
             current
         };
@@ -301,8 +300,10 @@ impl<'a> ScriptLines<'a> {
             }
             for (clause, end) in clauses.iter().zip(clauses[1..].iter().chain([&statement.end])) {
                 kept[*clause] = true;
-                (depth < MAX_DEPTH)
-                    .then(|| self.keep_block(clause + 1..*end, needed, kept, depth + 1))??;
+                if depth >= MAX_DEPTH {
+                    return None;
+                }
+                self.keep_block(clause + 1..*end, needed, kept, depth + 1)?;
             }
         }
         Some(())

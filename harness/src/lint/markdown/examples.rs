@@ -66,11 +66,16 @@ enum ExampleLabel {
     Good,
 }
 
+struct Section {
+    level: usize,
+    heading: String,
+}
+
 /// What the headings above and the paragraph just before say of the next example.
 #[derive(Default)]
 pub(super) struct DocumentContext {
-    /// Each open section's level and heading. Few are ever asked about, so they are read only then.
-    sections: Vec<(usize, String)>,
+    /// The open sections. Their headings are classified on demand, because few are ever needed.
+    sections: Vec<Section>,
     previous_paragraph: String,
     /// For each open list, the paragraph before it.
     list_intros: Vec<String>,
@@ -83,8 +88,8 @@ pub(super) struct DocumentContext {
 
 impl DocumentContext {
     pub fn enter_section(&mut self, level: usize, heading: &str) {
-        self.sections.retain(|(outer, _)| *outer < level);
-        self.sections.push((level, heading.to_owned()));
+        self.sections.retain(|outer| outer.level < level);
+        self.sections.push(Section { level, heading: heading.to_owned() });
         self.previous_paragraph.clear();
     }
 
@@ -150,7 +155,8 @@ impl DocumentContext {
     pub fn in_bad_section(&self) -> bool {
         let column = self.columns.get(self.column).and_then(|header| label(header));
         self.in_bad_tag
-            || column.or_else(|| self.sections.iter().rev().find_map(|(_, heading)| label(heading)))
+            || column
+                .or_else(|| self.sections.iter().rev().find_map(|section| label(&section.heading)))
                 == Some(ExampleLabel::Bad)
     }
 }

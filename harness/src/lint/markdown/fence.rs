@@ -66,13 +66,14 @@ fn prompted_lines(block: &Snippet<'_>) -> Option<Vec<Range<usize>>> {
         continues =
             command.is_some() && ["\\", "&&", "|"].iter().any(|end| line.trim_end().ends_with(end));
     }
-    (!commands.is_empty()).then_some(commands)
+    if commands.is_empty() { None } else { Some(commands) }
 }
 
 fn after_prompt(line: &str) -> Option<&str> {
     let (prompt, command) = line.split_once(' ')?;
-    (matches!(prompt, "$" | "%" | "❯") || (prompt.ends_with('$') && prompt.contains('@')))
-        .then_some(command)
+    let is_prompt =
+        matches!(prompt, "$" | "%" | "❯") || (prompt.ends_with('$') && prompt.contains('@'));
+    if is_prompt { Some(command) } else { None }
 }
 
 /// An unlabelled block is shell if it reads like it. Otherwise it may be a prompt for a sub-agent,

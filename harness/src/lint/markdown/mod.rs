@@ -16,6 +16,13 @@ use super::hooks;
 use super::reader::Reader;
 use super::syntax::{Language, Snippet, TooComplex, mentions_temp};
 
+/// A code or HTML block whose end has not been reached yet.
+#[derive(Default)]
+struct Block {
+    label: String,
+    lines: Vec<Range<usize>>,
+}
+
 pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), TooComplex> {
     let mut document = Snippet::clone(document);
     document.has_placeholders = true;
@@ -27,14 +34,14 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
     let mut context = DocumentContext::default();
     let mut paragraph = Paragraph::default();
     // A fence inside a list or a quote arrives a line at a time, without its indentation.
-    let mut block: Option<(String, Vec<Range<usize>>)> = None;
+    let mut block: Option<Block> = None;
     let events =
         Parser::new_ext(&document.text[body_start..], Options::ENABLE_TABLES).into_offset_iter();
     for (event, range) in events {
         let range = range.start + body_start..range.end + body_start;
         match event {
             Event::Text(_) | Event::Html(_) if block.is_some() => {
-                block.iter_mut().for_each(|b| b.1.push(range.clone()))
+                block.iter_mut().for_each(|block| block.lines.push(range.clone()))
             }
             Event::Text(_) | Event::InlineHtml(_) => paragraph.push_text(&document, range),
             Event::Code(_) => paragraph.push_code(&document, range),
@@ -42,14 +49,14 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
             Event::Start(Tag::Emphasis | Tag::Strong | Tag::Link { .. } | Tag::Image { .. })
             | Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image) => {}
             Event::End(TagEnd::CodeBlock) => {
-                let Some((label, lines)) = block.take() else { continue };
+                let Some(Block { label, lines }) = block.take() else { continue };
                 if fence::is_relevant(reader, &document.text[range]) {
                     fence::read(reader, &label, &document.gather(lines), context.is_bad_example())?;
                 }
                 context.after_fence();
             }
             Event::End(TagEnd::HtmlBlock) => {
-                let Some((_, lines)) = block.take() else { continue };
+                let Some(Block { lines, .. }) = block.take() else { continue };
                 if !context.after_html(&document.text[range]) {
                     read_tagged(reader, &document.gather(lines))?;
                 }
@@ -78,10 +85,10 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
                 paragraph.clear();
                 block = match other {
                     Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(label))) => {
-                        Some((label.into_string(), vec![]))
+                        Some(Block { label: label.into_string(), lines: Vec::new() })
                     }
                     Event::Start(Tag::CodeBlock(CodeBlockKind::Indented) | Tag::HtmlBlock) => {
-                        Some(Default::default())
+                        Some(Block::default())
                     }
                     _ => block,
                 };

@@ -186,8 +186,10 @@ impl Sentence {
             };
             if is(WRITE_VERBS) || is(more_verbs) {
                 Some(true)
+            } else if READ_VERBS.contains(&word) {
+                Some(false)
             } else {
-                READ_VERBS.contains(&word).then_some(false)
+                None
             }
         };
         words(&self.before).rev().find_map(is_writing_verb).unwrap_or(false)

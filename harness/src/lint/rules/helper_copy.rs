@@ -21,16 +21,15 @@ manual! {
 }
 
 pub(in crate::lint) fn check(absolute: &Path, settings: &Settings) -> Option<Violation> {
-    settings.is_helper(absolute).then(|| {
-        let help = format!(
-            "delete it and put the guard where the root is needed; {}",
-            snippet_hint("NAME")
-        );
-        Violation::new(
-            Rule::HelperCopy,
-            &(0..0),
-            "this is a copy of a scratch-root helper script",
-            help,
-        )
-    })
+    if !settings.is_helper(absolute) {
+        return None;
+    }
+    let help =
+        format!("delete it and put the guard where the root is needed; {}", snippet_hint("NAME"));
+    Some(Violation::new(
+        Rule::HelperCopy,
+        &(0..0),
+        "this is a copy of a scratch-root helper script",
+        help,
+    ))
 }

@@ -42,12 +42,13 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         }
         let absent = root.unproven.without(root.attempted);
         let ineffective = root.unproven.without(absent);
-        let problems = [
-            (absent != GuardSteps::NONE).then(|| format!("without {}", step_names(absent))),
-            (ineffective != GuardSteps::NONE)
-                .then(|| format!("without having passed {}", step_names(ineffective))),
-        ];
-        let problems: Vec<String> = problems.into_iter().flatten().collect();
+        let mut problems = Vec::new();
+        if absent != GuardSteps::NONE {
+            problems.push(format!("without {}", step_names(absent)));
+        }
+        if ineffective != GuardSteps::NONE {
+            problems.push(format!("without having passed {}", step_names(ineffective)));
+        }
         let message =
             format!("`{}` is used {}", root.temp.truncated_to(1), problems.join(", and "));
         let help = format!(

@@ -9,7 +9,7 @@ use super::nodes::{is_function, operands, parameters, text};
 use super::{format_string, names};
 use crate::lint::facts::Usage;
 use crate::lint::reader::Reader;
-use crate::lint::syntax::{MAX_DEPTH, Snippet, TooComplex, children, mentions_temp};
+use crate::lint::syntax::{Child, MAX_DEPTH, Snippet, TooComplex, children, mentions_temp};
 use crate::lint::value::{Part, Value};
 
 pub(super) struct Evaluator<'a, 't> {
@@ -232,7 +232,9 @@ impl<'a, 't> Evaluator<'a, 't> {
             .map(|name| (name, self.names.remove(name)))
             .collect();
         let mut returned = None;
-        for (field, child) in children(node).into_iter().filter(|(_, child)| child.is_named()) {
+        for Child { field, node: child } in
+            children(node).into_iter().filter(|child| child.node.is_named())
+        {
             let is_result = field == Some("body") && !child.kind().ends_with("block");
             let usage = if is_result { Usage::Stored { as_folder: false } } else { Usage::Mention };
             returned = Some(self.consume(child, usage)?)
@@ -304,5 +306,11 @@ pub(super) fn choose(values: Vec<Value>) -> Option<Value> {
         .into_iter()
         .rev()
         .find(|value| value.temp().is_some() || value.parts() == [Part::User])?;
-    if is_bare(&chosen) { (!prefers_home).then(|| Part::Tmpdir.into()) } else { Some(chosen) }
+    if !is_bare(&chosen) {
+        Some(chosen)
+    } else if prefers_home {
+        None
+    } else {
+        Some(Part::Tmpdir.into())
+    }
 }

@@ -49,7 +49,7 @@ pub(super) fn analyse(
         has_private_umask,
     };
     tracker.follow(&nodes);
-    let (proven, attempted) = tracker.steps(&nodes);
+    let FoundSteps { proven, attempted } = tracker.steps(&nodes);
 
     let roots = paths.iter().map(|path| Root {
         span: path.span.clone(),
@@ -102,6 +102,19 @@ fn descendants(root: Node<'_>) -> Vec<NodeContext<'_>> {
         all.push(context);
     }
     all
+}
+
+struct FoundSteps {
+    /// The steps that take effect.
+    proven: GuardSteps,
+    /// The steps that are written, whether or not they take effect.
+    attempted: GuardSteps,
+}
+
+/// A call, and the text of the path that it works on.
+struct PathCall<'c> {
+    name: String,
+    path: &'c str,
 }
 
 struct RootTracker<'c> {
@@ -187,8 +200,7 @@ impl<'c> RootTracker<'c> {
         }
     }
 
-    /// The steps that hold, and those that are written at all.
-    fn steps(&self, nodes: &[NodeContext<'_>]) -> (GuardSteps, GuardSteps) {
+    fn steps(&self, nodes: &[NodeContext<'_>]) -> FoundSteps {
         let (mut proven, mut attempted) = (GuardSteps::NONE, GuardSteps::NONE);
         for context in nodes {
             let text = self.text(context.node);
@@ -228,7 +240,7 @@ impl<'c> RootTracker<'c> {
                 proven |= if holds { step } else { GuardSteps::NONE };
             }
         }
-        (proven, attempted)
+        FoundSteps { proven, attempted }
     }
 
     fn uses_lstat(&self, context: &NodeContext<'_>) -> bool {
@@ -269,14 +281,13 @@ impl<'c> RootTracker<'c> {
         })
     }
 
-    /// The call's name, and the text of the path that it works on.
-    fn path_call(&self, node: Node<'_>) -> Option<(String, &'c str)> {
+    fn path_call(&self, node: Node<'_>) -> Option<PathCall<'c>> {
         let call = Call::of(node, &self.code.text)?;
         let on_module = call.receiver.is_none_or(|receiver| {
             matches!(self.text(receiver), "os" | "fs" | "fsp" | "fs.promises")
         });
         let path = if on_module { call.arguments.first().copied() } else { call.receiver };
-        Some((call.name, self.text(path?)))
+        Some(PathCall { name: call.name, path: self.text(path?) })
     }
 
     /// The paths, as they are written, that are set to 700.
@@ -284,13 +295,13 @@ impl<'c> RootTracker<'c> {
         let calls =
             nodes.iter().filter_map(|context| Some((context.node, self.path_call(context.node)?)));
         calls
-            .filter(|(node, (name, _))| name == "chmod" && self.is_700(self.text(*node)))
-            .map(|(_, (_, path))| path)
+            .filter(|(node, call)| call.name == "chmod" && self.is_700(self.text(*node)))
+            .map(|(_, call)| call.path)
             .collect()
     }
 
     fn missing_subdir_steps(&self, made: Node<'_>, made_private: &HashSet<&str>) -> GuardSteps {
-        let is_chmodded = self.path_call(made).is_some_and(|(_, path)| made_private.contains(path));
+        let is_chmodded = self.path_call(made).is_some_and(|call| made_private.contains(call.path));
         let has_mode = self.is_700(self.text(made));
         // A call that fails when the folder exists has made it, with the mode that it asked for.
         let is_exclusive =

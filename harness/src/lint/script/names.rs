@@ -154,8 +154,10 @@ pub(super) fn usage_by_key(key: &str) -> Option<Usage> {
             Some(Usage::Mention)
         }
         Usage::Stored { as_folder: true } => Some(Usage::MakeFolder),
-        _ => has(&["path", "file", "out", "log", "dest", "default", "socket", "cache"])
-            .then_some(Usage::Write),
+        _ if has(&["path", "file", "out", "log", "dest", "default", "socket", "cache"]) => {
+            Some(Usage::Write)
+        }
+        _ => None,
     }
 }
 

@@ -11,7 +11,7 @@ pub(super) fn text<'c>(code: &'c Snippet<'_>, node: Node<'_>) -> &'c str {
 pub(super) fn operands(node: Node<'_>) -> Vec<Node<'_>> {
     children(node)
         .into_iter()
-        .map(|child| child.1)
+        .map(|child| child.node)
         .filter(|child| child.is_named() && child.kind() != "comment")
         .collect()
 }

@@ -54,7 +54,8 @@ impl<'t> Evaluator<'_, 't> {
 /// The text between a string's quotes.
 fn content(node: Node<'_>) -> Option<Range<usize>> {
     let is_string = matches!(node.kind(), "string" | "template_string") && node.child_count() >= 2;
-    is_string.then_some(
-        node.child(0)?.end_byte()..node.child(node.child_count().checked_sub(1)?)?.start_byte(),
-    )
+    if !is_string {
+        return None;
+    }
+    Some(node.child(0)?.end_byte()..node.child(node.child_count().checked_sub(1)?)?.start_byte())
 }

@@ -14,13 +14,13 @@ pub(crate) struct Statement {
 pub(crate) enum Kind {
     Command(Command),
     Not(Box<Statement>),
-    /// `a && b || c`, where `true` stands for `&&`.
-    Chain(Box<Statement>, Vec<(bool, Statement)>),
+    /// `a && b || c`.
+    Chain(Box<Statement>, Vec<Link>),
     Sequence(Vec<Statement>),
     Subshell(Box<Statement>),
     Pipeline(Vec<Statement>),
     /// Conditions with their branches, then the `else`.
-    If(Vec<(Statement, Statement)>, Option<Box<Statement>>),
+    If(Vec<Branch>, Option<Box<Statement>>),
     While {
         condition: Box<Statement>,
         until: bool,
@@ -42,6 +42,20 @@ pub(crate) enum Kind {
     },
     /// Text that the grammar did not understand.
     Unparsed,
+}
+
+/// A statement after `&&` or `||`.
+#[derive(Debug)]
+pub(crate) struct Link {
+    pub is_and: bool,
+    pub statement: Statement,
+}
+
+/// An `if` or `elif` clause.
+#[derive(Debug)]
+pub(crate) struct Branch {
+    pub condition: Statement,
+    pub body: Statement,
 }
 
 /// A simple command. `[ ... ]` and `[[ ... ]]` become `test`.
@@ -114,14 +128,14 @@ impl Statement {
             Kind::Not(inner) | Kind::Subshell(inner) => vec![inner],
             Kind::For { body, .. } | Kind::Function { body, .. } => vec![body],
             Kind::Chain(first, rest) => {
-                [&**first].into_iter().chain(rest.iter().map(|link| &link.1)).collect()
+                [&**first].into_iter().chain(rest.iter().map(|link| &link.statement)).collect()
             }
             Kind::Sequence(all) | Kind::Pipeline(all) | Kind::Case { arms: all, .. } => {
                 all.iter().collect()
             }
             Kind::If(branches, otherwise) => branches
                 .iter()
-                .flat_map(|(test, body)| [test, body])
+                .flat_map(|branch| [&branch.condition, &branch.body])
                 .chain(otherwise.as_deref())
                 .collect(),
             Kind::While { condition, body, .. } => vec![condition, body],
@@ -151,18 +165,24 @@ impl Statement {
 const WRAPPERS: [&str; 10] =
     ["sudo", "env", "command", "exec", "nohup", "time", "nice", "builtin", "busybox", "timeout"];
 
+pub(crate) struct Invocation<'a> {
+    /// The program's name without its folder. Empty if it is unknown.
+    pub program: &'a str,
+    pub arguments: &'a [Word],
+}
+
 impl Command {
-    /// The program's name without its folder, and its arguments, looking through `sudo` and its kin.
-    pub fn program(&self) -> (&str, &[Word]) {
+    /// What the command runs, after wrappers such as `sudo` and `env` are skipped.
+    pub fn invocation(&self) -> Invocation<'_> {
         let mut words = &self.words[..];
         while let [first, rest @ ..] = words {
             let name = first.program_name();
             let is_lookup = name == "command"
                 && matches!(rest.first().and_then(Word::literal), Some("-v" | "-V"));
             if is_lookup {
-                return ("which", rest);
+                return Invocation { program: "which", arguments: rest };
             } else if !WRAPPERS.contains(&name) {
-                return (name, rest);
+                return Invocation { program: name, arguments: rest };
             }
             let is_setting = |word: &&Word| {
                 word.prefix().starts_with(|c: char| c == '-' || c.is_ascii_digit())
@@ -170,7 +190,15 @@ impl Command {
             };
             words = &rest[rest.iter().take_while(is_setting).count()..];
         }
-        ("", words)
+        Invocation { program: "", arguments: words }
+    }
+
+    pub fn program(&self) -> &str {
+        self.invocation().program
+    }
+
+    pub fn arguments(&self) -> &[Word] {
+        self.invocation().arguments
     }
 }
 

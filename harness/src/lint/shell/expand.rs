@@ -1,6 +1,6 @@
 //! What a word expands to, as far as that can be known.
 
-use super::ast::{Modifier, Piece, Statement, Word};
+use super::ast::{Invocation, Modifier, Piece, Statement, Word};
 use crate::lint::value::{Naming, Part, Value, Variables};
 
 const TEMP_VARIABLES: [&str; 3] = ["TMPDIR", "TMP", "TEMP"];
@@ -49,7 +49,7 @@ fn variable(name: &str, modifier: &Modifier, variables: &Variables) -> Value {
 
 /// What a command substitution prints.
 fn output(statement: &Statement, text: &str, variables: &Variables) -> Option<Value> {
-    let (program, arguments) = statement.first_command()?.program();
+    let Invocation { program, arguments } = statement.first_command()?.invocation();
     let has = |wanted: &[&str]| {
         arguments.iter().any(|word| wanted.iter().any(|w| word.prefix().contains(w)))
     };

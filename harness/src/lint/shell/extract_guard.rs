@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement, Word};
+use super::ast::{
+    Assignment, Branch, Command, Invocation, Kind, Modifier, Piece, Redirect, Statement, Word,
+};
 use super::expand::expand;
 use super::programs::is_fatal;
 use super::roots::is_in_root;
@@ -71,19 +73,20 @@ pub(super) fn extract(
     };
     extractor.follow_root(&commands);
     let enters = |command: &&&Command| {
-        command.program().0 == "cd"
-            && command.program().1.iter().any(|word| extractor.names_root(word))
+        command.program() == "cd"
+            && command.arguments().iter().any(|word| extractor.names_root(word))
     };
     extractor.enters_root = commands.iter().find(enters).map(|command| command.range.start);
     let steps: Vec<&Command> =
         commands.iter().copied().filter(|command| extractor.is_step(command)).collect();
     let is_guarding = |command: &&Command| match command.program() {
-        ("test", operands) => {
-            operands.iter().any(|word| matches!(word.literal(), Some("-L" | "-h" | "-O")))
-        }
-        (program, _) => matches!(program, "mkdir" | "install" | "chmod"),
+        "test" => command
+            .arguments()
+            .iter()
+            .any(|word| matches!(word.literal(), Some("-L" | "-h" | "-O"))),
+        program => matches!(program, "mkdir" | "install" | "chmod"),
     };
-    let calls_guard = |command: &&Command| extractor.guard_functions.contains(command.program().0);
+    let calls_guard = |command: &&Command| extractor.guard_functions.contains(command.program());
     steps.iter().copied().find(is_guarding)?;
     extractor.last_step = steps
         .iter()
@@ -127,7 +130,7 @@ pub(super) fn extract(
     let is_subfolder =
         |word: &Word| expand(word, variables).temp().is_some_and(|temp| temp.names.len() > 1);
     let makes_subfolders = steps.iter().any(|command| {
-        command.program().0 == "mkdir" && command.program().1.iter().any(is_subfolder)
+        command.program() == "mkdir" && command.arguments().iter().any(is_subfolder)
     });
     Some(GuardScript { script: text, result: result.map(str::to_owned), makes_subfolders })
 }
@@ -171,7 +174,7 @@ impl<'a> Extractor<'a> {
     fn follow_root(&mut self, commands: &[&'a Command]) {
         for _ in 0..4 {
             for command in commands {
-                let (program, arguments) = command.program();
+                let Invocation { program, arguments } = command.invocation();
                 if let Some((name, _)) = self
                     .functions
                     .get_key_value(program)
@@ -187,7 +190,7 @@ impl<'a> Extractor<'a> {
                         .first()
                         .and_then(|inner| inner.first_command())
                     {
-                        Some(inner) => self.guard_functions.contains(inner.program().0),
+                        Some(inner) => self.guard_functions.contains(inner.program()),
                         None => {
                             matches!(assignment.value.pieces.first(), Some(Piece::Variable { name, .. }) if self.root_variables.contains(name.as_str()))
                         }
@@ -219,7 +222,7 @@ impl<'a> Extractor<'a> {
     }
 
     fn is_step(&self, command: &Command) -> bool {
-        let (program, arguments) = command.program();
+        let Invocation { program, arguments } = command.invocation();
         let is_inside = self.enters_root.is_some_and(|offset| offset <= command.range.start);
         let takes_part = match program {
             "rm" | "rmdir" => command.range.start < self.last_step,
@@ -232,7 +235,7 @@ impl<'a> Extractor<'a> {
         let mut inner =
             words(command).flat_map(Word::substitutions).filter_map(Statement::first_command);
         self.guard_functions.contains(program)
-            || inner.any(|inner| self.guard_functions.contains(inner.program().0))
+            || inner.any(|inner| self.guard_functions.contains(inner.program()))
             || (takes_part && arguments.iter().any(|word| self.names_root(word)))
     }
 
@@ -245,13 +248,13 @@ impl<'a> Extractor<'a> {
     fn is_relevant(&self, statement: &Statement) -> bool {
         match &statement.kind {
             Kind::Command(command) => {
-                let is_setting = matches!(command.program().0, "set" | "umask");
+                let is_setting = matches!(command.program(), "set" | "umask");
                 let assigns = command.words.is_empty()
                     && command
                         .assignments
                         .iter()
                         .any(|assignment| self.needed_variables.contains(assignment.name.as_str()));
-                let tests_wanted = command.program().0 == "test" && !tests_content(command) && {
+                let tests_wanted = command.program() == "test" && !tests_content(command) && {
                     let mut names = Vec::new();
                     command.words.iter().for_each(|word| variables_in(word, &mut names));
                     names.iter().any(|name| {
@@ -291,8 +294,8 @@ impl<'a> Extractor<'a> {
             Kind::Not(inner) => self.prune(inner, depends_on_step, !assumed_success),
             Kind::If(branches, otherwise) => {
                 let branches_depend_on_step = depends_on_step
-                    || branches.iter().any(|(condition, _)| self.is_relevant(condition));
-                for (condition, body) in branches {
+                    || branches.iter().any(|branch| self.is_relevant(&branch.condition));
+                for Branch { condition, body } in branches {
                     let is_only_way = !branches_depend_on_step
                         && self.is_relevant(body)
                         && otherwise.as_ref().is_none_or(|other| !self.is_relevant(other));
@@ -330,7 +333,7 @@ impl<'a> Extractor<'a> {
         command: &'a Command,
         assumed_success: bool,
     ) {
-        let program = command.program().0;
+        let program = command.program();
         let is_own = self.functions.contains_key(program);
         let is_nameless = program.is_empty() && !command.words.is_empty();
         let has_heredoc =
@@ -379,7 +382,7 @@ impl<'a> Extractor<'a> {
             self.needed_variables.extend(names);
             for inner in word.substitutions() {
                 let programs: Vec<&str> =
-                    all_commands(inner).into_iter().map(|command| command.program().0).collect();
+                    all_commands(inner).into_iter().map(|command| command.program()).collect();
                 self.called.extend(
                     programs
                         .iter()
@@ -397,7 +400,7 @@ impl<'a> Extractor<'a> {
     }
 
     fn edited(&mut self, has_placeholders: bool) -> String {
-        let placeholders = if has_placeholders { mask(self.text).1 } else { Vec::new() };
+        let placeholders = if has_placeholders { mask(self.text).placeholders } else { Vec::new() };
         self.edits.extend(placeholders.into_iter().map(|range| (range, "placeholder")));
         self.edits.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
         let (mut text, mut position) = (String::new(), 0);
@@ -419,7 +422,8 @@ impl<'a> Extractor<'a> {
         let end = lines.iter().rposition(|line| !is_no_op(line)).map_or(start, |last| last + 1);
         let inputs = self.inputs.iter().filter_map(|name| match name.chars().next()? {
             '1'..='9' => Some("set -- placeholder placeholder placeholder".to_owned()),
-            first => (first.is_alphabetic() || first == '_').then(|| format!("{name}=placeholder")),
+            first if first.is_alphabetic() || first == '_' => Some(format!("{name}=placeholder")),
+            _ => None,
         });
         inputs
             .chain(lines[start..end].iter().map(|line| line.trim_start().to_owned()))

@@ -5,13 +5,19 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement, Word};
-use crate::lint::syntax::{self, Language, MAX_DEPTH, Snippet, TooComplex, children};
+use super::ast::{
+    Assignment, Branch, Command, Kind, Link, Modifier, Piece, Redirect, Statement, Word,
+};
+use crate::lint::syntax::{
+    self, Child, Language, MAX_DEPTH, Masked, Snippet, TooComplex, children,
+};
 
 pub(crate) fn parse(snippet: &Snippet<'_>) -> Result<Statement, TooComplex> {
-    let (masked, placeholders) =
-        if snippet.has_placeholders { syntax::mask(&snippet.text) } else { Default::default() };
-    let mut source = if snippet.has_placeholders { masked } else { snippet.text.to_string() };
+    let Masked { text: mut source, placeholders } = if snippet.has_placeholders {
+        syntax::mask(&snippet.text)
+    } else {
+        Masked { text: snippet.text.to_string(), placeholders: Vec::new() }
+    };
     // The grammar trips over some last lines that have no line end.
     source.push('\n');
     let tree = syntax::parse(Language::Shell, &source)?;
@@ -23,7 +29,7 @@ pub(crate) fn parse(snippet: &Snippet<'_>) -> Result<Statement, TooComplex> {
     };
     let script = lowering.sequence(
         0..snippet.text.len(),
-        children(tree.root_node()).into_iter().map(|child| child.1),
+        children(tree.root_node()).into_iter().map(|child| child.node),
     );
     if lowering.too_deep.get() { Err(TooComplex::Nesting) } else { Ok(script) }
 }
@@ -68,7 +74,7 @@ impl Lowering<'_> {
 
     /// The statements directly inside `node`.
     pub fn body(&self, node: Node<'_>) -> Statement {
-        self.sequence(self.range(node), children(node).into_iter().map(|child| child.1))
+        self.sequence(self.range(node), children(node).into_iter().map(|child| child.node))
     }
 
     fn statement(&self, node: Node<'_>) -> Statement {
@@ -79,7 +85,13 @@ impl Lowering<'_> {
             | "variable_assignment"
             | "variable_assignments"
             | "test_command"
-            | "unset_command" => (!node.has_error()).then(|| self.command(node)),
+            | "unset_command" => {
+                if node.has_error() {
+                    None
+                } else {
+                    Some(self.command(node))
+                }
+            }
             _ => self.compound(node).map(|kind| Statement::new(self.range(node), kind)),
         });
         lowered.flatten().unwrap_or_else(|| Statement::new(self.range(node), Kind::Unparsed))
@@ -88,12 +100,12 @@ impl Lowering<'_> {
     fn compound(&self, node: Node<'_>) -> Option<Kind> {
         let field = |name: &str| node.child_by_field_name(name);
         let in_field = |name: &'static str| {
-            children(node).into_iter().filter(move |c| c.0 == Some(name)).map(|c| c.1)
+            children(node).into_iter().filter(move |c| c.field == Some(name)).map(|c| c.node)
         };
         let is_broken = || {
-            children(node)
-                .iter()
-                .any(|(_, child)| child.is_error() || (child.is_missing() && child.kind() != ";"))
+            children(node).iter().any(|child| {
+                child.node.is_error() || (child.node.is_missing() && child.node.kind() != ";")
+            })
         };
         if node.has_error()
             && !matches!(node.kind(), "compound_statement" | "do_group")
@@ -138,9 +150,9 @@ impl Lowering<'_> {
         let mut links = Vec::new();
         while node.kind() == "list" {
             let parts = children(node);
-            let is_and = parts.iter().any(|(_, part)| part.kind() == "&&");
-            links.push((is_and, self.statement(parts.last()?.1)));
-            node = parts.first()?.1;
+            let is_and = parts.iter().any(|part| part.node.kind() == "&&");
+            links.push(Link { is_and, statement: self.statement(parts.last()?.node) });
+            node = parts.first()?.node;
         }
         links.reverse();
         Some(splice(self.statement(node), links))
@@ -150,14 +162,17 @@ impl Lowering<'_> {
         let (mut branches, mut otherwise) = (Vec::new(), None);
         let is_clause = |node: &Node<'_>| matches!(node.kind(), "elif_clause" | "else_clause");
         for clause in
-            [node].into_iter().chain(children(node).into_iter().map(|c| c.1).filter(is_clause))
+            [node].into_iter().chain(children(node).into_iter().map(|c| c.node).filter(is_clause))
         {
             let parts: Vec<Node<'_>> =
-                children(clause).into_iter().map(|c| c.1).filter(|c| !is_clause(c)).collect();
+                children(clause).into_iter().map(|c| c.node).filter(|c| !is_clause(c)).collect();
             let sequence =
                 |nodes: &[Node<'_>]| self.sequence(self.range(clause), nodes.iter().copied());
             match parts.iter().position(|part| part.kind() == "then") {
-                Some(then) => branches.push((sequence(&parts[..then]), sequence(&parts[then..]))),
+                Some(then) => branches.push(Branch {
+                    condition: sequence(&parts[..then]),
+                    body: sequence(&parts[then..]),
+                }),
                 None => otherwise = Some(Box::new(sequence(&parts))),
             }
         }
@@ -166,12 +181,13 @@ impl Lowering<'_> {
 
     fn case(&self, node: Node<'_>) -> Option<Kind> {
         let (mut arms, mut has_default) = (Vec::new(), false);
-        for (_, item) in children(node).into_iter().filter(|(_, child)| child.kind() == "case_item")
+        for Child { node: item, .. } in
+            children(node).into_iter().filter(|child| child.node.kind() == "case_item")
         {
             let (patterns, body): (Vec<_>, Vec<_>) =
-                children(item).into_iter().partition(|c| c.0 == Some("value"));
-            has_default |= patterns.iter().any(|(_, pattern)| self.source(*pattern) == "*");
-            arms.push(self.sequence(self.range(item), body.into_iter().map(|child| child.1)));
+                children(item).into_iter().partition(|c| c.field == Some("value"));
+            has_default |= patterns.iter().any(|pattern| self.source(pattern.node) == "*");
+            arms.push(self.sequence(self.range(item), body.into_iter().map(|child| child.node)));
         }
         Some(Kind::Case { value: self.word(node.child_by_field_name("value")?), arms, has_default })
     }
@@ -182,7 +198,7 @@ impl Lowering<'_> {
             None => Statement::new(self.range(node), Kind::Command(Command::default())),
         };
         let mut trailing = Trailing::default();
-        for (field, child) in children(node) {
+        for Child { field, node: child } in children(node) {
             if child.has_error() && field != Some("body") && child.kind() != "heredoc_redirect" {
                 return None;
             } else if field != Some("body") {
@@ -210,13 +226,13 @@ impl Lowering<'_> {
 
     fn redirect(&self, node: Node<'_>, trailing: &mut Trailing) {
         let parts = children(node);
-        let has = |operator: &str| parts.iter().any(|(_, part)| part.kind() == operator);
+        let has = |operator: &str| parts.iter().any(|part| part.node.kind() == operator);
         match node.kind() {
             "file_redirect" => {
                 let mut words = parts
                     .iter()
-                    .filter(|part| part.0 == Some("destination"))
-                    .map(|part| self.word(part.1));
+                    .filter(|part| part.field == Some("destination"))
+                    .map(|part| self.word(part.node));
                 trailing.redirects.extend(words.next().and_then(|target| match target.literal() {
                     Some("2") if has(">&") => Some(Redirect::ToStderr),
                     Some("/dev/stderr") => Some(Redirect::ToStderr),
@@ -227,14 +243,15 @@ impl Lowering<'_> {
                 trailing.words.extend(words);
             }
             "heredoc_redirect" => {
-                for (field, part) in &parts {
+                for Child { field, node: part } in &parts {
                     match (*field, part.kind()) {
                         (_, "heredoc_body") => {
                             trailing.redirects.push(Redirect::Heredoc(self.range(*part)))
                         }
                         (_, "file_redirect") => self.redirect(*part, trailing),
                         (Some("right"), _) => {
-                            trailing.chained = Some((has("&&"), self.statement(*part)))
+                            trailing.chained =
+                                Some(Link { is_and: has("&&"), statement: self.statement(*part) })
                         }
                         (Some("argument"), _) => trailing.words.push(self.word(*part)),
                         (_, "pipeline") => trailing.piped = Some(self.body(*part)),
@@ -249,13 +266,16 @@ impl Lowering<'_> {
     fn command(&self, node: Node<'_>) -> Statement {
         let mut command = Command { range: self.range(node), ..Command::default() };
         let mut trailing = Trailing::default();
-        let parts =
-            if node.kind() == "variable_assignment" { vec![(None, node)] } else { children(node) };
+        let parts = if node.kind() == "variable_assignment" {
+            vec![Child { field: None, node }]
+        } else {
+            children(node)
+        };
         match node.kind() {
             "test_command" => command.words = self.test_words(node),
             "unset_command" => command = self.opaque(node),
             _ => {
-                for (_, part) in parts {
+                for Child { node: part, .. } in parts {
                     match part.kind() {
                         "variable_assignment" => command.assignments.extend(
                             self.assignment(part).into_iter().chain(self.array_items(part)),
@@ -299,7 +319,7 @@ impl Lowering<'_> {
             .any(|word| name.to_ascii_lowercase().contains(word));
         let items = children(array)
             .into_iter()
-            .map(|child| child.1)
+            .map(|child| child.node)
             .filter(|item| is_command_line && item.is_named() && item.kind() != "comment");
         items
             .map(|item| Assignment {
@@ -315,7 +335,7 @@ impl Lowering<'_> {
         let mut value =
             node.child_by_field_name("value").map(|value| self.word(value)).unwrap_or_default();
         let name = self.source(node.child_by_field_name("name")?).to_owned();
-        if children(node).iter().any(|(_, part)| part.kind() == "+=") {
+        if children(node).iter().any(|part| part.node.kind() == "+=") {
             value
                 .pieces
                 .insert(0, Piece::Variable { name: name.clone(), modifier: Modifier::None });
@@ -330,19 +350,20 @@ struct Trailing {
     redirects: Vec<Redirect>,
     words: Vec<Word>,
     piped: Option<Statement>,
-    chained: Option<(bool, Statement)>,
+    chained: Option<Link>,
 }
 
 /// One flat chain, even where a redirection made the grammar group a part of it.
-fn splice(first: Statement, links: Vec<(bool, Statement)>) -> Kind {
+fn splice(first: Statement, links: Vec<Link>) -> Kind {
     let (first, mut flat) = match first.kind {
         Kind::Chain(inner, rest) => (inner, rest),
         _ => (Box::new(first), Vec::new()),
     };
-    for (is_and, link) in links {
-        match link.kind {
-            Kind::Chain(inner, rest) => flat.extend([(is_and, *inner)].into_iter().chain(rest)),
-            _ => flat.push((is_and, link)),
+    for link in links {
+        match link.statement.kind {
+            Kind::Chain(inner, rest) => flat
+                .extend([Link { is_and: link.is_and, statement: *inner }].into_iter().chain(rest)),
+            _ => flat.push(link),
         }
     }
     Kind::Chain(first, flat)
@@ -358,7 +379,7 @@ fn last_simple(statement: &mut Statement) -> &mut Statement {
         return statement;
     }
     last_simple(match &mut statement.kind {
-        Kind::Chain(first, links) => links.last_mut().map_or(first, |link| &mut link.1),
+        Kind::Chain(first, links) => links.last_mut().map_or(first, |link| &mut link.statement),
         Kind::Pipeline(stages) => stages.last_mut().expect("checked just above"),
         Kind::Not(inner) => inner,
         _ => unreachable!("only these three descend"),

@@ -6,7 +6,7 @@ use tree_sitter::Node;
 
 use super::ast::{Modifier, Piece, Word};
 use super::lower::Lowering;
-use crate::lint::syntax::children;
+use crate::lint::syntax::{Child, children};
 
 impl Lowering<'_> {
     pub fn word(&self, node: Node<'_>) -> Word {
@@ -23,7 +23,7 @@ impl Lowering<'_> {
         let mut pending = vec![node];
         while let Some(node) = pending.pop() {
             if node.kind().ends_with("_expression") || node.kind() == "test_command" {
-                pending.extend(children(node).into_iter().rev().map(|child| child.1));
+                pending.extend(children(node).into_iter().rev().map(|child| child.node));
             } else if !matches!(node.kind(), "[" | "]" | "[[" | "]]" | "comment") {
                 words.push(self.word(node));
             }
@@ -61,7 +61,7 @@ impl Lowering<'_> {
     /// A node's named children, with the text between them.
     fn add_mixed(&self, node: Node<'_>, range: Range<usize>, word: &mut Word) {
         let mut position = range.start;
-        for (_, child) in children(node) {
+        for Child { node: child, .. } in children(node) {
             let inner = self.range(child);
             let is_text = matches!(child.kind(), "word" | "string_content" | "number");
             if child.is_named() && !is_text && inner.start >= position && inner.end <= range.end {
@@ -97,12 +97,12 @@ impl Lowering<'_> {
 
     fn expansion(&self, node: Node<'_>) -> Piece {
         let parts = children(node);
-        let [_, (_, name), rest @ .., (_, close)] = &parts[..] else {
+        let [_, Child { node: name, .. }, rest @ .., Child { node: close, .. }] = &parts[..] else {
             return Piece::Opaque(self.abridged(node));
         };
         let modifier = match rest
             .first()
-            .map(|(_, operator)| (operator.kind(), self.range(*operator).end))
+            .map(|operator| (operator.node.kind(), self.range(operator.node).end))
         {
             _ if !name.kind().ends_with("variable_name") => {
                 return Piece::Opaque(self.abridged(node));

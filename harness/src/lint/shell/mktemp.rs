@@ -170,5 +170,5 @@ fn double_quotable(word: &Word, text: &str) -> Option<String> {
     let is_plain = |text: &str| !text.contains(['"', '\'', '\\', '`', '~', '*', '?', '!', '\n']);
     let has_substitution = word.pieces.iter().any(|piece| matches!(piece, Piece::Substitution(..)));
     let bare = inside('"').or(inside('\'').filter(|text| !text.contains('$'))).unwrap_or(written);
-    (is_plain(bare) && !has_substitution).then(|| bare.to_owned())
+    if is_plain(bare) && !has_substitution { Some(bare.to_owned()) } else { None }
 }

@@ -18,7 +18,7 @@ mod roots;
 
 pub(crate) use programs::{looks_like_command, writes_no_local_path};
 
-use self::collect::FactCollector;
+use self::collect::{Collected, FactCollector};
 use self::roots::is_in_root;
 use super::facts::FoundGuard;
 use super::reader::Reader;
@@ -36,7 +36,7 @@ pub(crate) fn read(
     let first_path = reader.facts.paths.len();
     let mut collector = FactCollector::new(reader, inherited.clone());
     collector.script(snippet, &script)?;
-    let (variables, captures_mktemp) = collector.finish();
+    let Collected { variables, captures_mktemp } = collector.finish();
 
     let has_root = reader.facts.paths[first_path..].iter().any(|path| path.is_root());
     if has_root || captures_mktemp || inherited.values().any(is_in_root) {

@@ -181,5 +181,5 @@ pub(super) fn is_fatal(name: &str) -> bool {
 }
 
 pub(super) fn runs_mktemp(statement: &Statement) -> bool {
-    statement.first_command().is_some_and(|command| command.program().0 == "mktemp")
+    statement.first_command().is_some_and(|command| command.program() == "mktemp")
 }

@@ -11,11 +11,17 @@ const MAX_LINE_BYTES: usize = 2000;
 const KEYWORDS: [&str; 9] =
     ["if ", "then ", "elif ", "else ", "while ", "until ", "do ", "{ ", "! "];
 
+/// A line, or a part of one, that parses by itself.
+pub(super) struct Recovered {
+    pub snippet: Snippet<'static>,
+    pub script: Statement,
+}
+
 /// Parses each interesting line that `range` touches by itself, or failing that, piece by piece.
 pub(super) fn commands(
     snippet: &Snippet<'_>,
     range: Range<usize>,
-) -> Result<Vec<(Snippet<'static>, Statement)>, TooComplex> {
+) -> Result<Vec<Recovered>, TooComplex> {
     let mut recovered = Vec::new();
     let mut start = range.start;
     for line in snippet.text[range].split_inclusive('\n') {
@@ -38,16 +44,14 @@ pub(super) fn commands(
     Ok(recovered)
 }
 
-fn parse_fully(
-    mut snippet: Snippet<'static>,
-) -> Result<Option<(Snippet<'static>, Statement)>, TooComplex> {
+fn parse_fully(mut snippet: Snippet<'static>) -> Result<Option<Recovered>, TooComplex> {
     fn is_whole(statement: &Statement) -> bool {
         !matches!(statement.kind, Kind::Unparsed) && statement.children().into_iter().all(is_whole)
     }
     // What was guessed at is not rewritten.
     snippet.is_rewritable = false;
     let script = lower::parse(&snippet)?;
-    Ok(is_whole(&script).then_some((snippet, script)))
+    Ok(if is_whole(&script) { Some(Recovered { snippet, script }) } else { None })
 }
 
 /// The simple commands of a line, split at operators and without leading keywords.

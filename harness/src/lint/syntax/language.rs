@@ -14,6 +14,14 @@ pub(crate) enum Language {
     Hooks,
 }
 
+/// How a file is to be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Dialect {
+    pub language: Language,
+    /// The file is a template, such as `SKILL.md.tmpl`.
+    pub is_template: bool,
+}
+
 const TEMPLATE_EXTENSIONS: [&str; 8] =
     ["tmpl", "template", "tpl", "j2", "jinja", "hbs", "mustache", "in"];
 
@@ -39,21 +47,6 @@ impl Language {
         )
     }
 
-    /// From the file's name, and whether that is a template's, such as `SKILL.md.tmpl`.
-    pub fn of_path(path: &Path) -> Option<(Self, bool)> {
-        let extension = path.extension()?.to_str()?;
-        if matches!(
-            path.file_name()?.to_str()?,
-            "hooks.json" | "settings.json" | "settings.local.json"
-        ) {
-            return Some((Self::Hooks, false));
-        }
-        if TEMPLATE_EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str()) {
-            return Some((Self::named(Path::new(path.file_stem()?).extension()?.to_str()?)?, true));
-        }
-        Some((Self::named(extension)?, false))
-    }
-
     pub fn of_shebang(text: &str) -> Option<Self> {
         let mut programs = text.strip_prefix("#!")?.lines().next()?.split_whitespace();
         programs.find_map(|word| match word.rsplit('/').next()? {
@@ -61,5 +54,23 @@ impl Language {
             "tsx" => Some(Self::TypeScript),
             program => Self::named(program),
         })
+    }
+}
+
+impl Dialect {
+    /// From the file's name.
+    pub fn of_path(path: &Path) -> Option<Self> {
+        let extension = path.extension()?.to_str()?;
+        if matches!(
+            path.file_name()?.to_str()?,
+            "hooks.json" | "settings.json" | "settings.local.json"
+        ) {
+            return Some(Self { language: Language::Hooks, is_template: false });
+        }
+        if TEMPLATE_EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str()) {
+            let language = Language::named(Path::new(path.file_stem()?).extension()?.to_str()?)?;
+            return Some(Self { language, is_template: true });
+        }
+        Some(Self { language: Language::named(extension)?, is_template: false })
     }
 }

@@ -7,7 +7,7 @@ mod placeholders;
 mod snippet;
 
 pub(crate) use keywords::{mentions_temp, temp_words};
-pub(crate) use language::Language;
-pub(crate) use parser::{MAX_DEPTH, TooComplex, children, parse};
-pub(crate) use placeholders::mask;
+pub(crate) use language::{Dialect, Language};
+pub(crate) use parser::{Child, MAX_DEPTH, TooComplex, children, parse};
+pub(crate) use placeholders::{Masked, mask};
 pub(crate) use snippet::Snippet;

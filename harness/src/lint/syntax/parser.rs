@@ -61,13 +61,19 @@ pub(crate) fn parse(language: Language, text: &str) -> Result<Tree, TooComplex> 
     tree.filter(|_| chunks_left.get() > 0).ok_or(TooComplex::StepLimit)
 }
 
-/// A node's children, each with the name of its field.
-pub(crate) fn children<'t>(node: Node<'t>) -> Vec<(Option<&'t str>, Node<'t>)> {
+#[derive(Clone, Copy)]
+pub(crate) struct Child<'t> {
+    /// The name of the parent's field that holds it, such as `body`.
+    pub field: Option<&'t str>,
+    pub node: Node<'t>,
+}
+
+pub(crate) fn children<'t>(node: Node<'t>) -> Vec<Child<'t>> {
     let mut cursor = node.walk();
     let mut children = Vec::with_capacity(node.child_count() as usize);
     let mut more = cursor.goto_first_child();
     while more {
-        children.push((cursor.field_name(), cursor.node()));
+        children.push(Child { field: cursor.field_name(), node: cursor.node() });
         more = cursor.goto_next_sibling();
     }
     children

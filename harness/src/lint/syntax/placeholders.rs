@@ -4,8 +4,13 @@ use std::ops::Range;
 
 const MAX_PLACEHOLDER_BYTES: usize = 160;
 
-/// `text` with filler of the same length over each placeholder, and where those are.
-pub(crate) fn mask(text: &str) -> (String, Vec<Range<usize>>) {
+pub(crate) struct Masked {
+    pub text: String,
+    pub placeholders: Vec<Range<usize>>,
+}
+
+/// Overwrites each placeholder with as many underscores, so that offsets stay the same.
+pub(crate) fn mask(text: &str) -> Masked {
     let mut masked = String::with_capacity(text.len());
     let mut ranges = Vec::new();
     while let Some(character) = text[masked.len()..].chars().next() {
@@ -24,7 +29,7 @@ pub(crate) fn mask(text: &str) -> (String, Vec<Range<usize>>) {
             None => masked.push(character),
         }
     }
-    (masked, ranges)
+    Masked { text: masked, placeholders: ranges }
 }
 
 fn angled(text: &str) -> Option<usize> {
@@ -41,8 +46,8 @@ fn angled(text: &str) -> Option<usize> {
                 let inside = &text[1..index];
                 // `sort <in >out` and `cmd <in 2>err` are real redirections.
                 let redirects = inside.ends_with(' ') || inside.ends_with(" 2");
-                return (!redirects && inside.matches('"').count().is_multiple_of(2))
-                    .then_some(index + 1);
+                let has_open_quote = !inside.matches('"').count().is_multiple_of(2);
+                return if redirects || has_open_quote { None } else { Some(index + 1) };
             }
             _ => {}
         }
@@ -54,12 +59,12 @@ fn braced(text: &str) -> Option<usize> {
     let window = &text[..text.floor_char_boundary(MAX_PLACEHOLDER_BYTES)];
     if window.starts_with("{{") || window.starts_with("{%") {
         let end = window.find(if window.starts_with("{{") { "}}" } else { "%}" })?;
-        return (!window[..end].contains('\n')).then_some(end + 2);
+        return if window[..end].contains('\n') { None } else { Some(end + 2) };
     }
     let inside = window[1..].split_once('}')?.0;
     let is_name = inside.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && inside.chars().all(|c| c.is_alphanumeric() || "_-. ".contains(c));
-    is_name.then_some(inside.len() + 2)
+    if is_name { Some(inside.len() + 2) } else { None }
 }
 
 /// The apostrophe of "don't" or "user's", which in a document opens no string.

@@ -8,19 +8,25 @@ use crate::lint::facts::Span;
 #[derive(Debug, Clone)]
 pub(crate) struct Snippet<'a> {
     pub text: Cow<'a, str>,
-    /// Where each unbroken run starts, here and in the file.
-    runs: Vec<(usize, usize)>,
+    runs: Vec<Run>,
     /// Whether text can be replaced in place. Inside a string with escapes it cannot.
     pub is_rewritable: bool,
     /// Whether this is from a document or template, where `<name>` and `{name}` stand for values.
     pub has_placeholders: bool,
 }
 
+/// A part of a snippet that is contiguous in the file.
+#[derive(Debug, Clone, Copy)]
+struct Run {
+    start: usize,
+    file_start: usize,
+}
+
 impl<'a> Snippet<'a> {
     pub fn whole(text: &'a str, has_placeholders: bool) -> Self {
         Self {
             text: Cow::Borrowed(text),
-            runs: vec![(0, 0)],
+            runs: vec![Run { start: 0, file_start: 0 }],
             is_rewritable: true,
             has_placeholders,
         }
@@ -33,15 +39,17 @@ impl<'a> Snippet<'a> {
             let Some(piece) = self.text.get(range.clone()).filter(|piece| !piece.is_empty()) else {
                 continue;
             };
-            runs.push((text.len(), self.file_offset(range.start)));
+            runs.push(Run { start: text.len(), file_start: self.file_offset(range.start) });
             let inner = self.runs[self.run_at(range.start) + 1..]
                 .iter()
-                .take_while(|run| run.0 < range.end);
-            runs.extend(inner.map(|(here, there)| (text.len() + here - range.start, *there)));
+                .take_while(|run| run.start < range.end);
+            runs.extend(
+                inner.map(|run| Run { start: text.len() + run.start - range.start, ..*run }),
+            );
             text.push_str(piece);
         }
         if runs.is_empty() {
-            runs.push((0, self.file_offset(0)));
+            runs.push(Run { start: 0, file_start: self.file_offset(0) });
         }
         Snippet {
             text: Cow::Owned(text),
@@ -102,11 +110,11 @@ impl<'a> Snippet<'a> {
     }
 
     fn run_at(&self, offset: usize) -> usize {
-        self.runs.partition_point(|run| run.0 <= offset).saturating_sub(1)
+        self.runs.partition_point(|run| run.start <= offset).saturating_sub(1)
     }
 
     fn file_offset(&self, offset: usize) -> usize {
-        let (here, there) = self.runs[self.run_at(offset)];
-        there + offset - here
+        let run = self.runs[self.run_at(offset)];
+        run.file_start + offset - run.start
     }
 }

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 
 use super::lint_bytes;
 use crate::lint::rules;
-use crate::lint::source::{Dialect, facts, facts_of_excerpt, facts_of_whole};
-use crate::lint::syntax::Language;
+use crate::lint::source::{facts, facts_of_excerpt, facts_of_whole};
+use crate::lint::syntax::{Dialect, Language};
 use crate::testkit::seeded;
 use crate::text::Decoded;
 

@@ -22,8 +22,8 @@ fn lint_bytes(name: &str, bytes: &[u8]) -> Result<(Vec<Finding>, Vec<u8>), Strin
     let decoded = Decoded::new(bytes);
     let checked =
         Linter::new(&options, Default::default()).check(&input, &decoded.text, input.dialect())?;
-    let fixed = apply_fixes(&decoded, &checked).map_or_else(|| bytes.to_vec(), |(fixed, _)| fixed);
-    Ok((checked.found.into_iter().map(|(finding, _)| finding).collect(), fixed))
+    let fixed = apply_fixes(&decoded, &checked).map_or_else(|| bytes.to_vec(), |fixed| fixed.bytes);
+    Ok((checked.found.into_iter().map(|reported| reported.finding).collect(), fixed))
 }
 
 fn findings(name: &str, text: &str) -> Vec<Finding> {

@@ -6,7 +6,9 @@ mod fixable;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::ast::{Assignment, Command, Kind, Modifier, Piece, Redirect, Statement, Word};
+use super::ast::{
+    Assignment, Command, Invocation, Kind, Modifier, Piece, Redirect, Statement, Word,
+};
 use super::expand::{expand, expand_piece};
 use super::programs::{FolderArguments, Role, role, runs_mktemp};
 use super::recover;
@@ -28,6 +30,13 @@ pub(super) struct FactCollector<'r> {
     has_tried_tmpdir: bool,
 }
 
+pub(super) struct Collected {
+    /// The variables at the end of the script.
+    pub variables: Variables,
+    /// Whether any command substitution runs mktemp.
+    pub captures_mktemp: bool,
+}
+
 type VisitResult = Result<(), TooComplex>;
 
 impl<'r> FactCollector<'r> {
@@ -43,9 +52,8 @@ impl<'r> FactCollector<'r> {
         }
     }
 
-    /// The variables at the end, and whether any command substitution ran mktemp.
-    pub fn finish(self) -> (Variables, bool) {
-        (self.variables, self.captures_mktemp)
+    pub fn finish(self) -> Collected {
+        Collected { variables: self.variables, captures_mktemp: self.captures_mktemp }
     }
 
     pub fn script(&mut self, code: &Snippet<'_>, statement: &Statement) -> VisitResult {
@@ -79,7 +87,7 @@ impl<'r> FactCollector<'r> {
         for (index, child) in statement.children().into_iter().enumerate() {
             self.script(code, child)?;
             let has_alternative = match &statement.kind {
-                Kind::Chain(_, links) => links.get(index).is_some_and(|(is_and, _)| !is_and),
+                Kind::Chain(_, links) => links.get(index).is_some_and(|link| !link.is_and),
                 Kind::If(branches, _) => index % 2 == 0 && index < 2 * branches.len(),
                 _ => false,
             };
@@ -112,8 +120,8 @@ impl<'r> FactCollector<'r> {
         let lines = start.max(self.recovered_until)..end;
         // What is still not understood in a recovered line stays so.
         self.recovered_until = usize::MAX;
-        for (line, recovered) in recover::commands(code, lines)? {
-            self.script(&line, &recovered)?;
+        for recovered in recover::commands(code, lines)? {
+            self.script(&recovered.snippet, &recovered.script)?;
         }
         self.recovered_until = end;
         Ok(())
@@ -128,7 +136,7 @@ impl<'r> FactCollector<'r> {
         for assignment in &command.assignments {
             self.assignment(code, assignment, !command.words.is_empty())?;
         }
-        let (program, arguments) = command.program();
+        let Invocation { program, arguments } = command.invocation();
         for word in &command.words[..command.words.len() - arguments.len()] {
             self.word(code, word, Usage::Mention)?;
         }

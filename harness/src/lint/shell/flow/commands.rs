@@ -3,12 +3,14 @@
 use super::interpreter::Interpreter;
 use super::state::{Jump, State, States, Status, is_tracked};
 use crate::lint::facts::{Consequence, GuardSteps};
-use crate::lint::shell::ast::{Assignment, Command, Modifier, Piece, Redirect, Statement, Word};
+use crate::lint::shell::ast::{
+    Assignment, Command, Invocation, Modifier, Piece, Redirect, Statement, Word,
+};
 use crate::lint::shell::expand::expand;
 use crate::lint::shell::programs::{
     FolderArguments, Role, is_fatal, is_private_umask, role, runs_mktemp,
 };
-use crate::lint::shell::roots::root_of;
+use crate::lint::shell::roots::{PathInRoot, root_of};
 use crate::lint::value::{Part, Value};
 
 impl<'a> Interpreter<'a> {
@@ -51,7 +53,7 @@ impl<'a> Interpreter<'a> {
         let Assignment { name, value: word, .. } = assignment;
         let mut states = Vec::new();
         if let [Piece::Substitution(inner, _), rest @ ..] = &word.pieces[..] {
-            let called = inner.first_command().map(|command| command.program().0);
+            let called = inner.first_command().map(|command| command.program());
             if called.is_some_and(|called| self.functions.contains_key(called)) && rest.is_empty() {
                 let mut ends = self.subshell(inner, state, true);
                 for end in &mut ends {
@@ -62,9 +64,9 @@ impl<'a> Interpreter<'a> {
             }
             // One failure at a time is enough to find each, and keeps the states few.
             if runs_mktemp(inner) && !state.has_failed_mktemp() {
-                states.extend(self.failing_mktemp(inner, word, &state).map(|(empty, status)| {
-                    let mut failed = state.clone().with(status);
-                    failed.set(name, Some(empty));
+                states.extend(self.failing_mktemp(inner, word, &state).map(|failure| {
+                    let mut failed = state.clone().with(failure.reports_success);
+                    failed.set(name, Some(failure.value));
                     failed
                 }));
             }
@@ -93,7 +95,7 @@ impl<'a> Interpreter<'a> {
         mut state: State,
         tested: bool,
     ) -> States {
-        let (program, arguments) = command.program();
+        let Invocation { program, arguments } = command.invocation();
         let status_before = state.status;
         let values: Vec<Value> = arguments
             .iter()
@@ -154,7 +156,7 @@ impl<'a> Interpreter<'a> {
                 values
                     .iter()
                     .filter_map(root_of)
-                    .for_each(|(root, _)| guarded.checks(&root).steps = GuardSteps::ALL);
+                    .for_each(|path| guarded.checks(&path.root).steps = GuardSteps::ALL);
                 vec![guarded, state.with(false)]
             }
             "umask" => {
@@ -185,7 +187,7 @@ impl<'a> Interpreter<'a> {
         values: Vec<Value>,
         mut state: State,
     ) -> States {
-        let (program, arguments) = command.program();
+        let Invocation { program, arguments } = command.invocation();
         let role = role(program, arguments);
         let prints = matches!(program, "echo" | "printf")
             && !statement.redirects.iter().any(|r| matches!(r, Redirect::ToStderr));
@@ -194,7 +196,7 @@ impl<'a> Interpreter<'a> {
             .iter()
             .map(|assignment| expand(&assignment.value, &state.scope.variables));
         for value in settings.collect::<Vec<_>>().into_iter().chain(values).map(Value::operand) {
-            let Some((root, _)) = root_of(&value) else { continue };
+            let Some(PathInRoot { root, .. }) = root_of(&value) else { continue };
             match role {
                 Role::Prints if prints && !value.to_string().contains(' ') => {
                     // A function that prints a candidate hands it to its caller, who may yet guard it.
@@ -223,7 +225,7 @@ impl<'a> Interpreter<'a> {
             let Redirect::Output(target) = redirect else { continue };
             let path =
                 self.value_if_mktemp_fails(target, expand(target, &state.scope.variables), state);
-            if let Some((root, _)) = root_of(&path) {
+            if let Some(PathInRoot { root, .. }) = root_of(&path) {
                 self.use_root(&root, state);
             }
             if path.parts().len() > 1 {
@@ -251,7 +253,7 @@ fn errexit_after(arguments: &[Value]) -> Option<bool> {
         .collect();
     words.iter().enumerate().rev().find_map(|(index, word)| {
         let is_named = word.ends_with('o') && words.get(index + 1) == Some(&"errexit");
-        (word.starts_with(['-', '+']) && (word.contains('e') || is_named))
-            .then(|| word.starts_with('-'))
+        let sets_errexit = word.starts_with(['-', '+']) && (word.contains('e') || is_named);
+        if sets_errexit { Some(word.starts_with('-')) } else { None }
     })
 }

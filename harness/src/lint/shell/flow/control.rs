@@ -1,8 +1,8 @@
 //! The shell's control structures, over sets of states.
 
 use super::interpreter::Interpreter;
-use super::state::{Jump, State, States, Status, is_tracked, merge, split};
-use crate::lint::shell::ast::{Kind, Statement, Word};
+use super::state::{ByStatus, Jump, State, States, Status, is_tracked, merge, split};
+use crate::lint::shell::ast::{Branch, Kind, Link, Statement, Word};
 use crate::lint::shell::expand::expand;
 use crate::lint::syntax::MAX_DEPTH;
 use crate::lint::value::Value;
@@ -58,7 +58,7 @@ impl<'a> Interpreter<'a> {
                 states
             }),
             Kind::Not(inner) => {
-                let (succeeded, failed, jumping) = split(self.run(inner, states, true));
+                let ByStatus { succeeded, failed, jumping } = split(self.run(inner, states, true));
                 let flipped = succeeded
                     .into_iter()
                     .map(|s| s.with(false))
@@ -67,8 +67,8 @@ impl<'a> Interpreter<'a> {
             }
             Kind::Chain(first, links) => {
                 let mut states = self.run(first, states, true);
-                for (index, (is_and, link)) in links.iter().enumerate() {
-                    let (succeeded, failed, jumping) = split(states);
+                for (index, Link { is_and, statement: link }) in links.iter().enumerate() {
+                    let ByStatus { succeeded, failed, jumping } = split(states);
                     let (taking, skipping) =
                         if *is_and { (succeeded, failed) } else { (failed, succeeded) };
                     states = [
@@ -93,8 +93,9 @@ impl<'a> Interpreter<'a> {
             }),
             Kind::If(branches, otherwise) => {
                 let (mut remaining, mut done) = (states, Vec::new());
-                for (condition, body) in branches {
-                    let (succeeded, failed, jumping) = split(self.run(condition, remaining, true));
+                for Branch { condition, body } in branches {
+                    let ByStatus { succeeded, failed, jumping } =
+                        split(self.run(condition, remaining, true));
                     done.extend(self.run(body, succeeded, tested).into_iter().chain(jumping));
                     remaining = failed;
                 }
@@ -119,7 +120,8 @@ impl<'a> Interpreter<'a> {
             Kind::While { condition, until, body } => {
                 let (mut looping, mut done) = (states, Vec::new());
                 for _ in 0..LOOP_ROUNDS {
-                    let (succeeded, failed, jumping) = split(self.run(condition, looping, true));
+                    let ByStatus { succeeded, failed, jumping } =
+                        split(self.run(condition, looping, true));
                     let (entering, leaving) =
                         if *until { (failed, succeeded) } else { (succeeded, failed) };
                     done.extend(leaving.into_iter().map(|state| state.with(true)).chain(jumping));

@@ -5,10 +5,17 @@ use std::ops::Range;
 use super::interpreter::Interpreter;
 use super::state::State;
 use crate::lint::facts::{Consequence, UncheckedUse};
-use crate::lint::shell::ast::{Command, Piece, Statement, Word};
+use crate::lint::shell::ast::{Command, Invocation, Piece, Statement, Word};
 use crate::lint::shell::expand::expand_piece;
 use crate::lint::shell::programs::{Role, role, runs_mktemp};
 use crate::lint::value::{Part, Value};
+
+/// What a word that starts with `$(mktemp ...)` gives when mktemp fails.
+pub(super) struct MktempFailure {
+    pub value: Value,
+    /// The substitution hides the failure, as with `|| true`.
+    pub reports_success: bool,
+}
 
 impl Interpreter<'_> {
     /// The word's value and the status when the mktemp that it starts with fails. `None` where the
@@ -18,7 +25,7 @@ impl Interpreter<'_> {
         inner: &Statement,
         word: &Word,
         state: &State,
-    ) -> Option<(Value, bool)> {
+    ) -> Option<MktempFailure> {
         let text = self.code.text[inner.range.clone()].trim_end_matches([')', '`', ' ']);
         let fallback = text.rsplit_once("||").map(|(_, fallback)| fallback.trim());
         let ignores_failure = matches!(fallback, Some("true" | ":"));
@@ -31,14 +38,14 @@ impl Interpreter<'_> {
         word.pieces[1..]
             .iter()
             .for_each(|piece| value.append(expand_piece(piece, &state.scope.variables)));
-        Some((value, ignores_failure))
+        Some(MktempFailure { value, reports_success: ignores_failure })
     }
 
     /// `value`, or what the word becomes when a mktemp written right in it fails.
     pub fn value_if_mktemp_fails(&self, word: &Word, value: Value, state: &State) -> Value {
         match word.pieces.first() {
             Some(Piece::Substitution(inner, _)) if runs_mktemp(inner) => {
-                self.failing_mktemp(inner, word, state).map_or(value, |(empty, _)| empty)
+                self.failing_mktemp(inner, word, state).map_or(value, |failure| failure.value)
             }
             _ => value,
         }
@@ -46,7 +53,7 @@ impl Interpreter<'_> {
 
     /// An empty operand by itself is an error for most commands, and so harmless. `cd` accepts it.
     pub fn check_arguments(&mut self, command: &Command, values: &[Value], state: &State) {
-        let (program, arguments) = command.program();
+        let Invocation { program, arguments } = command.invocation();
         let is_recursive = || {
             arguments
                 .iter()

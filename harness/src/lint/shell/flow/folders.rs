@@ -1,17 +1,17 @@
 //! What `mkdir`, `install -d` and `chmod` establish of a root and the folders in it.
 
 use super::interpreter::Interpreter;
-use super::state::{State, States, Status};
+use super::state::{CommandRange, CreatedSubdir, State, States, Status};
 use crate::lint::facts::GuardSteps;
 use crate::lint::shell::ast::{Command, Word};
 use crate::lint::shell::expand::expand;
 use crate::lint::shell::programs::{FolderArguments, is_private_mode};
-use crate::lint::shell::roots::root_of;
+use crate::lint::shell::roots::{PathInRoot, root_of};
 use crate::lint::value::Value;
 
 impl Interpreter<'_> {
     pub fn make_folders(&mut self, command: &Command, is_install: bool, state: State) -> States {
-        let arguments = FolderArguments::parse(command.program().1);
+        let arguments = FolderArguments::parse(command.arguments());
         let has_private_mode = arguments.mode.is_some_and(is_private_mode);
         let is_private = has_private_mode
             || (state.scope.private_umask && arguments.mode.is_none() && !is_install);
@@ -20,19 +20,18 @@ impl Interpreter<'_> {
         let (mut made, mut failed) = (state.clone().with(true), state.with(false));
         for operand in &arguments.operands {
             let path = expand(operand, &made.scope.variables);
-            let Some((root, depth)) = root_of(&path) else { continue };
+            let Some(PathInRoot { root, depth }) = root_of(&path) else { continue };
             if depth > 0 {
                 self.use_root(&root, &made);
-                let site = (command.range.start, command.range.end);
+                let mkdir = CommandRange { start: command.range.start, end: command.range.end };
                 // `-m` does not reach the folders that `-p` makes on the way.
                 if !(made.scope.private_umask
                     || (is_private && (depth == 1 || is_exclusive || is_install)))
                 {
-                    self.subdirs.entry(site).or_insert((root, GuardSteps::NONE)).1 |=
-                        GuardSteps::PRIVATE_CREATION;
+                    self.record_missing_step(mkdir, root, GuardSteps::PRIVATE_CREATION);
                 }
                 if !(is_private && (is_exclusive || is_install)) {
-                    made.subdirs_without_chmod.insert((key(&path), site.0, site.1));
+                    made.subdirs_without_chmod.insert(CreatedSubdir { path: key(&path), mkdir });
                 }
                 continue;
             }
@@ -74,12 +73,14 @@ impl Interpreter<'_> {
             operands.iter().map(|word| expand(word, &state.scope.variables)).collect();
         for path in paths.iter().filter(|_| is_private).map(key) {
             let is_recursive = arguments.flags.contains('R');
-            state.subdirs_without_chmod.retain(|(subdir_path, ..)| {
-                *subdir_path != path && !(is_recursive && subdir_path.starts_with(&path))
+            state.subdirs_without_chmod.retain(|subdir| {
+                subdir.path != path && !(is_recursive && subdir.path.starts_with(&path))
             });
         }
         let mut changed = state.clone().with(true);
-        for (root, _) in paths.iter().filter_map(root_of).filter(|(_, depth)| *depth == 0) {
+        for PathInRoot { root, .. } in
+            paths.iter().filter_map(root_of).filter(|path| path.depth == 0)
+        {
             self.summary(&root).set_up = true;
             let checks = changed.checks(&root);
             if !is_private {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::state::State;
+use super::state::{CommandRange, State};
 use crate::lint::facts::{GuardSteps, UncheckedUse};
 use crate::lint::shell::ast::Statement;
 use crate::lint::syntax::Snippet;
@@ -18,6 +18,11 @@ pub(super) struct RootSummary {
     pub attempted: GuardSteps,
 }
 
+pub(super) struct SubdirSummary {
+    pub root: String,
+    pub unproven: GuardSteps,
+}
+
 pub(super) struct Interpreter<'a> {
     pub code: &'a Snippet<'a>,
     pub functions: BTreeMap<&'a str, &'a Statement>,
@@ -28,8 +33,8 @@ pub(super) struct Interpreter<'a> {
     pub steps_left: usize,
     pub depth: usize,
     pub summaries: BTreeMap<String, RootSummary>,
-    /// By the range of the `mkdir`: its root, and what it lacks.
-    pub subdirs: BTreeMap<(usize, usize), (String, GuardSteps)>,
+    /// The sub-folders that lack a step, by their `mkdir` command.
+    pub subdirs: BTreeMap<CommandRange, SubdirSummary>,
     /// The first harmful use of each mktemp call's result.
     pub unchecked: BTreeMap<usize, UncheckedUse>,
 }
@@ -40,6 +45,11 @@ impl Interpreter<'_> {
         let summary = self.summary(root);
         summary.used = true;
         summary.unproven |= GuardSteps::ALL.without(proven);
+    }
+
+    pub fn record_missing_step(&mut self, mkdir: CommandRange, root: String, step: GuardSteps) {
+        let summary = SubdirSummary { root, unproven: GuardSteps::NONE };
+        self.subdirs.entry(mkdir).or_insert(summary).unproven |= step;
     }
 
     pub fn summary(&mut self, root: &str) -> &mut RootSummary {

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use self::interpreter::{Interpreter, RootSummary};
-use self::state::{Jump, RootChecks, Scope, State, States, Status, is_tracked};
+use self::state::{CreatedSubdir, Jump, RootChecks, Scope, State, States, Status, is_tracked};
 use super::ast::Statement;
 use super::roots::root_of;
 use crate::lint::facts::{Facts, GuardSteps, Root, Subdir};
@@ -64,10 +64,11 @@ pub(super) fn analyse(
         !sites.contains_key(root)
             || interpreter.summaries.get(root).is_some_and(|v| v.attempted != GuardSteps::NONE)
     };
-    for ((start, end), (_, unproven)) in
-        interpreter.subdirs.iter().filter(|(_, (root, _))| has_guard(root))
+    for (mkdir, subdir) in interpreter.subdirs.iter().filter(|(_, subdir)| has_guard(&subdir.root))
     {
-        facts.subdirs.push(Subdir { span: code.span(*start..*end), unproven: *unproven });
+        facts
+            .subdirs
+            .push(Subdir { span: code.span(mkdir.start..mkdir.end), unproven: subdir.unproven });
     }
     // A loop over both temp folders spells the root out once, and the survey saw only its first form.
     for (span, temp) in sites.values().cloned().collect::<Vec<_>>() {
@@ -97,7 +98,7 @@ fn starting_state(text: &str, inherited: &Variables) -> State {
     let root_checks = if mentions_temp(text) {
         BTreeMap::new()
     } else {
-        variables.values().filter_map(root_of).map(|(root, _)| (root, proven)).collect()
+        variables.values().filter_map(root_of).map(|path| (path.root, proven)).collect()
     };
     State {
         scope: Scope { variables: Rc::new(variables), private_umask: false, errexit },
@@ -127,15 +128,16 @@ impl<'a> Interpreter<'a> {
     }
 
     fn check_final_states<'k>(&mut self, ends: &[State], roots: impl Iterator<Item = &'k String>) {
-        for (path, start, end) in ends.iter().flat_map(|state| &state.subdirs_without_chmod) {
+        for CreatedSubdir { path, mkdir } in
+            ends.iter().flat_map(|state| &state.subdirs_without_chmod)
+        {
             let root = self
                 .summaries
                 .keys()
                 .find(|root| path.starts_with(*root))
                 .cloned()
                 .unwrap_or_default();
-            self.subdirs.entry((*start, *end)).or_insert((root, GuardSteps::NONE)).1 |=
-                GuardSteps::MODE_700;
+            self.record_missing_step(*mkdir, root, GuardSteps::MODE_700);
         }
         // A root that is only set up here is there to be used by whatever comes next.
         let is_for_later_use =
@@ -144,7 +146,7 @@ impl<'a> Interpreter<'a> {
             roots.filter(|root| self.summaries.get(*root).is_none_or(is_for_later_use)).collect();
         for state in ends.iter().filter(|state| state.jump != Some(Jump::Exit)) {
             let held: BTreeSet<String> =
-                state.scope.variables.values().filter_map(root_of).map(|found| found.0).collect();
+                state.scope.variables.values().filter_map(root_of).map(|path| path.root).collect();
             let is_proven = |root: &String| {
                 state.root_checks.get(root).is_some_and(|checks| checks.steps == GuardSteps::ALL)
             };

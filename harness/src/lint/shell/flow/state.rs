@@ -43,6 +43,19 @@ pub(super) struct RootChecks {
     pub exposed: bool,
 }
 
+/// Where a command is in its snippet. Unlike `Range`, it can be a key in an ordered map.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct CommandRange {
+    pub start: usize,
+    pub end: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct CreatedSubdir {
+    pub path: String,
+    pub mkdir: CommandRange,
+}
+
 /// What a subshell cannot change for its parent.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Scope {
@@ -58,8 +71,8 @@ pub(super) struct State {
     pub scope: Scope,
     /// By the root's path.
     pub root_checks: BTreeMap<String, RootChecks>,
-    /// Sub-folders made and not yet set to 700: the path, and where its `mkdir` starts and ends.
-    pub subdirs_without_chmod: BTreeSet<(String, usize, usize)>,
+    /// Sub-folders that were created and not yet set to mode 700.
+    pub subdirs_without_chmod: BTreeSet<CreatedSubdir>,
     /// The last path printed, which a command substitution would capture.
     pub printed: Option<Value>,
 }
@@ -100,8 +113,16 @@ impl State {
     }
 }
 
-/// Sorts states by how the last command ended: succeeded, failed, and jumping elsewhere.
-pub(super) fn split(states: States) -> (States, States, States) {
+/// States, grouped by how their last command ended.
+pub(super) struct ByStatus {
+    pub succeeded: States,
+    pub failed: States,
+    /// After `exit`, `return`, `break` or `continue`.
+    pub jumping: States,
+}
+
+/// A state whose status is unknown goes into both `succeeded` and `failed`.
+pub(super) fn split(states: States) -> ByStatus {
     let (mut succeeded, mut failed, mut jumping) = (Vec::new(), Vec::new(), Vec::new());
     for state in states {
         match state.status {
@@ -114,7 +135,7 @@ pub(super) fn split(states: States) -> (States, States, States) {
             }
         }
     }
-    (succeeded, failed, jumping)
+    ByStatus { succeeded, failed, jumping }
 }
 
 pub(super) fn merge(mut states: States) -> States {

@@ -1,9 +1,9 @@
 //! What passing or failing a `test` establishes.
 
 use super::interpreter::Interpreter;
-use super::state::{State, States, Status, merge, split};
+use super::state::{ByStatus, State, States, Status, merge, split};
 use crate::lint::facts::GuardSteps;
-use crate::lint::shell::roots::root_of;
+use crate::lint::shell::roots::{PathInRoot, root_of};
 use crate::lint::value::{Part, Value};
 
 /// Each operator may double the states.
@@ -16,7 +16,7 @@ impl Interpreter<'_> {
         }
         for (operators, is_and) in [(["||", "-o"], false), (["&&", "-a"], true)] {
             if let Some(at) = find_outside_brackets(words, operators) {
-                let (succeeded, failed, _) = split(self.test(&words[..at], state));
+                let ByStatus { succeeded, failed, .. } = split(self.test(&words[..at], state));
                 let (taking, mut states) =
                     if is_and { (succeeded, failed) } else { (failed, succeeded) };
                 states.extend(
@@ -27,7 +27,7 @@ impl Interpreter<'_> {
         }
         match words {
             [not, rest @ ..] if not.literal() == Some("!") => {
-                let (succeeded, failed, _) = split(self.test(rest, state));
+                let ByStatus { succeeded, failed, .. } = split(self.test(rest, state));
                 succeeded
                     .into_iter()
                     .map(|s| s.with(false))
@@ -56,7 +56,9 @@ impl Interpreter<'_> {
         } else if matches!(operand.parts().first(), Some(Part::FailedMktemp(_))) {
             return vec![state.with(!is_empty && operator == "-n")];
         }
-        let Some((root, depth)) = root_of(operand) else { return vec![state.with(Status::Either)] };
+        let Some(PathInRoot { root, depth }) = root_of(operand) else {
+            return vec![state.with(Status::Either)];
+        };
         self.summary(&root).probed = true;
         let (mut passed, mut failed) = (state.clone().with(true), state.with(false));
         match operator {
