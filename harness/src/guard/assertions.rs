@@ -1,4 +1,4 @@
-//! Judging a scenario by what is on disk afterwards.
+//! Deciding whether a scenario passed, from the output and from what is on disk afterwards.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -32,8 +32,8 @@ fn report(
     }
 }
 
-/// The name of the root that the first scenario made. `scaffolding` is our own folder, whose mount
-/// point may show in the private `/tmp`.
+/// The name of the root that the first scenario made. `runner_folder` is ignored, because its mount
+/// point may appear in the private `/tmp`.
 pub(super) fn root_name(
     folders: &ScenarioFolders,
     output: &LaunchOutput,
@@ -96,7 +96,7 @@ pub(super) fn check_scenario(
     report(scenario, output, check_expectations(target, scenario, folders, root, output))
 }
 
-/// `Ok` may carry a remark.
+/// Checks the outcome against `scenario.expected`. `Ok` may hold a remark for the report.
 fn check_expectations(
     target: &TestTarget,
     scenario: &Scenario,
@@ -132,8 +132,8 @@ fn check_expectations(
 
     let chosen: Vec<PathBuf> =
         output.paths().into_iter().flatten().map(|path| folders.on_host(path)).collect();
-    // Under this umask a program's new root is at first closed to itself. Falling back is safe then,
-    // and its lookup scenario shows that the state can still be found.
+    // Under umask 0777 a probe cannot enter the root that it has just created. Falling back is
+    // safe, and the lookup scenario shows that the state can still be found.
     if scenario.umask == "0777"
         && target.probe().is_some()
         && !chosen.is_empty()
@@ -157,7 +157,7 @@ fn check_expectations(
     }
 }
 
-/// Every run reached its end, in time.
+/// Checks that every run ended with status 0 within the time limit.
 fn check_finished(scenario: &Scenario, output: &LaunchOutput) -> Result<(), String> {
     let runs = if matches!(scenario.runs, Runs::Twice | Runs::TwiceAtOnce) { 2 } else { 1 };
     match output.failure_status() {
@@ -196,7 +196,8 @@ fn check_untouched(
     }
 }
 
-/// Checks that a root and every folder in it is the subject's own, with mode 700. Counts them.
+/// Checks that a root and every folder in it belongs to the sandbox user and has mode 700. Returns
+/// the number of folders.
 fn check_private(root: &Path, folders: &ScenarioFolders) -> Result<usize, String> {
     let (mut pending, mut count) = (vec![root.to_owned()], 0);
     while let Some(folder) = pending.pop().filter(|_| count < MAX_FOLDERS) {

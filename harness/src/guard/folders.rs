@@ -14,14 +14,14 @@ pub(super) const OTHER_UID: u32 = 60_000;
 pub(super) struct ScenarioFolders {
     /// The workspace, which holds the TMPDIR and any symlink's target.
     pub work: PathBuf,
-    /// What the subject sees as `/tmp`.
+    /// The folder that is mounted at `/tmp` in the sandbox.
     pub tmp: PathBuf,
     pub tmpdir: PathBuf,
     pub uid: u32,
 }
 
 impl ScenarioFolders {
-    /// Where a staged symlink points.
+    /// Where a scenario's symlink points.
     pub fn symlink_target(&self) -> PathBuf {
         self.work.join("target")
     }
@@ -37,7 +37,8 @@ impl ScenarioFolders {
             .context("stage", path)
     }
 
-    /// What a guard could remove, it owns: that tests it harder than a stranger's would.
+    /// Creates what the scenario puts at a root's path. A file or symlink belongs to the sandbox
+    /// user, which is the stricter test: the guard is able to remove it.
     pub fn create_existing(&self, existing: Existing, path: &Path) -> Result<(), IoError> {
         match existing {
             Existing::Nothing => return Ok(()),
@@ -58,7 +59,7 @@ impl ScenarioFolders {
         lchown(path, Some(self.uid), None).context("stage", path)
     }
 
-    /// Where a path that the subject printed is for us.
+    /// Translates a path in the sandbox to the host.
     pub fn on_host(&self, path: &Path) -> PathBuf {
         match path.strip_prefix("/tmp") {
             Ok(rest) if !path.starts_with(&self.work) => self.tmp.join(rest),
@@ -66,7 +67,7 @@ impl ScenarioFolders {
         }
     }
 
-    /// A path of ours as the subject would know it.
+    /// Translates a host path to the form that the guard's author would recognise.
     pub fn display_path(&self, path: &Path) -> String {
         let bases = [(&self.tmp, "/tmp"), (&self.tmpdir, "$TMPDIR"), (&self.work, "~")];
         let short = bases

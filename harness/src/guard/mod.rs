@@ -1,7 +1,7 @@
 //! Proving scratch-root guards by running them, in a sandbox with a `/tmp` of its own.
 //!
 //! Each guard first runs where nothing is in its way, which shows what its root is called. The other
-//! scenarios then put something hostile at that name, and judge what is on disk afterwards.
+//! scenarios then put something hostile at that name, and check what is on disk afterwards.
 //!
 //! ```
 //! use testbay_harness::guard::{self, Verdict};

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::target::MARKER;
 use crate::process::Ending;
 
-/// What came of one launch.
+/// The exit and output of one sandbox launch.
 pub(super) struct LaunchOutput {
     pub ending: Ending,
     pub stdout: String,
@@ -31,7 +31,7 @@ impl LaunchOutput {
         self.marker_values("status").find(|status| *status != "0")
     }
 
-    /// What the subject itself printed.
+    /// What the guard or probe printed, without the wrapper's marker lines.
     pub fn printed_text(&self) -> String {
         let own = self.stdout.lines().filter(|line| !line.is_empty() && !line.starts_with(MARKER));
         own.chain(self.stderr.lines()).collect::<Vec<_>>().join("\n")

@@ -1,4 +1,4 @@
-//! What came of running the guards.
+//! The results of running the guards.
 
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use crate::manifest::Project;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    /// It could not be staged on this machine. That is never a pass.
+    /// It could not be set up on this machine. That is never a pass.
     Skipped,
     /// It did what it must.
     Pass,
@@ -59,7 +59,7 @@ pub struct GuardReport {
 pub struct ScenarioReport {
     /// The scenario's short name.
     pub name: &'static str,
-    /// What was staged.
+    /// What was set up.
     pub description: &'static str,
     /// The worst result under any shell.
     pub verdict: Verdict,
@@ -127,7 +127,7 @@ impl GuardReport {
             for (index, result) in scenarios.iter().enumerate() {
                 match self.scenarios.get_mut(index) {
                     None => self.scenarios.push(result.clone()),
-                    // A pass under one shell does not stand for a shell under which it was not run.
+                    // A failure overrides a skip, and a skip overrides a pass under another shell.
                     Some(merged)
                         if merged.verdict != Verdict::Fail && result.verdict != Verdict::Pass =>
                     {

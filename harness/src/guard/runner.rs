@@ -1,4 +1,4 @@
-//! Setting a scenario up in private folders, and running a subject there.
+//! Setting a scenario up in private folders, and running a guard or probe there.
 
 use std::os::unix::fs::lchown;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -26,7 +26,8 @@ pub(super) struct ScenarioRunner<'a> {
     minimal_host: Host,
     monitor: &'a Monitor,
     folder: Temporary,
-    /// For root: the one unprivileged uid, since a root's name must be known before it is staged.
+    /// When running as root, the unprivileged uid for every scenario. It must not vary, because a
+    /// root's name contains it.
     account: Option<Account>,
     next_folder_number: AtomicUsize,
     launches: AtomicUsize,
@@ -69,7 +70,7 @@ impl<'a> ScenarioRunner<'a> {
         self.launches.load(Ordering::Relaxed)
     }
 
-    /// Runs the first scenario, and gives the name of the root that it made, if it made one.
+    /// Runs the first scenario, which reveals the root's name.
     pub fn run_first(&self, target: &TestTarget) -> Result<FirstRun, GuardError> {
         let scenario = adapt_to_target(Scenario::FIRST, target);
         let folders = self.create_folders(&scenario)?;
@@ -135,7 +136,8 @@ impl<'a> ScenarioRunner<'a> {
         ] {
             folders.make_folder(folder, mode)?;
         }
-        // As in the real /tmp, the sticky bit must keep the subject from removing a stranger's folder.
+        // As in the real /tmp, the sticky bit must stop the guard from removing another user's
+        // folder.
         if self.account.is_some() {
             lchown(&folders.tmp, Some(0), Some(0)).context("stage", &folders.tmp)?;
         }

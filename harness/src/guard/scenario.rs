@@ -183,7 +183,7 @@ impl Scenario {
         },
     ];
     pub const FIRST: Self = FRESH;
-    /// Not staged: it compares what the first scenario showed.
+    /// This one launches nothing. It compares the roots that the first scenario revealed.
     pub const SAME_ROOT: Self = Self {
         name: "same-root",
         description: "the probe picks the same root as a shell guard",
@@ -203,8 +203,8 @@ impl Scenario {
         ..READ_ONLY
     };
 
-    /// The same scenario for a guard whose only root is under TMPDIR: that one is in the line of fire,
-    /// and there is nothing to fall back to.
+    /// The same scenario for a guard whose only root is under TMPDIR. What the scenario puts at the
+    /// primary root goes there instead, and the guard has no fallback.
     pub fn without_primary(self) -> Self {
         let (fallback, expected) = match self.expected {
             Expected::Primary if self.tmpdir == Tmpdir::Unset => return self,

@@ -131,7 +131,8 @@ impl TestTarget {
             scenario.umask
         );
         words.extend(["-c".into(), script.into()]);
-        // Two runs are two shells, so that a root named after `$$` shows.
+        // Each run gets its own shell, so that a root named after `$$` differs between them and
+        // fails.
         let repeat = match scenario.runs {
             Runs::Once | Runs::ThenLookup => return [words, arguments].concat(),
             Runs::Twice => r#""$@"; "$@""#,

@@ -1,4 +1,4 @@
-//! Findings that a project has accepted for now, remembered by content so that lines may move.
+//! Findings that a project has accepted. They are matched by content, so their lines may move.
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
@@ -20,7 +20,7 @@ struct BaselineFile {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Entry {
-    /// From the baseline's own folder.
+    /// Relative to the baseline's folder.
     path: String,
     rule: String,
     fingerprint: String,
@@ -52,7 +52,8 @@ impl Baseline {
         Ok(baseline)
     }
 
-    /// Says of each finding in one file, in turn, whether it is accepted.
+    /// Returns a predicate that says whether a finding in this file is accepted. Each baseline
+    /// entry accepts one finding, so a new duplicate is still reported.
     pub fn matcher(&self, absolute: &Path) -> impl FnMut(&Finding) -> bool + use<> {
         let mut allowed = self.0.get(absolute).cloned().unwrap_or_default();
         move |finding| match allowed.get_mut(&finding.fingerprint) {
@@ -85,7 +86,7 @@ pub(super) fn update(path: &Path, report: &Report, linted: &[PathBuf]) -> Result
     Ok(write_atomic(path, &stored::encode(path, &file)?)?)
 }
 
-/// An absolute path whose folders are free of symlinks. A file that is one keeps its own name.
+/// Makes `path` absolute and resolves symlinks in its folders. A symlinked file keeps its name.
 pub(super) fn resolved(path: &Path) -> PathBuf {
     match path.file_name().filter(|_| !path.is_dir()) {
         Some(name) => folder_of(path).join(name),

@@ -31,7 +31,7 @@ const VENDOR_FOLDERS: &[&str] = &[
     "site-packages",
     "__pycache__",
 ];
-/// Under `docs/`, these record what was once planned or decided. Like a changelog, nobody runs them.
+/// Folders under `docs/` that hold past plans and decisions. Nobody runs the code in them.
 const RECORD_FOLDERS: &[&str] = &[
     "plans",
     "specs",
@@ -49,9 +49,9 @@ const CHANGELOGS: &[&str] =
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Input {
     pub absolute: PathBuf,
-    /// Starts as the caller wrote it.
+    /// The path for reports. It starts with the path that the caller gave.
     pub display_path: PathBuf,
-    /// Named by the caller, and so read whatever it is.
+    /// The caller named this file, so it is read whatever its extension.
     pub explicit: bool,
 }
 
@@ -130,7 +130,7 @@ pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovere
     Ok(Discovered { inputs, skipped })
 }
 
-/// Whether a walk from the current folder would have passed this file over.
+/// Whether a walk from the current folder would have skipped this file.
 fn is_excluded_anywhere(given: &Path, absolute: &Path, options: &Options) -> bool {
     let depth = if given.is_absolute() { 1 } else { given.components().count() };
     absolute

@@ -1,4 +1,5 @@
-//! What the readers find in a file, in terms that do not depend on its language. Rules judge these.
+//! What the readers find in a file, in terms that do not depend on its language. The rules see only
+//! these.
 
 use std::ops::{BitOr, BitOrAssign, Range};
 
@@ -17,9 +18,10 @@ pub(crate) struct Facts {
     pub installs: Vec<InstallDir>,
     pub roots: Vec<Root>,
     pub subdirs: Vec<Subdir>,
-    /// Only for a reader that was asked for them.
+    /// Filled only by `Reader::for_guards`.
     pub guards: Vec<FoundGuard>,
-    /// Examples that the text marks as bad. Nothing inside them is reported.
+    /// Spans in which nothing is reported: examples marked as bad, assertions and Windows-only
+    /// code.
     pub exempt: Vec<Span>,
 }
 
@@ -28,11 +30,11 @@ pub(crate) struct Facts {
 pub(crate) enum Usage {
     /// Shown to someone, or used as a pattern.
     Mention,
-    /// Spoken of in prose as a place that is in use.
+    /// Prose describes it as a location that is in use.
     Described,
     /// Read, tested or removed.
     Probe,
-    /// Given a name, and judged by what is done with that.
+    /// Assigned to a variable. Later uses of the variable decide whether it is reported.
     Stored {
         as_folder: bool,
     },
@@ -55,24 +57,26 @@ pub(crate) struct TempPath {
 }
 
 impl TempPath {
-    /// Whether this file puts something there, or names it for later and does not just look.
+    /// Whether the file writes to this path, or stores it in a variable that it never reads, tests
+    /// or removes. Such a variable is presumably for writing later.
     pub fn is_written_or_reserved(&self) -> bool {
         self.written || (self.stored && !self.probed)
     }
 
-    /// Whether it is spelled out as part of the file's own layout, and not just in passing.
+    /// Whether the file writes, stores or describes this path, as opposed to only mentioning it.
     pub fn is_named(&self) -> bool {
         self.is_written_or_reserved() || self.stored || self.described
     }
 
-    /// Whether this is a folder of the user's own, to be judged by its guard.
+    /// Whether this is a per-user folder, which is safe only if it is guarded.
     pub fn is_root(&self) -> bool {
         self.naming == Naming::PerUser && (self.is_folder || !self.temp.has_extension())
     }
 }
 
 impl Facts {
-    /// Notes one use of `value`, and gives it back marked with the path that it starts with.
+    /// Records one use of `value`. Returns it with `origin` set, so that later uses are added to
+    /// the same `TempPath`.
     pub fn record_use(&mut self, mut value: Value, span: Span, usage: Usage) -> Value {
         let Some((naming, temp)) = value.temp().and_then(|temp| Some((temp.naming()?, temp)))
         else {
@@ -109,7 +113,7 @@ impl Facts {
 }
 
 impl Usage {
-    /// Storing under `name`, which may say that the value is a folder.
+    /// The usage for an assignment to `name`. A name such as `work_dir` implies a folder.
     pub fn stored_as(name: &str) -> Self {
         let name = name.to_ascii_lowercase();
         let endings =
@@ -128,7 +132,7 @@ pub(crate) struct Mktemp {
     pub racy: bool,
     pub makes_folder: bool,
     pub in_shell: bool,
-    /// The whole call in its right form, when that is sure to behave the same.
+    /// A corrected call, given only when it is certain to behave the same.
     pub rewrite: Option<String>,
 }
 
@@ -146,7 +150,7 @@ pub(crate) enum TemplateProblem {
     SuffixOption,
 }
 
-/// A command that goes astray when the mktemp before it has failed.
+/// A command that acts on the wrong path when an earlier mktemp has failed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct UncheckedUse {
     pub span: Span,
@@ -206,9 +210,9 @@ impl BitOrAssign for GuardSteps {
 pub(crate) struct Root {
     pub span: Span,
     pub temp: TempLocation,
-    /// The steps that some way of reaching a use has not passed.
+    /// The steps that at least one execution path skips before it uses the root.
     pub unproven: GuardSteps,
-    /// The steps that are written somewhere, whether or not they count.
+    /// The steps that appear in the code, whether or not they take effect.
     pub attempted: GuardSteps,
     /// Whether the same code also uses a root under TMPDIR.
     pub has_fallback: bool,
@@ -223,25 +227,26 @@ impl Root {
     }
 }
 
-/// A folder below a root, made without all that keeps it private.
+/// A folder below a root that is created without `umask 077` or `chmod 700`.
 #[derive(Debug)]
 pub(crate) struct Subdir {
     pub span: Span,
     pub unproven: GuardSteps,
 }
 
-/// A shell guard, cut out so that it can be run.
+/// A shell guard, extracted so that `check-guard` can run it.
 #[derive(Debug)]
 pub(crate) struct FoundGuard {
     pub span: Span,
     pub extracted: GuardScript,
     /// The fence's label or the script's interpreter; empty if there is neither.
     pub shell: String,
-    /// The literal folder that its root is in, unless it has a root only under TMPDIR.
+    /// The literal folder that holds its root, such as `/tmp`. `None` if its only root is under
+    /// TMPDIR.
     pub fixed_base: Option<&'static str>,
 }
 
-/// A guard that stands alone.
+/// A guard as a self-contained script.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct GuardScript {
     pub script: String,

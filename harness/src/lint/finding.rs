@@ -47,7 +47,7 @@ pub struct Finding {
     pub message: String,
     /// The right form.
     pub help: String,
-    /// Whether `--fix` would mend it.
+    /// Whether `--fix` would fix it.
     pub fixable: bool,
     /// Stays the same when the line moves or is indented.
     pub fingerprint: String,
@@ -69,7 +69,7 @@ pub struct Skipped {
     pub path: String,
     /// Why.
     pub reason: String,
-    /// Whether the machine failed to read it, as opposed to its being past a limit.
+    /// True for an I/O error, and false for a file that exceeds a limit.
     pub unreadable: bool,
 }
 
@@ -83,7 +83,7 @@ pub struct FileFix {
     pub before: String,
     /// Its text with the rewrites.
     pub after: String,
-    /// How many findings that mends.
+    /// How many findings the rewrites fix.
     pub count: usize,
 }
 
@@ -101,7 +101,7 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// How many findings the baseline accepted.
     pub baselined: usize,
-    /// How many findings were mended on disk.
+    /// How many findings were fixed on disk.
     pub fixed: usize,
     /// The rewrites, when they were asked for.
     #[serde(skip)]
@@ -129,7 +129,7 @@ impl Finding {
         let from = text.floor_char_boundary(start.saturating_sub(EXCERPT_MARGIN));
         let to = text.ceil_char_boundary(end.min(start + 2 * EXCERPT_MARGIN) + EXCERPT_MARGIN);
         let column = text[..start].chars().count() + 1;
-        // A finding about a whole file has no line to go by.
+        // A finding about a whole file has no source line, so its message is fingerprinted instead.
         let anchor = if violation.span.is_empty() { &violation.message } else { &text[from..to] };
         let anchor: Vec<&str> = anchor.split_whitespace().collect();
         Self {

@@ -1,6 +1,7 @@
 //! The shell commands of hooks, in YAML front matter and in JSON or YAML examples.
 //!
-//! This goes by lines, as front matter is often not valid YAML and the agent loads it all the same.
+//! The text is scanned line by line instead of parsed, because front matter is often invalid YAML
+//! that agents still load.
 
 use super::reader::Reader;
 use super::syntax::{Language, Snippet, TooComplex, mentions_temp};
@@ -33,7 +34,8 @@ pub(super) fn read(reader: &mut Reader, settings: &Snippet<'_>) -> Result<(), To
                         if quote == '"' { "\"\\/" } else { "" },
                     )
                 }
-                // Quotes are fine in a plain scalar, but a rewrite could add a `: ` or ` #`, which are not.
+                // `unescaped` turns fixes off: a rewrite could add `: ` or ` #`, which would end a
+                // plain YAML scalar.
                 _ => settings.unescaped(start..range.end, ""),
             };
         reader.read(Language::Shell, &command)?;

@@ -21,7 +21,8 @@ use crate::tree::Checksum;
 pub(super) struct Linter<'a> {
     pub options: &'a Options,
     baseline: Baseline,
-    /// By content. Skills are installed one by one, so they carry copies of each other's scripts.
+    /// Results by file content. Skills are installed one by one, so many hold copies of the same
+    /// script.
     cache: Mutex<HashMap<(Dialect, Checksum), CacheSlot>>,
 }
 
@@ -64,7 +65,7 @@ impl<'a> Linter<'a> {
             CacheSlot::default()
         }));
         drop(slots);
-        // While another thread is at it, this one has other files to read.
+        // Another thread is linting the same content. Lint other files instead of blocking on it.
         while !is_first
             && slot.get().is_none()
             && rayon::yield_now() == Some(rayon::Yield::Executed)
@@ -147,7 +148,8 @@ impl<'a> Linter<'a> {
         Ok(self.to_findings(input, &lines, violations))
     }
 
-    /// Drops what is switched off, repeated or accepted, and gives the rest their places.
+    /// Drops the violations that are disabled, duplicated or in the baseline, and turns the rest
+    /// into findings with a line and column.
     pub fn to_findings(
         &self,
         input: &Input,
@@ -179,13 +181,14 @@ impl<'a> Linter<'a> {
     }
 }
 
-/// The file's bytes with every safe rewrite made, and how many findings that mends.
+/// Applies every safe rewrite. `None` if there is none.
 pub(super) fn apply_fixes(decoded: &Decoded<'_>, checked: &FileFindings) -> Option<FixedFile> {
     let mut edits: Vec<(std::ops::Range<usize>, &str)> = Vec::new();
     let mut count = 0;
     for reported in &checked.found {
         let Violation { span, fix, .. } = &reported.violation;
-        // A stand-in for an undecodable byte must not be written back as a question mark.
+        // An invalid byte is decoded as `?`. Rewriting a span with one would write that `?` to the
+        // file.
         let is_damaged =
             decoded.first_invalid.is_some() && decoded.text[span.clone()].contains('?');
         let Some(fix) = fix.as_deref().filter(|_| !is_damaged) else { continue };

@@ -95,8 +95,8 @@ pub fn update_baseline(
     Ok(report)
 }
 
-/// The contract findings that belong to no one file. They look at the whole project, whichever
-/// files were named, and point at the manifest.
+/// Checks the parts of each contract that apply to the project as a whole, whichever files were
+/// named. The findings point at the manifest.
 fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, LintError> {
     let options = linter.options;
     let (Some(manifest), Some(root)) = (&options.manifest, options.project_root()) else {

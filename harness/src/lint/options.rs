@@ -44,7 +44,8 @@ impl Options {
         absolute.strip_prefix(self.project_root()?).ok()
     }
 
-    /// The manifest spells out what its contracts ban, so it is under none of them.
+    /// The contracts that cover this file. None covers the manifest, because it contains the text
+    /// that they ban.
     pub(super) fn contracts_on(&self, absolute: &Path) -> impl Iterator<Item = &Contract> {
         let path = self.in_project(absolute).filter(|_| self.manifest.as_deref() != Some(absolute));
         self.settings

@@ -13,7 +13,7 @@ use super::{hooks, markdown, script, shell};
 use crate::fs::read_limited;
 
 const MAX_BYTES: u64 = 4 << 20;
-/// A shorter script is quicker to parse than to cut down.
+/// Up to this size, parsing a whole script is faster than making an excerpt of it.
 const EXCERPT_ABOVE_BYTES: usize = 2 << 10;
 
 impl Input {
@@ -62,7 +62,8 @@ pub(super) fn facts(text: &str, dialect: Dialect) -> Result<Facts, String> {
     } else if text.as_bytes()[..text.len().min(1024)].contains(&0) {
         return Err("it is not a text file".to_owned());
     }
-    // A root needs the whole file, so where one is likely the excerpt is not even tried.
+    // A root's guard can be anywhere in the file, so an excerpt would be discarded. Skip making one
+    // when a root is likely.
     let may_have_root =
         || ["-$(id -u)", "geteuid"].iter().any(|sign| text.contains(sign)) && text.contains("/tmp");
     if text.len() > EXCERPT_ABOVE_BYTES
@@ -113,7 +114,7 @@ pub(super) fn read_snippet(
     }
 }
 
-/// Turns old Mac line ends into the usual ones. One byte stands for one, so offsets still fit the file.
+/// Converts CR-only line ends to LF. The length is unchanged, so offsets stay valid.
 pub(super) fn with_newlines(text: &str) -> std::borrow::Cow<'_, str> {
     if text.contains('\r') && !text.contains('\n') {
         text.replace('\r', "\n").into()

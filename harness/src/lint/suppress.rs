@@ -27,7 +27,7 @@ struct Comments {
     malformed: Vec<Violation>,
 }
 
-/// Removes what the comments silence, and adds a violation for each comment that is of no use.
+/// Removes the suppressed violations, and adds one for each unused or malformed comment.
 pub(super) fn apply(
     text: &str,
     lines: &Lines<'_>,

@@ -1,4 +1,4 @@
-//! What is known of a string without running anything, and what that says about it as a path.
+//! Strings as far as they are known without running anything, and their meaning as temp paths.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -47,7 +47,7 @@ impl Value {
         Part::Text(text.to_owned()).into()
     }
 
-    /// A variable or placeholder that was never assigned, judged by its name.
+    /// The value of a variable or placeholder that is never assigned, guessed from its name.
     pub fn named(name: &str, written: &str) -> Self {
         let name = name.to_ascii_lowercase();
         let words: Vec<&str> =
@@ -213,8 +213,8 @@ pub(crate) struct TempLocation {
     pub ends_with_slash: bool,
 }
 
-/// What a temp path's first component gives away. What lies below it does not matter: whoever owns
-/// that name controls the rest.
+/// How predictable a temp path's first component is. The later components do not matter, because
+/// whoever owns the first controls them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Naming {
     Fixed,

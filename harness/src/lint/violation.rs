@@ -3,14 +3,15 @@
 use super::facts::Span;
 use super::rule::Rule;
 
-/// What a rule says, before it has a line, a severity or a file.
+/// A rule's result, before it is given a line, a severity and a file.
 #[derive(Debug, Clone)]
 pub(super) struct Violation {
     pub rule: Rule,
     pub span: Span,
     pub message: String,
     pub help: String,
-    /// Violations on one line with the same cause are one finding. Without one, each stands alone.
+    /// Violations on one line with the same cause become one finding. With `None`, only exact
+    /// duplicates are merged.
     pub cause: Option<String>,
     /// Text to put in place of `span`. Only a rewrite known to be safe is given.
     pub fix: Option<String>,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::lint::syntax::{Language, MAX_DEPTH};
 
-/// One statement's worth of lines.
+/// A logical line: one or more physical lines, joined by open brackets, quotes or continuations.
 #[derive(Debug)]
 pub(super) struct Line {
     pub range: Range<usize>,
@@ -14,7 +14,7 @@ pub(super) struct Line {
     pub braces: usize,
 }
 
-/// `None` when the scan loses its way, which shows as something left open at the end.
+/// `None` if brackets or quotes do not balance, which means that the scanner misread something.
 pub(super) fn split(language: Language, text: &str) -> Option<Vec<Line>> {
     let mut scanner = Scanner { text, language, at: 0, open: Vec::new(), heredocs: Vec::new() };
     let mut lines = Vec::new();
@@ -148,7 +148,7 @@ impl Scanner<'_> {
         }
     }
 
-    /// Whether there were any.
+    /// Skips the bodies of the pending here-documents, and returns whether there were any.
     fn skip_heredocs(&mut self) -> Option<bool> {
         let words = std::mem::take(&mut self.heredocs);
         for word in &words {

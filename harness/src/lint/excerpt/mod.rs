@@ -1,8 +1,8 @@
-//! Cutting a long script down to the statements that can bear on a finding.
+//! Reducing a long script to the statements that can affect a finding, before it is parsed.
 //!
 //! Parsing is many times slower than scanning, and a script of a thousand lines typically has two
-//! that matter. The excerpt keeps those, what gives values to their names, what uses the names that
-//! they set, and the blocks around all of these.
+//! that matter. The excerpt keeps the lines with a temp keyword (the seeds), the assignments that
+//! they read, the lines that use what they assign, and the blocks around all of these.
 
 mod logical_lines;
 
@@ -13,7 +13,7 @@ use super::syntax::{Language, MAX_DEPTH, temp_words};
 
 /// How many assignments away from a temp word a line may be.
 const HOPS: usize = 4;
-/// The same, for the lines that only give a part of a name its value.
+/// How many assignments are followed backwards, to find the values that a kept line reads.
 const SOURCE_HOPS: usize = 2;
 /// A function whose job is to report and exit is no longer than this.
 const MAX_EXIT_FUNCTION_LINES: usize = 12;
@@ -102,7 +102,8 @@ impl<'a> ScriptLines<'a> {
         seeds.iter().for_each(|index| needed[*index] = true);
         seeds.retain(|index| !self.is_harmless_mktemp(*index, &names, &setters));
         let mut reached = seeds.clone();
-        // What follows an empty mktemp result in a path makes no difference, so its parts need no values.
+        // When the only seeds are mktemp calls, the rest of a path cannot change a finding, so the
+        // variables in it need no values.
         let builds_paths =
             !self.is_shell || seeds.iter().any(|index| !self.lines[*index].contains("mktemp"));
         let has_flow = self.is_shell && !seeds.is_empty();
@@ -135,7 +136,7 @@ impl<'a> ScriptLines<'a> {
             reached.extend(&seeds);
             seeds.retain(|index| self.passes_path_on(self.lines[*index]));
         }
-        // Any function that exits may be what a check calls.
+        // A check such as `|| die` may call any function that exits, so the short ones are kept.
         let exits =
             (0..self.lines.len()).filter(|index| has_flow && self.lines[*index].contains("exit"));
         let is_short =
@@ -172,8 +173,9 @@ impl<'a> ScriptLines<'a> {
         needed
     }
 
-    /// Outside shell, a path in the middle of a string is a message, unless the string is code too.
-    /// And `mkdtemp` is right wherever it is not given a literal folder.
+    /// Whether the line is a seed. In Python and JavaScript, a path in the middle of a string is
+    /// only a message unless the string is a command, and `mkdtemp` is safe unless it is given a
+    /// literal folder.
     fn may_start_finding(&self, line: &str) -> bool {
         let holds_code = || {
             [
@@ -190,8 +192,8 @@ impl<'a> ScriptLines<'a> {
         })
     }
 
-    /// Whether a shell line stores a mktemp result that is only ever used whole. Nothing can then go
-    /// astray if it is empty, so its uses need not be read.
+    /// Whether a shell line stores a mktemp result that is never extended, entered or passed on. An
+    /// empty result is then harmless, so its uses need not be parsed.
     fn is_harmless_mktemp(
         &self,
         index: usize,
@@ -280,7 +282,7 @@ impl<'a> ScriptLines<'a> {
             };
             let statement = start..(start + 1..block.end).find(is_next).unwrap_or(block.end);
             start = statement.end;
-            // The bounds of a `case` arm are syntax too.
+            // A `case` label and a closing `;;` are kept, or the excerpt would not parse.
             let is_label = !self.is_shell
                 && ["case ", "default:"]
                     .iter()
@@ -293,7 +295,8 @@ impl<'a> ScriptLines<'a> {
                 continue;
             }
             let clauses: Vec<usize> = statement.clone().filter(|index| is_own(*index)).collect();
-            // What a needed shell condition or function goes on to do may be the check itself.
+            // The body of a needed shell condition or function may be the check, so all of it is
+            // kept.
             if self.is_shell && clauses.iter().any(|index| needed[*index]) {
                 kept[statement].fill(true);
                 continue;

@@ -71,7 +71,8 @@ struct Section {
     heading: String,
 }
 
-/// What the headings above and the paragraph just before say of the next example.
+/// The headings, paragraph and table column around the current position, which may mark an example
+/// as bad.
 #[derive(Default)]
 pub(super) struct DocumentContext {
     /// The open sections. Their headings are classified on demand, because few are ever needed.
@@ -191,7 +192,8 @@ pub(super) fn bad_lines(block: &Snippet<'_>, mut is_bad: bool) -> Vec<Range<usiz
     bad
 }
 
-/// Reads `text` as a label on an example. A sentence that merely has "bad" or "never" in it is none.
+/// Classifies `text` as a label such as "Bad:" or "Do this instead". A sentence that only contains
+/// "bad" or "never" is not a label.
 fn label(text: &str) -> Option<ExampleLabel> {
     let text = text[..text.floor_char_boundary(200)].trim().to_lowercase();
     match (text.contains(['❌', '✗', '✘', '🚫', '⛔']), text.contains(['✅', '✓', '✔']))

@@ -98,7 +98,7 @@ fn read_unlabelled(reader: &mut Reader, block: &Snippet<'_>) -> Result<(), TooCo
     if !has_fence {
         read_shell(reader, &block.gather(commands))?;
     }
-    // Indentation would turn the text into one more unlabelled block, for ever.
+    // Indented text would parse as another unlabelled block and recurse, so it is unindented first.
     let unindented = block
         .lines()
         .map(|(range, line)| range.end - line.trim_start_matches([' ', '\t']).len()..range.end);

@@ -93,7 +93,8 @@ impl Paragraph {
                     sentence.before
                 );
             }
-            // A bare command in prose may be quoted elsewhere too, as in a list of allowed tools.
+            // A bare command in prose is not rewritten, because the same text may appear elsewhere,
+            // such as in a list of allowed tools.
             code.is_rewritable &= code.text.contains("$(");
             // The agent's harness runs !`command` itself, whatever the words around it say.
             if candidate.is_code && self.words[..candidate.position.start].ends_with('!') {

@@ -118,7 +118,8 @@ impl Sentence {
         let Some(temp) = path.temp().filter(|temp| temp.naming() != Some(Naming::PerUser)) else {
             return Usage::Mention;
         };
-        // A folder of the tool's own with a slot for each run is a layout being laid down.
+        // A fixed folder with a variable part below it, such as `/tmp/tool/<run>`, defines where
+        // the tool writes.
         let is_layout = temp.naming() == Some(Naming::Fixed)
             && temp.names.iter().any(|name| name.literal().is_none());
         let is_source = matches!(words(&self.before).next_back(), Some("copy" | "move" | "from"));
@@ -127,7 +128,7 @@ impl Sentence {
             true if is_layout || (!is_source && self.says_to_write(WEAK_WRITE_VERBS)) => {
                 Usage::Write
             }
-            // The root alone is the name of a convention as often as a place to use.
+            // `/tmp/tool` by itself often just names a convention, so only a longer path counts.
             true if temp.names.len() > 1 => Usage::Described,
             true => Usage::Mention,
             false if (is_layout && self.starts_line) || self.says_to_write_there() => Usage::Write,
@@ -146,8 +147,8 @@ impl Sentence {
             || mentions_remote_location(&self.after)
     }
 
-    /// As far back as a "never" would reach: over a list of code spans, but not into an earlier
-    /// clause or a closed bracket.
+    /// The text in which a negation applies to the candidate. It extends back over a list of code
+    /// spans, but not into an earlier clause or closed brackets.
     fn clause(&self) -> String {
         let mut open = vec![String::new()];
         for character in self.before.chars() {
@@ -195,7 +196,7 @@ impl Sentence {
         words(&self.before).rev().find_map(is_writing_verb).unwrap_or(false)
     }
 
-    /// Without backticks there is less to go on, so only "save it to /tmp/x" counts.
+    /// A path without backticks is weaker evidence, so only forms like "save it to /tmp/x" count.
     fn says_to_write_there(&self) -> bool {
         let leads_there = words(&self.before)
             .next_back()
@@ -203,7 +204,8 @@ impl Sentence {
         leads_there && self.before.ends_with(' ') && self.says_to_write(&[])
     }
 
-    /// A bare `mktemp -d` is as often the name of a thing as an order to run it.
+    /// Whether the sentence tells the reader to run `code`. A bare `mktemp -d` is often just a
+    /// mention.
     pub fn presents_as_command(&self, code: &str) -> bool {
         let mut parts = code.split_whitespace();
         if parts.next() != Some("mktemp") {

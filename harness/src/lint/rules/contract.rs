@@ -68,7 +68,8 @@ pub(in crate::lint) fn check_file(contract: &Contract, text: &str, found: &mut V
     }
 }
 
-/// The parts that no single file is to blame for. `unmet` is the text that no matching file has.
+/// The parts of a contract that apply to all its files together. `unmet` is the required text that
+/// none of them contains.
 pub(in crate::lint) fn check_project(
     contract: &Contract,
     matching_files: usize,

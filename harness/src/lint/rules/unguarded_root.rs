@@ -31,7 +31,7 @@ manual! {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    // A root and its fallback pass through one guard, whose fault is said once.
+    // A root and its fallback go through the same guard, so a missing step is reported once.
     let mut reported = BTreeMap::new();
     for root in facts.roots.iter().filter(|root| root.unproven != GuardSteps::NONE) {
         let earlier =

@@ -60,7 +60,8 @@ impl<'a, 't> Evaluator<'a, 't> {
 
     pub fn visit(&mut self, node: Node<'t>) -> Evaluated {
         if self.depth >= MAX_DEPTH {
-            // A long `else if` ladder or method chain is deep too, and harmless if it is not about us.
+            // A long `else if` or method chain is also deep. It can be ignored if it mentions no
+            // temp path.
             return if mentions_temp(self.text(node)) {
                 Err(TooComplex::Nesting)
             } else {
@@ -208,7 +209,7 @@ impl<'a, 't> Evaluator<'a, 't> {
         }
         self.names.extend(outer_return.map(|value| ("return".to_owned(), value)));
         match value.parts() {
-            // `root = None` in one branch does not unsay what another branch gave it.
+            // `root = None` in one branch must not erase the value from another branch.
             [Part::Other(text)] if matches!(text.as_str(), "{None}" | "{null}" | "{undefined}") => {
             }
             [Part::Other(_)] => drop(self.names.remove(name)),
@@ -296,7 +297,7 @@ fn is_windows_test(condition: &str) -> bool {
 }
 
 pub(super) fn choose(values: Vec<Value>) -> Option<Value> {
-    // Without a home folder little else works either; that last resort is not the script's choice.
+    // `HOME || '/tmp'` is not treated as a temp path, because HOME is almost always set.
     let is_home = |value: &Value| {
         ["HOME", "homedir", "USERPROFILE"].iter().any(|name| value.to_string().contains(name))
     };

@@ -1,7 +1,7 @@
-//! Judging a guard in Python or JavaScript, where it may be spread over several functions.
+//! Analysing a guard in Python or JavaScript, where it may be spread over several functions.
 //!
 //! The root is followed by name through assignments, arguments and returns. A step counts when it
-//! is applied to one of those names, and for a test, when its answer can stop the code.
+//! is applied to one of those names. A test counts only if its result can stop the code.
 
 use std::collections::{HashMap, HashSet};
 
@@ -121,7 +121,8 @@ struct RootTracker<'c> {
     code: &'c Snippet<'c>,
     /// Where in the file the roots are spelled out.
     root_offsets: Vec<usize>,
-    /// The variables and functions that carry a root, or something learnt of one.
+    /// The variables and functions that hold a root, or a value derived from one, such as its
+    /// `lstat`.
     names: HashSet<&'c str>,
     /// The variables that some condition, assertion or result reads.
     tested_variables: HashSet<&'c str>,
@@ -209,7 +210,7 @@ impl<'c> RootTracker<'c> {
             let (step, holds) = match name {
                 "chmod" | "fchmod" | "lchmod" if self.is_700(text) => (GuardSteps::MODE_700, true),
                 "open" if text.contains("O_NOFOLLOW") => (GuardSteps::NOT_SYMLINK, true),
-                // What has been resolved is never a symlink.
+                // A resolved path is never a symlink, so this test proves nothing.
                 "islink" | "is_symlink" | "issymboliclink" | "s_islnk"
                     if text.contains("resolve(") || text.contains("realpath") =>
                 {

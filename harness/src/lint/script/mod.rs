@@ -1,7 +1,7 @@
-//! Reading Python, JavaScript and TypeScript, whose trees are alike enough for one reader.
+//! Reading Python, JavaScript and TypeScript, whose syntax trees are alike enough for one reader.
 //!
-//! Each expression is visited once and gives back its value. Whatever holds the expression then
-//! says what is done with that value.
+//! Each expression is visited once and evaluates to a `Value`. Its parent node then records how
+//! that value is used.
 
 mod calls;
 mod evaluator;

@@ -161,7 +161,8 @@ pub(super) fn usage_by_key(key: &str) -> Option<Usage> {
     }
 }
 
-/// Whether a function reads, tests or removes, going by its name: scripts wrap these in their own.
+/// Guesses from its name whether a function only reads, tests or removes a path. Parts of names are
+/// matched, because scripts often wrap these functions.
 pub(super) fn only_inspects(name: &str) -> bool {
     name == "open"
         || name.starts_with("read")

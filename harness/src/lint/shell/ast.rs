@@ -1,4 +1,4 @@
-//! Shell syntax, cut down to what the analyses need. Ranges are offsets in the snippet.
+//! A shell syntax tree with only what the analyses need. Ranges are offsets in the snippet.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -35,7 +35,7 @@ fn variable(name: &str, modifier: &Modifier, variables: &Variables) -> Value {
         (Some(known), Some(default)) if is_empty(known) => default,
         (Some(known), _) => known.clone(),
         (None, _) if name == "TMPDIR" => Part::Tmpdir.into(),
-        // Without a home folder little else works either; that last resort is not the script's choice.
+        // `${HOME:-/tmp}` is not treated as a temp path, because HOME is almost always set.
         (None, Some(default)) if name != "HOME" => match default.temp() {
             Some(temp) if temp.names.is_empty() => Part::Tmpdir.into(),
             Some(_) => default,

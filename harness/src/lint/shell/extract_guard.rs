@@ -1,7 +1,7 @@
-//! Cutting a guard out of a script, so that it can be run without the rest of the skill.
+//! Extracting a guard from a script, so that it can be run without the rest of the skill.
 //!
-//! The cut keeps the script's own text and control flow. What has no bearing on the root is
-//! replaced by `true`, and any program that a guard would not use is never run.
+//! The result keeps the script's own text and control flow. Statements that do not affect the root
+//! are replaced by `true`, so a program that a guard would not use is never run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -33,13 +33,13 @@ struct Extractor<'a> {
     text: &'a str,
     /// The variables that hold the root or a path in it, and inside functions, the parameters.
     root_variables: BTreeSet<&'a str>,
-    /// Those, and every variable that the kept commands read.
+    /// `root_variables`, and every variable that the kept commands read.
     needed_variables: BTreeSet<&'a str>,
     functions: BTreeMap<&'a str, &'a Statement>,
     /// The functions that take part in the guard.
     guard_functions: BTreeSet<&'a str>,
     called: BTreeSet<&'a str>,
-    /// Where the last step of the guard proper ends. Whatever is done to the root before that counts.
+    /// Where the guard's last step ends. Commands that change the root before this offset are kept.
     last_step: usize,
     /// Where the script enters the root, after which a relative path is in it too.
     enters_root: Option<usize>,
@@ -107,7 +107,8 @@ pub(super) fn extract(
     let mut text = extractor.edited(code.has_placeholders);
     text.extend(uncalled.map(|name| format!("\n{name} || exit")));
 
-    // Not a path that is only spelled out, such as the other root for a later look-up.
+    // The result must be a variable that a step uses or that is chosen at run time. A path that is
+    // only assigned may be the other root, kept for a later look-up.
     let mut handled = Vec::new();
     steps
         .iter()
@@ -239,7 +240,7 @@ impl<'a> Extractor<'a> {
             || (takes_part && arguments.iter().any(|word| self.names_root(word)))
     }
 
-    /// Whether the statement writes into the root before the guard is through.
+    /// Whether the statement writes into the root before the guard's last step.
     fn writes_early(&self, statement: &Statement) -> bool {
         let is_in_root = |redirect: &Redirect| matches!(redirect, Redirect::Output(target) if self.names_root(target));
         statement.range.start < self.last_step && statement.redirects.iter().any(is_in_root)
@@ -276,8 +277,10 @@ impl<'a> Extractor<'a> {
         }
     }
 
-    /// Where `is_reaction`, this runs because of a step's result, and is kept as far as is safe. A
-    /// foreign command is taken to have the status `assumed`.
+    /// Adds the edits that remove what is not part of the guard.
+    ///
+    /// With `depends_on_step`, the statement runs because of a step's result, so all of it that is
+    /// safe to run is kept. A removed command becomes `true` or `false`, by `assumed_success`.
     fn prune(&mut self, statement: &'a Statement, depends_on_step: bool, assumed_success: bool) {
         match &statement.kind {
             Kind::Command(command) => self.prune_command(statement, command, assumed_success),
@@ -314,7 +317,8 @@ impl<'a> Extractor<'a> {
                 self.prune(body, true, true);
             }
             Kind::For { body, .. } => self.prune(body, true, true),
-            // A script's `main` also parses arguments and does the work; a guard's own function does not.
+            // A short function is kept whole. A long one, or one that reads `$#`, is probably
+            // `main`, so only its relevant statements are kept.
             Kind::Function { body, .. } => self.prune(
                 body,
                 body.range.len() < 1200 && !self.text[body.range.clone()].contains("$#"),
@@ -411,7 +415,8 @@ impl<'a> Extractor<'a> {
             }
         }
         text.push_str(&self.text[position..]);
-        // Without what was left out, the same guard in two skills is the same text, and runs once.
+        // Comments and no-op lines at either end are dropped, so that copies of a guard in
+        // different skills compare equal and run once.
         let is_no_op = |line: &str| {
             line.trim().is_empty()
                 || line.split(';').all(|part| matches!(part, "true" | " true" | ""))

@@ -1,4 +1,4 @@
-//! From tree-sitter's tree to ours: statements.
+//! Lowering tree-sitter's statements to `ast`.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -205,7 +205,8 @@ impl Lowering<'_> {
                 self.redirect(child, &mut trailing);
             }
         }
-        // The grammar hangs `a && b > f` on the whole chain; the shell hangs it on `b`.
+        // In `a && b > f`, the grammar attaches the redirection to the chain, but the shell applies
+        // it to `b`.
         let last = last_simple(&mut statement);
         last.redirects.append(&mut trailing.redirects);
         // With nothing before it, `> word word` is a chat prompt, not a redirection.
@@ -344,7 +345,8 @@ impl Lowering<'_> {
     }
 }
 
-/// What the grammar tucks into a redirection although it belongs to the command or follows it.
+/// The parts that the grammar nests inside a redirection although they belong to the command or
+/// follow it.
 #[derive(Default)]
 struct Trailing {
     redirects: Vec<Redirect>,

@@ -1,4 +1,4 @@
-//! From tree-sitter's tree to ours: words.
+//! Lowering tree-sitter's words to `ast`.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Understanding one `mktemp` command line, and spelling it so that it works everywhere.
+//! Analysing one `mktemp` command line, and rewriting it in a portable form.
 
 use super::ast::{Piece, Word};
 use super::expand::expand;
@@ -71,7 +71,7 @@ pub(super) fn analyse(words: &[Word], variables: &Variables, text: &str) -> Opti
     }
     let template = arguments.templates.first().map(|word| expand(word, variables));
     let literal_base = |place: &Value| {
-        // Below a per-user root, where the files go is the root's business.
+        // A template below a per-user root is covered by the rules for roots.
         let temp = place
             .temp()
             .filter(|temp| temp.naming() != Some(Naming::PerUser) && place.origin.is_none())?;
@@ -88,7 +88,7 @@ pub(super) fn analyse(words: &[Word], variables: &Variables, text: &str) -> Opti
     } else {
         template.as_ref().and_then(template_problem)
     };
-    // `-t name` is how macOS spells a prefix; the missing Xs are part of that one fault.
+    // On macOS `-t name` gives a prefix. `-t` is already reported, so the missing Xs are not.
     let is_prefix =
         arguments.dash_t && template.as_ref().is_some_and(|t| !t.to_string().contains("XXX"));
     Some(Mktemp {
@@ -114,7 +114,8 @@ fn template_problem(template: &Value) -> Option<TemplateProblem> {
     }
 }
 
-/// Dropping a suffix could break whatever reads the file, so such a call is left for a person.
+/// The portable form of the call. `None` if it has a suffix, because dropping that could break
+/// whatever reads the file.
 fn rewrite(
     arguments: &Arguments<'_>,
     tmpdir: Option<TmpdirProblem>,

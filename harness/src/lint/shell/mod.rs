@@ -1,8 +1,8 @@
 //! Reading shell.
 //!
-//! The survey visits every command once, in order, and notes paths and mktemp calls. Where it meets
-//! a per-user root or a stored mktemp result, the flow analysis then follows success and failure
-//! through the script to see what is checked before what.
+//! `collect` visits every command once, in order, and records paths and mktemp calls. If it finds a
+//! per-user root or a captured mktemp result, `flow` then follows success and failure through the
+//! script, to see which checks precede each use.
 
 mod ast;
 mod collect;

@@ -64,7 +64,8 @@ pub(super) fn role(program: &str, arguments: &[Word]) -> Role {
     }
 }
 
-/// Whether a program, started from another language, leaves the paths in its arguments alone.
+/// Whether a program that Python or JavaScript starts only prints or reads its path arguments, or
+/// runs on another machine.
 pub(crate) fn writes_no_local_path(program: &str) -> bool {
     matches!(role(program, &[]), Role::Prints | Role::Inspects | Role::Remote)
 }
@@ -174,7 +175,7 @@ pub(super) fn is_private_umask(mask: &str) -> bool {
     u32::from_str_radix(mask, 8).map_or_else(|_| is_private_mode(mask), |bits| bits == 0o077)
 }
 
-/// Whether a function that the script takes from elsewhere ends it, going by its name.
+/// Guesses from its name whether a function that is defined in another file exits the script.
 pub(super) fn is_fatal(name: &str) -> bool {
     name.split('_')
         .any(|word| matches!(word, "die" | "fail" | "fatal" | "abort" | "bail" | "panic" | "exit"))

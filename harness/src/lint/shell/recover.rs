@@ -1,4 +1,4 @@
-//! Making what sense can be made of text that the grammar rejected.
+//! Recovering commands from text that the grammar rejected.
 
 use std::ops::Range;
 
@@ -48,7 +48,7 @@ fn parse_fully(mut snippet: Snippet<'static>) -> Result<Option<Recovered>, TooCo
     fn is_whole(statement: &Statement) -> bool {
         !matches!(statement.kind, Kind::Unparsed) && statement.children().into_iter().all(is_whole)
     }
-    // What was guessed at is not rewritten.
+    // A recovered command may be misread, so `--fix` must not rewrite it.
     snippet.is_rewritable = false;
     let script = lower::parse(&snippet)?;
     Ok(if is_whole(&script) { Some(Recovered { snippet, script }) } else { None })

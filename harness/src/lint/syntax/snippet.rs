@@ -79,7 +79,7 @@ impl<'a> Snippet<'a> {
         Snippet { is_rewritable: false, ..self.gather(pieces) }
     }
 
-    /// Without carriage returns, which no shell grammar expects.
+    /// Removes the CR of each CRLF, which the shell grammar does not accept.
     pub fn with_unix_line_ends(&self) -> Cow<'_, Snippet<'a>> {
         if !self.text.contains('\r') {
             return Cow::Borrowed(self);

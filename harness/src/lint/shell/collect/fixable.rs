@@ -22,8 +22,8 @@ pub(super) fn mktemp_call(
     if has_tried_tmpdir && call.ignores_tmpdir.take().is_some() {
         call.rewrite = None;
     }
-    // A TMPDIR set for this one command is not yet in force where the template is expanded, and
-    // a prefix that recurs may be matched against later.
+    // Two cases are not rewritten. In `TMPDIR=x mktemp`, a `$TMPDIR` in the new template would
+    // expand to the old value. And a prefix that appears again may be used in a glob later.
     let prefix = arguments.last().map_or("", |template| template.prefix().trim_end_matches('X'));
     let recurs = || {
         code.text.len() < 1 << 18
@@ -77,7 +77,7 @@ pub(super) fn install_call(
 }
 
 fn can_rewrite(code: &Snippet<'_>, range: &Range<usize>) -> bool {
-    // Where the grammar has cut a command short, something other than its end comes next.
+    // If anything but a command terminator follows, the grammar ended the command too early.
     let next = code.text[range.end..].trim_start_matches([' ', '\t']);
     let is_whole = next.is_empty()
         || next.starts_with(['\n', ';', '|', '&', ')', '`', '#', '<', '>'])

@@ -1,4 +1,4 @@
-//! One pass over every command, in the order written, following simple assignments.
+//! Collecting facts in one pass over every command, in source order, following simple assignments.
 
 mod embedded;
 mod fixable;
@@ -22,11 +22,13 @@ pub(super) struct FactCollector<'r> {
     variables: Variables,
     /// The temp folder, after `cd /tmp`.
     current_folder: Option<Value>,
-    /// The operands of `-L` and `-O` tests so far, which is how a guard on an unknown path shows.
+    /// The operands of the `-L` and `-O` tests so far. They identify a guarded path whose value is
+    /// unknown.
     guarded: HashSet<String>,
     captures_mktemp: bool,
     recovered_until: usize,
-    /// Inside code that has already asked about TMPDIR, or tried it.
+    /// True in a branch that runs after TMPDIR was tested or tried. A literal `/tmp` there is a
+    /// valid fallback.
     has_tried_tmpdir: bool,
 }
 
@@ -62,7 +64,8 @@ impl<'r> FactCollector<'r> {
             Kind::Unparsed => self.recover(code, &statement.range)?,
             Kind::For { variable, items, .. } => {
                 self.variables.remove(variable);
-                // The body is surveyed once, so the first temp path stands for them all.
+                // The body is visited only once, so the variable takes the first temp path in the
+                // list.
                 for item in items {
                     let is_first = !self.variables.contains_key(variable);
                     let value = self.word(
@@ -118,7 +121,7 @@ impl<'r> FactCollector<'r> {
             .find('\n')
             .map_or(code.text.len(), |length| unparsed.end + length);
         let lines = start.max(self.recovered_until)..end;
-        // What is still not understood in a recovered line stays so.
+        // This stops recovery from recursing into the recovered lines.
         self.recovered_until = usize::MAX;
         for recovered in recover::commands(code, lines)? {
             self.script(&recovered.snippet, &recovered.script)?;
@@ -267,7 +270,8 @@ impl<'r> FactCollector<'r> {
         if name == "TMPDIR" && word.substitutions().into_iter().any(runs_mktemp) {
             self.reader.facts.tmpdir_overwrites.push(code.span(range.clone()));
         }
-        // `name=$(cat file)` says nothing, and the name itself may say more.
+        // After `name=$(cat file)` the value is unknown. Forgetting it lets `expand` guess from the
+        // name.
         let is_unknown = matches!(value.parts(), [Part::Other(_)]) && name != "TMPDIR";
         if is_unknown {
             self.variables.remove(name);
@@ -277,7 +281,7 @@ impl<'r> FactCollector<'r> {
         Ok(())
     }
 
-    /// Visits what a word runs, and notes what it names.
+    /// Visits the word's command substitutions, and records the use of the path that it names.
     fn word(&mut self, code: &Snippet<'_>, word: &Word, usage: Usage) -> Result<Value, TooComplex> {
         for statement in word.substitutions() {
             self.captures_mktemp |= runs_mktemp(statement);

@@ -79,7 +79,8 @@ impl<'a> Interpreter<'a> {
         states
     }
 
-    /// Follows what a word runs, for the uses in there alone.
+    /// Runs the word's command substitutions to record the uses in them. Their states are
+    /// discarded.
     fn substitutions(&mut self, word: &'a Word, state: &State) {
         if state.scope.variables.values().any(is_tracked) {
             for inner in word.substitutions() {
@@ -146,7 +147,8 @@ impl<'a> Interpreter<'a> {
                     .collect();
                 self.test(&operands, state)
             }
-            // A guard that is defined in another file is taken at its word.
+            // A function from another file with a name like `ensure_private_dir` is assumed to be a
+            // sound guard.
             _ if ["ensure", "secure", "guard", "private"]
                 .iter()
                 .any(|word| program.contains(word))

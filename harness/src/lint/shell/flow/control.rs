@@ -12,7 +12,8 @@ const LOOP_ROUNDS: usize = 3;
 const MAX_CALL_DEPTH: usize = 6;
 
 impl<'a> Interpreter<'a> {
-    /// Where `tested`, something looks at the statement's status, and `set -e` does not apply.
+    /// Runs a statement from each of `states`. With `tested`, its status is used as a condition, so
+    /// `set -e` does not apply.
     pub fn run(&mut self, statement: &'a Statement, states: States, tested: bool) -> States {
         let (mut passing, active): (States, States) =
             states.into_iter().partition(|state| state.jump.is_some());
@@ -49,7 +50,8 @@ impl<'a> Interpreter<'a> {
                 .collect(),
             Kind::Sequence(all) => all.iter().fold(states, |states, next| {
                 let mut states = self.run(next, states, tested);
-                // Nothing more can happen to a failed exit, and only the status of one matters.
+                // A path that has exited with a failure cannot affect a finding, so its state is
+                // dropped.
                 if self.depth == 1 {
                     states.retain(|state| {
                         state.jump != Some(Jump::Exit) || state.status == Status::Succeeded
@@ -137,7 +139,8 @@ impl<'a> Interpreter<'a> {
                 self.for_each(variable, items, body, states, tested)
             }
             Kind::Function { .. } => states.into_iter().map(|state| state.with(true)).collect(),
-            // The check may be in there, and a gap in the grammar is not the author's fault.
+            // Unparsed text that mentions a tracked variable may be the check. Such states are
+            // dropped, so that a gap in the grammar causes no false finding.
             Kind::Unparsed => {
                 let text = &self.code.text[statement.range.clone()];
                 states

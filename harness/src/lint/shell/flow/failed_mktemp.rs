@@ -1,4 +1,4 @@
-//! Where a command lands when the mktemp before it has failed.
+//! Finding the commands that act on the wrong path after a mktemp has failed.
 
 use std::ops::Range;
 
@@ -18,8 +18,8 @@ pub(super) struct MktempFailure {
 }
 
 impl Interpreter<'_> {
-    /// The word's value and the status when the mktemp that it starts with fails. `None` where the
-    /// substitution has a second resort of its own.
+    /// Evaluates `word` as if its leading mktemp failed. `None` if the substitution has its own
+    /// fallback after `||`.
     pub fn failing_mktemp(
         &self,
         inner: &Statement,
@@ -41,7 +41,7 @@ impl Interpreter<'_> {
         Some(MktempFailure { value, reports_success: ignores_failure })
     }
 
-    /// `value`, or what the word becomes when a mktemp written right in it fails.
+    /// The word's value if it starts with a `$(mktemp ...)` that fails. Otherwise `value`.
     pub fn value_if_mktemp_fails(&self, word: &Word, value: Value, state: &State) -> Value {
         match word.pieces.first() {
             Some(Piece::Substitution(inner, _)) if runs_mktemp(inner) => {
@@ -51,7 +51,8 @@ impl Interpreter<'_> {
         }
     }
 
-    /// An empty operand by itself is an error for most commands, and so harmless. `cd` accepts it.
+    /// Records the arguments that name a wrong path after a failed mktemp. A wholly empty operand
+    /// is harmless, because most commands reject it, but `cd` accepts one.
     pub fn check_arguments(&mut self, command: &Command, values: &[Value], state: &State) {
         let Invocation { program, arguments } = command.invocation();
         let is_recursive = || {

@@ -55,7 +55,8 @@ impl Interpreter<'_> {
             checks.steps |= if is_exclusive { GuardSteps::ALL } else { gained };
             checks.once_not_symlink |= is_exclusive;
             if is_exclusive {
-                // It failed because something is there, which is for the other steps to judge.
+                // `mkdir` failed because the path exists, so it created nothing with a loose mode.
+                // The other steps must still check what is there.
                 failed.checks(&root).steps |= GuardSteps::PRIVATE_CREATION;
             }
         }

@@ -7,7 +7,7 @@ use crate::lint::facts::{GuardSteps, UncheckedUse};
 use crate::lint::shell::ast::Statement;
 use crate::lint::syntax::Snippet;
 
-/// What was seen of one root over all the ways through the script.
+/// What happens to one root, over all execution paths.
 #[derive(Debug, Default)]
 pub(super) struct RootSummary {
     pub used: bool,

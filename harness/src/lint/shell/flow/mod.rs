@@ -1,7 +1,7 @@
-//! Following success and failure through a script, without running it.
+//! Abstract interpretation of a script: following success and failure without running it.
 //!
-//! A guard is judged by what has been established on every way to a use of its root. So the names
-//! of variables and the choice between `if`, `&&`, `set -e` and a function make no difference.
+//! A guard is sound if every execution path to a use of its root passes every step. So variable
+//! names, and the choice between `if`, `&&`, `set -e` and a function, make no difference.
 
 mod commands;
 
@@ -51,7 +51,7 @@ pub(super) fn analyse(
         unchecked: BTreeMap::new(),
     };
     let ends = interpreter.run_all(script, starting_state(&code.text, inherited));
-    // A guard that was not followed to its end must not pass for a sound one.
+    // If the step limit was reached, skip the file instead of passing a partly analysed guard.
     if interpreter.steps_left == 0 && !sites.is_empty() {
         return Err(TooComplex::StepLimit);
     }
@@ -59,7 +59,7 @@ pub(super) fn analyse(
     interpreter.check_final_states(&ends, reached.iter());
 
     facts.unchecked.extend(interpreter.unchecked.into_values());
-    // Where a root has no guard at all, that is the one thing to say.
+    // A root with no guard at all is reported by itself, without its sub-folders.
     let has_guard = |root: &String| {
         !sites.contains_key(root)
             || interpreter.summaries.get(root).is_some_and(|v| v.attempted != GuardSteps::NONE)
@@ -70,7 +70,7 @@ pub(super) fn analyse(
             .subdirs
             .push(Subdir { span: code.span(mkdir.start..mkdir.end), unproven: subdir.unproven });
     }
-    // A loop over both temp folders spells the root out once, and the survey saw only its first form.
+    // In `for base in /tmp "$TMPDIR"`, `collect` saw only the first root, so add the TMPDIR one.
     for (span, temp) in sites.values().cloned().collect::<Vec<_>>() {
         let fallback = TempLocation { base: Base::Tmpdir, ..temp };
         sites.entry(fallback.truncated_to(1)).or_insert((span, fallback));
@@ -84,7 +84,8 @@ pub(super) fn analyse(
     Ok(())
 }
 
-/// Roots that an earlier block set up were judged there.
+/// The state at the top of a script. If it mentions no temp path, its inherited roots count as
+/// guarded, because they were checked in the fence that set them.
 fn starting_state(text: &str, inherited: &Variables) -> State {
     let shebang = text.lines().next().filter(|line| line.starts_with("#!")).unwrap_or_default();
     let errexit =
@@ -108,7 +109,8 @@ fn starting_state(text: &str, inherited: &Variables) -> State {
 }
 
 impl<'a> Interpreter<'a> {
-    /// Runs the script, then each function that it never called. Gives the states that end well.
+    /// Runs the script, then each function that it never called. Returns the final states, except
+    /// those that exit or return with a failure.
     fn run_all(&mut self, script: &'a Statement, start: State) -> States {
         let mut ends = self.run(script, vec![start.clone()], false);
         let state_after_script =
@@ -139,7 +141,7 @@ impl<'a> Interpreter<'a> {
                 .unwrap_or_default();
             self.record_missing_step(*mkdir, root, GuardSteps::MODE_700);
         }
-        // A root that is only set up here is there to be used by whatever comes next.
+        // A root that is set up but never used here is assumed to be used after the script ends.
         let is_for_later_use =
             |summary: &RootSummary| !summary.used && (!summary.probed || summary.set_up);
         let for_later_use: Vec<&String> =
@@ -153,7 +155,8 @@ impl<'a> Interpreter<'a> {
             let candidates = for_later_use.iter().filter(|root| {
                 held.contains(**root) || (held.is_empty() && state.root_checks.contains_key(**root))
             });
-            // With a proven root in hand, a rejected one that a variable still names is not in use.
+            // If a variable holds a fully guarded root, any other root is a rejected candidate and
+            // is not used.
             let any_proven = held.iter().any(is_proven);
             for root in candidates.filter(|root| !any_proven || is_proven(root)) {
                 self.use_root(root, state);

@@ -1,4 +1,4 @@
-//! One way that a script may have gone so far.
+//! The abstract state of one execution path.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use crate::lint::value::{Part, Value, Variables};
 
 /// Past this many states, plain constants are forgotten so that states merge.
 const DROP_CONSTANTS_ABOVE: usize = 24;
-/// Past this many, some ways go unexplored. That can only lose a finding, never invent one.
+/// Past this many states, the rest are dropped. That can lose a finding, but never add a false one.
 const MAX_STATES: usize = 64;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +33,7 @@ pub(super) enum Jump {
     Exit,
 }
 
-/// What has been shown of one root.
+/// The guard steps that one root has passed on this execution path.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct RootChecks {
     pub steps: GuardSteps,
@@ -152,7 +152,7 @@ pub(super) fn merge(mut states: States) -> States {
     states
 }
 
-/// Whether a variable with this value is worth telling states apart by.
+/// Whether a variable with this value can affect a finding, and so must be kept in the state.
 pub(super) fn is_tracked(value: &Value) -> bool {
     matches!(value.parts().first(), Some(Part::FailedMktemp(_) | Part::OwnerOf(_)))
         || value.parts().contains(&Part::User)
