@@ -42,9 +42,10 @@ pub(super) struct FirstRun {
 
 impl<'a> ScenarioRunner<'a> {
     pub fn new(host: &'a Host, monitor: &'a Monitor) -> Result<Self, GuardError> {
-        if let Some(reason) = Backend::Bwrap.diagnose(host).problem {
+        let backend = Backend::remapping();
+        if let Some(reason) = backend.diagnose(host).problem {
             let reason = format!("{reason} (guards run only where /tmp can be replaced)");
-            return Err(SandboxError::Unavailable { backend: Backend::Bwrap, reason }.into());
+            return Err(SandboxError::Unavailable { backend, reason }.into());
         }
         let folder = private_folder("guard")?;
         let mut minimal_host = host.clone();
@@ -182,7 +183,7 @@ impl<'a> ScenarioRunner<'a> {
         }
         let mut job = Job::new(target.command(scenario, is_lookup));
         job.limits.time = Some(TIME_LIMIT);
-        let plan = Policy::attempt(&folders.work, attempt).resolve(host, Backend::Bwrap)?;
+        let plan = Policy::attempt(&folders.work, attempt).resolve(host, Backend::remapping())?;
         let (finished, [stdout, stderr]) = plan.output(&job, MAX_OUTPUT_BYTES, self.monitor)?;
         self.monitor.check()?;
         Ok(LaunchOutput { ending: finished.ending, stdout, stderr })
