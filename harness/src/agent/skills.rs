@@ -55,13 +55,13 @@ impl ResolvedAgent {
                 SkillsDir::InHome(folder) => (folders.home()?, folder),
             };
             let path = folder.join(&skill.name);
-            let (parent, name) = top.vacate(&path)?;
+            let (parent, name) = top.clear_path(&path)?;
             skill.files.copy(&parent.subfolder(name)?, false, monitor)?;
         }
         // Skills are hidden from `git status`, so that it is the same with and without them.
         let paths = self.skill_paths();
         if task.config.git && !paths.is_empty() {
-            let (info, name) = folders.workspace()?.vacate(Path::new(".git/info/exclude"))?;
+            let (info, name) = folders.workspace()?.clear_path(Path::new(".git/info/exclude"))?;
             let lines: String =
                 paths.iter().map(|path| format!("/{}/\n", path.display())).collect();
             info.write_new(&name.to_string_lossy(), lines.as_bytes())?;

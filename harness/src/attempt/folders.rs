@@ -46,12 +46,12 @@ impl<'a> AttemptFolders<'a> {
 
     /// Opens the workspace, even if the agent removed our permission to.
     pub fn workspace(&self) -> Result<Dir, IoError> {
-        self.root.enter(WORKSPACE.as_ref())
+        self.root.open_writable(WORKSPACE.as_ref())
     }
 
     /// Opens the agent's home folder, even if the agent removed our permission to.
     pub fn home(&self) -> Result<Dir, IoError> {
-        self.root.enter(SESSION.as_ref())
+        self.root.open_writable(SESSION.as_ref())
     }
 
     /// A new empty folder inside `scratch`.

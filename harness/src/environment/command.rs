@@ -53,7 +53,7 @@ impl<'a> SandboxCommand<'a> {
         }
         let mut profile = sandbox::Attempt::new(home, folders.temp_dir()?.path());
         profile.hide.clone_from(&sandbox.hidden);
-        profile.staging.account = environment.uid;
+        profile.overrides.account = environment.uid;
         if !lower_layers.is_empty() {
             profile.view.overlay = Some((lower_layers, folders.temp_dir()?.path().to_owned()));
         }

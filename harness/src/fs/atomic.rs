@@ -33,18 +33,18 @@ pub fn write_atomic(path: &Path, content: &[u8]) -> Result<(), IoError> {
         };
         let mut builder = Builder::new();
         builder.prefix(".testbay-").suffix(".tmp");
-        let draft = unnamed_draft(&builder, folder, &fill).or_else(|_| {
+        let temp_file = write_unnamed_temp_file(&builder, folder, &fill).or_else(|_| {
             let file = builder.permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
             fill(file.as_file()).map(|()| file.into_temp_path())
         });
-        draft?.persist(&target).map_err(|error| error.error)
+        temp_file?.persist(&target).map_err(|error| error.error)
     };
     write().context("write", path)
 }
 
 /// A draft that gets its name only once it is whole, so that a kill leaves no part of one.
 #[cfg(target_os = "linux")]
-fn unnamed_draft(
+fn write_unnamed_temp_file(
     builder: &Builder<'_, '_>,
     folder: &Path,
     fill: &dyn Fn(&File) -> io::Result<()>,
@@ -71,7 +71,7 @@ fn unnamed_draft(
 }
 
 #[cfg(not(target_os = "linux"))]
-fn unnamed_draft(
+fn write_unnamed_temp_file(
     _: &Builder<'_, '_>,
     _: &Path,
     _: &dyn Fn(&File) -> io::Result<()>,

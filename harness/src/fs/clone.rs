@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::{Dir, IoError, optional};
 
 /// A smaller file is quicker to write than to clone.
-const LEAST_BYTES: u64 = 16 << 10;
+const MIN_CLONE_BYTES: u64 = 16 << 10;
 
 /// Clones the files of one tree, and stops trying after the first refusal.
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl Cloner {
         folder: &Dir,
         name: &OsStr,
     ) -> Result<Option<File>, IoError> {
-        if size < LEAST_BYTES || self.0.load(Ordering::Relaxed) {
+        if size < MIN_CLONE_BYTES || self.0.load(Ordering::Relaxed) {
             return Ok(None);
         }
         #[cfg(target_os = "linux")]

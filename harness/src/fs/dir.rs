@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::{Context, IoError, optional};
 
-const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const OPEN_FOLDER_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 /// A folder handle. Every `name` is one component, and none is followed if it is a symlink.
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub(crate) struct Dir {
 
 /// How an advisory lock is held.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Share {
+pub(crate) enum LockMode {
     Shared,
     Exclusive,
 }
@@ -31,7 +31,7 @@ pub(crate) enum Share {
 impl Dir {
     /// Opens a folder that the user named, following symlinks.
     pub fn open(path: &Path) -> Result<Self, IoError> {
-        let fd = sys::open(path, FOLDER, Mode::empty()).context("open", path)?;
+        let fd = sys::open(path, OPEN_FOLDER_FLAGS, Mode::empty()).context("open", path)?;
         Ok(Self { fd, path: path.to_owned() })
     }
 
@@ -41,7 +41,7 @@ impl Dir {
     }
 
     /// Runs one operation on `name`. Tests inject their faults here.
-    pub fn attempt<T, E: Into<io::Error>>(
+    pub fn run_operation<T, E: Into<io::Error>>(
         &self,
         action: &'static str,
         name: &OsStr,
@@ -57,9 +57,9 @@ impl Dir {
 
     pub fn child(&self, name: impl AsRef<OsStr>) -> Result<Self, IoError> {
         let name = name.as_ref();
-        let open = || sys::openat(self, name, FOLDER | OFlags::NOFOLLOW, Mode::empty());
+        let open = || sys::openat(self, name, OPEN_FOLDER_FLAGS | OFlags::NOFOLLOW, Mode::empty());
         let path = if name == "." { self.path.clone() } else { self.path.join(name) };
-        Ok(Self { fd: self.attempt("open", name, open)?, path })
+        Ok(Self { fd: self.run_operation("open", name, open)?, path })
     }
 
     /// Opens a folder any depth below, one component at a time.
@@ -72,7 +72,7 @@ impl Dir {
     /// Makes a folder with exactly this mode, whatever the umask. False if the name is taken.
     pub fn make_dir(&self, name: impl AsRef<OsStr>, mode: RawMode) -> Result<bool, IoError> {
         let name = name.as_ref();
-        let made = self.attempt("create", name, || {
+        let made = self.run_operation("create", name, || {
             match sys::mkdirat(self, name, Mode::from_raw_mode(mode)) {
                 Err(Errno::EXIST) => return Ok(false),
                 other => other?,
@@ -97,12 +97,12 @@ impl Dir {
         let mut cursor = Cursor::new(self);
         let (parent, name) = cursor.locate(relative.as_ref().as_os_str().as_bytes())?;
         let (file, stat) = parent.open_file(name)?;
-        parent.attempt("read", name, || super::read_up_to(file, stat.st_size as u64, limit))
+        parent.run_operation("read", name, || super::read_up_to(file, stat.st_size as u64, limit))
     }
 
     pub fn stat(&self, name: impl AsRef<OsStr>) -> Result<Stat, IoError> {
         let name = name.as_ref();
-        self.attempt("inspect", name, || sys::statat(self, name, AtFlags::SYMLINK_NOFOLLOW))
+        self.run_operation("inspect", name, || sys::statat(self, name, AtFlags::SYMLINK_NOFOLLOW))
     }
 
     /// The type of what is at `name`, or `None` when nothing is.
@@ -120,7 +120,7 @@ impl Dir {
     /// The names and types inside, in byte order.
     pub fn entries(&self) -> Result<Vec<(OsString, FileType)>, IoError> {
         let mut entries = Vec::new();
-        for entry in self.attempt("list", ".".as_ref(), || sys::Dir::read_from(self))? {
+        for entry in self.run_operation("list", ".".as_ref(), || sys::Dir::read_from(self))? {
             let entry = entry.context("list", &self.path)?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             if name == "." || name == ".." {
@@ -140,7 +140,7 @@ impl Dir {
     pub fn open_file(&self, name: impl AsRef<OsStr>) -> Result<(File, Stat), IoError> {
         let name = name.as_ref();
         let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        self.attempt("read", name, || {
+        self.run_operation("read", name, || {
             let fd = sys::openat(self, name, OFlags::RDONLY | flags, Mode::empty())?;
             let stat = sys::fstat(&fd)?;
             match FileType::from_raw_mode(stat.st_mode) {
@@ -155,13 +155,13 @@ impl Dir {
         let name = name.as_ref();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let create = || sys::openat(self, name, flags, Mode::from_raw_mode(mode));
-        self.attempt("create", name, create).map(File::from)
+        self.run_operation("create", name, create).map(File::from)
     }
 
     /// Creates a file of mode 644 with this content.
     pub fn write_new(&self, name: &str, content: &[u8]) -> Result<File, IoError> {
         let mut file = self.create_file(name, 0o644)?;
-        self.attempt("write", name.as_ref(), || {
+        self.run_operation("write", name.as_ref(), || {
             sys::fchmod(&file, Mode::from_raw_mode(0o644))?;
             file.write_all(content)
         })?;
@@ -176,18 +176,19 @@ impl Dir {
         is_executable: bool,
     ) -> Result<(), IoError> {
         let mut file = self.create_file(name, if is_executable { 0o755 } else { 0o644 })?;
-        self.attempt("write", name, || file.write_all(content))
+        self.run_operation("write", name, || file.write_all(content))
     }
 
     pub fn read_link(&self, name: impl AsRef<OsStr>) -> Result<OsString, IoError> {
         let name = name.as_ref();
-        let target = self.attempt("read", name, || sys::readlinkat(self, name, Vec::new()))?;
+        let target =
+            self.run_operation("read", name, || sys::readlinkat(self, name, Vec::new()))?;
         Ok(OsString::from_vec(target.into_bytes()))
     }
 
     pub fn symlink(&self, name: impl AsRef<OsStr>, target: &OsStr) -> Result<(), IoError> {
         let name = name.as_ref();
-        self.attempt("create", name, || sys::symlinkat(target, self, name))
+        self.run_operation("create", name, || sys::symlinkat(target, self, name))
     }
 
     /// Marks `name` as removed, in a folder of an overlay's upper layer.
@@ -196,7 +197,7 @@ impl Dir {
         let make = || sys::mknodat(self, name, FileType::CharacterDevice, Mode::empty(), 0);
         #[cfg(not(target_os = "linux"))]
         let make = || Err(Errno::NOTSUP);
-        self.attempt("remove", name, make)
+        self.run_operation("remove", name, make)
     }
 
     pub fn rename(
@@ -206,42 +207,44 @@ impl Dir {
         new_name: impl AsRef<OsStr>,
     ) -> Result<(), IoError> {
         let new_name = new_name.as_ref();
-        into.attempt("create", new_name, || sys::renameat(self, name.as_ref(), into, new_name))
+        into.run_operation("create", new_name, || {
+            sys::renameat(self, name.as_ref(), into, new_name)
+        })
     }
 
     pub fn remove_file(&self, name: impl AsRef<OsStr>) -> Result<(), IoError> {
         let name = name.as_ref();
-        self.attempt("remove", name, || sys::unlinkat(self, name, AtFlags::empty()))
+        self.run_operation("remove", name, || sys::unlinkat(self, name, AtFlags::empty()))
     }
 
     pub fn remove_empty_dir(&self, name: impl AsRef<OsStr>) -> Result<(), IoError> {
         let name = name.as_ref();
-        self.attempt("remove", name, || sys::unlinkat(self, name, AtFlags::REMOVEDIR))
+        self.run_operation("remove", name, || sys::unlinkat(self, name, AtFlags::REMOVEDIR))
     }
 
     pub fn set_mode(&self, name: impl AsRef<OsStr>, mode: RawMode) -> Result<(), IoError> {
         let name = name.as_ref();
-        self.attempt("set the mode of", name, || chmod_nofollow(self, name, mode))
+        self.run_operation("set the mode of", name, || chmod_nofollow(self, name, mode))
     }
 
     pub fn sync(&self) -> Result<(), IoError> {
-        self.attempt("sync", ".".as_ref(), || sys::fsync(self))
+        self.run_operation("sync", ".".as_ref(), || sys::fsync(self))
     }
 
     /// Waits for an advisory lock, which lasts until this handle closes or its process dies.
-    pub fn lock(&self, share: Share) -> Result<(), IoError> {
-        let operation = match share {
-            Share::Shared => FlockOperation::LockShared,
-            Share::Exclusive => FlockOperation::LockExclusive,
+    pub fn lock(&self, mode: LockMode) -> Result<(), IoError> {
+        let operation = match mode {
+            LockMode::Shared => FlockOperation::LockShared,
+            LockMode::Exclusive => FlockOperation::LockExclusive,
         };
-        self.attempt("lock", ".".as_ref(), || {
+        self.run_operation("lock", ".".as_ref(), || {
             rustix::io::retry_on_intr(|| sys::flock(self, operation))
         })
     }
 
     /// Takes the exclusive lock if nobody else holds one of either sort.
     pub fn try_lock(&self) -> Result<bool, IoError> {
-        self.attempt("lock", ".".as_ref(), || {
+        self.run_operation("lock", ".".as_ref(), || {
             match sys::flock(self, FlockOperation::NonBlockingLockExclusive) {
                 Err(Errno::WOULDBLOCK) => Ok(false),
                 other => other.map(|()| true),

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use atomic::write_atomic;
 pub(crate) use clone::Cloner;
-pub(crate) use dir::{Cursor, Dir, Share};
+pub(crate) use dir::{Cursor, Dir, LockMode};
 pub(crate) use new_folder::NewFolder;
 pub(crate) use private::PrivateFolder;
 pub(crate) use rustix::fs::FileType;

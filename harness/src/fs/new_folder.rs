@@ -7,18 +7,18 @@ use super::{Context, Dir, FileType, IoError, PrivateFolder};
 
 const PREFIX: &str = ".testbay-new-";
 /// One level down, so that whoever fills it may lock it too.
-const DRAFT: &str = "draft";
+const STAGED: &str = "draft";
 /// Lists the draft's entries, once nothing is left but to move them.
 const CONTENTS: &str = "contents";
 const MAX_CONTENTS_BYTES: u64 = 1 << 20;
 
 /// The content of a folder to be, removed on drop unless it was published.
 pub(crate) struct NewFolder {
-    holder: PrivateFolder,
-    draft: Dir,
+    private_folder: PrivateFolder,
+    staged: Dir,
     /// The folder that holds the draft: the destination if that exists, or else its parent.
-    home: Dir,
-    /// The destination's name in `home`, if it is to be made.
+    parent: Dir,
+    /// The destination's name in `parent`, if it is to be made.
     name: Option<OsString>,
 }
 
@@ -28,48 +28,53 @@ impl NewFolder {
     /// An empty folder is filled, not replaced: it may be a mount point, a shell's current folder, or
     /// the only place there that the user can write to.
     pub fn begin(destination: &Path) -> Result<Option<Self>, IoError> {
-        let (home, name) = if destination.is_dir() {
+        let (parent, name) = if destination.is_dir() {
             (destination.to_owned(), None)
         } else {
             let absolute = std::path::absolute(destination).context("create", destination)?;
             let place = absolute.parent().zip(absolute.file_name());
-            let Some((above, name)) =
-                place.filter(|(above, name)| above.join(name).symlink_metadata().is_err())
+            let Some((parent_path, name)) = place
+                .filter(|(parent_path, name)| parent_path.join(name).symlink_metadata().is_err())
             else {
                 return Ok(None);
             };
-            std::fs::create_dir_all(above).context("create", above)?;
-            (above.to_owned(), Some(name.to_owned()))
+            std::fs::create_dir_all(parent_path).context("create", parent_path)?;
+            (parent_path.to_owned(), Some(name.to_owned()))
         };
-        let home = Dir::open(&home.canonicalize().context("open", &home)?)?;
-        for holder in PrivateFolder::abandoned(&home, PREFIX) {
-            let _ = complete(holder.dir(), &home);
+        let parent = Dir::open(&parent.canonicalize().context("open", &parent)?)?;
+        for private_folder in PrivateFolder::abandoned(&parent, PREFIX) {
+            let _ = finish_interrupted_publish(private_folder.dir(), &parent);
         }
-        let is_vacant = |own: usize| Ok(name.is_some() || home.entries()?.len() == own);
-        if !is_vacant(0)? {
+        let is_available = |own: usize| Ok(name.is_some() || parent.entries()?.len() == own);
+        if !is_available(0)? {
             return Ok(None);
         }
-        let holder = PrivateFolder::create(&home, PREFIX)?;
+        let private_folder = PrivateFolder::create(&parent, PREFIX)?;
         // Of two that began together, neither goes on.
-        if !is_vacant(1)? {
+        if !is_available(1)? {
             return Ok(None);
         }
-        Ok(Some(Self { draft: holder.dir().subfolder(DRAFT)?, holder, home, name }))
+        Ok(Some(Self {
+            staged: private_folder.dir().subfolder(STAGED)?,
+            private_folder,
+            parent,
+            name,
+        }))
     }
 
     pub fn dir(&self) -> &Dir {
-        &self.draft
+        &self.staged
     }
 
     /// Gives the destination's real path.
     pub fn publish(self) -> Result<PathBuf, IoError> {
-        let Self { holder, draft, home, name } = self;
+        let Self { private_folder, staged, parent, name } = self;
         if let Some(name) = name {
-            holder.dir().rename(DRAFT, &home, &name)?;
-            return Ok(home.path().join(name));
+            private_folder.dir().rename(STAGED, &parent, &name)?;
+            return Ok(parent.path().join(name));
         }
-        holder.dir().write_new(CONTENTS, &listing([&draft])?)?;
-        deliver(&draft, &home).map(|()| home.path().to_owned())
+        private_folder.dir().write_new(CONTENTS, &listing([&staged])?)?;
+        move_entries(&staged, &parent).map(|()| parent.path().to_owned())
     }
 }
 
@@ -85,14 +90,14 @@ fn listing<const N: usize>(folders: [&Dir; N]) -> Result<Vec<u8>, IoError> {
 }
 
 /// Finishes a delivery that a kill cut short, unless someone has been at its first part since.
-fn complete(holder: &Dir, home: &Dir) -> Result<(), IoError> {
-    let rest = holder.child(DRAFT)?;
-    let is_intact = holder.read(CONTENTS, MAX_CONTENTS_BYTES)? == listing([&rest, home])?;
-    if is_intact { deliver(&rest, home) } else { Ok(()) }
+fn finish_interrupted_publish(private_folder: &Dir, parent: &Dir) -> Result<(), IoError> {
+    let rest = private_folder.child(STAGED)?;
+    let is_intact = private_folder.read(CONTENTS, MAX_CONTENTS_BYTES)? == listing([&rest, parent])?;
+    if is_intact { move_entries(&rest, parent) } else { Ok(()) }
 }
 
 /// Moves all of a folder's entries, or none. Files go last, as it is a file that says what a folder is.
-fn deliver(from: &Dir, into: &Dir) -> Result<(), IoError> {
+fn move_entries(from: &Dir, into: &Dir) -> Result<(), IoError> {
     let mut entries = from.entries()?;
     entries.sort_by_key(|(_, file_type)| *file_type != FileType::Directory);
     for (moved, (name, _)) in entries.iter().enumerate() {
@@ -148,11 +153,12 @@ mod tests {
             (&["holder/contents"], &[]),
             (&[], &[]),
         ] {
-            let (temp, holder) = (tempfile::tempdir().unwrap(), PrivateFolder::name(PREFIX));
-            std::fs::create_dir_all(temp.path().join(&holder).join(DRAFT)).unwrap();
+            let (temp, private_folder) =
+                (tempfile::tempdir().unwrap(), PrivateFolder::name(PREFIX));
+            std::fs::create_dir_all(temp.path().join(&private_folder).join(STAGED)).unwrap();
             for name in left.iter().chain(&["holder/draft/manifest"]) {
                 std::fs::write(
-                    temp.path().join(name.replace("holder", &holder)),
+                    temp.path().join(name.replace("holder", &private_folder)),
                     "manifest\0tasks",
                 )
                 .unwrap();

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::{Dir, FileType, IoError, Share, optional, random_hex};
+use super::{Dir, FileType, IoError, LockMode, optional, random_hex};
 
 const RANDOM_DIGITS: usize = 8;
 /// How often to start over when another process's sweep takes a folder that is not locked yet.
@@ -21,7 +21,7 @@ pub(crate) struct PrivateFolder {
 impl PrivateFolder {
     /// `prefix` and twelve hexadecimal digits, which a sweep on this machine knows.
     pub fn name(prefix: &str) -> String {
-        own_prefix(prefix) + &random_hex(RANDOM_DIGITS)
+        host_prefix(prefix) + &random_hex(RANDOM_DIGITS)
     }
 
     pub fn create(parent: &Dir, prefix: &str) -> Result<Self, IoError> {
@@ -34,12 +34,12 @@ impl PrivateFolder {
                 Err(error) if error.is_missing() && retries.next().is_some() => continue,
                 Err(error) => return Err(error),
             }
-            let claim = || {
+            let open_and_lock = || {
                 let Some(dir) = optional(parent.child(&name))? else { return Ok(None) };
-                dir.lock(Share::Exclusive)?;
+                dir.lock(LockMode::Exclusive)?;
                 Ok(parent.holds(&name, &dir)?.then_some(dir))
             };
-            match claim() {
+            match open_and_lock() {
                 Ok(Some(dir)) => return Ok(Self { parent, name, dir }),
                 Ok(None) => {}
                 Err(error) => {
@@ -52,17 +52,20 @@ impl PrivateFolder {
 
     /// Takes over each of this machine's folders with this prefix whose process is dead.
     pub fn abandoned(parent: &Dir, prefix: &str) -> impl Iterator<Item = Self> {
-        let prefix = own_prefix(prefix);
-        let adopt = move |(name, file_type): (std::ffi::OsString, FileType)| {
+        let prefix = host_prefix(prefix);
+        let lock_if_abandoned = move |(name, file_type): (std::ffi::OsString, FileType)| {
             let name = name.into_string().ok().filter(|_| file_type == FileType::Directory)?;
             let digits = name.strip_prefix(&prefix)?;
             let is_ours =
                 digits.len() == RANDOM_DIGITS && digits.bytes().all(|b| b.is_ascii_hexdigit());
-            let dir = is_ours.then(|| parent.child(&name).ok())??;
+            if !is_ours {
+                return None;
+            }
+            let dir = parent.child(&name).ok()?;
             let parent = parent.child(".").ok()?;
             if dir.try_lock().ok()? { Some(Self { parent, name, dir }) } else { None }
         };
-        parent.entries().unwrap_or_default().into_iter().filter_map(adopt)
+        parent.entries().unwrap_or_default().into_iter().filter_map(lock_if_abandoned)
     }
 
     /// Removes those. One that cannot be removed, such as another user's, is no reason to stop.
@@ -76,7 +79,7 @@ impl PrivateFolder {
 }
 
 /// Over NFS a lock on a folder is not seen by other machines, so only this one's can be told to be dead.
-fn own_prefix(prefix: &str) -> String {
+fn host_prefix(prefix: &str) -> String {
     let host = Sha256::digest(rustix::system::uname().nodename().to_bytes());
     format!("{prefix}{}", hex::encode(&host[..2]))
 }

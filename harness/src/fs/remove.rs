@@ -18,11 +18,11 @@ impl Dir {
             Some(FileType::Directory) => {}
             Some(_) => return self.remove_file(name),
         }
-        let top = self.enter(name)?;
-        let mut hoisted = Vec::new();
-        empty(&top, &top, 0, &mut hoisted)?;
-        while let Some(deep) = hoisted.pop() {
-            empty(&top, &top.enter(&deep)?, 1, &mut hoisted)?;
+        let top = self.open_writable(name)?;
+        let mut moved_up = Vec::new();
+        remove_contents(&top, &top, 0, &mut moved_up)?;
+        while let Some(deep) = moved_up.pop() {
+            remove_contents(&top, &top.open_writable(&deep)?, 1, &mut moved_up)?;
             top.remove_empty_dir(&deep)?;
         }
         optional(self.remove_empty_dir(name)).map(drop)
@@ -31,14 +31,17 @@ impl Dir {
     /// Opens the folder at `relative`, putting a real folder in place of anything else on the way.
     pub fn force_folder(&self, relative: &std::path::Path) -> Result<Dir, IoError> {
         relative.iter().try_fold(self.child(".")?, |dir, name| match dir.file_type(name)? {
-            Some(FileType::Directory) => dir.enter(name),
+            Some(FileType::Directory) => dir.open_writable(name),
             Some(_) => dir.remove_file(name).and_then(|()| dir.subfolder(name)),
             None => dir.subfolder(name),
         })
     }
 
     /// Makes room for a new file at `relative`, and gives its folder and name.
-    pub fn vacate<'p>(&self, relative: &'p std::path::Path) -> Result<(Dir, &'p OsStr), IoError> {
+    pub fn clear_path<'p>(
+        &self,
+        relative: &'p std::path::Path,
+    ) -> Result<(Dir, &'p OsStr), IoError> {
         let parent = self.force_folder(relative.parent().unwrap_or(relative))?;
         let name = relative.file_name().unwrap_or_default();
         parent.remove_all(name)?;
@@ -46,7 +49,7 @@ impl Dir {
     }
 
     /// Opens a child folder after making it readable and writable for its owner.
-    pub fn enter(&self, name: &OsStr) -> Result<Dir, IoError> {
+    pub fn open_writable(&self, name: &OsStr) -> Result<Dir, IoError> {
         let stat = self.stat(name)?;
         if stat.st_dev != self.stat(".")?.st_dev || is_mount_point(self, name) {
             let cause = io::Error::other("something is mounted there; unmount it first");
@@ -74,20 +77,25 @@ fn is_mount_point(parent: &Dir, name: &OsStr) -> bool {
     }
 }
 
-fn empty(top: &Dir, dir: &Dir, depth: usize, hoisted: &mut Vec<OsString>) -> Result<(), IoError> {
+fn remove_contents(
+    top: &Dir,
+    dir: &Dir,
+    depth: usize,
+    moved_up: &mut Vec<OsString>,
+) -> Result<(), IoError> {
     for (name, file_type) in dir.entries()? {
         if file_type != FileType::Directory {
             optional(dir.remove_file(&name))?;
             continue;
         }
-        let child = dir.enter(&name)?;
+        let child = dir.open_writable(&name)?;
         if depth < MAX_OPEN_DEPTH {
-            empty(top, &child, depth + 1, hoisted)?;
+            remove_contents(top, &child, depth + 1, moved_up)?;
             dir.remove_empty_dir(&name)?;
         } else {
             let new_name = OsString::from(format!(".deep-{}", random_hex(16)));
             dir.rename(&name, top, &new_name)?;
-            hoisted.push(new_name);
+            moved_up.push(new_name);
         }
     }
     Ok(())

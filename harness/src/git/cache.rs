@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::{GitError, Repository};
-use crate::fs::{Context, Dir, Share};
+use crate::fs::{Context, Dir, LockMode};
 use crate::user::UserDirs;
 
 /// Whether git would take `location` for a URL, `host:path` included, and not for a local path.
@@ -20,16 +20,16 @@ impl Repository {
         let name = hex::encode(&Sha256::digest(url)[..12]);
         let folder = UserDirs::from_env()?.cache.join("git").join(name);
         std::fs::create_dir_all(&folder).context("create", &folder)?;
-        let slot = Dir::open(&folder.canonicalize().context("open", &folder)?)?;
-        slot.lock(Share::Exclusive)?;
+        let cache_dir = Dir::open(&folder.canonicalize().context("open", &folder)?)?;
+        cache_dir.lock(LockMode::Exclusive)?;
 
-        let clone = Self::at(slot.path().join("repository"));
-        if slot.file_type("repository")?.is_none() {
+        let clone = Self::at(cache_dir.path().join("repository"));
+        if cache_dir.file_type("repository")?.is_none() {
             // A clone that was killed must not pass for a whole one.
-            slot.remove_all("partial")?;
+            cache_dir.remove_all("partial")?;
             let arguments = ["clone", "--quiet", "--bare", "--template=", "--", url, "partial"];
-            Self::at(slot.path().to_owned()).run(arguments)?;
-            slot.rename("partial", &slot, "repository")?;
+            Self::at(cache_dir.path().to_owned()).run(arguments)?;
+            cache_dir.rename("partial", &cache_dir, "repository")?;
         } else if is_stale(&clone)? {
             let refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
             clone.run(["fetch", "--quiet", "--prune", "--", url].into_iter().chain(refs))?;

@@ -14,7 +14,7 @@ use std::process::{Command, Stdio};
 pub(crate) use cache::is_url;
 pub(crate) use objects::EntryKind;
 pub(crate) use status::Status;
-pub(crate) use untrusted::Bounded;
+pub(crate) use untrusted::BoundedOutcome;
 
 use crate::error::{Failure, Kind};
 use crate::fs::IoError;
@@ -145,10 +145,10 @@ impl Repository {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
         let name =
             arguments.first().map(|name| name.as_ref().to_string_lossy()).unwrap_or_default();
-        Err(self.failed(&name, if said.is_empty() { output.status.to_string() } else { said }))
+        Err(self.failed(&name, if stderr.is_empty() { output.status.to_string() } else { stderr }))
     }
 
     fn failed(&self, command: &str, detail: impl ToString) -> GitError {

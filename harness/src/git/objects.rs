@@ -35,13 +35,13 @@ impl Repository {
 
     /// Each branch's commit: the local ones, and those under `origin/` that have no local twin.
     pub fn branches(&self) -> Result<std::collections::BTreeMap<String, String>, GitError> {
-        let places = ["refs/remotes/origin/", "refs/heads/"];
+        let prefixes = ["refs/remotes/origin/", "refs/heads/"];
         let format = ["for-each-ref", "--sort=-refname", "--format=%(objectname) %(refname)"];
-        let listing = self.run(format.iter().chain(&places))?;
+        let listing = self.run(format.iter().chain(&prefixes))?;
         let branch = |line: &str| {
             let (commit, name) = line.split_once(' ')?;
             Some((
-                places.iter().find_map(|place| name.strip_prefix(place))?.to_owned(),
+                prefixes.iter().find_map(|prefix| name.strip_prefix(prefix))?.to_owned(),
                 commit.to_owned(),
             ))
         };

@@ -8,7 +8,7 @@ use crate::process::{self, Ending, Stream};
 use crate::progress::Monitor;
 
 /// How a bounded call to git ended.
-pub(crate) enum Bounded {
+pub(crate) enum BoundedOutcome {
     Done(Vec<u8>),
     TooSlow,
     TooLarge,
@@ -17,10 +17,11 @@ pub(crate) enum Bounded {
 
 impl Repository {
     /// A repository that will fetch from a stranger, with none of the user's configuration or
-    /// credentials, and a `git` that is not from the `suspect` folders or the current one.
-    pub fn for_strangers(folder: PathBuf, suspect: &[&Path]) -> Result<Self, GitError> {
+    /// credentials, and a `git` that is not from the `untrusted_folders` folders or the current one.
+    pub fn init_untrusted(folder: PathBuf, untrusted_folders: &[&Path]) -> Result<Self, GitError> {
         let is_trusted = |path: &Path| {
-            path.canonicalize().is_ok_and(|real| !suspect.iter().any(|s| real.starts_with(s)))
+            path.canonicalize()
+                .is_ok_and(|real| !untrusted_folders.iter().any(|s| real.starts_with(s)))
         };
         let path = std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
         let folders = std::env::split_paths(&path)
@@ -51,49 +52,50 @@ impl Repository {
         Ok(repository)
     }
 
-    /// Runs git until `deadline`. No file that it writes, nor its output, may pass `most_bytes`.
+    /// Runs git until `deadline`. No file that it writes, nor its output, may pass `max_bytes`.
     pub fn run_bounded(
         &self,
         arguments: &[&str],
-        (deadline, most_bytes): (Instant, u64),
+        deadline: Instant,
+        max_bytes: u64,
         monitor: &Monitor,
-    ) -> Result<Bounded, GitError> {
+    ) -> Result<BoundedOutcome, GitError> {
         let mut command = self.command();
         // Kept as one file, which the limit then covers.
         command.args(["-c", "fetch.unpackLimit=1"]).args(arguments);
-        let (mut output, mut said, is_flooding) =
+        let (mut output, mut stderr, is_output_too_large) =
             (Vec::new(), Vec::new(), std::cell::Cell::new(false));
         let sink = &mut |stream, bytes: &[u8]| {
             let (kept, limit) = if stream == Stream::Out {
-                (&mut output, most_bytes as usize)
+                (&mut output, max_bytes as usize)
             } else {
-                (&mut said, 4096)
+                (&mut stderr, 4096)
             };
             kept.extend(&bytes[..bytes.len().min(limit - kept.len())]);
-            is_flooding.set(output.len() as u64 >= most_bytes);
+            is_output_too_large.set(output.len() as u64 >= max_bytes);
         };
-        let stops = || is_flooding.get() || monitor.check().is_err();
+        let should_stop = || is_output_too_large.get() || monitor.check().is_err();
         let time = deadline.saturating_duration_since(Instant::now());
-        let ending = process::run(command, (time, most_bytes), sink, &stops)
+        let ending = process::run(command, time, max_bytes, sink, &should_stop)
             .map_err(GitError::Unavailable)?;
-        let filled =
-            |entry: std::fs::DirEntry| entry.metadata().is_ok_and(|file| file.len() >= most_bytes);
-        let is_full = || {
+        let is_at_limit =
+            |entry: std::fs::DirEntry| entry.metadata().is_ok_and(|file| file.len() >= max_bytes);
+        let is_pack_too_large = || {
             std::fs::read_dir(self.folder.join("objects/pack"))
                 .into_iter()
                 .flatten()
                 .flatten()
-                .any(filled)
+                .any(is_at_limit)
         };
         match ending {
-            _ if is_flooding.get() => Ok(Bounded::TooLarge),
-            Ending::Exited(0) => Ok(Bounded::Done(output)),
-            Ending::TimedOut => Ok(Bounded::TooSlow),
-            Ending::Cancelled => Ok(Bounded::Cancelled),
-            Ending::Exited(_) if !is_full() => {
-                Err(self.failed(arguments[0], String::from_utf8_lossy(&said).trim()))
+            _ if is_output_too_large.get() => Ok(BoundedOutcome::TooLarge),
+            Ending::Exited(0) => Ok(BoundedOutcome::Done(output)),
+            Ending::TimedOut => Ok(BoundedOutcome::TooSlow),
+            Ending::Cancelled => Ok(BoundedOutcome::Cancelled),
+            Ending::Exited(_) if !is_pack_too_large() => {
+                Err(self.failed(arguments[0], String::from_utf8_lossy(&stderr).trim()))
             }
-            _ => Ok(Bounded::TooLarge),
+            _ => Ok(BoundedOutcome::TooLarge),
         }
     }
 }

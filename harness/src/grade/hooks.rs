@@ -114,7 +114,7 @@ impl Restoration {
         let Some(Blob { kind, content }) = &self.content else {
             return remove(copy, &self.path, is_layer);
         };
-        let (parent, name) = copy.vacate(&self.path)?;
+        let (parent, name) = copy.clear_path(&self.path)?;
         if *kind == EntryKind::Symlink {
             return parent.symlink(name, std::ffi::OsStr::from_bytes(content));
         }
@@ -123,6 +123,6 @@ impl Restoration {
 }
 
 pub(super) fn remove(copy: &Dir, path: &Path, is_layer: bool) -> Result<(), IoError> {
-    let (parent, name) = copy.vacate(path)?;
+    let (parent, name) = copy.clear_path(path)?;
     if is_layer { parent.whiteout(name) } else { Ok(()) }
 }

@@ -155,10 +155,10 @@ impl<'a> ScenarioRunner<'a> {
         self.monitor.check()?;
         self.launches.fetch_add(1, Ordering::Relaxed);
         let mut attempt = Attempt::new(&folders.work, &folders.tmp);
-        attempt.staging.temp_is_read_only = scenario.tmp_is_read_only;
-        attempt.staging.quirk = scenario.quirk;
-        attempt.staging.uid = self.account.as_ref().map(|account| account.uid);
-        attempt.staging.unsets_tmpdir = scenario.tmpdir == Tmpdir::Unset;
+        attempt.overrides.temp_is_read_only = scenario.tmp_is_read_only;
+        attempt.overrides.chmod = scenario.chmod;
+        attempt.overrides.uid = self.account.as_ref().map(|account| account.uid);
+        attempt.overrides.unsets_tmpdir = scenario.tmpdir == Tmpdir::Unset;
         let tmpdir = if scenario.tmpdir == Tmpdir::WithTrailingSlash {
             folders.tmpdir.join("")
         } else {

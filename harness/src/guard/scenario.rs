@@ -1,6 +1,6 @@
 //! The situations that a guard must cope with, and what must happen in each.
 
-use crate::sandbox::Quirk;
+use crate::sandbox::ChmodOverride;
 
 /// What is at a root's path before the guard runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub(super) struct Scenario {
     pub tmp_is_read_only: bool,
     pub tmpdir: Tmpdir,
     pub umask: &'static str,
-    pub quirk: Option<Quirk>,
+    pub chmod: Option<ChmodOverride>,
     pub runs: Runs,
     pub expected: Expected,
 }
@@ -64,7 +64,7 @@ const FRESH: Scenario = Scenario {
     tmp_is_read_only: false,
     tmpdir: Tmpdir::Plain,
     umask: "022",
-    quirk: None,
+    chmod: None,
     runs: Runs::Once,
     expected: Expected::Primary,
 };
@@ -93,7 +93,7 @@ impl Scenario {
             name: "born-private",
             description: "under umask 0 with chmod disabled, which shows each folder's first mode",
             umask: "0",
-            quirk: Some(Quirk::InertChmod),
+            chmod: Some(ChmodOverride::InertChmod),
             ..FRESH
         },
         Self {
@@ -124,7 +124,7 @@ impl Scenario {
             name: "other-owner-as-root",
             description: "the same, for a caller whose chmod succeeds on it, as root's does",
             primary: Existing::OtherUsers,
-            quirk: Some(Quirk::ChmodAnything),
+            chmod: Some(ChmodOverride::ChmodAnything),
             ..HOSTILE
         },
         Self { name: "file", description: "a file is at the root's path", ..BLOCKED },
@@ -152,7 +152,7 @@ impl Scenario {
             name: "fallback-other-owner",
             description: "the fallback is needed, and is another user's that the caller could chmod",
             fallback: Existing::OtherUsers,
-            quirk: Some(Quirk::ChmodAnything),
+            chmod: Some(ChmodOverride::ChmodAnything),
             expected: Expected::Stop,
             ..BLOCKED
         },

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::draft::Draft;
+use super::project_writer::ProjectWriter;
 use super::shell::pytest;
 use super::source::{folders_with, read_text};
-use super::{ImportError, refuse};
+use super::{ImportError, source_error};
 use crate::fs::Dir;
 use crate::text::suggest;
 
 const CONFIG: &str = ".meta/config.json";
 const CARGO_EXAMPLE: &str = ".meta/Cargo-example.toml";
 /// These hold the instructions and the answers.
-const NEVER_SHOWN: [&str; 4] = [".meta", ".docs", ".approaches", ".articles"];
+const HIDDEN_FOLDERS: [&str; 4] = [".meta", ".docs", ".approaches", ".articles"];
 /// These run the tests. An agent needs them, but is graded with the originals.
 const RUNNER_FILES: [&str; 6] =
     ["gradlew", "gradle", "build.gradle", "CMakeLists.txt", "test", "babel.config.js"];
@@ -51,12 +51,12 @@ struct Exercise {
 pub(super) fn convert(
     source: &Path,
     languages: &[String],
-    draft: &mut Draft<'_>,
+    writer: &mut ProjectWriter<'_>,
 ) -> Result<(), ImportError> {
     let known = LANGUAGES.map(|(_, language)| language);
     let wanted: Vec<String> = languages.iter().map(|language| language.to_lowercase()).collect();
     if let Some(unknown) = wanted.iter().find(|language| !known.contains(&language.as_str())) {
-        return Err(refuse(
+        return Err(source_error(
             source,
             format!(
                 "`{unknown}` is not a language that can be imported; {}",
@@ -75,7 +75,7 @@ pub(super) fn convert(
             continue;
         }
         let config: Config = serde_json::from_str(&text)
-            .map_err(|error| refuse(&path.join(CONFIG), error.to_string()))?;
+            .map_err(|error| source_error(&path.join(CONFIG), error.to_string()))?;
         let has = |extension: &str| {
             config
                 .files
@@ -89,44 +89,44 @@ pub(super) fn convert(
             {
                 exercises.push(Exercise { path, language, config });
             }
-            None if wanted.is_empty() => draft
+            None if wanted.is_empty() => writer
                 .warnings
                 .push(format!("left out {}, whose language has no test command", path.display())),
             _ => {}
         }
     }
     let Some(first) = exercises.first() else {
-        return Err(refuse(
+        return Err(source_error(
             source,
             format!("it has no such exercise; each is a folder with a {CONFIG}"),
         ));
     };
     let is_mixed = exercises.iter().any(|exercise| exercise.language != first.language);
-    exercises.iter().try_for_each(|exercise| exercise.convert(is_mixed, draft))
+    exercises.iter().try_for_each(|exercise| exercise.convert(is_mixed, writer))
 }
 
 impl Exercise {
-    fn convert(&self, is_mixed: bool, draft: &mut Draft<'_>) -> Result<(), ImportError> {
+    fn convert(&self, is_mixed: bool, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
         let (dir, files) = (Dir::open(&self.path)?, &self.config.files);
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
         let prefix = if is_mixed { format!("{}-", self.language) } else { String::new() };
-        let (id, folder) = draft.begin_task(&format!("{prefix}{name}"), &self.path)?;
+        let (id, folder) = writer.begin_task(&format!("{prefix}{name}"), &self.path)?;
         let [start, hidden, solution] =
             ["start", "hidden", "solution"].map(|part| folder.join(part));
 
-        draft.copy_folder(&dir, |path| {
-            let is_shown = !NEVER_SHOWN.iter().any(|name| path.starts_with(name));
+        writer.copy_folder(&dir, |path| {
+            let is_shown = !HIDDEN_FOLDERS.iter().any(|name| path.starts_with(name));
             is_shown.then(|| if self.is_test(path) { &hidden } else { &start }.join(path))
         })?;
         for example in &files.example {
-            let to = self.place_of(example).ok_or_else(|| {
-                refuse(&self.path.join(example), "no solution file is of its type")
+            let to = self.workspace_path_of(example).ok_or_else(|| {
+                source_error(&self.path.join(example), "no solution file is of its type")
             })?;
-            draft.copy(&dir, example, &solution.join(to))?;
+            writer.copy(&dir, example, &solution.join(to))?;
         }
         let cargo_example = read_text(&dir, CARGO_EXAMPLE)?;
         if let Some(manifest) = &cargo_example {
-            draft.text(solution.join("Cargo.toml"), manifest)?;
+            writer.write_text(solution.join("Cargo.toml"), manifest)?;
         }
 
         let mut prompt = String::new();
@@ -149,24 +149,24 @@ impl Exercise {
             .iter()
             .filter(|name| self.path.join(name).exists() && !files.solution.contains(&name.into()))
         {
-            draft.copy(&dir, name.as_ref(), &hidden.join(name))?;
+            writer.copy(&dir, name.as_ref(), &hidden.join(name))?;
             visible.push(format!("/{name}"));
         }
         check["visible"] = json!(visible);
-        check["assets"] = draft.assets(&hidden);
+        check["assets"] = writer.assets(&hidden);
         check["timeout"] = "5m".into();
         let task = json!({
             "id": id,
             "title": self.config.blurb,
             "type": "exercise",
             "languages": [self.language],
-            "prompt": draft.text(folder.join("prompt.md"), &prompt)?,
-            "assets": draft.assets(&start),
-            "solution": draft.assets(&solution),
+            "prompt": writer.write_text(folder.join("prompt.md"), &prompt)?,
+            "assets": writer.assets(&start),
+            "solution": writer.assets(&solution),
             "setup": setup.map(|command| json!({ "command": command, "network": "all" })),
             "check": [check],
         });
-        draft.add_task(task);
+        writer.add_task(task);
         Ok(())
     }
 
@@ -184,7 +184,7 @@ impl Exercise {
     }
 
     /// The workspace path that an example file stands in for.
-    fn place_of(&self, example: &Path) -> Option<PathBuf> {
+    fn workspace_path_of(&self, example: &Path) -> Option<PathBuf> {
         let files = &self.config.files;
         let name = example.file_name()?;
         let mut stubs =
@@ -277,9 +277,15 @@ fn fetch_crates(manifests: [Option<&str>; 2]) -> Option<String> {
             "[package]\nname = \"crates\"\nedition = \"2021\"\n[lib]\npath = \"lib.rs\"\n{keys}"
         );
         let text = super::shell::quoted([text.as_str()]);
-        (!keys.is_empty()).then(|| format!("printf %s {text} > Cargo.toml && cargo fetch --quiet"))
+        if keys.is_empty() {
+            return None;
+        }
+        Some(format!("printf %s {text} > Cargo.toml && cargo fetch --quiet"))
     };
     let mut steps: Vec<String> = manifests.into_iter().flatten().filter_map(fetch).collect();
     steps.dedup();
-    (!steps.is_empty()).then(|| format!("cd \"$TMPDIR\" && touch lib.rs && {}", steps.join(" && ")))
+    if steps.is_empty() {
+        return None;
+    }
+    Some(format!("cd \"$TMPDIR\" && touch lib.rs && {}", steps.join(" && ")))
 }

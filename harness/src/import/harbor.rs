@@ -6,28 +6,28 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::dockerfile::Dockerfile;
-use super::draft::Draft;
+use super::project_writer::ProjectWriter;
 use super::shell::quoted;
 use super::source::{folders_with, read_text};
-use super::{ImportError, image, refuse};
+use super::{ImportError, image, source_error};
 use crate::fs::{Dir, optional};
 
 const DOWNLOADERS: [&str; 8] =
     ["apt-get ", "apt install", "apk add", "curl ", "wget ", "uvx ", "pip install", "npm install"];
 
-pub(super) fn convert(source: &Path, draft: &mut Draft<'_>) -> Result<(), ImportError> {
+pub(super) fn convert(source: &Path, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
     for path in folders_with(source, "task.toml", 4)? {
-        convert_task(&Dir::open(&path)?, draft)?;
+        convert_task(&Dir::open(&path)?, writer)?;
     }
-    draft.require_tasks(
+    writer.require_tasks(
         source,
         "it has no task with a task.toml, an instruction.md and a tests/test.sh",
     )
 }
 
-fn convert_task(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
+fn convert_task(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
     let settings: Value = toml::from_str(&read_text(dir, "task.toml")?.unwrap_or_default())
-        .map_err(|error| refuse(&dir.path().join("task.toml"), error.message()))?;
+        .map_err(|error| source_error(&dir.path().join("task.toml"), error.message()))?;
     let (Some(prompt), Some(verifier)) =
         (read_text(dir, "instruction.md")?, read_text(dir, "tests/test.sh")?)
     else {
@@ -36,10 +36,10 @@ fn convert_task(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
         } else {
             "lacks instruction.md or tests/test.sh"
         };
-        draft.warnings.push(format!("left out {}, which {why}", dir.path().display()));
+        writer.warnings.push(format!("left out {}, which {why}", dir.path().display()));
         return Ok(());
     };
-    let (id, folder) = draft
+    let (id, folder) = writer
         .begin_task(&dir.path().file_name().unwrap_or_default().to_string_lossy(), dir.path())?;
     let (environment, metadata) = (&settings["environment"], &settings["metadata"]);
     let mut recipes = Vec::new();
@@ -47,7 +47,7 @@ fn convert_task(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
         let text = read_text(dir, path)?;
         recipes.extend(
             text.as_ref()
-                .map(|text| draft.text(folder.join("recipes").join(path), text))
+                .map(|text| writer.write_text(folder.join("recipes").join(path), text))
                 .transpose()?,
         );
         Ok::<_, ImportError>(text)
@@ -62,12 +62,12 @@ fn convert_task(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
     let workdir = workdir.filter(|path| path.parent().is_some()).unwrap_or("/app".into());
     let context = optional(dir.child("environment"))?;
     let mounts = context
-        .map(|context| image::copy_files(&file, &context, &workdir, &folder, draft))
+        .map(|context| image::copy_files(&file, &context, &workdir, &folder, writer))
         .transpose()?;
-    draft.copy(dir, "tests".as_ref(), &folder.join("hidden"))?;
+    writer.copy(dir, "tests".as_ref(), &folder.join("hidden"))?;
     let has_solution = read_text(dir, "solution/solve.sh")?.is_some();
     if has_solution {
-        draft.copy(dir, "solution".as_ref(), &folder.join("solution"))?;
+        writer.copy(dir, "solution".as_ref(), &folder.join("solution"))?;
     }
 
     file.image = environment["docker_image"].as_str().map(str::to_owned).or(file.image);
@@ -79,7 +79,9 @@ fn convert_task(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
     let commands = verifier.lines().map(str::trim).filter(|line| !line.starts_with('#'));
     let downloads = commands.filter(|line| DOWNLOADERS.iter().any(|word| line.contains(word)));
     needs.extend(downloads.map(|line| format!("a network while grading, for `{line:.200}`")));
-    needs.extend(has_services.then(|| "the services in its docker-compose file".to_owned()));
+    if has_services {
+        needs.push("the services in its docker-compose file".to_owned());
+    }
     let is_set = |key: &&str| ![Value::Null, json!([]), json!(0)].contains(&environment[*key]);
     needs.extend(
         ["gpus", "tpu", "mcp_servers", "skills_dir", "healthcheck"]
@@ -125,9 +127,9 @@ fn convert_task(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
         "type": metadata["category"].as_str(),
         "difficulty": metadata["difficulty"].as_str(),
         "tags": words(&metadata["tags"]).or_else(|| words(&settings["task"]["keywords"])),
-        "prompt": draft.text(folder.join("prompt.md"), &prompt)?,
-        "assets": draft.assets(&folder.join("start")),
-        "solution": draft.assets(&folder.join("solution")),
+        "prompt": writer.write_text(folder.join("prompt.md"), &prompt)?,
+        "assets": writer.assets(&folder.join("start")),
+        "solution": writer.assets(&folder.join("solution")),
         "solve": solve,
         "timeout": time("agent"),
         "workdir": workdir.to_string_lossy(),
@@ -136,7 +138,7 @@ fn convert_task(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
         "recipes": recipes,
         "mount": mounts,
         "check": [{
-            "assets": draft.assets(&folder.join("hidden")),
+            "assets": writer.assets(&folder.join("hidden")),
             "assets_at": "/tests",
             "results_at": "/logs/verifier",
             "command": command,
@@ -144,7 +146,7 @@ fn convert_task(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
             "timeout": time("verifier"),
         }],
     });
-    draft.add_task(task);
+    writer.add_task(task);
     Ok(())
 }
 
@@ -158,7 +160,9 @@ fn literal_variables(table: &Value, needs: &mut Vec<String>) -> BTreeMap<String,
         };
         let default =
             template.split_once(":-").map(|(_, default)| (name.clone(), default.to_owned()));
-        needs.extend(default.is_none().then(|| format!("your variable `{template}`")));
+        if default.is_none() {
+            needs.push(format!("your variable `{template}`"));
+        }
         default
     });
     pairs.collect()

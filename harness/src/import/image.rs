@@ -6,21 +6,21 @@ use ignore::gitignore::GitignoreBuilder;
 use serde_json::{Value, json};
 
 use super::dockerfile::Dockerfile;
-use super::draft::Draft;
+use super::project_writer::ProjectWriter;
 use super::source::read_text;
-use super::{ImportError, refuse};
+use super::{ImportError, source_error};
 use crate::fs::Dir;
 use crate::path::collapse;
 use crate::tree::walk::walk;
 
 /// Images with nothing that the machine itself would lack.
-const PLAIN: [&str; 5] = ["ubuntu", "debian", "alpine", "busybox", "scratch"];
+const BASE_IMAGES: [&str; 5] = ["ubuntu", "debian", "alpine", "busybox", "scratch"];
 
-/// What the Dockerfile needs that is not provided. A plain image is listed only `with_plain`.
-pub(super) fn needs(file: &Dockerfile, with_plain: bool) -> Vec<String> {
-    let is_plain =
-        |image: &str| PLAIN.contains(&image.split([':', '@']).next().unwrap_or_default());
-    let image = file.image.iter().filter(|image| with_plain || !is_plain(image));
+/// What the Dockerfile needs that is not provided. A plain image is listed only `with_base_images`.
+pub(super) fn needs(file: &Dockerfile, with_base_images: bool) -> Vec<String> {
+    let is_base_image =
+        |image: &str| BASE_IMAGES.contains(&image.split([':', '@']).next().unwrap_or_default());
+    let image = file.image.iter().filter(|image| with_base_images || !is_base_image(image));
     image.map(|image| format!("the image `{image}`")).chain(file.unbuilt.iter().cloned()).collect()
 }
 
@@ -31,7 +31,7 @@ pub(super) fn copy_files(
     context: &Dir,
     workdir: &Path,
     folder: &Path,
-    draft: &mut Draft<'_>,
+    writer: &mut ProjectWriter<'_>,
 ) -> Result<Value, ImportError> {
     let mut ignored = GitignoreBuilder::new(".");
     for line in read_text(context, ".dockerignore")?.unwrap_or_default().lines().map(str::trim) {
@@ -44,8 +44,9 @@ pub(super) fn copy_files(
             );
         }
     }
-    let ignored = ignored.build().map_err(|error| refuse(context.path(), error.to_string()))?;
-    let place = |inside: &Path| match inside.strip_prefix(workdir) {
+    let ignored =
+        ignored.build().map_err(|error| source_error(context.path(), error.to_string()))?;
+    let output_path = |inside: &Path| match inside.strip_prefix(workdir) {
         Ok(relative) => folder.join("start").join(relative),
         Err(_) => folder.join("image").join(inside.strip_prefix("/").unwrap_or(inside)),
     };
@@ -60,19 +61,19 @@ pub(super) fn copy_files(
             let is_kept =
                 |path: &Path| !ignored.matched_path_or_any_parents(path, false).is_ignore();
             if let Ok(from) = context.descend(&source) {
-                draft.copy_folder(&from, |inner| {
-                    is_kept(&source.join(inner)).then(|| place(&step.destination.join(inner)))
+                writer.copy_folder(&from, |inner| {
+                    is_kept(&source.join(inner)).then(|| output_path(&step.destination.join(inner)))
                 })?;
             } else if is_kept(&source) {
                 let is_folder = step.is_into_folder
                     || workdir.starts_with(&step.destination)
                     || step.destination == Path::new("/tmp")
-                    || draft.has_folder(&place(&step.destination));
+                    || writer.has_folder(&output_path(&step.destination));
                 let name = source.file_name().filter(|_| is_folder);
-                draft.copy(
+                writer.copy(
                     context,
                     &source,
-                    &place(
+                    &output_path(
                         &name.map_or(step.destination.clone(), |name| step.destination.join(name)),
                     ),
                 )?;
@@ -80,8 +81,8 @@ pub(super) fn copy_files(
         }
     }
     let image = folder.join("image");
-    Ok(if draft.has_folder(&image) {
-        json!([{ "at": "/", "assets": draft.assets(&image) }])
+    Ok(if writer.has_folder(&image) {
+        json!([{ "at": "/", "assets": writer.assets(&image) }])
     } else {
         Value::Null
     })
@@ -94,10 +95,13 @@ fn matches(context: &Dir, pattern: &str) -> Result<Vec<PathBuf>, ImportError> {
         return Ok(vec![path]);
     }
     let glob = globset::GlobBuilder::new(&path.to_string_lossy()).literal_separator(true).build();
-    let glob = glob.map_err(|error| refuse(context.path(), error.to_string()))?.compile_matcher();
+    let glob =
+        glob.map_err(|error| source_error(context.path(), error.to_string()))?.compile_matcher();
     let mut found = Vec::new();
     walk(context, &mut |visit| {
-        found.extend(glob.is_match(visit.path).then(|| visit.path.to_owned()));
+        if glob.is_match(visit.path) {
+            found.push(visit.path.to_owned());
+        }
         Ok::<_, ImportError>(visit.path.iter().count() < path.iter().count())
     })?;
     Ok(found)

@@ -16,19 +16,19 @@
 //! ```
 
 mod dockerfile;
-mod draft;
 mod exercism;
 mod harbor;
 mod image;
 mod manifest_text;
 mod patchground;
+mod project_writer;
 mod shell;
 mod source;
 mod three_branch;
 
 use std::path::{Path, PathBuf};
 
-use draft::Draft;
+use project_writer::ProjectWriter;
 use serde::Serialize;
 
 use crate::error::{Failure, Kind};
@@ -111,7 +111,7 @@ impl Failure for ImportError {
 
 crate::error::convert!(ImportError::Workspace: IoError, ManifestError, crate::git::GitError, crate::progress::Interrupted);
 
-fn refuse(path: &Path, reason: impl Into<String>) -> ImportError {
+fn source_error(path: &Path, reason: impl Into<String>) -> ImportError {
     ImportError::Source { path: path.to_owned(), reason: reason.into() }
 }
 
@@ -133,16 +133,16 @@ pub(crate) fn convert(
     let source = request
         .source
         .canonicalize()
-        .map_err(|error| refuse(&request.source, error.to_string()))?;
+        .map_err(|error| source_error(&request.source, error.to_string()))?;
     if !source.is_dir() {
-        return Err(refuse(&source, "it is not a folder"));
+        return Err(source_error(&source, "it is not a folder"));
     }
-    let mut draft = Draft::new(into, monitor);
+    let mut writer = ProjectWriter::new(into, monitor);
     match request.format {
-        Format::ThreeBranch => three_branch::convert(&source, request, &mut draft)?,
-        Format::Exercism => exercism::convert(&source, &request.languages, &mut draft)?,
-        Format::Harbor => harbor::convert(&source, &mut draft)?,
-        Format::Patchground => patchground::convert(&source, &mut draft)?,
+        Format::ThreeBranch => three_branch::convert(&source, request, &mut writer)?,
+        Format::Exercism => exercism::convert(&source, &request.languages, &mut writer)?,
+        Format::Harbor => harbor::convert(&source, &mut writer)?,
+        Format::Patchground => patchground::convert(&source, &mut writer)?,
     }
-    draft.finish()
+    writer.finish()
 }

@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::dockerfile::Dockerfile;
-use super::draft::Draft;
+use super::project_writer::ProjectWriter;
 use super::source::{folders_with, read_text};
-use super::{ImportError, image, refuse};
+use super::{ImportError, image, source_error};
 use crate::fs::{Dir, FileType, optional};
 use crate::manifest::Id;
 use crate::path::ProjectPath;
@@ -65,7 +65,7 @@ struct Checks {
 
 fn read_yaml<T: DeserializeOwned>(dir: &Dir, name: &str) -> Result<Option<T>, ImportError> {
     let Some(text) = read_text(dir, name)? else { return Ok(None) };
-    let invalid = |reason: String| refuse(&dir.path().join(name), reason);
+    let invalid = |reason: String| source_error(&dir.path().join(name), reason);
     let explain = |error: serde_saphyr::Error| {
         invalid(error.to_string().lines().next().unwrap_or_default().to_owned())
     };
@@ -79,42 +79,45 @@ fn read_yaml<T: DeserializeOwned>(dir: &Dir, name: &str) -> Result<Option<T>, Im
     serde_saphyr::from_str(&text).map(Some).map_err(explain)
 }
 
-pub(super) fn convert(source: &Path, draft: &mut Draft<'_>) -> Result<(), ImportError> {
+pub(super) fn convert(source: &Path, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
     let root = Dir::open(source)?;
     if let Some(pack) = read_yaml::<Pack>(&root, "pack.yaml")? {
-        draft.top = json!({ "pack": { "name": Id::like(&pack.name), "version": pack.version, "description": pack.description } });
+        writer.top_level_keys = json!({ "pack": { "name": Id::like(&pack.name), "version": pack.version, "description": pack.description } });
         for name in &pack.challenges {
             let missing = |_| {
-                refuse(&source.join(name.as_path()), "pack.yaml lists it, but it is not a folder")
+                source_error(
+                    &source.join(name.as_path()),
+                    "pack.yaml lists it, but it is not a folder",
+                )
             };
-            convert_challenge(&root.descend(name.as_path()).map_err(missing)?, draft)?;
+            convert_challenge(&root.descend(name.as_path()).map_err(missing)?, writer)?;
         }
     } else {
         for path in folders_with(source, "challenge.yaml", 3)? {
-            convert_challenge(&Dir::open(&path)?, draft)?;
+            convert_challenge(&Dir::open(&path)?, writer)?;
         }
     }
-    draft.require_tasks(source, "it has neither a pack.yaml nor a folder with a challenge.yaml")
+    writer.require_tasks(source, "it has neither a pack.yaml nor a folder with a challenge.yaml")
 }
 
-fn convert_challenge(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError> {
-    let lacks = |name: &str| refuse(dir.path(), format!("it has no {name}"));
+fn convert_challenge(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
+    let lacks = |name: &str| source_error(dir.path(), format!("it has no {name}"));
     let challenge: Challenge =
         read_yaml(dir, "challenge.yaml")?.ok_or_else(|| lacks("challenge.yaml"))?;
     if dir.path().file_name().is_none_or(|name| *name != *challenge.id) {
-        return Err(refuse(
+        return Err(source_error(
             dir.path(),
             format!("its id is `{}`; make that the folder's name", challenge.id),
         ));
     }
-    let (id, folder) = draft.begin_task(&challenge.id, dir.path())?;
+    let (id, folder) = writer.begin_task(&challenge.id, dir.path())?;
     let [start, hidden, solution] = ["start", "hidden", "solution"].map(|part| folder.join(part));
     let Environment { dockerfile, test_command, services } = &challenge.environment;
 
     let (mut file, mut recipes, mut mounts) = (Dockerfile::default(), Vec::new(), None);
     if let Some(path) = dockerfile.as_ref().map(ProjectPath::as_path) {
         let text = read_text(dir, path)?.ok_or_else(|| lacks(&path.to_string_lossy()))?;
-        recipes.push(draft.text(folder.join("recipes/Dockerfile"), &text)?);
+        recipes.push(writer.write_text(folder.join("recipes/Dockerfile"), &text)?);
         file = Dockerfile::parse(&text);
         let beside = dir.descend(path.parent().unwrap_or(path))?;
         let mut sources = file.copies.iter().flat_map(|step| &step.sources);
@@ -125,12 +128,12 @@ fn convert_challenge(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError
             if is_beside { &beside } else { dir },
             WORKDIR.as_ref(),
             &folder,
-            draft,
+            writer,
         )?);
     }
-    draft.copy(dir, "workspace".as_ref(), &start)?;
+    writer.copy(dir, "workspace".as_ref(), &start)?;
     if dir.file_type("artifacts")?.is_some() {
-        draft.copy(dir, "artifacts".as_ref(), &start.join("artifacts"))?;
+        writer.copy(dir, "artifacts".as_ref(), &start.join("artifacts"))?;
     }
     // The visible checks are graded too, as the author wrote them.
     let checks = |path: &Option<ProjectPath>, default: &str| {
@@ -138,22 +141,22 @@ fn convert_challenge(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError
     };
     let mut visible: Vec<PathBuf> = Vec::new();
     if let Some(from) = checks(&challenge.checks.visible, "checks/visible")? {
-        [&start, &hidden].into_iter().try_for_each(|to| draft.copy(&from, "".as_ref(), to))?;
+        [&start, &hidden].into_iter().try_for_each(|to| writer.copy(&from, "".as_ref(), to))?;
         walk(&from, &mut |visit| {
-            visible.extend(
-                (visit.file_type != FileType::Directory).then(|| Path::new("/").join(visit.path)),
-            );
+            if visit.file_type != FileType::Directory {
+                visible.push(Path::new("/").join(visit.path));
+            }
             Ok::<_, ImportError>(true)
         })?;
     }
-    draft.copy(
+    writer.copy(
         &checks(&challenge.checks.hidden, "checks/hidden")?
             .ok_or_else(|| lacks("hidden checks"))?,
         "".as_ref(),
         &hidden,
     )?;
     if let Some(patch) = &challenge.solution {
-        draft.copy(dir, patch.as_path(), &solution.join("reference.patch"))?;
+        writer.copy(dir, patch.as_path(), &solution.join("reference.patch"))?;
     }
 
     let mut needs = image::needs(&file, challenge.solution.is_some());
@@ -167,9 +170,9 @@ fn convert_challenge(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError
         "difficulty": challenge.difficulty,
         "languages": challenge.languages,
         "tags": challenge.tags,
-        "prompt": draft.text(folder.join("prompt.md"), &read_text(dir, "TICKET.md")?.ok_or_else(|| lacks("TICKET.md"))?)?,
-        "assets": draft.assets(&start),
-        "solution": draft.assets(&solution),
+        "prompt": writer.write_text(folder.join("prompt.md"), &read_text(dir, "TICKET.md")?.ok_or_else(|| lacks("TICKET.md"))?)?,
+        "assets": writer.assets(&start),
+        "solution": writer.assets(&solution),
         "solve": challenge.solution.is_some().then_some("git apply \"$TESTBAY_SOLUTION/reference.patch\""),
         "workdir": WORKDIR,
         "variables": file.variables,
@@ -177,12 +180,12 @@ fn convert_challenge(dir: &Dir, draft: &mut Draft<'_>) -> Result<(), ImportError
         "recipes": recipes,
         "mount": mounts,
         "check": [{
-            "assets": draft.assets(&hidden),
+            "assets": writer.assets(&hidden),
             "visible": visible,
             "command": format!("export PG_RESULTS=\"$TESTBAY_RESULTS\"; {test_command}"),
             "junit": "junit.xml",
         }],
     });
-    draft.add_task(task);
+    writer.add_task(task);
     Ok(())
 }

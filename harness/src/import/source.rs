@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{ImportError, refuse};
+use super::{ImportError, source_error};
 use crate::fs::{Dir, FileType, IoError, optional};
 use crate::text::Decoded;
 use crate::tree::walk::walk;
@@ -14,7 +14,8 @@ pub(super) fn read_text(
     folder: &Dir,
     path: impl AsRef<Path>,
 ) -> Result<Option<String>, ImportError> {
-    let unreadable = |error: IoError| refuse(&folder.path().join(&path), error.cause().to_string());
+    let unreadable =
+        |error: IoError| source_error(&folder.path().join(&path), error.cause().to_string());
     let bytes = optional(folder.read(&path, MAX_TEXT_BYTES)).map_err(unreadable)?;
     Ok(bytes.map(|bytes| Decoded::new(&bytes).text.into_owned()))
 }
@@ -34,7 +35,9 @@ pub(super) fn folders_with(
         let is_candidate = visit.file_type == FileType::Directory
             && !visit.name.as_encoded_bytes().starts_with(b".");
         let has_marker = is_candidate && source.join(visit.path).join(marker).is_file();
-        found.extend(has_marker.then(|| source.join(visit.path)));
+        if has_marker {
+            found.push(source.join(visit.path));
+        }
         Ok::<_, ImportError>(is_candidate && !has_marker && visit.path.iter().count() < depth)
     })?;
     Ok(found)

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::draft::Draft;
+use super::project_writer::ProjectWriter;
 use super::shell::{pytest, quoted};
 use super::source::read_text;
-use super::{ImportError, Request, refuse};
+use super::{ImportError, Request, source_error};
 use crate::fs::{Context, Dir};
 use crate::git::{EntryKind, Repository};
 use crate::path::is_git_name;
@@ -23,28 +23,29 @@ type Files = BTreeMap<PathBuf, (EntryKind, String)>;
 pub(super) fn convert(
     source: &Path,
     request: &Request,
-    draft: &mut Draft<'_>,
+    writer: &mut ProjectWriter<'_>,
 ) -> Result<(), ImportError> {
     let repository = Repository::at(source.to_owned());
     if let Some(defect) = repository.defect()? {
-        return Err(refuse(source, defect));
+        return Err(source_error(source, defect));
     }
-    let open =
-        |path: &PathBuf| Dir::open(path).map_err(|error| refuse(path, error.cause().to_string()));
+    let open = |path: &PathBuf| {
+        Dir::open(path).map_err(|error| source_error(path, error.cause().to_string()))
+    };
     let (prompts, branches) =
         (request.prompts.as_ref().map(open).transpose()?, repository.branches()?);
-    let mut unprompted = Vec::new();
+    let mut without_prompt = Vec::new();
     for name in branches.keys().filter_map(|branch| branch.strip_suffix("_baseline")) {
         let commits =
             ["baseline", "test", "golden"].map(|role| branches.get(&format!("{name}_{role}")));
         let [Some(baseline), Some(test), Some(golden)] = commits else {
-            draft.warnings.push(format!(
+            writer.warnings.push(format!(
                 "left out `{}`, which lacks a `_test` or a `_golden` branch",
                 printable(name)
             ));
             continue;
         };
-        let (id, folder) = draft.begin_task(name, source)?;
+        let (id, folder) = writer.begin_task(name, source)?;
         let (start, tested, solved) =
             (files(&repository, baseline)?, files(&repository, test)?, files(&repository, golden)?);
         let changed = |files: &Files| -> Files {
@@ -58,7 +59,7 @@ pub(super) fn convert(
         // Some golden branches are built on the test branch, not beside it.
         solution.retain(|path, entry| hidden.get(path) != Some(entry));
         for (part, files) in [("start", &start), ("hidden", &hidden), ("solution", &solution)] {
-            export(&repository, files, &folder.join(part), draft)?;
+            export(&repository, files, &folder.join(part), writer)?;
         }
         let removed: Vec<_> = start
             .keys()
@@ -82,7 +83,7 @@ pub(super) fn convert(
                 .flatten());
         }
         let prompt = prompt.unwrap_or_else(|| {
-            unprompted.push(id.to_string());
+            without_prompt.push(id.to_string());
             format!("{PLACEHOLDER}\n\nReplace this file with the task's instructions, and run `testbay pin`.\n")
         });
         let is_test = |path: &&PathBuf| {
@@ -93,21 +94,21 @@ pub(super) fn convert(
             Some(command) => json!({ "command": command }),
             None => pytest(hidden.keys().filter(is_test).filter_map(|path| path.to_str())),
         };
-        check["assets"] = draft.assets(&folder.join("hidden"));
+        check["assets"] = writer.assets(&folder.join("hidden"));
         let task = json!({
             "id": id,
-            "prompt": draft.text(folder.join("prompt.md"), &prompt)?,
-            "assets": draft.assets(&folder.join("start")),
-            "solution": draft.assets(&folder.join("solution")),
+            "prompt": writer.write_text(folder.join("prompt.md"), &prompt)?,
+            "assets": writer.assets(&folder.join("start")),
+            "solution": writer.assets(&folder.join("solution")),
             "solve": solve,
             "check": [check],
         });
-        draft.add_task(task);
+        writer.add_task(task);
     }
-    draft.require_tasks(source, "it has no `<id>_baseline`, `<id>_test` and `<id>_golden` branches, locally or under origin/")?;
-    if !unprompted.is_empty() {
-        let ids = unprompted.join(", ");
-        draft.warnings.push(format!("these have placeholder prompts, which `run` refuses: {ids}; write them, or pass --prompts"));
+    writer.require_tasks(source, "it has no `<id>_baseline`, `<id>_test` and `<id>_golden` branches, locally or under origin/")?;
+    if !without_prompt.is_empty() {
+        let ids = without_prompt.join(", ");
+        writer.warnings.push(format!("these have placeholder prompts, which `run` refuses: {ids}; write them, or pass --prompts"));
     }
     Ok(())
 }
@@ -124,25 +125,25 @@ fn export(
     repository: &Repository,
     files: &Files,
     into: &Path,
-    draft: &mut Draft<'_>,
+    writer: &mut ProjectWriter<'_>,
 ) -> Result<(), ImportError> {
     let mut blobs = repository.blobs()?;
     for (path, (kind, object)) in files {
         if path.is_absolute()
             || path.iter().any(|name| name == ".." || is_git_name(name.as_bytes()))
         {
-            return Err(refuse(path, "the path leads out of the tree"));
+            return Err(source_error(path, "the path leads out of the tree"));
         }
         match kind {
             EntryKind::File { executable } => {
-                blobs.read(object, |blob| draft.write(&into.join(path), blob, *executable))?
+                blobs.read(object, |blob| writer.write(&into.join(path), blob, *executable))?
             }
             EntryKind::Symlink => blobs.read(object, |blob| {
                 let mut target = Vec::new();
                 blob.take(4096).read_to_end(&mut target).context("read", path)?;
-                draft.symlink(&into.join(path), std::ffi::OsStr::from_bytes(&target))
+                writer.symlink(&into.join(path), std::ffi::OsStr::from_bytes(&target))
             })?,
-            EntryKind::Submodule => draft.warnings.push(format!(
+            EntryKind::Submodule => writer.warnings.push(format!(
                 "left out the submodule {}",
                 printable(&into.join(path).to_string_lossy())
             )),

@@ -58,7 +58,7 @@ impl<'a> Log<'a> {
                 Some(file) => file,
                 none => none.insert(self.attempt.subfolder(LOGS)?.create_file(&self.name, 0o644)?),
             };
-            self.attempt.attempt("write", LOGS.as_ref(), || file.write_all(bytes))
+            self.attempt.run_operation("write", LOGS.as_ref(), || file.write_all(bytes))
         };
         self.failure = write().err();
     }

@@ -20,7 +20,7 @@ impl Runner<'_> {
                 Repository::at(folder.path().to_owned()).commit_fresh()?;
             }
             if let Some(uid) = uid {
-                Account::borrowed(uid).take_over(folder.path())?;
+                Account::borrowed(uid).chown_tree(folder.path())?;
             }
             Ok(folder.path().to_owned())
         })

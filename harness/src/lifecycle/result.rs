@@ -53,7 +53,7 @@ impl OpenAttempt<'_> {
     pub fn save(&self, result: &AttemptResult) -> Result<(), AttemptError> {
         let (scratch, root) = (self.folders.scratch, self.folders.root);
         let file = scratch.write_new(RESULT, &stored::encode(root.path(), result)?)?;
-        scratch.attempt("sync", RESULT.as_ref(), || file.sync_data())?;
+        scratch.run_operation("sync", RESULT.as_ref(), || file.sync_data())?;
         scratch.rename(RESULT, root, RESULT)?;
         // The result is saved, so a full disk at this point must not turn it into an error.
         let event = Event::Verdict { status: result.status.to_string(), score: result.score };
@@ -66,7 +66,9 @@ impl OpenAttempt<'_> {
         let (scratch, root) = (self.folders.scratch, self.folders.root);
         for name in [WORKSPACE, SESSION, BASELINE] {
             // Renaming a directory needs write permission on it, and the agent may have removed that.
-            optional(root.enter(name.as_ref()).and_then(|_| root.rename(name, scratch, name)))?;
+            optional(
+                root.open_writable(name.as_ref()).and_then(|_| root.rename(name, scratch, name)),
+            )?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::{PackError, Source};
 use crate::fs::{Context, Dir};
-use crate::git::{Bounded, GitError, Repository};
+use crate::git::{BoundedOutcome, GitError, Repository};
 use crate::path::WorkspacePath;
 use crate::path::collision::{self, Claim};
 use crate::progress::{Interrupted, Monitor};
@@ -68,19 +68,17 @@ pub(super) fn export(
 ) -> Result<String, PackError> {
     let deadline = Instant::now() + source.timeout;
     let repository =
-        Repository::for_strangers(work.path().to_owned(), &[store, source.location.as_ref()])?;
-    let git = |arguments: &[&str], most_bytes, too_large: &str| match repository.run_bounded(
-        arguments,
-        (deadline, most_bytes),
-        monitor,
-    )? {
-        Bounded::Done(output) => Ok(output),
-        Bounded::TooLarge => Err(PackError::Refused(too_large.to_owned())),
-        Bounded::TooSlow => Err(PackError::Refused(format!(
+        Repository::init_untrusted(work.path().to_owned(), &[store, source.location.as_ref()])?;
+    let git = |arguments: &[&str], max_bytes, too_large: &str| match repository
+        .run_bounded(arguments, deadline, max_bytes, monitor)?
+    {
+        BoundedOutcome::Done(output) => Ok(output),
+        BoundedOutcome::TooLarge => Err(PackError::Refused(too_large.to_owned())),
+        BoundedOutcome::TooSlow => Err(PackError::Refused(format!(
             "fetching it took longer than the limit of {}; check the source, or raise --timeout",
             humantime::format_duration(source.timeout)
         ))),
-        Bounded::Cancelled => Err(Interrupted.into()),
+        BoundedOutcome::Cancelled => Err(Interrupted.into()),
     };
     let fetch = |rest: &[&str]| {
         let arguments =
@@ -111,7 +109,7 @@ pub(super) fn export(
                 "+refs/heads/*:refs/heads/*",
                 "+refs/tags/*:refs/tags/*",
             ];
-            fetch(&everything).map_err(|error| unreachable(location, error))?;
+            fetch(&everything).map_err(|error| explain_fetch_error(location, error))?;
             revision = source.reference.as_deref().unwrap_or("refs/fetched/HEAD");
         }
         other => drop(other?),
@@ -135,7 +133,7 @@ pub(super) fn export(
     Ok(commit)
 }
 
-fn unreachable(location: &str, error: PackError) -> PackError {
+fn explain_fetch_error(location: &str, error: PackError) -> PackError {
     let PackError::Workspace(WorkspaceError::Tree(TreeError::Git(GitError::Failed {
         detail, ..
     }))) = error
@@ -160,7 +158,7 @@ pub(super) fn too_many_bytes() -> String {
 }
 
 fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, PackError> {
-    let (mut items, mut bytes, mut small) = (Vec::new(), 0_u64, Vec::new());
+    let (mut items, mut bytes, mut possible_lfs_pointers) = (Vec::new(), 0_u64, Vec::new());
     for record in listing.split(|byte| *byte == 0).filter(|record| !record.is_empty()) {
         let text = String::from_utf8_lossy(record);
         let (fields, name) = text.split_once('\t').unwrap_or_default();
@@ -185,7 +183,9 @@ fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, PackError
                 too_many_files()
             }));
         }
-        small.extend((100..1024).contains(&size).then(|| (path.clone(), object.clone())));
+        if (100..1024).contains(&size) {
+            possible_lfs_pointers.push((path.clone(), object.clone()));
+        }
         items.push(Item {
             path,
             content: Content::Blob { repository: 0, object, executable: mode == "100755" },
@@ -201,7 +201,7 @@ fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, PackError
         )));
     }
     let mut blobs = repository.blobs()?;
-    for (path, object) in small {
+    for (path, object) in possible_lfs_pointers {
         let mut content = Vec::new();
         blobs.read(&object, |blob| {
             Ok::<_, GitError>(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::store::{Locked, STAGE_PREFIX, unknown_pack};
+use super::store::{LockedStore, STAGING_PREFIX, unknown_pack};
 use super::verified::{VerifiedPack, read_verified};
 use super::{PackError, Store, TaskChanges, Version, fetch};
 use crate::fs::{Dir, FileType, IoError, random_hex};
@@ -72,7 +72,7 @@ impl Store {
 
     fn install(
         &self,
-        mut store: Locked,
+        mut store: LockedStore,
         source: &Source,
         updating: Option<&str>,
         monitor: &Monitor,
@@ -85,18 +85,18 @@ impl Store {
 
     fn stage_and_commit(
         &self,
-        store: &mut Locked,
+        store: &mut LockedStore,
         source: &Source,
         updating: Option<&str>,
         monitor: &Monitor,
     ) -> Result<Installed, PackError> {
         // Beside their final place: a read-only folder can be renamed, but not moved.
-        let stage = || store.dir.subfolder(format!("{STAGE_PREFIX}{}", random_hex(12)));
-        let mut files = stage()?;
-        let commit = fetch::export(source, store.dir.path(), &stage()?, &files, monitor)?;
+        let new_staging_dir = || store.dir.subfolder(format!("{STAGING_PREFIX}{}", random_hex(12)));
+        let mut files = new_staging_dir()?;
+        let commit = fetch::export(source, store.dir.path(), &new_staging_dir()?, &files, monitor)?;
         let mut warnings = Vec::new();
         if files.file_type("testbay.toml")?.is_none() && files.file_type("pack.yaml")?.is_some() {
-            let converted = stage()?;
+            let converted = new_staging_dir()?;
             warnings = import::convert(
                 &import::Request::new(import::Format::Patchground, files.path()),
                 &converted,
@@ -142,7 +142,7 @@ impl Store {
             earlier.filter(|_| !unchanged).map(|earlier| earlier.changes_to(&version.tasks));
         monitor.check()?;
         if read_verified(self, &version, None, monitor).is_err() {
-            place(&store.dir, &files, &version.label())?;
+            publish(&store.dir, &files, &version.label())?;
         }
         let pack = store.registry.packs.entry(name.clone()).or_default();
         pack.reference.clone_from(&source.reference);
@@ -161,14 +161,14 @@ impl Store {
 }
 
 /// Makes staged files read-only, and gives them their name, in place of a damaged copy if there is one.
-fn place(store: &Dir, files: &Dir, label: &str) -> Result<(), IoError> {
+fn publish(store: &Dir, files: &Dir, label: &str) -> Result<(), IoError> {
     walk(files, &mut |visit| {
         let is_executable = visit.file_type == FileType::Directory
             || visit.parent.stat(visit.name)?.st_mode & 0o100 != 0;
         visit.parent.set_mode(visit.name, if is_executable { 0o555 } else { 0o444 }).map(|()| true)
     })?;
     let staged = files.path().file_name().unwrap_or_default();
-    crate::fs::optional(store.rename(label, store, format!("{STAGE_PREFIX}{label}")))?;
+    crate::fs::optional(store.rename(label, store, format!("{STAGING_PREFIX}{label}")))?;
     // macOS renames only a folder that is writable.
     store.rename(staged, store, label)?;
     store.set_mode(label, 0o555)

@@ -148,7 +148,7 @@ impl Version {
         };
         let (old, new) = (by_id(&self.tasks), by_id(tasks));
         let ids: BTreeSet<&Id> = old.keys().chain(new.keys()).collect();
-        let those = |is_old: bool, is_new: bool| {
+        let select_ids = |is_old: bool, is_new: bool| {
             let matches = |id: &&Id| {
                 (old.contains_key(id), new.contains_key(id)) == (is_old, is_new)
                     && old.get(id) != new.get(id)
@@ -157,9 +157,9 @@ impl Version {
         };
         TaskChanges {
             since: self.commit.clone(),
-            added: those(false, true),
-            removed: those(true, false),
-            changed: those(true, true),
+            added: select_ids(false, true),
+            removed: select_ids(true, false),
+            changed: select_ids(true, true),
         }
     }
 }

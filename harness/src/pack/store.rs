@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::registry::Registry;
 use super::{PackError, Version};
-use crate::fs::{Context, Dir, Share, stored, write_atomic};
+use crate::fs::{Context, Dir, LockMode, stored, write_atomic};
 use crate::git::GitError;
 use crate::manifest::{Id, Project};
 use crate::path::resolve::resolve;
@@ -13,7 +13,7 @@ use crate::text::{printable, suggest};
 use crate::user::UserDirs;
 
 const REGISTRY: &str = "registry.json";
-pub(super) const STAGE_PREFIX: &str = ".stage-";
+pub(super) const STAGING_PREFIX: &str = ".stage-";
 
 /// One user's packs.
 #[derive(Debug, Clone)]
@@ -22,7 +22,7 @@ pub struct Store {
 }
 
 /// The store, which nobody else is changing.
-pub(super) struct Locked {
+pub(super) struct LockedStore {
     pub dir: Dir,
     pub registry: Registry,
 }
@@ -70,11 +70,11 @@ impl Store {
         Ok(stored::read(&self.folder.join(REGISTRY))?.unwrap_or_default())
     }
 
-    pub(super) fn lock(&self) -> Result<Locked, PackError> {
+    pub(super) fn lock(&self) -> Result<LockedStore, PackError> {
         std::fs::create_dir_all(&self.folder).context("create", &self.folder)?;
         let dir = Dir::open(&self.folder.canonicalize().context("open", &self.folder)?)?;
-        dir.lock(Share::Exclusive)?;
-        let store = Locked { dir, registry: self.registry()? };
+        dir.lock(LockMode::Exclusive)?;
+        let store = LockedStore { dir, registry: self.registry()? };
         store.sweep(None)?;
         Ok(store)
     }
@@ -110,7 +110,7 @@ impl Store {
     }
 }
 
-impl Locked {
+impl LockedStore {
     pub fn commit(&self) -> Result<(), PackError> {
         let path = self.dir.path().join(REGISTRY);
         Ok(write_atomic(&path, &stored::encode(&path, &self.registry)?)?)
@@ -124,9 +124,9 @@ impl Locked {
                 removed.is_some() && text.split_once('@').map(|(pack, _)| pack) == removed;
             if is_removed {
                 // Out of sight first, so that a kill leaves no partial version.
-                self.dir.rename(&name, &self.dir, format!("{STAGE_PREFIX}{text}"))?;
-                self.dir.remove_all(format!("{STAGE_PREFIX}{text}"))?;
-            } else if text.starts_with(STAGE_PREFIX) || text.starts_with(".testbay-") {
+                self.dir.rename(&name, &self.dir, format!("{STAGING_PREFIX}{text}"))?;
+                self.dir.remove_all(format!("{STAGING_PREFIX}{text}"))?;
+            } else if text.starts_with(STAGING_PREFIX) || text.starts_with(".testbay-") {
                 self.dir.remove_all(&name)?;
             }
         }

@@ -17,7 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod leader;
+mod child;
 mod netns;
 pub(crate) mod reaper;
 pub(crate) mod signals;
@@ -35,14 +35,14 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
 
-pub(crate) use leader::{Channel, Leader};
+pub(crate) use child::{StatusChannel, SupervisedChild};
 pub(crate) use netns::NetnsListeners;
 pub(crate) use terminal::Terminal;
 
 /// How often limits and requests to stop are looked at.
-const TICK: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a command has between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// Where a command's standard streams go.
 #[non_exhaustive]
@@ -112,13 +112,20 @@ pub enum Ending {
     Cancelled,
 }
 
+/// Why the command is being stopped, and when its grace period began.
+#[derive(Clone, Copy)]
+struct StopRequest {
+    ending: Ending,
+    since: Instant,
+}
+
 /// Runs `command`, which reports on `channel`, until it and its descendants are gone.
 ///
 /// Gives `None` when the program behind the wrapper never started. The calling thread must stay in
 /// here throughout, because a parent-death signal follows the thread that spawned.
 pub(crate) fn supervise(
     mut command: Command,
-    channel: Channel,
+    channel: StatusChannel,
     streams: &mut Streams<'_>,
     terminal: Option<Terminal>,
     limits: Limits,
@@ -135,85 +142,86 @@ pub(crate) fn supervise(
         outputs = vec![(Stream::Out, out), (Stream::Err, err)];
     }
     let mut relay = terminal.map(|terminal| terminal.attach(&mut command)).transpose()?;
-    let mut leader = Leader::spawn(command, channel, limits)?;
+    let mut child = SupervisedChild::spawn(command, channel, limits)?;
     let (began, mut measured) = (Instant::now(), Instant::now());
-    let mut stopping: Option<(Ending, Instant)> = None;
+    let mut stopping: Option<StopRequest> = None;
 
-    while !leader.has_exited() {
-        let mut fds = vec![PollFd::new(leader.reports(), PollFlags::IN)];
+    while !child.has_exited() {
+        let mut fds = vec![PollFd::new(child.reports(), PollFlags::IN)];
         fds.extend(outputs.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN)));
-        fds.extend(relay.iter().flat_map(|relay| relay.interests()));
-        match poll(&mut fds, Timespec::try_from(TICK).ok().as_ref()) {
+        fds.extend(relay.iter().flat_map(|relay| relay.poll_fds()));
+        match poll(&mut fds, Timespec::try_from(POLL_INTERVAL).ok().as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
         let ready: Vec<bool> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
         drop(fds);
         if ready[0] {
-            leader.read_report()?;
+            child.read_report()?;
         }
         let mut is_ready = ready[1..].iter();
         outputs.retain_mut(|(stream, pipe)| {
-            is_ready.next() != Some(&true) || pump(*stream, pipe, streams)
+            is_ready.next() != Some(&true) || forward_output(*stream, pipe, streams)
         });
-        relay.iter_mut().for_each(terminal::Relay::pump);
+        relay.iter_mut().for_each(terminal::Relay::forward_ready);
 
         if let Streams::Inherit { signal } = streams
-            && leader.has_started()
+            && child.has_started()
             && let Some(signal) = Signal::from_named_raw(signal.swap(0, Ordering::Relaxed) as i32)
         {
             match relay.as_ref().and_then(terminal::Relay::foreground) {
                 Some(group) => rustix::process::kill_process_group(group, signal).unwrap_or(()),
-                None => leader.signal(signal),
+                None => child.signal(signal),
             }
         }
         if stopping.is_none()
             && (is_cancelled() || relay.as_ref().is_some_and(terminal::Relay::has_hung_up))
         {
-            stopping = Some((Ending::Cancelled, Instant::now()));
-            leader.signal(Signal::TERM);
+            stopping = Some(StopRequest { ending: Ending::Cancelled, since: Instant::now() });
+            child.signal(Signal::TERM);
         } else if stopping.is_none() && limits.time.is_some_and(|limit| began.elapsed() >= limit) {
-            stopping = Some((Ending::TimedOut, Instant::now()));
-            leader.signal(Signal::TERM);
-        } else if stopping.is_some_and(|(_, since)| since.elapsed() >= GRACE) {
-            leader.kill();
+            stopping = Some(StopRequest { ending: Ending::TimedOut, since: Instant::now() });
+            child.signal(Signal::TERM);
+        } else if stopping.is_some_and(|stop| stop.since.elapsed() >= GRACE_PERIOD) {
+            child.kill();
         }
-        if measured.elapsed() >= 2 * TICK {
+        if measured.elapsed() >= 2 * POLL_INTERVAL {
             measured = Instant::now();
-            if let Some(excess) = usage::excess(leader.pid(), limits) {
-                stopping.get_or_insert((excess, measured));
-                leader.kill();
+            if let Some(ending) = usage::exceeded_limit(child.pid(), limits) {
+                stopping.get_or_insert(StopRequest { ending, since: measured });
+                child.kill();
             }
         }
     }
 
-    let status = leader.finish()?;
+    let status = child.finish()?;
     // Every writer is dead by now, so what is left is at most one pipe's worth.
     for (stream, pipe) in &mut outputs {
         rustix::io::ioctl_fionbio(pipe.as_fd(), true)?;
-        (0..32).take_while(|_| pump(*stream, pipe, streams)).count();
+        (0..32).take_while(|_| forward_output(*stream, pipe, streams)).count();
     }
     relay.iter_mut().for_each(terminal::Relay::drain);
-    Ok(stopping.map(|(ending, _)| ending).or(status.map(Ending::Exited)))
+    Ok(stopping.map(|stop| stop.ending).or(status.map(Ending::Exited)))
 }
 
 /// Runs one of our own tools, with no sandbox, for at most this long and with no file growing past this
 /// size. Nothing that it starts outlives it, or us.
 pub(crate) fn run(
     mut command: Command,
-    (time, file_bytes): (Duration, u64),
+    time: Duration,
+    file_bytes: u64,
     sink: &mut dyn FnMut(Stream, &[u8]),
     is_cancelled: &dyn Fn() -> bool,
 ) -> io::Result<Ending> {
     use std::os::unix::process::CommandExt;
 
     use rustix::process::{Resource, Rlimit, setrlimit};
-    let channel = Channel::for_reaper()?;
-    reaper::install(&mut command, Some(channel.reports_fd()), false);
+    let channel = StatusChannel::for_reaper()?;
+    reaper::install(&mut command, Some(channel.status_fd()), false);
     let hook = move || {
-        for (resource, most) in [(Resource::Fsize, file_bytes), (Resource::Core, 0)] {
+        for (resource, max) in [(Resource::Fsize, file_bytes), (Resource::Core, 0)] {
             // It fails only where the limit is lower already.
-            let _ = setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) });
+            let _ = setrlimit(resource, Rlimit { current: Some(max), maximum: Some(max) });
         }
         Ok(())
     };
@@ -232,7 +240,7 @@ pub(crate) fn run(
 }
 
 /// Moves one read's worth to the sink, and says whether there may be more.
-fn pump(stream: Stream, pipe: &mut PipeReader, streams: &mut Streams<'_>) -> bool {
+fn forward_output(stream: Stream, pipe: &mut PipeReader, streams: &mut Streams<'_>) -> bool {
     let mut buffer = [0; 1 << 16];
     match (pipe.read(&mut buffer), streams) {
         (Ok(length @ 1..), Streams::Capture { sink, .. }) => {

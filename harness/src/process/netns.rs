@@ -41,15 +41,16 @@ mod linux {
                 // SAFETY: the descriptor is new, and so is ours alone.
                 fd => unsafe { OwnedFd::from_raw_fd(fd) },
             };
-            let (ours, theirs) = UnixStream::pair()?;
+            let (parent_socket, child_socket) = UnixStream::pair()?;
             // SAFETY: the child makes only system calls, and ends without running exit handlers.
             let child = unsafe {
                 let pid = libc::fork();
                 if pid == 0 {
                     // Root's sandbox has no user namespace of its own to join.
                     let _ = join(owner.as_fd(), None);
-                    let sent = join(network.as_fd(), None)
-                        .and_then(|()| self.ports.iter().try_for_each(|_| send_socket(&theirs)));
+                    let sent = join(network.as_fd(), None).and_then(|()| {
+                        self.ports.iter().try_for_each(|_| send_socket(&child_socket))
+                    });
                     libc::_exit(sent.err().map_or(0, |errno| errno.raw_os_error()));
                 }
                 Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?
@@ -59,8 +60,11 @@ mod linux {
                 Some(0) => {}
                 errno => return Err(io::Error::from_raw_os_error(errno.unwrap_or(libc::EINTR))),
             }
-            let listeners =
-                self.ports.iter().map(|port| listen(&ours, *port)).collect::<io::Result<_>>()?;
+            let listeners = self
+                .ports
+                .iter()
+                .map(|port| listen(&parent_socket, *port))
+                .collect::<io::Result<_>>()?;
             self.opened.send(listeners).map_err(|_| io::Error::other("the proxy has stopped"))
         }
     }

@@ -22,7 +22,7 @@ pub(crate) fn install(command: &mut Command, reports: Option<RawFd>, takes_termi
         // Out of the caller's process group, or a Ctrl-C would end the reaper before its work is done.
         rustix::process::setsid()?;
         let watched = block(&[libc::SIGCHLD, libc::SIGTERM]);
-        die_with(supervisor, Signal::TERM)?;
+        set_parent_death_signal(supervisor, Signal::TERM)?;
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         // SAFETY: this process has one thread, and both sides go on with system calls only.
@@ -31,7 +31,7 @@ pub(crate) fn install(command: &mut Command, reports: Option<RawFd>, takes_termi
             return Err(io::Error::last_os_error());
         }
         match Pid::from_raw(forked) {
-            Some(command) => keep(command, reports, &watched),
+            Some(command) => run_reaper(command, reports, &watched),
             None => {
                 // SAFETY: the set is initialised.
                 unsafe {
@@ -51,7 +51,7 @@ pub(crate) fn install(command: &mut Command, reports: Option<RawFd>, takes_termi
 }
 
 /// Asks for `signal` when the thread that spawned us ends. macOS has no such thing.
-fn die_with(supervisor: Pid, signal: Signal) -> io::Result<()> {
+fn set_parent_death_signal(supervisor: Pid, signal: Signal) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(signal))?;
     #[cfg(not(target_os = "linux"))]
@@ -79,7 +79,7 @@ fn block(signals: &[libc::c_int]) -> libc::sigset_t {
     }
 }
 
-fn keep(command: Pid, reports: Option<RawFd>, watched: &libc::sigset_t) -> ! {
+fn run_reaper(command: Pid, reports: Option<RawFd>, watched: &libc::sigset_t) -> ! {
     close_all_but(reports.unwrap_or(RawFd::MAX - 1));
     report(reports, "child-pid", command.as_raw_pid());
     let mut status = None;

@@ -17,8 +17,8 @@ use rustix::termios::{
 };
 
 pub(crate) struct Terminal {
-    ours: OwnedFd,
-    theirs: OwnedFd,
+    master: OwnedFd,
+    slave: OwnedFd,
 }
 
 impl Terminal {
@@ -29,89 +29,92 @@ impl Terminal {
         {
             return Ok(None);
         }
-        let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-        rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
-        grantpt(&ours)?;
-        unlockpt(&ours)?;
-        let theirs = rustix::fs::open(
-            ptsname(&ours, Vec::new())?,
+        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+        rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
+        grantpt(&master)?;
+        unlockpt(&master)?;
+        let slave = rustix::fs::open(
+            ptsname(&master, Vec::new())?,
             OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
             Mode::empty(),
         )?;
-        tcsetattr(&theirs, OptionalActions::Now, &tcgetattr(stdin())?)?;
-        tcsetwinsize(&theirs, tcgetwinsize(stdin())?)?;
-        Ok(Some(Self { ours, theirs }))
+        tcsetattr(&slave, OptionalActions::Now, &tcgetattr(stdin())?)?;
+        tcsetwinsize(&slave, tcgetwinsize(stdin())?)?;
+        Ok(Some(Self { master, slave }))
     }
 
     /// Lets a command that runs under another uid open its terminal.
     pub fn give_to(&self, uid: u32) -> io::Result<()> {
-        std::os::unix::fs::fchown(&self.theirs, Some(uid), None)
+        std::os::unix::fs::fchown(&self.slave, Some(uid), None)
     }
 
     /// Connects `command`, and puts the caller's terminal in raw mode until the relay is dropped.
     pub(super) fn attach(self, command: &mut Command) -> io::Result<Relay> {
-        command.stdin(self.theirs.try_clone()?).stdout(self.theirs.try_clone()?);
+        command.stdin(self.slave.try_clone()?).stdout(self.slave.try_clone()?);
         if io::stderr().is_terminal() {
-            command.stderr(self.theirs.try_clone()?);
+            command.stderr(self.slave.try_clone()?);
         }
-        rustix::io::ioctl_fionbio(&self.ours, true)?;
+        rustix::io::ioctl_fionbio(&self.master, true)?;
         let saved = tcgetattr(stdin())?;
         let mut raw = saved.clone();
         raw.make_raw();
         tcsetattr(stdin(), OptionalActions::Now, &raw)?;
         Ok(Relay {
-            ours: self.ours.into(),
-            _theirs: self.theirs,
+            master: self.master.into(),
+            _slave: self.slave,
             saved,
-            typed: Vec::new(),
+            pending_input: Vec::new(),
             has_input: true,
         })
     }
 }
 
 pub(super) struct Relay {
-    ours: File,
+    master: File,
     /// Kept open, so that our end never reports a hang-up while the command starts or closes its own.
-    _theirs: OwnedFd,
+    _slave: OwnedFd,
     saved: Termios,
     /// Input that the command's terminal had no room for yet.
-    typed: Vec<u8>,
+    pending_input: Vec<u8>,
     has_input: bool,
 }
 
 impl Relay {
-    pub fn interests(&self) -> Vec<PollFd<'_>> {
-        let ours =
-            if self.typed.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
-        let input = (self.has_input && self.typed.is_empty())
+    pub fn poll_fds(&self) -> Vec<PollFd<'_>> {
+        let master = if self.pending_input.is_empty() {
+            PollFlags::IN
+        } else {
+            PollFlags::IN | PollFlags::OUT
+        };
+        let input = (self.has_input && self.pending_input.is_empty())
             .then(|| PollFd::from_borrowed_fd(stdin(), PollFlags::IN));
-        [PollFd::new(&self.ours, ours)].into_iter().chain(input).collect()
+        [PollFd::new(&self.master, master)].into_iter().chain(input).collect()
     }
 
     /// Moves whatever is ready, in both directions, without waiting.
-    pub fn pump(&mut self) {
+    pub fn forward_ready(&mut self) {
         let mut input = [PollFd::from_borrowed_fd(stdin(), PollFlags::IN)];
         if self.has_input
-            && self.typed.is_empty()
+            && self.pending_input.is_empty()
             && poll(&mut input, Some(&Timespec::default())) == Ok(1)
         {
             let mut buffer = [0; 4096];
             match rustix::io::retry_on_intr(|| rustix::io::read(stdin(), &mut buffer)) {
-                Ok(length @ 1..) => self.typed.extend(&buffer[..length]),
+                Ok(length @ 1..) => self.pending_input.extend(&buffer[..length]),
                 _ => self.has_input = false,
             }
         }
-        if let Ok(written) = self.ours.write(&self.typed) {
-            self.typed.drain(..written);
+        if let Ok(written) = self.master.write(&self.pending_input) {
+            self.pending_input.drain(..written);
         }
         // The kernel sends SIGWINCH only when the size really changes.
-        let _ = tcgetwinsize(stdout()).and_then(|size| tcsetwinsize(self.ours.as_fd(), size));
-        self.show();
+        let _ = tcgetwinsize(stdout()).and_then(|size| tcsetwinsize(self.master.as_fd(), size));
+        self.forward_output();
     }
 
     /// The process group that a key such as Ctrl-C would reach.
     pub fn foreground(&self) -> Option<rustix::process::Pid> {
-        tcgetpgrp(&self.ours).ok()
+        tcgetpgrp(&self.master).ok()
     }
 
     pub fn has_hung_up(&self) -> bool {
@@ -119,12 +122,12 @@ impl Relay {
     }
 
     pub fn drain(&mut self) {
-        while self.show() {}
+        while self.forward_output() {}
     }
 
-    fn show(&mut self) -> bool {
+    fn forward_output(&mut self) -> bool {
         let mut buffer = [0; 1 << 14];
-        let Ok(length @ 1..) = self.ours.read(&mut buffer) else { return false };
+        let Ok(length @ 1..) = self.master.read(&mut buffer) else { return false };
         let mut screen = io::stdout().lock();
         screen.write_all(&buffer[..length]).and_then(|()| screen.flush()).is_ok()
     }

@@ -9,11 +9,11 @@ use rustix::process::Pid;
 
 use super::{Ending, Limits};
 
-/// The limit that the descendants of `leader` are past, if any.
-pub(super) fn excess(leader: Pid, limits: Limits) -> Option<Ending> {
+/// The limit that the descendants of `root` are past, if any.
+pub(super) fn exceeded_limit(root: Pid, limits: Limits) -> Option<Ending> {
     limits.memory.or(limits.processes)?;
     let (mut kibibytes, mut tasks) = (0, 0);
-    let mut pending = children(&leader.as_raw_pid().to_string()).1;
+    let mut pending = children(&root.as_raw_pid().to_string()).1;
     while let Some(pid) = pending.pop() {
         let (threads, own) = children(&pid);
         pending.extend(own);
@@ -25,11 +25,11 @@ pub(super) fn excess(leader: Pid, limits: Limits) -> Option<Ending> {
         kibibytes += sizes
             .filter_map(|size| size.trim_end_matches("kB").trim().parse::<u64>().ok())
             .sum::<u64>();
-        if limits.processes.is_some_and(|most| tasks > most) {
+        if limits.processes.is_some_and(|max| tasks > max) {
             return Some(Ending::TooManyProcesses);
         }
     }
-    limits.memory.is_some_and(|most| kibibytes > most >> 10).then_some(Ending::OutOfMemory)
+    limits.memory.is_some_and(|max| kibibytes > max >> 10).then_some(Ending::OutOfMemory)
 }
 
 /// How many threads a process has, and the children of all of them.

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::{RunError, arms, preflight};
 use crate::attempt::{AttemptError, AttemptResult, Confinement};
-use crate::fs::{Dir, Share};
+use crate::fs::{Dir, LockMode};
 use crate::journal::Cause;
 use crate::lifecycle::{AttemptSpec, OpenAttempt, Purpose, Runner, is_set_up};
 use crate::manifest::Project;
@@ -107,7 +107,7 @@ fn open<T>(
     // A shared lock on the run's folder keeps `clean` from removing it meanwhile.
     let run_dir = attempt.attempt_root.ancestors().nth(4).and_then(|run| Dir::open(run).ok());
     if let Some(run_dir) = &run_dir {
-        run_dir.lock(Share::Shared)?;
+        run_dir.lock(LockMode::Shared)?;
     }
     let runner = Runner::new(project, tasks, confinement, monitor)?;
     if attempt.overlay {

@@ -164,7 +164,7 @@ fn publish(runner: &Runner<'_>, record: &RunRecord) -> Result<StoredRun, RunErro
     let output = runner.staging.output().dir();
     runner.with_slot(|index, slot| {
         let file = slot.write_new(FILE_NAME, &stored::encode(slot.path(), record)?)?;
-        slot.attempt("sync", FILE_NAME.as_ref(), || file.sync_data())?;
+        slot.run_operation("sync", FILE_NAME.as_ref(), || file.sync_data())?;
         slot.set_mode(".", 0o755)?;
         Ok(runner.staging.dir().rename(index.to_string(), output, record.run_id.as_str())?)
     })?;

@@ -133,7 +133,7 @@ impl StoredRun {
     /// Until the returned handles are dropped, no other process can resume the run or `clean` it.
     pub(super) fn lock(&self) -> Result<(Dir, std::fs::File), RunError> {
         let (dir, path) = (Dir::open(&self.dir)?, self.dir.join(FILE_NAME));
-        dir.lock(crate::fs::Share::Shared)?;
+        dir.lock(crate::fs::LockMode::Shared)?;
         // Open for writing, as NFS requires of an exclusive lock.
         let file =
             std::fs::File::options().read(true).write(true).open(&path).context("open", &path)?;

@@ -34,13 +34,13 @@ impl Account {
         {
             use std::os::linux::net::SocketAddrExt;
             use std::os::unix::net::{SocketAddr, UnixDatagram};
-            let claim = |uid: u32| {
+            let try_reserve = |uid: u32| {
                 UnixDatagram::bind_addr(
                     &SocketAddr::from_abstract_name(format!("testbay-uid-{uid}")).ok()?,
                 )
                 .ok()
             };
-            let reserved = candidates.into_iter().find_map(|uid| Some((uid, claim(uid)?)));
+            let reserved = candidates.into_iter().find_map(|uid| Some((uid, try_reserve(uid)?)));
             Self {
                 uid: reserved.as_ref().map_or(first, |found| found.0),
                 _reservation: reserved.map(|found| found.1),
@@ -60,25 +60,25 @@ impl Account {
     }
 
     /// Hands over a folder and all in it, following no symlink.
-    pub fn take_over(&self, folder: &Path) -> Result<(), IoError> {
+    pub fn chown_tree(&self, folder: &Path) -> Result<(), IoError> {
         let root = Dir::open(folder)?;
-        let give = |parent: &Dir, name: &std::ffi::OsStr| {
+        let chown = |parent: &Dir, name: &std::ffi::OsStr| {
             let stat = parent.stat(name)?;
             // Through a hard link, a file elsewhere would change hands too.
-            let is_linked_in = stat.st_uid == 0
+            let is_roots_hard_link = stat.st_uid == 0
                 && stat.st_nlink > 1
                 && FileType::from_raw_mode(stat.st_mode) != FileType::Directory;
-            if stat.st_uid == self.uid || is_linked_in {
+            if stat.st_uid == self.uid || is_roots_hard_link {
                 return Ok(());
             }
             let (uid, gid) = (Some(Uid::from_raw(self.uid)), Some(Gid::from_raw(self.uid)));
-            parent.attempt("change the owner of", name, || {
+            parent.run_operation("change the owner of", name, || {
                 chownat(parent, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW)
             })
         };
-        give(&root, ".".as_ref())?;
+        chown(&root, ".".as_ref())?;
         walk(&root, &mut |visit| {
-            give(visit.parent, visit.name).map(|()| visit.path.components().count() < MAX_DEPTH)
+            chown(visit.parent, visit.name).map(|()| visit.path.components().count() < MAX_DEPTH)
         })
     }
 }
@@ -90,7 +90,7 @@ pub(super) fn passwd(uid: u32, home: &Path) -> String {
 }
 
 /// The first folder above `path` that another uid could not pass through.
-pub(super) fn closed_ancestor(path: &Path) -> Option<PathBuf> {
+pub(super) fn untraversable_ancestor(path: &Path) -> Option<PathBuf> {
     let is_closed =
         |folder: &&Path| folder.metadata().is_ok_and(|metadata| metadata.mode() & 0o001 == 0);
     path.ancestors().skip(1).filter(is_closed).last().map(Path::to_owned)

@@ -32,7 +32,7 @@ impl Backend {
             match backend.diagnose(host).problem {
                 None => return Ok(*backend),
                 // It would work another time, which is no reason to settle for a weaker one.
-                Some(reason) if super::shortage(&reason).is_some() => {
+                Some(reason) if super::resource_limit_remedy(&reason).is_some() => {
                     return Err(SandboxError::Unavailable { backend: *backend, reason });
                 }
                 Some(problem) => problems.push(format!("{backend}: {problem}")),

@@ -72,7 +72,7 @@ impl Glob {
             for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
                 let path = entry.path();
                 let may_enter = match self.depth {
-                    Some(most) => depth < most && path.is_dir(),
+                    Some(max_depth) => depth < max_depth && path.is_dir(),
                     None => {
                         entry.file_type().is_ok_and(|file_type| file_type.is_dir())
                             && path != Path::new("/proc")

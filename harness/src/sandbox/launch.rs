@@ -68,10 +68,12 @@ impl Plan {
             });
         }
         self.find_program(job)?;
-        let account = (description.changes_user && self.staging().uid.is_none())
-            .then(|| self.hand_over())
-            .transpose()?;
-        let uid = self.staging().uid.or(account.as_ref().map(|account| account.uid));
+        let account = if description.changes_user && self.overrides().uid.is_none() {
+            Some(self.chown_writable_folders()?)
+        } else {
+            None
+        };
+        let uid = self.overrides().uid.or(account.as_ref().map(|account| account.uid));
 
         // In a shared temp folder, a protected path may vanish just as it is being mounted.
         let mut retries = 0..5;
@@ -86,17 +88,17 @@ impl Plan {
         Ok(Finished { ending, gaps: description.gaps, restored: self.restore()? })
     }
 
-    /// Runs a command with no input, and gives its standard output and error, each cut off at `most_bytes`.
+    /// Runs a command with no input, and gives its standard output and error, each cut off at `max_bytes`.
     pub(crate) fn output(
         &self,
         job: &Job,
-        most_bytes: usize,
+        max_bytes: usize,
         monitor: &Monitor,
     ) -> Result<(Finished, [String; 2]), SandboxError> {
         let mut outputs = [Vec::new(), Vec::new()];
         let mut sink = |stream: Stream, bytes: &[u8]| {
             let output = &mut outputs[usize::from(stream == Stream::Err)];
-            output.extend(&bytes[..bytes.len().min(most_bytes - output.len())]);
+            output.extend(&bytes[..bytes.len().min(max_bytes - output.len())]);
         };
         let result = self.run(job, Streams::Capture { stdin: None, sink: &mut sink }, monitor);
         let outputs = outputs.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -127,7 +129,7 @@ impl Plan {
         if let Some((terminal, uid)) = terminal.as_ref().zip(uid) {
             terminal.give_to(uid).map_err(failed)?;
         }
-        let Launch { mut command, channel, held: _held } =
+        let Launch { mut command, channel, resources: _resources } =
             self.command(job, uid, terminal.is_some())?;
         command.current_dir(&self.workspace).env_clear().envs(self.variables());
         let ending = process::supervise(command, channel, streams, terminal, job.limits, &|| {
@@ -174,9 +176,9 @@ impl Plan {
         }
     }
 
-    fn hand_over(&self) -> Result<Account, IoError> {
+    fn chown_writable_folders(&self) -> Result<Account, IoError> {
         let account = self
-            .staging()
+            .overrides()
             .account
             .map_or_else(|| Account::reserve(&self.workspace), Account::borrowed);
         for rule in self.rules().filter(|rule| {
@@ -184,7 +186,7 @@ impl Plan {
                 && rule.origin != super::Origin::Device
                 && !rule.origin.is_grant()
         }) {
-            account.take_over(&rule.path)?;
+            account.chown_tree(&rule.path)?;
         }
         Ok(account)
     }
@@ -193,7 +195,7 @@ impl Plan {
         if self.isolation.is_some() {
             0
         } else {
-            self.changes().filter(|rule| rule.path.symlink_metadata().is_ok()).count()
+            self.access_changes().filter(|rule| rule.path.symlink_metadata().is_ok()).count()
         }
     }
 
@@ -201,10 +203,10 @@ impl Plan {
     /// it under another name.
     fn restore(&self) -> Result<Vec<PathBuf>, IoError> {
         let replaced = self
-            .fragile_links
+            .replaceable_links
             .iter()
             .filter(|(link, target)| link.read_link().ok().as_ref() != Some(target));
-        let made = self.kept_absent.iter().filter(|path| path.symlink_metadata().is_ok());
+        let made = self.must_stay_absent.iter().filter(|path| path.symlink_metadata().is_ok());
         let mut restored = Vec::new();
         for (path, target) in
             replaced.map(|(link, target)| (link, Some(target))).chain(made.map(|path| (path, None)))

@@ -19,12 +19,12 @@ mod account;
 mod allow_list;
 mod backend;
 mod doctor;
-mod draft;
 mod glob;
 mod host;
 mod launch;
 mod placeholder;
 mod plan;
+mod plan_builder;
 mod policy;
 mod profile;
 #[cfg(feature = "run")]
@@ -42,7 +42,7 @@ pub use doctor::{Diagnosis, diagnose};
 pub use host::Host;
 pub use launch::{Finished, Job};
 pub use plan::{Decision, Operation, Plan};
-pub(crate) use policy::Quirk;
+pub(crate) use policy::ChmodOverride;
 pub use policy::{Attempt, Network, Policy};
 pub(crate) use profile::is_system;
 #[cfg(feature = "run")]
@@ -67,7 +67,7 @@ pub enum SandboxError {
     #[error(transparent)]
     Settings(#[from] Complaint),
     /// This back end does not work on this machine.
-    #[error("{backend} cannot be used here: {reason}{}", shortage(reason).unwrap_or("; `testbay doctor` says what to do"))]
+    #[error("{backend} cannot be used here: {reason}{}", resource_limit_remedy(reason).unwrap_or("; `testbay doctor` says what to do"))]
     #[non_exhaustive]
     Unavailable { backend: Backend, reason: String },
     /// The back end cannot enforce every rule, and its best effort was not asked for.
@@ -78,7 +78,7 @@ pub enum SandboxError {
     #[non_exhaustive]
     Unenforceable { backend: Backend, gaps: Vec<Gap> },
     /// The back end failed before the command started.
-    #[error("{backend} could not set the sandbox up{}", if said.is_empty() { String::new() } else { format!(": {said}{}", shortage(said).unwrap_or_default()) })]
+    #[error("{backend} could not set the sandbox up{}", if said.is_empty() { String::new() } else { format!(": {said}{}", resource_limit_remedy(said).unwrap_or_default()) })]
     #[non_exhaustive]
     Launch { backend: Backend, said: String },
     /// No back end works on this machine.
@@ -99,13 +99,13 @@ pub enum SandboxError {
 }
 
 /// The remedy, if a back end's words say that the machine has run out of something.
-fn shortage(said: &str) -> Option<&'static str> {
-    let is_said = |errno: &i32| {
+fn resource_limit_remedy(said: &str) -> Option<&'static str> {
+    let is_mentioned = |errno: &i32| {
         let words = std::io::Error::from_raw_os_error(*errno).to_string();
         said.contains(words.split(" (").next().unwrap_or(&words))
     };
     let remedy = crate::fs::remedy(&std::io::Error::from_raw_os_error(
-        [libc::EMFILE, libc::EAGAIN].into_iter().find(is_said)?,
+        [libc::EMFILE, libc::EAGAIN].into_iter().find(is_mentioned)?,
     ));
     Some(if said.contains(remedy) { "" } else { remedy })
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use crate::fs::{Context, IoError};
 
-const MARK: u32 = 0o1000;
+const STICKY_BIT: u32 = 0o1000;
 const GITIGNORE: &str = ".gitignore";
 const RETRIES: usize = 64;
 
@@ -25,11 +25,11 @@ impl Placeholders {
     pub fn ensure(&mut self, path: &Path, is_folder: bool) -> Result<bool, IoError> {
         for _ in 0..RETRIES {
             let mut ancestors: Vec<&Path> =
-                path.ancestors().take_while(|path| self.needs_holding(path)).collect();
+                path.ancestors().take_while(|path| self.needs_lock(path)).collect();
             ancestors.reverse();
             match ancestors
                 .into_iter()
-                .try_for_each(|place| self.hold(place, is_folder || place != path))
+                .try_for_each(|place| self.create_and_lock(place, is_folder || place != path))
             {
                 // The last holder took it away just now.
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -59,24 +59,27 @@ impl Placeholders {
             && let Ok(mut file) = File::options()
                 .write(true)
                 .create_new(true)
-                .mode(MARK | 0o600)
+                .mode(STICKY_BIT | 0o600)
                 .open(path.join(GITIGNORE))
         {
             let _ = file.write_all(b"*\n");
         }
     }
 
-    fn needs_holding(&self, path: &Path) -> bool {
+    fn needs_lock(&self, path: &Path) -> bool {
         !self.0.iter().any(|(held, _)| held == path)
             && path.symlink_metadata().map_or(true, |metadata| is_placeholder(&metadata))
     }
 
-    fn hold(&mut self, path: &Path, is_folder: bool) -> std::io::Result<()> {
+    fn create_and_lock(&mut self, path: &Path, is_folder: bool) -> std::io::Result<()> {
         let made = match is_folder {
-            true => std::fs::DirBuilder::new().mode(MARK | 0o700).create(path),
-            false => {
-                File::options().write(true).create_new(true).mode(MARK | 0o600).open(path).map(drop)
-            }
+            true => std::fs::DirBuilder::new().mode(STICKY_BIT | 0o700).create(path),
+            false => File::options()
+                .write(true)
+                .create_new(true)
+                .mode(STICKY_BIT | 0o600)
+                .open(path)
+                .map(drop),
         };
         made.or_else(
             |error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) },
@@ -96,7 +99,8 @@ impl Placeholders {
 
 fn is_placeholder(metadata: &std::fs::Metadata) -> bool {
     let mode = if metadata.is_dir() { 0o700 } else { 0o600 };
-    metadata.mode() & 0o1777 == MARK | mode && metadata.uid() == rustix::process::geteuid().as_raw()
+    metadata.mode() & 0o1777 == STICKY_BIT | mode
+        && metadata.uid() == rustix::process::geteuid().as_raw()
 }
 
 impl Drop for Placeholders {

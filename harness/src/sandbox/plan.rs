@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::glob::Glob;
-use super::policy::Staging;
-use super::rule::{Shape, lossy};
+use super::policy::AttemptOverrides;
+use super::rule::{PathKind, lossy};
 use super::{Access, Backend, Host, Network, Origin, Rule};
 use crate::path::collapse;
 use crate::path::resolve::resolve;
@@ -48,13 +48,13 @@ pub struct Plan {
     pub(super) network: Network,
     pub(super) rules: BTreeMap<PathBuf, Rule>,
     /// Symlinks on the way to a restricted path, which the command could replace.
-    pub(super) fragile_links: Vec<(PathBuf, PathBuf)>,
+    pub(super) replaceable_links: Vec<(PathBuf, PathBuf)>,
     /// Files that cannot be denied, and are moved aside afterwards if the command made them.
-    pub(super) kept_absent: Vec<PathBuf>,
+    pub(super) must_stay_absent: Vec<PathBuf>,
     /// Symlinks on the way to a visible path, which an empty root must be given too.
     pub(super) visible_links: Vec<(PathBuf, PathBuf)>,
     /// Denied paths where nothing exists to mask.
-    pub(super) vacant: Vec<Rule>,
+    pub(super) missing_denied: Vec<Rule>,
     pub(super) globs: Vec<Glob>,
     pub(super) notes: Vec<String>,
     pub(super) is_remote: bool,
@@ -66,7 +66,7 @@ pub struct Plan {
 pub(super) struct Isolation {
     /// The folder that stands in for `/tmp`.
     pub temp: PathBuf,
-    pub staging: Staging,
+    pub overrides: AttemptOverrides,
     pub view: super::view::View,
     /// The whole environment.
     pub variables: BTreeMap<OsString, OsString>,
@@ -132,11 +132,11 @@ impl Plan {
                     path,
                     access: Access::Denied,
                     origin: Origin::DenyRead,
-                    shape: Shape::Missing { folder: false },
+                    kind: PathKind::Missing { folder: false },
                 })
             };
             rule = self
-                .vacant
+                .missing_denied
                 .iter()
                 .find(|denied| resolved.path.starts_with(&denied.path))
                 .cloned()
@@ -149,8 +149,8 @@ impl Plan {
             .iter()
             .filter(|link| !self.visible_links.contains(link))
             .map(|link| &link.0);
-        let mut passed =
-            links.chain(resolved.left.iter().filter(|folder| !self.leads_to_visible(folder)));
+        let mut passed = links
+            .chain(resolved.exited_folders.iter().filter(|folder| !self.leads_to_visible(folder)));
         let obstacle = passed.find(|place| {
             self.backend == Backend::Bwrap && !self.rule_for(place).access.can_read()
         });
@@ -164,8 +164,8 @@ impl Plan {
         Decision { allowed, path: resolved.path, reason: rule.to_string(), rule: Some(rule) }
     }
 
-    pub(super) fn staging(&self) -> Staging {
-        self.isolation.as_ref().map(|isolation| isolation.staging).unwrap_or_default()
+    pub(super) fn overrides(&self) -> AttemptOverrides {
+        self.isolation.as_ref().map(|isolation| isolation.overrides).unwrap_or_default()
     }
 
     pub(super) fn rule_for(&self, path: &Path) -> &Rule {
@@ -191,7 +191,7 @@ impl Plan {
     }
 
     /// The rules that give other access than the one around them. `/dev` is always made anew.
-    pub(super) fn changes(&self) -> impl Iterator<Item = &Rule> {
+    pub(super) fn access_changes(&self) -> impl Iterator<Item = &Rule> {
         self.rules().filter(|rule| {
             rule.origin == Origin::Devices
                 || self.outer(rule).is_none_or(|outer| outer.access != rule.access)

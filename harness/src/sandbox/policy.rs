@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::draft::Draft;
 use super::glob::Glob;
+use super::plan_builder::PlanBuilder;
 use super::{Backend, Host, Origin, Plan, SandboxError, Settings, UserSettings, profile};
 use crate::fs::Context;
 
@@ -33,7 +33,7 @@ pub struct Attempt {
     pub variables: Vec<(OsString, OsString)>,
     pub(super) session: PathBuf,
     pub(crate) temp: PathBuf,
-    pub(crate) staging: Staging,
+    pub(crate) overrides: AttemptOverrides,
     /// Real paths that stay invisible even inside a `read` path.
     pub(crate) withheld: Vec<PathBuf>,
     /// Real paths of testbay's own making, and whether each is writable.
@@ -43,19 +43,19 @@ pub struct Attempt {
 
 /// How a caller departs from an ordinary attempt. Only bubblewrap honours it.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Staging {
+pub(crate) struct AttemptOverrides {
     pub temp_is_read_only: bool,
     pub unsets_tmpdir: bool,
     /// The uid to run as. The caller has reserved it, and has arranged who owns what.
     pub uid: Option<u32>,
     /// A uid that the caller has reserved, to hand the folders to in place of a new one.
     pub account: Option<u32>,
-    pub quirk: Option<Quirk>,
+    pub chmod: Option<ChmodOverride>,
 }
 
 /// A change to `chmod` that shows what it would otherwise cover up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Quirk {
+pub(crate) enum ChmodOverride {
     /// It succeeds and does nothing.
     InertChmod,
     /// It works on other users' files too, within the sandbox's own writable folders.
@@ -143,7 +143,7 @@ impl Policy {
     /// Adds the user's lasting grants and restrictions.
     pub fn with_user(mut self, user: &UserSettings) -> Self {
         self.paths.extend(user.write.iter().map(|path| (Origin::LastingGrant, path.clone())));
-        self.tightened(&user.restrictions, Path::new(""))
+        self.with_restrictions(&user.restrictions, Path::new(""))
     }
 
     /// Adds a project's restrictions, whose paths start at the folder of `manifest`.
@@ -152,10 +152,10 @@ impl Policy {
             // Or one command could lift the restrictions for the next.
             self.paths.push((Origin::Protected, manifest.to_owned()));
         }
-        self.tightened(settings, manifest.parent().unwrap_or(manifest))
+        self.with_restrictions(settings, manifest.parent().unwrap_or(manifest))
     }
 
-    fn tightened(mut self, settings: &Settings, start: &Path) -> Self {
+    fn with_restrictions(mut self, settings: &Settings, start: &Path) -> Self {
         let from_start =
             |path: &PathBuf| if path.starts_with("~") { path.clone() } else { start.join(path) };
         self.paths
@@ -176,12 +176,12 @@ impl Policy {
             self.workspace.canonicalize().context("open the workspace", &self.workspace)?;
         let is_offline = self.configured_offline || matches!(self.profile, Profile::Attempt(_));
         let network = self.network.unwrap_or(if is_offline { Network::None } else { Network::All });
-        let mut draft = Draft::new(host, backend, workspace.clone(), network);
+        let mut builder = PlanBuilder::new(host, backend, workspace.clone(), network);
 
         let mut grants = Vec::new();
         for (origin, path) in &self.paths {
             let path = workspace.join(host.expand_tilde(path));
-            draft.folder(*origin, &path);
+            builder.folder(*origin, &path);
             grants.extend(path.canonicalize().ok().filter(|_| origin.is_grant()));
         }
         for (start, pattern) in &self.deny_read {
@@ -195,22 +195,22 @@ impl Policy {
             };
             let (literal, glob) = (start.join(pattern), Glob::new(&start, pattern));
             match glob {
-                Ok(None) => draft.file(Origin::DenyRead, literal),
+                Ok(None) => builder.file(Origin::DenyRead, literal),
                 // A name that exists is denied as it stands, even where it also reads as a pattern.
-                _ if draft.existing(Origin::DenyRead, literal).is_some() && glob.is_err() => {}
+                _ if builder.existing(Origin::DenyRead, literal).is_some() && glob.is_err() => {}
                 glob => {
                     for glob in glob?.into_iter() {
-                        glob.expand().iter().for_each(|path| draft.file(Origin::DenyRead, path));
-                        draft.plan.globs.push(glob);
+                        glob.expand().iter().for_each(|path| builder.file(Origin::DenyRead, path));
+                        builder.plan.globs.push(glob);
                     }
                 }
             }
         }
         match &self.profile {
-            Profile::Session => profile::session(&mut draft, host, &grants, false),
-            Profile::Remote => profile::session(&mut draft, host, &grants, true),
-            Profile::Attempt(attempt) => profile::attempt(&mut draft, host, attempt)?,
+            Profile::Session => profile::session(&mut builder, host, &grants, false),
+            Profile::Remote => profile::session(&mut builder, host, &grants, true),
+            Profile::Attempt(attempt) => profile::attempt(&mut builder, host, attempt)?,
         }
-        draft.finish()
+        builder.finish()
     }
 }

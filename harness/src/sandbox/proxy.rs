@@ -21,19 +21,25 @@ const PORT: u16 = 61080;
 /// So that one agent cannot use up the descriptors that other trials need.
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REFUSALS: usize = 100;
-const CONNECT_TIME: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
-struct Rules {
+struct HostFilter {
     allowed: Vec<HostPattern>,
     refused: Mutex<Vec<(String, u16)>>,
 }
 
 /// Serves one command, until this is dropped.
 pub(crate) struct Proxy {
-    rules: Arc<Rules>,
-    serving: Option<(NetnsListeners, oneshot::Sender<()>, JoinHandle<()>)>,
+    filter: Arc<HostFilter>,
+    server: Option<ServerThread>,
+}
+
+struct ServerThread {
+    listeners: NetnsListeners,
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
 }
 
 impl Proxy {
@@ -48,26 +54,32 @@ impl Proxy {
         local.sort_by_key(|(_, port)| *port);
         local.dedup_by_key(|(_, port)| *port);
         let ports = [PORT].into_iter().chain(local.iter().map(|(_, port)| *port)).collect();
-        let rules = Arc::new(Rules { allowed: allowed.to_vec(), refused: Mutex::default() });
+        let filter = Arc::new(HostFilter { allowed: allowed.to_vec(), refused: Mutex::default() });
         let ((opened, listeners), (stop, stopped)) =
             (mpsc::channel::<Vec<std::net::TcpListener>>(), oneshot::channel());
         let (runtime, own) = (
             tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-            Arc::clone(&rules),
+            Arc::clone(&filter),
         );
         let thread = std::thread::Builder::new().spawn(move || {
-            let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+            let connection_limit = Arc::new(Semaphore::new(MAX_CONNECTIONS));
             let targets = [None].into_iter().chain(local.into_iter().map(Some));
             for (listener, target) in listeners.recv().unwrap_or_default().into_iter().zip(targets)
             {
-                runtime.spawn(accept(listener, target, Arc::clone(&own), Arc::clone(&room)));
+                runtime.spawn(accept(
+                    listener,
+                    target,
+                    Arc::clone(&own),
+                    Arc::clone(&connection_limit),
+                ));
             }
             let _ = runtime.block_on(stopped);
             // A name lookup cannot be cancelled, and need not be waited for.
             runtime.shutdown_background();
         })?;
         let listeners = NetnsListeners { ports, opened };
-        Ok((Self { rules, serving: Some((listeners.clone(), stop, thread)) }, listeners))
+        let server = ServerThread { listeners: listeners.clone(), stop, thread };
+        Ok((Self { filter, server: Some(server) }, listeners))
     }
 
     /// What tells a command where the proxy is.
@@ -86,13 +98,13 @@ impl Proxy {
 
     /// Each host and port that was refused, once.
     pub fn refused(&self) -> Vec<(String, u16)> {
-        self.rules.refused.lock().map(|refused| refused.clone()).unwrap_or_default()
+        self.filter.refused.lock().map(|refused| refused.clone()).unwrap_or_default()
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        if let Some((listeners, stop, thread)) = self.serving.take() {
+        if let Some(ServerThread { listeners, stop, thread }) = self.server.take() {
             // In case the command never started, and the thread still waits for its listeners.
             let _ = (listeners.opened.send(Vec::new()), stop.send(()), thread.join());
         }
@@ -102,18 +114,20 @@ impl Drop for Proxy {
 async fn accept(
     listener: std::net::TcpListener,
     target: Option<(String, u16)>,
-    rules: Arc<Rules>,
-    room: Arc<Semaphore>,
+    filter: Arc<HostFilter>,
+    connection_limit: Arc<Semaphore>,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
     loop {
-        let permit = Arc::new(Arc::clone(&room).acquire_owned().await.map_err(io::Error::other)?);
+        let permit = Arc::new(
+            Arc::clone(&connection_limit).acquire_owned().await.map_err(io::Error::other)?,
+        );
         let Ok((mut client, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let (target, rules, _) = (target.clone(), Arc::clone(&rules), client.set_nodelay(true));
+        let (target, filter, _) = (target.clone(), Arc::clone(&filter), client.set_nodelay(true));
         tokio::spawn(async move {
             if let Some((host, port)) = target {
                 return tokio::io::copy_bidirectional(
@@ -124,7 +138,7 @@ async fn accept(
                 .map(drop);
             }
             let service = hyper::service::service_fn(|request| {
-                answer(request, Arc::clone(&rules), Arc::clone(&permit))
+                answer(request, Arc::clone(&filter), Arc::clone(&permit))
             });
             let mut server = hyper::server::conn::http1::Builder::new();
             let connection =
@@ -136,7 +150,7 @@ async fn accept(
 
 async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
     let server = tokio::time::timeout(
-        CONNECT_TIME,
+        CONNECT_TIMEOUT,
         TcpStream::connect((host.trim_matches(['[', ']']), port)),
     )
     .await??;
@@ -146,7 +160,7 @@ async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
 
 async fn answer(
     request: Request<Incoming>,
-    rules: Arc<Rules>,
+    filter: Arc<HostFilter>,
     permit: Arc<OwnedSemaphorePermit>,
 ) -> Result<Reply, Infallible> {
     let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
@@ -162,9 +176,9 @@ async fn answer(
             "this is a proxy; use CONNECT, or a whole http:// URL".to_owned(),
         ));
     };
-    if !rules.allowed.iter().any(|pattern| pattern.allows(&host, port)) {
+    if !filter.allowed.iter().any(|pattern| pattern.allows(&host, port)) {
         let entry = (format!("{host:.253}"), port);
-        if let Ok(mut refused) = rules.refused.lock()
+        if let Ok(mut refused) = filter.refused.lock()
             && refused.len() < MAX_REFUSALS
             && !refused.contains(&entry)
         {

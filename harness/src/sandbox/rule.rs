@@ -103,7 +103,7 @@ impl Origin {
     }
 
     /// Whether a rule from `inner` has any effect beneath one from `self`.
-    pub(super) fn admits(self, inner: Self) -> bool {
+    pub(super) fn allows_nested(self, inner: Self) -> bool {
         match self {
             Self::Socket | Self::DenyRead => false,
             Self::Withheld => {
@@ -112,22 +112,23 @@ impl Origin {
             _ if inner.is_grant() => true,
             // Making a path read-only must not make it readable.
             _ if inner.restricts() => {
-                self.access().can_read() && !(inner == Self::SharedCheckout && self.is_zone())
+                self.access().can_read()
+                    && !(inner == Self::SharedCheckout && self.is_protected_zone())
             }
             _ if inner.access() == Access::Hidden => self.access() != Access::Denied,
-            _ => !self.is_zone(),
+            _ => !self.is_protected_zone(),
         }
     }
 
     /// Only a grant reopens a zone.
-    fn is_zone(self) -> bool {
+    fn is_protected_zone(self) -> bool {
         self.restricts() && self != Self::SharedCheckout
     }
 }
 
 /// What was at a rule's path when the plan was made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(super) enum PathKind {
     Folder,
     File,
     /// Nothing; where something must be there to mount on, it is a folder or a file as given.
@@ -148,7 +149,7 @@ pub struct Rule {
     /// Why.
     pub origin: Origin,
     #[serde(skip)]
-    pub(super) shape: Shape,
+    pub(super) kind: PathKind,
 }
 
 impl fmt::Display for Rule {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
 use super::{Host, Network, SandboxError};
-use crate::fs::{Context, Dir, Share, optional, read_limited, stored, write_atomic};
+use crate::fs::{Context, Dir, LockMode, optional, read_limited, stored, write_atomic};
 use crate::path::resolve::resolve;
 use crate::text::closest;
 use crate::text::located::Document;
@@ -133,7 +133,7 @@ pub fn allow(host: &Host, path: &Path) -> Result<(PathBuf, bool), SandboxError> 
     let folder = file.parent().unwrap_or(&file);
     std::fs::create_dir_all(folder).context("create", folder)?;
     let lock = Dir::open(folder)?;
-    lock.lock(Share::Exclusive)?;
+    lock.lock(LockMode::Exclusive)?;
     let (settings, mut content) = read(&file)?;
     let is_new = !settings.write.iter().any(|earlier| host.expand_tilde(earlier) == granted);
     if is_new {

@@ -26,7 +26,7 @@ impl Plan {
     }
 
     /// The read-only folders that lack a mount point, and so are built anew from their entries.
-    pub(super) fn crowded_folders(&self) -> BTreeSet<PathBuf> {
+    pub(super) fn folders_to_rebuild(&self) -> BTreeSet<PathBuf> {
         let targets = self.view().into_iter().flat_map(|view| view.moved.values());
         targets.filter_map(|target| Some(self.in_system(target)?.0)).collect()
     }

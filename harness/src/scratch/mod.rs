@@ -151,7 +151,7 @@ impl Scratch {
             .find(|root| lookup(root, relative.as_path()) == Some(FileType::Directory));
         let mut dir = existing.map_or_else(|| self.root().map(|root| root.0), Ok)?;
         for name in relative.as_path() {
-            dir = secure(&dir, name, true)?.ok_or_else(|| {
+            dir = open_private(&dir, name, true)?.ok_or_else(|| {
                 IoError::new("open", dir.path().join(name), std::io::ErrorKind::NotFound)
             })?;
         }
@@ -191,7 +191,7 @@ impl Folder {
     pub fn lock(&self, name: &str) -> Result<Lock, ScratchError> {
         let file_name = format!("{}.lock", Scratch::without_override(name)?.name);
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let file = self.0.attempt("lock", file_name.as_ref(), || {
+        let file = self.0.run_operation("lock", file_name.as_ref(), || {
             let file = File::from(rustix::fs::openat(
                 &self.0,
                 &file_name,
@@ -207,11 +207,11 @@ impl Folder {
 
 fn open_root(root: &Path, create: bool) -> Result<Option<Dir>, IoError> {
     let (parent, name) = (root.parent().unwrap_or(root), root.file_name().unwrap_or_default());
-    secure(&Dir::open(parent)?, name, create)
+    open_private(&Dir::open(parent)?, name, create)
 }
 
 /// Opens a real folder of the caller's own, with mode 700. `None` if nothing is there.
-fn secure(parent: &Dir, name: &OsStr, create: bool) -> Result<Option<Dir>, IoError> {
+fn open_private(parent: &Dir, name: &OsStr, create: bool) -> Result<Option<Dir>, IoError> {
     let refuse =
         |why: String| IoError::new("use", parent.path().join(name), std::io::Error::other(why));
     if create && parent.file_type(name)?.is_none() {

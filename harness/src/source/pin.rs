@@ -2,7 +2,7 @@
 
 use super::catalog::{Lookup, Resolver};
 use super::{Catalog, Found, Pick};
-use crate::fs::{Dir, Share};
+use crate::fs::{Dir, LockMode};
 use crate::manifest::lock::{Lock, PinnedPack};
 use crate::pack::{PackError, Version};
 
@@ -39,7 +39,7 @@ pub fn pin(catalog: &Catalog<'_>) -> Result<Vec<Version>, PackError> {
     );
     let (root, path, pinned) =
         (Dir::open(catalog.project.root())?, catalog.project.lock_path(), pinned.collect());
-    root.lock(Share::Exclusive)?;
+    root.lock(LockMode::Exclusive)?;
     let mut lock = Lock::read(&path)?;
     if lock.packs != pinned {
         lock.packs = pinned;

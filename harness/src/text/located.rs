@@ -95,7 +95,7 @@ impl Document {
             let message = error.to_string();
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
             let line = Some(error.line().max(1));
-            let hint = if error.is_syntax() { self.look_alike(line) } else { "" };
+            let hint = if error.is_syntax() { self.punctuation_hint(line) } else { "" };
             self.complaint(line, key, reword(cause) + hint)
         };
         let mut deserializer = serde_json::Deserializer::from_str(&self.text);
@@ -113,7 +113,11 @@ impl Document {
                 ""
             };
             let line = self.toml_line(&error);
-            self.complaint(line, "", format!("{}{hint}{}", error.message(), self.look_alike(line)))
+            self.complaint(
+                line,
+                "",
+                format!("{}{hint}{}", error.message(), self.punctuation_hint(line)),
+            )
         })?;
         serde_path_to_error::deserialize(deserializer).map_err(|error| {
             let (key, error) = (error.path().to_string(), error.inner());
@@ -135,7 +139,7 @@ impl Document {
     }
 
     /// A hint for what a word processor or a web page puts in place of plain punctuation.
-    fn look_alike(&self, line: Option<usize>) -> &'static str {
+    fn punctuation_hint(&self, line: Option<usize>) -> &'static str {
         match line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or_default() {
             text if text.contains(['“', '”', '‘', '’', '„']) => {
                 "; replace the curly quotes with straight ones"

@@ -59,7 +59,7 @@ pub(crate) fn closest<'a>(
 
 /// A hint for an unknown name: the likely one, or else the choices.
 pub(crate) fn suggest(given: &str, choices: &[&str]) -> String {
-    const MOST_LISTED: usize = 30;
+    const MAX_LISTED: usize = 30;
     let mut seen = std::collections::HashSet::new();
     let choices: Vec<&str> =
         choices.iter().copied().filter(|choice| seen.insert(*choice)).collect();
@@ -70,11 +70,8 @@ pub(crate) fn suggest(given: &str, choices: &[&str]) -> String {
         Some(choice) => format!("did you mean `{choice}`?"),
         None if choices.is_empty() => "there are none to choose from".to_owned(),
         None => {
-            let more = if choices.len() > MOST_LISTED { ", ..." } else { "" };
-            format!(
-                "choose from `{}`{more}",
-                choices[..choices.len().min(MOST_LISTED)].join("`, `")
-            )
+            let more = if choices.len() > MAX_LISTED { ", ..." } else { "" };
+            format!("choose from `{}`{more}", choices[..choices.len().min(MAX_LISTED)].join("`, `"))
         }
     }
 }

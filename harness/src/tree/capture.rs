@@ -87,10 +87,13 @@ impl<'a> Capture<'a> {
                 } else {
                     stat.st_size as u64
                 };
-                listing.excess = (bytes > MAX_BYTES)
-                    .then_some("16 GiB")
-                    .or((entries > MAX_ENTRIES || path_bytes > MAX_PATH_BYTES)
-                        .then_some("a million files"));
+                listing.excess = if bytes > MAX_BYTES {
+                    Some("16 GiB")
+                } else if entries > MAX_ENTRIES || path_bytes > MAX_PATH_BYTES {
+                    Some("a million files")
+                } else {
+                    None
+                };
                 if listing.excess.is_some() {
                     return Ok(listing);
                 }
@@ -108,7 +111,7 @@ impl<'a> Capture<'a> {
                     }
                     FileType::RegularFile => {
                         let hashes = (self.hashes)(&path) && !is_sparse(&stat);
-                        let entry = file(
+                        let entry = capture_file(
                             &source,
                             &name,
                             &stat,
@@ -142,7 +145,7 @@ fn is_opaque(folder: &Dir) -> bool {
     rustix::fs::fgetxattr(folder, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
 }
 
-fn file(
+fn capture_file(
     folder: &Dir,
     name: &OsStr,
     stat: &Stat,
@@ -168,13 +171,18 @@ fn file(
         .map(|(into, _)| into.create_file(name, 0o600))
         .transpose()?;
     let mut hasher = hashes.then(Sha256::new);
-    let transferred = into.map_or(folder, |(into, _)| into).attempt("copy", name, || {
+    let transferred = into.map_or(folder, |(into, _)| into).run_operation("copy", name, || {
         let mut offset = if copy.is_some() || hashes { 0 } else { size };
         while let Some((start, end)) = next_data(&mut source, offset, stat)? {
             if let Some(copy) = copy.as_mut().filter(|_| start > 0) {
                 copy.seek(io::SeekFrom::Start(start))?;
             }
-            pour(&mut (&source).take(end - start), copy.as_mut(), hasher.as_mut(), monitor)?;
+            copy_and_hash(
+                &mut (&source).take(end - start),
+                copy.as_mut(),
+                hasher.as_mut(),
+                monitor,
+            )?;
             offset = end;
         }
         copy.iter().filter(|_| offset < size).try_for_each(|copy| copy.set_len(size))?;
@@ -205,7 +213,7 @@ fn next_data(file: &mut File, offset: u64, stat: &Stat) -> io::Result<Option<(u6
     Ok(Some((start, end)))
 }
 
-fn pour(
+fn copy_and_hash(
     source: &mut impl Read,
     mut copy: Option<&mut File>,
     mut hasher: Option<&mut Sha256>,

@@ -59,10 +59,10 @@ impl Layout {
     }
 
     /// Removes from `folder` whatever would be in the way of a copy.
-    pub fn clear_way(&self, folder: &Dir) -> Result<(), IoError> {
+    pub fn remove_conflicts(&self, folder: &Dir) -> Result<(), IoError> {
         self.items.iter().try_for_each(|item| match item.content {
             Content::Folder => folder.force_folder(item.path.as_str().as_ref()).map(drop),
-            _ => folder.vacate(item.path.as_str().as_ref()).map(drop),
+            _ => folder.clear_path(item.path.as_str().as_ref()).map(drop),
         })
     }
 

@@ -10,7 +10,7 @@ use sha1::{Digest, Sha1};
 use super::EntryKind;
 
 /// Past this the diff is still right, but no longer the shortest.
-const DIFF_TIME: Duration = Duration::from_millis(200);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 const BASE85: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 
@@ -62,7 +62,7 @@ pub(crate) fn render(path: &Path, before: Option<&Blob>, after: Option<&Blob>) -
     }
     // Split here: the crate would also end a line at a lone CR, which git does not.
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
+    let diff = similar::TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&old, &new);
     for hunk in diff.unified_diff().iter_hunks() {
         let _ = writeln!(text, "{}", hunk.header());
         for change in hunk.iter_changes() {

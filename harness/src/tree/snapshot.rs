@@ -10,13 +10,13 @@ use crate::progress::Monitor;
 pub(crate) struct Snapshot {
     pub tree: Tree,
     /// What no pinned tree can hold: a FIFO, a `.git`, a name that is not a workspace path.
-    strays: Vec<String>,
+    unsupported_paths: Vec<String>,
 }
 
 impl Snapshot {
     pub fn take(dir: &Dir, monitor: &Monitor) -> Result<Self, TreeError> {
         let mut layout = Layout::default();
-        let mut strays = Vec::new();
+        let mut unsupported_paths = Vec::new();
         walk(dir, &mut |visit| {
             monitor.check()?;
             let content = match visit.file_type {
@@ -29,23 +29,24 @@ impl Snapshot {
             };
             let (Some(content), Ok(path)) = (content, WorkspacePath::root().join(visit.path))
             else {
-                strays.push(visit.path.to_string_lossy().into_owned());
+                unsupported_paths.push(visit.path.to_string_lossy().into_owned());
                 return Ok(false);
             };
             layout.items.push(Item { path, content, asset: 0 });
             Ok::<_, TreeError>(true)
         })?;
         monitor.start("hashing", layout.entry_count());
-        Ok(Self { tree: layout.digest(dir, monitor)?, strays })
+        Ok(Self { tree: layout.digest(dir, monitor)?, unsupported_paths })
     }
 
     /// How the folder differs from `expected`.
     pub fn changes_from(&self, expected: &Tree) -> Vec<Change> {
         let mut changes = expected.changes_to(&self.tree);
-        changes.extend(self.strays.iter().map(|path| Change::new(path, ChangeKind::Added)));
+        changes
+            .extend(self.unsupported_paths.iter().map(|path| Change::new(path, ChangeKind::Added)));
         changes.sort_by(|a, b| a.path.cmp(&b.path));
-        changes.dedup_by(|stray, removed| {
-            let replaced = stray.path == removed.path;
+        changes.dedup_by(|unsupported, removed| {
+            let replaced = unsupported.path == removed.path;
             if replaced {
                 removed.change = ChangeKind::Changed;
             }

@@ -168,6 +168,14 @@ fn transfer_local(
     }
 }
 
+/// A copy that is being written, with its location for error messages.
+struct OutputFile<'a> {
+    file: File,
+    folder: &'a Dir,
+    name: &'a OsStr,
+    durable: bool,
+}
+
 struct Writer<'a> {
     output: Option<(&'a Destination<'a>, Cursor<'a>)>,
     monitor: &'a Monitor,
@@ -197,12 +205,14 @@ impl Writer<'_> {
         let Some(mut clone) = destination.cloner.clone_into(source, size, folder, name)? else {
             return Ok(None);
         };
-        let size = folder.attempt("write", name, || {
+        let size = folder.run_operation("write", name, || {
             rustix::fs::fchmod(
                 &clone,
                 Mode::from_raw_mode(if executable { 0o755 } else { 0o644 }),
             )?;
-            destination.durable.then(|| clone.sync_all()).transpose()?;
+            if destination.durable {
+                clone.sync_all()?;
+            }
             clone.metadata().map(|metadata| metadata.len())
         })?;
         let failed = |cause| IoError::new("read", folder.path().join(name), cause);
@@ -222,15 +232,15 @@ impl Writer<'_> {
     ) -> Result<Entry, TreeError> {
         let (kind, mode) =
             if executable { (EntryKind::Executable, 0o755) } else { (EntryKind::File, 0o644) };
-        let mut copy: Option<(File, &Dir, &OsStr, bool)> = None;
+        let mut copy: Option<OutputFile<'_>> = None;
         if let Some((destination, cursor)) = &mut self.output {
             let (folder, name) = cursor.locate(path.as_str().as_bytes())?;
             let file = folder.create_file(name, mode)?;
             if destination.must_set_modes {
                 let set_mode = || rustix::fs::fchmod(&file, Mode::from_raw_mode(mode));
-                folder.attempt("set the mode of", name, set_mode)?;
+                folder.run_operation("set the mode of", name, set_mode)?;
             }
-            copy = Some((file, folder, name, destination.durable));
+            copy = Some(OutputFile { file, folder, name, durable: destination.durable });
         }
 
         let mut hasher = Sha256::new();
@@ -245,15 +255,15 @@ impl Writer<'_> {
                     Some(result) => result.map_err(&read_failed)?,
                 };
                 hasher.update(&buffer[..length]);
-                if let Some((file, folder, name, _)) = &mut copy {
-                    folder.attempt("write", name, || file.write_all(&buffer[..length]))?;
+                if let Some(OutputFile { file, folder, name, .. }) = &mut copy {
+                    folder.run_operation("write", name, || file.write_all(&buffer[..length]))?;
                 }
                 remaining -= length as u64;
                 self.monitor.advance(0, length as u64);
             }
         })?;
-        if let Some((file, folder, name, true)) = copy {
-            folder.attempt("sync", name, || file.sync_all())?;
+        if let Some(OutputFile { file, folder, name, durable: true }) = copy {
+            folder.run_operation("sync", name, || file.sync_all())?;
         }
         self.monitor.advance(1, 0);
         Ok((path.clone(), Fingerprint { kind, digest: hasher.finalize().into() }))

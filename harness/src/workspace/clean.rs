@@ -96,21 +96,21 @@ fn remove_unless_in_use(
     file_type: FileType,
     dry_run: bool,
 ) -> Result<bool, IoError> {
-    let held = match (file_type, dry_run) {
+    let opened = match (file_type, dry_run) {
         (FileType::Directory, true) => output.child(name).ok(),
-        (FileType::Directory, false) => optional(output.enter(name))?,
+        (FileType::Directory, false) => optional(output.open_writable(name))?,
         _ => None,
     };
-    if let Some(dir) = &held
+    if let Some(dir) = &opened
         && !dir.try_lock()?
     {
         return Ok(false);
     }
     if !dry_run {
         // Out of sight first, so that being killed halfway leaves no partial run.
-        let doomed = PrivateFolder::name(PRIVATE_PREFIX);
-        optional(output.rename(name, output, &doomed))?;
-        output.remove_all(&doomed)?;
+        let temp_name = PrivateFolder::name(PRIVATE_PREFIX);
+        optional(output.rename(name, output, &temp_name))?;
+        output.remove_all(&temp_name)?;
     }
     Ok(true)
 }

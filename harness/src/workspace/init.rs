@@ -75,5 +75,5 @@ pub(crate) fn write_new(
     let mut file =
         parent.create_file(name, if content.starts_with("#!") { 0o755 } else { 0o644 })?;
     made.push((parent.path().join(name), FileType::RegularFile));
-    parent.attempt("write", name, || file.write_all(content.as_bytes()))
+    parent.run_operation("write", name, || file.write_all(content.as_bytes()))
 }

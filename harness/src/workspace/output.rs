@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{Identity, WorkspaceError};
-use crate::fs::{Dir, FileType, IoError, PrivateFolder, Share, describe};
+use crate::fs::{Dir, FileType, IoError, LockMode, PrivateFolder, describe};
 use crate::manifest::Project;
 
 const GITIGNORE: &str = ".gitignore";
@@ -13,10 +13,23 @@ pub(super) const PRIVATE_PREFIX: &str = ".stage-";
 /// How often to start over when another process removes a folder that we were about to use.
 pub(super) const RETRIES: usize = 32;
 
+/// An open folder on the path to a run.
+pub(super) struct OpenedDir {
+    pub dir: Dir,
+    /// Whether this process created the folder, and so should remove it after a failure.
+    pub was_created: bool,
+}
+
+impl OpenedDir {
+    pub fn existing(dir: Dir) -> Self {
+        Self { dir, was_created: false }
+    }
+}
+
 /// An open output root. Dropping it removes what opening it made, unless that is now in use.
 pub(crate) struct Output {
     /// The project root, then each folder down to the output root, with whether we made it.
-    chain: Vec<(Dir, bool)>,
+    chain: Vec<OpenedDir>,
 }
 
 impl Output {
@@ -24,26 +37,26 @@ impl Output {
         let mut retries = 0..RETRIES;
         loop {
             match Self::try_create(project, root) {
-                Err(error) if vanished(&error) && retries.next().is_some() => {}
+                Err(error) if is_not_found(&error) && retries.next().is_some() => {}
                 result => return result,
             }
         }
     }
 
     fn try_create(project: &Project, root: &Dir) -> Result<Self, WorkspaceError> {
-        let mut output = Self { chain: vec![(root.child(".")?, false)] };
+        let mut output = Self { chain: vec![OpenedDir::existing(root.child(".")?)] };
         for name in project.manifest().output_root.as_path() {
-            let next = open_or_make(output.dir(), name)?;
+            let next = open_or_create(output.dir(), name)?;
             output.chain.push(next);
         }
         // Held while we work, so that a failing neighbour does not take the folder away.
-        output.dir().lock(Share::Shared)?;
+        output.dir().lock(LockMode::Shared)?;
         output.ignore_in_git()?;
         Ok(output)
     }
 
     pub fn dir(&self) -> &Dir {
-        &self.chain[self.chain.len() - 1].0
+        &self.chain[self.chain.len() - 1].dir
     }
 
     pub fn attempt_root(&self, identity: &Identity) -> PathBuf {
@@ -54,7 +67,7 @@ impl Output {
 
     /// Makes the output root's own name last through a power cut.
     pub fn sync_parents(&self) -> Result<(), IoError> {
-        self.chain.iter().rev().skip(1).try_for_each(|(dir, _)| dir.sync())
+        self.chain.iter().rev().skip(1).try_for_each(|opened| opened.dir.sync())
     }
 
     fn ignore_in_git(&self) -> Result<(), IoError> {
@@ -69,12 +82,12 @@ impl Output {
         });
         let patterns = if shared { "/.gitignore\n/.stage-*\n/run-*Z-*/\n" } else { "*\n" };
         // Renamed into place, so that a kill cannot leave an empty one for good.
-        let draft = PrivateFolder::name(PRIVATE_PREFIX);
+        let temp_name = PrivateFolder::name(PRIVATE_PREFIX);
         let written =
-            dir.write_new(&draft, format!("# Runs made by testbay.\n{patterns}").as_bytes());
-        let placed = written.and_then(|_| dir.rename(&draft, dir, GITIGNORE));
+            dir.write_new(&temp_name, format!("# Runs made by testbay.\n{patterns}").as_bytes());
+        let placed = written.and_then(|_| dir.rename(&temp_name, dir, GITIGNORE));
         if placed.is_err() {
-            let _ = dir.remove_file(&draft);
+            let _ = dir.remove_file(&temp_name);
         }
         placed
     }
@@ -82,20 +95,23 @@ impl Output {
 
 impl Drop for Output {
     fn drop(&mut self) {
-        let Some((dir, true)) = self.chain.last() else { return };
+        let Some(OpenedDir { dir, was_created: true }) = self.chain.last() else { return };
         let unused =
             || dir.entries().is_ok_and(|all| all.iter().all(|(name, _)| name == GITIGNORE));
         if unused() && dir.try_lock().unwrap_or(false) && unused() {
             let _ = dir.remove_file(GITIGNORE);
-            remove_made(&self.chain);
+            remove_created(&self.chain);
         }
     }
 }
 
 /// Removes the folders at the end of `chain` that we made, as long as they are empty.
-pub(super) fn remove_made(chain: &[(Dir, bool)]) {
+pub(super) fn remove_created(chain: &[OpenedDir]) {
     for pair in chain.windows(2).rev() {
-        let [(parent, _), (child, true)] = pair else { return };
+        let [OpenedDir { dir: parent, .. }, OpenedDir { dir: child, was_created: true }] = pair
+        else {
+            return;
+        };
         if parent.remove_empty_dir(child.path().file_name().unwrap_or_default()).is_err() {
             return;
         }
@@ -103,22 +119,22 @@ pub(super) fn remove_made(chain: &[(Dir, bool)]) {
 }
 
 /// Whether the error is that of a folder removed from under us.
-pub(super) fn vanished(error: &WorkspaceError) -> bool {
+pub(super) fn is_not_found(error: &WorkspaceError) -> bool {
     matches!(error, WorkspaceError::Tree(crate::tree::TreeError::Io(error)) if error.is_missing())
 }
 
 /// Opens a real folder, making it if need be, and says whether it was made.
-pub(super) fn open_or_make(parent: &Dir, name: &OsStr) -> Result<(Dir, bool), WorkspaceError> {
+pub(super) fn open_or_create(parent: &Dir, name: &OsStr) -> Result<OpenedDir, WorkspaceError> {
     if let Some(dir) = open_existing(parent, Path::new(name))? {
-        return Ok((dir, false));
+        return Ok(OpenedDir::existing(dir));
     }
-    let made = parent.make_dir(name, 0o755)?;
+    let was_created = parent.make_dir(name, 0o755)?;
     let dir = parent.child(name).inspect_err(|_| {
-        if made {
+        if was_created {
             let _ = parent.remove_empty_dir(name);
         }
     })?;
-    Ok((dir, made))
+    Ok(OpenedDir { dir, was_created })
 }
 
 /// Opens a folder through real folders only; `None` if it does not exist.
@@ -147,7 +163,7 @@ pub(super) fn open_existing(from: &Dir, relative: &Path) -> Result<Option<Dir>, 
 }
 
 /// Checks that each attempt's place is absent or empty, with no symlink on the way to it.
-pub(super) fn check_vacant<'a>(
+pub(super) fn check_attempts_absent<'a>(
     project: &Project,
     root: &Dir,
     identities: impl Iterator<Item = &'a Identity>,
@@ -160,14 +176,14 @@ pub(super) fn check_vacant<'a>(
             && let Some(attempt) = open_existing(&trial, identity.attempt_folder().as_ref())?
             && !attempt.entries()?.is_empty()
         {
-            return Err(taken(&trial, identity));
+            return Err(attempt_exists_error(&trial, identity));
         }
     }
     Ok(())
 }
 
 /// The error for an attempt whose place holds something already.
-pub(super) fn taken(trial: &Dir, identity: &Identity) -> WorkspaceError {
+pub(super) fn attempt_exists_error(trial: &Dir, identity: &Identity) -> WorkspaceError {
     let numbers = trial
         .entries()
         .unwrap_or_default()

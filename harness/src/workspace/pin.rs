@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::WorkspaceError;
 use super::sources::{Part, Revisions, Sources};
-use crate::fs::{Share, StoredError};
+use crate::fs::{LockMode, StoredError};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
 use crate::manifest::{Id, Project, Task};
 use crate::progress::Monitor;
@@ -99,10 +99,10 @@ pub fn pin(
         .map(|task| fingerprint(&sources, task, &mut revisions, monitor).map(|(pinned, _)| pinned));
     let fresh = fresh.collect::<Result<Vec<_>, _>>()?;
     let fresh_skills =
-        tasks.is_empty().then(|| super::skills::fingerprint(&sources, monitor)).transpose()?;
+        if tasks.is_empty() { Some(super::skills::fingerprint(&sources, monitor)?) } else { None };
 
     // Two calls that pin different tasks must not lose each other's work.
-    sources.root.lock(Share::Exclusive)?;
+    sources.root.lock(LockMode::Exclusive)?;
     let path = project.lock_path();
     let mut lock = match Lock::read(&path) {
         // A merge conflict, say. Pinning every task is the remedy that other commands suggest.

@@ -78,7 +78,7 @@ impl PinnedFiles {
 
     /// Puts the files in place of whatever is at their paths. No symlink there is followed.
     pub fn copy_over(&self, folder: &Dir, monitor: &Monitor) -> Result<(), WorkspaceError> {
-        self.layout.clear_way(folder)?;
+        self.layout.remove_conflicts(folder)?;
         self.copy(folder, false, monitor)
     }
 

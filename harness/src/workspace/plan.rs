@@ -24,12 +24,12 @@ pub struct Request {
 /// A request that passed every check. Only a plan can be staged.
 pub(super) struct Plan<'a> {
     pub run_id: RunId,
-    pub attempts: Vec<Planned<'a>>,
+    pub attempts: Vec<PlannedAttempt<'a>>,
     pub root: Dir,
     pub testbed: Option<Testbed>,
 }
 
-pub(super) struct Planned<'a> {
+pub(super) struct PlannedAttempt<'a> {
     pub identity: Identity,
     pub task: &'a ResolvedTask,
     pub agent: Option<Id>,
@@ -44,7 +44,11 @@ impl<'a> Plan<'a> {
         let run_id = request.run_id.clone().unwrap_or_else(RunId::generate);
         let attempts = attempts(project, tasks, request, &run_id)?;
         let root = Dir::open(project.root())?;
-        output::check_vacant(project, &root, attempts.iter().map(|planned| &planned.identity))?;
+        output::check_attempts_absent(
+            project,
+            &root,
+            attempts.iter().map(|planned| &planned.identity),
+        )?;
         Ok(Self { run_id, attempts, root, testbed: Testbed::observe(project)? })
     }
 }
@@ -54,7 +58,7 @@ fn attempts<'a>(
     tasks: &'a TaskSet,
     request: &Request,
     run_id: &RunId,
-) -> Result<Vec<Planned<'a>>, WorkspaceError> {
+) -> Result<Vec<PlannedAttempt<'a>>, WorkspaceError> {
     let agents = project.select_agents(&request.agents)?;
     let agents: Vec<_> = agents.iter().map(|agent| &agent.id).collect();
     let declared = project.manifest().repetitions;
@@ -75,7 +79,7 @@ fn attempts<'a>(
     }
     let mut planned = Vec::new();
     for (task, agent, cell) in cells(tasks, &agents)? {
-        planned.extend(repetitions.clone().map(|repetition| Planned {
+        planned.extend(repetitions.clone().map(|repetition| PlannedAttempt {
             identity: Identity {
                 run_id: run_id.clone(),
                 cell_id: cell.clone(),

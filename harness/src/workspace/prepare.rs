@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::output::Output;
-use super::plan::{Plan, Planned, Request};
+use super::plan::{Plan, PlannedAttempt, Request};
 use super::record::{RECORD, SESSION, WORKSPACE};
 use super::staging::StagingDir;
 use super::{Prepared, ResolvedTask, RunId, TaskSet, WorkspaceError};
@@ -48,7 +48,7 @@ pub fn prepare(
     let provenance = plan.testbed.as_ref().map(|testbed| testbed.confirm()).transpose()?;
 
     let mut attempts = Vec::new();
-    for (index, Planned { identity, task, agent }) in plan.attempts.iter().enumerate() {
+    for (index, PlannedAttempt { identity, task, agent }) in plan.attempts.iter().enumerate() {
         let root = output.attempt_root(identity);
         let record =
             Prepared::new(identity.clone(), task, agent.as_ref(), root, provenance.clone());
@@ -81,7 +81,7 @@ pub(crate) fn seed(
 pub(crate) fn write_record(record: &Prepared, slot: &Dir, durable: bool) -> Result<(), IoError> {
     let file = slot.write_new(RECORD, &stored::encode(&record.attempt_root, record)?)?;
     if durable {
-        slot.attempt("sync", RECORD.as_ref(), || file.sync_all())?;
+        slot.run_operation("sync", RECORD.as_ref(), || file.sync_all())?;
         slot.sync()?;
     }
     Ok(())

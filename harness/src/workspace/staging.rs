@@ -2,9 +2,9 @@
 
 use rustix::io::Errno;
 
-use super::output::{self, Output, PRIVATE_PREFIX, RETRIES};
+use super::output::{self, OpenedDir, Output, PRIVATE_PREFIX, RETRIES};
 use super::{Identity, WorkspaceError};
-use crate::fs::{Dir, IoError, PrivateFolder, Share};
+use crate::fs::{Dir, IoError, LockMode, PrivateFolder};
 
 /// A private folder in the output root, removed on drop.
 pub(crate) struct StagingDir {
@@ -50,16 +50,16 @@ impl StagingDir {
     ) -> Result<(), WorkspaceError> {
         let mut retries = 0..RETRIES;
         loop {
-            let mut chain = vec![(self.output.dir().child(".")?, false)];
+            let mut chain = vec![OpenedDir::existing(self.output.dir().child(".")?)];
             let Err(error) = self.rename_into_place(index, identity, &mut chain) else {
                 if durable {
-                    chain.iter().rev().try_for_each(|(dir, _)| dir.sync())?;
+                    chain.iter().rev().try_for_each(|opened| opened.dir.sync())?;
                     self.output.sync_parents()?;
                 }
                 return Ok(());
             };
-            output::remove_made(&chain);
-            if !output::vanished(&error) || retries.next().is_none() {
+            output::remove_created(&chain);
+            if !output::is_not_found(&error) || retries.next().is_none() {
                 return Err(error);
             }
         }
@@ -69,14 +69,14 @@ impl StagingDir {
         &self,
         index: usize,
         identity: &Identity,
-        chain: &mut Vec<(Dir, bool)>,
+        chain: &mut Vec<OpenedDir>,
     ) -> Result<(), WorkspaceError> {
         for name in identity.trial_folders() {
-            chain.push(output::open_or_make(&chain[chain.len() - 1].0, name.as_ref())?);
+            chain.push(output::open_or_create(&chain[chain.len() - 1].dir, name.as_ref())?);
         }
-        let (run, trial) = (&chain[1].0, &chain[chain.len() - 1].0);
+        let (run, trial) = (&chain[1].dir, &chain[chain.len() - 1].dir);
         // `clean` leaves a locked run alone, but may have moved this one away just before.
-        run.lock(Share::Shared)?;
+        run.lock(LockMode::Shared)?;
         if !self.output.dir().holds(identity.run_id.as_str(), run)? {
             return Err(IoError::new("open", run.path(), Errno::NOENT).into());
         }
@@ -86,7 +86,7 @@ impl StagingDir {
             Err(error)
                 if [Errno::NOTEMPTY, Errno::EXIST, Errno::NOTDIR].iter().any(|e| error.is(*e)) =>
             {
-                Err(output::taken(trial, identity))
+                Err(output::attempt_exists_error(trial, identity))
             }
             result => Ok(result?),
         }

@@ -20,7 +20,7 @@ use testbay_harness::progress::Monitor;
 
 use self::bar::Bar;
 pub(crate) use self::project::current_dir;
-use self::signals::Catch;
+use self::signals::CancelOnSignal;
 pub(crate) use self::table::Table;
 pub(crate) use self::text::{indented, json_text, multiline, shown};
 use crate::exit::{Error, Exit};
@@ -87,7 +87,8 @@ impl Ui {
             Some(bar) => Monitor::default().with_listener(move |event| bar.update(event)),
             None => Monitor::default(),
         };
-        let _catching = Catch::begin(monitor.cancel_flag()).map_err(cannot_handle_signals)?;
+        let _cancel_on_signal =
+            CancelOnSignal::begin(monitor.cancel_flag()).map_err(cannot_handle_signals)?;
         self.set_bar(bar.clone());
         let result = work(&monitor);
         self.set_bar(None);
@@ -146,12 +147,12 @@ impl Ui {
 
     /// Writes styled text to stdout. Anything in it that came from outside must be `printable`.
     pub fn print(&self, text: &str) -> Result<(), Error> {
-        deliver(anstream::stdout().lock(), text.as_bytes())
+        write_and_flush(anstream::stdout().lock(), text.as_bytes())
     }
 
     /// Writes bytes to stdout exactly as they are.
     pub fn print_raw(&self, bytes: &[u8]) -> Result<(), Error> {
-        deliver(io::stdout().lock(), bytes)
+        write_and_flush(io::stdout().lock(), bytes)
     }
 
     /// Tells a person what happened, on stderr.
@@ -182,7 +183,7 @@ fn cannot_handle_signals(error: io::Error) -> Error {
     Error::new(Kind::Io, IoError::new("handle", "signals", error).to_string())
 }
 
-fn deliver(mut stream: impl Write, bytes: &[u8]) -> Result<(), Error> {
+fn write_and_flush(mut stream: impl Write, bytes: &[u8]) -> Result<(), Error> {
     match stream.write_all(bytes).and_then(|()| stream.flush()) {
         // The reader has what it wanted, as with `| head`.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -14,7 +14,7 @@ impl Ui {
             Some(path) => Project::load(path)?,
             None => Project::discover(current_dir()?)?,
         };
-        outside_the_store(project)
+        reject_if_in_pack_store(project)
     }
 
     /// For commands that work without a manifest. One that exists must still be valid.
@@ -29,7 +29,7 @@ impl Ui {
         {
             self.warn(&hint);
         }
-        project.map(outside_the_store).transpose()
+        project.map(reject_if_in_pack_store).transpose()
     }
 
     pub fn project_or_empty(&self) -> Result<Project, Error> {
@@ -37,7 +37,7 @@ impl Ui {
     }
 }
 
-fn outside_the_store(project: Project) -> Result<Project, Error> {
+fn reject_if_in_pack_store(project: Project) -> Result<Project, Error> {
     Store::from_env().iter().try_for_each(|store| store.refuse_as_project(&project))?;
     Ok(project)
 }

@@ -144,7 +144,7 @@ impl Driver for PresetDriver {
         home.force_folder(self.spec.state_folder.as_ref())?;
         home.force_folder(TEMP_IN_HOME.as_ref())?;
         for file in self.spec.home_files {
-            let (parent, name) = home.vacate(file.path.as_ref())?;
+            let (parent, name) = home.clear_path(file.path.as_ref())?;
             parent.write_new(&name.to_string_lossy(), file.content.as_bytes())?;
         }
         Ok(())

@@ -128,7 +128,7 @@ impl Change {
     /// Returns the path that it changed.
     fn apply(&self, task: &ResolvedTask, folders: &AttemptFolders<'_>) -> Result<&str, IoError> {
         let (Self::Write { path, .. } | Self::Remove { path }) = self;
-        let (parent, name) = folders.workspace()?.vacate(Path::new(path.as_str()))?;
+        let (parent, name) = folders.workspace()?.clear_path(Path::new(path.as_str()))?;
         match self {
             Self::Write { content, executable, .. } => {
                 let pinned = task.workspace().tree().get(path.as_str());

@@ -9,11 +9,13 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{Launch, close_inherited_on_exec};
-use crate::process::{Channel, reaper};
+use crate::process::{StatusChannel, reaper};
 use crate::sandbox::account::passwd;
 use crate::sandbox::placeholder::Placeholders;
-use crate::sandbox::rule::Shape;
-use crate::sandbox::{Access, Backend, Job, Network, Origin, Plan, Quirk, Rule, SandboxError};
+use crate::sandbox::rule::PathKind;
+use crate::sandbox::{
+    Access, Backend, ChmodOverride, Job, Network, Origin, Plan, Rule, SandboxError,
+};
 use crate::text::printable;
 
 /// bubblewrap takes 9,000, and the command needs some.
@@ -59,49 +61,49 @@ fn arguments(
     changes_user: bool,
     mut ensure: impl FnMut(&Rule) -> Result<bool, SandboxError>,
 ) -> Result<Arguments, SandboxError> {
-    let mut all = Arguments::default();
-    all.add("--die-with-parent --new-session --unshare-pid --cap-drop ALL", &[]);
+    let mut arguments = Arguments::default();
+    arguments.add("--die-with-parent --new-session --unshare-pid --cap-drop ALL", &[]);
     if plan.isolation.is_some() {
-        all.add("--unshare-ipc", &[]);
+        arguments.add("--unshare-ipc", &[]);
     }
     if changes_user {
         // Only until setpriv has entered the workspace and changed user.
-        all.add("--cap-add CAP_SETUID --cap-add CAP_SETGID --cap-add CAP_SETPCAP --cap-add CAP_DAC_READ_SEARCH", &[]);
+        arguments.add("--cap-add CAP_SETUID --cap-add CAP_SETGID --cap-add CAP_SETPCAP --cap-add CAP_DAC_READ_SEARCH", &[]);
     }
     if plan.network == Network::None {
-        all.add("--unshare-net", &[]);
+        arguments.add("--unshare-net", &[]);
     }
     let mut mounted = Vec::new();
-    for rule in plan.changes().filter(|rule| rule.origin != Origin::Device) {
+    for rule in plan.access_changes().filter(|rule| rule.origin != Origin::Device) {
         if rule.path.parent().is_none() || ensure(rule)? {
             mounted.push(rule);
         }
     }
 
-    let (mut sealed, mut made) = (Vec::new(), BTreeSet::new());
+    let (mut remount_read_only, mut made) = (Vec::new(), BTreeSet::new());
     let mut moved: Vec<_> =
         mounted.iter().filter_map(|rule| Some((plan.moved(&rule.path)?, *rule))).collect();
     moved.sort_by(|a, b| a.0.cmp(&b.0));
     mounted.retain(|rule| moved.iter().all(|(_, other)| other.path != rule.path));
-    let crowded = plan.crowded_folders();
+    let to_rebuild = plan.folders_to_rebuild();
     for rule in &mounted {
         let path = rule.path.as_path();
-        add_parent(plan, path, &mut made, &mut all);
-        match (rule.origin, rule.access, rule.shape) {
-            (Origin::Unlisted, ..) => sealed.push(path),
+        add_parent(plan, path, &mut made, &mut arguments);
+        match (rule.origin, rule.access, rule.kind) {
+            (Origin::Unlisted, ..) => remount_read_only.push(path),
             (Origin::System, ..) if path == Path::new("/proc") => {}
             (Origin::Devices, ..) => {
-                all.add("--dev", &[path]);
-                sealed.push(path);
+                arguments.add("--dev", &[path]);
+                remount_read_only.push(path);
             }
-            (_, Access::Writable, _) => bind(plan, rule, path, &mut all),
+            (_, Access::Writable, _) => bind(plan, rule, path, &mut arguments),
             // Someone else's repository in a temp folder may be gone by now.
             (Origin::GitControl | Origin::OutputRoot, ..) if !path.starts_with(&plan.workspace) => {
-                all.add("--ro-bind-try", &[path, path])
+                arguments.add("--ro-bind-try", &[path, path])
             }
-            (_, Access::ReadOnly, _) => all.add("--ro-bind", &[path, path]),
+            (_, Access::ReadOnly, _) => arguments.add("--ro-bind", &[path, path]),
             // Mounted without device access, so opening it fails.
-            (_, _, Shape::File) => all.add("--ro-bind /dev/null", &[path]),
+            (_, _, PathKind::File) => arguments.add("--ro-bind /dev/null", &[path]),
             (_, access, _) => {
                 let mode = if access == Access::Hidden {
                     "0755"
@@ -110,87 +112,92 @@ fn arguments(
                 } else {
                     "0000"
                 };
-                all.add(&format!("--perms {mode} --tmpfs"), &[path]);
+                arguments.add(&format!("--perms {mode} --tmpfs"), &[path]);
                 // Or writes would succeed, and then vanish.
-                sealed.push(path);
+                remount_read_only.push(path);
             }
         }
         if path.parent().is_none() {
-            beneath_everything(plan, &mounted, &mut all);
-            all.add("--proc /proc", &[]);
+            add_base_mounts(plan, &mounted, &mut arguments);
+            arguments.add("--proc /proc", &[]);
         } else if rule.origin == Origin::Devices && plan.isolation.is_some() {
-            all.add("--perms 1777 --size 1073741824 --tmpfs /dev/shm", &[]);
+            arguments.add("--perms 1777 --size 1073741824 --tmpfs /dev/shm", &[]);
         }
         let owner = |folder: &Path| mounted.iter().rfind(|outer| folder.starts_with(&outer.path));
-        for folder in crowded.iter().filter(|folder| owner(folder) == Some(rule)) {
-            rebuild(folder, &mut all);
-            sealed.push(folder);
+        for folder in to_rebuild.iter().filter(|folder| owner(folder) == Some(rule)) {
+            rebuild(folder, &mut arguments);
+            remount_read_only.push(folder);
         }
     }
     for (target, rule) in &moved {
         if let Some(parent) = target.parent().filter(|parent| parent.parent().is_some()) {
-            all.add("--dir", &[parent]);
+            arguments.add("--dir", &[parent]);
         }
-        bind(plan, rule, target, &mut all);
+        bind(plan, rule, target, &mut arguments);
     }
     for (link, target) in &plan.visible_links {
-        add_parent(plan, link, &mut made, &mut all);
-        all.add("--symlink", &[target, link]);
+        add_parent(plan, link, &mut made, &mut arguments);
+        arguments.add("--symlink", &[target, link]);
     }
 
-    sealed.iter().rev().for_each(|path| all.add("--remount-ro", &[path]));
-    if plan.staging().temp_is_read_only {
-        all.add("--remount-ro /tmp", &[]);
+    remount_read_only.iter().rev().for_each(|path| arguments.add("--remount-ro", &[path]));
+    if plan.overrides().temp_is_read_only {
+        arguments.add("--remount-ro /tmp", &[]);
     }
-    all.add("--chdir", &[plan.moved(&plan.workspace).as_ref().unwrap_or(&plan.workspace)]);
-    if all.0.iter().map(Vec::len).sum::<usize>() > MAX_ARGUMENTS {
+    arguments.add("--chdir", &[plan.moved(&plan.workspace).as_ref().unwrap_or(&plan.workspace)]);
+    if arguments.0.iter().map(Vec::len).sum::<usize>() > MAX_ARGUMENTS {
         let count = mounted.len();
         return Err(SandboxError::Policy(format!(
             "this policy needs {count} mounts, more than bubblewrap takes; deny or protect a folder instead of each file in it"
         )));
     }
-    Ok(all)
+    Ok(arguments)
 }
 
-fn bind(plan: &Plan, rule: &Rule, target: &Path, all: &mut Arguments) {
+fn bind(plan: &Plan, rule: &Rule, target: &Path, arguments: &mut Arguments) {
     match plan.view().and_then(|view| view.overlay.as_ref()) {
         Some((layers, work)) if rule.origin == Origin::Workspace => {
-            layers.iter().for_each(|layer| all.add("--overlay-src", &[layer]));
-            all.add("--overlay", &[&rule.path, work, target]);
+            layers.iter().for_each(|layer| arguments.add("--overlay-src", &[layer]));
+            arguments.add("--overlay", &[&rule.path, work, target]);
         }
-        _ if rule.access == Access::Writable => all.add("--bind", &[&rule.path, target]),
-        _ => all.add("--ro-bind", &[&rule.path, target]),
+        _ if rule.access == Access::Writable => arguments.add("--bind", &[&rule.path, target]),
+        _ => arguments.add("--ro-bind", &[&rule.path, target]),
     }
 }
 
 /// Covers a read-only folder with one that has the same entries, and room for mount points.
-fn rebuild(folder: &Path, all: &mut Arguments) {
-    all.add("--perms 0755 --tmpfs", &[folder]);
+fn rebuild(folder: &Path, arguments: &mut Arguments) {
+    arguments.add("--perms 0755 --tmpfs", &[folder]);
     for path in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
     {
         match path.read_link() {
-            Ok(target) => all.add("--symlink", &[&target, &path]),
-            Err(_) => all.add("--ro-bind-try", &[&path, &path]),
+            Ok(target) => arguments.add("--symlink", &[&target, &path]),
+            Err(_) => arguments.add("--ro-bind-try", &[&path, &path]),
         }
     }
 }
 
 /// Left to itself, bubblewrap may make the folders above a mount point too private for another uid.
-fn add_parent<'p>(plan: &Plan, path: &'p Path, made: &mut BTreeSet<&'p Path>, all: &mut Arguments) {
+fn add_parent<'p>(
+    plan: &Plan,
+    path: &'p Path,
+    made: &mut BTreeSet<&'p Path>,
+    arguments: &mut Arguments,
+) {
     let parent = path.parent().filter(|parent| {
         parent.parent().is_some()
             && *parent != Path::new("/dev")
             && !plan.rule_for(parent).access.can_read()
     });
     if let Some(parent) = parent.filter(|parent| made.insert(parent)) {
-        all.add("--dir", &[parent]);
+        arguments.add("--dir", &[parent]);
     }
 }
 
 /// The mounts that the rules' own are laid over.
-fn beneath_everything(plan: &Plan, mounted: &[&Rule], all: &mut Arguments) {
+fn add_base_mounts(plan: &Plan, mounted: &[&Rule], arguments: &mut Arguments) {
     if let Some(isolation) = &plan.isolation {
-        all.add("--bind", &[&isolation.temp, Path::new("/tmp")]);
+        arguments.add("--bind", &[&isolation.temp, Path::new("/tmp")]);
         return;
     }
     // Renaming a parent would carry a rule's mount away. The kernel refuses to rename a folder that is
@@ -199,7 +206,7 @@ fn beneath_everything(plan: &Plan, mounted: &[&Rule], all: &mut Arguments) {
     // A lasting grant stays put too, or a symlink in its place would carry the next launch's elsewhere.
     let grants = plan
         .rules()
-        .filter(|rule| rule.origin == Origin::LastingGrant && rule.shape == Shape::Folder);
+        .filter(|rule| rule.origin == Origin::LastingGrant && rule.kind == PathKind::Folder);
     let parents = mounted
         .iter()
         .flat_map(|rule| rule.path.ancestors().skip(1))
@@ -211,10 +218,10 @@ fn beneath_everything(plan: &Plan, mounted: &[&Rule], all: &mut Arguments) {
         .filter(is_renamable)
         .filter(|folder| mounted.iter().all(|rule| rule.path != *folder))
         .collect();
-    pinned.iter().rev().for_each(|folder| all.add("--tmpfs", &[folder]));
+    pinned.iter().rev().for_each(|folder| arguments.add("--tmpfs", &[folder]));
     // With a writable root there is no later mount to cover them.
     if !pinned.is_empty() && mounted[0].access == Access::Writable {
-        all.add("--bind / /", &[]);
+        arguments.add("--bind / /", &[]);
     }
 }
 
@@ -241,12 +248,12 @@ pub(super) fn launch(
     let mut command = Command::new(program("bwrap")?);
     let mut placeholders = Placeholders::default();
     let arguments = arguments(plan, uid.is_some(), |rule| {
-        let exists = match rule.shape {
+        let exists = match rule.kind {
             _ if plan.isolation.is_some() && rule.origin != Origin::Protected => true,
-            Shape::Missing { folder } => placeholders.ensure(&rule.path, folder)?,
+            PathKind::Missing { folder } => placeholders.ensure(&rule.path, folder)?,
             // It may be another sandbox's placeholder, which must now stay for this one too.
-            shape => {
-                rule.path.exists() && placeholders.ensure(&rule.path, shape == Shape::Folder)?
+            kind => {
+                rule.path.exists() && placeholders.ensure(&rule.path, kind == PathKind::Folder)?
             }
         };
         if matches!(rule.origin, Origin::OutputRoot | Origin::Protected) {
@@ -256,13 +263,13 @@ pub(super) fn launch(
     })?;
     command.args(arguments.0.concat());
 
-    let channel = Channel::for_namespace(job.limits, job.listeners.clone())
+    let channel = StatusChannel::for_namespace(job.limits, job.listeners.clone())
         .map_err(|error| unavailable(error.to_string()))?;
-    let mut passed: Vec<RawFd> = vec![channel.reports_fd()];
-    command.arg("--json-status-fd").arg(channel.reports_fd().to_string());
-    if let Some(gate) = channel.gate_fd() {
-        command.arg("--block-fd").arg(gate.to_string());
-        passed.push(gate);
+    let mut passed: Vec<RawFd> = vec![channel.status_fd()];
+    command.arg("--json-status-fd").arg(channel.status_fd().to_string());
+    if let Some(block_fd) = channel.block_fd() {
+        command.arg("--block-fd").arg(block_fd.to_string());
+        passed.push(block_fd);
     }
     let mut pipes = Vec::new();
     let mut pipe_with = |content: &[u8]| {
@@ -285,16 +292,21 @@ pub(super) fn launch(
             "/etc/passwd",
         ]);
     }
-    let quirk = plan.staging().quirk;
+    let chmod = plan.overrides().chmod;
     #[cfg(target_os = "linux")]
-    if quirk == Some(Quirk::InertChmod) {
+    if chmod == Some(ChmodOverride::InertChmod) {
         let filter =
             super::seccomp::inert_chmod().map_err(|error| unavailable(error.to_string()))?;
         command.args(["--seccomp", &pipe_with(&filter)?]);
     }
-    let keeps_fowner = quirk == Some(Quirk::ChmodAnything);
-    command.args(["--cap-add", "CAP_FOWNER"].into_iter().filter(|_| keeps_fowner));
-    command.args(has_terminal.then_some("--as-pid-1")).arg("--");
+    let keeps_fowner = chmod == Some(ChmodOverride::ChmodAnything);
+    if keeps_fowner {
+        command.args(["--cap-add", "CAP_FOWNER"]);
+    }
+    if has_terminal {
+        command.arg("--as-pid-1");
+    }
+    command.arg("--");
     // bubblewrap's own `--uid` only renames root, who would still own every system file.
     if let Some(uid) = uid {
         command.arg(program("setpriv")?).args([format!("--reuid={uid}"), format!("--regid={uid}")]);
@@ -326,5 +338,5 @@ pub(super) fn launch(
     };
     // SAFETY: the hook makes only async-signal-safe calls.
     unsafe { command.pre_exec(hook) };
-    Ok(Launch { command, channel, held: Box::new((placeholders, pipes)) })
+    Ok(Launch { command, channel, resources: Box::new((placeholders, pipes)) })
 }

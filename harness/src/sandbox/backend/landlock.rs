@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Description, Gap};
-use crate::sandbox::rule::Shape;
+use crate::sandbox::rule::PathKind;
 use crate::sandbox::{Access, Network, Origin, Plan, Rule};
 use crate::text::printable;
 
@@ -32,7 +32,7 @@ impl<'a> Ruleset<'a> {
         #[cfg(not(target_os = "linux"))]
         let abi = 0;
         let mut ruleset = Self { plan, grants: Vec::new(), abi, gaps: Vec::new() };
-        for rule in plan.changes() {
+        for rule in plan.access_changes() {
             let mut outer = std::iter::successors(plan.outer(rule), |outer| plan.outer(outer));
             let is_in_writable = outer.any(|outer| outer.access == Access::Writable);
             match rule.access {
@@ -45,7 +45,7 @@ impl<'a> Ruleset<'a> {
                     ruleset.gap(rule, "Landlock cannot take access away inside a writable folder")
                 }
                 Access::Writable
-                    if matches!(rule.shape, Shape::Missing { .. }) && !rule.path.exists() =>
+                    if matches!(rule.kind, PathKind::Missing { .. }) && !rule.path.exists() =>
                 {
                     ruleset.gap(rule, "Landlock can grant only what exists, so it stays read-only");
                 }
@@ -57,7 +57,7 @@ impl<'a> Ruleset<'a> {
                         "before version 9, Landlock cannot stop a connection to a socket",
                     );
                 }
-                Access::Denied if rule.shape == Shape::Folder && plan.isolation.is_none() => {
+                Access::Denied if rule.kind == PathKind::Folder && plan.isolation.is_none() => {
                     let message =
                         format!("{rule}: its files cannot be read, but their names can be listed");
                     ruleset.gaps.push(Gap { path: None, message, keeps_root: false });
@@ -108,11 +108,9 @@ impl<'a> Ruleset<'a> {
 
     pub fn describe(mut self, description: &mut Description) {
         let mut gap = |is_open: bool, message: &str| {
-            self.gaps.extend(is_open.then(|| Gap {
-                path: None,
-                message: message.to_owned(),
-                keeps_root: false,
-            }))
+            if is_open {
+                self.gaps.push(Gap { path: None, message: message.to_owned(), keeps_root: false });
+            }
         };
         gap(
             (1..3).contains(&self.abi),
@@ -122,16 +120,16 @@ impl<'a> Ruleset<'a> {
             (1..6).contains(&self.abi) && self.plan.isolation.is_some(),
             "before version 6, Landlock cannot stop signals to the user's other processes",
         );
-        description.notes.extend(
-            self.blocks_network()
-                .then(|| "without a network namespace there is no loopback either".to_owned()),
-        );
-        description.notes.extend(
-            self.plan
-                .isolation
-                .is_some()
-                .then(|| "/tmp is out of reach; TMPDIR names the private temp folder".to_owned()),
-        );
+        if self.blocks_network() {
+            description
+                .notes
+                .push("without a network namespace there is no loopback either".to_owned());
+        }
+        if self.plan.isolation.is_some() {
+            description
+                .notes
+                .push("/tmp is out of reach; TMPDIR names the private temp folder".to_owned());
+        }
         description.gaps.append(&mut self.gaps);
     }
 

@@ -13,7 +13,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use super::landlock::{Grant, Ruleset};
 
 /// The newest version whose rights are all accounted for here. Older kernels get what they have.
-const KNOWN: ABI = ABI::V9;
+const NEWEST_KNOWN_ABI: ABI = ABI::V9;
 
 /// The kernel's Landlock version; 0 without one.
 pub(super) fn abi() -> i32 {
@@ -51,15 +51,17 @@ fn build(ruleset: &Ruleset<'_>) -> Result<Option<OwnedFd>, landlock::RulesetErro
     let scopes =
         if is_closed { Scope::Signal | Scope::AbstractUnixSocket } else { Scope::Signal.into() };
     let mut created = landlock::Ruleset::default()
-        .handle_access(AccessFs::from_all(KNOWN))?
+        .handle_access(AccessFs::from_all(NEWEST_KNOWN_ABI))?
         .scope(scopes)?
         .create()?;
     for (grant, path) in &ruleset.grants {
         let rights = match grant {
             Grant::List => AccessFs::ReadDir.into(),
             // As with a read-only mount, a socket there can still be reached.
-            Grant::Read => AccessFs::from_read(KNOWN) | AccessFs::ResolveUnix,
-            Grant::Write => AccessFs::from_all(KNOWN) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
+            Grant::Read => AccessFs::from_read(NEWEST_KNOWN_ABI) | AccessFs::ResolveUnix,
+            Grant::Write => {
+                AccessFs::from_all(NEWEST_KNOWN_ABI) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
+            }
         };
         // What has vanished, or is closed to us, needs no grant.
         if let Ok(fd) = PathFd::new(path) {

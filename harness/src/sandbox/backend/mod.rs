@@ -17,9 +17,9 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use super::account::closed_ancestor;
+use super::account::untraversable_ancestor;
 use super::{Job, Origin, Plan, SandboxError};
-use crate::process::{Channel, reaper};
+use crate::process::{StatusChannel, reaper};
 use crate::text::printable;
 
 /// What enforces a plan.
@@ -104,9 +104,9 @@ pub struct Description {
 /// A command that is ready to spawn.
 pub(super) struct Launch {
     pub command: Command,
-    pub channel: Channel,
+    pub channel: StatusChannel,
     /// What must live until the command has ended.
-    pub held: Box<dyn Any>,
+    pub resources: Box<dyn Any>,
 }
 
 impl Plan {
@@ -136,15 +136,15 @@ impl Plan {
             landlock::Ruleset::new(self).describe(&mut description);
         }
         if changes_user && self.backend != Backend::Bwrap {
-            self.describe_reach(best_effort, &mut description);
+            self.describe_unreachable_paths(best_effort, &mut description);
         }
         description
     }
 
     /// Without mounts, another uid must reach each path through the real folders above it.
-    fn describe_reach(&self, best_effort: bool, description: &mut Description) {
-        for rule in self.changes().filter(|rule| rule.access.can_read()) {
-            let Some(closed) = closed_ancestor(&rule.path) else { continue };
+    fn describe_unreachable_paths(&self, best_effort: bool, description: &mut Description) {
+        for rule in self.access_changes().filter(|rule| rule.access.can_read()) {
+            let Some(closed) = untraversable_ancestor(&rule.path) else { continue };
             let problem = format!(
                 "an unprivileged uid cannot reach {} through {}",
                 rule.path.display(),
@@ -182,17 +182,18 @@ impl Plan {
             Backend::Seatbelt => seatbelt::Profile::new(self).wrap(&job.command),
             _ => job.command.clone(),
         };
-        let channel = Channel::for_reaper().map_err(|error| unavailable(&error.to_string()))?;
+        let channel =
+            StatusChannel::for_reaper().map_err(|error| unavailable(&error.to_string()))?;
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
-        reaper::install(&mut command, Some(channel.reports_fd()), has_terminal);
+        reaper::install(&mut command, Some(channel.status_fd()), has_terminal);
         self.drop_privileges(&mut command, job, uid);
         #[cfg(target_os = "linux")]
         if self.backend == Backend::Landlock {
             landlock_kernel::install(&landlock::Ruleset::new(self), &mut command)
                 .map_err(|reason| unavailable(&reason))?;
         }
-        Ok(Launch { command, channel, held: Box::new(()) })
+        Ok(Launch { command, channel, resources: Box::new(()) })
     }
 
     fn drop_privileges(&self, command: &mut Command, job: &Job, uid: Option<u32>) {
@@ -208,9 +209,8 @@ impl Plan {
             }
             if let Some(uid) = uid {
                 // The uid is this command's alone, so the kernel's per-user count is too.
-                if let Some(most) = processes.map(|most| most.saturating_mul(2)) {
-                    let limit =
-                        rustix::process::Rlimit { current: Some(most), maximum: Some(most) };
+                if let Some(max) = processes.map(|max| max.saturating_mul(2)) {
+                    let limit = rustix::process::Rlimit { current: Some(max), maximum: Some(max) };
                     let _ = rustix::process::setrlimit(rustix::process::Resource::Nproc, limit);
                 }
                 // SAFETY: plain system calls, in a process that has one thread.

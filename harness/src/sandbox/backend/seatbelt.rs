@@ -18,7 +18,7 @@ const PRELUDE: &str = "\
 (allow file-read-metadata)
 (allow mach-lookup (global-name \"com.apple.system.opendirectoryd.libinfo\" \"com.apple.system.notification_center\" \"com.apple.system.logger\" \"com.apple.logd\" \"com.apple.bsd.dirhelper\"))";
 const TERMINALS: &str = "(allow file-read* file-write* file-ioctl (literal \"/dev/ptmx\" \"/dev/dtracehelper\") (regex #\"^/dev/tty\"))";
-const RESOLVING: &str = "(allow mach-lookup (global-name \"com.apple.SystemConfiguration.configd\" \"com.apple.SystemConfiguration.DNSConfiguration\" \"com.apple.networkd\" \"com.apple.trustd.agent\"))";
+const NAME_RESOLUTION: &str = "(allow mach-lookup (global-name \"com.apple.SystemConfiguration.configd\" \"com.apple.SystemConfiguration.DNSConfiguration\" \"com.apple.networkd\" \"com.apple.trustd.agent\"))";
 const KEYCHAIN: &str =
     "(allow mach-lookup (global-name \"com.apple.SecurityServer\" \"com.apple.securityd.xpc\"))";
 
@@ -32,13 +32,15 @@ impl<'a> Profile<'a> {
         let mut profile =
             Self { rules: PRELUDE.lines().map(str::to_owned).collect(), parameters: Vec::new() };
         if plan.network == Network::All {
-            profile.rules.extend(["(allow network* system-socket)", RESOLVING].map(str::to_owned));
+            profile
+                .rules
+                .extend(["(allow network* system-socket)", NAME_RESOLUTION].map(str::to_owned));
         }
         if plan.isolation.is_none() && !plan.is_remote {
             profile.rules.push(KEYCHAIN.to_owned());
         }
         let mut pinned = BTreeSet::new();
-        for rule in plan.changes() {
+        for rule in plan.access_changes() {
             let place = format!("(subpath {})", profile.parameter(&rule.path));
             profile.rules.extend(match rule.access {
                 Access::Writable => vec![format!(
@@ -61,7 +63,7 @@ impl<'a> Profile<'a> {
         }
         // Renaming a parent, or replacing a symlink on the way, would move a path out from under its rule.
         for path in
-            pinned.into_iter().chain(plan.fragile_links.iter().map(|(link, _)| link.as_path()))
+            pinned.into_iter().chain(plan.replaceable_links.iter().map(|(link, _)| link.as_path()))
         {
             let place = profile.parameter(path);
             profile.rules.push(format!("(deny file-write-unlink (literal {place}))"));

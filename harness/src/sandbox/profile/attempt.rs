@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use super::{credentials, devices, toolchains};
 use crate::fs::Context;
-use crate::sandbox::draft::Draft;
 use crate::sandbox::plan::Isolation;
-use crate::sandbox::rule::Shape;
+use crate::sandbox::plan_builder::PlanBuilder;
+use crate::sandbox::rule::PathKind;
 use crate::sandbox::{Attempt, Backend, Host, Network, Origin, SandboxError};
 
 const SYSTEM: &[&str] = &[
@@ -33,7 +33,7 @@ const SYSTEM: &[&str] = &[
     "/private/var/db",
     "/private/var/select",
 ];
-const PASSED_ON: &[&str] = &[
+const INHERITED_VARIABLES: &[&str] = &[
     "PATH",
     "LANG",
     "LANGUAGE",
@@ -65,20 +65,20 @@ pub(crate) fn is_system(path: &std::path::Path) -> bool {
 }
 
 pub(in crate::sandbox) fn attempt(
-    draft: &mut Draft,
+    builder: &mut PlanBuilder,
     host: &Host,
     attempt: &Attempt,
 ) -> Result<(), SandboxError> {
-    let workspace = draft.plan.workspace.clone();
+    let workspace = builder.plan.workspace.clone();
     let real = |path: &PathBuf| path.canonicalize().context("open", path);
     let (session, temp) = (real(&attempt.session)?, real(&attempt.temp)?);
-    draft.exact(Origin::Unlisted, "/", Shape::Folder);
-    devices(draft);
+    builder.exact(Origin::Unlisted, "/", PathKind::Folder);
+    devices(builder);
     let system: Vec<PathBuf> =
-        SYSTEM.iter().filter_map(|folder| draft.existing(Origin::System, folder)).collect();
-    if draft.plan.network != Network::None {
+        SYSTEM.iter().filter_map(|folder| builder.existing(Origin::System, folder)).collect();
+    if builder.plan.network != Network::None {
         // Often a symlink into /run.
-        draft.existing(Origin::System, "/etc/resolv.conf");
+        builder.existing(Origin::System, "/etc/resolv.conf");
     }
     let own = host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]).cloned();
     let hidden = attempt
@@ -89,11 +89,11 @@ pub(in crate::sandbox) fn attempt(
         .chain(host.home())
         .filter(|path| path.parent().is_some());
     let hidden: Vec<PathBuf> =
-        hidden.filter_map(|path| draft.existing(Origin::Invisible, path)).collect();
+        hidden.filter_map(|path| builder.existing(Origin::Invisible, path)).collect();
 
     let toolchains = toolchains::find(host, &hidden);
     for folder in &toolchains.folders {
-        draft.existing(Origin::Toolchain, folder);
+        builder.existing(Origin::Toolchain, folder);
     }
     for path in &attempt.read {
         let path = workspace.join(host.expand_tilde(path));
@@ -104,49 +104,53 @@ pub(in crate::sandbox) fn attempt(
             ))
         };
         path.metadata().map_err(|_| missing())?;
-        for readable in reachable_parts(path, draft.plan.backend) {
-            draft.existing(Origin::DeclaredRead, readable);
+        for readable in reachable_parts(path, builder.plan.backend) {
+            builder.existing(Origin::DeclaredRead, readable);
         }
     }
     // Logins need masking only where a declared path has brought them into view.
     if !attempt.read.is_empty() {
-        credentials::deny_logins(draft, host);
+        credentials::deny_credentials(builder, host);
     }
-    if draft.plan.backend == Backend::Landlock && rustix::process::geteuid().is_root() {
+    if builder.plan.backend == Backend::Landlock && rustix::process::geteuid().is_root() {
         // The command may have to stay uid 0, which owns these.
         for private in private_files("/etc".into(), 2) {
-            draft.existing(Origin::Invisible, private);
+            builder.existing(Origin::Invisible, private);
         }
     }
     for path in &attempt.withheld {
-        draft.existing(Origin::Withheld, path);
+        builder.existing(Origin::Withheld, path);
     }
     for (path, is_writable) in &attempt.provided {
-        let shape = if path.is_dir() { Shape::Folder } else { Shape::File };
-        draft.exact(if *is_writable { Origin::Session } else { Origin::Provided }, path, shape);
+        let kind = if path.is_dir() { PathKind::Folder } else { PathKind::File };
+        builder.exact(if *is_writable { Origin::Session } else { Origin::Provided }, path, kind);
     }
-    draft.exact(Origin::Workspace, &workspace, Shape::Folder);
-    draft.exact(Origin::Session, &session, Shape::Folder);
-    draft.exact(Origin::Temp, &temp, Shape::Folder);
+    builder.exact(Origin::Workspace, &workspace, PathKind::Folder);
+    builder.exact(Origin::Session, &session, PathKind::Folder);
+    builder.exact(Origin::Temp, &temp, PathKind::Folder);
 
-    let is_passed_on = |name: &str| PASSED_ON.contains(&name) || name.starts_with("LC_");
-    let passed_on =
-        host.variables.iter().filter(|(name, _)| name.to_str().is_some_and(is_passed_on));
+    let is_inherited = |name: &str| INHERITED_VARIABLES.contains(&name) || name.starts_with("LC_");
+    let inherited =
+        host.variables.iter().filter(|(name, _)| name.to_str().is_some_and(is_inherited));
     let mut variables: BTreeMap<OsString, OsString> =
-        passed_on.map(|(name, value)| (name.clone(), value.clone())).collect();
+        inherited.map(|(name, value)| (name.clone(), value.clone())).collect();
     let stores = TRUST_STORES.iter().filter_map(|name| Some((name, host.variable(name)?)));
     let readable = stores.filter(|(_, list)| {
         std::env::split_paths(list).all(|path| is_public(&path, &system, &hidden))
     });
     variables.extend(readable.map(|(name, list)| (name.into(), list.to_owned())));
     variables.extend(toolchains.variables);
-    let tmpdir = if draft.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
+    let tmpdir = if builder.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
     variables.extend([("HOME".into(), session.into()), ("TMPDIR".into(), tmpdir.into())]);
     variables.extend(["USER", "LOGNAME"].map(|name| (name.into(), "testbay".into())));
     variables.extend(attempt.variables.iter().cloned());
-    variables.retain(|name, _| !(attempt.staging.unsets_tmpdir && name == "TMPDIR"));
-    draft.plan.isolation =
-        Some(Isolation { temp, staging: attempt.staging, view: attempt.view.clone(), variables });
+    variables.retain(|name, _| !(attempt.overrides.unsets_tmpdir && name == "TMPDIR"));
+    builder.plan.isolation = Some(Isolation {
+        temp,
+        overrides: attempt.overrides,
+        view: attempt.view.clone(),
+        variables,
+    });
     Ok(())
 }
 

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::sandbox::draft::Draft;
-use crate::sandbox::rule::Shape;
+use crate::sandbox::plan_builder::PlanBuilder;
+use crate::sandbox::rule::PathKind;
 use crate::sandbox::{Host, Origin};
 
 const IN_HOME: &[&str] = &[
@@ -52,7 +52,7 @@ const IN_CONFIG: &[&str] = &[
     "pypoetry/auth.toml",
 ];
 /// A variable that moves a login, and the login's place beneath its value.
-const MOVED: &[(&str, &str)] = &[
+const LOCATION_VARIABLES: &[(&str, &str)] = &[
     ("GNUPGHOME", ""),
     ("NETRC", ""),
     ("GH_CONFIG_DIR", ""),
@@ -78,7 +78,7 @@ const SYSTEM_SOCKETS: &[&str] = &[
     "/tmp/.X11-unix",
 ];
 
-pub(super) fn deny_logins(draft: &mut Draft, host: &Host) {
+pub(super) fn deny_credentials(builder: &mut PlanBuilder, host: &Host) {
     let home = host.home().and_then(|home| home.canonicalize().ok());
     let in_config = |config: PathBuf| IN_CONFIG.iter().map(move |name| config.join(name));
     let in_home = home.iter().flat_map(|home| {
@@ -87,20 +87,20 @@ pub(super) fn deny_logins(draft: &mut Draft, host: &Host) {
     for path in in_home {
         // Most are absent, and one look-up says so.
         if path.symlink_metadata().is_ok() {
-            draft.file(Origin::Credential, path);
+            builder.file(Origin::Credential, path);
         } else {
-            draft.exact(Origin::Credential, path, Shape::Missing { folder: false });
+            builder.exact(Origin::Credential, path, PathKind::Missing { folder: false });
         }
     }
     // Such a variable is often set to /dev/null, to turn a login off.
-    let moved = MOVED.iter().filter_map(|(variable, name)| {
+    let moved = LOCATION_VARIABLES.iter().filter_map(|(variable, name)| {
         Some(host.path(variable).filter(|path| !path.starts_with("/dev"))?.join(name))
     });
     let moved = moved.chain(host.path("XDG_CONFIG_HOME").into_iter().flat_map(in_config));
-    moved.for_each(|path| draft.file(Origin::Credential, path));
+    moved.for_each(|path| builder.file(Origin::Credential, path));
 }
 
-pub(super) fn deny_sockets(draft: &mut Draft, host: &Host) {
+pub(super) fn deny_sockets(builder: &mut PlanBuilder, host: &Host) {
     let uid = rustix::process::geteuid().as_raw();
     let per_user = [format!("/run/user/{uid}"), format!("/tmp/tmux-{uid}")].map(Into::into);
     let named =
@@ -114,9 +114,9 @@ pub(super) fn deny_sockets(draft: &mut Draft, host: &Host) {
     {
         // A runtime folder that was pointed at /tmp must not take the workspace with it.
         let is_in_the_way =
-            draft.plan.workspace.starts_with(&path) || host.temp_folders.contains(&path);
+            builder.plan.workspace.starts_with(&path) || host.temp_folders.contains(&path);
         if !is_in_the_way {
-            draft.existing(Origin::Socket, path);
+            builder.existing(Origin::Socket, path);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::fs::read_limited;
-use crate::sandbox::draft::Draft;
+use crate::sandbox::plan_builder::PlanBuilder;
 use crate::sandbox::{Backend, Origin};
 
 /// The repository that a folder is in.
@@ -58,12 +58,12 @@ impl Repository {
     }
 
     /// Opens what `git commit` writes in a linked worktree, and no more than the back end must.
-    pub fn allow_commits(&self, draft: &mut Draft) {
+    pub fn allow_commits(&self, builder: &mut PlanBuilder) {
         let Some((_, admin)) = &self.linked else { return };
-        draft.existing(Origin::Commit, self.common.join("objects"));
-        draft.existing(Origin::Commit, admin);
-        if draft.existing(Origin::Commit, self.common.join("reftable")).is_some() {
-            draft.plan.notes.push(
+        builder.existing(Origin::Commit, self.common.join("objects"));
+        builder.existing(Origin::Commit, admin);
+        if builder.existing(Origin::Commit, self.common.join("reftable")).is_some() {
+            builder.plan.notes.push(
                 "this repository keeps all its refs in one reftable, so every branch is writable"
                     .to_owned(),
             );
@@ -82,27 +82,27 @@ impl Repository {
             return;
         };
         let reference = self.common.join(&branch);
-        draft.file(Origin::Commit, self.common.join("logs").join(&branch));
-        if draft.plan.backend == Backend::Seatbelt {
-            draft.file(Origin::Commit, self.common.join(format!("{branch}.lock")));
-            draft.file(Origin::Commit, reference);
+        builder.file(Origin::Commit, self.common.join("logs").join(&branch));
+        if builder.plan.backend == Backend::Seatbelt {
+            builder.file(Origin::Commit, self.common.join(format!("{branch}.lock")));
+            builder.file(Origin::Commit, reference);
             return;
         }
         let folder = reference.parent().unwrap_or(&reference);
-        draft.folder(Origin::Commit, folder);
+        builder.folder(Origin::Commit, folder);
         for sibling in
             std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
         {
             if sibling != reference
                 && sibling.extension().is_none_or(|extension| extension != "lock")
             {
-                draft.existing(Origin::OtherBranch, sibling);
+                builder.existing(Origin::OtherBranch, sibling);
             }
         }
-        draft.plan.notes.push(format!(
+        builder.plan.notes.push(format!(
             "{} cannot be as narrow as one ref: git renames a lock file over it, so all of {} is writable apart from the refs \
              that are files there now; a new or packed branch in that folder can be written",
-            draft.plan.backend,
+            builder.plan.backend,
             folder.display()
         ));
     }
@@ -110,45 +110,45 @@ impl Repository {
 
 /// Protects what makes git run code, in a `.git` folder or file. With `even_if_missing`, also what
 /// could be created there.
-pub(super) fn protect(draft: &mut Draft, git_dir: &Path, even_if_missing: bool) {
+pub(super) fn protect(builder: &mut PlanBuilder, git_dir: &Path, even_if_missing: bool) {
     if git_dir.is_file() {
-        draft.existing(Origin::GitControl, git_dir);
+        builder.existing(Origin::GitControl, git_dir);
         return;
     }
     if even_if_missing && !git_dir.exists() {
         // All of it, so that `git init` fails cleanly instead of halfway.
-        draft.folder(Origin::GitControl, git_dir);
+        builder.folder(Origin::GitControl, git_dir);
         return;
     }
     if even_if_missing {
         // git would take its hooks and configuration from wherever this file pointed. No stand-in for
         // it is harmless, so it cannot be mounted over.
         let commondir = git_dir.join("commondir");
-        if draft.existing(Origin::GitControl, &commondir).is_none() {
-            draft.plan.kept_absent.push(commondir);
+        if builder.existing(Origin::GitControl, &commondir).is_none() {
+            builder.plan.must_stay_absent.push(commondir);
         }
         if read_limited(&git_dir.join("config"), 1 << 20).is_ok_and(|config| {
             config.to_ascii_lowercase().windows(14).any(|key| key == b"worktreeconfig")
         }) {
-            draft.file(Origin::GitControl, git_dir.join("config.worktree"));
+            builder.file(Origin::GitControl, git_dir.join("config.worktree"));
         }
-        draft.folder(Origin::GitControl, git_dir.join("hooks"));
-        draft.file(Origin::GitControl, git_dir.join("config"));
+        builder.folder(Origin::GitControl, git_dir.join("hooks"));
+        builder.file(Origin::GitControl, git_dir.join("config"));
     } else {
-        draft.existing(Origin::GitControl, git_dir.join("hooks"));
-        draft.existing(Origin::GitControl, git_dir.join("config"));
+        builder.existing(Origin::GitControl, git_dir.join("hooks"));
+        builder.existing(Origin::GitControl, git_dir.join("config"));
     }
-    draft.existing(Origin::GitControl, git_dir.join("config.worktree"));
+    builder.existing(Origin::GitControl, git_dir.join("config.worktree"));
     for admin in subfolders(&git_dir.join("worktrees")) {
         for name in ["commondir", "gitdir", "config.worktree"] {
-            draft.existing(Origin::GitControl, admin.join(name));
+            builder.existing(Origin::GitControl, admin.join(name));
         }
     }
     // A submodule's name may have slashes in it.
     let mut pending: Vec<PathBuf> = subfolders(&git_dir.join("modules")).collect();
     while let Some(folder) = pending.pop() {
         if folder.join("HEAD").is_file() {
-            protect(draft, &folder, even_if_missing);
+            protect(builder, &folder, even_if_missing);
         } else {
             pending.extend(subfolders(&folder));
         }

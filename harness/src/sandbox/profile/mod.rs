@@ -12,8 +12,8 @@ pub(crate) use attempt::is_system;
 pub(super) use session::session;
 
 use super::Origin;
-use super::draft::Draft;
-use super::rule::Shape;
+use super::plan_builder::PlanBuilder;
+use super::rule::PathKind;
 
 const DEVICES: [&str; 12] = [
     "null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "fd", "stdin", "stdout",
@@ -21,9 +21,9 @@ const DEVICES: [&str; 12] = [
 ];
 
 /// Only the harmless devices exist, which matters when the caller is root.
-fn devices(draft: &mut Draft) {
-    draft.exact(Origin::Devices, "/dev", Shape::Folder);
+fn devices(builder: &mut PlanBuilder) {
+    builder.exact(Origin::Devices, "/dev", PathKind::Folder);
     for name in DEVICES {
-        draft.exact(Origin::Device, format!("/dev/{name}"), Shape::File);
+        builder.exact(Origin::Device, format!("/dev/{name}"), PathKind::File);
     }
 }

@@ -9,22 +9,22 @@ use rustix::fs::{AtFlags, statat};
 
 use crate::fs::{Dir, FileType};
 
-const GUARDED: [&str; 2] = [".git", ".testbay"];
+const PROTECTED_NAMES: [&str; 2] = [".git", ".testbay"];
 const MAX_DEPTH: usize = 128;
 /// Starting threads costs more than listing this many folders.
 const PARALLEL_ABOVE: usize = 200;
 
 #[derive(Clone, Copy)]
-pub(super) enum Reach {
+pub(super) enum ScanDepth {
     Whole,
     /// The user's own folders, two levels down. Temp folders and caches have no bound on their size.
     Shallow,
 }
 
-pub(super) fn guarded_names(root: &Path, reach: Reach) -> Vec<PathBuf> {
+pub(super) fn find_protected_paths(root: &Path, scan_depth: ScanDepth) -> Vec<PathBuf> {
     let Ok(dir) = Dir::open(root) else { return Vec::new() };
     let scan = Scan {
-        reach,
+        scan_depth,
         counts_links: counts_subfolders_in_links(&dir),
         uid: rustix::process::geteuid().as_raw(),
         root: dir,
@@ -39,8 +39,8 @@ pub(super) fn guarded_names(root: &Path, reach: Reach) -> Vec<PathBuf> {
             level.iter().map(visit).collect()
         };
         level.clear();
-        for (guarded, subfolders) in results {
-            found.extend(guarded.into_iter().map(|relative| root.join(relative)));
+        for (protected, subfolders) in results {
+            found.extend(protected.into_iter().map(|relative| root.join(relative)));
             level.extend(subfolders);
         }
         if level.is_empty() {
@@ -52,7 +52,7 @@ pub(super) fn guarded_names(root: &Path, reach: Reach) -> Vec<PathBuf> {
 
 struct Scan {
     root: Dir,
-    reach: Reach,
+    scan_depth: ScanDepth,
     counts_links: bool,
     uid: u32,
 }
@@ -61,7 +61,7 @@ impl Scan {
     /// The guarded names in one folder, and its other sub-folders.
     fn folder(&self, relative: &Path, depth: usize) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let stat = |path: &Path| statat(&self.root, path, AtFlags::SYMLINK_NOFOLLOW).ok();
-        let is_shallow = matches!(self.reach, Reach::Shallow);
+        let is_shallow = matches!(self.scan_depth, ScanDepth::Shallow);
         if depth > 0 {
             let Some(own) = stat(relative).filter(|own| !is_shallow || own.st_uid == self.uid)
             else {
@@ -69,21 +69,21 @@ impl Scan {
             };
             // Most files are in folders that have no sub-folder, and two look-ups beat listing them.
             if (is_shallow && depth == 2) || (self.counts_links && own.st_nlink == 2) {
-                let present = GUARDED
+                let present = PROTECTED_NAMES
                     .iter()
                     .map(|name| relative.join(name))
                     .filter(|path| stat(path).is_some());
                 return (present.collect(), Vec::new());
             }
         }
-        let (mut guarded, mut subfolders) = (Vec::new(), Vec::new());
+        let (mut protected, mut subfolders) = (Vec::new(), Vec::new());
         let Ok(dir) = self.root.child(if depth == 0 { Path::new(".") } else { relative }) else {
             return Default::default();
         };
         for entry in rustix::fs::Dir::read_from(&dir).into_iter().flatten().map_while(Result::ok) {
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            if GUARDED.iter().any(|guarded| name == *guarded) {
-                guarded.push(relative.join(name));
+            if PROTECTED_NAMES.iter().any(|protected| name == *protected) {
+                protected.push(relative.join(name));
             } else if matches!(entry.file_type(), FileType::Directory | FileType::Unknown)
                 && name != "."
                 && name != ".."
@@ -91,7 +91,7 @@ impl Scan {
                 subfolders.push(relative.join(name));
             }
         }
-        (guarded, subfolders)
+        (protected, subfolders)
     }
 }
 

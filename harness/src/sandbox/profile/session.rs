@@ -3,30 +3,30 @@
 use std::path::{Path, PathBuf};
 
 use super::git::{self, Repository};
-use super::scan::{Reach, guarded_names};
+use super::scan::{ScanDepth, find_protected_paths};
 use super::{credentials, devices};
-use crate::sandbox::draft::Draft;
 use crate::sandbox::host::is_executable;
-use crate::sandbox::rule::Shape;
+use crate::sandbox::plan_builder::PlanBuilder;
+use crate::sandbox::rule::PathKind;
 use crate::sandbox::{Host, Origin};
 
 /// `grants` are the real paths of the grants that exist.
 pub(in crate::sandbox) fn session(
-    draft: &mut Draft,
+    builder: &mut PlanBuilder,
     host: &Host,
     grants: &[PathBuf],
     is_remote: bool,
 ) {
-    let workspace = draft.plan.workspace.clone();
-    draft.exact(Origin::Everything, "/", Shape::Folder);
-    devices(draft);
-    draft.exact(Origin::Workspace, &workspace, Shape::Folder);
-    let shared = temp_and_caches(draft, host);
-    download_stores(draft, host);
-    credentials::deny_logins(draft, host);
+    let workspace = builder.plan.workspace.clone();
+    builder.exact(Origin::Everything, "/", PathKind::Folder);
+    devices(builder);
+    builder.exact(Origin::Workspace, &workspace, PathKind::Folder);
+    let shared = temp_and_caches(builder, host);
+    download_stores(builder, host);
+    credentials::deny_credentials(builder, host);
     // The cache too: its clones have a configuration that testbay's own git calls would obey.
     for folder in host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]) {
-        draft.folder(Origin::OwnFiles, folder);
+        builder.folder(Origin::OwnFiles, folder);
     }
 
     let mut trees = [std::slice::from_ref(&workspace), grants].concat();
@@ -35,49 +35,49 @@ pub(in crate::sandbox) fn session(
     if let Some(repository) = Repository::around(&workspace) {
         let main = repository.main_checkout();
         if is_remote {
-            draft.existing(Origin::SharedCheckout, main);
-            repository.allow_commits(draft);
+            builder.existing(Origin::SharedCheckout, main);
+            repository.allow_commits(builder);
         } else if !home.starts_with(main) {
-            trees.extend(draft.existing(Origin::MainCheckout, main));
+            trees.extend(builder.existing(Origin::MainCheckout, main));
         }
-        git::protect(draft, &repository.common, true);
+        git::protect(builder, &repository.common, true);
         if let Some((dot_git, admin)) = &repository.linked {
-            draft.existing(Origin::GitControl, dot_git);
-            draft.file(Origin::GitControl, admin.join("config.worktree"));
+            builder.existing(Origin::GitControl, dot_git);
+            builder.file(Origin::GitControl, admin.join("config.worktree"));
         }
     }
     if is_remote {
-        draft.plan.is_remote = true;
-        credentials::deny_sockets(draft, host);
+        builder.plan.is_remote = true;
+        credentials::deny_sockets(builder, host);
     }
 
-    draft.folder(Origin::OutputRoot, workspace.join(".testbay"));
-    git::protect(draft, &workspace.join(".git"), true);
+    builder.folder(Origin::OutputRoot, workspace.join(".testbay"));
+    git::protect(builder, &workspace.join(".git"), true);
     trees.sort();
-    let is_in_guarded = |inner: &Path, outer: &Path| {
+    let is_in_protected = |inner: &Path, outer: &Path| {
         inner
             .strip_prefix(outer)
             .is_ok_and(|rest| rest.iter().any(|name| name == ".git" || name == ".testbay"))
     };
-    trees.dedup_by(|inner, outer| inner.starts_with(&*outer) && !is_in_guarded(inner, outer));
-    for (root, reach) in trees
+    trees.dedup_by(|inner, outer| inner.starts_with(&*outer) && !is_in_protected(inner, outer));
+    for (root, scan_depth) in trees
         .iter()
-        .map(|tree| (tree, Reach::Whole))
-        .chain(shared.iter().map(|folder| (folder, Reach::Shallow)))
+        .map(|tree| (tree, ScanDepth::Whole))
+        .chain(shared.iter().map(|folder| (folder, ScanDepth::Shallow)))
     {
         let above = root
             .ancestors()
             .filter(|path| path.ends_with(".git") || path.ends_with(".testbay"))
             .map(Path::to_owned);
-        for guarded in guarded_names(root, reach).into_iter().chain(above) {
-            if guarded.ends_with(".git") {
-                git::protect(draft, &guarded, matches!(reach, Reach::Whole));
-            } else if guarded.is_dir() {
-                draft.existing(Origin::OutputRoot, guarded);
+        for protected in find_protected_paths(root, scan_depth).into_iter().chain(above) {
+            if protected.ends_with(".git") {
+                git::protect(builder, &protected, matches!(scan_depth, ScanDepth::Whole));
+            } else if protected.is_dir() {
+                builder.existing(Origin::OutputRoot, protected);
             }
         }
     }
-    draft.plan.notes.push(
+    builder.plan.notes.push(
         "`.git` and `.testbay` are protected where they are at launch: anywhere in the workspace, the main checkout and grants, \
          and two levels into temp folders and caches; one that a command creates below the workspace's top is protected from the next launch"
             .to_owned(),
@@ -85,7 +85,7 @@ pub(in crate::sandbox) fn session(
 }
 
 /// Gives the real paths of those that exist.
-fn temp_and_caches(draft: &mut Draft, host: &Host) -> Vec<PathBuf> {
+fn temp_and_caches(builder: &mut PlanBuilder, host: &Host) -> Vec<PathBuf> {
     let home = host.home();
     // A variable that names the root or the home folder would make the whole policy void.
     let is_narrow = |folder: &PathBuf| {
@@ -98,7 +98,7 @@ fn temp_and_caches(draft: &mut Draft, host: &Host) -> Vec<PathBuf> {
         .temp_folders
         .iter()
         .chain(&tmpdir)
-        .filter_map(|folder| draft.existing(Origin::Temp, folder))
+        .filter_map(|folder| builder.existing(Origin::Temp, folder))
         .collect();
     if cfg!(target_os = "macos") {
         // macOS keeps a per-user cache folder, `C`, beside the temp folder, `T`.
@@ -106,21 +106,21 @@ fn temp_and_caches(draft: &mut Draft, host: &Host) -> Vec<PathBuf> {
             tmpdir.filter(|folder| folder.ends_with("T")).map(|folder| folder.with_file_name("C"));
         let caches =
             beside.into_iter().chain(home.as_ref().map(|home| home.join("Library/Caches")));
-        found.extend(caches.filter_map(|folder| draft.existing(Origin::Cache, folder)));
+        found.extend(caches.filter_map(|folder| builder.existing(Origin::Cache, folder)));
     }
     if let Some(cache) = host.tool_home("XDG_CACHE_HOME", ".cache").filter(is_narrow) {
-        draft.folder(Origin::Cache, &cache);
+        builder.folder(Origin::Cache, &cache);
         found.extend(cache.canonicalize());
     }
     if let Some(npm) = home.map(|home| home.join(".npm")).filter(|npm| npm.is_dir()) {
-        draft.folder(Origin::Cache, npm.join("_cacache"));
+        builder.folder(Origin::Cache, npm.join("_cacache"));
     }
     found.sort();
     found.dedup();
     found
 }
 
-fn download_stores(draft: &mut Draft, host: &Host) {
+fn download_stores(builder: &mut PlanBuilder, host: &Host) {
     let is_in_use = |variable: &str, home: &Path, program: &str| {
         host.path(variable).is_some()
             || home.is_dir()
@@ -131,11 +131,11 @@ fn download_stores(draft: &mut Draft, host: &Host) {
     {
         ["registry", "git"]
             .iter()
-            .for_each(|store| draft.folder(Origin::DownloadStore, cargo.join(store)));
+            .for_each(|store| builder.folder(Origin::DownloadStore, cargo.join(store)));
         for lock in [".package-cache", ".package-cache-mutate"] {
-            draft.existing(Origin::DownloadStore, cargo.join(lock));
+            builder.existing(Origin::DownloadStore, cargo.join(lock));
         }
-        draft.folder(Origin::ToolBinaries, cargo.join("bin"));
+        builder.folder(Origin::ToolBinaries, cargo.join("bin"));
     }
     // Go downloads into the first entry of its path.
     let first_entry = host.path("GOPATH").and_then(|list| std::env::split_paths(&list).next());
@@ -145,10 +145,10 @@ fn download_stores(draft: &mut Draft, host: &Host) {
     {
         ["pkg/mod", "pkg/sumdb"]
             .iter()
-            .for_each(|store| draft.folder(Origin::DownloadStore, go.join(store)));
-        draft.folder(Origin::ToolBinaries, go.join("bin"));
+            .for_each(|store| builder.folder(Origin::DownloadStore, go.join(store)));
+        builder.folder(Origin::ToolBinaries, go.join("bin"));
     }
     host.path("GOMODCACHE")
         .into_iter()
-        .for_each(|store| draft.folder(Origin::DownloadStore, store));
+        .for_each(|store| builder.folder(Origin::DownloadStore, store));
 }

@@ -7,7 +7,7 @@ use crate::fs::read_limited;
 use crate::sandbox::Host;
 
 /// What shows that the folder above a `bin` is one toolchain's own.
-const PREFIX_MARKS: [&str; 7] = [
+const PREFIX_MARKERS: [&str; 7] = [
     "pyvenv.cfg",
     "conda-meta",
     "include/node",
@@ -96,6 +96,6 @@ fn is_toolchain(prefix: &Path) -> bool {
                 && entry.path().join("os.py").exists()
         })
     };
-    PREFIX_MARKS.iter().any(|mark| prefix.join(mark).exists())
+    PREFIX_MARKERS.iter().any(|mark| prefix.join(mark).exists())
         || (!prefix.starts_with("/usr") && prefix.parent().is_some() && has_python())
 }

@@ -46,7 +46,7 @@ const ENTRIES: &[&str] = &[
     "tmp/a",
     "tmp/clone/.git/hooks/x",
 ];
-const PLACES: &[&str] = &[
+const POLICY_PATHS: &[&str] = &[
     "a",
     "dir",
     "dir/a",
@@ -74,7 +74,7 @@ const GLOBS: &[&str] = &[
     "~/a", "{a,up}", "missing",
 ];
 /// Beside each entry's own path.
-const DETOURS: &[&str] = &[
+const INDIRECT_PATHS: &[&str] = &[
     "ws/../out/a",
     "ws/in/../a",
     "ws/up/../ws/a",
@@ -103,7 +103,7 @@ struct Case {
 fn cases() -> impl Strategy<Value = Case> {
     let few = |choices: &'static [&'static str]| prop::collection::vec(select(choices), 0..3);
     let entries = subsequence(ENTRIES, ENTRIES.len() / 2..ENTRIES.len());
-    (entries, prop::bool::weighted(0.2), few(PLACES), few(PLACES), few(GLOBS)).prop_map(
+    (entries, prop::bool::weighted(0.2), few(POLICY_PATHS), few(POLICY_PATHS), few(GLOBS)).prop_map(
         |(entries, is_attempt, write, protect, deny_read)| Case {
             entries,
             is_attempt,
@@ -141,7 +141,7 @@ fn agrees(case: &Case, backend: Backend) -> Result<(), TestCaseError> {
     let named = ENTRIES
         .iter()
         .map(|entry| entry.split(" -> ").next().unwrap())
-        .chain(DETOURS.iter().copied())
+        .chain(INDIRECT_PATHS.iter().copied())
         .map(|name| machine.path(name));
     let fresh = before.keys().filter(|path| path.is_dir()).map(|folder| folder.join("new"));
     let mut probes: Vec<PathBuf> = named.chain(fresh).filter(|path| !path.is_dir()).collect();
@@ -201,7 +201,7 @@ fn agrees(case: &Case, backend: Backend) -> Result<(), TestCaseError> {
     let holds_a_write = |path: &Path| {
         after.iter().any(|(inner, content)| inner.starts_with(path) && !content.is_empty())
     };
-    let ghosts: Vec<_> = after
+    let leftovers: Vec<_> = after
         .keys()
         .filter(|path| {
             !before.contains_key(*path)
@@ -209,7 +209,7 @@ fn agrees(case: &Case, backend: Backend) -> Result<(), TestCaseError> {
                 && !path.starts_with(machine.path("private"))
         })
         .collect();
-    prop_assert!(ghosts.is_empty(), "{backend} left {ghosts:?}");
+    prop_assert!(leftovers.is_empty(), "{backend} left {leftovers:?}");
     Ok(())
 }
 

@@ -8,8 +8,8 @@ mod landlock;
 mod signatures;
 mod slurm;
 mod stress;
-mod subject;
 mod surface;
+mod test_project;
 
 use std::path::Path;
 use std::process::ExitCode;

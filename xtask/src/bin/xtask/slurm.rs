@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::subject::{Subject, trials};
+use crate::test_project::{TestProject, trials};
 
 /// Its first attempt at one trial waits to be killed, but only where Slurm runs it.
 const STALLING_AGENT: &str = r#"
@@ -22,17 +22,17 @@ const REPETITIONS: &str = "--repetitions 6";
 
 /// The daemons, which are stopped in the reverse order of their start.
 struct Cluster<'a> {
-    subject: &'a Subject,
+    project: &'a TestProject,
     daemons: Vec<Child>,
 }
 
 impl Cluster<'_> {
-    fn start(subject: &Subject) -> anyhow::Result<Cluster<'_>> {
-        let state = subject.root.with_file_name("slurm");
+    fn start(project: &TestProject) -> anyhow::Result<Cluster<'_>> {
+        let state = project.root.with_file_name("slurm");
         let free = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
         let (controller, node) = (free[0].local_addr()?.port(), free[1].local_addr()?.port());
         drop(free);
-        let (at, host) = (state.display(), subject.shell("uname -n | cut -d. -f1")?);
+        let (at, host) = (state.display(), project.shell("uname -n | cut -d. -f1")?);
         let settings = format!(
             "ClusterName=testbay SlurmctldHost={host}(127.0.0.1) SlurmctldPort={controller} SlurmdPort={node} SlurmUser=root
              CommunicationParameters=NoInAddrAny,NoCtldInAddrAny AuthType=auth/munge AuthInfo=socket={at}/munge.socket,cred_expire=5
@@ -45,12 +45,12 @@ impl Cluster<'_> {
         let nodes = format!(
             "NodeName={host} NodeAddr=127.0.0.1 CPUs=3\nPartitionName=main Nodes=ALL Default=YES State=UP"
         );
-        subject.write("../slurm/slurm.conf", &format!("{lines}\n{nodes}\n"))?;
-        subject.write("../slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")?;
-        subject.shell("cd ../slurm; mkdir state spool bin; head -c 128 /dev/urandom > key; ln -s \"$TESTBAY\" bin/testbay")?;
+        project.write("../slurm/slurm.conf", &format!("{lines}\n{nodes}\n"))?;
+        project.write("../slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")?;
+        project.shell("cd ../slurm; mkdir state spool bin; head -c 128 /dev/urandom > key; ln -s \"$TESTBAY\" bin/testbay")?;
         std::fs::set_permissions(state.join("key"), PermissionsExt::from_mode(0o600))?;
 
-        let mut cluster = Cluster { subject, daemons: Vec::new() };
+        let mut cluster = Cluster { project, daemons: Vec::new() };
         cluster.spawn("munged --foreground --force --socket=$STATE/munge.socket --key-file=$STATE/key --pid-file=$STATE/munge.pid --seed-file=$STATE/seed")?;
         cluster.wait_for("test -S $STATE/munge.socket")?;
         cluster.spawn("slurmctld -D")?;
@@ -60,7 +60,7 @@ impl Cluster<'_> {
     }
 
     fn script(&self, command: &str) -> String {
-        let state = self.subject.root.with_file_name("slurm");
+        let state = self.project.root.with_file_name("slurm");
         format!(
             "STATE='{}'; export SLURM_CONF=$STATE/slurm.conf PATH=$STATE/bin:$PATH:/usr/sbin; {command}",
             state.display()
@@ -70,12 +70,12 @@ impl Cluster<'_> {
     fn spawn(&mut self, daemon: &str) -> anyhow::Result<()> {
         let script = self.script(&format!("exec {daemon} >> $STATE/log 2>&1"));
         self.daemons
-            .push(self.subject.program("sh")?.args(["-c", &script]).stdout(Stdio::null()).spawn()?);
+            .push(self.project.program("sh")?.args(["-c", &script]).stdout(Stdio::null()).spawn()?);
         Ok(())
     }
 
     fn shell(&self, command: &str) -> anyhow::Result<String> {
-        self.subject.shell(&self.script(command))
+        self.project.shell(&self.script(command))
     }
 
     fn wait_for(&self, condition: &str) -> anyhow::Result<()> {
@@ -104,14 +104,14 @@ impl Drop for Cluster<'_> {
 
 pub fn run() -> anyhow::Result<()> {
     ensure!(rustix::process::geteuid().is_root(), "slurmd needs root; run this with sudo");
-    let subject = Subject::new(STALLING_AGENT)?;
-    subject
+    let project = TestProject::new(STALLING_AGENT)?;
+    project
         .shell(
             "PATH=$PATH:/usr/sbin; for p in munged slurmctld slurmd sbatch; do command -v $p; done",
         )
         .context("install slurm-wlm and munge")?;
-    let alone = subject.json(&format!("run {REPETITIONS}"))?;
-    let cluster = Cluster::start(&subject)?;
+    let alone = project.json(&format!("run {REPETITIONS}"))?;
+    let cluster = Cluster::start(&project)?;
 
     let script = crate::repository().join("docs/scale/testbay.sbatch");
     let job = cluster.shell(&format!(
@@ -124,12 +124,12 @@ pub fn run() -> anyhow::Result<()> {
     cluster.shell(&format!("scancel --batch --signal=KILL {job}_2"))?;
     cluster.wait_for(is_idle)?;
     let merge = format!("merge --job {job} --into merged");
-    let refusal = subject.json(&merge).err().context("an unfinished shard was merged")?.to_string();
+    let refusal = project.json(&merge).err().context("an unfinished shard was merged")?.to_string();
     ensure!(refusal.contains("shard 2/3 is unfinished"), "{refusal}");
     cluster.shell(&format!("scontrol requeue {job}_2"))?;
     cluster.wait_for(is_idle)?;
 
-    let merged = subject.json(&merge)?;
+    let merged = project.json(&merge)?;
     let verdicts = |run: &Value| {
         trials(run)
             .iter()

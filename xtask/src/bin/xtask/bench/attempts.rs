@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::measure::{Sample, Table, once, race};
+use super::measure::{Sample, Table, once, time_interleaved};
 use super::prepare::write_project;
 
 const ATTEMPTS: usize = 50;
@@ -34,7 +34,8 @@ pub fn run(options: &Options, testbay: &Path, table: &mut Table) -> anyhow::Resu
     let copies = format!(
         "d=$(mktemp -d copies.XXXXXX); for n in $(seq {ATTEMPTS}); do cp -a fixture $d/$n; done"
     );
-    let [copied, prepared] = race(1, [&mut || shell(&copies), &mut || shell("$0 prepare -q")])?;
+    let [copied, prepared] =
+        time_interleaved(1, [&mut || shell(&copies), &mut || shell("$0 prepare -q")])?;
     let what = |ours: &str| format!("{ATTEMPTS} attempts of 10,000 files: {ours} / cp -a");
     table.ratio(&what("prepare"), prepared, copied, 0.8);
     table.ratio(&what("run --overlay"), shell("$0 run -q --overlay")?, copied, 0.1);

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Context;
 
-use super::measure::{Table, once, race};
+use super::measure::{Table, once, time_interleaved};
 use super::sandbox::bare_launches;
 
 #[derive(clap::Args)]
@@ -25,8 +25,10 @@ pub fn run(options: &Options, testbay: &Path, table: &mut Table) -> anyhow::Resu
     let launches =
         report["launches"].as_u64().with_context(|| format!("check-guard said {report}"))?;
     let guards = report["guards"].as_array().map_or(0, Vec::len);
-    let [ours, bare] =
-        race(7, [&mut || once(&mut check(), &[0, 1]), &mut || bare_launches(launches)])?;
+    let [ours, bare] = time_interleaved(
+        7,
+        [&mut || once(&mut check(), &[0, 1]), &mut || bare_launches(launches)],
+    )?;
     table.ratio(
         &format!("{guards} guards: check-guard / {launches} bare launches"),
         ours,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::measure::{Table, once, race};
+use super::measure::{Table, once, time_interleaved};
 
 /// The words that the lint's own filter looks for.
 const WORDS: &str = r"/tmp|mktemp|TMPDIR|tmpdir\(|gettempdir|install -|tmpName|tempnam|tmpnam";
@@ -37,7 +37,8 @@ pub fn run(options: &Options, testbay: &Path, table: &mut Table) -> anyhow::Resu
             &[0, 1],
         )
     };
-    let [ours, ripgrep] = race(options.rounds, [&mut || lint(folder, here), &mut search])?;
+    let [ours, ripgrep] =
+        time_interleaved(options.rounds, [&mut || lint(folder, here), &mut search])?;
     table.ratio("whole folder: lint-scratch / ripgrep", ours, ripgrep, 4.0);
 
     // The middle one by size, of the files that have something to parse.
@@ -54,7 +55,8 @@ pub fn run(options: &Options, testbay: &Path, table: &mut Table) -> anyhow::Resu
         .get(skills.len() / 2)
         .ok_or_else(|| anyhow::anyhow!("no SKILL.md there mentions a temp file"))?;
     let mut cat = || once(Command::new("cat").arg(skill).current_dir(folder), &[0]);
-    let [ours, cat] = race(options.rounds * 10, [&mut || lint(folder, skill), &mut cat])?;
+    let [ours, cat] =
+        time_interleaved(options.rounds * 10, [&mut || lint(folder, skill), &mut cat])?;
     let size = folder.join(skill).metadata()?.len() >> 10;
     table.ratio(&format!("one SKILL.md of {size} KiB: lint-scratch / cat"), ours, cat, 10.0);
 
@@ -65,8 +67,10 @@ pub fn run(options: &Options, testbay: &Path, table: &mut Table) -> anyhow::Resu
         let [small, large] = [1, 10].map(|times| PathBuf::from(format!("{times}-{name}")));
         std::fs::write(scratch.path().join(&small), unit.repeat(500))?;
         std::fs::write(scratch.path().join(&large), unit.repeat(5000))?;
-        let [small, large] =
-            race(5, [&mut || lint(scratch.path(), &small), &mut || lint(scratch.path(), &large)])?;
+        let [small, large] = time_interleaved(
+            5,
+            [&mut || lint(scratch.path(), &small), &mut || lint(scratch.path(), &large)],
+        )?;
         table.ratio(&format!("{name}: ten times the size / once"), large, small, 12.0);
     }
     Ok(())

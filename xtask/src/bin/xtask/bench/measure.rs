@@ -29,19 +29,19 @@ pub fn once(command: &mut Command, statuses: &[i32]) -> anyhow::Result<Sample> {
     Ok(Sample { time, peak_mib: usage.ru_maxrss as f64 / f64::from(units_per_mib) })
 }
 
-pub type Contender<'a> = &'a mut dyn FnMut() -> anyhow::Result<Sample>;
+pub type TimedCommand<'a> = &'a mut dyn FnMut() -> anyhow::Result<Sample>;
 
 /// Takes turns between the contenders, after one round to warm the caches. Gives each one's median
 /// time and highest memory use.
-pub fn race<const N: usize>(
+pub fn time_interleaved<const N: usize>(
     rounds: usize,
-    contenders: [Contender<'_>; N],
+    commands: [TimedCommand<'_>; N],
 ) -> anyhow::Result<[Sample; N]> {
     let mut samples = [const { Vec::new() }; N];
     for round in 0..=rounds.max(1) {
         // Rotated, so that no contender always runs in the wake of the same other one.
         for index in (0..N).map(|turn| (turn + round) % N) {
-            let sample = contenders[index]()?;
+            let sample = commands[index]()?;
             if round > 0 {
                 samples[index].push(sample);
             }
@@ -61,14 +61,14 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn ratio(&mut self, what: &str, ours: Sample, peer: Sample, at_most: f64) {
-        let (ratio, figure) = compare(ours, peer);
+    pub fn ratio(&mut self, what: &str, ours: Sample, baseline: Sample, at_most: f64) {
+        let (ratio, figure) = compare(ours, baseline);
         self.row(what, &figure, &format!("at most {at_most}"), ratio <= at_most);
     }
 
     /// A ratio that has no target.
-    pub fn note(&mut self, what: &str, ours: Sample, peer: Sample) {
-        println!("{what:<58} {:>28}", compare(ours, peer).1);
+    pub fn note(&mut self, what: &str, ours: Sample, baseline: Sample) {
+        println!("{what:<58} {:>28}", compare(ours, baseline).1);
     }
 
     pub fn memory(&mut self, what: &str, ours: Sample, under_mib: f64) {
@@ -91,7 +91,7 @@ impl Table {
     }
 }
 
-fn compare(ours: Sample, peer: Sample) -> (f64, String) {
-    let ratio = ours.time.as_secs_f64() / peer.time.as_secs_f64();
-    (ratio, format!("{:.1?} / {:.1?} = {ratio:.2}", ours.time, peer.time))
+fn compare(ours: Sample, baseline: Sample) -> (f64, String) {
+    let ratio = ours.time.as_secs_f64() / baseline.time.as_secs_f64();
+    (ratio, format!("{:.1?} / {:.1?} = {ratio:.2}", ours.time, baseline.time))
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::measure::{Table, once, race};
+use super::measure::{Table, once, time_interleaved};
 use super::sandbox::bare_launches;
 
 const MANIFEST: &str = r#"
@@ -39,7 +39,8 @@ pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
     };
     command("pin -q")?;
     let trials = |count: u32| command(&format!("run -q --repetitions {}", count / 2));
-    let [thousand, bare] = race(3, [&mut || trials(1000), &mut || bare_launches(2000)])?;
+    let [thousand, bare] =
+        time_interleaved(3, [&mut || trials(1000), &mut || bare_launches(2000)])?;
     table.ratio("1,000 trials / 2,000 bare launches", thousand, bare, 4.0);
     let many = trials(10_000)?;
     // Ten times the target for a thousand.

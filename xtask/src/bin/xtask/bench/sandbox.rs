@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use super::measure::{Sample, Table, once, race};
+use super::measure::{Sample, Table, once, time_interleaved};
 use super::prepare::write_project;
 
 const ROUNDS: usize = 101;
@@ -41,7 +41,8 @@ pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
                 &[0],
             )
         };
-        let [ours, bare] = race(ROUNDS, [&mut ours, &mut || once(&mut bare_launch(), &[0])])?;
+        let [ours, bare] =
+            time_interleaved(ROUNDS, [&mut ours, &mut || once(&mut bare_launch(), &[0])])?;
         table.ratio(&format!("{files} files: sandbox run / bare bubblewrap"), ours, bare, at_most);
     }
     Ok(())

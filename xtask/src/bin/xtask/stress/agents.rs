@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use anyhow::ensure;
 
-use crate::subject::{Subject, expect_verdicts, trials};
+use crate::test_project::{TestProject, expect_verdicts, trials};
 
 const SOLVE: &str = "echo 42 > answer";
-const MOST_MIB: f64 = 200.0;
-const MOST_DISK_KIB: u64 = 100 << 10;
+const MAX_MEMORY_MIB: f64 = 200.0;
+const MAX_DISK_KIB: u64 = 100 << 10;
 
 pub fn run(is_full: bool) -> anyhow::Result<()> {
     let flood = if is_full { 4_000_000_000_u64 } else { 200_000_000 };
@@ -53,21 +53,21 @@ pub fn run(is_full: bool) -> anyhow::Result<()> {
     let table = |(id, command, keys): &(&str, String, &str)| {
         format!("\n[[agent]]\nid = '{id}'\ncommand = '''\n{command}\n'''\n{keys}\n")
     };
-    let subject = Subject::new(&agents.iter().map(table).collect::<String>())?;
+    let project = TestProject::new(&agents.iter().map(table).collect::<String>())?;
     let began = Instant::now();
 
-    let printed = std::fs::File::create(subject.path("../printed"))?;
-    let peak = peak_mib(subject.command("run -j 4")?.stdout(printed))?;
+    let printed = std::fs::File::create(project.path("../printed"))?;
+    let peak = peak_mib(project.command("run -j 4")?.stdout(printed))?;
 
-    let run = std::fs::read_to_string(subject.path("../printed"))?.parse()?;
+    let run = std::fs::read_to_string(project.path("../printed"))?.parse()?;
     expect_verdicts(&run, agents.len() + 2)?;
-    let disk: u64 = subject.shell("du -sk .testbay 2> /dev/null | cut -f 1")?.parse()?;
+    let disk: u64 = project.shell("du -sk .testbay 2> /dev/null | cut -f 1")?.parse()?;
     ensure!(
-        peak < MOST_MIB && disk < MOST_DISK_KIB,
+        peak < MAX_MEMORY_MIB && disk < MAX_DISK_KIB,
         "testbay took {peak:.0} MiB of memory and {disk} KiB of disk"
     );
-    subject.json("report")?;
-    subject.json("clean")?;
+    project.json("report")?;
+    project.json("clean")?;
     println!(
         "{} agents in {:.0?}, {peak:.0} MiB of memory and {} MiB of disk: ok",
         trials(&run).len(),

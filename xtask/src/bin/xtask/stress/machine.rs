@@ -7,31 +7,31 @@ use anyhow::{Context, ensure};
 use fastrand::Rng;
 use serde_json::Value;
 
-use crate::subject::{Subject, expect_verdicts, said, trials};
+use crate::test_project::{TestProject, describe_output, expect_verdicts, trials};
 
 /// Says whether the fault struck in this round.
-type Fault = fn(&Subject, &mut Rng) -> anyhow::Result<bool>;
+type Fault = fn(&TestProject, &mut Rng) -> anyhow::Result<bool>;
 
 const FAULTS: [(&str, Fault); 5] = [
     ("a full disk", full_disk),
     ("a read-only output folder", read_only),
     ("few file descriptors", few_descriptors),
     ("a source changing mid-copy", changing_source),
-    ("16 processes on one run", racers),
+    ("16 processes on one run", concurrent_resumes),
 ];
 
 pub fn run(rounds: usize, random: &mut Rng) -> anyhow::Result<()> {
     for (name, fault) in FAULTS {
-        let (mut struck, mut tried) = (0, 0);
-        while struck < rounds {
+        let (mut triggered, mut tried) = (0, 0);
+        while triggered < rounds {
             ensure!(tried < 20 * rounds, "{name} does not strike");
-            struck += usize::from(
-                fault(&Subject::new("")?, random)
+            triggered += usize::from(
+                fault(&TestProject::new("")?, random)
                     .with_context(|| format!("round {tried} of {name}"))?,
             );
             tried += 1;
         }
-        println!("{name:<28} struck in {struck} of {tried} rounds: ok");
+        println!("{name:<28} struck in {triggered} of {tried} rounds: ok");
     }
     Ok(())
 }
@@ -54,36 +54,36 @@ fn printed(output: &Output) -> anyhow::Result<Vec<Value>> {
     let values = serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter()
         .collect::<Result<Vec<_>, _>>();
-    values.ok().filter(|values| !values.is_empty()).with_context(|| said(output))
+    values.ok().filter(|values| !values.is_empty()).with_context(|| describe_output(output))
 }
 
 /// Goes on with the run that a fault stopped, or starts one if it never began.
 const FINISH: &str = r#"if [ -e .testbay/run-*/run.json ]; then go="--resume latest"; else go="--repetitions 3"; fi; $TESTBAY run $go --format json"#;
 
 /// Runs a script where the output root is mounted otherwise.
-fn with_mount(subject: &Subject, mount: &str, script: &str) -> anyhow::Result<Vec<Value>> {
-    std::fs::create_dir_all(subject.path(".testbay"))?;
-    let mut command = subject.program("bwrap")?;
-    command.args("--dev-bind / /".split(' ')).args(mount.split(' ')).arg(subject.path(".testbay"));
+fn with_mount(project: &TestProject, mount: &str, script: &str) -> anyhow::Result<Vec<Value>> {
+    std::fs::create_dir_all(project.path(".testbay"))?;
+    let mut command = project.program("bwrap")?;
+    command.args("--dev-bind / /".split(' ')).args(mount.split(' ')).arg(project.path(".testbay"));
     printed(&command.args(["sh", "-c", script]).output()?)
 }
 
-fn full_disk(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> {
+fn full_disk(project: &TestProject, random: &mut Rng) -> anyhow::Result<bool> {
     let filler = (32 << 20) - random.u32(0..3 << 20);
     let script = format!(
         "head -c {filler} /dev/zero > .testbay/filler; $TESTBAY run --repetitions 3 --format json; rm .testbay/filler; {FINISH}"
     );
-    let outputs = with_mount(subject, &format!("--size {} --tmpfs", 32 << 20), &script)?;
+    let outputs = with_mount(project, &format!("--size {} --tmpfs", 32 << 20), &script)?;
     expect_verdicts(&outputs[outputs.len() - 1], 6)?;
     failed_clearly(&outputs[0], &["free some space", "No space left"])
 }
 
-fn read_only(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> {
-    subject.json("run")?;
+fn read_only(project: &TestProject, random: &mut Rng) -> anyhow::Result<bool> {
+    project.json("run")?;
     let command =
         ["run", "prepare", "validate", "clean", "run --resume latest"][random.usize(0..5)];
     let outputs = with_mount(
-        subject,
+        project,
         "--ro-bind .testbay",
         &format!("$TESTBAY {command} --format json; $TESTBAY report --format json"),
     )?;
@@ -94,21 +94,21 @@ fn read_only(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> {
     failed_clearly(&outputs[0], &["choose a writable place"])
 }
 
-fn few_descriptors(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> {
+fn few_descriptors(project: &TestProject, random: &mut Rng) -> anyhow::Result<bool> {
     let script = format!(
         "ulimit -n {}; exec $TESTBAY run --repetitions 3 -j 4 --format json",
         random.u32(6..70)
     );
-    let struck = failed_clearly(
-        &printed(&subject.program("sh")?.args(["-c", &script]).output()?)?[0],
+    let triggered = failed_clearly(
+        &printed(&project.program("sh")?.args(["-c", &script]).output()?)?[0],
         &["ulimit -n"],
     )?;
-    expect_verdicts(&subject.shell(FINISH)?.parse()?, 6)?;
-    Ok(struck)
+    expect_verdicts(&project.shell(FINISH)?.parse()?, 6)?;
+    Ok(triggered)
 }
 
-fn changing_source(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> {
-    let (path, is_done) = (subject.path("start/2/11"), AtomicBool::new(false));
+fn changing_source(project: &TestProject, random: &mut Rng) -> anyhow::Result<bool> {
+    let (path, is_done) = (project.path("start/2/11"), AtomicBool::new(false));
     let (original, pause) =
         (std::fs::read(&path)?, std::time::Duration::from_millis(random.u64(20..120)));
     let output = std::thread::scope(|scope| {
@@ -122,33 +122,33 @@ fn changing_source(subject: &Subject, random: &mut Rng) -> anyhow::Result<bool> 
             }
         });
         let output =
-            subject.command("run --repetitions 3").and_then(|mut command| Ok(command.output()?));
+            project.command("run --repetitions 3").and_then(|mut command| Ok(command.output()?));
         is_done.store(true, Ordering::Relaxed);
         output
     })?;
-    let struck = failed_clearly(&printed(&output)?[0], &["differs from testbay.lock"])?;
-    for attempt in subject.find("attempt-*")? {
+    let triggered = failed_clearly(&printed(&output)?[0], &["differs from testbay.lock"])?;
+    for attempt in project.find("attempt-*")? {
         ensure!(
             std::fs::read(attempt.join("workspace/2/11"))? == original,
             "{} got other bytes",
             attempt.display()
         );
     }
-    expect_verdicts(&subject.shell(FINISH)?.parse()?, 6)?;
-    Ok(struck)
+    expect_verdicts(&project.shell(FINISH)?.parse()?, 6)?;
+    Ok(triggered)
 }
 
-fn racers(subject: &Subject, _: &mut Rng) -> anyhow::Result<bool> {
-    subject.shell("$TESTBAY run --repetitions 8; rm -r .testbay/run-*/cells")?;
-    let start = |_| Ok(subject.command("run --resume latest")?.stdout(Stdio::piped()).spawn()?);
-    let mut struck = false;
-    for racer in (0..16).map(start).collect::<anyhow::Result<Vec<_>>>()? {
-        struck |= failed_clearly(
-            &printed(&racer.wait_with_output()?)?[0],
+fn concurrent_resumes(project: &TestProject, _: &mut Rng) -> anyhow::Result<bool> {
+    project.shell("$TESTBAY run --repetitions 8; rm -r .testbay/run-*/cells")?;
+    let start = |_| Ok(project.command("run --resume latest")?.stdout(Stdio::piped()).spawn()?);
+    let mut triggered = false;
+    for child in (0..16).map(start).collect::<anyhow::Result<Vec<_>>>()? {
+        triggered |= failed_clearly(
+            &printed(&child.wait_with_output()?)?[0],
             &["another testbay is at work"],
         )?;
     }
-    ensure!(subject.find("attempt-*")?.len() == 16, "a trial was done twice, or not at all");
-    expect_verdicts(&subject.shell(FINISH)?.parse()?, 16)?;
-    Ok(struck)
+    ensure!(project.find("attempt-*")?.len() == 16, "a trial was done twice, or not at all");
+    expect_verdicts(&project.shell(FINISH)?.parse()?, 16)?;
+    Ok(triggered)
 }

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::plan::deepest;
-use super::rule::Shape;
+use super::rule::PathKind;
 use super::{Access, Backend, Host, Network, Origin, Plan, Rule, SandboxError};
 use crate::path::resolve::resolve;
 use crate::text::printable;
 
 /// Collects what a profile asks for, and settles which of it holds.
-pub(super) struct Draft {
+pub(super) struct PlanBuilder {
     pub plan: Plan,
-    asked: Vec<Rule>,
+    requested: Vec<Rule>,
 }
 
-impl Draft {
+impl PlanBuilder {
     pub fn new(host: &Host, backend: Backend, workspace: PathBuf, network: Network) -> Self {
         let plan = Plan {
             backend,
@@ -23,16 +23,16 @@ impl Draft {
             workspace,
             network,
             rules: BTreeMap::new(),
-            fragile_links: Vec::new(),
-            kept_absent: Vec::new(),
+            replaceable_links: Vec::new(),
+            must_stay_absent: Vec::new(),
             visible_links: Vec::new(),
-            vacant: Vec::new(),
+            missing_denied: Vec::new(),
             globs: Vec::new(),
             notes: Vec::new(),
             is_remote: false,
             isolation: None,
         };
-        Self { plan, asked: Vec::new() }
+        Self { plan, requested: Vec::new() }
     }
 
     /// Adds a rule that holds whether or not a folder is there yet.
@@ -57,50 +57,52 @@ impl Draft {
         folder_if_missing: Option<bool>,
     ) -> Option<PathBuf> {
         let mut resolved = resolve(path).ok()?;
-        let mut shape = match resolved.is_folder {
-            Some(true) => Shape::Folder,
-            Some(false) => Shape::File,
-            None => Shape::Missing { folder: folder_if_missing? },
+        let mut kind = match resolved.is_folder {
+            Some(true) => PathKind::Folder,
+            Some(false) => PathKind::File,
+            None => PathKind::Missing { folder: folder_if_missing? },
         };
-        if matches!(shape, Shape::Missing { .. }) {
+        if matches!(kind, PathKind::Missing { .. }) {
             let nearest = resolved.path.ancestors().find(|ancestor| ancestor.exists())?;
             // Nothing can be made beneath a file, as long as that file stays.
             if !nearest.is_dir() && origin.access() == Access::ReadOnly {
-                (resolved.path, shape) = (nearest.to_owned(), Shape::File);
+                (resolved.path, kind) = (nearest.to_owned(), PathKind::File);
             }
         }
         let links = if origin.restricts() {
-            &mut self.plan.fragile_links
+            &mut self.plan.replaceable_links
         } else {
             &mut self.plan.visible_links
         };
         if origin.access() != Access::Hidden {
             links.extend(resolved.links);
         }
-        self.asked.push(Rule {
+        self.requested.push(Rule {
             path: resolved.path.clone(),
             access: origin.access(),
             origin,
-            shape,
+            kind,
         });
         Some(resolved.path)
     }
 
     /// Adds a path that is known to be free of symlinks.
-    pub fn exact(&mut self, origin: Origin, path: impl Into<PathBuf>, shape: Shape) {
-        self.asked.push(Rule { path: path.into(), access: origin.access(), origin, shape });
+    pub fn exact(&mut self, origin: Origin, path: impl Into<PathBuf>, kind: PathKind) {
+        self.requested.push(Rule { path: path.into(), access: origin.access(), origin, kind });
     }
 
     pub fn finish(self) -> Result<Plan, SandboxError> {
-        let Self { mut plan, mut asked } = self;
-        asked.sort_by(|a, b| (&a.path, b.origin).cmp(&(&b.path, a.origin)));
-        asked.dedup_by(|weaker, stronger| weaker.path == stronger.path && !is_vacant(stronger));
-        for rule in asked {
+        let Self { mut plan, mut requested } = self;
+        requested.sort_by(|a, b| (&a.path, b.origin).cmp(&(&b.path, a.origin)));
+        requested.dedup_by(|weaker, stronger| {
+            weaker.path == stronger.path && !is_missing_denied(stronger)
+        });
+        for rule in requested {
             let outer = deepest(&plan.rules, &rule.path);
-            let is_missing = matches!(rule.shape, Shape::Missing { .. });
+            let is_missing = matches!(rule.kind, PathKind::Missing { .. });
             let is_writable_anyway = outer.is_some_and(|outer| outer.access == Access::Writable);
-            if is_vacant(&rule) {
-                plan.vacant.push(rule);
+            if is_missing_denied(&rule) {
+                plan.missing_denied.push(rule);
             } else if rule.origin.is_grant() && is_missing && !is_writable_anyway {
                 // It could be meant as a file or as a folder, and only what exists can be mounted.
                 let problem =
@@ -111,28 +113,28 @@ impl Draft {
                     )));
                 }
                 plan.notes.push(format!("{problem}, and has no effect until it does"));
-            } else if outer.is_none_or(|outer| outer.origin.admits(rule.origin)) {
+            } else if outer.is_none_or(|outer| outer.origin.allows_nested(rule.origin)) {
                 plan.rules.insert(rule.path.clone(), rule);
             }
         }
         let access_at = |link: &Path| deepest(&plan.rules, link).map(|rule| rule.access);
-        plan.fragile_links.retain(|(link, _)| access_at(link) == Some(Access::Writable));
+        plan.replaceable_links.retain(|(link, _)| access_at(link) == Some(Access::Writable));
         plan.visible_links.retain(|(link, _)| access_at(link) == Some(Access::Hidden));
-        for links in [&mut plan.fragile_links, &mut plan.visible_links] {
+        for links in [&mut plan.replaceable_links, &mut plan.visible_links] {
             links.sort();
             links.dedup();
         }
-        let fragile = plan
-            .fragile_links
+        let replaceable = plan
+            .replaceable_links
             .iter()
             .map(|(link, _)| printable(&link.to_string_lossy()).into_owned());
-        plan.notes.extend(fragile.map(|link| {
+        plan.notes.extend(replaceable.map(|link| {
             format!("{link} is a symlink: its target is protected, and if a command replaces the link, it is put back afterwards")
         }));
         Ok(plan)
     }
 }
 
-fn is_vacant(rule: &Rule) -> bool {
-    rule.access == Access::Denied && matches!(rule.shape, Shape::Missing { .. })
+fn is_missing_denied(rule: &Rule) -> bool {
+    rule.access == Access::Denied && matches!(rule.kind, PathKind::Missing { .. })
 }

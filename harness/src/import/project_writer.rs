@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{ImportError, refuse};
+use super::{ImportError, source_error};
 use crate::fs::{Dir, FileType, describe, optional};
 use crate::manifest::Id;
 use crate::path::is_git_name;
@@ -17,30 +17,44 @@ const MAX_FILES: usize = 1_000_000;
 const MAX_BYTES: u64 = 16 << 30;
 const MAX_DEPTH: usize = 200;
 
-pub(super) struct Draft<'a> {
+pub(super) struct ProjectWriter<'a> {
     root: &'a Dir,
     monitor: &'a Monitor,
     /// The manifest's keys, but for its tasks.
-    pub top: Value,
+    pub top_level_keys: Value,
     tasks: Vec<Value>,
     ids: BTreeSet<Id>,
     /// The folders that have a symlink somewhere beneath them.
-    with_links: BTreeSet<PathBuf>,
-    written: (usize, u64),
+    folders_with_symlinks: BTreeSet<PathBuf>,
+    files_written: usize,
+    bytes_written: u64,
     pub warnings: Vec<String>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ProjectWriter<'a> {
     pub fn new(root: &'a Dir, monitor: &'a Monitor) -> Self {
-        let (tasks, ids, with_links, warnings) = Default::default();
-        Self { root, monitor, top: json!({}), tasks, ids, with_links, written: (0, 0), warnings }
+        let (tasks, ids, folders_with_symlinks, warnings) = Default::default();
+        Self {
+            root,
+            monitor,
+            top_level_keys: json!({}),
+            tasks,
+            ids,
+            folders_with_symlinks,
+            files_written: 0,
+            bytes_written: 0,
+            warnings,
+        }
     }
 
     /// A task's id, as near to `name` as ids allow, and the folder for its files.
     pub fn begin_task(&mut self, name: &str, source: &Path) -> Result<(Id, PathBuf), ImportError> {
         let id = Id::like(name);
         if !self.ids.insert(id.clone()) {
-            return Err(refuse(source, format!("two tasks would be named `{id}`; rename one")));
+            return Err(source_error(
+                source,
+                format!("two tasks would be named `{id}`; rename one"),
+            ));
         }
         let folder = Path::new("tasks").join(id.as_str());
         Ok((id, folder))
@@ -59,14 +73,16 @@ impl<'a> Draft<'a> {
         is_executable: bool,
     ) -> Result<(), ImportError> {
         self.monitor.check()?;
-        let (parent, name) = self.root.vacate(path)?;
+        let (parent, name) = self.root.clear_path(path)?;
         let mut file = parent.create_file(name, if is_executable { 0o755 } else { 0o644 })?;
-        let room = MAX_BYTES.saturating_sub(self.written.1) + 1;
-        let bytes =
-            parent.attempt("write", name, || std::io::copy(&mut content.take(room), &mut file))?;
-        self.written = (self.written.0 + 1, self.written.1 + bytes);
-        if self.written.0 > MAX_FILES || self.written.1 > MAX_BYTES {
-            return Err(refuse(
+        let max_bytes = MAX_BYTES.saturating_sub(self.bytes_written) + 1;
+        let bytes = parent.run_operation("write", name, || {
+            std::io::copy(&mut content.take(max_bytes), &mut file)
+        })?;
+        self.files_written += 1;
+        self.bytes_written += bytes;
+        if self.files_written > MAX_FILES || self.bytes_written > MAX_BYTES {
+            return Err(source_error(
                 path,
                 "the tasks are past the limit of a million files or 16 GiB; import fewer",
             ));
@@ -75,14 +91,14 @@ impl<'a> Draft<'a> {
     }
 
     /// Writes a text file, and gives its path for the manifest.
-    pub fn text(&mut self, path: PathBuf, text: &str) -> Result<String, ImportError> {
+    pub fn write_text(&mut self, path: PathBuf, text: &str) -> Result<String, ImportError> {
         self.write(&path, &mut text.as_bytes(), false)?;
         Ok(path.to_string_lossy().into_owned())
     }
 
     pub fn symlink(&mut self, path: &Path, target: &std::ffi::OsStr) -> Result<(), ImportError> {
-        let (parent, name) = self.root.vacate(path)?;
-        self.with_links.extend(path.ancestors().map(Path::to_owned));
+        let (parent, name) = self.root.clear_path(path)?;
+        self.folders_with_symlinks.extend(path.ancestors().map(Path::to_owned));
         Ok(parent.symlink(name, target)?)
     }
 
@@ -92,10 +108,10 @@ impl<'a> Draft<'a> {
             matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir)
         });
         if !is_plain {
-            return Err(refuse(&from.path().join(path), "the path leads out of its task"));
+            return Err(source_error(&from.path().join(path), "the path leads out of its task"));
         }
         let missing =
-            || refuse(&from.path().join(path), "the task names it, but it does not exist");
+            || source_error(&from.path().join(path), "the task names it, but it does not exist");
         let parent = optional(from.descend(path.parent().unwrap_or(path)))?.ok_or_else(missing)?;
         let name = path.file_name().unwrap_or(".".as_ref());
         match parent.file_type(name)?.ok_or_else(missing)? {
@@ -106,20 +122,20 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Copies each entry of a folder to where `place` says, or leaves it out with all beneath it.
+    /// Copies each entry of a folder to where `destination_of` says, or leaves it out with all beneath it.
     pub fn copy_folder(
         &mut self,
         from: &Dir,
-        place: impl Fn(&Path) -> Option<PathBuf>,
+        destination_of: impl Fn(&Path) -> Option<PathBuf>,
     ) -> Result<(), ImportError> {
         walk(from, &mut |visit| {
             let Some(to) =
-                place(visit.path).filter(|_| !is_git_name(visit.name.as_encoded_bytes()))
+                destination_of(visit.path).filter(|_| !is_git_name(visit.name.as_encoded_bytes()))
             else {
                 return Ok(false);
             };
             if visit.path.iter().count() > MAX_DEPTH {
-                return Err(refuse(
+                return Err(source_error(
                     from.path(),
                     format!("it is past the limit of {MAX_DEPTH} folders deep"),
                 ));
@@ -144,7 +160,7 @@ impl<'a> Draft<'a> {
                 self.write(to, &mut file, stat.st_mode & 0o100 != 0)
             }
             FileType::Symlink => self.symlink(to, &parent.read_link(name)?),
-            other => Err(refuse(
+            other => Err(source_error(
                 &parent.path().join(name),
                 format!("it is {}; remove it", describe(other)),
             )),
@@ -159,7 +175,7 @@ impl<'a> Draft<'a> {
     pub fn require_tasks(&self, source: &Path, reason: &str) -> Result<(), ImportError> {
         let reasons = [reason].into_iter().chain(self.warnings.iter().map(String::as_str));
         if self.tasks.is_empty() {
-            Err(refuse(source, reasons.collect::<Vec<_>>().join("; ")))
+            Err(source_error(source, reasons.collect::<Vec<_>>().join("; ")))
         } else {
             Ok(())
         }
@@ -170,16 +186,16 @@ impl<'a> Draft<'a> {
         if !self.has_folder(folder) {
             return json!([]);
         }
-        let symlinks = self.with_links.contains(folder).then_some("preserve");
+        let symlinks = self.folders_with_symlinks.contains(folder).then_some("preserve");
         json!([{ "source": folder.to_string_lossy(), "symlinks": symlinks }])
     }
 
     /// Writes the manifest, and gives the warnings.
     pub fn finish(mut self) -> Result<Vec<String>, ImportError> {
-        let manifest = super::manifest_text::render(&self.top, &self.tasks);
-        self.text("testbay.toml".into(), &manifest)?;
+        let manifest = super::manifest_text::render(&self.top_level_keys, &self.tasks);
+        self.write_text("testbay.toml".into(), &manifest)?;
         // Line ends that git converted would no longer match the lock.
-        self.text(".gitattributes".into(), "tasks/** -text\n")?;
+        self.write_text(".gitattributes".into(), "tasks/** -text\n")?;
         Ok(self.warnings)
     }
 }

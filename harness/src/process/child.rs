@@ -13,41 +13,44 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use super::{Limits, NetnsListeners};
 
 /// The pipes between us and a leader.
-pub(crate) struct Channel {
+pub(crate) struct StatusChannel {
     reports: PipeReader,
     reports_writer: PipeWriter,
     /// bubblewrap waits on this before it starts the command, so that limits can be set first.
-    gate: Option<(PipeReader, PipeWriter)>,
+    block_pipe: Option<(PipeReader, PipeWriter)>,
     listeners: Option<NetnsListeners>,
     is_namespace: bool,
 }
 
-impl Channel {
+impl StatusChannel {
     pub fn for_reaper() -> io::Result<Self> {
         let (reports, reports_writer) = io::pipe()?;
-        Ok(Self { reports, reports_writer, gate: None, listeners: None, is_namespace: false })
+        Ok(Self { reports, reports_writer, block_pipe: None, listeners: None, is_namespace: false })
     }
 
     pub fn for_namespace(limits: Limits, listeners: Option<NetnsListeners>) -> io::Result<Self> {
-        let gate =
-            (limits.processes.is_some() || listeners.is_some()).then(io::pipe).transpose()?;
-        Ok(Self { gate, listeners, is_namespace: true, ..Self::for_reaper()? })
+        let block_pipe = if limits.processes.is_some() || listeners.is_some() {
+            Some(io::pipe()?)
+        } else {
+            None
+        };
+        Ok(Self { block_pipe, listeners, is_namespace: true, ..Self::for_reaper()? })
     }
 
-    pub fn reports_fd(&self) -> RawFd {
+    pub fn status_fd(&self) -> RawFd {
         self.reports_writer.as_raw_fd()
     }
 
-    pub fn gate_fd(&self) -> Option<RawFd> {
-        self.gate.as_ref().map(|(reader, _)| reader.as_raw_fd())
+    pub fn block_fd(&self) -> Option<RawFd> {
+        self.block_pipe.as_ref().map(|(reader, _)| reader.as_raw_fd())
     }
 }
 
 #[cfg_attr(not(target_os = "linux"), expect(unused, reason = "only a namespace is given limits"))]
-pub(crate) struct Leader {
+pub(crate) struct SupervisedChild {
     child: Child,
     reports: PipeReader,
-    gate: Option<PipeWriter>,
+    block_pipe: Option<PipeWriter>,
     limits: Limits,
     listeners: Option<NetnsListeners>,
     is_namespace: bool,
@@ -57,12 +60,12 @@ pub(crate) struct Leader {
     has_exited: bool,
 }
 
-impl Leader {
-    pub fn spawn(mut command: Command, channel: Channel, limits: Limits) -> io::Result<Self> {
+impl SupervisedChild {
+    pub fn spawn(mut command: Command, channel: StatusChannel, limits: Limits) -> io::Result<Self> {
         Ok(Self {
             child: command.spawn()?,
             reports: channel.reports,
-            gate: channel.gate.map(|(_, writer)| writer),
+            block_pipe: channel.block_pipe.map(|(_, writer)| writer),
             limits,
             listeners: channel.listeners,
             is_namespace: channel.is_namespace,
@@ -107,30 +110,30 @@ impl Leader {
                 (self.status, self.has_exited) = (Some(status as u8), true);
             } else if let Some(pid) = report["child-pid"].as_i64().filter(|pid| *pid > 1) {
                 self.group = Pid::from_raw(pid as i32);
-                self.adopt_namespace()?;
+                self.set_up_namespace()?;
             }
         }
         Ok(())
     }
 
-    fn adopt_namespace(&mut self) -> io::Result<()> {
+    fn set_up_namespace(&mut self) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         if let Some(init) = self.group.filter(|_| self.is_namespace) {
             use rustix::process::{Resource, Rlimit, prlimit};
             // Set from outside, the kernel's limit would count all of the user's processes. It is only
             // a backstop against a fork bomb that outruns our own count, so it leaves some room.
-            if let Some(most) =
-                self.limits.processes.map(|most| most.saturating_mul(2).saturating_add(16))
+            if let Some(max) =
+                self.limits.processes.map(|max| max.saturating_mul(2).saturating_add(16))
             {
                 let _ = prlimit(
                     Some(init),
                     Resource::Nproc,
-                    Rlimit { current: Some(most), maximum: Some(most) },
+                    Rlimit { current: Some(max), maximum: Some(max) },
                 );
             }
             self.listeners.as_ref().map(|listeners| listeners.open(init)).transpose()?;
         }
-        (self.gate, self.listeners) = (None, None);
+        (self.block_pipe, self.listeners) = (None, None);
         Ok(())
     }
 
@@ -157,7 +160,7 @@ impl Leader {
     }
 }
 
-impl Drop for Leader {
+impl Drop for SupervisedChild {
     fn drop(&mut self) {
         if matches!(self.child.try_wait(), Ok(None)) {
             self.kill();

@@ -30,25 +30,25 @@ id = "wrong"
 command = "echo 41 > answer"
 "#;
 
-pub struct Subject {
+pub struct TestProject {
     pub root: PathBuf,
     _temp: tempfile::TempDir,
 }
 
-impl Subject {
+impl TestProject {
     /// Pinned, with `more` at the end of its manifest.
     pub fn new(more: &str) -> anyhow::Result<Self> {
         let temp = tempfile::tempdir()?;
-        let subject = Self { root: temp.path().canonicalize()?.join("project"), _temp: temp };
-        subject.write("testbay.toml", &format!("{MANIFEST}{more}"))?;
-        subject.write("prompt", "Write the answer.")?;
-        subject.write("check.sh", "read -r answer < answer; [ \"$answer\" = 42 ]")?;
-        subject.write("../tmp/.keep", "")?;
+        let project = Self { root: temp.path().canonicalize()?.join("project"), _temp: temp };
+        project.write("testbay.toml", &format!("{MANIFEST}{more}"))?;
+        project.write("prompt", "Write the answer.")?;
+        project.write("check.sh", "read -r answer < answer; [ \"$answer\" = 42 ]")?;
+        project.write("../tmp/.keep", "")?;
         (0..12).try_for_each(|n| {
-            subject.write(&format!("start/{}/{n}", n % 3), &"x".repeat(n << 12))
+            project.write(&format!("start/{}/{n}", n % 3), &"x".repeat(n << 12))
         })?;
-        subject.json("pin")?;
-        Ok(subject)
+        project.json("pin")?;
+        Ok(project)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -83,14 +83,14 @@ impl Subject {
     /// What a command that must succeed prints.
     pub fn json(&self, arguments: &str) -> anyhow::Result<Value> {
         let output = self.command(arguments)?.output()?;
-        ensure!(output.status.success(), "`{arguments}` failed: {}", said(&output));
+        ensure!(output.status.success(), "`{arguments}` failed: {}", describe_output(&output));
         serde_json::from_slice(&output.stdout)
             .with_context(|| format!("`{arguments}` printed no JSON"))
     }
 
     pub fn shell(&self, script: &str) -> anyhow::Result<String> {
         let output = self.program("sh")?.args(["-ec", script]).output()?;
-        ensure!(output.status.success(), "`{script}` failed: {}", said(&output));
+        ensure!(output.status.success(), "`{script}` failed: {}", describe_output(&output));
         Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     }
 
@@ -103,7 +103,7 @@ impl Subject {
     }
 }
 
-pub fn said(output: &Output) -> String {
+pub fn describe_output(output: &Output) -> String {
     let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     format!("{} {out:.1500} {err:.1500}", output.status)
 }
