@@ -3,9 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use parse_dockerfile::Instruction;
+
 use crate::path::collapse;
 
 const MAX_VALUE_BYTES: usize = 64 << 10;
+/// The parser requires `FROM` before other instructions, so this line is put before its input.
+const PLACEHOLDER_STAGE: &str = "FROM scratch\n";
+/// Each restart of the parser copies the rest of the file, so this bounds the time taken.
+const MAX_RESTARTS: usize = 1000;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Dockerfile {
@@ -15,6 +21,8 @@ pub(super) struct Dockerfile {
     pub copies: Vec<CopyStep>,
     /// The instructions that only a build would carry out.
     pub unbuilt: Vec<String>,
+    /// The first parse error in any stage.
+    pub parse_error: Option<String>,
     arguments: BTreeMap<String, String>,
 }
 
@@ -30,53 +38,127 @@ pub(super) struct CopyStep {
 impl Dockerfile {
     pub fn parse(text: &str) -> Self {
         let mut file = Self::default();
-        for line in instructions(text) {
-            let (keyword, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
-            if file.apply(&keyword.to_ascii_uppercase(), rest.trim()).is_none() {
-                file.unbuilt.push(format!(
-                    "`{:.300}`",
-                    line.split_whitespace().collect::<Vec<_>>().join(" ")
-                ));
+        let (mut rest, mut first_line) = (text, 1);
+        for _ in 0..=MAX_RESTARTS {
+            let (consumed, unread) = rest.split_at(file.read_until_restart(rest, first_line));
+            if unread.is_empty() {
+                return file;
             }
+            first_line += consumed.matches('\n').count();
+            rest = unread;
         }
+        file.parse_error = Some(format!(
+            "line {first_line}: it follows more than {MAX_RESTARTS} here-documents or errors"
+        ));
         file
     }
 
-    /// `None` for an instruction that cannot be honoured.
-    fn apply(&mut self, keyword: &str, rest: &str) -> Option<()> {
-        match keyword {
-            "FROM" => {
-                let image = self.words(rest)?.into_iter().find(|word| !word.starts_with("--"));
+    /// Applies instructions up to the first here-document or parse error, and returns the offset
+    /// in `text` at which parsing must restart.
+    ///
+    /// The parser stops at its first error. It also misses a here-document that follows a command,
+    /// as in `RUN cat <<EOF`, and would read the body as instructions.
+    fn read_until_restart(&mut self, text: &str, first_line: usize) -> usize {
+        let source = format!("{PLACEHOLDER_STAGE}{text}");
+        let instructions = match parse_dockerfile::parse_iter(&source) {
+            Ok(instructions) => instructions,
+            Err(error) => return self.record_error(&error, text, first_line),
+        };
+        for instruction in instructions.skip(1) {
+            let instruction = match instruction {
+                Ok(instruction) => instruction,
+                Err(error) => return self.record_error(&error, text, first_line),
+            };
+            let keyword = match &instruction {
+                Instruction::Add(add) => &add.add,
+                Instruction::Arg(arg) => &arg.arg,
+                Instruction::Copy(copy) => &copy.copy,
+                Instruction::Entrypoint(entrypoint) => &entrypoint.entrypoint,
+                Instruction::Env(env) => &env.env,
+                Instruction::From(from) => &from.from,
+                Instruction::Onbuild(onbuild) => &onbuild.onbuild,
+                Instruction::Run(run) => &run.run,
+                Instruction::Workdir(workdir) => &workdir.workdir,
+                // The others, such as `LABEL` and `CMD`, change nothing that a task could notice.
+                _ => continue,
+            };
+            let mut rest = &source[keyword.span.start..];
+            let line = take_logical_line(&mut rest);
+            if self.apply(&instruction, &line).is_none() {
+                self.record_unbuilt(&line);
+            }
+            if skip_here_documents(&line, &mut rest) {
+                return text.len() - rest.len();
+            }
+        }
+        text.len()
+    }
+
+    /// Records the error and its line, and returns the offset in `text` of the next instruction.
+    fn record_error(
+        &mut self,
+        error: &parse_dockerfile::Error,
+        text: &str,
+        first_line: usize,
+    ) -> usize {
+        // The parser counts from 1, and its first line is `PLACEHOLDER_STAGE`.
+        let index = error.line().saturating_sub(2);
+        self.parse_error.get_or_insert_with(|| format!("line {}: {error:#}", first_line + index));
+        let start: usize = text.split_inclusive('\n').take(index).map(str::len).sum();
+        let mut rest = &text[start..];
+        let line = take_logical_line(&mut rest);
+        if !line.is_empty() {
+            self.record_unbuilt(&line);
+        }
+        skip_here_documents(&line, &mut rest);
+        text.len() - rest.len()
+    }
+
+    fn record_unbuilt(&mut self, line: &str) {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        self.unbuilt.push(format!("`{:.300}`", words.join(" ")));
+    }
+
+    /// Returns `None` for an instruction that cannot be honoured. `line` is its source text.
+    fn apply(&mut self, instruction: &Instruction<'_>, line: &str) -> Option<()> {
+        match instruction {
+            Instruction::From(from) => {
                 *self = Self {
-                    image,
+                    image: self.words(&from.image.value)?.into_iter().next(),
                     arguments: std::mem::take(&mut self.arguments),
+                    parse_error: self.parse_error.take(),
                     ..Self::default()
                 };
             }
-            "WORKDIR" => self.workdir = Some(self.absolute(&self.words(rest)?.join(" "))),
-            "ARG" => self.arguments.extend(pairs(self.words(rest)?)),
-            "ENV" => {
-                let words = self.words(rest)?;
+            Instruction::Workdir(workdir) => {
+                self.workdir =
+                    Some(self.absolute(&self.words(&workdir.arguments.value)?.join(" ")));
+            }
+            Instruction::Arg(arg) => {
+                self.arguments.extend(pairs(self.words(&arg.arguments.value)?))
+            }
+            Instruction::Env(env) => {
+                let words = self.words(&env.arguments.value)?;
                 match words.split_first()? {
                     (name, value) if !name.contains('=') => {
-                        drop(self.variables.insert(name.clone(), value.join(" ")))
+                        self.variables.insert(name.clone(), value.join(" "));
                     }
                     _ => self.variables.extend(pairs(words)),
                 }
             }
-            "COPY" | "ADD" => {
-                let step = self.copy_step(keyword, rest)?;
+            Instruction::Copy(_) | Instruction::Add(_) => {
+                // The parser splits paths at spaces even inside quotes, so the source text is used.
+                let (_, arguments) = line.split_once(char::is_whitespace)?;
+                let unpacks_archives = matches!(instruction, Instruction::Add(_));
+                let step = self.copy_step(arguments.trim(), unpacks_archives)?;
                 self.copies.push(step);
             }
-            // These change nothing that a task's commands could notice.
-            "LABEL" | "EXPOSE" | "MAINTAINER" | "STOPSIGNAL" | "SHELL" | "CMD" | "USER"
-            | "HEALTHCHECK" | "VOLUME" => {}
             _ => return None,
         }
         Some(())
     }
 
-    fn copy_step(&self, keyword: &str, mut rest: &str) -> Option<CopyStep> {
+    fn copy_step(&self, mut rest: &str, unpacks_archives: bool) -> Option<CopyStep> {
         while rest.starts_with("--") {
             let (flag, after) = rest.split_once(char::is_whitespace)?;
             ["--chown=", "--link"].iter().find(|harmless| flag.starts_with(*harmless))?;
@@ -90,15 +172,14 @@ impl Dockerfile {
         let is_special = |source: &String| {
             let is_archive =
                 [".tar", ".tgz", ".gz", ".xz", ".bz2"].iter().any(|end| source.ends_with(end));
-            source.starts_with("<<") || source.contains("://") || (keyword == "ADD" && is_archive)
+            source.starts_with("<<") || source.contains("://") || (unpacks_archives && is_archive)
         };
         let is_into_folder =
             destination.ends_with('/') || destination.ends_with('.') || sources.len() > 1;
-        (!sources.is_empty() && !sources.iter().any(is_special)).then(|| CopyStep {
-            destination: self.absolute(&destination),
-            sources,
-            is_into_folder,
-        })
+        if sources.is_empty() || sources.iter().any(is_special) {
+            return None;
+        }
+        Some(CopyStep { destination: self.absolute(&destination), sources, is_into_folder })
     }
 
     fn absolute(&self, path: &str) -> PathBuf {
@@ -121,7 +202,9 @@ impl Dockerfile {
                 }
                 '\\' if quote != Some('\'') && !rest.is_empty() => {
                     let escaped = rest.chars().next()?;
-                    word.extend((quote.is_some() && !"\"$\\".contains(escaped)).then_some('\\'));
+                    if quote.is_some() && !"\"$\\".contains(escaped) {
+                        word.push('\\');
+                    }
                     word.push(escaped);
                     rest = &rest[escaped.len_utf8()..];
                 }
@@ -133,7 +216,10 @@ impl Dockerfile {
                 return None;
             }
         }
-        quote.is_none().then(|| words.into_iter().flatten().collect())
+        if quote.is_some() {
+            return None;
+        }
+        Some(words.into_iter().flatten().collect())
     }
 
     fn expand(&self, word: &str) -> String {
@@ -177,28 +263,42 @@ fn pairs(words: Vec<String>) -> impl Iterator<Item = (String, String)> {
     })
 }
 
-/// One for each instruction, with continuations joined and comments and here-documents left out.
-fn instructions(text: &str) -> Vec<String> {
-    let (mut all, mut current, mut lines) = (Vec::new(), String::new(), text.lines());
-    while let Some(line) = lines.next() {
-        if line.trim().is_empty() || line.trim_start().starts_with('#') {
+fn take_line<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let line = rest.split_inclusive('\n').next()?;
+    *rest = &rest[line.len()..];
+    Some(line)
+}
+
+/// Takes one line off the front of `rest`, with its continuations joined and comments left out.
+/// The parser does not keep an instruction's whole text, which `needs` quotes.
+fn take_logical_line(rest: &mut &str) -> String {
+    let mut joined = String::new();
+    while let Some(line) = take_line(rest).map(str::trim_end) {
+        if line.is_empty() || line.trim_start().starts_with('#') {
             continue;
         }
-        let continued = line.trim_end().strip_suffix('\\');
-        current += continued.unwrap_or(line);
+        let continued = line.strip_suffix('\\');
+        joined += continued.unwrap_or(line);
         if continued.is_none() {
-            let markers = current.split_whitespace().filter_map(|word| word.strip_prefix("<<"));
-            for marker in markers
-                .map(|marker| marker.trim_matches(['-', '"', '\'']))
-                .filter(|m| m.starts_with(char::is_alphabetic))
-            {
-                lines.find(|line| line.trim() == marker);
-            }
-            all.push(std::mem::take(&mut current).trim().to_owned());
+            break;
         }
     }
-    all.extend(Some(current.trim().to_owned()).filter(|last| !last.is_empty()));
-    all
+    joined
+}
+
+/// Takes the body of each here-document that `line` opens off the front of `rest`. Returns whether
+/// there were any.
+fn skip_here_documents(line: &str, rest: &mut &str) -> bool {
+    let delimiters: Vec<&str> = line
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix("<<"))
+        .map(|delimiter| delimiter.trim_matches(['-', '"', '\'']))
+        .filter(|delimiter| delimiter.starts_with(char::is_alphabetic))
+        .collect();
+    for delimiter in &delimiters {
+        while take_line(rest).is_some_and(|body_line| body_line.trim() != *delimiter) {}
+    }
+    !delimiters.is_empty()
 }
 
 #[cfg(test)]
@@ -246,6 +346,42 @@ EOF
             }]
         );
         assert_eq!(file.unbuilt, ["`COPY --from=build /out /out`", "`RUN <<EOF`"]);
+    }
+
+    #[test]
+    fn a_here_document_after_a_command_is_not_read_as_instructions() {
+        let file = Dockerfile::parse(
+            "FROM a\nRUN cat <<'EOF' > x\nENV A=1\nimport os\nEOF\nWORKDIR /app\n",
+        );
+        assert_eq!(file.unbuilt, ["`RUN cat <<'EOF' > x`"]);
+        assert_eq!((file.workdir, file.parse_error), (Some("/app".into()), None));
+        assert!(file.variables.is_empty());
+    }
+
+    #[test]
+    fn a_parse_error_is_a_need_and_the_rest_is_still_read() {
+        let file =
+            Dockerfile::parse("FROM a\nRUN <<EOF\nEOF\nCPY a b\nFROM b\nWORKDIR /app\nCOPY a\n");
+        assert_eq!(
+            crate::import::image::needs(&file, false),
+            [
+                "the image `b`",
+                "`COPY a`",
+                "a Dockerfile that can be parsed (line 4: unknown instruction 'CPY')"
+            ]
+        );
+        assert_eq!(file.workdir, Some("/app".into()));
+    }
+
+    #[test]
+    fn an_empty_file_needs_nothing() {
+        assert_eq!(Dockerfile::parse(""), Dockerfile::default());
+    }
+
+    #[test]
+    fn restarts_are_bounded() {
+        let file = Dockerfile::parse(&"RUN a <<E\nE\n".repeat(2 * MAX_RESTARTS));
+        assert!(file.parse_error.is_some_and(|error| error.contains("more than 1000")));
     }
 
     #[test]

@@ -21,7 +21,12 @@ pub(super) fn needs(file: &Dockerfile, with_base_images: bool) -> Vec<String> {
     let is_base_image =
         |image: &str| BASE_IMAGES.contains(&image.split([':', '@']).next().unwrap_or_default());
     let image = file.image.iter().filter(|image| with_base_images || !is_base_image(image));
-    image.map(|image| format!("the image `{image}`")).chain(file.unbuilt.iter().cloned()).collect()
+    let mut needs: Vec<String> = image.map(|image| format!("the image `{image}`")).collect();
+    needs.extend(file.unbuilt.iter().cloned());
+    if let Some(error) = &file.parse_error {
+        needs.push(format!("a Dockerfile that can be parsed ({error:.300})"));
+    }
+    needs
 }
 
 /// Carries out each `COPY`: what lands in `workdir` goes to `<folder>/start`, and the rest to the

@@ -1,34 +1,29 @@
-//! Writing a manifest as a person would: a table for each task and check, and all else on one line.
+//! Formatting a manifest: a table for each task, mount and check, and every other value inline.
 
 use serde_json::Value;
+use toml_edit::Item;
 
-pub(super) fn render(top: &Value, tasks: &[Value]) -> String {
-    let mut text = String::new();
-    for (name, keys) in top.as_object().into_iter().flatten() {
-        text += &table(&format!("[{name}]"), keys);
-    }
-    for task in tasks {
-        text += &table("[[task]]", task);
-        for name in NESTED {
-            text.extend(
-                task[name]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .map(|keys| table(&format!("[[task.{name}]]"), keys)),
-            );
-        }
-    }
-    format!("{}\n", text.trim_end())
+pub(super) fn render(
+    top_level_keys: &Value,
+    tasks: &[Value],
+) -> Result<String, toml_edit::ser::Error> {
+    let mut manifest = top_level_keys.clone();
+    manifest["task"] = tasks.into();
+    let mut document = toml_edit::ser::to_document(&manifest)?;
+    document.iter_mut().for_each(|(_, item)| expand(item));
+    Ok(document.to_string())
 }
 
-const NESTED: [&str; 2] = ["mount", "check"];
-
-fn table(header: &str, keys: &Value) -> String {
-    let own =
-        keys.as_object().into_iter().flatten().filter(|(key, _)| !NESTED.contains(&key.as_str()));
-    let lines = own.filter_map(|(key, value)| {
-        Some(format!("{key} = {}\n", toml::Value::try_from(value).ok()?))
-    });
-    format!("{header}\n{}\n", lines.collect::<String>())
+/// Turns an inline table into a `[table]`, and a list of them into `[[tables]]`.
+fn expand(item: &mut Item) {
+    if let Ok(table) = item.clone().into_table() {
+        *item = Item::Table(table);
+    } else if let Ok(mut tables) = item.clone().into_array_of_tables() {
+        for (key, nested) in tables.iter_mut().flat_map(|table| table.iter_mut()) {
+            if matches!(key.get(), "mount" | "check") {
+                expand(nested);
+            }
+        }
+        *item = Item::ArrayOfTables(tables);
+    }
 }

@@ -192,7 +192,8 @@ impl<'a> ProjectWriter<'a> {
 
     /// Writes the manifest, and gives the warnings.
     pub fn finish(mut self) -> Result<Vec<String>, ImportError> {
-        let manifest = super::manifest_text::render(&self.top_level_keys, &self.tasks);
+        let manifest = super::manifest_text::render(&self.top_level_keys, &self.tasks)
+            .map_err(|error| source_error("testbay.toml".as_ref(), error.to_string()))?;
         self.write_text("testbay.toml".into(), &manifest)?;
         // Line ends that git converted would no longer match the lock.
         self.write_text(".gitattributes".into(), "tasks/** -text\n")?;
