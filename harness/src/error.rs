@@ -1,4 +1,4 @@
-//! The vocabulary that every error shares. The errors themselves sit beside the code that raises them.
+//! Error classification. Each error type is defined beside the code that raises it.
 //!
 //! ```
 //! use testbay_harness::error::{Class, Failure, Kind};
@@ -22,11 +22,11 @@ pub trait Failure: std::error::Error {
     }
 }
 
-/// Whose doing a failure is, which decides the exit status.
+/// The broad cause of a failure, which decides the exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Class {
-    /// A check said no.
+    /// A check rejected the input or the operation.
     Refused,
     /// Wrong usage or invalid input.
     Invalid,
@@ -51,7 +51,7 @@ macro_rules! kinds {
                 match self { $(Self::$variant => $name,)* }
             }
 
-            /// Whose doing this sort of failure is.
+            /// The broad cause of this kind of failure.
             pub fn class(self) -> Class {
                 match self { $(Self::$variant => Class::$class,)* }
             }

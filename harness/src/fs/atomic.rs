@@ -21,7 +21,7 @@ pub fn write_atomic(path: &Path, content: &[u8]) -> Result<(), IoError> {
         }
         let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
-        // Or the error would be about the draft.
+        // Check the folder first, so that an error does not name the temp file.
         folder.metadata()?;
         let fill = |mut file: &File| {
             if let Some(existing) = &existing {
@@ -42,7 +42,8 @@ pub fn write_atomic(path: &Path, content: &[u8]) -> Result<(), IoError> {
     write().context("write", path)
 }
 
-/// A draft that gets its name only once it is whole, so that a kill leaves no part of one.
+/// Writes an `O_TMPFILE` and links it only once it is complete, so that a kill leaves no partial
+/// file.
 #[cfg(target_os = "linux")]
 fn write_unnamed_temp_file(
     builder: &Builder<'_, '_>,

@@ -1,4 +1,4 @@
-//! Copies that share their blocks with the original until either is written, where the file system can.
+//! Copy-on-write clones (reflinks), on file systems that support them.
 
 use std::ffi::OsStr;
 use std::fs::File;

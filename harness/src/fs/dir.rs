@@ -1,4 +1,4 @@
-//! An open folder. Work goes through the handle, so what was checked is what is used.
+//! Directory handles. Operations use the handle, so a path cannot be swapped between check and use.
 
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
@@ -40,7 +40,8 @@ impl Dir {
         &self.path
     }
 
-    /// Runs one operation on `name`. Tests inject their faults here.
+    /// Runs an operation on `name`, and adds the action and path to its error. Tests inject faults
+    /// here.
     pub fn run_operation<T, E: Into<io::Error>>(
         &self,
         action: &'static str,

@@ -1,4 +1,4 @@
-//! A folder that is filled out of sight, and appears whole or not at all.
+//! Creating a folder atomically: it is filled in a private folder and then renamed into place.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,17 +6,19 @@ use std::path::{Path, PathBuf};
 use super::{Context, Dir, FileType, IoError, PrivateFolder};
 
 const PREFIX: &str = ".testbay-new-";
-/// One level down, so that whoever fills it may lock it too.
+/// The content goes in this subfolder, because the private folder is already locked and the caller
+/// may want its own lock.
 const STAGED: &str = "draft";
-/// Lists the draft's entries, once nothing is left but to move them.
+/// This file lists the staged entries. It is written just before they are moved.
 const CONTENTS: &str = "contents";
 const MAX_CONTENTS_BYTES: u64 = 1 << 20;
 
-/// The content of a folder to be, removed on drop unless it was published.
+/// A staged folder, removed on drop unless it was published.
 pub(crate) struct NewFolder {
     private_folder: PrivateFolder,
     staged: Dir,
-    /// The folder that holds the draft: the destination if that exists, or else its parent.
+    /// The parent of `private_folder`: the destination if that exists, or else the destination's
+    /// parent.
     parent: Dir,
     /// The destination's name in `parent`, if it is to be made.
     name: Option<OsString>,
@@ -50,7 +52,7 @@ impl NewFolder {
             return Ok(None);
         }
         let private_folder = PrivateFolder::create(&parent, PREFIX)?;
-        // Of two that began together, neither goes on.
+        // If two processes began at the same time, both see the other's folder and give up.
         if !is_available(1)? {
             return Ok(None);
         }
@@ -66,7 +68,7 @@ impl NewFolder {
         &self.staged
     }
 
-    /// Gives the destination's real path.
+    /// Moves the content into place, and returns the destination's real path.
     pub fn publish(self) -> Result<PathBuf, IoError> {
         let Self { private_folder, staged, parent, name } = self;
         if let Some(name) = name {
@@ -78,7 +80,7 @@ impl NewFolder {
     }
 }
 
-/// The names in these folders together, apart from those of holders.
+/// The sorted names in these folders, without those of private folders.
 fn listing<const N: usize>(folders: [&Dir; N]) -> Result<Vec<u8>, IoError> {
     let mut names = Vec::new();
     for folder in folders {
@@ -89,14 +91,15 @@ fn listing<const N: usize>(folders: [&Dir; N]) -> Result<Vec<u8>, IoError> {
     Ok(names.join(&0))
 }
 
-/// Finishes a delivery that a kill cut short, unless someone has been at its first part since.
+/// Finishes a `publish` that was killed, unless entries have since been added or removed.
 fn finish_interrupted_publish(private_folder: &Dir, parent: &Dir) -> Result<(), IoError> {
     let rest = private_folder.child(STAGED)?;
     let is_intact = private_folder.read(CONTENTS, MAX_CONTENTS_BYTES)? == listing([&rest, parent])?;
     if is_intact { move_entries(&rest, parent) } else { Ok(()) }
 }
 
-/// Moves all of a folder's entries, or none. Files go last, as it is a file that says what a folder is.
+/// Moves all of a folder's entries, or none. Files go last, because a file such as the manifest
+/// marks the folder as complete.
 fn move_entries(from: &Dir, into: &Dir) -> Result<(), IoError> {
     let mut entries = from.entries()?;
     entries.sort_by_key(|(_, file_type)| *file_type != FileType::Directory);

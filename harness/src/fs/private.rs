@@ -5,12 +5,13 @@ use sha2::{Digest, Sha256};
 use super::{Dir, FileType, IoError, LockMode, optional, random_hex};
 
 const RANDOM_DIGITS: usize = 8;
-/// How often to start over when another process's sweep takes a folder that is not locked yet.
+/// How often to retry when another process's sweep removes the new folder before it is locked.
 const RETRIES: usize = 32;
 
 /// A folder of mode 700, removed with all in it on drop.
 ///
-/// It stays locked while its process lives, which tells it from what a kill left.
+/// The folder is locked while its process lives, which distinguishes it from one that a killed
+/// process left.
 #[derive(Debug)]
 pub(crate) struct PrivateFolder {
     parent: Dir,
@@ -19,7 +20,8 @@ pub(crate) struct PrivateFolder {
 }
 
 impl PrivateFolder {
-    /// `prefix` and twelve hexadecimal digits, which a sweep on this machine knows.
+    /// A new name: `prefix` and twelve hexadecimal digits, of which the first four identify this
+    /// machine.
     pub fn name(prefix: &str) -> String {
         host_prefix(prefix) + &random_hex(RANDOM_DIGITS)
     }
@@ -50,7 +52,7 @@ impl PrivateFolder {
         }
     }
 
-    /// Takes over each of this machine's folders with this prefix whose process is dead.
+    /// Locks and returns each of this machine's folders with this prefix whose process is dead.
     pub fn abandoned(parent: &Dir, prefix: &str) -> impl Iterator<Item = Self> {
         let prefix = host_prefix(prefix);
         let lock_if_abandoned = move |(name, file_type): (std::ffi::OsString, FileType)| {
@@ -68,7 +70,7 @@ impl PrivateFolder {
         parent.entries().unwrap_or_default().into_iter().filter_map(lock_if_abandoned)
     }
 
-    /// Removes those. One that cannot be removed, such as another user's, is no reason to stop.
+    /// Removes abandoned folders. One that cannot be removed, such as another user's, is skipped.
     pub fn sweep(parent: &Dir, prefix: &str) {
         Self::abandoned(parent, prefix).for_each(drop);
     }
@@ -78,7 +80,8 @@ impl PrivateFolder {
     }
 }
 
-/// Over NFS a lock on a folder is not seen by other machines, so only this one's can be told to be dead.
+/// Adds a hash of the host name. Over NFS other machines do not see a lock on a folder, so only
+/// this machine's folders can be recognised as abandoned.
 fn host_prefix(prefix: &str) -> String {
     let host = Sha256::digest(rustix::system::uname().nodename().to_bytes());
     format!("{prefix}{}", hex::encode(&host[..2]))

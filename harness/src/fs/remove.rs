@@ -1,4 +1,4 @@
-//! Removing a tree that someone else may have shaped: unreadable, very deep or full of symlinks.
+//! Removing an untrusted tree, which may be unreadable, very deep or full of symlinks.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -37,7 +37,8 @@ impl Dir {
         })
     }
 
-    /// Makes room for a new file at `relative`, and gives its folder and name.
+    /// Removes whatever is at `relative` and creates its parent folders. Returns the parent and the
+    /// file name.
     pub fn clear_path<'p>(
         &self,
         relative: &'p std::path::Path,

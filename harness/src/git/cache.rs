@@ -25,7 +25,8 @@ impl Repository {
 
         let clone = Self::at(cache_dir.path().join("repository"));
         if cache_dir.file_type("repository")?.is_none() {
-            // A clone that was killed must not pass for a whole one.
+            // Clone under a temporary name, so that an interrupted clone is not mistaken for a
+            // complete one.
             cache_dir.remove_all("partial")?;
             let arguments = ["clone", "--quiet", "--bare", "--template=", "--", url, "partial"];
             Self::at(cache_dir.path().to_owned()).run(arguments)?;

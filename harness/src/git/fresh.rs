@@ -1,4 +1,4 @@
-//! A repository with one commit and no past.
+//! Creating a repository with a single commit.
 
 use super::{GitError, Repository};
 

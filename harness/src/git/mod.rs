@@ -20,7 +20,7 @@ use crate::error::{Failure, Kind};
 use crate::fs::IoError;
 use crate::user::NoHome;
 
-/// What a hook or a parent git leaves in the environment to name *its* repository.
+/// Variables that a hook or a parent git sets to point at its own repository.
 const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
@@ -73,7 +73,7 @@ impl Failure for GitError {
     }
 }
 
-/// Sees that git can be started.
+/// Checks that git can be started.
 pub fn probe() -> Result<(), GitError> {
     Repository::at("/".into()).run(["version"]).map(drop)
 }

@@ -33,7 +33,8 @@ impl Repository {
         }
     }
 
-    /// Each branch's commit: the local ones, and those under `origin/` that have no local twin.
+    /// Each branch's commit. A local branch takes precedence over one of the same name under
+    /// `origin/`.
     pub fn branches(&self) -> Result<std::collections::BTreeMap<String, String>, GitError> {
         let prefixes = ["refs/remotes/origin/", "refs/heads/"];
         let format = ["for-each-ref", "--sort=-refname", "--format=%(objectname) %(refname)"];

@@ -1,4 +1,4 @@
-//! Fetching from a repository that nobody has vouched for, within limits and executing nothing.
+//! Fetching from an untrusted repository, within limits and without executing anything from it.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -16,8 +16,9 @@ pub(crate) enum BoundedOutcome {
 }
 
 impl Repository {
-    /// A repository that will fetch from a stranger, with none of the user's configuration or
-    /// credentials, and a `git` that is not from the `untrusted_folders` folders or the current one.
+    /// Creates a bare repository for fetching from an untrusted source. It uses none of the user's
+    /// configuration or credentials, and no `git` from `untrusted_folders` or a relative PATH
+    /// entry.
     pub fn init_untrusted(folder: PathBuf, untrusted_folders: &[&Path]) -> Result<Self, GitError> {
         let is_trusted = |path: &Path| {
             path.canonicalize()
@@ -61,7 +62,7 @@ impl Repository {
         monitor: &Monitor,
     ) -> Result<BoundedOutcome, GitError> {
         let mut command = self.command();
-        // Kept as one file, which the limit then covers.
+        // Keep the download as one pack file, so that the file size limit applies to all of it.
         command.args(["-c", "fetch.unpackLimit=1"]).args(arguments);
         let (mut output, mut stderr, is_output_too_large) =
             (Vec::new(), Vec::new(), std::cell::Cell::new(false));

@@ -71,7 +71,8 @@ fn convert_task(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportE
     }
 
     file.image = environment["docker_image"].as_str().map(str::to_owned).or(file.image);
-    // With any need, the solution is tried first, which also catches a task that works outside WORKDIR.
+    // A task with any need is tried with its solution first, which also catches one that works
+    // outside WORKDIR.
     let mut needs = image::needs(&file, has_solution);
     needs.extend(
         image::needs(&for_tests, false).iter().map(|need| format!("{need}, for its tests")),
@@ -103,7 +104,8 @@ fn convert_task(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportE
         format!("{env}bash {path}")
     };
     let mut command = script("/tests/test.sh", for_tests.variables, &settings["verifier"]);
-    // A reward.json wins, and where the verifier never writes one, only the agent's code could have.
+    // reward.json takes precedence over reward.txt. If the verifier never writes one, it could only
+    // come from the agent's code, so it is removed.
     if verifier.contains("reward.txt") && !mentions(&dir.child("tests")?, "reward.json")? {
         command += "; rm -rf /logs/verifier/reward.json";
     }

@@ -13,10 +13,11 @@ use crate::fs::Dir;
 use crate::path::collapse;
 use crate::tree::walk::walk;
 
-/// Images with nothing that the machine itself would lack.
+/// Base images that provide nothing beyond what the host has.
 const BASE_IMAGES: [&str; 5] = ["ubuntu", "debian", "alpine", "busybox", "scratch"];
 
-/// What the Dockerfile needs that is not provided. A plain image is listed only `with_base_images`.
+/// What the Dockerfile needs and testbay does not provide. One of `BASE_IMAGES` is listed only with
+/// `with_base_images`.
 pub(super) fn needs(file: &Dockerfile, with_base_images: bool) -> Vec<String> {
     let is_base_image =
         |image: &str| BASE_IMAGES.contains(&image.split([':', '@']).next().unwrap_or_default());
@@ -40,7 +41,7 @@ pub(super) fn copy_files(
 ) -> Result<Value, ImportError> {
     let mut ignored = GitignoreBuilder::new(".");
     for line in read_text(context, ".dockerignore")?.unwrap_or_default().lines().map(str::trim) {
-        // Docker's patterns all start at the top.
+        // Unlike git's patterns, Docker's are always anchored at the root of the context.
         let (sign, pattern) = line.strip_prefix('!').map_or(("", line), |rest| ("!", rest));
         if !pattern.is_empty() && !pattern.starts_with('#') {
             let _ = ignored.add_line(

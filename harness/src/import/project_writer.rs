@@ -1,4 +1,4 @@
-//! The project that an importer is writing.
+//! Writing the files and manifest of an imported project.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -181,7 +181,7 @@ impl<'a> ProjectWriter<'a> {
         }
     }
 
-    /// The `assets` that hand out a folder of the draft; none if nothing was written there.
+    /// The `assets` value for a folder of the project; empty if nothing was written there.
     pub fn assets(&self, folder: &Path) -> Value {
         if !self.has_folder(folder) {
             return json!([]);
@@ -195,7 +195,7 @@ impl<'a> ProjectWriter<'a> {
         let manifest = super::manifest_text::render(&self.top_level_keys, &self.tasks)
             .map_err(|error| source_error("testbay.toml".as_ref(), error.to_string()))?;
         self.write_text("testbay.toml".into(), &manifest)?;
-        // Line ends that git converted would no longer match the lock.
+        // If git converted line endings, the files would no longer match the lock.
         self.write_text(".gitattributes".into(), "tasks/** -text\n")?;
         Ok(self.warnings)
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-/// Words for a shell command.
+/// Quotes and joins words for a shell command.
 pub(super) fn quoted<'w>(words: impl IntoIterator<Item = &'w str>) -> String {
     // With `./`, no file's name can pass for an option.
     let words: Vec<String> = words

@@ -98,7 +98,8 @@ pub(super) fn export(
     }
     let mut revision = "FETCH_HEAD";
     match fetch(&["--depth=1", "--", location, wanted]) {
-        // A short commit id cannot be asked for, and a plain file server cannot cut history short.
+        // Fall back to a full fetch: an abbreviated commit id cannot be fetched, and a dumb HTTP
+        // server does not support shallow fetches.
         Err(PackError::Workspace(error))
             if crate::error::Failure::kind(&error) == crate::error::Kind::Git =>
         {

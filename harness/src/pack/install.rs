@@ -90,7 +90,8 @@ impl Store {
         updating: Option<&str>,
         monitor: &Monitor,
     ) -> Result<Installed, PackError> {
-        // Beside their final place: a read-only folder can be renamed, but not moved.
+        // Stage in the store itself, because a read-only folder can be renamed but not moved to
+        // another parent.
         let new_staging_dir = || store.dir.subfolder(format!("{STAGING_PREFIX}{}", random_hex(12)));
         let mut files = new_staging_dir()?;
         let commit = fetch::export(source, store.dir.path(), &new_staging_dir()?, &files, monitor)?;
@@ -160,7 +161,7 @@ impl Store {
     }
 }
 
-/// Makes staged files read-only, and gives them their name, in place of a damaged copy if there is one.
+/// Makes the staged files read-only and renames them to `label`, replacing any damaged copy.
 fn publish(store: &Dir, files: &Dir, label: &str) -> Result<(), IoError> {
     walk(files, &mut |visit| {
         let is_executable = visit.file_type == FileType::Directory

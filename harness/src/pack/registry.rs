@@ -46,7 +46,7 @@ pub struct Version {
     pub tasks: Vec<TaskInfo>,
 }
 
-/// What can be said of a task without opening it.
+/// A task's metadata, which is available without reading its files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskInfo {
@@ -54,7 +54,7 @@ pub struct TaskInfo {
     pub id: Id,
     /// One line about it.
     pub title: Option<String>,
-    /// Its sort.
+    /// Its type.
     #[serde(rename = "type")]
     pub kind: Option<String>,
     /// How hard it is.
@@ -138,7 +138,7 @@ impl Version {
 
     /// `<name>@<commit>`, which names its folder in the store.
     pub(crate) fn label(&self) -> String {
-        // The commit comes from a file, and must not become a path.
+        // The commit is read from a file, so it is sanitised to prevent path traversal.
         format!("{}@{}", self.name, self.commit.replace(|c: char| !c.is_ascii_hexdigit(), "_"))
     }
 

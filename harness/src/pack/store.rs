@@ -21,7 +21,7 @@ pub struct Store {
     folder: PathBuf,
 }
 
-/// The store, which nobody else is changing.
+/// The store, while this process holds its exclusive lock.
 pub(super) struct LockedStore {
     pub dir: Dir,
     pub registry: Registry,
@@ -88,7 +88,8 @@ impl Store {
         if let Ok(rest) = path.strip_prefix(&store) {
             return Some(rest.to_owned());
         }
-        // A bind mount, another letter case, or a version that is itself a symlink.
+        // Compare inodes too, to catch a bind mount, another letter case, or a version that is a
+        // symlink.
         let inode =
             |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
         let names =
@@ -123,7 +124,7 @@ impl LockedStore {
             let is_removed =
                 removed.is_some() && text.split_once('@').map(|(pack, _)| pack) == removed;
             if is_removed {
-                // Out of sight first, so that a kill leaves no partial version.
+                // Rename before deleting, so that a kill leaves no partial version.
                 self.dir.rename(&name, &self.dir, format!("{STAGING_PREFIX}{text}"))?;
                 self.dir.remove_all(format!("{STAGING_PREFIX}{text}"))?;
             } else if text.starts_with(STAGING_PREFIX) || text.starts_with(".testbay-") {

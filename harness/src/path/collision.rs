@@ -6,7 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::WorkspacePath;
 
-/// A path that an asset wants for itself.
+/// A workspace path that an asset will occupy.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Claim<'a> {
     pub path: &'a WorkspacePath,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::WorkspacePath;
 use super::collision::fold;
 
-/// Linux gives up after as many.
+/// Linux follows at most this many symlinks in one path.
 const MAX_HOPS: usize = 40;
 
 /// Every symlink of one tree. A target can pass through other links, so all are needed to judge one.

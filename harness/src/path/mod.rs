@@ -1,4 +1,4 @@
-//! Paths that are valid because they exist, and the ways in which they can clash.
+//! Path types that are validated on construction, and checks for collisions between paths.
 
 pub(crate) mod collision;
 pub(crate) mod links;

@@ -37,7 +37,7 @@ pub(crate) fn resolve(path: &Path) -> Result<Resolved, &'static str> {
             continue;
         }
         resolved.path.push(name);
-        // These lead into this process's own descriptors, which say nothing of the command's.
+        // Do not follow these links: they point at this process's descriptors, not the command's.
         let is_own_stream = ["/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"]
             .iter()
             .any(|stream| resolved.path.starts_with(stream));

@@ -1,7 +1,9 @@
-//! The process that we spawn, a reaper. It stands for the command and its descendants.
+//! The direct child process, a reaper, through which the command and its descendants are
+//! controlled.
 //!
-//! It, or the bubblewrap beneath it, speaks bubblewrap's status protocol: a line with `child-pid`, which is also the command's
-//! process group, and a line with `exit-code` if the command was started.
+//! The reaper, or the bubblewrap beneath it, writes bubblewrap's status protocol: a line with
+//! `child-pid`, which is also the command's process group, and a line with `exit-code` if the
+//! command was started.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsRawFd, RawFd};
@@ -12,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::{Limits, NetnsListeners};
 
-/// The pipes between us and a leader.
+/// The pipes between this process and a supervised child.
 pub(crate) struct StatusChannel {
     reports: PipeReader,
     reports_writer: PipeWriter,
@@ -120,8 +122,9 @@ impl SupervisedChild {
         #[cfg(target_os = "linux")]
         if let Some(init) = self.group.filter(|_| self.is_namespace) {
             use rustix::process::{Resource, Rlimit, prlimit};
-            // Set from outside, the kernel's limit would count all of the user's processes. It is only
-            // a backstop against a fork bomb that outruns our own count, so it leaves some room.
+            // RLIMIT_NPROC is set inside the namespace, because outside it would count all of the
+            // user's processes. It only stops a fork bomb that outruns our polling, so it is set
+            // higher.
             if let Some(max) =
                 self.limits.processes.map(|max| max.saturating_mul(2).saturating_add(16))
             {
@@ -144,15 +147,16 @@ impl SupervisedChild {
         }
     }
 
-    /// Ends everything at once.
+    /// Kills the command and all its descendants.
     pub fn kill(&self) {
-        // A reaper must live to do the killing.
+        // Send SIGTERM, not SIGKILL: the reaper must survive to kill the descendants.
         let _ = kill_process(self.pid(), Signal::TERM);
     }
 
-    /// Waits until nothing is left, and gives the command's status if it was started.
+    /// Waits until all descendants are gone, and returns the command's status if it was started.
     pub fn finish(&mut self) -> io::Result<Option<u8>> {
-        // A leader that was killed has not said whether the command started, so it must be taken to have.
+        // A child that was killed has not reported whether the command started, so assume that it
+        // did.
         let ended = self.child.wait()?;
         let killed =
             ended.code().filter(|code| *code > 128).or(ended.signal().map(|signal| 128 + signal));

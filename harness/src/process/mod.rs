@@ -1,4 +1,4 @@
-//! The one way to supervise a child: its streams, its limits, signals, and the end of all that it started.
+//! Supervising a child process: its streams, limits and signals, and killing its descendants.
 //!
 //! ```
 //! use testbay_harness::process::{Ending, Streams};
@@ -195,7 +195,7 @@ pub(crate) fn supervise(
     }
 
     let status = child.finish()?;
-    // Every writer is dead by now, so what is left is at most one pipe's worth.
+    // Every writer has exited, so at most one pipe buffer of output is left.
     for (stream, pipe) in &mut outputs {
         rustix::io::ioctl_fionbio(pipe.as_fd(), true)?;
         (0..32).take_while(|_| forward_output(*stream, pipe, streams)).count();

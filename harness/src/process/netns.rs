@@ -1,7 +1,7 @@
-//! Listening, from outside, inside a sandbox's network namespace.
+//! Opening listening sockets in a sandbox's network namespace from outside it.
 //!
-//! A socket belongs for good to the namespace that it was made in. So a short-lived child joins that
-//! namespace, makes the sockets and sends them back, and nothing of ours has to run in the sandbox.
+//! A socket stays in the namespace where it was created. So a short-lived child joins that
+//! namespace, creates the sockets and sends them back, and no testbay process runs in the sandbox.
 
 use std::net::TcpListener;
 use std::sync::mpsc::Sender;
@@ -93,7 +93,8 @@ mod linux {
             if let RecvAncillaryMessage::ScmRights(mut fds) = message { fds.next() } else { None }
         });
         let socket = socket.ok_or(rustix::io::Errno::MFILE)?;
-        // Any address, as loopback may not be up yet. The namespace has no other.
+        // Bind the wildcard address, because loopback may not be up yet. The namespace has no other
+        // interface.
         let is_dual = net::sockopt::set_ipv6_v6only(&socket, false).is_ok();
         let address =
             if is_dual { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };

@@ -1,7 +1,7 @@
-//! A small parent that ends a command's descendants.
+//! A subreaper process that kills a command's descendants.
 //!
-//! bubblewrap needs one too: it ties its namespace to our life only once that is set up, so a kill
-//! before then would leave the sandbox hanging, or running unwatched.
+//! bubblewrap needs a reaper too. `--die-with-parent` takes effect only after the namespace is set
+//! up, so killing testbay before then would leave the sandbox hanging or unsupervised.
 //!
 //! The reaper is forked off just before the command is executed. It adopts every orphan, and kills
 //! them all when the command exits or when we ask, or die. As a copy of a threaded process it may
@@ -19,7 +19,8 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 pub(crate) fn install(command: &mut Command, reports: Option<RawFd>, takes_terminal: bool) {
     let supervisor = rustix::process::getpid();
     let hook = move || {
-        // Out of the caller's process group, or a Ctrl-C would end the reaper before its work is done.
+        // Leave the caller's process group, or Ctrl-C would kill the reaper before it has cleaned
+        // up.
         rustix::process::setsid()?;
         let watched = block(&[libc::SIGCHLD, libc::SIGTERM]);
         set_parent_death_signal(supervisor, Signal::TERM)?;
@@ -37,7 +38,7 @@ pub(crate) fn install(command: &mut Command, reports: Option<RawFd>, takes_termi
                 unsafe {
                     libc::sigprocmask(libc::SIG_UNBLOCK, &raw const watched, std::ptr::null_mut())
                 };
-                // In a session of its own it cannot type into the caller's terminal.
+                // In a new session the command cannot inject input into the caller's terminal.
                 rustix::process::setsid()?;
                 if takes_terminal {
                     rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
@@ -98,7 +99,7 @@ fn run_reaper(command: Pid, reports: Option<RawFd>, watched: &libc::sigset_t) ->
         }
     }
     let _ = kill_process_group(command, Signal::KILL);
-    // Each death may hand us more orphans.
+    // Killing a child reparents its own children to the reaper, so repeat until none is left.
     while kill_children() && wait(WaitOptions::empty()).is_ok() {
         while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
     }
@@ -107,7 +108,8 @@ fn run_reaper(command: Pid, reports: Option<RawFd>, watched: &libc::sigset_t) ->
     unsafe { libc::_exit(status.unwrap_or_default()) }
 }
 
-/// Says whether there were any. A child's id cannot be reused before we have waited for it.
+/// Kills every child, and returns whether there were any. A child's pid cannot be reused before it
+/// is waited for.
 fn kill_children() -> bool {
     use rustix::fs::{Mode, OFlags, open};
     let mut buffer = [0; 1 << 14];
@@ -131,7 +133,8 @@ fn report(fd: Option<RawFd>, key: &str, value: i32) {
     let _ = rustix::io::write(fd, &line.get_ref()[..line.position() as usize]);
 }
 
-/// The reaper never executes anything, so close-on-exec would leave it holding other threads' pipes.
+/// Closes every descriptor but `kept`. The reaper never calls exec, so close-on-exec would not
+/// release other threads' pipes.
 fn close_all_but(kept: RawFd) {
     // SAFETY: nothing in this process uses any other descriptor again.
     unsafe {

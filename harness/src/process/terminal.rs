@@ -1,4 +1,4 @@
-//! A terminal of the command's own, relayed to the caller's.
+//! A pseudo-terminal for the command, relayed to the caller's terminal.
 //!
 //! On the caller's terminal a command could push keystrokes for the caller's shell to run later.
 //! Without one, it would have no job control and no `/dev/tty`.
@@ -71,7 +71,8 @@ impl Terminal {
 
 pub(super) struct Relay {
     master: File,
-    /// Kept open, so that our end never reports a hang-up while the command starts or closes its own.
+    /// Kept open so that the master never reports a hang-up while the command starts or closes its
+    /// streams.
     _slave: OwnedFd,
     saved: Termios,
     /// Input that the command's terminal had no room for yet.

@@ -1,7 +1,7 @@
 //! What a tree of processes uses together, from `/proc`. Elsewhere nothing is measured.
 //!
-//! The kernel's own limits will not do: they are per process, and one on address space breaks the
-//! runtimes that reserve far more than they touch.
+//! rlimits are not suitable: they apply per process, and a limit on address space breaks runtimes
+//! that reserve far more memory than they use.
 
 use std::fs;
 

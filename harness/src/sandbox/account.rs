@@ -21,7 +21,7 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    /// Prefers the uid that already owns `workspace`, which then need not change hands again.
+    /// Reserves a uid. The current owner of `workspace` is preferred, which avoids another chown.
     pub fn reserve(workspace: &Path) -> Self {
         let previous = workspace
             .metadata()
@@ -59,12 +59,13 @@ impl Account {
         }
     }
 
-    /// Hands over a folder and all in it, following no symlink.
+    /// Makes this uid the owner of a folder and everything in it, following no symlink.
     pub fn chown_tree(&self, folder: &Path) -> Result<(), IoError> {
         let root = Dir::open(folder)?;
         let chown = |parent: &Dir, name: &std::ffi::OsStr| {
             let stat = parent.stat(name)?;
-            // Through a hard link, a file elsewhere would change hands too.
+            // Skip root's hard-linked files: chown would also change the owner of a file outside
+            // the folder.
             let is_roots_hard_link = stat.st_uid == 0
                 && stat.st_nlink > 1
                 && FileType::from_raw_mode(stat.st_mode) != FileType::Directory;

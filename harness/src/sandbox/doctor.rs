@@ -31,7 +31,7 @@ impl Backend {
         for backend in Self::candidates() {
             match backend.diagnose(host).problem {
                 None => return Ok(*backend),
-                // It would work another time, which is no reason to settle for a weaker one.
+                // A resource limit is temporary, so do not fall back to a weaker back end.
                 Some(reason) if super::resource_limit_remedy(&reason).is_some() => {
                     return Err(SandboxError::Unavailable { backend: *backend, reason });
                 }
@@ -57,7 +57,7 @@ impl Backend {
         }
     }
 
-    /// Runs the most demanding profile, and sees that it can write where it should and not elsewhere.
+    /// Runs the strictest profile, and checks that only the workspace is writable.
     fn probe(self, host: &Host) -> Result<Option<String>, SandboxError> {
         let scratch = crate::scratch::private_folder("probe")?;
         let folder = |name: &str| {
@@ -90,7 +90,7 @@ impl Backend {
         )
     }
 
-    /// Sees that this back end can lay a workspace over another folder.
+    /// Checks that this back end can mount a workspace as an overlay.
     pub(crate) fn probe_overlay(self, host: &Host) -> Result<(), SandboxError> {
         let unavailable = |said: &str| {
             let reason = format!(

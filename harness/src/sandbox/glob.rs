@@ -26,7 +26,7 @@ impl Glob {
     pub fn new(start: &Path, pattern: &str) -> Result<Option<Self>, SandboxError> {
         let mut base = if pattern.starts_with('/') { PathBuf::from("/") } else { start.to_owned() };
         let mut names = pattern.split('/').filter(|name| !matches!(*name, "" | ".")).peekable();
-        // A folder that really is called `p[1]` is taken at its word.
+        // A component of `start` such as `p[1]` is literal, even though it looks like a pattern.
         while let Some(name) =
             names.next_if(|name| !has_wildcard(name) || (start.starts_with(base.join(name))))
         {

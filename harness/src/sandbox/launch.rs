@@ -143,7 +143,8 @@ impl Plan {
         self.isolation.as_ref().map_or(&self.host.variables, |isolation| &isolation.variables)
     }
 
-    /// A wrapper's failure to find the program would look like a failure of the sandbox.
+    /// Checks that the program exists before launching. Otherwise a missing program would be
+    /// reported as a sandbox failure.
     pub(crate) fn find_program(&self, job: &Job) -> Result<(), SandboxError> {
         let program = Path::new(
             job.command
@@ -199,8 +200,8 @@ impl Plan {
         }
     }
 
-    /// Puts back each protected symlink, and each absence. What the command left there is kept beside
-    /// it under another name.
+    /// Restores each protected symlink, and moves aside each file that must stay absent. What the
+    /// command left there is kept under another name.
     fn restore(&self) -> Result<Vec<PathBuf>, IoError> {
         let replaced = self
             .replaceable_links
@@ -211,7 +212,7 @@ impl Plan {
         for (path, target) in
             replaced.map(|(link, target)| (link, Some(target))).chain(made.map(|path| (path, None)))
         {
-            // Never through a folder that has itself been swapped for a symlink.
+            // Skip a path whose parent has been replaced by a symlink.
             if restored.contains(path)
                 || path
                     .parent()

@@ -1,4 +1,4 @@
-//! One policy, asked in process and enforced by the operating system.
+//! Sandbox policies, which can be queried in process and enforced by the operating system.
 //!
 //! A [`Policy`] is resolved once into a [`Plan`]: a list of real paths, each with its access. Both
 //! [`Plan::check`] and every back end work from that list and from nothing else, so they cannot drift.
@@ -98,7 +98,7 @@ pub enum SandboxError {
     Io(#[from] IoError),
 }
 
-/// The remedy, if a back end's words say that the machine has run out of something.
+/// The remedy, if a back end's error output shows that descriptors or processes ran out.
 fn resource_limit_remedy(said: &str) -> Option<&'static str> {
     let is_mentioned = |errno: &i32| {
         let words = std::io::Error::from_raw_os_error(*errno).to_string();

@@ -1,8 +1,8 @@
-//! Something to mount on, for a rule whose path does not exist.
+//! Temporary mount points for rules whose paths do not exist.
 //!
-//! A placeholder is an empty folder or file with the sticky bit, which marks it as ours. Every
-//! sandbox that relies on it holds a shared lock, because removing it would lift their mounts too.
-//! The last one out removes it; after a kill, the next sandbox to pass does.
+//! A placeholder is an empty folder or file, marked as ours by the sticky bit. Every sandbox that
+//! uses it holds a shared lock, because removing it would detach their mounts. The last sandbox to
+//! exit removes it; after a kill, the next one that uses it does.
 
 use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Write};
@@ -31,7 +31,7 @@ impl Placeholders {
                 .into_iter()
                 .try_for_each(|place| self.create_and_lock(place, is_folder || place != path))
             {
-                // The last holder took it away just now.
+                // Another sandbox has just removed the placeholder, so retry.
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error)
                     if matches!(
@@ -122,11 +122,12 @@ impl Drop for Placeholders {
     }
 }
 
-/// For a placeholder that has been given real content.
+/// Turns a placeholder that has been given real content into an ordinary file or folder.
 fn make_ordinary(path: &Path, handle: &File, is_folder: bool) {
     let ignore = path.join(GITIGNORE);
     if ignore.symlink_metadata().is_ok_and(|metadata| is_placeholder(&metadata)) {
-        // An output root wants that very file. Anywhere else it would hide the user's work from git.
+        // An output root needs this .gitignore. Anywhere else it would hide the user's work from
+        // git.
         let _ = match path.ends_with(".testbay") {
             true => std::fs::set_permissions(ignore, Permissions::from_mode(0o644)),
             false => std::fs::remove_file(ignore),

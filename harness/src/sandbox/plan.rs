@@ -1,4 +1,4 @@
-//! A policy resolved to real paths, and the in-process answer to "may I?".
+//! A policy resolved to real paths, and in-process access checks against it.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -51,7 +51,7 @@ pub struct Plan {
     pub(super) replaceable_links: Vec<(PathBuf, PathBuf)>,
     /// Files that cannot be denied, and are moved aside afterwards if the command made them.
     pub(super) must_stay_absent: Vec<PathBuf>,
-    /// Symlinks on the way to a visible path, which an empty root must be given too.
+    /// Symlinks that lead to a visible path, and so must be recreated in an empty root.
     pub(super) visible_links: Vec<(PathBuf, PathBuf)>,
     /// Denied paths where nothing exists to mask.
     pub(super) missing_denied: Vec<Rule>,
@@ -143,7 +143,7 @@ impl Plan {
                 .or_else(by_glob)
                 .unwrap_or(rule);
         }
-        // A mask also blocks the way through it.
+        // A path cannot be resolved through a masked folder or symlink either.
         let links = resolved
             .links
             .iter()
@@ -190,7 +190,8 @@ impl Plan {
         self.beneath(folder).any(|rule| rule.access.can_read())
     }
 
-    /// The rules that give other access than the one around them. `/dev` is always made anew.
+    /// The rules whose access differs from that of the enclosing rule, and `/dev`, which is always
+    /// remounted.
     pub(super) fn access_changes(&self) -> impl Iterator<Item = &Rule> {
         self.rules().filter(|rule| {
             rule.origin == Origin::Devices

@@ -1,4 +1,4 @@
-//! From the rules that a profile asks for to those that hold.
+//! Building a plan from the rules that a profile requests.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use super::{Access, Backend, Host, Network, Origin, Plan, Rule, SandboxError};
 use crate::path::resolve::resolve;
 use crate::text::printable;
 
-/// Collects what a profile asks for, and settles which of it holds.
+/// Collects the requested rules, and resolves the conflicts between them.
 pub(super) struct PlanBuilder {
     pub plan: Plan,
     requested: Vec<Rule>,
@@ -64,7 +64,7 @@ impl PlanBuilder {
         };
         if matches!(kind, PathKind::Missing { .. }) {
             let nearest = resolved.path.ancestors().find(|ancestor| ancestor.exists())?;
-            // Nothing can be made beneath a file, as long as that file stays.
+            // Protect the file instead: while it exists, nothing can be created beneath it.
             if !nearest.is_dir() && origin.access() == Access::ReadOnly {
                 (resolved.path, kind) = (nearest.to_owned(), PathKind::File);
             }

@@ -36,24 +36,25 @@ pub struct Attempt {
     pub(crate) overrides: AttemptOverrides,
     /// Real paths that stay invisible even inside a `read` path.
     pub(crate) withheld: Vec<PathBuf>,
-    /// Real paths of testbay's own making, and whether each is writable.
+    /// Real paths that testbay created, and whether each is writable.
     pub(crate) provided: Vec<(PathBuf, bool)>,
     pub(crate) view: super::view::View,
 }
 
-/// How a caller departs from an ordinary attempt. Only bubblewrap honours it.
+/// Changes to the default attempt profile. Only bubblewrap honours them.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct AttemptOverrides {
     pub temp_is_read_only: bool,
     pub unsets_tmpdir: bool,
     /// The uid to run as. The caller has reserved it, and has arranged who owns what.
     pub uid: Option<u32>,
-    /// A uid that the caller has reserved, to hand the folders to in place of a new one.
+    /// A uid that the caller has reserved. The folders are chowned to it, and no new one is
+    /// reserved.
     pub account: Option<u32>,
     pub chmod: Option<ChmodOverride>,
 }
 
-/// A change to `chmod` that shows what it would otherwise cover up.
+/// A change to how `chmod` behaves, to expose guard bugs that its normal behaviour would hide.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ChmodOverride {
     /// It succeeds and does nothing.
@@ -100,8 +101,8 @@ impl Policy {
         }
     }
 
-    /// For an agent at the user's side: its repository, temp folders and caches are writable, and
-    /// all but credentials is readable.
+    /// For an interactive agent: its repository, temp folders and caches are writable, and
+    /// everything except credentials is readable.
     pub fn session(workspace: impl Into<PathBuf>) -> Self {
         Self::new(Profile::Session, workspace.into())
     }
@@ -149,7 +150,7 @@ impl Policy {
     /// Adds a project's restrictions, whose paths start at the folder of `manifest`.
     pub(crate) fn with_project(mut self, settings: &Settings, manifest: &Path) -> Self {
         if *settings != Settings::default() {
-            // Or one command could lift the restrictions for the next.
+            // Protect the manifest, or one command could remove the restrictions for the next.
             self.paths.push((Origin::Protected, manifest.to_owned()));
         }
         self.with_restrictions(settings, manifest.parent().unwrap_or(manifest))

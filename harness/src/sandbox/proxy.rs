@@ -1,4 +1,5 @@
-//! The one way out of a network namespace: an HTTP proxy that connects only to allowed hosts.
+//! An HTTP proxy that connects only to allowed hosts. It is the only route out of a network
+//! namespace.
 
 use std::convert::Infallible;
 use std::io;
@@ -16,7 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use super::HostPattern;
 use crate::process::NetnsListeners;
 
-/// Above the ports that the kernel hands out, and unlike any that a test server would choose.
+/// Above the ephemeral port range, and unlikely to be chosen by a test server.
 const PORT: u16 = 61080;
 /// So that one agent cannot use up the descriptors that other trials need.
 const MAX_CONNECTIONS: usize = 64;
@@ -82,7 +83,7 @@ impl Proxy {
         Ok((Self { filter, server: Some(server) }, listeners))
     }
 
-    /// What tells a command where the proxy is.
+    /// The environment variables that point a command at the proxy.
     pub fn variables() -> impl Iterator<Item = (String, String)> {
         let url = format!("http://127.0.0.1:{PORT}");
         let pairs = [
@@ -207,7 +208,8 @@ async fn answer(
 }
 
 async fn forward(mut request: Request<Incoming>, server: TcpStream) -> hyper::Result<Reply> {
-    // The allowed host may share its address with others, which a different Host would choose.
+    // Overwrite the Host header: another value could select a different virtual host at the same
+    // address.
     let host = request.uri().authority().and_then(|authority| {
         authority.as_str().rsplit('@').next()?.parse::<header::HeaderValue>().ok()
     });

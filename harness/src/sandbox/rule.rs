@@ -120,7 +120,7 @@ impl Origin {
         }
     }
 
-    /// Only a grant reopens a zone.
+    /// Whether only a grant can restore access beneath this rule.
     fn is_protected_zone(self) -> bool {
         self.restricts() && self != Self::SharedCheckout
     }

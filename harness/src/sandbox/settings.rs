@@ -38,7 +38,7 @@ pub struct Settings {
     write: NoGrants,
 }
 
-/// Stands where a grant would be written, to say why there can be none.
+/// Rejects a `write` key in a project's settings, with an explanation.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 struct NoGrants;
 
@@ -91,7 +91,8 @@ fn read(path: &Path) -> Result<(UserSettings, Content), SandboxError> {
     let document = Document::new(path, &bytes)?;
     let (content, keys): (Content, UserKeys) = (document.parse()?, document.parse()?);
     document.require_version(keys.version, VERSION)?;
-    // Other keys are left for other tools, but a near miss would silently drop a restriction.
+    // Unknown keys are allowed for other tools, but a misspelt one would silently drop a
+    // restriction.
     for key in content.keys() {
         if let Some(known) = closest(key, ["write", "protect", "deny_read", "sockets", "network"])
             .filter(|known| known != key)

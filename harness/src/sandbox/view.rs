@@ -1,4 +1,4 @@
-//! Showing an attempt's folders somewhere other than where they are. Only bubblewrap can.
+//! Mounting an attempt's folders at other paths. Only bubblewrap supports this.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,8 @@ impl Plan {
         Some(self.in_system(target).map_or(target.clone(), |(folder, rest)| folder.join(rest)))
     }
 
-    /// The read-only folders that lack a mount point, and so are built anew from their entries.
+    /// The read-only folders that lack a needed mount point. Each is rebuilt on a tmpfs from its
+    /// entries.
     pub(super) fn folders_to_rebuild(&self) -> BTreeSet<PathBuf> {
         let targets = self.view().into_iter().flat_map(|view| view.moved.values());
         targets.filter_map(|target| Some(self.in_system(target)?.0)).collect()

@@ -36,7 +36,7 @@ use crate::text::printable;
 /// Names the one root to use, in place of both usual ones. It gets the same guard.
 pub const OVERRIDE_VARIABLE: &str = "TESTBAY_SCRATCH_ROOT";
 
-/// A scratch root could not be had.
+/// A scratch root could not be opened or created.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ScratchError {

@@ -12,7 +12,7 @@ const RETRIES: usize = 8;
 #[derive(Debug)]
 pub(crate) struct Temporary {
     path: PathBuf,
-    // In this order, as the root can go only once it is empty.
+    // Fields drop in this order, and the root can be removed only once it is empty.
     _folder: PrivateFolder,
     _root: RemovedIfEmpty,
 }
@@ -20,7 +20,8 @@ pub(crate) struct Temporary {
 #[derive(Debug)]
 struct RemovedIfEmpty(PathBuf);
 
-/// No later process looks for it, so it goes under `TMPDIR` first, where the user wants such things.
+/// Creates a private temp folder. No other process needs to find it, so `TMPDIR` is preferred to
+/// `/tmp`.
 pub(crate) fn private_folder(purpose: &str) -> Result<Temporary, IoError> {
     let mut scratch = Scratch::without_override("testbay").expect("a valid name");
     scratch.roots.reverse();

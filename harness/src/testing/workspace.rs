@@ -28,7 +28,7 @@ pub struct Workspace {
 pub fn workspace(task: &str) -> Workspace {
     let (project, monitor) = (or_fail(Project::discover(package_root())), Monitor::default());
     let tasks = or_fail(TaskSet::open(&project, &[task.to_owned()], &monitor));
-    // Outside the project, where cargo and git would take it for a part of that.
+    // Create it outside the project, or cargo and git would treat it as part of the project.
     let parent = or_fail(Dir::open(&or_fail(std::env::temp_dir().canonicalize())));
     let folder = or_fail(
         tempfile::Builder::new().prefix(&format!("testbay-{task}-")).tempdir_in(parent.path()),

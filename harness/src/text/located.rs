@@ -50,7 +50,8 @@ impl Document {
         let decoded = Decoded::new(bytes);
         let document = Self { file: file.to_owned(), text: decoded.text.into_owned() };
         match decoded.first_invalid {
-            // A CR would stay in a command of several lines, where the shell takes it for a letter.
+            // Normalise CRLF: in a multi-line command, the shell would treat a CR as part of a
+            // word.
             None => Ok(Self { text: document.text.replace("\r\n", "\n"), ..document }),
             Some(offset) => Err(document.complaint(
                 Some(document.line_at(offset)),

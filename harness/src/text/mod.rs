@@ -1,4 +1,4 @@
-//! Text as people save it, and text made safe to show.
+//! Decoding text files, and escaping text for display.
 
 mod encoding;
 pub(crate) mod located;
@@ -8,8 +8,8 @@ use std::borrow::Cow;
 pub(crate) use encoding::Decoded;
 pub use located::Complaint;
 
-/// Spells out control and direction characters, so that `text` can neither drive a terminal nor
-/// pose as another line.
+/// Escapes control and bidirectional characters, so that `text` cannot control a terminal or fake
+/// another line of output.
 ///
 /// ```
 /// assert_eq!(testbay_harness::printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\\n");
@@ -29,7 +29,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
-/// Whether [`printable`] spells this character out.
+/// Whether [`printable`] escapes this character.
 pub fn is_unprintable(character: char) -> bool {
     character.is_control()
         || matches!(

@@ -1,4 +1,4 @@
-//! Listing and copying a folder that someone else has shaped.
+//! Listing and copying an untrusted folder.
 //!
 //! It may hold FIFOs, symlink loops, sparse terabytes, unreadable folders and names that are not text.
 //! Nothing is followed, and the work is bounded.
@@ -29,7 +29,7 @@ const SPARSE_BYTES: u64 = 16 << 20;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub kind: EntryKind,
-    /// Only where it was asked for.
+    /// Set only for symlinks, and for files that `Capture::hashes` selects.
     pub digest: Option<[u8; 32]>,
 }
 
@@ -61,11 +61,12 @@ impl<'a> Capture<'a> {
         Self { into: Some(into), skips: &|_| false, hashes: &|_| false, is_layer: false }
     }
 
-    /// Opens up whatever in `from` its owner could not read.
+    /// Lists `from`, and copies it if asked. Adds owner read permission wherever that is missing.
     pub fn run(&self, from: &Dir, monitor: &Monitor) -> Result<Listing, TreeError> {
         let (mut listing, cloner) = (Listing::default(), Cloner::default());
         let (mut bytes, mut entries, mut path_bytes) = (0, 0, 0);
-        // Paths, not handles: a deep tree must not use up the descriptors that other trials need.
+        // Queue paths, not handles, so that a deep tree cannot use up the descriptors that other
+        // trials need.
         let mut pending = vec![(PathBuf::new(), 0)];
         while let Some((folder, depth)) = pending.pop() {
             let source = from.descend(&folder)?;

@@ -16,7 +16,8 @@ impl Checksum {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// Of a value's keys that are set. One that a later release adds leaves it as it is, until used.
+    /// Hashes the keys that are set, so that a key added in a later release changes the checksum
+    /// only once it is used.
     pub(crate) fn of_settings(value: &impl Serialize) -> Self {
         fn prune(value: &mut Value) {
             match value {

@@ -49,7 +49,7 @@ impl Layout {
         Self { items, repositories: self.repositories.clone() }
     }
 
-    /// What a copy would come to, given the tree of the source root.
+    /// The tree that a copy would have, given the tree of the source root.
     pub fn within(&self, sources: &super::Tree) -> super::Tree {
         let entry = |item: &Item| match &item.content {
             Content::File(source) => Some((item.path.clone(), sources.get(source.to_str()?)?)),

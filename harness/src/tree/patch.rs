@@ -9,7 +9,7 @@ use sha1::{Digest, Sha1};
 
 use super::EntryKind;
 
-/// Past this the diff is still right, but no longer the shortest.
+/// After this timeout the diff is still correct, but may not be minimal.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 const BASE85: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";

@@ -63,7 +63,7 @@ pub(crate) struct Destination<'a> {
 impl<'a> Destination<'a> {
     /// With `durable`, every file and folder is on disk before the copy returns.
     pub fn new(dir: &'a Dir, durable: bool) -> Result<Self, IoError> {
-        // Reading the umask means changing it, for every thread; a file's mode shows it safely.
+        // Reading the umask means changing it for every thread, so infer it from a new file's mode.
         let probe = format!(".umask-{}", crate::fs::random_hex(12));
         dir.create_file(&probe, 0o755)?;
         let must_set_modes = dir.stat(&probe)?.st_mode & 0o777 != 0o755;

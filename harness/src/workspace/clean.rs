@@ -80,7 +80,7 @@ fn is_private(name: &OsStr) -> bool {
 /// Whether anything lies `depth` folders down. A kill can leave a run of empty folders, which must
 /// not count towards `keep`.
 fn has_attempt(parent: &Dir, name: &OsStr, depth: usize) -> Result<bool, IoError> {
-    // What cannot be looked into is kept.
+    // Keep a folder that cannot be opened.
     let Ok(dir) = parent.child(name) else { return Ok(true) };
     for (name, file_type) in dir.entries()? {
         if depth == 1 || file_type != FileType::Directory || has_attempt(&dir, &name, depth - 1)? {
@@ -107,7 +107,7 @@ fn remove_unless_in_use(
         return Ok(false);
     }
     if !dry_run {
-        // Out of sight first, so that being killed halfway leaves no partial run.
+        // Rename before deleting, so that a kill leaves no partial run.
         let temp_name = PrivateFolder::name(PRIVATE_PREFIX);
         optional(output.rename(name, output, &temp_name))?;
         output.remove_all(&temp_name)?;

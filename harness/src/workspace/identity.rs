@@ -1,4 +1,4 @@
-//! What names an attempt, and where that puts it.
+//! An attempt's identity, and the folder names derived from it.
 
 use std::fmt;
 use std::str::FromStr;

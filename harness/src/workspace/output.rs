@@ -1,4 +1,5 @@
-//! The output root: reaching it without symlinks, making it, and unmaking it after a failure.
+//! Opening and creating the output root without following symlinks, and removing it after a
+//! failure.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use crate::fs::{Dir, FileType, IoError, LockMode, PrivateFolder, describe};
 use crate::manifest::Project;
 
 const GITIGNORE: &str = ".gitignore";
-/// Begins the name of everything in the output root that is not yet, or no longer, a run.
+/// The name prefix of everything in the output root that is being staged or deleted.
 pub(super) const PRIVATE_PREFIX: &str = ".stage-";
 /// How often to start over when another process removes a folder that we were about to use.
 pub(super) const RETRIES: usize = 32;
@@ -26,9 +27,10 @@ impl OpenedDir {
     }
 }
 
-/// An open output root. Dropping it removes what opening it made, unless that is now in use.
+/// An open output root. Dropping it removes the folders that were created for it, unless they are
+/// in use.
 pub(crate) struct Output {
-    /// The project root, then each folder down to the output root, with whether we made it.
+    /// The project root, then each folder down to the output root.
     chain: Vec<OpenedDir>,
 }
 
@@ -49,7 +51,7 @@ impl Output {
             let next = open_or_create(output.dir(), name)?;
             output.chain.push(next);
         }
-        // Held while we work, so that a failing neighbour does not take the folder away.
+        // Hold a shared lock, so that another process that fails does not remove the folder.
         output.dir().lock(LockMode::Shared)?;
         output.ignore_in_git()?;
         Ok(output)
@@ -65,7 +67,7 @@ impl Output {
         path.join(identity.attempt_folder())
     }
 
-    /// Makes the output root's own name last through a power cut.
+    /// Syncs the parent folders, so that the output root survives a power cut.
     pub fn sync_parents(&self) -> Result<(), IoError> {
         self.chain.iter().rev().skip(1).try_for_each(|opened| opened.dir.sync())
     }
@@ -81,7 +83,8 @@ impl Output {
             name != GITIGNORE && !name.starts_with("run-") && !name.starts_with(PRIVATE_PREFIX)
         });
         let patterns = if shared { "/.gitignore\n/.stage-*\n/run-*Z-*/\n" } else { "*\n" };
-        // Renamed into place, so that a kill cannot leave an empty one for good.
+        // Write and then rename, so that a kill cannot leave an empty .gitignore that is never
+        // replaced.
         let temp_name = PrivateFolder::name(PRIVATE_PREFIX);
         let written =
             dir.write_new(&temp_name, format!("# Runs made by testbay.\n{patterns}").as_bytes());
@@ -118,7 +121,7 @@ pub(super) fn remove_created(chain: &[OpenedDir]) {
     }
 }
 
-/// Whether the error is that of a folder removed from under us.
+/// Whether a path was missing, as when another process has just removed a folder.
 pub(super) fn is_not_found(error: &WorkspaceError) -> bool {
     matches!(error, WorkspaceError::Tree(crate::tree::TreeError::Io(error)) if error.is_missing())
 }

@@ -56,7 +56,7 @@ pub fn prepare(
         attempts.push(record);
     }
 
-    // The last moment to stop: past it, Ctrl-C would leave a part of the matrix.
+    // This is the last cancellation point: stopping later would publish only part of the matrix.
     monitor.check()?;
     for (index, record) in attempts.iter().enumerate() {
         staging.publish(index, &record.identity, request.durable)?;

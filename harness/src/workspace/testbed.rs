@@ -71,7 +71,7 @@ impl Testbed {
         Ok(Some(Self { repository, runs, before }))
     }
 
-    /// Looks again, and gives the provenance if nothing has moved.
+    /// Checks the status again, and returns the provenance if nothing has changed.
     pub fn confirm(&self) -> Result<Provenance, WorkspaceError> {
         let now = self.repository.status(self.runs.as_deref())?;
         let what = if now.branch != self.before.branch {

@@ -1,4 +1,4 @@
-//! What a command has of the outside: the two output streams, signals and the project.
+//! A command's access to the output streams, signals and the project.
 
 mod bar;
 mod project;
@@ -32,7 +32,7 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
 pub(crate) struct Ui {
     pub globals: Globals,
-    /// The bar of the work in hand, which lines must not be written across.
+    /// The active progress bar, which must be suspended while a line is written.
     bar: Mutex<Option<Arc<Bar>>>,
 }
 
@@ -67,7 +67,7 @@ impl Ui {
         }
         self.bar.lock().ok().and_then(|mut bar| bar.take()).inspect(|bar| bar.clear());
         let _ = write!(anstream::stderr(), "{question} [y/N] ");
-        // Not a plain read, which Ctrl-C would only restart.
+        // Poll, because a blocking read would restart after Ctrl-C.
         let tick = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
         while monitor.check().is_ok()
             && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&tick)).unwrap_or(0) == 0
@@ -185,7 +185,7 @@ fn cannot_handle_signals(error: io::Error) -> Error {
 
 fn write_and_flush(mut stream: impl Write, bytes: &[u8]) -> Result<(), Error> {
     match stream.write_all(bytes).and_then(|()| stream.flush()) {
-        // The reader has what it wanted, as with `| head`.
+        // The reader closed the pipe, as `head` does, which is not an error.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => Ok(result.map_err(|error| IoError::new("write to", "standard output", error))?),
     }

@@ -1,4 +1,4 @@
-//! What Ctrl-C and its kin do: stop the work in hand, reach a child, or end us.
+//! Signal handling: cancelling the current work, forwarding to a child, or exiting.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -9,7 +9,8 @@ use signal_hook::{SigId, flag};
 
 use crate::exit::Exit;
 
-/// Set while a signal should end us at once. A handler cannot be taken back, so it asks this.
+/// Set while a signal should exit the process at once. The default action cannot be restored once a
+/// handler is installed, so the handler checks this flag.
 static EXIT_ON_SIGNAL: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     let exit_on_signal = Arc::new(AtomicBool::new(false));
     for signal in stop_signals() {
@@ -23,14 +24,15 @@ static EXIT_ON_SIGNAL: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     exit_on_signal
 });
 
-/// Catching a hang-up under `nohup` would undo that, for us and for a child.
+/// The signals that stop work. SIGHUP is left out under `nohup`, because a handler would stop this
+/// process and its children from ignoring it.
 fn stop_signals() -> impl Iterator<Item = i32> {
     [SIGINT, SIGTERM]
         .into_iter()
         .chain((!testbay_harness::internal::ignores_hang_ups()).then_some(SIGHUP))
 }
 
-/// While this lives, the first signal sets a flag, and the second ends us.
+/// While this guard lives, the first signal sets the cancel flag, and the second exits the process.
 pub(crate) struct CancelOnSignal(Vec<SigId>);
 
 impl CancelOnSignal {

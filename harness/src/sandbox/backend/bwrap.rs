@@ -18,10 +18,10 @@ use crate::sandbox::{
 };
 use crate::text::printable;
 
-/// bubblewrap takes 9,000, and the command needs some.
+/// bubblewrap accepts 9,000 arguments, and some must be left for the command.
 const MAX_ARGUMENTS: usize = 8000;
-/// Only a session's leader can take a controlling terminal, and bubblewrap's own first process does
-/// not. So a shell leads in its place, and takes the terminal by opening it again.
+/// Only a session leader can acquire a controlling terminal, and bubblewrap's init process does
+/// not. So this shell runs as the leader, and acquires the terminal by reopening it.
 const TERMINAL_SHIM: &str =
     r#"exec 0<>/proc/self/fd/0; trap : HUP INT QUIT TERM USR1 USR2; "$@"; exit $?"#;
 
@@ -55,7 +55,8 @@ pub(super) fn lines(plan: &Plan, changes_user: bool) -> Result<Vec<String>, Sand
         .collect())
 }
 
-/// `ensure` sees to it that a rule's path exists, or says that it cannot.
+/// Builds bubblewrap's options. `ensure` creates a rule's path if needed, and returns false if it
+/// cannot.
 fn arguments(
     plan: &Plan,
     changes_user: bool,
@@ -67,7 +68,8 @@ fn arguments(
         arguments.add("--unshare-ipc", &[]);
     }
     if changes_user {
-        // Only until setpriv has entered the workspace and changed user.
+        // These capabilities are held only until setpriv has entered the workspace and changed
+        // user.
         arguments.add("--cap-add CAP_SETUID --cap-add CAP_SETGID --cap-add CAP_SETPCAP --cap-add CAP_DAC_READ_SEARCH", &[]);
     }
     if plan.network == Network::None {
@@ -113,7 +115,7 @@ fn arguments(
                     "0000"
                 };
                 arguments.add(&format!("--perms {mode} --tmpfs"), &[path]);
-                // Or writes would succeed, and then vanish.
+                // Without a read-only remount, writes to the tmpfs would succeed and then be lost.
                 remount_read_only.push(path);
             }
         }
@@ -177,7 +179,8 @@ fn rebuild(folder: &Path, arguments: &mut Arguments) {
     }
 }
 
-/// Left to itself, bubblewrap may make the folders above a mount point too private for another uid.
+/// Creates a mount point's parent explicitly, because bubblewrap may give it a mode that another
+/// uid cannot enter.
 fn add_parent<'p>(
     plan: &Plan,
     path: &'p Path,
@@ -194,16 +197,17 @@ fn add_parent<'p>(
     }
 }
 
-/// The mounts that the rules' own are laid over.
+/// Adds the mounts that lie beneath those of the rules.
 fn add_base_mounts(plan: &Plan, mounted: &[&Rule], arguments: &mut Arguments) {
     if let Some(isolation) = &plan.isolation {
         arguments.add("--bind", &[&isolation.temp, Path::new("/tmp")]);
         return;
     }
-    // Renaming a parent would carry a rule's mount away. The kernel refuses to rename a folder that is
-    // a mount point anywhere in the namespace, even in a covered mount. So each parent gets one that
-    // is then covered: it stays put, and moving files in and out of it is still a plain rename.
-    // A lasting grant stays put too, or a symlink in its place would carry the next launch's elsewhere.
+    // Renaming a parent folder would move a rule's mount with it. The kernel refuses to rename a
+    // folder that is a mount point anywhere in the namespace, even under another mount. So each
+    // parent gets a tmpfs that is then covered: the parent cannot be renamed, and moving files in
+    // and out of it is still a plain rename. A saved grant is pinned in the same way, because a
+    // symlink in its place would redirect the grant at the next launch.
     let grants = plan
         .rules()
         .filter(|rule| rule.origin == Origin::LastingGrant && rule.kind == PathKind::Folder);
@@ -234,7 +238,8 @@ pub(super) fn launch(
     let unavailable =
         |reason: String| SandboxError::Unavailable { backend: Backend::Bwrap, reason };
     let program = |name: &str| {
-        // One that the sandbox could have written would run outside it.
+        // Reject a program that a sandboxed command could have written, because it runs outside the
+        // sandbox.
         let is_trusted = |path: &std::path::PathBuf| {
             path.canonicalize().is_ok_and(|real| {
                 plan.rule_for(&real).access != Access::Writable || real.starts_with("/usr")
@@ -321,7 +326,7 @@ pub(super) fn launch(
     }
     command.args(&job.command);
 
-    // bubblewrap reports for itself.
+    // The reaper needs no status pipe, because bubblewrap writes the status itself.
     reaper::install(&mut command, None, false);
     let is_isolated = plan.isolation.is_some();
     let hook = move || {

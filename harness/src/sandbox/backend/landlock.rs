@@ -66,7 +66,8 @@ impl<'a> Ruleset<'a> {
             }
         }
         if plan.isolation.is_none() {
-            // Or `ls ~` would fail, as every folder above a denied path has only its entries granted.
+            // Allow listing everywhere. A folder above a denied path is not granted itself, so `ls
+            // ~` would otherwise fail.
             ruleset.grants.push((Grant::List, "/".into()));
         }
         ruleset
@@ -86,7 +87,7 @@ impl<'a> Ruleset<'a> {
             return;
         }
         let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
-        // A grant on a symlink would land on its target.
+        // Skip symlinks, because a grant on one would apply to its target.
         let mut children: Vec<PathBuf> = entries
             .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
             .map(|entry| entry.path())

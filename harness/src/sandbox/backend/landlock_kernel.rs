@@ -63,7 +63,7 @@ fn build(ruleset: &Ruleset<'_>) -> Result<Option<OwnedFd>, landlock::RulesetErro
                 AccessFs::from_all(NEWEST_KNOWN_ABI) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
             }
         };
-        // What has vanished, or is closed to us, needs no grant.
+        // A path that is missing or cannot be opened needs no grant.
         if let Ok(fd) = PathFd::new(path) {
             created = created.add_rule(PathBeneath::new(fd, rights))?;
         }
@@ -71,7 +71,7 @@ fn build(ruleset: &Ruleset<'_>) -> Result<Option<OwnedFd>, landlock::RulesetErro
     Ok(created.into())
 }
 
-/// Keeps root from winning its capabilities back at the next exec. Others have none to lose.
+/// Stops root from regaining its capabilities at the next exec. Other users have none.
 pub(super) fn empty_bounding_set() {
     for capability in 0..64 {
         // SAFETY: takes only integers. It fails harmlessly past the last capability, or without privilege.

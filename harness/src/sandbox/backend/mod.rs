@@ -69,7 +69,7 @@ pub struct Gap {
     pub path: Option<PathBuf>,
     /// What is not enforced, and why.
     pub message: String,
-    /// Whether all that it means is that the command keeps root's uid.
+    /// Whether the only consequence is that the command keeps root's uid.
     #[serde(skip)]
     pub(crate) keeps_root: bool,
 }
@@ -87,7 +87,7 @@ impl fmt::Display for Gap {
     }
 }
 
-/// What a back end makes of a plan.
+/// A plan translated for a back end.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Description {
@@ -105,7 +105,7 @@ pub struct Description {
 pub(super) struct Launch {
     pub command: Command,
     pub channel: StatusChannel,
-    /// What must live until the command has ended.
+    /// Placeholders and pipes that must be kept until the command has ended.
     pub resources: Box<dyn Any>,
 }
 
@@ -208,7 +208,8 @@ impl Plan {
                 landlock_kernel::empty_bounding_set();
             }
             if let Some(uid) = uid {
-                // The uid is this command's alone, so the kernel's per-user count is too.
+                // No other command has this uid, so the per-user process limit applies to this
+                // command alone.
                 if let Some(max) = processes.map(|max| max.saturating_mul(2)) {
                     let limit = rustix::process::Rlimit { current: Some(max), maximum: Some(max) };
                     let _ = rustix::process::setrlimit(rustix::process::Resource::Nproc, limit);
@@ -234,7 +235,7 @@ impl Plan {
     }
 }
 
-/// A descriptor that our own parent left open would be a way around every rule.
+/// Marks inherited descriptors close-on-exec, because an open one would bypass every rule.
 fn close_inherited_on_exec() {
     // SAFETY: only sets a flag on whatever descriptors there are.
     unsafe {

@@ -108,7 +108,7 @@ pub(in crate::sandbox) fn attempt(
             builder.existing(Origin::DeclaredRead, readable);
         }
     }
-    // Logins need masking only where a declared path has brought them into view.
+    // Credentials need masking only if a declared `read` path could expose them.
     if !attempt.read.is_empty() {
         credentials::deny_credentials(builder, host);
     }

@@ -1,4 +1,4 @@
-//! Where logins and the sockets of the user's services are.
+//! The locations of credentials, and of the sockets of the user's services.
 
 use std::path::PathBuf;
 
@@ -51,7 +51,7 @@ const IN_CONFIG: &[&str] = &[
     "github-copilot",
     "pypoetry/auth.toml",
 ];
-/// A variable that moves a login, and the login's place beneath its value.
+/// Each variable that relocates credentials, and their path relative to its value.
 const LOCATION_VARIABLES: &[(&str, &str)] = &[
     ("GNUPGHOME", ""),
     ("NETRC", ""),
@@ -85,7 +85,7 @@ pub(super) fn deny_credentials(builder: &mut PlanBuilder, host: &Host) {
         IN_HOME.iter().map(|name| home.join(name)).chain(in_config(home.join(".config")))
     });
     for path in in_home {
-        // Most are absent, and one look-up says so.
+        // Most of these paths do not exist, and one `lstat` is cheaper than resolving them.
         if path.symlink_metadata().is_ok() {
             builder.file(Origin::Credential, path);
         } else {
@@ -112,7 +112,7 @@ pub(super) fn deny_sockets(builder: &mut PlanBuilder, host: &Host) {
         .chain(["/Library/Keychains".into()]);
     for path in SYSTEM_SOCKETS.iter().map(Into::into).chain(per_user).chain(named).chain(keychains)
     {
-        // A runtime folder that was pointed at /tmp must not take the workspace with it.
+        // Denying a runtime folder that is set to /tmp would also deny the workspace.
         let is_in_the_way =
             builder.plan.workspace.starts_with(&path) || host.temp_folders.contains(&path);
         if !is_in_the_way {

@@ -38,7 +38,8 @@ impl Repository {
         })
     }
 
-    /// A `.git` file can name any repository, so that repository must name it back.
+    /// A `.git` file can point at any repository, so it is trusted only if that repository points
+    /// back.
     fn linked(dot_git: PathBuf) -> Option<Self> {
         let admin = dot_git
             .parent()?
@@ -57,7 +58,8 @@ impl Repository {
         self.common.parent().filter(|_| self.common.ends_with(".git")).unwrap_or(&self.common)
     }
 
-    /// Opens what `git commit` writes in a linked worktree, and no more than the back end must.
+    /// Makes writable what `git commit` needs in a linked worktree, as narrowly as the back end
+    /// allows.
     pub fn allow_commits(&self, builder: &mut PlanBuilder) {
         let Some((_, admin)) = &self.linked else { return };
         builder.existing(Origin::Commit, self.common.join("objects"));
@@ -73,7 +75,8 @@ impl Repository {
             first_line(&git_dir.join("HEAD"))?.strip_prefix("ref: ").map(str::to_owned)
         };
         let is_bare = self.main_checkout() == self.common;
-        // A command can rewrite its own HEAD, which must not win it the main checkout's branch next time.
+        // A command can rewrite its own HEAD. That must not give it write access to the main
+        // checkout's branch at the next launch.
         let Some(branch) = branch_of(admin).filter(|branch| {
             branch.starts_with("refs/heads/")
                 && !branch.contains("..")
@@ -116,13 +119,13 @@ pub(super) fn protect(builder: &mut PlanBuilder, git_dir: &Path, even_if_missing
         return;
     }
     if even_if_missing && !git_dir.exists() {
-        // All of it, so that `git init` fails cleanly instead of halfway.
+        // Protect the whole folder, so that `git init` fails at once instead of halfway.
         builder.folder(Origin::GitControl, git_dir);
         return;
     }
     if even_if_missing {
-        // git would take its hooks and configuration from wherever this file pointed. No stand-in for
-        // it is harmless, so it cannot be mounted over.
+        // git reads hooks and configuration from wherever `commondir` points. Even an empty
+        // placeholder would break git, so a missing one cannot be mounted over.
         let commondir = git_dir.join("commondir");
         if builder.existing(Origin::GitControl, &commondir).is_none() {
             builder.plan.must_stay_absent.push(commondir);

@@ -58,7 +58,7 @@ struct Scan {
 }
 
 impl Scan {
-    /// The guarded names in one folder, and its other sub-folders.
+    /// The protected names in one folder, and its other sub-folders.
     fn folder(&self, relative: &Path, depth: usize) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let stat = |path: &Path| statat(&self.root, path, AtFlags::SYMLINK_NOFOLLOW).ok();
         let is_shallow = matches!(self.scan_depth, ScanDepth::Shallow);
@@ -67,7 +67,7 @@ impl Scan {
             else {
                 return Default::default();
             };
-            // Most files are in folders that have no sub-folder, and two look-ups beat listing them.
+            // Most files are in leaf folders, where two `stat` calls are faster than a listing.
             if (is_shallow && depth == 2) || (self.counts_links && own.st_nlink == 2) {
                 let present = PROTECTED_NAMES
                     .iter()

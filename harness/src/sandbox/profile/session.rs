@@ -24,13 +24,14 @@ pub(in crate::sandbox) fn session(
     let shared = temp_and_caches(builder, host);
     download_stores(builder, host);
     credentials::deny_credentials(builder, host);
-    // The cache too: its clones have a configuration that testbay's own git calls would obey.
+    // The cache is included, because testbay's own git calls obey the configuration of the clones
+    // in it.
     for folder in host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]) {
         builder.folder(Origin::OwnFiles, folder);
     }
 
     let mut trees = [std::slice::from_ref(&workspace), grants].concat();
-    // A home folder that is a dotfiles repository does not make all of it this project's.
+    // If the repository is the home folder, as with dotfiles, do not make all of it writable.
     let home = host.home().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
     if let Some(repository) = Repository::around(&workspace) {
         let main = repository.main_checkout();

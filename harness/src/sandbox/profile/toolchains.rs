@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::fs::read_limited;
 use crate::sandbox::Host;
 
-/// What shows that the folder above a `bin` is one toolchain's own.
+/// Paths that mark the parent of a `bin` folder as a toolchain's installation prefix.
 const PREFIX_MARKERS: [&str; 7] = [
     "pyvenv.cfg",
     "conda-meta",

@@ -73,7 +73,7 @@ const GLOBS: &[&str] = &[
     "a", "dir", "dir/*", "dir/[!a]", "**/b", "*/a", "p[1]", "p[1]/a", "in", "dangling", "../out/*",
     "~/a", "{a,up}", "missing",
 ];
-/// Beside each entry's own path.
+/// Paths to probe in addition to each entry's own.
 const INDIRECT_PATHS: &[&str] = &[
     "ws/../out/a",
     "ws/in/../a",
@@ -145,7 +145,8 @@ fn agrees(case: &Case, backend: Backend) -> Result<(), TestCaseError> {
         .map(|name| machine.path(name));
     let fresh = before.keys().filter(|path| path.is_dir()).map(|folder| folder.join("new"));
     let mut probes: Vec<PathBuf> = named.chain(fresh).filter(|path| !path.is_dir()).collect();
-    // A placeholder may fill the gap that `..` could not step back from.
+    // Skip unresolvable paths with `..`: a placeholder may create the missing folder in the
+    // sandbox.
     probes.retain(|path| {
         resolve(path).is_ok() || !path.components().any(|name| name.as_os_str() == "..")
     });

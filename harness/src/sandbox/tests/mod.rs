@@ -83,7 +83,7 @@ impl Machine {
     }
 }
 
-/// The back ends that work here. Any other is skipped aloud.
+/// The back ends that work here. Any other is reported as skipped.
 fn backends() -> Vec<Backend> {
     static WORKING: std::sync::OnceLock<Vec<Backend>> = std::sync::OnceLock::new();
     let probe = || {

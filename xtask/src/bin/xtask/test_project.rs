@@ -36,7 +36,7 @@ pub struct TestProject {
 }
 
 impl TestProject {
-    /// Pinned, with `more` at the end of its manifest.
+    /// Creates and pins the project, with `more` appended to its manifest.
     pub fn new(more: &str) -> anyhow::Result<Self> {
         let temp = tempfile::tempdir()?;
         let project = Self { root: temp.path().canonicalize()?.join("project"), _temp: temp };

@@ -31,15 +31,15 @@ pub fn once(command: &mut Command, statuses: &[i32]) -> anyhow::Result<Sample> {
 
 pub type TimedCommand<'a> = &'a mut dyn FnMut() -> anyhow::Result<Sample>;
 
-/// Takes turns between the contenders, after one round to warm the caches. Gives each one's median
-/// time and highest memory use.
+/// Runs the commands in turn, after one round to warm the caches. Returns each one's median time
+/// and peak memory.
 pub fn time_interleaved<const N: usize>(
     rounds: usize,
     commands: [TimedCommand<'_>; N],
 ) -> anyhow::Result<[Sample; N]> {
     let mut samples = [const { Vec::new() }; N];
     for round in 0..=rounds.max(1) {
-        // Rotated, so that no contender always runs in the wake of the same other one.
+        // Rotate the order, so that no command always runs right after the same other one.
         for index in (0..N).map(|turn| (turn + round) % N) {
             let sample = commands[index]()?;
             if round > 0 {

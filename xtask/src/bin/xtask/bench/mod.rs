@@ -1,4 +1,5 @@
-//! Benchmarks. Each figure is a ratio to a peer that ran in turn with it, so the machine cancels out.
+//! Benchmarks. Each figure is a ratio to a baseline that is timed alternately, which cancels out
+//! the machine's speed.
 
 mod attempts;
 mod build;

@@ -29,7 +29,7 @@ const ROUNDS: [(&str, Round); 7] = [
 ];
 
 pub fn run(kills: usize, random: &mut Rng) -> anyhow::Result<()> {
-    // Whatever outlives a killed command becomes our child, where it can be seen.
+    // Become a subreaper, so that any process that outlives a killed command can be detected.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     for (index, (name, round)) in ROUNDS.iter().enumerate() {
@@ -45,7 +45,8 @@ pub fn run(kills: usize, random: &mut Rng) -> anyhow::Result<()> {
                 }
                 let status = child.wait()?;
                 ensure!(status.success() || status.signal() == Some(9), "it ended with {status}");
-                // The first round shows how long it takes, and any that ends early shows better.
+                // The first round measures the full duration, and each round that finishes before
+                // its kill updates it.
                 full_duration =
                     if status.success() { Some(began.elapsed()) } else { full_duration };
                 killed += usize::from(!status.success());
@@ -77,7 +78,7 @@ fn expect_no_orphans() -> anyhow::Result<()> {
     bail!("these outlived it: {left:?}")
 }
 
-/// A draft that is whole may be left, in the instant before its rename. One in part may not.
+/// A kill just before the rename may leave a complete temp file, but never a partial one.
 fn expect_no_partial_temp_files(
     project: &TestProject,
     is_whole: impl Fn(&[u8]) -> bool,
@@ -130,7 +131,7 @@ fn run_matrix(project: &TestProject, _: usize, kill: Kill<'_>) -> anyhow::Result
     project.json("clean").map(drop)
 }
 
-/// The commit that the pack is at, if it is installed. Every version in sight must be whole.
+/// The pack's commit, if it is installed. Also checks that every version in the store is complete.
 fn installed(project: &TestProject) -> anyhow::Result<Option<String>> {
     let pack = &project.json("pack list")?["packs"][0];
     ensure!(pack.is_null() || pack["valid"] == true, "the pack is damaged: {pack}");
@@ -155,7 +156,8 @@ fn pack_add(project: &TestProject, round: usize, kill: Kill<'_>) -> anyhow::Resu
 }
 
 fn pack_update(project: &TestProject, round: usize, kill: Kill<'_>) -> anyhow::Result<()> {
-    // Begun afresh now and then, as every version is kept and looked at.
+    // Reinstall the pack regularly, because every version is kept and checked, which slows later
+    // rounds.
     if round.is_multiple_of(5) {
         project.shell(&format!("git init -q; echo {round}a > round; {COMMIT}; $TESTBAY pack remove subject || true; $TESTBAY pack add ."))?;
     }

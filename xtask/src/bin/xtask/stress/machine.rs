@@ -1,4 +1,4 @@
-//! A machine that fails: each fault must give a clear error, lose nothing and score nothing.
+//! Injected machine faults. Each must give a clear error, lose no result and not be scored.
 
 use std::process::{Output, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::test_project::{TestProject, describe_output, expect_verdicts, trials};
 
-/// Says whether the fault struck in this round.
+/// Injects a fault, and returns whether it was triggered in this round.
 type Fault = fn(&TestProject, &mut Rng) -> anyhow::Result<bool>;
 
 const FAULTS: [(&str, Fault); 5] = [
@@ -60,7 +60,7 @@ fn printed(output: &Output) -> anyhow::Result<Vec<Value>> {
 /// Goes on with the run that a fault stopped, or starts one if it never began.
 const FINISH: &str = r#"if [ -e .testbay/run-*/run.json ]; then go="--resume latest"; else go="--repetitions 3"; fi; $TESTBAY run $go --format json"#;
 
-/// Runs a script where the output root is mounted otherwise.
+/// Runs a script with the output root mounted using these bubblewrap options.
 fn with_mount(project: &TestProject, mount: &str, script: &str) -> anyhow::Result<Vec<Value>> {
     std::fs::create_dir_all(project.path(".testbay"))?;
     let mut command = project.program("bwrap")?;

@@ -1,4 +1,4 @@
-//! Faults on purpose: kills at random moments, a hostile machine, and hostile agents.
+//! Fault injection: kills at random moments, machine faults, and misbehaving agents.
 
 mod agents;
 mod kills;
