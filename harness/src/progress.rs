@@ -70,6 +70,14 @@ impl Monitor {
         Self { cancelled: self.cancel_flag(), listener: None }
     }
 
+    /// Returns early if the work is cancelled.
+    pub(crate) fn sleep(&self, time: std::time::Duration) {
+        let started = std::time::Instant::now();
+        while started.elapsed() < time && self.check().is_ok() {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+    }
+
     pub(crate) fn start(&self, activity: &'static str, items: usize) {
         self.emit(Event::Started { activity, items: items as u64 });
     }

@@ -19,7 +19,9 @@ use crate::ui::Ui;
 /// A test harness for agent skills and coding agents
 #[derive(Parser)]
 #[command(name = "testbay", version, propagate_version = true, max_term_width = 100)]
-#[command(after_help = "Examples:\n  testbay lint-scratch skills\n  testbay init && testbay run")]
+#[command(
+    after_help = "Examples:\n  testbay run skills/pdf\n  testbay lint-scratch skills\n  testbay init && testbay run"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

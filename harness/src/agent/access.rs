@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::environment::SandboxCommand;
 use crate::fs::Dir;
-use crate::manifest::{Agent, Origin, Project};
+use crate::manifest::{Origin, Project};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
 use crate::tree::Checksum;
 use crate::tree::capture::Capture;
 use crate::workspace::WorkspaceError;
 
-pub(super) struct ReadAccess {
+pub(crate) struct ReadAccess {
     pub project_root: PathBuf,
     /// The agent's `read` paths.
     pub allowed: Vec<PathBuf>,
@@ -24,15 +25,19 @@ impl ReadAccess {
         Self { project_root: project.root().to_owned(), allowed: Vec::new(), denied: Vec::new() }
     }
 
-    pub fn new(project: &Project, agent: &Agent, host: &Host) -> Result<Self, WorkspaceError> {
+    /// `read` is the `read` of the manifest's table with this `key`.
+    pub fn new(
+        project: &Project,
+        read: &[PathBuf],
+        key: &str,
+        host: &Host,
+    ) -> Result<Self, WorkspaceError> {
         let refuse = |message: String| {
-            let key = format!("{}.read", project.key_of_agent(agent));
-            WorkspaceError::Source(project.complain(&key, message))
+            WorkspaceError::Source(project.complain(&format!("{key}.read"), message))
         };
         let mut access = Self::none(project);
-        let secret_paths =
-            if agent.read.is_empty() { Vec::new() } else { secret_paths(project, host) };
-        for declared in &agent.read {
+        let secret_paths = if read.is_empty() { Vec::new() } else { secret_paths(project, host) };
+        for declared in read {
             let (path, shown) =
                 (project.root().join(host.expand_tilde(declared)), declared.display());
             let real = path.canonicalize().map_err(|error| {
@@ -50,6 +55,18 @@ impl ReadAccess {
             access.allowed.push(path);
         }
         Ok(access)
+    }
+
+    /// Opens the allowed paths to a command. `secrets` are more real paths that must stay hidden.
+    pub fn grant(&self, command: &mut SandboxCommand<'_>, secrets: &[PathBuf]) {
+        command.allow_read(&self.allowed);
+        command.deny_read(&self.denied);
+        let allowed: Vec<_> =
+            self.allowed.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let uncovered =
+            secrets.iter().filter(|secret| allowed.iter().any(|path| secret.starts_with(path)));
+        command.deny_read(&uncovered.cloned().collect::<Vec<_>>());
+        command.env("TESTBAY_PROJECT_ROOT", &self.project_root);
     }
 
     /// Covers the project's files that the agent reads, which are typically its own script.
@@ -88,6 +105,7 @@ fn secret_paths(project: &Project, host: &Host) -> Vec<PathBuf> {
     paths.extend(root.ancestors().map(|folder| folder.join(".git")));
     paths.extend(host.user_dirs.iter().flat_map(|own| [own.data.clone(), own.cache.clone()]));
     for task in &manifest.tasks {
+        paths.extend(task.skills.iter().chain(&task.plugins).map(|path| root.join(path.as_path())));
         let hidden = task.solution.iter().chain(task.checks.iter().flat_map(|check| &check.assets));
         paths.extend(hidden.map(|asset| match &asset.origin {
             Origin::Source(source) => root.join(source.as_path()),
@@ -95,8 +113,14 @@ fn secret_paths(project: &Project, host: &Host) -> Vec<PathBuf> {
         }));
     }
     for agent in &manifest.agents {
-        paths
-            .extend(agent.skills.iter().chain(&agent.replay).map(|path| root.join(path.as_path())));
+        paths.extend(
+            agent
+                .skills
+                .iter()
+                .chain(&agent.plugins)
+                .chain(&agent.replay)
+                .map(|path| root.join(path.as_path())),
+        );
     }
     // Merged runs, whose patches hold solutions.
     let nearby =

@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 use super::AgentContext;
 use super::access::ReadAccess;
 use super::drivers::{self, Driver};
+use super::skills::PLUGINS_DIR;
 use super::summary::EventSummary;
-use crate::attempt::{AgentRun, AttemptError, PROMPT, describe_failure, last_lines};
+use crate::attempt::{ANSWER, AgentRun, AttemptError, PROMPT, describe_failure, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext, default_limits};
+use crate::journal::Cause;
 use crate::manifest::{Agent, Id, Project, Reach};
 use crate::process::Ending;
 use crate::progress::Monitor;
 use crate::tree::Checksum;
-use crate::workspace::{Skill, WorkspaceError, skills_of};
+use crate::workspace::{Part, ResolvedTask, SkillSet, WorkspaceError, skills_of};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -22,7 +24,12 @@ pub(crate) struct ResolvedAgent {
     pub config: Agent,
     /// If `--ablate` made this agent by taking another's skills away, that other agent.
     pub twin_of: Option<Id>,
-    pub skills: Vec<Skill>,
+    /// If `--model` made this agent from a declared one, that agent.
+    pub based_on: Option<Id>,
+    /// Whether the run compares it with a twin, or it is that twin.
+    pub is_ablated: bool,
+    /// Its own skills and plugins. A task may add more.
+    pub skills: SkillSet,
     /// The caller's variables that it gets. Their values are redacted from all records.
     pub secrets: Vec<(OsString, OsString)>,
     pub network: Reach,
@@ -46,11 +53,18 @@ impl ResolvedAgent {
         };
         Ok(Self {
             twin_of: None,
+            based_on: None,
+            is_ablated: false,
             skills: skills_of(project, &config, monitor)?,
             secrets,
             network,
             driver,
-            access: ReadAccess::new(project, &config, &sandbox.host)?,
+            access: ReadAccess::new(
+                project,
+                &config.read,
+                &project.key_of_agent(&config),
+                &sandbox.host,
+            )?,
             config,
         })
     }
@@ -69,7 +83,9 @@ impl ResolvedAgent {
         Self {
             config: Agent::built_in(id).expect("the id is that of a built-in agent"),
             twin_of: None,
-            skills: Vec::new(),
+            based_on: None,
+            is_ablated: false,
+            skills: SkillSet::default(),
             secrets: Vec::new(),
             network: Reach::None,
             driver,
@@ -86,9 +102,60 @@ impl ResolvedAgent {
         self.driver.is_scripted()
     }
 
-    /// Covers its settings, its skills, and the project's files that it runs.
-    pub fn checksum(&self, monitor: &Monitor) -> Result<Checksum, WorkspaceError> {
-        let skills: Vec<_> = self.skills.iter().map(|skill| skill.files.checksum()).collect();
+    pub fn has_events(&self) -> bool {
+        self.driver.has_events()
+    }
+
+    /// Why it cannot attempt this task as the task is written, if it cannot.
+    pub fn cannot_attempt(&self, task: &ResolvedTask) -> Option<&'static str> {
+        let claude = task.config.case.as_ref().and_then(|case| case.claude.as_ref());
+        if self.is_scripted() {
+            None
+        } else if !self.driver.can_continue() && !task.config.follow_ups.is_empty() {
+            Some("it cannot continue a conversation, and the task has follow-ups")
+        } else if self.driver.honours_case_options() {
+            None
+        } else if task.part(Part::History).is_some() {
+            Some("only Claude Code can resume the case's `history_file`")
+        } else if claude.is_some_and(|options| options.append_system_prompt.is_some()) {
+            Some("only Claude Code can be given the case's `append_system_prompt`")
+        } else {
+            None
+        }
+    }
+
+    /// What it ignores of this task, as sentences for the report.
+    pub fn ignores(&self, task: &ResolvedTask) -> Vec<String> {
+        let id = &self.config.id;
+        let mut notes = Vec::new();
+        if !self.driver.loads_plugins() && !self.skills_for(task).plugins.is_empty() {
+            notes.push(format!(
+                "{id} loads only a plugin's skills, and not its commands, hooks or sub-agents."
+            ));
+        }
+        let has_options = task.config.case.as_ref().is_some_and(|case| case.claude.is_some());
+        if has_options && !self.driver.honours_case_options() && self.twin_of.is_none() {
+            notes.push(format!(
+                "{id} is not held to a plugin case's `model`, `max_turns` or `allowed_tools`."
+            ));
+        }
+        notes
+    }
+
+    /// Covers its settings, its skills and those of `tasks`, and the project's files that it runs.
+    pub fn checksum(
+        &self,
+        tasks: &[ResolvedTask],
+        monitor: &Monitor,
+    ) -> Result<Checksum, WorkspaceError> {
+        let mut of_tasks: Vec<_> = tasks
+            .iter()
+            .flat_map(|task| task.skills.checksums())
+            .filter(|_| self.twin_of.is_none())
+            .collect();
+        of_tasks.sort_by_cached_key(ToString::to_string);
+        of_tasks.dedup();
+        let skills: Vec<_> = self.skills.checksums().chain(of_tasks).collect();
         let readable_files = self.access.checksum(monitor)?;
         Ok(Checksum::of_settings(&(&self.config, skills, self.driver.checksum(), readable_files)))
     }
@@ -97,7 +164,7 @@ impl ResolvedAgent {
     pub fn install(&self, context: AgentContext<'_>) -> Result<(), AttemptError> {
         let AgentContext { task, folders, monitor, .. } = context;
         self.driver.prepare_home(folders)?;
-        self.install_skills(task, folders, monitor)?;
+        self.install_skills(context)?;
         // Written last, because its presence marks the attempt as set up.
         Ok(folders.write_atomic(PROMPT, task.prompt(monitor)?.unwrap_or_default())?)
     }
@@ -109,8 +176,7 @@ impl ResolvedAgent {
     ) -> Result<SandboxCommand<'a>, AttemptError> {
         let AgentContext { task, prepared, folders, environment, .. } = context;
         let mut command = environment.command()?;
-        command.allow_read(&self.access.allowed);
-        command.deny_read(&self.access.denied);
+        self.access.grant(&mut command, &task.secret_paths);
         command.network = self.network.clone();
         let timeout = self.config.timeout.or(task.config.timeout).unwrap_or(DEFAULT_TIMEOUT);
         command.limits = default_limits(timeout);
@@ -122,7 +188,12 @@ impl ResolvedAgent {
         let prompt = command.mount_read_only(&prompt, &prompt);
         command.env("TESTBAY_PROMPT_FILE", prompt);
         command.env("TESTBAY_SKILLS_DIR", self.skills_dir().inside(&command));
-        command.env("TESTBAY_PROJECT_ROOT", &self.access.project_root);
+        if !context.skills.plugins.is_empty() {
+            command.env("TESTBAY_PLUGINS_DIR", command.home_inside.join(PLUGINS_DIR));
+        }
+        if !task.config.follow_ups.is_empty() {
+            command.env("TESTBAY_TURN", "1");
+        }
         command.env("TESTBAY_TASK", &task.name);
         command.env("TESTBAY_REPETITION", prepared.identity.repetition.to_string());
         command.env("TESTBAY_ATTEMPT", prepared.identity.attempt.to_string());
@@ -135,8 +206,11 @@ impl ResolvedAgent {
     /// Runs the agent to its end. `run` is filled in even if that is an error, so that the tokens it
     /// used are still reported.
     pub fn run(&self, context: AgentContext<'_>, run: &mut AgentRun) -> Result<(), AttemptError> {
+        if let Some(reason) = self.cannot_attempt(context.task) {
+            return Err(AttemptError::fault(Cause::Unsupported, reason));
+        }
         let started = Instant::now();
-        let mut summary = EventSummary::new(&self.skills);
+        let mut summary = EventSummary::new(context.skills);
         let ending = self.driver.run(self, context, &mut summary);
         *run = summary.to_agent_run(&*self.driver, started.elapsed());
         let ending = ending?;
@@ -145,6 +219,11 @@ impl ResolvedAgent {
             run.exit_code = Some(status);
         }
         context.folders.require_free_space()?;
+        if let Some(answer) =
+            summary.answer.take().or(if self.has_events() { Some(String::new()) } else { None })
+        {
+            context.folders.write_atomic(ANSWER, context.recorder.redact(&answer).as_bytes())?;
+        }
         let Some(failure) = summary.service_failure else { return Ok(()) };
         let message = context.recorder.redact(&failure.message);
         let message = format!("the agent's model service failed: {}", last_lines(&message));

@@ -1,12 +1,18 @@
 //! Installing an agent's skills where it looks for them.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::ResolvedAgent;
-use crate::attempt::{AttemptError, AttemptFolders};
+use super::{AgentContext, ResolvedAgent};
+use crate::attempt::AttemptError;
 use crate::environment::SandboxCommand;
-use crate::progress::Monitor;
-use crate::workspace::ResolvedTask;
+use crate::fs::Dir;
+use crate::workspace::{Part, PinnedFiles, ResolvedTask, Skill, SkillSet};
+
+/// Where plugins are installed, in the agent's home folder.
+pub(super) const PLUGINS_DIR: &str = "plugins";
+/// The conversation that a case continues, in the agent's home folder.
+pub(crate) const HISTORY: &str = "history.jsonl";
 
 /// The folder that an agent loads skills from.
 pub(super) enum SkillsDir<'a> {
@@ -36,30 +42,53 @@ impl ResolvedAgent {
         }
     }
 
-    /// The workspace paths that its skills are installed at. They do not count as its work.
-    pub fn skill_paths(&self) -> Vec<PathBuf> {
-        let SkillsDir::InWorkspace(folder) = self.skills_dir() else { return Vec::new() };
-        let folder = folder.strip_prefix(".").unwrap_or(folder);
-        self.skills.iter().map(|skill| folder.join(&skill.name)).collect()
+    /// Its own skills and plugins with the task's. A twin has none.
+    pub fn skills_for(&self, task: &ResolvedTask) -> SkillSet {
+        let mut skills = self.skills.clone();
+        if self.twin_of.is_none() {
+            skills.merge(&task.skills);
+        }
+        skills
     }
 
-    pub(super) fn install_skills(
-        &self,
-        task: &ResolvedTask,
-        folders: &AttemptFolders<'_>,
-        monitor: &Monitor,
-    ) -> Result<(), AttemptError> {
-        for skill in &self.skills {
-            let (top, folder) = match self.skills_dir() {
-                SkillsDir::InWorkspace(folder) => (folders.workspace()?, folder),
-                SkillsDir::InHome(folder) => (folders.home()?, folder),
-            };
-            let path = folder.join(&skill.name);
+    /// The skills that go in its skills folder, each name once.
+    fn loose_skills<'a>(&self, set: &'a SkillSet) -> Vec<&'a Skill> {
+        let mut names = HashSet::new();
+        let is_loose = |skill: &&Skill| skill.plugin.is_none() || !self.driver.loads_plugins();
+        set.all().filter(is_loose).filter(|skill| names.insert(&skill.name)).collect()
+    }
+
+    /// The workspace paths that these skills are installed at. They do not count as its work.
+    pub fn skill_paths(&self, set: &SkillSet) -> Vec<PathBuf> {
+        let SkillsDir::InWorkspace(folder) = self.skills_dir() else { return Vec::new() };
+        let folder = folder.strip_prefix(".").unwrap_or(folder);
+        self.loose_skills(set).iter().map(|skill| folder.join(&skill.name)).collect()
+    }
+
+    pub(super) fn install_skills(&self, context: AgentContext<'_>) -> Result<(), AttemptError> {
+        let AgentContext { task, skills, folders, monitor, .. } = context;
+        let install = |files: &PinnedFiles, top: Dir, path: PathBuf| {
             let (parent, name) = top.clear_path(&path)?;
-            skill.files.copy(&parent.subfolder(name)?, false, monitor)?;
+            files.copy(&parent.subfolder(name)?, false, monitor)
+        };
+        for skill in self.loose_skills(skills) {
+            match self.skills_dir() {
+                SkillsDir::InWorkspace(folder) => {
+                    install(&skill.files, folders.workspace()?, folder.join(&skill.name))?
+                }
+                SkillsDir::InHome(folder) => {
+                    install(&skill.files, folders.home()?, folder.join(&skill.name))?
+                }
+            }
+        }
+        for plugin in &skills.plugins {
+            install(&plugin.files, folders.home()?, Path::new(PLUGINS_DIR).join(&plugin.name))?;
+        }
+        if let Some(history) = task.part(Part::History) {
+            history.copy_over(&folders.home()?, monitor)?;
         }
         // Skills are hidden from `git status`, so that it is the same with and without them.
-        let paths = self.skill_paths();
+        let paths = self.skill_paths(skills);
         if task.config.git && !paths.is_empty() {
             let (info, name) = folders.workspace()?.clear_path(Path::new(".git/info/exclude"))?;
             let lines: String =

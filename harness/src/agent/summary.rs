@@ -2,44 +2,46 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::drivers::Driver;
-use crate::attempt::{AgentRun, Fault, SkillUse};
+use super::skill_use::SkillTracker;
+use crate::attempt::{AgentRun, Fault};
 use crate::journal::{Event, Usage};
-use crate::workspace::Skill;
+use crate::workspace::SkillSet;
 
-#[derive(Default)]
-pub(super) struct EventSummary {
+pub(super) struct EventSummary<'a> {
+    /// What the turns before this one used, as far as this turn's figures leave it out.
+    earlier_usage: Usage,
     usage: Usage,
     tool_calls: u64,
-    skills: Vec<SkillUse>,
+    pub skills: SkillTracker<'a>,
+    /// The last message of this turn. `None` means that the reply is all of `logs/agent.stdout`.
+    pub answer: Option<String>,
     pub model_has_answered: bool,
     /// The model service's last failure, unless the model answered again after it.
     pub service_failure: Option<Fault>,
+    pub stopped_early: bool,
 }
 
-impl EventSummary {
-    pub fn new(installed: &[Skill]) -> Self {
-        let unused = |skill: &Skill| SkillUse { name: skill.name.clone(), ..SkillUse::default() };
-        Self { skills: installed.iter().map(unused).collect(), ..Self::default() }
+impl<'a> EventSummary<'a> {
+    pub fn new(installed: &'a SkillSet) -> Self {
+        Self {
+            earlier_usage: Usage::default(),
+            usage: Usage::default(),
+            tool_calls: 0,
+            skills: SkillTracker::new(installed),
+            answer: None,
+            model_has_answered: false,
+            service_failure: None,
+            stopped_early: false,
+        }
     }
 
     pub fn add(&mut self, event: &Event) {
+        self.skills.add(event);
         match event {
-            Event::Session { skills: Some(listed), .. } => {
-                for skill in &mut self.skills {
-                    skill.loaded = Some(listed.iter().any(|name| is_named(name, &skill.name)));
-                }
-            }
-            Event::ToolStarted { name, input, .. } => {
-                self.tool_calls += 1;
-                let invokes = name.to_ascii_lowercase().ends_with("skill");
-                for skill in &mut self.skills {
-                    skill.used |= mentions(input, &skill.name, invokes);
-                }
-            }
-            Event::Usage(usage) => self.usage = *usage,
+            Event::Message { text } if !text.trim().is_empty() => self.answer = Some(text.clone()),
+            Event::ToolStarted { .. } => self.tool_calls += 1,
+            Event::Usage(usage) => self.usage = self.earlier_usage.plus(*usage),
             Event::ServiceFailure { cause, message } => {
                 self.service_failure = Some(Fault { cause: *cause, message: message.clone() })
             }
@@ -54,34 +56,27 @@ impl EventSummary {
         }
     }
 
+    /// With `usage_is_cumulative`, the new turn's tokens and cost will include those of earlier ones.
+    pub fn begin_follow_up(&mut self, usage_is_cumulative: bool) {
+        let turns_only = Usage { turns: self.usage.turns, ..Usage::default() };
+        self.earlier_usage = if usage_is_cumulative { turns_only } else { self.usage };
+        self.answer = Some(String::new());
+        self.model_has_answered = false;
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
     pub fn to_agent_run(&self, driver: &dyn Driver, time: Duration) -> AgentRun {
         AgentRun {
             scripted: driver.is_scripted(),
             seconds: time.as_millis() as f64 / 1000.0,
             usage: self.usage,
             tool_calls: if driver.has_events() { Some(self.tool_calls) } else { None },
-            skills: self.skills.clone(),
+            skills: self.skills.uses(),
+            stopped_early: self.stopped_early,
             ..AgentRun::default()
         }
-    }
-}
-
-/// A plug-in's skill is listed as `plugin:name`.
-fn is_named(listed: &str, skill: &str) -> bool {
-    listed.trim_start_matches('/').rsplit(':').next() == Some(skill)
-}
-
-/// Whether a tool's input names the skill, for a tool that `invokes` skills, or one of its files.
-fn mentions(input: &Value, skill: &str, invokes: bool) -> bool {
-    match input {
-        Value::String(text) => {
-            (invokes && is_named(text, skill))
-                || [format!("skills/{skill}/"), format!("/{skill}/SKILL.md")]
-                    .iter()
-                    .any(|path| text.contains(path))
-        }
-        Value::Array(items) => items.iter().any(|item| mentions(item, skill, invokes)),
-        Value::Object(fields) => fields.values().any(|field| mentions(field, skill, invokes)),
-        _ => false,
     }
 }

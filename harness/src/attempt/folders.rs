@@ -9,6 +9,8 @@ use crate::journal::Cause;
 use crate::workspace::{SESSION, WORKSPACE};
 
 pub(crate) const PROMPT: &str = "prompt.md";
+/// The final reply. It is absent where that is simply all of `logs/agent.stdout`.
+pub(crate) const ANSWER: &str = "answer.txt";
 pub(crate) const PATCH: &str = "changes.patch";
 /// Holds the workspace and the home folder as `setup` left them. The agent's changes are measured
 /// from it, and checks get its home folder instead of the agent's.

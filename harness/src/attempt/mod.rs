@@ -24,12 +24,12 @@ mod recorder;
 mod result;
 
 pub(crate) use error::{AttemptError, describe_failure, last_lines};
-pub(crate) use folders::{AttemptFolders, BASELINE, PATCH, PROMPT};
+pub(crate) use folders::{ANSWER, AttemptFolders, BASELINE, PATCH, PROMPT};
 pub(crate) use recorder::Recorder;
 pub(crate) use result::RESULT;
 pub use result::{
-    AgentRun, AttemptResult, CheckResult, Fault, SandboxUsed, SkillUse, Status, TestCase,
-    TestOutcome,
+    AgentRun, AttemptResult, CheckResult, Fault, JudgeRun, SandboxUsed, SkillUse, Status, TestCase,
+    TestOutcome, TriggerOutcome, Votes,
 };
 
 pub use crate::environment::Confinement;

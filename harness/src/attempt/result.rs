@@ -59,6 +59,9 @@ pub struct AttemptResult {
     pub error: Option<Fault>,
     /// What the agent did, if testbay ran it.
     pub agent_run: Option<AgentRun>,
+    /// What the judge used, if it was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judge_run: Option<JudgeRun>,
     /// Each check's outcome.
     #[serde(default)]
     pub checks: Vec<CheckResult>,
@@ -134,6 +137,24 @@ pub struct AgentRun {
     pub tool_calls: Option<u64>,
     /// Each skill that was installed for it.
     pub skills: Vec<SkillUse>,
+    /// Whether testbay ended it, because the skill under test had been used and nothing else was asked.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stopped_early: bool,
+}
+
+/// What the judge did for one attempt. None of it is in the agent's figures.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct JudgeRun {
+    /// How often it was asked, counting votes and retries.
+    pub calls: u32,
+    /// Wall-clock time.
+    pub seconds: f64,
+    /// Tokens and cost, where it reported them.
+    pub usage: Usage,
+    /// The evidence that did not fit and was cut, such as `the reply`.
+    pub evidence_cut: Vec<String>,
 }
 
 /// What an agent's stream shows of one skill.
@@ -145,7 +166,7 @@ pub struct SkillUse {
     pub name: String,
     /// Whether the agent listed it as loaded; `None` if it lists none.
     pub loaded: Option<bool>,
-    /// Whether a tool call invoked it or read its files.
+    /// Whether the agent invoked it or read its files, or the prompt invoked it by name.
     pub used: bool,
 }
 
@@ -172,6 +193,46 @@ pub struct CheckResult {
     pub tests: Vec<TestCase>,
     /// The end of its output, if it did not pass. More is in `logs/`.
     pub output: Option<String>,
+    /// Its command's log, in `logs/`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+    /// Whether it is only shown, and left out of the verdict and the score. That is so for a check
+    /// that needs the skill, when arms with and without the skill are compared.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unscored: bool,
+    /// The judge's reason for its verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<String>,
+    /// How the judge voted. Every judged assertion has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub votes: Option<Votes>,
+    /// For a skill check, whether the skill fired. It is absent if the agent did not get far enough to tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<TriggerOutcome>,
+}
+
+/// The judge's votes on one assertion.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Votes {
+    /// The votes for it.
+    pub passed: u32,
+    /// The votes against it.
+    pub failed: u32,
+}
+
+/// Whether an installed skill was used, and whether it should have been.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TriggerOutcome {
+    /// The skill's folder name.
+    pub skill: String,
+    /// Whether the task calls for it.
+    pub should_fire: bool,
+    /// Whether the agent used it.
+    pub fired: bool,
 }
 
 /// One test in a check's report.

@@ -51,21 +51,11 @@ impl<'a> SandboxCommand<'a> {
             let message = "the task expects its files at fixed paths, which only bubblewrap can provide; see `testbay doctor`";
             return Err(AttemptError::fault(Cause::Unsupported, message));
         }
-        let mut profile = sandbox::Attempt::new(home, folders.temp_dir()?.path());
-        profile.hide.clone_from(&sandbox.hidden);
-        profile.overrides.account = environment.uid;
+        let mut command = Self::without_task(environment, workspace, home)?;
         if !lower_layers.is_empty() {
-            profile.view.overlay = Some((lower_layers, folders.temp_dir()?.path().to_owned()));
+            command.profile.view.overlay =
+                Some((lower_layers, folders.temp_dir()?.path().to_owned()));
         }
-        let mut command = Self {
-            environment,
-            workspace: workspace.to_owned(),
-            profile,
-            network: Reach::None,
-            limits: Limits::default(),
-            workspace_inside: PathBuf::new(),
-            home_inside: PathBuf::new(),
-        };
         let workdir = match &task.config.workdir {
             Some(workdir) => workdir.as_path().to_owned(),
             None => folders.workspace_path(),
@@ -77,6 +67,26 @@ impl<'a> SandboxCommand<'a> {
         command.add_task_mounts()?;
         command.add_task_variables();
         Ok(command)
+    }
+
+    /// A command that sees both folders at their real paths, and nothing of the task.
+    pub(super) fn without_task(
+        environment: &'a Environment<'a>,
+        workspace: &Path,
+        home: &Path,
+    ) -> Result<Self, AttemptError> {
+        let mut profile = sandbox::Attempt::new(home, environment.folders.temp_dir()?.path());
+        profile.hide.clone_from(&environment.sandbox.hidden);
+        profile.overrides.account = environment.uid;
+        Ok(Self {
+            environment,
+            workspace: workspace.to_owned(),
+            profile,
+            network: Reach::None,
+            limits: Limits::default(),
+            workspace_inside: workspace.to_owned(),
+            home_inside: home.to_owned(),
+        })
     }
 
     fn add_task_mounts(&mut self) -> Result<(), AttemptError> {

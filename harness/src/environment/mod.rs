@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use command::{SandboxCommand, default_limits};
 pub use sandbox_context::Confinement;
 pub(crate) use sandbox_context::SandboxContext;
-pub(crate) use setup::WorkspaceState;
+pub(crate) use setup::{SCAFFOLD_VARIABLE, WorkspaceState};
 
 use crate::attempt::{AttemptError, AttemptFolders, Recorder, SandboxUsed};
 use crate::progress::Monitor;
@@ -67,6 +67,15 @@ impl<'a> Environment<'a> {
             None => Vec::new(),
         };
         SandboxCommand::new(self, workspace, home, lower_layers)
+    }
+
+    /// A command that works in other folders, and is shown nothing of the attempt, not even its path.
+    pub fn command_apart(
+        &self,
+        workspace: &Path,
+        home: &Path,
+    ) -> Result<SandboxCommand<'_>, AttemptError> {
+        SandboxCommand::without_task(self, workspace, home)
     }
 
     /// The back end and its gaps, for the result.

@@ -1,6 +1,6 @@
 //! What all of a run's sandboxes have in common.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::manifest::{Project, Reach};
@@ -77,8 +77,6 @@ impl SandboxContext {
         &self,
         names: impl IntoIterator<Item = &'n str>,
     ) -> Vec<(OsString, OsString)> {
-        let found =
-            names.into_iter().filter_map(|n| self.host.variables.get_key_value(OsStr::new(n)));
-        found.map(|(name, value)| (name.clone(), value.clone())).collect()
+        self.host.variables_named(names)
     }
 }

@@ -11,8 +11,10 @@ use crate::journal::Cause;
 use crate::manifest::Setup;
 use crate::tree::Snapshot;
 use crate::tree::capture::Capture;
-use crate::workspace::{SESSION, WORKSPACE};
+use crate::workspace::{Part, SESSION, WORKSPACE};
 
+/// Names the folder that holds a case's scaffold script and its fixtures.
+pub(crate) const SCAFFOLD_VARIABLE: &str = "TESTBAY_SCAFFOLD";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 /// Whether anyone can have touched a workspace since it was prepared.
@@ -66,6 +68,12 @@ impl Environment<'_> {
         command.network = setup.network.clone();
         command.limits = default_limits(setup.timeout.unwrap_or(DEFAULT_TIMEOUT));
         command.pass_caller_variables(&setup.env);
+        if let Some(files) = self.task.part(Part::Scaffold) {
+            let folder = self.folders.temp_dir()?;
+            files.copy(&folder, false, self.monitor)?;
+            let inside = command.mount_read_only(folder.path(), Path::new("/scaffold"));
+            command.env(SCAFFOLD_VARIABLE, inside);
+        }
         command.run_shell_or_fail(&setup.command, "setup.log", "the task's setup", Cause::Setup)
     }
 

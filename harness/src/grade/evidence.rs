@@ -1,18 +1,26 @@
 //! Everything that a grader may know about an attempt.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use super::final_tree::FinalTree;
 use super::hooks::{self, Restoration};
-use crate::attempt::{AttemptError, AttemptFolders, PATCH};
+use super::transcript::Transcript;
+use crate::attempt::{AgentRun, AttemptError, AttemptFolders, PATCH};
 use crate::fs::Dir;
 use crate::journal::Secrets;
 use crate::progress::Monitor;
-use crate::workspace::ResolvedTask;
+use crate::workspace::{ResolvedTask, SkillSet};
 
 pub(crate) struct Evidence<'a> {
     /// The workspace as the agent left it.
     pub(super) tree: FinalTree<'a>,
+    /// How the agent ended and which skills it used. `None` if testbay did not run it.
+    pub(super) agent_run: Option<&'a AgentRun>,
+    /// The skills that it had.
+    pub(super) skills: &'a SkillSet,
+    /// It is read only if a check asks for it.
+    transcript: OnceCell<Transcript>,
     /// The test-runner hooks that the agent changed, each with its original content.
     restorations: Vec<Restoration>,
     folders: &'a AttemptFolders<'a>,
@@ -29,6 +37,8 @@ impl<'a> Evidence<'a> {
     pub fn collect(
         task: &ResolvedTask,
         folders: &'a AttemptFolders<'a>,
+        agent_run: Option<&'a AgentRun>,
+        skills: &'a SkillSet,
         skill_paths: Vec<PathBuf>,
         monitor: &'a Monitor,
     ) -> Result<Collected<'a>, AttemptError> {
@@ -37,13 +47,30 @@ impl<'a> Evidence<'a> {
             Err(limit) => return Ok(Collected::TooLarge(limit)),
         };
         let restorations = hooks::find(&tree, task)?;
-        Ok(Collected::Evidence(Box::new(Self { tree, restorations, folders })))
+        Ok(Collected::Evidence(Box::new(Self {
+            tree,
+            agent_run,
+            skills,
+            transcript: OnceCell::new(),
+            restorations,
+            folders,
+        })))
     }
 
     /// Writes `changes.patch`.
     pub fn save_patch(&self, secrets: &Secrets, monitor: &Monitor) -> Result<(), AttemptError> {
         let patch = super::patch::render(&self.tree, secrets, monitor)?;
         Ok(self.folders.write_atomic(PATCH, &patch)?)
+    }
+
+    /// What the agent said and did.
+    pub(super) fn transcript(&self) -> Result<&Transcript, AttemptError> {
+        if let Some(transcript) = self.transcript.get() {
+            return Ok(transcript);
+        }
+        let has_events = self.agent_run.is_some_and(|run| run.tool_calls.is_some());
+        let transcript = Transcript::read(self.folders.root, has_events)?;
+        Ok(self.transcript.get_or_init(|| transcript))
     }
 
     /// A copy of the final tree that nothing has run in, with the test-runner hooks restored.

@@ -28,6 +28,8 @@ pub(super) struct FinalTree<'a> {
     /// Holds the earlier content of every changed path.
     before: Option<Dir>,
     pub changes: Vec<Change>,
+    /// Filled only for a task whose checks read files themselves.
+    files: BTreeMap<PathBuf, EntryKind>,
     /// What cannot be copied, such as a socket, each with a description.
     pub left_out: Vec<(PathBuf, &'static str)>,
     /// A copy made while the tree was listed, which saves the first check a second pass.
@@ -68,6 +70,19 @@ impl<'a> FinalTree<'a> {
         let mut changes = start.changes_to(&listing, is_overlay);
         changes.retain(|change| !skill_paths.iter().any(|skill| change.path.starts_with(skill)));
 
+        let mut files = BTreeMap::new();
+        if task.config.checks.iter().any(|check| check.command.is_empty()) {
+            if is_overlay {
+                files.extend(
+                    task.workspace().tree().iter().map(|(path, file)| (path.into(), file.kind)),
+                );
+                for removed in changes.iter().filter(|change| change.after.is_none()) {
+                    files.remove(&removed.path);
+                }
+            }
+            files.extend(listing.entries.iter().map(|(path, entry)| (path.clone(), entry.kind)));
+        }
+
         let replaced: BTreeSet<&Path> = changes
             .iter()
             .filter(|change| change.before.is_some())
@@ -90,6 +105,7 @@ impl<'a> FinalTree<'a> {
             workspace,
             before,
             changes,
+            files,
             left_out,
             first_copy,
         }))
@@ -98,6 +114,33 @@ impl<'a> FinalTree<'a> {
     /// The changes outside `.git`, which is copied for checks but is no part of a patch.
     pub fn changes_outside_git(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| !change.path.iter().any(|name| name == ".git"))
+    }
+
+    /// The files that the agent created.
+    pub fn created(&self) -> impl Iterator<Item = &Path> {
+        self.changes_outside_git()
+            .filter(|change| change.before.is_none())
+            .map(|change| &*change.path)
+    }
+
+    /// Every file and symlink outside `.git`, in order.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files
+            .keys()
+            .map(PathBuf::as_path)
+            .filter(|path| !path.iter().any(|name| name == ".git"))
+    }
+
+    /// The content of a file, or `None` if there is no file at that path. A symlink counts as no file.
+    pub fn read_file(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, IoError> {
+        match (self.files.get(path), &self.folders.lower_layer) {
+            (None | Some(EntryKind::Symlink), _) => Ok(None),
+            (Some(_), None) => self.workspace.read(path, limit).map(Some),
+            (Some(_), Some(lower)) => match optional(self.workspace.read(path, limit))? {
+                Some(content) => Ok(Some(content)),
+                None => Dir::open(lower)?.read(path, limit).map(Some),
+            },
+        }
     }
 
     /// A new copy without the skills. With `--overlay` it is a new layer that only hides them.

@@ -4,21 +4,26 @@ mod evidence;
 mod final_tree;
 mod graders;
 mod hooks;
+mod judge;
 mod patch;
 mod python;
 mod sections;
 mod task_fault;
+mod transcript;
 
 pub(crate) use evidence::{Collected, Evidence};
 pub(crate) use graders::{CheckAccess, access_of};
 use graders::{CheckContext, grader_for};
+pub(crate) use judge::{Judge, RetryPolicy};
 pub(crate) use task_fault::SuspectedTaskFault;
 
-use crate::attempt::{AttemptError, AttemptFolders, CheckResult, Recorder};
+use crate::attempt::{AttemptError, AttemptFolders, CheckResult, JudgeRun, Recorder};
 use crate::environment::Environment;
 use crate::journal::Event;
+use crate::manifest::Check;
 use crate::progress::Monitor;
 use crate::workspace::ResolvedTask;
+use std::cell::RefCell;
 
 /// The most hooks that a result names. All of them are restored.
 const MAX_HOOKS_LISTED: usize = 200;
@@ -32,7 +37,23 @@ pub(crate) struct GradeContext<'a> {
     pub folders: &'a AttemptFolders<'a>,
     pub environment: &'a Environment<'a>,
     pub recorder: &'a Recorder<'a>,
+    /// Without one, assertions in prose are skipped. Only control runs have none.
+    pub judge: Option<&'a Judge>,
+    /// Collects what the judge uses, so that it is reported even if judging fails.
+    pub judge_run: &'a RefCell<JudgeRun>,
+    pub scope: Scope,
     pub monitor: &'a Monitor,
+}
+
+/// Which of a task's checks count.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    All,
+    /// The attempt will be compared with one that has other skills. A check that only an agent with
+    /// the skill can pass would decide that comparison by itself, so it is shown but not scored.
+    Comparable,
+    /// The task's solution is being graded. It makes files, but calls no tools and may say nothing.
+    Solution,
 }
 
 /// What all of a task's checks found.
@@ -59,17 +80,35 @@ pub(crate) fn grade(
         recorder.event(&Event::HookRestored { path: path.clone() })?;
         grades.restored_hooks.push(path);
     }
-    for (index, check) in task.config.checks.iter().enumerate() {
-        let mut grade =
+    let checks = &task.config.checks;
+    let is_compared = context.scope == Scope::Comparable && !checks.iter().all(Check::needs_skills);
+    for (index, check) in checks.iter().enumerate() {
+        let is_unscored = is_compared && check.needs_skills();
+        let is_skipped = (is_unscored && evidence.skills.is_empty())
+            || (!check.judge.is_empty() && context.judge.is_none())
+            || (context.scope == Scope::Solution && !solution_can_pass(check, task));
+        if is_skipped {
+            continue;
+        }
+        let grade =
             grader_for(check).grade(evidence, CheckContext { check, index, attempt: context })?;
-        redact_and_shorten(&mut grade.result, recorder);
-        if !grade.result.passed {
+        if grade.results.iter().any(|result| !result.passed) {
             folders.require_free_space()?;
             grades.suspected_fault = grades.suspected_fault.or(grade.suspected_fault);
         }
-        grades.checks.push(grade.result);
+        for mut result in grade.results {
+            redact_and_shorten(&mut result, recorder);
+            result.unscored = is_unscored;
+            grades.checks.push(result);
+        }
     }
     Ok(grades)
+}
+
+/// Whether applying a task's solution can satisfy this check. Only `solve` can print a reply.
+pub(crate) fn solution_can_pass(check: &Check, task: &ResolvedTask) -> bool {
+    let needs_reply = check.answer.is_some() || !check.judge.is_empty();
+    !check.needs_events() && (!needs_reply || task.config.solve.is_some())
 }
 
 /// The agent's code can choose these texts, so they may be huge or hold a secret.

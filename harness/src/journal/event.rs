@@ -148,6 +148,12 @@ pub enum Event {
         #[serde(default)]
         text: String,
     },
+    /// The user said something more, which begins another turn.
+    #[non_exhaustive]
+    FollowUp {
+        #[serde(default)]
+        text: String,
+    },
     /// An event that this release does not know.
     #[serde(other)]
     Unknown,
@@ -168,6 +174,7 @@ impl Event {
                 | Self::NetworkRefused { .. }
                 | Self::HookRestored { .. }
                 | Self::Verdict { .. }
+                | Self::FollowUp { .. }
                 | Self::Truncated
                 | Self::Unknown
         )
@@ -202,6 +209,20 @@ pub struct Usage {
     pub turns: Option<u64>,
 }
 
+impl Usage {
+    /// The total of both. A figure that neither has stays `None`.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        let add = |a: Option<u64>, b| [a, b].into_iter().flatten().reduce(u64::saturating_add);
+        Self {
+            input_tokens: add(self.input_tokens, other.input_tokens),
+            cached_tokens: add(self.cached_tokens, other.cached_tokens),
+            output_tokens: add(self.output_tokens, other.output_tokens),
+            cost_usd: [self.cost_usd, other.cost_usd].into_iter().flatten().reduce(|a, b| a + b),
+            turns: add(self.turns, other.turns),
+        }
+    }
+}
+
 /// Why an attempt has no verdict.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -224,6 +245,10 @@ pub enum Cause {
     Api,
     /// The disk or the sandbox failed.
     Machine,
+    /// The judge failed, or its answer could not be read.
+    Judge,
+    /// The agent ended or was stopped before it was known whether it would use a skill.
+    Unfinished,
     /// A cause that this release does not know.
     #[serde(other)]
     Other,

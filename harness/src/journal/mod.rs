@@ -18,6 +18,7 @@
 mod event;
 mod log;
 mod secrets;
+pub(crate) mod tools;
 
 use std::fs::File;
 use std::io::Write;
@@ -36,8 +37,10 @@ pub(crate) const FILE_NAME: &str = "events.jsonl";
 const VERSION: u32 = 1;
 /// Past this, only testbay's own events are stored.
 const MAX_AGENT_BYTES: u64 = 16 << 20;
-const MAX_READ_BYTES: u64 = 64 << 20;
+pub(crate) const MAX_READ_BYTES: u64 = 64 << 20;
 const MAX_TEXT_BYTES: usize = 64 << 10;
+/// Ends a text that was longer than that.
+pub(crate) const CUT_SHORT: &str = " [cut short]";
 
 /// One line of a journal.
 #[derive(Debug, Clone, PartialEq)]
@@ -134,7 +137,7 @@ impl Journal {
                 *text = self.secrets.redact_text(text);
                 if text.len() > MAX_TEXT_BYTES {
                     text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-                    text.push_str(" [cut short]");
+                    text.push_str(CUT_SHORT);
                 }
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),

@@ -4,6 +4,7 @@
 use super::{AttemptSpec, Purpose, Runner};
 use crate::agent::ResolvedAgent;
 use crate::attempt::{AttemptError, AttemptResult, Status};
+use crate::grade::Judge;
 use crate::journal::Cause;
 use crate::workspace::{self, Identity, Prepared, ResolvedTask, RunId};
 
@@ -29,13 +30,21 @@ impl Runner<'_> {
         &self,
         task: &ResolvedTask,
         control: Control,
+        judge: Option<&Judge>,
         uid: Option<u32>,
     ) -> Result<ControlRun, AttemptError> {
         let agent = &match control {
             Control::Start => ResolvedAgent::nop(self.project),
             Control::Solution => ResolvedAgent::oracle(self.project),
         };
-        let spec = AttemptSpec { task, agent, purpose: Purpose::Control, uid, listener: None };
+        let spec = AttemptSpec {
+            task,
+            agent,
+            judge,
+            purpose: Purpose::Control(control),
+            uid,
+            listener: None,
+        };
         let identity = Identity {
             run_id: RunId::generate(),
             cell_id: task.stem.clone(),
@@ -58,7 +67,7 @@ impl Runner<'_> {
     fn shared_control_run(&self, spec: AttemptSpec<'_>) -> Result<ControlRun, AttemptError> {
         let control = if spec.task.has_solution() { Control::Solution } else { Control::Start };
         self.control_runs.get_or_try_insert(spec.task.name.clone(), || {
-            let run = self.run_control(spec.task, control, spec.uid)?;
+            let run = self.run_control(spec.task, control, None, spec.uid)?;
             match &run.result.error {
                 // A transient error is not remembered, so that the next attempt tries again.
                 Some(fault) if fault.cause.is_worth_retrying() => {
@@ -74,7 +83,7 @@ impl Runner<'_> {
         &self,
         spec: AttemptSpec<'_>,
     ) -> Result<(), AttemptError> {
-        if spec.purpose == Purpose::Control {
+        if matches!(spec.purpose, Purpose::Control(_)) {
             return Ok(());
         }
         match self.shared_control_run(spec)?.task_fault {
@@ -85,7 +94,7 @@ impl Runner<'_> {
 
     /// Fails for a task with `needs`, unless its solution passes, which shows that this machine has them.
     pub(super) fn require_needs_met(&self, spec: AttemptSpec<'_>) -> Result<(), AttemptError> {
-        if spec.task.config.needs.is_empty() || spec.purpose == Purpose::Control {
+        if spec.task.config.needs.is_empty() || matches!(spec.purpose, Purpose::Control(_)) {
             return Ok(());
         }
         if spec.task.has_solution() {

@@ -14,6 +14,7 @@ pub(crate) use runner::Runner;
 pub(crate) use steps::{OpenAttempt, is_set_up};
 
 use crate::agent::ResolvedAgent;
+use crate::grade::Judge;
 use crate::journal::Event;
 use crate::workspace::ResolvedTask;
 
@@ -22,6 +23,8 @@ use crate::workspace::ResolvedTask;
 pub(crate) struct AttemptSpec<'a> {
     pub task: &'a ResolvedTask,
     pub agent: &'a ResolvedAgent,
+    /// Every attempt at a task with assertions in prose has one, except a control run.
+    pub judge: Option<&'a Judge>,
     pub purpose: Purpose,
     /// The unprivileged uid that the calling thread has reserved, when root runs testbay.
     pub uid: Option<u32>,
@@ -34,7 +37,7 @@ pub(crate) enum Purpose {
     /// A trial of `testbay run`.
     Trial,
     /// A run of `nop` or `oracle` that tests the task itself, for `validate` or to confirm a suspicion.
-    Control,
+    Control(Control),
     /// `exec` and `grade`, where someone other than testbay does the agent's work.
     Manual,
 }

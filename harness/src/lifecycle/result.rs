@@ -1,6 +1,7 @@
 //! The end of an attempt: from its grades to `result.json`.
 
 use super::OpenAttempt;
+use super::steps::Spending;
 use crate::attempt::{AgentRun, AttemptError, AttemptResult, BASELINE, Fault, RESULT, Status};
 use crate::fs::optional;
 use crate::fs::stored::{self, Stored};
@@ -12,7 +13,7 @@ impl OpenAttempt<'_> {
     pub(super) fn to_result(
         &self,
         grades: Result<Grades, AttemptError>,
-        agent_run: Option<AgentRun>,
+        Spending { agent_run, judge_run }: Spending,
     ) -> Result<AttemptResult, AttemptError> {
         // After Ctrl-C there is no result, because a command may have failed only for being killed.
         self.runner.monitor.check()?;
@@ -40,6 +41,7 @@ impl OpenAttempt<'_> {
             reason,
             error,
             agent_run,
+            judge_run: Some(judge_run.into_inner()).filter(|run| run.calls > 0),
             checks: grades.checks,
             restored_hooks: grades.restored_hooks,
             changed_files: grades.changed_files,
@@ -76,16 +78,25 @@ impl OpenAttempt<'_> {
 
 /// The weighted mean of the checks' scores.
 fn score(grades: &Grades) -> f64 {
-    let weight: f64 = grades.checks.iter().map(|check| check.weight).sum();
-    let earned: f64 = grades.checks.iter().map(|check| check.weight * check.score).sum();
+    let scored = || grades.checks.iter().filter(|check| !check.unscored);
+    let weight: f64 = scored().map(|check| check.weight).sum();
+    let earned: f64 = scored().map(|check| check.weight * check.score).sum();
     if weight > 0.0 { earned / weight } else { 0.0 }
 }
 
 /// Why the attempt failed, or `None` if it passed.
 fn failure_reason(grades: &Grades, agent_run: Option<&AgentRun>) -> Option<String> {
     let first_failed_check = || {
-        let mut checks = grades.checks.iter();
-        checks.find_map(|check| Some(format!("{} {}", check.name, check.reason.as_ref()?)))
+        let mut checks = grades.checks.iter().filter(|check| !check.unscored);
+        checks.find_map(|check| {
+            let (name, reason) = (&check.name, check.reason.as_ref()?);
+            // The name of an assertion is a sentence of its own.
+            Some(if check.votes.is_some() {
+                format!("\"{name:.100}\" {reason}")
+            } else {
+                format!("{name} {reason}")
+            })
+        })
     };
     let mut reason = grades.rejection.clone().or_else(first_failed_check)?;
     if let Some(problem) = agent_run.and_then(|run| run.problem.as_ref()) {

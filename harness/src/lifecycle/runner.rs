@@ -123,7 +123,16 @@ impl<'a> Runner<'a> {
                 spec.uid,
                 &self.monitor,
             );
-            work(&OpenAttempt { runner: self, spec, prepared, folders, recorder, environment })
+            let skills = &spec.agent.skills_for(spec.task);
+            work(&OpenAttempt {
+                runner: self,
+                spec,
+                skills,
+                prepared,
+                folders,
+                recorder,
+                environment,
+            })
         })
     }
 
@@ -133,7 +142,8 @@ impl<'a> Runner<'a> {
         let mut names: Vec<String> =
             task.setup.iter().flat_map(|setup| setup.env.clone()).collect();
         names.extend(task.checks.iter().flat_map(|check| crate::grade::access_of(check).env));
-        let variables = self.sandbox.caller_variables(names.iter().map(String::as_str));
+        let mut variables = self.sandbox.caller_variables(names.iter().map(String::as_str));
+        variables.extend(spec.judge.iter().flat_map(|judge| judge.secrets()));
         Secrets::new(spec.agent.secrets.iter().chain(&variables))
     }
 }

@@ -1,18 +1,24 @@
 //! The steps of one attempt, in the order of "One attempt" in docs/running.md. Step 1, preparing the
 //! workspace, comes before the attempt can be opened: see `Runner::prepare`.
 
-use super::{AttemptSpec, Purpose, Runner};
+use std::cell::RefCell;
+
+use super::{AttemptSpec, Control, Purpose, Runner};
 use crate::agent::AgentContext;
-use crate::attempt::{AgentRun, AttemptError, AttemptFolders, AttemptResult, PROMPT, Recorder};
+use crate::attempt::{
+    AgentRun, AttemptError, AttemptFolders, AttemptResult, JudgeRun, PROMPT, Recorder,
+};
 use crate::environment::{Environment, SandboxCommand, WorkspaceState};
-use crate::grade::{self, Collected, Evidence, GradeContext, Grades, SuspectedTaskFault};
-use crate::workspace::Prepared;
+use crate::grade::{self, Collected, Evidence, GradeContext, Grades, Scope, SuspectedTaskFault};
+use crate::workspace::{Prepared, SkillSet};
 
 /// A prepared attempt that this thread has locked. Only the lifecycle sees all of it: each step is
 /// given the parts that it needs.
 pub(crate) struct OpenAttempt<'a> {
     pub(super) runner: &'a Runner<'a>,
     pub(super) spec: AttemptSpec<'a>,
+    /// The agent's skills and the task's.
+    pub(super) skills: &'a SkillSet,
     pub(super) prepared: &'a Prepared,
     pub(super) folders: &'a AttemptFolders<'a>,
     pub(super) recorder: &'a Recorder<'a>,
@@ -25,6 +31,12 @@ pub(crate) struct Outcome {
     pub suspected_fault: Option<SuspectedTaskFault>,
 }
 
+/// What the agent and the judge have done so far. It is reported even if a later step fails.
+pub(super) struct Spending {
+    pub agent_run: Option<AgentRun>,
+    pub judge_run: RefCell<JudgeRun>,
+}
+
 /// Whether step 2 has been done. It writes the prompt last.
 pub(crate) fn is_set_up(prepared: &Prepared) -> bool {
     prepared.attempt_root.join(PROMPT).exists()
@@ -33,21 +45,29 @@ pub(crate) fn is_set_up(prepared: &Prepared) -> bool {
 impl OpenAttempt<'_> {
     /// Takes the attempt to a result. A step that fails for this attempt alone gives an `error` result.
     ///
-    /// `agent_run` is what an earlier result says the agent did, when an attempt is graded again.
-    pub fn complete(&self, mut agent_run: Option<AgentRun>) -> Result<Outcome, AttemptError> {
-        let grades = self.steps(&mut agent_run);
+    /// `earlier` is its result so far, when an attempt is graded again.
+    pub fn complete(&self, earlier: Option<AttemptResult>) -> Result<Outcome, AttemptError> {
+        let (agent_run, earlier_gaps) =
+            earlier.map_or_else(Default::default, |result| (result.agent_run, result.sandbox.gaps));
+        let mut spending = Spending { agent_run, judge_run: RefCell::default() };
+        let grades = self.steps(&mut spending);
         let suspected_fault =
             grades.as_ref().ok().and_then(|grades| grades.suspected_fault.clone());
-        Ok(Outcome { result: self.to_result(grades, agent_run)?, suspected_fault })
+        let mut result = self.to_result(grades, spending)?;
+        // The agent's sandbox is part of this result too, though it was not started again.
+        result.sandbox.gaps.extend(earlier_gaps);
+        result.sandbox.gaps.sort();
+        result.sandbox.gaps.dedup();
+        Ok(Outcome { result, suspected_fault })
     }
 
-    fn steps(&self, agent_run: &mut Option<AgentRun>) -> Result<Grades, AttemptError> {
+    fn steps(&self, spending: &mut Spending) -> Result<Grades, AttemptError> {
         self.runner.require_needs_met(self.spec)?;
         self.set_up()?;
         if self.spec.purpose != Purpose::Manual {
-            self.run_agent(agent_run.insert(AgentRun::default()))?;
+            self.run_agent(spending.agent_run.insert(AgentRun::default()))?;
         }
-        self.grade()
+        self.grade(spending)
     }
 
     /// Step 2: the task's repository and `setup`, then the agent's skills and the prompt.
@@ -55,7 +75,7 @@ impl OpenAttempt<'_> {
         let state = match self.spec.purpose {
             Purpose::Manual if is_set_up(self.prepared) => return Ok(()),
             Purpose::Manual => WorkspaceState::MaybeEdited,
-            Purpose::Trial | Purpose::Control => WorkspaceState::Fresh,
+            Purpose::Trial | Purpose::Control(_) => WorkspaceState::Fresh,
         };
         self.recorder.phase("setup", || {
             self.environment.set_up(state)?;
@@ -74,20 +94,41 @@ impl OpenAttempt<'_> {
     }
 
     /// Steps 4 and 5: save the patch, and run the checks.
-    fn grade(&self) -> Result<Grades, AttemptError> {
-        let Self { runner, spec, folders, recorder, environment, .. } = *self;
+    fn grade(&self, spending: &Spending) -> Result<Grades, AttemptError> {
+        let Self { runner, spec, skills, folders, recorder, environment, .. } = *self;
         let (task, monitor) = (spec.task, &runner.monitor);
         recorder.phase("grade", || {
-            let evidence =
-                match Evidence::collect(task, folders, spec.agent.skill_paths(), monitor)? {
-                    Collected::Evidence(evidence) => evidence,
-                    Collected::TooLarge(limit) => {
-                        let rejection = Some(format!("the workspace holds more than {limit}"));
-                        return Ok(Grades { rejection, ..Grades::default() });
-                    }
-                };
+            let evidence = match Evidence::collect(
+                task,
+                folders,
+                spending.agent_run.as_ref(),
+                skills,
+                spec.agent.skill_paths(skills),
+                monitor,
+            )? {
+                Collected::Evidence(evidence) => evidence,
+                Collected::TooLarge(limit) => {
+                    let rejection = Some(format!("the workspace holds more than {limit}"));
+                    return Ok(Grades { rejection, ..Grades::default() });
+                }
+            };
             evidence.save_patch(recorder.secrets(), monitor)?;
-            let context = GradeContext { task, folders, environment, recorder, monitor };
+            let scope = match spec.purpose {
+                Purpose::Control(Control::Solution) => Scope::Solution,
+                _ if spec.agent.is_ablated => Scope::Comparable,
+                _ => Scope::All,
+            };
+            let (judge, judge_run) = (spec.judge, &spending.judge_run);
+            let context = GradeContext {
+                task,
+                folders,
+                environment,
+                recorder,
+                judge,
+                judge_run,
+                scope,
+                monitor,
+            };
             let grades = grade::grade(&evidence, context)?;
             if grades.suspected_fault.is_some() {
                 runner.require_task_not_broken(spec)?;
@@ -97,8 +138,8 @@ impl OpenAttempt<'_> {
     }
 
     fn agent_context(&self) -> AgentContext<'_> {
-        let Self { runner, spec, prepared, folders, recorder, environment } = *self;
+        let Self { runner, spec, skills, prepared, folders, recorder, environment } = *self;
         let (task, monitor) = (spec.task, &runner.monitor);
-        AgentContext { task, prepared, folders, environment, recorder, monitor }
+        AgentContext { task, skills, prepared, folders, environment, recorder, monitor }
     }
 }

@@ -35,6 +35,9 @@ pub struct Agent {
     /// Skill folders to install for it.
     #[serde(default)]
     pub skills: Vec<ProjectPath>,
+    /// Plugin folders to install for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plugins: Vec<ProjectPath>,
     /// Where it loads skills from: a workspace path, or with `~/`, one in its home folder.
     pub skills_dir: Option<WorkspacePath>,
     /// The names of the caller's variables that it gets. Their values are kept out of all records.
@@ -74,6 +77,20 @@ pub enum Preset {
     Gemini,
 }
 
+impl Preset {
+    /// In the order that they are tried when no agent is named.
+    pub(crate) const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
+
+    /// As the manifest spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+        }
+    }
+}
+
 /// The lines of JSON that an agent prints on standard output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -95,10 +112,13 @@ impl Agent {
     /// The agent that applies the task's solution.
     pub(crate) const ORACLE: &str = "oracle";
 
-    /// `nop` or `oracle`, which need not be declared.
+    /// `nop`, `oracle` or a preset's name, none of which need be declared.
     pub(crate) fn built_in(id: &str) -> Option<Self> {
-        let is_known = [Self::NOP, Self::ORACLE].contains(&id);
-        is_known.then(|| serde_json::from_value(serde_json::json!({ "id": id })).ok()).flatten()
+        let preset = Preset::ALL.into_iter().find(|preset| preset.name() == id);
+        if preset.is_none() && ![Self::NOP, Self::ORACLE].contains(&id) {
+            return None;
+        }
+        serde_json::from_value(serde_json::json!({ "id": id, "preset": preset })).ok()
     }
 
     pub(super) fn check(&self, key: &str, document: &Document) -> Result<(), Complaint> {

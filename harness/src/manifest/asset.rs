@@ -66,6 +66,14 @@ impl Asset {
         Self { exclude, ..Self::file(source, WorkspacePath::root()) }
     }
 
+    /// A plugin's folder without any `evals/`, or the other folder that it names for its cases.
+    pub(crate) fn plugin(source: ProjectPath, eval_dir: &str) -> Self {
+        let eval_dir = format!("/{}", globset::escape(eval_dir));
+        let exclude =
+            patterns(&["evals/".to_owned(), eval_dir]).unwrap_or_else(|_| Gitignore::empty());
+        Self { exclude, ..Self::file(source, WorkspacePath::root()) }
+    }
+
     /// Whether a path inside the asset is left out. Its parents are the caller's to ask about.
     pub(crate) fn excludes(&self, relative: &Path, is_folder: bool) -> bool {
         self.exclude.matched(relative, is_folder).is_ignore()

@@ -14,8 +14,12 @@
 
 mod agent;
 mod asset;
+mod case;
+mod check;
+mod conditions;
 pub(crate) mod hints;
 mod id;
+mod judge;
 pub(crate) mod lock;
 mod matrix;
 mod schema;
@@ -27,11 +31,17 @@ use std::path::{Path, PathBuf};
 
 pub use agent::{Agent, Preset, StreamFormat};
 pub use asset::{Asset, Origin, Symlinks};
+pub(crate) use case::{CaseSettings, ClaudeOptions, Focus, PluginGrader};
+pub use check::Check;
+pub use conditions::{Absent, AnswerCheck, FileCheck, Pattern, SkillCheck, ToolCall, ToolCheck};
 pub use id::{Id, IdError};
+pub use judge::{JudgeApi, JudgeSettings};
 pub(crate) use matrix::{SharedName, cells};
 pub(crate) use schema::MAX_REPETITIONS;
-pub use schema::{GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SetupCachePolicy};
-pub use task::{Check, Mount, Patterns, Setup, Task};
+pub use schema::{
+    GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SetupCachePolicy, SuitePath,
+};
+pub use task::{Mount, Patterns, Setup, Task};
 pub use values::{Reach, SandboxPath};
 
 use crate::error::{Failure, Kind};
@@ -144,6 +154,11 @@ impl Project {
         self.root.join(self.manifest.output_root.as_path())
     }
 
+    /// The paths that its `[[suite]]` tables name.
+    pub fn suite_paths(&self) -> Vec<PathBuf> {
+        self.manifest.suites.iter().map(|suite| self.root.join(suite.path.as_path())).collect()
+    }
+
     /// Where the lock is, or would be.
     pub fn lock_path(&self) -> PathBuf {
         self.root.join(lock::FILE_NAME)
@@ -180,7 +195,7 @@ impl Project {
         by_id("agent", id, &self.manifest.agents, |agent| &agent.id)
     }
 
-    /// The agents with these ids, `nop` and `oracle` among them; with none, all that are declared.
+    /// The agents with these ids, the built-in ones among them; with none, all that are declared.
     pub(crate) fn select_agents(&self, ids: &[String]) -> Result<Vec<Agent>, ManifestError> {
         let is_chosen = |agent: &&Agent| ids.is_empty() || ids.contains(&agent.id.to_string());
         let mut agents: Vec<Agent> =
@@ -188,11 +203,22 @@ impl Project {
         for id in ids {
             if agents.iter().all(|agent| agent.id.as_str() != id) {
                 let declared = self.manifest.agents.iter().map(|agent| agent.id.as_str());
-                let choices = declared.chain([Agent::NOP, Agent::ORACLE]);
+                let choices = declared
+                    .chain([Agent::NOP, Agent::ORACLE])
+                    .chain(Preset::ALL.map(Preset::name));
                 agents.push(Agent::built_in(id).ok_or_else(|| unknown("agent", id, choices))?);
             }
         }
         Ok(agents)
+    }
+
+    /// The manifest's `repetitions`, unless it leaves that to the default.
+    pub(crate) fn declared_repetitions(&self) -> Option<u32> {
+        #[derive(serde::Deserialize)]
+        struct Declared {
+            repetitions: Option<u32>,
+        }
+        self.document.parse::<Declared>().ok()?.repetitions
     }
 
     /// The manifest key of one of this project's tasks.

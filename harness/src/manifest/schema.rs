@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Id, SharedName, Task, cells, hints};
+use super::{Agent, Id, JudgeSettings, SharedName, Task, cells, hints};
 use crate::path::ProjectPath;
 use crate::text::Complaint;
 use crate::text::located::Document;
@@ -42,6 +42,11 @@ pub struct Manifest {
     /// More tasks, from elsewhere: `pack:task`, `pack:*`, a bare id or a path.
     #[serde(default, rename = "tasks")]
     pub references: Vec<String>,
+    /// Folders of skills or plugins, whose evals are tasks too.
+    #[serde(default, rename = "suite")]
+    pub suites: Vec<SuitePath>,
+    /// What grades assertions in prose.
+    pub judge: Option<JudgeSettings>,
     /// What makes this project a pack that others can add.
     pub pack: Option<PackInfo>,
     /// The agents.
@@ -61,6 +66,15 @@ pub struct Manifest {
     /// Programs that `check-guard` holds to the scratch-root contract.
     #[serde(default)]
     pub guard: GuardSettings,
+}
+
+/// A `[[suite]]` table.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [[suite]] table")]
+#[non_exhaustive]
+pub struct SuitePath {
+    /// A skill, a plugin, or any folder that holds some, from the project root.
+    pub path: ProjectPath,
 }
 
 /// The `[pack]` table.
@@ -165,6 +179,9 @@ impl Manifest {
         }
         for (index, agent) in self.agents.iter().enumerate() {
             agent.check(&format!("agent[{index}]"), document)?;
+        }
+        if let Some(Err(error)) = self.judge.as_ref().map(JudgeSettings::validate) {
+            return Err(document.complain(&format!("judge.{}", error.key), error.message));
         }
         unique("task", self.tasks.iter().map(|task| &task.id), document)?;
         unique("agent", self.agents.iter().map(|agent| &agent.id), document)?;

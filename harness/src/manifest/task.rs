@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::asset::patterns;
-use super::values::{ReachForm, command_fault, duration, variable_fault};
-use super::{Asset, Id, Reach, SandboxPath};
-use crate::path::{ProjectPath, WorkspacePath};
+use super::values::{KeyError, ReachForm, command_fault, duration, root_fault, variable_fault};
+use super::{Asset, CaseSettings, Check, Id, Reach, SandboxPath};
+use crate::path::ProjectPath;
 use crate::text::Complaint;
 use crate::text::located::Document;
 
@@ -41,6 +41,21 @@ pub struct Task {
     /// The file with the instructions. It reaches the workspace only if an asset also names it.
     #[serde(skip_serializing)]
     pub prompt: Option<ProjectPath>,
+    /// The instructions themselves, in place of `prompt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_text: Option<String>,
+    /// What the user says next, one message for each further turn of the same conversation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub follow_ups: Vec<String>,
+    /// A description of a good result. Only the judge sees it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_output: Option<String>,
+    /// Skill folders to install for every agent that attempts it. `--ablate` takes them away.
+    #[serde(default, skip_serializing)]
+    pub skills: Vec<ProjectPath>,
+    /// Plugin folders to install in the same way.
+    #[serde(default, skip_serializing)]
+    pub plugins: Vec<ProjectPath>,
     /// What the workspace starts with.
     #[serde(default, skip_serializing)]
     pub assets: Vec<Asset>,
@@ -75,52 +90,16 @@ pub struct Task {
     /// Read-only files outside the workspace.
     #[serde(default, rename = "mount")]
     pub mounts: Vec<Mount>,
-    /// What the task needs that testbay does not provide. With any, it is neither run nor scored.
+    /// What the task needs that testbay does not provide. With any, it runs only where its solution passes.
     #[serde(default)]
     pub needs: Vec<String>,
     /// Files that describe its environment, such as a Dockerfile. They are shown, never run.
     #[serde(default, skip_serializing)]
     pub recipes: Vec<ProjectPath>,
-}
-
-/// A hidden test.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a [[task.check]] table")]
-#[non_exhaustive]
-pub struct Check {
-    /// What reports call it; `check-1` and so on by default.
-    pub name: Option<String>,
-    /// Files laid over a copy of the workspace before the command runs.
-    #[serde(default, skip_serializing)]
-    pub assets: Vec<Asset>,
-    /// The shell command. Exit status 0 passes.
-    pub command: String,
-    /// A JUnit report that the command must write under `$TESTBAY_RESULTS`.
-    pub junit: Option<WorkspacePath>,
-    /// Whether the command must print the results of Rust's test runner.
-    #[serde(default)]
-    pub libtest: bool,
-    /// Whether `reward.json` or `reward.txt` under `$TESTBAY_RESULTS` decides, and not the status.
-    #[serde(default)]
-    pub reward: bool,
-    /// Tests that the report must show as passed.
-    #[serde(default)]
-    pub require: Vec<String>,
-    /// Its share of the score.
-    #[serde(default = "full_weight")]
-    pub weight: f64,
-    /// How long the command may take.
-    #[serde(default, deserialize_with = "duration")]
-    #[schemars(with = "Option<String>")]
-    pub timeout: Option<Duration>,
-    /// Its files that the agent is meant to see too: patterns, or `true` for all.
-    #[serde(default)]
-    #[schemars(with = "PatternsForm")]
-    pub visible: Patterns,
-    /// Where its files appear, when not over the workspace.
-    pub assets_at: Option<SandboxPath>,
-    /// Where `$TESTBAY_RESULTS` appears.
-    pub results_at: Option<SandboxPath>,
+    /// Set for a case of a suite.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub(crate) case: Option<CaseSettings>,
 }
 
 /// A command that runs in the sandbox before the agent.
@@ -165,7 +144,7 @@ pub struct Patterns {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "write true, or a list of patterns such as [\"conftest.py\"]")]
-enum PatternsForm {
+pub(super) enum PatternsForm {
     All(bool),
     Some(Vec<String>),
 }
@@ -228,11 +207,25 @@ fn setup<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Setup>, D::Error>
     input.deserialize_any(Either).map(Some)
 }
 
-fn full_weight() -> f64 {
-    1.0
-}
-
 impl Task {
+    /// A task with no other key.
+    pub(crate) fn named(id: &Id) -> Self {
+        serde_json::from_value(serde_json::json!({ "id": id })).expect("only the id is required")
+    }
+
+    /// Whether it is a case that asks only whether a skill is used.
+    pub(crate) fn is_trigger(&self) -> bool {
+        self.case.is_some() && self.has_only_skill_checks()
+    }
+
+    pub(crate) fn has_only_skill_checks(&self) -> bool {
+        !self.checks.is_empty() && self.checks.iter().all(|check| check.skill.is_some())
+    }
+
+    pub(crate) fn has_judge_check(&self) -> bool {
+        self.checks.iter().any(|check| !check.judge.is_empty())
+    }
+
     /// What reports call one of its checks.
     pub(crate) fn check_name(&self, index: usize) -> String {
         self.checks[index].name.clone().unwrap_or_else(|| format!("check-{}", index + 1))
@@ -248,12 +241,8 @@ impl Task {
         let refuse = |inner: &str, fault: Option<&str>| {
             fault.map_or(Ok(()), |fault| Err(document.complain(&format!("{key}.{inner}"), fault)))
         };
-        let not_root = |path: &Option<SandboxPath>| {
-            let is_root = path.as_ref().is_some_and(|path| path.as_path().parent().is_none());
-            is_root.then_some("`/` cannot be replaced; choose a folder such as `/app`")
-        };
         refuse("solve", self.solve.as_deref().and_then(command_fault))?;
-        refuse("workdir", not_root(&self.workdir))?;
+        refuse("workdir", root_fault(self.workdir.as_ref()))?;
         for (name, value) in &self.variables {
             refuse("variables", variable_fault(name).as_deref())?;
             refuse("variables", value.contains('\0').then_some("a value cannot hold a NUL"))?;
@@ -262,21 +251,21 @@ impl Task {
             refuse("setup", command_fault(&setup.command))?;
             refuse("setup.env", setup.env.iter().find_map(|name| variable_fault(name)).as_deref())?;
         }
+        let has_two_prompts = self.prompt.is_some() && self.prompt_text.is_some();
+        refuse(
+            "prompt_text",
+            has_two_prompts.then_some("give `prompt` or `prompt_text`, not both"),
+        )?;
+        let is_blank = |text: &String| text.trim().is_empty();
+        refuse("prompt_text", self.prompt_text.iter().any(is_blank).then_some("it is empty"))?;
+        refuse(
+            "follow_ups",
+            self.follow_ups.iter().any(is_blank).then_some("one of them is empty"),
+        )?;
         for (index, check) in self.checks.iter().enumerate() {
-            let refuse = |inner: &str, fault| refuse(&format!("check[{index}].{inner}"), fault);
-            let reports = [check.junit.is_some(), check.libtest, check.reward];
-            refuse("command", command_fault(&check.command))?;
-            refuse("assets_at", not_root(&check.assets_at))?;
-            refuse("results_at", not_root(&check.results_at))?;
-            let is_positive = check.weight > 0.0 && check.weight <= 1e9;
-            refuse("weight", (!is_positive).then_some("must be above 0, and at most 1e9"))?;
-            let too_many = reports.iter().filter(|chosen| **chosen).count() > 1;
-            refuse("command", too_many.then_some("choose one of `junit`, `libtest` and `reward`"))?;
-            let lacks_report = !check.require.is_empty() && !reports[0] && !reports[1];
-            refuse(
-                "require",
-                lacks_report.then_some("needs `junit` or `libtest` to name the tests"),
-            )?;
+            if let Err(KeyError { key: inner, message }) = check.validate() {
+                refuse(&format!("check[{index}].{inner}"), Some(&message))?;
+            }
         }
         Ok(())
     }

@@ -142,3 +142,28 @@ pub(super) fn command_fault(command: &str) -> Option<&'static str> {
         command.contains('\0').then_some("a command cannot hold a NUL character; remove it")
     }
 }
+
+/// Why a folder cannot be put at `path`, if it cannot.
+pub(super) fn root_fault(path: Option<&SandboxPath>) -> Option<&'static str> {
+    match path?.as_path().parent() {
+        None => Some("`/` cannot be replaced; choose a folder such as `/app`"),
+        Some(_) => None,
+    }
+}
+
+/// A mistake in the value of one key of a table.
+#[derive(Debug)]
+pub(crate) struct KeyError {
+    pub key: &'static str,
+    pub message: String,
+}
+
+impl KeyError {
+    pub(super) fn require(key: &'static str, holds: bool, message: &str) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self { key, message: message.to_owned() }) }
+    }
+
+    pub(super) fn refuse(key: &'static str, fault: Option<&str>) -> Result<(), Self> {
+        Self::require(key, fault.is_none(), fault.unwrap_or_default())
+    }
+}

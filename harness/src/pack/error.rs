@@ -22,6 +22,9 @@ pub enum PackError {
     /// What was asked for does not exist, or cannot be done.
     #[error("{0}")]
     Request(String),
+    /// A path holds no suite.
+    #[error("{0}")]
+    NoSuite(String),
     /// The repository cannot be a pack.
     #[error("the pack is refused: {0}")]
     Refused(String),
@@ -61,6 +64,7 @@ impl Failure for PackError {
     fn kind(&self) -> Kind {
         match self {
             Self::Request(_) => Kind::Usage,
+            Self::NoSuite(_) => Kind::NoInput,
             Self::Refused(_) => Kind::Pack,
             Self::Damaged { .. } => Kind::ChecksumMismatch,
             Self::NotPinned(_) => Kind::NotPinned,

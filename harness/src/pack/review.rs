@@ -133,6 +133,10 @@ impl ReviewedTask {
         }
         for (index, check) in task.checks.iter().enumerate() {
             let CheckAccess { command, network, env } = access_of(check);
+            // Other checks only read what the agent left.
+            if command.is_empty() {
+                continue;
+            }
             commands.push(ReviewedCommand {
                 role: format!("check-{}", index + 1),
                 command,

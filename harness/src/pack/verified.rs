@@ -108,6 +108,12 @@ impl VerifiedPack {
                     task.id
                 ));
             }
+            if !task.plugins.is_empty() {
+                return refuse(format!(
+                    "task `{}` has `plugins`, whose hooks would run commands that a review cannot show; use `skills`",
+                    task.id
+                ));
+            }
             if task.checks.is_empty() {
                 return refuse(format!(
                     "task `{}` has nothing to grade it by; add a [[task.check]]",

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::stats::{self, Count};
-use super::trials::Trials;
+use super::trials::{Task, Trials};
 use crate::run::RunError;
 use crate::text::{printable, suggest};
 
@@ -128,9 +128,11 @@ pub(super) fn within(trials: &Trials, baseline: Option<&str>) -> Result<Vec<Comp
         pairs = (0..agents.len()).min_by_key(rank).map(with_all).unwrap_or_default();
     }
     let comparison = |(baseline, agent): (usize, usize)| {
-        let tasks = trials.tasks.iter().enumerate();
-        let tasks = tasks.filter_map(|(task, (name, _))| {
-            Some((name, trials.count(task, baseline).zip(trials.count(task, agent))?))
+        let tasks = trials.rated_tasks().filter_map(|task| {
+            Some((
+                &trials.tasks[task].name,
+                trials.count(task, baseline).zip(trials.count(task, agent))?,
+            ))
         });
         compare(&agents[baseline].name, &agents[agent].name, tasks.collect())
     };
@@ -143,9 +145,9 @@ pub(super) fn across(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Comparison>, RunError> {
     let (mut same, mut unlike) = (Vec::new(), Vec::new());
-    for (task, (name, versions)) in now.tasks.iter().enumerate() {
-        match earlier.tasks.iter().position(|(other, _)| other == name) {
-            Some(old) if earlier.tasks[old].1 == *versions => same.push((name, old, task)),
+    for (task, Task { name, versions, .. }) in now.tasks.iter().enumerate() {
+        match earlier.tasks.iter().position(|other| other.name == *name) {
+            Some(old) if earlier.tasks[old].versions == *versions => same.push((name, old, task)),
             _ => unlike.push(name.as_str()),
         }
     }

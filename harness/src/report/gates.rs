@@ -1,14 +1,16 @@
 //! Conditions that a run must meet, for CI.
 
 use super::render::percent;
-use super::{Report, Verdict};
+use super::{Report, TriggerSummary, Verdict};
 use crate::run::RunError;
+use crate::text::counted;
 
 /// What a run must show. The default asks nothing.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Gates {
-    /// The least pass rate, from 0 to 1, of every agent but a baseline that is named or that lacks the skills.
+    /// The least pass rate, from 0 to 1, of every agent but a baseline that is named or that lacks the
+    /// skills. A skill must also fire, and stay unused, as it should at this rate.
     pub min_pass_rate: Option<f64>,
     /// Whether a comparison with the verdict `worse` fails.
     pub fail_on_regression: bool,
@@ -20,6 +22,9 @@ impl Report {
         let mut missed = Vec::new();
         if *gates != Gates::default() && self.partial && !self.trials.accepts_gaps {
             missed.push("the run is not finished".to_owned());
+        }
+        if *gates != Gates::default() && !self.skipped.is_empty() {
+            missed.push(format!("{} could not run", counted(self.skipped.len(), "case")));
         }
         let mostly_errors = self.agents.iter().filter(|agent| {
             *gates != Gates::default() && agent.errors > agent.passed + agent.failed
@@ -36,8 +41,7 @@ impl Report {
             missed.extend(agents.is_empty().then(|| "no trial was graded".to_owned()));
             missed.extend(agents.iter().filter_map(|agent| match agent.pass_rate {
                 None => Some(format!("{} has no graded trial", agent.agent)),
-                // A mean of thirds must still reach the figure that it equals.
-                Some(rate) => (rate < least - 1e-9).then(|| {
+                Some(rate) => is_below(rate, least).then(|| {
                     format!(
                         "{} passes {:.1}%, below {}",
                         agent.agent,
@@ -46,6 +50,12 @@ impl Report {
                     )
                 }),
             }));
+            let is_gated = |triggers: &&TriggerSummary| {
+                agents.iter().any(|agent| agent.agent == triggers.agent)
+            };
+            missed.extend(
+                self.triggers.iter().filter(is_gated).flat_map(|triggers| triggers.below(least)),
+            );
         }
         if gates.fail_on_regression {
             if self.comparisons.is_empty() {
@@ -62,4 +72,28 @@ impl Report {
         }
         Ok(missed)
     }
+}
+
+impl TriggerSummary {
+    fn below(&self, least: f64) -> Vec<String> {
+        let rates = [
+            ("fires when it should", self.should.rate),
+            ("stays unused when it should", self.should_not.rate.map(|rate| 1.0 - rate)),
+        ];
+        let missed = |(what, rate): (&str, Option<f64>)| {
+            let percentage = rate.filter(|rate| is_below(*rate, least))? * 100.0;
+            Some(format!(
+                "with {}, {} {what} {percentage:.1}% of the time, below {}",
+                self.agent,
+                self.skill,
+                percent(Some(least))
+            ))
+        };
+        rates.into_iter().filter_map(missed).collect()
+    }
+}
+
+/// Allows for rounding: a mean of thirds must still reach the figure that it equals.
+fn is_below(rate: f64, least: f64) -> bool {
+    rate < least - 1e-9
 }

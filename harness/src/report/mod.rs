@@ -23,24 +23,33 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod checks;
 mod compare;
 mod gates;
+mod judge;
+mod labels;
 mod render;
 mod stats;
 mod summary;
 mod trials;
+mod triggers;
 mod warnings;
 
 use std::path::PathBuf;
 
+pub use checks::CheckSummary;
 pub use compare::{Comparison, TaskChange, Verdict};
 pub use gates::Gates;
-pub use render::Sheet;
+pub use judge::JudgeSummary;
+pub use labels::{Agreement, JudgedAssertion, blank_labels};
+pub use render::{AttemptView, Sheet, ViewEntry};
 use serde::Serialize;
 pub use summary::{AgentSummary, CellSummary, PassAt};
 use trials::Trials;
+pub use triggers::{TriggerRate, TriggerSummary, WrongQuery};
 
 use crate::run::{RunError, StoredRun};
+use crate::workspace::SkippedCase;
 
 const VERSION: u32 = 1;
 
@@ -73,6 +82,14 @@ pub struct Report {
     pub agents: Vec<AgentSummary>,
     /// Each agent against its baseline.
     pub comparisons: Vec<Comparison>,
+    /// Each check and assertion, with each agent.
+    pub checks: Vec<CheckSummary>,
+    /// Each skill that a check asks about, with each agent that has it.
+    pub triggers: Vec<TriggerSummary>,
+    /// The judge's work, if it did any.
+    pub judge: Option<JudgeSummary>,
+    /// The cases that could not run.
+    pub skipped: Vec<SkippedCase>,
     /// What could make these figures mislead.
     pub warnings: Vec<String>,
     #[serde(skip)]
@@ -116,6 +133,10 @@ impl Report {
             cells,
             agents,
             comparisons,
+            checks: checks::all(&trials),
+            triggers: triggers::all(&trials),
+            judge: judge::summary(&trials),
+            skipped: trials.skipped.clone(),
             warnings,
             controls,
             trials,

@@ -30,7 +30,8 @@ pub struct CellSummary {
     pub score: Option<f64>,
 }
 
-/// One agent over all tasks. A mean is per graded trial, among those that reported the figure.
+/// One agent over all tasks. A mean is per graded trial, among those that reported the figure. If the run
+/// has trigger cases beside other tasks, those are in the counts and the total cost, but in no rate or mean.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct AgentSummary {
@@ -89,7 +90,7 @@ pub(super) fn cells(trials: &Trials) -> Vec<CellSummary> {
         let (cell, count) = (trials.cell(task, agent), trials.count(task, agent));
         let [passed, failed, errors] = tally(cell);
         CellSummary {
-            task: trials.tasks[task].0.clone(),
+            task: trials.tasks[task].name.clone(),
             agent: trials.agents[agent].name.clone(),
             passed,
             failed,
@@ -99,7 +100,7 @@ pub(super) fn cells(trials: &Trials) -> Vec<CellSummary> {
             score: mean(cell.iter().filter_map(|trial| trial.score)),
         }
     };
-    places.map(summary).collect()
+    places.filter(|(task, agent)| trials.has_cell(*task, *agent)).map(summary).collect()
 }
 
 pub(super) fn agents(trials: &Trials) -> Vec<AgentSummary> {
@@ -107,7 +108,7 @@ pub(super) fn agents(trials: &Trials) -> Vec<AgentSummary> {
 }
 
 fn agent(trials: &Trials, agent: usize) -> AgentSummary {
-    let tasks = 0..trials.tasks.len();
+    let tasks = trials.rated_tasks();
     let counts: Vec<Count> = tasks.clone().filter_map(|task| trials.count(task, agent)).collect();
     let (estimate, [passed, failed, errors]) =
         (stats::over_tasks(&counts), tally(trials.of_agent(agent)));
@@ -117,7 +118,10 @@ fn agent(trials: &Trials, agent: usize) -> AgentSummary {
             |chance: fn(Count, u32) -> f64| mean(counts.iter().map(|count| chance(*count, k)));
         Some(PassAt { k, any: over_tasks(Count::any_of)?, all: over_tasks(Count::all_of)? })
     });
-    let graded = trials.of_agent(agent).filter(|trial| trial.status != Status::Error);
+    let graded = tasks
+        .clone()
+        .flat_map(|task| trials.cell(task, agent))
+        .filter(|trial| trial.status != Status::Error);
     let per_trial = |figure: fn(&AgentRun) -> Option<f64>| {
         mean(graded.clone().filter_map(|trial| figure(trial.run.as_ref()?)))
     };
@@ -130,7 +134,7 @@ fn agent(trials: &Trials, agent: usize) -> AgentSummary {
         errors,
         pass_rate: estimate.map(|(rate, _)| rate),
         interval: estimate.map(|(_, interval)| interval),
-        score: mean(tasks.filter_map(|task| {
+        score: mean(tasks.clone().filter_map(|task| {
             mean(trials.cell(task, agent).iter().filter_map(|trial| trial.score))
         })),
         pass_at: pass_at.collect(),

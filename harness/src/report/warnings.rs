@@ -1,9 +1,14 @@
 //! What could make a report's figures mislead.
 
+use std::collections::BTreeSet;
+
 use super::AgentSummary;
-use super::trials::{Trial, Trials};
+use super::trials::{Task, Trial, Trials};
 use crate::attempt::Status;
+use crate::run::TaskEntry;
 use crate::text::counted;
+
+const MAX_SKIPPED_SHOWN: usize = 10;
 
 pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -19,6 +24,17 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             "This run is partial, with no result for {}: {why}.",
             counted(trials.missing, "trial")
         ));
+    }
+    warnings.extend(
+        trials
+            .skipped
+            .iter()
+            .take(MAX_SKIPPED_SHOWN)
+            .map(|case| format!("Not run, and in no rate: {case}.")),
+    );
+    if let Some(more @ 1..) = trials.skipped.len().checked_sub(MAX_SKIPPED_SHOWN) {
+        warnings
+            .push(format!("{more} more could not run; `testbay run --dry-run` lists them all."));
     }
     warnings.extend(
         trials
@@ -46,7 +62,9 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             ));
         }
         warnings.extend(
-            trials.agents[index].skills.iter().filter_map(|skill| unseen(trials, index, skill)),
+            skills_under_test(trials, index)
+                .into_iter()
+                .filter_map(|skill| unseen(trials, index, skill)),
         );
     }
     let with_hooks = trials.iter().filter(|(.., trial)| trial.has_restored_hooks).count();
@@ -56,19 +74,41 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             counted(with_hooks, "trial")
         ));
     }
-    let mixed = trials.tasks.iter().filter(|(_, versions)| versions.len() > 1);
-    warnings.extend(mixed.map(|(task, _)| {
+    let mixed = trials.tasks.iter().filter(|task| task.versions.len() > 1).map(|task| &task.name);
+    warnings.extend(mixed.map(|task| {
         format!(
             "The trials of {task} were graded with different versions of it; grade them all again."
         )
     }));
+    let judge_runs = trials.iter().filter_map(|(.., trial)| trial.judge_run.as_ref());
+    let cut: Vec<_> = judge_runs.filter_map(|run| run.evidence_cut.first()).collect();
+    if let Some(first) = cut.first() {
+        warnings.push(format!(
+            "The judge saw only part of the evidence in {}, such as of {first:.200}; `max_evidence` in [judge] sets the limit.",
+            counted(cut.len(), "trial")
+        ));
+    }
+    warnings.extend(trials.notes.iter().cloned());
     warnings.extend(trials.gaps.iter().map(|gap| format!("The sandbox was weakened: {gap}.")));
     warnings
 }
 
+/// The agent's own skills, and those of the tasks on which it is compared.
+fn skills_under_test(trials: &Trials, agent: usize) -> BTreeSet<&str> {
+    let is_compared =
+        |task: &&Task| task.trigger_query.is_none() && trials.agents[agent].twin_of.is_none();
+    let of_tasks = trials.tasks.iter().filter(is_compared).flat_map(|task| &task.skills);
+    // A plugin of hooks or commands leaves no such sign, and its skills are listed by themselves.
+    let of_tasks = of_tasks.filter(|name| {
+        !name.starts_with(TaskEntry::PLUGIN_PREFIX) && !trials.agents[agent].scripted
+    });
+    trials.agents[agent].skills.iter().chain(of_tasks).map(String::as_str).collect()
+}
+
 /// A skill that never reached the model makes both arms the baseline.
 fn unseen(trials: &Trials, agent: usize, skill: &str) -> Option<String> {
-    let graded = trials.of_agent(agent).filter(|trial| trial.status != Status::Error);
+    let compared = trials.rated_tasks().flat_map(|task| trials.cell(task, agent));
+    let graded = compared.filter(|trial| trial.status != Status::Error);
     let runs: Vec<_> = graded.filter_map(|trial| trial.run.as_ref()).collect();
     let uses = || runs.iter().flat_map(|run| &run.skills).filter(|used| used.name == skill);
     let name = &trials.agents[agent].name;

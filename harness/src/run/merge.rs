@@ -37,7 +37,7 @@ pub fn merge(
         (named.unwrap_or_else(RunId::generate), None, has_gaps);
     let folder = NewFolder::begin(into)?.ok_or_else(|| WorkspaceError::occupied(into))?;
     let mut trials = BTreeMap::new();
-    monitor.start("merging", record.trials().count());
+    monitor.start("merging", record.trials().len());
     for (shard, own) in shards.iter().filter_map(|shard| Some((shard, shard.record.as_ref()?))) {
         let root = Dir::open(&shard.dir)?;
         for index in own.trials() {

@@ -25,6 +25,7 @@
 
 mod arms;
 mod finished;
+mod judge;
 mod leak;
 mod manual;
 mod merge;
@@ -32,6 +33,8 @@ mod options;
 mod plan;
 mod preflight;
 mod record;
+mod regrade;
+mod repetitions;
 mod schedule;
 mod shard;
 mod stored;
@@ -40,12 +43,15 @@ mod workers;
 
 use std::path::PathBuf;
 
+pub use crate::agent::PresetStatus;
 pub use arms::agent_ids;
 pub use finished::{Finished, Trial};
 pub use manual::{exec, grade, set_up};
 pub use merge::{MergeOptions, merge};
 pub use options::{Keep, Options};
-pub use record::{AgentEntry, RunRecord, TaskEntry};
+pub use plan::count_trials;
+pub use record::{AgentEntry, JudgeEntry, RunRecord, TaskEntry};
+pub use regrade::{KeptResult, RegradeOptions, Regraded, regrade};
 pub use schedule::{Progress, run};
 pub use shard::Shard;
 pub use stored::StoredRun;

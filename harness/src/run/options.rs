@@ -5,24 +5,30 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::attempt::Confinement;
+use crate::grade::RetryPolicy;
 
 /// How to run the matrix.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Options {
-    /// Only these agents, unless empty. Where none is declared, `oracle` and `nop` run.
+    /// Only these agents, unless empty. Where none is declared, a suite gets the first preset that is ready,
+    /// and other tasks get `oracle` and `nop`.
     pub agents: Vec<String>,
     /// In place of the manifest's `repetitions`.
     pub repetitions: Option<u32>,
     /// Add a twin without skills for each agent that has any.
     pub ablate: bool,
+    /// Add no twin, not even for the cases of a suite, which otherwise get one.
+    pub no_ablate: bool,
+    /// The model of every preset. With several, each preset runs once with each, as `<agent>-<model>`.
+    pub models: Vec<String>,
     /// The folder of a run to finish. It decides the agents and the repetitions.
     pub resume: Option<PathBuf>,
     /// Only this share of the trials. An earlier start of the same shard is resumed.
     pub shard: Option<super::Shard>,
     /// How many trials at a time; by default, one for each processor.
     pub jobs: Option<NonZeroUsize>,
-    /// How many more attempts a trial gets after an error.
+    /// How many more attempts a trial gets after an error, and how many more calls the judge does.
     pub retries: u32,
     /// The first wait after a model service has failed. It doubles each time.
     pub backoff: Duration,
@@ -36,18 +42,25 @@ pub struct Options {
     pub confinement: Confinement,
 }
 
+impl Options {
+    pub(super) fn retry_policy(&self) -> RetryPolicy {
+        RetryPolicy { retries: self.retries, backoff: self.backoff }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
             agents: Vec::new(),
             repetitions: None,
             ablate: false,
-
+            no_ablate: false,
+            models: Vec::new(),
             resume: None,
             shard: None,
             jobs: None,
-            retries: 2,
-            backoff: Duration::from_secs(10),
+            retries: RetryPolicy::default().retries,
+            backoff: RetryPolicy::default().backoff,
             keep: Keep::All,
             overlay: false,
             live: false,

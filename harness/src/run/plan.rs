@@ -1,24 +1,29 @@
 //! Deciding what a run will do, and checking all of it before the first trial starts.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
+use super::judge::{self, DefaultJudge};
 use super::record::{FILE_NAME, TrialIndex};
+use super::repetitions::Repetitions;
 use super::stored::{latest, trial_folder};
-use super::{Options, RunError, RunRecord, Shard, StoredRun, Trial, preflight};
+use super::{Options, RunError, RunRecord, Shard, StoredRun, Trial, arms, preflight};
 use crate::agent::ResolvedAgent;
 use crate::attempt::Status;
 use crate::fs::stored;
+use crate::grade::Judge;
+use crate::journal::Cause;
 use crate::lifecycle::Runner;
-use crate::manifest::{MAX_REPETITIONS, Project};
+use crate::manifest::{Preset, Project};
 use crate::progress::Monitor;
-use crate::workspace::{ResolvedTask, TaskSet, Testbed};
-use std::path::Path;
+use crate::workspace::{ResolvedTask, TaskOutline, TaskSet, Testbed, WORKSPACE};
 
 /// A run that is on disk, and whose trials can start.
 pub(super) struct RunPlan<'a> {
     pub run: StoredRun,
     pub record: RunRecord,
     pub testbed: Option<Testbed>,
+    pub judge: Option<Judge>,
     tasks: &'a TaskSet,
     agents: Vec<ResolvedAgent>,
 }
@@ -36,6 +41,8 @@ pub(super) struct PendingTrial<'a> {
     pub agent: &'a ResolvedAgent,
     /// The number of its next attempt, which is above 1 in a resumed run.
     pub next_attempt: u32,
+    /// Its last attempt, if that lacks only the judge's verdict.
+    pub unjudged: Option<PathBuf>,
 }
 
 impl<'a> RunPlan<'a> {
@@ -50,7 +57,7 @@ impl<'a> RunPlan<'a> {
         let resumed =
             options.resume.as_deref().map(|dir| open_resumable(project, dir)).transpose()?;
         let earlier = resumed.as_ref().and_then(|run| run.record.as_ref());
-        let repetitions = repetitions(project, options, earlier)?;
+        let repetitions = Repetitions::new(project, &tasks.outline(), options, earlier)?;
         options.shard.as_ref().map(Shard::check).transpose()?;
         tasks.verify(monitor)?;
         let testbed = Testbed::observe(project)?;
@@ -58,10 +65,23 @@ impl<'a> RunPlan<'a> {
         if options.overlay {
             runner.sandbox.require_overlays()?;
         }
-        let agents = super::arms::resolve(project, options, earlier, &runner.sandbox, monitor)?;
+        let arms = arms::choose(project, &tasks.outline(), options, earlier, || {
+            arms::ready_preset(&runner.sandbox.host)
+        })?;
+        let agents = arms::resolve(project, &arms, &runner.sandbox, monitor)?;
         preflight::check(tasks, &agents, &runner.sandbox, monitor)?;
 
-        let mut record = RunRecord::new(tasks, &agents, repetitions, monitor)?;
+        let default_judge = DefaultJudge::first_of(agents.iter().map(|agent| &agent.config));
+        let judge =
+            judge::resolve(project, tasks, default_judge, options.retry_policy(), &runner.sandbox)?;
+
+        let mut record = RunRecord::new(
+            tasks,
+            &agents,
+            judge.as_ref().map(|judge| &judge.settings),
+            repetitions,
+            monitor,
+        )?;
         record.shard.clone_from(&options.shard);
         let resumed = match resumed {
             Some(run) => Some(run),
@@ -79,7 +99,7 @@ impl<'a> RunPlan<'a> {
             Some(run) => run,
             None => publish(&runner, &record)?,
         };
-        Ok((Self { run, record, testbed, tasks, agents }, runner))
+        Ok((Self { run, record, testbed, judge, tasks, agents }, runner))
     }
 
     /// Reads each trial's last result. A trial that ended in an error is pending again.
@@ -91,6 +111,11 @@ impl<'a> RunPlan<'a> {
         for index in self.record.trials() {
             let last =
                 latest(&trial_folder(&self.run.dir, &self.record.cell(index), index.repetition))?;
+            let unjudged = last.result.as_ref().filter(|(root, result)| {
+                result.error.as_ref().is_some_and(|fault| fault.cause == Cause::Judge)
+                    && root.join(WORKSPACE).is_dir()
+            });
+            let unjudged = unjudged.map(|(root, _)| root.clone());
             match last.result.filter(|(_, result)| result.status != Status::Error) {
                 Some((root, result)) => {
                     drop(remaining.done.insert(index, Trial::new(root, result)))
@@ -100,6 +125,7 @@ impl<'a> RunPlan<'a> {
                     task: tasks[&self.record.tasks[index.task].name],
                     agent: agents[&self.record.agents[index.agent].id],
                     next_attempt: last.number + 1,
+                    unjudged,
                 }),
             }
         }
@@ -107,19 +133,22 @@ impl<'a> RunPlan<'a> {
     }
 }
 
-fn repetitions(
+/// How many trials a run of these tasks would have. It needs no sandbox, no agent and no key.
+pub fn count_trials(
     project: &Project,
+    tasks: &[TaskOutline],
     options: &Options,
-    resumed: Option<&RunRecord>,
-) -> Result<u32, RunError> {
-    let chosen = resumed.map(|record| record.repetitions).or(options.repetitions);
-    let repetitions = chosen.unwrap_or(project.manifest().repetitions);
-    if !(1..=MAX_REPETITIONS).contains(&repetitions) {
-        return Err(RunError::Request(format!(
-            "the repetitions must be from 1 to {MAX_REPETITIONS}"
-        )));
-    }
-    Ok(repetitions)
+) -> Result<usize, RunError> {
+    let repetitions = Repetitions::new(project, tasks, options, None)?;
+    // Any preset has as many trials as any other.
+    let arms =
+        arms::choose(project, tasks, options, None, || Ok(Preset::ALL[0].name().to_owned()))?;
+    let twins = arms.iter().filter(|arm| arm.has_twin).count();
+    let trials_of = |task: &TaskOutline| {
+        repetitions.of_outline(task) as usize
+            * (arms.len() + if task.is_trigger { 0 } else { twins })
+    };
+    Ok(tasks.iter().map(trials_of).sum())
 }
 
 /// The run that this same shard began before it was requeued. Without a job id to match, only an

@@ -1,10 +1,11 @@
 //! The checks that a run must pass before its first trial.
 
 use super::RunError;
-use crate::agent::ResolvedAgent;
+use crate::agent::{PresetStatus, ResolvedAgent};
 use crate::environment::SandboxContext;
 use crate::progress::Monitor;
-use crate::workspace::{self, PLACEHOLDER, ResolvedTask, TaskSet};
+use crate::text::{printable, suggest};
+use crate::workspace::{self, PLACEHOLDER, ResolvedTask, SkillSet, TaskSet};
 
 /// Fails unless every agent can attempt every task, and be compared fairly with the others.
 pub(super) fn check(
@@ -20,11 +21,71 @@ pub(super) fn check(
     {
         sandbox.enforces(network)?;
     }
+    agents.iter().try_for_each(|agent| require_ready(agent, tasks, sandbox))?;
     require_private_skills(tasks, agents)?;
     let needs_prompt = agents.iter().any(|agent| !agent.is_scripted());
     for task in &tasks.tasks {
         require_checks(task)?;
+        require_observable(task, agents)?;
         require_real_prompt(task, needs_prompt, monitor)?;
+    }
+    Ok(())
+}
+
+fn require_ready(
+    agent: &ResolvedAgent,
+    tasks: &TaskSet,
+    sandbox: &SandboxContext,
+) -> Result<(), RunError> {
+    let id = agent.twin_of.as_ref().unwrap_or(&agent.config.id);
+    if !agent.can_start() {
+        return Err(RunError::Request(format!(
+            "agent `{id}` has no way to start; give it a `command`, a `preset` or a `replay`"
+        )));
+    }
+    let Some(preset) = agent.config.preset else { return Ok(()) };
+    let mut status = PresetStatus::of(preset, &sandbox.host)
+        .with_own_variables(&agent.config.env, &sandbox.host);
+    // An agent may be set up to need no key, through its own `args`, a task's `variables` or a local server.
+    status.has_key |= !agent.config.args.is_empty()
+        || status.has_base_url(&sandbox.host)
+        || tasks
+            .tasks
+            .iter()
+            .any(|task| !task.config.variables.is_empty() && task.config.case.is_none());
+    // A task's own `PATH` may lead to the program.
+    status.installed |= tasks.tasks.iter().any(|task| task.config.variables.contains_key("PATH"));
+    match status.problem() {
+        Some(problem) => Err(RunError::Request(format!("agent `{id}` cannot run, as {problem}"))),
+        None => Ok(()),
+    }
+}
+
+/// Fails if one of a task's checks could not see what it asks about, and so would pass or fail unseen.
+fn require_observable(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(), RunError> {
+    let blind_agent = agents.iter().find(|agent| !agent.is_scripted() && !agent.has_events());
+    for (index, check) in task.config.checks.iter().enumerate() {
+        let place = format!("check `{}` of task `{}`", task.config.check_name(index), task.name);
+        if let Some(agent) =
+            blind_agent.filter(|_| check.needs_events() && task.config.case.is_none())
+        {
+            let id = agent.twin_of.as_ref().unwrap_or(&agent.config.id);
+            return Err(RunError::Request(format!(
+                "{place} reads tool calls, and agent `{id}` reports none; give it a `stream`"
+            )));
+        }
+        let Some(wanted) = &check.skill else { continue };
+        let sets = || agents.iter().map(|agent| &agent.skills).chain([&task.skills]);
+        if sets().all(|set| set.find(&wanted.name).is_none())
+            && !agents.iter().all(ResolvedAgent::is_scripted)
+        {
+            let names: Vec<String> = sets().flat_map(SkillSet::names).collect();
+            let hint = suggest(&wanted.name, &names.iter().map(String::as_str).collect::<Vec<_>>());
+            return Err(RunError::Request(format!(
+                "{place} names the skill `{}`, which no chosen agent has; {hint}",
+                printable(&wanted.name)
+            )));
+        }
     }
     Ok(())
 }
@@ -32,9 +93,11 @@ pub(super) fn check(
 /// Fails if a task hands everyone a skill that only some agents should have.
 fn require_private_skills(tasks: &TaskSet, agents: &[ResolvedAgent]) -> Result<(), RunError> {
     let is_everyones =
-        |name: &str| agents.iter().all(|agent| agent.skills.iter().any(|skill| skill.name == name));
-    let private =
-        agents.iter().flat_map(|agent| &agent.skills).filter(|skill| !is_everyones(&skill.name));
+        |name: &str| agents.iter().all(|agent| agent.skills.all().any(|skill| skill.name == name));
+    let private = agents
+        .iter()
+        .flat_map(|agent| agent.skills.all())
+        .filter(|skill| !is_everyones(&skill.name));
     for (skill, page) in
         private.filter_map(|skill| Some((&skill.name, skill.files.tree().get("SKILL.md")?)))
     {
@@ -78,7 +141,7 @@ fn require_real_prompt(
             "the prompt of task `{name}` is a placeholder; write the real one in {path}, and run `testbay pin`"
         ))),
         (None, _) if is_needed => Err(RunError::Request(format!(
-            "task `{name}` has no instructions for an agent; give it a `prompt`"
+            "task `{name}` has no instructions for an agent; give it a `prompt` or a `prompt_text`"
         ))),
         _ => Ok(()),
     }

@@ -1,14 +1,17 @@
 //! `run.json`: what a run set out to do.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::RunError;
+use super::repetitions::Repetitions;
 use crate::agent::ResolvedAgent;
 use crate::fs::stored::Stored;
-use crate::manifest::Id;
+use crate::manifest::{Id, JudgeApi, JudgeSettings};
 use crate::progress::Monitor;
 use crate::tree::Checksum;
-use crate::workspace::{RunId, TaskSet};
+use crate::workspace::{ResolvedTask, RunId, SkippedCase, TaskSet};
 
 pub(super) const FILE_NAME: &str = "run.json";
 
@@ -20,7 +23,7 @@ pub struct RunRecord {
     pub version: u32,
     /// The run's name.
     pub run_id: RunId,
-    /// How often each cell is tried.
+    /// How often each cell is tried, unless its task says otherwise.
     #[serde(deserialize_with = "repetitions")]
     pub repetitions: u32,
     /// The tasks.
@@ -33,6 +36,43 @@ pub struct RunRecord {
     /// Whether it was merged with gaps.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
+    /// What judges its assertions in prose, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judge: Option<JudgeEntry>,
+    /// The cases of its suites that could not run. They have no trials.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<SkippedCase>,
+    /// What a reader of its results should know about how it was set up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+/// A run's judge.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JudgeEntry {
+    /// `command`, `openai`, `anthropic`, or a preset's name.
+    pub name: String,
+    /// Its model, if one was named.
+    pub model: Option<String>,
+    /// Covers its settings.
+    pub checksum: Checksum,
+}
+
+impl JudgeEntry {
+    fn new(settings: &JudgeSettings) -> Self {
+        let name = match (settings.preset, settings.api) {
+            (Some(preset), _) => preset.name(),
+            (_, Some(JudgeApi::OpenAi)) => "openai",
+            (_, Some(JudgeApi::Anthropic)) => "anthropic",
+            (None, None) => "command",
+        };
+        Self {
+            name: name.to_owned(),
+            model: settings.model.clone(),
+            checksum: Checksum::of_settings(settings),
+        }
+    }
 }
 
 /// One task of a run.
@@ -50,6 +90,52 @@ pub struct TaskEntry {
     /// A check's file, or its solution, that is among what agents are given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leak: Option<String>,
+    /// How often it is tried, if that is not the run's number.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "optional_repetitions"
+    )]
+    pub repetitions: Option<u32>,
+    /// For a case that asks only whether a skill is used, its query. Twins do not attempt such a case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger_query: Option<String>,
+    /// For a case of a suite, the id that its file gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub case_id: Option<String>,
+    /// Its title, for a case of a suite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// The checksum of each skill and plugin that it gives every agent but a twin, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub skills: BTreeMap<String, Checksum>,
+}
+
+impl TaskEntry {
+    /// What a plugin's key in `skills` starts with.
+    pub(crate) const PLUGIN_PREFIX: &str = "plugin ";
+
+    fn new(task: &ResolvedTask, repetitions: Option<u32>) -> Self {
+        let config = &task.config;
+        let under_test = task.skills.all().filter(|skill| !skill.is_sibling);
+        let mut skills: BTreeMap<_, _> =
+            under_test.map(|skill| (skill.name.clone(), skill.files.checksum())).collect();
+        skills.extend(task.skills.plugins.iter().map(|plugin| {
+            (format!("{}{}", Self::PLUGIN_PREFIX, plugin.name), plugin.files.checksum())
+        }));
+        Self {
+            name: task.name.clone(),
+            reference: task.reference.clone().unwrap_or_else(|| task.name.clone()),
+            stem: task.stem.clone(),
+            checksum: task.checksum,
+            leak: super::leak::find(task),
+            repetitions,
+            trigger_query: config.prompt_text.clone().filter(|_| config.is_trigger()),
+            case_id: config.case.as_ref().map(|case| case.id.clone()),
+            title: config.title.clone().filter(|_| config.case.is_some()),
+            skills,
+        }
+    }
 }
 
 /// One agent of a run.
@@ -64,8 +150,14 @@ pub struct AgentEntry {
     pub scripted: bool,
     /// The names of its skills.
     pub skills: Vec<String>,
-    /// Covers its settings, its skills and the project's files that it reads.
+    /// Covers its settings, its skills and those of the tasks, and the project's files that it reads.
     pub checksum: Checksum,
+    /// The declared agent that `--model` made it from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub based_on: Option<Id>,
+    /// Its model, if one was named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 impl Stored for RunRecord {
@@ -90,50 +182,81 @@ impl RunRecord {
     pub(super) fn new(
         tasks: &TaskSet,
         agents: &[ResolvedAgent],
-        repetitions: u32,
+        judge: Option<&JudgeSettings>,
+        repetitions: Repetitions<'_>,
         monitor: &Monitor,
     ) -> Result<Self, RunError> {
-        let tasks = tasks.tasks.iter().map(|task| TaskEntry {
-            name: task.name.clone(),
-            reference: task.reference.clone().unwrap_or_else(|| task.name.clone()),
-            stem: task.stem.clone(),
-            checksum: task.checksum,
-            leak: super::leak::find(task),
-        });
-        let agents = agents.iter().map(|agent| {
+        let task_entry = |task| {
+            TaskEntry::new(
+                task,
+                Some(repetitions.of(task)).filter(|own| *own != repetitions.default),
+            )
+        };
+        let agent_entry = |agent: &ResolvedAgent| {
             Ok(AgentEntry {
                 id: agent.config.id.clone(),
                 twin_of: agent.twin_of.clone(),
                 scripted: agent.is_scripted(),
-                skills: agent.skills.iter().map(|skill| skill.name.clone()).collect(),
-                checksum: agent.checksum(monitor)?,
+                skills: agent.skills.names(),
+                checksum: agent.checksum(&tasks.tasks, monitor)?,
+                based_on: agent.based_on.clone(),
+                model: agent.config.model.clone(),
             })
-        });
-        let agents = agents.collect::<Result<_, RunError>>()?;
+        };
+        let mut notes = Vec::new();
+        for task in &tasks.tasks {
+            let of_case = task.config.case.iter().flat_map(|case| case.notes.clone());
+            for note in of_case.chain(agents.iter().flat_map(|agent| agent.ignores(task))) {
+                if !notes.contains(&note) {
+                    notes.push(note);
+                }
+            }
+        }
         Ok(Self {
             version: Self::VERSION,
             run_id: RunId::generate(),
-            repetitions,
-            tasks: tasks.collect(),
-            agents,
+            repetitions: repetitions.default,
+            tasks: tasks.tasks.iter().map(task_entry).collect(),
+            agents: agents.iter().map(agent_entry).collect::<Result<_, RunError>>()?,
             shard: None,
             partial: false,
+            judge: judge.map(JudgeEntry::new),
+            skipped: tasks.skipped.clone(),
+            notes,
         })
+    }
+
+    fn repetitions_of(&self, task: usize) -> u32 {
+        self.tasks[task].repetitions.unwrap_or(self.repetitions)
+    }
+
+    /// Whether this agent attempts this task.
+    fn has_cell(&self, task: usize, agent: usize) -> bool {
+        self.tasks[task].trigger_query.is_none() || self.agents[agent].twin_of.is_none()
+    }
+
+    /// How many trials the whole run has, in all its shards.
+    pub(crate) fn trial_count(&self) -> usize {
+        let agents_of =
+            |task| (0..self.agents.len()).filter(|agent| self.has_cell(task, *agent)).count();
+        (0..self.tasks.len()).map(|task| agents_of(task) * self.repetitions_of(task) as usize).sum()
     }
 
     /// This folder's trials, in the order that they run. All agents' trials of one task and repetition
     /// are adjacent and in one shard, so that a run which stops early still has them in pairs.
-    pub(super) fn trials(&self) -> impl Iterator<Item = TrialIndex> {
-        let units = (1..=self.repetitions)
-            .flat_map(|repetition| (0..self.tasks.len()).map(move |task| (task, repetition)));
-        let is_ours = |(task, repetition): &(usize, u32)| {
-            self.shard.as_ref().is_none_or(|shard| {
-                shard.takes(task * self.repetitions as usize + *repetition as usize - 1)
-            })
-        };
-        units.filter(is_ours).flat_map(|(task, repetition)| {
-            (0..self.agents.len()).map(move |agent| TrialIndex { task, agent, repetition })
-        })
+    pub(super) fn trials(&self) -> Vec<TrialIndex> {
+        let mut trials = Vec::new();
+        let mut units = 0..;
+        for task in 0..self.tasks.len() {
+            for (repetition, unit) in (1..=self.repetitions_of(task)).zip(&mut units) {
+                if self.shard.as_ref().is_none_or(|shard| shard.takes(unit)) {
+                    let agents = (0..self.agents.len()).filter(|agent| self.has_cell(task, *agent));
+                    trials.extend(agents.map(|agent| TrialIndex { task, agent, repetition }));
+                }
+            }
+        }
+        trials.sort_by_key(|trial| trial.repetition);
+        trials
     }
 
     pub(super) fn cell(&self, index: TrialIndex) -> Id {
@@ -151,9 +274,21 @@ impl RunRecord {
                 .agents
                 .iter()
                 .map(|agent| (format!("agent `{}`", agent.id), agent.checksum.to_string()));
+            let own: BTreeMap<_, _> = record
+                .tasks
+                .iter()
+                .filter_map(|task| Some((&task.name, task.repetitions?)))
+                .collect();
+            let repetitions = format!("{} {own:?}", record.repetitions);
             tasks
                 .chain(agents)
-                .chain([("the repetitions".to_owned(), record.repetitions.to_string())])
+                .chain([("the repetitions".to_owned(), repetitions)])
+                .chain(
+                    record
+                        .judge
+                        .iter()
+                        .map(|judge| ("the judge".to_owned(), judge.checksum.to_string())),
+                )
                 .collect()
         };
         let mut names: Vec<_> = inputs(self)
@@ -163,6 +298,12 @@ impl RunRecord {
         names.dedup();
         names
     }
+}
+
+fn optional_repetitions<'de, D: serde::Deserializer<'de>>(
+    input: D,
+) -> Result<Option<u32>, D::Error> {
+    repetitions(input).map(Some)
 }
 
 /// Readers loop over every planned trial, so a damaged file must not claim billions of them.

@@ -1,6 +1,6 @@
 //! Running a plan's trials in parallel, and retrying those that end in an error.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::plan::{PendingTrial, RunPlan};
 use super::{Finished, Keep, Options, RunError, StoredRun, Trial, workers};
@@ -9,9 +9,7 @@ use crate::journal::{Cause, Event};
 use crate::lifecycle::{AttemptSpec, Purpose, Runner};
 use crate::manifest::Project;
 use crate::progress::Monitor;
-use crate::workspace::{Identity, Provenance, TaskSet, Testbed};
-
-const MAX_BACKOFF: Duration = Duration::from_secs(10 * 60);
+use crate::workspace::{Identity, Prepared, Provenance, TaskSet, Testbed};
 
 /// A step of a run. Steps arrive from any thread.
 #[derive(Debug, Clone, Copy)]
@@ -78,18 +76,18 @@ impl Scheduler<'_> {
         let mut retries = 0;
         loop {
             self.monitor.check()?;
-            let identity = Identity {
-                run_id: self.plan.record.run_id.clone(),
-                cell_id: self.plan.record.cell(trial.index),
-                repetition: trial.index.repetition,
-                attempt: trial.next_attempt + retries,
-            };
-            let result = self.run_attempt(trial, &identity, uid)?;
+            let result = self.run_attempt(trial, retries, uid)?;
             let retry_in = match &result.error {
                 Some(fault)
                     if fault.cause.is_worth_retrying() && retries < self.options.retries =>
                 {
-                    Some(retry_delay(fault.cause, self.options.backoff, retries))
+                    // Only a model service needs time to recover.
+                    let is_service = matches!(fault.cause, Cause::Api | Cause::RateLimit);
+                    Some(if is_service {
+                        self.options.retry_policy().wait(retries)
+                    } else {
+                        Duration::ZERO
+                    })
                 }
                 _ => None,
             };
@@ -97,37 +95,57 @@ impl Scheduler<'_> {
             let Some(delay) = retry_in else {
                 self.monitor.advance(1, 0);
                 return Ok(Trial::new(
-                    self.runner.staging.output().attempt_root(&identity),
+                    self.runner.staging.output().attempt_root(&result.identity),
                     result,
                 ));
             };
-            self.sleep(delay);
+            self.monitor.sleep(delay);
             retries += 1;
         }
     }
 
+    /// An attempt that lacks only the judge's verdict is graded again, and its agent does not run again.
     fn run_attempt(
         &self,
         trial: &PendingTrial<'_>,
-        identity: &Identity,
+        retries: u32,
         uid: Option<u32>,
     ) -> Result<AttemptResult, AttemptError> {
-        let show_live = |event: &Event| (self.listener)(Progress::Live { identity, event });
+        let unjudged =
+            trial.unjudged.as_ref().filter(|_| retries == 0).map(Prepared::open).transpose()?;
+        let identity = match &unjudged {
+            Some(prepared) => prepared.identity.clone(),
+            None => Identity {
+                run_id: self.plan.record.run_id.clone(),
+                cell_id: self.plan.record.cell(trial.index),
+                repetition: trial.index.repetition,
+                attempt: trial.next_attempt + retries,
+            },
+        };
+        let show_live =
+            |event: &Event| (self.listener)(Progress::Live { identity: &identity, event });
         let spec = AttemptSpec {
             task: trial.task,
             agent: trial.agent,
-            purpose: Purpose::Trial,
+            judge: self.plan.judge.as_ref(),
+            purpose: if unjudged.is_some() { Purpose::Manual } else { Purpose::Trial },
             uid,
             listener: if self.options.live { Some(&show_live) } else { None },
         };
         let testbed = self.confirm_testbed()?;
-        let prepared =
-            self.runner.prepare(spec, identity.clone(), self.options.overlay, testbed)?;
+        let (earlier, prepared) = match unjudged {
+            Some(prepared) => (AttemptResult::open(&prepared.attempt_root)?, prepared),
+            None => {
+                (None, self.runner.prepare(spec, identity.clone(), self.options.overlay, testbed)?)
+            }
+        };
         self.runner.open(&prepared, spec, |attempt| {
-            let result = attempt.complete(None)?.result;
+            let result = attempt.complete(earlier)?.result;
             self.confirm_testbed()?;
             attempt.save(&result)?;
             match self.options.keep {
+                // The workspace is kept, so that a resumed run can judge it without paying for the agent again.
+                _ if result.error.as_ref().is_some_and(|fault| fault.cause == Cause::Judge) => {}
                 Keep::None => attempt.discard_workspace()?,
                 Keep::Failed if result.status == Status::Passed => attempt.discard_workspace()?,
                 Keep::Failed | Keep::All => {}
@@ -140,21 +158,4 @@ impl Scheduler<'_> {
     fn confirm_testbed(&self) -> Result<Option<Provenance>, AttemptError> {
         Ok(self.plan.testbed.as_ref().map(Testbed::confirm).transpose()?)
     }
-
-    /// Returns early on Ctrl-C.
-    fn sleep(&self, time: Duration) {
-        let started = Instant::now();
-        while started.elapsed() < time && self.monitor.check().is_ok() {
-            std::thread::sleep(Duration::from_millis(20));
-        }
-    }
-}
-
-/// Only a model service needs time to recover. The jitter keeps parallel trials from retrying together.
-fn retry_delay(cause: Cause, first: Duration, retries: u32) -> Duration {
-    if !matches!(cause, Cause::Api | Cause::RateLimit) {
-        return Duration::ZERO;
-    }
-    let jitter = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
-    first.saturating_mul(2_u32.saturating_pow(retries)).min(MAX_BACKOFF).mul_f64(1.0 + jitter / 4.0)
 }

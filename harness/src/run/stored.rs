@@ -98,7 +98,7 @@ impl StoredRun {
     /// How many of its trials have no result.
     pub(super) fn pending(&self) -> Result<usize, RunError> {
         let Some(record) = &self.record else { return Ok(0) };
-        record.trials().try_fold(0, |pending, index| {
+        record.trials().into_iter().try_fold(0, |pending, index| {
             let last = latest(&trial_folder(&self.dir, &record.cell(index), index.repetition))?;
             Ok(pending + usize::from(last.result.is_none()))
         })

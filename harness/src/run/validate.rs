@@ -5,8 +5,9 @@ use std::num::NonZeroUsize;
 
 use serde::Serialize;
 
-use super::{RunError, leak, preflight, workers};
+use super::{RunError, judge, leak, preflight, workers};
 use crate::attempt::{AttemptResult, Confinement, Status, TestOutcome};
+use crate::grade::{RetryPolicy, solution_can_pass};
 use crate::journal::Cause;
 use crate::lifecycle::{Control, ControlRun, Runner, describe_unmet_needs};
 use crate::manifest::Project;
@@ -65,6 +66,11 @@ pub fn validate(
 ) -> Result<Vec<Validation>, RunError> {
     tasks.verify(monitor)?;
     let runner = Runner::new(project, tasks, &options.confinement, monitor)?;
+    // A judge costs money, so it is asked only if the manifest names one.
+    let mut judge = None;
+    if judge::is_declared(project) {
+        judge = judge::resolve(project, tasks, None, RetryPolicy::default(), &runner.sandbox)?;
+    }
     let mut planned = Vec::new();
     for task in tasks.tasks.iter().filter(|task| !task.config.checks.is_empty()) {
         planned.extend([(task, Control::Start); RUNS]);
@@ -79,8 +85,12 @@ pub fn validate(
         || runner.reserve_uid(),
         |account, index| {
             let (task, control) = planned[index];
-            let run =
-                runner.run_control(task, control, account.as_ref().map(|account| account.uid))?;
+            let run = runner.run_control(
+                task,
+                control,
+                judge.as_ref(),
+                account.as_ref().map(|account| account.uid),
+            )?;
             monitor.advance(1, 0);
             Ok(run)
         },
@@ -94,7 +104,8 @@ pub fn validate(
         }
     }
     let validation = |task: &ResolvedTask| {
-        let mut validation = assess(task, &by_task.remove(task.name.as_str()).unwrap_or_default());
+        let mut validation =
+            assess(task, &by_task.remove(task.name.as_str()).unwrap_or_default(), judge.is_some());
         validation.warnings.extend(match task.prompt(monitor)? {
             None => Some("it has no `prompt`, so only scripted agents can attempt it".to_owned()),
             Some(text) if preflight::is_placeholder(text) => {
@@ -126,22 +137,46 @@ fn first_with(runs: &[ControlRun], status: Status) -> Option<&AttemptResult> {
     runs.iter().map(|run| &run.result).find(|result| result.status == status)
 }
 
-fn assess(task: &ResolvedTask, runs: &ControlRuns) -> Validation {
+fn assess(task: &ResolvedTask, runs: &ControlRuns, has_judge: bool) -> Validation {
     let step = |name, problem: Option<String>| Step { name, ok: problem.is_none(), problem };
     let cannot_run = why_it_cannot_run(task, runs);
     let can_run = cannot_run.is_none();
     let mut steps = vec![step("hidden-files", leak::find(task)), step("runs", cannot_run)];
     let (mut fail_to_pass, mut pass_to_pass) = (Vec::new(), Vec::new());
+    let mut warnings = Vec::new();
     if can_run {
-        let start_passes = first_with(&runs.start, Status::Passed)
-            .map(|_| "the checks pass before any work is done".to_owned());
-        steps.push(step("start-fails", start_passes));
-        let solution_fails = if runs.solution.is_empty() {
-            Some("it has no `solution`; add one".to_owned())
+        let is_unjudged = task.config.has_judge_check() && !has_judge;
+        let start_passes = first_with(&runs.start, Status::Passed).is_some();
+        // Doing nothing is the right way to leave a skill unused.
+        let may_pass = task.config.has_only_skill_checks();
+        if start_passes && is_unjudged {
+            warnings.push("only its assertions in prose can fail it, and they were not tried; name a [judge] to try them".to_owned());
+        } else if start_passes && !may_pass {
+            steps.push(step(
+                "start-fails",
+                Some("the checks pass before any work is done".to_owned()),
+            ));
         } else {
-            first_with(&runs.solution, Status::Failed).map(explain)
-        };
-        steps.push(step("solution-passes", solution_fails));
+            steps.push(step("start-fails", None));
+        }
+        if !runs.solution.is_empty() {
+            steps.push(step(
+                "solution-passes",
+                first_with(&runs.solution, Status::Failed).map(explain),
+            ));
+            let untried = (0..task.config.checks.len())
+                .filter(|index| !solution_can_pass(&task.config.checks[*index], task));
+            warnings.extend(untried.map(|index| {
+                format!(
+                    "its solution cannot show that `{}` can be passed",
+                    task.config.check_name(index)
+                )
+            }));
+        } else if task.config.case.is_none() {
+            warnings.push(
+                "it has no `solution`, so nothing shows that its checks can be passed".to_owned(),
+            );
+        }
         let differs =
             disagreement(&runs.start, "start").or_else(|| disagreement(&runs.solution, "solution"));
         steps.push(step("repeatable", differs));
@@ -157,13 +192,14 @@ fn assess(task: &ResolvedTask, runs: &ControlRuns) -> Validation {
         }
     }
     let unneeded = task.config.needs.iter().filter(|_| runs.solution_passes());
+    warnings.extend(unneeded.map(|need| format!("its solution passes here without {need}")));
     Validation {
         id: task.name.clone(),
         valid: steps.iter().all(|step| step.ok),
         steps,
         fail_to_pass,
         pass_to_pass,
-        warnings: unneeded.map(|need| format!("its solution passes here without {need}")).collect(),
+        warnings,
     }
 }
 

@@ -32,6 +32,21 @@ impl Host {
         }
     }
 
+    /// The variables with these names, where they are set.
+    pub(crate) fn variables_named<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n str>,
+    ) -> Vec<(OsString, OsString)> {
+        let found =
+            names.into_iter().filter_map(|name| self.variables.get_key_value(OsStr::new(name)));
+        found.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// A variable's value, unless it is unset, blank or not text.
+    pub(crate) fn text_variable(&self, name: &str) -> Option<&str> {
+        self.variable(name)?.to_str().filter(|value| !value.trim().is_empty())
+    }
+
     pub(super) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str)
     }

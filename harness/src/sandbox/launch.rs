@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::account::Account;
 use super::backend::Launch;
@@ -23,6 +25,8 @@ pub struct Job {
     pub limits: Limits,
     /// Run even if the back end cannot enforce every rule.
     pub best_effort: bool,
+    /// Setting this ends the command, as cancelling the monitor would, but no other work.
+    pub(crate) stop: Option<Arc<AtomicBool>>,
     pub(crate) listeners: Option<process::NetnsListeners>,
 }
 
@@ -33,6 +37,7 @@ impl Job {
             command: command.into_iter().map(Into::into).collect(),
             limits: Limits::default(),
             best_effort: false,
+            stop: None,
             listeners: None,
         }
     }
@@ -134,6 +139,7 @@ impl Plan {
         command.current_dir(&self.workspace).env_clear().envs(self.variables());
         let ending = process::supervise(command, channel, streams, terminal, job.limits, &|| {
             monitor.check().is_err()
+                || job.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed))
         })
         .map_err(failed)?;
         ending.ok_or(SandboxError::Launch { backend: self.backend, said: String::new() })

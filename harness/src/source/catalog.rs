@@ -7,7 +7,8 @@ use std::path::Path;
 use super::examples::{self, Examples};
 use super::manifest::OwnProject;
 use super::pack::InstalledPack;
-use super::{Found, PATH_SOURCES, Pick, TaskSource};
+use super::suite::Suites;
+use super::{Found, PATH_SOURCES, Pick, Suite, TaskSource, find_suites};
 use crate::manifest::lock::{Lock, PinnedPack};
 use crate::manifest::{Id, Project};
 use crate::pack::{EXAMPLES, PackError, Registry, Store, unknown_pack};
@@ -77,7 +78,9 @@ impl<'a> Resolver<'a> {
         let project = self.catalog.project;
         let manifest = project.manifest();
         let mut all = Vec::new();
-        if !manifest.tasks.is_empty() || manifest.references.is_empty() {
+        if !manifest.tasks.is_empty()
+            || (manifest.references.is_empty() && manifest.suites.is_empty())
+        {
             all.push(Found::new(OwnProject, Pick::All));
         }
         for reference in &manifest.references {
@@ -92,7 +95,18 @@ impl<'a> Resolver<'a> {
             }
             all.push(found);
         }
+        if !manifest.suites.is_empty() {
+            all.push(Found::new(self.declared_suites()?, Pick::All));
+        }
         Ok(all)
+    }
+
+    fn declared_suites(&self) -> Result<Suites, PackError> {
+        let project = self.catalog.project;
+        Ok(Suites {
+            key: project.manifest_path().to_owned(),
+            suites: find_suites(project, &project.suite_paths())?,
+        })
     }
 
     /// A reference is a task's id, `pack:id`, `pack:*`, a path or `path:id`. A relative path starts
@@ -100,6 +114,13 @@ impl<'a> Resolver<'a> {
     pub fn resolve(&self, reference: &str, start: &Path) -> Result<Found, PackError> {
         if self.catalog.project.task(reference).is_ok() {
             return Ok(Found::new(OwnProject, Pick::Id(reference.to_owned())));
+        }
+        if !self.catalog.project.manifest().suites.is_empty() && !reference.starts_with('/') {
+            let source = self.declared_suites()?;
+            if source.suites.iter().flat_map(Suite::named_tasks).any(|(name, _)| name == reference)
+            {
+                return Ok(Found::new(source, Pick::Id(reference.to_owned())));
+            }
         }
         let (place, pick) =
             match reference.rsplit_once(':').filter(|_| !start.join(reference).exists()) {
@@ -146,7 +167,7 @@ impl<'a> Resolver<'a> {
         let hint = if is_known {
             format!("did you mean `{}`?", printable(&meant))
         } else {
-            "name one with a testbay.toml, a task.toml or a challenge.yaml".to_owned()
+            "name one with a testbay.toml, a task.toml, a challenge.yaml or evals".to_owned()
         };
         PackError::Request(format!("`{}` is not a task's folder; {hint}", printable(reference)))
     }

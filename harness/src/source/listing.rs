@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Catalog, examples, select};
+use super::{Catalog, Suite, examples, select};
 use crate::pack::{EXAMPLES, PackError, PackState, TaskInfo};
 use crate::progress::Monitor;
 use crate::tree::Checksum;
@@ -102,6 +102,10 @@ pub fn list(
         .iter()
         .map(|task| listed(String::new(), TaskInfo::of(task, None)))
         .collect();
+    tasks.extend(
+        list_cases(&super::find_suites(catalog.project, &catalog.project.suite_paths())?, filter)
+            .tasks,
+    );
     for version in packs.iter().filter(|pack| pack.valid).map(|pack| &pack.version) {
         tasks.extend(
             version.tasks.iter().map(|info| listed(format!("{}:", version.name), info.clone())),
@@ -114,6 +118,18 @@ pub fn list(
     );
     tasks.retain(|task| filter.matches(&task.info));
     Ok(Listing { tasks, packs })
+}
+
+/// Lists the cases of these suites that can run.
+pub fn list_cases(suites: &[Suite], filter: &Filter) -> Listing {
+    let cases = suites.iter().flat_map(Suite::named_tasks);
+    let tasks = cases.map(|(reference, task)| {
+        let mut info = TaskInfo::of(task, None);
+        info.title =
+            info.title.or_else(|| Some(task.prompt_text.as_ref()?.lines().next()?.to_owned()));
+        TaskListing { reference, info }
+    });
+    Listing { tasks: tasks.filter(|task| filter.matches(&task.info)).collect(), packs: Vec::new() }
 }
 
 /// Describes one task, from a verified copy. No hidden check or solution file is named or read out.

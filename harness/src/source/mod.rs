@@ -23,14 +23,16 @@ mod pack;
 mod pick;
 mod pin;
 mod selection;
+mod suite;
 
 use std::path::Path;
 
 pub use catalog::Catalog;
-pub use listing::{Filter, Listing, Shown, TaskListing, list, show};
+pub use listing::{Filter, Listing, Shown, TaskListing, list, list_cases, show};
 use pick::Pick;
 pub use pin::pin;
-pub use selection::{Selection, select};
+pub use selection::{Selection, outline, select, select_cases};
+pub use suite::{Suite, SuiteFormat, SuiteProblem, find_suites, write_starter_suite};
 
 pub use crate::pack::PackError as SourceError;
 use crate::pack::{Consent, Version};
@@ -65,7 +67,7 @@ trait TaskSource {
 type Finder = fn(&Path, &Catalog<'_>) -> Result<Option<Found>, SourceError>;
 
 /// The sources that a path can name. The first that finds tasks there is used.
-const PATH_SOURCES: &[Finder] = &[foreign::find, manifest::find];
+const PATH_SOURCES: &[Finder] = &[foreign::find, manifest::find, suite::find];
 
 /// What a reference means: a source, and which of its tasks.
 struct Found {

@@ -1,13 +1,14 @@
 //! The tasks that were asked for, held back until each pack among them is approved.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::catalog::{Lookup, Resolver};
-use super::{Catalog, Found, Pick, TaskSource};
+use super::suite::{Suites, require_matches};
+use super::{Catalog, Found, Opened, Pick, Suite, TaskSource};
 use crate::pack::{Consent, PackError, Review};
 use crate::progress::Monitor;
-use crate::workspace::TaskSet;
+use crate::workspace::{TaskOutline, TaskSet};
 
 /// Verified tasks, and the review of each pack that they come from.
 #[derive(Debug)]
@@ -31,6 +32,37 @@ pub fn select(
     } else {
         named.collect::<Result<_, _>>()?
     };
+    open(found, catalog, monitor)
+}
+
+/// Pins the cases of these suites: those with these names or ids, or with none, all that can run.
+pub fn select_cases(
+    catalog: &Catalog<'_>,
+    suites: &[Suite],
+    names: &[String],
+    monitor: &Monitor,
+) -> Result<Selection, PackError> {
+    let source = Suites { key: PathBuf::new(), suites: suites.to_vec() };
+    let Opened { tasks, .. } = source.open(&picks(names), catalog, monitor)?;
+    Ok(Selection { tasks, consents: Vec::new(), has_local_tasks: true })
+}
+
+/// What [`select_cases`] would select, as far as counting trials needs it. No input file is read.
+pub fn outline(suites: &[Suite], names: &[String]) -> Result<Vec<TaskOutline>, PackError> {
+    let picks = picks(names);
+    require_matches(suites, &picks)?;
+    Ok(suites.iter().flat_map(|suite| suite.outline(&picks)).collect())
+}
+
+fn picks(names: &[String]) -> Vec<Pick> {
+    if names.is_empty() { vec![Pick::All] } else { names.iter().cloned().map(Pick::Id).collect() }
+}
+
+fn open(
+    found: Vec<Found>,
+    catalog: &Catalog<'_>,
+    monitor: &Monitor,
+) -> Result<Selection, PackError> {
     let mut sources: Vec<(Box<dyn TaskSource>, Vec<Pick>)> = Vec::new();
     let mut positions = HashMap::new();
     for Found { source, pick } in found {
@@ -94,6 +126,11 @@ impl Selection {
     /// What each task is called.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tasks.names()
+    }
+
+    /// What counting trials needs to know of the tasks. It needs no consent.
+    pub fn outline(&self) -> Vec<TaskOutline> {
+        self.tasks.outline()
     }
 
     /// The tasks, unless a pack still awaits consent.

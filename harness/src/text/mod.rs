@@ -2,6 +2,8 @@
 
 mod encoding;
 pub(crate) mod located;
+#[cfg(feature = "run")]
+pub(crate) mod pattern;
 
 use std::borrow::Cow;
 
@@ -81,4 +83,20 @@ pub(crate) fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
     let before = &text[..text.floor_char_boundary(offset)];
     let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
     (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1)
+}
+
+/// The YAML between the two `---` lines that open a Markdown file, and the text after them.
+pub(crate) fn split_front_matter(text: &str) -> Option<(&str, &str)> {
+    let (first_line, rest) = text.trim_start().split_once('\n')?;
+    if first_line.trim_end() != "---" {
+        return None;
+    }
+    let mut offset = 0;
+    for line in rest.split_inclusive('\n') {
+        if line.trim_end() == "---" {
+            return Some((&rest[..offset], &rest[offset + line.len()..]));
+        }
+        offset += line.len();
+    }
+    None
 }

@@ -13,6 +13,8 @@ pub(crate) enum Content {
     File(PathBuf),
     /// A symlink. Its target is read once, so the one that was judged is the one that is written.
     Symlink(String),
+    /// A file that exists only in memory.
+    Text(String),
     /// A blob in one of the layout's repositories.
     Blob {
         repository: usize,

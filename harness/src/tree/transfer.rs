@@ -153,6 +153,12 @@ fn transfer_local(
     match &item.content {
         Content::Folder | Content::Blob { .. } => Ok(None),
         Content::Symlink(target) => writer.symlink(&item.path, target).map(Some),
+        Content::Text(text) => {
+            let failed = |cause| IoError::new("read", item.path.as_str(), cause);
+            writer
+                .file(&item.path, false, &mut text.as_bytes(), text.len() as u64, failed)
+                .map(Some)
+        }
         Content::File(source) => {
             let (folder, name) = sources.locate(source.as_os_str().as_bytes())?;
             let (mut file, stat) = folder.open_file(name)?;

@@ -29,6 +29,7 @@ mod plan;
 mod prepare;
 mod record;
 mod resolved_task;
+mod skill_set;
 mod skills;
 mod sources;
 mod staging;
@@ -44,7 +45,7 @@ pub use pin::{PartChanges, PinState, Pinned, PinnedSkill, PinnedSummary, pin};
 pub use plan::Request;
 pub use prepare::{PreparedRun, prepare};
 pub use record::Prepared;
-pub use task_set::TaskSet;
+pub use task_set::{SkippedCase, TaskOutline, TaskSet};
 pub use testbed::Provenance;
 pub use verify::{Verified, verify_attempt, verify_sources};
 pub(crate) use {
@@ -55,7 +56,8 @@ pub(crate) use {
     prepare::{seed, write_record},
     record::{SESSION, WORKSPACE},
     resolved_task::{PLACEHOLDER, ResolvedTask},
-    skills::{Skill, skills_of},
+    skill_set::{Plugin, PluginManifest, SKILL_FILE, Skill, SkillSet, front_matter_value},
+    skills::skills_of,
     sources::Part,
     staging::StagingDir,
     testbed::Testbed,

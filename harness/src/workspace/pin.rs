@@ -18,7 +18,7 @@ use crate::tree::{Change, Checksum, Layout, Tree};
 pub struct Pinned {
     /// The tasks that were hashed.
     pub tasks: Vec<PinnedSummary>,
-    /// The agents' skills; none where tasks were named.
+    /// The skills and plugins of those tasks, and unless tasks were named, of the agents.
     pub skills: Vec<PinnedSkill>,
 }
 
@@ -98,8 +98,8 @@ pub fn pin(
         .iter()
         .map(|task| fingerprint(&sources, task, &mut revisions, monitor).map(|(pinned, _)| pinned));
     let fresh = fresh.collect::<Result<Vec<_>, _>>()?;
-    let fresh_skills =
-        if tasks.is_empty() { Some(super::skills::fingerprint(&sources, monitor)?) } else { None };
+    let agents = if tasks.is_empty() { &project.manifest().agents[..] } else { &[] };
+    let fresh_skills = super::skills::fingerprint(&sources, &selected, agents, monitor)?;
 
     // Two calls that pin different tasks must not lose each other's work.
     sources.root.lock(LockMode::Exclusive)?;
@@ -123,11 +123,11 @@ pub fn pin(
             changes: changes.unwrap_or_default(),
         }
     };
-    let skills = fresh_skills.iter().flatten().map(skill).collect();
-    if let Some(fresh) = fresh_skills {
-        must_write |= lock.skills != fresh;
-        lock.skills = fresh;
-    }
+    let skills = fresh_skills.iter().map(skill).collect();
+    let mut all_skills = if tasks.is_empty() { Default::default() } else { lock.skills.clone() };
+    all_skills.extend(fresh_skills);
+    must_write |= lock.skills != all_skills;
+    lock.skills = all_skills;
 
     let mut summaries = Vec::new();
     for (task, pinned) in selected.iter().zip(fresh) {
@@ -157,7 +157,10 @@ pub(crate) fn select<'a>(
     ids: &[String],
 ) -> Result<Vec<&'a Task>, WorkspaceError> {
     let tasks = &project.manifest().tasks;
-    if tasks.is_empty() && project.manifest().references.is_empty() {
+    if tasks.is_empty()
+        && project.manifest().references.is_empty()
+        && project.manifest().suites.is_empty()
+    {
         let manifest = project.manifest_path().display();
         return Err(WorkspaceError::Request(format!(
             "{manifest} declares no task; add a [[task]]"

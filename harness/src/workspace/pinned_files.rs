@@ -6,8 +6,12 @@ use super::{Mismatch, WorkspaceError};
 use crate::fs::Dir;
 use crate::manifest::Id;
 use crate::manifest::lock::PinnedTree;
+use crate::path::WorkspacePath;
 use crate::progress::Monitor;
-use crate::tree::{Checksum, Destination, Layout, Snapshot, Tree};
+use crate::text::{Decoded, printable};
+use crate::tree::{Checksum, Content, Destination, Item, Layout, Snapshot, Tree};
+
+const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 /// One pinned tree, and where its files are.
 #[derive(Debug)]
@@ -19,6 +23,8 @@ pub(crate) struct PinnedFiles {
     part: String,
     /// Whether its files are a private copy that was hashed as it was made.
     pub(super) is_verified: bool,
+    /// Whether its checksums come from `testbay.lock`, and not from hashing it as this command began.
+    pub(super) is_locked: bool,
 }
 
 impl PinnedFiles {
@@ -36,7 +42,48 @@ impl PinnedFiles {
             task: task.cloned(),
             part,
             is_verified: false,
+            is_locked: true,
         }
+    }
+
+    /// Pins files as they are now. `description` names them in a message, such as "skill pdf".
+    pub fn hash(
+        root: &Arc<Dir>,
+        layout: Layout,
+        description: String,
+        monitor: &Monitor,
+    ) -> Result<Self, WorkspaceError> {
+        let pinned = PinnedTree::new(layout.digest(root, &monitor.silent())?);
+        Ok(Self { is_locked: false, ..Self::new(root, layout, pinned, None, description) })
+    }
+
+    /// The files inside `folder`, with their paths starting there.
+    pub(super) fn subtree(&self, folder: &str) -> Self {
+        let inside =
+            |path: &str| WorkspacePath::new(path.strip_prefix(folder)?.strip_prefix('/')?).ok();
+        let items =
+            self.layout.items.iter().filter_map(|item| {
+                Some(Item { path: inside(item.path.as_str())?, ..item.clone() })
+            });
+        let layout =
+            Layout { items: items.collect(), repositories: self.layout.repositories.clone() };
+        let files = self.tree().iter().filter_map(|(path, file)| Some((inside(path)?, file)));
+        let pinned = PinnedTree::new(Tree::new(files.collect()));
+        Self {
+            root: Arc::clone(&self.root),
+            layout,
+            pinned,
+            task: self.task.clone(),
+            part: self.part.clone(),
+            ..*self
+        }
+    }
+
+    /// The text of one small file. It is not hashed, so it must not be handed to an agent.
+    pub(super) fn read_text(&self, path: &str) -> Option<String> {
+        let item = self.layout.items.iter().find(|item| item.path.as_str() == path)?;
+        let Content::File(source) = &item.content else { return None };
+        Some(Decoded::new(&self.root.read(source, MAX_TEXT_BYTES).ok()?).text.into_owned())
     }
 
     pub fn tree(&self) -> &Tree {
@@ -89,6 +136,12 @@ impl PinnedFiles {
     fn require_unchanged(&self, changes: Vec<crate::tree::Change>) -> Result<(), WorkspaceError> {
         if changes.is_empty() {
             return Ok(());
+        }
+        if !self.is_locked {
+            let (part, change) = (printable(&self.part), &changes[0]);
+            return Err(WorkspaceError::Request(format!(
+                "the {part} was edited after this command began ({change}); undo that and resume, or start again"
+            )));
         }
         let (task, part) = (self.task.clone(), self.part.clone());
         Err(WorkspaceError::Mismatch(vec![Mismatch { task, part, changes }]))

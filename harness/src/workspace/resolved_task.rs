@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use super::sources::{Part, Sources};
-use super::{PinnedFiles, WorkspaceError};
+use super::{PinnedFiles, SkillSet, WorkspaceError};
 use crate::fs::Dir;
 use crate::manifest::lock::{PinnedTask, PinnedTree};
 use crate::manifest::{Id, Task};
@@ -27,6 +27,11 @@ pub(crate) struct ResolvedTask {
     pub stem: Id,
     /// Covers everything about the task that can change a verdict.
     pub checksum: Checksum,
+    /// Its skills and plugins. They are not in its checksum, so that it stays the same task when they
+    /// are edited, and runs before and after can be compared.
+    pub skills: SkillSet,
+    /// The real paths of its suite and its skills, which an agent's `read` must not uncover.
+    pub secret_paths: Vec<std::path::PathBuf>,
     pub(super) parts: BTreeMap<Part, PinnedFiles>,
     prompt: OnceLock<Option<Vec<u8>>>,
 }
@@ -45,15 +50,24 @@ impl ResolvedTask {
                 pinned.trees.remove(&name).unwrap_or_else(|| PinnedTree::new(Tree::default()));
             (part, PinnedFiles::new(&sources.root, layout, tree, Some(&task.id), name))
         });
-        let parts: BTreeMap<Part, PinnedFiles> = parts.collect();
-        let trees: BTreeMap<_, _> =
-            parts.iter().map(|(part, files)| (part.to_string(), files.checksum())).collect();
+        Self::from_parts(task.clone(), parts.collect())
+    }
+
+    pub fn from_parts(config: Task, parts: BTreeMap<Part, PinnedFiles>) -> Self {
+        // A scaffold may read its whole plugin, and an edit to the plugin must not make this another task.
+        let trees: BTreeMap<_, _> = parts
+            .iter()
+            .filter(|(part, _)| **part != Part::Scaffold)
+            .map(|(part, files)| (part.to_string(), files.checksum()))
+            .collect();
         Self {
-            config: task.clone(),
             reference: None,
-            name: task.id.to_string(),
-            stem: task.id.clone(),
-            checksum: Checksum::of_settings(&(task, trees)),
+            name: config.id.to_string(),
+            stem: config.id.clone(),
+            checksum: Checksum::of_settings(&(&config, trees)),
+            skills: SkillSet::default(),
+            secret_paths: Vec::new(),
+            config,
             parts,
             prompt: OnceLock::new(),
         }
@@ -89,7 +103,9 @@ impl ResolvedTask {
 
     fn read_prompt(&self, monitor: &Monitor) -> Result<Option<Vec<u8>>, WorkspaceError> {
         const MAX_BYTES: u64 = 16 << 20;
-        let Some(files) = self.part(Part::Prompt) else { return Ok(None) };
+        let Some(files) = self.part(Part::Prompt) else {
+            return Ok(self.config.prompt_text.clone().map(String::into_bytes));
+        };
         let folder = crate::scratch::private_folder("prompt")?;
         files.copy(&Dir::open(folder.path())?, false, &monitor.silent())?;
         Ok(Some(crate::fs::read_limited(&folder.path().join("prompt"), MAX_BYTES)?))

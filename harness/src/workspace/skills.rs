@@ -1,81 +1,151 @@
-//! Agents' skills, pinned like any asset.
+//! The skills and plugins that a manifest names, pinned like any asset.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::skill_set::{Plugin, PluginManifest, SKILL_FILE, Skill, SkillSet};
 use super::sources::{Revisions, Sources};
 use super::{PinnedFiles, WorkspaceError};
 use crate::manifest::lock::{Lock, PinnedTree};
-use crate::manifest::{Agent, Asset, Project};
+use crate::manifest::{Agent, Asset, Project, Task};
 use crate::path::ProjectPath;
 use crate::progress::Monitor;
-use crate::tree::Layout;
 
-/// One skill, ready to install.
-#[derive(Debug)]
-pub(crate) struct Skill {
-    /// Its folder's name, which is what agents call it.
-    pub name: String,
-    pub files: PinnedFiles,
+/// The `skills` and `plugins` of one agent or task.
+pub(super) struct Declared<'a> {
+    /// The table's key in the manifest, such as `agent[0]`.
+    table: String,
+    skills: &'a [ProjectPath],
+    plugins: &'a [ProjectPath],
 }
 
-fn layout(
-    sources: &Sources<'_>,
-    agent: &Agent,
-    path: &ProjectPath,
-) -> Result<Layout, WorkspaceError> {
-    let key = format!("{}.skills", sources.project.key_of_agent(agent));
-    let assets = [Asset::skill(path.clone())];
-    let layout = sources.list(key.clone(), &assets, false, &mut Revisions::default())?;
-    let is_folder = sources.project.root().join(path.as_path()).is_dir();
-    if is_folder && layout.items.iter().any(|item| item.path.as_str() == "SKILL.md") {
-        return Ok(layout);
+impl<'a> Declared<'a> {
+    pub fn by_agent(project: &Project, agent: &'a Agent) -> Self {
+        Self { table: project.key_of_agent(agent), skills: &agent.skills, plugins: &agent.plugins }
     }
-    let message = format!(
-        "`{path}` is not a folder with a SKILL.md, so no agent would load it; name the skill's own folder"
-    );
-    Err(WorkspaceError::Source(sources.project.complain(&key, message)))
+
+    /// `None` if it has none, which saves looking the task up.
+    pub fn by_task(project: &Project, task: &'a Task) -> Option<Self> {
+        if task.skills.is_empty() && task.plugins.is_empty() {
+            return None;
+        }
+        Some(Self { table: project.key_of(task), skills: &task.skills, plugins: &task.plugins })
+    }
+
+    /// Verifies the files against `lock`, or without one, pins them as they are now.
+    pub fn load(
+        &self,
+        sources: &Sources<'_>,
+        lock: Option<&Lock>,
+        monitor: &Monitor,
+    ) -> Result<SkillSet, WorkspaceError> {
+        let project = sources.project;
+        let pin = |key: &str, path: &ProjectPath, asset: Asset| {
+            let layout =
+                sources.list(key.to_owned(), &[asset], false, &mut Revisions::default())?;
+            let description = format!("skill {path}");
+            let Some(lock) = lock else {
+                return PinnedFiles::hash(&sources.root, layout, description, monitor);
+            };
+            let pinned = lock.skills.get(path.as_str()).cloned();
+            let pinned = pinned.unwrap_or_else(|| PinnedTree::new(Default::default()));
+            Ok(PinnedFiles::new(&sources.root, layout, pinned, None, description))
+        };
+        let name_of = |path: &ProjectPath| {
+            let folder = project.root().join(path.as_path());
+            folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        };
+        let same_name = |key: &str, noun: &str, path: &ProjectPath| {
+            let message = format!("two {noun} are named like `{path}`; rename one's folder");
+            WorkspaceError::Collision(project.complain(key, message))
+        };
+        let verify = |files: &PinnedFiles| {
+            if lock.is_some() { files.verify(&monitor.silent()) } else { Ok(()) }
+        };
+
+        let mut set = SkillSet::default();
+        let key = format!("{}.skills", self.table);
+        for path in self.skills {
+            if set.skills.iter().any(|other| other.name == name_of(path)) {
+                return Err(same_name(&key, "skills", path));
+            }
+            let files = pin(&key, path, Asset::skill(path.clone()))?;
+            let is_folder = project.root().join(path.as_path()).is_dir();
+            if !is_folder || files.layout.items.iter().all(|item| item.path.as_str() != SKILL_FILE)
+            {
+                let message = format!(
+                    "`{path}` is not a folder with a SKILL.md, so no agent would load it; name the skill's own folder"
+                );
+                return Err(WorkspaceError::Source(project.complain(&key, message)));
+            }
+            verify(&files)?;
+            set.skills.push(Arc::new(Skill::new(name_of(path), files)));
+        }
+        let key = format!("{}.plugins", self.table);
+        for path in self.plugins {
+            if set.plugins.iter().any(|other| other.name == name_of(path)) {
+                return Err(same_name(&key, "plugins", path));
+            }
+            let Some(manifest) = PluginManifest::read(&project.root().join(path.as_path())) else {
+                let message = format!(
+                    "`{path}` has no .claude-plugin/plugin.json; name the plugin's own folder"
+                );
+                return Err(WorkspaceError::Source(project.complain(&key, message)));
+            };
+            let files = pin(&key, path, Asset::plugin(path.clone(), &manifest.eval_dir))?;
+            verify(&files)?;
+            set.plugins.push(Arc::new(Plugin::new(name_of(path), manifest.name, files)));
+        }
+        Ok(set)
+    }
 }
 
-/// Hashes every agent's skills as they are now.
+/// Hashes the skills and plugins of these tasks and agents as they are now, by their paths.
 pub(super) fn fingerprint(
     sources: &Sources<'_>,
+    tasks: &[&Task],
+    agents: &[Agent],
     monitor: &Monitor,
 ) -> Result<BTreeMap<String, PinnedTree>, WorkspaceError> {
+    let by_agents = agents.iter().map(|agent| Declared::by_agent(sources.project, agent));
+    let by_tasks = tasks.iter().filter_map(|task| Declared::by_task(sources.project, task));
     let mut pinned = BTreeMap::new();
-    for agent in &sources.project.manifest().agents {
-        for path in &agent.skills {
-            let tree = layout(sources, agent, path)?.digest(&sources.root, &monitor.silent())?;
-            pinned.insert(path.as_str().to_owned(), PinnedTree::new(tree));
+    for declared in by_agents.chain(by_tasks) {
+        let set = declared.load(sources, None, monitor)?;
+        let files = set
+            .skills
+            .iter()
+            .map(|skill| &skill.files)
+            .chain(set.plugins.iter().map(|plugin| &plugin.files));
+        for (path, files) in declared.skills.iter().chain(declared.plugins).zip(files) {
+            pinned.insert(path.as_str().to_owned(), PinnedTree::new(files.tree().clone()));
         }
     }
     Ok(pinned)
 }
 
-/// An agent's skills, verified against the lock.
+/// An agent's skills and plugins, verified against the lock.
 pub(crate) fn skills_of(
     project: &Project,
     agent: &Agent,
     monitor: &Monitor,
-) -> Result<Vec<Skill>, WorkspaceError> {
-    if agent.skills.is_empty() {
-        return Ok(Vec::new());
+) -> Result<SkillSet, WorkspaceError> {
+    if agent.skills.is_empty() && agent.plugins.is_empty() {
+        return Ok(SkillSet::default());
     }
-    let (sources, lock) = (Sources::open(project, monitor)?, Lock::read(&project.lock_path())?);
-    let mut skills: Vec<Skill> = Vec::new();
-    for path in &agent.skills {
-        let folder = project.root().join(path.as_path());
-        let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        if skills.iter().any(|other| other.name == name) {
-            let key = format!("{}.skills", project.key_of_agent(agent));
-            let message = format!("two skills are named like `{path}`; rename one's folder");
-            return Err(WorkspaceError::Collision(project.complain(&key, message)));
-        }
-        let pinned = lock.skills.get(path.as_str()).cloned();
-        let pinned = pinned.unwrap_or_else(|| PinnedTree::new(Default::default()));
-        let (layout, part) = (layout(&sources, agent, path)?, format!("skill {path}"));
-        let files = PinnedFiles::new(&sources.root, layout, pinned, None, part);
-        files.verify(&monitor.silent())?;
-        skills.push(Skill { name, files });
+    let lock = Lock::read(&project.lock_path())?;
+    Declared::by_agent(project, agent).load(&Sources::open(project, monitor)?, Some(&lock), monitor)
+}
+
+/// A task's skills and plugins, verified against `lock` if there is one.
+pub(super) fn skills_of_task(
+    sources: &Sources<'_>,
+    task: &Task,
+    lock: Option<&Lock>,
+    monitor: &Monitor,
+) -> Result<SkillSet, WorkspaceError> {
+    match Declared::by_task(sources.project, task) {
+        Some(declared) => declared.load(sources, lock, monitor),
+        None => Ok(SkillSet::default()),
     }
-    Ok(skills)
 }

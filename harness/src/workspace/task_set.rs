@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::pin::{fingerprint, select};
+use super::skills::skills_of_task;
 use super::sources::{Revisions, Sources};
 use super::{ResolvedTask, WorkspaceError};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
-use crate::manifest::{Id, Project};
+use crate::manifest::{Id, Project, Task};
 use crate::progress::Monitor;
 use crate::tree::Tree;
 
@@ -20,6 +21,46 @@ pub struct TaskSet {
     pub(crate) private_folders: Vec<Arc<dyn Any + Send + Sync>>,
     /// The folders that those copies were made from.
     pub(crate) hidden: Vec<std::path::PathBuf>,
+    pub(crate) skipped: Vec<SkippedCase>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// What decides how many trials a task has.
+#[derive(Debug, Clone, Copy)]
+pub struct TaskOutline {
+    pub(crate) is_case: bool,
+    pub(crate) is_trigger: bool,
+    pub(crate) has_skills: bool,
+    /// How often a case asks to be tried.
+    pub(crate) runs: Option<u32>,
+}
+
+impl TaskOutline {
+    pub(crate) fn new(task: &Task, has_skills: bool) -> Self {
+        let runs = task.case.as_ref().and_then(|case| case.runs);
+        Self { is_case: task.case.is_some(), is_trigger: task.is_trigger(), has_skills, runs }
+    }
+}
+
+/// A case of a suite that cannot be run or graded.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct SkippedCase {
+    /// The suite's path.
+    pub suite: String,
+    /// The case's id; none if the whole suite is unusable.
+    pub case: Option<String>,
+    /// The cause, and what to do.
+    pub message: String,
+}
+
+impl std::fmt::Display for SkippedCase {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.case {
+            Some(case) => write!(f, "case {case} of {} cannot run: {}", self.suite, self.message),
+            None => write!(f, "{} cannot run: {}", self.suite, self.message),
+        }
+    }
 }
 
 impl TaskSet {
@@ -42,7 +83,9 @@ impl TaskSet {
         }
         let tasks = listed.into_iter().map(|(task, layouts, pinned)| {
             let pinned = pinned.ok_or_else(|| WorkspaceError::NotPinned(task.id.clone()))?;
-            Ok(ResolvedTask::new(&sources, task, layouts, pinned))
+            let mut resolved = ResolvedTask::new(&sources, task, layouts, pinned);
+            resolved.skills = skills_of_task(&sources, task, Some(&lock), monitor)?;
+            Ok(resolved)
         });
         Ok(Self { tasks: tasks.collect::<Result<_, WorkspaceError>>()?, ..Self::default() })
     }
@@ -57,7 +100,10 @@ impl TaskSet {
         let mut set = Self::default();
         for task in select(project, ids)? {
             let (pinned, layouts) = fingerprint(&sources, task, &mut Revisions::latest(), monitor)?;
-            set.tasks.push(ResolvedTask::new(&sources, task, layouts, pinned));
+            let mut resolved = ResolvedTask::new(&sources, task, layouts, pinned);
+            resolved.skills = skills_of_task(&sources, task, None, monitor)?;
+            resolved.parts.values_mut().for_each(|files| files.is_locked = false);
+            set.tasks.push(resolved);
         }
         Ok(set)
     }
@@ -77,6 +123,7 @@ impl TaskSet {
             let pinned = PinnedTask { trees: trees.collect(), revisions: Vec::new() };
             let mut task = ResolvedTask::new(&sources, task, layouts, pinned);
             task.parts.values_mut().for_each(|files| files.is_verified = true);
+            task.skills = skills_of_task(&sources, &task.config, None, monitor)?;
             set.tasks.push(task);
         }
         Ok(set)
@@ -121,6 +168,25 @@ impl TaskSet {
         self.tasks.extend(other.tasks);
         self.private_folders.extend(other.private_folders);
         self.hidden.extend(other.hidden);
+        self.skipped.extend(other.skipped);
+        self.warnings.extend(other.warnings);
+    }
+
+    /// The cases of its suites that are not among the tasks, because they cannot run.
+    pub fn skipped(&self) -> &[SkippedCase] {
+        &self.skipped
+    }
+
+    /// What its suites' files hold that was ignored.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub(crate) fn outline(&self) -> Vec<TaskOutline> {
+        self.tasks
+            .iter()
+            .map(|task| TaskOutline::new(&task.config, !task.skills.is_empty()))
+            .collect()
     }
 
     /// What each task is called in a run.
@@ -134,7 +200,7 @@ impl TaskSet {
             self.tasks
                 .iter()
                 .flat_map(|task| task.parts.values())
-                .filter(|files| !files.is_verified)
+                .filter(|files| files.is_locked && !files.is_verified)
         };
         monitor.start("verifying", parts().map(|files| files.tree().len()).sum());
         let mut mismatches = Vec::new();

@@ -46,6 +46,10 @@ pub fn verify_sources(
         mismatches.extend(differences(pinned, &now).into_iter().map(
             |PartChanges { part, changes }| Mismatch { task: Some(task.id.clone()), part, changes },
         ));
+        match super::skills::skills_of_task(&sources, task, Some(&lock), monitor) {
+            Err(WorkspaceError::Mismatch(found)) => mismatches.extend(found),
+            other => drop(other?),
+        }
         let files = now.trees.values().map(|tree| tree.files().len()).sum();
         verified.push(Verified {
             id: task.id.clone(),

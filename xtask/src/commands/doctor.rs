@@ -1,14 +1,16 @@
 use serde::Serialize;
 use serde_json::json;
 use testbay_harness::printable;
+use testbay_harness::run::PresetStatus;
 use testbay_harness::sandbox::{self, Host, UserSettings};
 
 use crate::exit::{Exit, Outcome};
-use crate::ui::{BAD, GOOD, Ui};
+use crate::ui::{BAD, GOOD, Ui, WARN};
 
 /// Say what works on this machine, and how to mend what does not
 ///
 /// Each sandbox is really launched. Exits 3 if none works, or if git or the settings are unusable.
+/// An agent that is not ready does not change the exit status.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  testbay doctor")]
 pub(crate) struct Doctor {}
@@ -69,12 +71,28 @@ impl Doctor {
         });
         let probes: Vec<Probe> = backends.chain(required).collect();
 
-        ui.result(&json!({ "ok": is_usable, "backend": backend, "checks": probes }), || {
+        let presets = PresetStatus::all(&host);
+        let agent = presets
+            .iter()
+            .find(|status| status.problem().is_none())
+            .map(|status| status.preset.name());
+
+        ui.result(&json!({ "ok": is_usable, "backend": backend, "checks": probes, "agent": agent, "agents": presets }), || {
             let verdict = backend.map_or("No sandbox works here.".to_owned(), |backend| {
                 format!("Commands will run under {backend}.")
             });
-            format!("{}\n{verdict}\n", probes.iter().map(Probe::render).collect::<String>())
+            let agent = agent.map_or("No agent is ready, so `testbay run PATH` needs one from a manifest.".to_owned(), |name| format!("`testbay run PATH` will use {name}."));
+            let lines = probes.iter().map(Probe::render).chain(presets.iter().map(render_preset));
+            format!("{}\n{verdict}\n{agent}\n", lines.collect::<String>())
         })?;
         Ok(if is_usable { Exit::SUCCESS } else { Exit::MACHINE })
+    }
+}
+
+fn render_preset(status: &PresetStatus) -> String {
+    let name = status.preset.name();
+    match status.problem() {
+        Some(problem) => format!("{WARN}absent{WARN:#} {name}: {problem}\n"),
+        None => format!("{GOOD}ok{GOOD:#}     {name}\n"),
     }
 }

@@ -1,4 +1,7 @@
-use testbay_harness::source::{self, Filter};
+use std::path::PathBuf;
+
+use testbay_harness::printable;
+use testbay_harness::source::{self, Filter, Suite};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::catalog;
@@ -9,9 +12,12 @@ use crate::ui::{Table, Ui};
 /// Filters match in any letter case.
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  testbay list\n  testbay list --language python --difficulty easy"
+    after_help = "Examples:\n  testbay list\n  testbay list skills/pdf\n  testbay list --language python --difficulty easy"
 )]
 pub(crate) struct List {
+    /// List only the cases of the suites at or beneath this path
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// Only tasks whose title or id contains this
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
@@ -38,8 +44,12 @@ impl List {
         filter.difficulty = self.difficulty;
         filter.languages = self.languages;
         filter.tags = self.tags;
-        let listing =
-            ui.watch(|monitor| Ok(source::list(&catalog(&project), &filter, monitor)?))?;
+        let suites = source::find_suites(&project, &self.paths)?;
+        let listing = if self.paths.is_empty() {
+            ui.watch(|monitor| Ok(source::list(&catalog(&project), &filter, monitor)?))?
+        } else {
+            source::list_cases(&suites, &filter)
+        };
         ui.result(&listing, || {
             let mut table = Table::new(["task", "type", "difficulty", "languages", "title"]);
             for task in &listing.tasks {
@@ -57,6 +67,10 @@ impl List {
             table.to_string()
         })?;
         super::pack::warn_of_invalid(&listing.packs, ui);
+        suites
+            .iter()
+            .flat_map(Suite::skipped)
+            .for_each(|case| ui.warn(&printable(&case.to_string())));
         if listing.tasks.is_empty() {
             ui.status("No task matches.");
         }

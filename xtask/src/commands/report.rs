@@ -12,7 +12,7 @@ use crate::ui::{Ui, json_text, shown};
 
 /// Show a run's pass rates, and whether a change helped
 ///
-/// Formats: human, json, html, markdown, junit, csv and atif.
+/// Formats: human, json, html, markdown, junit, csv, atif, and benchmark (skill-creator's benchmark.json).
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  testbay report\n  testbay report --output report.html\n  testbay report --against main-run --fail-on-regression"
@@ -37,6 +37,7 @@ impl Report {
         Format::Junit,
         Format::Csv,
         Format::Atif,
+        Format::Benchmark,
     ];
 
     fn implied_format(&self) -> Format {
@@ -65,6 +66,7 @@ impl Report {
             Format::Markdown => report.markdown(),
             Format::Junit => report.junit()?,
             Format::Csv => report.csv(),
+            Format::Benchmark => json_text(&format!("{:#}", report.benchmark()?)),
             Format::Atif => {
                 return trajectories(&report, self.output.as_deref(), ui)
                     .and_then(|()| judgement::conclude(&missed, ui));

@@ -1,23 +1,37 @@
+use std::path::Path;
+
 use testbay_harness::printable;
+use testbay_harness::report::AttemptView;
 use testbay_harness::source::{self, Shown};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::catalog;
-use crate::ui::{Ui, indented};
+use crate::ui::{BAD, GOOD, Ui, WARN, indented};
 
-/// Show a task's instructions and files, but nothing hidden
+/// The most text of an attempt that is shown.
+const MAX_ATTEMPT_BYTES: usize = 8 << 20;
+
+/// Show an attempt's transcript and verdicts, or a task's instructions and files
+///
+/// Nothing that a task hides from agents is shown with the task.
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  testbay show greeter\n  testbay show demo:cache-expiry --format json"
+    after_help = "Examples:\n  testbay show \"$attempt\"\n  testbay show greeter\n  testbay show demo:cache-expiry --format json"
 )]
 pub(crate) struct Show {
-    /// The task: an id, `pack:task` or a path
+    /// An attempt's folder, or a task: an id, `pack:task` or a path
     #[arg(value_name = "REF")]
     reference: String,
 }
 
 impl Show {
     pub fn run(self, ui: &Ui) -> Outcome {
+        let path = Path::new(&self.reference);
+        if crate::options::attempt::is_attempt(path) {
+            let view = AttemptView::read(path, MAX_ATTEMPT_BYTES)?;
+            ui.result(&view, || render_attempt(&view))?;
+            return Ok(Exit::SUCCESS);
+        }
         let project = ui.project_or_empty()?;
         let shown =
             ui.watch(|monitor| Ok(source::show(&catalog(&project), &self.reference, monitor)?))?;
@@ -49,4 +63,33 @@ fn render(shown: &Shown) -> String {
         "{}\nfiles\n{files}\nprompt\n{prompt}",
         facts.into_iter().filter_map(line).collect::<String>()
     )
+}
+
+fn render_attempt(view: &AttemptView) -> String {
+    let bold = anstyle::Style::new().bold();
+    let mut text: String = view
+        .transcript
+        .iter()
+        .map(|entry| format!("{bold}{}{bold:#}\n{}", entry.label, indented(&entry.text)))
+        .collect();
+    if !view.patch.is_empty() {
+        text += &format!("{bold}changes{bold:#}\n{}", indented(&view.patch));
+    }
+    let Some(result) = &view.result else { return text + "\nIt has no result yet.\n" };
+    text += "\n";
+    for (check, entry) in result.checks.iter().zip(&view.checks) {
+        let (style, mark) = if check.passed { (GOOD, '✓') } else { (BAD, '✗') };
+        text += &format!(
+            "{style}{mark}{style:#} {}\n{}",
+            printable(&entry.label),
+            indented(&entry.text)
+        );
+    }
+    text.extend(
+        result
+            .error
+            .iter()
+            .map(|fault| format!("{WARN}!{WARN:#} No verdict\n{}", indented(&fault.message))),
+    );
+    text + &format!("\n{}\n{}\n", super::run::verdict(result), printable(&view.facts().join(", ")))
 }

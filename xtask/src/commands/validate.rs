@@ -5,38 +5,45 @@ use testbay_harness::run::{self, ValidateOptions, Validation};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::confinement::Confinement;
-use crate::options::selection::Selection;
+use crate::options::selection::SuitesOrTasks;
 use crate::ui::{BAD, GOOD, Ui, WARN, indented};
 
 const MOST_TESTS_SHOWN: usize = 5;
 
 /// Prove that tasks are sound
 ///
-/// A task's start must fail, its solution must pass, three runs of each must agree test by test, and
+/// A task's start must fail, its solution must pass if it has one, three runs of each must agree test by test, and
 /// no hidden file may be among its assets. Exits 1 if a task is invalid.
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  testbay validate\n  testbay validate --task greeter --format json"
+    after_help = "Examples:\n  testbay validate\n  testbay validate skills/pdf\n  testbay validate --task greeter --format json"
 )]
 pub(crate) struct Validate {
     #[command(flatten)]
-    selection: Selection,
+    chosen: SuitesOrTasks,
     #[command(flatten)]
     confinement: Confinement,
 }
 
 impl Validate {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let project = self.selection.project(ui)?;
-        let tasks = self.selection.open(&project, ui)?;
+        let project = self.chosen.project(ui)?;
+        let tasks = self.chosen.open(&project, ui)?;
         let mut options = ValidateOptions::default();
         options.jobs = ui.jobs();
         options.confinement = self.confinement.for_attempts();
+        let skipped = tasks.skipped();
         let tasks = ui.watch(|monitor| Ok(run::validate(&project, &tasks, &options, monitor)?))?;
-        ui.result(&json!({ "tasks": tasks }), || tasks.iter().map(render).collect())?;
+        ui.result(&json!({ "tasks": tasks, "skipped": skipped }), || {
+            let skipped = skipped
+                .iter()
+                .map(|case| format!("{BAD}invalid{BAD:#} {}\n", printable(&case.to_string())));
+            tasks.iter().map(render).chain(skipped).collect()
+        })?;
+        let total = tasks.len() + skipped.len();
         let valid = tasks.iter().filter(|task| task.valid).count();
-        ui.status(&format!("{valid} of {} valid.", counted(tasks.len(), "task")));
-        Ok(Exit::check(valid == tasks.len()))
+        ui.status(&format!("{valid} of {} valid.", counted(total, "task")));
+        Ok(Exit::check(valid == total))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finding an attempt, its project and its task, for `exec`, `grade` and `verify`.
+//! Finding the project and the tasks of a stored attempt or run.
 
 use std::path::Path;
 
@@ -9,18 +9,25 @@ use super::selection::{Consent, Selection};
 use crate::exit::Error;
 use crate::ui::Ui;
 
+pub(crate) fn is_attempt(path: &Path) -> bool {
+    ["result.json", "prepared.json"].iter().any(|name| path.join(name).is_file())
+}
+
 pub(crate) fn open(
     path: &Path,
     consent: Consent,
     ui: &Ui,
 ) -> Result<(Project, TaskSet, Prepared), Error> {
     let attempt = Prepared::open(path)?;
-    // From above the attempt: its workspace may hold a manifest that the agent wrote.
-    let above = attempt.attempt_root.parent().filter(|_| ui.globals.manifest.is_none());
-    let project = above.map(Project::discover_if_any).transpose()?.flatten();
-    let project = project.map_or_else(|| ui.project_or_empty(), Ok)?;
+    let project = project_above(&attempt.attempt_root, ui)?;
     let reference = attempt.task_reference.clone().unwrap_or_else(|| attempt.task.to_string());
-    let selection = Selection { tasks: vec![reference], consent };
-    let tasks = selection.open(&project, ui)?;
+    let tasks = Selection { tasks: vec![reference], consent }.open(&project, ui)?;
     Ok((project, tasks, attempt))
+}
+
+/// The search starts above the folder, because a workspace may hold a manifest that an agent wrote.
+pub(crate) fn project_above(folder: &Path, ui: &Ui) -> Result<Project, Error> {
+    let above = folder.parent().filter(|_| ui.globals.manifest.is_none());
+    let project = above.map(Project::discover_if_any).transpose()?.flatten();
+    project.map_or_else(|| ui.project_or_empty(), Ok)
 }

@@ -39,6 +39,7 @@ pub(crate) enum Format {
     Junit,
     Csv,
     Atif,
+    Benchmark,
 }
 
 impl Format {

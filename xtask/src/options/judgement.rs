@@ -4,11 +4,15 @@ use std::path::{Path, PathBuf};
 
 use testbay_harness::manifest::Id;
 use testbay_harness::printable;
-use testbay_harness::report::{Gates, Options, Report, Sheet, Verdict};
+use testbay_harness::report::{Gates, Options, Report, Verdict};
 use testbay_harness::run::StoredRun;
+use testbay_harness::workspace::RunId;
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::ui::{BAD, GOOD, Table, Ui, WARN};
+
+/// The most characters of an assertion or a query that a table shows.
+const TEXT_WIDTH: usize = 60;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Judgement {
@@ -41,6 +45,11 @@ pub(crate) fn find_run(name: &Path, ui: &Ui) -> Result<StoredRun, Error> {
         _ if name.is_dir() => StoredRun::open(name),
         _ => StoredRun::find(&ui.project_or_empty()?, name),
     }?)
+}
+
+pub(crate) fn names_a_run(name: &Path) -> bool {
+    name.to_str().is_some_and(|name| name == "latest" || name.parse::<RunId>().is_ok())
+        || ["run.json", "cells"].iter().any(|part| name.join(part).exists())
 }
 
 impl Judgement {
@@ -86,8 +95,19 @@ pub(crate) fn conclude(missed: &[String], ui: &Ui) -> Outcome {
 }
 
 pub(crate) fn summary(report: &Report) -> String {
-    let table = |sheet: Sheet| sheet.into_iter().collect::<Table>();
-    let mut text = format!("{}\n{}", table(report.task_sheet()), table(report.agent_sheet()));
+    let sheets = [
+        report.check_sheet(TEXT_WIDTH),
+        report.task_sheet(),
+        report.wrong_query_sheet(TEXT_WIDTH),
+        report.trigger_sheet(),
+        report.agent_sheet(),
+    ];
+    let tables = sheets
+        .into_iter()
+        .filter(|sheet| sheet.len() > 1)
+        .map(|sheet| Table::from_iter(sheet).to_string());
+    let mut text = tables.collect::<Vec<_>>().join("\n");
+    text.extend(report.judge.iter().map(|judge| format!("\n{}\n", printable(&judge.sentence()))));
     for comparison in &report.comparisons {
         let style = match comparison.verdict {
             Verdict::Better => GOOD,

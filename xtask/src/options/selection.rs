@@ -1,7 +1,11 @@
 //! The options that choose tasks and approve packs, shared by every command that prepares or runs them.
 
+use std::path::PathBuf;
+
 use testbay_harness::manifest::Project;
-use testbay_harness::source::{self, Catalog};
+use testbay_harness::printable;
+use testbay_harness::progress::Monitor;
+use testbay_harness::source::{self, Catalog, SourceError};
 use testbay_harness::workspace::TaskSet;
 
 use crate::exit::Error;
@@ -32,6 +36,55 @@ pub(crate) fn catalog(project: &Project) -> Catalog<'_> {
     catalog
 }
 
+/// Suites that are named by path, or else the project's tasks.
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct SuitesOrTasks {
+    /// A skill, a plugin, a suite, or a folder that holds some; --task then names a case [default: the manifest's tasks]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+impl SuitesOrTasks {
+    pub fn project(&self, ui: &Ui) -> Result<Project, Error> {
+        if !self.paths.is_empty() {
+            return ui.project_or_empty();
+        }
+        self.selection.project(ui).map_err(|mut error| {
+            if matches!(Project::discover_if_any("."), Ok(None)) && ui.globals.manifest.is_none() {
+                error.message +=
+                    "\nTo use the evals that a skill has, name its folder; that needs no manifest.";
+            }
+            error
+        })
+    }
+
+    /// Fails if nothing can run. What its suites hold that is ignored is shown as warnings.
+    pub fn open(&self, project: &Project, ui: &Ui) -> Result<TaskSet, Error> {
+        let tasks = if self.paths.is_empty() {
+            self.selection.open(project, ui)?
+        } else {
+            let suites = source::find_suites(project, &self.paths)?;
+            self.selection.approve(ui, |monitor| {
+                source::select_cases(&catalog(project), &suites, &self.selection.tasks, monitor)
+            })?
+        };
+        tasks.warnings().iter().for_each(|warning| ui.warn(&printable(warning)));
+        if tasks.names().next().is_none() && !tasks.skipped().is_empty() {
+            let causes: String = tasks
+                .skipped()
+                .iter()
+                .map(|case| format!("\n  {}", printable(&case.to_string())))
+                .collect();
+            return Err(
+                Error::usage(format!("no case can run:{causes}")).with("skipped", tasks.skipped())
+            );
+        }
+        Ok(tasks)
+    }
+}
+
 impl Selection {
     /// Tasks that are named need no manifest.
     pub fn project(&self, ui: &Ui) -> Result<Project, Error> {
@@ -39,8 +92,16 @@ impl Selection {
     }
 
     pub fn open(&self, project: &Project, ui: &Ui) -> Result<TaskSet, Error> {
+        self.approve(ui, |monitor| source::select(&catalog(project), &self.tasks, monitor))
+    }
+
+    fn approve(
+        &self,
+        ui: &Ui,
+        select: impl FnOnce(&Monitor) -> Result<source::Selection, SourceError>,
+    ) -> Result<TaskSet, Error> {
         ui.watch(|monitor| {
-            let mut selection = source::select(&catalog(project), &self.tasks, monitor)?;
+            let mut selection = select(monitor)?;
             if !self.consent.expect_identity.is_empty() {
                 selection.expect_identities(&self.consent.expect_identity)?;
             }

@@ -2,8 +2,8 @@
 
 use super::Driver;
 use super::entry_point::MissingEntryPoint;
-use super::program;
-use crate::agent::presets;
+use super::program::Program;
+
 use crate::agent::summary::EventSummary;
 use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::AttemptError;
@@ -27,13 +27,14 @@ impl Driver for ShellCommand {
         &self,
         agent: &ResolvedAgent,
         context: AgentContext<'_>,
-        summary: &mut EventSummary,
+        summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
         let command = agent.command(context)?;
         let missing = MissingEntryPoint::find(&self.script, &agent.access.project_root, &command)?;
         let arguments = ["/bin/sh", "-c", &self.script].map(str::to_owned);
-        let events = self.stream.map(presets::event_stream);
-        let output = program::run(&command, &arguments, events, context, summary)?;
+        let program =
+            Program { first_turn: &arguments, later_turns: &arguments, stream: self.stream };
+        let output = program.converse(command, agent, context, summary)?;
         output.check_error_exit_codes(&agent.config)?;
         if let Ending::Exited(status @ 1..) = output.ending
             && let Some(missing) = missing

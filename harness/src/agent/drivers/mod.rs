@@ -4,7 +4,7 @@ mod command;
 mod entry_point;
 mod nop;
 mod oracle;
-mod preset;
+pub(super) mod preset;
 mod program;
 mod replay;
 
@@ -28,7 +28,7 @@ pub(super) trait Driver: Send + Sync {
         &self,
         agent: &ResolvedAgent,
         context: AgentContext<'_>,
-        summary: &mut EventSummary,
+        summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError>;
 
     /// Whether testbay can start the agent at all.
@@ -44,6 +44,21 @@ pub(super) trait Driver: Send + Sync {
     /// Whether it reports its messages and tool calls.
     fn has_events(&self) -> bool {
         false
+    }
+
+    /// Whether it loads whole plugins. If not, their skills are installed like any others.
+    fn loads_plugins(&self) -> bool {
+        false
+    }
+
+    /// Whether it can be started with the options of a `claude plugin eval` case.
+    fn honours_case_options(&self) -> bool {
+        false
+    }
+
+    /// Whether it can be given a follow-up in the same conversation.
+    fn can_continue(&self) -> bool {
+        true
     }
 
     /// Covers any file of its own that decides what it does.
@@ -84,7 +99,9 @@ pub(super) fn for_agent(
     Ok(match agent {
         Agent { command: Some(script), .. } => Box::new(command::ShellCommand::new(script, agent)),
         Agent { replay: Some(path), .. } => Box::new(replay::Replay::read(project, agent, path)?),
-        Agent { preset: Some(name), .. } => Box::new(preset::PresetDriver::new(*name, sandbox)),
+        Agent { preset: Some(name), .. } => {
+            Box::new(preset::PresetDriver::new(*name, &sandbox.host))
+        }
         _ if agent.id.as_str() == Agent::NOP => Box::new(Nop),
         _ if agent.id.as_str() == Agent::ORACLE => Box::new(Oracle),
         _ => Box::new(nop::External),

@@ -14,7 +14,7 @@ impl Driver for Nop {
         &self,
         _: &ResolvedAgent,
         _: AgentContext<'_>,
-        _: &mut EventSummary,
+        _: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
         Ok(Ending::Exited(0))
     }
@@ -32,7 +32,7 @@ impl Driver for External {
         &self,
         _: &ResolvedAgent,
         _: AgentContext<'_>,
-        _: &mut EventSummary,
+        _: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
         Ok(Ending::Exited(0))
     }

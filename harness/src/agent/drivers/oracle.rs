@@ -19,7 +19,7 @@ impl Driver for Oracle {
         &self,
         _: &ResolvedAgent,
         context: AgentContext<'_>,
-        _: &mut EventSummary,
+        _: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
         let AgentContext { task, folders, monitor, .. } = context;
         match (&task.config.solve, task.part(Part::Solution)) {

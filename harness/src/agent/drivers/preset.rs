@@ -4,24 +4,28 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Driver;
-use super::{entry_point, program};
+use super::entry_point;
+use super::program::Program;
 use crate::agent::presets::{self, PresetSpec};
+use crate::agent::skills::{HISTORY, PLUGINS_DIR};
 use crate::agent::stream::classify_failure;
 use crate::agent::summary::EventSummary;
 use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::{AttemptError, AttemptFolders, describe_failure};
-use crate::environment::{SandboxCommand, SandboxContext};
+use crate::environment::SandboxCommand;
+use crate::fs::{Dir, IoError};
 use crate::journal::Cause;
-use crate::manifest::{Agent, Preset, Reach};
+use crate::manifest::{ClaudeOptions, Preset, Reach};
 use crate::process::Ending;
 use crate::sandbox::{Host, HostPattern};
+use crate::workspace::Part;
 
 /// A folder in the home folder that can stand in for the temp folder.
 const TEMP_IN_HOME: &str = "tmp";
 
 /// A preset, with what was found out about it on this machine.
-pub(super) struct PresetDriver {
-    spec: &'static PresetSpec,
+pub(in crate::agent) struct PresetDriver {
+    pub spec: &'static PresetSpec,
     base_url: Option<String>,
     credentials: Vec<(OsString, OsString)>,
     /// The paths that its program is installed at.
@@ -29,13 +33,10 @@ pub(super) struct PresetDriver {
 }
 
 impl PresetDriver {
-    pub fn new(preset: Preset, sandbox: &SandboxContext) -> Self {
+    pub fn new(preset: Preset, host: &Host) -> Self {
         let spec = presets::spec(preset);
-        let base_url = sandbox.caller_variables([spec.base_url_variable]).pop();
-        let base_url = base_url.and_then(|(_, url)| url.into_string().ok());
-        let base_url = base_url.filter(|url| !url.trim().is_empty());
-
-        let mut credentials = sandbox.caller_variables(spec.key_variables.iter().copied());
+        let base_url = host.text_variable(spec.base_url_variable).map(str::to_owned);
+        let mut credentials = host.variables_named(spec.key_variables.iter().copied());
         if let Some(required) = spec.required_key_variable
             && let [(name, key)] = &credentials[..]
             && name != required
@@ -44,29 +45,68 @@ impl PresetDriver {
         }
         // A URL with a password in it is a secret too.
         if base_url.as_ref().is_some_and(|url| url.contains('@')) {
-            credentials.extend(sandbox.caller_variables([spec.base_url_variable]));
+            credentials.extend(host.variables_named([spec.base_url_variable]));
         }
-        Self {
-            spec,
-            base_url,
-            credentials,
-            installation: installation(spec.program, &sandbox.host),
-        }
+        Self { spec, base_url, credentials, installation: installation(spec.program, host) }
     }
 
-    fn arguments(&self, agent: &Agent) -> Vec<String> {
+    /// Its whole command line. `extra` follows the model, and `ending` follows all other options.
+    pub fn arguments(&self, model: Option<&str>, extra: &[String], ending: &[&str]) -> Vec<String> {
         let mut arguments = vec![self.spec.program.to_owned()];
         arguments.extend(self.spec.arguments.iter().map(|word| (*word).to_owned()));
-        if let Some(model) = &agent.model {
-            arguments.extend(["--model".to_owned(), model.clone()]);
+        if let Some(model) = model {
+            arguments.extend(["--model".to_owned(), model.to_owned()]);
         }
         if let (Some(url), Some(url_arguments)) = (&self.base_url, self.spec.base_url_arguments) {
             arguments.extend(url_arguments(url));
         }
-        arguments.extend(agent.args.iter().cloned());
-        arguments.extend(self.spec.last_arguments.iter().map(|word| (*word).to_owned()));
+        arguments.extend_from_slice(extra);
+        arguments
+            .extend(ending.iter().chain(self.spec.last_arguments).map(|word| (*word).to_owned()));
         arguments
     }
+
+    /// Writes its fresh state folder and settings.
+    pub fn write_home(&self, home: &Dir) -> Result<(), IoError> {
+        home.force_folder(self.spec.state_folder.as_ref())?;
+        home.force_folder(TEMP_IN_HOME.as_ref())?;
+        for file in self.spec.home_files {
+            let (parent, name) = home.clear_path(file.path.as_ref())?;
+            parent.write_new(&name.to_string_lossy(), file.content.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    pub fn is_installed(&self) -> bool {
+        !self.installation.is_empty()
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.credentials.iter().any(|(_, value)| !value.as_encoded_bytes().trim_ascii().is_empty())
+    }
+
+    /// The options that depend on the task: its plugins, and its case's settings.
+    fn task_arguments(&self, context: AgentContext<'_>, home: &Path) -> Vec<String> {
+        let mut arguments = Vec::new();
+        if let Some(option) = self.spec.plugin_argument {
+            for plugin in &context.skills.plugins {
+                arguments.extend([
+                    option.to_owned(),
+                    home.join(PLUGINS_DIR).join(&plugin.name).display().to_string(),
+                ]);
+            }
+        }
+        if let (Some(options), Some(case_arguments)) =
+            (claude_options(context), self.spec.case_arguments)
+        {
+            arguments.extend(case_arguments(options));
+        }
+        arguments
+    }
+}
+
+fn claude_options<'a>(context: AgentContext<'a>) -> Option<&'a ClaudeOptions> {
+    context.task.config.case.as_ref()?.claude.as_ref()
 }
 
 /// The program on PATH, and the `node_modules` folder that it is a link into.
@@ -84,7 +124,7 @@ impl Driver for PresetDriver {
         &self,
         agent: &ResolvedAgent,
         context: AgentContext<'_>,
-        summary: &mut EventSummary,
+        summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
         let command = agent.command(context)?;
         let program = Path::new(self.spec.program);
@@ -94,9 +134,21 @@ impl Driver for PresetDriver {
                 entry_point::lacks_program(program),
             ));
         }
-        let events = Some(presets::event_stream(self.spec.stream));
-        let output =
-            program::run(&command, &self.arguments(&agent.config), events, context, summary)?;
+        let mut extra = self.task_arguments(context, &command.home_inside);
+        extra.extend_from_slice(&agent.config.args);
+        let case_model = claude_options(context)
+            .filter(|_| self.honours_case_options())
+            .and_then(|options| options.model.as_deref());
+        let model = agent.config.model.as_deref().or(case_model);
+        let history = command.home_inside.join(HISTORY).display().to_string();
+        let resume: &[&str] =
+            if context.task.part(Part::History).is_some() { &["--resume", &history] } else { &[] };
+        let program = Program {
+            first_turn: &self.arguments(model, &extra, resume),
+            later_turns: &self.arguments(model, &extra, self.spec.continue_arguments),
+            stream: Some(self.spec.stream),
+        };
+        let output = program.converse(command, agent, context, summary)?;
         // If the program failed before its model answered, the model was never tested.
         if let Some(failure) = describe_failure(output.ending)
             && !summary.model_has_answered
@@ -114,6 +166,18 @@ impl Driver for PresetDriver {
 
     fn has_events(&self) -> bool {
         true
+    }
+
+    fn loads_plugins(&self) -> bool {
+        self.spec.plugin_argument.is_some()
+    }
+
+    fn honours_case_options(&self) -> bool {
+        self.spec.case_arguments.is_some()
+    }
+
+    fn can_continue(&self) -> bool {
+        !self.spec.continue_arguments.is_empty()
     }
 
     fn default_skills_dir(&self) -> &str {
@@ -140,14 +204,7 @@ impl Driver for PresetDriver {
     }
 
     fn prepare_home(&self, folders: &AttemptFolders<'_>) -> Result<(), AttemptError> {
-        let home = folders.home()?;
-        home.force_folder(self.spec.state_folder.as_ref())?;
-        home.force_folder(TEMP_IN_HOME.as_ref())?;
-        for file in self.spec.home_files {
-            let (parent, name) = home.clear_path(file.path.as_ref())?;
-            parent.write_new(&name.to_string_lossy(), file.content.as_bytes())?;
-        }
-        Ok(())
+        Ok(self.write_home(&folders.home()?)?)
     }
 
     fn configure(&self, command: &mut SandboxCommand<'_>) {

@@ -81,15 +81,16 @@ impl Replay {
 impl Driver for Replay {
     fn run(
         &self,
-        agent: &ResolvedAgent,
+        _: &ResolvedAgent,
         context: AgentContext<'_>,
-        summary: &mut EventSummary,
+        summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
         let AgentContext { task, prepared, folders, recorder, .. } = context;
         let applies = |when: &When| {
             let is_this_task =
                 |name: &String| *name == task.name || name == task.config.id.as_str();
-            let is_installed = |name: &String| agent.skills.iter().any(|skill| skill.name == *name);
+            let is_installed =
+                |name: &String| context.skills.all().any(|skill| skill.name == *name);
             let repetition = prepared.identity.repetition;
             when.task.as_ref().is_none_or(is_this_task)
                 && when.repetition.as_ref().is_none_or(|listed| listed.contains(&repetition))

@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use super::PresetSpec;
 use crate::agent::stream::{
-    MAX_OPEN_CALLS, PendingEdits, StreamReader, classify_failure, failure_event, items, plan, text,
+    MAX_OPEN_CALLS, PendingEdits, PromptInvocation, StreamReader, classify_failure, failure_event,
+    items, plan, text,
 };
 use crate::journal::{Cause, Event, Usage};
-use crate::manifest::StreamFormat;
+use crate::manifest::{ClaudeOptions, StreamFormat};
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "claude",
@@ -19,6 +20,10 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         "--permission-mode",
         "bypassPermissions",
     ],
+    continue_arguments: &["--continue"],
+    plugin_argument: Some("--plugin-dir"),
+    case_arguments: Some(case_arguments),
+    judge_arguments: &["--tools=Read", "--disable-slash-commands"],
     stream: StreamFormat::Claude,
     skills_dir: ".claude/skills",
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
@@ -37,6 +42,46 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     ..PresetSpec::DEFAULTS
 };
 
+/// The tools that `claude plugin eval` offers in every case.
+const READ_ONLY_TOOLS: [&str; 9] = [
+    "Read",
+    "Glob",
+    "Grep",
+    "NotebookRead",
+    "Skill",
+    "Agent",
+    "TaskStop",
+    "TodoWrite",
+    "ToolSearch",
+];
+
+/// Starts it as `claude plugin eval` would if the operator granted the tools that the case asks for.
+/// Each value is attached with `=`, so that a case's text cannot be read as an option.
+fn case_arguments(options: &ClaudeOptions) -> Vec<String> {
+    let mut granted: Vec<&str> = READ_ONLY_TOOLS.into();
+    granted.extend(options.allowed_tools.iter().map(String::as_str));
+    // One permission covers both, so granting either grants both.
+    if granted.iter().any(|tool| matches!(*tool, "Write" | "Edit")) {
+        granted.extend(["Write", "Edit"]);
+    }
+    // A grant may be narrowed by a pattern, as in `Bash(npm test:*)`.
+    let offered: Vec<&str> = granted.iter().filter_map(|tool| tool.split('(').next()).collect();
+    let mut arguments = vec![
+        "--permission-mode=dontAsk".to_owned(),
+        "--strict-mcp-config".to_owned(),
+        format!("--max-turns={}", options.max_turns),
+        format!("--tools={}", offered.join(",")),
+        format!("--allowed-tools={}", granted.join(",")),
+    ];
+    if !options.disallowed_tools.is_empty() {
+        arguments.push(format!("--disallowed-tools={}", options.disallowed_tools.join(",")));
+    }
+    arguments.extend(
+        options.append_system_prompt.iter().map(|text| format!("--append-system-prompt={text}")),
+    );
+    arguments
+}
+
 #[derive(Default)]
 pub(super) struct Reader {
     edits: PendingEdits,
@@ -47,6 +92,10 @@ pub(super) struct Reader {
 }
 
 impl StreamReader for Reader {
+    fn prompt_invocation(&self) -> PromptInvocation {
+        PromptInvocation::LeadingSlash
+    }
+
     fn read(&mut self, line: &Value) -> Vec<Event> {
         let blocks = items(&line["message"]["content"]);
         match (

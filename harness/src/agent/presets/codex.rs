@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{HomeFile, PresetSpec};
-use crate::agent::stream::{MAX_OPEN_CALLS, StreamReader, failure_event, items, plan, text};
+use crate::agent::stream::{
+    MAX_OPEN_CALLS, PromptInvocation, StreamReader, failure_event, items, plan, text,
+};
 use crate::journal::{Event, Usage};
 use crate::manifest::StreamFormat;
 
@@ -15,6 +17,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         "--skip-git-repo-check",
         "--dangerously-bypass-approvals-and-sandbox",
     ],
+    continue_arguments: &["resume", "--last"],
     last_arguments: &["-"],
     stream: StreamFormat::Codex,
     key_variables: &["CODEX_API_KEY", "OPENAI_API_KEY"],
@@ -45,6 +48,10 @@ pub(super) struct Reader {
 }
 
 impl StreamReader for Reader {
+    fn prompt_invocation(&self) -> PromptInvocation {
+        PromptInvocation::Dollar
+    }
+
     fn read(&mut self, line: &Value) -> Vec<Event> {
         if line["type"] != "item.completed" || line["item"]["type"] != "error" {
             self.unresolved = None;

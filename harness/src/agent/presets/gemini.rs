@@ -19,6 +19,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         "--approval-mode=yolo",
         "--skip-trust",
     ],
+    continue_arguments: &["--resume", "latest"],
     stream: StreamFormat::Gemini,
     key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
     host: "generativelanguage.googleapis.com",
@@ -45,6 +46,10 @@ pub(super) struct Reader {
 }
 
 impl StreamReader for Reader {
+    fn usage_is_cumulative(&self) -> bool {
+        false
+    }
+
     fn read(&mut self, line: &Value) -> Vec<Event> {
         let kind = line["type"].as_str().unwrap_or_default();
         let is_speech = kind == "message" && line["role"] == "assistant";

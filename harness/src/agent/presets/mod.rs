@@ -5,7 +5,7 @@ mod codex;
 mod gemini;
 
 use super::stream::{EventStream, JournalReader};
-use crate::manifest::{Preset, StreamFormat};
+use crate::manifest::{ClaudeOptions, Preset, StreamFormat};
 
 pub(super) fn spec(preset: Preset) -> &'static PresetSpec {
     match preset {
@@ -30,6 +30,14 @@ pub(super) struct PresetSpec {
     pub arguments: &'static [&'static str],
     /// These follow the agent's own `args`.
     pub last_arguments: &'static [&'static str],
+    /// These continue its last conversation. It has none if it cannot.
+    pub continue_arguments: &'static [&'static str],
+    /// The option that loads a plugin's folder. Without one, it gets only the plugin's skills.
+    pub plugin_argument: Option<&'static str>,
+    /// The arguments for a `claude plugin eval` case, if it can honour one's options.
+    pub case_arguments: Option<fn(&ClaudeOptions) -> Vec<String>>,
+    /// These are added when it is the judge.
+    pub judge_arguments: &'static [&'static str],
     pub stream: StreamFormat,
     pub skills_dir: &'static str,
     /// The variables that may hold its credentials.
@@ -68,6 +76,10 @@ impl PresetSpec {
         program: "",
         arguments: &[],
         last_arguments: &[],
+        continue_arguments: &[],
+        plugin_argument: None,
+        case_arguments: None,
+        judge_arguments: &[],
         stream: StreamFormat::Testbay,
         skills_dir: ".agents/skills",
         key_variables: &[],

@@ -17,6 +17,25 @@ pub(super) trait StreamReader {
     fn finish(&mut self) -> Option<Event> {
         None
     }
+
+    fn prompt_invocation(&self) -> PromptInvocation {
+        PromptInvocation::None
+    }
+
+    /// Whether the tokens and cost of a continued conversation include those of its earlier turns.
+    fn usage_is_cumulative(&self) -> bool {
+        true
+    }
+}
+
+/// How a prompt can invoke a skill by name, for the agent that prints a stream.
+#[derive(Clone, Copy)]
+pub(super) enum PromptInvocation {
+    None,
+    /// It starts with `/name`.
+    LeadingSlash,
+    /// It has `$name` anywhere.
+    Dollar,
 }
 
 /// Reads the journal's own format.
@@ -31,7 +50,7 @@ impl StreamReader for JournalReader {
 /// Splits output into lines, and passes those that are JSON to a reader.
 pub(super) struct EventStream {
     lines: Lines,
-    reader: Box<dyn StreamReader>,
+    pub reader: Box<dyn StreamReader>,
 }
 
 impl EventStream {

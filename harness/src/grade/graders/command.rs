@@ -4,10 +4,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::{CheckContext, Grade, Grader, access_of};
-use crate::attempt::{AttemptError, BASELINE, CheckResult, describe_failure, last_lines};
-use crate::environment::default_limits;
+use crate::attempt::{
+    ANSWER, AttemptError, AttemptFolders, BASELINE, CheckResult, describe_failure, last_lines,
+};
+use crate::environment::{SandboxCommand, default_limits};
 use crate::fs::{Dir, optional};
 use crate::grade::{Evidence, GradeContext, task_fault};
+use crate::journal;
 use crate::process::{Ending, Stream};
 use crate::tree::capture::Capture;
 use crate::workspace::{Part, SESSION};
@@ -23,7 +26,7 @@ impl Grader for ExitStatus {
         context: CheckContext<'_>,
     ) -> Result<Grade, AttemptError> {
         let finished = run(evidence, context, &mut |_| {})?;
-        Ok(finished.grade(context, describe_failure(finished.ending)))
+        Ok(finished.grade(finished.result(context, describe_failure(finished.ending))))
     }
 }
 
@@ -67,14 +70,14 @@ pub(super) fn run(
     let results_at = check.results_at.as_ref().map_or(Path::new("/results"), |at| at.as_path());
     let results_inside = command.mount_writable(results.path(), results_at);
     command.env("TESTBAY_RESULTS", results_inside);
+    mount_transcript(&mut command, evidence, folders)?;
     command.limits = default_limits(check.timeout.unwrap_or(DEFAULT_TIMEOUT));
     let access = access_of(check);
     command.network = access.network;
     command.pass_caller_variables(&access.env);
 
     let started = Instant::now();
-    let log_name = format!("check-{}.log", index + 1);
-    let output = command.run_shell(&access.command, &log_name, &mut |stream, bytes| {
+    let output = command.run_shell(&access.command, &log_name(index), &mut |stream, bytes| {
         if stream == Stream::Out {
             on_stdout(bytes);
         }
@@ -87,16 +90,39 @@ pub(super) fn run(
     })
 }
 
+fn log_name(index: usize) -> String {
+    format!("check-{}.log", index + 1)
+}
+
+/// Gives the command the agent's reply and events as files.
+fn mount_transcript(
+    command: &mut SandboxCommand<'_>,
+    evidence: &Evidence<'_>,
+    folders: &AttemptFolders<'_>,
+) -> Result<(), AttemptError> {
+    let folder = folders.temp_dir()?;
+    folder.write_new(ANSWER, evidence.transcript()?.answer.as_bytes())?;
+    folder.write_new(
+        journal::FILE_NAME,
+        &folders.root.read(journal::FILE_NAME, journal::MAX_READ_BYTES)?,
+    )?;
+    let inside = command.mount_read_only(folder.path(), Path::new("/transcript"));
+    command.env("TESTBAY_ANSWER_FILE", inside.join(ANSWER));
+    command.env("TESTBAY_EVENTS_FILE", inside.join(journal::FILE_NAME));
+    Ok(())
+}
+
 impl FinishedCommand {
     /// Its exit status, unless it was ended at a limit.
     pub fn exit_code(&self) -> Option<u8> {
         if let Ending::Exited(status) = self.ending { Some(status) } else { None }
     }
 
-    /// A grade that passes, or that fails for this reason.
-    pub fn grade(&self, context: CheckContext<'_>, failure: Option<String>) -> Grade {
+    /// A result that passes, or that fails for this reason.
+    pub fn result(&self, context: CheckContext<'_>, failure: Option<String>) -> CheckResult {
         let mut result = CheckResult {
             exit_code: self.exit_code(),
+            log: Some(log_name(context.index)),
             seconds: self.time.as_millis() as f64 / 1000.0,
             ..context.result(failure)
         };
@@ -104,6 +130,10 @@ impl FinishedCommand {
         if !result.passed && !output.is_empty() {
             result.output = Some(output.to_owned());
         }
-        Grade { result, suspected_fault: task_fault::in_output(&self.output) }
+        result
+    }
+
+    pub fn grade(&self, result: CheckResult) -> Grade {
+        Grade { results: vec![result], suspected_fault: task_fault::in_output(&self.output) }
     }
 }

@@ -1,13 +1,20 @@
 //! The kinds of check. Each is one file, listed in [`grader_for`].
 
+mod answer;
 mod command;
+mod file;
+mod judged;
 mod junit;
 mod libtest;
 mod reward;
+mod skill;
 mod test_report;
+mod text;
+mod tool;
 
 use super::{Evidence, GradeContext, SuspectedTaskFault};
 use crate::attempt::{AttemptError, CheckResult};
+use crate::journal::Cause;
 use crate::manifest::{Check, Reach};
 
 pub(super) trait Grader {
@@ -27,6 +34,11 @@ pub(super) trait Grader {
 /// The grader that a check's keys ask for.
 pub(super) fn grader_for(check: &Check) -> Box<dyn Grader + '_> {
     match check {
+        Check { answer: Some(condition), .. } => Box::new(answer::Answer(condition)),
+        Check { tool: Some(condition), .. } => Box::new(tool::Tool(condition)),
+        Check { file: Some(condition), .. } => Box::new(file::File(condition)),
+        Check { skill: Some(condition), .. } => Box::new(skill::SkillUsed(condition)),
+        Check { judge, .. } if !judge.is_empty() => Box::new(judged::Judged),
         Check { junit: Some(report), .. } => Box::new(junit::JUnit { report }),
         Check { libtest: true, .. } => Box::new(libtest::Libtest),
         Check { reward: true, .. } => Box::new(reward::Reward),
@@ -68,16 +80,35 @@ impl CheckContext<'_> {
             ..CheckResult::default()
         }
     }
+
+    /// For a check that cannot be decided through no doing of the agent's.
+    pub fn broken(&self, reason: &str) -> AttemptError {
+        let name = self.attempt.task.config.check_name(self.index);
+        AttemptError::fault(Cause::BrokenTask, format!("check `{name}` {reason}"))
+    }
+
+    /// Fails unless the agent's tool calls are known. Otherwise "never calls X" would pass unseen.
+    pub fn require_events(&self, evidence: &Evidence<'_>) -> Result<(), AttemptError> {
+        if evidence.agent_run.is_some_and(|run| run.scripted || run.tool_calls.is_some()) {
+            return Ok(());
+        }
+        let name = self.attempt.task.config.check_name(self.index);
+        let message = format!(
+            "check `{name}` reads tool calls, which this agent did not report; give it a `stream`"
+        );
+        Err(AttemptError::fault(Cause::Unsupported, message))
+    }
 }
 
 /// What one check found.
 pub(super) struct Grade {
-    pub result: CheckResult,
+    /// One result, or for a judged check, one for each assertion.
+    pub results: Vec<CheckResult>,
     pub suspected_fault: Option<SuspectedTaskFault>,
 }
 
 impl From<CheckResult> for Grade {
     fn from(result: CheckResult) -> Self {
-        Self { result, suspected_fault: None }
+        Self { results: vec![result], suspected_fault: None }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{CheckContext, Grade, Grader, command};
-use crate::attempt::{AttemptError, describe_failure, last_lines};
+use crate::attempt::{AttemptError, CheckResult, describe_failure, last_lines};
 use crate::fs::{Dir, optional};
 use crate::grade::{Evidence, SuspectedTaskFault};
 
@@ -19,23 +19,22 @@ impl Grader for Reward {
     ) -> Result<Grade, AttemptError> {
         let finished = command::run(evidence, context, &mut |_| {})?;
         if finished.exit_code().is_none() {
-            return Ok(finished.grade(context, describe_failure(finished.ending)));
+            return Ok(finished.grade(finished.result(context, describe_failure(finished.ending))));
         }
         match read(&finished.results) {
             Ok(reward) => {
                 let failure =
                     if reward < 1.0 { Some(format!("gave a reward of {reward}")) } else { None };
-                let mut grade = finished.grade(context, failure);
-                grade.result.score = reward.clamp(0.0, 1.0);
-                Ok(grade)
+                let score = reward.clamp(0.0, 1.0);
+                Ok(finished.grade(CheckResult { score, ..finished.result(context, failure) }))
             }
             Err(reason) => {
-                let mut grade = finished.grade(context, Some(reason.clone()));
-                let (name, output) = (&grade.result.name, last_lines(&finished.output));
+                let result = finished.result(context, Some(reason.clone()));
                 let message =
-                    context.attempt.recorder.redact(&format!("check `{name}` {reason}\n{output}"));
-                grade.suspected_fault = Some(SuspectedTaskFault { message, needs_solution: false });
-                Ok(grade)
+                    format!("check `{}` {reason}\n{}", result.name, last_lines(&finished.output));
+                let message = context.attempt.recorder.redact(&message);
+                let suspected_fault = Some(SuspectedTaskFault { message, needs_solution: false });
+                Ok(Grade { results: vec![result], suspected_fault })
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::command::FinishedCommand;
 use super::{CheckContext, Grade};
-use crate::attempt::{TestCase, TestOutcome, describe_failure};
+use crate::attempt::{CheckResult, TestCase, TestOutcome, describe_failure};
 use crate::manifest::Check;
 use crate::text::counted;
 
@@ -29,9 +29,7 @@ pub(super) fn grade(
     } else {
         describe_failure(command.ending).or(report_failure)
     };
-    let mut grade = command.grade(context, failure);
-    grade.result.tests = tests;
-    grade
+    command.grade(CheckResult { tests, ..command.result(context, failure) })
 }
 
 /// Why these outcomes do not show that the tests ran and passed.

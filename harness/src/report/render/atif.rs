@@ -71,6 +71,9 @@ fn trajectory(id: &str, task: &str, agent: &Agent, trial: &Trial) -> Result<Valu
                 let step = caller.unwrap_or_else(|| open_step(&[]));
                 append(&mut steps[step]["observation"]["results"], result);
             }
+            Event::FollowUp { text } => {
+                steps.push(json!({ "timestamp": record.at, "source": "user", "message": text }))
+            }
             Event::ServiceFailure { message, .. } => steps
                 .push(json!({ "timestamp": record.at, "source": "system", "message": message })),
             _ => {}

@@ -6,7 +6,7 @@ use crate::text::printable;
 const HEADER: &str = "task,agent,repetition,status,score,scripted,seconds,input_tokens,output_tokens,cost_usd,turns,tool_calls,reason";
 
 /// A spreadsheet would run a cell that begins like a formula, quoted or not.
-fn text(value: &str) -> String {
+pub(in crate::report) fn text(value: &str) -> String {
     let value = printable(value);
     let guard = if value.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
     {

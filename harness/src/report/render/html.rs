@@ -1,10 +1,12 @@
 //! One page that needs nothing else. It has no script, and its policy would run none.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 
-use super::transcript::{entries, read_end, read_start};
-use super::{Sheet, legible, percent, range};
-use crate::attempt::{AttemptResult, PATCH, PROMPT, Status};
+use super::words::shortened;
+use super::{AttemptView, Sheet, legible, percent, range};
+use crate::attempt::Status;
 use crate::fs::IoError;
 use crate::report::trials::Trial;
 use crate::report::{Report, Verdict};
@@ -14,6 +16,7 @@ use crate::text::counted;
 /// The attempts share this much text, so that a page stays quick however many there are.
 const DETAIL_BYTES: usize = 16 << 20;
 const MAX_ATTEMPT_BYTES: usize = 512 << 10;
+const TEXT_WIDTH: usize = 1000;
 
 #[derive(Template)]
 #[template(path = "report.html", whitespace = "minimize")]
@@ -25,8 +28,14 @@ struct Page {
     comparisons: Vec<Compared>,
     rates: Vec<Bar>,
     agents: Sheet,
+    judge: Option<String>,
+    triggers: Sheet,
+    wrong_queries: Sheet,
+    checks: Sheet,
     columns: Vec<String>,
-    rows: Vec<(String, Vec<Cell>)>,
+    rows: Vec<Row>,
+    /// By id. Each shows one attempt, or the same repetition of two arms side by side.
+    dialogs: BTreeMap<String, Vec<Attempt>>,
 }
 
 /// A value and its interval on an axis, as percentages of its length.
@@ -42,21 +51,41 @@ struct Compared {
     changes: String,
 }
 
+struct Row {
+    task: String,
+    /// A case's title or query.
+    about: String,
+    /// None where an agent does not attempt the task.
+    cells: Vec<Option<Cell>>,
+}
+
 struct Cell {
     fraction: String,
     range: String,
-    attempts: Vec<Attempt>,
+    marks: Vec<Mark>,
+}
+
+/// A trial's button.
+struct Mark {
+    dialog: String,
+    title: String,
+    status: Status,
 }
 
 struct Attempt {
-    id: String,
     title: String,
     status: Status,
     facts: String,
-    transcript: Vec<(&'static str, String)>,
+    checks: Vec<Check>,
+    transcript: Vec<(String, String)>,
     /// Runs of lines, each with its class.
     patch: Vec<(&'static str, String)>,
-    logs: Vec<(String, String)>,
+}
+
+struct Check {
+    status: Status,
+    heading: String,
+    text: String,
 }
 
 fn positions(value: Option<f64>, interval: Option<[f64; 2]>, least: f64) -> Option<[String; 3]> {
@@ -71,33 +100,38 @@ impl Report {
         let shares = |trial: &Trial| if trial.status == Status::Passed { 1 } else { 3 };
         let share = DETAIL_BYTES
             / self.trials.iter().map(|(.., trial)| shares(trial)).sum::<usize>().max(1);
-        let mut rows = Vec::new();
-        for (task, summaries) in self.cells.chunks(self.agents.len().max(1)).enumerate() {
+        let (mut rows, mut dialogs) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for (task, summaries) in self.grid() {
             let mut cells = Vec::new();
-            for (agent, cell) in summaries.iter().enumerate() {
-                let attempts =
-                    self.trials.cell(task, agent).iter().enumerate().map(|(index, trial)| {
-                        let title = format!(
-                            "{}, {}, repetition {}",
-                            cell.task,
-                            self.agents[agent].label(),
-                            trial.repetition
-                        );
-                        self.attempt(
-                            format!("t{task}-{agent}-{index}"),
-                            &title,
-                            trial,
-                            (share * shares(trial)).min(MAX_ATTEMPT_BYTES),
-                        )
-                    });
-                let range = cell.interval.map(|_| range(cell.interval)).unwrap_or_default();
-                cells.push(Cell {
+            for (agent, cell) in summaries.into_iter().enumerate() {
+                let mut marks = Vec::new();
+                for trial in self.trials.cell(task, agent) {
+                    let (name, label) = (&self.trials.tasks[task].name, self.agents[agent].label());
+                    let title =
+                        legible(&format!("{name}, {label}, repetition {}", trial.repetition));
+                    let dialog =
+                        format!("t{task}-{}-{}", self.dialog_group(agent), trial.repetition);
+                    let attempt = self.attempt(
+                        &title,
+                        trial,
+                        (share * shares(trial)).min(MAX_ATTEMPT_BYTES),
+                    )?;
+                    dialogs.entry(dialog.clone()).or_default().push(attempt);
+                    marks.push(Mark { dialog, title, status: trial.status });
+                }
+                cells.push(cell.map(|cell| Cell {
                     fraction: cell.fraction(),
-                    range,
-                    attempts: attempts.collect::<Result<_, _>>()?,
-                });
+                    range: cell.interval.map(|_| range(cell.interval)).unwrap_or_default(),
+                    marks,
+                }));
             }
-            rows.push((legible(&summaries[0].task), cells));
+            let task = &self.trials.tasks[task];
+            let about = task
+                .trigger_query
+                .as_ref()
+                .or(task.title.as_ref())
+                .map(|text| legible(&shortened(text, 120)));
+            rows.push(Row { task: legible(&task.name), about: about.unwrap_or_default(), cells });
         }
         let comparisons = self.comparisons.iter().map(|comparison| Compared {
             bar: Bar {
@@ -126,6 +160,11 @@ impl Report {
             comparisons: comparisons.collect(),
             rates: rates.collect(),
             agents: self.agent_sheet(),
+            judge: self.judge.as_ref().map(|judge| legible(&judge.sentence())),
+            triggers: legible_sheet(self.trigger_sheet()),
+            wrong_queries: legible_sheet(self.wrong_query_sheet(TEXT_WIDTH)),
+            checks: legible_sheet(self.check_sheet(TEXT_WIDTH)),
+            dialogs,
             columns: self.agents.iter().map(|agent| agent.agent.clone()).collect(),
             rows,
         };
@@ -134,61 +173,52 @@ impl Report {
             .map_err(|error| IoError::new("render", &self.run_dir, std::io::Error::other(error)))?)
     }
 
-    fn attempt(
-        &self,
-        id: String,
-        title: &str,
-        trial: &Trial,
-        bytes: usize,
-    ) -> Result<Attempt, RunError> {
-        let (root, result) = (&trial.root, AttemptResult::open(&trial.root)?);
-        let mut transcript = entries(root, bytes / 3)?;
-        if transcript.iter().all(|(label, _)| matches!(*label, "refused" | "put back")) {
-            transcript.insert(0, ("prints", read_end(root, "logs/agent.stdout", bytes / 3)));
+    /// Agents with the same group share their dialogs: a twin and its agent, or the only two of a run.
+    fn dialog_group(&self, agent: usize) -> usize {
+        if self.agents.len() == 2 {
+            return 0;
         }
-        transcript.insert(0, ("is asked", read_start(root, PROMPT, bytes / 8)));
-        transcript.push(("stderr", read_end(root, "logs/agent.stderr", bytes / 16)));
-        transcript.retain(|(_, text)| !text.trim().is_empty());
-        let checks = result.as_ref().map_or(&[][..], |result| &result.checks);
-        let mut logs = Vec::from_iter(checks.iter().enumerate().map(|(index, check)| {
-            let log =
-                read_end(root, &format!("logs/check-{}.log", index + 1), bytes / 4 / checks.len());
-            (
-                legible(&format!("{} {}", check.name, check.reason.as_deref().unwrap_or("passed"))),
-                legible(&log),
-            )
-        }));
-        logs.extend(
-            result
-                .and_then(|result| result.error)
-                .map(|fault| ("No verdict".to_owned(), legible(&fault.message))),
-        );
+        self.trials.agents[agent]
+            .twin_of
+            .as_ref()
+            .and_then(|name| self.trials.agent(name))
+            .unwrap_or(agent)
+    }
 
-        let run = trial.run.clone().unwrap_or_default();
-        let facts = [
-            trial.score.map(|score| format!("score {score:.2}")),
-            trial.run.as_ref().map(|run| format!("{:.1} s", run.seconds)),
-            run.problem.map(|problem| format!("the agent {problem}")),
-            run.usage
-                .input_tokens
-                .zip(run.usage.output_tokens)
-                .map(|(read, written)| format!("{read} tokens in, {written} out")),
-            run.usage.cost_usd.map(|cost| format!("${cost:.3}")),
-            root.strip_prefix(&self.run_dir).ok().map(|path| path.display().to_string()),
-        ];
+    fn attempt(&self, title: &str, trial: &Trial, bytes: usize) -> Result<Attempt, RunError> {
+        let view = AttemptView::read(&trial.root, bytes)?;
+        let mut facts = view.facts();
+        facts.extend(
+            trial.root.strip_prefix(&self.run_dir).ok().map(|path| path.display().to_string()),
+        );
+        let results = view.result.iter().flat_map(|result| &result.checks);
+        let checks = results.zip(&view.checks).map(|(result, entry)| Check {
+            status: if result.passed { Status::Passed } else { Status::Failed },
+            heading: legible(&entry.label),
+            text: legible(&entry.text),
+        });
+        let error = view.result.iter().flat_map(|result| &result.error).map(|fault| Check {
+            status: Status::Error,
+            heading: "No verdict".to_owned(),
+            text: legible(&fault.message),
+        });
         Ok(Attempt {
-            id,
-            title: legible(title),
+            title: title.to_owned(),
             status: trial.status,
-            facts: legible(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")),
-            transcript: transcript
-                .into_iter()
-                .map(|(label, text)| (label, legible(&text)))
+            facts: legible(&facts.join(" · ")),
+            checks: checks.chain(error).collect(),
+            transcript: view
+                .transcript
+                .iter()
+                .map(|entry| (entry.label.clone(), legible(&entry.text)))
                 .collect(),
-            patch: patch_runs(&legible(&read_start(root, PATCH, bytes / 4))),
-            logs,
+            patch: patch_runs(&legible(&view.patch)),
         })
     }
+}
+
+fn legible_sheet(sheet: Sheet) -> Sheet {
+    sheet.iter().map(|row| row.iter().map(|cell| legible(cell)).collect()).collect()
 }
 
 fn patch_runs(patch: &str) -> Vec<(&'static str, String)> {

@@ -50,6 +50,21 @@ impl Report {
             }
             xml += "  </testsuite>\n";
         }
+        if !self.skipped.is_empty() {
+            let count = self.skipped.len();
+            xml += &format!(
+                "  <testsuite name=\"cases that could not run\" tests=\"{count}\" failures=\"0\" errors=\"{count}\">\n"
+            );
+            for case in &self.skipped {
+                let [suite, name, message] =
+                    [&*case.suite, case.case.as_deref().unwrap_or("all"), &case.message]
+                        .map(escape);
+                xml += &format!(
+                    "    <testcase classname=\"{suite}\" name=\"{name}\">\n      <error message=\"{message}\"/>\n    </testcase>\n"
+                );
+            }
+            xml += "  </testsuite>\n";
+        }
         Ok(xml + "</testsuites>\n")
     }
 }

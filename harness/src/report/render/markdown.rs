@@ -4,8 +4,9 @@ use super::Sheet;
 use crate::report::Report;
 use crate::text::printable;
 
-/// GitHub takes 65,536 characters in a comment.
-const MAX_TASK_TABLE_BYTES: usize = 40_000;
+/// GitHub takes 65,536 characters in a comment, which up to three long tables share.
+const LONG_TABLE_BYTES: usize = 40_000;
+const TEXT_WIDTH: usize = 200;
 
 /// Leaves nothing that could format, link, mention someone or close an issue.
 fn escape(text: &str) -> String {
@@ -21,10 +22,10 @@ fn escape(text: &str) -> String {
     escaped
 }
 
-fn table(sheet: &Sheet) -> String {
+fn table(sheet: &Sheet, max_bytes: usize) -> String {
     let mut text = String::new();
     for (index, row) in sheet.iter().enumerate() {
-        if text.len() > MAX_TASK_TABLE_BYTES {
+        if text.len() > max_bytes {
             return text + &format!("\n{} more rows are left out.\n", sheet.len() - index);
         }
         text += &format!(
@@ -46,13 +47,26 @@ impl Report {
                 text += &format!("Changed most: {}.\n\n", escape(&comparison.changes().join("; ")));
             }
         }
-        text += &format!("{}\n", table(&self.agent_sheet()));
+        text += &format!("{}\n", table(&self.agent_sheet(), LONG_TABLE_BYTES));
+        if !self.triggers.is_empty() {
+            text += &format!("{}\n", table(&self.trigger_sheet(), LONG_TABLE_BYTES / 8));
+        }
+        text.extend(self.judge.iter().map(|judge| format!("{}\n\n", escape(&judge.sentence()))));
         text.extend(
             self.warnings.iter().map(|warning| format!("> Warning: {}\n\n", escape(warning))),
         );
-        text + &format!(
-            "<details><summary>Passed of graded, by task</summary>\n\n{}\n</details>\n",
-            table(&self.task_sheet())
-        )
+        let mut sheets = vec![
+            ("Passed of graded, by task", self.task_sheet()),
+            ("Passed of graded, by check", self.check_sheet(TEXT_WIDTH)),
+            ("Queries that went wrong", self.wrong_query_sheet(TEXT_WIDTH)),
+        ];
+        sheets.retain(|(_, sheet)| sheet.len() > 1);
+        for (title, sheet) in &sheets {
+            text += &format!(
+                "<details><summary>{title}</summary>\n\n{}\n</details>\n",
+                table(sheet, LONG_TABLE_BYTES / sheets.len())
+            );
+        }
+        text
     }
 }

@@ -1,6 +1,8 @@
 //! A report's views. Each escapes text in its own way, as all of it may be an agent's.
 
 mod atif;
+mod attempt;
+mod benchmark;
 mod csv;
 mod html;
 mod junit;
@@ -9,6 +11,8 @@ mod sheets;
 mod transcript;
 mod words;
 
+pub use attempt::{AttemptView, ViewEntry};
+pub(super) use csv::text as csv_text;
 pub use sheets::Sheet;
 pub(super) use words::percent;
 use words::range;

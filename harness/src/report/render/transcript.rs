@@ -65,6 +65,7 @@ pub(super) fn entries(root: &Path, most: usize) -> Result<Vec<(&'static str, Str
 fn entry(event: Event) -> Option<(&'static str, String)> {
     Some(match event {
         Event::Message { text } => ("says", text),
+        Event::FollowUp { text } => ("is asked", text),
         Event::Thinking { text } => ("thinks", text),
         Event::ToolStarted { name, input, .. } => ("calls", format!("{name} {input}")),
         Event::ToolFinished { output, is_error, .. } => {

@@ -1,7 +1,7 @@
 //! Figures in words.
 
 use crate::report::compare::LEAST_TASKS;
-use crate::report::{AgentSummary, CellSummary, Comparison, Verdict};
+use crate::report::{AgentSummary, CellSummary, Comparison, JudgeSummary, Verdict};
 use crate::text::counted;
 
 pub(super) const NONE: &str = "-";
@@ -29,6 +29,42 @@ pub(super) fn range(interval: Option<[f64; 2]>) -> String {
     interval.map_or(NONE.to_owned(), |[low, high]| {
         format!("{} to {}", percent(Some(low)), percent(Some(high)))
     })
+}
+
+/// On one line, and of at most `width` characters.
+pub(super) fn shortened(text: &str, width: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() <= width {
+        return line;
+    }
+    line.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+}
+
+impl JudgeSummary {
+    /// The judge's work in words, not escaped.
+    pub fn sentence(&self) -> String {
+        let who: Vec<&str> = self.name.iter().chain(&self.model).map(String::as_str).collect();
+        let mut text = if who.is_empty() {
+            "The judge".to_owned()
+        } else {
+            format!("The judge ({})", who.join(", "))
+        };
+        text += &format!(
+            " gave {} in {}",
+            counted(self.verdicts, "verdict"),
+            counted(self.calls as usize, "call")
+        );
+        if let Some((read, written)) = self.input_tokens.zip(self.output_tokens) {
+            text += &format!(", with {read} tokens in and {written} out");
+        }
+        if let Some(cost) = self.cost_usd {
+            text += &format!(", for ${cost:.3}");
+        }
+        if self.split_verdicts > 0 {
+            text += &format!(". Its votes were split on {}", self.split_verdicts);
+        }
+        text + "."
+    }
 }
 
 impl CellSummary {

@@ -27,6 +27,10 @@ pub(crate) enum Part {
     Solution,
     Check(usize),
     Mount(usize),
+    /// The files that a case's scaffold script may read. Only a suite has this part.
+    Scaffold,
+    /// The conversation that a case continues, as the file `history.jsonl`. Only a suite has this part.
+    History,
 }
 
 impl Part {
@@ -51,6 +55,8 @@ impl fmt::Display for Part {
             Self::Workspace => f.write_str("workspace"),
             Self::Prompt => f.write_str("prompt"),
             Self::Solution => f.write_str("solution"),
+            Self::Scaffold => f.write_str("scaffold"),
+            Self::History => f.write_str("history"),
             Self::Check(index) => write!(f, "check-{}", index + 1),
             Self::Mount(index) => write!(f, "mount-{}", index + 1),
         }
@@ -84,6 +90,7 @@ impl<'a> Sources<'a> {
                 Part::Solution => ("solution".to_owned(), &task.solution),
                 Part::Check(n) => (format!("check[{n}].assets"), &task.checks[n].assets),
                 Part::Mount(n) => (format!("mount[{n}].assets"), &task.mounts[n].assets),
+                Part::Scaffold | Part::History => return Ok((part, Layout::default())),
             };
             let key = format!("{}.{key}", self.project.key_of(task));
             Ok((part, self.list(key, assets, part == Part::Prompt, revisions)?))

@@ -11,7 +11,7 @@ use testbay_harness::run::Progress;
 
 use crate::ui::{BAD, GOOD, Ui, WARN};
 
-pub(super) struct Live<'a> {
+pub(in crate::commands) struct Live<'a> {
     ui: &'a Ui,
     /// The run's id, and how many trials it has.
     run: OnceLock<(String, usize)>,
@@ -97,6 +97,7 @@ fn describe(event: &Event) -> Option<String> {
         Event::Message { text, .. }
         | Event::TextDelta { text, .. }
         | Event::Output { text, .. } => text.clone(),
+        Event::FollowUp { text, .. } => format!("(follow-up) {text}"),
         Event::Thinking { text, .. } => format!("(thinking) {text}"),
         Event::Preview { path, text, .. } => format!("editing {path}\n{text}"),
         Event::ToolStarted { name, input, .. } => format!("{name} {:.200}", input.to_string()),

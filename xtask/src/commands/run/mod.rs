@@ -1,21 +1,23 @@
+mod dry_run;
 mod live;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use live::Live;
-pub(super) use live::verdict;
+pub(super) use live::{Live, verdict};
 use testbay_harness::attempt::Status;
 use testbay_harness::error::Kind;
 use testbay_harness::manifest::{Id, Project};
+use testbay_harness::printable;
 use testbay_harness::report::Report;
-use testbay_harness::run::{self, Keep, Options, Shard, StoredRun};
+use testbay_harness::run::{self, Keep, Options, PresetStatus, Shard, StoredRun};
+use testbay_harness::sandbox::Host;
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::options::confinement::Confinement;
 use crate::options::judgement::{self, Judgement, find_run};
-use crate::options::selection::Selection;
+use crate::options::selection::SuitesOrTasks;
 use crate::ui::Ui;
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -25,27 +27,37 @@ enum KeepName {
     None,
 }
 
-/// Run every agent on every task, and grade the results
+/// Run a skill's evals, or every agent on every task, and grade the results
 ///
-/// Exits 0 when every trial was graded, whether it passed or failed, and 3 when one ended in an error.
+/// Exits 0 when every trial was graded, whether it passed or failed, 1 when a case could not run, and 3
+/// when a trial ended in an error.
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  testbay run\n  testbay run --task greeter --agent oracle --live\n  testbay run --resume latest"
+    after_help = "Examples:\n  testbay run skills/pdf\n  testbay run . --dry-run\n  testbay run\n  testbay run --task greeter --agent oracle --live\n  testbay run --resume latest"
 )]
 pub(crate) struct Run {
     #[command(flatten)]
-    selection: Selection,
-    /// Only this agent (repeatable); `nop` and `oracle` are built in
+    chosen: SuitesOrTasks,
+    /// Only this agent (repeatable): one of the manifest, `claude`, `codex`, `gemini`, `nop` or `oracle`
     #[arg(long = "agent", value_name = "ID")]
     agents: Vec<String>,
-    /// Try each cell this often [default: the manifest's `repetitions`]
+    /// The model of each preset; repeat it to compare models
+    #[arg(long = "model", value_name = "NAME")]
+    models: Vec<String>,
+    /// Say what would run, and what cannot; this needs no agent and no key
+    #[arg(long, conflicts_with_all = ["resume", "shard"])]
+    dry_run: bool,
+    /// Try each cell this often [default: the manifest's `repetitions`; 3 for a suite]
     #[arg(long, value_name = "N")]
     repetitions: Option<u32>,
-    /// Add each agent's twin without skills
+    /// Add each agent's twin without skills, as is the default for a suite
     #[arg(long)]
     ablate: bool,
+    /// Leave out the twins without skills
+    #[arg(long, conflicts_with = "ablate")]
+    no_ablate: bool,
     /// Finish this run: its id, its folder, or `latest`
-    #[arg(long, value_name = "RUN", conflicts_with_all = ["tasks", "agents", "repetitions", "ablate"])]
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["paths", "tasks", "agents", "models", "repetitions", "ablate", "no_ablate"])]
     resume: Option<PathBuf>,
     /// Run only this share: I/N from 1, or `auto` under Slurm or Kubernetes
     #[arg(long, value_name = "I/N", conflicts_with = "resume")]
@@ -82,17 +94,19 @@ struct Output<'a> {
 impl Run {
     pub fn run(mut self, ui: &Ui) -> Outcome {
         let project =
-            if self.resume.is_some() { ui.project_or_empty() } else { self.selection.project(ui) }?;
+            if self.resume.is_some() { ui.project_or_empty() } else { self.chosen.project(ui) }?;
         let mut options = Options::default();
         if let Some(name) = &self.resume {
             let run = find_run(name, ui)?;
             let tasks = run.record.iter().flat_map(|record| &record.tasks);
-            self.selection.tasks = tasks.map(|task| task.reference.clone()).collect();
+            self.chosen.selection.tasks = tasks.map(|task| task.reference.clone()).collect();
             options.resume = Some(run.dir);
         }
         options.agents = self.agents;
         options.repetitions = self.repetitions;
+        options.models = self.models;
         options.ablate = self.ablate;
+        options.no_ablate = self.no_ablate;
         options.shard = self.shard.as_deref().map(shard).transpose()?;
         options.jobs = ui.jobs();
         options.retries = self.retries;
@@ -106,6 +120,9 @@ impl Run {
         options.live = self.live;
         options.confinement = self.confinement.for_attempts();
 
+        if self.dry_run {
+            return dry_run::run(&project, &self.chosen, &options, ui);
+        }
         if self.shard.is_some() && self.judgement.has_gate() {
             return Err(Error::usage(
                 "a gate judges a whole run; pass it to `report`, after `merge`",
@@ -113,10 +130,18 @@ impl Run {
         }
         // Looked up first: a mistake here should not wait for the end of the run.
         let comparing = self.judgement.options(ui)?;
-        let agents = run::agent_ids(&project, &options)?;
+        let tasks = self.chosen.open(&project, ui)?;
+        let agents = run::agent_ids(&project, &tasks, &options)?;
         self.judgement.check(&agents)?;
         warn_of_unset(&project, &agents, ui);
-        let (tasks, live) = (self.selection.open(&project, ui)?, Live::new(ui));
+        if options.agents.is_empty()
+            && options.resume.is_none()
+            && project.manifest().agents.is_empty()
+        {
+            announce_preset(&agents, ui);
+        }
+        tasks.skipped().iter().for_each(|case| ui.warn(&printable(&case.to_string())));
+        let live = Live::new(ui);
         let finished = ui.watch(|monitor| {
             Ok(run::run(&project, &tasks, &options, &|step| live.show(step), monitor)?)
         });
@@ -137,8 +162,21 @@ impl Run {
             judgement::summary(&report)
         })?;
         let gated = judgement::conclude(&missed, ui)?;
-        let has_errors = finished.trials.iter().any(|trial| trial.status == Status::Error);
-        Ok(if has_errors { Exit::MACHINE } else { gated })
+        Ok(if finished.trials.iter().any(|trial| trial.status == Status::Error) {
+            Exit::MACHINE
+        } else if report.skipped.is_empty() {
+            gated
+        } else {
+            Exit::REFUSED
+        })
+    }
+}
+
+fn announce_preset(agents: &[Id], ui: &Ui) {
+    let presets = PresetStatus::all(&Host::from_env());
+    let is_preset = |id: &&Id| presets.iter().any(|status| status.preset.name() == id.as_str());
+    if let Some(preset) = agents.iter().find(is_preset) {
+        ui.status(&format!("Using {preset}, the first agent that is installed and has a key; --agent chooses another."));
     }
 }
 

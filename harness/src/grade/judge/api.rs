@@ -1,0 +1,249 @@
+//! A judge that is a model behind OpenAI's Chat Completions or Anthropic's Messages.
+
+use std::ffi::OsString;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use base64::Engine;
+use serde_json::{Value, json};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::prompt::{self, Binaries};
+use super::question::FileContent;
+use super::{Backend, Failure, Question, Reply, Retry};
+use crate::attempt::{AttemptError, last_lines};
+use crate::grade::GradeContext;
+use crate::journal::Usage;
+use crate::manifest::{JudgeApi, JudgeSettings};
+use crate::sandbox::Host;
+use crate::workspace::WorkspaceError;
+
+const MAX_RESPONSE_BYTES: u64 = 4 << 20;
+/// Anthropic's protocol requires a limit on the answer.
+const MAX_ANSWER_TOKENS: u32 = 8192;
+
+pub(super) struct ApiJudge {
+    api: JudgeApi,
+    model: String,
+    url: String,
+    headers: Vec<(&'static str, String)>,
+    secrets: Vec<(OsString, OsString)>,
+    client: ureq::Agent,
+}
+
+impl ApiJudge {
+    pub fn new(
+        api: JudgeApi,
+        settings: &JudgeSettings,
+        host: &Host,
+    ) -> Result<Self, WorkspaceError> {
+        let (url_variable, default_url, key_variables): (_, _, &[&str]) = match api {
+            JudgeApi::OpenAi => {
+                ("OPENAI_BASE_URL", "https://api.openai.com/v1", &["OPENAI_API_KEY"])
+            }
+            JudgeApi::Anthropic => (
+                "ANTHROPIC_BASE_URL",
+                "https://api.anthropic.com",
+                &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+            ),
+        };
+        let base_url = host.text_variable(url_variable);
+        let key =
+            key_variables.iter().find_map(|name| Some((*name, host.text_variable(name)?.trim())));
+        // A server of the user's own may need no key.
+        if key.is_none() && base_url.is_none() {
+            return Err(WorkspaceError::Request(format!(
+                "the judge has no key; set {}, or {url_variable} for a server that needs none",
+                key_variables[0]
+            )));
+        }
+        let base_url = base_url.unwrap_or(default_url).trim().trim_end_matches('/');
+        let uri = base_url
+            .parse::<ureq::http::Uri>()
+            .ok()
+            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let Some(uri) = uri else {
+            return Err(WorkspaceError::Request(format!(
+                "{url_variable} is not a URL such as https://example.com; correct or unset it"
+            )));
+        };
+        let mut headers = Vec::from_iter(key.map(|(name, key)| match name {
+            "ANTHROPIC_API_KEY" => ("x-api-key", key.to_owned()),
+            _ => ("authorization", format!("Bearer {key}")),
+        }));
+        let url = match api {
+            JudgeApi::OpenAi => format!("{base_url}/chat/completions"),
+            JudgeApi::Anthropic => {
+                headers.push(("anthropic-version", "2023-06-01".to_owned()));
+                format!("{base_url}/v1/messages")
+            }
+        };
+        let mut secrets = host.variables_named(key_variables.iter().copied());
+        if base_url.contains('@') {
+            secrets.extend(host.variables_named([url_variable]));
+        }
+        let is_local = matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        Ok(Self {
+            api,
+            model: settings.model.clone().unwrap_or_default(),
+            url,
+            headers,
+            secrets,
+            client: client(is_local),
+        })
+    }
+
+    fn body(&self, question: &Question) -> Value {
+        let text = prompt::render(question, Binaries::Attached);
+        let mut parts = vec![json!({ "type": "text", "text": text })];
+        for file in &question.files {
+            let FileContent::Image { media_type, bytes } = &file.content else { continue };
+            let data = base64::engine::general_purpose::STANDARD.encode(bytes);
+            parts.push(match self.api {
+                JudgeApi::OpenAi => json!({ "type": "image_url", "image_url": { "url": format!("data:{media_type};base64,{data}") } }),
+                JudgeApi::Anthropic => json!({ "type": "image", "source": { "type": "base64", "media_type": media_type, "data": data } }),
+            });
+        }
+        // A plain string is what the most servers accept. No temperature is sent, as reasoning models refuse one.
+        let content = if parts.len() == 1 { json!(text) } else { json!(parts) };
+        let mut body =
+            json!({ "model": self.model, "messages": [{ "role": "user", "content": content }] });
+        if self.api == JudgeApi::Anthropic {
+            body["max_tokens"] = MAX_ANSWER_TOKENS.into();
+        }
+        body
+    }
+
+    /// The status and the body. The request runs on a thread of its own, so that Ctrl-C need not wait for it.
+    fn post(
+        &self,
+        body: String,
+        timeout: Duration,
+        context: GradeContext<'_>,
+    ) -> Result<Result<(u16, String), String>, AttemptError> {
+        let mut request = self
+            .client
+            .post(&self.url)
+            .config()
+            .timeout_global(Some(timeout))
+            .build()
+            .content_type("application/json");
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        let (sender, receiver) = mpsc::channel();
+        let send = move || {
+            let answer = request.send(body).and_then(|mut response| {
+                let text = response
+                    .body_mut()
+                    .with_config()
+                    .limit(MAX_RESPONSE_BYTES)
+                    .lossy_utf8(true)
+                    .read_to_string()?;
+                Ok((response.status().as_u16(), text))
+            });
+            let _ = sender.send(answer.map_err(|error| error.to_string()));
+        };
+        if let Err(error) = std::thread::Builder::new().spawn(send) {
+            return Ok(Err(error.to_string()));
+        }
+        loop {
+            context.monitor.check()?;
+            match receiver.recv_timeout(Duration::from_millis(50)) {
+                Ok(answer) => return Ok(answer),
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(error) => return Ok(Err(error.to_string())),
+            }
+        }
+    }
+
+    fn read(&self, response: &Value) -> (Option<String>, Usage) {
+        let count = |name: &str| response["usage"].pointer(name).and_then(Value::as_u64);
+        match self.api {
+            JudgeApi::OpenAi => {
+                let usage = Usage {
+                    input_tokens: count("/prompt_tokens"),
+                    cached_tokens: count("/prompt_tokens_details/cached_tokens"),
+                    output_tokens: count("/completion_tokens"),
+                    ..Usage::default()
+                };
+                (response["choices"][0]["message"]["content"].as_str().map(str::to_owned), usage)
+            }
+            JudgeApi::Anthropic => {
+                let cached_tokens = count("/cache_read_input_tokens");
+                let inputs =
+                    [count("/input_tokens"), count("/cache_creation_input_tokens"), cached_tokens];
+                let input_tokens = inputs.into_iter().flatten().reduce(u64::saturating_add);
+                let usage = Usage {
+                    input_tokens,
+                    cached_tokens,
+                    output_tokens: count("/output_tokens"),
+                    ..Usage::default()
+                };
+                let blocks = response["content"].as_array();
+                (
+                    blocks.map(|blocks| {
+                        blocks.iter().filter_map(|block| block["text"].as_str()).collect()
+                    }),
+                    usage,
+                )
+            }
+        }
+    }
+}
+
+/// It trusts the machine's own certificates, and follows no redirect, which would send the key elsewhere.
+fn client(is_local: bool) -> ureq::Agent {
+    #[expect(deprecated, reason = "the other provider needs CMake and a long C build")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(provider)
+        .build();
+    let config =
+        ureq::Agent::config_builder().tls_config(tls).http_status_as_error(false).max_redirects(0);
+    // A company's proxy cannot reach a server on this machine.
+    if is_local { config.proxy(None).build().into() } else { config.build().into() }
+}
+
+impl Backend for ApiJudge {
+    fn ask(
+        &self,
+        question: &Question,
+        timeout: Duration,
+        context: GradeContext<'_>,
+    ) -> Result<Reply, AttemptError> {
+        let failed = |message, retry| {
+            Ok(Reply { text: Err(Failure { message, retry }), usage: Usage::default() })
+        };
+        let (status, body) = match self.post(self.body(question).to_string(), timeout, context)? {
+            Ok(answer) => answer,
+            Err(cause) => {
+                return failed(
+                    format!("could not be reached at {}: {cause}", self.url),
+                    Retry::AfterWait,
+                );
+            }
+        };
+        let response: Value = serde_json::from_str(&body).unwrap_or_default();
+        if !(200..300).contains(&status) {
+            let retry =
+                if matches!(status, 408 | 429 | 500..) { Retry::AfterWait } else { Retry::Never };
+            let said = response["error"]["message"].as_str().unwrap_or(&body);
+            return failed(
+                format!("answered with status {status} at {}: {}", self.url, last_lines(said)),
+                retry,
+            );
+        }
+        let (text, usage) = self.read(&response);
+        let no_message = || Failure {
+            message: format!("sent no message at {}\n{}", self.url, last_lines(&body)),
+            retry: Retry::AtOnce,
+        };
+        Ok(Reply { text: text.ok_or_else(no_message), usage })
+    }
+
+    fn secrets(&self) -> Vec<(OsString, OsString)> {
+        self.secrets.clone()
+    }
+}

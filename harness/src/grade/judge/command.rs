@@ -1,0 +1,134 @@
+//! A judge that is the user's own command, and the sandbox that any judge's program runs in.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::time::Duration;
+
+use super::{Backend, Failure, Question, Reply, Retry};
+use crate::agent::ReadAccess;
+use crate::attempt::{AttemptError, describe_failure, last_lines};
+use crate::environment::{SandboxCommand, SandboxContext, default_limits};
+use crate::fs::{Context, Dir};
+use crate::grade::GradeContext;
+use crate::journal::Usage;
+use crate::manifest::{JudgeSettings, Project, Reach};
+use crate::process::{Stream, Streams};
+use crate::sandbox::Job;
+use crate::workspace::WorkspaceError;
+
+const MAX_OUTPUT_BYTES: usize = 4 << 20;
+
+/// What a judge's program may read and reach.
+pub(super) struct JudgeSandbox {
+    access: ReadAccess,
+    pub network: Reach,
+    pub secrets: Vec<(OsString, OsString)>,
+}
+
+impl JudgeSandbox {
+    pub fn new(
+        project: &Project,
+        settings: &JudgeSettings,
+        network: Reach,
+        sandbox: &SandboxContext,
+    ) -> Result<Self, WorkspaceError> {
+        Ok(Self {
+            access: ReadAccess::new(project, &settings.read, "judge", &sandbox.host)?,
+            network,
+            secrets: sandbox.caller_variables(settings.env.iter().map(String::as_str)),
+        })
+    }
+
+    /// It works in an empty folder. In `files_dir` an agent would load any `CLAUDE.md` or `AGENTS.md`
+    /// that the graded agent wrote as its own instructions.
+    pub fn command<'a>(
+        &self,
+        question: &Question,
+        home: &Dir,
+        timeout: Duration,
+        context: GradeContext<'a>,
+    ) -> Result<SandboxCommand<'a>, AttemptError> {
+        let workspace = context.folders.temp_dir()?;
+        let mut command = context.environment.command_apart(workspace.path(), home.path())?;
+        self.access.grant(&mut command, &context.task.secret_paths);
+        command.mount_read_only(&question.files_dir, &question.files_dir);
+        command.network = self.network.clone();
+        command.limits = default_limits(timeout);
+        command.envs(self.secrets.iter().cloned());
+        Ok(command)
+    }
+}
+
+/// An open file with this text, for a program's standard input.
+pub(super) fn input_file(text: &str, context: GradeContext<'_>) -> Result<File, AttemptError> {
+    let folder = context.folders.temp_dir()?;
+    folder.write_new("input", text.as_bytes())?;
+    let path = folder.path().join("input");
+    Ok(File::open(&path).context("read", &path)?)
+}
+
+pub(super) struct CommandJudge {
+    script: String,
+    sandbox: JudgeSandbox,
+}
+
+impl CommandJudge {
+    pub fn new(
+        project: &Project,
+        script: &str,
+        settings: &JudgeSettings,
+        sandbox: &SandboxContext,
+    ) -> Result<Self, WorkspaceError> {
+        let network = settings.network.clone().unwrap_or_default();
+        Ok(Self {
+            script: script.to_owned(),
+            sandbox: JudgeSandbox::new(project, settings, network, sandbox)?,
+        })
+    }
+}
+
+impl Backend for CommandJudge {
+    fn ask(
+        &self,
+        question: &Question,
+        timeout: Duration,
+        context: GradeContext<'_>,
+    ) -> Result<Reply, AttemptError> {
+        let command =
+            self.sandbox.command(question, &context.folders.temp_dir()?, timeout, context)?;
+        let stdin = Some(input_file(&format!("{}\n", serde_json::json!(question)), context)?);
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let sink = &mut |stream, bytes: &[u8]| {
+            let output = if stream == Stream::Out { &mut stdout } else { &mut stderr };
+            if output.len() < MAX_OUTPUT_BYTES {
+                output.extend_from_slice(bytes);
+            }
+        };
+        let ending = command
+            .run(Job::new(["/bin/sh", "-c", &self.script]), Streams::Capture { stdin, sink })?;
+        let stdout = String::from_utf8_lossy(&stdout).into_owned();
+        let reported = serde_json::from_str::<serde_json::Value>(&stdout).unwrap_or_default();
+        let usage: Usage = serde_json::from_value(reported["usage"].clone()).unwrap_or_default();
+        let text = match describe_failure(ending) {
+            None => Ok(stdout),
+            Some(failure) => {
+                let message =
+                    format!("{failure}\n{}", last_lines(&String::from_utf8_lossy(&stderr)));
+                Err(Failure { message, retry: Retry::AtOnce })
+            }
+        };
+        Ok(Reply { text, usage })
+    }
+
+    fn secrets(&self) -> Vec<(OsString, OsString)> {
+        self.sandbox.secrets.clone()
+    }
+
+    fn network(&self) -> Option<&Reach> {
+        Some(&self.sandbox.network)
+    }
+
+    fn is_strict(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,44 @@
+//! What the judge used, and how often its votes were split.
+
+use serde::Serialize;
+
+use super::trials::Trials;
+
+/// The judge's work on every trial's last attempt. None of it is in an agent's figures.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct JudgeSummary {
+    /// `command`, `openai`, `anthropic`, or a preset's name, if the run's plan says.
+    pub name: Option<String>,
+    /// Its model, if one was named.
+    pub model: Option<String>,
+    /// How often it was asked, counting votes and retries.
+    pub calls: u64,
+    /// Tokens read, where it reported them.
+    pub input_tokens: Option<u64>,
+    /// Tokens written.
+    pub output_tokens: Option<u64>,
+    /// The cost in US dollars.
+    pub cost_usd: Option<f64>,
+    /// How many verdicts it gave: one for each assertion of each trial.
+    pub verdicts: usize,
+    /// How many of those were not unanimous.
+    pub split_verdicts: usize,
+}
+
+pub(super) fn summary(trials: &Trials) -> Option<JudgeSummary> {
+    let runs = || trials.iter().filter_map(|(.., trial)| trial.judge_run.as_ref());
+    let votes =
+        || trials.iter().flat_map(|(.., trial)| &trial.checks).filter_map(|check| check.votes);
+    runs().next()?;
+    Some(JudgeSummary {
+        name: trials.judge.as_ref().map(|judge| judge.name.clone()),
+        model: trials.judge.as_ref().and_then(|judge| judge.model.clone()),
+        calls: runs().map(|run| u64::from(run.calls)).sum(),
+        input_tokens: runs().filter_map(|run| run.usage.input_tokens).reduce(u64::saturating_add),
+        output_tokens: runs().filter_map(|run| run.usage.output_tokens).reduce(u64::saturating_add),
+        cost_usd: runs().filter_map(|run| run.usage.cost_usd).reduce(|a, b| a + b),
+        verdicts: votes().count(),
+        split_verdicts: votes().filter(|votes| votes.passed > 0 && votes.failed > 0).count(),
+    })
+}
