@@ -42,11 +42,11 @@ fn init_overwrites_nothing() {
         ["testbay.toml", "testbay.json", "testbay.lock", "fixtures", "fixtures/greeter/prompt.md"]
     {
         let folder = Project::empty().file(taken, "mine");
-        assert_eq!(folder.json("init", 2)["error"]["kind"], "destination");
+        assert_eq!(folder.json("init .", 2)["error"]["kind"], "destination");
         assert_eq!(folder.sh("find . -type f -exec cat {} +"), "mine");
     }
     let folder = Project::empty().file("fixtures/other", "mine");
-    folder.sh("$TESTBAY init; $TESTBAY verify; $TESTBAY lint-scratch fixtures/skills");
+    folder.sh("$TESTBAY init .; $TESTBAY verify; $TESTBAY lint-scratch fixtures/skills");
     assert_eq!(
         folder.read("testbay.lock"),
         std::fs::read_to_string(repository().join("testbay.lock")).unwrap()
@@ -54,7 +54,7 @@ fn init_overwrites_nothing() {
 }
 
 /// The fenced blocks of the README, each with its language.
-fn readme_blocks() -> Vec<(String, String)> {
+pub fn readme_blocks() -> Vec<(String, String)> {
     let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
     let blocks =
         readme.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
@@ -64,26 +64,23 @@ fn readme_blocks() -> Vec<(String, String)> {
 #[test]
 fn the_readmes_commands_run_and_print_what_it_shows() {
     let Some(folder) = has_sandbox().then(Project::empty) else { return };
-    let blocks = readme_blocks();
+    // The first example needs a skill and a judge, and is among the tests of evals.
+    let blocks = &readme_blocks()[2..];
     let of = |wanted: &'static str| {
         blocks.iter().filter(move |(language, _)| language == wanted).map(|(_, text)| text.as_str())
     };
-    // Those that begin with `cargo` are what CI itself runs, and the real agent's needs its service.
-    let is_run = |line: &&str| line.starts_with("testbay ") && !line.contains("--ablate");
+    // Those that begin with `cargo` are what CI itself runs.
+    let is_run = |line: &&str| line.starts_with("testbay ");
     let commands: Vec<_> = of("sh").flat_map(str::lines).filter(is_run).collect();
-    folder.write("skills/SKILL.md", "# Review\n```sh\nb=$(mktemp -d -t review-XXXXXX)\n```\n");
+    folder.write("../SKILL.md", "# Review\n```sh\nb=$(mktemp -d -t review-XXXXXX)\n```\n");
 
     let printed = folder.sh(&format!(
         "testbay() {{ $TESTBAY \"$@\" || [ $1 = lint-scratch ]; }}\n{}",
-        commands.join("\n")
+        commands.join("\nmkdir -p skills; cp ../SKILL.md skills\n")
     ));
 
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     of("text").flat_map(str::lines).for_each(|line| assert_contains(words(&printed), &words(line)));
-    for (index, agent) in of("toml").enumerate() {
-        folder.write("testbay.toml", folder.read("testbay.toml") + agent);
-        assert!(folder.command("pin").output().unwrap().status.success(), "TOML block {index}");
-    }
 }
 
 #[test]

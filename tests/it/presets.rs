@@ -1,72 +1,16 @@
 //! The vendors' own programs in the sandbox, each against a mock of its model service.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::backends::{Ability, sandbox_has};
+use crate::mock_model::{self, KEY, script, shell_step};
 use crate::server::Server;
 use crate::support::{Project, has_tool};
 use crate::trials::*;
 
-const KEY: &str = "mock-key-0123456789";
-/// What the mock model has the agent run. Its output marks the next request as the second turn.
-const WORK: &str = "cat .*/skills/tidy/SKILL.md; echo 42 > answer; echo \"other=${OTHER_KEY-unset}\" TURN-$((1 + 1))";
-
-fn events(events: &[Value]) -> String {
-    events
-        .iter()
-        .map(|event| format!("event: {}\ndata: {event}\n\n", text(&event["type"])))
-        .collect()
-}
-
-fn anthropic(is_done: bool) -> String {
-    let (block, delta) = if is_done {
-        (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": "Done." }))
-    } else {
-        let input = json!({ "command": WORK }).to_string();
-        (
-            json!({ "type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {} }),
-            json!({ "type": "input_json_delta", "partial_json": input }),
-        )
-    };
-    let usage = json!({ "input_tokens": 100, "output_tokens": 10 });
-    events(&[
-        json!({ "type": "message_start", "message": { "id": format!("msg_{is_done}"), "type": "message", "role": "assistant", "model": "mock", "content": [], "usage": usage } }),
-        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
-        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
-        json!({ "type": "content_block_stop", "index": 0 }),
-        json!({ "type": "message_delta", "delta": { "stop_reason": if is_done { "end_turn" } else { "tool_use" } }, "usage": usage }),
-        json!({ "type": "message_stop" }),
-    ])
-}
-
-fn openai(is_done: bool) -> String {
-    let item = if is_done {
-        json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "Done." }] })
-    } else {
-        json!({ "type": "function_call", "call_id": "call_1", "name": "exec_command", "arguments": json!({ "cmd": WORK }).to_string() })
-    };
-    let usage = json!({ "input_tokens": 100, "output_tokens": 10, "total_tokens": 110 });
-    events(&[
-        json!({ "type": "response.created", "response": { "id": "r" } }),
-        json!({ "type": "response.output_item.done", "item": item }),
-        json!({ "type": "response.completed", "response": { "id": "r", "usage": usage } }),
-    ])
-}
-
-fn google(is_done: bool) -> String {
-    let part = if is_done {
-        json!({ "text": "Done." })
-    } else {
-        // It refuses a command with a substitution in it.
-        json!({ "functionCall": { "name": "run_shell_command", "args": { "command": WORK.replace("$((1 + 1))", "'2'") } } })
-    };
-    let usage =
-        json!({ "promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110 });
-    format!(
-        "data: {}\n\n",
-        json!({ "candidates": [{ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }], "usageMetadata": usage })
-    )
-}
+/// What the mock model has the agent run.
+const WORK: &str =
+    "cat .*/skills/tidy/SKILL.md; echo 42 > answer; echo \"other=${OTHER_KEY-unset}\"";
 
 fn run(project: &Project, server: &Server, [key, url]: [&str; 2], status: i32) -> Run {
     let mut command = project.command("run --format json --backoff 1ms");
@@ -80,7 +24,7 @@ fn run(project: &Project, server: &Server, [key, url]: [&str; 2], status: i32) -
     Run(serde_json::from_slice(&output.stdout).unwrap())
 }
 
-fn works_end_to_end(preset: &str, variables: [&str; 2], reply: fn(bool) -> String) {
+fn works_end_to_end(preset: &str, variables: [&str; 2]) {
     if !sandbox_has(Ability::NetworkAllowList) {
         return;
     }
@@ -91,13 +35,16 @@ fn works_end_to_end(preset: &str, variables: [&str; 2], reply: fn(bool) -> Strin
         return;
     };
     let project = project
+        .file(
+            "prompt.md",
+            format!(
+                "Write the answer. $(touch spliced) {}",
+                script(json!([shell_step(preset, WORK), { "say": "Done." }]))
+            ),
+        )
         .file("tidy/SKILL.md", "---\nname: tidy\ndescription: Be neat.\n---\nBody.\n")
         .pinned();
-    let server = Server::start(move |request| match request.starts_with("POST") {
-        true => (200, reply(request.contains("TURN-2"))),
-        // This tells Codex not to try WebSockets.
-        false => (426, "{}".into()),
-    });
+    let server = mock_model::start();
 
     let passed = run(&project, &server, variables, 0);
 
@@ -139,17 +86,17 @@ fn works_end_to_end(preset: &str, variables: [&str; 2], reply: fn(bool) -> Strin
 
 #[test]
 fn claude_code() {
-    works_end_to_end("claude", ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"], anthropic);
+    works_end_to_end("claude", ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"]);
 }
 
 #[test]
 fn codex() {
-    works_end_to_end("codex", ["OPENAI_API_KEY", "OPENAI_BASE_URL"], openai);
+    works_end_to_end("codex", ["OPENAI_API_KEY", "OPENAI_BASE_URL"]);
 }
 
 #[test]
 fn gemini_cli() {
-    works_end_to_end("gemini", ["GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"], google);
+    works_end_to_end("gemini", ["GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"]);
 }
 
 #[test]

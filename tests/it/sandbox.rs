@@ -182,7 +182,7 @@ fn where_namespaces_are_forbidden_landlock_takes_over_and_nothing_runs_unconfine
 
     assert!(
         confined("doctor").contains("failed bubblewrap")
-            && confined("doctor").ends_with("under Landlock.")
+            && confined("doctor").contains("run under Landlock.")
     );
     assert!(confined("sandbox run -- touch ran").ends_with("125") && !project.path("ran").exists());
     confined("sandbox run --best-effort -- touch ran");

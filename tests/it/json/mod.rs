@@ -30,7 +30,19 @@ macro_rules! scenarios {
         }
     };
 }
-scenarios!(workspaces, packs, imports, lint, tools, guards, trials, shards, gaps, interruption);
+scenarios!(
+    workspaces,
+    packs,
+    imports,
+    lint,
+    tools,
+    guards,
+    trials,
+    suites,
+    shards,
+    gaps,
+    interruption
+);
 
 /// What a scenario's commands printed.
 struct Outputs {

@@ -7,6 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::Outputs;
 use crate::backends::{Ability, has_landlock, sandbox_has};
+use crate::evals::{SKILL, streaming_agent};
 use crate::packs::HEADER;
 use crate::support::{Project, RUN, has_tool};
 use crate::trials::{SOLVE, TASK, agent, project, task_with};
@@ -209,6 +210,34 @@ pub fn trials() -> Option<Outputs> {
     outputs.run("grade $($TESTBAY prepare --agent able --repetition 1)", 3);
     outputs.project.write("../home/.config/testbay/sandbox.json", "{");
     outputs.run("doctor", 3);
+    Some(outputs)
+}
+
+pub fn suites() -> Option<Outputs> {
+    let cases = r#"[{"prompt": "p", "assertions": ["a b"], "should_trigger": true, "files": ["notes.md"], "owner": "docs"},
+        {"prompt": "p", "should_trigger": false}, {"prompt": "p"}]"#;
+    let verdict = r#"{"results": [{"passed": true, "evidence": "e"}], "usage": {"input_tokens": 7, "output_tokens": 2, "cost_usd": 0.5}}"#;
+    let manifest = streaming_agent(r#"seq 1000 > big; call Skill '{"skill":"tidy"}'; say done"#)
+        + &format!("[judge]\nmax_evidence = 1000\ncommand = \"\"\"echo '{verdict}'\"\"\"");
+    let project = project(&manifest)?
+        .file("tidy/SKILL.md", SKILL)
+        .file("tidy/notes.md", "")
+        .file("tidy/evals/evals.json", cases)
+        .file("new/SKILL.md", SKILL);
+    let mut outputs = Outputs::new(project);
+    outputs.run("init --skill new", 0);
+    outputs.run("run tidy --dry-run", 1);
+    outputs.run("list tidy", 0);
+    outputs.run("validate tidy", 1);
+    outputs.run("run tidy --repetitions 1", 1);
+    outputs.run("show .testbay/run-*/cells/*1*--a/*1/*1", 0);
+    outputs.run("grade latest --write-labels labels.csv", 0);
+    outputs
+        .project
+        .write("labels.csv", outputs.project.read("labels.csv").replace("\",,", "\",no,"));
+    outputs.run("grade latest --labels labels.csv", 0);
+    outputs.project.sh("rm -r .testbay/run-*/cells/*no-skills/*1/*1/workspace");
+    outputs.run("grade latest", 3);
     Some(outputs)
 }
 
