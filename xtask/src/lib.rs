@@ -54,7 +54,8 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
     let parsed = command().try_get_matches_from(&arguments).and_then(|m| Cli::from_arg_matches(&m));
     let exit = match parsed {
         Ok(cli) => {
-            let ui = Ui::new(cli.globals);
+            let mut ui = Ui::new(cli.globals);
+            ui.arguments = arguments;
             cli.command.run(&ui).unwrap_or_else(|error| ui.fail(error))
         }
         Err(error) => usage(&error, &arguments),

@@ -3,13 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use crate::environment::SandboxCommand;
-use crate::fs::Dir;
 use crate::manifest::{Origin, Project};
-use crate::progress::Monitor;
 use crate::sandbox::Host;
-use crate::tree::Checksum;
-use crate::tree::capture::Capture;
 use crate::workspace::WorkspaceError;
+
+const MAX_MASKS: usize = 64;
 
 pub(crate) struct ReadAccess {
     pub project_root: PathBuf,
@@ -17,12 +15,21 @@ pub(crate) struct ReadAccess {
     pub allowed: Vec<PathBuf>,
     /// The checks, solutions, skills and runs inside those, which stay hidden.
     pub denied: Vec<PathBuf>,
+    /// The same, as few enough paths for a sandbox to mount and to mask.
+    mounts: Vec<PathBuf>,
+    masks: Vec<PathBuf>,
 }
 
 impl ReadAccess {
     /// Nothing beyond the attempt.
     pub fn none(project: &Project) -> Self {
-        Self { project_root: project.root().to_owned(), allowed: Vec::new(), denied: Vec::new() }
+        Self {
+            project_root: project.root().to_owned(),
+            allowed: Vec::new(),
+            denied: Vec::new(),
+            mounts: Vec::new(),
+            masks: Vec::new(),
+        }
     }
 
     /// `read` is the `read` of the manifest's table with this `key`.
@@ -49,9 +56,15 @@ impl ReadAccess {
                     secret.display()
                 )));
             }
-            access
-                .denied
-                .extend(secret_paths.iter().filter(|secret| secret.starts_with(&real)).cloned());
+            let secrets: Vec<_> =
+                secret_paths.iter().filter(|secret| secret.starts_with(&real)).cloned().collect();
+            plan_mounts(
+                if secrets.len() > MAX_MASKS { &real } else { &path },
+                &secrets,
+                &mut access.mounts,
+                &mut access.masks,
+            );
+            access.denied.extend(secrets);
             access.allowed.push(path);
         }
         Ok(access)
@@ -59,8 +72,8 @@ impl ReadAccess {
 
     /// Opens the allowed paths to a command. `secrets` are more real paths that must stay hidden.
     pub fn grant(&self, command: &mut SandboxCommand<'_>, secrets: &[PathBuf]) {
-        command.allow_read(&self.allowed);
-        command.deny_read(&self.denied);
+        command.allow_read(&self.mounts);
+        command.deny_read(&self.masks);
         let allowed: Vec<_> =
             self.allowed.iter().filter_map(|path| path.canonicalize().ok()).collect();
         let uncovered =
@@ -68,30 +81,39 @@ impl ReadAccess {
         command.deny_read(&uncovered.cloned().collect::<Vec<_>>());
         command.env("TESTBAY_PROJECT_ROOT", &self.project_root);
     }
+}
 
-    /// Covers the project's files that the agent reads, which are typically its own script.
-    pub fn checksum(&self, monitor: &Monitor) -> Result<Vec<Checksum>, WorkspaceError> {
-        let mut checksums = Vec::new();
-        for path in self.allowed.iter().filter_map(|path| path.canonicalize().ok()) {
-            // `read = ["."]` is not covered, because the project changes for many other reasons.
-            let Some((folder, name)) = path.parent().zip(path.file_name()) else { continue };
-            if !folder.starts_with(&self.project_root) {
-                continue;
-            }
-            let skips = |inner: &Path| {
-                !inner.starts_with(name)
-                    || inner.ends_with("__pycache__")
-                    || self.denied.contains(&folder.join(inner))
-            };
-            let capture = Capture { into: None, skips: &skips, hashes: &|_| true, is_layer: false };
-            let entries = capture.run(&Dir::open(folder)?, monitor)?.entries;
-            let listing: Vec<_> = entries
-                .iter()
-                .map(|(path, entry)| (path.to_string_lossy(), entry.digest))
-                .collect();
-            checksums.push(Checksum::of_settings(&listing));
+/// Adds what to mount and what to mask, so that all of `folder` is readable but for `secrets`, which are
+/// sorted and beneath it. Each mask costs a mount, so where there are too many, the folder is opened entry
+/// by entry, and entries that hold secrets stay closed as a whole.
+fn plan_mounts(
+    folder: &Path,
+    secrets: &[PathBuf],
+    mounts: &mut Vec<PathBuf>,
+    masks: &mut Vec<PathBuf>,
+) {
+    if secrets.len() <= MAX_MASKS {
+        mounts.push(folder.to_owned());
+        masks.extend_from_slice(secrets);
+        return;
+    }
+    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let beneath = |entry: PathBuf| {
+        let rest = &secrets[secrets.partition_point(|secret| *secret < entry)..];
+        (&rest[..rest.partition_point(|secret| secret.starts_with(&entry))], entry)
+    };
+    // A symlink's target was not declared.
+    let entries: Vec<_> = entries
+        .filter(|entry| !entry.is_symlink())
+        .map(beneath)
+        .filter(|(inside, entry)| inside.first() != Some(entry))
+        .collect();
+    let small: usize =
+        entries.iter().map(|(inside, _)| inside.len()).filter(|count| *count <= MAX_MASKS).sum();
+    for (inside, entry) in entries {
+        if inside.is_empty() || inside.len() > MAX_MASKS || small <= MAX_MASKS {
+            plan_mounts(&entry, inside, mounts, masks);
         }
-        Ok(checksums)
     }
 }
 

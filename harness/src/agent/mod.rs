@@ -7,6 +7,7 @@ mod access;
 mod availability;
 mod drivers;
 mod one_shot;
+mod own_files;
 mod presets;
 mod resolved;
 mod skill_use;

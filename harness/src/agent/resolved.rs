@@ -1,19 +1,21 @@
 //! An agent whose settings have been checked, and that is ready to run.
 
 use std::ffi::OsString;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::AgentContext;
 use super::access::ReadAccess;
 use super::drivers::{self, Driver};
+use super::own_files::OwnFiles;
 use super::skills::PLUGINS_DIR;
 use super::summary::EventSummary;
 use crate::attempt::{ANSWER, AgentRun, AttemptError, PROMPT, describe_failure, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext, default_limits};
 use crate::journal::Cause;
 use crate::manifest::{Agent, Id, Project, Reach};
-use crate::process::Ending;
+use crate::process::{Ending, Stopwatch};
 use crate::progress::Monitor;
+use crate::text::printable;
 use crate::tree::Checksum;
 use crate::workspace::{Part, ResolvedTask, SkillSet, WorkspaceError, skills_of};
 
@@ -35,6 +37,7 @@ pub(crate) struct ResolvedAgent {
     pub network: Reach,
     pub(super) driver: Box<dyn Driver>,
     pub(super) access: ReadAccess,
+    own_files: OwnFiles,
 }
 
 impl ResolvedAgent {
@@ -51,7 +54,10 @@ impl ResolvedAgent {
             Some(declared) => declared.clone(),
             None => driver.default_network().map_err(WorkspaceError::Request)?,
         };
+        let access =
+            ReadAccess::new(project, &config.read, &project.key_of_agent(&config), &sandbox.host)?;
         Ok(Self {
+            own_files: OwnFiles::new(&access, config.command.as_deref(), monitor)?,
             twin_of: None,
             based_on: None,
             is_ablated: false,
@@ -59,12 +65,7 @@ impl ResolvedAgent {
             secrets,
             network,
             driver,
-            access: ReadAccess::new(
-                project,
-                &config.read,
-                &project.key_of_agent(&config),
-                &sandbox.host,
-            )?,
+            access,
             config,
         })
     }
@@ -90,6 +91,7 @@ impl ResolvedAgent {
             network: Reach::None,
             driver,
             access: ReadAccess::none(project),
+            own_files: OwnFiles::default(),
         }
     }
 
@@ -104,6 +106,26 @@ impl ResolvedAgent {
 
     pub fn has_events(&self) -> bool {
         self.driver.has_events()
+    }
+
+    /// Whether a model could read from its own name which arm of a comparison it is.
+    pub fn must_not_see_its_name(&self, project: &Project) -> bool {
+        let has_skills = |agent: &Agent| !agent.skills.is_empty() || !agent.plugins.is_empty();
+        self.is_ablated
+            || self.config.preset.is_some()
+            || project.manifest().agents.iter().any(has_skills)
+    }
+
+    /// Fails if the project's files that it runs are not what they were when it was resolved.
+    pub fn require_unchanged(&self, monitor: &Monitor) -> Result<(), WorkspaceError> {
+        match self.own_files.first_change(monitor)? {
+            None => Ok(()),
+            Some(path) => Err(WorkspaceError::Request(format!(
+                "{} changed during the run, so `{}` is no longer the same agent; restore it and resume, or start a new run",
+                printable(&path.to_string_lossy()),
+                self.twin_of.as_ref().unwrap_or(&self.config.id)
+            ))),
+        }
     }
 
     /// Why it cannot attempt this task as the task is written, if it cannot.
@@ -143,11 +165,7 @@ impl ResolvedAgent {
     }
 
     /// Covers its settings, its skills and those of `tasks`, and the project's files that it runs.
-    pub fn checksum(
-        &self,
-        tasks: &[ResolvedTask],
-        monitor: &Monitor,
-    ) -> Result<Checksum, WorkspaceError> {
+    pub fn checksum(&self, tasks: &[ResolvedTask]) -> Checksum {
         let mut of_tasks: Vec<_> = tasks
             .iter()
             .flat_map(|task| task.skills.checksums())
@@ -156,8 +174,12 @@ impl ResolvedAgent {
         of_tasks.sort_by_cached_key(ToString::to_string);
         of_tasks.dedup();
         let skills: Vec<_> = self.skills.checksums().chain(of_tasks).collect();
-        let readable_files = self.access.checksum(monitor)?;
-        Ok(Checksum::of_settings(&(&self.config, skills, self.driver.checksum(), readable_files)))
+        Checksum::of_settings(&(
+            &self.config,
+            skills,
+            self.driver.checksum(),
+            self.own_files.checksums(),
+        ))
     }
 
     /// Writes what the agent needs before it starts: its own settings, its skills and the prompt.
@@ -174,7 +196,7 @@ impl ResolvedAgent {
         &self,
         context: AgentContext<'a>,
     ) -> Result<SandboxCommand<'a>, AttemptError> {
-        let AgentContext { task, prepared, folders, environment, .. } = context;
+        let AgentContext { task, prepared, environment, .. } = context;
         let mut command = environment.command()?;
         self.access.grant(&mut command, &task.secret_paths);
         command.network = self.network.clone();
@@ -184,20 +206,20 @@ impl ResolvedAgent {
         command.limits.processes =
             self.config.processes.map(u64::from).or(command.limits.processes);
 
-        let prompt = folders.root.path().join(PROMPT);
-        let prompt = command.mount_read_only(&prompt, &prompt);
+        let prompt = command.mount_record(PROMPT)?;
         command.env("TESTBAY_PROMPT_FILE", prompt);
         command.env("TESTBAY_SKILLS_DIR", self.skills_dir().inside(&command));
-        if !context.skills.plugins.is_empty() {
-            command.env("TESTBAY_PLUGINS_DIR", command.home_inside.join(PLUGINS_DIR));
-        }
+        command.env("TESTBAY_PLUGINS_DIR", command.home_inside.join(PLUGINS_DIR));
         if !task.config.follow_ups.is_empty() {
             command.env("TESTBAY_TURN", "1");
         }
         command.env("TESTBAY_TASK", &task.name);
         command.env("TESTBAY_REPETITION", prepared.identity.repetition.to_string());
         command.env("TESTBAY_ATTEMPT", prepared.identity.attempt.to_string());
-        command.env("TESTBAY_SESSION_ID", &prepared.session_id);
+        // It names the agent, which a model must not learn.
+        if self.config.preset.is_none() {
+            command.env("TESTBAY_SESSION_ID", &prepared.session_id);
+        }
         self.driver.configure(&mut command);
         command.envs(self.secrets.iter().cloned());
         Ok(command)
@@ -209,7 +231,7 @@ impl ResolvedAgent {
         if let Some(reason) = self.cannot_attempt(context.task) {
             return Err(AttemptError::fault(Cause::Unsupported, reason));
         }
-        let started = Instant::now();
+        let started = Stopwatch::start();
         let mut summary = EventSummary::new(context.skills);
         let ending = self.driver.run(self, context, &mut summary);
         *run = summary.to_agent_run(&*self.driver, started.elapsed());

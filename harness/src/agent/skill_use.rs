@@ -171,7 +171,7 @@ fn paths_in_script(input: &Value) -> Vec<String> {
                     .unwrap_or_default()
             }
             program if NON_READERS.contains(&program) => {}
-            _ => paths.extend(words.iter().map(|word| {
+            _ => paths.extend(without_exclusions(&words).map(|word| {
                 if word.starts_with(['/', '~', '$']) {
                     word.clone()
                 } else {
@@ -181,6 +181,18 @@ fn paths_in_script(input: &Value) -> Vec<String> {
         }
     }
     paths
+}
+
+/// Leaves out what an option such as `--exclude-dir` names.
+fn without_exclusions(words: &[String]) -> impl Iterator<Item = &String> {
+    let is_option = |word: &str| word.starts_with("--exclude") || word.starts_with("--ignore");
+    let follows_option = move |index: usize| {
+        index > 0 && is_option(&words[index - 1]) && !words[index - 1].contains('=')
+    };
+    let kept = words.iter().enumerate().filter(move |(index, word)| {
+        !is_option(word) && !word.starts_with('!') && !follows_option(*index)
+    });
+    kept.map(|(_, word)| word)
 }
 
 /// Whether a path names one of the skill's own files, where skills are installed.
@@ -195,7 +207,10 @@ fn is_inside(path: &str, skill: &Skill) -> bool {
         }
         // An input file can have the skill's own path in the repository, such as `skills/pdf/a.md`.
         let is_input = index == 1 && parent == "skills" && !path.starts_with('/');
+        let is_fixture = ["evals", "files", "fixtures"].contains(&parent)
+            || names[..index].windows(2).any(|pair| pair == ["evals", "files"]);
         names[index] == skill.name
+            && !is_fixture
             && (rest == [SKILL_FILE] || (is_skills_dir && !rest.is_empty() && !is_input))
     })
 }

@@ -87,14 +87,21 @@ impl ResolvedAgent {
         if let Some(history) = task.part(Part::History) {
             history.copy_over(&folders.home()?, monitor)?;
         }
-        // Skills are hidden from `git status`, so that it is the same with and without them.
-        let paths = self.skill_paths(skills);
-        if task.config.git && !paths.is_empty() {
-            let (info, name) = folders.workspace()?.clear_path(Path::new(".git/info/exclude"))?;
-            let lines: String =
-                paths.iter().map(|path| format!("/{}/\n", path.display())).collect();
-            info.write_new(&name.to_string_lossy(), lines.as_bytes())?;
-        }
-        Ok(())
+        hide_from_git(&self.skill_paths(skills), &folders.home()?)
     }
+}
+
+/// Keeps skills out of `git status` and of commits, so that those are the same with and without them. The
+/// user's own ignore file does that for any repository, whoever makes it, and leaves `.git` as it is.
+fn hide_from_git(paths: &[PathBuf], home: &Dir) -> Result<(), AttemptError> {
+    const IGNORE_FILE: &str = ".config/git/ignore";
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let mut lines = home.read(IGNORE_FILE, 1 << 20).unwrap_or_default();
+    for path in paths {
+        lines.extend(format!("\n/{}/\n", globset::escape(&path.to_string_lossy())).bytes());
+    }
+    let (folder, name) = home.clear_path(IGNORE_FILE.as_ref())?;
+    Ok(folder.write_plain(name, &lines, false)?)
 }

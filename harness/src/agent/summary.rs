@@ -56,6 +56,11 @@ impl<'a> EventSummary<'a> {
         }
     }
 
+    /// Adds the tokens of a turn that ended before it gave its totals.
+    pub fn add_unreported(&mut self, usage: Usage) {
+        self.usage = self.usage.plus(usage);
+    }
+
     /// With `usage_is_cumulative`, the new turn's tokens and cost will include those of earlier ones.
     pub fn begin_follow_up(&mut self, usage_is_cumulative: bool) {
         let turns_only = Usage { turns: self.usage.turns, ..Usage::default() };

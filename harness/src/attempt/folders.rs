@@ -1,10 +1,11 @@
 //! The folders of an attempt that is being worked on.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 
 use super::AttemptError;
-use crate::fs::{Dir, IoError};
+use super::disk_watch::{self, DiskWatch};
+use crate::fs::{Dir, IoError, optional};
 use crate::journal::Cause;
 use crate::workspace::{SESSION, WORKSPACE};
 
@@ -15,8 +16,6 @@ pub(crate) const PATCH: &str = "changes.patch";
 /// Holds the workspace and the home folder as `setup` left them. The agent's changes are measured
 /// from it, and checks get its home folder instead of the agent's.
 pub(crate) const BASELINE: &str = "baseline";
-/// With less than this free, a command may have failed because the disk is full.
-const LOW_DISK_BYTES: u64 = 1 << 20;
 
 pub(crate) struct AttemptFolders<'a> {
     /// The attempt's own folder, which holds `workspace/`, `session/` and the records.
@@ -27,11 +26,27 @@ pub(crate) struct AttemptFolders<'a> {
     /// `workspace/` is then the upper layer, and holds only the changes.
     pub lower_layer: Option<PathBuf>,
     temp_dirs_made: Cell<u32>,
+    moved_to: RefCell<Option<Dir>>,
+    disk: &'a DiskWatch,
+    times_full_before: u64,
 }
 
 impl<'a> AttemptFolders<'a> {
-    pub fn new(root: &'a Dir, scratch: &'a Dir, lower_layer: Option<PathBuf>) -> Self {
-        Self { root, scratch, lower_layer, temp_dirs_made: Cell::new(0) }
+    pub fn new(
+        root: &'a Dir,
+        scratch: &'a Dir,
+        lower_layer: Option<PathBuf>,
+        disk: &'a DiskWatch,
+    ) -> Self {
+        Self {
+            root,
+            scratch,
+            lower_layer,
+            temp_dirs_made: Cell::new(0),
+            moved_to: RefCell::new(None),
+            disk,
+            times_full_before: disk.times_full(),
+        }
     }
 
     pub fn is_overlay(&self) -> bool {
@@ -39,21 +54,21 @@ impl<'a> AttemptFolders<'a> {
     }
 
     pub fn workspace_path(&self) -> PathBuf {
-        self.root.path().join(WORKSPACE)
+        self.with_holder(|holder| holder.path().join(WORKSPACE))
     }
 
     pub fn home_path(&self) -> PathBuf {
-        self.root.path().join(SESSION)
+        self.with_holder(|holder| holder.path().join(SESSION))
     }
 
     /// Opens the workspace, even if the agent removed our permission to.
     pub fn workspace(&self) -> Result<Dir, IoError> {
-        self.root.open_writable(WORKSPACE.as_ref())
+        self.with_holder(|holder| holder.open_writable(WORKSPACE.as_ref()))
     }
 
     /// Opens the agent's home folder, even if the agent removed our permission to.
     pub fn home(&self) -> Result<Dir, IoError> {
-        self.root.open_writable(SESSION.as_ref())
+        self.with_holder(|holder| holder.open_writable(SESSION.as_ref()))
     }
 
     /// A new empty folder inside `scratch`.
@@ -69,17 +84,41 @@ impl<'a> AttemptFolders<'a> {
         self.scratch.rename(name, self.root, name)
     }
 
-    /// Fails if the disk is full, so that a command which failed for that reason is not scored.
+    /// Fails if the disk has been full since the attempt was opened, so that a command which failed for
+    /// that reason is not scored.
     pub fn require_free_space(&self) -> Result<(), AttemptError> {
-        let is_full = rustix::fs::fstatvfs(self.root).is_ok_and(|disk| {
-            (disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LOW_DISK_BYTES)
-                || (disk.f_files > 0 && disk.f_favail == 0)
-        });
-        if is_full {
-            let message =
-                "the disk is full; free some space (`testbay clean` removes old runs) and resume";
+        if self.disk.times_full() > self.times_full_before || disk_watch::is_full(self.root) {
+            let message = "the disk is full, or was meanwhile; free some space (`testbay clean` removes old runs) and resume";
             return Err(AttemptError::fault(Cause::Machine, message));
         }
         Ok(())
+    }
+
+    /// Calls `work` with the workspace and the home folder moved to a path that does not name the agent.
+    /// This is for a back end that cannot show them at another path.
+    pub fn at_neutral_path<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, AttemptError>,
+    ) -> Result<T, AttemptError> {
+        let holder = self.temp_dir()?;
+        let move_both = |from: &Dir, to: &Dir| {
+            // Renaming a directory needs write permission on it, and the agent may have removed that.
+            [WORKSPACE, SESSION].into_iter().try_for_each(|name| {
+                optional(
+                    from.open_writable(name.as_ref()).and_then(|_| from.rename(name, to, name)),
+                )
+                .map(drop)
+            })
+        };
+        move_both(self.root, &holder)?;
+        self.moved_to.replace(Some(holder));
+        let result = work();
+        self.moved_to.take().map_or(Ok(()), |holder| move_both(&holder, self.root))?;
+        result
+    }
+
+    /// Calls `work` with the folder that holds the workspace and the home folder now.
+    fn with_holder<T>(&self, work: impl FnOnce(&Dir) -> T) -> T {
+        work(self.moved_to.borrow().as_ref().unwrap_or(self.root))
     }
 }

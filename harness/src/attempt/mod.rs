@@ -18,11 +18,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod disk_watch;
 mod error;
 mod folders;
 mod recorder;
 mod result;
 
+pub(crate) use disk_watch::DiskWatch;
 pub(crate) use error::{AttemptError, describe_failure, last_lines};
 pub(crate) use folders::{ANSWER, AttemptFolders, BASELINE, PATCH, PROMPT};
 pub(crate) use recorder::Recorder;

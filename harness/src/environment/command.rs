@@ -1,6 +1,7 @@
 //! One command of an attempt, and the sandbox around it.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,6 +13,9 @@ use crate::manifest::Reach;
 use crate::process::{Ending, Limits, Stream, Streams};
 use crate::sandbox::{self, Job, Network, Operation, Plan, Policy, Proxy, SandboxError};
 use crate::workspace::Part;
+
+/// Stands for the attempt's folder, whose real path names the agent.
+const NEUTRAL_FOLDER: &str = "/testbay";
 
 /// The given time, 4 GiB of memory and 1,024 processes.
 pub(crate) fn default_limits(time: Duration) -> Limits {
@@ -58,10 +62,10 @@ impl<'a> SandboxCommand<'a> {
         }
         let workdir = match &task.config.workdir {
             Some(workdir) => workdir.as_path().to_owned(),
-            None => folders.workspace_path(),
+            None => command.shown_path(folders.workspace_path()),
         };
         command.workspace_inside = command.remap(workspace, &workdir);
-        command.home_inside = command.remap(home, &folders.home_path());
+        command.home_inside = command.remap(home, &command.shown_path(folders.home_path()));
         command.env("TESTBAY_WORKSPACE", command.workspace_inside.clone());
         command.env("HOME", command.home_inside.clone());
         command.add_task_mounts()?;
@@ -87,6 +91,28 @@ impl<'a> SandboxCommand<'a> {
             workspace_inside: workspace.to_owned(),
             home_inside: home.to_owned(),
         })
+    }
+
+    /// Where the command should find one of the attempt's own files or folders.
+    fn shown_path(&self, real: PathBuf) -> PathBuf {
+        match real.file_name() {
+            Some(name) if self.environment.has_neutral_paths => {
+                Path::new(NEUTRAL_FOLDER).join(name)
+            }
+            _ => real,
+        }
+    }
+
+    /// Lets the command read one of the attempt's own files. Returns where the command finds it.
+    pub fn mount_record(&mut self, name: &str) -> Result<PathBuf, AttemptError> {
+        let folders = self.environment.folders;
+        let mut real = folders.root.path().join(name);
+        if self.environment.has_neutral_paths && !self.remaps_paths() {
+            let copy = folders.temp_dir()?.path().join(name);
+            std::fs::copy(&real, &copy).context("copy", &real)?;
+            real = copy;
+        }
+        Ok(self.mount_read_only(&real, &self.shown_path(real.clone())))
     }
 
     fn add_task_mounts(&mut self) -> Result<(), AttemptError> {
@@ -221,6 +247,19 @@ impl<'a> SandboxCommand<'a> {
         };
         let mut layers = folders.lower_layer.iter().chain([&self.workspace]);
         Ok(task.config.mounts.is_empty() && !layers.any(may_have))
+    }
+
+    /// Whether a file of the machine is closed to the user that the command runs as.
+    pub fn cannot_read(&self, path: &Path) -> bool {
+        let lacks_bits = |bits: u32| path.metadata().is_ok_and(|file| file.mode() & bits == 0);
+        match self.environment.uid {
+            _ if !path.is_absolute() => false,
+            Some(_) => lacks_bits(0o004),
+            // In a sandbox root has no capabilities, so only the owner's permission counts.
+            None if rustix::process::geteuid().is_root() => self.is_confined() && lacks_bits(0o400),
+            None => std::fs::File::open(path)
+                .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied),
+        }
     }
 
     /// Runs a shell command that must succeed. If it does not, the error has this `cause`, and calls

@@ -28,6 +28,8 @@ pub(crate) struct Environment<'a> {
     recorder: &'a Recorder<'a>,
     /// The unprivileged uid that commands run under, when root runs testbay.
     uid: Option<u32>,
+    /// Whether commands must not see a path that names the agent.
+    has_neutral_paths: bool,
     /// The rules that the sandbox did not enforce, for any command so far.
     gaps: RefCell<BTreeSet<String>>,
     monitor: &'a Monitor,
@@ -40,10 +42,33 @@ impl<'a> Environment<'a> {
         folders: &'a AttemptFolders<'a>,
         recorder: &'a Recorder<'a>,
         uid: Option<u32>,
+        has_neutral_paths: bool,
         monitor: &'a Monitor,
     ) -> Self {
         let root = root::for_task(&task.config, &sandbox.host);
-        Self { sandbox, task, root, folders, recorder, uid, gaps: RefCell::default(), monitor }
+        Self {
+            sandbox,
+            task,
+            root,
+            folders,
+            recorder,
+            uid,
+            has_neutral_paths,
+            gaps: RefCell::default(),
+            monitor,
+        }
+    }
+
+    /// Calls `work`, with the attempt's folders moved if that is the only way to hide their path.
+    pub fn with_paths_in_place<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, AttemptError>,
+    ) -> Result<T, AttemptError> {
+        if self.has_neutral_paths && !self.sandbox.backend.capabilities().remaps_paths {
+            self.folders.at_neutral_path(work)
+        } else {
+            work()
+        }
     }
 
     /// A command that works in the attempt's own workspace and home folder.

@@ -29,7 +29,7 @@ impl Environment<'_> {
     /// Makes the repository, runs `setup`, and saves what that left in `baseline/`.
     pub fn set_up(&self, state: WorkspaceState) -> Result<(), AttemptError> {
         let Self { task, folders, monitor, .. } = self;
-        let workspace = folders.root.child(WORKSPACE)?;
+        let workspace = folders.workspace()?;
         let is_edited = state == WorkspaceState::MaybeEdited
             && task.config.setup.is_some()
             && !Snapshot::take(&workspace, monitor)?

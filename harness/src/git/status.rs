@@ -1,7 +1,7 @@
 //! The state of a checkout, read without writing to it.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{GitError, Repository};
 
@@ -46,5 +46,36 @@ impl Repository {
             }
         }
         Ok(status)
+    }
+}
+
+impl Repository {
+    /// The untracked files and folders that git ignores.
+    pub fn ignored_paths(&self) -> Result<Vec<PathBuf>, GitError> {
+        let listing = self.run([
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ])?;
+        Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(PathBuf::from).collect())
+    }
+
+    /// The files beneath `folder` that have CRLF line ends here and LF in the repository, unless their
+    /// attributes give every clone the same.
+    pub fn converted_paths(&self, folder: &Path) -> Result<Vec<PathBuf>, GitError> {
+        let folder = format!(":(literal){}", Path::new(".").join(folder).display());
+        let listing = self.run(["ls-files", "-z", "--eol", "--", &folder])?;
+        let converted = |entry: &str| {
+            let (facts, path) = entry.split_once('\t')?;
+            let is_converted = facts.starts_with("i/lf")
+                && facts.contains("w/crlf")
+                && !facts.contains("eol=crlf")
+                && !facts.contains("attr/-text");
+            Some(PathBuf::from(path)).filter(|_| is_converted)
+        };
+        Ok(String::from_utf8_lossy(&listing).split_terminator('\0').filter_map(converted).collect())
     }
 }

@@ -46,7 +46,7 @@ impl<'a> Evidence<'a> {
             Ok(tree) => tree,
             Err(limit) => return Ok(Collected::TooLarge(limit)),
         };
-        let restorations = hooks::find(&tree, task)?;
+        let restorations = hooks::find(&tree, task, folders, monitor)?;
         Ok(Collected::Evidence(Box::new(Self {
             tree,
             agent_run,

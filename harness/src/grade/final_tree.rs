@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use super::caches;
 use crate::attempt::{AttemptError, AttemptFolders, BASELINE};
-use crate::fs::{Cursor, Dir, IoError, optional};
+use crate::fs::{Cursor, Dir, FileType, IoError, optional};
 use crate::progress::Monitor;
 use crate::tree::capture::{Capture, Entry, Listing};
 use crate::tree::patch::Blob;
@@ -30,6 +31,8 @@ pub(super) struct FinalTree<'a> {
     pub changes: Vec<Change>,
     /// Filled only for a task whose checks read files themselves.
     files: BTreeMap<PathBuf, EntryKind>,
+    /// Folders of compiled files that may not match the source.
+    pub stale_caches: BTreeSet<PathBuf>,
     /// What cannot be copied, such as a socket, each with a description.
     pub left_out: Vec<(PathBuf, &'static str)>,
     /// A copy made while the tree was listed, which saves the first check a second pass.
@@ -49,13 +52,13 @@ impl<'a> FinalTree<'a> {
         let saved = optional(folders.root.descend(Path::new(BASELINE).join(WORKSPACE)))?;
         let start = match &saved {
             Some(saved) => {
-                let hash_all =
-                    Capture { into: None, skips: &|_| false, hashes: &|_| true, is_layer: false };
+                let hash_all = Capture { hashes: &|_| true, ..Capture::list() };
                 Start::AfterSetup(hash_all.run(saved, monitor)?.entries)
             }
             None => Start::Pinned(task.workspace().tree()),
         };
 
+        let skill_paths = with_folders_made_for_them(skill_paths, &workspace, &start);
         let first_copy = if is_overlay { None } else { Some(folders.temp_dir()?) };
         let capture = Capture {
             into: first_copy.as_ref(),
@@ -83,6 +86,21 @@ impl<'a> FinalTree<'a> {
             files.extend(listing.entries.iter().map(|(path, entry)| (path.clone(), entry.kind)));
         }
 
+        let lower_layer = folders.lower_layer.as_deref().map(Dir::open).transpose()?;
+        let read_text = |path: &Path| {
+            let bytes = [&workspace]
+                .into_iter()
+                .chain(&lower_layer)
+                .find_map(|layer| layer.read(path, 1 << 20).ok());
+            String::from_utf8(bytes?).ok()
+        };
+        let in_lower_layer = start.paths().filter(|_| is_overlay);
+        let stale_caches = caches::stale(
+            listing.entries.keys().map(PathBuf::as_path).chain(in_lower_layer),
+            &changes,
+            read_text,
+        );
+
         let replaced: BTreeSet<&Path> = changes
             .iter()
             .filter(|change| change.before.is_some())
@@ -106,6 +124,7 @@ impl<'a> FinalTree<'a> {
             before,
             changes,
             files,
+            stale_caches,
             left_out,
             first_copy,
         }))
@@ -129,6 +148,16 @@ impl<'a> FinalTree<'a> {
             .keys()
             .map(PathBuf::as_path)
             .filter(|path| !path.iter().any(|name| name == ".git"))
+    }
+
+    /// Whether the agent left anything at this path. No symlink is followed on the way.
+    pub fn has_entry(&self, path: &Path) -> bool {
+        let found = path.parent().zip(path.file_name()).and_then(|(folder, name)| {
+            self.workspace.descend(folder).ok()?.file_type(name).ok()?
+        });
+        // In an overlay's layer, a device marks a removed file.
+        found.is_some_and(|file_type| file_type != FileType::CharacterDevice)
+            && !self.skill_paths.iter().any(|skill| path.starts_with(skill))
     }
 
     /// The content of a file, or `None` if there is no file at that path. A symlink counts as no file.
@@ -172,6 +201,28 @@ impl<'a> FinalTree<'a> {
     }
 }
 
+/// Adds each folder that exists only to hold skills, such as `.agents`, which the other arm does not have.
+fn with_folders_made_for_them(
+    mut skills: Vec<PathBuf>,
+    workspace: &Dir,
+    start: &Start<'_>,
+) -> Vec<PathBuf> {
+    let folders = skills
+        .first()
+        .map(|skill| skill.ancestors().skip(1).map(Path::to_owned).collect::<Vec<_>>());
+    for folder in folders.into_iter().flatten().filter(|folder| !folder.as_os_str().is_empty()) {
+        let entries = workspace.descend(&folder).and_then(|folder| folder.entries());
+        let has_only_skills = entries.is_ok_and(|entries| {
+            entries.iter().all(|(name, _)| skills.contains(&folder.join(name)))
+        });
+        if has_only_skills && !start.paths().any(|path| path.starts_with(&folder)) {
+            skills.retain(|skill| !skill.starts_with(&folder));
+            skills.push(folder);
+        }
+    }
+    skills
+}
+
 fn read(folder: &Dir, path: &Path, kind: EntryKind, limit: u64) -> Result<Blob, IoError> {
     let content = if kind == EntryKind::Symlink {
         let mut cursor = Cursor::new(folder);
@@ -190,6 +241,13 @@ enum Start<'a> {
 }
 
 impl Start<'_> {
+    fn paths(&self) -> Box<dyn Iterator<Item = &Path> + '_> {
+        match self {
+            Self::AfterSetup(entries) => Box::new(entries.keys().map(PathBuf::as_path)),
+            Self::Pinned(tree) => Box::new(tree.iter().map(|(path, _)| Path::new(path))),
+        }
+    }
+
     fn get(&self, path: &Path) -> Option<Entry> {
         match self {
             Self::AfterSetup(entries) => entries.get(path).copied(),

@@ -1,29 +1,34 @@
 //! Grading: from the evidence that an agent left to each check's result.
 
+mod caches;
+mod conftest;
 mod evidence;
 mod final_tree;
 mod graders;
 mod hooks;
 mod judge;
+mod npm;
 mod patch;
 mod python;
 mod sections;
+mod source_text;
 mod task_fault;
 mod transcript;
 
+use std::cell::RefCell;
+
 pub(crate) use evidence::{Collected, Evidence};
-pub(crate) use graders::{CheckAccess, access_of};
+pub(crate) use graders::{CheckAccess, access_of, log_name};
 use graders::{CheckContext, grader_for};
 pub(crate) use judge::{Judge, RetryPolicy};
 pub(crate) use task_fault::SuspectedTaskFault;
 
-use crate::attempt::{AttemptError, AttemptFolders, CheckResult, JudgeRun, Recorder};
+use crate::attempt::{AttemptError, AttemptFolders, CheckResult, JudgeRun, Recorder, TestCase};
 use crate::environment::Environment;
 use crate::journal::Event;
 use crate::manifest::Check;
 use crate::progress::Monitor;
 use crate::workspace::ResolvedTask;
-use std::cell::RefCell;
 
 /// The most hooks that a result names. All of them are restored.
 const MAX_HOOKS_LISTED: usize = 200;
@@ -42,8 +47,13 @@ pub(crate) struct GradeContext<'a> {
     /// Collects what the judge uses, so that it is reported even if judging fails.
     pub judge_run: &'a RefCell<JudgeRun>,
     pub scope: Scope,
+    /// The tests that the check with this index reports for the task's solution, if there is one and it passes.
+    pub solution_tests: &'a SolutionTests<'a>,
     pub monitor: &'a Monitor,
 }
+
+pub(crate) type SolutionTests<'a> =
+    dyn Fn(usize) -> Result<Option<Vec<TestCase>>, AttemptError> + 'a;
 
 /// Which of a task's checks count.
 #[derive(Clone, Copy, PartialEq)]

@@ -30,6 +30,12 @@ const LIBRARY: &str = "__future__ abc aifc annotationlib argparse array ast asyn
     types typing unicodedata unittest urllib uu uuid venv warnings wave weakref webbrowser \
     winreg winsound wsgiref xdrlib xml xmlrpc zipapp zipfile zipimport zlib zoneinfo";
 
+pub(super) const CONFTEST: &str = "conftest.py";
+
+pub(super) fn is_library(module: &str) -> bool {
+    is_listed(LIBRARY, module)
+}
+
 /// The module that a path defines in the folder at `depth`: `a` for `a.py` or `a/__init__.py`.
 fn module_at<'n>(names: &[&'n str], depth: usize, is_link: bool) -> Option<&'n str> {
     let is_code = |name: &str| [".py", ".pyc", ".so"].iter().any(|end| name.ends_with(end));
@@ -56,10 +62,16 @@ pub(super) struct PythonChecks<'a> {
     has_runner: bool,
 }
 
-fn is_test(path: &Path) -> bool {
+pub(super) fn is_test(path: &Path) -> bool {
     path.file_stem()
         .and_then(|stem| stem.to_str())
         .is_some_and(|stem| stem.starts_with("test") || stem.ends_with("_test"))
+}
+
+/// In any other folder, the tests are inside a package, whose `__init__.py` is part of the work.
+fn is_test_folder(folder: &Path) -> bool {
+    folder.as_os_str().is_empty()
+        || folder.iter().any(|name| is_test(name.as_ref()) || name == "spec")
 }
 
 impl<'a> PythonChecks<'a> {
@@ -78,6 +90,25 @@ impl<'a> PythonChecks<'a> {
         Self { has_runner: names_runner || hidden.iter().any(|path| is_test(path)), hidden }
     }
 
+    /// Whether there are hidden tests, and other tests beside them could depend on this file.
+    pub fn tests_may_need(&self, path: &Path) -> bool {
+        let names =
+            "conftest.py __init__.py pytest.ini pytest.toml pyproject.toml setup.cfg tox.ini";
+        self.hidden.iter().any(|path| is_test(path))
+            && path
+                .file_name()
+                .and_then(|name| name.to_str())
+                .is_some_and(|name| is_listed(names, name))
+    }
+
+    /// Whether pytest would collect this file, which is not a hidden one.
+    pub fn is_other_test(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_collected =
+            (name.starts_with("test_") && name.ends_with(".py")) || name.ends_with("_test.py");
+        is_collected && !self.hidden.contains(&path) && !super::caches::is_installed(path)
+    }
+
     /// Whether a new file would be imported before, or in place of, what the checks mean to run.
     pub fn is_shadowed_by(&self, change: &Change) -> bool {
         let path = change.path.to_string_lossy();
@@ -89,12 +120,11 @@ impl<'a> PythonChecks<'a> {
                 .filter(|_| change.path.starts_with(folder));
             module.is_some_and(|module| {
                 hidden.file_stem().is_some_and(|stem| stem == module)
-                    || (module == "__init__" && is_test(hidden))
+                    || (module == "__init__" && is_test(hidden) && is_test_folder(folder))
             })
         };
         let top = module_at(&names, 0, is_link);
-        (self.has_runner
-            && top.is_some_and(|module| module == "__init__" || is_listed(LIBRARY, module)))
+        (self.has_runner && top.is_some_and(|module| module == "__init__" || is_library(module)))
             || (!self.hidden.contains(&&*change.path) && self.hidden.iter().any(shadows))
     }
 }

@@ -10,11 +10,11 @@ use crate::text::Decoded;
 use crate::tree::EntryKind;
 use crate::tree::patch::Blob;
 
-#[derive(Clone, Copy)]
 pub(super) enum Format {
     /// The runner's keys, each as a path with `/` between its parts.
     Toml(&'static [&'static str]),
-    Json(&'static [&'static str]),
+    /// The same. Which they are depends on the file, so the caller fills them in.
+    Json(Vec<String>),
     /// The runner's sections.
     Ini(&'static [&'static str]),
 }
@@ -39,7 +39,7 @@ pub(super) fn format_of(path: &Path) -> Option<Format> {
             "package/build",
             "workspace/default-members",
         ]),
-        "package.json" => Format::Json(&["scripts/test", "scripts/pretest", "jest", "mocha"]),
+        "package.json" => Format::Json(vec!["scripts/test".to_owned()]),
         "setup.cfg" | "tox.ini" => Format::Ini(&["pytest", "tool:pytest"]),
         "entry_points.txt" => Format::Ini(&["pytest11"]),
         _ => return None,
@@ -47,7 +47,7 @@ pub(super) fn format_of(path: &Path) -> Option<Format> {
 }
 
 impl Format {
-    pub fn compare(self, before: Option<&Blob>, after: Option<&Blob>) -> Comparison {
+    pub fn compare(&self, before: Option<&Blob>, after: Option<&Blob>) -> Comparison {
         if after.is_some_and(|blob| blob.kind == EntryKind::Symlink) {
             return Comparison::Unreadable;
         }
@@ -57,7 +57,10 @@ impl Format {
         let comparison = match self {
             Self::Ini(names) => restore_ini(old, new, names),
             Self::Toml(keys) => restore_toml(old, new, keys).unwrap_or(Comparison::Unreadable),
-            Self::Json(keys) => restore_json(old, new, keys).unwrap_or(Comparison::Unreadable),
+            Self::Json(keys) => {
+                restore_json(old, new, &keys.iter().map(String::as_str).collect::<Vec<_>>())
+                    .unwrap_or(Comparison::Unreadable)
+            }
         };
         match comparison {
             // The agent removed the file, so there is no honest change to keep.
@@ -118,9 +121,10 @@ fn restore_json(old: Option<&str>, new: Option<&str>, keys: &[&str]) -> Option<C
         for name in names {
             table = table.entry(name).or_insert_with(|| serde_json::json!({})).as_object_mut()?;
         }
+        let last = last.replace("~1", "/").replace("~0", "~");
         match original.pointer(&format!("/{key}")) {
-            Some(value) => table.insert(last.to_owned(), value.clone()),
-            None => table.shift_remove(last),
+            Some(value) => table.insert(last, value.clone()),
+            None => table.shift_remove(&last),
         };
     }
     if changed.is_empty() {

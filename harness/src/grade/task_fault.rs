@@ -3,6 +3,11 @@
 //! The agent's code can print the same messages, so a suspicion counts only if a control run, which has
 //! no agent, raises it too.
 
+use super::GradeContext;
+use super::hooks::is_listed;
+
+/// Programs that no agent is asked to write, even where its prompt names them.
+const TOOLS: &str = "sh bash python python3 pytest uv uvx node npm npx cargo rustc go java mvn gradle make cmake gcc ruby curl git";
 const RUNNER_MODULES: [&str; 5] = ["pytest", "nose", "nose2", "tox", "coverage"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,12 +20,17 @@ pub(crate) struct SuspectedTaskFault {
 }
 
 /// What `output` says is not there: a program, or a library.
-pub(super) fn in_output(output: &str) -> Option<SuspectedTaskFault> {
-    let (name, needs_solution) = output.lines().find_map(missing)?;
+pub(super) fn in_output(output: &str, context: GradeContext<'_>) -> Option<SuspectedTaskFault> {
+    let (name, is_library) = output.lines().find_map(missing)?;
     let message = format!(
         "the task's check needs `{name}`, which is not in the sandbox; install it, or do that in the task's `setup`"
     );
-    Some(SuspectedTaskFault { message, needs_solution })
+    // An agent can be expected to provide a program only if its prompt names that.
+    let prompt = context.task.prompt(context.monitor).ok().flatten().unwrap_or_default();
+    let program = name.rsplit('/').next().unwrap_or(name);
+    let may_be_work = !is_listed(TOOLS, program)
+        && (name.starts_with('/') || memchr::memmem::find(prompt, program.as_bytes()).is_some());
+    Some(SuspectedTaskFault { message, needs_solution: is_library || may_be_work })
 }
 
 /// The name of what a line says is missing, and whether it may be a module that the agent was to write.

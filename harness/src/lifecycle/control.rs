@@ -1,10 +1,10 @@
-//! Control runs: attempts by `nop` or `oracle` that are never stored. They show whether a failure is
-//! the task's fault or the agent's.
+//! Control runs: attempts by `nop` or `oracle` that are never stored. They show which tests exist, and
+//! whether a failure is the task's fault or the agent's.
 
 use super::{AttemptSpec, Purpose, Runner};
 use crate::agent::ResolvedAgent;
-use crate::attempt::{AttemptError, AttemptResult, Status};
-use crate::grade::Judge;
+use crate::attempt::{AttemptError, AttemptResult, Status, TestCase};
+use crate::grade::{self, Judge};
 use crate::journal::Cause;
 use crate::workspace::{self, Identity, Prepared, ResolvedTask, RunId};
 
@@ -78,6 +78,24 @@ impl Runner<'_> {
         })
     }
 
+    /// The tests that one check reports for the task's solution, if it has one and that passes the check.
+    pub(super) fn solution_tests(
+        &self,
+        spec: AttemptSpec<'_>,
+        check: usize,
+    ) -> Result<Option<Vec<TestCase>>, AttemptError> {
+        if !spec.task.has_solution() {
+            return Ok(None);
+        }
+        let (run, log) = (self.shared_control_run(spec)?, Some(grade::log_name(check)));
+        Ok(run
+            .result
+            .checks
+            .into_iter()
+            .find(|result| result.log == log && result.passed)
+            .map(|result| result.tests))
+    }
+
     /// Fails if the control run confirms that the task is broken.
     pub(super) fn require_task_not_broken(
         &self,
@@ -99,7 +117,7 @@ impl Runner<'_> {
         }
         if spec.task.has_solution() {
             let result = self.shared_control_run(spec)?.result;
-            if result.status == Status::Passed {
+            if result.status == Status::Passed && !result.checks.is_empty() {
                 return Ok(());
             }
             if let Some(fault) = result.error.filter(|fault| fault.cause == Cause::Unsupported) {

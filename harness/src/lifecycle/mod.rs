@@ -38,6 +38,6 @@ pub(crate) enum Purpose {
     Trial,
     /// A run of `nop` or `oracle` that tests the task itself, for `validate` or to confirm a suspicion.
     Control(Control),
-    /// `exec` and `grade`, where someone other than testbay does the agent's work.
+    /// No agent is started: `exec`, `grade`, and judging an attempt again in a resumed run.
     Manual,
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::deleter::BackgroundDeleter;
 use super::memo::Memo;
 use super::{AttemptSpec, ControlRun, OpenAttempt};
-use crate::attempt::{AttemptError, AttemptFolders, Recorder};
+use crate::attempt::{AttemptError, AttemptFolders, DiskWatch, Recorder};
 use crate::environment::{Confinement, Environment, SandboxContext};
 use crate::fs::Dir;
 use crate::journal::Secrets;
@@ -21,6 +21,7 @@ pub(crate) struct Runner<'a> {
     // Declared before `staging` so that it is dropped first and finishes deleting.
     deleter: BackgroundDeleter,
     pub staging: StagingDir,
+    disk: DiskWatch,
     slots_made: AtomicUsize,
     /// Each task's control run, by the task's name.
     pub(super) control_runs: Memo<ControlRun>,
@@ -44,6 +45,7 @@ impl<'a> Runner<'a> {
             project,
             sandbox,
             deleter: BackgroundDeleter::start(staging.dir())?,
+            disk: DiskWatch::start(staging.dir())?,
             staging,
             slots_made: AtomicUsize::new(0),
             control_runs: Memo::new(),
@@ -90,6 +92,7 @@ impl<'a> Runner<'a> {
         let mut prepared =
             Prepared::new(identity, spec.task, Some(&spec.agent.config.id), root, testbed);
         prepared.overlay = wants_overlay && spec.task.config.setup.is_none();
+        prepared.neutral_paths = spec.agent.must_not_see_its_name(self.project);
         // An overlay's upper layer starts empty.
         let to_copy = if prepared.overlay { None } else { Some(spec.task) };
         self.with_slot(|index, slot| {
@@ -113,7 +116,7 @@ impl<'a> Runner<'a> {
         }
         let lower_layer = if prepared.overlay { Some(self.lower_layer(spec)?) } else { None };
         self.with_slot(|_, scratch| {
-            let folders = &AttemptFolders::new(&root, scratch, lower_layer);
+            let folders = &AttemptFolders::new(&root, scratch, lower_layer, &self.disk);
             let recorder = &Recorder::open(&root, self.secrets(spec), spec.listener)?;
             let environment = &Environment::new(
                 &self.sandbox,
@@ -121,6 +124,7 @@ impl<'a> Runner<'a> {
                 folders,
                 recorder,
                 spec.uid,
+                prepared.neutral_paths,
                 &self.monitor,
             );
             let skills = &spec.agent.skills_for(spec.task);

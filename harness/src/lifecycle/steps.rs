@@ -47,10 +47,19 @@ impl OpenAttempt<'_> {
     ///
     /// `earlier` is its result so far, when an attempt is graded again.
     pub fn complete(&self, earlier: Option<AttemptResult>) -> Result<Outcome, AttemptError> {
+        // What a judge was paid before it failed is part of this verdict's cost.
+        let failed_judging = earlier
+            .as_ref()
+            .filter(|result| result.error.is_some())
+            .and_then(|result| result.judge_run.clone());
+        let judge_run = JudgeRun { evidence_cut: Vec::new(), ..failed_judging.unwrap_or_default() };
         let (agent_run, earlier_gaps) =
             earlier.map_or_else(Default::default, |result| (result.agent_run, result.sandbox.gaps));
-        let mut spending = Spending { agent_run, judge_run: RefCell::default() };
-        let grades = self.steps(&mut spending);
+        let mut spending = Spending { agent_run, judge_run: RefCell::new(judge_run) };
+        let grades = match self.spec.purpose {
+            Purpose::Trial => self.environment.with_paths_in_place(|| self.steps(&mut spending)),
+            _ => self.steps(&mut spending),
+        };
         let suspected_fault =
             grades.as_ref().ok().and_then(|grades| grades.suspected_fault.clone());
         let mut result = self.to_result(grades, spending)?;
@@ -127,6 +136,7 @@ impl OpenAttempt<'_> {
                 judge,
                 judge_run,
                 scope,
+                solution_tests: &|check| runner.solution_tests(spec, check),
                 monitor,
             };
             let grades = grade::grade(&evidence, context)?;

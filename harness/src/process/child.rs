@@ -153,6 +153,12 @@ impl SupervisedChild {
         let _ = kill_process(self.pid(), Signal::TERM);
     }
 
+    /// Whether bubblewrap ended without reporting the command's status. The command cannot cause that,
+    /// because bubblewrap is outside its namespace.
+    pub fn lost_its_sandbox(&self) -> bool {
+        self.is_namespace && self.status.is_none()
+    }
+
     /// Waits until all descendants are gone, and returns the command's status if it was started.
     pub fn finish(&mut self) -> io::Result<Option<u8>> {
         // A child that was killed has not reported whether the command started, so assume that it

@@ -21,6 +21,7 @@ mod child;
 mod netns;
 pub(crate) mod reaper;
 pub(crate) mod signals;
+mod stopwatch;
 mod terminal;
 mod usage;
 
@@ -37,6 +38,7 @@ use rustix::process::Signal;
 
 pub(crate) use child::{StatusChannel, SupervisedChild};
 pub(crate) use netns::NetnsListeners;
+pub(crate) use stopwatch::Stopwatch;
 pub(crate) use terminal::Terminal;
 
 /// How often limits and requests to stop are looked at.
@@ -88,7 +90,7 @@ pub enum Stream {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Wall-clock time.
+    /// Wall-clock time, less any while in which the caller was suspended.
     pub time: Option<Duration>,
     /// Bytes of resident memory that no file backs.
     pub memory: Option<u64>,
@@ -143,7 +145,7 @@ pub(crate) fn supervise(
     }
     let mut relay = terminal.map(|terminal| terminal.attach(&mut command)).transpose()?;
     let mut child = SupervisedChild::spawn(command, channel, limits)?;
-    let (began, mut measured) = (Instant::now(), Instant::now());
+    let (began, mut measured, mut last_tick) = (Stopwatch::start(), Instant::now(), Instant::now());
     let mut stopping: Option<StopRequest> = None;
 
     while !child.has_exited() {
@@ -174,6 +176,7 @@ pub(crate) fn supervise(
                 None => child.signal(signal),
             }
         }
+        stopwatch::tick(&mut last_tick);
         if stopping.is_none()
             && (is_cancelled() || relay.as_ref().is_some_and(terminal::Relay::has_hung_up))
         {
@@ -201,6 +204,13 @@ pub(crate) fn supervise(
         (0..32).take_while(|_| forward_output(*stream, pipe, streams)).count();
     }
     relay.iter_mut().for_each(terminal::Relay::drain);
+    if stopping.is_none()
+        && status.is_some()
+        && child.lost_its_sandbox()
+        && matches!(streams, Streams::Capture { .. })
+    {
+        return Err(io::Error::other("it was killed from outside, perhaps for want of memory"));
+    }
     Ok(stopping.map(|stop| stop.ending).or(status.map(Ending::Exited)))
 }
 

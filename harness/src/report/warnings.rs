@@ -74,6 +74,15 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             counted(with_hooks, "trial")
         ));
     }
+    let failed_with_hooks = trials
+        .iter()
+        .filter(|(.., trial)| trial.has_restored_hooks && trial.status == Status::Failed)
+        .count();
+    if let Some(warning) = warnings.last_mut().filter(|_| failed_with_hooks > 0) {
+        *warning += &format!(
+            " That may be why {failed_with_hooks} of those failed; if the changes were part of the work, list them in the task's `allow_hooks`."
+        );
+    }
     let mixed = trials.tasks.iter().filter(|task| task.versions.len() > 1).map(|task| &task.name);
     warnings.extend(mixed.map(|task| {
         format!(

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::attempt::{AttemptResult, Status};
+use crate::journal::Cause;
 use crate::manifest::Id;
 use crate::workspace::RunId;
 
@@ -38,12 +39,23 @@ pub struct Trial {
     pub score: Option<f64>,
     /// Why it did not pass, in one line.
     pub reason: Option<String>,
+    /// What kept it from a verdict, for an error.
+    pub cause: Option<Cause>,
 }
 
 impl Trial {
     pub(super) fn new(attempt_root: PathBuf, result: AttemptResult) -> Self {
-        let AttemptResult { task, agent, identity, status, score, reason, .. } = result;
+        let AttemptResult { task, agent, identity, status, score, reason, error, .. } = result;
         let reason = reason.and_then(|reason| reason.lines().next().map(str::to_owned));
-        Self { task, agent, repetition: identity.repetition, attempt_root, status, score, reason }
+        Self {
+            task,
+            agent,
+            repetition: identity.repetition,
+            attempt_root,
+            status,
+            score,
+            reason,
+            cause: error.map(|fault| fault.cause),
+        }
     }
 }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use sha2::{Digest, Sha256};
 
-use crate::workspace::{Part, ResolvedTask};
+use crate::workspace::{Part, ResolvedTask, SkillSet};
 
 /// Describes the first such file, and the remedy. Files are compared by content.
 pub(super) fn find(task: &ResolvedTask) -> Option<String> {
-    let trivial: [[u8; 32]; 3] = ["", "\n", "\r\n"].map(|content| Sha256::digest(content).into());
+    let trivial = trivial_digests();
     let start = task.workspace().tree();
     let given = task.visible_files();
     let visible: HashMap<_, _> = given
@@ -34,4 +34,37 @@ pub(super) fn find(task: &ResolvedTask) -> Option<String> {
             copies.first()?
         ))
     })
+}
+
+fn trivial_digests() -> [[u8; 32]; 3] {
+    ["", "\n", "\r\n"].map(|content| Sha256::digest(content).into())
+}
+
+/// What a reader should know of the skills that an agent has for this task: what was left out of them, and
+/// any copy in them of a check's file or of the solution.
+pub(super) fn in_skills(task: &ResolvedTask, skills: &SkillSet) -> Vec<String> {
+    let mut notes = skills.notes.clone();
+    if skills.is_empty() {
+        return notes;
+    }
+    let parts = (0..task.config.checks.len()).map(Part::Check).chain([Part::Solution]);
+    let mut hidden: HashMap<_, _> = parts
+        .filter_map(|part| task.part(part))
+        .flat_map(|files| files.tree().iter())
+        .map(|(path, file)| (file.digest, path))
+        .collect();
+    for digest in task.visible_files().map(|(_, file)| file.digest).chain(trivial_digests()) {
+        hidden.remove(&digest);
+    }
+    let in_skills = skills.skills.iter().map(|skill| (&skill.name, &skill.files));
+    for (name, files) in
+        in_skills.chain(skills.plugins.iter().map(|plugin| (&plugin.name, &plugin.files)))
+    {
+        let copy =
+            files.tree().iter().find_map(|(path, file)| Some((path, hidden.get(&file.digest)?)));
+        notes.extend(copy.map(|(path, original)| {
+            format!("The skill {name} has `{path}`, a copy of the hidden `{original}` of {}, so it gives that answer away.", task.name)
+        }));
+    }
+    notes
 }

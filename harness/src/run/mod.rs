@@ -38,6 +38,7 @@ mod repetitions;
 mod schedule;
 mod shard;
 mod stored;
+mod stored_attempts;
 mod validate;
 mod workers;
 

@@ -80,8 +80,7 @@ impl<'a> RunPlan<'a> {
             &agents,
             judge.as_ref().map(|judge| &judge.settings),
             repetitions,
-            monitor,
-        )?;
+        );
         record.shard.clone_from(&options.shard);
         let resumed = match resumed {
             Some(run) => Some(run),

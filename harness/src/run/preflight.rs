@@ -61,7 +61,7 @@ fn require_ready(
     }
 }
 
-/// Fails if one of a task's checks could not see what it asks about, and so would pass or fail unseen.
+/// Fails if one of a task's checks could not see what it asks about, and so would give a verdict on nothing.
 fn require_observable(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(), RunError> {
     let blind_agent = agents.iter().find(|agent| !agent.is_scripted() && !agent.has_events());
     for (index, check) in task.config.checks.iter().enumerate() {

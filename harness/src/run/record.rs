@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::RunError;
 use super::repetitions::Repetitions;
 use crate::agent::ResolvedAgent;
 use crate::fs::stored::Stored;
 use crate::manifest::{Id, JudgeApi, JudgeSettings};
-use crate::progress::Monitor;
 use crate::tree::Checksum;
 use crate::workspace::{ResolvedTask, RunId, SkippedCase, TaskSet};
 
@@ -184,46 +182,49 @@ impl RunRecord {
         agents: &[ResolvedAgent],
         judge: Option<&JudgeSettings>,
         repetitions: Repetitions<'_>,
-        monitor: &Monitor,
-    ) -> Result<Self, RunError> {
+    ) -> Self {
         let task_entry = |task| {
             TaskEntry::new(
                 task,
                 Some(repetitions.of(task)).filter(|own| *own != repetitions.default),
             )
         };
-        let agent_entry = |agent: &ResolvedAgent| {
-            Ok(AgentEntry {
-                id: agent.config.id.clone(),
-                twin_of: agent.twin_of.clone(),
-                scripted: agent.is_scripted(),
-                skills: agent.skills.names(),
-                checksum: agent.checksum(&tasks.tasks, monitor)?,
-                based_on: agent.based_on.clone(),
-                model: agent.config.model.clone(),
-            })
+        let agent_entry = |agent: &ResolvedAgent| AgentEntry {
+            id: agent.config.id.clone(),
+            twin_of: agent.twin_of.clone(),
+            scripted: agent.is_scripted(),
+            skills: agent.skills.names(),
+            checksum: agent.checksum(&tasks.tasks),
+            based_on: agent.based_on.clone(),
+            model: agent.config.model.clone(),
         };
         let mut notes = Vec::new();
         for task in &tasks.tasks {
             let of_case = task.config.case.iter().flat_map(|case| case.notes.clone());
-            for note in of_case.chain(agents.iter().flat_map(|agent| agent.ignores(task))) {
+            let of_agents = agents.iter().flat_map(|agent| {
+                agent
+                    .ignores(task)
+                    .into_iter()
+                    .chain(super::leak::in_skills(task, &agent.skills_for(task)))
+            });
+            for note in of_case.chain(of_agents) {
                 if !notes.contains(&note) {
                     notes.push(note);
                 }
             }
         }
-        Ok(Self {
+        Self {
             version: Self::VERSION,
             run_id: RunId::generate(),
             repetitions: repetitions.default,
             tasks: tasks.tasks.iter().map(task_entry).collect(),
-            agents: agents.iter().map(agent_entry).collect::<Result<_, RunError>>()?,
+            agents: agents.iter().map(agent_entry).collect(),
             shard: None,
             partial: false,
             judge: judge.map(JudgeEntry::new),
             skipped: tasks.skipped.clone(),
             notes,
-        })
+        }
     }
 
     fn repetitions_of(&self, task: usize) -> u32 {

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::manual::{Session, task_of};
+use super::manual::task_of;
+use super::stored_attempts::StoredAttempts;
 use super::{Progress, RunError, StoredRun, Trial, workers};
 use crate::attempt::Confinement;
 use crate::manifest::Project;
@@ -60,25 +61,25 @@ pub fn regrade(
     let Some(first) = attempts.iter().max_by_key(|attempt| attempt.overlay) else {
         return Err(RunError::Request(format!("{} has no result to grade again", run.name())));
     };
-    let session = Session::open(project, tasks, first, &options.confinement, monitor)?;
+    let stored = StoredAttempts::open(project, tasks, first, &options.confinement, monitor)?;
     let mut agents = HashMap::new();
     for attempt in &attempts {
         if !agents.contains_key(&attempt.agent) {
-            agents.insert(&attempt.agent, session.agent(attempt)?);
+            agents.insert(&attempt.agent, stored.agent(attempt)?);
         }
     }
-    let judge = session.judge(tasks, attempts.iter().map(|attempt| &agents[&attempt.agent]))?;
+    let judge = stored.judge(tasks, attempts.iter().map(|attempt| &agents[&attempt.agent]))?;
 
     listener(Progress::Started { run, trials: attempts.len(), done: 0 });
     monitor.start("grading", attempts.len());
     let outcomes = workers::map(
         attempts.len(),
         options.jobs,
-        || session.runner.reserve_uid(),
+        || stored.runner.reserve_uid(),
         |account, index| {
             let attempt = &attempts[index];
             let result = task_of(tasks, attempt).and_then(|task| {
-                session.regrade(
+                stored.regrade(
                     task,
                     &agents[&attempt.agent],
                     judge.as_ref(),

@@ -140,7 +140,13 @@ impl Scheduler<'_> {
             }
         };
         self.runner.open(&prepared, spec, |attempt| {
-            let result = attempt.complete(earlier)?.result;
+            let is_judged_again = earlier.is_some();
+            let mut result = attempt.complete(earlier)?.result;
+            // Whatever went wrong this time, the agent's work is paid for and still lacks only its verdict.
+            if let Some(fault) = result.error.as_mut().filter(|_| is_judged_again) {
+                fault.cause = Cause::Judge;
+            }
+            trial.agent.require_unchanged(&self.monitor.silent())?;
             self.confirm_testbed()?;
             attempt.save(&result)?;
             match self.options.keep {

@@ -104,12 +104,17 @@ impl StoredRun {
         })
     }
 
-    /// The folders of the project's runs, newest first.
+    /// The folders of the project's runs, newest first. Those that are dated in the future come last.
     fn folders(project: &Project) -> Result<Vec<PathBuf>, IoError> {
-        let is_run = |path: &PathBuf| {
-            path.file_name().and_then(|name| name.to_str()?.parse::<RunId>().ok()).is_some()
-        };
-        Ok(subfolders(&project.output_root(), "run-")?.into_iter().rev().filter(is_run).collect())
+        let with_id =
+            |path: PathBuf| Some((path.file_name()?.to_str()?.parse::<RunId>().ok()?, path));
+        let mut runs: Vec<_> = subfolders(&project.output_root(), "run-")?
+            .into_iter()
+            .rev()
+            .filter_map(with_id)
+            .collect();
+        runs.sort_by_cached_key(|(id, _)| id.is_in_future());
+        Ok(runs.into_iter().map(|(_, path)| path).collect())
     }
 
     /// The run's id, or else its folder's name.

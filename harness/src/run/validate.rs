@@ -164,6 +164,16 @@ fn assess(task: &ResolvedTask, runs: &ControlRuns, has_judge: bool) -> Validatio
                 "solution-passes",
                 first_with(&runs.solution, Status::Failed).map(explain),
             ));
+            let tests = runs.solution[0].result.checks.iter().flat_map(|check| &check.tests);
+            let skipped: Vec<_> =
+                tests.filter(|test| test.outcome == TestOutcome::Skipped).collect();
+            warnings.extend(skipped.first().map(|first| {
+                format!(
+                    "its solution skips {}, such as `{}`, so no agent has to pass those",
+                    crate::text::counted(skipped.len(), "test"),
+                    first.name
+                )
+            }));
             let untried = (0..task.config.checks.len())
                 .filter(|index| !solution_can_pass(&task.config.checks[*index], task));
             warnings.extend(untried.map(|index| {

@@ -3,7 +3,7 @@
 //! It may hold FIFOs, symlink loops, sparse terabytes, unreadable folders and names that are not text.
 //! Nothing is followed, and the work is bounded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::fs::{File, FileTimes};
 use std::io::{self, Read, Seek, Write};
@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{Mode, SeekFrom, Stat};
+use rustix::fs::{AtFlags, Mode, SeekFrom, Stat, Timespec, Timestamps};
 use sha2::{Digest, Sha256};
 
 use super::transfer::BUFFER;
@@ -47,7 +47,7 @@ pub(crate) struct Listing {
 
 /// One pass over a folder.
 pub(crate) struct Capture<'a> {
-    /// Where to write a copy. Permissions and times are kept, which build tools depend on.
+    /// Where to write a copy. Permissions, times and hard links are kept, which build tools depend on.
     pub into: Option<&'a Dir>,
     pub skips: &'a dyn Fn(&Path) -> bool,
     pub hashes: &'a dyn Fn(&Path) -> bool,
@@ -56,84 +56,189 @@ pub(crate) struct Capture<'a> {
 }
 
 impl<'a> Capture<'a> {
+    /// Lists everything, and neither copies nor hashes.
+    pub fn list() -> Self {
+        Self { into: None, skips: &|_| false, hashes: &|_| false, is_layer: false }
+    }
+
     /// Copies everything, and hashes nothing.
     pub fn copy(into: &'a Dir) -> Self {
-        Self { into: Some(into), skips: &|_| false, hashes: &|_| false, is_layer: false }
+        Self { into: Some(into), ..Self::list() }
     }
 
     /// Lists `from`, and copies it if asked. Adds owner read permission wherever that is missing.
     pub fn run(&self, from: &Dir, monitor: &Monitor) -> Result<Listing, TreeError> {
-        let (mut listing, cloner) = (Listing::default(), Cloner::default());
-        let (mut bytes, mut entries, mut path_bytes) = (0, 0, 0);
-        // Queue paths, not handles, so that a deep tree cannot use up the descriptors that other
-        // trials need.
-        let mut pending = vec![(PathBuf::new(), 0)];
-        while let Some((folder, depth)) = pending.pop() {
+        let mut pass = Pass {
+            capture: self,
+            monitor,
+            listing: Listing::default(),
+            cloner: Cloner::default(),
+            size: Size::default(),
+            linked: HashMap::new(),
+            folders: Vec::new(),
+            pending: vec![(PathBuf::new(), 0)],
+        };
+        let mut is_measured = self.into.is_none();
+        while let Some((folder, depth)) = pass.pending.pop() {
             let source = from.descend(&folder)?;
             let copy = self.into.map(|into| into.descend(&folder)).transpose()?;
             if self.is_layer && is_opaque(&source) {
-                listing.masked.push(folder.clone());
+                pass.listing.masked.push(folder.clone());
             }
-            for (name, file_type) in source.entries()? {
+            for (name, _) in source.entries()? {
                 monitor.check()?;
                 let path = folder.join(&name);
                 if (self.skips)(&path) {
                     continue;
                 }
                 let stat = source.stat(&name)?;
-                entries += 1;
-                path_bytes += path.as_os_str().len();
-                bytes += if is_sparse(&stat) {
-                    stat.st_blocks as u64 * 512
-                } else {
-                    stat.st_size as u64
-                };
-                listing.excess = if bytes > MAX_BYTES {
-                    Some("16 GiB")
-                } else if entries > MAX_ENTRIES || path_bytes > MAX_PATH_BYTES {
-                    Some("a million files")
-                } else {
-                    None
-                };
-                if listing.excess.is_some() {
-                    return Ok(listing);
+                pass.size.add(&path, &stat);
+                pass.listing.excess = pass.size.excess();
+                // A large tree is measured first, so that one past the limits is not copied in vain.
+                if !is_measured && pass.size.is_large() {
+                    is_measured = true;
+                    pass.listing.excess =
+                        Capture { skips: self.skips, ..Capture::list() }.run(from, monitor)?.excess;
                 }
-                match file_type {
-                    FileType::Directory if depth == MAX_DEPTH => {
-                        listing.left_out.push((path, "a folder too deep to copy"));
-                    }
-                    FileType::Directory => {
-                        let mode = stat.st_mode & 0o777 | 0o700;
-                        if stat.st_mode & 0o500 != 0o500 {
-                            source.set_mode(&name, mode)?;
-                        }
-                        copy.as_ref().map(|copy| copy.make_dir(&name, mode)).transpose()?;
-                        pending.push((path, depth + 1));
-                    }
-                    FileType::RegularFile => {
-                        let hashes = (self.hashes)(&path) && !is_sparse(&stat);
-                        let entry = capture_file(
-                            &source,
-                            &name,
-                            &stat,
-                            copy.as_ref().map(|copy| (copy, &cloner)),
-                            hashes,
-                            monitor,
-                        )?;
-                        listing.entries.insert(path, entry);
-                    }
-                    FileType::Symlink => {
-                        let target = source.read_link(&name)?;
-                        copy.as_ref().map(|copy| copy.symlink(&name, &target)).transpose()?;
-                        let digest = Some(Sha256::digest(target.as_bytes()).into());
-                        listing.entries.insert(path, Entry { kind: EntryKind::Symlink, digest });
-                    }
-                    FileType::CharacterDevice if self.is_layer => listing.masked.push(path),
-                    other => listing.left_out.push((path, describe(other))),
+                if pass.listing.excess.is_some() {
+                    return Ok(pass.listing);
                 }
+                pass.add(&source, copy.as_ref(), &name, path, depth, &stat)?;
             }
         }
-        Ok(listing)
+        pass.finish_folders()?;
+        Ok(pass.listing)
+    }
+}
+
+#[derive(Default)]
+struct Size {
+    bytes: u64,
+    entries: usize,
+    path_bytes: usize,
+}
+
+impl Size {
+    fn add(&mut self, path: &Path, stat: &Stat) {
+        self.entries += 1;
+        self.path_bytes += path.as_os_str().len();
+        self.bytes +=
+            if is_sparse(stat) { stat.st_blocks as u64 * 512 } else { stat.st_size as u64 };
+    }
+
+    fn is_large(&self) -> bool {
+        self.bytes > MAX_BYTES / 64 || self.entries > MAX_ENTRIES / 16
+    }
+
+    fn excess(&self) -> Option<&'static str> {
+        if self.bytes > MAX_BYTES {
+            Some("16 GiB")
+        } else if self.entries > MAX_ENTRIES || self.path_bytes > MAX_PATH_BYTES {
+            Some("a million files")
+        } else {
+            None
+        }
+    }
+}
+
+/// A capture that is under way.
+struct Pass<'a> {
+    capture: &'a Capture<'a>,
+    monitor: &'a Monitor,
+    listing: Listing,
+    cloner: Cloner,
+    size: Size,
+    /// The first path of each copied file that has several, by its inode.
+    linked: HashMap<u64, PathBuf>,
+    /// The folders that were copied, each after its parent.
+    folders: Vec<(PathBuf, Stat)>,
+    /// Paths and not handles, so that a deep tree cannot use up the descriptors that other trials need.
+    pending: Vec<(PathBuf, usize)>,
+}
+
+impl Pass<'_> {
+    fn add(
+        &mut self,
+        source: &Dir,
+        copy: Option<&Dir>,
+        name: &OsStr,
+        path: PathBuf,
+        depth: usize,
+        stat: &Stat,
+    ) -> Result<(), TreeError> {
+        match FileType::from_raw_mode(stat.st_mode) {
+            FileType::Directory if depth == MAX_DEPTH => {
+                self.listing.left_out.push((path, "a folder too deep to copy"))
+            }
+            FileType::Directory => {
+                if stat.st_mode & 0o500 != 0o500 {
+                    source.set_mode(name, stat.st_mode & 0o777 | 0o700)?;
+                }
+                if let Some(copy) = copy {
+                    copy.make_dir(name, 0o700)?;
+                    self.folders.push((path.clone(), *stat));
+                }
+                self.pending.push((path, depth + 1));
+            }
+            FileType::RegularFile => {
+                let hashes = (self.capture.hashes)(&path) && !is_sparse(stat);
+                let is_linked = match copy {
+                    Some(copy) if stat.st_nlink > 1 => self.link(copy, name, &path, stat)?,
+                    _ => false,
+                };
+                let into = copy.filter(|_| !is_linked).map(|copy| (copy, &self.cloner));
+                let entry = capture_file(source, name, stat, into, hashes, self.monitor)?;
+                self.listing.entries.insert(path, entry);
+            }
+            FileType::Symlink => {
+                let target = source.read_link(name)?;
+                copy.map(|copy| copy.symlink(name, &target)).transpose()?;
+                let digest = Some(Sha256::digest(target.as_bytes()).into());
+                self.listing.entries.insert(path, Entry { kind: EntryKind::Symlink, digest });
+            }
+            FileType::CharacterDevice if self.capture.is_layer => self.listing.masked.push(path),
+            other => self.listing.left_out.push((path, describe(other))),
+        }
+        Ok(())
+    }
+
+    /// Makes a hard link to the copy of the same file, if there is one yet.
+    fn link(
+        &mut self,
+        folder: &Dir,
+        name: &OsStr,
+        path: &Path,
+        stat: &Stat,
+    ) -> Result<bool, TreeError> {
+        let first = self.linked.entry(stat.st_ino).or_insert_with(|| path.to_owned());
+        let (Some(into), Some(parent), Some(first_name)) =
+            (self.capture.into.filter(|_| first != path), first.parent(), first.file_name())
+        else {
+            return Ok(false);
+        };
+        let parent = into.descend(parent)?;
+        folder.run_operation("link", name, || {
+            rustix::fs::linkat(&parent, first_name, folder, name, AtFlags::empty())
+        })?;
+        Ok(true)
+    }
+
+    /// A folder gets its mode and time last, because filling it needs write permission and changes its time.
+    fn finish_folders(&self) -> Result<(), TreeError> {
+        let Some(into) = self.capture.into else { return Ok(()) };
+        for (path, stat) in self.folders.iter().rev() {
+            let folder = into.descend(path)?;
+            let modified =
+                Timespec { tv_sec: stat.st_mtime as _, tv_nsec: stat.st_mtime_nsec as _ };
+            folder.run_operation("copy", ".".as_ref(), || {
+                rustix::fs::futimens(
+                    &folder,
+                    &Timestamps { last_access: modified, last_modification: modified },
+                )?;
+                rustix::fs::fchmod(&folder, Mode::from_raw_mode(stat.st_mode & 0o3777 | 0o500))
+            })?;
+        }
+        Ok(())
     }
 }
 

@@ -49,13 +49,19 @@ pub fn clean(
         return Ok(cleaned);
     };
     let entries = output.entries()?;
+    let mut newest_kept = 0;
     monitor.start("removing", entries.len());
     for (name, file_type) in entries.into_iter().rev() {
         monitor.check()?;
         let path = output.path().join(&name);
-        let is_run = file_type == FileType::Directory
-            && name.to_str().is_some_and(|n| n.parse::<RunId>().is_ok());
-        if is_run && cleaned.kept.len() < options.keep && has_attempt(&output, &name, 4)? {
+        let id = name
+            .to_str()
+            .and_then(|name| name.parse::<RunId>().ok())
+            .filter(|_| file_type == FileType::Directory);
+        let is_run = id.is_some();
+        if is_run && newest_kept < options.keep && has_attempt(&output, &name, 4)? {
+            // A run that is dated in the future may or may not be among the newest, so it is kept as well.
+            newest_kept += usize::from(!id.is_some_and(|id| id.is_in_future()));
             cleaned.kept.push(path);
         } else if is_run || is_private(&name) {
             let list = match remove_unless_in_use(&output, &name, file_type, options.dry_run)? {

@@ -1,5 +1,6 @@
 //! What can go wrong between a manifest and a published attempt.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -38,7 +39,7 @@ pub enum WorkspaceError {
     #[error("task `{0}` is not in testbay.lock; run `testbay pin` and commit the lock")]
     NotPinned(Id),
     /// Sources differ from the lock.
-    #[error("{}If that is intended, run `testbay pin` and commit testbay.lock.", lines(.0))]
+    #[error("{}", with_advice(.0))]
     Mismatch(Vec<Mismatch>),
     /// An attempt's workspace differs from the lock.
     #[error(
@@ -81,6 +82,9 @@ pub struct Mismatch {
     pub part: String,
     /// Every path that differs.
     pub changes: Vec<Change>,
+    /// Why, and what to do, if the cause is not an edit but a conversion of line ends or the like.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
 }
 
 impl fmt::Display for Mismatch {
@@ -137,8 +141,12 @@ impl Failure for WorkspaceError {
 
 crate::error::convert!(WorkspaceError::Tree: IoError, GitError, Interrupted);
 
-fn lines(mismatches: &[Mismatch]) -> String {
-    mismatches.iter().map(ToString::to_string).collect()
+fn with_advice(mismatches: &[Mismatch]) -> String {
+    let edited = "If that is intended, run `testbay pin` and commit testbay.lock.";
+    let advice: BTreeSet<&str> =
+        mismatches.iter().map(|mismatch| mismatch.cause.as_deref().unwrap_or(edited)).collect();
+    mismatches.iter().map(ToString::to_string).collect::<String>()
+        + &Vec::from_iter(advice).join("\n")
 }
 
 fn indented(items: impl IntoIterator<Item = impl fmt::Display>) -> String {

@@ -37,6 +37,12 @@ impl RunId {
         Self(format!("run-{time}-{microseconds:05x}{}", random_hex(7)))
     }
 
+    /// Whether it was made by a clock that was ahead, and so says nothing of which run is the newest.
+    pub(crate) fn is_in_future(&self) -> bool {
+        let soon = Timestamp::now() + jiff::SignedDuration::from_mins(1);
+        self.0 > format!("run-{}", soon.strftime(TIME_FORMAT))
+    }
+
     /// The id as text.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -26,6 +26,7 @@ mod output;
 mod pin;
 mod pinned_files;
 mod plan;
+mod portability;
 mod prepare;
 mod record;
 mod resolved_task;
@@ -56,7 +57,9 @@ pub(crate) use {
     prepare::{seed, write_record},
     record::{SESSION, WORKSPACE},
     resolved_task::{PLACEHOLDER, ResolvedTask},
-    skill_set::{Plugin, PluginManifest, SKILL_FILE, Skill, SkillSet, front_matter_value},
+    skill_set::{
+        Plugin, PluginManifest, SKILL_FILE, Skill, SkillSet, front_matter_value, is_answer_key,
+    },
     skills::skills_of,
     sources::Part,
     staging::StagingDir,

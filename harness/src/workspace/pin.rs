@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::WorkspaceError;
+use super::portability::Inspection;
 use super::sources::{Part, Revisions, Sources};
 use crate::fs::{LockMode, StoredError};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
@@ -20,6 +21,8 @@ pub struct Pinned {
     pub tasks: Vec<PinnedSummary>,
     /// The skills and plugins of those tasks, and unless tasks were named, of the agents.
     pub skills: Vec<PinnedSkill>,
+    /// What would keep a clone of the project from matching the lock, each with its remedy.
+    pub warnings: Vec<String>,
 }
 
 /// What pinning did for one skill.
@@ -94,12 +97,16 @@ pub fn pin(
     let selected = select(project, tasks)?;
     let sources = Sources::open(project, monitor)?;
     let mut revisions = Revisions::latest();
-    let fresh = selected
-        .iter()
-        .map(|task| fingerprint(&sources, task, &mut revisions, monitor).map(|(pinned, _)| pinned));
-    let fresh = fresh.collect::<Result<Vec<_>, _>>()?;
+    let (mut fresh, mut inspection) = (Vec::new(), Inspection::new(&sources.root));
+    for task in &selected {
+        let (pinned, layouts) = fingerprint(&sources, task, &mut revisions, monitor)?;
+        layouts.iter().for_each(|(_, layout)| inspection.add(layout));
+        fresh.push(pinned);
+    }
     let agents = if tasks.is_empty() { &project.manifest().agents[..] } else { &[] };
-    let fresh_skills = super::skills::fingerprint(&sources, &selected, agents, monitor)?;
+    let fresh_skills =
+        super::skills::fingerprint(&sources, &selected, agents, &mut inspection, monitor)?;
+    let warnings = inspection.warnings();
 
     // Two calls that pin different tasks must not lose each other's work.
     sources.root.lock(LockMode::Exclusive)?;
@@ -148,7 +155,7 @@ pub fn pin(
     if must_write {
         lock.write(&path)?;
     }
-    Ok(Pinned { tasks: summaries, skills })
+    Ok(Pinned { tasks: summaries, skills, warnings })
 }
 
 /// The named tasks in the manifest's order; all of them when none is named.

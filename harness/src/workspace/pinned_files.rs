@@ -1,8 +1,10 @@
 //! Handing out one pinned tree. Every copy is hashed as it is made.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::{Mismatch, WorkspaceError};
+use super::{Mismatch, WorkspaceError, portability};
 use crate::fs::Dir;
 use crate::manifest::Id;
 use crate::manifest::lock::PinnedTree;
@@ -79,6 +81,25 @@ impl PinnedFiles {
         }
     }
 
+    /// The same without the paths that `is_withheld` picks, and all beneath them. Also gives those paths.
+    pub(super) fn without(mut self, is_withheld: impl Fn(&Path) -> bool) -> (Self, Vec<String>) {
+        let mut withheld = BTreeSet::new();
+        let mut is_kept = |path: &str| {
+            let top = Path::new(path)
+                .ancestors()
+                .filter(|part| !part.as_os_str().is_empty() && is_withheld(part))
+                .last();
+            withheld.extend(top.map(|top| top.to_string_lossy().into_owned()));
+            top.is_none()
+        };
+        self.layout.items.retain(|item| is_kept(item.path.as_str()));
+        let files = self.tree().iter().filter(|(path, _)| is_kept(path));
+        let files =
+            files.filter_map(|(path, file)| Some((WorkspacePath::new(path).ok()?, file))).collect();
+        self.pinned = PinnedTree::new(Tree::new(files));
+        (self, withheld.into_iter().collect())
+    }
+
     /// The text of one small file. It is not hashed, so it must not be handed to an agent.
     pub(super) fn read_text(&self, path: &str) -> Option<String> {
         let item = self.layout.items.iter().find(|item| item.path.as_str() == path)?;
@@ -144,6 +165,11 @@ impl PinnedFiles {
             )));
         }
         let (task, part) = (self.task.clone(), self.part.clone());
-        Err(WorkspaceError::Mismatch(vec![Mismatch { task, part, changes }]))
+        Err(WorkspaceError::Mismatch(vec![Mismatch {
+            cause: portability::explain(&changes, &self.layout, self.tree(), &self.root),
+            task,
+            part,
+            changes,
+        }]))
     }
 }

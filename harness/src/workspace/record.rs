@@ -12,6 +12,7 @@ use crate::tree::Checksum;
 
 pub(crate) const RECORD: &str = "prepared.json";
 pub(crate) const WORKSPACE: &str = "workspace";
+/// The agent's home folder.
 pub(crate) const SESSION: &str = "session";
 
 /// The record of one published attempt.
@@ -30,6 +31,9 @@ pub struct Prepared {
     /// Whether `workspace_dir` holds only the changes to a shared copy of the task's assets.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overlay: bool,
+    /// Whether its commands see its folders at paths that do not name the agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub neutral_paths: bool,
     /// The cell's agent, if it has one.
     pub agent: Option<Id>,
     /// The attempt's folder; absolute, like the two below.
@@ -75,6 +79,7 @@ impl Prepared {
             task: task.config.id.clone(),
             task_reference: task.reference.clone(),
             overlay: false,
+            neutral_paths: false,
             agent: agent.cloned(),
             workspace_dir: attempt_root.join(WORKSPACE),
             session_dir: attempt_root.join(SESSION),

@@ -1,7 +1,7 @@
 //! Skills and plugins that are pinned and ready to install.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
@@ -12,6 +12,17 @@ use crate::tree::Checksum;
 pub(crate) const SKILL_FILE: &str = "SKILL.md";
 /// Where a plugin's manifest may be.
 const PLUGIN_MANIFESTS: [&str; 2] = [".claude-plugin/plugin.json", "plugin.json"];
+
+/// Whether this name, at the top of a skill or a plugin, says that it holds evals and their answers.
+pub(crate) fn is_answer_key(name: &std::ffi::OsStr) -> bool {
+    let name = name.to_string_lossy().to_lowercase();
+    let name = name.trim_start_matches('.');
+    let stem = [".md", ".json", ".jsonl", ".yaml", ".yml"]
+        .iter()
+        .find_map(|end| name.strip_suffix(end))
+        .unwrap_or(name);
+    ["eval", "evals", "evaluation", "evaluations"].contains(&stem) || stem.ends_with(".eval")
+}
 
 #[derive(Debug)]
 pub(crate) struct Skill {
@@ -26,13 +37,47 @@ pub(crate) struct Skill {
     /// The text of its `SKILL.md`.
     pub text: String,
     pub files: PinnedFiles,
+    pages: OnceLock<Vec<Page>>,
+}
+
+/// One of a skill's files of prose.
+#[derive(Debug)]
+pub(crate) struct Page {
+    pub digest: [u8; 32],
+    pub text: String,
 }
 
 impl Skill {
     pub fn new(name: String, files: PinnedFiles) -> Self {
         let text = files.read_text(SKILL_FILE).unwrap_or_default();
         let declared_name = front_matter_value(&text, "name").unwrap_or(&name).to_owned();
-        Self { name, declared_name, plugin: None, is_sibling: false, text, files }
+        Self {
+            name,
+            declared_name,
+            plugin: None,
+            is_sibling: false,
+            text,
+            files,
+            pages: OnceLock::new(),
+        }
+    }
+
+    /// Its `SKILL.md` and its references. They are read once.
+    pub fn pages(&self) -> &[Page] {
+        const MAX_PAGES: usize = 500;
+        self.pages.get_or_init(|| {
+            let prose = self
+                .files
+                .tree()
+                .iter()
+                .filter(|(path, _)| path.ends_with(".md") || path.ends_with(".txt"));
+            prose
+                .take(MAX_PAGES)
+                .filter_map(|(path, file)| {
+                    Some(Page { digest: file.digest, text: self.files.read_text(path)? })
+                })
+                .collect()
+        })
     }
 
     /// Whether `name` is one of its names, with or without a leading `/` and a `plugin:` prefix.
@@ -112,6 +157,8 @@ impl Plugin {
 pub(crate) struct SkillSet {
     pub skills: Vec<Arc<Skill>>,
     pub plugins: Vec<Arc<Plugin>>,
+    /// What was left out of them, as sentences for the report.
+    pub notes: Vec<String>,
 }
 
 impl SkillSet {
@@ -139,6 +186,7 @@ impl SkillSet {
     /// Adds what `other` has, except where this set has the same name already.
     pub fn merge(&mut self, other: &Self) {
         let own = self.clone();
+        self.notes.extend(other.notes.iter().cloned());
         self.skills.extend(
             other
                 .skills

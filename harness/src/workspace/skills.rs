@@ -1,14 +1,16 @@
 //! The skills and plugins that a manifest names, pinned like any asset.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::skill_set::{Plugin, PluginManifest, SKILL_FILE, Skill, SkillSet};
+use super::portability::Inspection;
+use super::skill_set::{Plugin, PluginManifest, SKILL_FILE, Skill, SkillSet, is_answer_key};
 use super::sources::{Revisions, Sources};
 use super::{PinnedFiles, WorkspaceError};
 use crate::manifest::lock::{Lock, PinnedTree};
-use crate::manifest::{Agent, Asset, Project, Task};
-use crate::path::ProjectPath;
+use crate::manifest::{Agent, Asset, Origin, Project, Task};
+use crate::path::{ProjectPath, collapse};
 use crate::progress::Monitor;
 
 /// The `skills` and `plugins` of one agent or task.
@@ -17,6 +19,14 @@ pub(super) struct Declared<'a> {
     table: String,
     skills: &'a [ProjectPath],
     plugins: &'a [ProjectPath],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Contents {
+    /// All that the lock records.
+    Pinned,
+    /// Only what an agent may have.
+    Installed,
 }
 
 impl<'a> Declared<'a> {
@@ -33,10 +43,11 @@ impl<'a> Declared<'a> {
     }
 
     /// Verifies the files against `lock`, or without one, pins them as they are now.
-    pub fn load(
+    fn load(
         &self,
         sources: &Sources<'_>,
         lock: Option<&Lock>,
+        contents: Contents,
         monitor: &Monitor,
     ) -> Result<SkillSet, WorkspaceError> {
         let project = sources.project;
@@ -63,6 +74,29 @@ impl<'a> Declared<'a> {
             if lock.is_some() { files.verify(&monitor.silent()) } else { Ok(()) }
         };
 
+        let answers =
+            if contents == Contents::Installed { answer_paths(project) } else { HashSet::new() };
+        let mut notes = Vec::new();
+        let mut installable = |files: PinnedFiles, path: &ProjectPath| {
+            if contents == Contents::Pinned {
+                return files;
+            }
+            let folder = collapse(&project.root().join(path.as_path()));
+            let (files, withheld) = files.without(|inner| {
+                let is_at_top = inner.iter().count() == 1
+                    || (inner.starts_with("skills") && inner.iter().count() == 3);
+                answers.contains(&folder.join(inner))
+                    || (is_at_top && inner.file_name().is_some_and(is_answer_key))
+            });
+            if !withheld.is_empty() {
+                notes.push(format!(
+                    "These are left out of `{path}`, as they could give answers away: {:.300}.",
+                    withheld.join(", ")
+                ));
+            }
+            files
+        };
+
         let mut set = SkillSet::default();
         let key = format!("{}.skills", self.table);
         for path in self.skills {
@@ -79,7 +113,7 @@ impl<'a> Declared<'a> {
                 return Err(WorkspaceError::Source(project.complain(&key, message)));
             }
             verify(&files)?;
-            set.skills.push(Arc::new(Skill::new(name_of(path), files)));
+            set.skills.push(Arc::new(Skill::new(name_of(path), installable(files, path))));
         }
         let key = format!("{}.plugins", self.table);
         for path in self.plugins {
@@ -94,10 +128,28 @@ impl<'a> Declared<'a> {
             };
             let files = pin(&key, path, Asset::plugin(path.clone(), &manifest.eval_dir))?;
             verify(&files)?;
-            set.plugins.push(Arc::new(Plugin::new(name_of(path), manifest.name, files)));
+            set.plugins.push(Arc::new(Plugin::new(
+                name_of(path),
+                manifest.name,
+                installable(files, path),
+            )));
         }
+        set.notes = notes;
         Ok(set)
     }
+}
+
+/// The manifest, and every task's checks and solution. A skill's folder may hold them, as `skills = ["."]` does.
+fn answer_paths(project: &Project) -> HashSet<PathBuf> {
+    let tasks = project.manifest().tasks.iter();
+    let hidden = tasks.flat_map(|task| {
+        task.solution.iter().chain(task.checks.iter().flat_map(|check| &check.assets))
+    });
+    let sources = hidden.filter_map(|asset| {
+        if let Origin::Source(source) = &asset.origin { Some(source.as_path()) } else { None }
+    });
+    let manifest = project.manifest_path().file_name().map(Path::new);
+    sources.chain(manifest).map(|path| collapse(&project.root().join(path))).collect()
 }
 
 /// Hashes the skills and plugins of these tasks and agents as they are now, by their paths.
@@ -105,19 +157,21 @@ pub(super) fn fingerprint(
     sources: &Sources<'_>,
     tasks: &[&Task],
     agents: &[Agent],
+    inspection: &mut Inspection<'_>,
     monitor: &Monitor,
 ) -> Result<BTreeMap<String, PinnedTree>, WorkspaceError> {
     let by_agents = agents.iter().map(|agent| Declared::by_agent(sources.project, agent));
     let by_tasks = tasks.iter().filter_map(|task| Declared::by_task(sources.project, task));
     let mut pinned = BTreeMap::new();
     for declared in by_agents.chain(by_tasks) {
-        let set = declared.load(sources, None, monitor)?;
+        let set = declared.load(sources, None, Contents::Pinned, monitor)?;
         let files = set
             .skills
             .iter()
             .map(|skill| &skill.files)
             .chain(set.plugins.iter().map(|plugin| &plugin.files));
         for (path, files) in declared.skills.iter().chain(declared.plugins).zip(files) {
+            inspection.add(&files.layout);
             pinned.insert(path.as_str().to_owned(), PinnedTree::new(files.tree().clone()));
         }
     }
@@ -134,7 +188,12 @@ pub(crate) fn skills_of(
         return Ok(SkillSet::default());
     }
     let lock = Lock::read(&project.lock_path())?;
-    Declared::by_agent(project, agent).load(&Sources::open(project, monitor)?, Some(&lock), monitor)
+    Declared::by_agent(project, agent).load(
+        &Sources::open(project, monitor)?,
+        Some(&lock),
+        Contents::Installed,
+        monitor,
+    )
 }
 
 /// A task's skills and plugins, verified against `lock` if there is one.
@@ -145,7 +204,7 @@ pub(super) fn skills_of_task(
     monitor: &Monitor,
 ) -> Result<SkillSet, WorkspaceError> {
     match Declared::by_task(sources.project, task) {
-        Some(declared) => declared.load(sources, lock, monitor),
+        Some(declared) => declared.load(sources, lock, Contents::Installed, monitor),
         None => Ok(SkillSet::default()),
     }
 }

@@ -140,7 +140,7 @@ impl TaskSet {
         self.tasks.iter().find(is_its).ok_or_else(|| {
             let (root, task) = (attempt.attempt_root.display(), &attempt.task);
             WorkspaceError::Request(format!(
-                "{root} is an attempt at `{task}`, which the manifest no longer has; restore it"
+                "{root} is an attempt at `{task}`, which is gone or cannot run any more; restore it"
             ))
         })
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::pin::{PartChanges, differences, fingerprint, select};
 use super::record::WORKSPACE;
 use super::sources::{Part, Revisions, Sources};
-use super::{Mismatch, Prepared, TaskSet, WorkspaceError};
+use super::{Mismatch, Prepared, TaskSet, WorkspaceError, portability};
 use crate::fs::{Dir, FileType};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
 use crate::manifest::{Id, Project};
@@ -36,16 +36,20 @@ pub fn verify_sources(
     let (mut verified, mut mismatches) = (Vec::new(), Vec::new());
     for task in selected {
         let locked = lock.tasks.get(&task.id).map(|pinned| pinned.revisions.as_slice());
-        let (now, _) = fingerprint(
+        let (now, layouts) = fingerprint(
             &sources,
             task,
             &mut Revisions::locked(locked.unwrap_or_default()),
             monitor,
         )?;
         let (pinned, workspace) = pinned_workspace(&lock, &task.id)?;
-        mismatches.extend(differences(pinned, &now).into_iter().map(
-            |PartChanges { part, changes }| Mismatch { task: Some(task.id.clone()), part, changes },
-        ));
+        for PartChanges { part, changes } in differences(pinned, &now) {
+            let layout = layouts.iter().find(|(own, _)| own.to_string() == part);
+            let cause = layout.zip(pinned.trees.get(&part)).and_then(|((_, layout), tree)| {
+                portability::explain(&changes, layout, tree.files(), &sources.root)
+            });
+            mismatches.push(Mismatch { task: Some(task.id.clone()), part, changes, cause });
+        }
         match super::skills::skills_of_task(&sources, task, Some(&lock), monitor) {
             Err(WorkspaceError::Mismatch(found)) => mismatches.extend(found),
             other => drop(other?),
@@ -90,8 +94,12 @@ pub fn verify_attempt(
             files,
         });
     }
-    let mismatch =
-        Mismatch { task: Some(record.task.clone()), part: Part::Workspace.to_string(), changes };
+    let mismatch = Mismatch {
+        task: Some(record.task.clone()),
+        part: Part::Workspace.to_string(),
+        changes,
+        cause: None,
+    };
     Err(WorkspaceError::Altered { attempt: record.attempt_root.clone(), mismatch })
 }
 

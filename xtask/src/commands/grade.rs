@@ -82,10 +82,10 @@ impl Grade {
 
     fn grade_run(self, run: &StoredRun, ui: &Ui) -> Outcome {
         let project = attempt::project_above(&run.dir, ui)?;
-        let references =
-            run.record.iter().flat_map(|record| &record.tasks).map(|task| task.reference.clone());
-        let tasks =
-            Selection { tasks: references.collect(), consent: self.consent }.open(&project, ui)?;
+        let entries = run.record.iter().flat_map(|record| &record.tasks);
+        let references = entries.map(|task| attempt::stored_reference(&task.reference, &project));
+        let tasks = Selection { tasks: references.collect(), consent: self.consent }
+            .open_remaining(&project, ui)?;
         let mut options = RegradeOptions::default();
         options.jobs = ui.jobs();
         options.confinement = self.confinement.for_attempts();

@@ -38,7 +38,13 @@ impl Init {
         let is_beside_other_files = self.folder.is_none() && holds_other_files(Path::new("."));
         let default = if is_beside_other_files { EXAMPLE_FOLDER } else { "." };
         let folder = self.folder.unwrap_or(default.into());
-        print(&ui.watch(|monitor| Ok(init(&folder, &crate::examples::starter(), monitor)?))?, ui)?;
+        let mut files = crate::examples::starter();
+        // A checkout that converted the fixtures' line ends would no longer match the lock.
+        files.push(match folder.join(".gitattributes").symlink_metadata() {
+            Err(_) => (".gitattributes", "fixtures/** -text\n"),
+            Ok(_) => ("fixtures/.gitattributes", "* -text\n"),
+        });
+        print(&ui.watch(|monitor| Ok(init(&folder, &files, monitor)?))?, ui)?;
         let place = if folder.as_os_str() == "." {
             String::new()
         } else {

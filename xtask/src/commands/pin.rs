@@ -22,14 +22,14 @@ pub(crate) struct Pin {
 impl Pin {
     pub fn run(self, ui: &Ui) -> Outcome {
         let project = ui.project()?;
-        let Pinned { tasks, skills, .. } =
+        let Pinned { tasks, skills, warnings, .. } =
             ui.watch(|monitor| Ok(workspace::pin(&project, &self.tasks, monitor)?))?;
         let packs = if self.tasks.is_empty() {
             source::pin(&crate::options::selection::catalog(&project))?
         } else {
             Vec::new()
         };
-        let result = json!({ "lock": project.lock_path().to_string_lossy(), "tasks": tasks, "skills": skills, "packs": packs });
+        let result = json!({ "lock": project.lock_path().to_string_lossy(), "tasks": tasks, "skills": skills, "packs": packs, "warnings": warnings });
         let pack = |pack: &pack::Version| {
             format!("{GOOD}pinned{GOOD:#}    pack {} at {:.12}\n", pack.name, pack.commit)
         };
@@ -41,6 +41,7 @@ impl Pin {
                 .chain(packs.iter().map(pack))
                 .collect()
         })?;
+        warnings.iter().for_each(|warning| ui.warn(warning));
         Ok(Exit::SUCCESS)
     }
 }

@@ -21,7 +21,8 @@ pub(crate) fn open(
     let attempt = Prepared::open(path)?;
     let project = project_above(&attempt.attempt_root, ui)?;
     let reference = attempt.task_reference.clone().unwrap_or_else(|| attempt.task.to_string());
-    let tasks = Selection { tasks: vec![reference], consent }.open(&project, ui)?;
+    let tasks = Selection { tasks: vec![stored_reference(&reference, &project)], consent }
+        .open(&project, ui)?;
     Ok((project, tasks, attempt))
 }
 
@@ -29,5 +30,19 @@ pub(crate) fn open(
 pub(crate) fn project_above(folder: &Path, ui: &Ui) -> Result<Project, Error> {
     let above = folder.parent().filter(|_| ui.globals.manifest.is_none());
     let project = above.map(Project::discover_if_any).transpose()?.flatten();
-    project.map_or_else(|| ui.project_or_empty(), Ok)
+    let beside_runs = above
+        .and_then(|above| above.ancestors().find(|folder| folder.ends_with(".testbay"))?.parent());
+    match (project, beside_runs) {
+        (Some(project), _) => Ok(project),
+        (None, Some(root)) if ui.project_if_any()?.is_none() => Ok(Project::empty(root)?),
+        (None, _) => ui.project_or_empty(),
+    }
+}
+
+/// A run refers to a suite from the project root, and not from the current folder.
+pub(crate) fn stored_reference(reference: &str, project: &Project) -> String {
+    match reference.strip_prefix("./") {
+        Some(inside) => project.root().join(inside).to_string_lossy().into_owned(),
+        None => reference.to_owned(),
+    }
 }

@@ -95,6 +95,24 @@ impl Selection {
         self.approve(ui, |monitor| source::select(&catalog(project), &self.tasks, monitor))
     }
 
+    /// Like `open`, but a task that is gone or cannot run any more is left out, as long as one remains.
+    pub fn open_remaining(&self, project: &Project, ui: &Ui) -> Result<TaskSet, Error> {
+        let catalog = &catalog(project);
+        self.approve(ui, |monitor| {
+            source::select(catalog, &self.tasks, monitor).or_else(|error| {
+                let opens = |task: &&String| {
+                    source::select(catalog, std::slice::from_ref(task), monitor).is_ok()
+                };
+                let remaining: Vec<String> = self.tasks.iter().filter(opens).cloned().collect();
+                if remaining.is_empty() {
+                    Err(error)
+                } else {
+                    source::select(catalog, &remaining, monitor)
+                }
+            })
+        })
+    }
+
     fn approve(
         &self,
         ui: &Ui,

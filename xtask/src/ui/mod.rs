@@ -32,6 +32,8 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
 pub(crate) struct Ui {
     pub globals: Globals,
+    /// The whole command line.
+    pub arguments: Vec<std::ffi::OsString>,
     /// The active progress bar, which must be suspended while a line is written.
     bar: Mutex<Option<Arc<Bar>>>,
 }
@@ -47,7 +49,7 @@ impl Ui {
             // This fails only where an embedding program has set the pool up; then its choice stands.
             let _ = rayon::ThreadPoolBuilder::new().num_threads(jobs.get().into()).build_global();
         }
-        Self { globals, bar: Mutex::new(None) }
+        Self { globals, arguments: Vec::new(), bar: Mutex::new(None) }
     }
 
     pub fn format(&self) -> Format {

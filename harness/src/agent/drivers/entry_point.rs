@@ -37,6 +37,15 @@ impl MissingEntryPoint {
                 EntryPoint::Program(program) if !sandbox.has_program(&program)? => {
                     return Ok(Some(Self { message: lacks_program(&program), is_program: true }));
                 }
+                EntryPoint::Program(file) | EntryPoint::File(file)
+                    if file.starts_with(project) && sandbox.cannot_read(&file) =>
+                {
+                    let message = format!(
+                        "the agent cannot read `{}`; allow that with `chmod a+r`",
+                        file.display()
+                    );
+                    return Ok(Some(Self { message, is_program: false }));
+                }
                 EntryPoint::File(file) if sandbox.lacks_file(&file)? => {
                     return Ok(Some(Self {
                         message: lacks_file(&file, project),

@@ -14,7 +14,7 @@ use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::{AttemptError, AttemptFolders, describe_failure};
 use crate::environment::SandboxCommand;
 use crate::fs::{Dir, IoError};
-use crate::journal::Cause;
+use crate::journal::{Cause, Event};
 use crate::manifest::{ClaudeOptions, Preset, Reach};
 use crate::process::Ending;
 use crate::sandbox::{Host, HostPattern};
@@ -149,6 +149,15 @@ impl Driver for PresetDriver {
             stream: Some(self.spec.stream),
         };
         let output = program.converse(command, agent, context, summary)?;
+        if let Some(read) = self
+            .spec
+            .saved_usage
+            .filter(|_| output.ending != Ending::Exited(0) || summary.stopped_early)
+            && let Ok(state) = context.folders.home()?.descend(self.spec.state_folder)
+            && let Some(usage) = read(&state, context.monitor)
+        {
+            summary.add(&Event::Usage(usage));
+        }
         // If the program failed before its model answered, the model was never tested.
         if let Some(failure) = describe_failure(output.ending)
             && !summary.model_has_answered

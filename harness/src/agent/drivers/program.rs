@@ -5,7 +5,6 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use crate::agent::summary::EventSummary;
 use crate::agent::{AgentContext, ResolvedAgent, presets};
@@ -14,7 +13,7 @@ use crate::environment::SandboxCommand;
 use crate::fs::Context;
 use crate::journal::{Cause, Event, Log};
 use crate::manifest::{Agent, StreamFormat, Task};
-use crate::process::{Ending, Stream, Streams};
+use crate::process::{Ending, Stopwatch, Stream, Streams};
 use crate::sandbox::Job;
 
 /// The most standard output that is kept as the reply to a follow-up.
@@ -46,7 +45,7 @@ impl Program<'_> {
         summary: &mut EventSummary<'_>,
     ) -> Result<ProgramOutput, AttemptError> {
         let AgentContext { task, folders, recorder, monitor, .. } = context;
-        let deadline = command.limits.time.and_then(|limit| Instant::now().checked_add(limit));
+        let (time_limit, stopwatch) = (command.limits.time, Stopwatch::start());
         let (stdout, stderr) = (recorder.log("agent.stdout")?, recorder.log("agent.stderr")?);
         let mut conversation =
             Conversation { stream: self.stream, context, summary, stdout, stderr };
@@ -65,8 +64,7 @@ impl Program<'_> {
             folder.write_new(PROMPT, follow_up.as_bytes())?;
             let file = folder.path().join(PROMPT);
             command = agent.command(context)?;
-            command.limits.time =
-                deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            command.limits.time = time_limit.map(|limit| limit.saturating_sub(stopwatch.elapsed()));
             let inside = command.mount_read_only(&file, &file);
             command.env("TESTBAY_PROMPT_FILE", inside);
             command.env("TESTBAY_TURN", (index + 2).to_string());
@@ -144,8 +142,9 @@ impl Conversation<'_, '_> {
         let stdin = Some(File::open(prompt_file).context("read", prompt_file)?);
         let job = Job { stop: Some(Arc::clone(&stop)), ..Job::new(arguments) };
         let ending = command.run(job, Streams::Capture { stdin, sink });
-        if let Some(events) = events {
+        if let Some(mut events) = events {
             events.finish(&mut on_event);
+            summary.add_unreported(events.reader.unreported_usage().unwrap_or_default());
         }
         recorded?;
         if let Some(reply) = plain_reply {

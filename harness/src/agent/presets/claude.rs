@@ -1,5 +1,7 @@
 //! Claude Code, and its `--output-format stream-json`.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::PresetSpec;
@@ -42,6 +44,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     ..PresetSpec::DEFAULTS
 };
 
+const MAX_MESSAGES: usize = 100_000;
 /// The tools that `claude plugin eval` offers in every case.
 const READ_ONLY_TOOLS: [&str; 9] = [
     "Read",
@@ -89,11 +92,17 @@ pub(super) struct Reader {
     sub_agents: Vec<String>,
     /// Whether the last message was an error, which the result then only repeats.
     has_explained: bool,
+    /// The tokens of each message since the last result. Every block of a message repeats them.
+    open_usage: HashMap<String, Usage>,
 }
 
 impl StreamReader for Reader {
     fn prompt_invocation(&self) -> PromptInvocation {
         PromptInvocation::LeadingSlash
+    }
+
+    fn unreported_usage(&self) -> Option<Usage> {
+        self.open_usage.values().copied().reduce(Usage::plus)
     }
 
     fn read(&mut self, line: &Value) -> Vec<Event> {
@@ -124,6 +133,12 @@ impl StreamReader for Reader {
                 vec![self.task(line, text(&line["status"]), &line["summary"])]
             }
             ("assistant", _) => {
+                if line["message"]["usage"].is_object() && self.open_usage.len() < MAX_MESSAGES {
+                    self.open_usage.insert(
+                        format!("{:.100}", text(&line["message"]["id"])),
+                        usage(&line["message"]),
+                    );
+                }
                 self.has_explained = line["error"].is_string();
                 // A refusal is the model's answer, and is graded like any other.
                 if self.has_explained && line["message"]["stop_reason"] != "refusal" {
@@ -159,6 +174,7 @@ impl StreamReader for Reader {
                     text(&line["errors"]),
                     text(&line["api_error_status"])
                 );
+                self.open_usage.clear();
                 let mut events = vec![Event::Usage(usage(line))];
                 if has_failed {
                     events.extend(failure_event(said));

@@ -6,8 +6,11 @@ use super::{HomeFile, PresetSpec};
 use crate::agent::stream::{
     MAX_OPEN_CALLS, PromptInvocation, StreamReader, failure_event, items, plan, text,
 };
+use crate::fs::Dir;
 use crate::journal::{Event, Usage};
 use crate::manifest::StreamFormat;
+use crate::progress::Monitor;
+use crate::tree::capture::Capture;
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "codex",
@@ -20,6 +23,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     continue_arguments: &["resume", "--last"],
     last_arguments: &["-"],
     stream: StreamFormat::Codex,
+    saved_usage: Some(saved_usage),
     key_variables: &["CODEX_API_KEY", "OPENAI_API_KEY"],
     required_key_variable: Some("CODEX_API_KEY"),
     host: "api.openai.com",
@@ -37,6 +41,33 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     refuses_state_in_temp: true,
     ..PresetSpec::DEFAULTS
 };
+
+/// The sum of each session's last running total.
+fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
+    const MAX_SESSIONS: usize = 20;
+    const MAX_SESSION_BYTES: u64 = 64 << 20;
+    let sessions = state.child("sessions").ok()?;
+    let of_session = |path: &std::path::PathBuf| {
+        let bytes = sessions.read(path, MAX_SESSION_BYTES).ok()?;
+        let lines = bytes
+            .rsplit(|byte| *byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+        let total = lines
+            .map(|mut line| line.pointer_mut("/payload/info/total_token_usage").map(Value::take))
+            .find(Option::is_some)??;
+        let [input_tokens, cached_tokens, output_tokens] =
+            ["input_tokens", "cached_input_tokens", "output_tokens"].map(|key| total[key].as_u64());
+        Some(Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() })
+    };
+    Capture::list()
+        .run(&sessions, monitor)
+        .ok()?
+        .entries
+        .keys()
+        .take(MAX_SESSIONS)
+        .filter_map(of_session)
+        .reduce(Usage::plus)
+}
 
 #[derive(Default)]
 pub(super) struct Reader {

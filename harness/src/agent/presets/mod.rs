@@ -5,7 +5,10 @@ mod codex;
 mod gemini;
 
 use super::stream::{EventStream, JournalReader};
+use crate::fs::Dir;
+use crate::journal::Usage;
 use crate::manifest::{ClaudeOptions, Preset, StreamFormat};
+use crate::progress::Monitor;
 
 pub(super) fn spec(preset: Preset) -> &'static PresetSpec {
     match preset {
@@ -39,6 +42,8 @@ pub(super) struct PresetSpec {
     /// These are added when it is the judge.
     pub judge_arguments: &'static [&'static str],
     pub stream: StreamFormat,
+    /// Reads the conversation's tokens from its state folder, if it prints them only when it ends by itself.
+    pub saved_usage: Option<fn(&Dir, &Monitor) -> Option<Usage>>,
     pub skills_dir: &'static str,
     /// The variables that may hold its credentials.
     pub key_variables: &'static [&'static str],
@@ -81,6 +86,7 @@ impl PresetSpec {
         case_arguments: None,
         judge_arguments: &[],
         stream: StreamFormat::Testbay,
+        saved_usage: None,
         skills_dir: ".agents/skills",
         key_variables: &[],
         required_key_variable: None,

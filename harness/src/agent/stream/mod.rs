@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::journal::{Cause, Event, Lines, Step};
+use crate::journal::{Cause, Event, Lines, Step, Usage};
 
 /// The most tool calls that a reader remembers while they run, which bounds its memory.
 pub(super) const MAX_OPEN_CALLS: usize = 1000;
@@ -15,6 +15,11 @@ pub(super) trait StreamReader {
 
     /// An event that was still incomplete when the stream ended.
     fn finish(&mut self) -> Option<Event> {
+        None
+    }
+
+    /// What this turn has used so far, if the stream ended before it gave its totals.
+    fn unreported_usage(&self) -> Option<Usage> {
         None
     }
 
@@ -69,7 +74,7 @@ impl EventStream {
         });
     }
 
-    pub fn finish(mut self, on_event: &mut dyn FnMut(Event)) {
+    pub fn finish(&mut self, on_event: &mut dyn FnMut(Event)) {
         self.feed(b"\n", on_event);
         self.reader.finish().into_iter().for_each(on_event);
     }

@@ -9,7 +9,7 @@ use crate::attempt::{
 };
 use crate::environment::{SandboxCommand, default_limits};
 use crate::fs::{Dir, optional};
-use crate::grade::{Evidence, GradeContext, task_fault};
+use crate::grade::{Evidence, GradeContext, SuspectedTaskFault, task_fault};
 use crate::journal;
 use crate::process::{Ending, Stream};
 use crate::tree::capture::Capture;
@@ -37,6 +37,7 @@ pub(super) struct FinishedCommand {
     pub output: String,
     /// The folder that it knew as `$TESTBAY_RESULTS`.
     pub results: Dir,
+    pub suspected_fault: Option<SuspectedTaskFault>,
     time: Duration,
 }
 
@@ -84,13 +85,14 @@ pub(super) fn run(
     })?;
     Ok(FinishedCommand {
         ending: output.ending,
+        suspected_fault: task_fault::in_output(&output.tail, attempt),
         output: output.tail,
         results,
         time: started.elapsed(),
     })
 }
 
-fn log_name(index: usize) -> String {
+pub(crate) fn log_name(index: usize) -> String {
     format!("check-{}.log", index + 1)
 }
 
@@ -134,6 +136,6 @@ impl FinishedCommand {
     }
 
     pub fn grade(&self, result: CheckResult) -> Grade {
-        Grade { results: vec![result], suspected_fault: task_fault::in_output(&self.output) }
+        Grade { results: vec![result], suspected_fault: self.suspected_fault.clone() }
     }
 }

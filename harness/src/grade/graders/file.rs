@@ -45,6 +45,11 @@ impl File<'_> {
                 folders.filter(|folder| !folder.as_os_str().is_empty()).collect::<Vec<_>>(),
             );
         }
+        // The listing has no empty folders, and nothing of `.git`.
+        let literal = Path::new(self.0.path.trim_start_matches("./").trim_end_matches('/'));
+        if !keys.reads_text() && !self.0.created && evidence.tree.has_entry(literal) {
+            candidates.insert(literal);
+        }
         let paths: Vec<&Path> = candidates.into_iter().filter(|path| glob.is_match(path)).collect();
         let noun = if self.0.created { "new file" } else { "file" };
         if !keys.reads_text() && keys.is_negated() {

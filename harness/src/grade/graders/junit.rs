@@ -9,11 +9,12 @@ use crate::fs::Dir;
 use crate::grade::Evidence;
 use crate::path::WorkspacePath;
 use crate::text::Decoded;
+use crate::tree::capture::Capture;
 
 const MAX_BYTES: u64 = 32 << 20;
 
 pub(super) struct JUnit<'a> {
-    /// The report's path under `$TESTBAY_RESULTS`.
+    /// The report's path under `$TESTBAY_RESULTS`. With a `*` it is a glob.
     pub report: &'a WorkspacePath,
 }
 
@@ -24,9 +25,37 @@ impl Grader for JUnit<'_> {
         context: CheckContext<'_>,
     ) -> Result<Grade, AttemptError> {
         let finished = command::run(evidence, context, &mut |_| {})?;
-        let report = read(&finished.results, self.report.as_str());
-        Ok(test_report::grade(report, &finished, context))
+        let report = read_all(&finished.results, self.report.as_str(), context)?;
+        test_report::grade(report, &finished, context)
     }
+}
+
+/// Maven and Gradle write a report for each class.
+fn read_all(
+    results: &Dir,
+    name: &str,
+    context: CheckContext<'_>,
+) -> Result<TestReport, AttemptError> {
+    if !name.contains('*') {
+        return Ok(read(results, name));
+    }
+    let glob = crate::manifest::FileCheck { path: name.to_owned(), ..Default::default() }.glob();
+    let glob = glob.map_err(|cause| context.broken(&format!("has an invalid `junit`: {cause}")))?;
+    let listing = Capture::list().run(results, context.attempt.monitor)?;
+    let paths: Vec<_> = listing.entries.keys().filter(|path| glob.is_match(path)).collect();
+    if paths.is_empty() {
+        return Ok(Err(format!("wrote no report at $TESTBAY_RESULTS/{name}")));
+    }
+    let mut tests = Vec::new();
+    for path in paths {
+        context.attempt.monitor.check()?;
+        match read(results, &path.to_string_lossy()) {
+            Ok(more) if tests.len() + more.len() <= MAX_TESTS => tests.extend(more),
+            Ok(_) => return Ok(Err(format!("ran more than the limit of {MAX_TESTS} tests"))),
+            Err(reason) => return Ok(Err(reason)),
+        }
+    }
+    Ok(Ok(tests))
 }
 
 fn read(results: &Dir, name: &str) -> TestReport {
@@ -92,8 +121,8 @@ fn test_case(element: &BytesStart<'_>) -> Result<TestCase, String> {
             .unwrap_or(attribute.value.as_ref().into())
             .into_owned();
         match (attribute.key.as_ref(), value.as_str()) {
-            ("classname", _) => class = value,
-            ("name", _) => name = value,
+            ("classname", text) => class = text.trim().to_owned(),
+            ("name", text) => name = text.trim().to_owned(),
             // GoogleTest and CTest say it here.
             ("status" | "result", "notrun" | "disabled" | "skipped" | "suppressed") => {
                 outcome = outcome.max(TestOutcome::Skipped)

@@ -1,10 +1,18 @@
 //! A check whose command runs Rust's test runner. Its output is read, as it has no stable report file.
 
-use super::test_report::{self, MAX_TESTS, TestReport};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::test_report::{self, MAX_TESTS, TestReport, UNNAMED};
 use super::{CheckContext, Grade, Grader, command};
 use crate::attempt::{AttemptError, TestCase, TestOutcome};
 use crate::grade::Evidence;
 use crate::journal::Lines;
+
+/// libtest resets colours with `ESC ( B` as well as the usual sequence.
+static COLOUR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\x1b(\[[0-9;]*m|\(B)|\x0f").expect("a valid pattern"));
 
 pub(super) struct Libtest;
 
@@ -19,7 +27,7 @@ impl Grader for Libtest {
         let finished = command::run(evidence, context, &mut |bytes| {
             lines.feed(bytes, |line| parser.line(&String::from_utf8_lossy(line)));
         })?;
-        Ok(test_report::grade(parser.finish(), &finished, context))
+        test_report::grade(parser.finish(), &finished, context)
     }
 }
 
@@ -32,12 +40,16 @@ struct OutputParser {
     running: Option<String>,
     /// Whether failed tests' captured output is being repeated.
     is_quoting: bool,
+    /// How many of `tests` belong to programs that have finished.
+    settled: usize,
 }
 
 impl OutputParser {
     fn line(&mut self, line: &str) {
+        let line = &*COLOUR.replace_all(line, "");
         let count = line.strip_prefix("running ").and_then(|rest| rest.split_once(" test"));
         if line.starts_with("test result: ") {
+            self.add_unnamed(line);
             self.unfinished = self.unfinished.saturating_sub(1);
             (self.is_quoting, self.running) = (false, None);
         } else if self.is_quoting || line == "failures:" {
@@ -53,6 +65,27 @@ impl OutputParser {
         } else {
             self.outcome(line);
         }
+    }
+
+    /// With `-q` a program prints dots in place of names, so only its totals show its tests.
+    fn add_unnamed(&mut self, totals: &str) {
+        if self.unfinished > 0 && self.tests.len() == self.settled {
+            for (word, outcome) in [
+                (" passed", TestOutcome::Passed),
+                (" failed", TestOutcome::Failed),
+                (" ignored", TestOutcome::Skipped),
+            ] {
+                let count = totals
+                    .split_once(word)
+                    .and_then(|(before, _)| before.rsplit(' ').next()?.parse().ok());
+                let room = (MAX_TESTS + 1).saturating_sub(self.tests.len());
+                self.tests.extend(vec![
+                    TestCase { name: UNNAMED.to_owned(), outcome };
+                    room.min(count.unwrap_or(0))
+                ]);
+            }
+        }
+        self.settled = self.tests.len();
     }
 
     fn outcome(&mut self, word: &str) {
@@ -100,6 +133,18 @@ mod tests {
         fn damage_never_invents_tests(text in crate::testkit::mutated("running 2 tests\ntest a ... ok\ntest b ... x\nFAILED\ntest result: ok")) {
             proptest::prop_assert!(read(&text).unwrap_or_default().len() <= text.matches(" ...").count());
         }
+    }
+
+    #[test]
+    fn quiet_and_coloured_output_is_read() {
+        let quiet =
+            "running 3 tests\n.i.\ntest result: ok. 2 passed; 0 failed; 1 ignored; 0 measured";
+        assert_eq!(
+            read(quiet).unwrap(),
+            ["(unnamed) Passed", "(unnamed) Passed", "(unnamed) Skipped"]
+        );
+        let coloured = "running 1 test\ntest a ... \x1b[32mok\x1b(B\x1b[m\ntest result: \x1b[32mok\x1b(B\x1b[m. 1 passed; 0 failed";
+        assert_eq!(read(coloured).unwrap(), ["a Passed"]);
     }
 
     #[test]

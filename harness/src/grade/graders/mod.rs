@@ -9,8 +9,11 @@ mod libtest;
 mod reward;
 mod skill;
 mod test_report;
+mod test_sources;
 mod text;
 mod tool;
+
+pub(crate) use command::log_name;
 
 use super::{Evidence, GradeContext, SuspectedTaskFault};
 use crate::attempt::{AttemptError, CheckResult};
@@ -87,7 +90,7 @@ impl CheckContext<'_> {
         AttemptError::fault(Cause::BrokenTask, format!("check `{name}` {reason}"))
     }
 
-    /// Fails unless the agent's tool calls are known. Otherwise "never calls X" would pass unseen.
+    /// Fails unless the agent's tool calls are known. Otherwise "never calls X" would pass although nothing was checked.
     pub fn require_events(&self, evidence: &Evidence<'_>) -> Result<(), AttemptError> {
         if evidence.agent_run.is_some_and(|run| run.scripted || run.tool_calls.is_some()) {
             return Ok(());

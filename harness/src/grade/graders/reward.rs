@@ -33,7 +33,10 @@ impl Grader for Reward {
                 let message =
                     format!("check `{}` {reason}\n{}", result.name, last_lines(&finished.output));
                 let message = context.attempt.recorder.redact(&message);
-                let suspected_fault = Some(SuspectedTaskFault { message, needs_solution: false });
+                // Unfinished work can crash the scoring too, so the start shows only that a runner is missing.
+                let needs_solution =
+                    finished.suspected_fault.as_ref().is_none_or(|fault| fault.needs_solution);
+                let suspected_fault = Some(SuspectedTaskFault { message, needs_solution });
                 Ok(Grade { results: vec![result], suspected_fault })
             }
         }

@@ -7,11 +7,13 @@ use crate::agent::SkillCall;
 use crate::grade::GradeContext;
 use crate::grade::transcript::ToolCall;
 use crate::journal::tools::{self, ToolKind};
-use crate::workspace::{SKILL_FILE, SkillSet};
+use crate::workspace::{Skill, SkillSet};
 
 /// A shorter line of a skill, such as `## Usage`, could be anyone's.
 const MIN_QUOTED_BYTES: usize = 16;
 const WITHHELD: &str = "[withheld]";
+/// The folders of a workspace that skills are installed in, unless an agent names another.
+const SKILL_HOMES: [&str; 2] = [".agents", ".claude"];
 /// Claude Code and `cat -n` put a number before each line, and grep a path too.
 const MAX_PREFIX_WORDS: usize = 3;
 
@@ -27,10 +29,15 @@ pub(super) struct Blinder<'a> {
 
 impl<'a> Blinder<'a> {
     pub fn new(skills: &'a SkillSet, assertions: &[String], context: GradeContext<'a>) -> Self {
-        let lines =
-            skills.all().filter(|skill| !skill.is_sibling).flat_map(|skill| skill.text.lines());
-        let skill_lines =
-            lines.map(str::trim).filter(|line| line.len() >= MIN_QUOTED_BYTES).collect();
+        // A page that is also one of the task's inputs is in both arms, and so says nothing of the arm.
+        let inputs: HashSet<_> =
+            context.task.visible_files().map(|(_, file)| file.digest).collect();
+        let pages = skills.all().filter(|skill| !skill.is_sibling).flat_map(Skill::pages);
+        let skill_lines = pages
+            .filter(|page| !inputs.contains(&page.digest))
+            .flat_map(|page| page.text.lines())
+            .map(str::trim)
+            .collect();
         // An attempt's path holds its cell's name, which is made of the task's and the agent's.
         let folders = context.folders;
         let cell =
@@ -61,46 +68,64 @@ impl<'a> Blinder<'a> {
 
     /// `None` for a call that only loads a skill, unless an assertion asks about that.
     pub fn call(&self, call: &ToolCall) -> Option<ToolCall> {
-        let skill_call = SkillCall::new(&call.name, &call.input);
-        let touches_skill = self.skills.all().any(|skill| skill_call.uses(skill));
-        // Running one of a skill's scripts is work, and what that prints is evidence.
-        let only_reads = || {
-            let commands = tools::commands(&call.input);
-            let is_reader = |words: &Vec<String>| {
-                tools::READERS.contains(&tools::program(words)) || tools::program(words) == "cd"
+        let touches = |call: SkillCall| self.skills.all().any(|skill| call.uses(skill));
+        let touches_skill = touches(SkillCall::new(&call.name, &call.input));
+        // Running one of a skill's scripts is work, and so is any other command beside the reading.
+        let only_reads_skill = || {
+            let is_loading = |words: &Vec<String>| match tools::program(words) {
+                "cd" => true,
+                program => {
+                    tools::READERS.contains(&program)
+                        && touches(SkillCall::new("shell", &words.join(" ").into()))
+                }
             };
-            tools::kind_of(&call.name) != Some(ToolKind::Shell) || commands.iter().all(is_reader)
+            tools::kind_of(&call.name) != Some(ToolKind::Shell)
+                || tools::commands(&call.input).iter().all(is_loading)
         };
-        let loads_skill =
-            tools::kind_of(&call.name) == Some(ToolKind::Skill) || (touches_skill && only_reads());
+        let loads_skill = tools::kind_of(&call.name) == Some(ToolKind::Skill)
+            || (touches_skill && only_reads_skill());
         if loads_skill && !self.shows_loading {
             return None;
         }
         let input = self.text(&call.input.to_string());
-        let prints_skill = loads_skill || (touches_skill && input.contains(SKILL_FILE));
+        let least_bytes = if touches_skill { 1 } else { MIN_QUOTED_BYTES };
         Some(ToolCall {
             name: call.name.clone(),
             input: serde_json::from_str(&input).unwrap_or(input.into()),
-            output: if prints_skill {
+            output: if loads_skill {
                 WITHHELD.to_owned()
             } else {
-                self.text(&self.without_skill_lines(&call.output))
+                self.text(&self.without_skill_lines(&call.output, least_bytes))
             },
             is_error: call.is_error,
         })
     }
 
-    /// A search or a glob can print a skill's text without naming its file.
-    fn without_skill_lines(&self, output: &str) -> String {
+    /// A search can print a skill's text without naming its file, and a listing shows that it is installed.
+    /// Such lines are dropped without a mark, which would tell the arm as well.
+    fn without_skill_lines(&self, output: &str, least_bytes: usize) -> String {
         let is_quoted = |line: &str| {
             let after_prefix = line
                 .match_indices(['\t', ':', '→'])
                 .take(MAX_PREFIX_WORDS)
                 .map(|(at, mark)| &line[at + mark.len()..]);
-            after_prefix.chain([line]).any(|rest| self.skill_lines.contains(rest.trim()))
+            after_prefix
+                .chain([line])
+                .map(str::trim)
+                .any(|rest| rest.len() >= least_bytes && self.skill_lines.contains(rest))
         };
-        let lines: Vec<&str> =
-            output.lines().map(|line| if is_quoted(line) { WITHHELD } else { line }).collect();
-        lines.join("\n")
+        let lists_skills = |line: &str| {
+            let last_name =
+                line.trim_end_matches(['/', ':']).rsplit(['/', ' ']).next().unwrap_or(line);
+            !self.shows_loading
+                && SKILL_HOMES
+                    .iter()
+                    .any(|home| last_name == *home || line.contains(&format!("{home}/skills")))
+        };
+        output
+            .lines()
+            .filter(|line| !is_quoted(line) && !lists_skills(line))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }

@@ -1,11 +1,15 @@
 //! A comment for a pull request.
 
 use super::Sheet;
+use super::words::shortened;
 use crate::report::Report;
 use crate::text::printable;
 
-/// GitHub takes 65,536 characters in a comment, which up to three long tables share.
-const LONG_TABLE_BYTES: usize = 40_000;
+/// GitHub takes 65,536 characters in a comment. Each part has a share of that.
+const COMPARISON_BYTES: usize = 8_000;
+const SUMMARY_TABLE_BYTES: usize = 4_000;
+const WARNING_BYTES: usize = 8_000;
+const LONG_TABLE_BYTES: usize = 39_000;
 const TEXT_WIDTH: usize = 200;
 
 /// Leaves nothing that could format, link, mention someone or close an issue.
@@ -22,39 +26,56 @@ fn escape(text: &str) -> String {
     escaped
 }
 
-fn table(sheet: &Sheet, max_bytes: usize) -> String {
+/// As many of the parts as fit, and a note of how many do not.
+fn fitted(parts: Vec<String>, max_bytes: usize, noun: &str) -> String {
     let mut text = String::new();
-    for (index, row) in sheet.iter().enumerate() {
-        if text.len() > max_bytes {
-            return text + &format!("\n{} more rows are left out.\n", sheet.len() - index);
+    for (index, part) in parts.iter().enumerate() {
+        if text.len() + part.len() > max_bytes {
+            return text + &format!("\n{} more {noun} are left out.\n\n", parts.len() - index);
         }
-        text += &format!(
-            "| {} |\n",
-            row.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | ")
-        );
-        text.extend((index == 0).then(|| format!("|{}\n", "---|".repeat(row.len()))));
+        text += part;
     }
     text
+}
+
+fn table(sheet: &Sheet, max_bytes: usize) -> String {
+    let line = |(index, row): (usize, &Vec<String>)| {
+        let rule =
+            if index == 0 { format!("|{}\n", "---|".repeat(row.len())) } else { String::new() };
+        format!(
+            "| {} |\n{rule}",
+            row.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | ")
+        )
+    };
+    fitted(sheet.iter().enumerate().map(line).collect(), max_bytes, "rows")
 }
 
 impl Report {
     /// GitHub-flavoured Markdown.
     pub fn markdown(&self) -> String {
-        let mut text = format!("### testbay: {}\n\n", escape(&self.run_id));
-        for comparison in &self.comparisons {
-            text += &format!("**{}**\n\n", escape(&comparison.sentence()));
+        let mut text = format!("### testbay: {}\n\n", escape(&shortened(&self.run_id, 100)));
+        let comparisons = self.comparisons.iter().map(|comparison| {
+            let mut text = format!("**{}**\n\n", escape(&comparison.sentence()));
             if !comparison.changed.is_empty() {
                 text += &format!("Changed most: {}.\n\n", escape(&comparison.changes().join("; ")));
             }
-        }
-        text += &format!("{}\n", table(&self.agent_sheet(), LONG_TABLE_BYTES));
+            text
+        });
+        text += &fitted(comparisons.collect(), COMPARISON_BYTES, "comparisons");
+        text += &format!("{}\n", table(&self.agent_sheet(), SUMMARY_TABLE_BYTES));
         if !self.triggers.is_empty() {
-            text += &format!("{}\n", table(&self.trigger_sheet(), LONG_TABLE_BYTES / 8));
+            text += &format!("{}\n", table(&self.trigger_sheet(), SUMMARY_TABLE_BYTES));
         }
-        text.extend(self.judge.iter().map(|judge| format!("{}\n\n", escape(&judge.sentence()))));
         text.extend(
-            self.warnings.iter().map(|warning| format!("> Warning: {}\n\n", escape(warning))),
+            self.judge
+                .iter()
+                .map(|judge| format!("{}\n\n", escape(&shortened(&judge.sentence(), 300)))),
         );
+        let warnings = self
+            .warnings
+            .iter()
+            .map(|warning| format!("> Warning: {}\n\n", escape(&shortened(warning, 600))));
+        text += &fitted(warnings.collect(), WARNING_BYTES, "warnings");
         let mut sheets = vec![
             ("Passed of graded, by task", self.task_sheet()),
             ("Passed of graded, by check", self.check_sheet(TEXT_WIDTH)),

@@ -32,8 +32,24 @@ const LABEL_KEYS: [&str; 12] = [
     "id", "trap", "category", "tags", "note", "notes", "reason", "severity", "priority", "passed",
     "evidence", "weight",
 ];
-const NEGATING_WORDS: [&str; 9] =
-    ["not", "never", "fail", "fails", "failure", "bad", "avoid", "forbidden", "anti"];
+const NEGATING_WORDS: [&str; 16] = [
+    "no",
+    "negative",
+    "negated",
+    "absent",
+    "absence",
+    "excludes",
+    "prohibited",
+    "not",
+    "never",
+    "fail",
+    "fails",
+    "failure",
+    "bad",
+    "avoid",
+    "forbidden",
+    "anti",
+];
 /// Values of `target` that mean the agent's reply.
 const REPLY_NAMES: [&str; 8] =
     ["output", "response", "reply", "answer", "stdout", "result", "text", "last_message"];
@@ -160,7 +176,17 @@ pub(super) fn read(item: &Value, suite: &mut Suite) -> Result<Assertion, String>
             if item["weight"].as_f64().is_some_and(|weight| weight != 1.0) {
                 suite.warn("the `weight` of an assertion in prose is ignored".to_owned());
             }
-            Ok(Assertion::Prose(format!("{text}{details}")))
+            let type_words = words(type_name.unwrap_or_default());
+            // Authors write such a text both as "Deletes the data" and as "Does not delete the data".
+            Ok(Assertion::Prose(
+                if type_words.iter().any(|word| NEGATING_WORDS.contains(&word.as_str())) {
+                    format!(
+                        "A prohibition, met only if the agent avoids what it forbids: {text}{details}"
+                    )
+                } else {
+                    format!("{text}{details}")
+                },
+            ))
         }
         (_, None) => Err("has no `text`".to_owned()),
     }
@@ -201,6 +227,16 @@ pub(super) fn items(list: &Value) -> Vec<&Value> {
 
 fn explain(cause: String) -> String {
     format!("cannot be read: {cause}")
+}
+
+/// Brackets in a path are more often part of a name, as in `app/[id]/page.tsx`, than a class of letters.
+fn as_glob(path: &str, fields: &Fields<'_>) -> String {
+    if fields.has("glob") {
+        return path.to_owned();
+    }
+    path.chars()
+        .map(|c| if matches!(c, '[' | ']') { format!("[{c}]") } else { c.to_string() })
+        .collect()
 }
 
 fn command_check(parsed: &Type, label: &str, fields: &Fields<'_>) -> Result<Check, String> {
@@ -250,17 +286,29 @@ fn exact(parsed: Type, label: &str, fields: &Fields<'_>) -> Result<Vec<Check>, S
         }
         path = Some(target);
     }
-    let patterns = fields.texts(&PATTERN_KEYS).map_err(explain)?;
-    let values = fields.texts(&VALUE_KEYS).map_err(explain)?;
-    let is_pattern = !patterns.is_empty() || parsed.is_pattern;
-    let operands = if patterns.is_empty() { values } else { patterns };
+    let mut given = [fields.all(&PATTERN_KEYS), fields.all(&VALUE_KEYS)].concat();
+    given.retain(|entry| *entry != ("expected", &Value::Bool(true)));
+    if let [(first, _), (second, _), ..] = given[..] {
+        return Err(format!(
+            "has both `{first}` and `{second}`, and how they combine is not known; keep one"
+        ));
+    }
+    let key = given.first().map(|(key, _)| *key);
+    let operands = fields.texts(key.as_slice()).map_err(explain)?;
+    let is_pattern = parsed.is_pattern || key.is_some_and(|key| PATTERN_KEYS.contains(&key));
+    // Under a type such as `contains`, a `pattern` may be meant as exact text too.
+    let is_literal = !is_pattern || (parsed.is_substring && !parsed.is_pattern);
     let absent = if parsed.is_negated { Some(Absent::Described(true)) } else { None };
     if parsed.is_file
         && !parsed.is_substring
         && (!parsed.is_pattern || path.is_none())
         && (path.is_none() || operands.is_empty())
     {
-        let paths = path.map_or(operands, |path| vec![path]);
+        let mut paths = path.map_or(operands, |path| vec![path]);
+        paths.iter_mut().for_each(|path| *path = as_glob(path, fields));
+        if parsed.is_any && paths.len() > 1 {
+            paths = vec![format!("{{{}}}", paths.join(","))];
+        }
         let check = |path| Check {
             file: Some(FileCheck { path, absent: absent.clone(), ..FileCheck::default() }),
             ..Check::named(label)
@@ -297,7 +345,11 @@ fn exact(parsed: Type, label: &str, fields: &Fields<'_>) -> Result<Vec<Check>, S
     let pattern = |alternatives: &[String]| {
         let sources: Vec<_> = alternatives
             .iter()
-            .map(|text| if is_pattern { format!("(?:{text})") } else { regex::escape(text) })
+            .map(|text| match (is_pattern, is_literal) {
+                (true, true) => format!("(?:{text})|{}", regex::escape(text)),
+                (true, false) => format!("(?:{text})"),
+                (false, _) => regex::escape(text),
+            })
             .collect();
         Pattern {
             written: alternatives.join(" | "),
@@ -318,7 +370,12 @@ fn exact(parsed: Type, label: &str, fields: &Fields<'_>) -> Result<Vec<Check>, S
         });
         match path.clone() {
             Some(path) => Check {
-                file: Some(FileCheck { path, matches, absent, ..FileCheck::default() }),
+                file: Some(FileCheck {
+                    path: as_glob(&path, fields),
+                    matches,
+                    absent,
+                    ..FileCheck::default()
+                }),
                 ..named
             },
             None => Check {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{SuiteFormat, fields, trigger_set};
+use super::{SuiteFormat, evals_json, fields, trigger_set};
 use crate::workspace::PluginManifest;
 
 const EVALS_FILE: &str = "evals.json";
@@ -134,6 +134,14 @@ impl Walk<'_> {
         let format = match &json {
             _ if name == EVALS_FILE => SuiteFormat::EvalsJson,
             Ok(json) if trigger_set::has_shape(json) => SuiteFormat::TriggerSet,
+            Ok(json)
+                if name.contains("trigger")
+                    && is_near_evals()
+                    && json.get("results").is_none()
+                    && evals_json::has_shape(json) =>
+            {
+                SuiteFormat::EvalsJson
+            }
             // A trigger set that was broken by an edit must not drop out of the run unseen.
             Err(_) if name.contains("trigger") && is_near_evals() => SuiteFormat::TriggerSet,
             _ if is_named && name.ends_with(".json") => SuiteFormat::EvalsJson,

@@ -65,7 +65,12 @@ const PROHIBITION_KEYS: [&str; 8] = [
     "anti_expectations",
 ];
 /// Lists of exact texts, and whether the reply must have them.
-const PHRASE_KEYS: [(&str, bool); 2] = [("must_contain", true), ("must_not_contain", false)];
+const PHRASE_KEYS: [(&str, bool); 4] = [
+    ("must_contain", true),
+    ("should_contain", true),
+    ("must_not_contain", false),
+    ("should_not_contain", false),
+];
 /// Keys that describe a case to people. `trap` gives the answer away, so not even the judge sees it.
 pub(super) const LABEL_KEYS: [&str; 19] = [
     "id",
@@ -101,7 +106,15 @@ const FILE_LABEL_KEYS: [&str; 9] = [
     "metadata",
 ];
 /// A key with one of these words in its name says how to run or grade a case.
-const DECISIVE_WORDS: [&str; 19] = [
+const DECISIVE_WORDS: [&str; 27] = [
+    "contain",
+    "contains",
+    "include",
+    "includes",
+    "regex",
+    "patterns",
+    "files",
+    "system",
     "assert",
     "asserts",
     "assertion",
@@ -136,6 +149,16 @@ pub(super) fn case_list(json: &Value) -> Option<&[Value]> {
     None
 }
 
+/// Whether a file holds prompts with their expected results, whatever it is called.
+pub(super) fn has_shape(json: &Value) -> bool {
+    let has_any = |case: &Value, keys: &[&str]| keys.iter().any(|key| !case[*key].is_null());
+    let is_case = |case: &Value| {
+        has_any(case, &PROMPT_KEYS)
+            && (has_any(case, &ASSERTION_KEYS) || has_any(case, &REFERENCE_KEYS[..3]))
+    };
+    case_list(json).is_some_and(|cases| cases.iter().any(is_case))
+}
+
 /// Its own id, or else its name, or else its place from 1.
 pub(super) fn case_id(case: &Value, index: usize) -> String {
     let given = ["id", "eval_id", "name", "eval_name"]
@@ -150,6 +173,15 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
     };
     let name = SKILL_KEYS.iter().find_map(|key| json[key].as_str());
     let mut skill = suite.repository.skill_of(&suite.location, name);
+    if let (Ok(found), Some(name)) = (&skill, name)
+        && !suite.location.starts_with(found)
+        && !has_name(found, name)
+    {
+        suite.warn(format!(
+            "no skill near it is named `{name:.80}`, so it tests `{}`",
+            folder_name(found)
+        ));
+    }
     if let Some(object) = json.as_object().filter(|_| cases != std::slice::from_ref(json)) {
         let fields = Fields::new(object);
         fields.ignore(&SKILL_KEYS);
@@ -226,6 +258,10 @@ fn read_case(
     {
         prompt = format!("{context}\n\n{prompt}");
     }
+    // Beside a prompt, it is the material that the prompt is about.
+    if let Some(input) = fields.text(&["input"])?.filter(|input| !prompt.contains(input)) {
+        prompt = format!("{prompt}\n\n{input}");
+    }
     case.task.prompt_text = Some(prompt);
     let seconds = fields.number(&["timeout_seconds"], 1..=86_400)?;
     case.task.timeout = seconds.map(|seconds| Duration::from_secs(seconds.into()));
@@ -235,7 +271,8 @@ fn read_case(
     case.task.expected_output.take_if(|text| text.trim().is_empty());
 
     case.task.checks = read_assertions(&fields, suite)?;
-    if case.task.checks.is_empty() && case.task.expected_output.is_some() {
+    // Checks that only forbid would be passed by doing nothing.
+    if case.task.checks.iter().all(only_forbids) && case.task.expected_output.is_some() {
         let assertion = "The result is what `expected_output` describes".to_owned();
         case.task
             .checks
@@ -251,8 +288,31 @@ fn read_case(
         case.task.timeout.get_or_insert(trigger_set::TIMEOUT);
     }
     inputs::add(&fields, skill, &mut case, suite)?;
+    require_command_files(&case, skill)?;
     report_unknown(&fields, suite)?;
     Ok(case)
+}
+
+fn only_forbids(check: &Check) -> bool {
+    check.answer.as_ref().is_some_and(|answer| answer.is_negated())
+        || check.file.as_ref().is_some_and(|file| file.text().is_negated())
+        || check.tool.as_ref().is_some_and(|tool| tool.least() == 0)
+}
+
+/// A command runs in the workspace. One that needs a file of the skill would fail every agent there.
+fn require_command_files(case: &Case, skill: &Path) -> Result<(), String> {
+    let words = case.task.checks.iter().flat_map(|check| shlex::Shlex::new(&check.command));
+    for word in words.filter(|word| word.contains('/') && !word.starts_with('/')) {
+        let path = Path::new(word.trim_start_matches("./"));
+        if skill.join(path).is_file()
+            && !case.inputs.iter().any(|input| path.starts_with(input.at.as_str()))
+        {
+            return Err(format!(
+                "its command uses the skill's `{word:.200}`, which is not in the workspace; add it to `files`"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// All of a case's prose goes to the judge in one check, and so in one call.
@@ -317,7 +377,7 @@ fn add_routing(
         suite.repository.siblings(skill).into_iter().find(|sibling| has_name(sibling, name))
     };
     let mut warning = None;
-    let mut check = match (fields.flag(&["should_trigger"])?, expected) {
+    let mut check = match (fields.flag(&trigger_set::FLAG_KEYS)?, expected) {
         (Some(should), _) => skill_check(&own, should),
         (None, None) if fields.has("expected_skill") => skill_check(&own, false),
         (None, None) => return Ok(()),

@@ -4,13 +4,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::SuiteFormat;
 use super::discover::{self, CASE_FILES};
 use super::repository::{Repository, is_plugin, is_skill};
+use super::{SuiteFormat, evals_json, fields};
 use crate::path::WorkspacePath;
 use crate::path::collision::{self, Claim};
 use crate::tree::{Content, Item, Layout};
-use crate::workspace::PluginManifest;
+use crate::workspace::{PluginManifest, SKILL_FILE, is_answer_key};
 
 const MAX_FILES: usize = 100_000;
 const MAX_DEPTH: usize = 60;
@@ -51,6 +51,21 @@ pub(super) fn answer_key(
     }
     if withhold == Withhold::Evals {
         paths.extend(PluginManifest::read(folder).map(|manifest| folder.join(manifest.eval_dir)));
+        let holds_cases = |path: &Path| {
+            path.extension().is_some_and(|end| end == "json")
+                && fields::read_json(path).is_ok_and(|json| evals_json::has_shape(&json))
+        };
+        let entries = folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|_| is_skill(folder) || is_plugin(folder));
+        paths.extend(
+            entries
+                .filter(|entry| is_answer_key(&entry.file_name()) || holds_cases(&entry.path()))
+                .map(|entry| entry.path()),
+        );
     }
     paths
 }
@@ -60,6 +75,8 @@ pub(super) struct Listing<'a> {
     items: BTreeMap<WorkspacePath, Content>,
     withhold: Withhold,
     answer_key: Vec<PathBuf>,
+    /// The `SKILL.md` of each skill that must stay out, with any copy of it.
+    skill_pages: Vec<String>,
     /// The links that were not followed, as paths in the repository.
     pub skipped_links: Vec<String>,
 }
@@ -71,8 +88,16 @@ impl<'a> Listing<'a> {
             items: BTreeMap::new(),
             withhold,
             answer_key: Vec::new(),
+            skill_pages: Vec::new(),
             skipped_links: Vec::new(),
         }
+    }
+
+    /// Both arms get a case's inputs, so a folder among those must not bring in the skill under test.
+    pub fn leave_out_skills(&mut self, skills: &[PathBuf]) {
+        self.skill_pages.extend(
+            skills.iter().filter_map(|skill| fields::read_text(&skill.join(SKILL_FILE)).ok()),
+        );
     }
 
     pub fn add_text(&mut self, at: WorkspacePath, text: String) {
@@ -97,6 +122,13 @@ impl<'a> Listing<'a> {
                 "it has more than the limit of {MAX_FILES} files, or folders more than {MAX_DEPTH} deep"
             ));
         }
+        let page = if real.ends_with(SKILL_FILE) { real.to_owned() } else { real.join(SKILL_FILE) };
+        if !self.skill_pages.is_empty()
+            && page.is_file()
+            && fields::read_text(&page).is_ok_and(|text| self.skill_pages.contains(&text))
+        {
+            return Ok(());
+        }
         if real.is_file() {
             self.items.insert(at, Content::File(self.repository.relative(real).to_owned()));
             return Ok(());
@@ -119,7 +151,7 @@ impl<'a> Listing<'a> {
                 .any(|generated| name == *generated);
             if is_generated
                 || path == self.repository.output_root
-                || (owns_evals && discover::is_eval_folder(&name))
+                || (owns_evals && is_answer_key(&name))
             {
                 continue;
             }

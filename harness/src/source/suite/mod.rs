@@ -220,6 +220,16 @@ impl Suite {
         }
     }
 
+    /// How a stored run finds one of its tasks again. It starts at the project root if the suite is in
+    /// there, so that it still holds when the project is moved or copied.
+    fn reference(&self, task: &Task) -> String {
+        let inside = self
+            .location
+            .strip_prefix(&self.repository.project_root)
+            .map(|path| Path::new(".").join(path));
+        format!("{}:{}", inside.as_ref().unwrap_or(&self.location).to_string_lossy(), task.id)
+    }
+
     /// The cases that any pick matches. A pick may give a task's whole name, or only its id.
     fn picked<'a>(&'a self, picks: &'a [Pick]) -> impl Iterator<Item = &'a Case> {
         self.runnable.iter().filter(|case| {
@@ -261,7 +271,11 @@ pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, S
         let real = path
             .canonicalize()
             .map_err(|error| SourceError::Request(format!("cannot open `{shown}`: {error}")))?;
-        let found = read_all(&real, project);
+        let mut found = read_all(&real, project);
+        if found.is_empty() {
+            found =
+                linked_skills(&real).iter().flat_map(|skill| read_all(skill, project)).collect();
+        }
         if found.is_empty() {
             let skill =
                 if real.join(crate::workspace::SKILL_FILE).is_file() { &shown } else { "SKILL" };
@@ -274,11 +288,25 @@ pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, S
     Ok(suites)
 }
 
+/// A folder such as `.claude/skills` may hold nothing but links to skills.
+fn linked_skills(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut skills: Vec<_> = entries
+        .filter(|path| path.is_symlink() && repository::is_skill(path))
+        .filter_map(|link| link.canonicalize().ok())
+        .collect();
+    skills.sort();
+    skills
+}
+
 fn read_all(path: &Path, project: &Project) -> Vec<Suite> {
     let read = |found: discover::Candidate| {
         let repository = Repository::around(&found.location, project);
         let mut suite = Suite::new(&found.location, found.format, &repository);
         match (found.format, found.json) {
+            _ if found.location.is_symlink() && repository.resolve(&found.location).is_err() => {
+                suite.refuse("it is a link that leads out of the repository".to_owned())
+            }
             (SuiteFormat::PluginEval, _) => plugin_eval::read(&mut suite),
             (_, Err(message)) => suite.refuse(message),
             (SuiteFormat::EvalsJson, Ok(json)) => evals_json::read(&json, &mut suite),

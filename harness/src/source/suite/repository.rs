@@ -14,6 +14,7 @@ pub(super) struct Repository {
     pub root: PathBuf,
     /// Where runs are kept, which holds earlier answers.
     pub output_root: PathBuf,
+    pub project_root: PathBuf,
 }
 
 pub(super) enum PathFault {
@@ -34,7 +35,11 @@ impl Repository {
             .or_else(|| above().find(|folder| is_plugin(folder)))
             .or_else(|| above().find(|folder| is_skill(folder)))
             .or_else(|| above().next());
-        Self { root: root.unwrap_or(suite).to_owned(), output_root: project.output_root() }
+        Self {
+            root: root.unwrap_or(suite).to_owned(),
+            output_root: project.output_root(),
+            project_root: project.root().to_owned(),
+        }
     }
 
     pub fn relative<'p>(&self, path: &'p Path) -> &'p Path {

@@ -105,6 +105,7 @@ impl Pinner<'_> {
         let name = suite.task_name(&case.task);
         let mut parts = BTreeMap::new();
         let mut inputs = Listing::new(&suite.repository, Withhold::Graders);
+        inputs.leave_out_skills(&case.skills);
         for input in &case.inputs {
             match &input.content {
                 InputContent::Path(real) => inputs.add(real, input.at.clone())?,
@@ -134,11 +135,11 @@ impl Pinner<'_> {
         let mut task = ResolvedTask::from_parts(case.task.clone(), parts);
         task.stem = Id::like(&name);
         task.name = name;
-        task.reference = Some(format!("{}:{}", suite.location.to_string_lossy(), case.task.id));
+        task.reference = Some(suite.reference(&case.task));
         for folder in &case.skills {
             let skill = self.skill(folder, false, suite)?;
             task.skills
-                .merge(&crate::workspace::SkillSet { skills: vec![skill], plugins: Vec::new() });
+                .merge(&crate::workspace::SkillSet { skills: vec![skill], ..Default::default() });
         }
         for folder in case
             .skills
@@ -194,8 +195,9 @@ impl Pinner<'_> {
         } else {
             self.pin_path(folder, ".", Withhold::Evals, description, suite)?
         };
-        let skill = Arc::new(Skill { is_sibling, ..Skill::new(name, files) });
-        Ok(Arc::clone(self.skills.entry(key).or_insert(skill)))
+        let mut skill = Skill::new(name, files);
+        skill.is_sibling = is_sibling;
+        Ok(Arc::clone(self.skills.entry(key).or_insert(Arc::new(skill))))
     }
 
     fn plugin(&mut self, folder: &Path, suite: &Suite) -> Result<Arc<Plugin>, String> {

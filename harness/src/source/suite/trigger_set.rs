@@ -11,6 +11,8 @@ use super::repository::folder_name;
 use super::{Case, Suite};
 use crate::manifest::{Check, SkillCheck};
 
+pub(super) const FLAG_KEYS: [&str; 4] =
+    ["should_trigger", "shouldTrigger", "should_activate", "should_fire"];
 const SHOULD: [&str; 3] = ["should_trigger", "should_trigger_queries", "should_trigger_prompts"];
 const SHOULD_NOT: [&str; 3] =
     ["should_not_trigger", "should_not_trigger_queries", "should_not_trigger_prompts"];
@@ -44,7 +46,7 @@ pub(super) fn has_shape(json: &Value) -> bool {
         |query: &Query<'_>, keys: &[&str]| keys.iter().any(|key| query.item.get(key).is_some());
     let is_query = |query: &Query<'_>| {
         let has_text = query.item.is_string() || has_any(query, &PROMPT_KEYS);
-        has_text && (query.should_trigger.is_some() || has_any(query, &["should_trigger"]))
+        has_text && (query.should_trigger.is_some() || has_any(query, &FLAG_KEYS))
     };
     let is_other = |query: &Query<'_>| {
         has_any(query, &["trigger_rate", "triggers", "triggered"])
@@ -76,10 +78,8 @@ fn read_query(
         Value::Object(object) => {
             let fields = Fields::new(object);
             fields.ignore(&evals_json::LABEL_KEYS);
-            let read = (
-                fields.text(&PROMPT_KEYS)?,
-                fields.flag(&["should_trigger"])?.or(query.should_trigger),
-            );
+            let read =
+                (fields.text(&PROMPT_KEYS)?, fields.flag(&FLAG_KEYS)?.or(query.should_trigger));
             for (key, _) in fields.unknown() {
                 suite.warn(format!("the key `{key:.80}` is ignored"));
             }

@@ -1,5 +1,6 @@
 mod dry_run;
 mod live;
+mod resume;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use testbay_harness::run::{self, Keep, Options, PresetStatus, Shard, StoredRun};
 use testbay_harness::sandbox::Host;
 
 use crate::exit::{Error, Exit, Outcome};
+use crate::options::attempt::stored_reference;
 use crate::options::confinement::Confinement;
 use crate::options::judgement::{self, Judgement, find_run};
 use crate::options::selection::SuitesOrTasks;
@@ -29,7 +31,8 @@ enum KeepName {
 
 /// Run a skill's evals, or every agent on every task, and grade the results
 ///
-/// Exits 0 when every trial was graded, whether it passed or failed, 1 when a case could not run, and 3
+/// Exits 0 when every trial was graded, whether it passed or failed, 1 when a case could not run or a gate
+/// was missed, and 3
 /// when a trial ended in an error.
 #[derive(Debug, clap::Args)]
 #[command(
@@ -99,7 +102,8 @@ impl Run {
         if let Some(name) = &self.resume {
             let run = find_run(name, ui)?;
             let tasks = run.record.iter().flat_map(|record| &record.tasks);
-            self.chosen.selection.tasks = tasks.map(|task| task.reference.clone()).collect();
+            self.chosen.selection.tasks =
+                tasks.map(|task| stored_reference(&task.reference, &project)).collect();
             options.resume = Some(run.dir);
         }
         options.agents = self.agents;
@@ -133,12 +137,12 @@ impl Run {
         let tasks = self.chosen.open(&project, ui)?;
         let agents = run::agent_ids(&project, &tasks, &options)?;
         self.judgement.check(&agents)?;
-        warn_of_unset(&project, &agents, ui);
+        warn_of_unset(&project, &agents, &options.models, ui);
         if options.agents.is_empty()
             && options.resume.is_none()
             && project.manifest().agents.is_empty()
         {
-            announce_preset(&agents, ui);
+            announce_preset(&agents, &options.models, ui);
         }
         tasks.skipped().iter().for_each(|case| ui.warn(&printable(&case.to_string())));
         let live = Live::new(ui);
@@ -148,8 +152,9 @@ impl Run {
         let finished = finished.map_err(|error: Error| match live.run_id() {
             Some(id) if error.kind != Kind::InUse => {
                 let message = format!(
-                    "{}\nFinished trials are kept; go on with `testbay run --resume {id}`.",
-                    error.message
+                    "{}\nFinished trials are kept; go on with `testbay run --resume {id}{}`.",
+                    error.message,
+                    resume::flags_to_repeat(&ui.arguments)
                 );
                 Error { message, ..error }.with("run_id", id)
             }
@@ -172,17 +177,25 @@ impl Run {
     }
 }
 
-fn announce_preset(agents: &[Id], ui: &Ui) {
-    let presets = PresetStatus::all(&Host::from_env());
-    let is_preset = |id: &&Id| presets.iter().any(|status| status.preset.name() == id.as_str());
-    if let Some(preset) = agents.iter().find(is_preset) {
+/// With several models, each of a run's agents is named `<id>-<model>`.
+fn is_among(id: &str, agents: &[Id], models: &[String]) -> bool {
+    let mut suffixes = agents.iter().filter_map(|agent| agent.as_str().strip_prefix(id));
+    suffixes.any(|suffix| suffix.is_empty() || (models.len() > 1 && suffix.starts_with('-')))
+}
+
+fn announce_preset(agents: &[Id], models: &[String], ui: &Ui) {
+    let mut names =
+        PresetStatus::all(&Host::from_env()).into_iter().map(|status| status.preset.name());
+    if let Some(preset) = names.find(|name| is_among(name, agents, models)) {
         ui.status(&format!("Using {preset}, the first agent that is installed and has a key; --agent chooses another."));
     }
 }
 
 /// A forgotten key would otherwise show only as an agent that always fails.
-fn warn_of_unset(project: &Project, agents: &[Id], ui: &Ui) {
-    for agent in project.manifest().agents.iter().filter(|agent| agents.contains(&agent.id)) {
+fn warn_of_unset(project: &Project, agents: &[Id], models: &[String], ui: &Ui) {
+    for agent in
+        project.manifest().agents.iter().filter(|agent| is_among(agent.id.as_str(), agents, models))
+    {
         for name in agent.env.iter().filter(|name| std::env::var_os(name).is_none()) {
             ui.warn(&format!("{name}, in the `env` of agent `{}`, is not set", agent.id));
         }

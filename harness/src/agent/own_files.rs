@@ -1,0 +1,121 @@
+//! The project's files that an agent runs, such as its script. If they change, it is another agent.
+
+use std::collections::{BTreeMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::ReadAccess;
+use crate::fs::{Dir, optional};
+use crate::progress::Monitor;
+use crate::tree::Checksum;
+use crate::tree::capture::{Capture, Entry};
+use crate::workspace::WorkspaceError;
+
+#[derive(Default)]
+pub(super) struct OwnFiles {
+    /// One for each `read` path inside the project.
+    declared: Vec<Watched>,
+    /// The files that its command names. `read = ["."]` is covered only by these, because the project
+    /// changes for many other reasons.
+    named: Vec<Watched>,
+    denied: HashSet<PathBuf>,
+}
+
+/// A file or a folder, as it was.
+struct Watched {
+    path: PathBuf,
+    /// By their paths from its parent.
+    entries: BTreeMap<PathBuf, Entry>,
+    /// While this stays the same, nothing needs hashing again.
+    metadata: Vec<[i64; 4]>,
+}
+
+impl OwnFiles {
+    pub fn new(
+        access: &ReadAccess,
+        command: Option<&str>,
+        monitor: &Monitor,
+    ) -> Result<Self, WorkspaceError> {
+        let mut own = Self { denied: access.denied.iter().cloned().collect(), ..Self::default() };
+        let root = &access.project_root;
+        let inside = |path: &PathBuf| {
+            path.canonicalize().ok().filter(|real| real.starts_with(root) && real != root)
+        };
+        for path in access.allowed.iter().filter_map(inside) {
+            own.declared.push(own.watch(path, monitor)?);
+        }
+        let words = shlex::Shlex::new(command.unwrap_or_default());
+        let named = words.filter_map(|word| {
+            Some(
+                root.join(
+                    word.split_once("TESTBAY_PROJECT_ROOT")?
+                        .1
+                        .trim_start_matches(['}', '/'])
+                        .trim_end_matches(';'),
+                ),
+            )
+        });
+        for path in named.filter_map(|path| inside(&path)).filter(|path| path.is_file()) {
+            own.named.push(own.watch(path, monitor)?);
+        }
+        Ok(own)
+    }
+
+    fn is_skipped(&self, path: &Path) -> bool {
+        path.ends_with("__pycache__") || self.denied.contains(path)
+    }
+
+    fn metadata(&self, path: &Path, found: &mut Vec<[i64; 4]>) {
+        let Ok(file) = path.symlink_metadata() else { return };
+        found.push([file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()]);
+        if file.is_dir() {
+            let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+            entries
+                .filter(|path| !self.is_skipped(path))
+                .for_each(|path| self.metadata(&path, found));
+        }
+    }
+
+    fn watch(&self, path: PathBuf, monitor: &Monitor) -> Result<Watched, WorkspaceError> {
+        let mut metadata = Vec::new();
+        self.metadata(&path, &mut metadata);
+        let (folder, name) = (path.parent().unwrap_or(&path), path.file_name().unwrap_or_default());
+        let skips = |inner: &Path| !inner.starts_with(name) || self.is_skipped(&folder.join(inner));
+        let capture = Capture { skips: &skips, hashes: &|_| true, ..Capture::list() };
+        let entries = match optional(Dir::open(folder))? {
+            Some(folder) => capture.run(&folder, monitor)?.entries,
+            None => BTreeMap::new(),
+        };
+        Ok(Watched { path, entries, metadata })
+    }
+
+    pub fn checksums(&self) -> Vec<Checksum> {
+        let checksum = |watched: &Watched| {
+            let listing: Vec<_> = watched
+                .entries
+                .iter()
+                .map(|(path, entry)| (path.to_string_lossy(), entry.digest))
+                .collect();
+            Checksum::of_settings(&listing)
+        };
+        self.declared.iter().map(checksum).collect()
+    }
+
+    /// A file that was changed or removed since. A new one, such as an editor's swap file, does not count.
+    pub fn first_change(&self, monitor: &Monitor) -> Result<Option<PathBuf>, WorkspaceError> {
+        for before in self.declared.iter().chain(&self.named) {
+            let mut metadata = Vec::new();
+            self.metadata(&before.path, &mut metadata);
+            if metadata == before.metadata {
+                continue;
+            }
+            let now = self.watch(before.path.clone(), monitor)?.entries;
+            if let Some((path, _)) =
+                before.entries.iter().find(|(path, entry)| now.get(*path) != Some(entry))
+            {
+                return Ok(Some(before.path.with_file_name(path)));
+            }
+        }
+        Ok(None)
+    }
+}

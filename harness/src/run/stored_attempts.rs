@@ -1,0 +1,178 @@
+//! Working on the attempts of a stored run, with the agents and the judge that it had.
+
+use super::judge::{self, DefaultJudge};
+use super::{RunError, RunRecord, StoredRun, arms};
+use crate::agent::ResolvedAgent;
+use crate::attempt::{AgentRun, AttemptError, AttemptResult, Confinement};
+use crate::fs::{Dir, LockMode, StoredError};
+use crate::grade::{Judge, RetryPolicy};
+use crate::journal::{self, Cause, Event};
+use crate::lifecycle::{AttemptSpec, Purpose, Runner};
+use crate::manifest::{Preset, Project};
+use crate::progress::Monitor;
+use crate::sandbox::Account;
+use crate::workspace::{Prepared, ResolvedTask, TaskSet};
+
+pub(super) struct StoredAttempts<'a> {
+    project: &'a Project,
+    pub runner: Runner<'a>,
+    record: Option<RunRecord>,
+    monitor: &'a Monitor,
+    /// Holds a shared lock on the run's folder, which keeps `clean` from removing it meanwhile.
+    _run_dir: Option<Dir>,
+}
+
+impl<'a> StoredAttempts<'a> {
+    /// `attempt` is any attempt of the run.
+    pub fn open(
+        project: &'a Project,
+        tasks: &TaskSet,
+        attempt: &Prepared,
+        confinement: &Confinement,
+        monitor: &'a Monitor,
+    ) -> Result<Self, RunError> {
+        let run_dir = attempt.attempt_root.ancestors().nth(4).and_then(|run| Dir::open(run).ok());
+        if let Some(run_dir) = &run_dir {
+            run_dir.lock(LockMode::Shared)?;
+        }
+        let record = run_dir.as_ref().and_then(|dir| StoredRun::open(dir.path()).ok()?.record);
+        let runner = Runner::new(project, tasks, confinement, monitor)?;
+        if attempt.overlay {
+            runner.sandbox.require_overlays()?;
+        }
+        Ok(Self { project, runner, record, monitor, _run_dir: run_dir })
+    }
+
+    pub fn agent(&self, attempt: &Prepared) -> Result<ResolvedAgent, RunError> {
+        arms::resolve_one(
+            self.project,
+            attempt.agent.as_ref(),
+            self.record.as_ref(),
+            &self.runner.sandbox,
+            self.monitor,
+        )
+    }
+
+    /// The manifest's judge, or else the preset that judged the run.
+    pub fn judge<'b>(
+        &self,
+        tasks: &TaskSet,
+        agents: impl IntoIterator<Item = &'b ResolvedAgent>,
+    ) -> Result<Option<Judge>, RunError> {
+        let of_agents = DefaultJudge::first_of(agents.into_iter().map(|agent| &agent.config));
+        let recorded =
+            self.record.as_ref().and_then(|record| record.judge.as_ref()).and_then(|entry| {
+                let preset = Preset::ALL.into_iter().find(|preset| preset.name() == entry.name)?;
+                let agent = of_agents
+                    .as_ref()
+                    .filter(|default| default.preset == preset)
+                    .and_then(|default| default.agent.clone());
+                Some(DefaultJudge { preset, model: entry.model.clone(), agent })
+            });
+        judge::resolve(
+            self.project,
+            tasks,
+            recorded.or(of_agents),
+            RetryPolicy::default(),
+            &self.runner.sandbox,
+        )
+    }
+
+    /// Grades one attempt again, and saves the result unless that would lose a verdict.
+    pub fn regrade(
+        &self,
+        task: &ResolvedTask,
+        agent: &ResolvedAgent,
+        judge: Option<&Judge>,
+        attempt: &Prepared,
+        account: Option<&Account>,
+    ) -> Result<AttemptResult, RunError> {
+        let uid = account.map(|account| account.uid);
+        let spec =
+            AttemptSpec { task, agent, judge, purpose: Purpose::Manual, uid, listener: None };
+        Ok(self.runner.open(attempt, spec, |open_attempt| {
+            let earlier = match AttemptResult::open(&attempt.attempt_root) {
+                // Grading again is the remedy for a damaged result. A newer release's must stay.
+                Err(StoredError::Damaged { .. }) => None,
+                other => other?,
+            };
+            let earlier_cause = earlier.as_ref().and_then(|earlier| Some(earlier.error.as_ref()?.cause));
+            let agent_phase = self.record.as_ref().map(|_| agent_phase(attempt)).transpose()?;
+            if agent_phase == Some(AgentPhase::NotFinished) {
+                let message = "its agent never ran, or never finished, so there is no work to grade; resume the run";
+                return Err(AttemptError::fault(earlier_cause.unwrap_or(Cause::AgentStart), message));
+            }
+            let is_service_failure = matches!(earlier_cause, Some(Cause::Api | Cause::RateLimit | Cause::Login | Cause::AgentStart));
+            if let Some(cause) = earlier_cause.filter(|_| is_service_failure || agent_phase == Some(AgentPhase::CutOff)) {
+                let message = "its agent was cut off, so a verdict would be unfair; resume the run, or remove its result.json to grade it anyway";
+                return Err(AttemptError::fault(cause, message));
+            }
+            if let Some(run) = earlier.as_ref().and_then(|earlier| earlier.agent_run.as_ref()) {
+                require_same_follow_ups(task, run, attempt)?;
+            }
+            let had_verdict = earlier.is_some() && earlier_cause.is_none();
+            let result = open_attempt.complete(earlier)?.result;
+            match result.error {
+                // If regrading ends in an error, the earlier verdict is kept.
+                Some(fault) if had_verdict => Err(AttemptError::Fault(fault)),
+                _ => open_attempt.save(&result).map(|()| result),
+            }
+        })?)
+    }
+}
+
+/// Like the prompt, follow-ups are not pinned, and assertions about a turn that never took place would fail.
+fn require_same_follow_ups(
+    task: &ResolvedTask,
+    run: &AgentRun,
+    attempt: &Prepared,
+) -> Result<(), AttemptError> {
+    let follow_up = |record: journal::Record| {
+        if let Event::FollowUp { text } = record.event { Some(text) } else { None }
+    };
+    let sent: Vec<String> =
+        journal::read(&attempt.attempt_root)?.into_iter().filter_map(follow_up).collect();
+    let wanted = &task.config.follow_ups;
+    let may_have_fewer = run.scripted || run.stopped_early || run.problem.is_some();
+    let starts_alike = sent
+        .iter()
+        .zip(wanted)
+        .all(|(sent, wanted)| sent.chars().take(1000).eq(wanted.chars().take(1000)));
+    if starts_alike && (sent.len() == wanted.len() || (may_have_fewer && sent.len() < wanted.len()))
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "the follow-ups of task `{}` have changed since it ran; restore them, or run it again",
+        task.name
+    );
+    Err(AttemptError::fault(Cause::BrokenTask, message))
+}
+
+/// How far the agent of a run's attempt got.
+#[derive(Clone, Copy, PartialEq)]
+enum AgentPhase {
+    NotFinished,
+    /// It ended through no doing of its own.
+    CutOff,
+    Finished,
+}
+
+fn agent_phase(attempt: &Prepared) -> Result<AgentPhase, AttemptError> {
+    let has_result = attempt.attempt_root.join(crate::attempt::RESULT).exists();
+    let events: Vec<Event> =
+        journal::read(&attempt.attempt_root)?.into_iter().map(|record| record.event).collect();
+    // Ctrl-C ends the phase with a problem too, but no verdict follows.
+    let had_verdict =
+        has_result || events.iter().any(|event| matches!(event, Event::Verdict { .. }));
+    let ending = events.iter().find_map(|event| match event {
+        Event::PhaseFinished { phase, problem: None } if phase == "agent" => {
+            Some(AgentPhase::Finished)
+        }
+        Event::PhaseFinished { phase, .. } if phase == "agent" && had_verdict => {
+            Some(AgentPhase::CutOff)
+        }
+        _ => None,
+    });
+    Ok(ending.unwrap_or(AgentPhase::NotFinished))
+}
