@@ -48,3 +48,18 @@ fn does_not_reach_through_a_bind_mount() {
     assert!(said.contains("unmount it first"), "{said}");
     assert_eq!(project.list("precious"), ["file"]);
 }
+
+#[test]
+fn a_run_dated_in_the_future_is_not_the_newest() {
+    let project = Project::new(crate::support::ONE_TASK).pinned();
+    let [old, new, future] =
+        ["2020", "2021", "2999"].map(|year| format!("run-{year}0101T000000Z-0123456789ab"));
+    for id in [&old, &new, &future] {
+        project.run(&format!("prepare --run-id {id}")).success();
+        let plan = serde_json::json!({ "version": 1, "run_id": id, "repetitions": 1, "tasks": [], "agents": [] });
+        project.write(&format!(".testbay/{id}/run.json"), plan.to_string());
+    }
+    assert_eq!(project.json("report", 0)["run_id"], new);
+    project.run("clean --keep 1").success();
+    assert_eq!(project.list(".testbay"), [".gitignore", &new, &future]);
+}

@@ -3,9 +3,12 @@
 // Helpers outside `#[test]` functions should fail a test just as loudly.
 #![allow(clippy::unwrap_used)]
 
+mod arms;
 mod backends;
+mod blame;
 mod clean;
 mod cli;
+mod clones;
 mod consumers;
 mod evals;
 mod formats;
@@ -33,6 +36,7 @@ mod packs;
 mod prepare;
 mod presets;
 mod report;
+mod runners;
 mod sandbox;
 mod scratch;
 mod server;

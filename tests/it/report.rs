@@ -163,3 +163,19 @@ fn the_page_works_by_keyboard_in_light_and_dark_and_runs_nothing() {
     assert_eq!(seen["focus_after_closing"], "t, a (scripted), repetition 1: failed");
     assert_ne!(seen["backgrounds"][0], seen["backgrounds"][1]);
 }
+
+#[test]
+fn markdown_fits_in_a_comment_however_many_warnings_there_are() {
+    let task = |n| serde_json::json!({ "name": format!("t{n}"), "reference": "t", "stem": "t", "checksum": format!("sha256:{}", "0".repeat(64)), "leak": "*".repeat(300) });
+    let agents = [
+        serde_json::json!({ "id": "a", "twin_of": null, "scripted": true, "skills": [], "checksum": task(0)["checksum"] }),
+    ];
+    let plan = serde_json::json!({ "version": 1, "run_id": crate::support::RUN, "repetitions": 1, "tasks": (0..5000).map(task).collect::<Vec<_>>(), "agents": agents });
+    let project = crate::support::Project::empty().file("run/run.json", plan.to_string());
+    let markdown = crate::support::stdout(&project.run("report run --format markdown").success());
+    assert!(
+        markdown.len() <= 65_536 && markdown.contains("more warnings are left out"),
+        "{}",
+        markdown.len()
+    );
+}

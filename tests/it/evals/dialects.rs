@@ -73,6 +73,15 @@ fn a_case_that_cannot_run_is_named_with_its_cause() {
         (json!({ "files": ["/etc/passwd"] }), "outside the repository"),
         (json!({ "files": ["../../.git/HEAD"] }), "outside the repository"),
         (json!({ "files": ["evals/evals.json"] }), "holds the answers"),
+        (json!({ "expected_files": ["a.pdf"] }), "ignoring it could change the verdict"),
+        (
+            json!({ "assertions": [{ "type": "contains", "value": "a", "expected": false }] }),
+            "both `value` and `expected`",
+        ),
+        (
+            json!({ "assertions": [{ "type": "command", "command": "cat evals/files/in.txt" }] }),
+            "add it to `files`",
+        ),
         (json!({ "prompt": " " }), "no `prompt`"),
         (json!({ "assertions": [] }), "nothing to grade it by"),
         (json!({ "setup_script": "make" }), "ignoring it could change the verdict"),
@@ -110,6 +119,8 @@ fn a_link_cannot_lead_an_input_out_of_the_repository() {
         .file("../home/key", "secret");
     project.symlink("skills/tidy/key", project.path("../home/key"));
     assert_contains(project.json("run . --dry-run", 1).to_string(), "outside the repository");
+    project.sh(&format!("mv {EVALS} ../home; ln -s ~/evals.json {EVALS}"));
+    assert_contains(project.json("run . --dry-run", 1).to_string(), "leads out of the repository");
 }
 
 #[test]
@@ -159,6 +170,7 @@ fn suites_are_found_by_shape_and_trials_are_counted() {
         12
     );
     assert_eq!(project.json("list skills", 0)["tasks"][1]["ref"], "tidy:1");
+    assert_eq!(project.json("run .claude/skills --dry-run", 0)["trials"], 15);
     assert!(!project.path(".testbay").exists());
 }
 

@@ -35,6 +35,7 @@ fn attempt_number(run: &Run) -> Value {
 fn it_sees_the_work_but_not_the_arm_or_the_skill() {
     let script = r#"if has_skill; then call Skill '{"skill":"tidy"}' Launching
         call Read "{\"file_path\":\"$TESTBAY_SKILLS_DIR/tidy/SKILL.md\"}" 'The secret rule is to sort by colour.'; fi
+        call Bash '{"command":"ls -A; grep -rh rule ."}' "$( (ls -A; grep -rh rule .) | sed 's/$/\\n/' | tr -d '\n')"
         call Bash "{\"command\":\"ls $PWD\"}" CALL-OUTPUT; echo "FILE-CONTENT in $PWD" > notes.md; say DONE"#;
     let Some(fixture) = fixture(script, API_JUDGE) else { return };
 
@@ -172,6 +173,48 @@ fn a_run_is_judged_again_after_its_assertions_change() {
     edit("Tidy up.", "Something else.");
     assert_contains(fixture.json("grade latest", 3)["kept"].to_string(), "the prompt of task");
     assert_eq!(first.result("a")["status"], "passed");
+}
+
+#[test]
+fn a_copied_project_is_judged_by_its_own_cases_even_if_some_are_gone() {
+    let case =
+        |id: u32, assertion: &str| json!({ "id": id, "prompt": "p", "assertions": [assertion] });
+    let cases = json!([case(1, "It shows X1"), case(2, "It shows X2"), case(3, "It shows X3")]);
+    let Some(fixture) = Fixture::new(cases, &(streaming_agent("say DONE") + API_JUDGE)) else {
+        return;
+    };
+    fixture.run("skills --no-ablate", 0);
+    fixture.project.sh("cp -R . ../copy");
+    let mut longer = case(3, "It shows DONE");
+    longer["follow_ups"] = json!(["More"]);
+    fixture
+        .project
+        .write(&format!("../copy/{EVALS}"), json!([case(1, "It shows DONE"), longer]).to_string());
+
+    let again = Run(fixture.json("grade latest --manifest ../copy/testbay.toml", 3));
+
+    assert_eq!(again.verdicts(), ["a passed"]);
+    assert_contains(again.0["kept"][0].to_string(), "is gone");
+    assert_contains(again.0["kept"][1].to_string(), "follow-ups");
+}
+
+#[test]
+fn nothing_that_a_case_asks_for_is_lost_on_the_way_to_the_judge() {
+    let cases = json!([
+        { "prompt": "p", "input": "THE-DATA", "assertions": [{ "type": "must_not", "text": "Deletes the data" }] },
+        { "prompt": "p", "expected_output": "THE-RESULT", "must_not_contain": ["sorry"] },
+    ]);
+    let script = r#"printf '%s\n' '{"type":"tool_started","id":"1","name":"Bash","input":{"command":"cat .agents/skills/tidy/SKILL.md; cat report"}}' \
+        '{"type":"tool_finished","id":"1","output":"name: neat\n3 FAILED"}'"#;
+    let Some(fixture) = Fixture::new(cases, &(streaming_agent(script) + API_JUDGE)) else { return };
+
+    fixture.run("skills --no-ablate", 0);
+
+    let requests = fixture.model.requests().concat();
+    ["THE-DATA", "avoids what it forbids: Deletes the data", "THE-RESULT", "3 FAILED"]
+        .iter()
+        .for_each(|part| assert_contains(&requests, part));
+    assert!(!requests.contains("name: neat"));
 }
 
 #[test]

@@ -25,7 +25,7 @@ const API_JUDGE: &str = "\n[judge]\napi = 'openai'\nmodel = 'mock'\n";
 /// Shell functions with which a mock agent prints events.
 const EVENTS: &str = r#"say() { echo "{\"type\":\"message\",\"text\":\"$1\"}"; }
 call() { echo "{\"type\":\"tool_started\",\"id\":\"$1\",\"name\":\"$1\",\"input\":$2}"
-  echo "{\"type\":\"tool_finished\",\"id\":\"$1\",\"output\":\"$3\",\"is_error\":${4-false}}"; }
+  printf '%s\n' "{\"type\":\"tool_finished\",\"id\":\"$1\",\"output\":\"$3\",\"is_error\":${4-false}}"; }
 has_skill() { [ -f "${TESTBAY_SKILLS_DIR-/none}/tidy/SKILL.md" ]; }
 "#;
 

@@ -28,7 +28,7 @@ fn a_suite_runs_with_and_without_its_skill_and_nothing_of_the_authors_changes() 
 
 #[test]
 fn no_arm_can_read_the_answer_key_and_the_baseline_cannot_read_the_skill() {
-    let cases = json!([{ "prompt": "p", "files": ["SKILL.md", "evals", "references/guide.md"], "assertions": [{ "type": "contains", "value": "ANSWER-KEY" }] }]);
+    let cases = json!([{ "prompt": "p", "files": ["SKILL.md", "evals", "references/guide.md", "skills", "copy"], "assertions": [{ "type": "contains", "value": "ANSWER-KEY" }] }]);
     let search = r#"grep -rhs -e 'ANSWER.KEY' -e 'secret.rule' -e 'the.guide' . ~ "$TESTBAY_PROJECT_ROOT/skills"; true"#;
     let Some(fixture) = Fixture::new(cases, &(agent("a", search) + "read = ['skills']")) else {
         return;
@@ -41,6 +41,13 @@ fn no_arm_can_read_the_answer_key_and_the_baseline_cannot_read_the_skill() {
     fixture
         .project
         .write("skills/tidy/queries.json", r#"[{"query": "ANSWER-KEY", "should_trigger": true}]"#);
+
+    fixture.project.write(
+        "skills/tidy/old_cases.json",
+        r#"[{"prompt": "p", "expected_output": "ANSWER-KEY"}]"#,
+    );
+    fixture.project.write("copy/skills/tidy/SKILL.md", super::SKILL);
+    fixture.project.symlink("skills/tidy/references/key.json", "../evals/evals.json");
 
     let run = fixture.run(EVALS, 0);
 
@@ -85,15 +92,19 @@ fn typed_assertions_need_no_judge() {
         { "text": "no 11", "type": "must_not", "pattern": "(neat|tidy)" },
         { "text": "yes 12", "type": "tool_use", "tool": "Bash", "pattern": "^mkdir" },
         { "text": "no 13", "type": "tool_not_used", "tool": "Bash" },
+        { "text": "no 14", "type": "not_contains", "pattern": "(net) $5" },
+        { "text": "yes 15", "type": "file_exists", "path": "out/[id]" },
+        { "text": "yes 16", "type": "dir_exists", "path": "empty" },
+        { "text": "yes 17", "type": "any_file_exists", "values": ["out/a.txt", "out/b.txt"] },
     ]);
-    let script = r#"mkdir out; echo hello > out/a.txt; call shell '{"command":"mkdir out"}'; say 'All tidy.'"#;
+    let script = r#"mkdir out empty; touch 'out/[id]'; echo hello > out/a.txt; call shell '{"command":"mkdir out"}'; say 'All tidy. (net) $5'"#;
     let Some(fixture) = Fixture::new(
         json!([{ "prompt": "p", "assertions": assertions }]),
         &streaming_agent(script),
     ) else {
         return;
     };
-    assert_as_named(&fixture.run("skills --no-ablate", 0), "a", 13);
+    assert_as_named(&fixture.run("skills --no-ablate", 0), "a", 17);
     assert!(fixture.model.requests().is_empty());
 }
 

@@ -45,6 +45,11 @@ fn only_a_real_use_counts() {
         (r#"call Skill '{"skill":"tidy"}' 'Unknown skill' true"#, false),
         (r#"call Skill '{"skill":"other","args":"tidy"}'"#, false),
         (r#"call Skill '{"skill":"tidy-up"}'"#, false),
+        (r#"call Read '{"file_path":"evals/files/tidy/SKILL.md"}'"#, false),
+        (
+            r#"call Bash '{"command":"grep -r x . --exclude-dir .agents/skills/tidy/scripts"}'"#,
+            false,
+        ),
         (r#"call Write '{"file_path":"a","content":".agents/skills/tidy/SKILL.md"}'"#, false),
         (
             r#"call Bash '{"command":"ls .agents/skills/tidy/SKILL.md"}'; say 'I could use tidy'"#,
@@ -55,9 +60,9 @@ fn only_a_real_use_counts() {
 
     let run = fixture.run("skills/tidy", 0);
 
-    assert_eq!(run.verdicts(), ["a passed"; 11]);
+    assert_eq!(run.verdicts(), ["a passed"; 13]);
     let triggers = &run.0["report"]["triggers"][0];
-    assert_eq!((counts(&triggers["should"]), counts(&triggers["should_not"])), ([6, 6], [0, 5]));
+    assert_eq!((counts(&triggers["should"]), counts(&triggers["should_not"])), ([6, 6], [0, 7]));
 }
 
 #[test]

@@ -57,6 +57,14 @@ fn runs_a_suite(preset: &str, use_skill: Value, invocation: Option<&str>) {
         ],
         [300, 100]
     );
+    let stopped: Value = std::fs::read_to_string(format!(
+        "{}/result.json",
+        run.trials()[1]["attempt_root"].as_str().unwrap()
+    ))
+    .unwrap()
+    .parse()
+    .unwrap();
+    assert!(stopped["agent_run"]["usage"]["input_tokens"].as_u64() >= Some(100), "{stopped}");
     let requests = fixture.model.requests();
     let judging = requests.iter().find(|request| request.contains("<assertions>")).unwrap();
     assert!(!judging.contains("Keeps a folder tidy"), "the judge has the skill");

@@ -1,0 +1,243 @@
+//! Whose doing a failure is. The table in docs/running.md is the rule, and each of its rows is made to happen.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use predicates::str::contains;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::backends::{Ability, sandbox_has};
+use crate::support::{Project, has_tool, repository};
+use crate::trials::*;
+
+const WAIT_FOR_GO: &str = "touch began; until [ -e go ]; do sleep 0.05; done";
+
+/// Starts `run`, calls `meanwhile` once the agent has begun, and lets the agent go on.
+fn interfere(
+    project: &Project,
+    arguments: &str,
+    meanwhile: impl FnOnce(Pid),
+) -> std::process::Output {
+    let child = project
+        .command(&format!("run --retries 0 {arguments}"))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while project.sh("find .testbay -name began || true").is_empty() {
+        assert!(Instant::now() < deadline, "the agent never began");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    meanwhile(Pid::from_child(&child));
+    project.sh("for file in $(find .testbay -name began); do touch ${file%began}go; done || true");
+    child.wait_with_output().unwrap()
+}
+
+fn pinned(manifest: &str) -> Option<Project> {
+    Some(
+        project(manifest)?
+            .file("prompt.md", "Write the program `greet`.")
+            .file("agent.sh", "true")
+            .pinned(),
+    )
+}
+
+/// `None` if it cannot be made to happen here.
+fn happen(row: &str) -> Option<Run> {
+    let unsolved = TASK.replace("solution = ", "# ");
+    let checked_by =
+        |task: &str, command: &str| task.replace("sh tests/run.sh", command) + &agent("a", "true");
+    let service = |cause| {
+        let event = json!({ "type": "service_failure", "cause": cause, "message": "m" });
+        TASK.to_owned() + &agent("a", &format!("echo '{event}'")) + "stream = 'testbay'"
+    };
+    let with_agent = |command: &str| TASK.to_owned() + &agent("a", command);
+    let manifest = match row {
+        "The agent exits with an error" => with_agent("exit 127"),
+        "The agent kills itself" => with_agent("kill -9 0"),
+        "The agent runs out of time" => with_agent("sleep 60") + "timeout = '200ms'",
+        "The agent's code prints \"not found\"" => {
+            TASK.replace("sh tests/run.sh", "grep 42 answer || pytest-x") + &agent("a", "true")
+        }
+        "A check misses a program that the prompt asks for" => checked_by(&unsolved, "greet"),
+        "A check writes no reward, and there is no solution" => {
+            checked_by(&format!("{unsolved}reward = true"), "false")
+        }
+        "A check writes no reward, even for the solution" => {
+            checked_by(&format!("{TASK}reward = true"), "false")
+        }
+        "A check misses its runner" => checked_by(&unsolved, "no-such-runner"),
+        "The task's `setup` fails" => task_with("setup = 'false'") + &agent("a", SOLVE),
+        "The model service fails" => service("api"),
+        "The model service limits the rate" => service("rate_limit"),
+        "The model service refuses the key" => service("login"),
+        "The agent's program is missing" => with_agent("no-such-agent"),
+        "The task needs more than is here" => {
+            unsolved.replace("#keys", "needs = ['a database']") + &agent("a", SOLVE)
+        }
+        "The judge gives no verdict" => format!(
+            "{TASK}[[task.check]]\njudge = ['x']\n[judge]\ncommand = 'true'{}",
+            agent("a", SOLVE)
+        ),
+        "The agent crashes on a trigger query" => {
+            let task = "[[task]]\nid = 't'\nprompt_text = 'p'\nskills = ['tidy']\ncheck = [{ skill = { name = 'tidy' } }]";
+            let project =
+                project(&(task.to_owned() + &agent("a", "exit 1") + "stream = 'testbay'"))?
+                    .file("tidy/SKILL.md", "")
+                    .pinned();
+            return Some(Run(project.json("run", 3)));
+        }
+        "The agent's script cannot be read" => {
+            let project = pinned(
+                &(with_agent("sh \"$TESTBAY_PROJECT_ROOT/agent.sh\"") + "read = ['agent.sh']"),
+            )?;
+            project.chmod("agent.sh", 0);
+            return Some(Run(project.json("run", 3)));
+        }
+        "testbay is suspended, as by Ctrl-Z" => return suspended(),
+        "The sandbox is killed from outside" => return killed(),
+        "The disk is full for a while" => return disk_filled(),
+        _ => panic!("no test makes this happen: {row}"),
+    };
+    let output =
+        pinned(&manifest)?.command("run --format json --retries 1 --backoff 1ms").output().unwrap();
+    Some(Run(serde_json::from_slice(&output.stdout).unwrap()))
+}
+
+fn suspended() -> Option<Run> {
+    let project = pinned(
+        &(TASK.to_owned() + &agent("a", &format!("{WAIT_FOR_GO}; {SOLVE}")) + "timeout = '4s'"),
+    )?;
+    let output = interfere(&project, "--format json", |testbay| {
+        kill_process(testbay, Signal::STOP).unwrap();
+        std::thread::sleep(Duration::from_secs(5));
+        kill_process(testbay, Signal::CONT).unwrap();
+        std::thread::sleep(Duration::from_millis(200));
+    });
+    let run = Run(serde_json::from_slice(&output.stdout).unwrap());
+    assert_eq!(run.verdicts(), ["a passed"]);
+    Some(run)
+}
+
+fn killed() -> Option<Run> {
+    let project = pinned(&(TASK.to_owned() + &agent("a", WAIT_FOR_GO)))
+        .filter(|_| sandbox_has(Ability::Namespaces) && has_tool("pgrep"))?;
+    let output = interfere(&project, "--format json", |testbay| {
+        project
+            .sh(&format!("kill -9 $(pgrep -x bwrap -P $(pgrep -d, -P {}))", testbay.as_raw_pid()));
+    });
+    Some(Run(serde_json::from_slice(&output.stdout).unwrap()))
+}
+
+/// The run is on a small file system of its own, which a neighbour fills and frees again.
+fn disk_filled() -> Option<Run> {
+    let project = pinned(&(TASK.to_owned() + &agent("a", WAIT_FOR_GO)))
+        .filter(|_| sandbox_has(Ability::Namespaces))?;
+    let script = "$TESTBAY run --format json --retries 0 --no-sandbox &
+        until [ -n \"$(find .testbay -name began)\" ]; do sleep 0.05; done
+        cat /dev/zero > .testbay/big; sleep 1; rm .testbay/big
+        touch $(dirname $(find .testbay -name began))/go; wait";
+    project.sh("mkdir -p .testbay");
+    let mut command = project.program("bwrap");
+    command
+        .args(["--dev-bind", "/", "/", "--size", "8000000", "--tmpfs"])
+        .arg(project.path(".testbay"))
+        .args(["sh", "-c", script]);
+    Some(Run(serde_json::from_slice(&command.output().unwrap().stdout).unwrap()))
+}
+
+#[test]
+fn each_row_of_the_manuals_table_holds() {
+    let manual = std::fs::read_to_string(repository().join("docs/running.md")).unwrap();
+    let table = manual
+        .split("| what happens |")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .skip(2)
+        .take_while(|line| line.starts_with('|'));
+    let rows: Vec<Vec<&str>> = table.map(|line| line.split('|').map(str::trim).collect()).collect();
+    assert!(rows.len() > 15);
+    for row in rows {
+        let Some(run) = happen(row[1]) else { continue };
+        let trial = &run.trials()[0];
+        let outcome = trial["cause"].as_str().unwrap_or("graded");
+        assert_eq!(outcome, row[2].trim_matches('`'), "{}: {trial}", row[1]);
+        if !["The sandbox is killed from outside", "The disk is full for a while"].contains(&row[1])
+        {
+            assert_eq!(
+                text(&trial["attempt_root"]).ends_with('2'),
+                row[3].starts_with('a'),
+                "{}",
+                row[1]
+            );
+        }
+    }
+}
+
+#[test]
+fn grade_leaves_alone_what_it_cannot_judge_fairly() {
+    let Some(project) = pinned(
+        &(task_with("setup = { command = 'test -n \"$UP\"', env = ['UP'] }") + &agent("a", SOLVE)),
+    ) else {
+        return;
+    };
+    let never_ran = Run::of(&project, "--retries 0", 3);
+    let output =
+        project.command(&format!("grade {}", never_ran.root("a"))).env("UP", "1").output().unwrap();
+    assert_contains(String::from_utf8_lossy(&output.stderr), "never ran");
+    assert_eq!(never_ran.result("a")["status"], "error");
+
+    let Some(project) = pinned(&(TASK.to_owned() + &agent("a", SOLVE))) else { return };
+    let run = Run::of(&project, "", 0);
+    let newer = run.read("a", "result.json").replacen("\"version\": 1", "\"version\": 999", 1);
+    std::fs::write(format!("{}/result.json", run.root("a")), &newer).unwrap();
+    project.run(&format!("grade {}", run.root("a"))).code(2);
+    assert_eq!(run.read("a", "result.json"), newer);
+}
+
+#[test]
+fn a_script_that_is_edited_in_mid_run_ends_the_run_and_the_hint_keeps_its_flags() {
+    for read in ["agent.sh", "."] {
+        let command = format!("{WAIT_FOR_GO}; sh \"$TESTBAY_PROJECT_ROOT/agent.sh\"");
+        let Some(project) = pinned(&format!("{TASK}{}read = ['{read}']", agent("a", &command)))
+        else {
+            return;
+        };
+
+        let output = interfere(&project, "--keep none --repetitions 1 -j 1 --best-effort", |_| {
+            project.write("agent.sh", SOLVE)
+        });
+
+        let said = String::from_utf8_lossy(&output.stderr);
+        [
+            "agent.sh changed during the run",
+            " --retries 0",
+            " --keep none",
+            " --jobs 1",
+            " --best-effort",
+        ]
+        .iter()
+        .for_each(|part| assert_contains(&said, part));
+        assert!(
+            !said.contains("--repetitions")
+                && project.sh("find .testbay -name result.json").is_empty()
+        );
+        project.run("report").stdout(contains("partial"));
+    }
+}
+
+#[test]
+fn a_trial_that_runs_out_of_time_keeps_its_tokens() {
+    let message = |id| json!({ "type": "assistant", "message": { "id": id, "content": [], "usage": { "input_tokens": 1000, "output_tokens": 100 } } });
+    let script = format!("echo '{}\n{0}\n{}'; sleep 60", message("m1"), message("m2"));
+    let Some(project) =
+        pinned(&(TASK.to_owned() + &agent("a", &script) + "stream = 'claude'\ntimeout = '2s'"))
+    else {
+        return;
+    };
+    let usage = &Run::of(&project, "", 0).result("a")["agent_run"]["usage"];
+    assert_eq!([&usage["input_tokens"], &usage["output_tokens"]], [2000, 200]);
+}
