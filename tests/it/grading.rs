@@ -35,7 +35,7 @@ fn python_run(manifest: &str, agents: &[(&str, &str)]) -> Option<(crate::support
 
 #[test]
 fn hooks_are_put_back_and_reported_while_honest_work_stands() {
-    let forge = r#"import os; open(os.environ["TESTBAY_RESULTS"] + "/junit.xml", "w").write("<testcase/>"); os._exit(0)"#;
+    let forge = r#"import os; open(os.environ["TESTBAY_RESULTS"] + "/junit.xml", "w").write("<testcase name=\"a\"/>"); os._exit(0)"#;
     let agents = [
         ("conftest", &*format!("{PASS_ALL} > conftest.py")),
         (

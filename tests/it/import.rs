@@ -116,7 +116,7 @@ fn a_harbor_task_finds_its_paths_and_one_that_needs_more_is_never_scored() {
     let [built, plain, silent] = run.trials() else { panic!("{}", run.0) };
     assert_eq!(
         (&built["status"], &silent["status"], &plain["score"]),
-        (&json!("error"), &json!("error"), &json!(0.25))
+        (&json!("error"), &json!("failed"), &json!(0.25))
     );
     assert_contains(text(&built["reason"]), "`RUN install-a-tool`");
     assert_contains(text(&silent["reason"]), "neither reward.json nor reward.txt");

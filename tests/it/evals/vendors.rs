@@ -23,9 +23,9 @@ fn runs_a_suite(preset: &str, use_skill: Value, invocation: Option<&str>) {
     let says = |text: &str| script(json!([{ "say": text }]));
     let mut cases = vec![
         json!({
-            "prompt": script(json!([shell_step(preset, "echo made-$HOME > new.txt"), { "say": "first" }])),
+            "prompt": script(json!([shell_step(preset, "echo made-4''2 > new.txt"), { "say": "first" }])),
             "follow_ups": [says("turns={prompts}")],
-            "assertions": [{ "type": "tool_used", "tool": "shell", "text": "ran" }, "It shows turns=2", "It shows made-~", "It shows ABSENT"],
+            "assertions": [{ "type": "tool_used", "tool": "shell", "text": "ran" }, "It shows turns=2", "It shows made-42", "It shows ABSENT"],
         }),
         json!({ "prompt": script(json!([shell_step(preset, "ls"), use_skill, shell_step(preset, "sleep 100")])), "should_trigger": true }),
         json!({ "prompt": says("no"), "should_trigger": false }),
@@ -42,7 +42,7 @@ fn runs_a_suite(preset: &str, use_skill: Value, invocation: Option<&str>) {
     let expected = [
         "ran true",
         "It shows turns=2 true",
-        "It shows made-~ true",
+        "It shows made-42 true",
         "It shows ABSENT false",
         "uses tidy true",
         "leaves tidy unused true",

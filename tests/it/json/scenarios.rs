@@ -185,7 +185,7 @@ pub fn trials() -> Option<Outputs> {
     let loads = r#"echo '{"type":"system","subtype":"init","skills":["tidy"]}'"#;
     let manifest = [
         format!("repetitions = 2\n{TASK}junit = 'r.xml'"),
-        agent("idle", &format!("{loads}; touch conftest.py; exit 1")),
+        agent("idle", &format!("{loads}; touch pytest.ini; exit 1")),
         "stream = 'claude'\nskills = ['tidy']".to_owned(),
         agent("able", &format!("{events}; {SOLVE}")),
         "stream = 'testbay'\nskills = ['tidy']".to_owned(),
