@@ -47,7 +47,10 @@ fn shards_are_balanced_paired_and_merge_into_what_one_machine_gives() {
     assert_eq!(merged.verdicts(), alone.verdicts());
     assert_contains(merged.read("some", "events.jsonl"), "verdict");
     project.sh("mv ../far/all ../moved; rm -r ../far");
-    let report = project.json("report ../moved", 0);
+    let (mut report, mut alone) = (project.json("report ../moved", 0), alone);
+    for report in [&mut report, &mut alone.0["report"]] {
+        report["comparisons"][0]["usage"]["seconds"].take();
+    }
     for key in ["cells", "comparisons", "warnings", "partial"] {
         assert_eq!(report[key], alone.0["report"][key]);
     }

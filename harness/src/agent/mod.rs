@@ -14,13 +14,17 @@ mod skill_use;
 mod skills;
 mod stream;
 mod summary;
+mod variant;
 
 pub(crate) use access::ReadAccess;
 pub use availability::PresetStatus;
 pub(crate) use one_shot::OneShot;
+pub(crate) use own_files::{OwnFiles, programs_in};
+pub(crate) use presets::base_url_variable;
 pub(crate) use resolved::ResolvedAgent;
 pub(crate) use skill_use::SkillCall;
 pub(crate) use skills::HISTORY;
+pub use variant::Variant;
 
 use crate::attempt::{AttemptFolders, Recorder};
 use crate::environment::Environment;

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use super::ReadAccess;
 use crate::fs::{Dir, optional};
 use crate::progress::Monitor;
+use crate::sandbox::Host;
 use crate::tree::Checksum;
 use crate::tree::capture::{Capture, Entry};
 use crate::workspace::WorkspaceError;
 
 #[derive(Default)]
-pub(super) struct OwnFiles {
+pub(crate) struct OwnFiles {
     /// One for each `read` path inside the project.
     declared: Vec<Watched>,
     /// The files that its command names. `read = ["."]` is covered only by these, because the project
@@ -101,6 +102,20 @@ impl OwnFiles {
         self.declared.iter().map(checksum).collect()
     }
 
+    /// Stands for the versions of what it reads outside the project. `None` if it reads the whole project.
+    pub fn outside_project(&self, access: &ReadAccess) -> Option<Vec<[i64; 4]>> {
+        let mut metadata = Vec::new();
+        for path in access.allowed.iter().filter_map(|path| path.canonicalize().ok()) {
+            if access.project_root.starts_with(&path) {
+                return None;
+            }
+            if !path.starts_with(&access.project_root) {
+                self.metadata(&path, &mut metadata);
+            }
+        }
+        Some(metadata)
+    }
+
     /// A file that was changed or removed since. A new one, such as an editor's swap file, does not count.
     pub fn first_change(&self, monitor: &Monitor) -> Result<Option<PathBuf>, WorkspaceError> {
         for before in self.declared.iter().chain(&self.named) {
@@ -118,4 +133,19 @@ impl OwnFiles {
         }
         Ok(None)
     }
+}
+
+/// Stands for the versions of the installed programs that a command names. Installing one again changes it.
+pub(crate) fn programs_in(command: &str, host: &Host) -> Vec<[i64; 4]> {
+    let words = command
+        .split(|c: char| c.is_whitespace() || "\"'`;&|()<>=".contains(c))
+        .filter(|word| !word.is_empty());
+    let installed = |word: &str| {
+        let mut candidates = host.search_path().map(|folder| folder.join(word));
+        let file = candidates.find_map(|path| {
+            path.metadata().ok().filter(|file| file.is_file() && file.mode() & 0o111 != 0)
+        })?;
+        Some([file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()])
+    };
+    words.filter_map(installed).collect()
 }

@@ -1,20 +1,23 @@
 //! An agent whose settings have been checked, and that is ready to run.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use super::AgentContext;
 use super::access::ReadAccess;
 use super::drivers::{self, Driver};
-use super::own_files::OwnFiles;
+use super::own_files::{self, OwnFiles};
+use super::presets;
 use super::skills::PLUGINS_DIR;
 use super::summary::EventSummary;
+use super::{AgentContext, Variant};
 use crate::attempt::{ANSWER, AgentRun, AttemptError, PROMPT, describe_failure, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext, default_limits};
 use crate::journal::Cause;
-use crate::manifest::{Agent, Id, Project, Reach};
+use crate::manifest::{Agent, Id, Project, Reach, StreamFormat};
 use crate::process::{Ending, Stopwatch};
 use crate::progress::Monitor;
+use crate::sandbox::Host;
 use crate::text::printable;
 use crate::tree::Checksum;
 use crate::workspace::{Part, ResolvedTask, SkillSet, WorkspaceError, skills_of};
@@ -24,11 +27,16 @@ pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub(crate) struct ResolvedAgent {
     /// Its settings, as the manifest has them.
     pub config: Agent,
-    /// If `--ablate` made this agent by taking another's skills away, that other agent.
+    /// For a twin, the agent that it was made from, and how it differs from that.
     pub twin_of: Option<Id>,
+    pub variant: Option<Variant>,
+    /// For a twin whose skills are edited versions, its set for each task, by the task's name.
+    pub(super) edited_skills: HashMap<String, SkillSet>,
     /// If `--model` made this agent from a declared one, that agent.
     pub based_on: Option<Id>,
-    /// Whether the run compares it with a twin, or it is that twin.
+    /// Whether it has a twin, or is one.
+    pub is_compared: bool,
+    /// Whether one side of that comparison lacks a skill.
     pub is_ablated: bool,
     /// Its own skills and plugins. A task may add more.
     pub skills: SkillSet,
@@ -59,6 +67,9 @@ impl ResolvedAgent {
         Ok(Self {
             own_files: OwnFiles::new(&access, config.command.as_deref(), monitor)?,
             twin_of: None,
+            variant: None,
+            edited_skills: HashMap::new(),
+            is_compared: false,
             based_on: None,
             is_ablated: false,
             skills: skills_of(project, &config, monitor)?,
@@ -84,6 +95,9 @@ impl ResolvedAgent {
         Self {
             config: Agent::built_in(id).expect("the id is that of a built-in agent"),
             twin_of: None,
+            variant: None,
+            edited_skills: HashMap::new(),
+            is_compared: false,
             based_on: None,
             is_ablated: false,
             skills: SkillSet::default(),
@@ -111,7 +125,7 @@ impl ResolvedAgent {
     /// Whether a model could read from its own name which arm of a comparison it is.
     pub fn must_not_see_its_name(&self, project: &Project) -> bool {
         let has_skills = |agent: &Agent| !agent.skills.is_empty() || !agent.plugins.is_empty();
-        self.is_ablated
+        self.is_compared
             || self.config.preset.is_some()
             || project.manifest().agents.iter().any(has_skills)
     }
@@ -169,7 +183,7 @@ impl ResolvedAgent {
         let mut of_tasks: Vec<_> = tasks
             .iter()
             .flat_map(|task| task.skills.checksums())
-            .filter(|_| self.twin_of.is_none())
+            .filter(|_| self.variant != Some(Variant::NoSkills))
             .collect();
         of_tasks.sort_by_cached_key(ToString::to_string);
         of_tasks.dedup();
@@ -180,6 +194,41 @@ impl ResolvedAgent {
             self.driver.checksum(),
             self.own_files.checksums(),
         ))
+    }
+
+    /// Covers all of this agent that could change its result on this task, also outside the project. `None` if
+    /// that cannot be known, because it may read the whole project.
+    pub fn inputs(&self, task: &ResolvedTask, host: &Host) -> Option<Checksum> {
+        let skills: Vec<_> = self.skills_for(task).checksums().collect();
+        let base_url = self
+            .config
+            .preset
+            .and_then(|preset| host.text_variable(presets::spec(preset).base_url_variable));
+        let command = self
+            .config
+            .command
+            .as_deref()
+            .or(self.config.preset.map(|preset| presets::spec(preset).program));
+        let programs = own_files::programs_in(command.unwrap_or_default(), host);
+        let outside = self.own_files.outside_project(&self.access)?;
+        let variables = host.settings_named(&self.config.env);
+        let own = (self.driver.checksum(), self.own_files.checksums(), self.is_ablated);
+        Some(Checksum::of_settings(&(
+            &self.config,
+            skills,
+            base_url,
+            programs,
+            outside,
+            variables,
+            own,
+        )))
+    }
+
+    /// Whether it may report what it costs.
+    pub fn reports_cost(&self) -> bool {
+        let stream =
+            self.config.stream.or(self.config.preset.map(|preset| presets::spec(preset).stream));
+        self.is_scripted() || matches!(stream, Some(StreamFormat::Testbay | StreamFormat::Claude))
     }
 
     /// Writes what the agent needs before it starts: its own settings, its skills and the prompt.

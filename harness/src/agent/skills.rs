@@ -3,11 +3,15 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{AgentContext, ResolvedAgent};
+use super::{AgentContext, ResolvedAgent, Variant};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxCommand;
 use crate::fs::Dir;
-use crate::workspace::{Part, PinnedFiles, ResolvedTask, Skill, SkillSet};
+use crate::manifest::Id;
+use crate::progress::Monitor;
+use crate::workspace::{
+    Part, PinnedFiles, ResolvedTask, Skill, SkillHistory, SkillSet, WorkspaceError,
+};
 
 /// Where plugins are installed, in the agent's home folder.
 pub(super) const PLUGINS_DIR: &str = "plugins";
@@ -42,13 +46,39 @@ impl ResolvedAgent {
         }
     }
 
-    /// Its own skills and plugins with the task's. A twin has none.
+    /// Its own skills and plugins with the task's, as far as its variant leaves them.
     pub fn skills_for(&self, task: &ResolvedTask) -> SkillSet {
+        if let Some(edited) = self.edited_skills.get(&task.name) {
+            return edited.clone();
+        }
         let mut skills = self.skills.clone();
-        if self.twin_of.is_none() {
+        if self.variant != Some(Variant::NoSkills) {
             skills.merge(&task.skills);
         }
         skills
+    }
+
+    /// Makes it the twin of `original` that differs in this way.
+    pub fn become_twin(
+        &mut self,
+        original: Id,
+        variant: Variant,
+        tasks: &[ResolvedTask],
+        monitor: &Monitor,
+    ) -> Result<(), WorkspaceError> {
+        let mut history = SkillHistory::default();
+        for task in tasks {
+            let edited = match &variant {
+                Variant::Without(name) => self.skills_for(task).without_skill(name),
+                Variant::AtRevision { name, commit } => {
+                    history.at_commit(&self.skills_for(task), name, commit, monitor)?
+                }
+                Variant::NoSkills | Variant::Same => break,
+            };
+            self.edited_skills.insert(task.name.clone(), edited);
+        }
+        (self.twin_of, self.variant) = (Some(original), Some(variant));
+        Ok(())
     }
 
     /// The skills that go in its skills folder, each name once.

@@ -61,6 +61,11 @@ impl<'a> EventSummary<'a> {
         self.usage = self.usage.plus(usage);
     }
 
+    /// Replaces the tokens with those of the whole conversation.
+    pub fn set_total_tokens(&mut self, usage: Usage) {
+        self.usage = Usage { turns: self.usage.turns, ..usage };
+    }
+
     /// With `usage_is_cumulative`, the new turn's tokens and cost will include those of earlier ones.
     pub fn begin_follow_up(&mut self, usage_is_cumulative: bool) {
         let turns_only = Usage { turns: self.usage.turns, ..Usage::default() };

@@ -75,6 +75,12 @@ pub struct AttemptResult {
     pub sandbox: SandboxUsed,
     /// Covers the task's files and settings.
     pub task_checksum: Checksum,
+    /// Covers all that could have changed its verdict, for `--reuse`. One that was graded again has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Checksum>,
+    /// The attempt of an earlier run that it is a copy of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<Identity>,
     /// When it was written: RFC 3339, in UTC.
     pub finished_at: String,
 }
@@ -91,6 +97,13 @@ impl Stored for AttemptResult {
 }
 
 impl AttemptResult {
+    /// What its agent and its judge cost in US dollars, as far as they reported that.
+    pub fn cost_usd(&self) -> Option<f64> {
+        let agent = self.agent_run.as_ref().and_then(|run| run.usage.cost_usd);
+        let judge = self.judge_run.as_ref().and_then(|run| run.usage.cost_usd);
+        agent.into_iter().chain(judge).reduce(|a, b| a + b)
+    }
+
     /// The result in an attempt's folder, if it has one yet.
     pub fn open(attempt: impl AsRef<Path>) -> Result<Option<Self>, StoredError> {
         stored::read(&attempt.as_ref().join(RESULT))

@@ -21,7 +21,7 @@ pub struct Confinement {
 pub(crate) struct SandboxContext {
     pub host: Host,
     pub backend: Backend,
-    pub(super) best_effort: bool,
+    pub best_effort: bool,
     pub(super) hidden: Vec<PathBuf>,
 }
 

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub(crate) use cache::is_url;
-pub(crate) use objects::EntryKind;
+pub(crate) use objects::{EntryKind, TreeEntry};
 pub(crate) use status::Status;
 pub(crate) use untrusted::BoundedOutcome;
 

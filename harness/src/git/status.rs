@@ -78,4 +78,40 @@ impl Repository {
         };
         Ok(String::from_utf8_lossy(&listing).split_terminator('\0').filter_map(converted).collect())
     }
+
+    /// The checkout that a real path is in.
+    pub fn around(path: &Path) -> Option<Self> {
+        path.ancestors()
+            .find(|folder| folder.join(".git").exists())
+            .map(|top| Self::at(top.to_owned()))
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The start of a small blob.
+    pub fn read_blob(&self, object: &str, limit: u64) -> Result<Vec<u8>, GitError> {
+        let mut bytes = Vec::new();
+        self.blobs()?.read(object, |blob| {
+            std::io::Read::read_to_end(&mut std::io::Read::take(blob, limit), &mut bytes)
+                .map_err(GitError::Unavailable)
+        })?;
+        Ok(bytes)
+    }
+
+    /// The real paths that were changed, committed or not, since this branch left `commit`.
+    pub fn changed_since(&self, commit: &str) -> Result<Vec<PathBuf>, GitError> {
+        // A shallow clone may have no common ancestor, and then every difference counts.
+        let base = self
+            .run(["merge-base", commit, "HEAD"])
+            .map_or(commit.to_owned(), |id| String::from_utf8_lossy(&id).trim().to_owned());
+        let mut listing =
+            self.run(["diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", &base, "--"])?;
+        listing.extend(self.run(["ls-files", "-z", "--others", "--exclude-standard"])?);
+        Ok(String::from_utf8_lossy(&listing)
+            .split_terminator('\0')
+            .map(|path| self.folder.join(path))
+            .collect())
+    }
 }

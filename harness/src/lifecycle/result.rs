@@ -47,6 +47,8 @@ impl OpenAttempt<'_> {
             changed_files: grades.changed_files,
             sandbox: self.environment.sandbox_used(),
             task_checksum: self.spec.task.checksum,
+            inputs: None,
+            reused_from: None,
             finished_at: format!("{:.0}", jiff::Timestamp::now()),
         })
     }

@@ -88,6 +88,7 @@ pub struct Project {
     root: PathBuf,
     manifest: Manifest,
     document: Document,
+    is_unlocked: bool,
 }
 
 impl Project {
@@ -131,7 +132,18 @@ impl Project {
 
     fn parse(root: PathBuf, document: Document) -> Result<Self, ManifestError> {
         let manifest = Manifest::parse(&document)?;
-        Ok(Self { root, manifest, document })
+        Ok(Self { root, manifest, document, is_unlocked: false })
+    }
+
+    /// The same project, whose own tasks and skills are taken as they are now. The lock is neither read for
+    /// them nor changed.
+    #[must_use]
+    pub fn unlocked(self) -> Self {
+        Self { is_unlocked: true, ..self }
+    }
+
+    pub(crate) fn is_unlocked(&self) -> bool {
+        self.is_unlocked
     }
 
     /// The manifest's folder: absolute, with symlinks resolved.

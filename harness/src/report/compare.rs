@@ -5,6 +5,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::stats::{self, Count};
+use super::stratified;
+use super::these_tasks::{PairedTask, TheseTasks, UsageChanges};
 use super::trials::{Task, Trials};
 use crate::run::RunError;
 use crate::text::{printable, suggest};
@@ -55,6 +57,12 @@ pub struct Comparison {
     pub verdict: Verdict,
     /// The tasks that changed most, the largest change first.
     pub changed: Vec<TaskChange>,
+    /// The answer about these very tasks. The fields above are about other tasks like them.
+    pub these_tasks: TheseTasks,
+    /// The tasks whose pass rate has clearly fallen, corrected for how many there are.
+    pub collapsed: Vec<TaskChange>,
+    /// How the arms differ in what a trial uses.
+    pub usage: UsageChanges,
 }
 
 /// One task's pass rate on both sides of a comparison.
@@ -69,16 +77,17 @@ pub struct TaskChange {
     pub agent: f64,
 }
 
-fn compare(baseline: &str, agent: &str, tasks: Vec<(&String, (Count, Count))>) -> Comparison {
-    let estimate = stats::paired(&tasks.iter().map(|(_, pair)| *pair).collect::<Vec<_>>());
+fn compare(baseline: &str, agent: &str, paired: &[PairedTask<'_>], error_rate: f64) -> Comparison {
+    let counts: Vec<(Count, Count)> = paired.iter().map(|task| task.counts).collect();
+    let estimate = stats::paired(&counts);
     let interval = estimate.map_or([-1.0, 1.0], |(_, interval)| interval);
-    let change = |(task, (before, after)): &(&String, (Count, Count))| TaskChange {
-        task: (*task).clone(),
-        baseline: before.rate(),
-        agent: after.rate(),
+    let change = |task: &PairedTask<'_>| TaskChange {
+        task: task.name.to_owned(),
+        baseline: task.counts.0.rate(),
+        agent: task.counts.1.rate(),
     };
     let mut changed: Vec<_> =
-        tasks.iter().map(change).filter(|change| change.agent != change.baseline).collect();
+        paired.iter().map(change).filter(|change| change.agent != change.baseline).collect();
     // Rounded, so that equal changes keep the manifest's order.
     changed.sort_by_key(|change| -((change.agent - change.baseline).abs() * 1e9).round() as i64);
     changed.truncate(MOST_CHANGES);
@@ -86,16 +95,22 @@ fn compare(baseline: &str, agent: &str, tasks: Vec<(&String, (Count, Count))>) -
         baseline: baseline.to_owned(),
         baseline_run: None,
         agent: agent.to_owned(),
-        tasks: tasks.len(),
+        tasks: paired.len(),
         difference: estimate.map(|(difference, _)| difference),
         interval,
         verdict: match interval {
-            _ if tasks.len() < LEAST_TASKS => Verdict::Inconclusive,
+            _ if paired.len() < LEAST_TASKS => Verdict::Inconclusive,
             [low, _] if low > 0.0 => Verdict::Better,
             [_, high] if high < 0.0 => Verdict::Worse,
             _ => Verdict::Inconclusive,
         },
         changed,
+        these_tasks: TheseTasks::new(paired, error_rate),
+        collapsed: stratified::collapsed(&counts)
+            .into_iter()
+            .map(|index| change(&paired[index]))
+            .collect(),
+        usage: UsageChanges::new(paired),
     }
 }
 
@@ -128,13 +143,21 @@ pub(super) fn within(trials: &Trials, baseline: Option<&str>) -> Result<Vec<Comp
         pairs = (0..agents.len()).min_by_key(rank).map(with_all).unwrap_or_default();
     }
     let comparison = |(baseline, agent): (usize, usize)| {
-        let tasks = trials.rated_tasks().filter_map(|task| {
-            Some((
+        // Arms that both have the skill are compared on its triggers too.
+        let is_paired = |task: &usize| trials.is_rated(*task) || agents[baseline].twin_of.is_some();
+        let paired = (0..trials.tasks.len()).filter(is_paired).filter_map(|task| {
+            PairedTask::new(
                 &trials.tasks[task].name,
-                trials.count(task, baseline).zip(trials.count(task, agent))?,
-            ))
+                trials.cell(task, baseline),
+                trials.cell(task, agent),
+            )
         });
-        compare(&agents[baseline].name, &agents[agent].name, tasks.collect())
+        compare(
+            &agents[baseline].name,
+            &agents[agent].name,
+            &paired.collect::<Vec<_>>(),
+            trials.error_rate(),
+        )
     };
     Ok(pairs.into_iter().map(comparison).collect())
 }
@@ -160,12 +183,12 @@ pub(super) fn across(
     }
     let comparison = |(agent, name): (usize, &String)| {
         let old_agent = earlier.agent(name)?;
-        let tasks = same.iter().filter_map(|(name, old, task)| {
-            Some((*name, earlier.count(*old, old_agent).zip(now.count(*task, agent))?))
+        let paired = same.iter().filter_map(|(name, old, task)| {
+            PairedTask::new(name, earlier.cell(*old, old_agent), now.cell(*task, agent))
         });
         Some(Comparison {
             baseline_run: Some(earlier.name.clone()),
-            ..compare(name, name, tasks.collect())
+            ..compare(name, name, &paired.collect::<Vec<_>>(), now.error_rate())
         })
     };
     let comparisons: Vec<_> =

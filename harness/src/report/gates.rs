@@ -1,7 +1,7 @@
 //! Conditions that a run must meet, for CI.
 
 use super::render::percent;
-use super::{Report, TriggerSummary, Verdict};
+use super::{Comparison, Report, TriggerSummary, Verdict};
 use crate::run::RunError;
 use crate::text::counted;
 
@@ -12,7 +12,7 @@ pub struct Gates {
     /// The least pass rate, from 0 to 1, of every agent but a baseline that is named or that lacks the
     /// skills. A skill must also fire, and stay unused, as it should at this rate.
     pub min_pass_rate: Option<f64>,
-    /// Whether a comparison with the verdict `worse` fails.
+    /// Whether a comparison fails that has any verdict `worse`, or a task that collapsed.
     pub fail_on_regression: bool,
 }
 
@@ -61,16 +61,38 @@ impl Report {
             if self.comparisons.is_empty() {
                 return Err(RunError::Request("--fail-on-regression has nothing to compare; add --against, --ablate or a second agent".to_owned()));
             }
-            missed.extend(self.comparisons.iter().filter_map(
-                |comparison| match comparison.verdict {
-                    Verdict::Worse => Some(comparison.sentence()),
-                    _ => (comparison.tasks == 0).then(|| {
-                        format!("{} has no task in common with its baseline", comparison.agent)
-                    }),
-                },
-            ));
+            missed.extend(self.comparisons.iter().flat_map(Comparison::regressions));
         }
         Ok(missed)
+    }
+}
+
+impl Comparison {
+    fn regressions(&self) -> Vec<String> {
+        if self.tasks == 0 {
+            return vec![format!("{} has no task in common with its baseline", self.agent)];
+        }
+        let mut found = Vec::new();
+        if [self.these_tasks.pass_rate.verdict, self.these_tasks.score.verdict]
+            .contains(&Verdict::Worse)
+        {
+            let fallen: Vec<&str> = self
+                .changed
+                .iter()
+                .filter(|task| task.agent < task.baseline)
+                .map(|task| task.task.as_str())
+                .collect();
+            let names = if fallen.is_empty() {
+                String::new()
+            } else {
+                format!(" It fell on {}.", fallen.join(", "))
+            };
+            found.push(self.headline() + &names);
+        } else if self.verdict == Verdict::Worse {
+            found.push(self.sentence());
+        }
+        found.extend(self.collapses());
+        found
     }
 }
 

@@ -25,12 +25,15 @@
 
 mod checks;
 mod compare;
+mod forecast;
 mod gates;
 mod judge;
 mod labels;
 mod render;
 mod stats;
+mod stratified;
 mod summary;
+mod these_tasks;
 mod trials;
 mod triggers;
 mod warnings;
@@ -39,12 +42,14 @@ use std::path::PathBuf;
 
 pub use checks::CheckSummary;
 pub use compare::{Comparison, TaskChange, Verdict};
+pub use forecast::Forecast;
 pub use gates::Gates;
 pub use judge::JudgeSummary;
 pub use labels::{Agreement, JudgedAssertion, blank_labels};
 pub use render::{AttemptView, Sheet, ViewEntry};
 use serde::Serialize;
 pub use summary::{AgentSummary, CellSummary, PassAt};
+pub use these_tasks::{Effect, TheseTasks, UsageChange, UsageChanges};
 use trials::Trials;
 pub use triggers::{TriggerRate, TriggerSummary, WrongQuery};
 
@@ -88,6 +93,10 @@ pub struct Report {
     pub triggers: Vec<TriggerSummary>,
     /// The judge's work, if it did any.
     pub judge: Option<JudgeSummary>,
+    /// What the whole run cost in US dollars, with retries and the judge, as far as that was reported.
+    pub total_cost_usd: Option<f64>,
+    /// How many trials were taken from earlier runs.
+    pub reused: usize,
     /// The cases that could not run.
     pub skipped: Vec<SkippedCase>,
     /// What could make these figures mislead.
@@ -100,6 +109,15 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether every comparison has a verdict on these tasks' pass rate.
+    pub fn is_decided(&self) -> bool {
+        !self.comparisons.is_empty()
+            && self
+                .comparisons
+                .iter()
+                .all(|comparison| comparison.these_tasks.pass_rate.verdict != Verdict::Inconclusive)
+    }
+
     /// Reads each trial's last result.
     pub fn new(run: &StoredRun, options: &Options) -> Result<Self, RunError> {
         let trials = Trials::read(run)?;
@@ -136,6 +154,8 @@ impl Report {
             checks: checks::all(&trials),
             triggers: triggers::all(&trials),
             judge: judge::summary(&trials),
+            total_cost_usd: trials.cost_usd,
+            reused: trials.reused,
             skipped: trials.skipped.clone(),
             warnings,
             controls,

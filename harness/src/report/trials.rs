@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use super::stats::Count;
-use crate::attempt::{AgentRun, CheckResult, JudgeRun, SandboxUsed, Status, TriggerOutcome, Votes};
-use crate::run::{JudgeEntry, RunError, RunRecord, StoredRun};
+use super::stratified;
+use crate::attempt::{
+    AgentRun, AttemptResult, CheckResult, JudgeRun, SandboxUsed, Status, TriggerOutcome, Votes,
+};
+use crate::run::{JudgeEntry, RunError, RunRecord, StoredRun, Variant};
 use crate::tree::Checksum;
 use crate::workspace::SkippedCase;
 
@@ -81,6 +84,8 @@ impl Task {
 pub(super) struct Agent {
     pub name: String,
     pub twin_of: Option<String>,
+    /// Whether it is a twin that has no skills at all.
+    pub is_without_skills: bool,
     pub scripted: bool,
     pub skills: Vec<String>,
     pub model: Option<String>,
@@ -108,6 +113,15 @@ pub(super) struct Trials {
     /// When the last trial ended.
     pub finished_at: String,
     has_only_trigger_cases: bool,
+    absent_cells: BTreeSet<(usize, usize)>,
+    /// With `--until-decided`, how many rounds it could take.
+    pub most_rounds: Option<u32>,
+    pub stopped_after: Option<u32>,
+    pub extensions: u32,
+    pub repetitions: u32,
+    /// Of every attempt and its judging. A reused trial was paid for by another run.
+    pub cost_usd: Option<f64>,
+    pub reused: usize,
 }
 
 impl Trials {
@@ -123,6 +137,7 @@ impl Trials {
         let agents = record.agents.iter().map(|agent| Agent {
             name: agent.id.to_string(),
             twin_of: agent.twin_of.as_ref().map(ToString::to_string),
+            is_without_skills: agent.variant() == Some(&Variant::NoSkills),
             scripted: agent.scripted,
             skills: agent.skills.clone(),
             model: agent.model.clone(),
@@ -138,6 +153,14 @@ impl Trials {
             judge: record.judge.clone(),
             skipped: record.skipped.clone(),
             notes: record.notes.clone(),
+            absent_cells: (0..record.tasks.len())
+                .flat_map(|task| (0..record.agents.len()).map(move |agent| (task, agent)))
+                .filter(|(task, agent)| !record.has_cell(*task, *agent))
+                .collect(),
+            most_rounds: Some(record.rounds()).filter(|_| record.until_decided),
+            stopped_after: record.stopped_after,
+            extensions: record.extensions,
+            repetitions: record.rounds(),
             has_only_trigger_cases: record.tasks.iter().all(|task| task.trigger_query.is_some()),
             ..Self::default()
         }
@@ -149,6 +172,14 @@ impl Trials {
         let mut tasks: BTreeMap<String, usize> =
             all.tasks.iter().enumerate().map(|(index, task)| (task.name.clone(), index)).collect();
         run.each_result(|root, result| {
+            all.reused += usize::from(result.reused_from.is_some());
+            let retried = StoredRun::earlier_results(root, &result);
+            let costs = retried
+                .iter()
+                .chain([&result])
+                .filter(|result| result.reused_from.is_none())
+                .filter_map(AttemptResult::cost_usd);
+            all.cost_usd = costs.chain(all.cost_usd).reduce(|a, b| a + b);
             let task = *tasks.entry(result.task.clone()).or_insert_with(|| {
                 all.tasks.push(Task { name: result.task, ..Task::default() });
                 all.tasks.len() - 1
@@ -198,14 +229,28 @@ impl Trials {
 
     /// Whether the plan has this agent attempt this task. A twin has no skill to trigger.
     pub fn has_cell(&self, task: usize, agent: usize) -> bool {
-        self.tasks[task].trigger_query.is_none() || self.agents[agent].twin_of.is_none()
+        !self.absent_cells.contains(&(task, agent))
     }
 
     /// The tasks that an agent's pass rate is over. Trigger cases have rates of their own, and only one
     /// arm runs them, so they count only where there is nothing else.
     pub fn rated_tasks(&self) -> impl Iterator<Item = usize> + Clone {
-        (0..self.tasks.len())
-            .filter(|task| self.has_only_trigger_cases || self.tasks[*task].trigger_query.is_none())
+        (0..self.tasks.len()).filter(|task| self.is_rated(*task))
+    }
+
+    pub fn is_rated(&self, task: usize) -> bool {
+        self.has_only_trigger_cases || self.tasks[task].trigger_query.is_none()
+    }
+
+    /// How often a verdict at this point of the run may call equal agents different.
+    pub fn error_rate(&self) -> f64 {
+        match self.most_rounds {
+            Some(rounds) => stratified::sequential_error_rate(
+                self.missing > 0 || self.stopped_after.is_some(),
+                rounds,
+            ),
+            None => stratified::ERROR_RATE,
+        }
     }
 
     pub fn cell(&self, task: usize, agent: usize) -> &[Trial] {
@@ -214,8 +259,7 @@ impl Trials {
 
     /// Errors are left out. `None` when that leaves nothing.
     pub fn count(&self, task: usize, agent: usize) -> Option<Count> {
-        let [passed, failed, _] = tally(self.cell(task, agent));
-        (passed + failed > 0).then_some(Count { passed, graded: passed + failed })
+        count(self.cell(task, agent))
     }
 
     pub fn of_agent(&self, agent: usize) -> impl Iterator<Item = &Trial> + Clone {
@@ -230,6 +274,12 @@ impl Trials {
                 .map(|trial| (self.tasks[*task].name.as_str(), &self.agents[*agent], trial))
         })
     }
+}
+
+/// Errors are left out. `None` when that leaves nothing.
+pub(super) fn count(trials: &[Trial]) -> Option<Count> {
+    let [passed, failed, _] = tally(trials);
+    (passed + failed > 0).then_some(Count { passed, graded: passed + failed })
 }
 
 /// How many passed, failed and ended in an error.

@@ -97,6 +97,13 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             counted(cut.len(), "trial")
         ));
     }
+    if trials.extensions > 0 {
+        let looks = trials.extensions + 1;
+        warnings.push(format!(
+            "Repetitions were added to this run, so it has been looked at {looks} times. If they were added because of what it showed, equal agents are called different up to {}% of the time.",
+            (looks * 4 + 1).min(100)
+        ));
+    }
     warnings.extend(trials.notes.iter().cloned());
     warnings.extend(trials.gaps.iter().map(|gap| format!("The sandbox was weakened: {gap}.")));
     warnings

@@ -1,23 +1,26 @@
-//! The agents of a run: those that were chosen, and with ablation, their twins without skills.
+//! The agents of a run: those that were chosen, and the twins that each is compared with.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use super::{AgentEntry, Options, RunError, RunRecord, StoredRun};
-use crate::agent::{PresetStatus, ResolvedAgent};
+use crate::agent::{PresetStatus, ResolvedAgent, Variant};
 use crate::environment::SandboxContext;
 use crate::manifest::{Agent, Id, Project};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
-use crate::workspace::{TaskOutline, TaskSet};
+use crate::workspace::{
+    PluginManifest, ResolvedTask, TaskOutline, TaskSet, resolve_revision, skills_in_plugin,
+};
 
-const TWIN_SUFFIX: &str = "-no-skills";
-
-/// One agent of a run, before its files are read.
+/// One agent of a run and its twins, before any file is read.
 #[derive(Clone)]
 pub(super) struct Arm {
     /// Its settings, under the id that it is declared with, or for a model of `--model`, its new one.
     config: Agent,
     /// The declared agent that `--model` made it from.
     pub based_on: Option<Id>,
-    pub has_twin: bool,
+    pub twins: Vec<Variant>,
 }
 
 impl Arm {
@@ -34,12 +37,16 @@ impl Arm {
         if entry.based_on.is_some() {
             config.model.clone_from(&entry.model);
         }
-        let has_twin = record.agents.iter().any(|other| other.twin_of.as_ref() == Some(id));
-        Ok(Self { config, based_on: entry.based_on.clone(), has_twin })
+        let twins = record
+            .agents
+            .iter()
+            .filter(|other| other.twin_of.as_ref() == Some(id))
+            .filter_map(|twin| twin.variant().cloned());
+        Ok(Self { config, based_on: entry.based_on.clone(), twins: twins.collect() })
     }
 
-    fn twin_id(&self) -> Id {
-        Id::like(&format!("{}{TWIN_SUFFIX}", self.config.id))
+    fn twin_id(&self, variant: &Variant) -> Id {
+        Id::like(&format!("{}{}", self.config.id, variant.suffix()))
     }
 
     fn resolve(
@@ -49,30 +56,130 @@ impl Arm {
         monitor: &Monitor,
     ) -> Result<ResolvedAgent, RunError> {
         let mut agent = ResolvedAgent::new(project, self.config.clone(), sandbox, monitor)?;
-        agent.is_ablated = self.has_twin;
+        agent.is_compared = !self.twins.is_empty();
+        agent.is_ablated = self.twins.iter().any(Variant::lacks_skills);
         agent.based_on.clone_from(&self.based_on);
         Ok(agent)
     }
 
     fn resolve_twin(
         &self,
+        variant: &Variant,
         project: &Project,
+        tasks: &[ResolvedTask],
         sandbox: &SandboxContext,
         monitor: &Monitor,
     ) -> Result<ResolvedAgent, RunError> {
-        let id = self.twin_id();
+        let id = self.twin_id(variant);
         if project.agent(id.as_str()).is_ok() {
             return Err(RunError::Request(format!(
-                "--ablate needs the name `{id}`; rename that agent"
+                "the twin of `{}` needs the name `{id}`; rename that agent",
+                self.config.id
             )));
         }
-        let config = Agent { skills: Vec::new(), plugins: Vec::new(), ..self.config.clone() };
-        let mut twin =
-            Self { config, has_twin: true, ..self.clone() }.resolve(project, sandbox, monitor)?;
+        let mut config = self.config.clone();
+        if *variant == Variant::NoSkills {
+            (config.skills, config.plugins) = (Vec::new(), Vec::new());
+        }
+        let mut twin = Self { config, ..self.clone() }.resolve(project, sandbox, monitor)?;
         twin.config.id = id;
-        twin.twin_of = Some(self.config.id.clone());
+        twin.become_twin(self.config.id.clone(), variant.clone(), tasks, monitor)?;
         Ok(twin)
     }
+
+    /// The cells of this agent and its twins for one task.
+    pub fn cells(
+        &self,
+        project: &Project,
+        task: &TaskOutline,
+        repetitions: u32,
+    ) -> Vec<PlannedCell> {
+        let has_skill = |name: &str| {
+            skill_names(
+                &[&own_skill_folders(project, &self.config)[..], &task.skill_folders].concat(),
+            )
+            .contains(name)
+        };
+        let twins =
+            self.twins.iter().filter(|variant| variant.attempts(task.is_trigger, has_skill));
+        let agents = twins
+            .map(|variant| (self.twin_id(variant), Some(self.config.id.clone())))
+            .chain([(self.config.id.clone(), None)]);
+        agents
+            .map(|(agent, twin_of)| PlannedCell {
+                task: task.name.clone(),
+                agent,
+                twin_of,
+                repetitions,
+                is_trigger: task.is_trigger,
+            })
+            .collect()
+    }
+}
+
+/// One task with one agent, in a run that has not started.
+#[derive(Debug, Clone)]
+pub struct PlannedCell {
+    pub(crate) task: String,
+    pub(crate) agent: Id,
+    pub(crate) twin_of: Option<Id>,
+    pub(crate) repetitions: u32,
+    pub(crate) is_trigger: bool,
+}
+
+fn own_skill_folders(project: &Project, agent: &Agent) -> Vec<PathBuf> {
+    agent
+        .skills
+        .iter()
+        .chain(&agent.plugins)
+        .map(|path| crate::path::collapse(&project.root().join(path.as_path())))
+        .collect()
+}
+
+fn skill_names(folders: &[PathBuf]) -> BTreeSet<String> {
+    let names =
+        |folder: &PathBuf| match PluginManifest::read(folder).map(|_| skills_in_plugin(folder)) {
+            Some(names)
+                if !names.is_empty() || !folder.join(crate::workspace::SKILL_FILE).is_file() =>
+            {
+                names
+            }
+            _ => Vec::from_iter(folder.file_name().map(|name| name.to_string_lossy().into_owned())),
+        };
+    folders.iter().collect::<BTreeSet<_>>().into_iter().flat_map(names).collect()
+}
+
+/// The twins that the options ask for, as far as this agent and these tasks have skills to differ in.
+fn twins_of(
+    agent: &Agent,
+    project: &Project,
+    tasks: &[TaskOutline],
+    options: &Options,
+) -> Result<Vec<Variant>, RunError> {
+    let folders_of = |tasks: &[&TaskOutline]| -> Vec<PathBuf> {
+        let own = own_skill_folders(project, agent).into_iter().filter(|_| !tasks.is_empty());
+        own.chain(tasks.iter().flat_map(|task| task.skill_folders.clone())).collect()
+    };
+    let removable = folders_of(&tasks.iter().filter(|task| !task.is_trigger).collect::<Vec<_>>());
+    let is_default = tasks.iter().any(|task| task.is_case) && !options.no_ablate && !options.noise;
+    let mut twins = Vec::new();
+    if options.ablate_each {
+        twins.extend(skill_names(&removable).into_iter().map(Variant::Without));
+    } else if (is_default || (options.ablate && !options.no_ablate)) && !removable.is_empty() {
+        twins.push(Variant::NoSkills);
+    }
+    if options.noise {
+        twins.push(Variant::Same);
+    }
+    if let Some((name, folder)) =
+        options.skills_from.as_ref().zip(folders_of(&tasks.iter().collect::<Vec<_>>()).first())
+    {
+        twins.push(Variant::AtRevision {
+            name: name.clone(),
+            commit: resolve_revision(folder, name)?.1,
+        });
+    }
+    Ok(twins)
 }
 
 /// A resumed run keeps its own arms. `default` names the agent for a suite, where none is declared or chosen.
@@ -96,16 +203,11 @@ pub(super) fn choose(
             [Agent::ORACLE, Agent::NOP].map(str::to_owned).into()
         };
     }
-    let ablate = !options.no_ablate && (options.ablate || has_cases);
-    let compared = || tasks.iter().filter(|task| !task.is_trigger);
-    let tasks_have_skills = compared().any(|task| task.has_skills);
     let mut arms = Vec::new();
     for config in project.select_agents(&ids)? {
-        let has_skills =
-            tasks_have_skills || !config.skills.is_empty() || !config.plugins.is_empty();
-        let has_twin = ablate && has_skills && compared().next().is_some();
+        let twins = twins_of(&config, project, tasks, options)?;
         if config.preset.is_none() || options.models.is_empty() {
-            arms.push(Arm { config, based_on: None, has_twin });
+            arms.push(Arm { config, based_on: None, twins });
             continue;
         }
         for model in &options.models {
@@ -115,13 +217,27 @@ pub(super) fn choose(
                 Id::like(&format!("{}-{model}", config.id))
             };
             let with_model = Agent { id, model: Some(model.clone()), ..config.clone() };
-            arms.push(Arm { config: with_model, based_on: Some(config.id.clone()), has_twin });
+            arms.push(Arm {
+                config: with_model,
+                based_on: Some(config.id.clone()),
+                twins: twins.clone(),
+            });
         }
     }
     if !options.models.is_empty() && arms.iter().all(|arm| arm.based_on.is_none()) {
         return Err(RunError::Request("--model is for presets, and no chosen agent is one; write the model into its `command`".to_owned()));
     }
-    if options.ablate && !has_cases && arms.iter().all(|arm| !arm.has_twin) {
+    let twins = || arms.iter().flat_map(|arm| &arm.twins);
+    if options.skills_from.is_some()
+        && !twins().any(|twin| matches!(twin, Variant::AtRevision { .. }))
+    {
+        return Err(RunError::Request(
+            "--skills-from compares versions of skills, but no chosen agent or task has any"
+                .to_owned(),
+        ));
+    }
+    if (options.ablate || options.ablate_each) && !has_cases && !twins().any(Variant::lacks_skills)
+    {
         return Err(RunError::Request(
             "--ablate takes skills away, but no chosen agent has `skills`".to_owned(),
         ));
@@ -148,7 +264,7 @@ pub fn agent_ids(
     let arms = choose(project, &tasks.outline(), options, resumed.as_ref(), || {
         ready_preset(&Host::from_env())
     })?;
-    let twins = arms.iter().filter(|arm| arm.has_twin).map(Arm::twin_id);
+    let twins = arms.iter().flat_map(|arm| arm.twins.iter().map(|variant| arm.twin_id(variant)));
     Ok(twins.chain(arms.iter().map(|arm| arm.config.id.clone())).collect())
 }
 
@@ -156,13 +272,14 @@ pub fn agent_ids(
 pub(super) fn resolve(
     project: &Project,
     arms: &[Arm],
+    tasks: &[ResolvedTask],
     sandbox: &SandboxContext,
     monitor: &Monitor,
 ) -> Result<Vec<ResolvedAgent>, RunError> {
     let mut agents = Vec::new();
     for arm in arms {
-        if arm.has_twin {
-            agents.push(arm.resolve_twin(project, sandbox, monitor)?);
+        for variant in &arm.twins {
+            agents.push(arm.resolve_twin(variant, project, tasks, sandbox, monitor)?);
         }
         agents.push(arm.resolve(project, sandbox, monitor)?);
     }
@@ -174,6 +291,7 @@ pub(super) fn resolve_one(
     project: &Project,
     id: Option<&Id>,
     record: Option<&RunRecord>,
+    tasks: &[ResolvedTask],
     sandbox: &SandboxContext,
     monitor: &Monitor,
 ) -> Result<ResolvedAgent, RunError> {
@@ -182,18 +300,24 @@ pub(super) fn resolve_one(
         && let Some(entry) = record.agents.iter().find(|entry| entry.id == *id)
     {
         let arm = Arm::of_entry(project, record, entry)?;
-        return if entry.twin_of.is_some() {
-            arm.resolve_twin(project, sandbox, monitor)
+        return if let Some(variant) = entry.variant() {
+            arm.resolve_twin(variant, project, tasks, sandbox, monitor)
         } else {
             arm.resolve(project, sandbox, monitor)
         };
     }
-    let alone = |config| Arm { config, based_on: None, has_twin: false };
+    let alone = |config| Arm { config, based_on: None, twins: Vec::new() };
     if project.agent(id.as_str()).is_err()
-        && let Some(arm) =
-            project.manifest().agents.iter().cloned().map(alone).find(|arm| arm.twin_id() == *id)
+        && let Some(arm) = project
+            .manifest()
+            .agents
+            .iter()
+            .cloned()
+            .map(alone)
+            .find(|arm| arm.twin_id(&Variant::NoSkills) == *id)
     {
-        return arm.resolve_twin(project, sandbox, monitor);
+        let arm = Arm { twins: vec![Variant::NoSkills], ..arm };
+        return arm.resolve_twin(&Variant::NoSkills, project, tasks, sandbox, monitor);
     }
     alone(project.select_agents(&[id.to_string()])?.remove(0)).resolve(project, sandbox, monitor)
 }

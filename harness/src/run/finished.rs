@@ -9,7 +9,7 @@ use crate::journal::Cause;
 use crate::manifest::Id;
 use crate::workspace::RunId;
 
-/// A run in which every trial has a result.
+/// A run in which every trial has a result, unless it was asked to stop early.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Finished {
@@ -19,6 +19,19 @@ pub struct Finished {
     pub run_dir: PathBuf,
     /// By task, agent and repetition.
     pub trials: Vec<Trial>,
+    /// Why it did not do all its trials.
+    pub stopped: Option<Stop>,
+}
+
+/// Why a run ended before its last trial.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Stop {
+    /// The answer was known.
+    Decided,
+    /// More trials would have passed the budget. It can be resumed.
+    Budget,
 }
 
 /// The result of one trial, from its last attempt.
@@ -41,11 +54,15 @@ pub struct Trial {
     pub reason: Option<String>,
     /// What kept it from a verdict, for an error.
     pub cause: Option<Cause>,
+    /// Whether it was taken from an earlier run.
+    pub reused: bool,
 }
 
 impl Trial {
     pub(super) fn new(attempt_root: PathBuf, result: AttemptResult) -> Self {
-        let AttemptResult { task, agent, identity, status, score, reason, error, .. } = result;
+        let AttemptResult {
+            task, agent, identity, status, score, reason, error, reused_from, ..
+        } = result;
         let reason = reason.and_then(|reason| reason.lines().next().map(str::to_owned));
         Self {
             task,
@@ -56,6 +73,7 @@ impl Trial {
             score,
             reason,
             cause: error.map(|fault| fault.cause),
+            reused: reused_from.is_some(),
         }
     }
 }

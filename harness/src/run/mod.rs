@@ -24,6 +24,7 @@
 //! ```
 
 mod arms;
+mod budget;
 mod finished;
 mod judge;
 mod leak;
@@ -35,6 +36,7 @@ mod preflight;
 mod record;
 mod regrade;
 mod repetitions;
+mod reuse;
 mod schedule;
 mod shard;
 mod stored;
@@ -44,16 +46,16 @@ mod workers;
 
 use std::path::PathBuf;
 
-pub use crate::agent::PresetStatus;
-pub use arms::agent_ids;
-pub use finished::{Finished, Trial};
+pub use crate::agent::{PresetStatus, Variant};
+pub use arms::{PlannedCell, agent_ids};
+pub use finished::{Finished, Stop, Trial};
 pub use manual::{exec, grade, set_up};
 pub use merge::{MergeOptions, merge};
 pub use options::{Keep, Options};
-pub use plan::count_trials;
+pub use plan::planned_cells;
 pub use record::{AgentEntry, JudgeEntry, RunRecord, TaskEntry};
 pub use regrade::{KeptResult, RegradeOptions, Regraded, regrade};
-pub use schedule::{Progress, run};
+pub use schedule::{Progress, run, run_until};
 pub use shard::Shard;
 pub use stored::StoredRun;
 pub use validate::{Step, ValidateOptions, Validation, validate};

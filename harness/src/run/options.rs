@@ -20,9 +20,21 @@ pub struct Options {
     pub ablate: bool,
     /// Add no twin, not even for the cases of a suite, which otherwise get one.
     pub no_ablate: bool,
+    /// Instead of that twin, add one for each skill, which lacks only that skill.
+    pub ablate_each: bool,
+    /// Add a twin that has the skills as they were at this git revision.
+    pub skills_from: Option<String>,
+    /// Add a twin that differs in nothing.
+    pub noise: bool,
+    /// Take trials with the same inputs from earlier runs, if they are at most this old.
+    pub reuse: Option<Duration>,
+    /// Start no more trials once this call would spend more than this many US dollars.
+    pub budget_usd: Option<f64>,
+    /// Run one repetition at a time, so that [`run_until`](super::run_until) can stop after any of them.
+    pub until_decided: bool,
     /// The model of every preset. With several, each preset runs once with each, as `<agent>-<model>`.
     pub models: Vec<String>,
-    /// The folder of a run to finish. It decides the agents and the repetitions.
+    /// The folder of a run to finish. It decides the agents, and `repetitions` can only add to its own.
     pub resume: Option<PathBuf>,
     /// Only this share of the trials. An earlier start of the same shard is resumed.
     pub shard: Option<super::Shard>,
@@ -55,6 +67,12 @@ impl Default for Options {
             repetitions: None,
             ablate: false,
             no_ablate: false,
+            ablate_each: false,
+            skills_from: None,
+            noise: false,
+            reuse: None,
+            budget_usd: None,
+            until_decided: false,
             models: Vec::new(),
             resume: None,
             shard: None,

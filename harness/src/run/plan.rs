@@ -7,15 +7,16 @@ use super::judge::{self, DefaultJudge};
 use super::record::{FILE_NAME, TrialIndex};
 use super::repetitions::Repetitions;
 use super::stored::{latest, trial_folder};
-use super::{Options, RunError, RunRecord, Shard, StoredRun, Trial, arms, preflight};
+use super::{Options, PlannedCell, RunError, RunRecord, Shard, StoredRun, Trial, arms, preflight};
 use crate::agent::ResolvedAgent;
 use crate::attempt::Status;
-use crate::fs::stored;
+use crate::fs::{stored, write_atomic};
 use crate::grade::Judge;
 use crate::journal::Cause;
 use crate::lifecycle::Runner;
-use crate::manifest::{Preset, Project};
+use crate::manifest::{MAX_REPETITIONS, Preset, Project};
 use crate::progress::Monitor;
+use crate::sandbox::Host;
 use crate::workspace::{ResolvedTask, TaskOutline, TaskSet, Testbed, WORKSPACE};
 
 /// A run that is on disk, and whose trials can start.
@@ -68,7 +69,7 @@ impl<'a> RunPlan<'a> {
         let arms = arms::choose(project, &tasks.outline(), options, earlier, || {
             arms::ready_preset(&runner.sandbox.host)
         })?;
-        let agents = arms::resolve(project, &arms, &runner.sandbox, monitor)?;
+        let agents = arms::resolve(project, &arms, &tasks.tasks, &runner.sandbox, monitor)?;
         preflight::check(tasks, &agents, &runner.sandbox, monitor)?;
 
         let default_judge = DefaultJudge::first_of(agents.iter().map(|agent| &agent.config));
@@ -82,6 +83,7 @@ impl<'a> RunPlan<'a> {
             repetitions,
         );
         record.shard.clone_from(&options.shard);
+        (record.unlocked, record.until_decided) = (project.is_unlocked(), options.until_decided);
         let resumed = match resumed {
             Some(run) => Some(run),
             None => requeued_shard(project, &record)?,
@@ -99,6 +101,49 @@ impl<'a> RunPlan<'a> {
             None => publish(&runner, &record)?,
         };
         Ok((Self { run, record, testbed, judge, tasks, agents }, runner))
+    }
+
+    /// Gives a resumed run this many repetitions. The run must be locked.
+    pub fn extend_to(&mut self, repetitions: u32) -> Result<(), RunError> {
+        let planned = self.record.stopped_after.unwrap_or(self.record.rounds());
+        if repetitions == planned {
+            return Ok(());
+        }
+        if repetitions < planned || repetitions > MAX_REPETITIONS {
+            return Err(RunError::Request(format!(
+                "the run has {planned} repetitions; with --resume, give the new total, which is more than that and at most {MAX_REPETITIONS}"
+            )));
+        }
+        if self.record.shard.is_some() {
+            return Err(RunError::Request("a shard cannot gain repetitions, as that would change every shard's share; start a new job".to_owned()));
+        }
+        self.record.extend_to(repetitions);
+        self.save()
+    }
+
+    /// Replaces `run.json`, whose lock then no longer keeps others out. So it is locked again, or the run is at its end.
+    pub fn save(&mut self) -> Result<(), RunError> {
+        self.run.record = Some(self.record.clone());
+        Ok(write_atomic(
+            &self.run.dir.join(FILE_NAME),
+            &stored::encode(&self.run.dir, &self.record)?,
+        )?)
+    }
+
+    /// The agents, and the judge, whose cost a budget cannot count.
+    pub fn unpriced(&self) -> Vec<String> {
+        let agents = self
+            .agents
+            .iter()
+            .filter(|agent| agent.twin_of.is_none() && !agent.reports_cost())
+            .map(|agent| agent.config.id.to_string());
+        let is_unpriced = |judge: &&Judge| {
+            judge.settings.api.is_some()
+                || judge.settings.preset.is_some_and(|preset| preset != Preset::Claude)
+        };
+        agents
+            .chain(self.judge.iter().filter(is_unpriced).map(|_| "the judge".to_owned()))
+            .collect()
     }
 
     /// Reads each trial's last result. A trial that ended in an error is pending again.
@@ -132,22 +177,23 @@ impl<'a> RunPlan<'a> {
     }
 }
 
-/// How many trials a run of these tasks would have. It needs no sandbox, no agent and no key.
-pub fn count_trials(
+/// The cells that a run of these tasks would have. It needs no sandbox, no agent and no key.
+pub fn planned_cells(
     project: &Project,
     tasks: &[TaskOutline],
     options: &Options,
-) -> Result<usize, RunError> {
+) -> Result<Vec<PlannedCell>, RunError> {
     let repetitions = Repetitions::new(project, tasks, options, None)?;
     // Any preset has as many trials as any other.
-    let arms =
-        arms::choose(project, tasks, options, None, || Ok(Preset::ALL[0].name().to_owned()))?;
-    let twins = arms.iter().filter(|arm| arm.has_twin).count();
-    let trials_of = |task: &TaskOutline| {
-        repetitions.of_outline(task) as usize
-            * (arms.len() + if task.is_trigger { 0 } else { twins })
-    };
-    Ok(tasks.iter().map(trials_of).sum())
+    let preset =
+        || Ok(arms::ready_preset(&Host::from_env()).unwrap_or(Preset::ALL[0].name().to_owned()));
+    let arms = arms::choose(project, tasks, options, None, preset)?;
+    Ok(tasks
+        .iter()
+        .flat_map(|task| {
+            arms.iter().flat_map(|arm| arm.cells(project, task, repetitions.of_outline(task)))
+        })
+        .collect())
 }
 
 /// The run that this same shard began before it was requeued. Without a job id to match, only an

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::repetitions::Repetitions;
-use crate::agent::ResolvedAgent;
+use crate::agent::{ResolvedAgent, Variant};
 use crate::fs::stored::Stored;
 use crate::manifest::{Id, JudgeApi, JudgeSettings};
 use crate::tree::Checksum;
@@ -13,7 +13,8 @@ use crate::workspace::{ResolvedTask, RunId, SkippedCase, TaskSet};
 
 pub(super) const FILE_NAME: &str = "run.json";
 
-/// The plan of a run. It is written once, before the first trial.
+/// The plan of a run. It is written before the first trial, and changes only when the run stops early or gains
+/// repetitions.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunRecord {
@@ -43,6 +44,18 @@ pub struct RunRecord {
     /// What a reader of its results should know about how it was set up.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// Whether its tasks and skills were taken as they were, and not from the lock.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unlocked: bool,
+    /// Whether it may stop after any repetition, once the answer is known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub until_decided: bool,
+    /// The repetition after which it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_after: Option<u32>,
+    /// How often repetitions were added to it.
+    #[serde(default)]
+    pub extensions: u32,
 }
 
 /// A run's judge.
@@ -142,7 +155,7 @@ impl TaskEntry {
 pub struct AgentEntry {
     /// Its name.
     pub id: Id,
-    /// The agent that `--ablate` made it from.
+    /// The agent that it was made from, to be compared with.
     pub twin_of: Option<Id>,
     /// Whether it is a replay, `nop` or `oracle`.
     pub scripted: bool,
@@ -156,6 +169,15 @@ pub struct AgentEntry {
     /// Its model, if one was named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// How a twin differs from its agent. A twin without this has no skills.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Variant>,
+}
+
+impl AgentEntry {
+    pub(crate) fn variant(&self) -> Option<&Variant> {
+        self.twin_of.as_ref().map(|_| self.variant.as_ref().unwrap_or(&Variant::NoSkills))
+    }
 }
 
 impl Stored for RunRecord {
@@ -197,6 +219,7 @@ impl RunRecord {
             checksum: agent.checksum(&tasks.tasks),
             based_on: agent.based_on.clone(),
             model: agent.config.model.clone(),
+            variant: agent.variant.clone().filter(|variant| *variant != Variant::NoSkills),
         };
         let mut notes = Vec::new();
         for task in &tasks.tasks {
@@ -224,16 +247,51 @@ impl RunRecord {
             judge: judge.map(JudgeEntry::new),
             skipped: tasks.skipped.clone(),
             notes,
+            unlocked: false,
+            until_decided: false,
+            stopped_after: None,
+            extensions: 0,
         }
     }
 
     fn repetitions_of(&self, task: usize) -> u32 {
-        self.tasks[task].repetitions.unwrap_or(self.repetitions)
+        self.tasks[task]
+            .repetitions
+            .unwrap_or(self.repetitions)
+            .min(self.stopped_after.unwrap_or(u32::MAX))
+    }
+
+    /// The most repetitions that any task was planned with.
+    pub(crate) fn rounds(&self) -> u32 {
+        self.tasks
+            .iter()
+            .map(|task| task.repetitions.unwrap_or(self.repetitions))
+            .max()
+            .unwrap_or(self.repetitions)
+    }
+
+    /// Raises every task's repetitions to at least this many.
+    pub(super) fn extend_to(&mut self, repetitions: u32) {
+        self.repetitions = self.repetitions.max(repetitions);
+        for own in self.tasks.iter_mut().filter_map(|task| task.repetitions.as_mut()) {
+            *own = repetitions.max(*own);
+        }
+        self.stopped_after = None;
+        self.extensions += 1;
     }
 
     /// Whether this agent attempts this task.
-    fn has_cell(&self, task: usize, agent: usize) -> bool {
-        self.tasks[task].trigger_query.is_none() || self.agents[agent].twin_of.is_none()
+    pub(crate) fn has_cell(&self, task: usize, agent: usize) -> bool {
+        let (task, agent) = (&self.tasks[task], &self.agents[agent]);
+        let original =
+            || self.agents.iter().find(|other| Some(&other.id) == agent.twin_of.as_ref());
+        let has_skill = |name: &str| {
+            task.skills.contains_key(name)
+                || original().is_some_and(|agent| agent.skills.iter().any(|own| own == name))
+        };
+        agent
+            .variant()
+            .is_none_or(|variant| variant.attempts(task.trigger_query.is_some(), has_skill))
     }
 
     /// How many trials the whole run has, in all its shards.

@@ -45,7 +45,7 @@ impl<'a> Repetitions<'a> {
 
     pub fn of(&self, task: &ResolvedTask) -> u32 {
         let Some(record) = self.resumed else {
-            return self.of_outline(&TaskOutline::new(&task.config, false));
+            return self.of_outline(&TaskOutline::new(String::new(), &task.config, Vec::new()));
         };
         let entry = record.tasks.iter().find(|entry| entry.name == task.name);
         entry.and_then(|entry| entry.repetitions).unwrap_or(self.default)

@@ -70,6 +70,36 @@ impl StoredRun {
         )))
     }
 
+    /// The project's runs that can be opened, newest first.
+    pub(crate) fn all(project: &Project) -> Result<impl Iterator<Item = Self>, RunError> {
+        Ok(Self::folders(project)?
+            .into_iter()
+            .filter_map(|dir| Self::open(dir).ok())
+            .filter(|run| run.record.is_some()))
+    }
+
+    /// The project's newest run that began before `later`, or without that, its newest.
+    pub fn previous(project: &Project, later: Option<&Self>) -> Result<Self, RunError> {
+        let is_earlier = |run: &Self| later.is_none_or(|later| run.name() < later.name());
+        Self::all(project)?.find(is_earlier).ok_or_else(|| {
+            RunError::Request(format!(
+                "there is no earlier run in {} to compare with",
+                project.output_root().display()
+            ))
+        })
+    }
+
+    /// The results of the attempts that this one is a retry of.
+    pub(crate) fn earlier_results(attempt: &Path, result: &AttemptResult) -> Vec<AttemptResult> {
+        let trial = attempt.parent().filter(|_| result.identity.attempt > 1);
+        let attempts =
+            trial.and_then(|trial| subfolders(trial, ATTEMPT_PREFIX).ok()).into_iter().flatten();
+        attempts
+            .filter(|other| other.as_path() < attempt)
+            .filter_map(|other| AttemptResult::open(other).ok()?)
+            .collect()
+    }
+
     /// The project's shards of one job.
     pub fn of_job(project: &Project, job: &str) -> Result<Vec<Self>, RunError> {
         let shards: Vec<_> = Self::shards(project)?

@@ -17,6 +17,7 @@ pub(super) struct StoredAttempts<'a> {
     project: &'a Project,
     pub runner: Runner<'a>,
     record: Option<RunRecord>,
+    tasks: &'a TaskSet,
     monitor: &'a Monitor,
     /// Holds a shared lock on the run's folder, which keeps `clean` from removing it meanwhile.
     _run_dir: Option<Dir>,
@@ -26,7 +27,7 @@ impl<'a> StoredAttempts<'a> {
     /// `attempt` is any attempt of the run.
     pub fn open(
         project: &'a Project,
-        tasks: &TaskSet,
+        tasks: &'a TaskSet,
         attempt: &Prepared,
         confinement: &Confinement,
         monitor: &'a Monitor,
@@ -40,7 +41,7 @@ impl<'a> StoredAttempts<'a> {
         if attempt.overlay {
             runner.sandbox.require_overlays()?;
         }
-        Ok(Self { project, runner, record, monitor, _run_dir: run_dir })
+        Ok(Self { project, runner, record, tasks, monitor, _run_dir: run_dir })
     }
 
     pub fn agent(&self, attempt: &Prepared) -> Result<ResolvedAgent, RunError> {
@@ -48,6 +49,7 @@ impl<'a> StoredAttempts<'a> {
             self.project,
             attempt.agent.as_ref(),
             self.record.as_ref(),
+            &self.tasks.tasks,
             &self.runner.sandbox,
             self.monitor,
         )

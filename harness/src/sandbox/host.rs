@@ -32,6 +32,15 @@ impl Host {
         }
     }
 
+    /// The variables with these names, less those that hold a key, whose value changes nothing that a command does.
+    #[cfg(feature = "run")]
+    pub(crate) fn settings_named(&self, names: &[String]) -> Vec<(OsString, OsString)> {
+        let is_key = |name: &&String| {
+            ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|end| name.ends_with(end))
+        };
+        self.variables_named(names.iter().filter(|name| !is_key(name)).map(String::as_str))
+    }
+
     /// The variables with these names, where they are set.
     pub(crate) fn variables_named<'n>(
         &self,

@@ -32,7 +32,9 @@ pub use listing::{Filter, Listing, Shown, TaskListing, list, list_cases, show};
 use pick::Pick;
 pub use pin::pin;
 pub use selection::{Selection, outline, select, select_cases};
-pub use suite::{Suite, SuiteFormat, SuiteProblem, find_suites, write_starter_suite};
+pub use suite::{
+    Suite, SuiteFormat, SuiteProblem, find_suites, retain_changed, write_starter_suite,
+};
 
 pub use crate::pack::PackError as SourceError;
 use crate::pack::{Consent, Version};

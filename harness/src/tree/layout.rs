@@ -31,7 +31,7 @@ pub(crate) struct Item {
     pub asset: usize,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Layout {
     pub items: Vec<Item>,
     pub repositories: Vec<Repository>,

@@ -84,7 +84,7 @@ pub struct Mismatch {
     pub changes: Vec<Change>,
     /// Why, and what to do, if the cause is not an edit but a conversion of line ends or the like.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cause: Option<String>,
+    pub cause: Option<Box<str>>,
 }
 
 impl fmt::Display for Mismatch {

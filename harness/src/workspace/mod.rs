@@ -30,6 +30,7 @@ mod portability;
 mod prepare;
 mod record;
 mod resolved_task;
+mod skill_history;
 mod skill_set;
 mod skills;
 mod sources;
@@ -46,6 +47,8 @@ pub use pin::{PartChanges, PinState, Pinned, PinnedSkill, PinnedSummary, pin};
 pub use plan::Request;
 pub use prepare::{PreparedRun, prepare};
 pub use record::Prepared;
+pub(crate) use record::RECORD;
+pub(crate) use skill_history::{SkillHistory, resolve_revision};
 pub use task_set::{SkippedCase, TaskOutline, TaskSet};
 pub use testbed::Provenance;
 pub use verify::{Verified, verify_attempt, verify_sources};
@@ -59,6 +62,7 @@ pub(crate) use {
     resolved_task::{PLACEHOLDER, ResolvedTask},
     skill_set::{
         Plugin, PluginManifest, SKILL_FILE, Skill, SkillSet, front_matter_value, is_answer_key,
+        skills_in_plugin,
     },
     skills::skills_of,
     sources::Part,

@@ -16,7 +16,7 @@ use crate::tree::{Checksum, Content, Destination, Item, Layout, Snapshot, Tree};
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 /// One pinned tree, and where its files are.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct PinnedFiles {
     pub(super) root: Arc<Dir>,
     pub layout: Layout,
@@ -103,8 +103,27 @@ impl PinnedFiles {
     /// The text of one small file. It is not hashed, so it must not be handed to an agent.
     pub(super) fn read_text(&self, path: &str) -> Option<String> {
         let item = self.layout.items.iter().find(|item| item.path.as_str() == path)?;
-        let Content::File(source) = &item.content else { return None };
-        Some(Decoded::new(&self.root.read(source, MAX_TEXT_BYTES).ok()?).text.into_owned())
+        let bytes = match &item.content {
+            Content::File(source) => self.root.read(source, MAX_TEXT_BYTES).ok()?,
+            Content::Blob { repository, object, .. } => {
+                self.layout.repositories[*repository].read_blob(object, MAX_TEXT_BYTES).ok()?
+            }
+            _ => return None,
+        };
+        Some(Decoded::new(&bytes).text.into_owned())
+    }
+
+    /// The real folder that the files are taken from.
+    pub(crate) fn source_folder(&self) -> Option<std::path::PathBuf> {
+        self.layout.items.iter().find_map(|item| {
+            let Content::File(source) = &item.content else { return None };
+            let inside = Path::new(item.path.as_str());
+            let folder = source
+                .ancestors()
+                .nth(inside.iter().count())
+                .filter(|_| source.ends_with(inside))?;
+            self.root.path().join(folder).canonicalize().ok()
+        })
     }
 
     pub fn tree(&self) -> &Tree {

@@ -96,11 +96,8 @@ impl<'a> Inspection<'a> {
         );
         self.files.retain(|path| generated_part(path).is_none());
         // Outside a checkout there is no clone to differ from.
-        if let Some(top) = root.path().ancestors().find(|folder| folder.join(".git").exists()) {
-            let (git, prefix) = (
-                Repository::at(top.to_owned()),
-                root.path().strip_prefix(top).unwrap_or(Path::new("")),
-            );
+        if let Some(git) = Repository::around(root.path()) {
+            let prefix = root.path().strip_prefix(git.top()).unwrap_or(Path::new(""));
             let own = |path: PathBuf| Some(path.strip_prefix(prefix).ok()?.to_owned());
             let ignored: HashSet<PathBuf> =
                 git.ignored_paths().unwrap_or_default().into_iter().filter_map(own).collect();
@@ -149,7 +146,7 @@ pub(super) fn explain(
     layout: &Layout,
     pinned: &Tree,
     root: &Dir,
-) -> Option<String> {
+) -> Option<Box<str>> {
     let sources: HashMap<&str, &Path> = layout
         .items
         .iter()
@@ -186,5 +183,5 @@ pub(super) fn explain(
             .filter(|_| is_same)
     };
     let causes: BTreeSet<&str> = changes.iter().map(cause_of).collect::<Option<_>>()?;
-    Some(Vec::from_iter(causes).join("\n"))
+    Some(Vec::from_iter(causes).join("\n").into())
 }

@@ -102,6 +102,17 @@ pub(crate) fn front_matter_value<'a>(text: &'a str, key: &str) -> Option<&'a str
     Some(value).filter(|value| !value.is_empty())
 }
 
+/// The names of a plugin's skills, without reading them.
+pub(crate) fn skills_in_plugin(folder: &Path) -> Vec<String> {
+    let entries = folder.join("skills").read_dir().into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries
+        .filter(|entry| entry.path().join(SKILL_FILE).is_file())
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    names.sort();
+    names
+}
+
 /// What a plugin's `plugin.json` says.
 pub(crate) struct PluginManifest {
     pub name: Option<String>,
@@ -133,6 +144,7 @@ impl PluginManifest {
 pub(crate) struct Plugin {
     /// Its folder's name, which it is installed under.
     pub name: String,
+    declared_name: Option<String>,
     pub skills: Vec<Arc<Skill>>,
     pub files: PinnedFiles,
 }
@@ -148,7 +160,11 @@ impl Plugin {
                 skills.push(Arc::new(Skill { plugin: Some(prefix.clone()), ..skill }));
             }
         }
-        Self { name, skills, files }
+        Self { name, declared_name, skills, files }
+    }
+
+    pub(super) fn with_files(&self, files: PinnedFiles) -> Self {
+        Self::new(self.name.clone(), self.declared_name.clone(), files)
     }
 }
 
@@ -181,6 +197,21 @@ impl SkillSet {
         self.all()
             .find(|skill| skill.name == name)
             .or_else(|| self.all().find(|skill| skill.is_named(name)))
+    }
+
+    /// The same without one skill, which is taken out of its plugin if it is in one.
+    pub fn without_skill(mut self, name: &str) -> Self {
+        self.skills.retain(|skill| skill.name != name);
+        let folder = Path::new("skills").join(name);
+        for plugin in self
+            .plugins
+            .iter_mut()
+            .filter(|plugin| plugin.skills.iter().any(|skill| skill.name == name))
+        {
+            let (files, _) = plugin.files.clone().without(|path| path == folder);
+            *plugin = Arc::new(plugin.with_files(files));
+        }
+        self
     }
 
     /// Adds what `other` has, except where this set has the same name already.

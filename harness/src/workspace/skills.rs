@@ -187,10 +187,10 @@ pub(crate) fn skills_of(
     if agent.skills.is_empty() && agent.plugins.is_empty() {
         return Ok(SkillSet::default());
     }
-    let lock = Lock::read(&project.lock_path())?;
+    let lock = if project.is_unlocked() { None } else { Some(Lock::read(&project.lock_path())?) };
     Declared::by_agent(project, agent).load(
         &Sources::open(project, monitor)?,
-        Some(&lock),
+        lock.as_ref(),
         Contents::Installed,
         monitor,
     )

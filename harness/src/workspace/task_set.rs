@@ -1,13 +1,13 @@
 //! The tasks that a command works on.
 
 use std::any::Any;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::pin::{fingerprint, select};
 use super::skills::skills_of_task;
 use super::sources::{Revisions, Sources};
-use super::{ResolvedTask, WorkspaceError};
+use super::{PinnedFiles, ResolvedTask, WorkspaceError};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
 use crate::manifest::{Id, Project, Task};
 use crate::progress::Monitor;
@@ -26,20 +26,39 @@ pub struct TaskSet {
 }
 
 /// What decides how many trials a task has.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct TaskOutline {
+    pub(crate) name: String,
     pub(crate) is_case: bool,
     pub(crate) is_trigger: bool,
-    pub(crate) has_skills: bool,
+    /// The real folders of its skills and plugins.
+    pub(crate) skill_folders: Vec<PathBuf>,
     /// How often a case asks to be tried.
     pub(crate) runs: Option<u32>,
+    tags: Vec<String>,
 }
 
 impl TaskOutline {
-    pub(crate) fn new(task: &Task, has_skills: bool) -> Self {
+    pub(crate) fn new(name: String, task: &Task, skill_folders: Vec<PathBuf>) -> Self {
         let runs = task.case.as_ref().and_then(|case| case.runs);
-        Self { is_case: task.case.is_some(), is_trigger: task.is_trigger(), has_skills, runs }
+        Self {
+            name,
+            is_case: task.case.is_some(),
+            is_trigger: task.is_trigger(),
+            skill_folders,
+            runs,
+            tags: task.tags.clone(),
+        }
     }
+
+    /// Whether it has all of these tags, in any letter case.
+    pub fn has_tags(&self, tags: &[String]) -> bool {
+        has_tags(&self.tags, tags)
+    }
+}
+
+fn has_tags(own: &[String], wanted: &[String]) -> bool {
+    wanted.iter().all(|tag| own.iter().any(|own| own.to_lowercase() == tag.trim().to_lowercase()))
 }
 
 /// A case of a suite that cannot be run or graded.
@@ -70,6 +89,9 @@ impl TaskSet {
         ids: &[String],
         monitor: &Monitor,
     ) -> Result<Self, WorkspaceError> {
+        if project.is_unlocked() {
+            return Self::unlocked(project, ids, monitor);
+        }
         let tasks = select(project, ids)?;
         let mut lock = Lock::read(&project.lock_path())?;
         let sources = Sources::open(project, monitor)?;
@@ -183,10 +205,24 @@ impl TaskSet {
     }
 
     pub(crate) fn outline(&self) -> Vec<TaskOutline> {
-        self.tasks
-            .iter()
-            .map(|task| TaskOutline::new(&task.config, !task.skills.is_empty()))
-            .collect()
+        let outline = |task: &ResolvedTask| {
+            let skills = task
+                .skills
+                .skills
+                .iter()
+                .filter(|skill| !skill.is_sibling)
+                .map(|skill| &skill.files);
+            let folders = skills
+                .chain(task.skills.plugins.iter().map(|plugin| &plugin.files))
+                .filter_map(PinnedFiles::source_folder);
+            TaskOutline::new(task.name.clone(), &task.config, folders.collect())
+        };
+        self.tasks.iter().map(outline).collect()
+    }
+
+    /// Keeps only the tasks that have all of these tags, in any letter case.
+    pub fn retain_tagged(&mut self, tags: &[String]) {
+        self.tasks.retain(|task| has_tags(&task.config.tags, tags));
     }
 
     /// What each task is called in a run.

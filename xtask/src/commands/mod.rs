@@ -36,7 +36,7 @@ pub(crate) enum Command {
     Prepare(prepare::Prepare),
     Verify(verify::Verify),
     Clean(clean::Clean),
-    Run(run::Run),
+    Run(Box<run::Run>),
     Report(report::Report),
     Merge(merge::Merge),
     Exec(exec::Exec),

@@ -53,7 +53,8 @@ impl Report {
     }
 
     pub fn run(self, ui: &Ui) -> Outcome {
-        let report = report::Report::new(&find_run(&self.run, ui)?, &self.judgement.options(ui)?)?;
+        let run = find_run(&self.run, ui)?;
+        let report = report::Report::new(&run, &self.judgement.options(Some(&run), ui)?)?;
         let missed = self.judgement.missed(&report)?;
         let format = ui.globals.format.unwrap_or_else(|| self.implied_format());
         let text = match format {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use testbay_harness::manifest::Project;
+use testbay_harness::run::StoredRun;
 use testbay_harness::workspace::{Prepared, TaskSet};
 
 use super::selection::{Consent, Selection};
@@ -28,6 +29,12 @@ pub(crate) fn open(
 
 /// The search starts above the folder, because a workspace may hold a manifest that an agent wrote.
 pub(crate) fn project_above(folder: &Path, ui: &Ui) -> Result<Project, Error> {
+    let project = nearest_project(folder, ui)?;
+    let record = folder.ancestors().take(5).find_map(|run| StoredRun::open(run).ok()?.record);
+    Ok(if record.is_some_and(|record| record.unlocked) { project.unlocked() } else { project })
+}
+
+fn nearest_project(folder: &Path, ui: &Ui) -> Result<Project, Error> {
     let above = folder.parent().filter(|_| ui.globals.manifest.is_none());
     let project = above.map(Project::discover_if_any).transpose()?.flatten();
     let beside_runs = above

@@ -19,13 +19,13 @@ pub(crate) struct Judgement {
     /// Compare every other agent with this one [default: its twin, or the first without skills]
     #[arg(long, value_name = "AGENT")]
     baseline: Option<String>,
-    /// Compare each agent with itself in this earlier run
+    /// Compare each agent with itself in this earlier run, which may be `previous`
     #[arg(long, value_name = "RUN")]
     against: Option<PathBuf>,
     /// Exit 1 if an agent's pass rate is below this, such as 0.8 or 80%; baselines are exempt
     #[arg(long, value_name = "RATE", value_parser = rate)]
     min_pass_rate: Option<f64>,
-    /// Exit 1 if a comparison's verdict is `worse`
+    /// Exit 1 if an agent is worse than its baseline, or one task has collapsed
     #[arg(long)]
     fail_on_regression: bool,
 }
@@ -53,10 +53,16 @@ pub(crate) fn names_a_run(name: &Path) -> bool {
 }
 
 impl Judgement {
-    pub fn options(&self, ui: &Ui) -> Result<Options, Error> {
+    /// `current` is the run that is compared, if it exists already.
+    pub fn options(&self, current: Option<&StoredRun>, ui: &Ui) -> Result<Options, Error> {
         let mut options = Options::default();
         options.baseline.clone_from(&self.baseline);
-        options.against = self.against.as_deref().map(|name| find_run(name, ui)).transpose()?;
+        options.against = match self.against.as_deref() {
+            Some(name) if name == Path::new("previous") => {
+                Some(StoredRun::previous(&ui.project_or_empty()?, current)?)
+            }
+            name => name.map(|name| find_run(name, ui)).transpose()?,
+        };
         Ok(options)
     }
 
@@ -65,7 +71,7 @@ impl Judgement {
     }
 
     /// Fails if a run of these agents could not be judged as asked.
-    pub fn check(&self, agents: &[Id]) -> Result<(), Error> {
+    pub fn check(&self, agents: &[Id], until_decided: bool) -> Result<(), Error> {
         let ids: Vec<&str> = agents.iter().map(Id::as_str).collect();
         if let Some(name) = self.baseline.as_deref().filter(|name| !ids.contains(name)) {
             return Err(Error::usage(format!(
@@ -73,10 +79,11 @@ impl Judgement {
                 ids.join(", ")
             )));
         }
-        if self.fail_on_regression && self.against.is_none() && ids.len() < 2 {
-            return Err(Error::usage(
-                "--fail-on-regression would have nothing to compare; add --against, --ablate or a second agent",
-            ));
+        if (self.fail_on_regression || until_decided) && self.against.is_none() && ids.len() < 2 {
+            let flag = if until_decided { "--until-decided" } else { "--fail-on-regression" };
+            return Err(Error::usage(format!(
+                "{flag} would have nothing to compare; add --against, --ablate or a second agent"
+            )));
         }
         Ok(())
     }
@@ -107,15 +114,20 @@ pub(crate) fn summary(report: &Report) -> String {
         .filter(|sheet| sheet.len() > 1)
         .map(|sheet| Table::from_iter(sheet).to_string());
     let mut text = tables.collect::<Vec<_>>().join("\n");
-    text.extend(report.judge.iter().map(|judge| format!("\n{}\n", printable(&judge.sentence()))));
     for comparison in &report.comparisons {
-        let style = match comparison.verdict {
+        let style = match comparison.these_tasks.pass_rate.verdict {
             Verdict::Better => GOOD,
             Verdict::Worse => BAD,
             Verdict::Inconclusive => anstyle::Style::new().bold(),
         };
-        text += &format!("\n{style}{}{style:#}\n", printable(&comparison.sentence()));
+        text += &format!("\n{style}{}{style:#}\n", printable(&comparison.headline()));
         text.extend(comparison.changes().iter().map(|change| format!("  {}\n", printable(change))));
+        text.extend(comparison.details().iter().map(|line| format!("{}\n", printable(line))));
+    }
+    let footnotes: String =
+        report.footnotes().iter().map(|line| format!("{}\n", printable(line))).collect();
+    if !footnotes.is_empty() {
+        text += &format!("\n{footnotes}");
     }
     text.extend((!report.warnings.is_empty()).then_some("\n"));
     text.extend(

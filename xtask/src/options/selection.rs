@@ -60,6 +60,20 @@ impl SuitesOrTasks {
         })
     }
 
+    /// Keeps only the suites that changed since a git revision, and says whether there are any.
+    pub fn narrow_to_changed(&mut self, project: &Project, revision: &str) -> Result<bool, Error> {
+        let paths = if self.paths.is_empty() { project.suite_paths() } else { self.paths.clone() };
+        if paths.is_empty() {
+            return Err(Error::usage(
+                "--changed-since chooses among suites; name a PATH that holds some, such as `.`",
+            ));
+        }
+        let mut suites = source::find_suites(project, &paths)?;
+        source::retain_changed(&mut suites, revision)?;
+        self.paths = suites.into_iter().map(|suite| suite.path.into()).collect();
+        Ok(!self.paths.is_empty())
+    }
+
     /// Fails if nothing can run. What its suites hold that is ignored is shown as warnings.
     pub fn open(&self, project: &Project, ui: &Ui) -> Result<TaskSet, Error> {
         let tasks = if self.paths.is_empty() {

@@ -14,7 +14,7 @@ use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::{AttemptError, AttemptFolders, describe_failure};
 use crate::environment::SandboxCommand;
 use crate::fs::{Dir, IoError};
-use crate::journal::{Cause, Event};
+use crate::journal::Cause;
 use crate::manifest::{ClaudeOptions, Preset, Reach};
 use crate::process::Ending;
 use crate::sandbox::{Host, HostPattern};
@@ -156,7 +156,7 @@ impl Driver for PresetDriver {
             && let Ok(state) = context.folders.home()?.descend(self.spec.state_folder)
             && let Some(usage) = read(&state, context.monitor)
         {
-            summary.add(&Event::Usage(usage));
+            summary.set_total_tokens(usage);
         }
         // If the program failed before its model answered, the model was never tested.
         if let Some(failure) = describe_failure(output.ending)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{HomeFile, PresetSpec};
+use super::{HomeFile, PresetSpec, saved_sessions};
 use crate::agent::stream::{
     MAX_OPEN_CALLS, PromptInvocation, StreamReader, failure_event, items, plan, text,
 };
@@ -10,7 +10,6 @@ use crate::fs::Dir;
 use crate::journal::{Event, Usage};
 use crate::manifest::StreamFormat;
 use crate::progress::Monitor;
-use crate::tree::capture::Capture;
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "codex",
@@ -44,11 +43,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
 
 /// The sum of each session's last running total.
 fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
-    const MAX_SESSIONS: usize = 20;
-    const MAX_SESSION_BYTES: u64 = 64 << 20;
-    let sessions = state.child("sessions").ok()?;
-    let of_session = |path: &std::path::PathBuf| {
-        let bytes = sessions.read(path, MAX_SESSION_BYTES).ok()?;
+    let of_session = |bytes: Vec<u8>| {
         let lines = bytes
             .rsplit(|byte| *byte == b'\n')
             .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
@@ -59,12 +54,7 @@ fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
             ["input_tokens", "cached_input_tokens", "output_tokens"].map(|key| total[key].as_u64());
         Some(Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() })
     };
-    Capture::list()
-        .run(&sessions, monitor)
-        .ok()?
-        .entries
-        .keys()
-        .take(MAX_SESSIONS)
+    saved_sessions(&state.child("sessions").ok()?, monitor)
         .filter_map(of_session)
         .reduce(Usage::plus)
 }

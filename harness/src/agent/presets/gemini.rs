@@ -1,11 +1,15 @@
 //! Gemini CLI, and its `--output-format stream-json`.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
-use super::{HomeFile, PresetSpec};
+use super::{HomeFile, PresetSpec, saved_sessions};
 use crate::agent::stream::{PendingEdits, StreamReader, failure_event, plan, text};
+use crate::fs::Dir;
 use crate::journal::{Event, Usage};
 use crate::manifest::StreamFormat;
+use crate::progress::Monitor;
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
@@ -21,6 +25,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     ],
     continue_arguments: &["--resume", "latest"],
     stream: StreamFormat::Gemini,
+    saved_usage: Some(saved_usage),
     key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
     host: "generativelanguage.googleapis.com",
     base_url_variable: "GOOGLE_GEMINI_BASE_URL",
@@ -34,6 +39,23 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     }],
     ..PresetSpec::DEFAULTS
 };
+
+/// The sum over the model's messages. A message is saved again each time it grows.
+fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
+    let mut by_message = HashMap::new();
+    for session in saved_sessions(&state.descend(".gemini/tmp").ok()?, monitor) {
+        let lines = session
+            .split(|byte| *byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+        for message in lines.filter(|line| line["tokens"].is_object()) {
+            let [input_tokens, cached_tokens, output_tokens] =
+                ["input", "cached", "output"].map(|key| message["tokens"][key].as_u64());
+            let usage = Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() };
+            by_message.insert(text(&message["id"]), usage);
+        }
+    }
+    by_message.into_values().reduce(Usage::plus)
+}
 
 #[derive(Default)]
 pub(super) struct Reader {

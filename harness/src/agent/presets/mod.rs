@@ -9,6 +9,7 @@ use crate::fs::Dir;
 use crate::journal::Usage;
 use crate::manifest::{ClaudeOptions, Preset, StreamFormat};
 use crate::progress::Monitor;
+use crate::tree::capture::Capture;
 
 pub(super) fn spec(preset: Preset) -> &'static PresetSpec {
     match preset {
@@ -16,6 +17,10 @@ pub(super) fn spec(preset: Preset) -> &'static PresetSpec {
         Preset::Codex => &codex::SPEC,
         Preset::Gemini => &gemini::SPEC,
     }
+}
+
+pub(crate) fn base_url_variable(preset: Preset) -> &'static str {
+    spec(preset).base_url_variable
 }
 
 pub(super) fn event_stream(format: StreamFormat) -> EventStream {
@@ -101,4 +106,16 @@ impl PresetSpec {
         sandboxed_variable: None,
         refuses_state_in_temp: false,
     };
+}
+
+/// The contents of the `.jsonl` files under `folder`, where a program saves its conversations.
+fn saved_sessions(folder: &Dir, monitor: &Monitor) -> impl Iterator<Item = Vec<u8>> {
+    const MAX_SESSIONS: usize = 20;
+    const MAX_SESSION_BYTES: u64 = 64 << 20;
+    let listed = Capture::list().run(folder, monitor).into_iter();
+    listed
+        .flat_map(|tree| tree.entries.into_keys())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
+        .take(MAX_SESSIONS)
+        .filter_map(|path| folder.read(&path, MAX_SESSION_BYTES).ok())
 }

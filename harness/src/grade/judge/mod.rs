@@ -16,10 +16,14 @@ pub(super) use question::Question;
 use reply::AssertionVerdict;
 
 use super::GradeContext;
+use crate::agent::{OwnFiles, ReadAccess, base_url_variable, programs_in};
 use crate::attempt::{AttemptError, Votes, last_lines};
 use crate::environment::SandboxContext;
 use crate::journal::{Cause, Log, Usage};
-use crate::manifest::{JudgeSettings, Project, Reach};
+use crate::manifest::{JudgeApi, JudgeSettings, Preset, Project, Reach};
+use crate::progress::Monitor;
+use crate::sandbox::Host;
+use crate::tree::Checksum;
 use crate::workspace::WorkspaceError;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -97,6 +101,8 @@ pub(crate) struct Judge {
     pub settings: JudgeSettings,
     backend: Box<dyn Backend>,
     retry_policy: RetryPolicy,
+    /// Covers the files that it reads. `None` if that may be the whole project.
+    own_files: Option<Checksum>,
 }
 
 /// The votes on one assertion, and the evidence that one of the majority gave.
@@ -135,7 +141,33 @@ impl Judge {
                 ));
             }
         };
-        Ok(Self { settings, backend, retry_policy })
+        let access = ReadAccess::new(project, &settings.read, "judge", &sandbox.host)?;
+        let files = OwnFiles::new(&access, settings.command.as_deref(), &Monitor::default())?;
+        let own_files = files
+            .outside_project(&access)
+            .map(|outside| Checksum::of_settings(&(files.checksums(), outside)));
+        Ok(Self { settings, backend, retry_policy, own_files })
+    }
+
+    /// Covers all of it that could change a verdict, if that can be known.
+    pub fn inputs(&self, host: &Host) -> Option<Checksum> {
+        let settings = &self.settings;
+        // An API judge reads the same variable as that vendor's agent.
+        let vendor = settings.preset.or(settings
+            .api
+            .map(|api| if api == JudgeApi::OpenAi { Preset::Codex } else { Preset::Claude }));
+        let base_url = vendor.and_then(|preset| host.text_variable(base_url_variable(preset)));
+        let programs = programs_in(
+            settings.command.as_deref().or(settings.preset.map(Preset::name)).unwrap_or_default(),
+            host,
+        );
+        Some(Checksum::of_settings(&(
+            settings,
+            self.own_files?,
+            base_url,
+            programs,
+            host.settings_named(&settings.env),
+        )))
     }
 
     pub fn secrets(&self) -> Vec<(OsString, OsString)> {

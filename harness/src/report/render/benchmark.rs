@@ -67,7 +67,7 @@ impl Report {
         let skills: BTreeSet<&str> =
             skills.map(|name| name.trim_start_matches(TaskEntry::PLUGIN_PREFIX)).collect();
         let executor = &trials.agents[configurations[0].0];
-        let sentences = self.comparisons.iter().map(|comparison| comparison.sentence());
+        let sentences = self.comparisons.iter().map(|comparison| comparison.headline());
         Ok(json!({
             "metadata": {
                 "skill_name": Vec::from_iter(skills).join(", "),
@@ -104,15 +104,17 @@ impl Report {
         let tasks_have_skills = trials.tasks.iter().any(|task| !task.skills.is_empty());
         let has_skills = |agent: &usize| {
             let agent = &trials.agents[*agent];
-            !agent.skills.is_empty() || (tasks_have_skills && agent.twin_of.is_none())
+            !agent.skills.is_empty() || (tasks_have_skills && !agent.is_without_skills)
         };
-        let with = (0..trials.agents.len()).find(has_skills);
+        let with = (0..trials.agents.len())
+            .filter(has_skills)
+            .min_by_key(|agent| trials.agents[*agent].twin_of.is_some());
         let mut baselines = self.comparisons.iter().filter(|comparison| {
             comparison.baseline_run.is_none() && trials.agent(&comparison.agent) == with
         });
-        let without = baselines
-            .find_map(|comparison| trials.agent(&comparison.baseline))
-            .filter(|agent| !has_skills(agent));
+        let without = baselines.find_map(|comparison| {
+            trials.agent(&comparison.baseline).filter(|agent| !has_skills(agent))
+        });
         let known = [(with, "with_skill"), (without, "without_skill")]
             .into_iter()
             .filter_map(|(agent, name)| Some((agent?, name.to_owned())));

@@ -28,7 +28,7 @@ struct Page {
     comparisons: Vec<Compared>,
     rates: Vec<Bar>,
     agents: Sheet,
-    judge: Option<String>,
+    footnotes: Vec<String>,
     triggers: Sheet,
     wrong_queries: Sheet,
     checks: Sheet,
@@ -48,6 +48,7 @@ struct Bar {
 struct Compared {
     bar: Bar,
     verdict: Verdict,
+    details: String,
     changes: String,
 }
 
@@ -136,10 +137,15 @@ impl Report {
         let comparisons = self.comparisons.iter().map(|comparison| Compared {
             bar: Bar {
                 label: legible(&format!("{} against {}", comparison.agent, comparison.opponent())),
-                figures: comparison.figures(),
-                at: positions(comparison.difference, Some(comparison.interval), -1.0),
+                figures: legible(&comparison.headline()),
+                at: positions(
+                    comparison.these_tasks.pass_rate.difference,
+                    Some(comparison.these_tasks.pass_rate.interval),
+                    -1.0,
+                ),
             },
-            verdict: comparison.verdict,
+            verdict: comparison.these_tasks.pass_rate.verdict,
+            details: legible(&comparison.details().join(" ")),
             changes: legible(&comparison.changes().join("; ")),
         });
         let rates = self.agents.iter().map(|agent| Bar {
@@ -160,7 +166,7 @@ impl Report {
             comparisons: comparisons.collect(),
             rates: rates.collect(),
             agents: self.agent_sheet(),
-            judge: self.judge.as_ref().map(|judge| legible(&judge.sentence())),
+            footnotes: self.footnotes().iter().map(|line| legible(line)).collect(),
             triggers: legible_sheet(self.trigger_sheet()),
             wrong_queries: legible_sheet(self.wrong_query_sheet(TEXT_WIDTH)),
             checks: legible_sheet(self.check_sheet(TEXT_WIDTH)),
@@ -178,11 +184,11 @@ impl Report {
         if self.agents.len() == 2 {
             return 0;
         }
-        self.trials.agents[agent]
-            .twin_of
-            .as_ref()
-            .and_then(|name| self.trials.agent(name))
-            .unwrap_or(agent)
+        let agents = &self.trials.agents;
+        let original = agents[agent].twin_of.as_ref();
+        let is_last_twin =
+            agents.iter().rposition(|other| other.twin_of.as_ref() == original) == Some(agent);
+        original.filter(|_| is_last_twin).and_then(|name| self.trials.agent(name)).unwrap_or(agent)
     }
 
     fn attempt(&self, title: &str, trial: &Trial, bytes: usize) -> Result<Attempt, RunError> {

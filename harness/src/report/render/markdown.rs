@@ -9,7 +9,7 @@ use crate::text::printable;
 const COMPARISON_BYTES: usize = 8_000;
 const SUMMARY_TABLE_BYTES: usize = 4_000;
 const WARNING_BYTES: usize = 8_000;
-const LONG_TABLE_BYTES: usize = 39_000;
+const LONG_TABLE_BYTES: usize = 37_000;
 const TEXT_WIDTH: usize = 200;
 
 /// Leaves nothing that could format, link, mention someone or close an issue.
@@ -55,7 +55,11 @@ impl Report {
     pub fn markdown(&self) -> String {
         let mut text = format!("### testbay: {}\n\n", escape(&shortened(&self.run_id, 100)));
         let comparisons = self.comparisons.iter().map(|comparison| {
-            let mut text = format!("**{}**\n\n", escape(&comparison.sentence()));
+            let mut text = format!(
+                "**{}**\n\n{}\n\n",
+                escape(&comparison.headline()),
+                escape(&shortened(&comparison.details().join(" "), 1500))
+            );
             if !comparison.changed.is_empty() {
                 text += &format!("Changed most: {}.\n\n", escape(&comparison.changes().join("; ")));
             }
@@ -67,9 +71,7 @@ impl Report {
             text += &format!("{}\n", table(&self.trigger_sheet(), SUMMARY_TABLE_BYTES));
         }
         text.extend(
-            self.judge
-                .iter()
-                .map(|judge| format!("{}\n\n", escape(&shortened(&judge.sentence(), 300)))),
+            self.footnotes().iter().map(|line| format!("{}\n\n", escape(&shortened(line, 300)))),
         );
         let warnings = self
             .warnings

@@ -44,7 +44,9 @@ impl Report {
                 sheet.push(
                     [task.name.clone()]
                         .into_iter()
-                        .chain(cells.into_iter().flatten().map(cell))
+                        .chain(
+                            cells.into_iter().map(|summary| summary.map_or(NONE.to_owned(), cell)),
+                        )
                         .collect(),
                 );
             }

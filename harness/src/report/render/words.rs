@@ -1,7 +1,10 @@
 //! Figures in words.
 
 use crate::report::compare::LEAST_TASKS;
-use crate::report::{AgentSummary, CellSummary, Comparison, JudgeSummary, Verdict};
+use crate::report::{
+    AgentSummary, CellSummary, Comparison, Effect, JudgeSummary, Report, TaskChange, TheseTasks,
+    UsageChange, UsageChanges, Verdict,
+};
 use crate::text::counted;
 
 pub(super) const NONE: &str = "-";
@@ -38,6 +41,45 @@ pub(super) fn shortened(text: &str, width: usize) -> String {
         return line;
     }
     line.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+}
+
+impl Report {
+    /// What the run used, and what more would settle. It is not escaped.
+    #[doc(hidden)]
+    pub fn footnotes(&self) -> Vec<String> {
+        let trials = &self.trials;
+        let mut lines = Vec::from_iter(self.judge.as_ref().map(JudgeSummary::sentence));
+        lines.extend(
+            self.total_cost_usd
+                .map(|cost| format!("The whole run cost ${cost:.2}, with retries and judging.")),
+        );
+        if self.reused > 0 {
+            lines.push(format!("It reuses {} of earlier runs.", counted(self.reused, "trial")));
+        }
+        if let Some(rounds) = trials.stopped_after {
+            lines.push(format!(
+                "It stopped after {rounds} of {} repetitions, as the answer was known.",
+                trials.repetitions
+            ));
+        }
+        let more = self
+            .comparisons
+            .iter()
+            .filter(|comparison| comparison.baseline_run.is_none())
+            .filter_map(|comparison| comparison.these_tasks.more_repetitions)
+            .max();
+        if let Some(more) =
+            more.filter(|_| trials.repetitions > 0 && !self.partial && trials.shard.is_none())
+        {
+            lines.push(format!(
+                "If the difference is real, about {} would probably settle it: `testbay run --resume {} --repetitions {}`.",
+                counted(more as usize, "more repetition"),
+                self.run_id,
+                trials.repetitions + more
+            ));
+        }
+        lines
+    }
 }
 
 impl JudgeSummary {
@@ -105,7 +147,75 @@ impl Comparison {
         }
     }
 
-    /// The comparison in words, not escaped.
+    /// The answer about these very tasks, in plain words that are not escaped.
+    pub fn headline(&self) -> String {
+        let (agent, opponent) = (&self.agent, self.opponent());
+        let TheseTasks { pass_rate, score, .. } = &self.these_tasks;
+        let figures = |effect: &Effect| {
+            let [low, high] = effect.interval.map(points);
+            format!("{} points ({low} to {high})", points(effect.difference.unwrap_or_default()))
+        };
+        let tasks = if self.tasks == 1 {
+            "this task".to_owned()
+        } else {
+            format!("these {} tasks", self.tasks)
+        };
+        let passes = match pass_rate.verdict {
+            _ if self.tasks == 0 => {
+                return format!("No task was graded for both {agent} and {opponent}.");
+            }
+            Verdict::Better => format!("{agent} passes more often than {opponent}"),
+            Verdict::Worse => format!("{agent} passes less often than {opponent}"),
+            Verdict::Inconclusive => {
+                format!("it is not clear whether {agent} or {opponent} passes more often")
+            }
+        };
+        let scores = match score.verdict {
+            _ if score == pass_rate => String::new(),
+            Verdict::Better => format!(" Its score is higher: {}.", figures(score)),
+            Verdict::Worse => format!(" Its score is lower: {}.", figures(score)),
+            Verdict::Inconclusive => format!(" The score is inconclusive: {}.", figures(score)),
+        };
+        format!("On {tasks}, {passes}: {}.{scores}", figures(pass_rate))
+    }
+
+    pub(in crate::report) fn collapses(&self) -> Vec<String> {
+        let sentence = |task: &TaskChange| {
+            format!(
+                "{} collapsed with {}, from {} to {}.",
+                task.task,
+                self.agent,
+                percent(Some(task.baseline)),
+                percent(Some(task.agent))
+            )
+        };
+        self.collapsed.iter().map(sentence).collect()
+    }
+
+    /// What follows the headline: the wider claim, collapsed tasks, and what a trial uses. It is not escaped.
+    #[doc(hidden)]
+    pub fn details(&self) -> Vec<String> {
+        let mut lines = vec![format!("On other tasks like these, {}.", self.sentence())];
+        lines.extend(self.collapses());
+        let UsageChanges { tokens, cost_usd, seconds } = &self.usage;
+        let relative = |(name, change): (&str, &Option<UsageChange>)| {
+            let change = change.filter(|change| change.baseline > 0.0)?;
+            let share = |amount: f64| format!("{:+.0}%", 100.0 * amount / change.baseline);
+            let interval =
+                change.interval.map(|[low, high]| format!(" ({} to {})", share(low), share(high)));
+            Some(format!("{name} {}{}", share(change.difference), interval.unwrap_or_default()))
+        };
+        let changes: Vec<String> = [("tokens", tokens), ("cost", cost_usd), ("time", seconds)]
+            .into_iter()
+            .filter_map(relative)
+            .collect();
+        if !changes.is_empty() {
+            lines.push(format!("For each trial: {}.", changes.join(", ")));
+        }
+        lines
+    }
+
+    /// The claim about other tasks like these, in words that are not escaped.
     pub fn sentence(&self) -> String {
         let (agent, opponent, figures) = (&self.agent, self.opponent(), self.figures());
         match self.verdict {

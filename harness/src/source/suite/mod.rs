@@ -16,7 +16,7 @@ mod starter;
 mod tasks;
 mod trigger_set;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -31,7 +31,7 @@ use crate::manifest::{CaseSettings, Id, Project, Task};
 use crate::path::WorkspacePath;
 use crate::progress::Monitor;
 use crate::text::printable;
-use crate::workspace::{SkippedCase, TaskOutline};
+use crate::workspace::{SkippedCase, TaskOutline, WorkspaceError, resolve_revision};
 
 /// The format of a suite.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -243,7 +243,11 @@ impl Suite {
     /// What a plan needs to know of the picked cases. No file is read.
     pub(super) fn outline<'a>(&'a self, picks: &'a [Pick]) -> impl Iterator<Item = TaskOutline> {
         self.picked(picks).map(|case| {
-            TaskOutline::new(&case.task, !case.skills.is_empty() || !case.plugins.is_empty())
+            TaskOutline::new(
+                self.task_name(&case.task),
+                &case.task,
+                [&case.skills[..], &case.plugins].concat(),
+            )
         })
     }
 
@@ -297,6 +301,38 @@ fn linked_skills(folder: &Path) -> Vec<PathBuf> {
         .collect();
     skills.sort();
     skills
+}
+
+/// Keeps the suites whose own files, inputs, skills or plugins have changed since the current branch left
+/// `revision`, committed or not.
+pub fn retain_changed(suites: &mut Vec<Suite>, revision: &str) -> Result<(), SourceError> {
+    let mut changes: HashMap<PathBuf, Vec<PathBuf>> = HashMap::new();
+    for root in suites.iter().map(|suite| &suite.repository.root) {
+        if !changes.contains_key(root) {
+            let (repository, commit) = resolve_revision(root, revision)?;
+            changes.insert(
+                root.clone(),
+                repository.changed_since(&commit).map_err(WorkspaceError::from)?,
+            );
+        }
+    }
+    suites.retain(|suite| {
+        let inputs = suite.runnable.iter().flat_map(|case| &case.inputs).filter_map(|input| {
+            if let InputContent::Path(path) = &input.content { Some(path) } else { None }
+        });
+        let subjects =
+            suite.runnable.iter().flat_map(|case| case.skills.iter().chain(&case.plugins));
+        let mut watched: HashSet<&Path> =
+            inputs.chain(subjects).chain([&suite.location]).map(PathBuf::as_path).collect();
+        // A suite of which no case can run still belongs to the skill that it is in.
+        watched.extend(
+            suite.repository.upwards(&suite.location).find(|folder| repository::is_skill(folder)),
+        );
+        changes[&suite.repository.root]
+            .iter()
+            .any(|path| path.ancestors().any(|part| watched.contains(part)))
+    });
+    Ok(())
 }
 
 fn read_all(path: &Path, project: &Project) -> Vec<Suite> {

@@ -1,9 +1,12 @@
 //! `run --dry-run`: what would run, and what cannot.
 
+use std::time::Duration;
+
 use serde_json::json;
 use testbay_harness::internal::counted;
 use testbay_harness::manifest::Project;
 use testbay_harness::printable;
+use testbay_harness::report::Forecast;
 use testbay_harness::run::{self, Options};
 use testbay_harness::source::{self, Suite};
 
@@ -14,11 +17,12 @@ use crate::ui::{BAD, Table, Ui, WARN};
 pub(super) fn run(
     project: &Project,
     chosen: &SuitesOrTasks,
+    tags: &[String],
     options: &Options,
     ui: &Ui,
 ) -> Outcome {
     let names = &chosen.selection.tasks;
-    let (suites, tasks) = if chosen.paths.is_empty() {
+    let (suites, mut tasks) = if chosen.paths.is_empty() {
         let selection =
             ui.watch(|monitor| Ok(source::select(&catalog(project), names, monitor)?))?;
         let paths = if names.is_empty() { project.suite_paths() } else { Vec::new() };
@@ -28,14 +32,19 @@ pub(super) fn run(
         let tasks = source::outline(&suites, names)?;
         (suites, tasks)
     };
-    let trials = if tasks.is_empty() { 0 } else { run::count_trials(project, &tasks, options)? };
-    ui.result(&json!({ "suites": suites, "trials": trials }), || {
-        format!(
-            "{}{} of {} would run.\n",
-            render(&suites),
-            counted(trials, "trial"),
+    tasks.retain(|task| task.has_tags(tags));
+    let cells =
+        if tasks.is_empty() { Vec::new() } else { run::planned_cells(project, &tasks, options)? };
+    let forecast = Forecast::new(project, &cells)?;
+    let mut output = json!(forecast);
+    output["suites"] = json!(suites);
+    ui.result(&output, || {
+        let size = format!(
+            "{} of {} would run.",
+            counted(forecast.trials, "trial"),
             counted(tasks.len(), "task")
-        )
+        );
+        format!("{}{size}\n{}", render(&suites), render_forecast(&forecast))
     })?;
     Ok(Exit::check(suites.iter().all(|suite| suite.problems.is_empty())))
 }
@@ -69,4 +78,33 @@ fn render(suites: &[Suite]) -> String {
         .filter(|part| !part.is_empty())
         .map(|part| part + "\n")
         .collect()
+}
+
+fn render_forecast(forecast: &Forecast) -> String {
+    if forecast.trials == 0 {
+        return String::new();
+    }
+    let reach = match forecast.detectable_difference {
+        Some(difference) => format!(
+            "A difference of {:.0} points in pass rate would be found four times in five.\n",
+            difference * 100.0
+        ),
+        None => "That is too few to find any difference; raise --repetitions.\n".to_owned(),
+    };
+    let time = |seconds: f64| {
+        format!(
+            "take {} of trial time",
+            humantime::format_duration(Duration::from_secs(seconds.ceil() as u64))
+        )
+    };
+    let parts: Vec<String> = forecast
+        .estimated_cost_usd
+        .map(|cost| format!("cost ${cost:.2}"))
+        .into_iter()
+        .chain(forecast.estimated_seconds.map(time))
+        .collect();
+    if parts.is_empty() {
+        return reach + "No earlier run shows what that would cost.\n";
+    }
+    format!("{reach}Going by earlier runs, they would {}.\n", parts.join(" and "))
 }

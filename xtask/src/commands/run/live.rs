@@ -39,6 +39,7 @@ impl<'a> Live<'a> {
                 };
                 self.ui.status(&format!("{}: {}{earlier}", run.name(), counted(trials, "trial")));
             }
+            Progress::Warning { message, .. } => self.ui.warn(message),
             Progress::Live { identity, event, .. } => {
                 for line in describe(event).iter().flat_map(|text| text.lines()) {
                     self.ui.tell(&format!(
@@ -78,6 +79,7 @@ pub(in crate::commands) fn verdict(result: &AttemptResult) -> String {
     line.extend(result.agent.as_ref().map(|agent| format!(" {agent}")));
     line += &format!(" #{}", result.identity.repetition);
     line.extend(result.agent_run.as_ref().filter(|run| run.scripted).map(|_| " (scripted)"));
+    line.extend(result.reused_from.as_ref().map(|_| " (reused)"));
     line.extend(
         result
             .reason

@@ -12,7 +12,7 @@ use testbay_harness::error::Kind;
 use testbay_harness::manifest::{Id, Project};
 use testbay_harness::printable;
 use testbay_harness::report::Report;
-use testbay_harness::run::{self, Keep, Options, PresetStatus, Shard, StoredRun};
+use testbay_harness::run::{self, Keep, Options, PresetStatus, Shard, Stop, StoredRun};
 use testbay_harness::sandbox::Host;
 
 use crate::exit::{Error, Exit, Outcome};
@@ -29,6 +29,19 @@ enum KeepName {
     None,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+enum Ablation {
+    All,
+    Each,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("write an amount above 0, such as 2.50")
+}
+
 /// Run a skill's evals, or every agent on every task, and grade the results
 ///
 /// Exits 0 when every trial was graded, whether it passed or failed, 1 when a case could not run or a gate
@@ -36,7 +49,7 @@ enum KeepName {
 /// when a trial ended in an error.
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  testbay run skills/pdf\n  testbay run . --dry-run\n  testbay run\n  testbay run --task greeter --agent oracle --live\n  testbay run --resume latest"
+    after_help = "Examples:\n  testbay run skills/pdf\n  testbay run . --dry-run\n  testbay run skills/pdf --skills-from main --reuse\n  testbay run\n  testbay run --task greeter --agent oracle --live\n  testbay run --resume latest"
 )]
 pub(crate) struct Run {
     #[command(flatten)]
@@ -53,14 +66,41 @@ pub(crate) struct Run {
     /// Try each cell this often [default: the manifest's `repetitions`; 3 for a suite]
     #[arg(long, value_name = "N")]
     repetitions: Option<u32>,
-    /// Add each agent's twin without skills, as is the default for a suite
+    /// Add each agent's twin without skills, as is the default for a suite; with =each, a twin for each skill that lacks only that one
+    #[arg(long, value_enum, value_name = "SKILLS", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    ablate: Option<Ablation>,
+    /// Add a twin that has the skills as they were at this git revision
+    #[arg(long, value_name = "REV")]
+    skills_from: Option<String>,
+    /// Add a twin that differs in nothing, to see how much results vary by chance
     #[arg(long)]
-    ablate: bool,
+    noise: bool,
+    /// Only tasks with this tag (repeatable)
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Only suites whose skill or files changed since this branch left that git revision
+    #[arg(long, value_name = "REV")]
+    changed_since: Option<String>,
+    /// Take tasks and skills as they are now; the lock is neither checked nor changed
+    #[arg(long)]
+    unlocked: bool,
+    /// Take trials from earlier runs where nothing that could matter has changed
+    #[arg(long)]
+    reuse: bool,
+    /// How old a reused trial may be
+    #[arg(long, value_name = "TIME", default_value = "7days", requires = "reuse", value_parser = humantime::parse_duration)]
+    reuse_max_age: Duration,
+    /// Stop as soon as every comparison has a verdict; --repetitions is then the most
+    #[arg(long, conflicts_with = "shard")]
+    until_decided: bool,
+    /// Stop before this command spends more than this many US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget: Option<f64>,
     /// Leave out the twins without skills
     #[arg(long, conflicts_with = "ablate")]
     no_ablate: bool,
-    /// Finish this run: its id, its folder, or `latest`
-    #[arg(long, value_name = "RUN", conflicts_with_all = ["paths", "tasks", "agents", "models", "repetitions", "ablate", "no_ablate"])]
+    /// Finish this run, or with --repetitions, raise it to that many: its id, its folder, or `latest`
+    #[arg(long, value_name = "RUN", conflicts_with_all = resume::RECORDED)]
     resume: Option<PathBuf>,
     /// Run only this share: I/N from 1, or `auto` under Slurm or Kubernetes
     #[arg(long, value_name = "I/N", conflicts_with = "resume")]
@@ -95,22 +135,19 @@ struct Output<'a> {
 }
 
 impl Run {
-    pub fn run(mut self, ui: &Ui) -> Outcome {
-        let project =
-            if self.resume.is_some() { ui.project_or_empty() } else { self.chosen.project(ui) }?;
+    fn options(&self, ui: &Ui) -> Result<Options, Error> {
         let mut options = Options::default();
-        if let Some(name) = &self.resume {
-            let run = find_run(name, ui)?;
-            let tasks = run.record.iter().flat_map(|record| &record.tasks);
-            self.chosen.selection.tasks =
-                tasks.map(|task| stored_reference(&task.reference, &project)).collect();
-            options.resume = Some(run.dir);
-        }
-        options.agents = self.agents;
+        options.agents.clone_from(&self.agents);
         options.repetitions = self.repetitions;
-        options.models = self.models;
-        options.ablate = self.ablate;
+        options.models.clone_from(&self.models);
+        options.ablate = self.ablate == Some(Ablation::All);
+        options.ablate_each = self.ablate == Some(Ablation::Each);
         options.no_ablate = self.no_ablate;
+        options.skills_from.clone_from(&self.skills_from);
+        options.noise = self.noise;
+        options.reuse = Some(self.reuse_max_age).filter(|_| self.reuse);
+        options.until_decided = self.until_decided;
+        options.budget_usd = self.budget;
         options.shard = self.shard.as_deref().map(shard).transpose()?;
         options.jobs = ui.jobs();
         options.retries = self.retries;
@@ -123,9 +160,35 @@ impl Run {
         options.overlay = self.overlay;
         options.live = self.live;
         options.confinement = self.confinement.for_attempts();
+        Ok(options)
+    }
 
+    pub fn run(mut self, ui: &Ui) -> Outcome {
+        let mut project =
+            if self.resume.is_some() { ui.project_or_empty() } else { self.chosen.project(ui) }?;
+        let mut options = self.options(ui)?;
+        let resumed = self.resume.as_ref().map(|name| find_run(name, ui)).transpose()?;
+        if let Some(run) = &resumed {
+            let tasks = run.record.iter().flat_map(|record| &record.tasks);
+            self.chosen.selection.tasks =
+                tasks.map(|task| stored_reference(&task.reference, &project)).collect();
+            self.unlocked = run.record.as_ref().is_some_and(|record| record.unlocked);
+            options.resume = Some(run.dir.clone());
+        }
+        if self.unlocked {
+            project = project.unlocked();
+        }
+        if let Some(revision) = &self.changed_since
+            && !self.chosen.narrow_to_changed(&project, revision)?
+        {
+            ui.result(&serde_json::json!({ "suites": [], "trials": if self.dry_run { 0.into() } else { serde_json::json!([]) } }), String::new)?;
+            ui.status(&format!(
+                "No suite has changed since {revision}, so there is nothing to run."
+            ));
+            return Ok(Exit::SUCCESS);
+        }
         if self.dry_run {
-            return dry_run::run(&project, &self.chosen, &options, ui);
+            return dry_run::run(&project, &self.chosen, &self.tags, &options, ui);
         }
         if self.shard.is_some() && self.judgement.has_gate() {
             return Err(Error::usage(
@@ -133,10 +196,17 @@ impl Run {
             ));
         }
         // Looked up first: a mistake here should not wait for the end of the run.
-        let comparing = self.judgement.options(ui)?;
-        let tasks = self.chosen.open(&project, ui)?;
+        let comparing = self.judgement.options(resumed.as_ref(), ui)?;
+        let mut tasks = self.chosen.open(&project, ui)?;
+        tasks.retain_tagged(&self.tags);
+        if !self.tags.is_empty() && tasks.names().next().is_none() {
+            return Err(Error::usage(format!(
+                "no task has the tags {}; `testbay list --format json` shows each task's",
+                self.tags.join(" and ")
+            )));
+        }
         let agents = run::agent_ids(&project, &tasks, &options)?;
-        self.judgement.check(&agents)?;
+        self.judgement.check(&agents, self.until_decided)?;
         warn_of_unset(&project, &agents, &options.models, ui);
         if options.agents.is_empty()
             && options.resume.is_none()
@@ -146,8 +216,16 @@ impl Run {
         }
         tasks.skipped().iter().for_each(|case| ui.warn(&printable(&case.to_string())));
         let live = Live::new(ui);
+        let is_decided = |run: &StoredRun| Ok(Report::new(run, &comparing)?.is_decided());
         let finished = ui.watch(|monitor| {
-            Ok(run::run(&project, &tasks, &options, &|step| live.show(step), monitor)?)
+            Ok(run::run_until(
+                &project,
+                &tasks,
+                &options,
+                &|step| live.show(step),
+                &is_decided,
+                monitor,
+            )?)
         });
         let finished = finished.map_err(|error: Error| match live.run_id() {
             Some(id) if error.kind != Kind::InUse => {
@@ -166,6 +244,10 @@ impl Run {
         ui.result(&Output { finished: &finished, report: &report, missed_gates: &missed }, || {
             judgement::summary(&report)
         })?;
+        if finished.stopped == Some(Stop::Budget) {
+            let flags = resume::flags_to_repeat(&ui.arguments);
+            ui.warn(&format!("more trials would pass the budget; to spend as much again, `testbay run --resume {}{flags}`", finished.run_id));
+        }
         let gated = judgement::conclude(&missed, ui)?;
         Ok(if finished.trials.iter().any(|trial| trial.status == Status::Error) {
             Exit::MACHINE

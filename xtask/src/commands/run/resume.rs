@@ -5,8 +5,22 @@ use std::ffi::OsString;
 use clap::parser::ValueSource;
 
 /// What `run.json` records, and `--resume` therefore refuses.
-const RECORDED: [&str; 9] =
-    ["paths", "tasks", "agents", "models", "repetitions", "ablate", "no_ablate", "shard", "resume"];
+pub(super) const RECORDED: [&str; 12] = [
+    "paths",
+    "tasks",
+    "tags",
+    "changed_since",
+    "agents",
+    "models",
+    "ablate",
+    "no_ablate",
+    "skills_from",
+    "noise",
+    "unlocked",
+    "until_decided",
+];
+/// These are recorded too, or are replaced.
+const NOT_REPEATED: [&str; 3] = ["repetitions", "shard", "resume"];
 
 /// Every other flag of this command line, quoted for a shell, each after a space.
 pub(super) fn flags_to_repeat(arguments: &[OsString]) -> String {
@@ -21,7 +35,10 @@ pub(super) fn flags_to_repeat(arguments: &[OsString]) -> String {
         argument.get_long().is_some_and(|long| !["help", "version"].contains(&long))
     }) {
         let (id, long) = (argument.get_id().as_str(), argument.get_long().unwrap_or_default());
-        if RECORDED.contains(&id) || given.value_source(id) != Some(ValueSource::CommandLine) {
+        if RECORDED.contains(&id)
+            || NOT_REPEATED.contains(&id)
+            || given.value_source(id) != Some(ValueSource::CommandLine)
+        {
             continue;
         }
         if !argument.get_action().takes_values() {
