@@ -2,10 +2,12 @@
 
 mod checks;
 mod dialects;
+mod edit_loop;
 mod judge;
 mod plugin_cases;
 mod reports;
 mod running;
+mod spending;
 mod triggers;
 mod vendors;
 
@@ -72,6 +74,18 @@ impl Fixture {
     fn run(&self, arguments: &str, status: i32) -> Run {
         Run(self.json(&format!("run --repetitions 1 --backoff 1ms {arguments}"), status))
     }
+}
+
+/// Cases whose prompts are these words, each of which passes if the reply has its word.
+fn echo_cases(words: &[&str]) -> Value {
+    words.iter().map(|word| json!({ "id": word, "tags": [word], "prompt": word, "assertions": [{ "type": "contains", "value": word }] })).collect()
+}
+
+/// An agent that replies with the text of its skills, and pays 10 cents.
+fn reciting_agent() -> String {
+    streaming_agent(
+        r#"echo '{"type":"usage","input_tokens":10,"output_tokens":0,"cost_usd":0.1}'; say "$(cat "$TESTBAY_SKILLS_DIR"/*/*.md | xargs)""#,
+    )
 }
 
 /// `name passed` for each check of this agent, over all tasks.
