@@ -23,6 +23,19 @@ jobs:
           rustup component add clippy rustfmt
       - run: .ci/run
 
+  packages:
+    runs-on: ubuntu-24.04
+    container:
+      image: rust:1.95-trixie
+      options: --privileged --init
+    steps:
+      - uses: actions/checkout@v4
+      - run: |
+          git config --global --add safe.directory "$PWD"
+          rustup component add clippy
+          apt-get update -qq && apt-get install -y -qq --no-install-recommends bubblewrap python3 util-linux
+      - run: cargo xtask packages
+
   macos:
     runs-on: macos-latest
     steps:

@@ -69,7 +69,7 @@ fn consumer(dependency: &str) -> Project {
 
 /// One test, as the steps share a build folder and would only wait for each other.
 #[test]
-#[ignore = "builds the packages and two other projects; CI runs it"]
+#[ignore = "builds the packages and two other projects; `cargo xtask packages` runs it"]
 fn the_packages_install_and_work_inside_other_builds() {
     installed();
     let project =

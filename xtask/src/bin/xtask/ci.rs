@@ -5,9 +5,6 @@ use xshell::{Shell, cmd};
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo fmt --check").run()?;
     cmd!(shell, "cargo clippy --all-targets --all-features -- -D warnings").run()?;
-    for feature in ["lint", "run"] {
-        cmd!(shell, "cargo clippy -p testbay-harness --no-default-features --features {feature} -- -D warnings").run()?;
-    }
     cmd!(shell, "cargo doc --workspace --lib --no-deps --all-features")
         .env("RUSTDOCFLAGS", "-D warnings")
         .run()?;
@@ -15,7 +12,15 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
     crate::surface::run(shell, true)?;
     crate::api::run(shell)?;
     cmd!(shell, "cargo test").run()?;
-    // These build the packages and other projects, which is too slow for every `cargo test`.
+    Ok(())
+}
+
+/// The packages as others build them. Each set of features compiles the dependencies again, so this is a job
+/// of its own.
+pub fn packages(shell: &Shell) -> anyhow::Result<()> {
+    for feature in ["lint", "run"] {
+        cmd!(shell, "cargo clippy -p testbay-harness --no-default-features --features {feature} -- -D warnings").run()?;
+    }
     cmd!(shell, "cargo test --test it -- --ignored").run()?;
     Ok(())
 }

@@ -21,6 +21,8 @@ use xshell::Shell;
 enum Chore {
     /// Check formatting, run clippy and run the tests
     Ci,
+    /// Check each feature alone, and build the packages inside other projects
+    Packages,
     /// Write the generated pages in docs/
     Docs,
     /// Add new commands, flags and manifest keys to surface.txt, and fail if anything in it is gone
@@ -61,6 +63,7 @@ fn run(chore: Chore) -> anyhow::Result<()> {
     shell.change_dir(repository());
     match chore {
         Chore::Ci => ci::run(&shell),
+        Chore::Packages => ci::packages(&shell),
         Chore::Stress(stress) => stress.run(),
         Chore::Slurm => slurm::run(),
         Chore::Docs => docs::run(false),
