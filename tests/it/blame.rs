@@ -94,7 +94,9 @@ fn happen(row: &str) -> Option<Run> {
                 &(with_agent("sh \"$TESTBAY_PROJECT_ROOT/agent.sh\"") + "read = ['agent.sh']"),
             )?;
             project.chmod("agent.sh", 0);
-            return Some(Run(project.json("run", 3)));
+            let run = Run(project.json("run", 3));
+            assert_eq!(project.sh("find agent.sh -perm 0"), "agent.sh\n");
+            return Some(run);
         }
         "testbay is suspended, as by Ctrl-Z" => return suspended(),
         "The sandbox is killed from outside" => return killed(),

@@ -81,7 +81,10 @@ impl OwnFiles {
         let mut metadata = Vec::new();
         self.metadata(&path, &mut metadata);
         let (folder, name) = (path.parent().unwrap_or(&path), path.file_name().unwrap_or_default());
-        let skips = |inner: &Path| !inner.starts_with(name) || self.is_skipped(&folder.join(inner));
+        let skips = |inner: &Path| {
+            let path = folder.join(inner);
+            !inner.starts_with(name) || self.is_skipped(&path) || is_closed_to_owner(&path)
+        };
         let capture = Capture { skips: &skips, hashes: &|_| true, ..Capture::list() };
         let entries = match optional(Dir::open(folder))? {
             Some(folder) => capture.run(&folder, monitor)?.entries,
@@ -133,6 +136,14 @@ impl OwnFiles {
         }
         Ok(None)
     }
+}
+
+/// A capture would change such a file's permissions, and it is the user's own.
+fn is_closed_to_owner(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|file| {
+        let needed = if file.is_dir() { 0o500 } else { 0o400 };
+        file.mode() & needed != needed
+    })
 }
 
 /// Stands for the versions of the installed programs that a command names. Installing one again changes it.
