@@ -95,7 +95,7 @@ fn happen(row: &str) -> Option<Run> {
             )?;
             project.chmod("agent.sh", 0);
             let run = Run(project.json("run", 3));
-            assert_eq!(project.sh("find agent.sh -perm 0"), "agent.sh\n");
+            assert_eq!(project.sh("find agent.sh -perm 0"), "agent.sh");
             return Some(run);
         }
         "testbay is suspended, as by Ctrl-Z" => return suspended(),
