@@ -1,13 +1,15 @@
 //! The folders of an attempt that is being worked on.
 
-use std::cell::{Cell, RefCell};
-use std::path::PathBuf;
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
 
 use super::AttemptError;
 use super::disk_watch::{self, DiskWatch};
 use crate::fs::{Dir, IoError, optional};
 use crate::journal::Cause;
-use crate::workspace::{SESSION, WORKSPACE};
+use crate::progress::Monitor;
+use crate::tree::TreeError;
+use crate::workspace::{ExternalFolder, SESSION, WORKSPACE, move_folder};
 
 pub(crate) const PROMPT: &str = "prompt.md";
 /// The final reply. It is absent where that is simply all of `logs/agent.stdout`.
@@ -26,7 +28,8 @@ pub(crate) struct AttemptFolders<'a> {
     /// `workspace/` is then the upper layer, and holds only the changes.
     pub lower_layer: Option<PathBuf>,
     temp_dirs_made: Cell<u32>,
-    moved_to: RefCell<Option<Dir>>,
+    /// Holds the workspace, the home folder and the temp folders, if the sandbox cannot hide the project.
+    external: Option<&'a ExternalFolder<'a>>,
     disk: &'a DiskWatch,
     times_full_before: u64,
 }
@@ -36,6 +39,7 @@ impl<'a> AttemptFolders<'a> {
         root: &'a Dir,
         scratch: &'a Dir,
         lower_layer: Option<PathBuf>,
+        external: Option<&'a ExternalFolder<'a>>,
         disk: &'a DiskWatch,
     ) -> Self {
         Self {
@@ -43,7 +47,7 @@ impl<'a> AttemptFolders<'a> {
             scratch,
             lower_layer,
             temp_dirs_made: Cell::new(0),
-            moved_to: RefCell::new(None),
+            external,
             disk,
             times_full_before: disk.times_full(),
         }
@@ -54,27 +58,52 @@ impl<'a> AttemptFolders<'a> {
     }
 
     pub fn workspace_path(&self) -> PathBuf {
-        self.with_holder(|holder| holder.path().join(WORKSPACE))
+        self.holder().path().join(WORKSPACE)
     }
 
     pub fn home_path(&self) -> PathBuf {
-        self.with_holder(|holder| holder.path().join(SESSION))
+        self.holder().path().join(SESSION)
     }
 
     /// Opens the workspace, even if the agent removed our permission to.
     pub fn workspace(&self) -> Result<Dir, IoError> {
-        self.with_holder(|holder| holder.open_writable(WORKSPACE.as_ref()))
+        self.holder().open_writable(WORKSPACE.as_ref())
     }
 
     /// Opens the agent's home folder, even if the agent removed our permission to.
     pub fn home(&self) -> Result<Dir, IoError> {
-        self.with_holder(|holder| holder.open_writable(SESSION.as_ref()))
+        self.holder().open_writable(SESSION.as_ref())
     }
 
-    /// A new empty folder inside `scratch`.
+    /// A new empty folder, which is deleted afterwards.
     pub fn temp_dir(&self) -> Result<Dir, IoError> {
         let number = self.temp_dirs_made.replace(self.temp_dirs_made.get() + 1);
-        self.scratch.subfolder(number.to_string())
+        self.temp_holder().subfolder(number.to_string())
+    }
+
+    /// Moves one of those into the attempt's folder.
+    pub fn keep_temp_dir(
+        &self,
+        folder: &Dir,
+        name: &str,
+        monitor: &Monitor,
+    ) -> Result<(), TreeError> {
+        move_folder(folder, self.scratch, self.root, name.as_ref(), monitor)
+    }
+
+    /// Moves the large folders to where they are deleted with the temp folders.
+    pub fn discard_workspace(&self) -> Result<(), IoError> {
+        let own = (self.holder(), self.temp_holder());
+        for ((from, to), name) in
+            [(own, WORKSPACE), (own, SESSION), ((self.root, self.scratch), BASELINE)]
+        {
+            // Renaming a directory needs write permission on it, and the agent may have removed that.
+            optional(
+                from.open_writable(name.as_ref())
+                    .and_then(|_| from.rename(name, to, format!("{name}.discarded"))),
+            )?;
+        }
+        Ok(())
     }
 
     /// Writes a file in `scratch` and renames it into the attempt's folder, so that a kill leaves
@@ -87,38 +116,34 @@ impl<'a> AttemptFolders<'a> {
     /// Fails if the disk has been full since the attempt was opened, so that a command which failed for
     /// that reason is not scored.
     pub fn require_free_space(&self) -> Result<(), AttemptError> {
-        if self.disk.times_full() > self.times_full_before || disk_watch::is_full(self.root) {
+        if self.disk.times_full() > self.times_full_before
+            || disk_watch::is_full(self.root)
+            || self.external.is_some_and(|external| disk_watch::is_full(external.dir()))
+        {
             let message = "the disk is full, or was meanwhile; free some space (`testbay clean` removes old runs) and resume";
             return Err(AttemptError::fault(Cause::Machine, message));
         }
         Ok(())
     }
 
-    /// Calls `work` with the workspace and the home folder moved to a path that does not name the agent.
-    /// This is for a back end that cannot show them at another path.
-    pub fn at_neutral_path<T>(
+    /// Calls `work` with two temp folders in place of the workspace and the home folder. This is for a back
+    /// end that cannot show them at another path.
+    pub fn with_copies_in_place<T>(
         &self,
+        workspace: &Path,
+        home: &Path,
         work: impl FnOnce() -> Result<T, AttemptError>,
     ) -> Result<T, AttemptError> {
-        let holder = self.temp_dir()?;
-        let move_both = |from: &Dir, to: &Dir| {
-            // Renaming a directory needs write permission on it, and the agent may have removed that.
-            [WORKSPACE, SESSION].into_iter().try_for_each(|name| {
-                optional(
-                    from.open_writable(name.as_ref()).and_then(|_| from.rename(name, to, name)),
-                )
-                .map(drop)
-            })
-        };
-        move_both(self.root, &holder)?;
-        self.moved_to.replace(Some(holder));
-        let result = work();
-        self.moved_to.take().map_or(Ok(()), |holder| move_both(&holder, self.root))?;
-        result
+        let external = self.external.expect("such a back end always works in an external folder");
+        external.with_copies_in_place(workspace, home, work)
     }
 
-    /// Calls `work` with the folder that holds the workspace and the home folder now.
-    fn with_holder<T>(&self, work: impl FnOnce(&Dir) -> T) -> T {
-        work(self.moved_to.borrow().as_ref().unwrap_or(self.root))
+    /// The folder that holds the workspace and the home folder.
+    fn holder(&self) -> &Dir {
+        self.external.map_or(self.root, ExternalFolder::dir)
+    }
+
+    fn temp_holder(&self) -> &Dir {
+        self.external.map_or(self.scratch, ExternalFolder::dir)
     }
 }

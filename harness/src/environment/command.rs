@@ -5,13 +5,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::Environment;
+use super::{Environment, certificates};
 use crate::attempt::{AttemptError, describe_failure, last_lines};
 use crate::fs::{Context, Dir, FileType};
 use crate::journal::{Cause, Event};
 use crate::manifest::Reach;
 use crate::process::{Ending, Limits, Stream, Streams};
-use crate::sandbox::{self, Job, Network, Operation, Plan, Policy, Proxy, SandboxError};
+use crate::sandbox::{
+    self, Gap, Job, Network, Operation, Plan, Policy, Proxy, SandboxError, TRUST_STORES,
+};
 use crate::workspace::Part;
 
 /// Stands for the attempt's folder, whose real path names the agent.
@@ -28,6 +30,8 @@ pub(crate) struct SandboxCommand<'a> {
     /// The workspace's real path.
     workspace: PathBuf,
     profile: sandbox::Attempt,
+    /// Whether its two folders are copies, which are renamed to the attempt's own paths while it runs.
+    takes_attempts_place: bool,
     pub network: Reach,
     pub limits: Limits,
     /// The workspace, as the command sees it.
@@ -60,6 +64,12 @@ impl<'a> SandboxCommand<'a> {
             command.profile.view.overlay =
                 Some((lower_layers, folders.temp_dir()?.path().to_owned()));
         }
+        command.takes_attempts_place =
+            !command.remaps_paths() && workspace != folders.workspace_path();
+        let (workspace, home) = match command.takes_attempts_place {
+            true => (&*folders.workspace_path(), &*folders.home_path()),
+            false => (workspace, home),
+        };
         let workdir = match &task.config.workdir {
             Some(workdir) => workdir.as_path().to_owned(),
             None => command.shown_path(folders.workspace_path()),
@@ -86,6 +96,7 @@ impl<'a> SandboxCommand<'a> {
             environment,
             workspace: workspace.to_owned(),
             profile,
+            takes_attempts_place: false,
             network: Reach::None,
             limits: Limits::default(),
             workspace_inside: workspace.to_owned(),
@@ -215,18 +226,19 @@ impl<'a> SandboxCommand<'a> {
         if self.remaps_paths() { "/tmp".into() } else { self.profile.temp.clone() }
     }
 
+    /// The plan for questions about files.
     fn plan(&self) -> Result<Plan, SandboxError> {
+        self.resolve(&self.workspace, self.profile.clone(), Network::None)
+    }
+
+    fn resolve(
+        &self,
+        workspace: &Path,
+        profile: sandbox::Attempt,
+        network: Network,
+    ) -> Result<Plan, SandboxError> {
         let sandbox = self.environment.sandbox;
-        let mut profile = self.profile.clone();
-        let is_open = self.network == Reach::All || !sandbox.enforces(&self.network)?;
-        if !is_open && self.network != Reach::None {
-            let proxy = Proxy::variables().map(|(name, value)| (name.into(), value.into()));
-            profile.variables.extend(proxy);
-        }
-        let network = if is_open { Network::All } else { Network::None };
-        Policy::attempt(&self.workspace, profile)
-            .network(network)
-            .resolve(&sandbox.host, sandbox.backend)
+        Policy::attempt(workspace, profile).network(network).resolve(&sandbox.host, sandbox.backend)
     }
 
     /// Whether the command could start this program.
@@ -297,23 +309,35 @@ impl<'a> SandboxCommand<'a> {
     }
 
     /// Runs a job, and waits until it and everything that it started have ended.
-    pub fn run(&self, mut job: Job, streams: Streams<'_>) -> Result<Ending, AttemptError> {
-        let Environment { sandbox, folders, recorder, gaps, monitor, .. } = self.environment;
-        let plan = self.plan()?;
-        job.limits = self.limits;
-        // Without mounts, no other uid can reach root's private attempt folders. So staying uid 0 is
-        // the one gap that is accepted without `--best-effort`.
-        job.best_effort = sandbox.best_effort || plan.gaps().iter().all(|gap| gap.keeps_root);
-        let mut proxy = None;
-        if !sandbox.enforces(&self.network)? {
-            let gap = "the network was open, as its allow-list could not be enforced";
-            gaps.borrow_mut().insert(gap.to_owned());
-        } else if let Reach::Hosts(allowed) = &self.network {
-            let (started, listeners) =
-                Proxy::start(allowed).context("start a proxy for", folders.root.path())?;
-            proxy = Some(started);
-            job.listeners = Some(listeners);
+    pub fn run(&self, job: Job, streams: Streams<'_>) -> Result<Ending, AttemptError> {
+        let (folders, mut profile) = (self.environment.folders, self.profile.clone());
+        if !self.takes_attempts_place {
+            return self.run_in(&self.workspace, profile, job, streams);
         }
+        folders.with_copies_in_place(&self.workspace, &self.profile.session, || {
+            profile.session = folders.home_path();
+            self.run_in(&folders.workspace_path(), profile, job, streams)
+        })
+    }
+
+    fn run_in(
+        &self,
+        workspace: &Path,
+        mut profile: sandbox::Attempt,
+        mut job: Job,
+        streams: Streams<'_>,
+    ) -> Result<Ending, AttemptError> {
+        let Environment { recorder, gaps, monitor, sandbox, .. } = self.environment;
+        let (network, proxy) = self.start_network()?;
+        if let Some(proxy) = &proxy {
+            proxy.attach(&mut profile, &mut job);
+        }
+        let mut plan = self.resolve(workspace, profile.clone(), network)?;
+        if self.network != Reach::None && self.add_hidden_trust_stores(&plan, &mut profile)? {
+            plan = self.resolve(workspace, profile, network)?;
+        }
+        job.limits = self.limits;
+        job.best_effort = sandbox.best_effort || plan.gaps().iter().all(Gap::is_accepted);
         let finished = plan.run(&job, streams, monitor)?;
         for (host, port) in proxy.iter().flat_map(Proxy::refused) {
             recorder.event(&Event::NetworkRefused { host, port })?;
@@ -321,5 +345,55 @@ impl<'a> SandboxCommand<'a> {
         gaps.borrow_mut().extend(finished.gaps.iter().map(|gap| gap.summary().to_owned()));
         monitor.check()?;
         Ok(finished.ending)
+    }
+
+    /// What the sandbox should let through, and the proxy that the command should use.
+    fn start_network(&self) -> Result<(Network, Option<Proxy>), AttemptError> {
+        let Environment { sandbox, folders, gaps, .. } = self.environment;
+        let start = |allowed, is_in_namespace| {
+            Proxy::start(allowed, &sandbox.upstream, is_in_namespace)
+                .context("start a proxy for", folders.root.path())
+        };
+        match &self.network {
+            Reach::None => return Ok((Network::None, None)),
+            Reach::Hosts(allowed) if sandbox.enforces(&self.network)? => {
+                let is_in_namespace = sandbox.backend.capabilities().has_own_loopback;
+                return Ok((Network::None, Some(start(Some(allowed), is_in_namespace)?)));
+            }
+            Reach::Hosts(_) => {
+                let gap = "the network was open, as its allow-list could not be enforced";
+                gaps.borrow_mut().insert(gap.to_owned());
+            }
+            Reach::All => {}
+        }
+        // Relaying to the caller's proxy keeps its password out of the sandbox.
+        let relay = if sandbox.upstream.is_usable() { Some(start(None, false)?) } else { None };
+        Ok((Network::All, relay))
+    }
+
+    /// Copies each of the caller's trust stores that `plan` cannot read. Returns whether there were any.
+    fn add_hidden_trust_stores(
+        &self,
+        plan: &Plan,
+        profile: &mut sandbox::Attempt,
+    ) -> Result<bool, AttemptError> {
+        let mut stores = self.environment.sandbox.caller_variables(TRUST_STORES.iter().copied());
+        stores.retain(|(name, _)| !plan.variables().contains_key(name));
+        if stores.is_empty() {
+            return Ok(false);
+        }
+        let folder = self.environment.folders.temp_dir()?;
+        let mut inside = folder.path().to_owned();
+        profile.provided.push((inside.clone(), false));
+        if self.remaps_paths() {
+            inside = "/certificates".into();
+            profile.view.moved.insert(folder.path().to_owned(), inside.clone());
+        }
+        for (name, store) in stores {
+            if certificates::copy_store(&store, &folder, &name.to_string_lossy())? {
+                profile.variables.push((name.clone(), inside.join(name).into()));
+            }
+        }
+        Ok(true)
     }
 }

@@ -1,5 +1,6 @@
 //! What a task's commands run on: a root file system, a sandbox around it, and the task's `setup`.
 
+mod certificates;
 mod command;
 mod root;
 mod sandbox_context;
@@ -59,18 +60,6 @@ impl<'a> Environment<'a> {
         }
     }
 
-    /// Calls `work`, with the attempt's folders moved if that is the only way to hide their path.
-    pub fn with_paths_in_place<T>(
-        &self,
-        work: impl FnOnce() -> Result<T, AttemptError>,
-    ) -> Result<T, AttemptError> {
-        if self.has_neutral_paths && !self.sandbox.backend.capabilities().remaps_paths {
-            self.folders.at_neutral_path(work)
-        } else {
-            work()
-        }
-    }
-
     /// A command that works in the attempt's own workspace and home folder.
     pub fn command(&self) -> Result<SandboxCommand<'_>, AttemptError> {
         let lower_layers = self.folders.lower_layer.iter().cloned().collect();
@@ -78,7 +67,7 @@ impl<'a> Environment<'a> {
         SandboxCommand::new(self, &workspace, &home, lower_layers)
     }
 
-    /// A command that works in copies of those two folders. If the back end can, it shows the copies at
+    /// A command that works in copies of those two folders. It finds the copies at
     /// the originals' paths, because a virtualenv or a build cache has recorded those.
     ///
     /// With `--overlay`, `workspace` is a new upper layer over the attempt's own layers.

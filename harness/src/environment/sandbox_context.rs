@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::manifest::{Project, Reach};
-use crate::sandbox::{Backend, Gap, Host, SandboxError};
+use crate::sandbox::{Backend, Gap, Host, SandboxError, UpstreamProxy};
 use crate::workspace::TaskSet;
 
 /// Which sandbox to use. The default is the best that works here.
@@ -22,7 +22,8 @@ pub(crate) struct SandboxContext {
     pub host: Host,
     pub backend: Backend,
     pub best_effort: bool,
-    pub(super) hidden: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
+    pub(super) upstream: UpstreamProxy,
 }
 
 impl SandboxContext {
@@ -47,24 +48,31 @@ impl SandboxContext {
         hidden.extend(checkout.map(|top| top.join(".git")));
         hidden.sort();
         hidden.dedup();
-        Ok(Self { host, backend, best_effort: chosen.best_effort, hidden })
+        Ok(Self {
+            upstream: UpstreamProxy::of(&host),
+            host,
+            backend,
+            best_effort: chosen.best_effort,
+            hidden,
+        })
     }
 
     /// Whether the back end enforces `reach`. If it cannot, this fails, unless the user passed
     /// `--best-effort` or `--no-sandbox`.
     pub fn enforces(&self, reach: &Reach) -> Result<bool, SandboxError> {
         let capabilities = self.backend.capabilities();
-        if matches!(reach, Reach::None | Reach::All) || capabilities.filters_hosts {
+        let Reach::Hosts(hosts) = reach else { return Ok(true) };
+        if capabilities.filters_hosts {
+            hosts.iter().try_for_each(|host| self.upstream.require_route(&host.example_host()))?;
             return Ok(true);
         }
         if self.best_effort || !capabilities.confines {
             return Ok(false);
         }
         let message = format!(
-            "the network cannot be limited to {reach}, which takes a network namespace; or set `network = \"all\"`"
+            "the network cannot be limited to {reach}, which takes bubblewrap, or Linux 6.7 for Landlock; or set `network = \"all\"`"
         );
-        let gaps = vec![Gap { path: None, message, keeps_root: false }];
-        Err(SandboxError::Unenforceable { backend: self.backend, gaps })
+        Err(SandboxError::Unenforceable { backend: self.backend, gaps: vec![Gap::new(message)] })
     }
 
     /// Fails unless a workspace can be a layer over a shared copy here.

@@ -56,8 +56,7 @@ impl Environment<'_> {
             self.copy_to_baseline(&folders.home()?, &baseline_home)?;
         }
         folders.root.remove_all(BASELINE)?;
-        let name = Path::new(baseline.path().file_name().unwrap_or_default());
-        Ok(folders.scratch.rename(name, folders.root, BASELINE)?)
+        Ok(folders.keep_temp_dir(&baseline, BASELINE, monitor)?)
     }
 
     fn run_setup(

@@ -2,6 +2,7 @@
 
 mod cache;
 mod fresh;
+mod index;
 mod objects;
 mod status;
 mod untrusted;

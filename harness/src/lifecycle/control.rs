@@ -55,7 +55,10 @@ impl Runner<'_> {
             workspace::seed(Some(task), slot, false, &self.monitor)?;
             let prepared =
                 Prepared::new(identity, task, Some(&agent.config.id), slot.path().to_owned(), None);
-            self.open(&prepared, spec, |attempt| attempt.complete(None))
+            self.open(&prepared, spec, |attempt| {
+                let outcome = attempt.complete(None)?;
+                attempt.discard_workspace().map(|()| outcome)
+            })
         })?;
         let confirmed = outcome
             .suspected_fault

@@ -2,12 +2,10 @@
 
 use super::OpenAttempt;
 use super::steps::Spending;
-use crate::attempt::{AgentRun, AttemptError, AttemptResult, BASELINE, Fault, RESULT, Status};
-use crate::fs::optional;
+use crate::attempt::{AgentRun, AttemptError, AttemptResult, Fault, RESULT, Status};
 use crate::fs::stored::{self, Stored};
 use crate::grade::Grades;
 use crate::journal::Event;
-use crate::workspace::{SESSION, WORKSPACE};
 
 impl OpenAttempt<'_> {
     pub(super) fn to_result(
@@ -65,16 +63,8 @@ impl OpenAttempt<'_> {
         Ok(())
     }
 
-    /// Moves the large folders into the scratch folder, which is deleted in the background.
     pub fn discard_workspace(&self) -> Result<(), AttemptError> {
-        let (scratch, root) = (self.folders.scratch, self.folders.root);
-        for name in [WORKSPACE, SESSION, BASELINE] {
-            // Renaming a directory needs write permission on it, and the agent may have removed that.
-            optional(
-                root.open_writable(name.as_ref()).and_then(|_| root.rename(name, scratch, name)),
-            )?;
-        }
-        Ok(())
+        Ok(self.folders.discard_workspace()?)
     }
 }
 

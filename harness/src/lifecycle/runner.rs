@@ -13,7 +13,10 @@ use crate::journal::Secrets;
 use crate::manifest::Project;
 use crate::progress::Monitor;
 use crate::sandbox::Account;
-use crate::workspace::{self, Identity, Output, Prepared, Provenance, StagingDir, TaskSet};
+use crate::tree::TreeError;
+use crate::workspace::{
+    self, ExternalFolder, ExternalRoot, Identity, Output, Prepared, Provenance, StagingDir, TaskSet,
+};
 
 pub(crate) struct Runner<'a> {
     pub(super) project: &'a Project,
@@ -21,6 +24,8 @@ pub(crate) struct Runner<'a> {
     // Declared before `staging` so that it is dropped first and finishes deleting.
     deleter: BackgroundDeleter,
     pub staging: StagingDir,
+    /// Where attempts are worked on, if the sandbox cannot hide the project above them.
+    external: Option<ExternalRoot>,
     disk: DiskWatch,
     slots_made: AtomicUsize,
     /// Each task's control run, by the task's name.
@@ -41,11 +46,17 @@ impl<'a> Runner<'a> {
         let output = Output::create(project, &Dir::open(project.root())?)?;
         StagingDir::sweep(&output);
         let staging = StagingDir::create(output)?;
+        ExternalRoot::recover_all();
+        let external = match sandbox.backend.capabilities().remaps_paths {
+            true => None,
+            false => Some(ExternalRoot::open(staging.dir(), &sandbox.hidden)?),
+        };
         Ok(Self {
             project,
             sandbox,
             deleter: BackgroundDeleter::start(staging.dir())?,
-            disk: DiskWatch::start(staging.dir())?,
+            disk: DiskWatch::start(external.as_ref().map_or(staging.dir(), ExternalRoot::dir))?,
+            external,
             staging,
             slots_made: AtomicUsize::new(0),
             control_runs: Memo::new(),
@@ -114,10 +125,30 @@ impl<'a> Runner<'a> {
         if !root.try_lock()? {
             return Err(AttemptError::InUse(prepared.attempt_root.clone()));
         }
+        let Some(external) = &self.external else {
+            return self.open_in(&root, None, prepared, spec, work);
+        };
+        let folder = external.take(&root, &self.monitor)?;
+        let result = self.open_in(&root, Some(&folder), prepared, spec, work);
+        match folder.move_back() {
+            // The run keeps its link to a workspace that is too large to copy, and which has failed for that.
+            Err(TreeError::Io(error)) if error.is_too_large() => result,
+            moved => result.and_then(|result| Ok(moved.map(|()| result)?)),
+        }
+    }
+
+    fn open_in<T>(
+        &self,
+        root: &Dir,
+        external: Option<&ExternalFolder<'_>>,
+        prepared: &Prepared,
+        spec: AttemptSpec<'_>,
+        work: impl FnOnce(&OpenAttempt<'_>) -> Result<T, AttemptError>,
+    ) -> Result<T, AttemptError> {
         let lower_layer = if prepared.overlay { Some(self.lower_layer(spec)?) } else { None };
         self.with_slot(|_, scratch| {
-            let folders = &AttemptFolders::new(&root, scratch, lower_layer, &self.disk);
-            let recorder = &Recorder::open(&root, self.secrets(spec), spec.listener)?;
+            let folders = &AttemptFolders::new(root, scratch, lower_layer, external, &self.disk);
+            let recorder = &Recorder::open(root, self.secrets(spec), spec.listener)?;
             let environment = &Environment::new(
                 &self.sandbox,
                 spec.task,

@@ -56,10 +56,7 @@ impl OpenAttempt<'_> {
         let (agent_run, earlier_gaps) =
             earlier.map_or_else(Default::default, |result| (result.agent_run, result.sandbox.gaps));
         let mut spending = Spending { agent_run, judge_run: RefCell::new(judge_run) };
-        let grades = match self.spec.purpose {
-            Purpose::Trial => self.environment.with_paths_in_place(|| self.steps(&mut spending)),
-            _ => self.steps(&mut spending),
-        };
+        let grades = self.steps(&mut spending);
         let suspected_fault =
             grades.as_ref().ok().and_then(|grades| grades.suspected_fault.clone());
         let mut result = self.to_result(grades, spending)?;

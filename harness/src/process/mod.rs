@@ -18,6 +18,8 @@
 //! ```
 
 mod child;
+pub(crate) mod descriptors;
+mod error_tail;
 mod netns;
 pub(crate) mod reaper;
 pub(crate) mod signals;
@@ -37,6 +39,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
 
 pub(crate) use child::{StatusChannel, SupervisedChild};
+use error_tail::ErrorRelay;
+pub(crate) use error_tail::Tail;
 pub(crate) use netns::NetnsListeners;
 pub(crate) use stopwatch::Stopwatch;
 pub(crate) use terminal::Terminal;
@@ -123,6 +127,8 @@ struct StopRequest {
 
 /// Runs `command`, which reports on `channel`, until it and its descendants are gone.
 ///
+/// With inherited streams, `error_tail` gets the end of the error output, where that can be seen.
+///
 /// Gives `None` when the program behind the wrapper never started. The calling thread must stay in
 /// here throughout, because a parent-death signal follows the thread that spawned.
 pub(crate) fn supervise(
@@ -131,6 +137,7 @@ pub(crate) fn supervise(
     streams: &mut Streams<'_>,
     terminal: Option<Terminal>,
     limits: Limits,
+    error_tail: Option<&mut Tail>,
     is_cancelled: &dyn Fn() -> bool,
 ) -> io::Result<Option<Ending>> {
     let mut outputs = Vec::new();
@@ -143,6 +150,10 @@ pub(crate) fn supervise(
             .stderr(err_writer);
         outputs = vec![(Stream::Out, out), (Stream::Err, err)];
     }
+    let error_relay = match streams {
+        Streams::Inherit { .. } if error_tail.is_some() => ErrorRelay::attach(&mut command)?,
+        _ => None,
+    };
     let mut relay = terminal.map(|terminal| terminal.attach(&mut command)).transpose()?;
     let mut child = SupervisedChild::spawn(command, channel, limits)?;
     let (began, mut measured, mut last_tick) = (Stopwatch::start(), Instant::now(), Instant::now());
@@ -204,6 +215,12 @@ pub(crate) fn supervise(
         (0..32).take_while(|_| forward_output(*stream, pipe, streams)).count();
     }
     relay.iter_mut().for_each(terminal::Relay::drain);
+    if let Some(tail) = error_tail {
+        *tail = error_relay
+            .map(ErrorRelay::finish)
+            .or(relay.as_mut().map(|relay| std::mem::take(&mut relay.tail)))
+            .unwrap_or_default();
+    }
     if stopping.is_none()
         && status.is_some()
         && child.lost_its_sandbox()
@@ -244,6 +261,7 @@ pub(crate) fn run(
         &mut Streams::Capture { stdin: None, sink },
         None,
         limits,
+        None,
         is_cancelled,
     )?;
     ending.ok_or(io::ErrorKind::NotFound.into())

@@ -17,18 +17,16 @@ pub(crate) struct NetnsListeners {
 #[cfg(target_os = "linux")]
 mod linux {
     use std::fs::File;
-    use std::io::{self, IoSlice, IoSliceMut};
-    use std::mem::MaybeUninit;
+    use std::io;
     use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
     use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
     use std::os::unix::net::UnixStream;
 
-    use rustix::net::{
-        self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer,
-        SendAncillaryMessage, SocketType,
-    };
+    use rustix::net::{self, AddressFamily, SocketType};
     use rustix::process::{Pid, WaitOptions, waitpid};
     use rustix::thread::move_into_link_name_space as join;
+
+    use crate::process::descriptors;
 
     const NS_GET_USERNS: libc::Ioctl = 0xb701;
 
@@ -72,27 +70,11 @@ mod linux {
     fn send_socket(channel: &UnixStream) -> rustix::io::Result<()> {
         let new = |family| net::socket(family, SocketType::STREAM, None);
         let socket = new(AddressFamily::INET6).or_else(|_| new(AddressFamily::INET))?;
-        let (mut space, fds) =
-            ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [socket.as_fd()]);
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&fds));
-        net::sendmsg(channel, &[IoSlice::new(&[0])], &mut control, net::SendFlags::DONTWAIT)
-            .map(drop)
+        descriptors::send(channel, socket)
     }
 
     fn listen(channel: &UnixStream, port: u16) -> io::Result<TcpListener> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        net::recvmsg(
-            channel,
-            &mut [IoSliceMut::new(&mut [0])],
-            &mut control,
-            net::RecvFlags::CMSG_CLOEXEC,
-        )?;
-        let socket = control.drain().find_map(|message| {
-            if let RecvAncillaryMessage::ScmRights(mut fds) = message { fds.next() } else { None }
-        });
-        let socket = socket.ok_or(rustix::io::Errno::MFILE)?;
+        let socket = descriptors::receive(channel)?.ok_or(io::ErrorKind::UnexpectedEof)?;
         // Bind the wildcard address, because loopback may not be up yet. The namespace has no other
         // interface.
         let is_dual = net::sockopt::set_ipv6_v6only(&socket, false).is_ok();

@@ -65,6 +65,7 @@ impl Terminal {
             saved,
             pending_input: Vec::new(),
             has_input: true,
+            tail: super::Tail::default(),
         })
     }
 }
@@ -78,6 +79,8 @@ pub(super) struct Relay {
     /// Input that the command's terminal had no room for yet.
     pending_input: Vec<u8>,
     has_input: bool,
+    /// The end of what the command has shown.
+    pub tail: super::Tail,
 }
 
 impl Relay {
@@ -129,6 +132,7 @@ impl Relay {
     fn forward_output(&mut self) -> bool {
         let mut buffer = [0; 1 << 14];
         let Ok(length @ 1..) = self.master.read(&mut buffer) else { return false };
+        self.tail.add(&buffer[..length]);
         let mut screen = io::stdout().lock();
         screen.write_all(&buffer[..length]).and_then(|()| screen.flush()).is_ok()
     }

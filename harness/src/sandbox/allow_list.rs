@@ -49,6 +49,12 @@ impl HostPattern {
         is_named && self.port.map_or(matches!(port, 80 | 443), |allowed| allowed == port)
     }
 
+    /// A host that it allows.
+    pub(crate) fn example_host(&self) -> String {
+        let host = self.host.replace('*', "www");
+        if host.contains(':') { format!("[{host}]") } else { host }
+    }
+
     /// The address of a server on the caller's own loopback, if that is what this names.
     pub(crate) fn local_server(&self) -> Option<(&str, u16)> {
         let is_local = self.host == "localhost"

@@ -124,7 +124,7 @@ impl Backend {
                 "install util-linux, whose setpriv drops root's uid, or run as an ordinary user"
             }
             Self::Bwrap if says(&["not installed", "Unknown option"]) => {
-                "install bubblewrap 0.8 or later, for example with `apt-get install bubblewrap`"
+                "install bubblewrap 0.6 or later, for example with `apt-get install bubblewrap`"
             }
             Self::Bwrap if says(&["mount proc"]) => {
                 "this container masks /proc; start it with `--security-opt systempaths=unconfined`, or use Landlock"

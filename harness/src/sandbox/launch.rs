@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::account::Account;
 use super::backend::Launch;
 use super::host::{DEFAULT_PATH, is_executable};
-use super::{Access, Backend, Gap, Operation, Plan, SandboxError};
+use super::placeholder::{Placeholders, WORKTREE_LOCK};
+use super::{Access, Backend, Denial, Gap, Operation, Origin, Plan, SandboxError};
 use crate::fs::{Context, IoError, random_hex};
-use crate::process::{self, Ending, Limits, Stream, Streams, Terminal};
+use crate::process::{self, Ending, Limits, Stream, Streams, Tail, Terminal};
 use crate::progress::Monitor;
 
 /// A command to run in a sandbox.
@@ -25,6 +26,9 @@ pub struct Job {
     pub limits: Limits,
     /// Run even if the back end cannot enforce every rule.
     pub best_effort: bool,
+    /// With inherited streams, fill [`Finished::denials`]. Unless it is a terminal, the command's standard error
+    /// then passes through a pipe.
+    pub explain_denials: bool,
     /// Setting this ends the command, as cancelling the monitor would, but no other work.
     pub(crate) stop: Option<Arc<AtomicBool>>,
     pub(crate) listeners: Option<process::NetnsListeners>,
@@ -37,6 +41,7 @@ impl Job {
             command: command.into_iter().map(Into::into).collect(),
             limits: Limits::default(),
             best_effort: false,
+            explain_denials: false,
             stop: None,
             listeners: None,
         }
@@ -53,6 +58,8 @@ pub struct Finished {
     pub gaps: Vec<Gap>,
     /// Protected paths that no back end can pin, which the command changed and which were put back.
     pub restored: Vec<PathBuf>,
+    /// With `explain_denials`, the paths that the sandbox kept from the command, as far as its errors show.
+    pub denials: Vec<Denial>,
 }
 
 impl Plan {
@@ -80,17 +87,30 @@ impl Plan {
         };
         let uid = self.overrides().uid.or(account.as_ref().map(|account| account.uid));
 
+        let mut locks = Placeholders::default();
+        for rule in self
+            .access_changes()
+            .filter(|rule| rule.origin == Origin::GitControl && rule.path.ends_with(WORKTREE_LOCK))
+        {
+            locks.lock_worktree(&rule.path)?;
+        }
+
+        let mut error_tail = Tail::default();
         // In a shared temp folder, a protected path may vanish just as it is being mounted.
         let mut retries = 0..5;
         let ending = loop {
             let before = self.existing_paths();
-            match self.launch(job, uid, &mut streams, monitor) {
+            match self.launch(job, uid, &mut streams, &mut error_tail, monitor) {
                 Err(SandboxError::Launch { .. })
                     if self.existing_paths() != before && retries.next().is_some() => {}
                 result => break result?,
             }
         };
-        Ok(Finished { ending, gaps: description.gaps, restored: self.restore()? })
+        let mut denials = Vec::new();
+        if job.explain_denials && self.backend != Backend::None {
+            denials = self.explain(&error_tail.0, &job.command, ending != Ending::Exited(0));
+        }
+        Ok(Finished { ending, gaps: description.gaps, restored: self.restore()?, denials })
     }
 
     /// Runs a command with no input, and gives its standard output and error, each cut off at `max_bytes`.
@@ -120,6 +140,7 @@ impl Plan {
         job: &Job,
         uid: Option<u32>,
         streams: &mut Streams<'_>,
+        error_tail: &mut Tail,
         monitor: &Monitor,
     ) -> Result<Ending, SandboxError> {
         let failed = |error: std::io::Error| SandboxError::Launch {
@@ -134,18 +155,27 @@ impl Plan {
         if let Some((terminal, uid)) = terminal.as_ref().zip(uid) {
             terminal.give_to(uid).map_err(failed)?;
         }
-        let Launch { mut command, channel, resources: _resources } =
+        let Launch { mut command, channel, variables, resources: _resources } =
             self.command(job, uid, terminal.is_some())?;
-        command.current_dir(&self.workspace).env_clear().envs(self.variables());
-        let ending = process::supervise(command, channel, streams, terminal, job.limits, &|| {
-            monitor.check().is_err()
-                || job.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed))
-        })
+        command.current_dir(&self.workspace).env_clear().envs(self.variables()).envs(variables);
+        let error_tail = Some(error_tail).filter(|_| job.explain_denials);
+        let ending = process::supervise(
+            command,
+            channel,
+            streams,
+            terminal,
+            job.limits,
+            error_tail,
+            &|| {
+                monitor.check().is_err()
+                    || job.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed))
+            },
+        )
         .map_err(failed)?;
         ending.ok_or(SandboxError::Launch { backend: self.backend, said: String::new() })
     }
 
-    fn variables(&self) -> &std::collections::BTreeMap<OsString, OsString> {
+    pub(crate) fn variables(&self) -> &std::collections::BTreeMap<OsString, OsString> {
         self.isolation.as_ref().map_or(&self.host.variables, |isolation| &isolation.variables)
     }
 
@@ -190,7 +220,7 @@ impl Plan {
             .map_or_else(|| Account::reserve(&self.workspace), Account::borrowed);
         for rule in self.rules().filter(|rule| {
             rule.access == Access::Writable
-                && rule.origin != super::Origin::Device
+                && rule.origin != Origin::Device
                 && !rule.origin.is_grant()
         }) {
             account.chown_tree(&rule.path)?;

@@ -18,6 +18,7 @@
 mod account;
 mod allow_list;
 mod backend;
+mod denial;
 mod doctor;
 mod glob;
 mod host;
@@ -30,6 +31,8 @@ mod profile;
 #[cfg(feature = "run")]
 mod proxy;
 mod rule;
+#[cfg(feature = "run")]
+mod self_test;
 mod settings;
 mod view;
 
@@ -38,16 +41,19 @@ use std::path::PathBuf;
 pub(crate) use account::Account;
 pub use allow_list::{HostPattern, HostPatternError};
 pub use backend::{Backend, Description, Gap};
+pub use denial::Denial;
 pub use doctor::{Diagnosis, diagnose};
 pub use host::Host;
 pub use launch::{Finished, Job};
 pub use plan::{Decision, Operation, Plan};
 pub(crate) use policy::ChmodOverride;
 pub use policy::{Attempt, Network, Policy};
-pub(crate) use profile::is_system;
+pub(crate) use profile::{TRUST_STORES, is_system};
 #[cfg(feature = "run")]
-pub(crate) use proxy::Proxy;
+pub(crate) use proxy::{Proxy, UpstreamProxy};
 pub use rule::{Access, Origin, Rule};
+#[cfg(feature = "run")]
+pub use self_test::{Promise, PromiseStatus, self_test};
 pub use settings::{Settings, UserSettings, allow};
 
 use crate::error::{Failure, Kind};

@@ -13,6 +13,9 @@ use crate::fs::{Context, IoError};
 
 const STICKY_BIT: u32 = 0o1000;
 const GITIGNORE: &str = ".gitignore";
+/// The file in a worktree's admin folder that makes git refuse to remove, move or prune it.
+pub(super) const WORKTREE_LOCK: &str = "locked";
+const LOCK_REASON: &str = "a testbay sandbox protects this worktree's git files, so forcing would stop halfway; remove or move it outside the sandbox, once that has ended\n";
 const RETRIES: usize = 64;
 
 /// The placeholders that one launch relies on.
@@ -64,6 +67,19 @@ impl Placeholders {
         {
             let _ = file.write_all(b"*\n");
         }
+    }
+
+    /// Locks a worktree, unless its user has. git would otherwise start to remove it, and stop at the first
+    /// protected file.
+    pub fn lock_worktree(&mut self, lock: &Path) -> Result<(), IoError> {
+        if self.ensure(lock, false)?
+            && let Ok(mut file) =
+                File::options().write(true).custom_flags(libc::O_NOFOLLOW).open(lock)
+            && file.metadata().is_ok_and(|metadata| is_placeholder(&metadata))
+        {
+            let _ = file.write_all(LOCK_REASON.as_bytes());
+        }
+        Ok(())
     }
 
     fn needs_lock(&self, path: &Path) -> bool {
@@ -139,7 +155,9 @@ fn make_ordinary(path: &Path, handle: &File, is_folder: bool) {
 /// False if something other than placeholders has been put in it.
 fn remove_if_unused(path: &Path, metadata: &std::fs::Metadata) -> bool {
     if !metadata.is_dir() {
-        return metadata.len() == 0 && std::fs::remove_file(path).is_ok();
+        let is_unused = metadata.len() == 0
+            || (path.ends_with(WORKTREE_LOCK) && metadata.len() == LOCK_REASON.len() as u64);
+        return is_unused && std::fs::remove_file(path).is_ok();
     }
     let entries: Vec<_> = std::fs::read_dir(path).into_iter().flatten().flatten().collect();
     let is_unused =

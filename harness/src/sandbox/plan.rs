@@ -68,6 +68,7 @@ pub(super) struct Isolation {
     pub temp: PathBuf,
     pub overrides: AttemptOverrides,
     pub view: super::view::View,
+    pub loopback_ports: Vec<u16>,
     /// The whole environment.
     pub variables: BTreeMap<OsString, OsString>,
 }
@@ -168,6 +169,14 @@ impl Plan {
         self.isolation.as_ref().map(|isolation| isolation.overrides).unwrap_or_default()
     }
 
+    /// The TCP ports of the machine's own loopback that a command without the network may still connect to.
+    pub(super) fn loopback_ports(&self) -> &[u16] {
+        match &self.isolation {
+            Some(isolation) if self.network == Network::None => &isolation.loopback_ports,
+            _ => &[],
+        }
+    }
+
     pub(super) fn rule_for(&self, path: &Path) -> &Rule {
         deepest(&self.rules, path).expect("every plan has a rule for the root")
     }
@@ -188,6 +197,7 @@ impl Plan {
 
     pub(super) fn leads_to_visible(&self, folder: &Path) -> bool {
         self.beneath(folder).any(|rule| rule.access.can_read())
+            || self.visible_links.iter().any(|(link, _)| link.parent() == Some(folder))
     }
 
     /// The rules whose access differs from that of the enclosing rule, and `/dev`, which is always

@@ -12,6 +12,8 @@ use crate::text::printable;
 /// Collects the requested rules, and resolves the conflicts between them.
 pub(super) struct PlanBuilder {
     pub plan: Plan,
+    /// Symlinks in a folder of credentials that stay visible, each with its target. The targets get no rule.
+    pub links_in_credentials: Vec<(PathBuf, PathBuf)>,
     requested: Vec<Rule>,
 }
 
@@ -32,7 +34,7 @@ impl PlanBuilder {
             is_remote: false,
             isolation: None,
         };
-        Self { plan, requested: Vec::new() }
+        Self { plan, requested: Vec::new(), links_in_credentials: Vec::new() }
     }
 
     /// Adds a rule that holds whether or not a folder is there yet.
@@ -92,8 +94,10 @@ impl PlanBuilder {
     }
 
     pub fn finish(self) -> Result<Plan, SandboxError> {
-        let Self { mut plan, mut requested } = self;
-        requested.sort_by(|a, b| (&a.path, b.origin).cmp(&(&b.path, a.origin)));
+        let Self { mut plan, mut requested, links_in_credentials } = self;
+        requested.sort_by(|a, b| {
+            (&a.path, b.origin.precedence()).cmp(&(&b.path, a.origin.precedence()))
+        });
         requested.dedup_by(|weaker, stronger| {
             weaker.path == stronger.path && !is_missing_denied(stronger)
         });
@@ -120,6 +124,11 @@ impl PlanBuilder {
         let access_at = |link: &Path| deepest(&plan.rules, link).map(|rule| rule.access);
         plan.replaceable_links.retain(|(link, _)| access_at(link) == Some(Access::Writable));
         plan.visible_links.retain(|(link, _)| access_at(link) == Some(Access::Hidden));
+        let is_credential = |link: &Path| {
+            deepest(&plan.rules, link).is_some_and(|rule| rule.origin == Origin::Credential)
+        };
+        plan.visible_links
+            .extend(links_in_credentials.into_iter().filter(|(link, _)| is_credential(link)));
         for links in [&mut plan.replaceable_links, &mut plan.visible_links] {
             links.sort();
             links.dedup();

@@ -31,7 +31,7 @@ pub struct Attempt {
     pub hide: Vec<PathBuf>,
     /// Variables to set, beside the few harmless ones that are always passed on.
     pub variables: Vec<(OsString, OsString)>,
-    pub(super) session: PathBuf,
+    pub(crate) session: PathBuf,
     pub(crate) temp: PathBuf,
     pub(crate) overrides: AttemptOverrides,
     /// Real paths that stay invisible even inside a `read` path.
@@ -39,6 +39,8 @@ pub struct Attempt {
     /// Real paths that testbay created, and whether each is writable.
     pub(crate) provided: Vec<(PathBuf, bool)>,
     pub(crate) view: super::view::View,
+    /// For a back end without a loopback of its own: the ports of the machine's that stay reachable.
+    pub(crate) loopback_ports: Vec<u16>,
 }
 
 /// Changes to the default attempt profile. Only bubblewrap honours them.

@@ -41,7 +41,8 @@ impl fmt::Display for Access {
 
 macro_rules! origins {
     ($($variant:ident: $access:ident, $reason:literal;)*) => {
-        /// Why a rule exists. Of two rules for one path, the one that is later in this list wins.
+        /// Why a rule exists. Of two rules for one path, the one that is later in this list wins, but
+        /// `SshSettings` loses to all.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
         #[serde(rename_all = "kebab-case")]
         #[non_exhaustive]
@@ -90,6 +91,7 @@ origins! {
     Grant: Writable, "granted by --write";
     Socket: Denied, "sockets of the user's own services";
     DenyRead: Denied, "denied by --deny-read or configuration";
+    SshSettings: ReadOnly, "ssh's settings and public keys";
 }
 
 impl Origin {
@@ -97,15 +99,22 @@ impl Origin {
         matches!(self, Self::LastingGrant | Self::Grant)
     }
 
+    /// Of two rules for one path, the one with the greater precedence wins.
+    pub(super) fn precedence(self) -> impl Ord {
+        (self != Self::SshSettings, self)
+    }
+
     /// Whether this rule only takes access away.
     pub(super) fn restricts(self) -> bool {
-        self == Self::SharedCheckout || (self >= Self::OtherBranch && !self.is_grant())
+        self == Self::SharedCheckout
+            || (self >= Self::OtherBranch && !self.is_grant() && self != Self::SshSettings)
     }
 
     /// Whether a rule from `inner` has any effect beneath one from `self`.
     pub(super) fn allows_nested(self, inner: Self) -> bool {
         match self {
             Self::Socket | Self::DenyRead => false,
+            _ if inner == Self::SshSettings => self == Self::Credential,
             Self::Withheld => {
                 matches!(inner, Self::Provided | Self::Temp | Self::Session | Self::Workspace)
             }

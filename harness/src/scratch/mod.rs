@@ -18,7 +18,7 @@
 mod snippet;
 mod temporary;
 
-pub(crate) use temporary::{Temporary, private_folder};
+pub(crate) use temporary::{Temporary, attempts_root, existing_attempts_roots, private_folder};
 
 use std::ffi::OsStr;
 use std::fs::File;

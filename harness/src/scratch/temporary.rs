@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Scratch, ScratchError};
-use crate::fs::{Context, IoError, PrivateFolder};
+use crate::fs::{Context, Dir, IoError, PrivateFolder};
 
 /// How often to start over when another process removes the empty root just as we open it.
 const RETRIES: usize = 8;
@@ -27,9 +27,6 @@ pub(crate) fn private_folder(purpose: &str) -> Result<Temporary, IoError> {
     scratch.roots.reverse();
     let prefix = format!("{purpose}-");
     let make = || {
-        let unusable = |error: ScratchError| {
-            IoError::new("make", "a temp folder", std::io::Error::other(error.to_string()))
-        };
         let root = scratch.root().map_err(unusable)?.0;
         PrivateFolder::sweep(&root, &prefix);
         let folder = PrivateFolder::create(&root, &prefix)?;
@@ -37,6 +34,28 @@ pub(crate) fn private_folder(purpose: &str) -> Result<Temporary, IoError> {
         Ok(Temporary { path, _folder: folder, _root: RemovedIfEmpty(root.path().to_owned()) })
     };
     (0..RETRIES).fold(make(), |made, _| made.or_else(|_| make()))
+}
+
+/// The private root for attempts, in the first of these temp folders where it can be made.
+pub(crate) fn attempts_root(temp_folders: &[PathBuf]) -> Result<Dir, IoError> {
+    Ok(for_attempts(temp_folders).root().map_err(unusable)?.0)
+}
+
+pub(crate) fn existing_attempts_roots(temp_folders: &[PathBuf]) -> Vec<Dir> {
+    for_attempts(temp_folders).safe_roots().collect()
+}
+
+fn for_attempts(temp_folders: &[PathBuf]) -> Scratch {
+    let name = "testbay-work";
+    let folder = format!("{name}-{}", rustix::process::geteuid().as_raw());
+    Scratch {
+        name: name.to_owned(),
+        roots: temp_folders.iter().map(|temp| temp.join(&folder)).collect(),
+    }
+}
+
+fn unusable(error: ScratchError) -> IoError {
+    IoError::new("make", "a temp folder", std::io::Error::other(error.to_string()))
 }
 
 impl Temporary {

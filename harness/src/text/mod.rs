@@ -100,3 +100,10 @@ pub(crate) fn split_front_matter(text: &str) -> Option<(&str, &str)> {
     }
     None
 }
+
+/// A word as the user would type it in a shell.
+pub(crate) fn shell_word(word: &str) -> String {
+    let word = printable(word);
+    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', "'\\''")) }
+}

@@ -45,6 +45,9 @@ pub fn clean(
 ) -> Result<Cleaned, WorkspaceError> {
     let mut cleaned = Cleaned { dry_run: options.dry_run, ..Cleaned::default() };
     let root = Dir::open(project.root())?;
+    if !options.dry_run {
+        super::ExternalRoot::recover_all();
+    }
     let Some(output) = open_existing(&root, project.manifest().output_root.as_path())? else {
         return Ok(cleaned);
     };

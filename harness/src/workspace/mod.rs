@@ -20,6 +20,7 @@
 
 mod clean;
 mod error;
+mod external;
 mod identity;
 pub(crate) mod init;
 mod output;
@@ -53,6 +54,7 @@ pub use task_set::{SkippedCase, TaskOutline, TaskSet};
 pub use testbed::Provenance;
 pub use verify::{Verified, verify_attempt, verify_sources};
 pub(crate) use {
+    external::{ExternalFolder, ExternalRoot, move_folder},
     identity::{ATTEMPT_PREFIX, CELLS, TRIAL_PREFIX},
     output::Output,
     pinned_files::PinnedFiles,

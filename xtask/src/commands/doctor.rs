@@ -2,14 +2,15 @@ use serde::Serialize;
 use serde_json::json;
 use testbay_harness::printable;
 use testbay_harness::run::PresetStatus;
-use testbay_harness::sandbox::{self, Host, UserSettings};
+use testbay_harness::sandbox::{self, Host, Promise, PromiseStatus, UserSettings};
 
 use crate::exit::{Exit, Outcome};
 use crate::ui::{BAD, GOOD, Ui, WARN};
 
 /// Say what works on this machine, and how to mend what does not
 ///
-/// Each sandbox is really launched. Exits 3 if none works, or if git or the settings are unusable.
+/// Each sandbox is really launched, and each promise of the best one is tried. Exits 3 if none works, if a
+/// promise is broken, or if git or the settings are unusable.
 /// An agent that is not ready does not change the exit status.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  testbay doctor")]
@@ -65,7 +66,12 @@ impl Doctor {
                 "correct or remove the file",
             ),
         ];
-        let is_usable = backend.is_some() && required.iter().all(|probe| probe.ok);
+        let promises = backend
+            .map(|backend| sandbox::self_test(&host, backend))
+            .transpose()?
+            .unwrap_or_default();
+        let is_sound = promises.iter().all(|promise| promise.status != PromiseStatus::Broken);
+        let is_usable = backend.is_some() && is_sound && required.iter().all(|probe| probe.ok);
         let backends = diagnoses.into_iter().map(|found| {
             Probe::new(found.backend, found.problem, found.remedy.unwrap_or_default())
         });
@@ -77,15 +83,28 @@ impl Doctor {
             .find(|status| status.problem().is_none())
             .map(|status| status.preset.name());
 
-        ui.result(&json!({ "ok": is_usable, "backend": backend, "checks": probes, "agent": agent, "agents": presets }), || {
+        ui.result(&json!({ "ok": is_usable, "backend": backend, "checks": probes, "self_test": promises, "agent": agent, "agents": presets }), || {
             let verdict = backend.map_or("No sandbox works here.".to_owned(), |backend| {
-                format!("Commands will run under {backend}.")
+                let lines: String = promises.iter().map(render_promise).collect();
+                let warning = if is_sound { "" } else { " It broke a promise, so do not trust its results; please report this output." };
+                format!("Self-test of {backend}:\n{lines}\nCommands will run under {backend}.{warning}")
             });
             let agent = agent.map_or("No agent is ready, so `testbay run PATH` needs one from a manifest.".to_owned(), |name| format!("`testbay run PATH` will use {name}."));
             let lines = probes.iter().map(Probe::render).chain(presets.iter().map(render_preset));
             format!("{}\n{verdict}\n{agent}\n", lines.collect::<String>())
         })?;
         Ok(if is_usable { Exit::SUCCESS } else { Exit::MACHINE })
+    }
+}
+
+fn render_promise(Promise { name, status, .. }: &Promise) -> String {
+    match status {
+        PromiseStatus::Kept => format!("{GOOD}ok{GOOD:#}     {name}\n"),
+        PromiseStatus::Broken => format!("{BAD}failed{BAD:#} {name}\n"),
+        PromiseStatus::Unsupported => {
+            format!("{WARN}absent{WARN:#} {name}: this sandbox cannot enforce it\n")
+        }
+        _ => format!("{WARN}absent{WARN:#} {name}: not tried, as its program is not installed\n"),
     }
 }
 

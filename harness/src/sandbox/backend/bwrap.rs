@@ -1,14 +1,16 @@
 //! bubblewrap: a mount for each rule that changes the access.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
-use super::{Launch, close_inherited_on_exec};
+use super::tracked_stubs::TrackedStubs;
+use super::{Launch, close_inherited_on_exec, ssh_includes};
 use crate::process::{StatusChannel, reaper};
 use crate::sandbox::account::passwd;
 use crate::sandbox::placeholder::Placeholders;
@@ -16,7 +18,7 @@ use crate::sandbox::rule::PathKind;
 use crate::sandbox::{
     Access, Backend, ChmodOverride, Job, Network, Origin, Plan, Rule, SandboxError,
 };
-use crate::text::printable;
+use crate::text::shell_word;
 
 /// bubblewrap accepts 9,000 arguments, and some must be left for the command.
 const MAX_ARGUMENTS: usize = 8000;
@@ -42,12 +44,8 @@ impl Arguments {
 }
 
 pub(super) fn lines(plan: &Plan, changes_user: bool) -> Result<Vec<String>, SandboxError> {
-    let quote = |word: &OsString| {
-        let word = printable(&word.to_string_lossy()).into_owned();
-        let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
-        if is_plain { word } else { format!("'{}'", word.replace('\'', "'\\''")) }
-    };
-    let arguments = arguments(plan, changes_user, |_| Ok(true))?;
+    let quote = |word: &OsString| shell_word(&word.to_string_lossy());
+    let arguments = arguments(plan, changes_user, &BTreeMap::new(), |_| Ok(true))?;
     Ok(arguments
         .0
         .iter()
@@ -56,10 +54,11 @@ pub(super) fn lines(plan: &Plan, changes_user: bool) -> Result<Vec<String>, Sand
 }
 
 /// Builds bubblewrap's options. `ensure` creates a rule's path if needed, and returns false if it
-/// cannot.
+/// cannot. `stubs` are mounted in place of the usual masks.
 fn arguments(
     plan: &Plan,
     changes_user: bool,
+    stubs: &BTreeMap<PathBuf, PathBuf>,
     mut ensure: impl FnMut(&Rule) -> Result<bool, SandboxError>,
 ) -> Result<Arguments, SandboxError> {
     let mut arguments = Arguments::default();
@@ -104,6 +103,7 @@ fn arguments(
                 arguments.add("--ro-bind-try", &[path, path])
             }
             (_, Access::ReadOnly, _) => arguments.add("--ro-bind", &[path, path]),
+            _ if stubs.contains_key(path) => arguments.add("--ro-bind", &[&stubs[path], path]),
             // Mounted without device access, so opening it fails.
             (_, _, PathKind::File) => arguments.add("--ro-bind /dev/null", &[path]),
             (_, access, _) => {
@@ -123,7 +123,8 @@ fn arguments(
             add_base_mounts(plan, &mounted, &mut arguments);
             arguments.add("--proc /proc", &[]);
         } else if rule.origin == Origin::Devices && plan.isolation.is_some() {
-            arguments.add("--perms 1777 --size 1073741824 --tmpfs /dev/shm", &[]);
+            let size = if has_size_option(plan) { "--size 1073741824 " } else { "" };
+            arguments.add(&format!("--perms 1777 {size}--tmpfs /dev/shm"), &[]);
         }
         let owner = |folder: &Path| mounted.iter().rfind(|outer| folder.starts_with(&outer.path));
         for folder in to_rebuild.iter().filter(|folder| owner(folder) == Some(rule)) {
@@ -154,6 +155,37 @@ fn arguments(
         )));
     }
     Ok(arguments)
+}
+
+/// `--size` came with bubblewrap 0.7, and Ubuntu 22.04 has 0.6.
+fn has_size_option(plan: &Plan) -> bool {
+    static HAS_SIZE: OnceLock<bool> = OnceLock::new();
+    if let Some(has_size) = HAS_SIZE.get() {
+        return *has_size;
+    }
+    let help = program(plan, "bwrap")
+        .ok()
+        .and_then(|bwrap| Command::new(bwrap).arg("--help").output().ok());
+    help.is_none_or(|help| {
+        *HAS_SIZE.get_or_init(|| memchr::memmem::find(&help.stdout, b"--size").is_some())
+    })
+}
+
+fn unavailable(reason: String) -> SandboxError {
+    SandboxError::Unavailable { backend: Backend::Bwrap, reason }
+}
+
+/// Rejects a program that a sandboxed command could have written, because it runs outside the sandbox.
+fn program(plan: &Plan, name: &str) -> Result<PathBuf, SandboxError> {
+    let is_trusted = |path: &PathBuf| {
+        path.canonicalize().is_ok_and(|real| {
+            plan.rule_for(&real).access != Access::Writable || real.starts_with("/usr")
+        })
+    };
+    plan.host
+        .system_program(name)
+        .filter(is_trusted)
+        .ok_or_else(|| unavailable(format!("`{name}` is not installed")))
 }
 
 fn bind(plan: &Plan, rule: &Rule, target: &Path, arguments: &mut Arguments) {
@@ -235,24 +267,10 @@ pub(super) fn launch(
     uid: Option<u32>,
     has_terminal: bool,
 ) -> Result<Launch, SandboxError> {
-    let unavailable =
-        |reason: String| SandboxError::Unavailable { backend: Backend::Bwrap, reason };
-    let program = |name: &str| {
-        // Reject a program that a sandboxed command could have written, because it runs outside the
-        // sandbox.
-        let is_trusted = |path: &std::path::PathBuf| {
-            path.canonicalize().is_ok_and(|real| {
-                plan.rule_for(&real).access != Access::Writable || real.starts_with("/usr")
-            })
-        };
-        plan.host
-            .system_program(name)
-            .filter(is_trusted)
-            .ok_or_else(|| unavailable(format!("`{name}` is not installed")))
-    };
-    let mut command = Command::new(program("bwrap")?);
+    let mut command = Command::new(program(plan, "bwrap")?);
+    let stubs = TrackedStubs::create(plan)?;
     let mut placeholders = Placeholders::default();
-    let arguments = arguments(plan, uid.is_some(), |rule| {
+    let arguments = arguments(plan, uid.is_some(), &stubs.stubs, |rule| {
         let exists = match rule.kind {
             _ if plan.isolation.is_some() && rule.origin != Origin::Protected => true,
             PathKind::Missing { folder } => placeholders.ensure(&rule.path, folder)?,
@@ -297,6 +315,16 @@ pub(super) fn launch(
             "/etc/passwd",
         ]);
     }
+    let may_use_ssh = plan.isolation.is_none() || plan.network == Network::All;
+    if may_use_ssh && !rustix::process::geteuid().is_root() {
+        for (path, content) in ssh_includes::included_files() {
+            if plan.rule_for(&path).access == Access::ReadOnly {
+                command
+                    .args(["--perms", "0644", "--ro-bind-data", &pipe_with(&content)?])
+                    .arg(path);
+            }
+        }
+    }
     let chmod = plan.overrides().chmod;
     #[cfg(target_os = "linux")]
     if chmod == Some(ChmodOverride::InertChmod) {
@@ -314,7 +342,9 @@ pub(super) fn launch(
     command.arg("--");
     // bubblewrap's own `--uid` only renames root, who would still own every system file.
     if let Some(uid) = uid {
-        command.arg(program("setpriv")?).args([format!("--reuid={uid}"), format!("--regid={uid}")]);
+        command
+            .arg(program(plan, "setpriv")?)
+            .args([format!("--reuid={uid}"), format!("--regid={uid}")]);
         let kept = if keeps_fowner { "-all,+fowner" } else { "-all" };
         command.args(
             ["inh-caps", "ambient-caps", "bounding-set"].map(|set| format!("--{set}={kept}")),
@@ -343,5 +373,10 @@ pub(super) fn launch(
     };
     // SAFETY: the hook makes only async-signal-safe calls.
     unsafe { command.pre_exec(hook) };
-    Ok(Launch { command, channel, resources: Box::new((placeholders, pipes)) })
+    Ok(Launch {
+        command,
+        channel,
+        variables: stubs.variables(plan),
+        resources: Box::new((placeholders, pipes, stubs)),
+    })
 }

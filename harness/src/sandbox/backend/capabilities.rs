@@ -9,8 +9,12 @@ pub(crate) struct Capabilities {
     pub confines: bool,
     /// It can show a folder at another path, and gives each command a `/tmp` of its own.
     pub remaps_paths: bool,
+    /// It can take access away inside a writable folder.
+    pub protects_inside_writable: bool,
     /// It can limit the network to a list of hosts.
     pub filters_hosts: bool,
+    /// It gives a command without the network a loopback interface of its own.
+    pub has_own_loopback: bool,
     /// When root starts it, it can run the command under an unprivileged uid.
     pub changes_user: bool,
 }
@@ -20,17 +24,31 @@ impl Backend {
         let none = Capabilities {
             confines: false,
             remaps_paths: false,
+            protects_inside_writable: false,
             filters_hosts: false,
+            has_own_loopback: false,
             changes_user: false,
         };
         match self {
             Self::Bwrap => Capabilities {
                 confines: true,
                 remaps_paths: true,
+                protects_inside_writable: true,
                 filters_hosts: true,
+                has_own_loopback: true,
                 changes_user: true,
             },
-            Self::Landlock | Self::Seatbelt => Capabilities { confines: true, ..none },
+            Self::Landlock => Capabilities {
+                confines: true,
+                filters_hosts: super::landlock::has_port_rules(),
+                ..none
+            },
+            Self::Seatbelt => Capabilities {
+                confines: true,
+                protects_inside_writable: true,
+                filters_hosts: true,
+                ..none
+            },
             Self::None => none,
         }
     }

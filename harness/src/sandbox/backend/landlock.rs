@@ -15,6 +15,24 @@ pub(super) enum Grant {
     List,
     Read,
     Write,
+    /// Files can be made, used and removed by name, but not listed.
+    Shm,
+}
+
+/// Where the C library keeps named semaphores and shared memory. No variable moves it.
+const SHARED_MEMORY: &str = "/dev/shm";
+
+/// The kernel's Landlock version; 0 without one.
+fn abi() -> i32 {
+    #[cfg(target_os = "linux")]
+    return super::landlock_kernel::abi();
+    #[cfg(not(target_os = "linux"))]
+    0
+}
+
+/// Whether this kernel's Landlock has rules for TCP ports, which came with Linux 6.7.
+pub(super) fn has_port_rules() -> bool {
+    abi() >= 4
 }
 
 pub(super) struct Ruleset<'a> {
@@ -27,10 +45,7 @@ pub(super) struct Ruleset<'a> {
 
 impl<'a> Ruleset<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        #[cfg(target_os = "linux")]
-        let abi = super::landlock_kernel::abi();
-        #[cfg(not(target_os = "linux"))]
-        let abi = 0;
+        let abi = abi();
         let mut ruleset = Self { plan, grants: Vec::new(), abi, gaps: Vec::new() };
         for rule in plan.access_changes() {
             let mut outer = std::iter::successors(plan.outer(rule), |outer| plan.outer(outer));
@@ -58,9 +73,9 @@ impl<'a> Ruleset<'a> {
                     );
                 }
                 Access::Denied if rule.kind == PathKind::Folder && plan.isolation.is_none() => {
-                    let message =
-                        format!("{rule}: its files cannot be read, but their names can be listed");
-                    ruleset.gaps.push(Gap { path: None, message, keeps_root: false });
+                    ruleset.gaps.push(Gap::new(format!(
+                        "{rule}: its files cannot be read, but their names can be listed"
+                    )));
                 }
                 _ => {}
             }
@@ -69,16 +84,15 @@ impl<'a> Ruleset<'a> {
             // Allow listing everywhere. A folder above a denied path is not granted itself, so `ls
             // ~` would otherwise fail.
             ruleset.grants.push((Grant::List, "/".into()));
+        } else if plan.beneath(Path::new(SHARED_MEMORY)).all(|rule| rule.access.can_read()) {
+            // Python's multiprocessing needs this. It is left out if it would open a hidden path.
+            ruleset.grants.push((Grant::Shm, SHARED_MEMORY.into()));
         }
         ruleset
     }
 
     fn gap(&mut self, rule: &Rule, why: &str) {
-        self.gaps.push(Gap {
-            path: Some(rule.path.clone()),
-            message: format!("{rule}: {why}"),
-            keeps_root: false,
-        });
+        self.gaps.push(Gap { path: Some(rule.path.clone()), ..Gap::new(format!("{rule}: {why}")) });
     }
 
     fn grant_reading(&mut self, path: &Path) {
@@ -97,9 +111,18 @@ impl<'a> Ruleset<'a> {
         children.iter().for_each(|child| self.grant_reading(child));
     }
 
-    /// Without a network namespace, the only way to have no network is to have no sockets.
+    /// Without a network namespace, the only way to have no network is to have no sockets, or only TCP ones
+    /// for the allowed ports.
     pub fn blocks_network(&self) -> bool {
         self.plan.network == Network::None
+    }
+
+    /// Whether the allowed ports can be reached on this machine only.
+    pub fn keeps_to_loopback(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        return !self.plan.loopback_ports().is_empty() && super::loopback_sockets::is_available();
+        #[cfg(not(target_os = "linux"))]
+        false
     }
 
     /// Where Landlock cannot tell one named socket from another, an attempt gets none.
@@ -110,7 +133,7 @@ impl<'a> Ruleset<'a> {
     pub fn describe(mut self, description: &mut Description) {
         let mut gap = |is_open: bool, message: &str| {
             if is_open {
-                self.gaps.push(Gap { path: None, message: message.to_owned(), keeps_root: false });
+                self.gaps.push(Gap::new(message));
             }
         };
         gap(
@@ -121,6 +144,10 @@ impl<'a> Ruleset<'a> {
             (1..6).contains(&self.abi) && self.plan.isolation.is_some(),
             "before version 6, Landlock cannot stop signals to the user's other processes",
         );
+        if !self.plan.loopback_ports().is_empty() && !self.keeps_to_loopback() {
+            let message = "the ports of the network allow-list were open on every host, as seccomp could not keep connections on this machine";
+            self.gaps.push(Gap::accepted(message, message));
+        }
         if self.blocks_network() {
             description
                 .notes
@@ -146,9 +173,11 @@ impl<'a> Ruleset<'a> {
             (self.blocks_network(), "deny  network sockets (seccomp)"),
             (self.blocks_local_sockets(), "deny  local sockets (seccomp)"),
         ];
+        let ports = self.plan.loopback_ports().iter().map(|port| format!("tcp   {port}"));
         self.grants
             .iter()
             .map(line)
+            .chain(ports)
             .chain(filters.iter().filter(|filter| filter.0).map(|filter| filter.1.to_owned()))
             .collect()
     }

@@ -6,7 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use landlock::{
-    ABI, Access, AccessFs, PathBeneath, PathFd, RulesetAttr, RulesetCreatedAttr, Scope,
+    ABI, Access, AccessFs, AccessNet, NetPort, PathBeneath, PathFd, RulesetAttr,
+    RulesetCreatedAttr, Scope,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
@@ -43,6 +44,9 @@ pub(super) fn install(ruleset: &Ruleset<'_>, command: &mut Command) -> Result<()
     };
     // SAFETY: the hook makes only async-signal-safe calls.
     unsafe { command.pre_exec(hook) };
+    if ruleset.keeps_to_loopback() {
+        super::loopback_sockets::install(command).map_err(|error| error.to_string())?;
+    }
     Ok(())
 }
 
@@ -50,15 +54,33 @@ fn build(ruleset: &Ruleset<'_>) -> Result<Option<OwnedFd>, landlock::RulesetErro
     let is_closed = ruleset.blocks_network() || ruleset.plan.isolation.is_some();
     let scopes =
         if is_closed { Scope::Signal | Scope::AbstractUnixSocket } else { Scope::Signal.into() };
-    let mut created = landlock::Ruleset::default()
+    let mut handled = landlock::Ruleset::default()
         .handle_access(AccessFs::from_all(NEWEST_KNOWN_ABI))?
-        .scope(scopes)?
-        .create()?;
+        .scope(scopes)?;
+    let ports = ruleset.plan.loopback_ports();
+    if !ports.is_empty() {
+        handled = handled.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
+    }
+    let mut created = handled.create()?;
+    for port in ports {
+        created = created.add_rule(NetPort::new(*port, AccessNet::ConnectTcp))?;
+    }
+    if !ports.is_empty() {
+        // Some clients bind to a port of the kernel's choosing before they connect.
+        created = created.add_rule(NetPort::new(0, AccessNet::BindTcp))?;
+    }
     for (grant, path) in &ruleset.grants {
         let rights = match grant {
             Grant::List => AccessFs::ReadDir.into(),
             // As with a read-only mount, a socket there can still be reached.
             Grant::Read => AccessFs::from_read(NEWEST_KNOWN_ABI) | AccessFs::ResolveUnix,
+            Grant::Shm => {
+                AccessFs::MakeReg
+                    | AccessFs::ReadFile
+                    | AccessFs::WriteFile
+                    | AccessFs::Truncate
+                    | AccessFs::RemoveFile
+            }
             Grant::Write => {
                 AccessFs::from_all(NEWEST_KNOWN_ABI) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
             }

@@ -5,9 +5,13 @@ mod capabilities;
 mod landlock;
 #[cfg(target_os = "linux")]
 mod landlock_kernel;
+#[cfg(target_os = "linux")]
+mod loopback_sockets;
 mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
+mod ssh_includes;
+mod tracked_stubs;
 
 use std::any::Any;
 use std::fmt;
@@ -69,15 +73,28 @@ pub struct Gap {
     pub path: Option<PathBuf>,
     /// What is not enforced, and why.
     pub message: String,
-    /// Whether the only consequence is that the command keeps root's uid.
+    /// Set if an attempt runs with this gap even without `--best-effort`: what its result then says.
     #[serde(skip)]
-    pub(crate) keeps_root: bool,
+    accepted_as: Option<&'static str>,
 }
 
 impl Gap {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { path: None, message: message.into(), accepted_as: None }
+    }
+
+    fn accepted(message: impl Into<String>, summary: &'static str) -> Self {
+        Self { accepted_as: Some(summary), ..Self::new(message) }
+    }
+
+    /// Whether an attempt runs with this gap even without `--best-effort`.
+    pub(crate) fn is_accepted(&self) -> bool {
+        self.accepted_as.is_some()
+    }
+
     /// The message, without the paths of one attempt.
     pub(crate) fn summary(&self) -> &str {
-        if self.keeps_root { "commands stayed uid 0, without capabilities" } else { &self.message }
+        self.accepted_as.unwrap_or(&self.message)
     }
 }
 
@@ -105,6 +122,8 @@ pub struct Description {
 pub(super) struct Launch {
     pub command: Command,
     pub channel: StatusChannel,
+    /// Variables beyond the plan's.
+    pub variables: Vec<(String, String)>,
     /// Placeholders and pipes that must be kept until the command has ended.
     pub resources: Box<dyn Any>,
 }
@@ -154,11 +173,11 @@ impl Plan {
                 description.notes.push(format!("{problem}, so that toolchain is unusable"));
             } else {
                 description.changes_user = false;
-                description.gaps.push(Gap {
-                    path: None,
-                    keeps_root: true,
-                    message: format!("{problem}, so the command stays uid 0, without capabilities"),
-                });
+                // Root's private attempt folders are always out of another uid's reach.
+                description.gaps.push(Gap::accepted(
+                    format!("{problem}, so the command stays uid 0, without capabilities"),
+                    "commands stayed uid 0, without capabilities",
+                ));
                 return;
             }
         }
@@ -193,7 +212,7 @@ impl Plan {
             landlock_kernel::install(&landlock::Ruleset::new(self), &mut command)
                 .map_err(|reason| unavailable(&reason))?;
         }
-        Ok(Launch { command, channel, resources: Box::new(()) })
+        Ok(Launch { command, channel, variables: Vec::new(), resources: Box::new(()) })
     }
 
     fn drop_privileges(&self, command: &mut Command, job: &Job, uid: Option<u32>) {

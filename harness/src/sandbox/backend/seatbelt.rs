@@ -1,7 +1,10 @@
 //! Seatbelt: the plan as a profile for `sandbox-exec`. It has not been run on a Mac.
 //!
-//! The last matching rule wins, so the plan's order, parents first, is already right. Paths are
-//! passed as parameters, because a quote or backslash in one would break out of a string.
+//! A rule for one operation, such as `file-read-data`, beats a wildcard such as `file-read*` in either
+//! order. The last match wins only among rules for the same operation. So every rule for a path names the
+//! same operations, and the plan's order, parents first, then decides.
+//!
+//! Paths are passed as parameters, because a quote or backslash in one would break out of a string.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -10,17 +13,78 @@ use std::path::Path;
 use crate::sandbox::{Access, Network, Origin, Plan};
 use crate::text::printable;
 
-const PRELUDE: &str = "\
-(version 1)
-(deny default)
-(allow process-exec process-fork sysctl-read pseudo-tty ipc-posix-sem ipc-posix-shm user-preference-read)
-(allow signal process-info* (target same-sandbox))
-(allow file-read-metadata)
-(allow mach-lookup (global-name \"com.apple.system.opendirectoryd.libinfo\" \"com.apple.system.notification_center\" \"com.apple.system.logger\" \"com.apple.logd\" \"com.apple.bsd.dirhelper\"))";
-const TERMINALS: &str = "(allow file-read* file-write* file-ioctl (literal \"/dev/ptmx\" \"/dev/dtracehelper\") (regex #\"^/dev/tty\"))";
-const NAME_RESOLUTION: &str = "(allow mach-lookup (global-name \"com.apple.SystemConfiguration.configd\" \"com.apple.SystemConfiguration.DNSConfiguration\" \"com.apple.networkd\" \"com.apple.trustd.agent\"))";
-const KEYCHAIN: &str =
-    "(allow mach-lookup (global-name \"com.apple.SecurityServer\" \"com.apple.securityd.xpc\"))";
+/// Metadata is not among these. It stays readable, or no path through a hidden folder would resolve.
+const READ: &str = "file-read-data file-read-xattr file-map-executable";
+const WRITE: &str = "file-write*";
+/// With a path, these apply to Unix sockets.
+const SOCKET: &str = "network-bind network-inbound network-outbound";
+
+const PRELUDE: [&str; 10] = [
+    "(version 1)",
+    "(deny default)",
+    "(allow process-exec process-fork pseudo-tty ipc-posix-sem ipc-posix-shm user-preference-read)",
+    "(allow signal process-info* (target self) (target same-sandbox))",
+    "(allow file-read-metadata file-test-existence)",
+    // The kernel checks this on a device that is open already, such as the command's own terminal.
+    r#"(allow file-ioctl (subpath "/dev"))"#,
+    r#"(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))"#,
+    // The JVM and V8 read these through a call that counts as a write.
+    r#"(allow sysctl-write (sysctl-name "kern.grade_cputype") (sysctl-name "kern.tcsm_enable"))"#,
+    "(allow system-socket (socket-domain AF_UNIX))",
+    "(allow system-socket (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)))",
+];
+/// `kern.procargs2` is left out on purpose: it gives the environment of the user's other processes.
+const SYSCTL_PREFIXES: [&str; 7] = [
+    "hw.",
+    "machdep.",
+    "kern.os",
+    "kern.max",
+    "kern.proc.pid.",
+    "kern.proc.pgrp.",
+    "net.routetable.",
+];
+const SYSCTLS: [&str; 16] = [
+    "kern.argmax",
+    "kern.bootargs",
+    "kern.boottime",
+    "kern.hostname",
+    "kern.ngroups",
+    "kern.secure_kernel",
+    "kern.tcsm_available",
+    "kern.tcsm_enable",
+    "kern.usrstack64",
+    "kern.version",
+    "kern.willshutdown",
+    "security.mac.lockdown_mode_state",
+    "sysctl.proc_cputype",
+    "sysctl.proc_native",
+    "sysctl.proc_translated",
+    "vm.loadavg",
+];
+const SERVICES: [&str; 7] = [
+    "com.apple.system.opendirectoryd.libinfo",
+    "com.apple.system.opendirectoryd.membership",
+    "com.apple.system.notification_center",
+    "com.apple.system.logger",
+    "com.apple.logd",
+    "com.apple.bsd.dirhelper",
+    "com.apple.PowerManagement.control",
+];
+/// What HTTP clients ask for certificates and proxy settings. The security server also unlocks keychain
+/// files, but the client must be able to read those itself.
+const NETWORK_SERVICES: [&str; 6] = [
+    "com.apple.SecurityServer",
+    "com.apple.trustd.agent",
+    "com.apple.ocspd",
+    "com.apple.networkd",
+    "com.apple.SystemConfiguration.configd",
+    "com.apple.SystemConfiguration.DNSConfiguration",
+];
+const KEYCHAIN_SERVICES: [&str; 2] = ["com.apple.SecurityServer", "com.apple.securityd.xpc"];
+/// The kernel gives this extension for terminals that the sandbox opened, and not for the user's others.
+const OWN_TERMINALS: &str =
+    r#"(require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty"))"#;
+const RUNTIME_DEVICES: &str = r#"(literal "/dev/dtracehelper") (literal "/dev/autofs_nowait")"#;
 
 pub(super) struct Profile<'a> {
     rules: Vec<String>,
@@ -29,31 +93,62 @@ pub(super) struct Profile<'a> {
 
 impl<'a> Profile<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        let mut profile =
-            Self { rules: PRELUDE.lines().map(str::to_owned).collect(), parameters: Vec::new() };
-        if plan.network == Network::All {
-            profile
-                .rules
-                .extend(["(allow network* system-socket)", NAME_RESOLUTION].map(str::to_owned));
-        }
+        let mut profile = Self { rules: PRELUDE.map(str::to_owned).into(), parameters: Vec::new() };
+        profile.allow_named("sysctl-read", "sysctl-name-prefix", &SYSCTL_PREFIXES);
+        profile.allow_named("sysctl-read", "sysctl-name", &SYSCTLS);
+        profile.allow_named("mach-lookup", "global-name", &SERVICES);
         if plan.isolation.is_none() && !plan.is_remote {
-            profile.rules.push(KEYCHAIN.to_owned());
+            profile.allow_named("mach-lookup", "global-name", &KEYCHAIN_SERVICES);
         }
+        profile.add_network(plan);
+        profile.add_paths(plan);
+        if plan.rule_for(Path::new("/")).origin == Origin::Unlisted {
+            // Every program reads the root folder itself as it starts.
+            profile.rules.push(r#"(allow file-read-data (literal "/"))"#.to_owned());
+            profile.rules.push(format!("(allow {READ} {WRITE} {})", mktemp_names()));
+            if plan.network == Network::All {
+                profile.allow_named(
+                    "network-outbound",
+                    "literal",
+                    &["/private/var/run/mDNSResponder"],
+                );
+            }
+        }
+        profile.rules.push(format!("(allow {READ} {WRITE} {OWN_TERMINALS} {RUNTIME_DEVICES})"));
+        profile
+    }
+
+    fn allow_named(&mut self, operation: &str, filter: &str, names: &[&str]) {
+        let filters: String = names.iter().map(|name| format!(" ({filter} \"{name}\")")).collect();
+        self.rules.push(format!("(allow {operation}{filters})"));
+    }
+
+    fn add_network(&mut self, plan: &Plan) {
+        if plan.network == Network::All {
+            self.rules.push(format!("(allow {SOCKET} system-socket)"));
+        } else if plan.loopback_ports().is_empty() {
+            return;
+        } else {
+            self.rules.push(
+                "(allow system-socket (socket-domain AF_INET) (socket-domain AF_INET6))".to_owned(),
+            );
+        }
+        for port in plan.loopback_ports() {
+            self.rules.push(format!("(allow network-outbound (remote tcp \"localhost:{port}\"))"));
+        }
+        self.allow_named("mach-lookup", "global-name", &NETWORK_SERVICES);
+    }
+
+    fn add_paths(&mut self, plan: &'a Plan) {
         let mut pinned = BTreeSet::new();
         for rule in plan.access_changes() {
-            let place = format!("(subpath {})", profile.parameter(&rule.path));
-            profile.rules.extend(match rule.access {
-                Access::Writable => vec![format!(
-                    "(allow file-read* file-write* network-bind network-outbound {place})"
-                )],
-                Access::ReadOnly => vec![
-                    format!("(allow file-read* {place})"),
-                    format!("(deny file-write* {place})"),
-                ],
-                // Metadata stays readable, or no path through here to a visible one would resolve.
-                _ => vec![format!(
-                    "(deny file-read-data file-read-xattr file-write* network-outbound {place})"
-                )],
+            let place = format!("(subpath {})", self.parameter(&rule.path));
+            self.rules.extend(match rule.access {
+                Access::Writable => vec![format!("(allow {READ} {WRITE} {SOCKET} {place})")],
+                Access::ReadOnly => {
+                    vec![format!("(allow {READ} {place})"), format!("(deny {WRITE} {place})")]
+                }
+                _ => vec![format!("(deny {READ} {WRITE} {SOCKET} {place})")],
             });
             if rule.access != Access::Writable {
                 let is_renamable =
@@ -65,21 +160,9 @@ impl<'a> Profile<'a> {
         for path in
             pinned.into_iter().chain(plan.replaceable_links.iter().map(|(link, _)| link.as_path()))
         {
-            let place = profile.parameter(path);
-            profile.rules.push(format!("(deny file-write-unlink (literal {place}))"));
+            let place = self.parameter(path);
+            self.rules.push(format!("(deny file-write-unlink (literal {place}))"));
         }
-        if plan.rule_for(Path::new("/")).origin == Origin::Unlisted {
-            // Every program reads the root folder itself as it starts.
-            profile.rules.push("(allow file-read-data (literal \"/\"))".to_owned());
-            if plan.network == Network::All {
-                profile.rules.push(
-                    "(allow network-outbound (literal \"/private/var/run/mDNSResponder\"))"
-                        .to_owned(),
-                );
-            }
-        }
-        profile.rules.push(TERMINALS.to_owned());
-        profile
     }
 
     fn parameter(&mut self, path: &'a Path) -> String {
@@ -107,4 +190,16 @@ impl<'a> Profile<'a> {
         words.push("--".into());
         [words.as_slice(), command].concat()
     }
+}
+
+/// macOS's `mktemp` ignores TMPDIR, and makes `PREFIX.XXXXXXXX`, with 8 or 10 random characters, in the user's
+/// temp folder. Only such names are opened there. The folder cannot be listed, so those that other
+/// programs made cannot be found.
+fn mktemp_names() -> String {
+    let random = |count| "[A-Za-z0-9]".repeat(count);
+    let folder = "^/private/var/folders/[^/]+/[^/]+/T/";
+    let name = format!(r"{folder}[^/]+\.{}({})?", random(8), random(2));
+    // Applications name their folders there like `com.apple.calendar`.
+    let others = format!(r#"(require-not (regex #"{folder}(com|org)\."))"#);
+    format!(r#"(require-all (require-any (regex #"{name}$") (regex #"{name}/")) {others})"#)
 }

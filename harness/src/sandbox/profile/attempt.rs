@@ -49,7 +49,7 @@ const INHERITED_VARIABLES: &[&str] = &[
 ];
 
 /// These name the certificates to trust. Each is passed on only if the attempt can read what it names.
-const TRUST_STORES: &[&str] = &[
+pub(crate) const TRUST_STORES: &[&str] = &[
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
@@ -57,6 +57,8 @@ const TRUST_STORES: &[&str] = &[
     "CURL_CA_BUNDLE",
     "PIP_CERT",
     "GIT_SSL_CAINFO",
+    "AWS_CA_BUNDLE",
+    "CODEX_CA_CERTIFICATE",
 ];
 
 /// Whether an attempt sees the machine's own files at this path.
@@ -87,6 +89,8 @@ pub(in crate::sandbox) fn attempt(
         .cloned()
         .chain(own)
         .chain(host.home())
+        // macOS shows the whole data volume here too, home folders included.
+        .chain(["/System/Volumes/Data".into()])
         .filter(|path| path.parent().is_some());
     let hidden: Vec<PathBuf> =
         hidden.filter_map(|path| builder.existing(Origin::Invisible, path)).collect();
@@ -140,7 +144,10 @@ pub(in crate::sandbox) fn attempt(
     });
     variables.extend(readable.map(|(name, list)| (name.into(), list.to_owned())));
     variables.extend(toolchains.variables);
-    let tmpdir = if builder.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
+    let tmpdir: PathBuf =
+        if builder.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
+    // zsh puts here-documents at this prefix, and ignores TMPDIR.
+    variables.insert("TMPPREFIX".into(), tmpdir.join("zsh").into());
     variables.extend([("HOME".into(), session.into()), ("TMPDIR".into(), tmpdir.into())]);
     variables.extend(["USER", "LOGNAME"].map(|name| (name.into(), "testbay".into())));
     variables.extend(attempt.variables.iter().cloned());
@@ -149,6 +156,7 @@ pub(in crate::sandbox) fn attempt(
         temp,
         overrides: attempt.overrides,
         view: attempt.view.clone(),
+        loopback_ports: attempt.loopback_ports.clone(),
         variables,
     });
     Ok(())

@@ -69,6 +69,7 @@ const LOCATION_VARIABLES: &[(&str, &str)] = &[
     ("CODEX_HOME", "auth.json"),
     ("GEMINI_CLI_HOME", ".gemini/oauth_creds.json"),
 ];
+const SSH_SETTINGS: &[&str] = &["config", "config.d", "conf.d", "known_hosts", "allowed_signers"];
 const SYSTEM_SOCKETS: &[&str] = &[
     "/run/docker.sock",
     "/var/run/docker.sock",
@@ -98,6 +99,27 @@ pub(super) fn deny_credentials(builder: &mut PlanBuilder, host: &Host) {
     });
     let moved = moved.chain(host.path("XDG_CONFIG_HOME").into_iter().flat_map(in_config));
     moved.for_each(|path| builder.file(Origin::Credential, path));
+}
+
+/// Leaves ssh its host aliases, known hosts and public keys, with which it can use the SSH agent.
+pub(super) fn allow_ssh_settings(builder: &mut PlanBuilder, host: &Host) {
+    let Some(folder) = host.home().and_then(|home| home.join(".ssh").canonicalize().ok()) else {
+        return;
+    };
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let (path, name) = (entry.path(), entry.file_name());
+        if !SSH_SETTINGS.iter().any(|known| name == *known)
+            && path.extension().is_none_or(|end| end != "pub")
+        {
+            continue;
+        }
+        match path.read_link() {
+            // The target may be where a command can point it at a key, so it keeps the access that it has.
+            Ok(target) => builder.links_in_credentials.push((path, target)),
+            Err(_) if path.is_dir() => builder.exact(Origin::SshSettings, path, PathKind::Folder),
+            Err(_) => builder.exact(Origin::SshSettings, path, PathKind::File),
+        }
+    }
 }
 
 pub(super) fn deny_sockets(builder: &mut PlanBuilder, host: &Host) {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::fs::read_limited;
+use crate::sandbox::placeholder::WORKTREE_LOCK;
 use crate::sandbox::plan_builder::PlanBuilder;
 use crate::sandbox::{Backend, Origin};
 
@@ -114,8 +115,11 @@ impl Repository {
 /// Protects what makes git run code, in a `.git` folder or file. With `even_if_missing`, also what
 /// could be created there.
 pub(super) fn protect(builder: &mut PlanBuilder, git_dir: &Path, even_if_missing: bool) {
-    if git_dir.is_file() {
-        builder.existing(Origin::GitControl, git_dir);
+    if let Some(file) = git_dir.metadata().ok().filter(|metadata| metadata.is_file()) {
+        // An empty file is no repository. uv keeps one in its cache, to stop git from searching higher up.
+        if file.len() > 0 || git_dir.parent() == Some(&builder.plan.workspace) {
+            builder.existing(Origin::GitControl, git_dir);
+        }
         return;
     }
     if even_if_missing && !git_dir.exists() {
@@ -145,6 +149,9 @@ pub(super) fn protect(builder: &mut PlanBuilder, git_dir: &Path, even_if_missing
     for admin in subfolders(&git_dir.join("worktrees")) {
         for name in ["commondir", "gitdir", "config.worktree"] {
             builder.existing(Origin::GitControl, admin.join(name));
+        }
+        if even_if_missing && builder.plan.backend.capabilities().protects_inside_writable {
+            builder.file(Origin::GitControl, admin.join(WORKTREE_LOCK));
         }
     }
     // A submodule's name may have slashes in it.

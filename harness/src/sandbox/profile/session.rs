@@ -50,6 +50,8 @@ pub(in crate::sandbox) fn session(
     if is_remote {
         builder.plan.is_remote = true;
         credentials::deny_sockets(builder, host);
+    } else {
+        credentials::allow_ssh_settings(builder, host);
     }
 
     builder.folder(Origin::OutputRoot, workspace.join(".testbay"));

@@ -37,6 +37,8 @@ const ENTRIES: &[&str] = &[
     "out/back -> ../ws/dir",
     "home/a",
     "home/.ssh/id",
+    "home/.ssh/config -> ../../out/dir/a",
+    "home/.ssh/known_hosts",
     "home/.ssh/out -> ../../ws/a",
     "home/.netrc -> ../out/a",
     "home/.cache/a",
@@ -214,11 +216,44 @@ fn agrees(case: &Case, backend: Backend) -> Result<(), TestCaseError> {
     Ok(())
 }
 
+/// The profile must be right both by Seatbelt's reported precedence and by order alone.
+#[cfg(feature = "run")]
+fn agrees_with_the_seatbelt_model(case: &Case) -> Result<(), TestCaseError> {
+    use super::seatbelt_model::{Model, Target};
+    let machine = Machine::new(&case.entries);
+    let Ok(plan) = plan_for(case, &machine, Backend::Seatbelt) else { return Ok(()) };
+    let model = Model::of(&plan);
+    let existing = machine.contents().into_keys().chain(["/usr/bin".into(), "/dev/null".into()]);
+    for path in existing.flat_map(|path| [path.join("new"), path]) {
+        for (operation, name) in [
+            (Operation::Read, "file-read-data"),
+            (Operation::Write, "file-write-data"),
+            (Operation::Write, "file-write-create"),
+        ] {
+            let decision = plan.check(operation, &path);
+            // There is nothing to open.
+            if decision.rule.is_none() || (operation == Operation::Read && !path.exists()) {
+                continue;
+            }
+            let target = Target::File(&decision.path);
+            let answers = [model.allows(name, target), model.allows_by_order_alone(name, target)];
+            prop_assert_eq!(answers, [decision.allowed; 2], "{} {:?}", name, decision);
+        }
+    }
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 200, ..seeded(40) })]
 
     #[test]
     fn check_and_the_sandbox_agree(case in cases()) {
         backends().into_iter().try_for_each(|backend| agrees(&case, backend))?;
+    }
+
+    #[cfg(feature = "run")]
+    #[test]
+    fn check_and_the_seatbelt_model_agree(case in cases()) {
+        agrees_with_the_seatbelt_model(&case)?;
     }
 }

@@ -1,6 +1,10 @@
 mod agreement;
 mod enforcement;
 mod plans;
+#[cfg(feature = "run")]
+mod seatbelt;
+#[cfg(feature = "run")]
+mod seatbelt_model;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;

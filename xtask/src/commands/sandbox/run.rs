@@ -32,6 +32,7 @@ impl Run {
         let policy = self.flags.policy(host, ui)?;
         let mut job = Job::new(self.command);
         job.best_effort = self.confinement.best_effort;
+        job.explain_denials = true;
         let signal = ui.forwarded_signals()?;
         let launch = |backend: Backend| {
             let plan = policy.resolve(host, backend)?;
@@ -54,6 +55,9 @@ impl Run {
         for path in result.iter().flat_map(|finished| &finished.restored) {
             let path = path.display();
             ui.warn(&format!("the command changed the protected path {path}, which was put back"));
+        }
+        for denial in result.iter().flat_map(|finished| &finished.denials) {
+            ui.warn(&denial.to_string());
         }
         Exit::of_child(result.map(|finished| finished.ending), ui)
     }

@@ -1,5 +1,7 @@
-//! An HTTP proxy that connects only to allowed hosts. It is the only route out of a network
-//! namespace.
+//! An HTTP proxy that connects only to allowed hosts. It is the only route out of a sandbox
+//! whose network is a list of hosts.
+
+mod upstream;
 
 use std::convert::Infallible;
 use std::io;
@@ -11,29 +13,36 @@ use http_body_util::{Either, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::{Method, Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use super::HostPattern;
+use upstream::HttpRoute;
+pub(crate) use upstream::UpstreamProxy;
+
+use super::{Attempt, HostPattern, Job};
 use crate::process::NetnsListeners;
 
 /// Above the ephemeral port range, and unlikely to be chosen by a test server.
-const PORT: u16 = 61080;
+const NAMESPACE_PORT: u16 = 61080;
 /// So that one agent cannot use up the descriptors that other trials need.
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REFUSALS: usize = 100;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
 struct HostFilter {
-    allowed: Vec<HostPattern>,
+    /// `None` allows every host.
+    allowed: Option<Vec<HostPattern>>,
+    upstream: UpstreamProxy,
     refused: Mutex<Vec<(String, u16)>>,
 }
 
 /// Serves one command, until this is dropped.
 pub(crate) struct Proxy {
     filter: Arc<HostFilter>,
+    /// Its own port, and then that of each allowed server on loopback.
+    ports: Vec<u16>,
+    is_in_namespace: bool,
     server: Option<ServerThread>,
 }
 
@@ -44,20 +53,38 @@ struct ServerThread {
 }
 
 impl Proxy {
-    /// Also gives the listeners that the command must be started with.
-    pub fn start(allowed: &[HostPattern]) -> io::Result<(Self, NetnsListeners)> {
+    /// With `is_in_namespace`, it listens in the command's network namespace once that exists. Otherwise it
+    /// listens on a free port of the machine's loopback.
+    pub fn start(
+        allowed: Option<&[HostPattern]>,
+        upstream: &UpstreamProxy,
+        is_in_namespace: bool,
+    ) -> io::Result<Self> {
         // Clients do not use a proxy for loopback, so such a server appears on its own port.
         let mut local: Vec<(String, u16)> = allowed
-            .iter()
+            .into_iter()
+            .flatten()
             .filter_map(|host| host.local_server())
             .map(|(host, port)| (host.to_owned(), port))
             .collect();
         local.sort_by_key(|(_, port)| *port);
         local.dedup_by_key(|(_, port)| *port);
-        let ports = [PORT].into_iter().chain(local.iter().map(|(_, port)| *port)).collect();
-        let filter = Arc::new(HostFilter { allowed: allowed.to_vec(), refused: Mutex::default() });
+        let filter = Arc::new(HostFilter {
+            allowed: allowed.map(<[_]>::to_vec),
+            upstream: upstream.clone(),
+            refused: Mutex::default(),
+        });
         let ((opened, listeners), (stop, stopped)) =
             (mpsc::channel::<Vec<std::net::TcpListener>>(), oneshot::channel());
+        let mut port = NAMESPACE_PORT;
+        if !is_in_namespace {
+            // Servers on loopback are reached directly then, so one listener is enough.
+            let listener = std::net::TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, 0))?;
+            port = listener.local_addr()?.port();
+            let _ = opened.send(vec![listener]);
+        }
+        let ports: Vec<u16> =
+            [port].into_iter().chain(local.iter().map(|(_, port)| *port)).collect();
         let (runtime, own) = (
             tokio::runtime::Builder::new_current_thread().enable_all().build()?,
             Arc::clone(&filter),
@@ -78,14 +105,30 @@ impl Proxy {
             // A name lookup cannot be cancelled, and need not be waited for.
             runtime.shutdown_background();
         })?;
-        let listeners = NetnsListeners { ports, opened };
-        let server = ServerThread { listeners: listeners.clone(), stop, thread };
-        Ok((Self { filter, server: Some(server) }, listeners))
+        let listeners = NetnsListeners { ports: ports.clone(), opened };
+        Ok(Self {
+            filter,
+            ports,
+            is_in_namespace,
+            server: Some(ServerThread { listeners, stop, thread }),
+        })
     }
 
-    /// The environment variables that point a command at the proxy.
-    pub fn variables() -> impl Iterator<Item = (String, String)> {
-        let url = format!("http://127.0.0.1:{PORT}");
+    /// Points a command at the proxy, and lets it connect there.
+    pub fn attach(&self, attempt: &mut Attempt, job: &mut Job) {
+        if self.is_in_namespace {
+            job.listeners = self.server.as_ref().map(|server| server.listeners.clone());
+        } else {
+            attempt.loopback_ports.clone_from(&self.ports);
+        }
+        let variables = self.variables().map(|(name, value)| (name.into(), value.into()));
+        // With the whole network, the command's own choice of proxy stands. With a list, no other would work.
+        let position = if self.filter.allowed.is_none() { 0 } else { attempt.variables.len() };
+        attempt.variables.splice(position..position, variables);
+    }
+
+    fn variables(&self) -> impl Iterator<Item = (String, String)> + use<> {
+        let url = format!("http://127.0.0.1:{}", self.ports[0]);
         let pairs = [
             ("http_proxy", url.clone()),
             ("https_proxy", url),
@@ -133,7 +176,7 @@ async fn accept(
             if let Some((host, port)) = target {
                 return tokio::io::copy_bidirectional(
                     &mut client,
-                    &mut connect(&host, port).await?,
+                    &mut filter.upstream.tunnel(&host, port).await?,
                 )
                 .await
                 .map(drop);
@@ -147,16 +190,6 @@ async fn accept(
             connection.with_upgrades().await.map_err(io::Error::other)
         });
     }
-}
-
-async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
-    let server = tokio::time::timeout(
-        CONNECT_TIMEOUT,
-        TcpStream::connect((host.trim_matches(['[', ']']), port)),
-    )
-    .await??;
-    server.set_nodelay(true)?;
-    Ok(server)
 }
 
 async fn answer(
@@ -177,7 +210,11 @@ async fn answer(
             "this is a proxy; use CONNECT, or a whole http:// URL".to_owned(),
         ));
     };
-    if !filter.allowed.iter().any(|pattern| pattern.allows(&host, port)) {
+    if filter
+        .allowed
+        .as_ref()
+        .is_some_and(|allowed| !allowed.iter().any(|pattern| pattern.allows(&host, port)))
+    {
         let entry = (format!("{host:.253}"), port);
         if let Ok(mut refused) = filter.refused.lock()
             && refused.len() < MAX_REFUSALS
@@ -191,10 +228,11 @@ async fn answer(
         ));
     }
     let relayed = async {
-        let mut server = connect(&host, port).await?;
         if !is_tunnel {
-            return forward(request, server).await.map_err(io::Error::other);
+            let route = filter.upstream.route_http(&host, port).await?;
+            return forward(request, route).await.map_err(io::Error::other);
         }
+        let mut server = filter.upstream.tunnel(&host, port).await?;
         tokio::spawn(async move {
             let (_permit, client) =
                 (permit, hyper::upgrade::on(request).await.map_err(io::Error::other)?);
@@ -207,7 +245,7 @@ async fn answer(
     }))
 }
 
-async fn forward(mut request: Request<Incoming>, server: TcpStream) -> hyper::Result<Reply> {
+async fn forward(mut request: Request<Incoming>, route: HttpRoute) -> hyper::Result<Reply> {
     // Overwrite the Host header: another value could select a different virtual host at the same
     // address.
     let host = request.uri().authority().and_then(|authority| {
@@ -218,8 +256,19 @@ async fn forward(mut request: Request<Incoming>, server: TcpStream) -> hyper::Re
     for name in ["proxy-connection", "proxy-authorization"] {
         request.headers_mut().remove(name);
     }
-    *request.uri_mut() =
-        request.uri().path_and_query().cloned().map(Into::into).unwrap_or_default();
+    let server = match route {
+        HttpRoute::Direct(server) => {
+            *request.uri_mut() =
+                request.uri().path_and_query().cloned().map(Into::into).unwrap_or_default();
+            server
+        }
+        HttpRoute::Proxy(proxy, credentials) => {
+            request
+                .headers_mut()
+                .extend(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
+            proxy
+        }
+    };
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(server)).await?;
     tokio::spawn(connection);
