@@ -10,6 +10,7 @@
 //! | `lint` | the lint and `guard`, with their parsers |
 //! | `run` | running, grading, importing and packs, with the proxy |
 //! | `report` | statistics and views |
+//! | `serve` | an attempt's sandbox over ssh |
 //! | `libtest` | each task's validation as a test |
 //!
 //! All but `libtest` are on by default.
@@ -18,7 +19,7 @@
 //! or `new` and then set its fields, and give a `match` on a `#[non_exhaustive]` type a last arm.
 
 // Helpers that only a feature uses are still compiled without it. The full build finds dead code.
-#![cfg_attr(not(all(feature = "lint", feature = "run")), allow(dead_code, unused_imports))]
+#![cfg_attr(not(all(feature = "lint", feature = "serve")), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "run")]
 mod agent;
@@ -53,6 +54,8 @@ pub mod report;
 pub mod run;
 pub mod sandbox;
 pub mod scratch;
+#[cfg(feature = "serve")]
+pub mod serve;
 #[cfg(feature = "run")]
 pub mod source;
 pub mod testing;
@@ -76,7 +79,7 @@ pub mod internal {
     pub use crate::git::probe as probe_git;
     pub use crate::manifest::hints::misnamed_manifest;
     pub use crate::process::signals::ignores_hang_ups;
-    pub use crate::text::{counted, is_unprintable};
+    pub use crate::text::{counted, is_unprintable, shell_word};
     pub use crate::workspace::init::init;
 }
 

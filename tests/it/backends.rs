@@ -50,7 +50,12 @@ impl Ability {
     fn describe(self) -> (&'static [&'static str], &'static str) {
         match self {
             Self::FixedPaths => (&["bwrap"], "show a folder at another path"),
-            Self::NetworkAllowList => (&["bwrap"], "limit the network to an allow-list"),
+            Self::NetworkAllowList if landlock_has_port_rules() => {
+                (&["bwrap", "landlock", "seatbelt"], "")
+            }
+            Self::NetworkAllowList => {
+                (&["bwrap", "seatbelt"], "limit the network to an allow-list")
+            }
             Self::Overlay => (&["bwrap"], "lay a workspace over a shared copy"),
             Self::ProtectedPaths => {
                 (&["bwrap", "seatbelt"], "protect a path inside a writable folder")
@@ -61,6 +66,14 @@ impl Ability {
             }
         }
     }
+}
+
+/// They came with Linux 6.7.
+pub fn landlock_has_port_rules() -> bool {
+    let kernel = rustix::system::uname();
+    let release = kernel.release().to_string_lossy();
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    version >= vec![6, 7]
 }
 
 /// The `--backend` values that work here, the best first. With none, the test is skipped aloud.

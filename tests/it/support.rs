@@ -67,7 +67,11 @@ pub struct Project {
 
 impl Project {
     pub fn empty() -> Self {
-        let temp = TempDir::new().unwrap();
+        Self::in_folder(&std::env::temp_dir())
+    }
+
+    pub fn in_folder(parent: &Path) -> Self {
+        let temp = TempDir::new_in(parent).unwrap();
         let outer = temp.canonicalize().unwrap();
         for folder in ["project", "home", "tmp"] {
             std::fs::create_dir(outer.join(folder)).unwrap();

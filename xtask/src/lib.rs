@@ -9,7 +9,7 @@ mod ui;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, Parser};
 
 use crate::commands::Command;
 use crate::exit::{Error, Exit};
@@ -51,7 +51,7 @@ pub fn command() -> clap::Command {
 /// ```
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    let parsed = command().try_get_matches_from(&arguments).and_then(|m| Cli::from_arg_matches(&m));
+    let parsed = parse_sandbox_call(&arguments).map_or_else(|| Cli::try_parse_from(&arguments), Ok);
     let exit = match parsed {
         Ok(cli) => {
             let mut ui = Ui::new(cli.globals);
@@ -61,6 +61,22 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
         Err(error) => usage(&error, &arguments),
     };
     exit.into()
+}
+
+/// An agent starts `sandbox` for every command, and defining all the others would add a millisecond to each.
+/// Help and mistakes are left to the whole parser.
+fn parse_sandbox_call(arguments: &[OsString]) -> Option<Cli> {
+    #[derive(Parser)]
+    struct SandboxCall {
+        #[command(subcommand)]
+        command: commands::Sandbox,
+        #[command(flatten)]
+        globals: Globals,
+    }
+    let rest =
+        arguments.get(1..).filter(|rest| rest.first().is_some_and(|name| name == "sandbox"))?;
+    let SandboxCall { command, globals } = SandboxCall::try_parse_from(rest).ok()?;
+    Some(Cli { command: Command::Sandbox(command), globals })
 }
 
 /// Prints help, or a usage error in the format that the arguments asked for.

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Environment, certificates};
@@ -91,6 +92,11 @@ impl<'a> SandboxCommand<'a> {
     ) -> Result<Self, AttemptError> {
         let mut profile = sandbox::Attempt::new(home, environment.folders.temp_dir()?.path());
         profile.hide.clone_from(&environment.sandbox.hidden);
+        profile.shared = Some(Arc::clone(&environment.sandbox.shared_rules));
+        if environment.sandbox.backend.capabilities().remaps_paths {
+            // It would otherwise be at its real path too, and each mount slows the launch.
+            profile.view.moved.insert(profile.temp.clone(), "/tmp".into());
+        }
         profile.overrides.account = environment.uid;
         Ok(Self {
             environment,

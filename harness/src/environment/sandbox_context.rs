@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use crate::manifest::{Project, Reach};
-use crate::sandbox::{Backend, Gap, Host, SandboxError, UpstreamProxy};
+use crate::sandbox::{Backend, Gap, Host, SandboxError, SharedRules, UpstreamProxy};
 use crate::workspace::TaskSet;
 
 /// Which sandbox to use. The default is the best that works here.
@@ -24,6 +25,7 @@ pub(crate) struct SandboxContext {
     pub best_effort: bool,
     pub hidden: Vec<PathBuf>,
     pub(super) upstream: UpstreamProxy,
+    pub(super) shared_rules: Arc<OnceLock<SharedRules>>,
 }
 
 impl SandboxContext {
@@ -50,6 +52,7 @@ impl SandboxContext {
         hidden.dedup();
         Ok(Self {
             upstream: UpstreamProxy::of(&host),
+            shared_rules: Arc::default(),
             host,
             backend,
             best_effort: chosen.best_effort,

@@ -16,7 +16,7 @@ const KEPT_BYTES: usize = 64 << 10;
 pub(crate) struct Tail(pub Vec<u8>);
 
 impl Tail {
-    pub(super) fn add(&mut self, bytes: &[u8]) {
+    pub fn add(&mut self, bytes: &[u8]) {
         if self.0.len() > 2 * KEPT_BYTES {
             self.0.drain(..self.0.len() - KEPT_BYTES);
         }

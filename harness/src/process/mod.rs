@@ -43,7 +43,7 @@ use error_tail::ErrorRelay;
 pub(crate) use error_tail::Tail;
 pub(crate) use netns::NetnsListeners;
 pub(crate) use stopwatch::Stopwatch;
-pub(crate) use terminal::Terminal;
+pub(crate) use terminal::{Terminal, open_pty};
 
 /// How often limits and requests to stop are looked at.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -244,7 +244,7 @@ pub(crate) fn run(
 
     use rustix::process::{Resource, Rlimit, setrlimit};
     let channel = StatusChannel::for_reaper()?;
-    reaper::install(&mut command, Some(channel.status_fd()), false);
+    reaper::install(&mut command, channel.status_fd(), false);
     let hook = move || {
         for (resource, max) in [(Resource::Fsize, file_bytes), (Resource::Core, 0)] {
             // It fails only where the limit is lower already.

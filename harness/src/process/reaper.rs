@@ -7,32 +7,28 @@
 //! them all when the command exits or when we ask, or die. As a copy of a threaded process it may
 //! only make system calls: nothing here allocates, locks or panics.
 
+use std::ffi::CString;
 use std::io::{self, Write};
 use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
-/// Makes `command` run under a reaper that reports on `reports`, if given. `pre_exec` hooks that are added
-/// later run in the command alone.
-pub(crate) fn install(command: &mut Command, reports: Option<RawFd>, takes_terminal: bool) {
+/// Makes `command` run under a reaper that reports on `reports`. `pre_exec` hooks that are added later run in
+/// the command alone.
+pub(crate) fn install(command: &mut Command, reports: RawFd, takes_terminal: bool) {
     let supervisor = rustix::process::getpid();
     let hook = move || {
-        // Leave the caller's process group, or Ctrl-C would kill the reaper before it has cleaned
-        // up.
-        rustix::process::setsid()?;
-        let watched = block(&[libc::SIGCHLD, libc::SIGTERM]);
-        set_parent_death_signal(supervisor, Signal::TERM)?;
-        #[cfg(target_os = "linux")]
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        let watched = become_reaper(supervisor)?;
         // SAFETY: this process has one thread, and both sides go on with system calls only.
         let forked = unsafe { libc::fork() };
         if forked < 0 {
             return Err(io::Error::last_os_error());
         }
         match Pid::from_raw(forked) {
-            Some(command) => run_reaper(command, reports, &watched),
+            Some(command) => run_reaper(command, Some(reports), &watched),
             None => {
                 // SAFETY: the set is initialised.
                 unsafe {
@@ -49,6 +45,80 @@ pub(crate) fn install(command: &mut Command, reports: Option<RawFd>, takes_termi
     };
     // SAFETY: the hook makes only async-signal-safe calls.
     unsafe { command.pre_exec(hook) };
+}
+
+/// Like [`install`], for a wrapper that reports its own status and needs no later hook. `posix_spawn` starts
+/// it, which saves copying this process a second time. The program's path must be absolute, and its arguments
+/// and its whole environment must be set by now.
+pub(crate) fn install_above_wrapper(command: &mut Command) -> io::Result<()> {
+    let supervisor = rustix::process::getpid();
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let arguments = CStringArray::new(words.map(|word| word.as_bytes().to_vec()))?;
+    let pairs = command
+        .get_envs()
+        .filter_map(|(name, value)| Some([name.as_bytes(), b"=", value?.as_bytes()].concat()));
+    let variables = CStringArray::new(pairs)?;
+    let hook = move || {
+        let watched = become_reaper(supervisor)?;
+        let (mut pid, arguments, variables) = (0, arguments.as_ptr(), variables.as_ptr());
+        // SAFETY: both arrays end in a null pointer, and the attributes and the set are initialised before use.
+        let status = unsafe {
+            let (mut attributes, mut unblocked) = (std::mem::zeroed(), std::mem::zeroed());
+            libc::sigemptyset(&raw mut unblocked);
+            libc::posix_spawnattr_init(&raw mut attributes);
+            libc::posix_spawnattr_setsigmask(&raw mut attributes, &raw const unblocked);
+            libc::posix_spawnattr_setflags(
+                &raw mut attributes,
+                (libc::POSIX_SPAWN_SETSIGMASK | libc::POSIX_SPAWN_SETPGROUP) as _,
+            );
+            libc::posix_spawn(
+                &raw mut pid,
+                *arguments,
+                std::ptr::null(),
+                &raw const attributes,
+                arguments,
+                variables,
+            )
+        };
+        match Pid::from_raw(pid).filter(|_| status == 0) {
+            Some(wrapper) => run_reaper(wrapper, None, &watched),
+            None => Err(io::Error::from_raw_os_error(status)),
+        }
+    };
+    // SAFETY: the hook makes only system calls. On Linux, neither glibc's `posix_spawn` nor musl's allocates.
+    unsafe { command.pre_exec(hook) };
+    Ok(())
+}
+
+/// Strings as `execve` takes them.
+struct CStringArray {
+    /// As numbers, so that the array can be sent to a hook. The last is null.
+    addresses: Vec<usize>,
+    _strings: Vec<CString>,
+}
+
+impl CStringArray {
+    fn new(strings: impl Iterator<Item = Vec<u8>>) -> io::Result<Self> {
+        let strings = strings.map(CString::new).collect::<Result<Vec<_>, _>>()?;
+        let addresses =
+            strings.iter().map(|string| string.as_ptr().expose_provenance()).chain([0]).collect();
+        Ok(Self { addresses, _strings: strings })
+    }
+
+    fn as_ptr(&self) -> *const *mut libc::c_char {
+        self.addresses.as_ptr().cast()
+    }
+}
+
+/// Gives the signals that the reaper must wait for.
+fn become_reaper(supervisor: Pid) -> io::Result<libc::sigset_t> {
+    // Leave the caller's process group, or Ctrl-C would kill the reaper before it has cleaned up.
+    rustix::process::setsid()?;
+    let watched = block(&[libc::SIGCHLD, libc::SIGTERM]);
+    set_parent_death_signal(supervisor, Signal::TERM)?;
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    Ok(watched)
 }
 
 /// Asks for `signal` when the thread that spawned us ends. macOS has no such thing.

@@ -16,6 +16,20 @@ use rustix::termios::{
     OptionalActions, Termios, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr, tcsetwinsize,
 };
 
+/// The master and the slave of a new pseudo-terminal.
+pub(crate) fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
+    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
+    grantpt(&master)?;
+    unlockpt(&master)?;
+    let slave = rustix::fs::open(
+        ptsname(&master, Vec::new())?,
+        OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
+    Ok((master, slave))
+}
+
 pub(crate) struct Terminal {
     master: OwnedFd,
     slave: OwnedFd,
@@ -29,15 +43,7 @@ impl Terminal {
         {
             return Ok(None);
         }
-        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-        rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
-        grantpt(&master)?;
-        unlockpt(&master)?;
-        let slave = rustix::fs::open(
-            ptsname(&master, Vec::new())?,
-            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
+        let (master, slave) = open_pty()?;
         tcsetattr(&slave, OptionalActions::Now, &tcgetattr(stdin())?)?;
         tcsetwinsize(&slave, tcgetwinsize(stdin())?)?;
         Ok(Some(Self { master, slave }))

@@ -24,7 +24,7 @@ pub fn set_up(
     if is_set_up(attempt) {
         return Ok(());
     }
-    open(project, tasks, attempt, confinement, monitor, |attempt| attempt.set_up())
+    open_attempt(project, tasks, attempt, confinement, monitor, |attempt| attempt.set_up())
 }
 
 /// Runs a command in an attempt's sandbox, with what its agent would have, except the time limit.
@@ -39,7 +39,7 @@ pub fn exec(
     confinement: &Confinement,
     monitor: &Monitor,
 ) -> Result<Ending, RunError> {
-    open(project, tasks, attempt, confinement, monitor, |attempt| {
+    open_attempt(project, tasks, attempt, confinement, monitor, |attempt| {
         attempt.set_up()?;
         let mut sandbox = attempt.agent_command()?;
         sandbox.limits.time = None;
@@ -93,7 +93,8 @@ pub(super) fn task_of<'a>(
     Ok(task)
 }
 
-fn open<T>(
+/// Locks a stored attempt, and calls `work` with it.
+pub(crate) fn open_attempt<T>(
     project: &Project,
     tasks: &TaskSet,
     attempt: &Prepared,

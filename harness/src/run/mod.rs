@@ -49,6 +49,7 @@ use std::path::PathBuf;
 pub use crate::agent::{PresetStatus, Variant};
 pub use arms::{PlannedCell, agent_ids};
 pub use finished::{Finished, Stop, Trial};
+pub(crate) use manual::open_attempt;
 pub use manual::{exec, grade, set_up};
 pub use merge::{MergeOptions, merge};
 pub use options::{Keep, Options};

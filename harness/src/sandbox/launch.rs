@@ -155,9 +155,9 @@ impl Plan {
         if let Some((terminal, uid)) = terminal.as_ref().zip(uid) {
             terminal.give_to(uid).map_err(failed)?;
         }
-        let Launch { mut command, channel, variables, resources: _resources } =
+        let Launch { mut command, channel, resources: _resources } =
             self.command(job, uid, terminal.is_some())?;
-        command.current_dir(&self.workspace).env_clear().envs(self.variables()).envs(variables);
+        command.current_dir(&self.workspace);
         let error_tail = Some(error_tail).filter(|_| job.explain_denials);
         let ending = process::supervise(
             command,
@@ -228,12 +228,9 @@ impl Plan {
         Ok(account)
     }
 
-    fn existing_paths(&self) -> usize {
-        if self.isolation.is_some() {
-            0
-        } else {
-            self.access_changes().filter(|rule| rule.path.symlink_metadata().is_ok()).count()
-        }
+    fn existing_paths(&self) -> Vec<&Path> {
+        let rules = self.access_changes().filter(|_| self.isolation.is_none());
+        rules.map(|rule| &*rule.path).filter(|path| path.symlink_metadata().is_ok()).collect()
     }
 
     /// Restores each protected symlink, and moves aside each file that must stay absent. What the

@@ -48,7 +48,7 @@ pub use launch::{Finished, Job};
 pub use plan::{Decision, Operation, Plan};
 pub(crate) use policy::ChmodOverride;
 pub use policy::{Attempt, Network, Policy};
-pub(crate) use profile::{TRUST_STORES, is_system};
+pub(crate) use profile::{SharedRules, TRUST_STORES, is_system};
 #[cfg(feature = "run")]
 pub(crate) use proxy::{Proxy, UpstreamProxy};
 pub use rule::{Access, Origin, Rule};

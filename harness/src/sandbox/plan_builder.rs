@@ -10,6 +10,7 @@ use crate::path::resolve::resolve;
 use crate::text::printable;
 
 /// Collects the requested rules, and resolves the conflicts between them.
+#[derive(Debug, Clone)]
 pub(super) struct PlanBuilder {
     pub plan: Plan,
     /// Symlinks in a folder of credentials that stay visible, each with its target. The targets get no rule.
@@ -86,6 +87,12 @@ impl PlanBuilder {
             kind,
         });
         Some(resolved.path)
+    }
+
+    /// Adds what another builder for an attempt was asked for.
+    pub fn extend(&mut self, other: &Self) {
+        self.requested.extend_from_slice(&other.requested);
+        self.plan.visible_links.extend_from_slice(&other.plan.visible_links);
     }
 
     /// Adds a path that is known to be free of symlinks.

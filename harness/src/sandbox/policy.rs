@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,8 @@ pub struct Attempt {
     pub(crate) view: super::view::View,
     /// For a back end without a loopback of its own: the ports of the machine's that stay reachable.
     pub(crate) loopback_ports: Vec<u16>,
+    /// Filled by the first plan and used by later ones, which must have the same host, back end and `hide`.
+    pub(crate) shared: Option<Arc<OnceLock<profile::SharedRules>>>,
 }
 
 /// Changes to the default attempt profile. Only bubblewrap honours them.

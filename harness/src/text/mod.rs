@@ -102,7 +102,7 @@ pub(crate) fn split_front_matter(text: &str) -> Option<(&str, &str)> {
 }
 
 /// A word as the user would type it in a shell.
-pub(crate) fn shell_word(word: &str) -> String {
+pub fn shell_word(word: &str) -> String {
     let word = printable(word);
     let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
     if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', "'\\''")) }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::Outputs;
-use crate::backends::{Ability, has_landlock, sandbox_has};
+use crate::backends::{Ability, sandbox_has};
 use crate::evals::{SKILL, streaming_agent};
 use crate::packs::HEADER;
 use crate::support::{Project, RUN, has_tool};
@@ -252,12 +252,17 @@ pub fn shards() -> Option<Outputs> {
 
 /// Only a back end that cannot enforce everything has `gaps` to report.
 pub fn gaps() -> Option<Outputs> {
-    if !has_landlock() {
-        return None;
-    }
     let manifest = task_with("setup = { command = 'true', network = ['localhost:1'] }");
     let mut outputs = Outputs::new(project(&manifest)?.pinned());
-    outputs.run("grade $($TESTBAY prepare) --backend landlock --best-effort", 1);
+    outputs.run("grade $($TESTBAY prepare) --no-sandbox", 1);
+    Some(outputs)
+}
+
+pub fn serving() -> Option<Outputs> {
+    let project = project(TASK)?.pinned();
+    let served = crate::serve::Served::start(&project, &project.sh("$TESTBAY prepare"));
+    let mut outputs = Outputs::new(project);
+    outputs.add("serve ATTEMPT", served.endpoint.to_string().as_bytes());
     Some(outputs)
 }
 

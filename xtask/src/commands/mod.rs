@@ -19,11 +19,13 @@ mod run;
 mod sandbox;
 mod schema;
 mod scratch;
+mod serve;
 mod show;
 mod validate;
 mod verify;
 
 use clap::Subcommand;
+pub(crate) use sandbox::Sandbox;
 
 use crate::exit::{Error, Outcome};
 use crate::options::globals::Format;
@@ -40,6 +42,7 @@ pub(crate) enum Command {
     Report(report::Report),
     Merge(merge::Merge),
     Exec(exec::Exec),
+    Serve(serve::Serve),
     Grade(grade::Grade),
     Validate(validate::Validate),
     #[command(subcommand)]
@@ -53,7 +56,7 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Scratch(scratch::Scratch),
     #[command(subcommand)]
-    Sandbox(sandbox::Sandbox),
+    Sandbox(Sandbox),
     Doctor(doctor::Doctor),
     Completions(completions::Completions),
     Schema(schema::Schema),
@@ -81,6 +84,7 @@ impl Command {
             Self::Report(command) => command.run(ui),
             Self::Merge(command) => command.run(ui),
             Self::Exec(command) => command.run(ui),
+            Self::Serve(command) => command.run(ui),
             Self::Grade(command) => command.run(ui),
             Self::Validate(command) => command.run(ui),
             Self::Import(command) => command.run(ui),

@@ -147,6 +147,12 @@ impl Ui {
         self.print_raw(json_text(&text).as_bytes())
     }
 
+    /// For a reader that waits for one line, because the command goes on.
+    pub fn json_line(&self, value: &impl Serialize) -> Result<(), Error> {
+        let text = serde_json::to_string(value).map_err(|e| Error::new(Kind::Io, e.to_string()))?;
+        self.print_raw(json_text(&text).as_bytes())
+    }
+
     /// Writes styled text to stdout. Anything in it that came from outside must be `printable`.
     pub fn print(&self, text: &str) -> Result<(), Error> {
         write_and_flush(anstream::stdout().lock(), text.as_bytes())

@@ -132,7 +132,8 @@ fn arguments(
             remount_read_only.push(folder);
         }
     }
-    for (target, rule) in &moved {
+    // The temp folder is at /tmp already.
+    for (target, rule) in moved.iter().filter(|(_, rule)| rule.origin != Origin::Temp) {
         if let Some(parent) = target.parent().filter(|parent| parent.parent().is_some()) {
             arguments.add("--dir", &[parent]);
         }
@@ -355,9 +356,8 @@ pub(super) fn launch(
         command.args(["/bin/sh", "-c", TERMINAL_SHIM, "sh"]);
     }
     command.args(&job.command);
+    command.env_clear().envs(plan.variables()).envs(stubs.variables(plan));
 
-    // The reaper needs no status pipe, because bubblewrap writes the status itself.
-    reaper::install(&mut command, None, false);
     let is_isolated = plan.isolation.is_some();
     let hook = move || {
         if is_isolated {
@@ -373,10 +373,9 @@ pub(super) fn launch(
     };
     // SAFETY: the hook makes only async-signal-safe calls.
     unsafe { command.pre_exec(hook) };
-    Ok(Launch {
-        command,
-        channel,
-        variables: stubs.variables(plan),
-        resources: Box::new((placeholders, pipes, stubs)),
-    })
+    reaper::install_above_wrapper(&mut command).map_err(|error| SandboxError::Launch {
+        backend: Backend::Bwrap,
+        said: error.to_string(),
+    })?;
+    Ok(Launch { command, channel, resources: Box::new((placeholders, pipes, stubs)) })
 }

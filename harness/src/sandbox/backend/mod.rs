@@ -122,8 +122,6 @@ pub struct Description {
 pub(super) struct Launch {
     pub command: Command,
     pub channel: StatusChannel,
-    /// Variables beyond the plan's.
-    pub variables: Vec<(String, String)>,
     /// Placeholders and pipes that must be kept until the command has ended.
     pub resources: Box<dyn Any>,
 }
@@ -204,15 +202,15 @@ impl Plan {
         let channel =
             StatusChannel::for_reaper().map_err(|error| unavailable(&error.to_string()))?;
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]);
-        reaper::install(&mut command, Some(channel.status_fd()), has_terminal);
+        command.args(&words[1..]).env_clear().envs(self.variables());
+        reaper::install(&mut command, channel.status_fd(), has_terminal);
         self.drop_privileges(&mut command, job, uid);
         #[cfg(target_os = "linux")]
         if self.backend == Backend::Landlock {
             landlock_kernel::install(&landlock::Ruleset::new(self), &mut command)
                 .map_err(|reason| unavailable(&reason))?;
         }
-        Ok(Launch { command, channel, variables: Vec::new(), resources: Box::new(()) })
+        Ok(Launch { command, channel, resources: Box::new(()) })
     }
 
     fn drop_privileges(&self, command: &mut Command, job: &Job, uid: Option<u32>) {

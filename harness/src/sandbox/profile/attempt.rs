@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use super::{credentials, devices, toolchains};
 use crate::fs::Context;
@@ -66,6 +67,61 @@ pub(crate) fn is_system(path: &std::path::Path) -> bool {
     SYSTEM.iter().any(|folder| path.starts_with(folder))
 }
 
+/// The rules and variables that do not depend on the attempt. Finding them takes hundreds of system calls, so a
+/// run does it once.
+#[derive(Debug)]
+pub(crate) struct SharedRules {
+    builder: PlanBuilder,
+    variables: BTreeMap<OsString, OsString>,
+}
+
+impl SharedRules {
+    fn find(host: &Host, backend: Backend, hide: &[PathBuf]) -> Self {
+        let mut builder = PlanBuilder::new(host, backend, "/".into(), Network::None);
+        builder.exact(Origin::Unlisted, "/", PathKind::Folder);
+        devices(&mut builder);
+        let system: Vec<PathBuf> =
+            SYSTEM.iter().filter_map(|folder| builder.existing(Origin::System, folder)).collect();
+        let own =
+            host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]).cloned();
+        let hidden = hide
+            .iter()
+            .cloned()
+            .chain(own)
+            .chain(host.home())
+            // macOS shows the whole data volume here too, home folders included.
+            .chain(["/System/Volumes/Data".into()])
+            .filter(|path| path.parent().is_some());
+        let hidden: Vec<PathBuf> =
+            hidden.filter_map(|path| builder.existing(Origin::Invisible, path)).collect();
+
+        let toolchains = toolchains::find(host, &hidden);
+        for folder in &toolchains.folders {
+            builder.existing(Origin::Toolchain, folder);
+        }
+        if backend == Backend::Landlock && rustix::process::geteuid().is_root() {
+            // The command may have to stay uid 0, which owns these.
+            for private in private_files("/etc".into(), 2) {
+                builder.existing(Origin::Invisible, private);
+            }
+        }
+
+        let is_inherited =
+            |name: &str| INHERITED_VARIABLES.contains(&name) || name.starts_with("LC_");
+        let inherited =
+            host.variables.iter().filter(|(name, _)| name.to_str().is_some_and(is_inherited));
+        let mut variables: BTreeMap<OsString, OsString> =
+            inherited.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let stores = TRUST_STORES.iter().filter_map(|name| Some((name, host.variable(name)?)));
+        let readable = stores.filter(|(_, list)| {
+            std::env::split_paths(list).all(|path| is_public(&path, &system, &hidden))
+        });
+        variables.extend(readable.map(|(name, list)| (name.into(), list.to_owned())));
+        variables.extend(toolchains.variables);
+        Self { builder, variables }
+    }
+}
+
 pub(in crate::sandbox) fn attempt(
     builder: &mut PlanBuilder,
     host: &Host,
@@ -74,30 +130,13 @@ pub(in crate::sandbox) fn attempt(
     let workspace = builder.plan.workspace.clone();
     let real = |path: &PathBuf| path.canonicalize().context("open", path);
     let (session, temp) = (real(&attempt.session)?, real(&attempt.temp)?);
-    builder.exact(Origin::Unlisted, "/", PathKind::Folder);
-    devices(builder);
-    let system: Vec<PathBuf> =
-        SYSTEM.iter().filter_map(|folder| builder.existing(Origin::System, folder)).collect();
+    let own_cell = OnceLock::new();
+    let cell = attempt.shared.as_deref().unwrap_or(&own_cell);
+    let shared = cell.get_or_init(|| SharedRules::find(host, builder.plan.backend, &attempt.hide));
+    builder.extend(&shared.builder);
     if builder.plan.network != Network::None {
         // Often a symlink into /run.
         builder.existing(Origin::System, "/etc/resolv.conf");
-    }
-    let own = host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]).cloned();
-    let hidden = attempt
-        .hide
-        .iter()
-        .cloned()
-        .chain(own)
-        .chain(host.home())
-        // macOS shows the whole data volume here too, home folders included.
-        .chain(["/System/Volumes/Data".into()])
-        .filter(|path| path.parent().is_some());
-    let hidden: Vec<PathBuf> =
-        hidden.filter_map(|path| builder.existing(Origin::Invisible, path)).collect();
-
-    let toolchains = toolchains::find(host, &hidden);
-    for folder in &toolchains.folders {
-        builder.existing(Origin::Toolchain, folder);
     }
     for path in &attempt.read {
         let path = workspace.join(host.expand_tilde(path));
@@ -116,12 +155,6 @@ pub(in crate::sandbox) fn attempt(
     if !attempt.read.is_empty() {
         credentials::deny_credentials(builder, host);
     }
-    if builder.plan.backend == Backend::Landlock && rustix::process::geteuid().is_root() {
-        // The command may have to stay uid 0, which owns these.
-        for private in private_files("/etc".into(), 2) {
-            builder.existing(Origin::Invisible, private);
-        }
-    }
     for path in &attempt.withheld {
         builder.existing(Origin::Withheld, path);
     }
@@ -133,17 +166,7 @@ pub(in crate::sandbox) fn attempt(
     builder.exact(Origin::Session, &session, PathKind::Folder);
     builder.exact(Origin::Temp, &temp, PathKind::Folder);
 
-    let is_inherited = |name: &str| INHERITED_VARIABLES.contains(&name) || name.starts_with("LC_");
-    let inherited =
-        host.variables.iter().filter(|(name, _)| name.to_str().is_some_and(is_inherited));
-    let mut variables: BTreeMap<OsString, OsString> =
-        inherited.map(|(name, value)| (name.clone(), value.clone())).collect();
-    let stores = TRUST_STORES.iter().filter_map(|name| Some((name, host.variable(name)?)));
-    let readable = stores.filter(|(_, list)| {
-        std::env::split_paths(list).all(|path| is_public(&path, &system, &hidden))
-    });
-    variables.extend(readable.map(|(name, list)| (name.into(), list.to_owned())));
-    variables.extend(toolchains.variables);
+    let mut variables = shared.variables.clone();
     let tmpdir: PathBuf =
         if builder.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
     // zsh puts here-documents at this prefix, and ignores TMPDIR.

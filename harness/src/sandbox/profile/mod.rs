@@ -8,7 +8,7 @@ mod session;
 mod toolchains;
 
 pub(super) use attempt::attempt;
-pub(crate) use attempt::{TRUST_STORES, is_system};
+pub(crate) use attempt::{SharedRules, TRUST_STORES, is_system};
 pub(super) use session::session;
 
 use super::Origin;

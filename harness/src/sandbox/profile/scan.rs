@@ -62,18 +62,27 @@ impl Scan {
     fn folder(&self, relative: &Path, depth: usize) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let stat = |path: &Path| statat(&self.root, path, AtFlags::SYMLINK_NOFOLLOW).ok();
         let is_shallow = matches!(self.scan_depth, ScanDepth::Shallow);
+        let present = |names: &[&str]| -> Vec<PathBuf> {
+            names
+                .iter()
+                .map(|name| relative.join(name))
+                .filter(|path| stat(path).is_some())
+                .collect()
+        };
+        let own_stat = || stat(relative).filter(|own| !is_shallow || own.st_uid == self.uid);
+        if is_shallow && depth == 2 {
+            // Few of these folders hold anything protected, so the owner is looked at last.
+            let found = present(&PROTECTED_NAMES);
+            return (
+                if found.is_empty() || own_stat().is_some() { found } else { Vec::new() },
+                Vec::new(),
+            );
+        }
         if depth > 0 {
-            let Some(own) = stat(relative).filter(|own| !is_shallow || own.st_uid == self.uid)
-            else {
-                return Default::default();
-            };
-            // Most files are in leaf folders, where two `stat` calls are faster than a listing.
-            if (is_shallow && depth == 2) || (self.counts_links && own.st_nlink == 2) {
-                let present = PROTECTED_NAMES
-                    .iter()
-                    .map(|name| relative.join(name))
-                    .filter(|path| stat(path).is_some());
-                return (present.collect(), Vec::new());
+            let Some(own) = own_stat() else { return Default::default() };
+            // Most files are in leaf folders, where a `stat` is faster than a listing. Only `.git` can be a file.
+            if self.counts_links && own.st_nlink == 2 {
+                return (present(&[".git"]), Vec::new());
             }
         }
         let (mut protected, mut subfolders) = (Vec::new(), Vec::new());

@@ -41,10 +41,10 @@ pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
     let trials = |count: u32| command(&format!("run -q --repetitions {}", count / 2));
     let [thousand, bare] =
         time_interleaved(3, [&mut || trials(1000), &mut || bare_launches(2000)])?;
-    table.ratio("1,000 trials / 2,000 bare launches", thousand, bare, 4.0);
+    table.ratio("1,000 trials / 2,000 bare launches", thousand, bare, 1.8);
     let many = trials(10_000)?;
     // Ten times the target for a thousand.
-    table.ratio("10,000 trials / 2,000 bare launches", many, bare, 40.0);
+    table.ratio("10,000 trials / 2,000 bare launches", many, bare, 18.0);
     table.note("10,000 trials / 1,000 trials", many, thousand);
     table.memory("10,000 trials: peak memory", many, 100.0);
     Ok(())

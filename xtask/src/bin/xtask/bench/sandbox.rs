@@ -27,23 +27,48 @@ pub fn bare_launches(count: u64) -> anyhow::Result<Sample> {
     Ok(Sample { time: start.elapsed(), peak_mib: 0.0 })
 }
 
+/// Fills a temp folder as months of use do: 1,000 files, 200 folders with 200 more in them, and 5 repositories.
+fn crowd(temp: &Path) -> anyhow::Result<()> {
+    for index in 0..1000 {
+        std::fs::write(temp.join(format!("file-{index}")), "")?;
+    }
+    for index in 0..200 {
+        std::fs::create_dir_all(temp.join(format!("folder-{index}/inner")))?;
+    }
+    for index in 0..5 {
+        once(
+            Command::new("git").args(["init", "-q", &format!("clone-{index}")]).current_dir(temp),
+            &[0],
+        )?;
+    }
+    Ok(())
+}
+
 pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
-    for (files, at_most) in [(10, 2.5), (100_000, 10.0)] {
-        let workspace = tempfile::tempdir()?;
+    for (files, is_crowded, at_most) in [(10, false, 2.0), (10, true, 2.0), (100_000, false, 10.0)]
+    {
+        let (workspace, temp) = (tempfile::tempdir()?, tempfile::tempdir()?);
         write_project(workspace.path(), files, (0, 0))?;
         once(Command::new("git").args(["init", "-q"]).current_dir(&workspace), &[0])?;
+        if is_crowded {
+            crowd(temp.path())?;
+        }
         once(&mut Command::new("sync"), &[0])?;
         let mut ours = || {
+            let mut command = Command::new(testbay);
             once(
-                Command::new(testbay)
+                command
                     .args(["sandbox", "run", "--", "true"])
+                    .env("TMPDIR", temp.path())
                     .current_dir(&workspace),
                 &[0],
             )
         };
         let [ours, bare] =
             time_interleaved(ROUNDS, [&mut ours, &mut || once(&mut bare_launch(), &[0])])?;
-        table.ratio(&format!("{files} files: sandbox run / bare bubblewrap"), ours, bare, at_most);
+        let case =
+            if is_crowded { "crowded temp folder".to_owned() } else { format!("{files} files") };
+        table.ratio(&format!("{case}: sandbox run / bare bubblewrap"), ours, bare, at_most);
     }
     Ok(())
 }
