@@ -10,11 +10,9 @@ spec:
   template:
     spec:
       restartPolicy: Never
-      # bubblewrap needs user namespaces and a /proc of its own.
-      hostUsers: false
       containers:
         - name: shard
-          # Yours: testbay, bubblewrap, the agent and the tasks' toolchains.
+          # Yours: testbay, the agent and the tasks' toolchains.
           image: example.com/testbay-runner
           command: [testbay, run, --shard, auto, --keep, failed, -j, "2"]
           workingDir: /project
@@ -27,15 +25,16 @@ spec:
                   fieldPath: metadata.labels['batch.kubernetes.io/controller-uid']
           securityContext:
             runAsUser: 1000
-            procMount: Unmasked
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
             seccompProfile:
-              type: Unconfined
-            appArmorProfile:
-              type: Unconfined
+              type: RuntimeDefault
           volumeMounts:
             - name: project
               mountPath: /project
       volumes:
         - name: project
           persistentVolumeClaim:
-            claimName: testbay-project
+            claimName: testbay-project # ReadWriteMany, as the pods may be on different nodes

@@ -123,3 +123,21 @@ fn temp_files_work_under_every_back_end() {
         );
     }
 }
+
+#[test]
+fn a_check_that_needs_loopback_is_an_error_and_not_a_failure_where_there_is_none() {
+    let check =
+        "python3 -c 'import socket; socket.create_server((\"127.0.0.1\", 0))' && sh tests/run.sh";
+    let manifest =
+        TASK.replace("\"sh tests/run.sh\"", &format!("'''{check}'''")) + &agent("a", SOLVE);
+    let Some(project) = project(&manifest).filter(|_| has_tool("python3")) else { return };
+    let project = project.pinned();
+    for backend in backends() {
+        let mut command = project.command(&format!("run --format json --backend {backend}"));
+        let run = Run(serde_json::from_slice(
+            &command.env("PATH", "/usr/bin:/bin").output().unwrap().stdout,
+        )
+        .unwrap());
+        assert_eq!(run.verdicts(), [if *backend == "bwrap" { "a passed" } else { "a error" }]);
+    }
+}

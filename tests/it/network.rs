@@ -72,7 +72,7 @@ from socket import *
 def attempt(action):
     try: action(); return "yes"
     except OSError: return "no"
-print(socket().getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 8).strip(b"\0").decode(), *map(attempt, [
+print(socket().getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 16).strip(b"\0").decode(), *map(attempt, [
     lambda: create_connection(("127.0.0.1", {})),
     lambda: socket().setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b""),
     lambda: socket(AF_INET, SOCK_DGRAM),

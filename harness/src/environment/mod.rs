@@ -92,6 +92,12 @@ impl<'a> Environment<'a> {
         SandboxCommand::without_task(self, workspace, home)
     }
 
+    /// Whether a command without the network can still talk to a server that it started itself.
+    pub fn has_loopback(&self) -> bool {
+        let capabilities = self.sandbox.backend.capabilities();
+        capabilities.has_own_loopback || !capabilities.confines
+    }
+
     /// The back end and its gaps, for the result.
     pub fn sandbox_used(&self) -> SandboxUsed {
         let gaps = self.gaps.borrow().iter().cloned().collect();

@@ -19,8 +19,12 @@ pub(crate) struct SuspectedTaskFault {
     pub needs_solution: bool,
 }
 
-/// What `output` says is not there: a program, or a library.
+/// What `output` says is not there: a program, a library, or the loopback interface.
 pub(super) fn in_output(output: &str, context: GradeContext<'_>) -> Option<SuspectedTaskFault> {
+    if !context.environment.has_loopback() && shows_refused_socket(output) {
+        let message = "the task's check opens a socket, which only bubblewrap allows without a network; see `testbay doctor`";
+        return Some(SuspectedTaskFault { message: message.to_owned(), needs_solution: false });
+    }
     let (name, is_library) = output.lines().find_map(missing)?;
     let message = format!(
         "the task's check needs `{name}`, which is not in the sandbox; install it, or do that in the task's `setup`"
@@ -31,6 +35,14 @@ pub(super) fn in_output(output: &str, context: GradeContext<'_>) -> Option<Suspe
     let may_be_work = !is_listed(TOOLS, program)
         && (name.starts_with('/') || memchr::memmem::find(prompt, program.as_bytes()).is_some());
     Some(SuspectedTaskFault { message, needs_solution: is_library || may_be_work })
+}
+
+/// A traceback has the call and the error on different lines.
+fn shows_refused_socket(output: &str) -> bool {
+    let output = output.to_ascii_lowercase();
+    let mentions = |words: &[&str]| words.iter().any(|word| output.contains(word));
+    mentions(&["permission denied", "operation not permitted", "permissiondenied"])
+        && mentions(&["socket", "listen", "bind", "connect"])
 }
 
 /// The name of what a line says is missing, and whether it may be a module that the agent was to write.

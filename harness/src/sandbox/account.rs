@@ -50,6 +50,10 @@ impl Account {
         Self { uid: candidates.into_iter().next().unwrap_or(first) }
     }
 
+    pub fn is_ours(uid: u32) -> bool {
+        UIDS.contains(&uid)
+    }
+
     /// A uid that the caller keeps reserved.
     pub fn borrowed(uid: u32) -> Self {
         Self {

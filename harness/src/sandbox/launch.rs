@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -81,8 +82,15 @@ impl Plan {
         }
         self.find_program(job)?;
         let account = if description.changes_user && self.overrides().uid.is_none() {
-            Some(self.chown_writable_folders()?)
+            let reserved = self.overrides().account;
+            let account =
+                reserved.map_or_else(|| Account::reserve(&self.workspace), Account::borrowed);
+            self.chown_writable_folders(&account)?;
+            Some(account)
         } else {
+            if self.was_handed_to_another_uid() && self.overrides().uid.is_none() {
+                self.chown_writable_folders(&Account::borrowed(0))?;
+            }
             None
         };
         let uid = self.overrides().uid.or(account.as_ref().map(|account| account.uid));
@@ -213,11 +221,14 @@ impl Plan {
         }
     }
 
-    fn chown_writable_folders(&self) -> Result<Account, IoError> {
-        let account = self
-            .overrides()
-            .account
-            .map_or_else(|| Account::reserve(&self.workspace), Account::borrowed);
+    /// Whether root, which has no capabilities here, would be locked out of an attempt that another back end ran.
+    fn was_handed_to_another_uid(&self) -> bool {
+        self.isolation.is_some()
+            && rustix::process::geteuid().is_root()
+            && self.workspace.metadata().is_ok_and(|folder| Account::is_ours(folder.uid()))
+    }
+
+    fn chown_writable_folders(&self, account: &Account) -> Result<(), IoError> {
         for rule in self.rules().filter(|rule| {
             rule.access == Access::Writable
                 && rule.origin != Origin::Device
@@ -225,7 +236,7 @@ impl Plan {
         }) {
             account.chown_tree(&rule.path)?;
         }
-        Ok(account)
+        Ok(())
     }
 
     fn existing_paths(&self) -> Vec<&Path> {

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{RenameFlags, StatVfsMountFlags};
+use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
@@ -52,6 +52,18 @@ fn temp_folders() -> Vec<PathBuf> {
     all.into_iter().flatten().filter_map(|path: PathBuf| path.canonicalize().ok()).collect()
 }
 
+/// Hardened machines mount their temp folders with `noexec`.
+fn forbids_programs(folder: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::fs::statvfs(folder)
+        .is_ok_and(|disk| disk.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC));
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = folder;
+        false
+    }
+}
+
 /// The private folder that holds one user's external folders.
 pub(crate) struct ExternalRoot(Dir);
 
@@ -65,7 +77,7 @@ impl ExternalRoot {
                 || projects.iter().any(|project| folder.starts_with(project))
                 // Attempts share this one, for the sake of POSIX semaphores.
                 || folder.starts_with("/dev/shm")
-                || rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_flag.contains(StatVfsMountFlags::NOEXEC))
+                || forbids_programs(folder)
         };
         let mut folders = temp_folders();
         folders.sort_by_cached_key(|folder| {
