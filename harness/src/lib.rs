@@ -79,7 +79,7 @@ pub mod internal {
     pub use crate::git::probe as probe_git;
     pub use crate::manifest::hints::misnamed_manifest;
     pub use crate::process::signals::ignores_hang_ups;
-    pub use crate::text::{counted, is_unprintable, shell_word};
+    pub use crate::text::{counted, escape_markdown, is_unprintable, shell_word};
     pub use crate::workspace::init::init;
 }
 

@@ -11,8 +11,17 @@ use super::{GitError, Repository};
 impl Repository {
     /// The tracked files at or beneath these paths. All paths are absolute.
     pub fn tracked_files(&self, paths: &[&Path]) -> Result<Vec<PathBuf>, GitError> {
-        let arguments = ["--literal-pathspecs", "ls-files", "-z", "--"].map(Path::new);
-        let listing = self.run(arguments.iter().chain(paths))?;
+        self.list_files(&[], paths)
+    }
+
+    /// Those of the tracked files in a folder that an ignore rule matches.
+    pub fn tracked_though_ignored(&self, folder: &Path) -> Result<Vec<PathBuf>, GitError> {
+        self.list_files(&["--cached", "--ignored", "--exclude-standard"], &[folder])
+    }
+
+    fn list_files(&self, options: &[&str], paths: &[&Path]) -> Result<Vec<PathBuf>, GitError> {
+        let words = ["--literal-pathspecs", "ls-files", "-z"].iter().chain(options).chain(&["--"]);
+        let listing = self.run(words.map(Path::new).chain(paths.iter().copied()))?;
         let names = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty());
         let mut files: Vec<_> =
             names.map(|name| self.folder.join(OsStr::from_bytes(name))).collect();

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::LintError;
 use super::finding::{Finding, Report};
+use super::options::Scope;
 use crate::fs::stored::{self, Stored};
 use crate::fs::write_atomic;
 use crate::path::collapse;
@@ -66,14 +67,21 @@ impl Baseline {
     }
 }
 
-/// Accepts the report's findings from now on. Entries for files outside `linted` are kept.
-pub(super) fn update(path: &Path, report: &Report, linted: &[PathBuf]) -> Result<(), LintError> {
+/// Accepts the report's findings from now on. Entries for files outside `linted`, and for rules
+/// outside `scope`, are kept.
+pub(super) fn update(
+    path: &Path,
+    report: &Report,
+    linted: &[PathBuf],
+    scope: Scope,
+) -> Result<(), LintError> {
     let folder = folder_of(path);
     let mut findings =
         stored::read::<BaselineFile>(path)?.map(|file| file.findings).unwrap_or_default();
     let linted: Vec<PathBuf> = linted.iter().map(|root| resolved(root)).collect();
     findings.retain(|entry| {
-        !linted.iter().any(|root| collapse(&folder.join(&entry.path)).starts_with(root))
+        entry.rule.parse().is_ok_and(|rule| !scope.has(rule))
+            || !linted.iter().any(|root| collapse(&folder.join(&entry.path)).starts_with(root))
     });
     findings.extend(report.findings.iter().map(|finding| Entry {
         path: relative(&resolved(Path::new(&finding.path)), &folder).to_string_lossy().into_owned(),

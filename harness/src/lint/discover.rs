@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use ignore::{WalkBuilder, WalkState};
+use rayon::prelude::*;
 
 use super::baseline::resolved;
 use super::error::LintError;
 use super::finding::Skipped;
 use super::options::Options;
+use crate::git::Repository;
 
 const TEST_FOLDERS: &[&str] = &[
     "test",
@@ -53,6 +55,8 @@ pub(crate) struct Input {
     pub display_path: PathBuf,
     /// The caller named this file, so it is read whatever its extension.
     pub explicit: bool,
+    /// How many names of its path are below the folder that was walked.
+    pub depth: usize,
 }
 
 #[derive(Default)]
@@ -81,10 +85,18 @@ pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovere
                     absolute,
                     display_path: given.clone(),
                     explicit: !options.force_exclude,
+                    depth: if options.force_exclude && given.is_relative() {
+                        given.iter().count()
+                    } else {
+                        0
+                    },
                 });
             }
             continue;
         }
+        let checkouts = Mutex::new(Vec::from_iter(
+            absolute.ancestors().find(|top| top.join(".git").exists()).map(Path::to_owned),
+        ));
         let mut walk = WalkBuilder::new(&absolute);
         walk.standard_filters(!options.all_files)
             .hidden(false)
@@ -107,20 +119,62 @@ pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovere
                 let Some(file_type) = entry.file_type().filter(|_| entry.depth() > 0) else {
                     return WalkState::Continue;
                 };
+                if entry.depth() > 1
+                    && entry.file_name() == ".git"
+                    && let Ok(mut checkouts) = checkouts.lock()
+                {
+                    checkouts.extend(entry.path().parent().map(Path::to_owned));
+                }
                 if is_excluded(entry.path(), file_type.is_dir(), options) {
                     return WalkState::Skip;
                 } else if file_type.is_file() {
                     let display_path =
                         given.join(entry.path().strip_prefix(&absolute).unwrap_or(entry.path()));
+                    let depth = entry.depth();
                     lock().inputs.push(Input {
                         absolute: entry.into_path(),
                         display_path,
                         explicit: false,
+                        depth,
                     });
                 }
                 WalkState::Continue
             })
         });
+        if options.all_files {
+            continue;
+        }
+        let checkouts = std::mem::take(
+            &mut *checkouts.lock().unwrap_or_else(std::sync::PoisonError::into_inner),
+        );
+        // A file that git tracks is shipped, whatever ignores it. Without git, nothing is known to be tracked.
+        let tracked: Vec<PathBuf> = checkouts
+            .par_iter()
+            .flat_map_iter(|top| {
+                let within = if top.starts_with(&absolute) { top } else { &absolute };
+                Repository::at(top.clone()).tracked_though_ignored(within).unwrap_or_default()
+            })
+            .collect();
+        for file in tracked
+            .iter()
+            .filter(|file| file.symlink_metadata().is_ok_and(|metadata| metadata.is_file()))
+        {
+            let inside = file.strip_prefix(&absolute).unwrap_or(file);
+            let depth = inside.iter().count();
+            if !file
+                .ancestors()
+                .take(depth)
+                .enumerate()
+                .any(|(height, path)| is_excluded(path, height > 0, options))
+            {
+                lock().inputs.push(Input {
+                    absolute: file.clone(),
+                    display_path: given.join(inside),
+                    explicit: false,
+                    depth,
+                });
+            }
+        }
     }
     let Discovered { mut inputs, skipped } = std::mem::take(&mut *lock());
     inputs.sort_unstable_by(|a: &Input, b| {
@@ -178,8 +232,9 @@ fn is_default_excluded_file(name: &str) -> bool {
             || (is_upper_case && CHANGELOGS.contains(&stem));
     }
     stem.starts_with("test_")
+        || stem.starts_with("test-")
         || stem == "conftest"
-        || [".test", ".spec", "_test", ".min", ".bundle", ".d"]
+        || [".test", ".spec", "_test", "-test", "-lock", ".min", ".bundle", ".d"]
             .iter()
             .any(|end| stem.ends_with(end))
 }

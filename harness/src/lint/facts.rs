@@ -1,12 +1,14 @@
 //! What the readers find in a file, in terms that do not depend on its language. The rules see only
 //! these.
 
-use std::ops::{BitOr, BitOrAssign, Range};
+use std::ops::{BitOr, BitOrAssign};
 
+pub(crate) use super::skill_facts::Named;
+use super::skill_facts::SkillFacts;
+use super::syntax::Language;
 use super::value::{Base, Naming, TempLocation, Value};
 
-/// Bytes of the file's decoded text.
-pub(crate) type Span = Range<usize>;
+pub(crate) use super::syntax::Span;
 
 #[derive(Debug, Default)]
 pub(crate) struct Facts {
@@ -15,6 +17,12 @@ pub(crate) struct Facts {
     pub unchecked: Vec<UncheckedUse>,
     /// Assignments of a mktemp result to `TMPDIR`.
     pub tmpdir_overwrites: Vec<Span>,
+    pub tmpdir_assumptions: Vec<TmpdirAssumption>,
+    /// Words such as `$(mktemp).html`.
+    pub extended_mktemps: Vec<Span>,
+    pub traps_on_locals: Vec<Named>,
+    pub glob_deletes: Vec<Span>,
+    pub lost_variables: Vec<Named>,
     pub installs: Vec<InstallDir>,
     pub roots: Vec<Root>,
     pub subdirs: Vec<Subdir>,
@@ -23,6 +31,24 @@ pub(crate) struct Facts {
     /// Spans in which nothing is reported: examples marked as bad, assertions and Windows-only
     /// code.
     pub exempt: Vec<Span>,
+    /// What `testbay lint` looks at beyond temp files.
+    pub skill: SkillFacts,
+    /// The language of the code that is being read.
+    pub language: Language,
+}
+
+/// A path that starts with `TMPDIR`, and is right only on some systems.
+#[derive(Debug)]
+pub(crate) struct TmpdirAssumption {
+    pub span: Span,
+    pub assumption: Assumption,
+    pub rewrite: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Assumption {
+    IsSet,
+    EndsInSlash,
 }
 
 /// What is done with a path.
@@ -50,6 +76,7 @@ pub(crate) struct TempPath {
     pub temp: TempLocation,
     pub naming: Naming,
     pub is_folder: bool,
+    pub language: Language,
     described: bool,
     stored: bool,
     probed: bool,
@@ -93,6 +120,7 @@ impl Facts {
                 temp,
                 naming,
                 is_folder,
+                language: self.language,
                 described: false,
                 stored: false,
                 probed: false,
@@ -134,6 +162,8 @@ pub(crate) struct Mktemp {
     pub in_shell: bool,
     /// A corrected call, given only when it is certain to behave the same.
     pub rewrite: Option<String>,
+    /// If `rewrite` moves the result out of a literal `/tmp`, the template's name up to its Xs.
+    pub moved_name: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::lines::{Line, Lines};
+use super::lines::{Columns, Line, Lines};
 use super::rule::Rule;
 use super::violation::Violation;
 use crate::tree::Checksum;
@@ -59,6 +59,10 @@ pub struct Finding {
     #[serde(skip)]
     #[doc(hidden)]
     pub highlight: Range<usize>,
+    /// Findings in one file with the same cause, such as one path, are shown together.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub cause: Option<String>,
 }
 
 /// A file that was not linted.
@@ -69,7 +73,7 @@ pub struct Skipped {
     pub path: String,
     /// Why.
     pub reason: String,
-    /// True for an I/O error, and false for a file that exceeds a limit.
+    /// True for an I/O error, and false for a file that exceeds a limit or is in an unknown language.
     pub unreadable: bool,
 }
 
@@ -121,6 +125,7 @@ impl Finding {
         severity: Severity,
         path: &str,
         lines: &Lines<'_>,
+        columns: &mut Columns,
     ) -> Self {
         let line = lines.number(violation.span.start);
         let Line { start: line_start, text } = lines.get(line).unwrap_or_default();
@@ -128,7 +133,7 @@ impl Finding {
         let end = text.ceil_char_boundary(violation.span.end - line_start).max(start);
         let from = text.floor_char_boundary(start.saturating_sub(EXCERPT_MARGIN));
         let to = text.ceil_char_boundary(end.min(start + 2 * EXCERPT_MARGIN) + EXCERPT_MARGIN);
-        let column = text[..start].chars().count() + 1;
+        let column = columns.at(&Line { start: line_start, text }, start);
         // A finding about a whole file has no source line, so its message is fingerprinted instead.
         let anchor = if violation.span.is_empty() { &violation.message } else { &text[from..to] };
         let anchor: Vec<&str> = anchor.split_whitespace().collect();
@@ -146,6 +151,7 @@ impl Finding {
                 format!("{} {}", violation.rule, anchor.join(" ")).as_bytes(),
             )
             .short(),
+            cause: violation.cause.clone(),
             excerpt: text[from..to].to_owned(),
             highlight: start - from..end.min(to) - from,
         }

@@ -31,3 +31,24 @@ impl<'a> Lines<'a> {
         Some(Line { start, text: self.text[start..end].trim_end_matches(['\r', '\n']) })
     }
 }
+
+/// Counts characters along a line. For ascending offsets it goes on from the last, so that many findings on
+/// one long line take linear time.
+#[derive(Default)]
+pub(super) struct Columns {
+    line_start: usize,
+    offset: usize,
+    characters: usize,
+}
+
+impl Columns {
+    /// The column, from 1, at this offset into the line.
+    pub fn at(&mut self, line: &Line<'_>, offset: usize) -> usize {
+        if line.start != self.line_start || offset < self.offset {
+            *self = Self { line_start: line.start, ..Self::default() };
+        }
+        self.characters += line.text[self.offset..offset].chars().count();
+        self.offset = offset;
+        self.characters + 1
+    }
+}

@@ -6,13 +6,15 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use super::baseline::Baseline;
 use super::discover::Input;
 use super::finding::{FileFix, Finding, Report, Skipped};
-use super::lines::Lines;
-use super::options::{Fixing, Options};
+use super::lines::{Columns, Lines};
+use super::options::{Fixing, Options, Scope};
 use super::rule::Rule;
-use super::rules::{self, contract, helper_copy};
+use super::rules::{self, contract, helper_copy, lost_variable};
+use super::skill::{self, Places};
 use super::source;
 use super::suppress;
 use super::syntax::{Dialect, Language, mentions_temp};
+use super::tmp_names::{TmpNames, TmpNamesByFolder};
 use super::violation::Violation;
 use crate::fs::write_atomic;
 use crate::text::Decoded;
@@ -24,6 +26,8 @@ pub(super) struct Linter<'a> {
     /// Results by file content. Skills are installed one by one, so many hold copies of the same
     /// script.
     cache: Mutex<HashMap<(Dialect, Checksum), CacheSlot>>,
+    places: Places,
+    tmp_names: TmpNamesByFolder,
 }
 
 type CacheSlot = Arc<OnceLock<RuleResult>>;
@@ -49,7 +53,13 @@ pub(super) struct FileFindings {
 
 impl<'a> Linter<'a> {
     pub fn new(options: &'a Options, baseline: Baseline) -> Self {
-        Self { options, baseline, cache: Mutex::default() }
+        Self {
+            options,
+            baseline,
+            cache: Mutex::default(),
+            places: Places::default(),
+            tmp_names: TmpNamesByFolder::default(),
+        }
     }
 
     fn run_rules(&self, text: &str, dialect: Dialect) -> RuleResult {
@@ -78,6 +88,7 @@ impl<'a> Linter<'a> {
         let dialect = input.dialect();
         let is_under_contract = self.options.contracts_on(&input.absolute).next().is_some();
         if dialect.is_none()
+            && !self.may_be_suite(input)
             && !is_under_contract
             && !self.options.settings.is_helper(&input.absolute)
         {
@@ -89,6 +100,14 @@ impl<'a> Linter<'a> {
             self.check(input, text, dialect).map_err(|reason| input.skipped(reason, false))
         };
         let mut checked = check(&decoded.text)?;
+        // Finding nothing in a language that is not understood shows nothing.
+        let is_understood = !input.explicit
+            || is_under_contract
+            || self.may_be_suite(input)
+            || input.known_dialect().is_some();
+        if !is_understood && checked.found.is_empty() && checked.baselined == 0 {
+            return Err(input.skipped("its language is not one that the lint reads", false));
+        }
         let mut report = Report { files: 1, ..Report::default() };
 
         if self.options.fixing != Fixing::No
@@ -131,6 +150,17 @@ impl<'a> Linter<'a> {
             Some(dialect) => self.run_rules(text, dialect)?,
             None => Vec::new(),
         };
+        violations.retain(|violation| {
+            violation.rule != Rule::LostVariable || lost_variable::applies_to(&input.absolute)
+        });
+        self.drop_unsafe_fixes(input, text, &mut violations);
+        if let Some(dialect) = dialect.filter(|_| self.options.scope == Scope::All) {
+            violations.extend(rules::check(&skill::facts(input, text, dialect, &self.places)));
+        }
+        if let Some(suite_faults) = self.options.suite_faults.filter(|_| self.may_be_suite(input)) {
+            violations
+                .extend(rules::check(&skill::suite_facts(suite_faults(&input.absolute), text)));
+        }
         violations.extend(helper_copy::check(&input.absolute, settings));
         for contract in self.options.contracts_on(&input.absolute) {
             contract::check_file(contract, text, &mut violations);
@@ -142,10 +172,41 @@ impl<'a> Linter<'a> {
         let lines = Lines::new(text);
         if has_suppressions {
             suppress::apply(text, &lines, &mut violations, |rule: Rule| {
-                settings.enables(rule, in_project)
+                self.options.enables(rule, in_project)
             });
         }
         Ok(self.to_findings(input, &lines, violations))
+    }
+
+    /// Whether the file's name is one that evals have.
+    fn may_be_suite(&self, input: &Input) -> bool {
+        let name = input.absolute.file_name().unwrap_or_default().to_string_lossy();
+        let is_named_so = matches!(&*name, "case.yaml" | "prompt.md")
+            || (name.ends_with(".json") && (name == "evals.json" || name.contains("trigger")));
+        self.options.suite_faults.is_some() && is_named_so
+    }
+
+    /// Drops each fix that would move a file which this file, or another of its skill or plugin, looks for.
+    fn drop_unsafe_fixes(&self, input: &Input, text: &str, violations: &mut [Violation]) {
+        let mut moving = violations
+            .iter_mut()
+            .filter(|violation| violation.fix.is_some() && violation.moved_name.is_some())
+            .peekable();
+        let Some(folder) = moving.peek().and(input.absolute.parent()) else { return };
+        let place = self.places.of(folder);
+        let package = place.plugin.as_ref().or(place.skill.as_ref()).map(|package| &*package.root);
+        // Outside a skill, the files that belong together are those that the user named together.
+        let folder =
+            package.or(input.absolute.ancestors().nth(input.depth.max(1))).unwrap_or(folder);
+        let mut own = TmpNames::default();
+        own.add(text);
+        for violation in moving {
+            let name = violation.moved_name.as_deref().unwrap_or_default();
+            if own.covers(name) || self.tmp_names.covers(folder, name) {
+                violation.fix = None;
+                violation.help += "; other code may look for it in /tmp, so change both by hand";
+            }
+        }
     }
 
     /// Drops the violations that are disabled, duplicated or in the baseline, and turns the rest
@@ -162,15 +223,16 @@ impl<'a> Linter<'a> {
         let mut causes = HashSet::new();
         violations.retain(|Violation { rule, span, cause, message, .. }| {
             let cause = cause.clone().unwrap_or_else(|| format!("{rule} {} {message}", span.start));
-            settings.enables(*rule, in_project) && causes.insert((lines.number(span.start), cause))
+            self.options.enables(*rule, in_project)
+                && causes.insert((lines.number(span.start), cause))
         });
 
         let (path, mut is_accepted) =
             (input.display_path.to_string_lossy(), self.baseline.matcher(&input.absolute));
-        let mut checked = FileFindings::default();
+        let (mut checked, mut columns) = (FileFindings::default(), Columns::default());
         for violation in violations {
             let severity = settings.severity.get(&violation.rule).copied().unwrap_or_default();
-            let finding = Finding::new(&violation, severity, &path, lines);
+            let finding = Finding::new(&violation, severity, &path, lines, &mut columns);
             if is_accepted(&finding) {
                 checked.baselined += 1;
             } else {

@@ -1,4 +1,4 @@
-//! Finding unsafe temporary files in skills, by reading alone: nothing is ever executed.
+//! Finding what will break a skill on someone else's machine, by reading alone: nothing is ever executed.
 //!
 //! ```
 //! use testbay_harness::lint::{self, Options, Rule};
@@ -21,17 +21,22 @@ pub(crate) mod guards;
 mod hooks;
 mod lines;
 mod linter;
+mod make;
 mod markdown;
 mod options;
+mod powershell;
 mod reader;
 mod rule;
 mod rules;
 mod script;
 mod settings;
 mod shell;
+mod skill;
+mod skill_facts;
 mod source;
 mod suppress;
 mod syntax;
+mod tmp_names;
 mod value;
 mod violation;
 
@@ -41,9 +46,15 @@ use rayon::prelude::*;
 
 pub use error::LintError;
 pub use finding::{FileFix, Finding, Report, Severity, Skipped};
-pub use options::{Fixing, Options};
+pub(crate) use options::SuiteFault;
+pub use options::{Fixing, Options, Scope};
 pub use rule::{Rule, UnknownRule};
 pub use settings::Settings;
+#[doc(hidden)]
+pub use {
+    skill::CONSTRUCTS,
+    skill_facts::{Construct, Platform},
+};
 
 use self::baseline::Baseline;
 use self::discover::{Discovered, Input};
@@ -90,7 +101,7 @@ pub fn update_baseline(
 ) -> Result<Report, LintError> {
     let mut report = lint(paths, &Options { baseline: None, ..options.clone() })?;
     let here = [PathBuf::from(".")];
-    baseline::update(file, &report, if paths.is_empty() { &here } else { paths })?;
+    baseline::update(file, &report, if paths.is_empty() { &here } else { paths }, options.scope)?;
     report.baselined = std::mem::take(&mut report.findings).len();
     Ok(report)
 }
@@ -124,7 +135,7 @@ fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, LintError> {
         violations.extend(rules::contract::check_project(contract, matching.len(), &unmet));
     }
     let display_path = baseline::relative(manifest, &baseline::resolved(Path::new(".")));
-    let input = Input { absolute: manifest.clone(), display_path, explicit: true };
+    let input = Input { absolute: manifest.clone(), display_path, explicit: true, depth: 0 };
     let checked = linter.to_findings(&input, &Lines::new(""), violations);
     Ok(checked.found.into_iter().map(|reported| reported.finding).collect())
 }

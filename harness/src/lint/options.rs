@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::rule::Rule;
 use super::settings::{Contract, Settings};
 
 /// How to lint. The default needs no manifest.
@@ -20,6 +21,55 @@ pub struct Options {
     pub all_files: bool,
     /// Pass over a named file too, if a walk would have.
     pub force_exclude: bool,
+    /// Which rules run.
+    pub scope: Scope,
+    /// Reads the suites for `broken-evals`. `source::with_all_lint_rules` sets it.
+    pub(crate) suite_faults: Option<SuiteFaults>,
+}
+
+/// Gives what is wrong with the suite that a file belongs to, if it belongs to one.
+pub(crate) type SuiteFaults = fn(&Path) -> Vec<SuiteFault>;
+
+/// A file of evals that does not parse, or an input that it names and that is missing.
+#[derive(Debug)]
+pub(crate) struct SuiteFault {
+    pub message: String,
+    /// Text in the file that the fault is about.
+    pub subject: Option<String>,
+}
+
+/// A set of rules.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Those of `testbay lint-scratch`.
+    #[default]
+    TempFiles,
+    /// Every rule. For `broken-evals` too, choose it through `source::with_all_lint_rules`.
+    All,
+}
+
+impl Scope {
+    /// Whether this set has the rule.
+    pub fn has(self, rule: Rule) -> bool {
+        use Rule::*;
+        let is_general = matches!(
+            rule,
+            FrontMatter
+                | SkillName
+                | NameMismatch
+                | Description
+                | BrokenLink
+                | MissingFile
+                | NotExecutable
+                | CrlfScript
+                | HomeFolder
+                | PlatformCommand
+                | Bash4Feature
+                | BrokenEvals
+        );
+        self == Self::All || !is_general
+    }
 }
 
 /// What to do with findings that have a safe rewrite.
@@ -36,6 +86,11 @@ pub enum Fixing {
 }
 
 impl Options {
+    /// Whether `rule` is on for a file at this path from the project root.
+    pub(super) fn enables(&self, rule: Rule, path: Option<&Path>) -> bool {
+        self.scope.has(rule) && self.settings.enables(rule, path)
+    }
+
     pub(super) fn project_root(&self) -> Option<&Path> {
         self.manifest.as_deref()?.parent()
     }

@@ -1,5 +1,7 @@
 //! The state that is shared while one file, and all the code embedded in it, is read.
 
+use std::collections::HashSet;
+
 use super::facts::Facts;
 use super::syntax::{Language, Snippet, TooComplex};
 use super::value::Variables;
@@ -23,6 +25,10 @@ pub(crate) struct Reader {
     pub saw_syntax_error: bool,
     /// The label of the fence that is being read.
     pub fence_label: String,
+    /// Whether the code so far has set or tested TMPDIR.
+    pub knows_tmpdir: bool,
+    /// The variables to which earlier fences gave a mktemp result.
+    pub fence_variables: HashSet<String>,
     /// Whether to fill `Facts::guards`, which only `check-guard` needs.
     pub extracts_guards: bool,
     embedding: usize,
@@ -36,6 +42,8 @@ impl Reader {
             root_variables: Variables::new(),
             saw_syntax_error: false,
             fence_label: String::new(),
+            knows_tmpdir: false,
+            fence_variables: HashSet::new(),
             extracts_guards: false,
             embedding: 0,
             dispatch,
@@ -73,7 +81,11 @@ impl Reader {
             return Err(TooComplex::Nesting);
         }
         self.embedding += 1;
+        let outer = self.facts.language;
+        // A shell command in a Python string is still mended in shell.
+        self.facts.language = language;
         let result = (self.dispatch)(self, language, snippet, inherited);
+        self.facts.language = outer;
         self.embedding -= 1;
         result
     }

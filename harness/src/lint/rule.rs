@@ -42,6 +42,22 @@ rules! {
     HelperCopy = "helper-copy",
     Contract = "contract",
     UnusedSuppression = "unused-suppression",
+    TmpdirAssumed = "tmpdir-assumed",
+    TrapOnLocal = "trap-on-local",
+    GlobDelete = "glob-delete",
+    LostVariable = "lost-variable",
+    FrontMatter = "front-matter",
+    SkillName = "skill-name",
+    NameMismatch = "name-mismatch",
+    Description = "description",
+    BrokenLink = "broken-link",
+    MissingFile = "missing-file",
+    NotExecutable = "not-executable",
+    CrlfScript = "crlf-script",
+    HomeFolder = "home-folder",
+    PlatformCommand = "platform-command",
+    Bash4Feature = "bash4-feature",
+    BrokenEvals = "broken-evals",
 }
 
 /// The text names no rule.

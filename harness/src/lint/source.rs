@@ -9,7 +9,7 @@ use super::finding::Skipped;
 use super::reader::Reader;
 use super::syntax::{Dialect, Language, Snippet, TooComplex, mentions_temp};
 use super::value::Variables;
-use super::{hooks, markdown, script, shell};
+use super::{hooks, make, markdown, powershell, script, shell};
 use crate::fs::read_limited;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -25,13 +25,19 @@ impl Input {
         }
     }
 
-    /// The file's language, from its name or else its shebang.
+    /// How to read the file. A named one in an unknown language is tried as Markdown.
     pub(super) fn dialect(&self) -> Option<Dialect> {
+        let guess = Dialect { language: Language::Markdown, is_template: false };
+        self.known_dialect().or(Some(guess).filter(|_| self.explicit))
+    }
+
+    /// The file's language, from its name or else its shebang.
+    pub(super) fn known_dialect(&self) -> Option<Dialect> {
         if let Some(dialect) = Dialect::of_path(&self.absolute) {
             return Some(dialect);
         }
-        let has_extension = self.absolute.extension().is_some();
-        if has_extension && !self.explicit {
+        let extension = self.absolute.extension();
+        if extension.is_some() && !self.explicit {
             return None;
         }
         let mut head = Vec::new();
@@ -40,9 +46,13 @@ impl Input {
             let _ = std::fs::File::open(&self.absolute)
                 .and_then(|file| file.take(256).read_to_end(&mut head));
         }
-        let fallback = if has_extension { Language::Markdown } else { Language::Shell };
-        let language = Language::of_shebang(&crate::text::Decoded::new(&head).text)
-            .or(self.explicit.then_some(fallback))?;
+        let head = crate::text::Decoded::new(&head).text;
+        let when_named = match extension {
+            _ if head.starts_with("#!") => None,
+            None => Some(Language::Shell),
+            Some(extension) => Some(Language::Markdown).filter(|_| extension == "txt"),
+        };
+        let language = Language::of_shebang(&head).or(when_named.filter(|_| self.explicit))?;
         Some(Dialect { language, is_template: false })
     }
 
@@ -86,7 +96,11 @@ pub(super) fn facts_of_whole(text: &str, dialect: Dialect) -> Result<Facts, Stri
 /// `None` where the excerpt cannot be trusted: it does not parse, or it has a root, whose guard
 /// may be anywhere in the file.
 pub(super) fn facts_of_excerpt(text: &str, dialect: Dialect) -> Option<Facts> {
-    if matches!(dialect.language, Language::Markdown | Language::Hooks) || dialect.is_template {
+    if matches!(
+        dialect.language,
+        Language::Markdown | Language::Hooks | Language::Make | Language::PowerShell
+    ) || dialect.is_template
+    {
         return None;
     }
     let excerpt = Snippet::whole(text, false).gather(relevant_parts(dialect.language, text)?);
@@ -107,6 +121,8 @@ pub(super) fn read_snippet(
     match language {
         Language::Markdown => markdown::read(reader, snippet),
         Language::Hooks => hooks::read(reader, snippet),
+        Language::Make => make::read(reader, snippet),
+        Language::PowerShell => powershell::read(reader, snippet),
         Language::Shell => shell::read(reader, snippet, inherited),
         Language::Python | Language::JavaScript | Language::TypeScript | Language::Tsx => {
             script::read(reader, language, snippet)

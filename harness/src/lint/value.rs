@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::syntax::variables_read;
+
 /// Keeps `a=$a$a` from growing without end.
 const MAX_PARTS: usize = 48;
 const MAX_BYTES: usize = 512;
@@ -197,6 +199,10 @@ const FIXED_BASES: [&str; 4] = ["/tmp", "/var/tmp", "/private/tmp", "/private/va
 const SYSTEM_NAMES: [&str; 6] =
     [".X", ".ICE-unix", ".font-unix", ".s.PGSQL", "mysql.sock", "tmux-"];
 
+/// A path with one of these in its name was chosen because nothing is there.
+const ABSENT_NAMES: [&str; 6] =
+    ["nosuch", "nonexist", "notexist", "doesntexist", "neverexist", "missingfile"];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Base {
     /// A literal folder, whatever TMPDIR says.
@@ -224,7 +230,7 @@ pub(crate) enum Naming {
 }
 
 impl TempLocation {
-    /// `None` for the temp folder itself, an unguessable name, a pattern or a sentence.
+    /// `None` for the temp folder itself, an unguessable name, a pattern, a sentence, or a name that must not exist.
     pub fn naming(&self) -> Option<Naming> {
         let first = self.names.first()?;
         let mut texts = first.parts.iter().filter_map(|part| match part {
@@ -237,7 +243,10 @@ impl TempLocation {
                 || text.contains("..")
         };
         let is_system = SYSTEM_NAMES.iter().any(|name| first.prefix().starts_with(name));
-        if is_system || first.parts.contains(&Part::Unique) || texts.any(is_not_a_name) {
+        let letters = first.prefix().to_ascii_lowercase().replace(['-', '_'], "");
+        let is_absent = ABSENT_NAMES.iter().any(|name| letters.contains(name));
+        if is_system || is_absent || first.parts.contains(&Part::Unique) || texts.any(is_not_a_name)
+        {
             None
         } else if first.parts.contains(&Part::User) {
             Some(Naming::PerUser)
@@ -278,4 +287,10 @@ impl TempLocation {
         let stem = stem.trim_matches(['-', '_']);
         if stem.is_empty() { "tool" } else { stem }.to_owned()
     }
+}
+
+/// Those of `variables` that `text` reads. Passing on only these keeps the time linear in a file with many.
+pub(crate) fn read_by(variables: &Variables, text: &str) -> Variables {
+    let known = variables_read(text).filter_map(|(_, name)| variables.get_key_value(name));
+    known.map(|(name, value)| (name.clone(), value.clone())).collect()
 }

@@ -10,11 +10,13 @@ pub(super) struct Violation {
     pub span: Span,
     pub message: String,
     pub help: String,
-    /// Violations on one line with the same cause become one finding. With `None`, only exact
-    /// duplicates are merged.
+    /// Violations on one line with the same cause become one finding, and a terminal shows those of one
+    /// file together. With `None`, only exact duplicates are merged.
     pub cause: Option<String>,
     /// Text to put in place of `span`. Only a rewrite known to be safe is given.
     pub fix: Option<String>,
+    /// The start of the names that `fix` would move out of `/tmp`. It is safe only if nothing looks for them there.
+    pub moved_name: Option<String>,
 }
 
 impl Violation {
@@ -31,6 +33,7 @@ impl Violation {
             help: help.into(),
             cause: None,
             fix: None,
+            moved_name: None,
         }
     }
 }

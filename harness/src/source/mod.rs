@@ -32,6 +32,8 @@ pub use listing::{Filter, Listing, Shown, TaskListing, list, list_cases, show};
 use pick::Pick;
 pub use pin::pin;
 pub use selection::{Selection, outline, select, select_cases};
+#[cfg(feature = "lint")]
+pub use suite::with_all_lint_rules;
 pub use suite::{
     Suite, SuiteFormat, SuiteProblem, find_suites, retain_changed, write_starter_suite,
 };

@@ -101,6 +101,20 @@ pub(crate) fn split_front_matter(text: &str) -> Option<(&str, &str)> {
     None
 }
 
+/// Text that GitHub's Markdown shows as it is, with no link, mention or markup.
+pub fn escape_markdown(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in
+        printable(text).replace("://", ":\u{200b}//").replace("www.", "www\u{200b}.").chars()
+    {
+        escaped.extend("\\`*_[]<>|&~!$#@".contains(character).then_some('\\'));
+        escaped.push(character);
+        // These are found after rendering, so a backslash would not stop them.
+        escaped.extend("#@".contains(character).then_some('\u{200b}'));
+    }
+    escaped
+}
+
 /// A word as the user would type it in a shell.
 pub fn shell_word(word: &str) -> String {
     let word = printable(word);

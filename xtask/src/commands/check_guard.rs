@@ -27,7 +27,7 @@ impl CheckGuard {
         let report = ui.watch(|monitor| {
             Ok(guard::check(&self.paths, project.as_ref(), &Host::from_env(), monitor)?)
         })?;
-        super::lint_scratch::warn_of(&report.skipped, ui);
+        super::lint::warn_of(&report.skipped, ui);
         if report.guards.is_empty() {
             let message = "there is no shell guard or [[guard.probe]] to check; `testbay scratch snippet NAME` prints a shell guard, and one in another language is declared as a probe";
             return Err(Error::new(Kind::NoInput, message));

@@ -8,7 +8,7 @@ mod exec;
 mod grade;
 mod import;
 mod init;
-mod lint_scratch;
+mod lint;
 mod list;
 mod merge;
 mod pack;
@@ -26,6 +26,7 @@ mod verify;
 
 use clap::Subcommand;
 pub(crate) use sandbox::Sandbox;
+use testbay_harness::lint::Scope;
 
 use crate::exit::{Error, Outcome};
 use crate::options::globals::Format;
@@ -51,7 +52,8 @@ pub(crate) enum Command {
     Pack(pack::Pack),
     List(list::List),
     Show(show::Show),
-    LintScratch(lint_scratch::LintScratch),
+    Lint(lint::Lint),
+    LintScratch(lint::LintScratch),
     CheckGuard(check_guard::CheckGuard),
     #[command(subcommand)]
     Scratch(scratch::Scratch),
@@ -91,7 +93,8 @@ impl Command {
             Self::Pack(command) => command.run(ui),
             Self::List(command) => command.run(ui),
             Self::Show(command) => command.run(ui),
-            Self::LintScratch(command) => command.run(ui),
+            Self::Lint(command) => command.flags.run(Scope::All, ui),
+            Self::LintScratch(command) => command.flags.run(Scope::TempFiles, ui),
             Self::CheckGuard(command) => command.run(ui),
             Self::Scratch(command) => command.run(ui),
             Self::Sandbox(command) => command.run(ui),
@@ -101,7 +104,7 @@ impl Command {
 
     fn formats(&self) -> &'static [Format] {
         match self {
-            Self::LintScratch(_) => lint_scratch::LintScratch::FORMATS,
+            Self::Lint(_) | Self::LintScratch(_) => lint::LintFlags::FORMATS,
             Self::Report(_) => report::Report::FORMATS,
             _ => &[Format::Human, Format::Json],
         }

@@ -141,6 +141,24 @@ impl DocumentContext {
         self.previous_paragraph.clear();
     }
 
+    /// The paragraph before the current block.
+    pub fn intro(&self) -> &str {
+        &self.previous_paragraph
+    }
+
+    pub fn is_in_table(&self) -> bool {
+        !self.columns.is_empty()
+    }
+
+    /// The headings of the open sections, in one line.
+    pub fn headings(&self) -> String {
+        self.sections
+            .iter()
+            .map(|section| &section.heading[..section.heading.floor_char_boundary(200)])
+            .collect::<Vec<_>>()
+            .join(" / ")
+    }
+
     pub fn is_bad_example(&self) -> bool {
         let last_sentence = self
             .previous_paragraph

@@ -2,31 +2,54 @@
 
 use std::ops::Range;
 
-use super::examples;
+use super::examples::{self, DocumentContext};
+use super::{lost_variables, settings};
 use crate::lint::hooks;
 use crate::lint::reader::Reader;
 use crate::lint::shell::looks_like_command;
-use crate::lint::syntax::{Language, Snippet, TooComplex, mentions_temp};
+use crate::lint::syntax::{Language, Snippet, TooComplex, mentions_temp, variables_read};
+use crate::lint::value::read_by;
 
 /// Whether the block mentions a temp path, or a variable that an earlier block set to a root.
-pub(super) fn is_relevant(reader: &Reader, text: &str) -> bool {
+fn is_relevant(reader: &Reader, text: &str) -> bool {
     mentions_temp(text)
-        || (text.contains("mkdir") && reader.root_variables.keys().any(|name| text.contains(name)))
+        || (text.contains("mkdir") && !read_by(&reader.root_variables, text).is_empty())
+}
+
+/// The first word of a fence's info string, in lower case.
+pub(super) fn label_of(info: &str) -> String {
+    let mut words = info.split(|c: char| !c.is_ascii_alphanumeric() && !"-!".contains(c));
+    words.find(|word| !word.is_empty()).unwrap_or_default().to_ascii_lowercase()
+}
+
+/// Whether [`read`] could find anything in a block with this text.
+pub(super) fn may_matter(reader: &Reader, text: &str) -> bool {
+    is_relevant(reader, text)
+        || variables_read(text).any(|(_, name)| reader.fence_variables.contains(name))
 }
 
 pub(super) fn read(
     reader: &mut Reader,
-    label: &str,
+    info: &str,
     block: &Snippet<'_>,
-    is_bad_example: bool,
+    context: &DocumentContext,
 ) -> Result<(), TooComplex> {
+    let is_bad_example = context.is_bad_example();
     let exempt = examples::bad_lines(block, is_bad_example);
     reader.facts.exempt.extend(exempt.into_iter().map(|range| block.span(range)));
 
-    let mut words = label.split(|c: char| !c.is_ascii_alphanumeric() && !"-!".contains(c));
-    let label = words.find(|word| !word.is_empty()).unwrap_or_default().to_ascii_lowercase();
-    let language = Language::named(&label)
+    let label = label_of(info);
+    let language = Language::of_label(&label)
         .or_else(|| Language::of_shebang(&block.text).filter(|_| label.is_empty()));
+    if language == Some(Language::Shell) && !is_bad_example {
+        lost_variables::read(reader, block);
+    }
+    if !is_relevant(reader, &block.text) {
+        return Ok(());
+    }
+    if settings::LABELS.contains(&&*label) {
+        settings::read(reader, block, context.intro())?;
+    }
     reader.fence_label.clone_from(&label);
     let is_session =
         matches!(&*label, "console" | "terminal" | "shell-session" | "sh-session" | "shellsession");
@@ -40,7 +63,7 @@ pub(super) fn read(
         Some(Language::Shell) => read_shell(reader, block),
         Some(language) => reader.read(language, block),
         None if label == "!" => read_shell(reader, block),
-        None if matches!(&*label, "json" | "jsonc" | "yaml" | "yml") => hooks::read(reader, block),
+        None if matches!(&*label, "json" | "jsonc") => hooks::read(reader, block),
         None if is_plain && looks_like_python(&block.text) => reader.read(Language::Python, block),
         None if is_plain || is_session => read_unlabelled(reader, block),
         None => Ok(()),
@@ -48,12 +71,12 @@ pub(super) fn read(
 }
 
 fn read_shell(reader: &mut Reader, script: &Snippet<'_>) -> Result<(), TooComplex> {
-    let inherited = reader.root_variables.clone();
+    let inherited = read_by(&reader.root_variables, &script.text);
     reader.read_shell(script, inherited)
 }
 
 /// The commands of a terminal session, without prompts or output. `None` if it has no prompt.
-fn prompted_lines(block: &Snippet<'_>) -> Option<Vec<Range<usize>>> {
+pub(super) fn prompted_lines(block: &Snippet<'_>) -> Option<Vec<Range<usize>>> {
     let mut commands: Vec<Range<usize>> = Vec::new();
     let mut continues = false;
     for (range, line) in block.lines() {
@@ -89,6 +112,16 @@ fn read_unlabelled(reader: &mut Reader, block: &Snippet<'_>) -> Result<(), TooCo
         } else if !line.is_empty() && !line.starts_with('#') {
             others += 1;
         }
+    }
+    // Lines of `key=value` with no command among them are the content of a file.
+    let is_setting = |line: &Range<usize>| {
+        let line = block.text[line.clone()].trim();
+        line.split_once('=')
+            .is_some_and(|(key, _)| !key.contains(|c: char| c.is_ascii_uppercase() || c == ' '))
+            && !line.contains(['$', '`', ';', '"'])
+    };
+    if commands.len() > 1 && commands.iter().all(is_setting) {
+        return Ok(());
     }
     let has_fence = block.text.contains("```") || block.text.contains("~~~");
     let starts_a_heredoc = commands.iter().any(|line| block.text[line.clone()].contains("<<"));

@@ -2,8 +2,12 @@
 
 mod examples;
 mod fence;
+mod front_matter;
+mod lost_variables;
+mod outline;
 mod prose;
 mod sentence;
+mod settings;
 mod words;
 
 use std::ops::Range;
@@ -11,6 +15,8 @@ use std::ops::Range;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 use self::examples::DocumentContext;
+pub(super) use self::front_matter::front_matter_end;
+pub(super) use self::outline::{Fence, Outline};
 use self::prose::Paragraph;
 use super::hooks;
 use super::reader::Reader;
@@ -24,7 +30,8 @@ struct Block {
 }
 
 pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), TooComplex> {
-    let mut document = Snippet::clone(document);
+    let mut document = with_fences_unescaped(document);
+    let first_lost = reader.facts.lost_variables.len();
     document.has_placeholders = true;
     let body_start = front_matter_end(&document.text);
     if body_start > 0 {
@@ -50,8 +57,8 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
             | Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image) => {}
             Event::End(TagEnd::CodeBlock) => {
                 let Some(Block { label, lines }) = block.take() else { continue };
-                if fence::is_relevant(reader, &document.text[range]) {
-                    fence::read(reader, &label, &document.gather(lines), context.is_bad_example())?;
+                if fence::may_matter(reader, &document.text[range]) {
+                    fence::read(reader, &label, &document.gather(lines), &context)?;
                 }
                 context.after_fence();
             }
@@ -95,7 +102,34 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
             }
         }
     }
+    if reader.facts.lost_variables.len() > first_lost
+        && lost_variables::explains_shells(&document.text)
+    {
+        reader.facts.lost_variables.truncate(first_lost);
+    }
     Ok(())
+}
+
+/// A generated file may have a backslash before each backtick of a fence. An agent reads it as a fence all
+/// the same.
+fn with_fences_unescaped<'a>(document: &Snippet<'a>) -> Snippet<'a> {
+    const ESCAPED: &str = r"\`\`\`";
+    if !document.text.contains(ESCAPED) {
+        return document.clone();
+    }
+    let (mut backslashes, mut is_in_real_fence, mut is_in_escaped) = (Vec::new(), false, false);
+    for (range, line) in document.lines() {
+        let code = line.trim_start();
+        is_in_real_fence ^= code.starts_with("```");
+        let is_fence = code.starts_with(ESCAPED) && !is_in_real_fence;
+        is_in_escaped ^= is_fence;
+        if is_fence || is_in_escaped {
+            let escapes =
+                line.match_indices('\\').filter(|(at, _)| line[at + 1..].starts_with(['`', '$']));
+            backslashes.extend(escapes.map(|(at, _)| range.start + at));
+        }
+    }
+    if backslashes.is_empty() { document.clone() } else { document.without_bytes(backslashes) }
 }
 
 /// Skills wrap Markdown in tags such as `<process>`, which CommonMark takes for raw HTML up to the
@@ -112,20 +146,4 @@ fn read_tagged(reader: &mut Reader, block: &Snippet<'_>) -> Result<(), TooComple
         Some(range.end - rest.len()..range.end)
     });
     reader.read(Language::Markdown, &block.gather(content))
-}
-
-/// The offset just past the YAML front matter, or 0.
-fn front_matter_end(text: &str) -> usize {
-    let mut lines = text.split_inclusive('\n');
-    let Some(first) = lines.next().filter(|line| line.trim_end() == "---") else { return 0 };
-    let mut end = first.len();
-    for line in lines {
-        end += line.len();
-        if matches!(line.trim_end(), "---" | "...") {
-            return end;
-        } else if line.starts_with("```") {
-            break;
-        }
-    }
-    0
 }

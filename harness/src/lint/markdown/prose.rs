@@ -102,7 +102,7 @@ impl Paragraph {
             } else if sentence.warns() || context.in_bad_section() {
                 continue;
             } else if let Some(path) = shell::single_path(&code)? {
-                let usage = sentence.usage_of(&path, candidate.is_code);
+                let usage = sentence.usage_of(&path, candidate.is_code, context.is_in_table());
                 reader.facts.record_use(path, code.span(0..code.text.len()), usage);
             } else if candidate.is_code && sentence.presents_as_command(&code.text) {
                 reader.read(Language::Shell, &code)?;

@@ -24,6 +24,24 @@ const READ_VERBS: &[&str] = &[
     "read", "open", "see", "check", "inspect", "view", "load", "delete", "remove", "look",
     "contains",
 ];
+/// Words that make a sentence about the skill and whoever follows it, or an order to them.
+const READER_WORDS: &[&str] = &[
+    "agent",
+    "agents",
+    "subagent",
+    "sub-agent",
+    "worker",
+    "skill",
+    "claude",
+    "you",
+    "this",
+    "each",
+    "write",
+    "save",
+    "store",
+    "put",
+    "keep",
+];
 const RUN_WORDS: &[&str] = &["run", "call", "with", "via", "using", "from", "get"];
 const NEGATION_WORDS: &[&str] = &[
     "never",
@@ -114,17 +132,19 @@ impl Sentence {
     }
 
     /// What the sentence has the reader do with a path.
-    pub fn usage_of(&self, path: &Value, is_code: bool) -> Usage {
+    pub fn usage_of(&self, path: &Value, is_code: bool, is_in_table: bool) -> Usage {
         let Some(temp) = path.temp().filter(|temp| temp.naming() != Some(Naming::PerUser)) else {
             return Usage::Mention;
         };
         // A fixed folder with a variable part below it, such as `/tmp/tool/<run>`, defines where
-        // the tool writes.
-        let is_layout = temp.naming() == Some(Naming::Fixed)
+        // the tool writes. A table only lists such places.
+        let is_layout = !is_in_table
+            && temp.naming() == Some(Naming::Fixed)
             && temp.names.iter().any(|name| name.literal().is_none());
         let is_source = matches!(words(&self.before).next_back(), Some("copy" | "move" | "from"));
         match is_code {
             _ if path.to_string().contains('…') => Usage::Mention,
+            false if self.is_quoted() => Usage::Mention,
             true if is_layout || (!is_source && self.says_to_write(WEAK_WRITE_VERBS)) => {
                 Usage::Write
             }
@@ -134,6 +154,13 @@ impl Sentence {
             false if (is_layout && self.starts_line) || self.says_to_write_there() => Usage::Write,
             false => Usage::Mention,
         }
+    }
+
+    /// Whether the path is inside quoted words, such as the text of a message. Quotes around it alone do not count.
+    fn is_quoted(&self) -> bool {
+        let is_open = self.before.matches('"').count() % 2 == 1
+            || self.before.rfind('“') > self.before.rfind('”');
+        is_open && !self.before.ends_with(['"', '“'])
     }
 
     pub fn warns(&self) -> bool {
@@ -181,19 +208,16 @@ impl Sentence {
 
     /// Whether the nearest verb before the path is one of writing, not of reading.
     fn says_to_write(&self, more_verbs: &[&str]) -> bool {
-        let is_writing_verb = |word: &str| {
-            let is = |verbs: &[&str]| {
-                verbs.contains(&word) || word.strip_suffix('s').is_some_and(|w| verbs.contains(&w))
-            };
-            if is(WRITE_VERBS) || is(more_verbs) {
-                Some(true)
-            } else if READ_VERBS.contains(&word) {
-                Some(false)
-            } else {
-                None
-            }
+        let is_writing = |word: &str| WRITE_VERBS.contains(&word) || more_verbs.contains(&word);
+        // "The indexer caches it in" describes another program, but "the agent saves it in" is an instruction.
+        let is_about_reader = || words(&self.before).any(|word| READER_WORDS.contains(&word));
+        let verdict = |word: &str| match word.strip_suffix('s') {
+            _ if is_writing(word) => Some(true),
+            Some(stem) if is_writing(stem) => Some(is_about_reader()),
+            _ if READ_VERBS.contains(&word) => Some(false),
+            _ => None,
         };
-        words(&self.before).rev().find_map(is_writing_verb).unwrap_or(false)
+        words(&self.before).rev().find_map(verdict).unwrap_or(false)
     }
 
     /// A path without backticks is weaker evidence, so only forms like "save it to /tmp/x" count.

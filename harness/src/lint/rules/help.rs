@@ -1,10 +1,34 @@
 //! Phrases that several rules use in their messages.
 
 use crate::lint::facts::GuardSteps;
+use crate::lint::skill_facts::Reference;
+use crate::lint::syntax::Language;
 
 /// The right way to call mktemp, for a `help:` line.
 pub(super) fn good_mktemp(makes_folder: bool) -> String {
     format!("mktemp{} \"${{TMPDIR:-/tmp}}/name.XXXXXX\"", if makes_folder { " -d" } else { "" })
+}
+
+/// The call that makes a private folder, in the language of the code that needs one.
+pub(super) fn private_folder(language: Language, name: &str) -> String {
+    match language {
+        Language::Python => format!("tempfile.mkdtemp(prefix=\"{name}-\")"),
+        Language::JavaScript | Language::TypeScript | Language::Tsx => {
+            format!("fs.mkdtempSync(path.join(os.tmpdir(), \"{name}-\"))")
+        }
+        Language::PowerShell => {
+            "New-Item -ItemType Directory (Join-Path ([IO.Path]::GetTempPath()) (New-Guid))"
+                .to_owned()
+        }
+        _ => format!("mktemp -d \"${{TMPDIR:-/tmp}}/{name}.XXXXXX\""),
+    }
+}
+
+pub(super) fn for_missing_path(reference: &Reference) -> String {
+    match &reference.similar {
+        Some(similar) => format!("did you mean `{similar}`?"),
+        None => "add the file to the skill, or correct the path".to_owned(),
+    }
 }
 
 pub(super) fn snippet_hint(name: &str) -> String {

@@ -9,7 +9,8 @@ manual! {
     /// Agent sandboxes allow writing to `$TMPDIR` and often to nothing else. With no template, or with
     /// `-t`, macOS ignores that variable; a template under a literal `/tmp` ignores it on every system.
     ///
-    /// `--fix` rewrites the call, unless it also has text after the Xs.
+    /// `--fix` rewrites the call, unless it also has text after the Xs, or a file of the skill looks for its
+    /// result under `/tmp`.
     ///
     /// Bad:
     ///
@@ -47,6 +48,7 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         };
         found.push(Violation {
             fix: call.rewrite.clone(),
+            moved_name: call.moved_name.clone(),
             ..Violation::new(Rule::MktempIgnoresTmpdir, &call.span, message, help)
         });
     }

@@ -49,6 +49,7 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         };
         found.push(Violation {
             fix: call.rewrite.clone(),
+            moved_name: call.moved_name.clone(),
             ..Violation::new(Rule::MktempNotPortable, &call.span, message, help)
         });
     }

@@ -8,7 +8,7 @@ manual! {
     ///
     /// Between `mktemp -u` and the first write, another process can take the name or plant a symlink.
     /// The same holds for Python's `tempfile.mktemp`, `os.tempnam` and `os.tmpnam`, and for `tmp.tmpName`
-    /// in JavaScript.
+    /// in JavaScript. `$(mktemp).html` is such a name too, and leaves the real file behind.
     ///
     /// Bad:
     ///
@@ -34,5 +34,14 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         };
         let message = "this gives a name without creating it, so another process can take it first";
         found.push(Violation::new(Rule::MktempRacy, &call.span, message, help));
+    }
+    for span in &facts.extended_mktemps {
+        let message = "this is not the file that `mktemp` made: that one is left behind, and this name is not reserved";
+        found.push(Violation::new(
+            Rule::MktempRacy,
+            span,
+            message,
+            format!("name the file inside a folder from `{}`", good_mktemp(true)),
+        ));
     }
 }

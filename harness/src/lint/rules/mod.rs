@@ -11,17 +11,33 @@ macro_rules! manual {
     };
 }
 
+mod bash4_feature;
+mod broken_evals;
+mod broken_link;
 pub(super) mod contract;
+mod crlf_script;
+mod description;
+mod front_matter;
+mod glob_delete;
 mod help;
 pub(super) mod helper_copy;
+mod home_folder;
 mod install_dir;
+pub(super) mod lost_variable;
 mod missing_fallback;
+mod missing_file;
 mod mktemp_ignores_tmpdir;
 mod mktemp_not_portable;
 mod mktemp_racy;
+mod name_mismatch;
+mod not_executable;
+mod platform_command;
 mod predictable_path;
 mod shared_root;
+mod skill_name;
+mod tmpdir_assumed;
 mod tmpdir_clobbered;
+mod trap_on_local;
 mod unchecked_mktemp;
 mod unguarded_root;
 mod unguarded_subdir;
@@ -53,6 +69,22 @@ fn definition(rule: Rule) -> Definition {
         Rule::UnguardedSubdir => on_facts!(unguarded_subdir),
         Rule::InstallDir => on_facts!(install_dir),
         Rule::MissingFallback => on_facts!(missing_fallback),
+        Rule::TmpdirAssumed => on_facts!(tmpdir_assumed),
+        Rule::TrapOnLocal => on_facts!(trap_on_local),
+        Rule::GlobDelete => on_facts!(glob_delete),
+        Rule::LostVariable => on_facts!(lost_variable),
+        Rule::FrontMatter => on_facts!(front_matter),
+        Rule::SkillName => on_facts!(skill_name),
+        Rule::NameMismatch => on_facts!(name_mismatch),
+        Rule::Description => on_facts!(description),
+        Rule::BrokenLink => on_facts!(broken_link),
+        Rule::MissingFile => on_facts!(missing_file),
+        Rule::NotExecutable => on_facts!(not_executable),
+        Rule::CrlfScript => on_facts!(crlf_script),
+        Rule::HomeFolder => on_facts!(home_folder),
+        Rule::PlatformCommand => on_facts!(platform_command),
+        Rule::Bash4Feature => on_facts!(bash4_feature),
+        Rule::BrokenEvals => on_facts!(broken_evals),
         Rule::HelperCopy => Definition { manual: helper_copy::MANUAL, check: None },
         Rule::Contract => Definition { manual: contract::MANUAL, check: None },
         Rule::UnusedSuppression => Definition { manual: unused_suppression::MANUAL, check: None },

@@ -1,6 +1,8 @@
+use super::help::private_folder;
 use super::shared_root;
 use crate::lint::facts::Facts;
 use crate::lint::rule::Rule;
+use crate::lint::syntax::Language;
 use crate::lint::value::Naming;
 use crate::lint::violation::Violation;
 
@@ -9,7 +11,7 @@ manual! {
     ///
     /// Two runs overwrite each other's file, and another user can put a file or a symlink there first.
     /// `$$`, a time, `$RANDOM`, a port or an item's name does not make a name safe. The rule covers
-    /// `/tmp`, `/var/tmp`, `/private/tmp`, `${TMPDIR:-/tmp}`, `gettempdir()` and `os.tmpdir()`.
+    /// `/tmp`, `/var/tmp`, `/private/tmp`, `${TMPDIR:-/tmp}`, `gettempdir()`, `os.tmpdir()` and `$env:TEMP`.
     ///
     /// There is no automatic fix: an agent's next shell call would not have the variable, so the skill
     /// must also say how the path is passed on.
@@ -34,18 +36,20 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
     });
     for path in paths {
         let (place, name) = (path.temp.truncated_to(1), path.temp.stem());
-        let problem = if path.naming == Naming::Fixed {
-            "is the same for every run and every user"
-        } else {
-            "can be guessed, and taken first"
+        let (shown, problem) = match path.naming {
+            // On Windows each user has a temp folder of their own.
+            _ if path.language == Language::PowerShell => {
+                (place.replace("${TMPDIR:-/tmp}/", "$env:TEMP\\"), "can be the same for two runs")
+            }
+            Naming::Fixed => (place.clone(), "is the same for every run and every user"),
+            _ => (place.clone(), "can be guessed, and taken first"),
         };
-        let help = format!(
-            "keep it in a private folder from `mktemp -d \"${{TMPDIR:-/tmp}}/{name}.XXXXXX\"` (in Python or JavaScript, `mkdtemp`)"
-        );
+        let help =
+            format!("keep it in a private folder from `{}`", private_folder(path.language, &name));
         let violation = Violation::new(
             Rule::PredictablePath,
             &path.span,
-            format!("the temp path `{place}` {problem}"),
+            format!("the temp path `{shown}` {problem}"),
             help,
         );
         found.push(Violation { cause: Some(place), ..violation });

@@ -1,8 +1,9 @@
 use std::collections::HashSet;
 
-use super::help::snippet_hint;
+use super::help::{private_folder, snippet_hint};
 use crate::lint::facts::{Facts, TempPath};
 use crate::lint::rule::Rule;
+use crate::lint::syntax::Language;
 use crate::lint::value::Naming;
 use crate::lint::violation::Violation;
 
@@ -26,7 +27,7 @@ manual! {
 }
 
 pub(super) fn applies_to(path: &TempPath) -> bool {
-    path.naming == Naming::Fixed && path.is_folder
+    path.naming == Naming::Fixed && path.is_folder && path.language != Language::PowerShell
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
@@ -42,10 +43,19 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
     {
         let (root, name) = (path.temp.truncated_to(1), path.temp.stem());
         let message = format!("`{root}` is shared by every user of the machine");
-        let help = format!(
-            "use `mktemp -d \"${{TMPDIR:-/tmp}}/{name}.XXXXXX\"`, or for state that must be found again, a guarded `/tmp/{name}-$(id -u)`: {}",
-            snippet_hint(&name)
-        );
+        let for_one_run = format!("use `{}`", private_folder(path.language, &name));
+        let help = match path.language {
+            Language::Python => format!(
+                "{for_one_run}; for state that must be found again, `testbay scratch snippet {name} --lang python` prints a guard"
+            ),
+            Language::JavaScript | Language::TypeScript | Language::Tsx => format!(
+                "{for_one_run}, or keep state that must be found again under `os.homedir()`"
+            ),
+            _ => format!(
+                "{for_one_run}, or for state that must be found again, a guarded `/tmp/{name}-$(id -u)`: {}",
+                snippet_hint(&name)
+            ),
+        };
         found.push(Violation {
             cause: Some(root),
             ..Violation::new(Rule::SharedRoot, &path.span, message, help)

@@ -285,7 +285,11 @@ impl<'a, 't> Evaluator<'a, 't> {
 
     /// One of several values: the one that is in the temp folder, if any is.
     fn either(&mut self, node: Node<'t>, branches: &[Node<'t>]) -> Evaluated {
-        let values = self.visit_all(branches)?;
+        // Each branch is recorded, so that a finding is where its path is spelled out.
+        let values = branches
+            .iter()
+            .map(|branch| self.consume(*branch, Usage::Mention))
+            .collect::<Result<_, _>>()?;
         Ok(choose(values).unwrap_or_else(|| self.unknown(node)))
     }
 }

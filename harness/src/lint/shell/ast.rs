@@ -67,6 +67,8 @@ pub(crate) struct Command {
     pub words: Vec<Word>,
     /// `local`, `export` and the like, whose own success hides a failed substitution.
     pub declaration: Option<String>,
+    /// A declaration's options, and the names that it gives no value.
+    pub declared: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -142,6 +144,26 @@ impl Statement {
         }
     }
 
+    /// The words of this statement itself, with its assignments' values and its redirections' files.
+    pub fn words(&self) -> Vec<&Word> {
+        let mut words: Vec<&Word> = match &self.kind {
+            Kind::Command(command) => command
+                .assignments
+                .iter()
+                .map(|assignment| &assignment.value)
+                .chain(&command.words)
+                .collect(),
+            Kind::For { items, .. } => items.iter().collect(),
+            Kind::Case { value, .. } => vec![value],
+            _ => Vec::new(),
+        };
+        words.extend(self.redirects.iter().filter_map(|redirect| match redirect {
+            Redirect::Output(word) | Redirect::Input(word) => Some(word),
+            _ => None,
+        }));
+        words
+    }
+
     /// The body of each function defined here, at any depth. The last definition of a name wins.
     pub fn functions(&self) -> BTreeMap<&str, &Statement> {
         let mut functions = BTreeMap::new();
@@ -162,7 +184,7 @@ impl Statement {
 }
 
 /// Programs that run the rest of their arguments as a command.
-const WRAPPERS: [&str; 10] =
+pub(crate) const WRAPPERS: [&str; 10] =
     ["sudo", "env", "command", "exec", "nohup", "time", "nice", "builtin", "busybox", "timeout"];
 
 pub(crate) struct Invocation<'a> {

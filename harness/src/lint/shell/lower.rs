@@ -12,6 +12,8 @@ use crate::lint::syntax::{
     self, Child, Language, MAX_DEPTH, Masked, Snippet, TooComplex, children,
 };
 
+const PART_BYTES: usize = 64 << 10;
+
 pub(crate) fn parse(snippet: &Snippet<'_>) -> Result<Statement, TooComplex> {
     let Masked { text: mut source, placeholders } = if snippet.has_placeholders {
         syntax::mask(&snippet.text)
@@ -20,31 +22,71 @@ pub(crate) fn parse(snippet: &Snippet<'_>) -> Result<Statement, TooComplex> {
     };
     // The grammar trips over some last lines that have no line end.
     source.push('\n');
-    let tree = syntax::parse(Language::Shell, &source)?;
-    let lowering = Lowering {
+    let mut lowering = Lowering {
         text: &snippet.text,
         placeholders,
+        offset: 0,
         depth: Cell::new(0),
         too_deep: Cell::new(false),
     };
-    let script = lowering.sequence(
-        0..snippet.text.len(),
-        children(tree.root_node()).into_iter().map(|child| child.node),
-    );
+    // A syntax tree takes over a hundred times the size of its text, so a long script is parsed in parts.
+    let (starts, mut statements, mut part_bytes) =
+        (top_level_starts(&source), Vec::new(), PART_BYTES);
+    while lowering.offset < source.len() {
+        let next = starts.partition_point(|start| *start < lowering.offset + part_bytes);
+        let end = starts.get(next).copied().unwrap_or(source.len());
+        let tree = syntax::parse(Language::Shell, &source[lowering.offset..end])?;
+        // The part may have ended inside a statement.
+        if tree.root_node().has_error() && end < source.len() {
+            part_bytes *= 4;
+            continue;
+        }
+        let nodes = children(tree.root_node()).into_iter().map(|child| child.node);
+        if let Kind::Sequence(part) = lowering.sequence(0..0, nodes).kind {
+            statements.extend(part);
+        }
+        (lowering.offset, part_bytes) = (end, PART_BYTES);
+    }
+    let script = Statement::new(0..snippet.text.len(), Kind::Sequence(statements));
     if lowering.too_deep.get() { Err(TooComplex::Nesting) } else { Ok(script) }
+}
+
+/// The offsets of the unindented lines that are in no string, bracket or here-document.
+fn top_level_starts(source: &str) -> Vec<usize> {
+    if source.len() <= PART_BYTES {
+        return Vec::new();
+    }
+    let starts = syntax::logical_lines(Language::Shell, source)
+        .into_iter()
+        .flatten()
+        .map(|line| line.range.start);
+    let is_closer = |rest: &str| {
+        matches!(
+            rest.split(|c: char| !c.is_alphanumeric()).next(),
+            Some("fi" | "done" | "esac" | "elif" | "else" | "then" | "do")
+        )
+    };
+    starts
+        .filter(|start| {
+            source[*start..].starts_with(|c: char| c.is_alphabetic() || c == '#')
+                && !is_closer(&source[*start..])
+        })
+        .collect()
 }
 
 pub(super) struct Lowering<'a> {
     pub text: &'a str,
     pub placeholders: Vec<Range<usize>>,
+    /// Where in `text` the tree that is being lowered starts.
+    offset: usize,
     depth: Cell<usize>,
     too_deep: Cell<bool>,
 }
 
 impl Lowering<'_> {
     pub fn range(&self, node: Node<'_>) -> Range<usize> {
-        self.text.floor_char_boundary(node.start_byte())
-            ..self.text.ceil_char_boundary(node.end_byte())
+        self.text.floor_char_boundary(self.offset + node.start_byte())
+            ..self.text.ceil_char_boundary(self.offset + node.end_byte())
     }
 
     pub fn source(&self, node: Node<'_>) -> &str {
@@ -284,8 +326,11 @@ impl Lowering<'_> {
                         "file_redirect" | "herestring_redirect" => {
                             self.redirect(part, &mut trailing)
                         }
+                        _ if command.declaration.is_some() => {
+                            command.declared.push(self.source(part).to_owned())
+                        }
                         keyword if node.kind() == "declaration_command" => {
-                            command.declaration.get_or_insert_with(|| keyword.to_owned());
+                            command.declaration = Some(keyword.to_owned())
                         }
                         _ => command.words.push(self.word(part)),
                     }

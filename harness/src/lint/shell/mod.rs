@@ -4,7 +4,7 @@
 //! per-user root or a captured mktemp result, `flow` then follows success and failure through the
 //! script, to see which checks precede each use.
 
-mod ast;
+pub(super) mod ast;
 mod collect;
 mod expand;
 mod extract_guard;
@@ -15,10 +15,12 @@ mod mktemp;
 mod programs;
 mod recover;
 mod roots;
+mod traps;
 
+pub(super) use lower::parse;
 pub(crate) use programs::{looks_like_command, writes_no_local_path};
 
-use self::collect::{Collected, FactCollector};
+use self::collect::{Collected, FactCollector, settles_tmpdir};
 use self::roots::is_in_root;
 use super::facts::FoundGuard;
 use super::reader::Reader;
@@ -34,6 +36,7 @@ pub(crate) fn read(
     let snippet = &*snippet.with_unix_line_ends();
     let script = lower::parse(snippet)?;
     let first_path = reader.facts.paths.len();
+    reader.knows_tmpdir |= settles_tmpdir(&snippet.text);
     let mut collector = FactCollector::new(reader, inherited.clone());
     collector.script(snippet, &script)?;
     let Collected { variables, captures_mktemp } = collector.finish();
@@ -42,10 +45,13 @@ pub(crate) fn read(
     if has_root || captures_mktemp || inherited.values().any(is_in_root) {
         flow::analyse(&mut reader.facts, snippet, &script, &inherited, first_path)?;
     }
+    if captures_mktemp && snippet.text.contains("trap") {
+        reader.facts.traps_on_locals.extend(traps::on_locals(snippet, &script));
+    }
     if reader.extracts_guards && has_root {
         record_guard(reader, snippet, &script, &variables, first_path);
     }
-    reader.root_variables.retain(|name, _| !variables.contains_key(name));
+    variables.keys().for_each(|name| drop(reader.root_variables.remove(name)));
     reader.root_variables.extend(variables.into_iter().filter(|(_, value)| is_in_root(value)));
     Ok(())
 }

@@ -2,15 +2,18 @@
 
 use std::path::Path;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Language {
+    #[default]
     Markdown,
     Shell,
     Python,
     JavaScript,
     TypeScript,
     Tsx,
-    /// JSON or YAML settings, of which only hook commands are read.
+    PowerShell,
+    Make,
+    /// JSON or YAML, of which only hook commands and `run:` steps are read.
     Hooks,
 }
 
@@ -47,9 +50,20 @@ impl Language {
         )
     }
 
+    /// From an extension or a fence's label. It also knows the languages that are read only in those places.
+    pub fn of_label(label: &str) -> Option<Self> {
+        match &*label.to_ascii_lowercase() {
+            "ps1" | "psm1" | "powershell" | "pwsh" => Some(Self::PowerShell),
+            "mk" | "make" | "makefile" | "gnumakefile" => Some(Self::Make),
+            "yml" | "yaml" => Some(Self::Hooks),
+            _ => Self::named(label),
+        }
+    }
+
     pub fn of_shebang(text: &str) -> Option<Self> {
         let mut programs = text.strip_prefix("#!")?.lines().next()?.split_whitespace();
         programs.find_map(|word| match word.rsplit('/').next()? {
+            "pwsh" => Some(Self::PowerShell),
             "uv" => Some(Self::Python),
             "tsx" => Some(Self::TypeScript),
             program => Self::named(program),
@@ -60,6 +74,9 @@ impl Language {
 impl Dialect {
     /// From the file's name.
     pub fn of_path(path: &Path) -> Option<Self> {
+        if ["Makefile", "makefile", "GNUmakefile"].iter().any(|name| path.ends_with(name)) {
+            return Some(Self { language: Language::Make, is_template: false });
+        }
         let extension = path.extension()?.to_str()?;
         if matches!(
             path.file_name()?.to_str()?,
@@ -68,9 +85,9 @@ impl Dialect {
             return Some(Self { language: Language::Hooks, is_template: false });
         }
         if TEMPLATE_EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str()) {
-            let language = Language::named(Path::new(path.file_stem()?).extension()?.to_str()?)?;
+            let language = Language::of_label(Path::new(path.file_stem()?).extension()?.to_str()?)?;
             return Some(Self { language, is_template: true });
         }
-        Some(Self { language: Language::named(extension)?, is_template: false })
+        Some(Self { language: Language::of_label(extension)?, is_template: false })
     }
 }

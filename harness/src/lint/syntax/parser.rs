@@ -25,11 +25,11 @@ thread_local! {
 
 pub(crate) fn parse(language: Language, text: &str) -> Result<Tree, TooComplex> {
     let grammar = match language {
-        Language::Shell | Language::Markdown | Language::Hooks => tree_sitter_bash::LANGUAGE,
         Language::Python => tree_sitter_python::LANGUAGE,
         Language::JavaScript => tree_sitter_javascript::LANGUAGE,
         Language::TypeScript => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
         Language::Tsx => tree_sitter_typescript::LANGUAGE_TSX,
+        _ => tree_sitter_bash::LANGUAGE,
     };
     // Error recovery can go over the same text again and again. Counting the parser's steps and the
     // bytes that it asks for, not seconds, gives the same answer on every machine.

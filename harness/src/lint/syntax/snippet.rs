@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::lint::facts::Span;
+/// Bytes of the file's decoded text.
+pub(crate) type Span = Range<usize>;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Snippet<'a> {
@@ -77,6 +78,16 @@ impl<'a> Snippet<'a> {
         }
         pieces.push(start..range.end);
         Snippet { is_rewritable: false, ..self.gather(pieces) }
+    }
+
+    /// This snippet without the bytes at these ascending offsets, which are escapes. It cannot be rewritten.
+    pub fn without_bytes(&self, offsets: impl IntoIterator<Item = usize>) -> Snippet<'static> {
+        let mut start = 0;
+        let kept = offsets
+            .into_iter()
+            .chain([self.text.len()])
+            .map(|end| std::mem::replace(&mut start, end + 1)..end);
+        Snippet { is_rewritable: false, ..self.gather(kept) }
     }
 
     /// Removes the CR of each CRLF, which the shell grammar does not accept.

@@ -18,6 +18,7 @@ fn lint_bytes(name: &str, bytes: &[u8]) -> Result<(Vec<Finding>, Vec<u8>), Strin
         absolute: format!("/skill/{name}").into(),
         display_path: name.into(),
         explicit: true,
+        depth: 0,
     };
     let decoded = Decoded::new(bytes);
     let checked =

@@ -1,7 +1,7 @@
 //! Each rule against its own manual.
 
 use super::findings;
-use crate::lint::Rule;
+use crate::lint::{Rule, Scope};
 
 fn example(manual: &str, label: &str) -> Option<String> {
     let fence = manual.split_once(label)?.1.split_once("```sh\n")?.1;
@@ -10,8 +10,11 @@ fn example(manual: &str, label: &str) -> Option<String> {
 
 #[test]
 fn bad_examples_are_found_and_good_ones_are_not() {
-    let configured = [Rule::HelperCopy, Rule::Contract];
-    for rule in Rule::ALL.iter().filter(|rule| !configured.contains(rule)) {
+    // The others need settings or files around them, and are held to their manuals end to end.
+    let configured = [Rule::HelperCopy, Rule::Contract, Rule::LostVariable];
+    for rule in
+        Rule::ALL.iter().filter(|rule| Scope::TempFiles.has(**rule) && !configured.contains(rule))
+    {
         let manual = rule.manual();
         let found = |label: &str| {
             findings("a.sh", &example(&manual, label).unwrap())

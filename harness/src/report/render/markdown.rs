@@ -3,7 +3,7 @@
 use super::Sheet;
 use super::words::shortened;
 use crate::report::Report;
-use crate::text::printable;
+use crate::text::escape_markdown;
 
 /// GitHub takes 65,536 characters in a comment. Each part has a share of that.
 const COMPARISON_BYTES: usize = 8_000;
@@ -11,20 +11,6 @@ const SUMMARY_TABLE_BYTES: usize = 4_000;
 const WARNING_BYTES: usize = 8_000;
 const LONG_TABLE_BYTES: usize = 37_000;
 const TEXT_WIDTH: usize = 200;
-
-/// Leaves nothing that could format, link, mention someone or close an issue.
-fn escape(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in
-        printable(text).replace("://", ":\u{200b}//").replace("www.", "www\u{200b}.").chars()
-    {
-        escaped.extend("\\`*_[]<>|&~!$#@".contains(character).then_some('\\'));
-        escaped.push(character);
-        // These are found after rendering, so a backslash would not stop them.
-        escaped.extend("#@".contains(character).then_some('\u{200b}'));
-    }
-    escaped
-}
 
 /// As many of the parts as fit, and a note of how many do not.
 fn fitted(parts: Vec<String>, max_bytes: usize, noun: &str) -> String {
@@ -44,7 +30,7 @@ fn table(sheet: &Sheet, max_bytes: usize) -> String {
             if index == 0 { format!("|{}\n", "---|".repeat(row.len())) } else { String::new() };
         format!(
             "| {} |\n{rule}",
-            row.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | ")
+            row.iter().map(|cell| escape_markdown(cell)).collect::<Vec<_>>().join(" | ")
         )
     };
     fitted(sheet.iter().enumerate().map(line).collect(), max_bytes, "rows")
@@ -53,15 +39,19 @@ fn table(sheet: &Sheet, max_bytes: usize) -> String {
 impl Report {
     /// GitHub-flavoured Markdown.
     pub fn markdown(&self) -> String {
-        let mut text = format!("### testbay: {}\n\n", escape(&shortened(&self.run_id, 100)));
+        let mut text =
+            format!("### testbay: {}\n\n", escape_markdown(&shortened(&self.run_id, 100)));
         let comparisons = self.comparisons.iter().map(|comparison| {
             let mut text = format!(
                 "**{}**\n\n{}\n\n",
-                escape(&comparison.headline()),
-                escape(&shortened(&comparison.details().join(" "), 1500))
+                escape_markdown(&comparison.headline()),
+                escape_markdown(&shortened(&comparison.details().join(" "), 1500))
             );
             if !comparison.changed.is_empty() {
-                text += &format!("Changed most: {}.\n\n", escape(&comparison.changes().join("; ")));
+                text += &format!(
+                    "Changed most: {}.\n\n",
+                    escape_markdown(&comparison.changes().join("; "))
+                );
             }
             text
         });
@@ -71,12 +61,14 @@ impl Report {
             text += &format!("{}\n", table(&self.trigger_sheet(), SUMMARY_TABLE_BYTES));
         }
         text.extend(
-            self.footnotes().iter().map(|line| format!("{}\n\n", escape(&shortened(line, 300)))),
+            self.footnotes()
+                .iter()
+                .map(|line| format!("{}\n\n", escape_markdown(&shortened(line, 300)))),
         );
         let warnings = self
             .warnings
             .iter()
-            .map(|warning| format!("> Warning: {}\n\n", escape(&shortened(warning, 600))));
+            .map(|warning| format!("> Warning: {}\n\n", escape_markdown(&shortened(warning, 600))));
         text += &fitted(warnings.collect(), WARNING_BYTES, "warnings");
         let mut sheets = vec![
             ("Passed of graded, by task", self.task_sheet()),

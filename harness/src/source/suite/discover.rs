@@ -53,6 +53,24 @@ pub(super) fn find(path: &Path, output_root: &Path) -> Vec<Candidate> {
     walk.found
 }
 
+/// The suite that a walk would find in this file, or in the case that it belongs to.
+#[cfg(feature = "lint")]
+pub(super) fn of_file(file: &Path) -> Option<Candidate> {
+    let mut walk = Walk { output_root: Path::new(""), found: Vec::new() };
+    let folder = file.parent()?;
+    let is_data = |folder: &Path| {
+        ["files", "fixtures"].iter().any(|data| folder.ends_with(data))
+            && folder.with_file_name(EVALS_FILE).exists()
+    };
+    if folder.ancestors().any(is_data) {
+        return None;
+    } else if CASE_FILES.iter().any(|name| file.ends_with(name)) {
+        return find(folder, walk.output_root).into_iter().find(|found| found.location == folder);
+    }
+    walk.file(file, false);
+    walk.found.pop()
+}
+
 /// The folder in which a plugin or a skill keeps `claude plugin eval` cases.
 fn case_folder_of(owner: &Path) -> Option<PathBuf> {
     match PluginManifest::read(owner) {

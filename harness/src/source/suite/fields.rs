@@ -10,6 +10,9 @@ use crate::text::Decoded;
 /// `claude plugin eval` has the same limit for a case's files.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 const MAX_JSON_BYTES: u64 = 16 << 20;
+/// The lint knows these problems by their words.
+pub(super) const NOT_JSON: &str = "is not valid JSON";
+pub(super) const NOT_YAML: &str = "is not valid YAML";
 
 /// The errors of this module do not name the file.
 pub(super) fn read_text(path: &Path) -> Result<String, String> {
@@ -33,7 +36,7 @@ fn read(path: &Path, limit: u64) -> Result<String, String> {
 
 pub(super) fn read_json(path: &Path) -> Result<Value, String> {
     serde_json::from_str(&read(path, MAX_JSON_BYTES)?)
-        .map_err(|error| format!("it is not valid JSON: {error}"))
+        .map_err(|error| format!("it {NOT_JSON}: {error}"))
 }
 
 /// The parser has limits on depth, size and the expansion of aliases.
@@ -44,7 +47,7 @@ pub(super) fn parse_yaml(text: &str) -> Result<Value, String> {
         Ok(Value::Null) => Ok(Value::Object(Map::new())),
         Ok(value) => Ok(value),
         Err(error) => Err(format!(
-            "it is not valid YAML: {:.300}",
+            "it {NOT_YAML}: {:.300}",
             error.to_string().lines().next().unwrap_or_default()
         )),
     }

@@ -10,6 +10,8 @@ use super::{Case, Input, InputContent, Suite, discover};
 use crate::path::{WorkspacePath, collapse};
 use crate::workspace::SKILL_FILE;
 
+/// The lint knows this problem by its words.
+pub(super) const MISSING: &str = "does not exist";
 const KEYS: [&str; 2] = ["files", "input_files"];
 
 pub(super) fn add(
@@ -103,7 +105,7 @@ fn find(
     if is_outside == Some(true) {
         return Err(outside());
     }
-    Err(format!("its input `{written:.200}` does not exist; paths start at the skill's folder"))
+    Err(format!("its input `{written:.200}` {MISSING}; paths start at the skill's folder"))
 }
 
 /// A file keeps the path that the case gives it, which the prompt may use, less any `..` at its start.

@@ -9,6 +9,8 @@ mod evals_json;
 mod fields;
 mod files;
 mod inputs;
+#[cfg(feature = "lint")]
+mod lint;
 mod plugin_eval;
 mod plugin_grader;
 mod repository;
@@ -19,6 +21,8 @@ mod trigger_set;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+#[cfg(feature = "lint")]
+pub use lint::with_all_lint_rules;
 use rayon::prelude::*;
 use repository::Repository;
 use serde::Serialize;
@@ -336,21 +340,25 @@ pub fn retain_changed(suites: &mut Vec<Suite>, revision: &str) -> Result<(), Sou
 }
 
 fn read_all(path: &Path, project: &Project) -> Vec<Suite> {
-    let read = |found: discover::Candidate| {
-        let repository = Repository::around(&found.location, project);
-        let mut suite = Suite::new(&found.location, found.format, &repository);
-        match (found.format, found.json) {
-            _ if found.location.is_symlink() && repository.resolve(&found.location).is_err() => {
-                suite.refuse("it is a link that leads out of the repository".to_owned())
-            }
-            (SuiteFormat::PluginEval, _) => plugin_eval::read(&mut suite),
-            (_, Err(message)) => suite.refuse(message),
-            (SuiteFormat::EvalsJson, Ok(json)) => evals_json::read(&json, &mut suite),
-            (SuiteFormat::TriggerSet, Ok(json)) => trigger_set::read(&json, &mut suite),
+    discover::find(path, &project.output_root())
+        .into_par_iter()
+        .map(|found| read(found, project))
+        .collect()
+}
+
+fn read(found: discover::Candidate, project: &Project) -> Suite {
+    let repository = Repository::around(&found.location, project);
+    let mut suite = Suite::new(&found.location, found.format, &repository);
+    match (found.format, found.json) {
+        _ if found.location.is_symlink() && repository.resolve(&found.location).is_err() => {
+            suite.refuse("it is a link that leads out of the repository".to_owned())
         }
-        suite
-    };
-    discover::find(path, &project.output_root()).into_par_iter().map(read).collect()
+        (SuiteFormat::PluginEval, _) => plugin_eval::read(&mut suite),
+        (_, Err(message)) => suite.refuse(message),
+        (SuiteFormat::EvalsJson, Ok(json)) => evals_json::read(&json, &mut suite),
+        (SuiteFormat::TriggerSet, Ok(json)) => trigger_set::read(&json, &mut suite),
+    }
+    suite
 }
 
 /// The suites at one path, as a source of tasks.

@@ -41,7 +41,9 @@ pub(super) fn read(suite: &mut Suite) {
 pub(super) fn inside_case(written: &str, key: &str, suite: &Suite) -> Result<PathBuf, String> {
     match suite.repository.resolve(&suite.location.join(written)) {
         Ok(real) if real.starts_with(&suite.location) => Ok(real),
-        Err(PathFault::Missing) => Err(format!("its {key} `{written:.200}` does not exist")),
+        Err(PathFault::Missing) => {
+            Err(format!("its {key} `{written:.200}` {}", super::inputs::MISSING))
+        }
         _ => Err(format!("its {key} `{written:.200}` is outside the case's folder; move it in")),
     }
 }

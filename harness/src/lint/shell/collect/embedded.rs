@@ -3,7 +3,10 @@
 use crate::lint::reader::Reader;
 use crate::lint::shell::ast::{Command, Redirect, Word};
 use crate::lint::syntax::{Language, Snippet, TooComplex, mentions_temp};
-use crate::lint::value::Variables;
+use crate::lint::value::{Variables, read_by};
+
+/// These run an argument as shell. The last two type it: in a tape of the VHS recorder, and in expect.
+const TAKE_A_SCRIPT: [&str; 6] = ["eval", "trap", "tmux", "watch", "Type", "send"];
 
 /// Reads the code in `sh -c '...'`, `python -c '...'`, `node -e '...'` or a here-document fed to one.
 pub(super) fn read(
@@ -24,7 +27,7 @@ pub(super) fn read(
     }
     let interpreter = command.words.iter().enumerate().find_map(|(index, word)| {
         let name = word.program_name();
-        let language = if matches!(name, "eval" | "trap" | "su" | "tmux" | "watch") {
+        let language = if name == "su" || TAKE_A_SCRIPT.contains(&name) {
             Some(Language::Shell)
         } else {
             Language::named(name)
@@ -41,7 +44,7 @@ pub(super) fn read(
         word.literal()
             .is_some_and(|o| o.starts_with('-') && !o.starts_with("--") && o.ends_with(letter))
     };
-    let argument = if matches!(name, "eval" | "trap" | "tmux" | "watch") {
+    let argument = if TAKE_A_SCRIPT.contains(&name) {
         arguments.iter().find(|word| code.text[word.range.clone()].contains(' '))
     } else {
         arguments.iter().skip_while(|w| !takes_code(w)).nth(1)
@@ -58,7 +61,7 @@ pub(super) fn read(
         return Ok(());
     }
     match language {
-        Language::Shell => reader.read_shell(&inner, variables.clone()),
+        Language::Shell => reader.read_shell(&inner, read_by(variables, &inner.text)),
         other => reader.read(other, &inner),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use crate::lint::facts::{InstallDir, Mktemp};
+use crate::lint::facts::{InstallDir, Mktemp, TmpdirProblem};
 use crate::lint::shell::ast::{Command, Word};
 use crate::lint::shell::expand::expand;
 use crate::lint::shell::mktemp;
@@ -22,18 +22,15 @@ pub(super) fn mktemp_call(
     if has_tried_tmpdir && call.ignores_tmpdir.take().is_some() {
         call.rewrite = None;
     }
-    // Two cases are not rewritten. In `TMPDIR=x mktemp`, a `$TMPDIR` in the new template would
-    // expand to the old value. And a prefix that appears again may be used in a glob later.
-    let prefix = arguments.last().map_or("", |template| template.prefix().trim_end_matches('X'));
-    let recurs = || {
-        code.text.len() < 1 << 18
-            && code
-                .text
-                .match_indices(prefix)
-                .any(|(at, _)| !code.text[at + prefix.len()..].starts_with('X'))
-    };
-    let is_depended_on = !command.assignments.is_empty()
-        || (prefix.len() > "/tmp/".len() && prefix.starts_with('/') && recurs());
+    // In `TMPDIR=x mktemp`, a `$TMPDIR` in the new template would expand to the old value.
+    let is_depended_on = !command.assignments.is_empty();
+    if matches!(call.ignores_tmpdir, Some(TmpdirProblem::Literal(_))) {
+        let template =
+            arguments.last().map(|word| code.text[word.range.clone()].replace(['"', '\''], ""));
+        let name = template.as_deref().and_then(|template| template.rsplit('/').next());
+        call.moved_name = name
+            .map(|name| name.trim_end_matches('X').trim_end_matches(['-', '_', '.']).to_owned());
+    }
     let name = &command.words[command.words.len() - arguments.len() - 1];
     let range = name.range.start..arguments.last().unwrap_or(name).range.end;
     let is_plain = &code.text[name.range.clone()] == "mktemp" && range.end <= command.range.end;

@@ -2,9 +2,12 @@
 
 mod embedded;
 mod fixable;
+mod words;
 
 use std::collections::HashSet;
 use std::ops::Range;
+
+pub(super) use words::settles_tmpdir;
 
 use super::ast::{
     Assignment, Command, Invocation, Kind, Modifier, Piece, Redirect, Statement, Word,
@@ -67,7 +70,9 @@ impl<'r> FactCollector<'r> {
                 // The body is visited only once, so the variable takes the first temp path in the
                 // list.
                 for item in items {
-                    let is_first = !self.variables.contains_key(variable);
+                    // A pattern lists what is there already.
+                    let is_first = !self.variables.contains_key(variable)
+                        && !code.text[item.range.clone()].contains('*');
                     let value = self.word(
                         code,
                         item,
@@ -163,6 +168,14 @@ impl<'r> FactCollector<'r> {
                     self.has_tried_tmpdir,
                 );
                 self.reader.facts.mktemps.extend(call);
+                // After `||`, another call may be the fallback for an unset TMPDIR.
+                let rest_of_line = &code.text
+                    [command.range.end..code.text.floor_char_boundary(command.range.end + 80)];
+                let has_fallback =
+                    rest_of_line.lines().next().is_some_and(|rest| rest.contains("|| mktemp"));
+                if let Some(template) = arguments.last().filter(|_| !has_fallback) {
+                    self.check_tmpdir(code, template);
+                }
             }
             "install" if installs_folders => {
                 let call =
@@ -203,6 +216,11 @@ impl<'r> FactCollector<'r> {
             }
             _ => {}
         }
+        let patterns = words::shared_patterns(program, arguments, &self.variables);
+        self.reader
+            .facts
+            .glob_deletes
+            .extend(patterns.iter().map(|word| code.span(word.range.clone())));
         for (index, word) in arguments.iter().enumerate() {
             let is_last = index + 1 == arguments.len();
             match role {
@@ -304,9 +322,25 @@ impl<'r> FactCollector<'r> {
                 self.variables.insert(name.clone(), value);
             }
         }
+        if words::extends_mktemp(code, word) {
+            self.reader.facts.extended_mktemps.push(code.span(word.range.clone()));
+        }
         let value = expand(word, &self.variables);
+        // A name that can be guessed has a finding already, whose remedy covers this too.
+        let is_unique = || value.parts().contains(&Part::Unique);
+        if matches!(usage, Usage::Write | Usage::MakeFolder | Usage::Stored { .. }) && is_unique() {
+            self.check_tmpdir(code, word);
+        }
         let value = if matches!(usage, Usage::Stored { .. }) { value } else { value.operand() };
         Ok(self.reader.facts.record_use(value, code.span(word.range.clone()), usage))
+    }
+
+    fn check_tmpdir(&mut self, code: &Snippet<'_>, word: &Word) {
+        self.reader.facts.tmpdir_assumptions.extend(words::tmpdir_assumption(
+            code,
+            word,
+            self.reader.knows_tmpdir,
+        ));
     }
 
     /// Like `word`, for a path that is certain to be created, and so counts even when relative.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use testbay_harness::error::Kind;
 use testbay_harness::internal::counted;
-use testbay_harness::lint::{self, Fixing, Options, Report, Rule, Severity};
+use testbay_harness::lint::{self, Fixing, Options, Report, Rule, Scope, Severity};
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::options::globals::Format;
@@ -15,13 +15,31 @@ use crate::ui::Ui;
 
 /// Find unsafe temporary files in skills
 ///
-/// Reads Markdown, shell, Python, JavaScript and TypeScript, and never runs any of it. Needs no
-/// manifest. Exits 1 when there are findings.
+/// This is `lint` with only the rules about temp files.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  testbay lint-scratch\n  testbay lint-scratch skills --fix\n  testbay lint-scratch --explain shared-root\n  testbay lint-scratch --baseline lint-baseline.json --update-baseline"
 )]
 pub(crate) struct LintScratch {
+    #[command(flatten)]
+    pub flags: LintFlags,
+}
+
+/// Find what will break a skill on someone else's machine
+///
+/// Checks front matter, links and scripts, shell that works on one platform only, evals and temp
+/// files. It never runs what it reads, and needs no manifest. Exits 1 when there are findings.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay lint\n  testbay lint skills --fix\n  testbay lint --explain missing-file"
+)]
+pub(crate) struct Lint {
+    #[command(flatten)]
+    pub flags: LintFlags,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct LintFlags {
     /// Files and folders [default: the current folder]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -54,17 +72,17 @@ pub(crate) struct LintScratch {
     explain: Option<Rule>,
 }
 
-impl LintScratch {
+impl LintFlags {
     pub const FORMATS: &[Format] =
         &[Format::Human, Format::Concise, Format::Json, Format::Sarif, Format::Github];
 
-    pub fn run(self, ui: &Ui) -> Outcome {
+    pub fn run(self, scope: Scope, ui: &Ui) -> Outcome {
         if let Some(rule) = self.explain {
             let explanation = serde_json::json!({ "rule": rule, "manual": rule.manual() });
             ui.result(&explanation, || format!("# {rule}\n\n{}", rule.manual()))?;
             return Ok(Exit::SUCCESS);
         }
-        let options = self.options(ui)?;
+        let options = self.options(scope, ui)?;
         let report = match (self.update_baseline, &options.baseline) {
             (false, _) => lint::lint(&self.paths, &options)?,
             (true, Some(file)) => lint::update_baseline(file, &self.paths, &options)?,
@@ -77,7 +95,7 @@ impl LintScratch {
         warn_of(&report.skipped, ui);
         // pre-commit may well pass nothing but excluded files.
         if report.files == 0 && report.skipped.is_empty() && !self.force_exclude {
-            let message = "nothing to lint: no Markdown, shell, Python, JavaScript or TypeScript file was found; \
+            let message = "nothing to lint: no Markdown file and no script was found; \
                            check the path, or add --all-files to include tests and ignored files";
             return Err(Error::new(Kind::NoInput, message));
         }
@@ -86,19 +104,31 @@ impl LintScratch {
         match ui.format() {
             _ if shows_patch => diff::print(&report, ui)?,
             Format::Json => ui.json(&report)?,
-            Format::Sarif => ui.json(&sarif::render(&report))?,
-            Format::Github => ui.print_raw(github::render(&report).as_bytes())?,
+            Format::Sarif => ui.json(&sarif::render(&report, scope))?,
+            Format::Github => github::print(&report, ui)?,
             Format::Concise => ui.print(&human::concise(&report))?,
             _ => ui.print(&human::full(&report))?,
         }
         ui.status(&summary(&report, &options));
         let is_incomplete = report.skipped.iter().any(|skipped| skipped.unreadable);
-        Ok(if is_incomplete { Exit::MACHINE } else { Exit::check(report.passed()) })
+        Ok(match report.files {
+            _ if is_incomplete => Exit::MACHINE,
+            0 if !self.force_exclude => Exit::INVALID,
+            _ => Exit::check(report.passed()),
+        })
     }
 
-    fn options(&self, ui: &Ui) -> Result<Options, Error> {
+    fn options(&self, scope: Scope, ui: &Ui) -> Result<Options, Error> {
+        if let Some(rule) = self.select.iter().find(|rule| !scope.has(**rule)) {
+            return Err(Error::usage(format!(
+                "`{rule}` is not about temp files; use `testbay lint`"
+            )));
+        }
         let mut options =
             ui.project_if_any()?.map(|project| project.lint_options()).unwrap_or_default();
+        if scope == Scope::All {
+            options = testbay_harness::source::with_all_lint_rules(options);
+        }
         if !self.select.is_empty() {
             // The command line has the last word over the manifest.
             options.settings.ignore.retain(|rule| !self.select.contains(rule));
@@ -119,9 +149,21 @@ impl LintScratch {
 
 fn summary(report: &Report, options: &Options) -> String {
     if report.files == 0 {
-        return "Nothing to lint.".to_owned();
+        return if report.skipped.is_empty() {
+            "Nothing to lint."
+        } else {
+            "No file could be linted."
+        }
+        .to_owned();
     }
     let found = match report.findings.len() {
+        0 if !report.skipped.is_empty() => {
+            return format!(
+                "{} could not be linted; {} passed.",
+                counted(report.skipped.len(), "file"),
+                report.files
+            );
+        }
         0 => "No findings".to_owned(),
         count => counted(count, "finding"),
     };

@@ -2,14 +2,18 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use testbay_harness::lint::{Finding, Report, Rule, Skipped};
+use testbay_harness::lint::{Finding, Report, Rule, Scope, Skipped};
 
 use super::level;
 
 const ENCODED_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
-pub(super) fn render(report: &Report) -> Value {
+/// Code scanning's limit.
+const MAX_DESCRIPTION: usize = 1024;
+
+pub(super) fn render(report: &Report, scope: Scope) -> Value {
+    let rules: Vec<Rule> = Rule::ALL.iter().copied().filter(|rule| scope.has(*rule)).collect();
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -17,30 +21,34 @@ pub(super) fn render(report: &Report) -> Value {
             "tool": { "driver": {
                 "name": "testbay",
                 "version": env!("CARGO_PKG_VERSION"),
-                "rules": Rule::ALL.iter().map(|rule| describe(*rule)).collect::<Vec<_>>(),
+                "rules": rules.iter().map(|rule| describe(*rule)).collect::<Vec<_>>(),
             }},
             "columnKind": "unicodeCodePoints",
             "invocations": [{
                 "executionSuccessful": !report.skipped.iter().any(|skipped| skipped.unreadable),
                 "toolExecutionNotifications": report.skipped.iter().map(notification).collect::<Vec<_>>(),
             }],
-            "results": report.findings.iter().map(result).collect::<Vec<_>>(),
+            "results": report.findings.iter().map(|finding| result(finding, &rules)).collect::<Vec<_>>(),
         }],
     })
 }
 
 fn describe(rule: Rule) -> Value {
+    // The manual's first two paragraphs say what the rule finds, and why that matters.
+    let opening =
+        rule.manual().split("\n\n").take(2).collect::<Vec<_>>().join(" ").replace('\n', " ");
     json!({
         "id": rule,
         "shortDescription": { "text": rule.summary() },
+        "fullDescription": { "text": format!("{opening:.MAX_DESCRIPTION$}") },
         "help": { "text": rule.manual(), "markdown": rule.manual() },
     })
 }
 
-fn result(finding: &Finding) -> Value {
+fn result(finding: &Finding, rules: &[Rule]) -> Value {
     json!({
         "ruleId": finding.rule,
-        "ruleIndex": Rule::ALL.iter().position(|rule| *rule == finding.rule),
+        "ruleIndex": rules.iter().position(|rule| *rule == finding.rule),
         "level": level(finding.severity),
         "message": message(&format!("{}. Help: {}.", finding.message, finding.help)),
         "partialFingerprints": { "testbay/v1": finding.fingerprint },

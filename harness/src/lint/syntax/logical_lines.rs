@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use crate::lint::syntax::{Language, MAX_DEPTH};
+use super::language::Language;
+use super::parser::MAX_DEPTH;
 
 /// A logical line: one or more physical lines, joined by open brackets, quotes or continuations.
 #[derive(Debug)]
-pub(super) struct Line {
+pub(crate) struct Line {
     pub range: Range<usize>,
     /// Where its code ends, before any comment.
     pub code_end: usize,
@@ -15,7 +16,7 @@ pub(super) struct Line {
 }
 
 /// `None` if brackets or quotes do not balance, which means that the scanner misread something.
-pub(super) fn split(language: Language, text: &str) -> Option<Vec<Line>> {
+pub(crate) fn logical_lines(language: Language, text: &str) -> Option<Vec<Line>> {
     let mut scanner = Scanner { text, language, at: 0, open: Vec::new(), heredocs: Vec::new() };
     let mut lines = Vec::new();
     while scanner.at < text.len() {

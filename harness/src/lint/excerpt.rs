@@ -4,12 +4,10 @@
 //! that matter. The excerpt keeps the lines with a temp keyword (the seeds), the assignments that
 //! they read, the lines that use what they assign, and the blocks around all of these.
 
-mod logical_lines;
-
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::syntax::{Language, MAX_DEPTH, temp_words};
+use super::syntax::{Language, MAX_DEPTH, logical_lines, temp_words};
 
 /// How many assignments away from a temp word a line may be.
 const HOPS: usize = 4;
@@ -23,7 +21,7 @@ const DECLARATION_KEYWORDS: [&str; 7] = ["def", "function", "class", "const", "l
 
 /// The parts of `text` worth parsing, or `None` if the whole must be.
 pub(crate) fn relevant_parts(language: Language, text: &str) -> Option<Vec<Range<usize>>> {
-    let all_lines = logical_lines::split(language, text)?;
+    let all_lines = logical_lines(language, text)?;
     let mut script = ScriptLines {
         is_shell: language == Language::Shell,
         lines: Vec::new(),
@@ -64,6 +62,13 @@ struct ScriptLines<'a> {
     levels: Vec<usize>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Definition {
+    ShellFunction,
+    /// With the first line of the function that it is local to.
+    Variable(Option<usize>),
+}
+
 struct Name<'a> {
     text: &'a str,
     /// Whether the line assigns or defines it.
@@ -90,17 +95,45 @@ impl<'a> ScriptLines<'a> {
         // Shell variables are global; elsewhere a function's own are seen only inside it.
         let scope =
             |index: usize| functions[index].filter(|function| !self.is_shell && *function != index);
-        let sees =
-            |user: usize, setter: usize| scope(setter).is_none() || scope(setter) == scope(user);
-        let mut setters: HashMap<&str, Vec<usize>> = HashMap::new();
+        let mut setters: HashMap<(&str, Definition), Vec<usize>> = HashMap::new();
+        let mut users: HashMap<&str, Vec<usize>> = HashMap::new();
         for (index, line) in names.iter().enumerate() {
-            line.iter()
-                .filter(|name| name.is_set)
-                .for_each(|name| setters.entry(name.text).or_default().push(index));
+            let is_function = self.is_shell && functions[index] == Some(index);
+            let definition = if is_function {
+                Definition::ShellFunction
+            } else {
+                Definition::Variable(scope(index))
+            };
+            for name in line {
+                if name.is_set {
+                    setters.entry((name.text, definition)).or_default().push(index);
+                }
+                if self.is_shell {
+                    users.entry(name.text).or_default().push(index);
+                }
+            }
         }
 
         seeds.iter().for_each(|index| needed[*index] = true);
-        seeds.retain(|index| !self.is_harmless_mktemp(*index, &names, &setters));
+        // Whether a trap outlives its variable depends on the whole function that sets it.
+        let traps = (0..self.lines.len())
+            .filter(|index| self.is_shell && self.lines[*index].contains("trap "));
+        let with_trap: HashSet<usize> = traps.filter_map(|index| functions[index]).collect();
+        let mut harmless: HashMap<&str, bool> = HashMap::new();
+        seeds.retain(|index| {
+            if !self.is_shell || !self.lines[*index].contains("mktemp") {
+                return true;
+            }
+            if let Some(head) = functions[*index].filter(|head| with_trap.contains(head)) {
+                needed[head] = true;
+                return true;
+            }
+            !names[*index].iter().filter(|name| name.is_set).all(|variable| {
+                *harmless.entry(variable.text).or_insert_with(|| {
+                    self.is_harmless(variable.text, &users[variable.text], &names, &setters)
+                })
+            })
+        });
         let mut reached = seeds.clone();
         // When the only seeds are mktemp calls, the rest of a path cannot change a finding, so the
         // variables in it need no values.
@@ -115,18 +148,18 @@ impl<'a> ScriptLines<'a> {
                     self.lines[**index].contains("return")
                 }
             });
-            let mut tainted: HashMap<&str, Vec<Option<usize>>> = HashMap::new();
+            let mut tainted: HashSet<(&str, Option<usize>)> = HashSet::new();
             for source in seeds.iter().copied().chain(results.filter_map(|index| functions[*index]))
             {
                 for name in names[source].iter().filter(|name| name.is_set) {
-                    tainted.entry(name.text).or_default().push(scope(source));
+                    tainted.insert((name.text, scope(source)));
                 }
             }
-            tainted.values_mut().for_each(Vec::dedup);
             let is_user = |index: &usize| {
-                let mut scopes =
-                    names[*index].iter().filter_map(|name| tainted.get(name.text)).flatten();
-                !needed[*index] && scopes.any(|own| own.is_none() || *own == scope(*index))
+                let is_tainted = |name: &Name<'_>| {
+                    [None, scope(*index)].iter().any(|scope| tainted.contains(&(name.text, *scope)))
+                };
+                !needed[*index] && names[*index].iter().any(is_tainted)
             };
             if tainted.is_empty() {
                 break;
@@ -151,15 +184,17 @@ impl<'a> ScriptLines<'a> {
                 .iter()
                 .flat_map(|user| names[*user].iter().map(move |name| (*user, name.text)))
             {
-                sources.extend(setters.get_mut(name).into_iter().flat_map(|all| {
-                    all.extract_if(.., |setter| {
-                        if self.is_shell && functions[*setter] == Some(*setter) {
-                            names[user][0].text == name
-                        } else {
-                            builds_paths && sees(user, *setter)
-                        }
-                    })
-                }));
+                let called =
+                    Some(Definition::ShellFunction).filter(|_| names[user][0].text == name);
+                let read = [None, scope(user)]
+                    .map(Definition::Variable)
+                    .into_iter()
+                    .filter(|_| builds_paths);
+                sources.extend(
+                    read.chain(called)
+                        .filter_map(|definition| setters.remove(&(name, definition)))
+                        .flatten(),
+                );
             }
             sources.retain(|index| !std::mem::replace(&mut needed[*index], true));
             reached = sources;
@@ -192,17 +227,20 @@ impl<'a> ScriptLines<'a> {
         })
     }
 
-    /// Whether a shell line stores a mktemp result that is never extended, entered or passed on. An
-    /// empty result is then harmless, so its uses need not be parsed.
-    fn is_harmless_mktemp(
+    /// Whether a shell variable with a mktemp result is never extended, entered or passed on by the lines that
+    /// use it. An empty result is then harmless, so those need not be parsed.
+    fn is_harmless(
         &self,
-        index: usize,
+        variable: &str,
+        users: &[usize],
         names: &[Vec<Name<'_>>],
-        setters: &HashMap<&str, Vec<usize>>,
+        setters: &HashMap<(&str, Definition), Vec<usize>>,
     ) -> bool {
-        if !self.is_shell || !self.lines[index].contains("mktemp") || self.lines.len() > 5000 {
-            return false;
-        }
+        let is_defined = |name: &str| {
+            [Definition::ShellFunction, Definition::Variable(None)]
+                .iter()
+                .any(|definition| setters.contains_key(&(name, *definition)))
+        };
         let may_misuse = |line: &str, first_word: &str, variable: &str| {
             line.match_indices(variable).any(|(at, _)| {
                 let (before, after) = (
@@ -212,22 +250,17 @@ impl<'a> ScriptLines<'a> {
                 let is_extended =
                     after.starts_with(|c: char| !c.is_whitespace() && !";)|&'".contains(c));
                 let is_passed_on = before.trim_end_matches(['$', '"']).ends_with('=')
-                    || (before.ends_with(" \"$") && setters.contains_key(first_word));
+                    || (before.ends_with(" \"$") && is_defined(first_word));
                 before.ends_with('$')
                     && (is_extended
                         || is_passed_on
                         || ["cd ", "pushd ", "-C "].iter().any(|enters| before.contains(enters)))
             })
         };
-        names[index].iter().filter(|name| name.is_set).all(|variable| {
-            let mut users = self
-                .lines
-                .iter()
-                .zip(names)
-                .filter(|(_, names)| names.iter().any(|name| name.text == variable.text));
-            !users.any(|(line, names)| {
-                may_misuse(line, if names[0].is_set { "" } else { names[0].text }, variable.text)
-            })
+        // A name is listed once for each time that the line has it.
+        !users.chunk_by(|a, b| a == b).any(|line| {
+            let first = &names[line[0]][0];
+            may_misuse(self.lines[line[0]], if first.is_set { "" } else { first.text }, variable)
         })
     }
 

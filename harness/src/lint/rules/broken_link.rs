@@ -1,0 +1,40 @@
+use super::help::for_missing_path;
+use crate::lint::facts::Facts;
+use crate::lint::rule::Rule;
+use crate::lint::skill_facts::ReferenceFault;
+use crate::lint::violation::Violation;
+
+manual! {
+    /// A link in a skill to a file that is not there.
+    ///
+    /// The path may start at the page's own folder, or at the skill's. A name that differs only in case is
+    /// reported on macOS too, since it fails on Linux. Templates, examples and code are not read for links.
+    ///
+    /// Bad:
+    ///
+    /// ```md
+    /// See [the guide](references/gone.md).
+    /// ```
+    ///
+    /// Good:
+    ///
+    /// ```md
+    /// See [the guide](references/guide.md).
+    /// ```
+}
+
+pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
+    for reference in facts
+        .skill
+        .references
+        .iter()
+        .filter(|reference| reference.fault == ReferenceFault::BrokenLink)
+    {
+        let message = format!("the link's target `{}` does not exist", reference.target);
+        let help = for_missing_path(reference);
+        found.push(Violation {
+            cause: Some(reference.target.clone()),
+            ..Violation::new(Rule::BrokenLink, &reference.span, message, help)
+        });
+    }
+}

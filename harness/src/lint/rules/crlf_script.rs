@@ -1,0 +1,39 @@
+use crate::lint::facts::Facts;
+use crate::lint::rule::Rule;
+use crate::lint::skill_facts::ReferenceFault;
+use crate::lint::violation::Violation;
+
+manual! {
+    /// A script that the skill runs, and that has Windows line ends.
+    ///
+    /// Run directly, its `#!` line names a program that ends in a carriage return. A shell script fails even when
+    /// it is given to `bash`.
+    ///
+    /// Bad:
+    ///
+    /// ```md
+    /// Run `bash scripts/saved-on-windows.sh`.
+    /// ```
+    ///
+    /// Good:
+    ///
+    /// ```md
+    /// Run `bash scripts/check.sh`.
+    /// ```
+}
+
+pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
+    for reference in
+        facts.skill.references.iter().filter(|reference| reference.fault == ReferenceFault::Crlf)
+    {
+        let message = format!(
+            "`{}` has CRLF line ends, and does not run on Linux or macOS",
+            reference.target
+        );
+        let help = "save it with LF, and keep it so with `eol=lf` in .gitattributes";
+        found.push(Violation {
+            cause: Some(reference.target.clone()),
+            ..Violation::new(Rule::CrlfScript, &reference.span, message, help)
+        });
+    }
+}

@@ -1,0 +1,38 @@
+use crate::lint::facts::Facts;
+use crate::lint::rule::Rule;
+use crate::lint::skill_facts::ReferenceFault;
+use crate::lint::violation::Violation;
+
+manual! {
+    /// A script that the skill runs directly, and that has no execute bit.
+    ///
+    /// The call fails with "Permission denied".
+    ///
+    /// Bad:
+    ///
+    /// ```md
+    /// Run `./scripts/fill.py form.pdf`.
+    /// ```
+    ///
+    /// Good:
+    ///
+    /// ```md
+    /// Run `python scripts/fill.py form.pdf`.
+    /// ```
+}
+
+pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
+    for reference in facts
+        .skill
+        .references
+        .iter()
+        .filter(|reference| reference.fault == ReferenceFault::NotExecutable)
+    {
+        let message = format!("`{}` is run directly, and is not executable", reference.target);
+        let help = "`chmod +x` it and commit that (on Windows, `git add --chmod=+x`), or name its interpreter here";
+        found.push(Violation {
+            cause: Some(reference.target.clone()),
+            ..Violation::new(Rule::NotExecutable, &reference.span, message, help)
+        });
+    }
+}

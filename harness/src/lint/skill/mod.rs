@@ -1,0 +1,67 @@
+//! Reading a file for what `testbay lint` checks beyond temp files.
+//!
+//! Each reader first searches the raw text, and most files end there. Only when something looks wrong is the
+//! document's structure parsed, to see whether that is an instruction or only an example.
+
+mod constructs;
+mod context;
+mod front_matter;
+mod home_folders;
+mod place;
+mod portability;
+mod references;
+
+pub use constructs::CONSTRUCTS;
+pub(super) use place::Places;
+
+use self::context::SourceFile;
+use super::discover::Input;
+use super::facts::Facts;
+use super::options::SuiteFault;
+use super::skill_facts::Fault;
+use super::syntax::{Dialect, Language};
+
+/// These hold data for a skill's tests, which is often faulty on purpose.
+const DATA_FOLDERS: [&str; 4] = ["evals", "eval", "evaluations", "fixtures"];
+
+pub(super) fn facts(input: &Input, text: &str, dialect: Dialect, places: &Places) -> Facts {
+    let mut facts = Facts::default();
+    let mut walked = input.absolute.iter().rev().take(input.depth).skip(1);
+    if walked.any(|folder| DATA_FOLDERS.iter().any(|data| folder == *data)) {
+        return facts;
+    }
+    let place = places.of(input.absolute.parent().unwrap_or(&input.absolute));
+    let file = SourceFile::new(&input.absolute, text, dialect, &place);
+    if dialect.language == Language::Markdown {
+        facts.skill.front_matter = front_matter::read(&file);
+    }
+    facts.skill.references = references::read(&file);
+    facts.skill.home_folders = home_folders::read(&file);
+    facts.skill.unportable = portability::read(&file);
+    facts
+}
+
+/// Places each fault at the text that it is about, or at the line that its message names.
+pub(super) fn suite_facts(faults: Vec<SuiteFault>, text: &str) -> Facts {
+    let mut facts = Facts::default();
+    let mut searched_to = 0;
+    for SuiteFault { message, subject } in faults {
+        let (span, help) = match subject {
+            Some(subject) => {
+                // Faults come in the file's order, and two cases may name the same input.
+                let start = text[searched_to..].find(&subject).map(|at| searched_to + at);
+                searched_to = start.map_or(searched_to, |start| start + subject.len());
+                (
+                    start.map_or(0..0, |start| start..searched_to),
+                    "add the file, or correct the path",
+                )
+            }
+            None => (
+                context::line_named_in(&message, text, 0),
+                "correct it; `testbay run --dry-run` shows what is then read",
+            ),
+        };
+        facts.skill.suite_faults.push(Fault { span, message, help });
+    }
+    facts
+}
