@@ -6,6 +6,8 @@
 mod access;
 mod availability;
 mod drivers;
+mod files;
+mod installation;
 mod one_shot;
 mod own_files;
 mod presets;
@@ -14,22 +16,46 @@ mod skill_use;
 mod skills;
 mod stream;
 mod summary;
+mod variables;
 mod variant;
 
 pub(crate) use access::ReadAccess;
 pub use availability::PresetStatus;
+pub(crate) use files::AgentFiles;
+pub(crate) use installation::grant_installation;
 pub(crate) use one_shot::OneShot;
 pub(crate) use own_files::{OwnFiles, programs_in};
-pub(crate) use presets::base_url_variable;
+pub(crate) use presets::ResolvedPreset;
 pub(crate) use resolved::ResolvedAgent;
 pub(crate) use skill_use::SkillCall;
 pub(crate) use skills::HISTORY;
+pub(crate) use stream::failure_event;
+pub(crate) use variables::OwnVariables;
 pub use variant::Variant;
 
 use crate::attempt::{AttemptFolders, Recorder};
 use crate::environment::Environment;
+use crate::manifest::{Agent, Reach};
 use crate::progress::Monitor;
 use crate::workspace::{Prepared, ResolvedTask, SkillSet};
+
+/// What an agent or a judge may reach: its `network` or its preset's service, and its `extra_network`.
+pub(crate) fn network_of(agent: &Agent, preset: Option<&ResolvedPreset>) -> Result<Reach, String> {
+    let network = match (&agent.network, preset) {
+        (Some(declared), _) => declared.clone(),
+        (None, Some(preset)) => preset.default_network()?,
+        (None, None) => Reach::None,
+    };
+    Ok(network.with_hosts(&agent.extra_network))
+}
+
+/// The command that the manifest gives for an agent or a judge, as a shell would read it.
+pub(crate) fn command_text(agent: &Agent) -> String {
+    let of_preset =
+        agent.custom_preset.iter().flat_map(|custom| custom.command.iter().chain(&custom.acp));
+    let quoted = shlex::try_join(of_preset.map(String::as_str)).unwrap_or_default();
+    agent.command.clone().or(agent.acp.clone()).unwrap_or(quoted)
+}
 
 /// The attempt that an agent is to work on.
 #[derive(Clone, Copy)]

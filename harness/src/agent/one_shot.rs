@@ -1,80 +1,95 @@
-//! Asking a vendor's agent one question, with no task, no skills and no journal. The judge does this.
+//! Asking a preset one question, with no task, no skills and no journal. The judge does this.
 
-use std::ffi::OsString;
 use std::fs::File;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::drivers::Driver;
-use super::drivers::preset::PresetDriver;
-use super::presets;
+use super::drivers::acp;
+use super::presets::{self, Protocol, ResolvedPreset};
 use super::summary::EventSummary;
-use crate::attempt::{AttemptError, Fault, describe_failure, last_lines};
+use crate::attempt::{AttemptError, ExhaustedQuota, Fault, last_lines};
 use crate::environment::SandboxCommand;
-use crate::fs::{Dir, IoError};
+use crate::fs::Dir;
 use crate::journal::{Cause, Usage};
-use crate::manifest::{Preset, Reach};
 use crate::process::{Stream, Streams};
-use crate::sandbox::{Host, Job};
+use crate::progress::Monitor;
+use crate::sandbox::Job;
 use crate::workspace::SkillSet;
 
-const MAX_STDERR_BYTES: usize = 64 << 10;
+const MAX_OUTPUT_BYTES: usize = 4 << 20;
 
-pub(crate) struct OneShot {
-    driver: PresetDriver,
-    model: Option<String>,
+pub(crate) struct OneShot<'a> {
+    pub question: &'a str,
+    /// An open file with that question.
+    pub input: File,
+    pub home: &'a Dir,
+    pub monitor: &'a Monitor,
 }
 
 pub(crate) struct OneShotReply {
     /// Its final message, or why there is none.
     pub text: Result<String, Fault>,
     pub usage: Usage,
+    pub quota: Option<ExhaustedQuota>,
 }
 
-impl OneShot {
-    pub fn new(preset: Preset, model: Option<String>, host: &Host) -> Self {
-        Self { driver: PresetDriver::new(preset, host), model }
-    }
-
-    pub fn credentials(&self) -> Vec<(OsString, OsString)> {
-        self.driver.credentials()
-    }
-
-    pub fn default_network(&self) -> Result<Reach, String> {
-        self.driver.default_network()
-    }
-
-    pub fn write_home(&self, home: &Dir) -> Result<(), IoError> {
-        self.driver.write_home(home)
-    }
-
+impl OneShot<'_> {
+    /// `command` is a sandbox that the preset has configured.
     pub fn ask(
-        &self,
-        mut command: SandboxCommand<'_>,
-        question: File,
+        self,
+        preset: &ResolvedPreset,
+        command: &SandboxCommand<'_>,
     ) -> Result<OneShotReply, AttemptError> {
-        let spec = self.driver.spec;
-        self.driver.configure(&mut command);
+        let mut extra: Vec<String> =
+            preset.spec.judge_arguments.iter().map(|word| (*word).to_owned()).collect();
+        let (stdin, mut events) = match preset.protocol {
+            Protocol::Text => (self.input, None),
+            Protocol::Stream(format) => (self.input, Some(presets::event_stream(format))),
+            Protocol::Acp => {
+                extra.clear();
+                let prompts = vec![self.question.to_owned()];
+                let (stdin, events) =
+                    acp::connect(prompts, &command.workspace_inside, preset.acp_model())?;
+                (stdin, Some(events))
+            }
+        };
         let no_skills = SkillSet::default();
         let mut summary = EventSummary::new(&no_skills);
-        let mut events = presets::event_stream(spec.stream);
-        let mut stderr = Vec::new();
-        let sink = &mut |stream, bytes: &[u8]| match stream {
-            Stream::Out => events.feed(bytes, &mut |event| summary.add(&event)),
-            Stream::Err if stderr.len() < MAX_STDERR_BYTES => stderr.extend_from_slice(bytes),
-            Stream::Err => {}
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let stop = Arc::new(AtomicBool::new(false));
+        let sink = &mut |stream, bytes: &[u8]| {
+            let output = if stream == Stream::Out { &mut stdout } else { &mut stderr };
+            if output.len() < MAX_OUTPUT_BYTES {
+                output.extend_from_slice(bytes);
+            }
+            if let Some(events) = &mut events {
+                events.feed(stream, bytes, &mut |event| summary.add(&event));
+                stop.fetch_or(
+                    events.reader.is_done() || summary.quota.is_some(),
+                    Ordering::Relaxed,
+                );
+            }
         };
-        let job = Job::new(self.driver.arguments(self.model.as_deref(), &[], spec.judge_arguments));
-        let ending = command.run(job, Streams::Capture { stdin: Some(question), sink })?;
-        events.finish(&mut |event| summary.add(&event));
-        let usage = summary.usage();
-        let text = match (summary.service_failure, describe_failure(ending)) {
+        let job = Job {
+            stop: Some(Arc::clone(&stop)),
+            ..Job::new(preset.arguments(preset.model(), &extra))
+        };
+        let mut ending = command.run(job, Streams::Capture { stdin: Some(stdin), sink })?;
+        match &mut events {
+            Some(events) => ending = events.finish(ending, &mut |event| summary.add(&event)),
+            None => summary.answer = Some(String::from_utf8_lossy(&stdout).into_owned()),
+        }
+        preset.read_state(self.home, ending, &mut summary, self.monitor);
+        let (usage, problem) = (summary.usage(), summary.problem(ending));
+        let text = match (summary.service_failure, problem) {
             (Some(failure), _) => Err(failure),
-            (None, Some(failure)) => {
+            (None, Some(problem)) => {
                 let stderr = String::from_utf8_lossy(&stderr);
-                let message = format!("{} {failure}\n{}", spec.program, last_lines(&stderr));
+                let message = format!("{} {problem}\n{}", preset.program(), last_lines(&stderr));
                 Err(Fault { cause: Cause::Judge, message })
             }
             (None, None) => Ok(summary.answer.unwrap_or_default()),
         };
-        Ok(OneShotReply { text, usage })
+        Ok(OneShotReply { text, usage, quota: summary.quota })
     }
 }

@@ -34,7 +34,7 @@ struct Watched {
 impl OwnFiles {
     pub fn new(
         access: &ReadAccess,
-        command: Option<&str>,
+        command: &str,
         monitor: &Monitor,
     ) -> Result<Self, WorkspaceError> {
         let mut own = Self { denied: access.denied.iter().cloned().collect(), ..Self::default() };
@@ -45,7 +45,7 @@ impl OwnFiles {
         for path in access.allowed.iter().filter_map(inside) {
             own.declared.push(own.watch(path, monitor)?);
         }
-        let words = shlex::Shlex::new(command.unwrap_or_default());
+        let words = shlex::Shlex::new(command);
         let named = words.filter_map(|word| {
             Some(
                 root.join(
@@ -119,6 +119,16 @@ impl OwnFiles {
         Some(metadata)
     }
 
+    /// Stands for the version of a program's installation, which may be a checkout that is being edited. The
+    /// folder `node_modules` is too large to walk, and installing there again changes the program's own file.
+    pub fn version_of(&self, installation: &[PathBuf]) -> Checksum {
+        let mut metadata = Vec::new();
+        for path in installation.iter().filter(|path| !path.ends_with("node_modules")) {
+            self.metadata(path, &mut metadata);
+        }
+        Checksum::of_settings(&metadata)
+    }
+
     /// A file that was changed or removed since. A new one, such as an editor's swap file, does not count.
     pub fn first_change(&self, monitor: &Monitor) -> Result<Option<PathBuf>, WorkspaceError> {
         for before in self.declared.iter().chain(&self.named) {
@@ -148,9 +158,6 @@ fn is_closed_to_owner(path: &Path) -> bool {
 
 /// Stands for the versions of the installed programs that a command names. Installing one again changes it.
 pub(crate) fn programs_in(command: &str, host: &Host) -> Vec<[i64; 4]> {
-    let words = command
-        .split(|c: char| c.is_whitespace() || "\"'`;&|()<>=".contains(c))
-        .filter(|word| !word.is_empty());
     let installed = |word: &str| {
         let mut candidates = host.search_path().map(|folder| folder.join(word));
         let file = candidates.find_map(|path| {
@@ -158,5 +165,5 @@ pub(crate) fn programs_in(command: &str, host: &Host) -> Vec<[i64; 4]> {
         })?;
         Some([file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()])
     };
-    words.filter_map(installed).collect()
+    super::installation::words(command).filter_map(installed).collect()
 }

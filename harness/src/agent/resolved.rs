@@ -2,19 +2,23 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::access::ReadAccess;
 use super::drivers::{self, Driver};
+use super::files::AgentFiles;
 use super::own_files::{self, OwnFiles};
-use super::presets;
+use super::presets::{self, ResolvedPreset};
 use super::skills::PLUGINS_DIR;
 use super::summary::EventSummary;
-use super::{AgentContext, Variant};
-use crate::attempt::{ANSWER, AgentRun, AttemptError, PROMPT, describe_failure, last_lines};
+use super::variables::OwnVariables;
+use super::{AgentContext, Variant, command_text, grant_installation, network_of};
+use crate::attempt::{ANSWER, AgentRun, AttemptError, PROMPT, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext, default_limits};
 use crate::journal::Cause;
-use crate::manifest::{Agent, Id, Project, Reach, StreamFormat};
+use crate::manifest::{Agent, Id, Project, Reach};
 use crate::process::{Ending, Stopwatch};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
@@ -40,12 +44,16 @@ pub(crate) struct ResolvedAgent {
     pub is_ablated: bool,
     /// Its own skills and plugins. A task may add more.
     pub skills: SkillSet,
-    /// The caller's variables that it gets. Their values are redacted from all records.
+    /// The values that are redacted from all records.
     pub secrets: Vec<(OsString, OsString)>,
+    variables: OwnVariables,
+    pub(super) files: AgentFiles,
     pub network: Reach,
     pub(super) driver: Box<dyn Driver>,
     pub(super) access: ReadAccess,
     own_files: OwnFiles,
+    /// Stands for the version of the files that are installed with its programs.
+    installed_files: OnceLock<Checksum>,
 }
 
 impl ResolvedAgent {
@@ -57,15 +65,15 @@ impl ResolvedAgent {
     ) -> Result<Self, WorkspaceError> {
         let driver = drivers::for_agent(project, &config, sandbox)?;
         let mut secrets = sandbox.caller_variables(config.env.iter().map(String::as_str));
-        secrets.extend(driver.credentials());
-        let network = match &config.network {
-            Some(declared) => declared.clone(),
-            None => driver.default_network().map_err(WorkspaceError::Request)?,
-        };
-        let access =
-            ReadAccess::new(project, &config.read, &project.key_of_agent(&config), &sandbox.host)?;
+        secrets.extend(driver.preset().into_iter().flat_map(ResolvedPreset::secrets));
+        let network = network_of(&config, driver.preset()).map_err(WorkspaceError::Request)?;
+        let key = project.key_of_agent(&config);
+        let access = ReadAccess::new(project, &config.all_read(), &key, &sandbox.host)?;
         Ok(Self {
-            own_files: OwnFiles::new(&access, config.command.as_deref(), monitor)?,
+            own_files: OwnFiles::new(&access, &command_text(&config), monitor)?,
+            variables: OwnVariables::new(config.all_variables(), &sandbox.host),
+            files: AgentFiles::new(project, &config, driver.preset(), &key, &sandbox.host)?,
+            installed_files: OnceLock::new(),
             twin_of: None,
             variant: None,
             edited_skills: HashMap::new(),
@@ -94,6 +102,7 @@ impl ResolvedAgent {
     fn built_in(project: &Project, id: &str, driver: Box<dyn Driver>) -> Self {
         Self {
             config: Agent::built_in(id).expect("the id is that of a built-in agent"),
+            installed_files: OnceLock::new(),
             twin_of: None,
             variant: None,
             edited_skills: HashMap::new(),
@@ -102,6 +111,8 @@ impl ResolvedAgent {
             is_ablated: false,
             skills: SkillSet::default(),
             secrets: Vec::new(),
+            variables: OwnVariables::default(),
+            files: AgentFiles::default(),
             network: Reach::None,
             driver,
             access: ReadAccess::none(project),
@@ -112,6 +123,10 @@ impl ResolvedAgent {
     /// Whether testbay can start it. If not, a person or another harness acts as this agent.
     pub fn can_start(&self) -> bool {
         self.driver.can_start()
+    }
+
+    pub fn preset(&self) -> Option<&ResolvedPreset> {
+        self.driver.preset()
     }
 
     pub fn is_scripted(&self) -> bool {
@@ -126,7 +141,7 @@ impl ResolvedAgent {
     pub fn must_not_see_its_name(&self, project: &Project) -> bool {
         let has_skills = |agent: &Agent| !agent.skills.is_empty() || !agent.plugins.is_empty();
         self.is_compared
-            || self.config.preset.is_some()
+            || self.config.takes_model()
             || project.manifest().agents.iter().any(has_skills)
     }
 
@@ -158,6 +173,14 @@ impl ResolvedAgent {
         } else {
             None
         }
+    }
+
+    /// One of its `files` that would replace a file of this task's, if one would.
+    pub fn file_in_the_way(&self, task: &ResolvedTask) -> Option<&Path> {
+        self.files.workspace_paths().map(PathBuf::as_path).find(|own| {
+            let mut of_task = task.workspace().tree().iter().map(|(path, _)| Path::new(path));
+            of_task.any(|path| path.starts_with(own) || own.starts_with(path))
+        })
     }
 
     /// What it ignores of this task, as sentences for the report.
@@ -192,31 +215,33 @@ impl ResolvedAgent {
             &self.config,
             skills,
             self.driver.checksum(),
-            self.own_files.checksums(),
+            self.file_checksums(),
         ))
+    }
+
+    fn file_checksums(&self) -> Vec<Checksum> {
+        [&self.own_files.checksums(), self.files.checksums()].concat()
     }
 
     /// Covers all of this agent that could change its result on this task, also outside the project. `None` if
     /// that cannot be known, because it may read the whole project.
     pub fn inputs(&self, task: &ResolvedTask, host: &Host) -> Option<Checksum> {
         let skills: Vec<_> = self.skills_for(task).checksums().collect();
-        let base_url = self
-            .config
-            .preset
-            .and_then(|preset| host.text_variable(presets::spec(preset).base_url_variable));
+        let service = self.preset().map(ResolvedPreset::service_settings);
         let command = self
-            .config
-            .command
-            .as_deref()
-            .or(self.config.preset.map(|preset| presets::spec(preset).program));
-        let programs = own_files::programs_in(command.unwrap_or_default(), host);
+            .preset()
+            .map_or_else(|| command_text(&self.config), |preset| preset.program().to_owned());
+        let installed_files = self
+            .installed_files
+            .get_or_init(|| self.own_files.version_of(self.driver.installation()));
+        let programs = (own_files::programs_in(&command, host), installed_files);
         let outside = self.own_files.outside_project(&self.access)?;
         let variables = host.settings_named(&self.config.env);
-        let own = (self.driver.checksum(), self.own_files.checksums(), self.is_ablated);
+        let own = (self.driver.checksum(), self.file_checksums(), self.is_ablated);
         Some(Checksum::of_settings(&(
             &self.config,
             skills,
-            base_url,
+            service,
             programs,
             outside,
             variables,
@@ -226,15 +251,16 @@ impl ResolvedAgent {
 
     /// Whether it may report what it costs.
     pub fn reports_cost(&self) -> bool {
-        let stream =
-            self.config.stream.or(self.config.preset.map(|preset| presets::spec(preset).stream));
-        self.is_scripted() || matches!(stream, Some(StreamFormat::Testbay | StreamFormat::Claude))
+        self.is_scripted()
+            || self.config.stream.is_some_and(presets::has_cost)
+            || self.preset().is_some_and(ResolvedPreset::reports_cost)
     }
 
-    /// Writes what the agent needs before it starts: its own settings, its skills and the prompt.
+    /// Writes what the agent needs before it starts: its files, its skills and the prompt.
     pub fn install(&self, context: AgentContext<'_>) -> Result<(), AttemptError> {
         let AgentContext { task, folders, monitor, .. } = context;
-        self.driver.prepare_home(folders)?;
+        self.files.install_in_home(&folders.home()?)?;
+        self.files.install_in_workspace(&folders.workspace()?)?;
         self.install_skills(context)?;
         // Written last, because its presence marks the attempt as set up.
         Ok(folders.write_atomic(PROMPT, task.prompt(monitor)?.unwrap_or_default())?)
@@ -266,11 +292,15 @@ impl ResolvedAgent {
         command.env("TESTBAY_REPETITION", prepared.identity.repetition.to_string());
         command.env("TESTBAY_ATTEMPT", prepared.identity.attempt.to_string());
         // It names the agent, which a model must not learn.
-        if self.config.preset.is_none() {
+        if !self.config.takes_model() {
             command.env("TESTBAY_SESSION_ID", &prepared.session_id);
         }
-        self.driver.configure(&mut command);
-        command.envs(self.secrets.iter().cloned());
+        command.pass_caller_variables(&self.config.env);
+        grant_installation(&mut command, self.driver.installation(), &task.secret_paths);
+        if let Some(preset) = self.preset() {
+            preset.configure(&mut command, context.folders)?;
+        }
+        self.variables.set(&mut command);
         Ok(command)
     }
 
@@ -284,8 +314,11 @@ impl ResolvedAgent {
         let mut summary = EventSummary::new(context.skills);
         let ending = self.driver.run(self, context, &mut summary);
         *run = summary.to_agent_run(&*self.driver, started.elapsed());
+        if matches!(&ending, Err(AttemptError::Fault(fault)) if fault.cause == Cause::Quota) {
+            run.quota.get_or_insert_default();
+        }
         let ending = ending?;
-        run.problem = describe_failure(ending);
+        run.problem = summary.problem(ending);
         if let Ending::Exited(status) = ending {
             run.exit_code = Some(status);
         }
@@ -297,7 +330,15 @@ impl ResolvedAgent {
         }
         let Some(failure) = summary.service_failure else { return Ok(()) };
         let message = context.recorder.redact(&failure.message);
-        let message = format!("the agent's model service failed: {}", last_lines(&message));
+        let introduction = match failure.cause {
+            Cause::AgentStart => "",
+            Cause::Quota => "the agent's quota is used up: ",
+            _ if ending == Ending::TimedOut => {
+                "the agent's model service was still failing when its time ran out: "
+            }
+            _ => "the agent's model service failed: ",
+        };
+        let message = format!("{introduction}{}", last_lines(&message));
         Err(AttemptError::fault(failure.cause, message))
     }
 }

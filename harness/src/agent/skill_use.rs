@@ -47,6 +47,11 @@ impl<'a> SkillTracker<'a> {
                         prompt.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
                     command.is_some_and(|command| is_slash_command_of(command, skill))
                 }
+                PromptInvocation::SkillCommand => {
+                    let first_word = prompt.split_whitespace().next();
+                    first_word.and_then(|word| word.strip_prefix("/skill:"))
+                        == Some(&skill.declared_name)
+                }
                 PromptInvocation::Dollar => prompt.split('$').skip(1).any(|rest| {
                     let is_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
                     rest.strip_prefix(&skill.declared_name)

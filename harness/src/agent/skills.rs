@@ -88,11 +88,14 @@ impl ResolvedAgent {
         set.all().filter(is_loose).filter(|skill| names.insert(&skill.name)).collect()
     }
 
-    /// The workspace paths that these skills are installed at. They do not count as its work.
+    /// The workspace paths that these skills and its own `files` are installed at. They do not count as its work.
     pub fn skill_paths(&self, set: &SkillSet) -> Vec<PathBuf> {
-        let SkillsDir::InWorkspace(folder) = self.skills_dir() else { return Vec::new() };
-        let folder = folder.strip_prefix(".").unwrap_or(folder);
-        self.loose_skills(set).iter().map(|skill| folder.join(&skill.name)).collect()
+        let mut paths: Vec<PathBuf> = self.files.workspace_paths().cloned().collect();
+        if let SkillsDir::InWorkspace(folder) = self.skills_dir() {
+            let folder = folder.strip_prefix(".").unwrap_or(folder);
+            paths.extend(self.loose_skills(set).iter().map(|skill| folder.join(&skill.name)));
+        }
+        paths
     }
 
     pub(super) fn install_skills(&self, context: AgentContext<'_>) -> Result<(), AttemptError> {
@@ -130,7 +133,7 @@ fn hide_from_git(paths: &[PathBuf], home: &Dir) -> Result<(), AttemptError> {
     }
     let mut lines = home.read(IGNORE_FILE, 1 << 20).unwrap_or_default();
     for path in paths {
-        lines.extend(format!("\n/{}/\n", globset::escape(&path.to_string_lossy())).bytes());
+        lines.extend(format!("\n/{}\n", globset::escape(&path.to_string_lossy())).bytes());
     }
     let (folder, name) = home.clear_path(IGNORE_FILE.as_ref())?;
     Ok(folder.write_plain(name, &lines, false)?)

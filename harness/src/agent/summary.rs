@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::drivers::Driver;
 use super::skill_use::SkillTracker;
-use crate::attempt::{AgentRun, Fault};
-use crate::journal::{Event, Usage};
+use crate::attempt::{AgentRun, ExhaustedQuota, Fault, describe_failure};
+use crate::journal::{Cause, Event, Limit, Usage};
+use crate::process::Ending;
 use crate::workspace::SkillSet;
 
 pub(super) struct EventSummary<'a> {
@@ -19,6 +20,10 @@ pub(super) struct EventSummary<'a> {
     pub model_has_answered: bool,
     /// The model service's last failure, unless the model answered again after it.
     pub service_failure: Option<Fault>,
+    /// Once this is known, nothing that the agent says takes it back.
+    pub quota: Option<ExhaustedQuota>,
+    /// The limit that it met last, unless the model answered again after it.
+    pub limit: Option<Limit>,
     pub stopped_early: bool,
 }
 
@@ -32,6 +37,8 @@ impl<'a> EventSummary<'a> {
             answer: None,
             model_has_answered: false,
             service_failure: None,
+            quota: None,
+            limit: None,
             stopped_early: false,
         }
     }
@@ -42,17 +49,43 @@ impl<'a> EventSummary<'a> {
             Event::Message { text } if !text.trim().is_empty() => self.answer = Some(text.clone()),
             Event::ToolStarted { .. } => self.tool_calls += 1,
             Event::Usage(usage) => self.usage = self.earlier_usage.plus(*usage),
-            Event::ServiceFailure { cause, message } => {
-                self.service_failure = Some(Fault { cause: *cause, message: message.clone() })
+            Event::ServiceFailure { cause, message, resets_at } if self.quota.is_none() => {
+                self.service_failure = Some(Fault { cause: *cause, message: message.clone() });
+                if *cause == Cause::Quota {
+                    let resets_at = resets_at.as_ref().and_then(|text| text.parse().ok());
+                    let resets_at = resets_at.map(|time: jiff::Timestamp| format!("{time:.0}"));
+                    self.quota = Some(ExhaustedQuota { resets_at });
+                }
             }
             _ => {}
         }
-        if matches!(
-            event,
-            Event::Message { .. } | Event::Thinking { .. } | Event::ToolStarted { .. }
-        ) {
-            self.model_has_answered = true;
+        self.limit = match event {
+            Event::LimitReached { limit, .. } => Some(*limit),
+            Event::Message { .. }
+            | Event::TextDelta { .. }
+            | Event::Thinking { .. }
+            | Event::ToolStarted { .. } => None,
+            _ => return,
+        };
+        self.model_has_answered = true;
+        if self.quota.is_none() {
             self.service_failure = None;
+        }
+    }
+
+    /// Whether a follow-up would find the agent able to answer.
+    pub fn can_go_on(&self) -> bool {
+        self.service_failure.is_none() && self.limit.is_none() && !self.stopped_early
+    }
+
+    /// How the agent ended, unless that was well, as words that follow its name.
+    pub fn problem(&self, ending: Ending) -> Option<String> {
+        match (self.limit, ending) {
+            (Some(limit), Ending::Exited(_)) => Some(limit.describe().to_owned()),
+            (_, Ending::Cancelled) if self.quota.is_some() => {
+                Some("was stopped for want of quota".to_owned())
+            }
+            _ => describe_failure(ending),
         }
     }
 
@@ -63,7 +96,7 @@ impl<'a> EventSummary<'a> {
 
     /// Replaces the tokens with those of the whole conversation.
     pub fn set_total_tokens(&mut self, usage: Usage) {
-        self.usage = Usage { turns: self.usage.turns, ..usage };
+        self.usage = Usage { turns: self.usage.turns, cost_usd: self.usage.cost_usd, ..usage };
     }
 
     /// With `usage_is_cumulative`, the new turn's tokens and cost will include those of earlier ones.
@@ -86,6 +119,7 @@ impl<'a> EventSummary<'a> {
             tool_calls: if driver.has_events() { Some(self.tool_calls) } else { None },
             skills: self.skills.uses(),
             stopped_early: self.stopped_early,
+            quota: self.quota.clone(),
             ..AgentRun::default()
         }
     }

@@ -30,8 +30,8 @@ pub(crate) use folders::{ANSWER, AttemptFolders, BASELINE, PATCH, PROMPT};
 pub(crate) use recorder::Recorder;
 pub(crate) use result::RESULT;
 pub use result::{
-    AgentRun, AttemptResult, CheckResult, Fault, JudgeRun, SandboxUsed, SkillUse, Status, TestCase,
-    TestOutcome, TriggerOutcome, Votes,
+    AgentRun, AttemptResult, CheckResult, ExhaustedQuota, Fault, JudgeRun, SandboxUsed, SkillUse,
+    Status, TestCase, TestOutcome, TriggerOutcome, Votes,
 };
 
 pub use crate::environment::Confinement;

@@ -104,6 +104,12 @@ impl AttemptResult {
         agent.into_iter().chain(judge).reduce(|a, b| a + b)
     }
 
+    /// The quota that kept its agent or its judge from finishing.
+    pub fn exhausted_quota(&self) -> Option<&ExhaustedQuota> {
+        let of_agent = self.agent_run.as_ref().and_then(|run| run.quota.as_ref());
+        of_agent.or(self.judge_run.as_ref().and_then(|run| run.quota.as_ref()))
+    }
+
     /// The result in an attempt's folder, if it has one yet.
     pub fn open(attempt: impl AsRef<Path>) -> Result<Option<Self>, StoredError> {
         stored::read(&attempt.as_ref().join(RESULT))
@@ -153,6 +159,18 @@ pub struct AgentRun {
     /// Whether testbay ended it, because the skill under test had been used and nothing else was asked.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stopped_early: bool,
+    /// The quota that stopped it, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota: Option<ExhaustedQuota>,
+}
+
+/// A quota of a model service that has been used up.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ExhaustedQuota {
+    /// When it resets, if the service said: RFC 3339, in UTC.
+    pub resets_at: Option<String>,
 }
 
 /// What the judge did for one attempt. None of it is in the agent's figures.
@@ -168,6 +186,9 @@ pub struct JudgeRun {
     pub usage: Usage,
     /// The evidence that did not fit and was cut, such as `the reply`.
     pub evidence_cut: Vec<String>,
+    /// The quota that stopped it, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota: Option<ExhaustedQuota>,
 }
 
 /// What an agent's stream shows of one skill.

@@ -104,6 +104,8 @@ pub enum Event {
         cause: Cause,
         #[serde(default)]
         message: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        resets_at: Option<String>,
     },
     /// A connection was refused by the allow-list.
     #[non_exhaustive]
@@ -153,6 +155,14 @@ pub enum Event {
     FollowUp {
         #[serde(default)]
         text: String,
+    },
+    /// The agent met a limit of its own. Unless it then goes on, its work so far is graded.
+    #[non_exhaustive]
+    LimitReached {
+        #[serde(default)]
+        limit: Limit,
+        #[serde(default)]
+        message: String,
     },
     /// An event that this release does not know.
     #[serde(other)]
@@ -223,6 +233,38 @@ impl Usage {
     }
 }
 
+/// A limit that ends an agent's work.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Limit {
+    /// The number of turns that it was allowed.
+    Turns,
+    /// The cost, or the number of tool calls, that it was allowed.
+    Budget,
+    /// Its model's context window, or the size of one request.
+    RequestSize,
+    /// The length of one reply.
+    ReplySize,
+    /// A limit that this release does not know.
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+impl Limit {
+    /// Words that follow "the agent".
+    pub(crate) fn describe(self) -> &'static str {
+        match self {
+            Self::Turns => "ran out of turns",
+            Self::Budget => "ran out of budget",
+            Self::RequestSize => "sent a request too large for its model",
+            Self::ReplySize => "went past its model's limit on the length of a reply",
+            Self::Other => "reached one of its own limits",
+        }
+    }
+}
+
 /// Why an attempt has no verdict.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -249,6 +291,8 @@ pub enum Cause {
     Judge,
     /// The agent ended or was stopped before it was known whether it would use a skill.
     Unfinished,
+    /// The account has used up a quota, and must wait long for it to reset.
+    Quota,
     /// A cause that this release does not know.
     #[serde(other)]
     Other,

@@ -25,7 +25,7 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-pub use event::{Cause, Event, Step, Usage};
+pub use event::{Cause, Event, Limit, Step, Usage};
 pub(crate) use log::{Lines, Log};
 pub(crate) use secrets::Secrets;
 use serde::Deserialize;

@@ -16,7 +16,7 @@ pub(crate) enum ToolKind {
 use ToolKind::{Edit, Read, Search, Shell, Skill, Web, Write};
 
 /// The names that work for every agent, and then each vendor's own.
-const VOCABULARIES: [&[(&str, ToolKind)]; 4] = [
+const VOCABULARIES: [&[(&str, ToolKind)]; 5] = [
     &[
         ("shell", Shell),
         ("read", Read),
@@ -54,11 +54,21 @@ const VOCABULARIES: [&[(&str, ToolKind)]; 4] = [
         ("google_web_search", Web),
         ("activate_skill", Skill),
     ],
+    // OpenCode, Copilot CLI, Qwen Code and pi, where their names are not among those above.
+    &[
+        ("view", Read),
+        ("create", Write),
+        ("notebook_edit", Edit),
+        (APPLY_PATCH, Edit),
+        ("find", Search),
+        ("rg", Search),
+    ],
 ];
 const COMMON: usize = 0;
 const CLAUDE: usize = 1;
 const CODEX_SHELL: &str = "command_execution";
 const CODEX_PATCH: &str = "file_change";
+const APPLY_PATCH: &str = "apply_patch";
 pub(crate) const READERS: [&str; 8] = ["cat", "sed", "head", "tail", "nl", "less", "more", "bat"];
 const SEARCHERS: [&str; 5] = ["rg", "grep", "egrep", "find", "fd"];
 /// A longer command is not split into words.
@@ -90,7 +100,7 @@ pub(crate) fn is_claude_tool(name: &str) -> bool {
 /// `Bash` would pass for every agent that calls its shell something else.
 pub(crate) fn is_call_of(wanted: &str, name: &str, input: &Value) -> bool {
     // Claude Code lists its sub-agent tool as `Task`, and calls it `Agent`.
-    let is_sub_agent = |name| matches!(name, "Task" | "Agent");
+    let is_sub_agent = |name| matches!(name, "Task" | "Agent" | "task" | "agent");
     if wanted.eq_ignore_ascii_case(name) || (is_sub_agent(wanted) && is_sub_agent(name)) {
         return true;
     }
@@ -102,12 +112,15 @@ pub(crate) fn is_call_of(wanted: &str, name: &str, input: &Value) -> bool {
     let runs_any =
         |programs: &[&str]| commands(input).iter().any(|words| programs.contains(&program(words)));
     let changes = || input["changes"].as_array().into_iter().flatten();
+    let patch_has = |heading| strings(input).iter().any(|patch| patch.contains(heading));
     match (name, kind) {
         // Codex has no tools to read or search with, and one tool for all changes to files.
         (CODEX_SHELL, Read) => runs_any(&READERS),
         (CODEX_SHELL, Search) => runs_any(&SEARCHERS),
         (CODEX_PATCH, Write) => changes().any(|change| change["kind"] == "add"),
         (CODEX_PATCH, Edit) => changes().any(|change| change["kind"] != "add"),
+        (APPLY_PATCH, Write) => patch_has("*** Add File:"),
+        (APPLY_PATCH, Edit) => patch_has("*** Update File:") || patch_has("*** Delete File:"),
         _ => kind_of(name) == Some(kind),
     }
 }
@@ -216,6 +229,10 @@ mod tests {
             ("Grep", "Glob", &Value::Null, false),
             ("web", "google_web_search", &Value::Null, true),
             ("read", "Bash", &codex, false),
+            ("Bash", "bash", &Value::Null, true),
+            ("Read", "view", &Value::Null, true),
+            ("Write", "apply_patch", &json!({ "patchText": "*** Add File: a" }), true),
+            ("Edit", "apply_patch", &json!({ "patchText": "*** Add File: a" }), false),
             ("mine", "mine", &Value::Null, true),
         ] {
             assert_eq!(is_call_of(wanted, name, input), expected, "{wanted} for {name}");

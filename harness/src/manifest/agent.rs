@@ -1,14 +1,19 @@
 //! The keys of an `[[agent]]`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::{ReachForm, command_fault, duration, size, variable_fault};
-use super::{Id, Reach};
+use super::preset::{PresetName, preset_name};
+use super::values::{
+    ReachForm, command_fault, duration, hosts, size, variable_fault, variables_fault,
+};
+use super::{AgentFile, CustomPreset, Id, Preset, Reach};
 use crate::path::{ProjectPath, WorkspacePath};
+use crate::sandbox::HostPattern;
 use crate::text::Complaint;
 use crate::text::located::Document;
 
@@ -21,9 +26,21 @@ pub struct Agent {
     pub id: Id,
     /// The shell command that starts it.
     pub command: Option<String>,
-    /// A vendor's agent, in place of `command`.
+    /// In place of `command`, a shell command that starts an agent of the Agent Client Protocol.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acp: Option<String>,
+    /// A vendor's agent or a `[[preset]]`, in place of `command`.
+    #[serde(default, deserialize_with = "preset_name")]
+    #[schemars(with = "Option<PresetName>")]
     pub preset: Option<Preset>,
-    /// The model that a preset uses.
+    /// The `[[preset]]` that `preset` names, if it is not a built-in one.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub custom_preset: Option<CustomPreset>,
+    /// The model service that a preset uses, such as `amazon-bedrock`; by default, one whose key is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
+    /// The model that a preset or an ACP agent uses.
     pub model: Option<String>,
     /// More arguments for a preset.
     #[serde(default)]
@@ -43,12 +60,22 @@ pub struct Agent {
     /// The names of the caller's variables that it gets. Their values are kept out of all records.
     #[serde(default)]
     pub env: Vec<String>,
+    /// Variables to set for it. A value that starts with `~/` is a path in its home folder.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
+    /// Files to install for it, such as its settings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<AgentFile>,
     /// More paths that it may read, from the project root.
     #[serde(default)]
     pub read: Vec<PathBuf>,
     /// What it may reach: by default nothing, or a preset's own service.
     #[schemars(with = "Option<ReachForm>")]
     pub network: Option<Reach>,
+    /// Hosts that it may reach besides those.
+    #[serde(default, deserialize_with = "hosts", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub extra_network: Vec<HostPattern>,
     /// How long one attempt may take.
     #[serde(default, deserialize_with = "duration")]
     #[schemars(with = "Option<String>")]
@@ -64,33 +91,6 @@ pub struct Agent {
     pub error_exit_codes: Vec<u8>,
 }
 
-/// A vendor's command-line agent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Preset {
-    /// Claude Code.
-    Claude,
-    /// OpenAI Codex.
-    Codex,
-    /// Gemini CLI.
-    Gemini,
-}
-
-impl Preset {
-    /// In the order that they are tried when no agent is named.
-    pub(crate) const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
-
-    /// As the manifest spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Gemini => "gemini",
-        }
-    }
-}
-
 /// The lines of JSON that an agent prints on standard output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -104,6 +104,14 @@ pub enum StreamFormat {
     Codex,
     /// Gemini CLI's `stream-json`.
     Gemini,
+    /// OpenCode's `run --format json`.
+    OpenCode,
+    /// GitHub Copilot CLI's `--output-format json`.
+    Copilot,
+    /// Qwen Code's `stream-json`.
+    Qwen,
+    /// pi's `--mode json`.
+    Pi,
 }
 
 impl Agent {
@@ -118,26 +126,76 @@ impl Agent {
         if preset.is_none() && ![Self::NOP, Self::ORACLE].contains(&id) {
             return None;
         }
-        serde_json::from_value(serde_json::json!({ "id": id, "preset": preset })).ok()
+        Some(Self { preset, ..Self::named(Id::like(id)) })
+    }
+
+    /// An agent with no other key.
+    pub(crate) fn named(id: Id) -> Self {
+        serde_json::from_value(serde_json::json!({ "id": id })).expect("only the id is required")
+    }
+
+    /// The agent that `--agent` makes of a `[[preset]]`.
+    pub(super) fn of_custom_preset(custom: &CustomPreset) -> Self {
+        Self {
+            preset: Some(Preset::Custom),
+            custom_preset: Some(custom.clone()),
+            ..Self::named(custom.id.clone())
+        }
+    }
+
+    pub(crate) fn preset_name(&self) -> Option<&str> {
+        let custom = self.custom_preset.as_ref().map(|custom| custom.id.as_str());
+        custom.or(self.preset.map(Preset::name))
+    }
+
+    /// Whether `model` means anything to it.
+    pub(crate) fn takes_model(&self) -> bool {
+        self.preset.is_some() || self.acp.is_some()
+    }
+
+    /// Its preset's `read`, and its own.
+    pub(crate) fn all_read(&self) -> Vec<PathBuf> {
+        let of_preset = self.custom_preset.iter().flat_map(|custom| &custom.read);
+        of_preset.chain(&self.read).cloned().collect()
+    }
+
+    /// Its preset's `files`, and then its own.
+    pub(crate) fn all_files(&self) -> impl Iterator<Item = &AgentFile> {
+        self.custom_preset.iter().flat_map(|custom| &custom.files).chain(&self.files)
+    }
+
+    /// Its preset's `variables`, and over those, its own.
+    pub(crate) fn all_variables(&self) -> BTreeMap<String, String> {
+        let of_preset = self.custom_preset.iter().flat_map(|custom| custom.variables.clone());
+        of_preset.chain(self.variables.clone()).collect()
     }
 
     pub(super) fn check(&self, key: &str, document: &Document) -> Result<(), Complaint> {
         let refuse = |inner: &str, fault: Option<&str>| {
             fault.map_or(Ok(()), |fault| Err(document.complain(&format!("{key}.{inner}"), fault)))
         };
-        let ways = [self.command.is_some(), self.preset.is_some(), self.replay.is_some()];
+        let ways = [
+            self.command.is_some(),
+            self.acp.is_some(),
+            self.preset.is_some(),
+            self.replay.is_some(),
+        ];
         let too_many = ways.iter().filter(|chosen| **chosen).count() > 1;
-        refuse("id", too_many.then_some("choose one of `command`, `preset` and `replay`"))?;
+        refuse("id", too_many.then_some("choose one of `command`, `preset`, `acp` and `replay`"))?;
         refuse("command", self.command.as_deref().and_then(command_fault))?;
+        refuse("acp", self.acp.as_deref().and_then(command_fault))?;
         let needs_preset = |is_set: bool| {
             (is_set && self.preset.is_none())
                 .then_some("goes with `preset`; with `command`, write it into the command")
         };
-        refuse("model", needs_preset(self.model.is_some()))?;
+        refuse("model", needs_preset(self.model.is_some() && self.acp.is_none()))?;
+        refuse("provider", needs_preset(self.provider.is_some()))?;
         refuse("args", needs_preset(!self.args.is_empty()))?;
         let is_stray = self.stream.is_some() && self.command.is_none();
         refuse("stream", is_stray.then_some("goes with `command`; remove it"))?;
         refuse("env", self.env.iter().find_map(|name| variable_fault(name)).as_deref())?;
+        refuse("variables", variables_fault(&self.variables).as_deref())?;
+        refuse("files", self.files.iter().find_map(AgentFile::fault).as_deref())?;
         refuse("processes", (self.processes == Some(0)).then_some("must be 1 or more"))?;
         refuse("error_exit_codes", self.error_exit_codes.contains(&0).then_some("0 is success"))
     }

@@ -13,6 +13,7 @@
 //! ```
 
 mod agent;
+mod agent_file;
 mod asset;
 mod case;
 mod check;
@@ -22,6 +23,7 @@ mod id;
 mod judge;
 pub(crate) mod lock;
 mod matrix;
+mod preset;
 mod schema;
 mod task;
 mod values;
@@ -29,7 +31,8 @@ mod values;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub use agent::{Agent, Preset, StreamFormat};
+pub use agent::{Agent, StreamFormat};
+pub use agent_file::AgentFile;
 pub use asset::{Asset, Origin, Symlinks};
 pub(crate) use case::{CaseSettings, ClaudeOptions, Focus, PluginGrader};
 pub use check::Check;
@@ -37,6 +40,7 @@ pub use conditions::{Absent, AnswerCheck, FileCheck, Pattern, SkillCheck, ToolCa
 pub use id::{Id, IdError};
 pub use judge::{JudgeApi, JudgeSettings};
 pub(crate) use matrix::{SharedName, cells};
+pub use preset::{CustomPreset, Preset};
 pub(crate) use schema::MAX_REPETITIONS;
 pub use schema::{
     GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SetupCachePolicy, SuitePath,
@@ -215,13 +219,23 @@ impl Project {
         for id in ids {
             if agents.iter().all(|agent| agent.id.as_str() != id) {
                 let declared = self.manifest.agents.iter().map(|agent| agent.id.as_str());
-                let choices = declared
-                    .chain([Agent::NOP, Agent::ORACLE])
-                    .chain(Preset::ALL.map(Preset::name));
-                agents.push(Agent::built_in(id).ok_or_else(|| unknown("agent", id, choices))?);
+                let choices =
+                    declared.chain([Agent::NOP, Agent::ORACLE]).chain(self.manifest.preset_names());
+                let agent = self.preset_agent(id).or_else(|| Agent::built_in(id));
+                agents.push(agent.ok_or_else(|| unknown("agent", id, choices))?);
             }
         }
         Ok(agents)
+    }
+
+    /// Each preset as an agent with no other key: the manifest's own, and then the built-in ones.
+    pub(crate) fn preset_agents(&self) -> impl Iterator<Item = Agent> {
+        let built_in = Preset::ALL.into_iter().filter_map(|preset| Agent::built_in(preset.name()));
+        self.manifest.presets.iter().map(Agent::of_custom_preset).chain(built_in)
+    }
+
+    pub(crate) fn preset_agent(&self, name: &str) -> Option<Agent> {
+        self.preset_agents().find(|agent| agent.id.as_str() == name)
     }
 
     /// The manifest's `repetitions`, unless it leaves that to the default.
@@ -240,8 +254,11 @@ impl Project {
     }
 
     pub(crate) fn key_of_agent(&self, agent: &Agent) -> String {
-        let index = self.manifest.agents.iter().position(|other| other.id == agent.id);
-        format!("agent[{}]", index.unwrap_or_default())
+        let declared = self.manifest.agents.iter().position(|other| other.id == agent.id);
+        match (declared, self.manifest.presets.iter().position(|custom| custom.id == agent.id)) {
+            (None, Some(index)) => format!("preset[{index}]"),
+            (index, _) => format!("agent[{}]", index.unwrap_or_default()),
+        }
     }
 
     pub(crate) fn complain(&self, key: &str, message: impl fmt::Display) -> Complaint {

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Id, JudgeSettings, SharedName, Task, cells, hints};
+use super::{Agent, CustomPreset, Id, JudgeSettings, Preset, SharedName, Task, cells, hints};
 use crate::path::ProjectPath;
-use crate::text::Complaint;
 use crate::text::located::Document;
+use crate::text::{Complaint, printable, suggest};
 
 const VERSION: u32 = 1;
 /// A repetition's folder name has four digits.
@@ -52,6 +52,9 @@ pub struct Manifest {
     /// The agents.
     #[serde(default, rename = "agent")]
     pub agents: Vec<Agent>,
+    /// Presets of the project's own.
+    #[serde(default, rename = "preset")]
+    pub presets: Vec<CustomPreset>,
     /// The lint's settings.
     #[cfg(feature = "lint")]
     #[serde(default)]
@@ -160,8 +163,56 @@ impl Manifest {
             Err(_) => document.parse::<Header>().ok().and_then(|header| header.version),
         };
         document.require_version(version, VERSION)?;
-        let manifest = parsed.map_err(|complaint| hints::for_layout(complaint, document))?;
-        manifest.check(document).map(|()| manifest)
+        let mut manifest = parsed.map_err(|complaint| hints::for_layout(complaint, document))?;
+        manifest.check(document)?;
+        manifest.look_up_custom_presets(document)?;
+        Ok(manifest)
+    }
+
+    pub(super) fn preset_names(&self) -> impl Iterator<Item = &str> {
+        let built_in = Preset::ALL.into_iter().map(|preset| -> &str { preset.name() });
+        built_in.chain(self.presets.iter().map(|custom| custom.id.as_str()))
+    }
+
+    /// Fills in each `custom_preset`. A [`Preset`] cannot hold a name, so the names are read separately.
+    fn look_up_custom_presets(&mut self, document: &Document) -> Result<(), Complaint> {
+        #[derive(Deserialize)]
+        struct Table {
+            preset: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Tables {
+            #[serde(default)]
+            agent: Vec<Table>,
+            judge: Option<Table>,
+        }
+
+        let is_custom = |preset: Option<Preset>| preset == Some(Preset::Custom);
+        let presets = self.agents.iter().map(|agent| agent.preset);
+        if !presets.chain(self.judge.iter().map(|judge| judge.preset)).any(is_custom) {
+            return Ok(());
+        }
+        let tables = document.parse::<Tables>()?;
+        let names: Vec<String> = self.preset_names().map(str::to_owned).collect();
+        let look_up = |key: &str, table: &Table| {
+            let name = table.preset.as_deref().unwrap_or_default();
+            let found = self.presets.iter().find(|custom| custom.id.as_str() == name);
+            found.cloned().ok_or_else(|| {
+                let hint = suggest(name, &names.iter().map(String::as_str).collect::<Vec<_>>());
+                document.complain(key, format!("there is no preset `{}`; {hint}", printable(name)))
+            })
+        };
+        for (index, (agent, table)) in self.agents.iter_mut().zip(&tables.agent).enumerate() {
+            if is_custom(agent.preset) {
+                agent.custom_preset = Some(look_up(&format!("agent[{index}].preset"), table)?);
+            }
+        }
+        if let Some((judge, table)) = self.judge.as_mut().zip(tables.judge)
+            && is_custom(judge.preset)
+        {
+            judge.custom_preset = Some(look_up("judge.preset", &table)?);
+        }
+        Ok(())
     }
 
     /// The rules that span keys, or that a type cannot carry.
@@ -183,6 +234,12 @@ impl Manifest {
         if let Some(Err(error)) = self.judge.as_ref().map(JudgeSettings::validate) {
             return Err(document.complain(&format!("judge.{}", error.key), error.message));
         }
+        for (index, custom) in self.presets.iter().enumerate() {
+            custom.validate().map_err(|error| {
+                document.complain(&format!("preset[{index}].{}", error.key), error.message)
+            })?;
+        }
+        unique("preset", self.presets.iter().map(|custom| &custom.id), document)?;
         unique("task", self.tasks.iter().map(|task| &task.id), document)?;
         unique("agent", self.agents.iter().map(|agent| &agent.id), document)?;
         let tasks: Vec<_> = self.tasks.iter().map(|task| &task.id).collect();

@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::asset::patterns;
-use super::values::{KeyError, ReachForm, command_fault, duration, root_fault, variable_fault};
+use super::values::{
+    KeyError, ReachForm, command_fault, duration, root_fault, variable_fault, variables_fault,
+};
 use super::{Asset, CaseSettings, Check, Id, Reach, SandboxPath};
 use crate::path::ProjectPath;
 use crate::text::Complaint;
@@ -243,10 +245,7 @@ impl Task {
         };
         refuse("solve", self.solve.as_deref().and_then(command_fault))?;
         refuse("workdir", root_fault(self.workdir.as_ref()))?;
-        for (name, value) in &self.variables {
-            refuse("variables", variable_fault(name).as_deref())?;
-            refuse("variables", value.contains('\0').then_some("a value cannot hold a NUL"))?;
-        }
+        refuse("variables", variables_fault(&self.variables).as_deref())?;
         if let Some(setup) = &self.setup {
             refuse("setup", command_fault(&setup.command))?;
             refuse("setup.env", setup.env.iter().find_map(|name| variable_fault(name)).as_deref())?;

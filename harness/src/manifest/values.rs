@@ -1,5 +1,6 @@
 //! Small values that several tables of the manifest share.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::time::Duration;
@@ -52,6 +53,23 @@ impl<'de> Deserialize<'de> for Reach {
             }
         }
     }
+}
+
+impl Reach {
+    /// It reaches these hosts too.
+    pub(crate) fn with_hosts(self, more: &[HostPattern]) -> Self {
+        match self {
+            Self::None if !more.is_empty() => Self::Hosts(more.to_vec()),
+            Self::Hosts(hosts) => Self::Hosts([&hosts, more].concat()),
+            Self::None | Self::All => self,
+        }
+    }
+}
+
+pub(super) fn hosts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<HostPattern>, D::Error> {
+    const FORM: &str = "write a list of hosts, such as [\"api.example.com\"]";
+    let hosts = Vec::<String>::deserialize(input).map_err(|_| de::Error::custom(FORM))?;
+    hosts.iter().map(|host| host.parse().map_err(de::Error::custom)).collect()
 }
 
 impl fmt::Display for Reach {
@@ -132,6 +150,14 @@ pub(super) fn variable_fault(name: &str) -> Option<String> {
     // Only what precedes `=` is shown: the rest may be a secret.
     let shown = printable(name.split('=').next().unwrap_or_default());
     (!is_valid).then(|| format!("give only the name of a variable, such as `{shown}`"))
+}
+
+/// Why these cannot be set in an environment, if they cannot.
+pub(super) fn variables_fault(variables: &BTreeMap<String, String>) -> Option<String> {
+    if variables.values().any(|value| value.contains('\0')) {
+        return Some("a value cannot hold a NUL".to_owned());
+    }
+    variables.keys().find_map(|name| variable_fault(name))
 }
 
 /// Why `command` cannot be given to a shell, if it cannot.

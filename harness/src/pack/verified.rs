@@ -128,12 +128,13 @@ impl VerifiedPack {
     pub fn ignored_settings(&self) -> Option<String> {
         let manifest = self.project.manifest();
         let has_more = !manifest.agents.is_empty()
+            || !manifest.presets.is_empty()
             || !manifest.references.is_empty()
             || manifest.sandbox != Default::default();
         if !has_more {
             return None;
         }
-        Some("a pack supplies only its own tasks, so its agents, `tasks` and [sandbox] have no effect".to_owned())
+        Some("a pack supplies only its own tasks, so its agents, presets, `tasks` and [sandbox] have no effect".to_owned())
     }
 
     pub fn task_infos(&self) -> Vec<TaskInfo> {

@@ -206,7 +206,7 @@ pub(super) fn choose(
     let mut arms = Vec::new();
     for config in project.select_agents(&ids)? {
         let twins = twins_of(&config, project, tasks, options)?;
-        if config.preset.is_none() || options.models.is_empty() {
+        if !config.takes_model() || options.models.is_empty() {
             arms.push(Arm { config, based_on: None, twins });
             continue;
         }
@@ -225,7 +225,7 @@ pub(super) fn choose(
         }
     }
     if !options.models.is_empty() && arms.iter().all(|arm| arm.based_on.is_none()) {
-        return Err(RunError::Request("--model is for presets, and no chosen agent is one; write the model into its `command`".to_owned()));
+        return Err(RunError::Request("--model is for presets and ACP agents, and no chosen agent is one; write the model into its `command`".to_owned()));
     }
     let twins = || arms.iter().flat_map(|arm| &arm.twins);
     if options.skills_from.is_some()
@@ -246,10 +246,14 @@ pub(super) fn choose(
 }
 
 /// The first preset that is installed and has a key.
-pub(super) fn ready_preset(host: &Host) -> Result<String, RunError> {
-    let preset = PresetStatus::first_ready(host)
+pub(super) fn ready_preset(
+    project: &Project,
+    options: &Options,
+    host: &Host,
+) -> Result<String, RunError> {
+    let agent = PresetStatus::first_ready(project, options.models.first(), host)
         .map_err(|lacks| RunError::Request(format!("no agent is ready to run:\n{lacks}")))?;
-    Ok(preset.name().to_owned())
+    Ok(agent.id.to_string())
 }
 
 /// The agents that a run of these tasks with these options has, twins included.
@@ -262,7 +266,7 @@ pub fn agent_ids(
     let resumed =
         options.resume.as_ref().map(StoredRun::open).transpose()?.and_then(|run| run.record);
     let arms = choose(project, &tasks.outline(), options, resumed.as_ref(), || {
-        ready_preset(&Host::from_env())
+        ready_preset(project, options, &Host::from_env())
     })?;
     let twins = arms.iter().flat_map(|arm| arm.twins.iter().map(|variant| arm.twin_id(variant)));
     Ok(twins.chain(arms.iter().map(|arm| arm.config.id.clone())).collect())

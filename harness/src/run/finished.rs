@@ -21,6 +21,9 @@ pub struct Finished {
     pub trials: Vec<Trial>,
     /// Why it did not do all its trials.
     pub stopped: Option<Stop>,
+    /// When the quota that stopped it resets, if the service said: RFC 3339, in UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota_resets_at: Option<String>,
 }
 
 /// Why a run ended before its last trial.
@@ -32,6 +35,8 @@ pub enum Stop {
     Decided,
     /// More trials would have passed the budget. It can be resumed.
     Budget,
+    /// The agent or the judge has used up a quota of its model service. It can be resumed once that resets.
+    Quota,
 }
 
 /// The result of one trial, from its last attempt.

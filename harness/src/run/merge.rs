@@ -77,7 +77,7 @@ pub fn merge(
         .into_values()
         .map(|trial| Trial { attempt_root: run_dir.join(&trial.attempt_root), ..trial })
         .collect();
-    Ok(Finished { run_id: record.run_id, run_dir, trials, stopped: None })
+    Ok(Finished { run_id: record.run_id, run_dir, trials, stopped: None, quota_resets_at: None })
 }
 
 /// The plan that the shards share, and whether they leave gaps in it.

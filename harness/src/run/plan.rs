@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::judge::{self, DefaultJudge};
+use super::judge;
 use super::record::{FILE_NAME, TrialIndex};
 use super::repetitions::Repetitions;
 use super::stored::{latest, trial_folder};
@@ -25,6 +25,8 @@ pub(super) struct RunPlan<'a> {
     pub record: RunRecord,
     pub testbed: Option<Testbed>,
     pub judge: Option<Judge>,
+    /// What the user should know before the first trial.
+    pub warnings: Vec<String>,
     tasks: &'a TaskSet,
     agents: Vec<ResolvedAgent>,
 }
@@ -67,21 +69,16 @@ impl<'a> RunPlan<'a> {
             runner.sandbox.require_overlays()?;
         }
         let arms = arms::choose(project, &tasks.outline(), options, earlier, || {
-            arms::ready_preset(&runner.sandbox.host)
+            arms::ready_preset(project, options, &runner.sandbox.host)
         })?;
         let agents = arms::resolve(project, &arms, &tasks.tasks, &runner.sandbox, monitor)?;
-        preflight::check(tasks, &agents, &runner.sandbox, monitor)?;
+        let warnings = preflight::check(tasks, &agents, &runner.sandbox, monitor)?;
 
-        let default_judge = DefaultJudge::first_of(agents.iter().map(|agent| &agent.config));
+        let default_judge = judge::default_among(agents.iter().map(|agent| &agent.config));
         let judge =
             judge::resolve(project, tasks, default_judge, options.retry_policy(), &runner.sandbox)?;
 
-        let mut record = RunRecord::new(
-            tasks,
-            &agents,
-            judge.as_ref().map(|judge| &judge.settings),
-            repetitions,
-        );
+        let mut record = RunRecord::new(tasks, &agents, judge.as_ref(), repetitions);
         record.shard.clone_from(&options.shard);
         (record.unlocked, record.until_decided) = (project.is_unlocked(), options.until_decided);
         let resumed = match resumed {
@@ -100,7 +97,7 @@ impl<'a> RunPlan<'a> {
             Some(run) => run,
             None => publish(&runner, &record)?,
         };
-        Ok((Self { run, record, testbed, judge, tasks, agents }, runner))
+        Ok((Self { run, record, testbed, judge, warnings, tasks, agents }, runner))
     }
 
     /// Gives a resumed run this many repetitions. The run must be locked.
@@ -137,12 +134,13 @@ impl<'a> RunPlan<'a> {
             .iter()
             .filter(|agent| agent.twin_of.is_none() && !agent.reports_cost())
             .map(|agent| agent.config.id.to_string());
-        let is_unpriced = |judge: &&Judge| {
-            judge.settings.api.is_some()
-                || judge.settings.preset.is_some_and(|preset| preset != Preset::Claude)
-        };
         agents
-            .chain(self.judge.iter().filter(is_unpriced).map(|_| "the judge".to_owned()))
+            .chain(
+                self.judge
+                    .iter()
+                    .filter(|judge| !judge.reports_cost())
+                    .map(|_| "the judge".to_owned()),
+            )
             .collect()
     }
 
@@ -185,8 +183,10 @@ pub fn planned_cells(
 ) -> Result<Vec<PlannedCell>, RunError> {
     let repetitions = Repetitions::new(project, tasks, options, None)?;
     // Any preset has as many trials as any other.
-    let preset =
-        || Ok(arms::ready_preset(&Host::from_env()).unwrap_or(Preset::ALL[0].name().to_owned()));
+    let preset = || {
+        Ok(arms::ready_preset(project, options, &Host::from_env())
+            .unwrap_or(Preset::ALL[0].name().to_owned()))
+    };
     let arms = arms::choose(project, tasks, options, None, preset)?;
     Ok(tasks
         .iter()

@@ -1,19 +1,19 @@
 //! The checks that a run must pass before its first trial.
 
 use super::RunError;
-use crate::agent::{PresetStatus, ResolvedAgent};
+use crate::agent::ResolvedAgent;
 use crate::environment::SandboxContext;
 use crate::progress::Monitor;
 use crate::text::{printable, suggest};
 use crate::workspace::{self, PLACEHOLDER, ResolvedTask, SkillSet, TaskSet};
 
-/// Fails unless every agent can attempt every task, and be compared fairly with the others.
+/// Fails unless every agent can attempt every task, and be compared fairly with the others. Returns warnings.
 pub(super) fn check(
     tasks: &TaskSet,
     agents: &[ResolvedAgent],
     sandbox: &SandboxContext,
     monitor: &Monitor,
-) -> Result<(), RunError> {
+) -> Result<Vec<String>, RunError> {
     workspace::cells(tasks, &agents.iter().map(|agent| &agent.config.id).collect::<Vec<_>>())?;
     let setups = tasks.tasks.iter().filter_map(|task| task.config.setup.as_ref());
     for network in
@@ -21,44 +21,66 @@ pub(super) fn check(
     {
         sandbox.enforces(network)?;
     }
-    agents.iter().try_for_each(|agent| require_ready(agent, tasks, sandbox))?;
+    let mut warnings = Vec::new();
+    for agent in agents {
+        warnings.extend(require_ready(agent, tasks, sandbox)?);
+    }
+    warnings.dedup();
     require_private_skills(tasks, agents)?;
     let needs_prompt = agents.iter().any(|agent| !agent.is_scripted());
     for task in &tasks.tasks {
         require_checks(task)?;
         require_observable(task, agents)?;
         require_real_prompt(task, needs_prompt, monitor)?;
+        require_room_for_files(task, agents)?;
     }
-    Ok(())
+    Ok(warnings)
 }
 
+/// Returns a warning if the agent can start, but may not reach its model.
 fn require_ready(
     agent: &ResolvedAgent,
     tasks: &TaskSet,
     sandbox: &SandboxContext,
-) -> Result<(), RunError> {
+) -> Result<Option<String>, RunError> {
     let id = agent.twin_of.as_ref().unwrap_or(&agent.config.id);
     if !agent.can_start() {
         return Err(RunError::Request(format!(
-            "agent `{id}` has no way to start; give it a `command`, a `preset` or a `replay`"
+            "agent `{id}` has no way to start; give it a `command`, a `preset`, an `acp` or a `replay`"
         )));
     }
-    let Some(preset) = agent.config.preset else { return Ok(()) };
-    let mut status = PresetStatus::of(preset, &sandbox.host)
-        .with_own_variables(&agent.config.env, &sandbox.host);
-    // An agent may be set up to need no key, through its own `args`, a task's `variables` or a local server.
-    status.has_key |= !agent.config.args.is_empty()
-        || status.has_base_url(&sandbox.host)
-        || tasks
-            .tasks
-            .iter()
-            .any(|task| !task.config.variables.is_empty() && task.config.case.is_none());
-    // A task's own `PATH` may lead to the program.
-    status.installed |= tasks.tasks.iter().any(|task| task.config.variables.contains_key("PATH"));
-    match status.problem() {
-        Some(problem) => Err(RunError::Request(format!("agent `{id}` cannot run, as {problem}"))),
-        None => Ok(()),
+    let Some(preset) = agent.preset() else { return Ok(None) };
+    let refuse = |problem| RunError::Request(format!("agent `{id}` cannot run, as {problem}"));
+    let tasks: Vec<_> = tasks.tasks.iter().map(|task| &task.config).collect();
+    if let Some(problem) = preset.problem(&agent.config, &tasks, &sandbox.host) {
+        return Err(refuse(problem));
     }
+    let is_enforced =
+        sandbox.backend.capabilities().confines && sandbox.enforces(&agent.network)?;
+    match preset.network_problem(&agent.network).filter(|_| is_enforced) {
+        Some(problem) if preset.may_be_redirected(&agent.config, &tasks, &sandbox.host) => {
+            Ok(Some(format!(
+                "unless its own settings name another service, agent `{id}` will fail, as {problem}"
+            )))
+        }
+        Some(problem) => Err(refuse(problem)),
+        None => Ok(None),
+    }
+}
+
+/// An agent's own files are left out of what is graded, so none may take the place of a task's.
+fn require_room_for_files(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(), RunError> {
+    for agent in agents {
+        if let Some(path) = agent.file_in_the_way(task) {
+            return Err(RunError::Request(format!(
+                "`{}`, in the `files` of agent `{}`, would replace a file of task `{}`; install it elsewhere, such as under `~/`",
+                printable(&path.to_string_lossy()),
+                agent.twin_of.as_ref().unwrap_or(&agent.config.id),
+                task.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Fails if one of a task's checks could not see what it asks about, and so would give a verdict on nothing.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::repetitions::Repetitions;
 use crate::agent::{ResolvedAgent, Variant};
 use crate::fs::stored::Stored;
-use crate::manifest::{Id, JudgeApi, JudgeSettings};
+use crate::grade::Judge;
+use crate::manifest::{Id, JudgeApi};
 use crate::tree::Checksum;
 use crate::workspace::{ResolvedTask, RunId, SkippedCase, TaskSet};
 
@@ -71,9 +72,10 @@ pub struct JudgeEntry {
 }
 
 impl JudgeEntry {
-    fn new(settings: &JudgeSettings) -> Self {
-        let name = match (settings.preset, settings.api) {
-            (Some(preset), _) => preset.name(),
+    fn new(judge: &Judge) -> Self {
+        let (settings, as_agent) = (&judge.settings, judge.settings.to_agent());
+        let name = match (as_agent.preset_name(), settings.api) {
+            (Some(name), _) => name,
             (_, Some(JudgeApi::OpenAi)) => "openai",
             (_, Some(JudgeApi::Anthropic)) => "anthropic",
             (None, None) => "command",
@@ -81,7 +83,10 @@ impl JudgeEntry {
         Self {
             name: name.to_owned(),
             model: settings.model.clone(),
-            checksum: Checksum::of_settings(settings),
+            checksum: match judge.file_checksums() {
+                [] => Checksum::of_settings(settings),
+                files => Checksum::of_settings(&(settings, files)),
+            },
         }
     }
 }
@@ -202,7 +207,7 @@ impl RunRecord {
     pub(super) fn new(
         tasks: &TaskSet,
         agents: &[ResolvedAgent],
-        judge: Option<&JudgeSettings>,
+        judge: Option<&Judge>,
         repetitions: Repetitions<'_>,
     ) -> Self {
         let task_entry = |task| {

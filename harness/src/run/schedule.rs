@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::budget::Budget;
@@ -9,7 +10,7 @@ use super::plan::{PendingTrial, Remaining, RunPlan};
 use super::record::TrialIndex;
 use super::reuse::{self, CellInputs};
 use super::{Finished, Keep, Options, RunError, Stop, StoredRun, Trial, workers};
-use crate::attempt::{AttemptError, AttemptResult, Status};
+use crate::attempt::{AttemptError, AttemptResult, ExhaustedQuota, Status};
 use crate::journal::{Cause, Event};
 use crate::lifecycle::{AttemptSpec, Purpose, Runner};
 use crate::manifest::Project;
@@ -86,6 +87,9 @@ pub fn run_until(
         let message = "nothing is reused where an agent or the judge can read the whole project, as any edit might matter; list its own files in `read`";
         listener(Progress::Warning { message });
     }
+    for message in &plan.warnings {
+        listener(Progress::Warning { message });
+    }
     listener(Progress::Started {
         run: &plan.run,
         trials: trials.len() + pending.len(),
@@ -100,6 +104,7 @@ pub fn run_until(
         inputs,
         reusable,
         budget,
+        quota: OnceLock::new(),
         listener,
         monitor,
     };
@@ -109,6 +114,10 @@ pub fn run_until(
     {
         trials.extend(scheduler.run_round(round)?);
         last_round = round[0].index.repetition;
+        if scheduler.quota.get().is_some() {
+            stopped = Some(Stop::Quota);
+            break;
+        }
         if scheduler.budget.has_refused() {
             stopped = Some(Stop::Budget);
             break;
@@ -124,6 +133,7 @@ pub fn run_until(
             break;
         }
     }
+    let quota_resets_at = scheduler.quota.get().and_then(|quota| quota.resets_at.clone());
     if options.keep != Keep::None {
         runner.keep_lower_layers(&plan.run.dir);
     }
@@ -132,7 +142,13 @@ pub fn run_until(
         plan.save()?;
     }
     let trials = trials.into_values().collect();
-    Ok(Finished { run_id: plan.record.run_id, run_dir: plan.run.dir, trials, stopped })
+    Ok(Finished {
+        run_id: plan.record.run_id,
+        run_dir: plan.run.dir,
+        trials,
+        stopped,
+        quota_resets_at,
+    })
 }
 
 struct Scheduler<'a> {
@@ -143,12 +159,14 @@ struct Scheduler<'a> {
     /// The earlier attempt that stands in for a trial.
     reusable: BTreeMap<TrialIndex, PathBuf>,
     budget: Budget,
+    /// Once a quota is used up no further trial starts, for any agent, so that the arms stay level.
+    quota: OnceLock<ExhaustedQuota>,
     listener: &'a (dyn Fn(Progress<'_>) + Sync),
     monitor: &'a Monitor,
 }
 
 impl Scheduler<'_> {
-    /// Runs these trials in parallel, as far as the budget allows.
+    /// Runs these trials in parallel, as far as the budget and the quotas allow.
     fn run_round(&self, round: &[PendingTrial<'_>]) -> Result<Vec<(TrialIndex, Trial)>, RunError> {
         let group_of = |trial: &PendingTrial<'_>| (trial.index.task, trial.index.repetition);
         let mut group_sizes: HashMap<_, usize> = HashMap::new();
@@ -167,7 +185,9 @@ impl Scheduler<'_> {
         for batch in [&round[..first], &round[first..]] {
             let work = |account: &Option<Account>, index: usize| {
                 let trial = &batch[index];
-                if !self.budget.admits(trial.index, group_sizes[&group_of(trial)]) {
+                if self.quota.get().is_some()
+                    || !self.budget.admits(trial.index, group_sizes[&group_of(trial)])
+                {
                     return Ok(None);
                 }
                 let outcome = match self.reusable.get(&trial.index) {
@@ -209,10 +229,12 @@ impl Scheduler<'_> {
             self.monitor.check()?;
             let result = self.run_attempt(trial, retries, uid)?;
             self.budget.add_cost(result.cost_usd());
+            if let Some(quota) = result.exhausted_quota() {
+                self.quota.get_or_init(|| quota.clone());
+            }
+            let may_retry = retries < self.options.retries && self.quota.get().is_none();
             let retry_in = match &result.error {
-                Some(fault)
-                    if fault.cause.is_worth_retrying() && retries < self.options.retries =>
-                {
+                Some(fault) if fault.cause.is_worth_retrying() && may_retry => {
                     // Only a model service needs time to recover.
                     let is_service = matches!(fault.cause, Cause::Api | Cause::RateLimit);
                     Some(if is_service {

@@ -1,6 +1,6 @@
 //! Working on the attempts of a stored run, with the agents and the judge that it had.
 
-use super::judge::{self, DefaultJudge};
+use super::judge;
 use super::{RunError, RunRecord, StoredRun, arms};
 use crate::agent::ResolvedAgent;
 use crate::attempt::{AgentRun, AttemptError, AttemptResult, Confinement};
@@ -8,7 +8,7 @@ use crate::fs::{Dir, LockMode, StoredError};
 use crate::grade::{Judge, RetryPolicy};
 use crate::journal::{self, Cause, Event};
 use crate::lifecycle::{AttemptSpec, Purpose, Runner};
-use crate::manifest::{Preset, Project};
+use crate::manifest::{Agent, Project};
 use crate::progress::Monitor;
 use crate::sandbox::Account;
 use crate::workspace::{Prepared, ResolvedTask, TaskSet};
@@ -61,15 +61,13 @@ impl<'a> StoredAttempts<'a> {
         tasks: &TaskSet,
         agents: impl IntoIterator<Item = &'b ResolvedAgent>,
     ) -> Result<Option<Judge>, RunError> {
-        let of_agents = DefaultJudge::first_of(agents.into_iter().map(|agent| &agent.config));
+        let of_agents = judge::default_among(agents.into_iter().map(|agent| &agent.config));
         let recorded =
             self.record.as_ref().and_then(|record| record.judge.as_ref()).and_then(|entry| {
-                let preset = Preset::ALL.into_iter().find(|preset| preset.name() == entry.name)?;
-                let agent = of_agents
-                    .as_ref()
-                    .filter(|default| default.preset == preset)
-                    .and_then(|default| default.agent.clone());
-                Some(DefaultJudge { preset, model: entry.model.clone(), agent })
+                let agent =
+                    of_agents.clone().filter(|agent| agent.preset_name() == Some(&entry.name));
+                let agent = agent.or_else(|| self.project.preset_agent(&entry.name))?;
+                Some(Agent { model: entry.model.clone(), ..agent })
             });
         judge::resolve(
             self.project,
@@ -104,7 +102,7 @@ impl<'a> StoredAttempts<'a> {
                 let message = "its agent never ran, or never finished, so there is no work to grade; resume the run";
                 return Err(AttemptError::fault(earlier_cause.unwrap_or(Cause::AgentStart), message));
             }
-            let is_service_failure = matches!(earlier_cause, Some(Cause::Api | Cause::RateLimit | Cause::Login | Cause::AgentStart));
+            let is_service_failure = matches!(earlier_cause, Some(Cause::Api | Cause::RateLimit | Cause::Quota | Cause::Login | Cause::AgentStart));
             if let Some(cause) = earlier_cause.filter(|_| is_service_failure || agent_phase == Some(AgentPhase::CutOff)) {
                 let message = "its agent was cut off, so a verdict would be unfair; resume the run, or remove its result.json to grade it anyway";
                 return Err(AttemptError::fault(cause, message));

@@ -1,23 +1,24 @@
 //! The ways of starting an agent. Each is one file, listed in [`for_agent`].
 
+pub(super) mod acp;
 mod command;
 mod entry_point;
 mod nop;
 mod oracle;
-pub(super) mod preset;
+mod preset;
 mod program;
 mod replay;
 
-use std::ffi::OsString;
+use std::path::PathBuf;
 
 pub(super) use nop::Nop;
 pub(super) use oracle::Oracle;
 
 use super::summary::EventSummary;
-use super::{AgentContext, ResolvedAgent};
-use crate::attempt::{AttemptError, AttemptFolders};
-use crate::environment::{SandboxCommand, SandboxContext};
-use crate::manifest::{Agent, Project, Reach};
+use super::{AgentContext, ResolvedAgent, ResolvedPreset};
+use crate::attempt::AttemptError;
+use crate::environment::SandboxContext;
+use crate::manifest::{Agent, Project};
 use crate::process::Ending;
 use crate::tree::Checksum;
 use crate::workspace::WorkspaceError;
@@ -71,23 +72,15 @@ pub(super) trait Driver: Send + Sync {
         ".agents/skills"
     }
 
-    /// What it may reach, unless the agent has a `network`.
-    fn default_network(&self) -> Result<Reach, String> {
-        Ok(Reach::None)
+    /// The preset that it starts, which knows its model service and its settings.
+    fn preset(&self) -> Option<&ResolvedPreset> {
+        None
     }
 
-    /// The caller's variables that it needs in order to log in.
-    fn credentials(&self) -> Vec<(OsString, OsString)> {
-        Vec::new()
+    /// Where its programs are installed, which its sandbox must show.
+    fn installation(&self) -> &[PathBuf] {
+        self.preset().map_or(&[], ResolvedPreset::installation)
     }
-
-    /// Writes its settings into the attempt's new home folder.
-    fn prepare_home(&self, _folders: &AttemptFolders<'_>) -> Result<(), AttemptError> {
-        Ok(())
-    }
-
-    /// Adds its own variables and readable paths to the agent's sandbox.
-    fn configure(&self, _command: &mut SandboxCommand<'_>) {}
 }
 
 /// The driver that an agent's settings ask for.
@@ -96,12 +89,17 @@ pub(super) fn for_agent(
     agent: &Agent,
     sandbox: &SandboxContext,
 ) -> Result<Box<dyn Driver>, WorkspaceError> {
+    let preset = ResolvedPreset::new(agent, project.root(), &sandbox.host).map_err(|problem| {
+        WorkspaceError::Request(format!("agent `{}` cannot run, as {problem}", agent.id))
+    })?;
+    if let Some(preset) = preset {
+        return Ok(Box::new(preset::PresetDriver(preset)));
+    }
+    let shell = |script| command::ShellCommand::new(script, agent, project, &sandbox.host);
     Ok(match agent {
-        Agent { command: Some(script), .. } => Box::new(command::ShellCommand::new(script, agent)),
+        Agent { command: Some(script), .. } => Box::new(shell(script)),
+        Agent { acp: Some(script), .. } => Box::new(acp::AcpDriver(shell(script))),
         Agent { replay: Some(path), .. } => Box::new(replay::Replay::read(project, agent, path)?),
-        Agent { preset: Some(name), .. } => {
-            Box::new(preset::PresetDriver::new(*name, &sandbox.host))
-        }
         _ if agent.id.as_str() == Agent::NOP => Box::new(Nop),
         _ if agent.id.as_str() == Agent::ORACLE => Box::new(Oracle),
         _ => Box::new(nop::External),

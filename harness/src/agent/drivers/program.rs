@@ -6,9 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::agent::stream::{EventStream, classify_failure};
 use crate::agent::summary::EventSummary;
 use crate::agent::{AgentContext, ResolvedAgent, presets};
-use crate::attempt::{AttemptError, PROMPT, last_lines};
+use crate::attempt::{AttemptError, PROMPT, describe_failure, last_lines};
 use crate::environment::SandboxCommand;
 use crate::fs::Context;
 use crate::journal::{Cause, Event, Log};
@@ -46,18 +47,17 @@ impl Program<'_> {
     ) -> Result<ProgramOutput, AttemptError> {
         let AgentContext { task, folders, recorder, monitor, .. } = context;
         let (time_limit, stopwatch) = (command.limits.time, Stopwatch::start());
-        let (stdout, stderr) = (recorder.log("agent.stdout")?, recorder.log("agent.stderr")?);
-        let mut conversation =
-            Conversation { stream: self.stream, context, summary, stdout, stderr };
+        let mut conversation = Conversation::new(context, summary)?;
         let prompt = String::from_utf8_lossy(task.prompt(monitor)?.unwrap_or_default());
-        let mut ending = conversation.turn(
+        let mut ending = self.turn(
+            &mut conversation,
             &command,
             self.first_turn,
             &prompt,
             &folders.root.path().join(PROMPT),
         );
         for (index, follow_up) in task.config.follow_ups.iter().enumerate() {
-            if !matches!(ending, Ok(Ending::Exited(0))) || !conversation.can_go_on() {
+            if !matches!(ending, Ok(Ending::Exited(0))) || !conversation.summary.can_go_on() {
                 break;
             }
             let folder = folders.temp_dir()?;
@@ -73,87 +73,121 @@ impl Program<'_> {
                 .stream
                 .is_none_or(|format| presets::event_stream(format).reader.usage_is_cumulative());
             conversation.summary.begin_follow_up(is_cumulative);
-            ending = conversation.turn(&command, self.later_turns, follow_up, &file);
+            ending = self.turn(&mut conversation, &command, self.later_turns, follow_up, &file);
         }
-        conversation.stdout.finish()?;
-        let stderr = conversation.stderr.finish()?;
-        let ending = ending.map_err(|error| error.with_output(&stderr))?;
-        Ok(ProgramOutput { ending, stderr: last_lines(&stderr).to_owned() })
+        conversation.finish(ending)
+    }
+
+    fn turn(
+        &self,
+        conversation: &mut Conversation<'_, '_>,
+        command: &SandboxCommand<'_>,
+        arguments: &[String],
+        prompt: &str,
+        prompt_file: &Path,
+    ) -> Result<Ending, AttemptError> {
+        let events = self.stream.map(presets::event_stream);
+        if let Some(events) = &events {
+            conversation.summary.skills.add_prompt(prompt, events.reader.prompt_invocation());
+        }
+        let stdin = File::open(prompt_file).context("read", prompt_file)?;
+        conversation.run(command, arguments, stdin, events)
     }
 }
 
-/// What lasts from one turn to the next.
-struct Conversation<'a, 's> {
-    stream: Option<StreamFormat>,
+/// What lasts from one run of the program to the next.
+pub(super) struct Conversation<'a, 's> {
     context: AgentContext<'a>,
     summary: &'a mut EventSummary<'s>,
     stdout: Log<'a>,
     stderr: Log<'a>,
 }
 
-impl Conversation<'_, '_> {
-    fn can_go_on(&self) -> bool {
-        self.summary.service_failure.is_none() && !self.summary.stopped_early
+impl<'a, 's> Conversation<'a, 's> {
+    pub fn new(
+        context: AgentContext<'a>,
+        summary: &'a mut EventSummary<'s>,
+    ) -> Result<Self, AttemptError> {
+        let (stdout, stderr) =
+            (context.recorder.log("agent.stdout")?, context.recorder.log("agent.stderr")?);
+        Ok(Self { context, summary, stdout, stderr })
     }
 
-    fn turn(
+    /// Closes the logs. `ending` is that of the last run.
+    pub fn finish(
+        self,
+        ending: Result<Ending, AttemptError>,
+    ) -> Result<ProgramOutput, AttemptError> {
+        self.stdout.finish()?;
+        let stderr = self.stderr.finish()?;
+        let ending = ending.map_err(|error| error.with_output(&stderr))?;
+        Ok(ProgramOutput { ending, stderr: last_lines(&stderr).to_owned() })
+    }
+
+    /// Runs the program once, and records what it prints.
+    pub fn run(
         &mut self,
         command: &SandboxCommand<'_>,
         arguments: &[String],
-        prompt: &str,
-        prompt_file: &Path,
+        stdin: File,
+        mut events: Option<EventStream>,
     ) -> Result<Ending, AttemptError> {
-        let Self { context: AgentContext { task, recorder, .. }, summary, stdout, stderr, .. } =
-            self;
-        let mut events = self.stream.map(presets::event_stream);
-        if let Some(events) = &events {
-            summary.skills.add_prompt(prompt, events.reader.prompt_invocation());
-        }
+        let Self { context: AgentContext { task, recorder, .. }, summary, stdout, stderr } = self;
         // Without events the reply is the standard output. The log has that, but for all turns together.
         let mut plain_reply =
             if events.is_none() && summary.answer.is_some() { Some(Vec::new()) } else { None };
         let stop = Arc::new(AtomicBool::new(false));
         // The output callback cannot fail, so the first write error waits until the program has ended.
         let mut recorded = Ok(());
+        let mut was_decided = false;
         let mut on_event = |event: Event| {
+            if matches!(event, Event::FollowUp { .. }) {
+                summary.begin_follow_up(true);
+            }
             summary.add(&event);
-            if is_decided(&task.config, summary) {
+            was_decided |= summary.quota.is_none() && is_decided(&task.config, summary);
+            // Some agents would wait out a quota until their time is up.
+            if was_decided || summary.quota.is_some() {
                 stop.store(true, Ordering::Relaxed);
             }
             if recorded.is_ok() {
                 recorded = recorder.event(&event);
             }
         };
-        let sink = &mut |stream, bytes: &[u8]| match (stream, &mut events) {
-            (Stream::Out, Some(events)) => {
-                stdout.add(bytes);
-                events.feed(bytes, &mut on_event);
-            }
-            (Stream::Out, None) => {
-                recorder.output(stdout, bytes);
-                if let Some(reply) =
-                    plain_reply.as_mut().filter(|reply| reply.len() < MAX_ANSWER_BYTES)
-                {
-                    reply.extend_from_slice(bytes);
+        let sink = &mut |stream, bytes: &[u8]| {
+            match (stream, &events) {
+                (Stream::Out, Some(_)) => drop(stdout.add(bytes)),
+                (Stream::Out, None) => {
+                    recorder.output(stdout, bytes);
+                    if let Some(reply) =
+                        plain_reply.as_mut().filter(|reply| reply.len() < MAX_ANSWER_BYTES)
+                    {
+                        reply.extend_from_slice(bytes);
+                    }
                 }
+                (Stream::Err, _) => recorder.output(stderr, bytes),
             }
-            (Stream::Err, _) => recorder.output(stderr, bytes),
+            if let Some(events) = &mut events {
+                events.feed(stream, bytes, &mut on_event);
+                stop.fetch_or(events.reader.is_done(), Ordering::Relaxed);
+            }
         };
-        let stdin = Some(File::open(prompt_file).context("read", prompt_file)?);
         let job = Job { stop: Some(Arc::clone(&stop)), ..Job::new(arguments) };
-        let ending = command.run(job, Streams::Capture { stdin, sink });
+        let mut ending = command.run(job, Streams::Capture { stdin: Some(stdin), sink });
         if let Some(mut events) = events {
-            events.finish(&mut on_event);
+            let program_ending =
+                events.finish(*ending.as_ref().unwrap_or(&Ending::Cancelled), &mut on_event);
             summary.add_unreported(events.reader.unreported_usage().unwrap_or_default());
+            summary.stopped_early = was_decided && program_ending == Ending::Cancelled;
+            ending = ending.map(|_| program_ending);
         }
         recorded?;
         if let Some(reply) = plain_reply {
             summary.answer = Some(String::from_utf8_lossy(&reply).into_owned());
         }
-        if stop.load(Ordering::Relaxed) && ending.is_ok() {
+        if was_decided && ending.is_ok() {
             // Whatever the agent says as it is being ended does not change the outcome.
-            summary.stopped_early = matches!(ending, Ok(Ending::Cancelled));
-            summary.service_failure = None;
+            (summary.service_failure, summary.quota, summary.limit) = (None, None, None);
             return Ok(Ending::Exited(0));
         }
         ending
@@ -172,6 +206,17 @@ fn is_decided(task: &Task, summary: &EventSummary<'_>) -> bool {
 }
 
 impl ProgramOutput {
+    /// Fails if the program did before its model answered, because then the model was never tested.
+    pub fn require_model_answered(&self, summary: &EventSummary<'_>) -> Result<(), AttemptError> {
+        let failure = describe_failure(self.ending)
+            .filter(|_| !summary.model_has_answered && summary.service_failure.is_none());
+        let Some(failure) = failure else { return Ok(()) };
+        let cause = classify_failure(&self.stderr)
+            .filter(|cause| *cause != Cause::Api || self.ending == Ending::TimedOut);
+        let message = format!("the agent {failure} before its model had answered\n{}", self.stderr);
+        Err(AttemptError::fault(cause.unwrap_or(Cause::AgentStart), message))
+    }
+
     /// Fails if the exit status is one by which the agent says that its service failed.
     pub fn check_error_exit_codes(&self, agent: &Agent) -> Result<(), AttemptError> {
         match self.ending {

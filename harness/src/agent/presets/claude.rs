@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::PresetSpec;
+use super::provider::{Provider, aws_region, vertex_host};
 use crate::agent::stream::{
     MAX_OPEN_CALLS, PendingEdits, PromptInvocation, StreamReader, classify_failure, failure_event,
-    items, plan, text,
+    items, plan, quota_event, service_failure, text,
 };
-use crate::journal::{Cause, Event, Usage};
+use crate::journal::{Cause, Event, Limit, Usage};
 use crate::manifest::{ClaudeOptions, StreamFormat};
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
@@ -26,12 +28,10 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     plugin_argument: Some("--plugin-dir"),
     case_arguments: Some(case_arguments),
     judge_arguments: &["--tools=Read", "--disable-slash-commands"],
-    stream: StreamFormat::Claude,
+    stream: Some(StreamFormat::Claude),
     skills_dir: ".claude/skills",
-    key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
-    host: "api.anthropic.com",
-    base_url_variable: "ANTHROPIC_BASE_URL",
-    state_variable: "CLAUDE_CONFIG_DIR",
+    providers: &[ANTHROPIC, BEDROCK, VERTEX],
+    state_variable: Some("CLAUDE_CONFIG_DIR"),
     state_folder: ".claude",
     variables: &[
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
@@ -42,6 +42,42 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     // Without this it refuses to skip its permission prompts as uid 0.
     sandboxed_variable: Some("IS_SANDBOX"),
     ..PresetSpec::DEFAULTS
+};
+
+const ANTHROPIC: Provider = Provider {
+    key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+    ..Provider::ANTHROPIC
+};
+
+const BEDROCK: Provider = Provider {
+    switch_variable: Some("CLAUDE_CODE_USE_BEDROCK"),
+    settings: &[
+        "AWS_REGION",
+        "AWS_DEFAULT_REGION",
+        "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
+        "ANTHROPIC_DEFAULT_OPUS_MODEL",
+        "ANTHROPIC_DEFAULT_SONNET_MODEL",
+        "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    ],
+    // It lists the account's inference profiles there.
+    other_hosts: |variables| vec![format!("bedrock.{}.amazonaws.com", aws_region(variables))],
+    base_url_variable: Some("ANTHROPIC_BEDROCK_BASE_URL"),
+    ..Provider::BEDROCK
+};
+
+const VERTEX: Provider = Provider {
+    switch_variable: Some("CLAUDE_CODE_USE_VERTEX"),
+    settings: &[
+        "CLOUD_ML_REGION",
+        "ANTHROPIC_VERTEX_PROJECT_ID",
+        "CLAUDE_CODE_SKIP_VERTEX_AUTH",
+        "ANTHROPIC_DEFAULT_OPUS_MODEL",
+        "ANTHROPIC_DEFAULT_SONNET_MODEL",
+        "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    ],
+    hosts: |variables| vec![vertex_host(variables.get("CLOUD_ML_REGION").unwrap_or("us-east5"))],
+    base_url_variable: Some("ANTHROPIC_VERTEX_BASE_URL"),
+    ..Provider::VERTEX
 };
 
 const MAX_MESSAGES: usize = 100_000;
@@ -94,6 +130,8 @@ pub(super) struct Reader {
     has_explained: bool,
     /// The tokens of each message since the last result. Every block of a message repeats them.
     open_usage: HashMap<String, Usage>,
+    /// When the subscription's limit resets, while that refuses requests.
+    resets_at: Option<Timestamp>,
 }
 
 impl StreamReader for Reader {
@@ -117,10 +155,17 @@ impl StreamReader for Reader {
                 skills: line["skills"].as_array().map(|skills| skills.iter().map(text).collect()),
                 scripted: false,
             }],
-            ("system", "api_retry") => api_error(
-                &line["error"],
-                format!("{} (status {})", text(&line["error"]), line["error_status"]),
-            ),
+            ("system", "api_retry") => {
+                let message = format!("{} (status {})", text(&line["error"]), line["error_status"]);
+                vec![self.api_error(line, message)]
+            }
+            ("rate_limit_event", _) => {
+                let info = &line["rate_limit_info"];
+                let is_refused = info["status"] == "rejected" && info["isUsingOverage"] != true;
+                let second = info["resetsAt"].as_i64().filter(|_| is_refused);
+                self.resets_at = second.and_then(|second| Timestamp::from_second(second).ok());
+                Vec::new()
+            }
             ("system", "task_started") => {
                 let is_agent =
                     line["subagent_type"].is_string() || text(&line["task_type"]).contains("agent");
@@ -142,7 +187,7 @@ impl StreamReader for Reader {
                 self.has_explained = line["error"].is_string();
                 // A refusal is the model's answer, and is graded like any other.
                 if self.has_explained && line["message"]["stop_reason"] != "refusal" {
-                    return api_error(&line["error"], text(&line["message"]["content"]));
+                    return vec![self.api_error(line, text(&line["message"]["content"]))];
                 }
                 blocks.iter().flat_map(|block| self.block(block)).collect()
             }
@@ -164,10 +209,6 @@ impl StreamReader for Reader {
                 .into_iter()
                 .collect(),
             ("result", subtype) => {
-                // A limit on turns or cost ends the agent's work, which is then graded.
-                let has_failed = line["is_error"] == true
-                    && !subtype.starts_with("error_max")
-                    && !self.has_explained;
                 let said = format!(
                     "{}{} {}",
                     text(&line["result"]),
@@ -176,8 +217,19 @@ impl StreamReader for Reader {
                 );
                 self.open_usage.clear();
                 let mut events = vec![Event::Usage(usage(line))];
-                if has_failed {
-                    events.extend(failure_event(said));
+                let limit = match subtype {
+                    "error_max_turns" => Some(Limit::Turns),
+                    "error_max_budget_usd" => Some(Limit::Budget),
+                    _ if subtype.starts_with("error_max") => Some(Limit::Other),
+                    _ => None,
+                };
+                if let Some(limit) = limit {
+                    events.push(Event::LimitReached { limit, message: said.trim().to_owned() });
+                } else if line["is_error"] == true && !self.has_explained {
+                    events.push(match self.resets_at {
+                        Some(_) => quota_event(said, self.resets_at),
+                        None => failure_event(said),
+                    });
                 }
                 events
             }
@@ -187,6 +239,38 @@ impl StreamReader for Reader {
 }
 
 impl Reader {
+    fn api_error(&self, line: &Value, message: String) -> Event {
+        let status = line["api_error_status"].as_u64().or(line["error_status"].as_u64());
+        match line["error"].as_str().unwrap_or_default() {
+            "max_output_tokens" => Event::LimitReached { limit: Limit::ReplySize, message },
+            _ if status == Some(413) || line["api_error"] == "request_too_large" => {
+                Event::LimitReached { limit: Limit::RequestSize, message }
+            }
+            "rate_limit" => {
+                let retry_at = line["retry_delay_ms"].as_f64().and_then(|delay| {
+                    Timestamp::now().checked_add(SignedDuration::from_millis(delay as i64)).ok()
+                });
+                match self.resets_at.or(retry_at) {
+                    None if line["api_error"] == "usage_limit_reached" => {
+                        quota_event(message, None)
+                    }
+                    None if classify_failure(&message) == Some(Cause::Quota) => {
+                        failure_event(message)
+                    }
+                    None => service_failure(Cause::RateLimit, message),
+                    resets_at => quota_event(message, resets_at),
+                }
+            }
+            "overloaded" | "server_error" => service_failure(Cause::Api, message),
+            "unknown" | "" => failure_event(message),
+            // The service refused the account, the key or the request.
+            _ => match classify_failure(&message) {
+                None | Some(Cause::Quota) => failure_event(message),
+                Some(_) => service_failure(Cause::Login, message),
+            },
+        }
+    }
+
     fn task(&self, line: &Value, state: String, description: &Value) -> Event {
         let (id, description) = (text(&line["task_id"]), text(description));
         if self.sub_agents.contains(&id) {
@@ -219,22 +303,6 @@ impl Reader {
             _ => Vec::new(),
         }
     }
-}
-
-fn api_error(error: &Value, message: String) -> Vec<Event> {
-    let cause = match error.as_str().unwrap_or_default() {
-        "max_output_tokens" => None,
-        "rate_limit" => Some(Cause::RateLimit),
-        "overloaded" | "server_error" => Some(Cause::Api),
-        "unknown" | "" => classify_failure(&message),
-        // The service refused the account, the key or the request. A request that was only too long is
-        // the agent's doing, and is graded.
-        _ => classify_failure(&message).map(|_| Cause::Login),
-    };
-    vec![match cause {
-        Some(cause) => Event::ServiceFailure { cause, message },
-        None => Event::Message { text: message },
-    }]
 }
 
 /// `modelUsage` counts sub-agents too. Claude's own input figure leaves the cache out.

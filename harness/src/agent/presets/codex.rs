@@ -2,13 +2,16 @@
 
 use serde_json::{Value, json};
 
+use super::provider::{Configuration, Provider, aws_region};
 use super::{HomeFile, PresetSpec, saved_sessions};
 use crate::agent::stream::{
-    MAX_OPEN_CALLS, PromptInvocation, StreamReader, failure_event, items, plan, text,
+    MAX_OPEN_CALLS, PromptInvocation, StreamReader, failure_event, items, plan, service_failure,
+    text,
 };
 use crate::fs::Dir;
-use crate::journal::{Event, Usage};
+use crate::journal::{Cause, Event, Usage};
 use crate::manifest::StreamFormat;
+use crate::process::Ending;
 use crate::progress::Monitor;
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
@@ -21,16 +24,10 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     ],
     continue_arguments: &["resume", "--last"],
     last_arguments: &["-"],
-    stream: StreamFormat::Codex,
+    stream: Some(StreamFormat::Codex),
     saved_usage: Some(saved_usage),
-    key_variables: &["CODEX_API_KEY", "OPENAI_API_KEY"],
-    required_key_variable: Some("CODEX_API_KEY"),
-    host: "api.openai.com",
-    base_url_variable: "OPENAI_BASE_URL",
-    base_url_arguments: Some(|url| {
-        vec!["--config".to_owned(), format!("openai_base_url={}", toml::Value::from(url))]
-    }),
-    state_variable: "CODEX_HOME",
+    providers: &[OPENAI, CHATGPT, BEDROCK],
+    state_variable: Some("CODEX_HOME"),
     state_folder: ".codex",
     home_files: &[HomeFile {
         path: ".codex/config.toml",
@@ -41,21 +38,55 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     ..PresetSpec::DEFAULTS
 };
 
+const OPENAI: Provider = Provider {
+    key_variables: &["CODEX_API_KEY", "OPENAI_API_KEY"],
+    required_key_variable: Some("CODEX_API_KEY"),
+    configure: |connection| Ok(overrides([("openai_base_url", connection.base_url)])),
+    ..Provider::OPENAI
+};
+
+const CHATGPT: Provider = Provider {
+    name: "chatgpt",
+    key_variables: &["CODEX_ACCESS_TOKEN"],
+    hosts: |_| vec!["chatgpt.com".to_owned()],
+    other_hosts: |_| vec!["auth.openai.com".to_owned()],
+    ..Provider::DEFAULTS
+};
+
+const BEDROCK: Provider = Provider {
+    hosts: |variables| vec![format!("bedrock-mantle.{}.api.aws", aws_region(variables))],
+    base_url_variable: Some("AWS_ENDPOINT_URL_BEDROCK_MANTLE"),
+    configure: |connection| {
+        Ok(overrides([
+            ("model_provider", Some("amazon-bedrock")),
+            ("model_providers.amazon-bedrock.aws.region", Some(aws_region(connection.variables))),
+            ("model_providers.amazon-bedrock.base_url", connection.base_url),
+        ]))
+    },
+    ..Provider::BEDROCK
+};
+
+/// The arguments that set these keys of its configuration.
+fn overrides<const N: usize>(settings: [(&str, Option<&str>); N]) -> Configuration {
+    let option = |(key, value): (&str, Option<&str>)| {
+        Some(["--config".to_owned(), format!("{key}={}", toml::Value::from(value?))])
+    };
+    let arguments = settings.into_iter().filter_map(option).flatten().collect();
+    Configuration { arguments, ..Configuration::default() }
+}
+
 /// The sum of each session's last running total.
 fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
-    let of_session = |bytes: Vec<u8>| {
-        let lines = bytes
-            .rsplit(|byte| *byte == b'\n')
-            .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
-        let total = lines
-            .map(|mut line| line.pointer_mut("/payload/info/total_token_usage").map(Value::take))
-            .find(Option::is_some)??;
+    let running_total =
+        |mut record: Value| record.pointer_mut("/payload/info/total_token_usage").map(Value::take);
+    let usage = |total: Value| {
         let [input_tokens, cached_tokens, output_tokens] =
             ["input_tokens", "cached_input_tokens", "output_tokens"].map(|key| total[key].as_u64());
-        Some(Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() })
+        Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() }
     };
     saved_sessions(&state.child("sessions").ok()?, monitor)
-        .filter_map(of_session)
+        .filter_map(|session| session.filter_map(running_total).last())
+        .map(usage)
         .reduce(Usage::plus)
 }
 
@@ -66,6 +97,9 @@ pub(super) struct Reader {
     usage: Usage,
     /// A failure that it is retrying. It counts only if nothing follows.
     unresolved: Option<Event>,
+    /// What it said of the helper program that runs its tools, if that is missing.
+    missing_helper: Option<String>,
+    has_called_tool: bool,
 }
 
 impl StreamReader for Reader {
@@ -96,17 +130,22 @@ impl StreamReader for Reader {
                 add(&mut self.usage.turns, Some(1));
                 vec![Event::Usage(self.usage)]
             }
-            "turn.failed" => failure_event(text(&line["error"]["message"])).into_iter().collect(),
+            "turn.failed" => vec![failure_event(text(&line["error"]["message"]))],
             "error" => {
-                self.unresolved = failure_event(text(&line["message"]));
+                self.unresolved = Some(failure_event(text(&line["message"])));
                 Vec::new()
             }
             _ => Vec::new(),
         }
     }
 
-    fn finish(&mut self) -> Option<Event> {
-        self.unresolved.take()
+    fn finish(&mut self, _: Ending) -> Vec<Event> {
+        let could_not_work =
+            self.missing_helper.take().filter(|_| !self.has_called_tool).map(|said| {
+                let message = format!("Codex cannot run tools; install all of it again\n{said}");
+                service_failure(Cause::AgentStart, message)
+            });
+        self.unresolved.take().into_iter().chain(could_not_work).collect()
     }
 }
 
@@ -120,6 +159,10 @@ impl Reader {
             }
             "reasoning" if is_complete => {
                 return vec![Event::Thinking { text: text(&item["text"]) }];
+            }
+            "error" if text(&item["message"]).contains("code-mode-host") => {
+                self.missing_helper = Some(text(&item["message"]));
+                return Vec::new();
             }
             "todo_list" => return vec![plan(&item["items"], "text")],
             "collab_tool_call" => {
@@ -148,6 +191,7 @@ impl Reader {
             }
             _ => return Vec::new(),
         };
+        self.has_called_tool = true;
         let mut events = Vec::new();
         if !self.open.remove(&id) {
             events.push(Event::ToolStarted { id: id.clone(), name, input });

@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::provider::{Configuration, Provider};
 use super::{HomeFile, PresetSpec, saved_sessions};
-use crate::agent::stream::{PendingEdits, StreamReader, failure_event, plan, text};
+use crate::agent::stream::{PendingEdits, StreamReader, failure_event, plan, sum, text};
 use crate::fs::Dir;
-use crate::journal::{Event, Usage};
+use crate::journal::{Event, Limit, Usage};
 use crate::manifest::StreamFormat;
+use crate::process::Ending;
 use crate::progress::Monitor;
 
+const SETTINGS: &str = ".gemini/settings.json";
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
@@ -24,32 +27,43 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         "--skip-trust",
     ],
     continue_arguments: &["--resume", "latest"],
-    stream: StreamFormat::Gemini,
+    stream: Some(StreamFormat::Gemini),
     saved_usage: Some(saved_usage),
-    key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-    host: "generativelanguage.googleapis.com",
-    base_url_variable: "GOOGLE_GEMINI_BASE_URL",
-    state_variable: "GEMINI_CLI_HOME",
+    providers: &[GOOGLE, VERTEX],
+    state_variable: Some("GEMINI_CLI_HOME"),
     variables: &[("GEMINI_TELEMETRY_ENABLED", "false")],
     home_files: &[HomeFile {
-        path: ".gemini/settings.json",
+        path: SETTINGS,
         content: r#"{"general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
- "privacy": {"usageStatisticsEnabled": false},
- "security": {"auth": {"selectedType": "gemini-api-key"}}}"#,
+ "privacy": {"usageStatisticsEnabled": false}}"#,
     }],
     ..PresetSpec::DEFAULTS
 };
+
+const GOOGLE: Provider =
+    Provider { configure: |_| Ok(login("gemini-api-key")), ..Provider::GOOGLE };
+
+const VERTEX: Provider = Provider {
+    switch_variable: Some("GOOGLE_GENAI_USE_VERTEXAI"),
+    key_variables: &["GOOGLE_API_KEY"],
+    base_url_variable: Some("GOOGLE_VERTEX_BASE_URL"),
+    configure: |_| Ok(login("vertex-ai")),
+    ..Provider::VERTEX
+};
+
+fn login(method: &str) -> Configuration {
+    let settings = json!({ "security": { "auth": { "selectedType": method } } });
+    Configuration { file: Some((SETTINGS, settings)), ..Configuration::default() }
+}
 
 /// The sum over the model's messages. A message is saved again each time it grows.
 fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
     let mut by_message = HashMap::new();
     for session in saved_sessions(&state.descend(".gemini/tmp").ok()?, monitor) {
-        let lines = session
-            .split(|byte| *byte == b'\n')
-            .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
-        for message in lines.filter(|line| line["tokens"].is_object()) {
-            let [input_tokens, cached_tokens, output_tokens] =
-                ["input", "cached", "output"].map(|key| message["tokens"][key].as_u64());
+        for message in session.filter(|record| record["tokens"].is_object()) {
+            let tokens = &message["tokens"];
+            let [input_tokens, cached_tokens] = ["input", "cached"].map(|key| tokens[key].as_u64());
+            let output_tokens = sum([&tokens["output"], &tokens["thoughts"]]);
             let usage = Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() };
             by_message.insert(text(&message["id"]), usage);
         }
@@ -65,11 +79,17 @@ pub(super) struct Reader {
     /// It reports no count of turns. One begins whenever the model speaks after someone else.
     turns: u64,
     is_in_turn: bool,
+    /// The error of its result, whose HTTP status comes only with the exit status.
+    error: Option<String>,
 }
 
 impl StreamReader for Reader {
     fn usage_is_cumulative(&self) -> bool {
         false
+    }
+
+    fn retries_on_stderr(&self) -> bool {
+        true
     }
 
     fn read(&mut self, line: &Value) -> Vec<Event> {
@@ -120,8 +140,12 @@ impl StreamReader for Reader {
             }
             "result" => {
                 let count = |name: &str| line["stats"][name].as_u64();
-                let (input_tokens, cached_tokens, output_tokens) =
-                    (count("input_tokens"), count("cached"), count("output_tokens"));
+                let (input_tokens, cached_tokens) = (count("input_tokens"), count("cached"));
+                // Only the total includes the model's thoughts, which are paid for as output.
+                let written = count("total_tokens").zip(input_tokens);
+                let output_tokens = written
+                    .map(|(total, input)| total.saturating_sub(input))
+                    .max(count("output_tokens"));
                 events.push(Event::Usage(Usage {
                     input_tokens,
                     cached_tokens,
@@ -130,14 +154,13 @@ impl StreamReader for Reader {
                     turns: Some(self.turns),
                 }));
                 let sort = text(&line["error"]["type"]);
-                let is_agents_doing = ["TurnLimited", "Cancellation", "ToolExecution"]
-                    .iter()
-                    .any(|own| sort.contains(own));
-                if line["status"] == "error" && !is_agents_doing {
-                    events.extend(failure_event(format!(
-                        "{sort} {}",
-                        text(&line["error"]["message"])
-                    )));
+                let message = text(&line["error"]["message"]);
+                let is_agents_doing =
+                    sort.contains("Cancellation") || sort.contains("ToolExecution");
+                if sort.contains("TurnLimited") {
+                    events.push(Event::LimitReached { limit: Limit::Turns, message });
+                } else if line["status"] == "error" && !is_agents_doing {
+                    self.error = Some(format!("{sort} {message}"));
                 }
             }
             _ => {}
@@ -145,8 +168,15 @@ impl StreamReader for Reader {
         events
     }
 
-    fn finish(&mut self) -> Option<Event> {
-        self.end_message()
+    fn finish(&mut self, ending: Ending) -> Vec<Event> {
+        let failure = self.error.take().map(|message| match ending {
+            // It exits with the low byte of the HTTP status.
+            Ending::Exited(low @ 144..=173) => {
+                failure_event(format!("status {}: {message}", 256 + u16::from(low)))
+            }
+            _ => failure_event(message),
+        });
+        self.end_message().into_iter().chain(failure).collect()
     }
 }
 

@@ -2,25 +2,39 @@
 
 mod claude;
 mod codex;
+mod copilot;
 mod gemini;
+mod opencode;
+mod pi;
+mod provider;
+mod qwen;
+mod resolved;
+mod service;
+
+use serde_json::Value;
+
+use provider::Provider;
+pub(super) use resolved::Protocol;
+pub(crate) use resolved::ResolvedPreset;
 
 use super::stream::{EventStream, JournalReader};
 use crate::fs::Dir;
-use crate::journal::Usage;
+use crate::journal::{Event, Usage};
 use crate::manifest::{ClaudeOptions, Preset, StreamFormat};
 use crate::progress::Monitor;
 use crate::tree::capture::Capture;
 
-pub(super) fn spec(preset: Preset) -> &'static PresetSpec {
+fn spec(preset: Preset) -> &'static PresetSpec {
     match preset {
         Preset::Claude => &claude::SPEC,
         Preset::Codex => &codex::SPEC,
         Preset::Gemini => &gemini::SPEC,
+        Preset::OpenCode => &opencode::SPEC,
+        Preset::Copilot => &copilot::SPEC,
+        Preset::Qwen => &qwen::SPEC,
+        Preset::Pi => &pi::SPEC,
+        Preset::Custom => &PresetSpec::DEFAULTS,
     }
-}
-
-pub(crate) fn base_url_variable(preset: Preset) -> &'static str {
-    spec(preset).base_url_variable
 }
 
 pub(super) fn event_stream(format: StreamFormat) -> EventStream {
@@ -29,12 +43,23 @@ pub(super) fn event_stream(format: StreamFormat) -> EventStream {
         StreamFormat::Claude => EventStream::new(claude::Reader::default()),
         StreamFormat::Codex => EventStream::new(codex::Reader::default()),
         StreamFormat::Gemini => EventStream::new(gemini::Reader::default()),
+        StreamFormat::OpenCode => EventStream::new(opencode::Reader::default()),
+        StreamFormat::Copilot => EventStream::new(copilot::Reader::default()),
+        StreamFormat::Qwen => EventStream::new(qwen::Reader::default()),
+        StreamFormat::Pi => EventStream::new(pi::Reader::default()),
     }
+}
+
+pub(super) fn has_cost(format: StreamFormat) -> bool {
+    use StreamFormat::{Claude, OpenCode, Pi, Testbay};
+    matches!(format, Testbay | Claude | OpenCode | Pi)
 }
 
 /// How to start one vendor's agent without a terminal, with the prompt on its standard input.
 pub(super) struct PresetSpec {
     pub program: &'static str,
+    /// A program that must be on PATH too, because it would otherwise try to download that.
+    pub helper_program: Option<&'static str>,
     pub arguments: &'static [&'static str],
     /// These follow the agent's own `args`.
     pub last_arguments: &'static [&'static str],
@@ -46,28 +71,25 @@ pub(super) struct PresetSpec {
     pub case_arguments: Option<fn(&ClaudeOptions) -> Vec<String>>,
     /// These are added when it is the judge.
     pub judge_arguments: &'static [&'static str],
-    pub stream: StreamFormat,
-    /// Reads the conversation's tokens from its state folder, if it prints them only when it ends by itself.
+    pub stream: Option<StreamFormat>,
+    /// Reads the conversation's tokens from its state folder, if its stream may lack them.
     pub saved_usage: Option<fn(&Dir, &Monitor) -> Option<Usage>>,
+    /// Reads from its state folder how its last request failed, if it retries without a word.
+    pub saved_failure: Option<fn(&Dir, &Monitor) -> Option<Event>>,
     pub skills_dir: &'static str,
-    /// The variables that may hold its credentials.
-    pub key_variables: &'static [&'static str],
-    /// If it reads only one of those when it has no terminal, that one. Another's value is copied to it.
-    pub required_key_variable: Option<&'static str>,
-    /// Its model service, unless `base_url_variable` is set.
-    pub host: &'static str,
-    pub base_url_variable: &'static str,
-    /// The arguments that set the base URL, if it ignores the variable.
-    pub base_url_arguments: Option<fn(&str) -> Vec<String>>,
+    /// The model services that it can use. Where several have a key, the first is chosen.
+    providers: &'static [Provider],
+    /// Whether it names a model as `provider/model`.
+    pub model_names_provider: bool,
     /// The variable that names its state folder.
-    pub state_variable: &'static str,
+    pub state_variable: Option<&'static str>,
     /// That folder, from the attempt's home folder.
     pub state_folder: &'static str,
     /// Variables that turn off telemetry and updates.
     pub variables: &'static [(&'static str, &'static str)],
     /// Settings files for the same purpose.
     pub home_files: &'static [HomeFile],
-    /// The variable that names its temp folder, if it ignores `TMPDIR`.
+    /// A variable that names where it puts temporary files, if it ignores `TMPDIR` for some.
     pub temp_variable: Option<&'static str>,
     /// A variable that is set to 1 to tell it that it runs in a sandbox.
     pub sandboxed_variable: Option<&'static str>,
@@ -84,21 +106,20 @@ impl PresetSpec {
     /// What a table does not mention.
     const DEFAULTS: Self = Self {
         program: "",
+        helper_program: None,
         arguments: &[],
         last_arguments: &[],
         continue_arguments: &[],
         plugin_argument: None,
         case_arguments: None,
         judge_arguments: &[],
-        stream: StreamFormat::Testbay,
+        stream: None,
         saved_usage: None,
+        saved_failure: None,
         skills_dir: ".agents/skills",
-        key_variables: &[],
-        required_key_variable: None,
-        host: "",
-        base_url_variable: "",
-        base_url_arguments: None,
-        state_variable: "",
+        providers: &[],
+        model_names_provider: false,
+        state_variable: None,
         state_folder: "",
         variables: &[],
         home_files: &[],
@@ -108,14 +129,22 @@ impl PresetSpec {
     };
 }
 
-/// The contents of the `.jsonl` files under `folder`, where a program saves its conversations.
-fn saved_sessions(folder: &Dir, monitor: &Monitor) -> impl Iterator<Item = Vec<u8>> {
+/// The records of each `.jsonl` file under `folder`, where a program saves its conversations.
+fn saved_sessions(
+    folder: &Dir,
+    monitor: &Monitor,
+) -> impl Iterator<Item = impl Iterator<Item = Value> + use<>> {
     const MAX_SESSIONS: usize = 20;
     const MAX_SESSION_BYTES: u64 = 64 << 20;
     let listed = Capture::list().run(folder, monitor).into_iter();
+    let records = |bytes: Vec<u8>| {
+        let lines = std::io::BufRead::split(std::io::Cursor::new(bytes), b'\n');
+        lines.filter_map(|line| serde_json::from_slice(&line.ok()?).ok())
+    };
     listed
         .flat_map(|tree| tree.entries.into_keys())
         .filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
         .take(MAX_SESSIONS)
         .filter_map(|path| folder.read(&path, MAX_SESSION_BYTES).ok())
+        .map(records)
 }

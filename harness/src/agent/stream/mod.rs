@@ -1,10 +1,18 @@
 //! Turning the lines that an agent prints into journal events. A line that is not understood is
 //! skipped, and stays in the log.
 
+mod failure;
+
+use std::collections::HashSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::journal::{Cause, Event, Lines, Step, Usage};
+pub(crate) use failure::failure_event;
+pub(super) use failure::{classify_failure, quota_event, service_failure};
+
+use crate::journal::{Cause, Event, Lines, Step, Usage, tools};
+use crate::process::{Ending, Stream};
 
 /// The most tool calls that a reader remembers while they run, which bounds its memory.
 pub(super) const MAX_OPEN_CALLS: usize = 1000;
@@ -13,9 +21,19 @@ pub(super) const MAX_OPEN_CALLS: usize = 1000;
 pub(super) trait StreamReader {
     fn read(&mut self, line: &Value) -> Vec<Event>;
 
-    /// An event that was still incomplete when the stream ended.
-    fn finish(&mut self) -> Option<Event> {
-        None
+    /// The events that were still incomplete when the program ended, or that its exit status stands for.
+    fn finish(&mut self, _ending: Ending) -> Vec<Event> {
+        Vec::new()
+    }
+
+    /// Whether the conversation is over, for a program that does not end by itself.
+    fn is_done(&self) -> bool {
+        false
+    }
+
+    /// Whether the program may report a refused request only on standard error.
+    fn retries_on_stderr(&self) -> bool {
+        false
     }
 
     /// What this turn has used so far, if the stream ended before it gave its totals.
@@ -41,6 +59,8 @@ pub(super) enum PromptInvocation {
     LeadingSlash,
     /// It has `$name` anywhere.
     Dollar,
+    /// It starts with `/skill:name`.
+    SkillCommand,
 }
 
 /// Reads the journal's own format.
@@ -55,29 +75,99 @@ impl StreamReader for JournalReader {
 /// Splits output into lines, and passes those that are JSON to a reader.
 pub(super) struct EventStream {
     lines: Lines,
+    stderr_lines: Lines,
+    retries: Retries,
     pub reader: Box<dyn StreamReader>,
 }
 
 impl EventStream {
     pub fn new(reader: impl StreamReader + 'static) -> Self {
-        Self { lines: Lines::default(), reader: Box::new(reader) }
+        Self {
+            lines: Lines::default(),
+            stderr_lines: Lines::default(),
+            retries: Retries::default(),
+            reader: Box::new(reader),
+        }
     }
 
-    pub fn feed(&mut self, bytes: &[u8], on_event: &mut dyn FnMut(Event)) {
-        self.lines.feed(bytes, |line| {
-            // The cheap test comes first, because an agent may print gigabytes of other text.
-            if line.trim_ascii_start().starts_with(b"{")
-                && let Ok(value) = serde_json::from_slice(line)
-            {
-                self.reader.read(&value).into_iter().for_each(&mut *on_event);
+    pub fn feed(&mut self, stream: Stream, bytes: &[u8], on_event: &mut dyn FnMut(Event)) {
+        match stream {
+            Stream::Out => self.lines.feed(bytes, |line| {
+                // The cheap test comes first, because an agent may print gigabytes of other text.
+                if line.trim_ascii_start().starts_with(b"{")
+                    && let Ok(value) = serde_json::from_slice(line)
+                {
+                    for event in self.reader.read(&value) {
+                        self.retries.add(&event);
+                        on_event(event);
+                    }
+                }
+            }),
+            Stream::Err if self.reader.retries_on_stderr() => {
+                self.stderr_lines.feed(bytes, |line| {
+                    self.retries.add_stderr(&String::from_utf8_lossy(line), on_event)
+                })
             }
-        });
+            Stream::Err => {}
+        }
     }
 
-    pub fn finish(&mut self, on_event: &mut dyn FnMut(Event)) {
-        self.feed(b"\n", on_event);
-        self.reader.finish().into_iter().for_each(on_event);
+    /// Returns how the program ended, which is well if it was stopped once its conversation was over.
+    pub fn finish(&mut self, ending: Ending, on_event: &mut dyn FnMut(Event)) -> Ending {
+        self.feed(Stream::Out, b"\n", on_event);
+        let ending = if self.reader.is_done() { Ending::Exited(0) } else { ending };
+        self.reader.finish(ending).into_iter().for_each(&mut *on_event);
+        if ending == Ending::TimedOut {
+            self.retries.unresolved.take().into_iter().for_each(on_event);
+        }
+        ending
     }
+}
+
+/// Follows the refused requests that a program reports only on standard error.
+#[derive(Default)]
+struct Retries {
+    /// The last refusal, unless the model has answered since.
+    unresolved: Option<Event>,
+    /// While one of these runs, the agent is not waiting for its model. A sub-agent's call is not among them.
+    running_tools: HashSet<String>,
+}
+
+impl Retries {
+    fn add(&mut self, event: &Event) {
+        match event {
+            Event::ToolStarted { id, name, .. } => {
+                self.unresolved = None;
+                if tools::kind_of(name).is_some() && self.running_tools.len() < MAX_OPEN_CALLS {
+                    self.running_tools.insert(format!("{id:.200}"));
+                }
+            }
+            Event::ToolFinished { id, .. } => {
+                self.running_tools.remove(&format!("{id:.200}"));
+            }
+            // A whole message does not count, as a reader may hold one back until the program ends.
+            Event::TextDelta { .. } | Event::Thinking { .. } => self.unresolved = None,
+            _ => {}
+        }
+    }
+
+    fn add_stderr(&mut self, line: &str, on_event: &mut dyn FnMut(Event)) {
+        match failure::retry_notice(line).filter(|_| self.running_tools.is_empty()) {
+            Some(event @ Event::ServiceFailure { cause: Cause::Quota, .. }) => on_event(event),
+            Some(event) => self.unresolved = Some(event),
+            None => {}
+        }
+    }
+}
+
+/// Shows that the model has accepted a request, before it has said anything.
+pub(super) fn reply_began() -> Event {
+    Event::TextDelta { text: String::new() }
+}
+
+/// The sum of the counts that are there.
+pub(super) fn sum<const N: usize>(counts: [&Value; N]) -> Option<u64> {
+    counts.into_iter().filter_map(Value::as_u64).reduce(u64::saturating_add)
 }
 
 /// The edits that have begun, by the id of their tool call.
@@ -122,56 +212,6 @@ pub(super) fn plan(steps: &Value, text_key: &str) -> Event {
         done: step["completed"] == true || step["status"] == "completed",
     };
     Event::Plan { steps: items(steps).iter().map(step).collect() }
-}
-
-/// The cause that a model service's error message names. A full context window has none, because
-/// that is the agent's doing and is graded.
-pub(super) fn classify_failure(message: &str) -> Option<Cause> {
-    let message = message.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-    // Matched as a whole word, so that a request id or a port is not mistaken for a status.
-    let has_status = |codes: &[&str]| {
-        message.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| codes.contains(&word))
-    };
-    if says(&["insufficient_quota", "credit balance", "usage limit"]) {
-        Some(Cause::Login)
-    } else if has_status(&["429"])
-        || says(&[
-            "rate limit",
-            "rate_limit",
-            "resource_exhausted",
-            "too many requests",
-            "retry in",
-        ])
-    {
-        Some(Cause::RateLimit)
-    } else if says(&[
-        "context window",
-        "context length",
-        "context_length",
-        "prompt is too long",
-        "input token count",
-    ]) {
-        None
-    } else if has_status(&["400", "401", "402", "403", "404"])
-        || says(&[
-            "api key",
-            "api_key",
-            "unauthorized",
-            "authentication",
-            "auth method",
-            "not logged in",
-            "billing",
-        ])
-    {
-        Some(Cause::Login)
-    } else {
-        Some(Cause::Api)
-    }
-}
-
-pub(super) fn failure_event(message: String) -> Option<Event> {
-    classify_failure(&message).map(|cause| Event::ServiceFailure { cause, message })
 }
 
 #[cfg(test)]

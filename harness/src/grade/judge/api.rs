@@ -11,11 +11,13 @@ use ureq::tls::{RootCerts, TlsConfig};
 use super::prompt::{self, Binaries};
 use super::question::FileContent;
 use super::{Backend, Failure, Question, Reply, Retry};
-use crate::attempt::{AttemptError, last_lines};
+use crate::agent::failure_event;
+use crate::attempt::{AttemptError, ExhaustedQuota, last_lines};
 use crate::grade::GradeContext;
-use crate::journal::Usage;
+use crate::journal::{Cause, Event, Usage};
 use crate::manifest::{JudgeApi, JudgeSettings};
 use crate::sandbox::Host;
+use crate::tree::Checksum;
 use crate::workspace::WorkspaceError;
 
 const MAX_RESPONSE_BYTES: u64 = 4 << 20;
@@ -227,8 +229,13 @@ impl Backend for ApiJudge {
         };
         let response: Value = serde_json::from_str(&body).unwrap_or_default();
         if !(200..300).contains(&status) {
-            let retry =
-                if matches!(status, 408 | 429 | 500..) { Retry::AfterWait } else { Retry::Never };
+            let retry = match failure_event(body.clone()) {
+                Event::ServiceFailure { cause: Cause::Quota, resets_at, .. } => {
+                    Retry::AfterQuotaResets(ExhaustedQuota { resets_at })
+                }
+                _ if matches!(status, 408 | 429 | 500..) => Retry::AfterWait,
+                _ => Retry::Never,
+            };
             let said = response["error"]["message"].as_str().unwrap_or(&body);
             return failed(
                 format!("answered with status {status} at {}: {}", self.url, last_lines(said)),
@@ -241,6 +248,10 @@ impl Backend for ApiJudge {
             retry: Retry::AtOnce,
         };
         Ok(Reply { text: text.ok_or_else(no_message), usage })
+    }
+
+    fn inputs(&self, _: &Host) -> Checksum {
+        Checksum::of_settings(&self.url)
     }
 
     fn secrets(&self) -> Vec<(OsString, OsString)> {

@@ -5,15 +5,19 @@ use std::fs::File;
 use std::time::Duration;
 
 use super::{Backend, Failure, Question, Reply, Retry};
-use crate::agent::ReadAccess;
+use crate::agent::{
+    AgentFiles, OwnVariables, ReadAccess, ResolvedPreset, grant_installation, network_of,
+    programs_in,
+};
 use crate::attempt::{AttemptError, describe_failure, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext, default_limits};
 use crate::fs::{Context, Dir};
 use crate::grade::GradeContext;
 use crate::journal::Usage;
-use crate::manifest::{JudgeSettings, Project, Reach};
+use crate::manifest::{Agent, Project, Reach};
 use crate::process::{Stream, Streams};
-use crate::sandbox::Job;
+use crate::sandbox::{Host, Job};
+use crate::tree::Checksum;
 use crate::workspace::WorkspaceError;
 
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
@@ -22,20 +26,25 @@ const MAX_OUTPUT_BYTES: usize = 4 << 20;
 pub(super) struct JudgeSandbox {
     access: ReadAccess,
     pub network: Reach,
+    /// The caller's variables that it gets.
     pub secrets: Vec<(OsString, OsString)>,
+    variables: OwnVariables,
+    pub files: AgentFiles,
 }
 
 impl JudgeSandbox {
     pub fn new(
         project: &Project,
-        settings: &JudgeSettings,
-        network: Reach,
+        judge: &Agent,
+        preset: Option<&ResolvedPreset>,
         sandbox: &SandboxContext,
     ) -> Result<Self, WorkspaceError> {
         Ok(Self {
-            access: ReadAccess::new(project, &settings.read, "judge", &sandbox.host)?,
-            network,
-            secrets: sandbox.caller_variables(settings.env.iter().map(String::as_str)),
+            access: ReadAccess::new(project, &judge.all_read(), "judge", &sandbox.host)?,
+            network: network_of(judge, preset).map_err(WorkspaceError::Request)?,
+            secrets: sandbox.caller_variables(judge.env.iter().map(String::as_str)),
+            variables: OwnVariables::new(judge.all_variables(), &sandbox.host),
+            files: AgentFiles::new(project, judge, preset, "judge", &sandbox.host)?,
         })
     }
 
@@ -45,6 +54,7 @@ impl JudgeSandbox {
         &self,
         question: &Question,
         home: &Dir,
+        preset: Option<&ResolvedPreset>,
         timeout: Duration,
         context: GradeContext<'a>,
     ) -> Result<SandboxCommand<'a>, AttemptError> {
@@ -55,6 +65,12 @@ impl JudgeSandbox {
         command.network = self.network.clone();
         command.limits = default_limits(timeout);
         command.envs(self.secrets.iter().cloned());
+        if let Some(preset) = preset {
+            grant_installation(&mut command, preset.installation(), &context.task.secret_paths);
+            preset.configure(&mut command, context.folders)?;
+        }
+        self.variables.set(&mut command);
+        self.files.install_in_home(home)?;
         Ok(command)
     }
 }
@@ -76,13 +92,12 @@ impl CommandJudge {
     pub fn new(
         project: &Project,
         script: &str,
-        settings: &JudgeSettings,
+        judge: &Agent,
         sandbox: &SandboxContext,
     ) -> Result<Self, WorkspaceError> {
-        let network = settings.network.clone().unwrap_or_default();
         Ok(Self {
             script: script.to_owned(),
-            sandbox: JudgeSandbox::new(project, settings, network, sandbox)?,
+            sandbox: JudgeSandbox::new(project, judge, None, sandbox)?,
         })
     }
 }
@@ -95,7 +110,7 @@ impl Backend for CommandJudge {
         context: GradeContext<'_>,
     ) -> Result<Reply, AttemptError> {
         let command =
-            self.sandbox.command(question, &context.folders.temp_dir()?, timeout, context)?;
+            self.sandbox.command(question, &context.folders.temp_dir()?, None, timeout, context)?;
         let stdin = Some(input_file(&format!("{}\n", serde_json::json!(question)), context)?);
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let sink = &mut |stream, bytes: &[u8]| {
@@ -126,6 +141,18 @@ impl Backend for CommandJudge {
 
     fn network(&self) -> Option<&Reach> {
         Some(&self.sandbox.network)
+    }
+
+    fn inputs(&self, host: &Host) -> Checksum {
+        Checksum::of_settings(&programs_in(&self.script, host))
+    }
+
+    fn file_checksums(&self) -> &[Checksum] {
+        self.sandbox.files.checksums()
+    }
+
+    fn reports_cost(&self) -> bool {
+        true
     }
 
     fn is_strict(&self) -> bool {

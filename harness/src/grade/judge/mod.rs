@@ -16,11 +16,11 @@ pub(super) use question::Question;
 use reply::AssertionVerdict;
 
 use super::GradeContext;
-use crate::agent::{OwnFiles, ReadAccess, base_url_variable, programs_in};
-use crate::attempt::{AttemptError, Votes, last_lines};
+use crate::agent::{OwnFiles, ReadAccess, command_text};
+use crate::attempt::{AttemptError, ExhaustedQuota, Votes, last_lines};
 use crate::environment::SandboxContext;
 use crate::journal::{Cause, Log, Usage};
-use crate::manifest::{JudgeApi, JudgeSettings, Preset, Project, Reach};
+use crate::manifest::{JudgeSettings, Project, Reach};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
 use crate::tree::Checksum;
@@ -41,6 +41,18 @@ trait Backend: Send + Sync {
 
     /// The caller's variables that it uses, whose values must be redacted.
     fn secrets(&self) -> Vec<(OsString, OsString)>;
+
+    /// Covers what could change its verdicts and is not in the manifest, such as its program's version.
+    fn inputs(&self, host: &Host) -> Checksum;
+
+    fn file_checksums(&self) -> &[Checksum] {
+        &[]
+    }
+
+    /// Whether it may report what it costs.
+    fn reports_cost(&self) -> bool {
+        false
+    }
 
     /// What its program may reach, if it runs one in the sandbox.
     fn network(&self) -> Option<&Reach> {
@@ -64,13 +76,15 @@ struct Failure {
     retry: Retry,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 enum Retry {
     /// A refused key or request would be refused again.
     Never,
     AtOnce,
     /// The service is overloaded, or has asked us to slow down.
     AfterWait,
+    /// That is too long to wait, so the run stops.
+    AfterQuotaResets(ExhaustedQuota),
 }
 
 /// How often a failed call is repeated, and the first wait for a service to recover.
@@ -125,15 +139,16 @@ impl Judge {
         retry_policy: RetryPolicy,
         sandbox: &SandboxContext,
     ) -> Result<Self, WorkspaceError> {
+        let judge = settings.to_agent();
         let backend: Box<dyn Backend> = match &settings {
             JudgeSettings { command: Some(script), .. } => {
-                Box::new(command::CommandJudge::new(project, script, &settings, sandbox)?)
+                Box::new(command::CommandJudge::new(project, script, &judge, sandbox)?)
             }
             JudgeSettings { api: Some(api), .. } => {
                 Box::new(api::ApiJudge::new(*api, &settings, &sandbox.host)?)
             }
-            JudgeSettings { preset: Some(preset), .. } => {
-                Box::new(preset::PresetJudge::new(project, *preset, &settings, sandbox)?)
+            JudgeSettings { preset: Some(_), .. } => {
+                Box::new(preset::PresetJudge::new(project, &judge, sandbox)?)
             }
             _ => {
                 return Err(WorkspaceError::Request(
@@ -141,8 +156,8 @@ impl Judge {
                 ));
             }
         };
-        let access = ReadAccess::new(project, &settings.read, "judge", &sandbox.host)?;
-        let files = OwnFiles::new(&access, settings.command.as_deref(), &Monitor::default())?;
+        let access = ReadAccess::new(project, &judge.all_read(), "judge", &sandbox.host)?;
+        let files = OwnFiles::new(&access, &command_text(&judge), &Monitor::default())?;
         let own_files = files
             .outside_project(&access)
             .map(|outside| Checksum::of_settings(&(files.checksums(), outside)));
@@ -152,22 +167,22 @@ impl Judge {
     /// Covers all of it that could change a verdict, if that can be known.
     pub fn inputs(&self, host: &Host) -> Option<Checksum> {
         let settings = &self.settings;
-        // An API judge reads the same variable as that vendor's agent.
-        let vendor = settings.preset.or(settings
-            .api
-            .map(|api| if api == JudgeApi::OpenAi { Preset::Codex } else { Preset::Claude }));
-        let base_url = vendor.and_then(|preset| host.text_variable(base_url_variable(preset)));
-        let programs = programs_in(
-            settings.command.as_deref().or(settings.preset.map(Preset::name)).unwrap_or_default(),
-            host,
-        );
         Some(Checksum::of_settings(&(
             settings,
             self.own_files?,
-            base_url,
-            programs,
+            self.backend.inputs(host),
+            self.file_checksums(),
             host.settings_named(&settings.env),
         )))
+    }
+
+    pub fn reports_cost(&self) -> bool {
+        self.backend.reports_cost()
+    }
+
+    /// One for each file that its `files` copy.
+    pub fn file_checksums(&self) -> &[Checksum] {
+        self.backend.file_checksums()
     }
 
     pub fn secrets(&self) -> Vec<(OsString, OsString)> {
@@ -231,6 +246,7 @@ impl Judge {
                 calls: run.calls + 1,
                 seconds: run.seconds + started.elapsed().as_millis() as f64 / 1000.0,
                 usage: run.usage.plus(reply.usage),
+                quota: None,
                 ..std::mem::take(run)
             });
             let logged = reply.text.as_ref().unwrap_or_else(|failure| &failure.message);
@@ -245,7 +261,11 @@ impl Judge {
                 Ok(verdicts) => return Ok(verdicts),
                 Err(failure) => failure,
             };
-            if failure.retry == Retry::Never || retries == self.retry_policy.retries {
+            if let Retry::AfterQuotaResets(quota) = &failure.retry {
+                context.judge_run.borrow_mut().quota = Some(quota.clone());
+            }
+            let may_retry = matches!(failure.retry, Retry::AtOnce | Retry::AfterWait);
+            if !may_retry || retries == self.retry_policy.retries {
                 return Err(AttemptError::fault(
                     Cause::Judge,
                     format!("the judge {}", failure.message),

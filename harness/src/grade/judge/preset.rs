@@ -1,4 +1,4 @@
-//! A judge that is a vendor's agent, in a fresh sandbox without skills.
+//! A judge that is a preset, in a fresh sandbox without skills.
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -6,42 +6,47 @@ use std::time::Duration;
 use super::command::{JudgeSandbox, input_file};
 use super::prompt::{self, Binaries};
 use super::{Backend, Failure, Question, Reply, Retry};
-use crate::agent::{OneShot, PresetStatus};
+use crate::agent::{OneShot, ResolvedPreset, programs_in};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxContext;
 use crate::grade::GradeContext;
 use crate::journal::Cause;
-use crate::manifest::{JudgeSettings, Preset, Project, Reach};
+use crate::manifest::{Agent, Project, Reach};
+use crate::sandbox::Host;
+use crate::tree::Checksum;
 use crate::workspace::WorkspaceError;
 
 pub(super) struct PresetJudge {
-    agent: OneShot,
+    preset: ResolvedPreset,
     sandbox: JudgeSandbox,
 }
 
 impl PresetJudge {
     pub fn new(
         project: &Project,
-        preset: Preset,
-        settings: &JudgeSettings,
-        sandbox: &SandboxContext,
+        judge: &Agent,
+        context: &SandboxContext,
     ) -> Result<Self, WorkspaceError> {
-        let status = PresetStatus::of(preset, &sandbox.host)
-            .with_own_variables(&settings.env, &sandbox.host);
-        if let Some(problem) = status.problem() {
-            return Err(WorkspaceError::Request(format!(
-                "{} cannot be the judge, as {problem}; or choose another in [judge]",
-                preset.name()
-            )));
-        }
-        let agent = OneShot::new(preset, settings.model.clone(), &sandbox.host);
-        let network = match &settings.network {
-            Some(declared) => declared.clone(),
-            None => agent.default_network().map_err(WorkspaceError::Request)?,
+        let (host, name) = (&context.host, judge.preset_name().unwrap_or_default());
+        let refuse = |problem: String| {
+            WorkspaceError::Request(format!(
+                "{name} cannot be the judge, as {problem}; or choose another in [judge]"
+            ))
         };
-        let mut sandbox = JudgeSandbox::new(project, settings, network, sandbox)?;
-        sandbox.secrets.extend(agent.credentials());
-        Ok(Self { agent, sandbox })
+        let preset = ResolvedPreset::new(judge, project.root(), host).map_err(refuse)?;
+        let preset = preset.ok_or_else(|| refuse("it is no preset".to_owned()))?;
+        if let Some(problem) = preset.problem(judge, &[], host) {
+            return Err(refuse(problem));
+        }
+        let sandbox = JudgeSandbox::new(project, judge, Some(&preset), context)?;
+        if let Some(problem) = preset.network_problem(&sandbox.network)
+            && context.backend.capabilities().confines
+            && context.enforces(&sandbox.network).unwrap_or(false)
+            && !preset.may_be_redirected(judge, &[], host)
+        {
+            return Err(refuse(problem));
+        }
+        Ok(Self { preset, sandbox })
     }
 }
 
@@ -53,15 +58,17 @@ impl Backend for PresetJudge {
         context: GradeContext<'_>,
     ) -> Result<Reply, AttemptError> {
         let home = context.folders.temp_dir()?;
-        self.agent.write_home(&home)?;
-        let command = self.sandbox.command(question, &home, timeout, context)?;
-        let reply = self
-            .agent
-            .ask(command, input_file(&prompt::render(question, Binaries::OnDisk), context)?)?;
+        let command =
+            self.sandbox.command(question, &home, Some(&self.preset), timeout, context)?;
+        let question = &prompt::render(question, Binaries::OnDisk);
+        let input = input_file(question, context)?;
+        let reply = OneShot { question, input, home: &home, monitor: context.monitor }
+            .ask(&self.preset, &command)?;
         let text = reply.text.map_err(|fault| Failure {
             message: format!("failed: {}", fault.message),
             retry: match fault.cause {
-                Cause::Login => Retry::Never,
+                Cause::Login | Cause::AgentStart => Retry::Never,
+                Cause::Quota => Retry::AfterQuotaResets(reply.quota.unwrap_or_default()),
                 Cause::Api | Cause::RateLimit => Retry::AfterWait,
                 _ => Retry::AtOnce,
             },
@@ -70,7 +77,20 @@ impl Backend for PresetJudge {
     }
 
     fn secrets(&self) -> Vec<(OsString, OsString)> {
-        self.sandbox.secrets.clone()
+        [self.sandbox.secrets.clone(), self.preset.secrets()].concat()
+    }
+
+    fn inputs(&self, host: &Host) -> Checksum {
+        let programs = programs_in(self.preset.program(), host);
+        Checksum::of_settings(&(self.preset.service_settings(), programs))
+    }
+
+    fn file_checksums(&self) -> &[Checksum] {
+        self.sandbox.files.checksums()
+    }
+
+    fn reports_cost(&self) -> bool {
+        self.preset.reports_cost()
     }
 
     fn network(&self) -> Option<&Reach> {

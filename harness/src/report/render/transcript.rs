@@ -84,6 +84,9 @@ fn entry(event: Event) -> Option<(&'static str, String)> {
             ("sub-agent", format!("{state}: {description}"))
         }
         Event::ServiceFailure { message, .. } => ("service", message),
+        Event::LimitReached { limit, message } => {
+            ("limit", format!("{} {message}", limit.describe()))
+        }
         Event::NetworkRefused { host, port } => ("refused", format!("{host}:{port}")),
         Event::HookRestored { path } => ("put back", path),
         Event::Truncated => ("more", "the journal was full".to_owned()),

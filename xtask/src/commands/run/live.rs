@@ -107,6 +107,7 @@ fn describe(event: &Event) -> Option<String> {
         Event::Job { state, description, .. } => format!("job {state}: {description}"),
         Event::SubAgent { state, description, .. } => format!("sub-agent {state}: {description}"),
         Event::ServiceFailure { message, .. } => format!("service failure: {message}"),
+        Event::LimitReached { message, .. } => format!("limit reached: {message}"),
         Event::NetworkRefused { host, port, .. } => {
             format!("refused a connection to {host}:{port}")
         }

@@ -3,12 +3,13 @@ mod live;
 mod resume;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::ValueEnum;
 pub(super) use live::{Live, verdict};
 use testbay_harness::attempt::Status;
 use testbay_harness::error::Kind;
+use testbay_harness::journal::Cause;
 use testbay_harness::manifest::{Id, Project};
 use testbay_harness::printable;
 use testbay_harness::report::Report;
@@ -54,10 +55,10 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 pub(crate) struct Run {
     #[command(flatten)]
     chosen: SuitesOrTasks,
-    /// Only this agent (repeatable): one of the manifest, `claude`, `codex`, `gemini`, `nop` or `oracle`
+    /// Only this agent (repeatable): an agent or a preset of the manifest, `claude`, `codex`, `gemini`, `opencode`, `copilot`, `qwen`, `pi`, `nop` or `oracle`
     #[arg(long = "agent", value_name = "ID")]
     agents: Vec<String>,
-    /// The model of each preset; repeat it to compare models
+    /// The model of each preset and ACP agent; repeat it to compare models
     #[arg(long = "model", value_name = "NAME")]
     models: Vec<String>,
     /// Say what would run, and what cannot; this needs no agent and no key
@@ -212,7 +213,7 @@ impl Run {
             && options.resume.is_none()
             && project.manifest().agents.is_empty()
         {
-            announce_preset(&agents, &options.models, ui);
+            announce_preset(&project, &agents, &options.models, ui);
         }
         tasks.skipped().iter().for_each(|case| ui.warn(&printable(&case.to_string())));
         let live = Live::new(ui);
@@ -248,6 +249,9 @@ impl Run {
             let flags = resume::flags_to_repeat(&ui.arguments);
             ui.warn(&format!("more trials would pass the budget; to spend as much again, `testbay run --resume {}{flags}`", finished.run_id));
         }
+        if finished.stopped == Some(Stop::Quota) {
+            warn_of_quota(&finished, ui);
+        }
         let gated = judgement::conclude(&missed, ui)?;
         Ok(if finished.trials.iter().any(|trial| trial.status == Status::Error) {
             Exit::MACHINE
@@ -265,9 +269,32 @@ fn is_among(id: &str, agents: &[Id], models: &[String]) -> bool {
     suffixes.any(|suffix| suffix.is_empty() || (models.len() > 1 && suffix.starts_with('-')))
 }
 
-fn announce_preset(agents: &[Id], models: &[String], ui: &Ui) {
-    let mut names =
-        PresetStatus::all(&Host::from_env()).into_iter().map(|status| status.preset.name());
+fn warn_of_quota(finished: &run::Finished, ui: &Ui) {
+    let reset = finished.quota_resets_at.as_deref().and_then(|time| {
+        let wait = humantime::parse_rfc3339(time).ok()?.duration_since(SystemTime::now()).ok()?;
+        let wait =
+            humantime::format_duration(Duration::from_secs(wait.as_secs().div_ceil(60) * 60));
+        Some(format!("after {time}, which is in {wait}"))
+    });
+    // Some agents give the time only in words.
+    let when = reset.unwrap_or_else(|| {
+        let trial = finished.trials.iter().find(|trial| trial.cause == Some(Cause::Quota));
+        match trial.and_then(|trial| trial.reason.as_deref()) {
+            Some(reason) => format!("when it resets ({})", printable(reason)),
+            None => "when it resets".to_owned(),
+        }
+    });
+    let flags = resume::flags_to_repeat(&ui.arguments);
+    ui.warn(&format!(
+        "the run stopped, as a quota of a model service is used up; {when}, go on with `testbay run --resume {}{flags}`",
+        finished.run_id
+    ));
+}
+
+fn announce_preset(project: &Project, agents: &[Id], models: &[String], ui: &Ui) {
+    let built_in = PresetStatus::all(&Host::from_env());
+    let custom = project.manifest().presets.iter().map(|custom| custom.id.as_str());
+    let mut names = custom.chain(built_in.iter().map(|status| -> &str { status.preset.name() }));
     if let Some(preset) = names.find(|name| is_among(name, agents, models)) {
         ui.status(&format!("Using {preset}, the first agent that is installed and has a key; --agent chooses another."));
     }
