@@ -72,6 +72,14 @@ fn happen(row: &str) -> Option<Run> {
         "The task's `setup` fails" => task_with("setup = 'false'") + &agent("a", SOLVE),
         "The model service fails" => service("api"),
         "The model service limits the rate" => service("rate_limit"),
+        "The model service's quota is used up" => service("quota"),
+        "The agent runs out of turns or budget, or sends too large a request" => {
+            with_agent(r#"echo '{"type":"limit_reached","limit":"turns"}'"#) + "stream = 'testbay'"
+        }
+        "The model service is still refusing when time runs out" => {
+            with_agent("echo 'Attempt 1 failed with status 429. Retrying' >&2; sleep 60")
+                + "stream = 'gemini'\ntimeout = '1s'"
+        }
         "The model service refuses the key" => service("login"),
         "The agent's program is missing" => with_agent("no-such-agent"),
         "The task needs more than is here" => {

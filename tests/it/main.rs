@@ -3,6 +3,7 @@
 // Helpers outside `#[test]` functions should fail a test just as loudly.
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod arms;
 mod backends;
 mod blame;

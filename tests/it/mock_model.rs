@@ -1,4 +1,4 @@
-//! A model service on loopback that speaks the three vendors' protocols.
+//! A model service on loopback that speaks the vendors' protocols.
 //!
 //! As an agent's model, it follows the steps that [`script`] put in the last prompt. As a judge, it passes
 //! an assertion that ends in `shows X` if X is in the evidence.
@@ -47,10 +47,12 @@ pub fn answer(request: &str) -> (u16, String) {
     let step = next_step(&body);
     let reply = if line.contains("count_tokens") {
         json!({ "input_tokens": 1 }).to_string()
-    } else if line.contains("/messages") {
+    } else if ["/messages", "/invoke", "awPredict"].iter().any(|path| line.contains(path)) {
         anthropic(&step, body["stream"] == true)
     } else if line.contains("/responses") {
         openai_responses(&step)
+    } else if line.contains("/chat/completions") && body["stream"] == true {
+        chat_completion_chunks(&step)
     } else if line.contains("/chat/completions") {
         chat_completion(text(&step["say"]))
     } else {
@@ -68,13 +70,14 @@ fn next_step(body: &Value) -> Value {
         let is_result =
             |part: &&Value| part["type"] == "tool_result" || part.get("functionResponse").is_some();
         done += parts.iter().filter(is_result).count()
-            + usize::from(message["type"] == "function_call_output");
+            + usize::from(message["type"] == "function_call_output" || message["role"] == "tool");
         let texts = parts.iter().filter_map(|part| part.as_str().or(part["text"].as_str()));
         for prompt in texts.filter(|_| message["role"] == "user") {
             if let Some(verdict) = verdict(prompt) {
                 return json!({ "say": verdict });
             }
-            if let Some(Ok(found)) = between(prompt, "DO ", " END").map(serde_json::from_str) {
+            let script = between(prompt, "DO [", " END").map(|rest| format!("[{rest}"));
+            if let Some(Ok(found)) = script.as_deref().map(serde_json::from_str) {
                 (steps, prompts, done) = (found, prompts + 1, 0);
             }
         }
@@ -171,6 +174,23 @@ pub fn chat_completion(said: &str) -> String {
     json!({ "choices": [{ "message": { "content": said } }], "usage": { "prompt_tokens": 100, "completion_tokens": 10 } }).to_string()
 }
 
+fn chat_completion_chunks(step: &Value) -> String {
+    let (delta, finish_reason) = match step.get("say") {
+        Some(said) => (json!({ "role": "assistant", "content": said }), "stop"),
+        None => {
+            let function = json!({ "name": step["tool"], "arguments": step["input"].to_string() });
+            let call =
+                json!({ "index": 0, "id": new_id(), "type": "function", "function": function });
+            (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
+        }
+    };
+    let usage = json!({ "prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110 });
+    let id = new_id();
+    let first = json!({ "id": id, "choices": [{ "index": 0, "delta": delta }] });
+    let last = json!({ "id": id, "choices": [{ "index": 0, "delta": {}, "finish_reason": finish_reason }], "usage": usage });
+    format!("data: {first}\n\ndata: {last}\n\ndata: [DONE]\n\n")
+}
+
 fn google(step: &Value, is_streamed: bool) -> String {
     let part = match step.get("say") {
         Some(said) => json!({ "text": said }),
@@ -187,6 +207,9 @@ pub fn shell_step(preset: &str, command: &str) -> Value {
     match preset {
         "claude" => json!({ "tool": "Bash", "input": { "command": command } }),
         "codex" => json!({ "tool": "exec_command", "input": { "cmd": command } }),
+        "opencode" | "copilot" | "pi" => {
+            json!({ "tool": "bash", "input": { "command": command, "description": "Work" } })
+        }
         _ => json!({ "tool": "run_shell_command", "input": { "command": command } }),
     }
 }

@@ -12,12 +12,21 @@ pub struct Server {
 impl Server {
     /// `answer` gets a whole request, and gives the status and the body.
     pub fn start(answer: impl Fn(&str) -> (u16, String) + Send + Sync + 'static) -> Self {
+        Self::with_headers(String::new(), answer)
+    }
+
+    /// Every reply also has these headers, each of which ends in `\r\n`.
+    pub fn with_headers(
+        headers: String,
+        answer: impl Fn(&str) -> (u16, String) + Send + Sync + 'static,
+    ) -> Self {
         let (listener, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(answer));
         let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
         let requests = Arc::clone(&server.requests);
         std::thread::spawn(move || {
             for mut client in listener.incoming().flatten() {
                 let (requests, answer) = (Arc::clone(&requests), Arc::clone(&answer));
+                let headers = headers.clone();
                 std::thread::spawn(move || {
                     let request = read_request(&client)?;
                     let (status, body) = answer(&request);
@@ -30,7 +39,7 @@ impl Server {
                     let length = body.len();
                     write!(
                         client,
-                        "HTTP/1.1 {status} -\r\nContent-Type: {kind}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}"
+                        "HTTP/1.1 {status} -\r\n{headers}Content-Type: {kind}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}"
                     )
                 });
             }
