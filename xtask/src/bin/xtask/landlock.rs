@@ -10,14 +10,18 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
     // bubblewrap covers its own program, for these processes alone, and confines nothing else.
     let program = cmd!(shell, "sh -c 'command -v bwrap'").read().context("bwrap is not on PATH")?;
     let program = std::fs::canonicalize(program)?;
-    let output =
-        cmd!(shell, "bwrap --dev-bind / / --ro-bind /dev/null {program} cargo test --test it")
-            // With these, the tests fail unless Landlock is the only back end that works, and skip only
-            // for an ability that it lacks.
-            .env("TESTBAY_TEST_BACKEND", "landlock")
-            .env("CI", "true")
-            .ignore_status()
-            .output()?;
+    // These take over a minute of CPU time, and test the agents and not the sandbox.
+    let skip = ["--", "--skip", "agents::programs"];
+    let output = cmd!(
+        shell,
+        "bwrap --dev-bind / / --ro-bind /dev/null {program} cargo test --test it {skip...}"
+    )
+    // With these, the tests fail unless Landlock is the only back end that works, and skip only
+    // for an ability that it lacks.
+    .env("TESTBAY_TEST_BACKEND", "landlock")
+    .env("CI", "true")
+    .ignore_status()
+    .output()?;
     let (stdout, stderr) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     eprint!("{stderr}");
