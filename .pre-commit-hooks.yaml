@@ -5,3 +5,11 @@
   language: rust
   types: [text]
   require_serial: true
+- id: lint
+  name: testbay lint
+  description: Find what will break an agent skill on someone else's machine.
+  # A removed or renamed file breaks the pages that name it, so every file is read.
+  entry: testbay lint --force-exclude
+  language: rust
+  pass_filenames: false
+  always_run: true

@@ -1,6 +1,6 @@
 use predicates::prelude::*;
 use predicates::str::contains;
-use testbay_harness::lint::Rule;
+use testbay_harness::lint::{Rule, Scope};
 
 use crate::support::{Project, repository, stdout};
 
@@ -23,7 +23,9 @@ fn each_rule_has_a_fixture_a_snapshot_and_a_manual() {
         let project = Project::empty();
         project.sh(&format!("cp -R '{}/fixtures/lint/{rule}/.' .", repository().display()));
 
-        let output = stdout(&project.run("lint-scratch").code(1));
+        let command = if Scope::TempFiles.has(*rule) { "lint-scratch" } else { "lint" };
+
+        let output = stdout(&project.run(command).code(1));
 
         assert_eq!(
             output.matches("error[").count(),
@@ -32,7 +34,7 @@ fn each_rule_has_a_fixture_a_snapshot_and_a_manual() {
         );
         insta::assert_snapshot!(rule.name(), output);
         project
-            .run(&format!("lint-scratch --explain {rule}"))
+            .run(&format!("{command} --explain {rule}"))
             .success()
             .stdout(contains(rule.summary()));
     }
@@ -45,6 +47,7 @@ fn a_walk_enters_skill_folders_and_passes_over_noise() {
         "ignored/a.sh",
         "tests/a.sh",
         "a.test.sh",
+        "test-a.sh",
         "CHANGELOG.md",
         "docs/plans/a.md",
         "node_modules/a/a.sh",
@@ -77,7 +80,7 @@ fn nothing_to_lint_and_files_past_the_limit_are_said_aloud() {
     project.sh("mkfifo pipe");
     project
         .run("lint-scratch big.sh pipe")
-        .success()
+        .code(2)
         .stderr(contains("limit of 4 MiB").and(contains("not a regular file")));
 }
 
@@ -140,4 +143,32 @@ fn linting_runs_nothing() {
     let project = Project::empty().file("a.sh", "d=/tmp/x-$(touch ran)\nmktemp `touch ran`");
     project.run("lint-scratch --fix").code(1);
     assert_eq!(project.list(""), ["a.sh"]);
+}
+
+#[test]
+fn a_repeated_path_is_one_finding_for_people_and_one_for_each_place_elsewhere() {
+    let project = Project::empty().file("a.sh", "date > /tmp/log.txt\ndate >> /tmp/log.txt\n");
+    let output = stdout(&project.run("lint-scratch").code(1));
+    assert_eq!(output.matches("error[").count(), 1, "{output}");
+    assert!(output.contains("also at a.sh:2:9"), "{output}");
+    assert_eq!(paths(&project, ""), ["a.sh", "a.sh"]);
+}
+
+#[test]
+fn a_named_file_in_an_unknown_language_does_not_pass() {
+    let project = Project::empty().file("a.rb", "File.write('/tmp/stamp', 'now')\n");
+    project
+        .run("lint-scratch a.rb")
+        .code(2)
+        .stderr(contains("a.rb").and(contains("No findings").not()));
+}
+
+#[test]
+fn a_file_that_is_tracked_though_ignored_is_read() {
+    let project = Project::empty()
+        .file(".gitignore", "dist/\n")
+        .file("dist/a.sh", FAULT)
+        .file("dist/b.sh", FAULT);
+    project.sh("git init -q && git add -f dist/a.sh");
+    assert_eq!(paths(&project, ""), ["dist/a.sh"]);
 }

@@ -49,3 +49,18 @@ fn a_fix_keeps_the_mode_settles_and_equals_the_diff() {
     project.sh("git apply --reverse ../patch");
     assert_eq!(project.read("a.sh"), text);
 }
+
+#[test]
+fn a_path_that_another_file_names_is_not_moved() {
+    let start = "job=$(mktemp -d /tmp/queue-XXXXXX)\nlog=$(mktemp /tmp/journal-XXXXXX)\n";
+    let project = Project::empty()
+        .file("skill/SKILL.md", "")
+        .file("skill/scripts/start.sh", start)
+        .file("skill/scripts/latest.sh", "ls -dt /tmp/queue-* | head -1\n");
+
+    // Only one file is named, as pre-commit would do.
+    project.run("lint-scratch --fix skill/scripts/start.sh").code(1);
+
+    let expected = start.replace("/tmp/journal-XXXXXX", "\"${TMPDIR:-/tmp}/journal-XXXXXX\"");
+    assert_eq!(project.read("skill/scripts/start.sh"), expected);
+}

@@ -27,6 +27,7 @@ mod layers;
 mod limits;
 mod lint;
 mod lint_fix;
+mod lint_skill;
 mod manual;
 mod matrix;
 mod mistakes;

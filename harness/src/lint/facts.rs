@@ -56,8 +56,6 @@ pub(crate) enum Assumption {
 pub(crate) enum Usage {
     /// Shown to someone, or used as a pattern.
     Mention,
-    /// Prose describes it as a location that is in use.
-    Described,
     /// Read, tested or removed.
     Probe,
     /// Assigned to a variable. Later uses of the variable decide whether it is reported.
@@ -77,7 +75,6 @@ pub(crate) struct TempPath {
     pub naming: Naming,
     pub is_folder: bool,
     pub language: Language,
-    described: bool,
     stored: bool,
     probed: bool,
     written: bool,
@@ -90,9 +87,9 @@ impl TempPath {
         self.written || (self.stored && !self.probed)
     }
 
-    /// Whether the file writes, stores or describes this path, as opposed to only mentioning it.
+    /// Whether the file writes or stores this path, as opposed to only mentioning it.
     pub fn is_named(&self) -> bool {
-        self.is_written_or_reserved() || self.stored || self.described
+        self.written || self.stored
     }
 
     /// Whether this is a per-user folder, which is safe only if it is guarded.
@@ -121,7 +118,6 @@ impl Facts {
                 naming,
                 is_folder,
                 language: self.language,
-                described: false,
                 stored: false,
                 probed: false,
                 written: false,
@@ -133,7 +129,6 @@ impl Facts {
             Usage::Mention => {}
             Usage::Probe => path.probed = true,
             Usage::Stored { .. } => path.stored = true,
-            Usage::Described => path.described = true,
             Usage::Write | Usage::MakeFolder => path.written = true,
         }
         value

@@ -108,7 +108,7 @@ pub(crate) enum Pattern {
     /// One of these programs, with any arguments.
     Program(&'static [&'static str]),
     /// One of these programs, with one of these options. A letter may be among others, as in `-oP`.
-    Option(&'static [&'static str], &'static [&'static str]),
+    Flag(&'static [&'static str], &'static [&'static str]),
     /// This program, if the test holds for its arguments. An argument that is not literal is `$`.
     Arguments(&'static str, fn(&[&str]) -> bool),
     /// A `${...}` that ends in one of these.

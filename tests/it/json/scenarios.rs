@@ -140,6 +140,7 @@ pub fn lint() -> Option<Outputs> {
     outputs.run("lint-scratch a.sh deep.sh", 1);
     outputs.run("lint-scratch a.sh --diff", 1);
     outputs.run("lint-scratch --explain shared-root", 0);
+    outputs.run("lint a.sh deep.sh", 1);
     Some(outputs)
 }
 

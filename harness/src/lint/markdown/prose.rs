@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::examples::DocumentContext;
 use super::sentence::{CODE_MARKER, CONTEXT_BYTES, Sentence};
-use crate::lint::facts::Usage;
 use crate::lint::reader::Reader;
 use crate::lint::shell;
 use crate::lint::syntax::{Language, Snippet, TooComplex, mentions_temp, temp_words};
@@ -106,11 +105,6 @@ impl Paragraph {
                 reader.facts.record_use(path, code.span(0..code.text.len()), usage);
             } else if candidate.is_code && sentence.presents_as_command(&code.text) {
                 reader.read(Language::Shell, &code)?;
-            } else if let Some(start) = code.text.find(" /tmp/") {
-                let word = code.slice(start + 1..start + 1 + word_length(&code.text[start + 1..]));
-                if let Some(path) = shell::single_path(&word)? {
-                    reader.facts.record_use(path, word.span(0..word.text.len()), Usage::Described);
-                }
             }
         }
         Ok(())

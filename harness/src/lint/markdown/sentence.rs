@@ -148,8 +148,6 @@ impl Sentence {
             true if is_layout || (!is_source && self.says_to_write(WEAK_WRITE_VERBS)) => {
                 Usage::Write
             }
-            // `/tmp/tool` by itself often just names a convention, so only a longer path counts.
-            true if temp.names.len() > 1 => Usage::Described,
             true => Usage::Mention,
             false if (is_layout && self.starts_line) || self.says_to_write_there() => Usage::Write,
             false => Usage::Mention,

@@ -6,7 +6,7 @@ use crate::lint::violation::Violation;
 manual! {
     /// A feature of bash 4 or later. macOS comes with bash 3.2.
     ///
-    /// [One table](lint.md#shell-that-works-on-one-platform) lists them. The rule is quiet where the code checks
+    /// [One table](rules.md#shell-that-works-on-one-platform) lists them. The rule is quiet where the code checks
     /// `BASH_VERSINFO`, or says that it needs bash 4 or Linux.
     ///
     /// Bad:

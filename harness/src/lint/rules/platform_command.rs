@@ -6,7 +6,7 @@ use crate::lint::violation::Violation;
 manual! {
     /// A command or an option that only GNU systems have, or only macOS.
     ///
-    /// [One table](lint.md#shell-that-works-on-one-platform) lists them. The rule is quiet where the code checks
+    /// [One table](rules.md#shell-that-works-on-one-platform) lists them. The rule is quiet where the code checks
     /// the platform or has a fallback, and where the code or its text is about that one platform.
     ///
     /// Bad:

@@ -1,6 +1,6 @@
 //! The shell that works on one platform only. The manual's table is made from this one.
 
-use crate::lint::skill_facts::Pattern::{Arguments, Expansion, Operator, Option, Program};
+use crate::lint::skill_facts::Pattern::{Arguments, Expansion, Flag, Operator, Program};
 use crate::lint::skill_facts::Platform::{Bash4, Bsd, Gnu};
 use crate::lint::skill_facts::{Construct, Pattern, Platform};
 
@@ -26,33 +26,33 @@ const DECLARATIONS: &[&str] = &["declare", "local", "typeset"];
 pub static CONSTRUCTS: &[Construct] = &[
     row("sed -i", Gnu, Arguments("sed", edits_without_suffix), BACKUP, "text_cmds, sed/main.c"),
     row("sed -i ''", Bsd, Arguments("sed", edits_with_empty_suffix), BACKUP, "GNU sed 4.9"),
-    row("sed -z", Gnu, Option(&["sed"], &["-z", "--null-data", "--regexp-extended", "--expression"]), "use the short options, or `perl -0pe`", "text_cmds, sed/main.c"),
+    row("sed -z", Gnu, Flag(&["sed"], &["-z", "--null-data", "--regexp-extended", "--expression"]), "use the short options, or `perl -0pe`", "text_cmds, sed/main.c"),
     row("timeout", Gnu, Arguments("timeout", has_duration), "look for `timeout` or `gtimeout` first, or use the tool's own time limit", ABSENT),
     row("tac", Gnu, Program(&["tac"]), "write `sed '1!G;h;$!d'`", ABSENT),
     row("nproc", Gnu, Program(&["nproc"]), "write `getconf _NPROCESSORS_ONLN`", ABSENT),
     row("shuf", Gnu, Program(&["shuf"]), "write `sort -R`", ABSENT),
-    row("grep -P", Gnu, Option(&["grep"], &["-P", "--perl-regexp"]), "use `grep -E`, `sed -n` or `perl -ne`", "text_cmds, grep/grep.c"),
+    row("grep -P", Gnu, Flag(&["grep"], &["-P", "--perl-regexp"]), "use `grep -E`, `sed -n` or `perl -ne`", "text_cmds, grep/grep.c"),
     row("head -n -N", Gnu, Arguments("head", has_negative_count), "write `sed '$d'` to drop the last line", "text_cmds, head/head.c"),
-    row("date -d", Gnu, Option(&["date"], &["-d", "--date", "--iso-8601", "--rfc-3339", "--utc"]), EPOCH, "shell_cmds, date/date.c"),
-    row("date -v", Bsd, Option(&["date"], &["-v"]), EPOCH, "GNU coreutils 9.1"),
-    row("date -j", Bsd, Option(&["date"], &["-j"]), EPOCH, "GNU coreutils 9.1"),
-    row("stat -c", Gnu, Option(&["stat"], &["-c", "--format", "--printf"]), STAT, "file_cmds, stat/stat.c"),
+    row("date -d", Gnu, Flag(&["date"], &["-d", "--date", "--iso-8601", "--rfc-3339", "--utc"]), EPOCH, "shell_cmds, date/date.c"),
+    row("date -v", Bsd, Flag(&["date"], &["-v"]), EPOCH, "GNU coreutils 9.1"),
+    row("date -j", Bsd, Flag(&["date"], &["-j"]), EPOCH, "GNU coreutils 9.1"),
+    row("stat -c", Gnu, Flag(&["stat"], &["-c", "--format", "--printf"]), STAT, "file_cmds, stat/stat.c"),
     row("stat -f FORMAT", Bsd, Arguments("stat", has_bsd_format), STAT, "GNU coreutils 9.1"),
-    row("find -printf", Gnu, Option(&["find"], &["-printf", "-regextype"]), "use `-exec`, or a loop", "shell_cmds, find/option.c"),
+    row("find -printf", Gnu, Flag(&["find"], &["-printf", "-regextype"]), "use `-exec`, or a loop", "shell_cmds, find/option.c"),
     row("xargs -d", Gnu, Arguments("xargs", has_delimiter), "write `tr '\\n' '\\0' | xargs -0`", "shell_cmds, xargs/xargs.c"),
-    row("du -b", Gnu, Option(&["du"], &["-b", "--bytes", "--apparent-size"]), "use `du -k`, or `wc -c`", "file_cmds, du/du.c"),
-    row("du --max-depth", Gnu, Option(&["du"], &["--max-depth"]), "write `du -d N`", "file_cmds, du/du.c"),
-    row("cp --parents", Gnu, Option(&["cp"], &["--parents", "--reflink", "--preserve", "--no-preserve"]), "use `cp -p`, or `rsync -R`", "file_cmds, cp/cp.c"),
-    row("cp -T, mv -t", Gnu, Option(&["cp", "mv"], &["-T", "-t"]), "name the destination last", "file_cmds, cp/cp.c and mv/mv.c"),
-    row("realpath -m, --relative-to", Gnu, Option(&["realpath"], &["-m", "-s", "-e", "--relative-to"]), "use `realpath` with no option, or Python's `os.path`", "shell_cmds, realpath/realpath.c"),
-    row("tail -r", Bsd, Option(&["tail"], &["-r"]), "write `sed '1!G;h;$!d'`", "GNU coreutils 9.1"),
-    row("base64 -D", Bsd, Option(&["base64"], &["-D"]), "write `base64 -d`", "GNU coreutils 9.1"),
-    row("declare -A", Bash4, Option(DECLARATIONS, &["-A"]), "use a `case`, or two plain arrays", "bash's NEWS, 4.0"),
-    row("declare -n", Bash4, Option(DECLARATIONS, &["-n"]), "read through `${!name}`, and set with `printf -v`", "bash's NEWS, 4.3"),
+    row("du -b", Gnu, Flag(&["du"], &["-b", "--bytes", "--apparent-size"]), "use `du -k`, or `wc -c`", "file_cmds, du/du.c"),
+    row("du --max-depth", Gnu, Flag(&["du"], &["--max-depth"]), "write `du -d N`", "file_cmds, du/du.c"),
+    row("cp --parents", Gnu, Flag(&["cp"], &["--parents", "--reflink", "--preserve", "--no-preserve"]), "use `cp -p`, or `rsync -R`", "file_cmds, cp/cp.c"),
+    row("cp -T, mv -t", Gnu, Flag(&["cp", "mv"], &["-T", "-t"]), "name the destination last", "file_cmds, cp/cp.c and mv/mv.c"),
+    row("realpath -m, --relative-to", Gnu, Flag(&["realpath"], &["-m", "-s", "-e", "--relative-to"]), "use `realpath` with no option, or Python's `os.path`", "shell_cmds, realpath/realpath.c"),
+    row("tail -r", Bsd, Flag(&["tail"], &["-r"]), "write `sed '1!G;h;$!d'`", "GNU coreutils 9.1"),
+    row("base64 -D", Bsd, Flag(&["base64"], &["-D"]), "write `base64 -d`", "GNU coreutils 9.1"),
+    row("declare -A", Bash4, Flag(DECLARATIONS, &["-A"]), "use a `case`, or two plain arrays", "bash's NEWS, 4.0"),
+    row("declare -n", Bash4, Flag(DECLARATIONS, &["-n"]), "read through `${!name}`, and set with `printf -v`", "bash's NEWS, 4.3"),
     row("mapfile", Bash4, Program(&["mapfile", "readarray"]), "fill the array in a `while IFS= read -r` loop", "bash's NEWS, 4.0"),
     row("coproc", Bash4, Program(&["coproc"]), "use a named pipe", "bash's NEWS, 4.0"),
-    row("shopt -s globstar", Bash4, Option(&["shopt"], &["globstar"]), "use `find`", "bash's NEWS, 4.0"),
-    row("wait -n", Bash4, Option(&["wait"], &["-n"]), "wait for each process by its id", "bash's NEWS, 4.3"),
+    row("shopt -s globstar", Bash4, Flag(&["shopt"], &["globstar"]), "use `find`", "bash's NEWS, 4.0"),
+    row("wait -n", Bash4, Flag(&["wait"], &["-n"]), "wait for each process by its id", "bash's NEWS, 4.3"),
     row("${name,,}", Bash4, Expansion(&[",,}", "^^}", "^}"]), "use `tr '[:upper:]' '[:lower:]'`, or the reverse", "bash's NEWS, 4.0"),
     row("${name@Q}", Bash4, Expansion(&["@Q}"]), "use `printf %q`", "bash's NEWS, 4.4"),
     row("${array[-1]}", Bash4, Expansion(&["[-1]}"]), "write `${array[${#array[@]}-1]}`", "bash's NEWS, 4.2"),
@@ -61,7 +61,7 @@ pub static CONSTRUCTS: &[Construct] = &[
 ];
 
 /// The argument after an `-i` that has no suffix joined to it.
-fn after_in_place<'a>(arguments: &[&'a str]) -> std::option::Option<&'a str> {
+fn after_in_place<'a>(arguments: &[&'a str]) -> Option<&'a str> {
     let is_in_place = |word: &&str| {
         word.strip_prefix('-')
             .and_then(|letters| letters.strip_suffix('i'))
@@ -106,4 +106,36 @@ fn has_delimiter(arguments: &[&str]) -> bool {
         .iter()
         .take_while(|word| word.starts_with('-'))
         .any(|word| word.starts_with("-d") || word.starts_with("--delimiter"))
+}
+
+/// No more of a command's words are looked at.
+pub(super) const MAX_ARGUMENTS: usize = 40;
+
+pub(super) fn matching_row(program: &str, arguments: &[&str]) -> Option<&'static Construct> {
+    CONSTRUCTS.iter().find(|construct| match construct.pattern {
+        Pattern::Program(programs) => programs.contains(&program),
+        Pattern::Flag(programs, options) => {
+            programs.contains(&program)
+                && arguments
+                    .iter()
+                    .take_while(|word| **word != "--")
+                    .any(|word| options.iter().any(|option| is_option(word, option)))
+        }
+        Pattern::Arguments(own, test) => own == program && test(arguments),
+        Pattern::Expansion(_) | Pattern::Operator(_) => false,
+    })
+}
+
+fn is_option(word: &str, option: &str) -> bool {
+    match (option.strip_prefix('-').filter(|letter| letter.len() == 1), word.strip_prefix('-')) {
+        // Not the `d` of `date -Iseconds`, or of `date -v-1d`.
+        (Some(letter), Some(letters)) => {
+            let letters =
+                letters.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+            letters.len() <= 5
+                && letters.contains(letter)
+                && !(letters.starts_with('I') && letter == "d")
+        }
+        _ => word.split('=').next() == Some(option),
+    }
 }

@@ -16,6 +16,8 @@ pub(super) struct SourceFile<'a> {
     pub dialect: Dialect,
     pub place: &'a Place,
     outline: OnceCell<Outline>,
+    mentions_chmod: OnceCell<bool>,
+    is_about_a_project: OnceCell<bool>,
 }
 
 /// The rest of a line on each side of a span.
@@ -26,7 +28,15 @@ pub(super) struct Around<'a> {
 
 impl<'a> SourceFile<'a> {
     pub fn new(path: &'a Path, text: &'a str, dialect: Dialect, place: &'a Place) -> Self {
-        Self { path, text, dialect, place, outline: OnceCell::new() }
+        Self {
+            path,
+            text,
+            dialect,
+            place,
+            outline: OnceCell::new(),
+            mentions_chmod: OnceCell::new(),
+            is_about_a_project: OnceCell::new(),
+        }
     }
 
     pub fn is_markdown(&self) -> bool {
@@ -41,6 +51,20 @@ impl<'a> SourceFile<'a> {
     pub fn outline(&self) -> &Outline {
         self.outline.get_or_init(|| {
             if self.is_markdown() { Outline::of(&self.snippet()) } else { Outline::default() }
+        })
+    }
+
+    pub fn mentions_chmod(&self) -> bool {
+        *self.mentions_chmod.get_or_init(|| self.text.contains("chmod"))
+    }
+
+    /// Whether the page speaks of the user's project, whose files it may then name.
+    pub fn is_about_a_project(&self) -> bool {
+        *self.is_about_a_project.get_or_init(|| {
+            has_word(
+                &self.text.to_lowercase(),
+                &["repo", "repository", "project", "codebase", "checkout"],
+            )
         })
     }
 

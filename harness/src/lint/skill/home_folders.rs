@@ -8,10 +8,13 @@ use crate::lint::skill_facts::Named;
 use crate::lint::syntax::{Language, Span};
 
 /// Names that stand for anyone, and the accounts of containers, CI runners and hosted sandboxes.
-const NOT_A_PERSON: &str = "a abc admin administrator agent alice all app appuser azureuser bar bob claude codespace coder data \
+const NOT_A_PERSON: &str = "abc admin administrator agent alice all app appuser azureuser bar bob claude codespace coder data \
     default deploy deployer dev developer docker ec2-user example foo git guest jane janedoe jdoe jenkins john johndoe jovyan jsmith \
     linuxbrew me myname myuser myusername name node nonroot oai opc person pi public root runner runneradmin sandbox shared site \
-    someone somebody test testuser ubuntu user username users vagrant vscode workspace www x xx xxx xxxx you";
+    someone somebody test testuser ubuntu user username users vagrant vscode workspace www xx xxx xxxx you";
+/// In a file with one of these, a folder in `/home` is likely that of a service's account on another machine.
+const SERVER_WORDS: [&str; 8] =
+    ["docker", "dockerfile", "container", "kubectl", "ssh", "useradd", "systemd", "systemctl"];
 const EXAMPLE_WORDS: [&str; 16] = [
     "e.g",
     "example",
@@ -41,7 +44,12 @@ pub(super) fn read(file: &SourceFile<'_>) -> Vec<Named> {
     let starts = [&b"/home/"[..], b"Users"]
         .into_iter()
         .flat_map(|word| memmem::find_iter(file.text.as_bytes(), word));
-    let spans = starts.filter_map(|at| home_at(file.text, at)).filter(|span| is_in_use(file, span));
+    let is_about_servers =
+        std::cell::LazyCell::new(|| has_word(&file.text.to_lowercase(), &SERVER_WORDS));
+    let spans = starts
+        .filter_map(|at| home_at(file.text, at))
+        .filter(|span| !(file.text[span.clone()].starts_with("/home/") && *is_about_servers))
+        .filter(|span| is_in_use(file, span));
     spans.map(|span| Named { name: file.text[span.clone()].to_owned(), span }).collect()
 }
 
@@ -69,6 +77,7 @@ fn home_at(text: &str, at: usize) -> Option<Span> {
         .any(|generic| generic == lower.trim_end_matches(|c: char| c.is_ascii_digit()))
         || ["your", "my", "some", "."].iter().any(|start| lower.starts_with(start))
         || ["user", "name", "example"].iter().any(|word| lower.contains(word))
+        || name.len() == 1
         || !name.contains(|c: char| c.is_ascii_lowercase());
     let end = text.len() - after.len() + name.len();
     Some(start..end)
@@ -91,7 +100,11 @@ fn is_in_use(file: &SourceFile<'_>, span: &Span) -> bool {
         return false;
     }
     let Some(fence) = file.fence_at(span) else {
-        return !says_example(around.before)
+        // Outside a skill or a plugin, prose is notes for people.
+        return (file.place.skill.is_some()
+            || file.place.plugin.is_some()
+            || file.place.checkout.is_none())
+            && !says_example(around.before)
             && !around.before.contains(['→', '❌'])
             && !has_word(outline.headings_at(span.start), &["output", "example"]);
     };

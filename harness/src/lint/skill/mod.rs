@@ -10,11 +10,14 @@ mod home_folders;
 mod place;
 mod portability;
 mod references;
+mod script_calls;
+mod unguarded;
 
 pub use constructs::CONSTRUCTS;
 pub(super) use place::Places;
 
 use self::context::SourceFile;
+use self::place::Package;
 use super::discover::Input;
 use super::facts::Facts;
 use super::options::SuiteFault;
@@ -31,6 +34,16 @@ pub(super) fn facts(input: &Input, text: &str, dialect: Dialect, places: &Places
         return facts;
     }
     let place = places.of(input.absolute.parent().unwrap_or(&input.absolute));
+    // A skill that is kept as another's template or sample is not meant to load.
+    let is_sample = |skill: &Package| {
+        let holder = skill.root.parent().map(|parent| places.of(parent));
+        let outer = holder.as_ref().and_then(|holder| holder.skill.as_ref());
+        let inside = outer.and_then(|outer| skill.root.strip_prefix(&outer.root).ok());
+        inside.is_some_and(references::is_copied_elsewhere)
+    };
+    if input.depth > 0 && place.skill.as_deref().is_some_and(is_sample) {
+        return facts;
+    }
     let file = SourceFile::new(&input.absolute, text, dialect, &place);
     if dialect.language == Language::Markdown {
         facts.skill.front_matter = front_matter::read(&file);
@@ -49,7 +62,13 @@ pub(super) fn suite_facts(faults: Vec<SuiteFault>, text: &str) -> Facts {
         let (span, help) = match subject {
             Some(subject) => {
                 // Faults come in the file's order, and two cases may name the same input.
-                let start = text[searched_to..].find(&subject).map(|at| searched_to + at);
+                // A prompt often names the input too, so the whole string comes first.
+                let rest = &text[searched_to..];
+                let at = rest
+                    .find(&format!("\"{subject}\""))
+                    .map(|at| at + 1)
+                    .or_else(|| rest.find(&subject));
+                let start = at.map(|at| searched_to + at);
                 searched_to = start.map_or(searched_to, |start| start + subject.len());
                 (
                     start.map_or(0..0, |start| start..searched_to),

@@ -1,46 +1,17 @@
 //! Finding the rows of `constructs` in shell, where nothing shows that the author has allowed for them.
 
-use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-use super::constructs::CONSTRUCTS;
+use super::constructs::{CONSTRUCTS, MAX_ARGUMENTS, matching_row};
 use super::context::{SourceFile, has_word};
-use crate::lint::shell::ast::{Command, Kind, Piece, Statement, WRAPPERS, Word};
+use super::unguarded;
 use crate::lint::shell::{looks_like_command, parse};
 use crate::lint::skill_facts::{Construct, Pattern, Platform};
 use crate::lint::syntax::{Language, Snippet, Span};
 
-/// A condition with one of these, in lower case, chooses by platform.
-const PLATFORM_TESTS: [&str; 22] = [
-    "uname",
-    "ostype",
-    "darwin",
-    "linux",
-    "macos",
-    "mac",
-    "bsd",
-    "gnu",
-    "os",
-    "platform",
-    "kernel",
-    "msys",
-    "--version",
-    "--help",
-    "command -v",
-    "which",
-    "type",
-    "hash",
-    "bash_versinfo",
-    "bash_version",
-    "has",
-    "have",
-];
-/// Of those, the ones that do not merely look for some program.
-const SYSTEM_TESTS: [&str; 6] =
-    ["uname", "ostype", "darwin", "linux", "bash_versinfo", "bash_version"];
-const LINUX_WORDS: [&str; 22] = [
+const LINUX_WORDS: [&str; 26] = [
     "linux",
     "gnu",
     "coreutils",
@@ -59,7 +30,11 @@ const LINUX_WORDS: [&str; 22] = [
     "/proc/",
     "/sys/",
     "dpkg",
-    "nvidia-smi",
+    "apk",
+    "pacman",
+    "zypper",
+    "cuda",
+    "nvidia",
     "sbatch",
     "dockerfile",
     "inside the container",
@@ -91,13 +66,15 @@ const BASH4_WORDS: [&str; 8] = [
 ];
 const NEGATIONS: [&str; 9] =
     ["not", "never", "don't", "avoid", "instead of", "no", "fails", "without", "rather than"];
-const MAX_ARGUMENTS: usize = 40;
+const RUN_WORDS: [&str; 7] = ["run", "use", "using", "with", "via", "try", "execute"];
 
 type Found = Vec<(Span, &'static Construct)>;
 
 pub(super) fn read(file: &SourceFile<'_>) -> Found {
     let mut found = Vec::new();
-    if !matches!(file.dialect.language, Language::Markdown | Language::Shell) {
+    // What is under `.github` runs on the machines that the workflows name.
+    let is_for_ci = file.path.iter().any(|part| part == ".github") && file.place.skill.is_none();
+    if is_for_ci || !matches!(file.dialect.language, Language::Markdown | Language::Shell) {
         return found;
     }
     let mut suspects = suspects(file.text).peekable();
@@ -136,7 +113,11 @@ pub(super) fn read(file: &SourceFile<'_>) -> Found {
             // In prose, a program with an option alone is a mention of it.
             let is_instruction = code.split_whitespace().count() > 2
                 && looks_like_command(code)
-                && !code.contains("...");
+                && !code.contains("...")
+                && around.before.rsplit_once('`').is_some_and(|(lead, _)| {
+                    let lead = lead.trim_end().to_lowercase();
+                    lead.ends_with([':', '|', '-', '.']) || has_word(&lead, &RUN_WORDS)
+                });
             if (is_instruction && !has_word(&line, &NEGATIONS))
                 || file.text[..start].ends_with("!`")
             {
@@ -157,7 +138,7 @@ fn suspects(text: &str) -> impl Iterator<Item = usize> {
             Pattern::Program(programs) => {
                 programs.iter().map(|program| program.to_string()).collect()
             }
-            Pattern::Option(programs, _) => {
+            Pattern::Flag(programs, _) => {
                 programs.iter().map(|program| format!("{program} ")).collect()
             }
             Pattern::Arguments(program, _) => vec![format!("{program} ")],
@@ -193,43 +174,13 @@ fn suspects(text: &str) -> impl Iterator<Item = usize> {
     WORDS.find_iter(text).filter(is_suspect).map(|found| found.start())
 }
 
-fn matching_row(program: &str, arguments: &[&str]) -> Option<&'static Construct> {
-    CONSTRUCTS.iter().find(|construct| match construct.pattern {
-        Pattern::Program(programs) => programs.contains(&program),
-        Pattern::Option(programs, options) => {
-            programs.contains(&program)
-                && arguments
-                    .iter()
-                    .take_while(|word| **word != "--")
-                    .any(|word| options.iter().any(|option| is_option(word, option)))
-        }
-        Pattern::Arguments(own, test) => own == program && test(arguments),
-        Pattern::Expansion(_) | Pattern::Operator(_) => false,
-    })
-}
-
-fn is_option(word: &str, option: &str) -> bool {
-    match (option.strip_prefix('-').filter(|letter| letter.len() == 1), word.strip_prefix('-')) {
-        // Not the `d` of `date -Iseconds`, or of `date -v-1d`.
-        (Some(letter), Some(letters)) => {
-            let letters =
-                letters.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
-            letters.len() <= 5
-                && letters.contains(letter)
-                && !(letters.starts_with('I') && letter == "d")
-        }
-        _ => word.split('=').next() == Some(option),
-    }
-}
-
 /// `setting` is the lower-case text around the script in its document.
 fn read_script(file: &SourceFile<'_>, script: &Snippet<'_>, setting: &str, found: &mut Found) {
     let code = &*script.with_unix_line_ends();
     // A script that is too complex has been reported as skipped, if it has anything to do with temp files.
     let Ok(statement) = parse(code) else { return };
-    let mut walk = Walk { code, found: Vec::new(), has_left_other_systems: false };
-    walk.statement(&statement);
-    if walk.found.is_empty() {
+    let unguarded = unguarded::constructs(code, &statement);
+    if unguarded.is_empty() {
         return;
     }
     let (text, functions) = (code.text.to_lowercase(), statement.functions());
@@ -239,7 +190,7 @@ fn read_script(file: &SourceFile<'_>, script: &Snippet<'_>, setting: &str, found
         |words: &[&str]| [&*text, setting, about, &*path].iter().any(|text| has_word(text, words));
     let (is_linux, is_macos, has_bash4) =
         (is_about(&LINUX_WORDS), is_about(&MACOS_WORDS), is_about(&BASH4_WORDS));
-    for (range, construct) in walk.found {
+    for (range, construct) in unguarded {
         let span = code.span(range);
         // Where both are named, only the words next to the command say which one it is for.
         let is_for = |is_own: bool, is_other: bool, words: &[&str]| {
@@ -264,171 +215,4 @@ fn read_script(file: &SourceFile<'_>, script: &Snippet<'_>, setting: &str, found
             found.push((span, construct));
         }
     }
-}
-
-/// Visits the statements that run on every platform.
-struct Walk<'a> {
-    code: &'a Snippet<'a>,
-    found: Vec<(Range<usize>, &'static Construct)>,
-    /// An earlier test of the system can end the script, so the rest runs on one system only.
-    has_left_other_systems: bool,
-}
-
-impl Walk<'_> {
-    fn statement(&mut self, statement: &Statement) {
-        if self.has_left_other_systems {
-            return;
-        }
-        let condition = match &statement.kind {
-            Kind::If(branches, _) => branches.first().and_then(|branch| {
-                branch.condition.children().last().map(|last| statement.range.start..last.range.end)
-            }),
-            Kind::Case { value, .. } => Some(value.range.clone()),
-            Kind::Chain(first, links) => links
-                .first()
-                .and(first.first_command())
-                .filter(|command| {
-                    matches!(command.program(), "test" | "which" | "type" | "hash" | "uname" | "")
-                })
-                .map(|_| first.range.clone()),
-            _ => None,
-        };
-        if let Some(condition) = condition.map(|range| self.code.text[range].to_lowercase())
-            && self.chooses_by_platform(&condition)
-        {
-            let text = &self.code.text[statement.range.clone()];
-            self.has_left_other_systems = has_word(&condition, &SYSTEM_TESTS)
-                && has_word(text, &["exit", "exec", "die"])
-                && !matches!(statement.kind, Kind::Case { .. });
-            return;
-        }
-        match &statement.kind {
-            Kind::Command(command) => self.command(command),
-            Kind::Chain(_, links)
-                if links.iter().any(|link| !link.is_and && is_fallback(&link.statement)) =>
-            {
-                return;
-            }
-            // A command that is tried as a condition has the other branch for its fallback.
-            Kind::If(branches, otherwise)
-                if (otherwise.is_some() || branches.len() > 1)
-                    && self.has_any(&branches[0].condition) =>
-            {
-                return;
-            }
-            _ => {}
-        }
-        self.operators(statement);
-        for word in statement.words() {
-            self.expansions(word);
-            word.substitutions().into_iter().for_each(|inner| self.statement(inner));
-        }
-        statement.children().into_iter().for_each(|child| self.statement(child));
-    }
-
-    /// A search for a program counts only if it is for one that the table names.
-    fn chooses_by_platform(&self, condition: &str) -> bool {
-        let lookups = ["command -v", "which", "type", "hash", "has", "have"];
-        let names_a_row = || {
-            CONSTRUCTS
-                .iter()
-                .filter_map(|construct| construct.name.split(' ').next())
-                .any(|program| has_word(condition, &[program, &format!("g{program}")]))
-        };
-        let tests_system = PLATFORM_TESTS
-            .iter()
-            .any(|word| !lookups.contains(word) && has_word(condition, &[word]));
-        tests_system || (has_word(condition, &lookups) && names_a_row())
-    }
-
-    fn has_any(&self, statement: &Statement) -> bool {
-        let mut walk = Walk { code: self.code, found: Vec::new(), has_left_other_systems: false };
-        walk.statement(statement);
-        !walk.found.is_empty()
-    }
-
-    fn command(&mut self, command: &Command) {
-        if let Some(keyword) = &command.declaration {
-            let options: Vec<&str> = command.declared.iter().map(String::as_str).collect();
-            self.found
-                .extend(matching_row(keyword, &options).map(|row| (command.range.clone(), row)));
-        }
-        // A program also runs after a wrapper such as `sudo`, and as the command of `xargs` or `find -exec`.
-        let mut may_run = true;
-        for (index, word) in command.words.iter().enumerate().take(MAX_ARGUMENTS) {
-            let name = word.program_name();
-            if may_run && !(index > 0 && command.words[index - 1].literal() == Some("-v")) {
-                let rest = command.words[index + 1..].iter().take(MAX_ARGUMENTS);
-                let arguments: Vec<&str> = rest
-                    .map(|word| {
-                        word.literal()
-                            .or(Some(word.prefix()).filter(|start| start.starts_with('-')))
-                            .unwrap_or("$")
-                    })
-                    .collect();
-                self.found.extend(
-                    matching_row(name, &arguments)
-                        .map(|row| (word.range.start..command.range.end.max(word.range.end), row)),
-                );
-            }
-            let is_setting = word.literal().is_none_or(|text| {
-                text.starts_with(|c: char| "-{".contains(c) || c.is_ascii_digit())
-                    || text.contains('=')
-            });
-            may_run = matches!(name, "-exec" | "-execdir")
-                || (may_run
-                    && (WRAPPERS.contains(&name) || name == "xargs" || (index > 0 && is_setting)));
-        }
-    }
-
-    fn expansions(&mut self, word: &Word) {
-        for piece in &word.pieces {
-            // The name and its operator alone, so not `${text%%^}`.
-            let Piece::Opaque(text) = piece else { continue };
-            let rest = text
-                .strip_prefix("${")
-                .unwrap_or_default()
-                .trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
-            let row = CONSTRUCTS.iter().find(
-                |row| matches!(row.pattern, Pattern::Expansion(ends) if ends.contains(&rest)),
-            );
-            self.found.extend(row.map(|row| (word.range.clone(), row)));
-        }
-    }
-
-    /// The syntax tree keeps no operators, so they are looked for in the gaps between its nodes.
-    fn operators(&mut self, statement: &Statement) {
-        let gaps: Vec<Range<usize>> = match &statement.kind {
-            Kind::Pipeline(stages) => {
-                stages.windows(2).map(|pair| pair[0].range.end..pair[1].range.start).collect()
-            }
-            Kind::Command(command) => {
-                std::iter::once(command.range.end..statement.range.end).collect()
-            }
-            _ => return,
-        };
-        for gap in gaps {
-            let text = self.code.text.get(gap.clone()).unwrap_or_default().trim_start();
-            for row in CONSTRUCTS {
-                if let Pattern::Operator(operator) = row.pattern
-                    && text.starts_with(operator)
-                {
-                    let start = gap.end - text.len();
-                    self.found.push((start..start + operator.len(), row));
-                }
-            }
-        }
-    }
-}
-
-/// Whether what follows `||` does the job another way, as opposed to giving up or ignoring the failure.
-fn is_fallback(statement: &Statement) -> bool {
-    let gives_up = |command: &Command| {
-        matches!(
-            command.program(),
-            "true" | ":" | "exit" | "return" | "die" | "fail" | "continue" | "break" | "false"
-        )
-    };
-    matches!(statement.kind, Kind::Command(_) | Kind::Pipeline(_) | Kind::Subshell(_))
-        && !statement.first_command().is_some_and(gives_up)
 }

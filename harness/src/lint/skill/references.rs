@@ -1,13 +1,13 @@
 //! Checking the links and paths by which a skill names its own files.
 
 use std::collections::HashMap;
-use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use memchr::{memchr_iter, memmem};
 
-use super::context::{Around, SourceFile, has_word};
+use super::context::{SourceFile, has_word};
+use super::script_calls;
+use crate::lint::shell::looks_like_command;
 use crate::lint::skill_facts::{Reference, ReferenceFault};
 use crate::lint::syntax::{Language, Span};
 use crate::path::collapse;
@@ -35,7 +35,7 @@ const PLACEHOLDER_WORDS: [&str; 18] = [
     "topic", "some", "x", "url", "link", "nnn", "yyyy",
 ];
 /// With one of these before it, a path need not exist.
-const EXCUSES: [&str; 34] = [
+const EXCUSES: [&str; 35] = [
     "e.g",
     "example",
     "examples",
@@ -70,6 +70,7 @@ const EXCUSES: [&str; 34] = [
     "optional",
     "touch",
     "upstream",
+    "contain",
 ];
 const MAX_PATH_BYTES: usize = 300;
 
@@ -82,9 +83,7 @@ pub(super) fn read(file: &SourceFile<'_>) -> Vec<Reference> {
     else {
         return Vec::new();
     };
-    let inside =
-        file.path.strip_prefix(&package.root).unwrap_or(file.path).to_string_lossy().to_lowercase();
-    if FOREIGN_PAGES.iter().any(|word| inside.contains(word)) {
+    if is_copied_elsewhere(file.path.strip_prefix(&package.root).unwrap_or(file.path)) {
         return Vec::new();
     }
     let mut reader = References { file, found: Vec::new(), checked: HashMap::new() };
@@ -100,6 +99,12 @@ pub(super) fn read(file: &SourceFile<'_>) -> Vec<Reference> {
         }
     }
     reader.found
+}
+
+/// Whether a path inside a skill is that of a template or a sample.
+pub(super) fn is_copied_elsewhere(inside: &Path) -> bool {
+    let inside = inside.to_string_lossy().to_lowercase();
+    FOREIGN_PAGES.iter().any(|word| inside.contains(word))
 }
 
 /// The destination of each inline link and link definition.
@@ -220,12 +225,25 @@ impl<'a> References<'a> {
         let found = match (self.checked.get(written), root) {
             (Some(found), _) => found.clone(),
             (None, Some(None)) => return,
-            (None, Some(Some(package))) => existing(&package.root.join(target)),
+            // The harness fills in its own variables. An agent that fills in a placeholder looks around.
+            (None, Some(Some(package))) if first.contains("CLAUDE_") => {
+                existing(&package.root.join(target))
+            }
+            (None, Some(Some(_))) => self.find(target),
             (None, None) => self.find(target),
         };
         self.checked.insert(written, found.clone());
         match found {
-            Some(real) => self.check_script(span, target, &real),
+            Some(real) => {
+                if let Some(fault) = script_calls::fault_of(file, &span, &real) {
+                    self.found.push(Reference {
+                        span,
+                        target: target.to_owned(),
+                        fault,
+                        similar: None,
+                    });
+                }
+            }
             None if has_extension(target)
                 && !is_placeholder(target)
                 && self.is_expected_to_exist(&span, target, root.is_some()) =>
@@ -254,20 +272,33 @@ impl<'a> References<'a> {
     fn is_expected_to_exist(&self, span: &Span, target: &str, is_anchored: bool) -> bool {
         let file = self.file;
         let (around, outline, fence) = (file.around(span), file.outline(), file.fence_at(span));
-        let sentence = around.before.rsplit(". ").next().unwrap_or_default().to_lowercase();
+        let lead = around.before.to_lowercase().replace("e.g. ", "e.g ");
+        let sentence = lead.rsplit(". ").next().unwrap_or_default();
+        let is_pointed_to = sentence
+            .trim_end_matches([' ', '`', '*', '(', ':', '['])
+            .rsplit([' ', '(', '*'])
+            .next()
+            .is_some_and(|word| matches!(word, "see" | "read" | "load" | "consult"));
         let is_output = [">", "-o", "--output", "--out", "tee"]
             .iter()
             .any(|sign| around.before.trim_end_matches([' ', '"', '=']).ends_with(sign));
         let is_excused = outline.is_ignored(span.start)
             || is_output
-            || (fence.is_none() && has_word(&sentence, &EXCUSES))
+            || (fence.is_none() && has_word(sentence, &EXCUSES))
             || has_word(
                 &around.after.to_lowercase(),
-                &["if it exists", "if present", "if exists", "optional", "generated", "created"],
+                &["if it exists", "if present", "if exists", "optional", "generated", "created", "removed"],
             )
             || fence.is_some_and(|fence| {
-                fence.language() != Some(Language::Shell) && !fence.label.is_empty()
-            });
+                fence.language() != Some(Language::Shell)
+                    && !(fence.label.is_empty() && looks_like_command(around.before.trim()))
+            })
+            // A skill about writing skills or plugins is full of made-up files.
+            || (!is_pointed_to && file.place.skill.as_ref().is_some_and(|skill| {
+                let name = skill.root.file_name().unwrap_or_default().to_string_lossy();
+                file.place.checkout.as_ref() != Some(&skill.root)
+                    && has_word(&name, &["skill", "skills", "plugin", "plugins", "hook", "hooks"])
+            }));
         let Some(skill) = file.place.skill.as_ref().filter(|_| !is_anchored) else {
             // A reference page may be teaching how to write a plugin.
             let is_instructions = file.path.ends_with("SKILL.md") || file.place.skill.is_none();
@@ -288,22 +319,26 @@ impl<'a> References<'a> {
                     .flatten()
                     .flatten()
                     .any(|other| {
-                        file.text.contains(&*other.file_name().to_string_lossy())
-                            && other.path().join(target).exists()
+                        other.path().join(target).exists()
+                            && file.text.contains(&*other.file_name().to_string_lossy())
                     })
         };
         let folder = target.split('/').next().unwrap_or_default();
         let is_main_page = file.path.ends_with("SKILL.md");
         // Projects have `scripts/` and `assets/` of their own, and few have `references/`.
         let is_own = match folder {
-            "references" | "reference" => is_main_page || skill.root.join(folder).is_dir(),
+            // The skill has no such sub-folder, so the path is of another tree.
+            _ if Path::new(target).parent().is_some_and(|parent| {
+                parent != Path::new(folder) && !skill.root.join(parent).is_dir()
+            }) =>
+            {
+                is_pointed_to && folder != "scripts" && is_main_page
+            }
+            "references" | "reference" => {
+                is_main_page || (is_pointed_to && skill.root.join(folder).is_dir())
+            }
             "scripts" => {
-                is_main_page
-                    && (skill.root.join(folder).is_dir()
-                        || !has_word(
-                            &file.text.to_lowercase(),
-                            &["repo", "repository", "project", "codebase", "checkout"],
-                        ))
+                is_main_page && (skill.root.join(folder).is_dir() || !file.is_about_a_project())
             }
             _ => is_main_page && OWN_FOLDERS.contains(&folder) && skill.root.join(folder).is_dir(),
         };
@@ -330,110 +365,6 @@ impl<'a> References<'a> {
         });
         self.found.push(Reference { span, target: target.to_owned(), fault, similar });
     }
-
-    fn check_script(&mut self, span: Span, target: &str, real: &Path) {
-        let (file, around) = (self.file, self.file.around(&span));
-        let command = command_before(&around);
-        let is_given_to_shell =
-            matches!(command.rsplit(' ').next(), Some("bash" | "sh" | "source" | "zsh"));
-        let is_first_word = command.split(' ').all(|word| {
-            matches!(word, "" | "sudo" | "exec" | "nohup" | "if" | "!" | "then" | "do" | "$")
-                || is_assignment(word)
-        });
-        let language = real.extension().and_then(|end| Language::named(end.to_str()?));
-        if !(is_first_word || is_given_to_shell)
-            || (real.extension().is_some()
-                && language.is_none_or(|language| language == Language::Markdown))
-        {
-            return;
-        }
-        let Some(metadata) = real.metadata().ok().filter(|metadata| metadata.is_file()) else {
-            return;
-        };
-        let mut head = Vec::new();
-        let _ =
-            std::fs::File::open(real).and_then(|script| script.take(256).read_to_end(&mut head));
-        let has_crlf = head
-            .split_inclusive(|byte| *byte == b'\n')
-            .next()
-            .is_some_and(|line| line.ends_with(b"\r\n"));
-        let fault = if has_crlf && (head.starts_with(b"#!") || language == Some(Language::Shell)) {
-            ReferenceFault::Crlf
-        } else if is_first_word
-            && metadata.permissions().mode() & 0o111 == 0
-            && !file.text.contains("chmod")
-        {
-            ReferenceFault::NotExecutable
-        } else {
-            return;
-        };
-        if (is_given_to_shell || self.is_command(&span, &around))
-            && !file.outline().is_ignored(span.start)
-        {
-            self.found.push(Reference { span, target: target.to_owned(), fault, similar: None });
-        }
-    }
-
-    /// Whether a path at the start of its line or code span is run, as opposed to listed.
-    fn is_command(&self, span: &Span, around: &Around<'_>) -> bool {
-        let file = self.file;
-        let next = around.after.trim_start_matches(['"', '\\']);
-        let has_arguments = next.starts_with(' ')
-            && next
-                .trim_start()
-                .starts_with(|c: char| c.is_ascii_alphanumeric() || "-\"'<$[{./~|>".contains(c))
-            && !next.trim_start().starts_with("- ");
-        let is_continued = file
-            .lines_before(span.start, 1)
-            .lines()
-            .next()
-            .is_some_and(|line| line.trim_end().ends_with('\\'));
-        match file.fence_at(span) {
-            _ if !file.is_markdown() => around.before.contains("\"command\""),
-            Some(fence) if fence.language() == Some(Language::Shell) => {
-                !is_continued && !around.is_in_comment()
-            }
-            Some(fence) => {
-                fence.label.is_empty()
-                    && !is_continued
-                    && (next.starts_with(" --") || file.text[span.clone()].starts_with("./"))
-            }
-            None if !around.is_in_code_span() => {
-                span.start < file.outline().body_start && around.before.contains("command:")
-            }
-            None => {
-                let lead = around
-                    .before
-                    .rsplit_once('`')
-                    .map_or("", |(lead, _)| lead)
-                    .trim_end()
-                    .to_lowercase();
-                has_arguments
-                    || lead.ends_with('!')
-                    || (["run", "execute"]
-                        .iter()
-                        .any(|verb| lead.trim_end_matches(':').ends_with(verb))
-                        && (file.text[span.clone()].starts_with("./")
-                            || file.text[span.clone()].ends_with(".sh")))
-            }
-        }
-    }
-}
-
-/// The words of the same simple command before a path.
-fn command_before<'t>(around: &Around<'t>) -> &'t str {
-    let before = around.before.trim_end_matches(['"', '\\']);
-    let before = before
-        .rsplit_once("\"command\":")
-        .or(before.rsplit_once("command:"))
-        .map_or(before, |(_, command)| command.trim_start_matches([' ', '"']));
-    before.rsplit(['`', '|', '&', ';', '(']).next().unwrap_or_default().trim()
-}
-
-fn is_assignment(word: &str) -> bool {
-    word.split_once('=').is_some_and(|(name, value)| {
-        !value.is_empty() && name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
-    })
 }
 
 fn has_extension(path: &str) -> bool {

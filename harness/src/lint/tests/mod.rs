@@ -4,6 +4,7 @@ mod files;
 mod generated;
 mod guards;
 mod imports;
+mod kinds;
 mod rules;
 
 use super::discover::Input;

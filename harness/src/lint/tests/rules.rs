@@ -10,7 +10,7 @@ fn example(manual: &str, label: &str) -> Option<String> {
 
 #[test]
 fn bad_examples_are_found_and_good_ones_are_not() {
-    // The others need settings or files around them, and are held to their manuals end to end.
+    // The others need settings or files around them, and are tested end to end.
     let configured = [Rule::HelperCopy, Rule::Contract, Rule::LostVariable];
     for rule in
         Rule::ALL.iter().filter(|rule| Scope::TempFiles.has(**rule) && !configured.contains(rule))

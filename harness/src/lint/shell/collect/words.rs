@@ -8,7 +8,7 @@ use crate::lint::syntax::Snippet;
 use crate::lint::value::{Value, Variables};
 
 /// Whether `text` sets TMPDIR or tests that it is set.
-pub(in crate::lint::shell) fn settles_tmpdir(text: &str) -> bool {
+pub(crate) fn settles_tmpdir(text: &str) -> bool {
     text.match_indices("TMPDIR").any(|(at, name)| {
         let (before, after) = (&text[..at], &text[at + name.len()..]);
         let operator = before.trim_end_matches(['$', '{', '"', ' ']);
