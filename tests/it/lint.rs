@@ -25,7 +25,8 @@ fn each_rule_has_a_fixture_a_snapshot_and_a_manual() {
 
         let command = if Scope::TempFiles.has(*rule) { "lint-scratch" } else { "lint" };
 
-        let output = stdout(&project.run(command).code(1));
+        let output = stdout(&project.run(&format!("{command} --extend-select {rule}")).code(1));
+        project.run(command).code(i32::from(rule.is_on_by_default()));
 
         assert_eq!(
             output.matches("error[").count(),

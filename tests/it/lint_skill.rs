@@ -79,6 +79,18 @@ fn what_a_skill_points_at_must_be_there() {
         ("", "Read `references/local.md` if it exists."),
         ("", "```sh\npython scripts/training/start.py\n```"),
         ("", "```\nFAILED: scripts/helper.py:42\n```"),
+        ("", "The project's router is in\n`scripts/router.js`."),
+        ("", "Follow the format in the other tool's `references/format.md`."),
+        ("", "See [`references/a.md`](https://example.com/a.md). Pending: `references/b.md`."),
+        ("", "In the repository, run `python scripts/check.py`."),
+        ("", "Read `references/colours.md` in the design skill."),
+        ("", "```sh\nls Makefile scripts/dev.sh 2>/dev/null\n```"),
+        ("", "```sh\nTOOL=\"python3 ${CLAUDE_SKILL_DIR}/scripts/fill.py\"\n```"),
+        ("", "The names are in `scripts/fill.py FIELD_NAMES`."),
+        (
+            "",
+            "```sh\n$ ls ~/.forms\n/Users/skillauthor/.forms/a\n$ cd /Users/skillauthor/forms\n```",
+        ),
         ("not-executable", "```sh\nscripts/fill.py form.pdf\n```"),
         (
             "",
@@ -110,6 +122,8 @@ fn shell_for_one_platform_is_reported_unless_the_code_allows_for_it() {
         ("", "if command -v timeout >/dev/null; then timeout 5 make; else make; fi"),
         ("", "timeout() { perl -e 'alarm shift; exec @ARGV' \"$@\"; }\ntimeout 5 make"),
         ("", "[ \"${BASH_VERSINFO[0]}\" -ge 4 ] || exit 1\ndeclare -A seen"),
+        ("", "date -d yesterday # macOS: date -v-1d"),
+        ("", "if ! mode=$(stat -f %Lp a); then\n  mode=$(stat -c %a a)\nfi"),
         ("", "sudo apt-get install make\nmake -j\"$(nproc)\""),
     ];
     let fenced =
@@ -173,7 +187,8 @@ fn the_two_commands_share_suppressions_and_a_baseline() {
 
 #[test]
 fn github_gets_errors_first_and_the_rest_in_the_job_summary() {
-    let script: String = (0..12).map(|index| format!("date > '/tmp/stamp{index}|<b>'\n")).collect();
+    let script: String =
+        (0..12).map(|index| format!("date > '/tmp/stamp{index}[b](c)'\n")).collect();
     let project = Project::empty()
         .file("testbay.toml", "[lint]\nseverity = { platform-command = 'warning' }")
         .file("a.sh", "sed -i 1d a\n")
@@ -185,7 +200,7 @@ fn github_gets_errors_first_and_the_rest_in_the_job_summary() {
 
     assert!(output.starts_with("::error"), "{output}");
     let summary = project.read("summary");
-    assert!(summary.contains("stamp11") && !summary.contains("<b>"), "{summary}");
+    assert!(summary.contains("stamp11") && !summary.contains("[b](c)"), "{summary}");
     let sarif: Value = stdout(&project.run("lint --format sarif")).parse().unwrap();
     let rules = sarif["runs"][0]["tool"]["driver"]["rules"].as_array().unwrap();
     assert!(rules.iter().all(|rule| rule["fullDescription"]["text"].as_str().unwrap().len() > 20));

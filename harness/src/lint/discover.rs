@@ -214,9 +214,17 @@ fn is_default_excluded_folder(name: &str, path: &Path) -> bool {
     let name = name.to_ascii_lowercase();
     let is_archive = RECORD_FOLDERS.contains(&&*name)
         && path.parent().is_some_and(|parent| parent.ends_with("docs"));
+    // skill-creator keeps what each eval's agent made in the last three.
+    let is_record = is_archive
+        || is_dated(&name)
+        || ["with_skill", "without_skill", "old_skill"].contains(&&*name);
     // A skill may well be called `test` or `spec`.
-    (TEST_FOLDERS.contains(&&*name) || VENDOR_FOLDERS.contains(&&*name) || is_archive)
+    (TEST_FOLDERS.contains(&&*name) || VENDOR_FOLDERS.contains(&&*name) || is_record)
         && !path.join("SKILL.md").exists()
+}
+
+fn is_dated(name: &str) -> bool {
+    name.get(..10).is_some_and(|start| start.parse::<jiff::civil::Date>().is_ok())
 }
 
 fn is_default_excluded_file(name: &str) -> bool {
@@ -225,9 +233,7 @@ fn is_default_excluded_file(name: &str) -> bool {
     if matches!(extension, "md" | "") {
         // `history.md` in lower case is more likely a command or a reference page.
         let is_upper_case = !name[..stem.len()].contains(|c: char| c.is_ascii_lowercase());
-        let is_dated =
-            stem.get(..10).is_some_and(|start| start.parse::<jiff::civil::Date>().is_ok());
-        return is_dated
+        return is_dated(stem)
             || stem.starts_with("changelog")
             || (is_upper_case && CHANGELOGS.contains(&stem));
     }

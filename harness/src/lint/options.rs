@@ -61,6 +61,7 @@ impl Scope {
                 | Description
                 | BrokenLink
                 | MissingFile
+                | MissingScript
                 | NotExecutable
                 | CrlfScript
                 | HomeFolder

@@ -9,7 +9,7 @@ use crate::text::{printable, suggest};
 
 macro_rules! rules {
     ($($variant:ident = $name:literal,)*) => {
-        /// One of the lint's rules. All are on by default.
+        /// One of the lint's rules.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String", into = "&'static str")]
         #[non_exhaustive]
@@ -52,12 +52,20 @@ rules! {
     Description = "description",
     BrokenLink = "broken-link",
     MissingFile = "missing-file",
+    MissingScript = "missing-script",
     NotExecutable = "not-executable",
     CrlfScript = "crlf-script",
     HomeFolder = "home-folder",
     PlatformCommand = "platform-command",
     Bash4Feature = "bash4-feature",
     BrokenEvals = "broken-evals",
+}
+
+impl Rule {
+    /// A rule that is right less than 95 times in 100 must be selected.
+    pub fn is_on_by_default(self) -> bool {
+        self != Self::MissingScript
+    }
 }
 
 /// The text names no rule.

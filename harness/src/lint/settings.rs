@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::finding::Severity;
 use super::rule::Rule;
 
-/// How a project configures the lint. The default is every rule, as an error, on every file.
+/// How a project configures the lint. By default, each rule that is on is an error in every file.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a [lint] table")]
 #[schemars(rename = "Lint")]
@@ -17,6 +17,8 @@ use super::rule::Rule;
 pub struct Settings {
     /// Only these rules, when given.
     pub select: Option<Vec<Rule>>,
+    /// These rules too, which is how to turn on one that is off by default.
+    pub extend_select: Vec<Rule>,
     /// Not these rules.
     pub ignore: Vec<Rule>,
     /// The rules that are not errors.
@@ -38,7 +40,11 @@ impl Settings {
         let is_ignored_there = |(globs, rules): &(Globs, Vec<Rule>)| {
             rules.contains(&rule) && path.is_some_and(|path| globs.covers(path))
         };
-        self.select.as_ref().is_none_or(|selected| selected.contains(&rule))
+        let is_selected = self
+            .select
+            .as_ref()
+            .map_or(rule.is_on_by_default(), |selected| selected.contains(&rule));
+        (is_selected || self.extend_select.contains(&rule))
             && !self.ignore.contains(&rule)
             && !self.per_path_ignores.iter().any(is_ignored_there)
     }

@@ -71,6 +71,8 @@ pub(crate) struct Reference {
 pub(crate) enum ReferenceFault {
     BrokenLink,
     Missing,
+    /// A missing script, which may be one of the user's project.
+    MaybeMissing,
     NotExecutable,
     Crlf,
 }

@@ -143,7 +143,9 @@ impl Sentence {
             && temp.names.iter().any(|name| name.literal().is_none());
         let is_source = matches!(words(&self.before).next_back(), Some("copy" | "move" | "from"));
         match is_code {
-            _ if path.to_string().contains('…') => Usage::Mention,
+            _ if ["…", "/../"].iter().any(|part| path.to_string().contains(part)) => {
+                Usage::Mention
+            }
             false if self.is_quoted() => Usage::Mention,
             true if is_layout || (!is_source && self.says_to_write(WEAK_WRITE_VERBS)) => {
                 Usage::Write
@@ -215,7 +217,13 @@ impl Sentence {
             _ if READ_VERBS.contains(&word) => Some(false),
             _ => None,
         };
-        words(&self.before).rev().find_map(verdict).unwrap_or(false)
+        // In "keeps its cache in" and "read the log at", the last word is no verb.
+        let earlier = words(&self.before).rev().skip(1).chain([""]);
+        let mut verbs = words(&self.before)
+            .rev()
+            .zip(earlier)
+            .filter(|(_, earlier)| !matches!(*earlier, "its" | "their" | "the"));
+        verbs.find_map(|(word, _)| verdict(word)).unwrap_or(false)
     }
 
     /// A path without backticks is weaker evidence, so only forms like "save it to /tmp/x" count.

@@ -8,7 +8,7 @@ manual! {
     ///
     /// Between `mktemp -u` and the first write, another process can take the name or plant a symlink.
     /// The same holds for Python's `tempfile.mktemp`, `os.tempnam` and `os.tmpnam`, and for `tmp.tmpName`
-    /// in JavaScript. `$(mktemp).html` is such a name too, and leaves the real file behind.
+    /// in JavaScript. A suffix joined to what `mktemp` printed makes such a name too, and leaves the real file behind.
     ///
     /// Bad:
     ///

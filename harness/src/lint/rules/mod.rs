@@ -26,6 +26,7 @@ mod install_dir;
 pub(super) mod lost_variable;
 mod missing_fallback;
 mod missing_file;
+mod missing_script;
 mod mktemp_ignores_tmpdir;
 mod mktemp_not_portable;
 mod mktemp_racy;
@@ -79,6 +80,7 @@ fn definition(rule: Rule) -> Definition {
         Rule::Description => on_facts!(description),
         Rule::BrokenLink => on_facts!(broken_link),
         Rule::MissingFile => on_facts!(missing_file),
+        Rule::MissingScript => on_facts!(missing_script),
         Rule::NotExecutable => on_facts!(not_executable),
         Rule::CrlfScript => on_facts!(crlf_script),
         Rule::HomeFolder => on_facts!(home_folder),

@@ -104,9 +104,12 @@ impl<'t> Evaluator<'_, 't> {
         let runs = RUNNING.contains(&name)
             || name.starts_with("exec")
             || (name == "split" && call.receiver.is_some_and(|r| self.text(r) == "shlex"));
-        let is_remote = call.receiver.is_some_and(|receiver| {
-            REMOTE.iter().any(|word| self.text(receiver).to_ascii_lowercase().ends_with(word))
+        let is_remote = is_remote(call, &self.code.text);
+        // A path in an object is otherwise judged by its key.
+        let objects = call.arguments.iter().filter(|argument| {
+            is_remote && matches!(argument.kind(), "object" | "dictionary" | "array" | "list")
         });
+        self.reader.facts.exempt.extend(objects.map(|object| self.code.span(object.byte_range())));
         let usage = match name {
             _ if is_remote => Usage::Mention,
             _ if call.makes_folder() => Usage::MakeFolder,
@@ -217,6 +220,22 @@ impl<'t> Evaluator<'_, 't> {
         }
         Ok(Part::Unique.into())
     }
+}
+
+/// Whether the call works on another machine's files, through an SDK.
+fn is_remote(call: &Call<'_>, source: &str) -> bool {
+    let receiver = call
+        .receiver
+        .and_then(|receiver| source.get(receiver.byte_range()))
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    // The local file system is a module, as in `fs.readFile`, and not a client's member, as in `vm.fs.readFile`.
+    let is_clients_file_system = receiver.rsplit_once('.').is_some_and(|(owner, member)| {
+        matches!(member, "fs" | "files" | "filesystem") && !matches!(owner, "this" | "self")
+    });
+    is_clients_file_system
+        || matches!(call.name.as_str(), "writefiles" | "calltool")
+        || REMOTE.iter().any(|word| receiver.ends_with(word))
 }
 
 fn is_list(node: Node<'_>) -> bool {

@@ -131,7 +131,14 @@ fn rewrite(
         _ => return None,
     };
     match tmpdir {
-        None => {}
+        // `tmpdir-assumed` has a fix for this too, but of two that overlap only one is made.
+        None => {
+            if let Some(rest) =
+                ["$TMPDIR/", "${TMPDIR}/"].iter().find_map(|bare| new_template.strip_prefix(bare))
+            {
+                new_template = format!("{TMPDIR}/{rest}");
+            }
+        }
         Some(TmpdirProblem::Literal("/tmp")) => {
             new_template = format!("{TMPDIR}{}", new_template.strip_prefix("/tmp")?)
         }

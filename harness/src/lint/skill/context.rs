@@ -63,7 +63,7 @@ impl<'a> SourceFile<'a> {
         *self.is_about_a_project.get_or_init(|| {
             has_word(
                 &self.text.to_lowercase(),
-                &["repo", "repository", "project", "codebase", "checkout"],
+                &["repo", "repository", "project", "codebase", "checkout", "upstream"],
             )
         })
     }

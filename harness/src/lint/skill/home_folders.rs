@@ -15,6 +15,8 @@ const NOT_A_PERSON: &str = "abc admin administrator agent alice all app appuser 
 /// In a file with one of these, a folder in `/home` is likely that of a service's account on another machine.
 const SERVER_WORDS: [&str; 8] =
     ["docker", "dockerfile", "container", "kubectl", "ssh", "useradd", "systemd", "systemctl"];
+/// How far back a prompt is looked for.
+const SESSION_LINES: usize = 12;
 const EXAMPLE_WORDS: [&str; 16] = [
     "e.g",
     "example",
@@ -100,12 +102,16 @@ fn is_in_use(file: &SourceFile<'_>, span: &Span) -> bool {
         return false;
     }
     let Some(fence) = file.fence_at(span) else {
-        // Outside a skill or a plugin, prose is notes for people.
-        return (file.place.skill.is_some()
-            || file.place.plugin.is_some()
-            || file.place.checkout.is_none())
+        // Outside a skill, and a plugin's own prompts, prose is notes for people.
+        let is_prompt = file.place.plugin.is_some()
+            && file.path.iter().any(|name| name == "commands" || name == "agents");
+        let is_quoted = around.before.rsplit('`').next().is_some_and(|code| {
+            code.contains("\": \"") || (code.matches('"').count() % 2 == 1 && !code.ends_with('"'))
+        });
+        return (file.place.skill.is_some() || is_prompt || file.place.checkout.is_none())
+            && !is_quoted
             && !says_example(around.before)
-            && !around.before.contains(['→', '❌'])
+            && !around.before.contains(['→', '❌', '✗'])
             && !has_word(outline.headings_at(span.start), &["output", "example"]);
     };
     let is_command = || {
@@ -122,5 +128,17 @@ fn is_in_use(file: &SourceFile<'_>, span: &Span) -> bool {
                     .any(|key| file.lines_before(span.start, 2).contains(key))
         }
     };
-    is_code && !around.is_in_comment() && !has_word(&fence.intro, &["output", "prints", "returns"])
+    // A fence with a prompt is a record of someone's session, and a path alone on its line is output.
+    let is_session = file
+        .lines_before(span.start, SESSION_LINES)
+        .lines()
+        .rev()
+        .take_while(|line| !line.trim_start().starts_with("```"))
+        .any(|line| ["$ ", "% ", "> "].iter().any(|prompt| line.trim_start().starts_with(prompt)));
+    let is_output = around.before.trim().is_empty() && !around.after.contains(' ');
+    is_code
+        && !is_session
+        && !is_output
+        && !around.is_in_comment()
+        && !has_word(&fence.intro, &["output", "prints", "returns"])
 }

@@ -5,6 +5,7 @@
 
 mod constructs;
 mod context;
+mod expected_files;
 mod front_matter;
 mod home_folders;
 mod place;

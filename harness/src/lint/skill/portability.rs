@@ -1,5 +1,6 @@
 //! Finding the rows of `constructs` in shell, where nothing shows that the author has allowed for them.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -54,16 +55,8 @@ const MACOS_WORDS: [&str; 13] = [
     "~/library/",
     "xcode",
 ];
-const BASH4_WORDS: [&str; 8] = [
-    "bash 4",
-    "bash 5",
-    "bash4",
-    "bash >= 4",
-    "bash v4",
-    "homebrew/bin/bash",
-    "/bin/zsh",
-    "env zsh",
-];
+const BASH4_WORDS: [&str; 7] =
+    ["bash 4", "bash 5", "bash4", "bash >= 4", "bash v4", "homebrew/bin/bash", "zsh"];
 const NEGATIONS: [&str; 9] =
     ["not", "never", "don't", "avoid", "instead of", "no", "fails", "without", "rather than"];
 const RUN_WORDS: [&str; 7] = ["run", "use", "using", "with", "via", "try", "execute"];
@@ -92,12 +85,11 @@ pub(super) fn read(file: &SourceFile<'_>) -> Found {
         let (headings, around) = (file.outline().headings_at(at), file.around(&(at..at)));
         if let Some(fence) = file.outline().fence_at(at) {
             read_to = fence.range.end;
-            let zsh = if fence.label == "zsh" { "/bin/zsh" } else { "" };
             fence.commands(&document).inspect(|commands| {
                 read_script(
                     file,
                     commands,
-                    &format!("{headings} {} {zsh}", fence.intro),
+                    &format!("{headings} {} {}", fence.intro, fence.label),
                     &mut found,
                 )
             });
@@ -190,6 +182,13 @@ fn read_script(file: &SourceFile<'_>, script: &Snippet<'_>, setting: &str, found
         |words: &[&str]| [&*text, setting, about, &*path].iter().any(|text| has_word(text, words));
     let (is_linux, is_macos, has_bash4) =
         (is_about(&LINUX_WORDS), is_about(&MACOS_WORDS), is_about(&BASH4_WORDS));
+    // A script with both platforms' forms of one program chooses between them somehow.
+    let program_of = |construct: &Construct| construct.name.split(' ').next().unwrap_or_default();
+    let programs_for = |platform| -> HashSet<&str> {
+        let rows = unguarded.iter().filter(|(_, construct)| construct.platform == platform);
+        rows.map(|(_, construct)| program_of(construct)).collect()
+    };
+    let in_both_forms = &programs_for(Platform::Gnu) & &programs_for(Platform::Bsd);
     for (range, construct) in unguarded {
         let span = code.span(range);
         // Where both are named, only the words next to the command say which one it is for.
@@ -209,9 +208,17 @@ fn read_script(file: &SourceFile<'_>, script: &Snippet<'_>, setting: &str, found
             Platform::Bsd => is_for(is_macos, is_linux, &MACOS_WORDS),
             Platform::Bash4 => has_bash4 || is_for(is_linux, is_macos, &LINUX_WORDS),
         };
-        let is_redefined =
-            construct.name.split(' ').next().is_some_and(|program| functions.contains_key(program));
-        if !is_intended && !is_redefined {
+        let is_redefined = functions.contains_key(program_of(construct));
+        // As in `date -d yesterday  # macOS: date -v-1d`.
+        let comment = file
+            .around(&span)
+            .after
+            .split_once(" # ")
+            .map_or(String::new(), |(_, comment)| comment.to_lowercase());
+        let has_other_form = in_both_forms.contains(program_of(construct))
+            || has_word(&comment, &MACOS_WORDS)
+            || has_word(&comment, &LINUX_WORDS);
+        if !is_intended && !is_redefined && !has_other_form {
             found.push((span, construct));
         }
     }

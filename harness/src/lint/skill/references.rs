@@ -5,16 +5,13 @@ use std::path::{Path, PathBuf};
 
 use memchr::{memchr_iter, memmem};
 
-use super::context::{SourceFile, has_word};
+use super::context::SourceFile;
+use super::expected_files::{OWN_FOLDERS, is_expected_to_exist};
 use super::script_calls;
-use crate::lint::shell::looks_like_command;
 use crate::lint::skill_facts::{Reference, ReferenceFault};
 use crate::lint::syntax::{Language, Span};
 use crate::path::collapse;
 
-/// The folders that skills keep their own files in.
-const OWN_FOLDERS: [&str; 6] =
-    ["scripts", "references", "reference", "assets", "templates", "resources"];
 /// Variables and placeholders for the skill's folder, by their letters in lower case.
 const SKILL_ROOTS: [&str; 9] = [
     "claudeskilldir",
@@ -33,44 +30,6 @@ const FOREIGN_PAGES: [&str; 7] =
 const PLACEHOLDER_WORDS: [&str; 18] = [
     "foo", "bar", "baz", "xxx", "your", "my", "example", "name", "path", "file", "filename",
     "topic", "some", "x", "url", "link", "nnn", "yyyy",
-];
-/// With one of these before it, a path need not exist.
-const EXCUSES: [&str; 35] = [
-    "e.g",
-    "example",
-    "examples",
-    "such as",
-    "like",
-    "if",
-    "when present",
-    "create",
-    "creates",
-    "write",
-    "writes",
-    "save",
-    "saves",
-    "generate",
-    "generates",
-    "add",
-    "move",
-    "put",
-    "new",
-    "output",
-    "produces",
-    "not",
-    "no",
-    "never",
-    "removed",
-    "formerly",
-    "was",
-    "project's",
-    "repo's",
-    "your",
-    "their",
-    "optional",
-    "touch",
-    "upstream",
-    "contain",
 ];
 const MAX_PATH_BYTES: usize = 300;
 
@@ -246,9 +205,19 @@ impl<'a> References<'a> {
             }
             None if has_extension(target)
                 && !is_placeholder(target)
-                && self.is_expected_to_exist(&span, target, root.is_some()) =>
+                && is_expected_to_exist(file, &span, target, root.is_some()) =>
             {
-                self.add_missing(span, target, ReferenceFault::Missing)
+                let may_be_the_projects =
+                    root.is_none() && folder == "scripts" && file.is_about_a_project();
+                self.add_missing(
+                    span,
+                    target,
+                    if may_be_the_projects {
+                        ReferenceFault::MaybeMissing
+                    } else {
+                        ReferenceFault::Missing
+                    },
+                )
             }
             None => {}
         }
@@ -268,86 +237,6 @@ impl<'a> References<'a> {
             .find_map(|base| existing(&base.join(target)))
     }
 
-    /// Whether the text takes this missing file for one that comes with the skill.
-    fn is_expected_to_exist(&self, span: &Span, target: &str, is_anchored: bool) -> bool {
-        let file = self.file;
-        let (around, outline, fence) = (file.around(span), file.outline(), file.fence_at(span));
-        let lead = around.before.to_lowercase().replace("e.g. ", "e.g ");
-        let sentence = lead.rsplit(". ").next().unwrap_or_default();
-        let is_pointed_to = sentence
-            .trim_end_matches([' ', '`', '*', '(', ':', '['])
-            .rsplit([' ', '(', '*'])
-            .next()
-            .is_some_and(|word| matches!(word, "see" | "read" | "load" | "consult"));
-        let is_output = [">", "-o", "--output", "--out", "tee"]
-            .iter()
-            .any(|sign| around.before.trim_end_matches([' ', '"', '=']).ends_with(sign));
-        let is_excused = outline.is_ignored(span.start)
-            || is_output
-            || (fence.is_none() && has_word(sentence, &EXCUSES))
-            || has_word(
-                &around.after.to_lowercase(),
-                &["if it exists", "if present", "if exists", "optional", "generated", "created", "removed"],
-            )
-            || fence.is_some_and(|fence| {
-                fence.language() != Some(Language::Shell)
-                    && !(fence.label.is_empty() && looks_like_command(around.before.trim()))
-            })
-            // A skill about writing skills or plugins is full of made-up files.
-            || (!is_pointed_to && file.place.skill.as_ref().is_some_and(|skill| {
-                let name = skill.root.file_name().unwrap_or_default().to_string_lossy();
-                file.place.checkout.as_ref() != Some(&skill.root)
-                    && has_word(&name, &["skill", "skills", "plugin", "plugins", "hook", "hooks"])
-            }));
-        let Some(skill) = file.place.skill.as_ref().filter(|_| !is_anchored) else {
-            // A reference page may be teaching how to write a plugin.
-            let is_instructions = file.path.ends_with("SKILL.md") || file.place.skill.is_none();
-            return !is_excused
-                && is_instructions
-                && !file.path.ends_with("README.md")
-                && !has_word(outline.headings_at(span.start), &["example", "examples"]);
-        };
-        // It may be in a sub-folder that the text has changed to, or in another skill that the text names.
-        let name = Path::new(target).file_name().unwrap_or_default();
-        let is_elsewhere = || {
-            skill.files_named(name).iter().any(|path| path.ends_with(target))
-                || skill
-                    .root
-                    .parent()
-                    .and_then(|all| all.read_dir().ok())
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .any(|other| {
-                        other.path().join(target).exists()
-                            && file.text.contains(&*other.file_name().to_string_lossy())
-                    })
-        };
-        let folder = target.split('/').next().unwrap_or_default();
-        let is_main_page = file.path.ends_with("SKILL.md");
-        // Projects have `scripts/` and `assets/` of their own, and few have `references/`.
-        let is_own = match folder {
-            // The skill has no such sub-folder, so the path is of another tree.
-            _ if Path::new(target).parent().is_some_and(|parent| {
-                parent != Path::new(folder) && !skill.root.join(parent).is_dir()
-            }) =>
-            {
-                is_pointed_to && folder != "scripts" && is_main_page
-            }
-            "references" | "reference" => {
-                is_main_page || (is_pointed_to && skill.root.join(folder).is_dir())
-            }
-            "scripts" => {
-                is_main_page && (skill.root.join(folder).is_dir() || !file.is_about_a_project())
-            }
-            _ => is_main_page && OWN_FOLDERS.contains(&folder) && skill.root.join(folder).is_dir(),
-        };
-        is_own
-            && !is_excused
-            && !fence.is_some_and(|fence| has_word(&fence.intro, &["e.g", "create", "your"]))
-            && !is_elsewhere()
-    }
-
     fn add_missing(&mut self, span: Span, target: &str, fault: ReferenceFault) {
         const MAX_SUGGESTIONS: usize = 100;
         let skill = self.file.place.skill.as_ref().filter(|_| self.found.len() < MAX_SUGGESTIONS);
@@ -360,6 +249,14 @@ impl<'a> References<'a> {
                     .find(|entry| entry.file_name().eq_ignore_ascii_case(name))
                     .map(|entry| entry.path())
             };
+            if target.starts_with("../")
+                && !collapse(&self.file.path.parent()?.join(target)).starts_with(&skill.root)
+            {
+                let in_other_skill =
+                    Path::new("..").join(Path::new(target).parent()?.file_name()?).join(name);
+                return existing(&skill.root.join(&in_other_skill))
+                    .map(|_| in_other_skill.to_string_lossy().into_owned());
+            }
             let path = in_other_case().or_else(|| skill.files_named(name).first().cloned())?;
             Some(collapse(&path).strip_prefix(&skill.root).ok()?.to_string_lossy().into_owned())
         });

@@ -88,7 +88,10 @@ fn is_command(file: &SourceFile<'_>, span: &Span, around: &Around<'_>) -> bool {
                     has_word(line, &["python", "python3", "node", "bash", "uv run", "bun"])
                 })
             };
-            (has_arguments && !is_shorthand())
+            // `script.py SOME_NAME` points at a name in the script.
+            let is_a_name = next.trim_start().starts_with(|c: char| c.is_ascii_uppercase())
+                || lead.ends_with("see");
+            (has_arguments && !is_a_name && !is_shorthand())
                 || lead.ends_with('!')
                 || (["run", "execute"]
                     .iter()
@@ -111,6 +114,9 @@ fn command_before<'t>(around: &Around<'t>) -> &'t str {
 
 fn is_assignment(word: &str) -> bool {
     word.split_once('=').is_some_and(|(name, value)| {
-        !value.is_empty() && name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
+        // An open quote means that the path is part of the value.
+        !value.is_empty()
+            && value.matches(['"', '\'']).count() % 2 == 0
+            && name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
     })
 }

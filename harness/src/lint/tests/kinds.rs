@@ -13,16 +13,13 @@ fn a_template_must_work_when_tmpdir_is_unset() {
             "mktemp \"$TMPDIR/a.XXXXXX\"",
             "mktemp -d ${TMPDIR}/a.XXXXXX",
             "mktemp \"${TMPDIR:-/tmp}a.XXXXXX\"",
+            "mktemp \"${TMPDIR:-/tmp/}a.XXXXXX\"",
         ],
     );
     check(
         "a.sh",
         "",
-        &[
-            ": \"${TMPDIR:=/tmp}\"\nmktemp \"$TMPDIR/a.XXXXXX\"",
-            "mktemp \"${TMPDIR:?}/a.XXXXXX\"",
-            "mktemp \"${TMPDIR:-/tmp/}a.XXXXXX\"",
-        ],
+        &[": \"${TMPDIR:=/tmp}\"\nmktemp \"$TMPDIR/a.XXXXXX\"", "mktemp \"${TMPDIR:?}/a.XXXXXX\""],
     );
 }
 
@@ -127,4 +124,14 @@ fn help_is_in_the_files_own_language() {
         let help = &findings(name, code)[0].help;
         assert!(help.contains(expected) && !help.contains("mktemp -d"), "{help}");
     }
+}
+
+#[test]
+fn an_sdks_file_system_is_another_machines() {
+    check("a.js", "", &["await client.browsers.fs.writeFile(id, data, { path: '/tmp/a.json' })"]);
+    check(
+        "a.js",
+        "predictable-path",
+        &["await page.screenshot({ path: '/tmp/a.png' })", "this.fs.writeFileSync('/tmp/a', '')"],
+    );
 }

@@ -21,7 +21,7 @@ pub fn run(check: bool) -> anyhow::Result<()> {
 fn rules() -> String {
     let mut page = format!(
         "{NOTICE}\n<!-- testbay: ignore-file[unused-suppression] That rule's example is one. -->\n\n# Lint rules\n\n\
-         All are on by default. [The lint](lint.md) says how to configure them.\n"
+         All but `missing-script` are on by default. [The lint](lint.md) says how to configure them.\n"
     );
     let groups = [
         (true, "`testbay lint` and `testbay lint-scratch` both check temp files:"),

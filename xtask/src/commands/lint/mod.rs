@@ -46,6 +46,9 @@ pub(crate) struct LintFlags {
     /// Use only these rules
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     select: Vec<Rule>,
+    /// Use these rules too
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    extend_select: Vec<Rule>,
     /// Leave these rules out
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     ignore: Vec<Rule>,
@@ -119,7 +122,9 @@ impl LintFlags {
     }
 
     fn options(&self, scope: Scope, ui: &Ui) -> Result<Options, Error> {
-        if let Some(rule) = self.select.iter().find(|rule| !scope.has(**rule)) {
+        if let Some(rule) =
+            self.select.iter().chain(&self.extend_select).find(|rule| !scope.has(**rule))
+        {
             return Err(Error::usage(format!(
                 "`{rule}` is not about temp files; use `testbay lint`"
             )));
@@ -133,7 +138,9 @@ impl LintFlags {
             // The command line has the last word over the manifest.
             options.settings.ignore.retain(|rule| !self.select.contains(rule));
             options.settings.select = Some(self.select.clone());
+            options.settings.extend_select.clear();
         }
+        options.settings.extend_select.extend(&self.extend_select);
         options.settings.ignore.extend(&self.ignore);
         options.baseline = self.baseline.clone().or(options.baseline);
         options.all_files = self.all_files;

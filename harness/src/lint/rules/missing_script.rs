@@ -1,0 +1,40 @@
+use super::help::for_missing_path;
+use crate::lint::facts::Facts;
+use crate::lint::rule::Rule;
+use crate::lint::skill_facts::ReferenceFault;
+use crate::lint::violation::Violation;
+
+manual! {
+    /// Off by default. A missing `scripts/...` on a page that also speaks of a project or a repository.
+    ///
+    /// The script may then be the project's and not the skill's, which it was about half the time in public skills.
+    /// Turn the rule on with `extend_select` if your skills run only scripts of their own.
+    ///
+    /// Bad:
+    ///
+    /// ```md
+    /// In the project, run `python scripts/gone.py`.
+    /// ```
+    ///
+    /// Good:
+    ///
+    /// ```md
+    /// In the project, run `python "${CLAUDE_SKILL_DIR}/scripts/fill.py"`.
+    /// ```
+}
+
+pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
+    for reference in facts
+        .skill
+        .references
+        .iter()
+        .filter(|reference| reference.fault == ReferenceFault::MaybeMissing)
+    {
+        let message = format!("`{}` does not exist", reference.target);
+        let help = for_missing_path(reference);
+        found.push(Violation {
+            cause: Some(reference.target.clone()),
+            ..Violation::new(Rule::MissingScript, &reference.span, message, help)
+        });
+    }
+}
