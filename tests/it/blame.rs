@@ -26,12 +26,13 @@ fn interfere(
         .spawn()
         .unwrap();
     let deadline = Instant::now() + Duration::from_secs(60);
-    while project.sh("find .testbay -name began || true").is_empty() {
+    while project.sh("find -L .testbay -name began || true").is_empty() {
         assert!(Instant::now() < deadline, "the agent never began");
         std::thread::sleep(Duration::from_millis(20));
     }
     meanwhile(Pid::from_child(&child));
-    project.sh("for file in $(find .testbay -name began); do touch ${file%began}go; done || true");
+    project
+        .sh("for file in $(find -L .testbay -name began); do touch ${file%began}go; done || true");
     child.wait_with_output().unwrap()
 }
 
@@ -141,20 +142,19 @@ fn killed() -> Option<Run> {
     Some(Run(serde_json::from_slice(&output.stdout).unwrap()))
 }
 
-/// The run is on a small file system of its own, which a neighbour fills and frees again.
+/// The attempt works on a small file system of its own, which a neighbour fills and frees again.
 fn disk_filled() -> Option<Run> {
     let project = pinned(&(TASK.to_owned() + &agent("a", WAIT_FOR_GO)))
         .filter(|_| sandbox_has(Ability::Namespaces))?;
-    let script = "$TESTBAY run --format json --retries 0 --no-sandbox &
-        until [ -n \"$(find .testbay -name began)\" ]; do sleep 0.05; done
-        cat /dev/zero > .testbay/big; sleep 1; rm .testbay/big
-        touch $(dirname $(find .testbay -name began))/go; wait";
-    project.sh("mkdir -p .testbay");
+    let script = "cp -a . /var/tmp/project; cd /var/tmp/project
+        timeout 60 $TESTBAY run --format json --retries 0 --no-sandbox &
+        until [ -n \"$(find /var/tmp -name began)\" ]; do kill -0 $! || exit; sleep 0.05; done
+        cat /dev/zero > /var/tmp/big; sleep 1; rm /var/tmp/big
+        touch $(dirname $(find /var/tmp -name began))/go; wait";
     let mut command = project.program("bwrap");
     command
-        .args(["--dev-bind", "/", "/", "--size", "8000000", "--tmpfs"])
-        .arg(project.path(".testbay"))
-        .args(["sh", "-c", script]);
+        .args("--dev-bind / / --size 8000000 --perms 1777 --tmpfs /var/tmp sh -c".split(' '))
+        .arg(script);
     Some(Run(serde_json::from_slice(&command.output().unwrap().stdout).unwrap()))
 }
 

@@ -49,7 +49,7 @@ fn stopped_run(signal: Signal) -> Option<(Project, std::process::Output)> {
     let child =
         project.command("run -j 1").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let is_waiting =
-        || !project.sh("find . -path '*/workspace/waiting' 2>/dev/null || true").is_empty();
+        || !project.sh("find -L . -path '*/workspace/waiting' 2>/dev/null || true").is_empty();
     assert!(
         (0..3000).any(|_| is_waiting() || (std::thread::sleep(Duration::from_millis(20)), false).1)
     );

@@ -134,8 +134,7 @@ fn suspects(text: &str) -> impl Iterator<Item = usize> {
                 programs.iter().map(|program| format!("{program} ")).collect()
             }
             Pattern::Arguments(program, _) => vec![format!("{program} ")],
-            Pattern::Expansion(ends) => ends.iter().map(|end| end.to_string()).collect(),
-            Pattern::Operator(operator) => vec![format!(" {operator}")],
+            Pattern::Expansion(_) | Pattern::Operator(_) => Vec::new(),
         });
         let words: std::collections::BTreeSet<String> = words.collect();
         AhoCorasick::builder()
@@ -143,12 +142,22 @@ fn suspects(text: &str) -> impl Iterator<Item = usize> {
             .build(words)
             .expect("a few short words")
     });
+    // Apart from the words, because one pattern of two bytes would make the search for all of them far slower.
+    static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+        let signs = CONSTRUCTS.iter().flat_map(|construct| match construct.pattern {
+            Pattern::Expansion(ends) => ends.to_vec(),
+            Pattern::Operator(operator) => vec![operator],
+            _ => Vec::new(),
+        });
+        AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostFirst)
+            .build(signs)
+            .expect("a few short signs")
+    });
     let is_suspect = |found: &aho_corasick::Match| {
         let (word, is_name) =
             (text[found.range()].trim_end(), |c: char| c.is_alphanumeric() || "_-.".contains(c));
-        if !word.starts_with(char::is_alphabetic) {
-            return true;
-        } else if text[..found.start()].ends_with(is_name)
+        if text[..found.start()].ends_with(is_name)
             || text[found.start() + word.len()..].starts_with(is_name)
         {
             return false;
@@ -163,7 +172,11 @@ fn suspects(text: &str) -> impl Iterator<Item = usize> {
             .map(|word| word.trim_matches(['"', '\'', ')', '`']));
         matching_row(word, &words.take(MAX_ARGUMENTS).collect::<Vec<_>>()).is_some()
     };
-    WORDS.find_iter(text).filter(is_suspect).map(|found| found.start())
+    let mut offsets: Vec<usize> =
+        WORDS.find_iter(text).filter(is_suspect).map(|found| found.start()).collect();
+    offsets.extend(SIGNS.find_iter(text).map(|found| found.start()));
+    offsets.sort_unstable();
+    offsets.into_iter()
 }
 
 /// `setting` is the lower-case text around the script in its document.
