@@ -34,6 +34,7 @@ mod git;
 mod grade;
 #[cfg(feature = "lint")]
 pub mod guard;
+mod image;
 #[cfg(feature = "run")]
 pub mod import;
 #[cfg(feature = "run")]

@@ -116,10 +116,13 @@ fn a_harbor_task_finds_its_paths_and_one_that_needs_more_is_never_scored() {
     let [built, plain, silent] = run.trials() else { panic!("{}", run.0) };
     assert_eq!(
         (&built["status"], &silent["status"], &plain["score"]),
-        (&json!("error"), &json!("failed"), &json!(0.25))
+        (&json!("error"), &json!("error"), &json!(0.25))
     );
     assert_contains(text(&built["reason"]), "`RUN install-a-tool`");
-    assert_contains(text(&silent["reason"]), "neither reward.json nor reward.txt");
+    assert_contains(text(&built["reason"]), "gave a reward of 0.25");
+    assert_contains(text(&silent["reason"]), "--needs-met");
+    let vouched = Run::of(&project, "--manifest out --task silent --agent nop --needs-met", 0);
+    assert_contains(vouched.reason("nop"), "neither reward.json nor reward.txt");
     project.run("validate --task set/plain").success();
     project.sh("cp -R set/plain forged; echo 'sh out; echo 0 > /logs/verifier/reward.txt' > forged/tests/test.sh
         echo 'echo \"echo 1 > /logs/verifier/reward.json\" > out' > forged/solution/solve.sh");

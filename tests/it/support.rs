@@ -168,6 +168,8 @@ impl Project {
         command
             .env("HOME", self.path("../home"))
             .env("TMPDIR", self.path("../tmp"))
+            // No test may pull from a public registry.
+            .env("TESTBAY_ENGINE", "none")
             .env("TESTBAY", &self.binary);
         for role in ["AUTHOR", "COMMITTER"] {
             command

@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::environment::SandboxCommand;
+use crate::attempt::AttemptError;
+use crate::environment::{HostProgram, SandboxCommand};
 use crate::sandbox::{Host, is_system};
 
 /// The paths of a program, and of its interpreter if it is a script. Empty if it is not installed.
@@ -36,7 +37,7 @@ pub(crate) fn grant_installation(
     command: &mut SandboxCommand<'_>,
     paths: &[PathBuf],
     secrets: &[PathBuf],
-) {
+) -> Result<(), AttemptError> {
     let is_secret = |path: &&PathBuf| {
         let real = path.canonicalize().unwrap_or_default();
         secrets.iter().any(|secret| real.starts_with(secret))
@@ -44,7 +45,28 @@ pub(crate) fn grant_installation(
     let shown: Vec<PathBuf> = paths.iter().filter(|path| !is_secret(path)).cloned().collect();
     let inside = secrets.iter().filter(|secret| shown.iter().any(|path| secret.starts_with(path)));
     command.deny_read(&inside.cloned().collect::<Vec<_>>());
+    if command.is_on_image() {
+        return command.add_host_programs(&shown, &host_programs(&shown));
+    }
     command.allow_read(&shown);
+    Ok(())
+}
+
+/// How to start each program among an installation's paths. An interpreter is not put on PATH itself, where it would
+/// hide the image's own.
+fn host_programs(paths: &[PathBuf]) -> Vec<HostProgram> {
+    let files = || paths.iter().filter(|path| path.is_file());
+    let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let interpreter_of = |path: &Path| interpreter(path).map(|named| name_of(named.as_ref()));
+    let interpreters: Vec<String> = files().filter_map(|path| interpreter_of(path)).collect();
+    let program = |path: &PathBuf| {
+        // Every image that can run a task has a shell.
+        let needed = interpreter_of(path).filter(|name| !matches!(&**name, "sh" | "bash"));
+        let interpreter = needed.and_then(|name| files().find(|path| name_of(path) == name));
+        let words = interpreter.into_iter().chain([path]).map(|path| path.canonicalize().ok());
+        Some(HostProgram { name: name_of(path), words: words.collect::<Option<_>>()? })
+    };
+    files().filter(|path| !interpreters.contains(&name_of(path))).filter_map(program).collect()
 }
 
 /// The words of a shell command that could be a program's name.

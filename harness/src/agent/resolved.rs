@@ -16,7 +16,7 @@ use super::summary::EventSummary;
 use super::variables::OwnVariables;
 use super::{AgentContext, Variant, command_text, grant_installation, network_of};
 use crate::attempt::{ANSWER, AgentRun, AttemptError, PROMPT, last_lines};
-use crate::environment::{SandboxCommand, SandboxContext, default_limits};
+use crate::environment::{SandboxCommand, SandboxContext};
 use crate::journal::Cause;
 use crate::manifest::{Agent, Id, Project, Reach};
 use crate::process::{Ending, Stopwatch};
@@ -276,7 +276,7 @@ impl ResolvedAgent {
         self.access.grant(&mut command, &task.secret_paths);
         command.network = self.network.clone();
         let timeout = self.config.timeout.or(task.config.timeout).unwrap_or(DEFAULT_TIMEOUT);
-        command.limits = default_limits(timeout);
+        command.limit_time(timeout);
         command.limits.memory = self.config.memory.or(command.limits.memory);
         command.limits.processes =
             self.config.processes.map(u64::from).or(command.limits.processes);
@@ -296,7 +296,7 @@ impl ResolvedAgent {
             command.env("TESTBAY_SESSION_ID", &prepared.session_id);
         }
         command.pass_caller_variables(&self.config.env);
-        grant_installation(&mut command, self.driver.installation(), &task.secret_paths);
+        grant_installation(&mut command, self.driver.installation(), &task.secret_paths)?;
         if let Some(preset) = self.preset() {
             preset.configure(&mut command, context.folders)?;
         }

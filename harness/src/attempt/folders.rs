@@ -1,10 +1,11 @@
 //! The folders of an attempt that is being worked on.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::AttemptError;
 use super::disk_watch::{self, DiskWatch};
+use super::{AttemptError, SetupSnapshot};
 use crate::fs::{Dir, IoError, optional};
 use crate::journal::Cause;
 use crate::progress::Monitor;
@@ -18,6 +19,12 @@ pub(crate) const PATCH: &str = "changes.patch";
 /// Holds the workspace and the home folder as `setup` left them. The agent's changes are measured
 /// from it, and checks get its home folder instead of the agent's.
 pub(crate) const BASELINE: &str = "baseline";
+/// On an image: holds the overlay's upper layer, with all that commands changed outside those two folders.
+pub(crate) const ROOT_LAYER: &str = "root";
+/// Holds each of the task's `folders`, by its position.
+pub(crate) const FOLDERS: &str = "folders";
+/// What is not kept when an attempt is merged or reused.
+pub(crate) const LARGE_FOLDERS: [&str; 5] = [WORKSPACE, SESSION, BASELINE, ROOT_LAYER, FOLDERS];
 
 pub(crate) struct AttemptFolders<'a> {
     /// The attempt's own folder, which holds `workspace/`, `session/` and the records.
@@ -26,7 +33,9 @@ pub(crate) struct AttemptFolders<'a> {
     pub scratch: &'a Dir,
     /// With `--overlay`, the overlay's lower layer: a copy of the task's files that attempts share.
     /// `workspace/` is then the upper layer, and holds only the changes.
-    pub lower_layer: Option<PathBuf>,
+    pub lower_layer: OnceCell<PathBuf>,
+    /// What the task's set-up left, if it ran once for all attempts.
+    pub snapshot: OnceCell<Arc<SetupSnapshot>>,
     temp_dirs_made: Cell<u32>,
     /// Holds the workspace, the home folder and the temp folders, if the sandbox cannot hide the project.
     external: Option<&'a ExternalFolder<'a>>,
@@ -38,14 +47,14 @@ impl<'a> AttemptFolders<'a> {
     pub fn new(
         root: &'a Dir,
         scratch: &'a Dir,
-        lower_layer: Option<PathBuf>,
         external: Option<&'a ExternalFolder<'a>>,
         disk: &'a DiskWatch,
     ) -> Self {
         Self {
             root,
             scratch,
-            lower_layer,
+            lower_layer: OnceCell::new(),
+            snapshot: OnceCell::new(),
             temp_dirs_made: Cell::new(0),
             external,
             disk,
@@ -54,7 +63,20 @@ impl<'a> AttemptFolders<'a> {
     }
 
     pub fn is_overlay(&self) -> bool {
-        self.lower_layer.is_some()
+        self.lower_layer.get().is_some()
+    }
+
+    /// The folder that holds the workspace and the home folder as set-up left them, if it changed anything.
+    pub fn baseline(&self) -> Result<Option<Dir>, IoError> {
+        match optional(self.root.child(BASELINE))? {
+            None => self.snapshot.get().map(|snapshot| snapshot.dir.child(".")).transpose(),
+            own => Ok(own),
+        }
+    }
+
+    /// The folder outside the project that holds the workspace, if there is one.
+    pub fn external(&self) -> Option<&Dir> {
+        self.external.map(ExternalFolder::dir)
     }
 
     pub fn workspace_path(&self) -> PathBuf {
@@ -94,9 +116,9 @@ impl<'a> AttemptFolders<'a> {
     /// Moves the large folders to where they are deleted with the temp folders.
     pub fn discard_workspace(&self) -> Result<(), IoError> {
         let own = (self.holder(), self.temp_holder());
-        for ((from, to), name) in
-            [(own, WORKSPACE), (own, SESSION), ((self.root, self.scratch), BASELINE)]
-        {
+        for name in LARGE_FOLDERS {
+            let (from, to) =
+                if matches!(name, WORKSPACE | SESSION) { own } else { (self.root, self.scratch) };
             // Renaming a directory needs write permission on it, and the agent may have removed that.
             optional(
                 from.open_writable(name.as_ref())

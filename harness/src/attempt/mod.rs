@@ -23,15 +23,21 @@ mod error;
 mod folders;
 mod recorder;
 mod result;
+mod set_up_record;
+mod snapshot;
 
 pub(crate) use disk_watch::DiskWatch;
 pub(crate) use error::{AttemptError, describe_failure, last_lines};
-pub(crate) use folders::{ANSWER, AttemptFolders, BASELINE, PATCH, PROMPT};
+pub(crate) use folders::{
+    ANSWER, AttemptFolders, BASELINE, FOLDERS, LARGE_FOLDERS, PATCH, PROMPT, ROOT_LAYER,
+};
 pub(crate) use recorder::Recorder;
 pub(crate) use result::RESULT;
 pub use result::{
     AgentRun, AttemptResult, CheckResult, ExhaustedQuota, Fault, JudgeRun, SandboxUsed, SkillUse,
     Status, TestCase, TestOutcome, TriggerOutcome, Votes,
 };
+pub(crate) use set_up_record::SetUpRecord;
+pub(crate) use snapshot::SetupSnapshot;
 
 pub use crate::environment::Confinement;

@@ -135,6 +135,9 @@ pub struct SandboxUsed {
     /// What it did not enforce.
     #[serde(default)]
     pub gaps: Vec<String>,
+    /// Covers the layers and settings of the image that the commands ran on, if there was one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Checksum>,
 }
 
 /// What an agent did in one attempt.

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::task_view::Outside;
 use super::{Environment, certificates};
 use crate::attempt::{AttemptError, describe_failure, last_lines};
-use crate::fs::{Context, Dir, FileType};
+use crate::fs::Context;
 use crate::journal::{Cause, Event};
 use crate::manifest::Reach;
 use crate::process::{Ending, Limits, Stream, Streams};
 use crate::sandbox::{
     self, Gap, Job, Network, Operation, Plan, Policy, Proxy, SandboxError, TRUST_STORES,
 };
-use crate::workspace::Part;
 
 /// Stands for the attempt's folder, whose real path names the agent.
 const NEUTRAL_FOLDER: &str = "/testbay";
@@ -27,10 +27,14 @@ pub(crate) fn default_limits(time: Duration) -> Limits {
 
 /// A builder for one sandboxed command. It starts with no network and no limits.
 pub(crate) struct SandboxCommand<'a> {
-    environment: &'a Environment<'a>,
+    pub(super) environment: &'a Environment<'a>,
     /// The workspace's real path.
     workspace: PathBuf,
-    profile: sandbox::Attempt,
+    pub(super) profile: sandbox::Attempt,
+    /// The machine's programs that it can start inside an image.
+    pub(super) launchers: Vec<String>,
+    /// Whether it is one of the task's own commands, with `keep_servers`.
+    shares_servers: bool,
     /// Whether its two folders are copies, which are renamed to the attempt's own paths while it runs.
     takes_attempts_place: bool,
     pub network: Reach,
@@ -54,8 +58,10 @@ impl<'a> SandboxCommand<'a> {
         workspace: &Path,
         home: &Path,
         lower_layers: Vec<PathBuf>,
+        outside: Outside<'_>,
     ) -> Result<Self, AttemptError> {
         let Environment { sandbox, task, folders, .. } = environment;
+        environment.chosen_root.require_available()?;
         if task.config.needs_mounts() && !sandbox.backend.capabilities().remaps_paths {
             let message = "the task expects its files at fixed paths, which only bubblewrap can provide; see `testbay doctor`";
             return Err(AttemptError::fault(Cause::Unsupported, message));
@@ -71,16 +77,16 @@ impl<'a> SandboxCommand<'a> {
             true => (&*folders.workspace_path(), &*folders.home_path()),
             false => (workspace, home),
         };
-        let workdir = match &task.config.workdir {
-            Some(workdir) => workdir.as_path().to_owned(),
-            None => command.shown_path(folders.workspace_path()),
-        };
+        let workdir =
+            environment.workdir().unwrap_or_else(|| command.shown_path(folders.workspace_path()));
+        let shown_home =
+            environment.image_home().unwrap_or_else(|| command.shown_path(folders.home_path()));
         command.workspace_inside = command.remap(workspace, &workdir);
-        command.home_inside = command.remap(home, &command.shown_path(folders.home_path()));
+        command.home_inside = command.remap(home, &shown_home);
+        command.shares_servers = task.config.keep_servers;
         command.env("TESTBAY_WORKSPACE", command.workspace_inside.clone());
         command.env("HOME", command.home_inside.clone());
-        command.add_task_mounts()?;
-        command.add_task_variables();
+        command.add_task(outside)?;
         Ok(command)
     }
 
@@ -102,6 +108,8 @@ impl<'a> SandboxCommand<'a> {
             environment,
             workspace: workspace.to_owned(),
             profile,
+            launchers: Vec::new(),
+            shares_servers: false,
             takes_attempts_place: false,
             network: Reach::None,
             limits: Limits::default(),
@@ -132,27 +140,14 @@ impl<'a> SandboxCommand<'a> {
         Ok(self.mount_read_only(&real, &self.shown_path(real.clone())))
     }
 
-    fn add_task_mounts(&mut self) -> Result<(), AttemptError> {
-        let Environment { task, folders, monitor, .. } = self.environment;
-        for (index, mount) in task.config.mounts.iter().enumerate() {
-            let folder = folders.temp_dir()?;
-            if let Some(files) = task.part(Part::Mount(index)) {
-                files.copy(&folder, false, monitor)?;
-            }
-            self.mount_entries(&folder, mount.at.as_path())?;
-        }
-        Ok(())
+    /// The `PATH` that the command has so far.
+    pub(super) fn search_path(&self) -> OsString {
+        let own = self.profile.variables.iter().rfind(|(name, _)| name == "PATH");
+        own.map_or_else(|| self.environment.root.search_path(), |(_, path)| path.clone())
     }
 
-    fn add_task_variables(&mut self) {
-        let Environment { task, root, .. } = self.environment;
-        for (name, value) in &task.config.variables {
-            if name == "PATH" {
-                self.env(name, value.replace("$PATH", &root.search_path().to_string_lossy()));
-            } else {
-                self.env(name, value);
-            }
-        }
+    pub fn is_on_image(&self) -> bool {
+        self.profile.view.image.is_some()
     }
 
     pub fn env(&mut self, name: &str, value: impl AsRef<OsStr>) {
@@ -191,27 +186,8 @@ impl<'a> SandboxCommand<'a> {
         self.remap(path, at)
     }
 
-    /// Mounts each entry of `folder` inside `at`, so that what the sandbox already has there stays.
-    fn mount_entries(&mut self, folder: &Dir, at: &Path) -> Result<(), AttemptError> {
-        for (name, file_type) in folder.entries()? {
-            let target = at.join(&name);
-            let already_exists = self.environment.root.has_folder(&target)
-                || self.workspace_inside.starts_with(&target)
-                || self.home_inside.starts_with(&target);
-            match file_type {
-                FileType::Directory if already_exists => {
-                    self.mount_entries(&folder.child(&name)?, &target)?
-                }
-                // Mounting a symlink would follow it, out of the sandbox.
-                FileType::Symlink => {}
-                _ => drop(self.mount_read_only(&folder.path().join(&name), &target)),
-            }
-        }
-        Ok(())
-    }
-
     /// Shows `path` at `at` if the back end can. Returns where the command finds it.
-    fn remap(&mut self, path: &Path, at: &Path) -> PathBuf {
+    pub(super) fn remap(&mut self, path: &Path, at: &Path) -> PathBuf {
         if !self.remaps_paths() || path == at {
             return path.to_owned();
         }
@@ -247,15 +223,48 @@ impl<'a> SandboxCommand<'a> {
         Policy::attempt(workspace, profile).network(network).resolve(&sandbox.host, sandbox.backend)
     }
 
+    /// The usual limits, with the task's own memory.
+    pub fn limit_time(&mut self, time: Duration) {
+        self.limits = default_limits(time);
+        self.limits.memory = self.environment.task.config.memory.or(self.limits.memory);
+    }
+
+    /// Whether any layer of the image has something at this absolute path.
+    fn is_in_layers(&self, path: &Path) -> bool {
+        let Some((view, image)) =
+            self.profile.view.image.as_ref().zip(self.environment.chosen_root.image())
+        else {
+            return false;
+        };
+        let mut layers =
+            view.lower.iter().cloned().chain([view.top.join(sandbox::ImageView::UPPER)]);
+        let is_own =
+            [&self.workspace_inside, &self.home_inside].iter().any(|own| path.starts_with(own));
+        is_own
+            || image.resolve(path).is_some_and(|inside| {
+                layers.any(|layer| layer.join(&inside).symlink_metadata().is_ok())
+            })
+    }
+
     /// Whether the command could start this program.
     pub fn has_program(&self, program: &Path) -> Result<bool, AttemptError> {
+        if self.is_on_image() {
+            let is_on_path = std::env::split_paths(&self.search_path())
+                .any(|folder| self.is_in_layers(&folder.join(program)));
+            if is_on_path || self.launchers.iter().any(|name| program == Path::new(name)) {
+                return Ok(true);
+            }
+        }
         Ok(self.plan()?.find_program(&Job::new([program])).is_ok())
     }
 
     /// Whether the command is sure to find no file at this path. A relative path starts at the workspace.
     pub fn lacks_file(&self, path: &Path) -> Result<bool, AttemptError> {
         let Environment { root, folders, task, .. } = self.environment;
-        if path.is_absolute() {
+        if path.is_absolute() && self.is_on_image() {
+            let is_shown = path.exists() && self.plan()?.check(Operation::Read, path).allowed;
+            return Ok(!is_shown && !self.is_in_layers(path));
+        } else if path.is_absolute() {
             return Ok(!root.exists(path)
                 || (self.is_confined() && !self.plan()?.check(Operation::Read, path).allowed));
         }
@@ -263,7 +272,7 @@ impl<'a> SandboxCommand<'a> {
         let may_have = |top: &PathBuf| {
             top.join(path).exists() || path.ancestors().any(|part| top.join(part).is_symlink())
         };
-        let mut layers = folders.lower_layer.iter().chain([&self.workspace]);
+        let mut layers = folders.lower_layer.get().into_iter().chain([&self.workspace]);
         Ok(task.config.mounts.is_empty() && !layers.any(may_have))
     }
 
@@ -338,6 +347,14 @@ impl<'a> SandboxCommand<'a> {
         if let Some(proxy) = &proxy {
             proxy.attach(&mut profile, &mut job);
         }
+        if let Some(view) = &mut profile.view.image {
+            self.add_system_layer(view, network == Network::All)?;
+        }
+        if self.shares_servers {
+            job.joins_network = self.environment.servers.init();
+            job.leaves_servers = Some(Arc::clone(&self.environment.servers))
+                .filter(|_| self.environment.is_agents_turn.get());
+        }
         let mut plan = self.resolve(workspace, profile.clone(), network)?;
         if self.network != Reach::None && self.add_hidden_trust_stores(&plan, &mut profile)? {
             plan = self.resolve(workspace, profile, network)?;
@@ -369,6 +386,10 @@ impl<'a> SandboxCommand<'a> {
             Reach::Hosts(_) => {
                 let gap = "the network was open, as its allow-list could not be enforced";
                 gaps.borrow_mut().insert(gap.to_owned());
+            }
+            // The servers need a loopback of their own, or those of parallel attempts would clash.
+            Reach::All if self.shares_servers => {
+                return Ok((Network::None, Some(start(None, true)?)));
             }
             Reach::All => {}
         }

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use crate::fs::{Dir, PrivateFolder};
 use crate::manifest::{Project, Reach};
 use crate::sandbox::{Backend, Gap, Host, SandboxError, SharedRules, UpstreamProxy};
 use crate::workspace::TaskSet;
 
-/// Which sandbox to use. The default is the best that works here.
+/// Which sandbox to use, and what may be cached for it. The default is the best that works here.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Confinement {
@@ -16,6 +17,8 @@ pub struct Confinement {
     pub backend: Option<Backend>,
     /// Run even where it cannot enforce every rule. Results record what it did not.
     pub best_effort: bool,
+    /// Make each snapshot and image again, even if one is cached.
+    pub fresh: bool,
 }
 
 /// The chosen back end, and the folders that it must hide from every command.
@@ -24,6 +27,9 @@ pub(crate) struct SandboxContext {
     pub backend: Backend,
     pub best_effort: bool,
     pub hidden: Vec<PathBuf>,
+    pub is_fresh: bool,
+    /// Why overlays do not work in the output root, once that has been tried.
+    overlay_problem: OnceLock<Option<String>>,
     pub(super) upstream: UpstreamProxy,
     pub(super) shared_rules: Arc<OnceLock<SharedRules>>,
 }
@@ -56,6 +62,8 @@ impl SandboxContext {
             host,
             backend,
             best_effort: chosen.best_effort,
+            is_fresh: chosen.fresh,
+            overlay_problem: OnceLock::new(),
             hidden,
         })
     }
@@ -78,9 +86,16 @@ impl SandboxContext {
         Err(SandboxError::Unenforceable { backend: self.backend, gaps: vec![Gap::new(message)] })
     }
 
-    /// Fails unless a workspace can be a layer over a shared copy here.
-    pub fn require_overlays(&self) -> Result<(), SandboxError> {
-        self.backend.probe_overlay(&self.host)
+    /// Why a folder cannot be a layer over another here. `staging` is a private folder of the output root.
+    pub fn overlay_problem(&self, staging: &Dir) -> Option<&str> {
+        let probe = || {
+            self.backend.probe_overlay(&self.host, PrivateFolder::create(staging, "probe-")?.dir())
+        };
+        let describe = |error| match error {
+            SandboxError::Unavailable { reason, .. } => reason,
+            other => other.to_string(),
+        };
+        self.overlay_problem.get_or_init(|| probe().err().map(describe)).as_deref()
     }
 
     /// The caller's variables with these names, where they are set.

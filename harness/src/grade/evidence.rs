@@ -7,6 +7,7 @@ use super::final_tree::FinalTree;
 use super::hooks::{self, Restoration};
 use super::transcript::Transcript;
 use crate::attempt::{AgentRun, AttemptError, AttemptFolders, PATCH};
+use crate::environment::Environment;
 use crate::fs::Dir;
 use crate::journal::Secrets;
 use crate::progress::Monitor;
@@ -37,12 +38,13 @@ impl<'a> Evidence<'a> {
     pub fn collect(
         task: &ResolvedTask,
         folders: &'a AttemptFolders<'a>,
+        environment: &Environment<'_>,
         agent_run: Option<&'a AgentRun>,
         skills: &'a SkillSet,
         skill_paths: Vec<PathBuf>,
         monitor: &'a Monitor,
     ) -> Result<Collected<'a>, AttemptError> {
-        let tree = match FinalTree::read(task, folders, skill_paths, monitor)? {
+        let tree = match FinalTree::read(task, folders, environment, skill_paths, monitor)? {
             Ok(tree) => tree,
             Err(limit) => return Ok(Collected::TooLarge(limit)),
         };
@@ -74,10 +76,10 @@ impl<'a> Evidence<'a> {
     }
 
     /// A copy of the final tree that nothing has run in, with the test-runner hooks restored.
-    pub(super) fn private_copy(&self) -> Result<Dir, AttemptError> {
-        let copy = self.tree.copy()?;
+    pub(super) fn private_copy(&self, is_layer: bool) -> Result<Dir, AttemptError> {
+        let copy = self.tree.copy(is_layer)?;
         for restoration in &self.restorations {
-            restoration.apply(&copy, self.folders.is_overlay())?;
+            restoration.apply(&copy, is_layer)?;
         }
         Ok(copy)
     }

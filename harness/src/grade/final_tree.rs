@@ -4,15 +4,20 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::caches;
-use crate::attempt::{AttemptError, AttemptFolders, BASELINE};
+use crate::attempt::{AttemptError, AttemptFolders};
+use crate::environment::Environment;
 use crate::fs::{Cursor, Dir, FileType, IoError, optional};
 use crate::progress::Monitor;
 use crate::tree::capture::{Capture, Entry, Listing};
 use crate::tree::patch::Blob;
 use crate::tree::{EntryKind, Tree};
 use crate::workspace::{ResolvedTask, WORKSPACE};
+
+/// A smaller workspace is copied for each check in less time than a layer takes to mount and undo.
+const MIN_FILES_FOR_LAYER: usize = 1000;
 
 /// A path that differs, with what it was and what it is.
 pub(super) struct Change {
@@ -35,6 +40,8 @@ pub(super) struct FinalTree<'a> {
     pub stale_caches: BTreeSet<PathBuf>,
     /// What cannot be copied, such as a socket, each with a description.
     pub left_out: Vec<(PathBuf, &'static str)>,
+    /// Whether a check may work in a layer over the workspace, although the agent did not.
+    pub allows_layer: bool,
     /// A copy made while the tree was listed, which saves the first check a second pass.
     first_copy: Cell<Option<Dir>>,
 }
@@ -44,27 +51,37 @@ impl<'a> FinalTree<'a> {
     pub fn read(
         task: &ResolvedTask,
         folders: &'a AttemptFolders<'a>,
+        environment: &Environment<'_>,
         skill_paths: Vec<PathBuf>,
         monitor: &'a Monitor,
     ) -> Result<Result<Self, &'static str>, AttemptError> {
         let workspace = folders.workspace()?;
         let is_overlay = folders.is_overlay();
-        let saved = optional(folders.root.descend(Path::new(BASELINE).join(WORKSPACE)))?;
-        let start = match &saved {
-            Some(saved) => {
+        let baseline = folders.baseline()?;
+        let shared = folders.snapshot.get().filter(|snapshot| {
+            baseline.as_ref().is_some_and(|own| own.path() == snapshot.dir.path())
+        });
+        let saved = baseline.map(|baseline| baseline.child(WORKSPACE)).transpose()?;
+        let start = match (shared, &saved) {
+            (Some(snapshot), _) => Start::AfterSetup(Arc::clone(&snapshot.workspace)),
+            (None, Some(saved)) => {
                 let hash_all = Capture { hashes: &|_| true, ..Capture::list() };
-                Start::AfterSetup(hash_all.run(saved, monitor)?.entries)
+                Start::AfterSetup(hash_all.run(saved, monitor)?.entries.into())
             }
-            None => Start::Pinned(task.workspace().tree()),
+            (None, None) => Start::Pinned(task.workspace().tree()),
         };
 
         let skill_paths = with_folders_made_for_them(skill_paths, &workspace, &start);
-        let first_copy = if is_overlay { None } else { Some(folders.temp_dir()?) };
+        let wants_layer = !is_overlay
+            && start.paths().nth(MIN_FILES_FOR_LAYER).is_some()
+            && environment.can_check_in_layer();
+        let first_copy = if is_overlay || wants_layer { None } else { Some(folders.temp_dir()?) };
         let capture = Capture {
             into: first_copy.as_ref(),
             skips: &|path| skill_paths.iter().any(|skill| skill == path),
             hashes: &|path| start.get(path).is_some(),
             is_layer: is_overlay,
+            links: false,
         };
         let listing = capture.run(&workspace, monitor)?;
         if let Some(limit) = listing.excess {
@@ -77,7 +94,7 @@ impl<'a> FinalTree<'a> {
         if task.config.checks.iter().any(|check| check.command.is_empty()) {
             if is_overlay {
                 files.extend(
-                    task.workspace().tree().iter().map(|(path, file)| (path.into(), file.kind)),
+                    start.paths().filter_map(|path| Some((path.to_owned(), start.get(path)?.kind))),
                 );
                 for removed in changes.iter().filter(|change| change.after.is_none()) {
                     files.remove(&removed.path);
@@ -86,7 +103,7 @@ impl<'a> FinalTree<'a> {
             files.extend(listing.entries.iter().map(|(path, entry)| (path.clone(), entry.kind)));
         }
 
-        let lower_layer = folders.lower_layer.as_deref().map(Dir::open).transpose()?;
+        let lower_layer = folders.lower_layer.get().map(|layer| Dir::open(layer)).transpose()?;
         let read_text = |path: &Path| {
             let bytes = [&workspace]
                 .into_iter()
@@ -115,6 +132,8 @@ impl<'a> FinalTree<'a> {
                 monitor,
             )?;
         }
+        // A copy differs from the workspace in these two ways, and a verdict must not depend on which a check gets.
+        let allows_layer = wants_layer && listing.left_out.is_empty() && !listing.has_future_time;
         let (left_out, first_copy) = (listing.left_out, Cell::new(first_copy));
         Ok(Ok(Self {
             folders,
@@ -126,6 +145,7 @@ impl<'a> FinalTree<'a> {
             files,
             stale_caches,
             left_out,
+            allows_layer,
             first_copy,
         }))
     }
@@ -162,7 +182,7 @@ impl<'a> FinalTree<'a> {
 
     /// The content of a file, or `None` if there is no file at that path. A symlink counts as no file.
     pub fn read_file(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, IoError> {
-        match (self.files.get(path), &self.folders.lower_layer) {
+        match (self.files.get(path), self.folders.lower_layer.get()) {
             (None | Some(EntryKind::Symlink), _) => Ok(None),
             (Some(_), None) => self.workspace.read(path, limit).map(Some),
             (Some(_), Some(lower)) => match optional(self.workspace.read(path, limit))? {
@@ -172,13 +192,13 @@ impl<'a> FinalTree<'a> {
         }
     }
 
-    /// A new copy without the skills. With `--overlay` it is a new layer that only hides them.
-    pub fn copy(&self) -> Result<Dir, AttemptError> {
+    /// A new copy without the skills. With `is_layer` it is a new layer that only hides them.
+    pub fn copy(&self, is_layer: bool) -> Result<Dir, AttemptError> {
         if let Some(copy) = self.first_copy.take() {
             return Ok(copy);
         }
         let copy = self.folders.temp_dir()?;
-        if self.folders.is_overlay() {
+        if is_layer {
             for skill in &self.skill_paths {
                 super::hooks::remove(&copy, skill, true)?;
             }
@@ -237,7 +257,7 @@ fn read(folder: &Dir, path: &Path, kind: EntryKind, limit: u64) -> Result<Blob, 
 /// What the agent was given.
 enum Start<'a> {
     Pinned(&'a Tree),
-    AfterSetup(BTreeMap<PathBuf, Entry>),
+    AfterSetup(Arc<BTreeMap<PathBuf, Entry>>),
 }
 
 impl Start<'_> {
@@ -281,10 +301,10 @@ impl Start<'_> {
             }
         };
         match self {
+            _ if is_layer && hiding.is_empty() => {}
             Self::AfterSetup(entries) => {
                 entries.iter().for_each(|(path, entry)| add_if_removed(path, entry.kind))
             }
-            Self::Pinned(_) if is_layer && hiding.is_empty() => {}
             Self::Pinned(tree) => {
                 tree.iter().for_each(|(path, pinned)| add_if_removed(Path::new(path), pinned.kind))
             }

@@ -8,6 +8,14 @@ use super::hooks::is_listed;
 
 /// Programs that no agent is asked to write, even where its prompt names them.
 const TOOLS: &str = "sh bash python python3 pytest uv uvx node npm npx cargo rustc go java mvn gradle make cmake gcc ruby curl git";
+/// What curl, apt, pip and uv print when they cannot reach a server.
+const FAILED_DOWNLOAD: [&str; 5] = [
+    "Could not resolve host",
+    "CONNECT tunnel failed",
+    "Failed to fetch",
+    "Temporary failure resolving",
+    "Temporary failure in name resolution",
+];
 const RUNNER_MODULES: [&str; 5] = ["pytest", "nose", "nose2", "tox", "coverage"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,6 +32,15 @@ pub(super) fn in_output(output: &str, context: GradeContext<'_>) -> Option<Suspe
     if !context.environment.has_loopback() && shows_refused_socket(output) {
         let message = "the task's check opens a socket, which only bubblewrap allows without a network; see `testbay doctor`";
         return Some(SuspectedTaskFault { message: message.to_owned(), needs_solution: false });
+    }
+    if let Some(line) =
+        output.lines().find(|line| FAILED_DOWNLOAD.iter().any(|words| line.contains(words)))
+    {
+        let message = format!(
+            "the task's check could not download what it needs ({:.200}); check its `network`, and this machine's",
+            line.trim()
+        );
+        return Some(SuspectedTaskFault { message, needs_solution: context.task.has_solution() });
     }
     let (name, is_library) = output.lines().find_map(missing)?;
     let message = format!(

@@ -8,12 +8,14 @@ use parse_dockerfile::Instruction;
 use crate::path::collapse;
 
 const MAX_VALUE_BYTES: usize = 64 << 10;
+/// Each may hold a copy of the one before, so this bounds the memory taken.
+const MAX_STAGES: usize = 50;
 /// The parser requires `FROM` before other instructions, so this line is put before its input.
 const PLACEHOLDER_STAGE: &str = "FROM scratch\n";
 /// Each restart of the parser copies the rest of the file, so this bounds the time taken.
 const MAX_RESTARTS: usize = 1000;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Dockerfile {
     pub image: Option<String>,
     pub workdir: Option<PathBuf>,
@@ -23,10 +25,16 @@ pub(super) struct Dockerfile {
     pub unbuilt: Vec<String>,
     /// The first parse error in any stage.
     pub parse_error: Option<String>,
+    /// Whether it starts a program of its own when it becomes a container.
+    pub has_entry_point: bool,
     arguments: BTreeMap<String, String>,
+    /// The name of this stage, in lower case.
+    name: Option<String>,
+    /// The earlier stages that have names.
+    stages: BTreeMap<String, Dockerfile>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct CopyStep {
     /// Paths or patterns in the build context.
     pub sources: Vec<String>,
@@ -123,13 +131,28 @@ impl Dockerfile {
     fn apply(&mut self, instruction: &Instruction<'_>, line: &str) -> Option<()> {
         match instruction {
             Instruction::From(from) => {
+                let image = self.words(&from.image.value)?.into_iter().next();
+                let mut earlier = std::mem::take(self);
+                let (arguments, parse_error, mut stages) = (
+                    std::mem::take(&mut earlier.arguments),
+                    earlier.parse_error.take(),
+                    std::mem::take(&mut earlier.stages),
+                );
+                if let Some(name) = earlier.name.take().filter(|_| stages.len() < MAX_STAGES) {
+                    stages.insert(name, earlier);
+                }
+                let inherited =
+                    image.as_ref().and_then(|image| stages.get(&image.to_lowercase())).cloned();
+                let name = from.as_.as_ref().map(|(_, name)| name.value.to_lowercase());
                 *self = Self {
-                    image: self.words(&from.image.value)?.into_iter().next(),
-                    arguments: std::mem::take(&mut self.arguments),
-                    parse_error: self.parse_error.take(),
-                    ..Self::default()
+                    arguments,
+                    parse_error,
+                    stages,
+                    name,
+                    ..inherited.unwrap_or(Self { image, ..Self::default() })
                 };
             }
+            Instruction::Entrypoint(_) => self.has_entry_point = true,
             Instruction::Workdir(workdir) => {
                 self.workdir =
                     Some(self.absolute(&self.words(&workdir.arguments.value)?.join(" ")));
@@ -371,6 +394,21 @@ EOF
             ]
         );
         assert_eq!(file.workdir, Some("/app".into()));
+    }
+
+    #[test]
+    fn a_stage_inherits_the_one_that_it_starts_from() {
+        let file = Dockerfile::parse(
+            "FROM debian AS Base\nWORKDIR /srv\nENV A=1\nRUN make\nFROM golang\nENV B=2\nFROM base\nWORKDIR app\n",
+        );
+        assert_eq!(
+            (file.image.as_deref(), file.workdir),
+            (Some("debian"), Some("/srv/app".into()))
+        );
+        assert_eq!(
+            (Vec::from_iter(file.variables.into_keys()), file.unbuilt),
+            (vec!["A".to_owned()], vec!["`RUN make`".to_owned()])
+        );
     }
 
     #[test]

@@ -1,24 +1,39 @@
 //! Harbor's tasks: `task.toml`, `instruction.md`, `environment/`, `tests/` and `solution/`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::dockerfile::Dockerfile;
+use super::harbor_environment::{self, Environment};
 use super::project_writer::ProjectWriter;
 use super::shell::quoted;
 use super::source::{folders_with, read_text};
-use super::{ImportError, image, source_error};
-use crate::fs::{Dir, optional};
+use super::{ImportError, source_error};
+use crate::fs::Dir;
 
-const DOWNLOADERS: [&str; 8] =
-    ["apt-get ", "apt install", "apk add", "curl ", "wget ", "uvx ", "pip install", "npm install"];
+const DOWNLOADERS: [&str; 12] = [
+    "apt-get ",
+    "apt install",
+    "apk add",
+    "curl ",
+    "wget ",
+    "uvx ",
+    "uv run",
+    "pip install",
+    "pip3 install",
+    "npm install",
+    "npx ",
+    "git clone",
+];
+/// Harbor makes these for every task, and its verifier sees what the agent wrote there.
+const LOG_FOLDERS: [&str; 2] = ["/logs/agent", "/logs/artifacts"];
 
 pub(super) fn convert(source: &Path, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
     for path in folders_with(source, "task.toml", 4)? {
-        convert_task(&Dir::open(&path)?, writer)?;
+        writer.try_task(&path, |writer| convert_task(&Dir::open(&path)?, writer))?;
     }
+    writer.drop_unusable_tasks()?;
     writer.require_tasks(
         source,
         "it has no task with a task.toml, an instruction.md and a tests/test.sh",
@@ -41,58 +56,16 @@ fn convert_task(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportE
     };
     let (id, folder) = writer
         .begin_task(&dir.path().file_name().unwrap_or_default().to_string_lossy(), dir.path())?;
-    let (environment, metadata) = (&settings["environment"], &settings["metadata"]);
-    let mut recipes = Vec::new();
-    let mut recipe = |path: &str| {
-        let text = read_text(dir, path)?;
-        recipes.extend(
-            text.as_ref()
-                .map(|text| writer.write_text(folder.join("recipes").join(path), text))
-                .transpose()?,
-        );
-        Ok::<_, ImportError>(text)
-    };
-    let mut file = Dockerfile::parse(&recipe("environment/Dockerfile")?.unwrap_or_default());
-    let for_tests = Dockerfile::parse(&recipe("tests/Dockerfile")?.unwrap_or_default());
-    let has_services = recipe("environment/docker-compose.yaml")?
-        .or(recipe("environment/docker-compose.yml")?)
-        .is_some();
-
-    let workdir = environment["workdir"].as_str().map(PathBuf::from).or(file.workdir.clone());
-    let workdir = workdir.filter(|path| path.parent().is_some()).unwrap_or("/app".into());
-    let context = optional(dir.child("environment"))?;
-    let mounts = context
-        .map(|context| image::copy_files(&file, &context, &workdir, &folder, writer))
-        .transpose()?;
+    let Environment { keys: mut task, mut needs, verifier_variables } =
+        harbor_environment::convert(dir, &settings["environment"], &folder, writer)?;
     writer.copy(dir, "tests".as_ref(), &folder.join("hidden"))?;
-    let has_solution = read_text(dir, "solution/solve.sh")?.is_some();
-    if has_solution {
+    let solution = read_text(dir, "solution/solve.sh")?;
+    if solution.is_some() {
         writer.copy(dir, "solution".as_ref(), &folder.join("solution"))?;
     }
 
-    file.image = environment["docker_image"].as_str().map(str::to_owned).or(file.image);
-    // A task with any need is tried with its solution first, which also catches one that works
-    // outside WORKDIR.
-    let mut needs = image::needs(&file, has_solution);
-    needs.extend(
-        image::needs(&for_tests, false).iter().map(|need| format!("{need}, for its tests")),
-    );
-    let commands = verifier.lines().map(str::trim).filter(|line| !line.starts_with('#'));
-    let downloads = commands.filter(|line| DOWNLOADERS.iter().any(|word| line.contains(word)));
-    needs.extend(downloads.map(|line| format!("a network while grading, for `{line:.200}`")));
-    if has_services {
-        needs.push("the services in its docker-compose file".to_owned());
-    }
-    let is_set = |key: &&str| ![Value::Null, json!([]), json!(0)].contains(&environment[*key]);
-    needs.extend(
-        ["gpus", "tpu", "mcp_servers", "skills_dir", "healthcheck"]
-            .into_iter()
-            .filter(is_set)
-            .map(|key| format!("its `environment.{key}`")),
-    );
-    let mut variables = file.variables;
-    variables.extend(literal_variables(&environment["env"], &mut needs));
-    let mut script = |path: &str, mut set: BTreeMap<String, String>, table: &Value| {
+    let variables = literal_variables(&settings["environment"]["env"], &mut needs);
+    let mut script = |path: &str, text: &str, mut set: BTreeMap<String, String>, table: &Value| {
         set.extend(literal_variables(&table["env"], &mut needs));
         set.remove("PATH");
         let pairs: Vec<_> = set.iter().map(|(name, value)| format!("{name}={value}")).collect();
@@ -101,17 +74,24 @@ fn convert_task(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportE
         } else {
             format!("env {} ", quoted(pairs.iter().map(String::as_str)))
         };
-        format!("{env}bash {path}")
+        // Harbor executes the file from bash, which reads one without a shebang itself.
+        if text.starts_with("#!") {
+            format!("chmod +x {path}; {env}{path}")
+        } else {
+            format!("{env}bash {path}")
+        }
     };
-    let mut command = script("/tests/test.sh", for_tests.variables, &settings["verifier"]);
+    let mut command =
+        script("/tests/test.sh", &verifier, verifier_variables, &settings["verifier"]);
     // reward.json takes precedence over reward.txt. If the verifier never writes one, it could only
     // come from the agent's code, so it is removed.
     if verifier.contains("reward.txt") && !mentions(&dir.child("tests")?, "reward.json")? {
         command += "; rm -rf /logs/verifier/reward.json";
     }
     // Harbor grades a solution whatever its script's status.
-    let solve = has_solution
-        .then(|| script("/solution/solve.sh", BTreeMap::new(), &settings["solution"]) + " || true");
+    let solve = solution.as_ref().map(|text| {
+        script("/solution/solve.sh", text, BTreeMap::new(), &settings["solution"]) + " || true"
+    });
 
     let time = |table: &str| {
         let seconds = settings[table]["timeout_sec"]
@@ -123,33 +103,71 @@ fn convert_task(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportE
         list.as_array()
             .map(|list| list.iter().filter(|word| word.is_string()).cloned().collect::<Vec<_>>())
     };
-    let task = json!({
+    let metadata = &settings["metadata"];
+    let mut keys = json!({
         "id": id,
         "title": settings["task"]["description"].as_str().filter(|text| !text.is_empty()),
         "type": metadata["category"].as_str(),
         "difficulty": metadata["difficulty"].as_str(),
         "tags": words(&metadata["tags"]).or_else(|| words(&settings["task"]["keywords"])),
-        "prompt": writer.write_text(folder.join("prompt.md"), &prompt)?,
-        "assets": writer.assets(&folder.join("start")),
+        "prompt": writer.write_text(folder.join("prompt.md"), without_canary(&prompt))?,
         "solution": writer.assets(&folder.join("solution")),
         "solve": solve,
+        "solve_network": solution.and_then(|text| network_for(&text, &settings, "agent")),
         "timeout": time("agent"),
-        "workdir": workdir.to_string_lossy(),
+        "keep_servers": true,
+        "folders": LOG_FOLDERS,
         "variables": variables,
         "needs": needs,
-        "recipes": recipes,
-        "mount": mounts,
-        "check": [{
-            "assets": writer.assets(&folder.join("hidden")),
-            "assets_at": "/tests",
-            "results_at": "/logs/verifier",
-            "command": command,
-            "reward": true,
-            "timeout": time("verifier"),
-        }],
     });
-    writer.add_task(task);
+    task["check"] = json!([{
+        "assets": writer.assets(&folder.join("hidden")),
+        "assets_at": "/tests",
+        "results_at": "/logs/verifier",
+        "command": command,
+        "network": network_for(&verifier, &settings, "verifier"),
+        "reward": true,
+        "timeout": time("verifier"),
+    }]);
+    for (key, value) in task.as_object_mut().into_iter().flat_map(std::mem::take) {
+        keys[key] = value;
+    }
+    writer.add_task(keys);
     Ok(())
+}
+
+/// The network that Harbor gives a phase, if the phase's script downloads anything.
+fn network_for(script: &str, settings: &Value, phase: &str) -> Option<Value> {
+    let mut commands = script.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    let is_local = |line: &str| ["localhost", "127.0.0.1"].iter().any(|host| line.contains(host));
+    commands.find(|line| DOWNLOADERS.iter().any(|word| line.contains(word)) && !is_local(line))?;
+    let table = if settings[phase]["network_mode"].is_string() {
+        &settings[phase]
+    } else {
+        &settings["environment"]
+    };
+    match table["network_mode"].as_str() {
+        Some("allowlist") => Some(table["allowed_hosts"].clone()),
+        Some("public") => Some("all".into()),
+        None if table["allow_internet"] != false => Some("all".into()),
+        _ => None,
+    }
+}
+
+/// Harbor drops the comments that open an instruction to mark it as a benchmark's.
+fn without_canary(prompt: &str) -> &str {
+    let is_canary = |line: &&str| {
+        let line = line.trim().to_lowercase();
+        line.contains("canary")
+            && (line.starts_with('#') || (line.starts_with("<!--") && line.ends_with("-->")))
+    };
+    let kept: usize = prompt
+        .split_inclusive('\n')
+        .skip_while(is_canary)
+        .skip_while(|line| line.trim().is_empty())
+        .map(str::len)
+        .sum();
+    &prompt[prompt.len() - kept..]
 }
 
 /// Harbor fills `${NAME}` in from the user's environment, which a task is never given here.

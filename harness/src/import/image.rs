@@ -16,6 +16,8 @@ use crate::tree::walk::walk;
 /// Base images that provide nothing beyond what the host has.
 const BASE_IMAGES: [&str; 5] = ["ubuntu", "debian", "alpine", "busybox", "scratch"];
 
+pub(super) const ENTRY_POINT: &str = "whatever its `ENTRYPOINT` starts";
+
 /// What the Dockerfile needs and testbay does not provide. One of `BASE_IMAGES` is listed only with
 /// `with_base_images`.
 pub(super) fn needs(file: &Dockerfile, with_base_images: bool) -> Vec<String> {
@@ -24,6 +26,7 @@ pub(super) fn needs(file: &Dockerfile, with_base_images: bool) -> Vec<String> {
     let image = file.image.iter().filter(|image| with_base_images || !is_base_image(image));
     let mut needs: Vec<String> = image.map(|image| format!("the image `{image}`")).collect();
     needs.extend(file.unbuilt.iter().cloned());
+    needs.extend(Some(ENTRY_POINT.to_owned()).filter(|_| file.has_entry_point));
     if let Some(error) = &file.parse_error {
         needs.push(format!("a Dockerfile that can be parsed ({error:.300})"));
     }

@@ -20,7 +20,7 @@ fn expand(item: &mut Item) {
         *item = Item::Table(table);
     } else if let Ok(mut tables) = item.clone().into_array_of_tables() {
         for (key, nested) in tables.iter_mut().flat_map(|table| table.iter_mut()) {
-            if matches!(key.get(), "mount" | "check") {
+            if matches!(key.get(), "mount" | "check" | "fallback") {
                 expand(nested);
             }
         }

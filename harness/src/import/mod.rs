@@ -18,6 +18,7 @@
 mod dockerfile;
 mod exercism;
 mod harbor;
+mod harbor_environment;
 mod image;
 mod manifest_text;
 mod patchground;

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::{ImportError, source_error};
 use crate::fs::{Dir, FileType, describe, optional};
-use crate::manifest::Id;
+use crate::manifest::{Id, ManifestError, Project};
 use crate::path::is_git_name;
 use crate::progress::Monitor;
 use crate::tree::walk::walk;
+use crate::workspace::unusable_tasks;
 
 const MAX_FILES: usize = 1_000_000;
 const MAX_BYTES: u64 = 16 << 30;
@@ -24,6 +25,8 @@ pub(super) struct ProjectWriter<'a> {
     pub top_level_keys: Value,
     tasks: Vec<Value>,
     ids: BTreeSet<Id>,
+    /// The task that was begun last.
+    latest: Option<Id>,
     /// The folders that have a symlink somewhere beneath them.
     folders_with_symlinks: BTreeSet<PathBuf>,
     files_written: usize,
@@ -40,6 +43,7 @@ impl<'a> ProjectWriter<'a> {
             top_level_keys: json!({}),
             tasks,
             ids,
+            latest: None,
             folders_with_symlinks,
             files_written: 0,
             bytes_written: 0,
@@ -56,8 +60,74 @@ impl<'a> ProjectWriter<'a> {
                 format!("two tasks would be named `{id}`; rename one"),
             ));
         }
+        self.latest = Some(id.clone());
         let folder = Path::new("tasks").join(id.as_str());
         Ok((id, folder))
+    }
+
+    /// Calls `convert` for one task. If its source is at fault, the task is left out with a warning.
+    pub fn try_task(
+        &mut self,
+        source: &Path,
+        convert: impl FnOnce(&mut Self) -> Result<(), ImportError>,
+    ) -> Result<(), ImportError> {
+        let ids_before = self.ids.len();
+        let reason = match convert(self) {
+            Err(ImportError::Source { path, reason }) if !self.is_past_limits() => {
+                format!("{}: {reason}", path.strip_prefix(source).unwrap_or(&path).display())
+            }
+            other => return other,
+        };
+        if let Some(id) = self.latest.take().filter(|_| self.ids.len() > ids_before) {
+            self.remove_task(&id)?;
+        }
+        self.warnings.push(format!(
+            "left out {}: {}",
+            source.display(),
+            reason.trim_start_matches(": ")
+        ));
+        Ok(())
+    }
+
+    /// Leaves out, with a warning, each task that would keep the project from loading or being pinned.
+    pub fn drop_unusable_tasks(&mut self) -> Result<(), ImportError> {
+        while !self.tasks.is_empty() {
+            self.write_manifest()?;
+            let (unusable, is_all) = match Project::load(self.root.path()) {
+                Ok(project) => (unusable_tasks(&project, self.monitor)?, true),
+                Err(ManifestError::Invalid(complaint)) => {
+                    let index = complaint
+                        .key
+                        .strip_prefix("task[")
+                        .and_then(|rest| rest.split(']').next()?.parse::<usize>().ok());
+                    let id =
+                        index.and_then(|index| self.tasks.get(index)?["id"].as_str().map(Id::like));
+                    let reason = complaint.message.clone();
+                    (vec![(id.ok_or(ManifestError::Invalid(complaint))?, reason)], false)
+                }
+                Err(error) => return Err(error.into()),
+            };
+            for (id, reason) in unusable {
+                self.remove_task(&id)?;
+                self.warnings.push(format!("left out `{id}`: {reason}"));
+            }
+            if is_all {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_task(&mut self, id: &Id) -> Result<(), ImportError> {
+        self.tasks.retain(|task| task["id"] != id.as_str());
+        optional(self.root.child("tasks"))?
+            .map(|tasks| tasks.remove_all(id.as_str()))
+            .transpose()?;
+        Ok(())
+    }
+
+    fn is_past_limits(&self) -> bool {
+        self.files_written > MAX_FILES || self.bytes_written > MAX_BYTES
     }
 
     /// Adds a `[[task]]`. Keys that are null or empty are left out.
@@ -81,7 +151,7 @@ impl<'a> ProjectWriter<'a> {
         })?;
         self.files_written += 1;
         self.bytes_written += bytes;
-        if self.files_written > MAX_FILES || self.bytes_written > MAX_BYTES {
+        if self.is_past_limits() {
             return Err(source_error(
                 path,
                 "the tasks are past the limit of a million files or 16 GiB; import fewer",
@@ -190,11 +260,16 @@ impl<'a> ProjectWriter<'a> {
         json!([{ "source": folder.to_string_lossy(), "symlinks": symlinks }])
     }
 
-    /// Writes the manifest, and gives the warnings.
-    pub fn finish(mut self) -> Result<Vec<String>, ImportError> {
+    fn write_manifest(&mut self) -> Result<(), ImportError> {
+        self.top_level_keys["setup_cache_policy"] = "snapshot".into();
         let manifest = super::manifest_text::render(&self.top_level_keys, &self.tasks)
             .map_err(|error| source_error("testbay.toml".as_ref(), error.to_string()))?;
-        self.write_text("testbay.toml".into(), &manifest)?;
+        self.write_text("testbay.toml".into(), &manifest).map(drop)
+    }
+
+    /// Writes the manifest, and gives the warnings.
+    pub fn finish(mut self) -> Result<Vec<String>, ImportError> {
+        self.write_manifest()?;
         // If git converted line endings, the files would no longer match the lock.
         self.write_text(".gitattributes".into(), "tasks/** -text\n")?;
         Ok(self.warnings)

@@ -22,6 +22,8 @@ pub(crate) struct ControlRun {
     pub result: AttemptResult,
     /// What it shows to be wrong with the task, such as a missing test runner.
     pub task_fault: Option<String>,
+    /// What the task needs and did not get.
+    pub needs: Vec<String>,
 }
 
 impl Runner<'_> {
@@ -52,7 +54,12 @@ impl Runner<'_> {
             attempt: 1,
         };
         let outcome = self.with_slot(|_, slot| {
-            workspace::seed(Some(task), slot, false, &self.monitor)?;
+            workspace::seed(
+                Some(task).filter(|task| !task.has_snapshot()),
+                slot,
+                false,
+                &self.monitor,
+            )?;
             let prepared =
                 Prepared::new(identity, task, Some(&agent.config.id), slot.path().to_owned(), None);
             self.open(&prepared, spec, |attempt| {
@@ -63,7 +70,11 @@ impl Runner<'_> {
         let confirmed = outcome
             .suspected_fault
             .filter(|fault| control == Control::Solution || !fault.needs_solution);
-        Ok(ControlRun { result: outcome.result, task_fault: confirmed.map(|fault| fault.message) })
+        Ok(ControlRun {
+            result: outcome.result,
+            task_fault: confirmed.map(|fault| fault.message),
+            needs: self.root_for(task)?.needs(task),
+        })
     }
 
     /// The control run of the task's solution, or of its start if it has none. It is made only once.
@@ -114,31 +125,50 @@ impl Runner<'_> {
     }
 
     /// Fails for a task with `needs`, unless its solution passes, which shows that this machine has them.
-    pub(super) fn require_needs_met(&self, spec: AttemptSpec<'_>) -> Result<(), AttemptError> {
-        if spec.task.config.needs.is_empty() || matches!(spec.purpose, Purpose::Control(_)) {
+    pub(super) fn require_needs_met(
+        &self,
+        spec: AttemptSpec<'_>,
+        needs: &[String],
+    ) -> Result<(), AttemptError> {
+        if needs.is_empty() || matches!(spec.purpose, Purpose::Control(_)) {
             return Ok(());
         }
-        if spec.task.has_solution() {
-            let result = self.shared_control_run(spec)?.result;
+        let solution = if spec.task.has_solution() {
+            Some(self.shared_control_run(spec)?.result)
+        } else {
+            None
+        };
+        if let Some(result) = &solution {
             if result.status == Status::Passed && !result.checks.is_empty() {
                 return Ok(());
             }
-            if let Some(fault) = result.error.filter(|fault| fault.cause == Cause::Unsupported) {
-                return Err(AttemptError::Fault(fault));
+            if let Some(fault) =
+                result.error.as_ref().filter(|fault| fault.cause == Cause::Unsupported)
+            {
+                return Err(AttemptError::Fault(fault.clone()));
             }
         }
-        Err(AttemptError::fault(Cause::Unsupported, describe_unmet_needs(spec.task)))
+        Err(AttemptError::fault(Cause::Unsupported, describe_unmet_needs(needs, solution.as_ref())))
     }
 }
 
-pub(crate) fn describe_unmet_needs(task: &ResolvedTask) -> String {
-    let why = if task.has_solution() {
-        "its solution does not pass here"
-    } else {
-        "it has no solution to try"
+/// `solution` is the result of the task's solution, if it has one. Its own cause comes first, as that may have
+/// nothing to do with the needs.
+pub(crate) fn describe_unmet_needs(needs: &[String], solution: Option<&AttemptResult>) -> String {
+    let needs = needs.join("; ");
+    let Some(result) = solution else {
+        return format!(
+            "it has no solution to try, and it needs what testbay does not build: {needs}. If this machine has that, run it with --needs-met"
+        );
     };
-    let needs = task.config.needs.join("; ");
+    let reason = result.reason.as_deref().unwrap_or("nothing was checked");
+    let output = result
+        .checks
+        .iter()
+        .find_map(|check| check.output.as_ref())
+        .map(|output| format!("\n{output}"))
+        .unwrap_or_default();
     format!(
-        "{why}, and it needs what testbay does not build: {needs}. Install that, or do it in the task's `setup`"
+        "its solution does not pass here ({reason}), and it needs what testbay does not build: {needs}. Install that, or do it in the task's `setup`{output}"
     )
 }

@@ -6,6 +6,7 @@ mod memo;
 mod overlay;
 mod result;
 mod runner;
+mod snapshots;
 mod steps;
 
 pub(crate) use control::{Control, ControlRun, describe_unmet_needs};

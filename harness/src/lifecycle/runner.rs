@@ -1,21 +1,26 @@
 //! What all attempts of one command share, and how an attempt is prepared and opened.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use super::deleter::BackgroundDeleter;
 use super::memo::Memo;
 use super::{AttemptSpec, ControlRun, OpenAttempt};
-use crate::attempt::{AttemptError, AttemptFolders, DiskWatch, Recorder};
-use crate::environment::{Confinement, Environment, SandboxContext};
+use crate::attempt::{
+    AttemptError, AttemptFolders, DiskWatch, Fault, Recorder, SetUpRecord, SetupSnapshot,
+};
+use crate::environment::{Confinement, Environment, Root, SandboxContext};
 use crate::fs::Dir;
-use crate::journal::Secrets;
+use crate::journal::{Cause, Secrets};
 use crate::manifest::Project;
 use crate::progress::Monitor;
 use crate::sandbox::Account;
 use crate::tree::TreeError;
 use crate::workspace::{
-    self, ExternalFolder, ExternalRoot, Identity, Output, Prepared, Provenance, StagingDir, TaskSet,
+    self, ExternalFolder, ExternalRoot, Identity, Output, Prepared, Provenance, ResolvedTask,
+    StagingDir, TaskSet,
 };
 
 pub(crate) struct Runner<'a> {
@@ -32,6 +37,12 @@ pub(crate) struct Runner<'a> {
     pub(super) control_runs: Memo<ControlRun>,
     /// Each overlay's lower layer, by the name that it is kept under.
     pub(super) lower_layers: Memo<PathBuf>,
+    pub(super) snapshots: Memo<Arc<SetupSnapshot>>,
+    /// The keys of the snapshots that this command made, which `--fresh` does not make a second time.
+    pub(super) snapshots_made: Mutex<HashSet<String>>,
+    pub(super) snapshot_copies: Memo<PathBuf>,
+    /// What each task runs on, by its name.
+    roots: Memo<Root>,
     pub(super) monitor: Monitor,
 }
 
@@ -61,6 +72,10 @@ impl<'a> Runner<'a> {
             slots_made: AtomicUsize::new(0),
             control_runs: Memo::new(),
             lower_layers: Memo::new(),
+            snapshots: Memo::new(),
+            snapshots_made: Mutex::default(),
+            snapshot_copies: Memo::new(),
+            roots: Memo::new(),
             monitor: monitor.silent(),
         })
     }
@@ -73,6 +88,29 @@ impl<'a> Runner<'a> {
             return Some(Account::reserve(self.staging.dir().path()));
         }
         None
+    }
+
+    /// The first call for a task with an image may pull or build that.
+    pub fn root_for(&self, task: &ResolvedTask) -> Result<Root, AttemptError> {
+        self.roots.get_or_try_insert(task.name.clone(), || {
+            Root::for_task(task, &self.sandbox, self.staging.dir(), &self.monitor)
+        })
+    }
+
+    /// A stored attempt keeps the root that it was set up on.
+    fn root_of(&self, attempt: &Dir, task: &ResolvedTask) -> Result<Root, AttemptError> {
+        if !task.config.has_image() {
+            return Ok(Root::Host);
+        }
+        let record = SetUpRecord::read(attempt)?;
+        match Root::recorded(&record, &self.sandbox, &self.monitor)
+            .map_or_else(|| self.root_for(task), Ok)?
+        {
+            Root::Fallback(message) if record.image.is_some() => {
+                Ok(Root::Unavailable(Fault { cause: Cause::Unsupported, message }))
+            }
+            root => Ok(root),
+        }
     }
 
     /// A slot is a numbered private folder in the staging folder.
@@ -97,15 +135,20 @@ impl<'a> Runner<'a> {
         spec: AttemptSpec<'_>,
         identity: Identity,
         wants_overlay: bool,
+        needs_met: bool,
         testbed: Option<Provenance>,
     ) -> Result<Prepared, AttemptError> {
         let root = self.staging.output().attempt_root(&identity);
         let mut prepared =
             Prepared::new(identity, spec.task, Some(&spec.agent.config.id), root, testbed);
-        prepared.overlay = wants_overlay && spec.task.config.setup.is_none();
-        prepared.neutral_paths = spec.agent.must_not_see_its_name(self.project);
-        // An overlay's upper layer starts empty.
-        let to_copy = if prepared.overlay { None } else { Some(spec.task) };
+        let task = spec.task;
+        prepared.overlay = wants_overlay
+            && !task.config.has_image()
+            && (!task.has_set_up() || task.has_snapshot());
+        prepared.neutral_paths |= spec.agent.must_not_see_its_name(self.project);
+        prepared.needs_met = needs_met;
+        // An overlay's upper layer starts empty, and a snapshot has the task's files.
+        let to_copy = if prepared.overlay || task.has_snapshot() { None } else { Some(task) };
         self.with_slot(|index, slot| {
             workspace::seed(to_copy, slot, false, &self.monitor)?;
             workspace::write_record(&prepared, slot, false)?;
@@ -145,17 +188,20 @@ impl<'a> Runner<'a> {
         spec: AttemptSpec<'_>,
         work: impl FnOnce(&OpenAttempt<'_>) -> Result<T, AttemptError>,
     ) -> Result<T, AttemptError> {
-        let lower_layer = if prepared.overlay { Some(self.lower_layer(spec)?) } else { None };
+        let chosen_root = &self.root_of(root, spec.task)?;
         self.with_slot(|_, scratch| {
-            let folders = &AttemptFolders::new(root, scratch, lower_layer, external, &self.disk);
+            let folders = &AttemptFolders::new(root, scratch, external, &self.disk);
+            if prepared.overlay && !spec.task.has_set_up() {
+                let _ = folders.lower_layer.set(self.lower_layer(spec)?);
+            }
             let recorder = &Recorder::open(root, self.secrets(spec), spec.listener)?;
             let environment = &Environment::new(
                 &self.sandbox,
-                spec.task,
+                (spec.task, chosen_root),
+                prepared,
                 folders,
                 recorder,
                 spec.uid,
-                prepared.neutral_paths,
                 &self.monitor,
             );
             let skills = &spec.agent.skills_for(spec.task);

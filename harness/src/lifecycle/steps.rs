@@ -6,10 +6,11 @@ use std::cell::RefCell;
 use super::{AttemptSpec, Control, Purpose, Runner};
 use crate::agent::AgentContext;
 use crate::attempt::{
-    AgentRun, AttemptError, AttemptFolders, AttemptResult, JudgeRun, PROMPT, Recorder,
+    AgentRun, AttemptError, AttemptFolders, AttemptResult, JudgeRun, PROMPT, Recorder, SetUpRecord,
 };
 use crate::environment::{Environment, SandboxCommand, WorkspaceState};
 use crate::grade::{self, Collected, Evidence, GradeContext, Grades, Scope, SuspectedTaskFault};
+use crate::journal::Cause;
 use crate::workspace::{Prepared, SkillSet};
 
 /// A prepared attempt that this thread has locked. Only the lifecycle sees all of it: each step is
@@ -57,6 +58,7 @@ impl OpenAttempt<'_> {
             earlier.map_or_else(Default::default, |result| (result.agent_run, result.sandbox.gaps));
         let mut spending = Spending { agent_run, judge_run: RefCell::new(judge_run) };
         let grades = self.steps(&mut spending);
+        self.environment.stop_servers();
         let suspected_fault =
             grades.as_ref().ok().and_then(|grades| grades.suspected_fault.clone());
         let mut result = self.to_result(grades, spending)?;
@@ -68,9 +70,15 @@ impl OpenAttempt<'_> {
     }
 
     fn steps(&self, spending: &mut Spending) -> Result<Grades, AttemptError> {
-        self.runner.require_needs_met(self.spec)?;
+        let root = self.environment.chosen_root;
+        root.require_available()?;
+        if !self.prepared.needs_met {
+            self.runner.require_needs_met(self.spec, &root.needs(self.spec.task))?;
+        }
         self.set_up()?;
-        if self.spec.purpose != Purpose::Manual {
+        if self.spec.purpose == Purpose::Manual {
+            self.require_no_lost_servers()?;
+        } else {
             self.run_agent(spending.agent_run.insert(AgentRun::default()))?;
         }
         self.grade(spending)
@@ -79,19 +87,63 @@ impl OpenAttempt<'_> {
     /// Step 2: the task's repository and `setup`, then the agent's skills and the prompt.
     pub fn set_up(&self) -> Result<(), AttemptError> {
         let state = match self.spec.purpose {
-            Purpose::Manual if is_set_up(self.prepared) => return Ok(()),
+            Purpose::Manual if is_set_up(self.prepared) => {
+                let record = SetUpRecord::read(self.folders.root)?;
+                return record.snapshot.map_or(Ok(()), |name| self.reopen_snapshot(&name));
+            }
             Purpose::Manual => WorkspaceState::MaybeEdited,
             Purpose::Trial | Purpose::Control(_) => WorkspaceState::Fresh,
         };
         self.recorder.phase("setup", || {
-            self.environment.set_up(state)?;
+            self.set_task_up(state)?;
             self.spec.agent.install(self.agent_context())
         })
     }
 
+    fn set_task_up(&self, state: WorkspaceState) -> Result<(), AttemptError> {
+        let (task, root) = (self.spec.task, self.environment.chosen_root);
+        root.require_available()?;
+        let mut record = SetUpRecord::default();
+        // A trial whose set-up failed has an empty workspace, which nobody edited.
+        let is_empty = || {
+            Ok::<_, AttemptError>(
+                task.has_snapshot() && self.folders.workspace()?.entries()?.is_empty(),
+            )
+        };
+        let is_edited = self.environment.is_edited(state)? && !is_empty()?;
+        // An attempt that was prepared under another policy does not see its folders at the snapshot's paths.
+        if task.has_snapshot() && self.prepared.neutral_paths && !is_edited {
+            record.snapshot = self.start_from_snapshot()?;
+        } else {
+            self.environment.set_up(is_edited)?;
+        }
+        (record.image, record.fallback) =
+            (root.image().map(|image| image.id), root.fallback_reason().map(str::to_owned));
+        if record.snapshot.is_some() || task.config.has_image() {
+            record.write(self.folders)?;
+        }
+        Ok(())
+    }
+
     /// Step 3: the agent works in its sandbox.
     fn run_agent(&self, agent_run: &mut AgentRun) -> Result<(), AttemptError> {
-        self.recorder.phase("agent", || self.spec.agent.run(self.agent_context(), agent_run))
+        let (result, has_servers) = self.environment.agents_turn(|| {
+            self.recorder.phase("agent", || self.spec.agent.run(self.agent_context(), agent_run))
+        });
+        if has_servers {
+            let mut record = SetUpRecord::read(self.folders.root)?;
+            record.had_servers = true;
+            record.write(self.folders)?;
+        }
+        result
+    }
+
+    fn require_no_lost_servers(&self) -> Result<(), AttemptError> {
+        if SetUpRecord::read(self.folders.root)?.had_servers {
+            let message = "the attempt was graded while its agent's servers ran, and those are gone; run it again";
+            return Err(AttemptError::fault(Cause::Unsupported, message));
+        }
+        Ok(())
     }
 
     /// The sandbox of step 3, for `exec` to run another command in.
@@ -107,6 +159,7 @@ impl OpenAttempt<'_> {
             let evidence = match Evidence::collect(
                 task,
                 folders,
+                environment,
                 spending.agent_run.as_ref(),
                 skills,
                 spec.agent.skill_paths(skills),

@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::task::PatternsForm;
-use super::values::{KeyError, command_fault, duration, root_fault};
+use super::values::{KeyError, ReachForm, command_fault, duration, root_fault, variable_fault};
 use super::{
-    AnswerCheck, Asset, FileCheck, Patterns, PluginGrader, SandboxPath, SkillCheck, ToolCheck,
+    AnswerCheck, Asset, FileCheck, Patterns, PluginGrader, Reach, SandboxPath, SkillCheck,
+    ToolCheck,
 };
 use crate::path::WorkspacePath;
 
@@ -44,6 +45,13 @@ pub struct Check {
     #[serde(default, deserialize_with = "duration")]
     #[schemars(with = "Option<String>")]
     pub timeout: Option<Duration>,
+    /// What the command may reach.
+    #[serde(default, skip_serializing_if = "Reach::is_none")]
+    #[schemars(with = "ReachForm")]
+    pub network: Reach,
+    /// The names of the caller's variables that the command gets.
+    #[serde(default)]
+    pub env: Vec<String>,
     /// Its files that the agent is meant to see too: patterns, or `true` for all.
     #[serde(default)]
     #[schemars(with = "PatternsForm")]
@@ -120,6 +128,8 @@ impl Check {
             ("reward", self.reward),
             ("require", !self.require.is_empty()),
             ("timeout", self.timeout.is_some()),
+            ("network", !self.network.is_none()),
+            ("env", !self.env.is_empty()),
             ("assets_at", self.assets_at.is_some()),
             ("results_at", self.results_at.is_some()),
         ];
@@ -145,6 +155,9 @@ impl Check {
             "a check needs a `command`, or one of `answer`, `tool`, `file`, `skill` and `judge`";
         KeyError::require("command", !self.command.is_empty(), message)?;
         KeyError::refuse("command", command_fault(&self.command))?;
+        if let Some(message) = self.env.iter().find_map(|name| variable_fault(name)) {
+            return Err(KeyError { key: "env", message });
+        }
         KeyError::refuse("assets_at", root_fault(self.assets_at.as_ref()))?;
         KeyError::refuse("results_at", root_fault(self.results_at.as_ref()))?;
         let reports = [self.junit.is_some(), self.libtest, self.reward];

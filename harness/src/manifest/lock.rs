@@ -37,8 +37,17 @@ pub(crate) struct PinnedTask {
     /// The commit that each `rev` named, so that a branch may move without changing the task.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revisions: Vec<Revision>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<PinnedImage>,
     /// By part: `workspace`, `prompt`, `solution`, `check-1` and so on.
     pub trees: BTreeMap<String, PinnedTree>,
+}
+
+/// The digest that a task's `image` named, so that a tag may move without changing the task.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PinnedImage {
+    pub reference: String,
+    pub digest: Checksum,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

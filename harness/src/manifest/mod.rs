@@ -45,7 +45,7 @@ pub(crate) use schema::MAX_REPETITIONS;
 pub use schema::{
     GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SetupCachePolicy, SuitePath,
 };
-pub use task::{Mount, Patterns, Setup, Task};
+pub use task::{Fallback, Mount, Patterns, Setup, Task};
 pub use values::{Reach, SandboxPath};
 
 use crate::error::{Failure, Kind};

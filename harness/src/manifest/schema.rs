@@ -142,6 +142,8 @@ pub enum SetupCachePolicy {
     /// Nothing that one attempt caches reaches another.
     #[default]
     Isolated,
+    /// A task's `setup` runs once, and each attempt gets a private copy of what it left.
+    Snapshot,
 }
 
 impl Manifest {

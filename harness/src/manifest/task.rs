@@ -9,10 +9,11 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::asset::patterns;
 use super::values::{
-    KeyError, ReachForm, command_fault, duration, root_fault, variable_fault, variables_fault,
+    KeyError, ReachForm, command_fault, duration, root_fault, size, variable_fault, variables_fault,
 };
-use super::{Asset, CaseSettings, Check, Id, Reach, SandboxPath};
-use crate::path::ProjectPath;
+use super::{Asset, CaseSettings, Check, Id, Reach, SandboxPath, Symlinks};
+use crate::image::Reference;
+use crate::path::{ProjectPath, WorkspacePath};
 use crate::text::Complaint;
 use crate::text::located::Document;
 
@@ -66,6 +67,10 @@ pub struct Task {
     pub solution: Vec<Asset>,
     /// A command that applies the solution, which is then at `$TESTBAY_SOLUTION` and not laid over.
     pub solve: Option<String>,
+    /// What `solve` may reach.
+    #[serde(default, skip_serializing_if = "Reach::is_none")]
+    #[schemars(with = "ReachForm")]
+    pub solve_network: Reach,
     /// The tests, which the agent never sees.
     #[serde(default, rename = "check")]
     pub checks: Vec<Check>,
@@ -84,6 +89,23 @@ pub struct Task {
     #[serde(default)]
     #[schemars(with = "PatternsForm")]
     pub allow_hooks: Patterns,
+    /// The root file system of its commands: a registry's image, or a local OCI layout as `oci:PATH`.
+    pub image: Option<String>,
+    /// A Dockerfile to build that image from. Its folder is the build's context.
+    #[serde(serialize_with = "file_name")]
+    pub dockerfile: Option<ProjectPath>,
+    /// What stands in for the image, on the machine's own tools, where it cannot be pulled or built.
+    pub fallback: Option<Fallback>,
+    /// Whether what the agent leaves running lives on until the checks, which share its loopback, have ended.
+    #[serde(default)]
+    pub keep_servers: bool,
+    /// How much memory each of its commands may use, unless the agent has a limit of its own.
+    #[serde(default, deserialize_with = "size")]
+    #[schemars(with = "Option<String>")]
+    pub memory: Option<u64>,
+    /// Writable folders outside the workspace. They start empty, and checks get what the agent left there.
+    #[serde(default)]
+    pub folders: Vec<SandboxPath>,
     /// Where the workspace appears in the sandbox.
     pub workdir: Option<SandboxPath>,
     /// Environment variables for every command of the task. In `PATH`, `$PATH` is the usual value.
@@ -92,7 +114,7 @@ pub struct Task {
     /// Read-only files outside the workspace.
     #[serde(default, rename = "mount")]
     pub mounts: Vec<Mount>,
-    /// What the task needs that testbay does not provide. With any, it runs only where its solution passes.
+    /// What the task needs that testbay does not provide. With any, it runs only where its solution passes, or with `--needs-met`.
     #[serde(default)]
     pub needs: Vec<String>,
     /// Files that describe its environment, such as a Dockerfile. They are shown, never run.
@@ -134,6 +156,35 @@ pub struct Mount {
     /// The files.
     #[serde(skip_serializing)]
     pub assets: Vec<Asset>,
+}
+
+/// A task's environment without its image.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [task.fallback] table")]
+#[non_exhaustive]
+pub struct Fallback {
+    /// What the image has in its working folder.
+    #[serde(default, skip_serializing)]
+    pub assets: Vec<Asset>,
+    /// What it has elsewhere, from `/`.
+    #[serde(default, skip_serializing)]
+    pub root_assets: Vec<Asset>,
+    /// Its working folder.
+    pub workdir: Option<SandboxPath>,
+    /// Its variables.
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
+    /// What else the image would have provided.
+    #[serde(default)]
+    pub needs: Vec<String>,
+}
+
+/// The rest of the path does not change the task, and the file's content is in the lock.
+fn file_name<S: serde::Serializer>(
+    path: &Option<ProjectPath>,
+    output: S,
+) -> Result<S::Ok, S::Error> {
+    path.as_ref().and_then(|path| path.as_str().rsplit('/').next()).serialize(output)
 }
 
 /// Patterns for workspace paths, in `.gitignore` syntax.
@@ -236,7 +287,29 @@ impl Task {
     /// Whether its commands expect files at places of their own choosing.
     pub(crate) fn needs_mounts(&self) -> bool {
         let moves = |check: &Check| check.assets_at.is_some() || check.results_at.is_some();
-        self.workdir.is_some() || !self.mounts.is_empty() || self.checks.iter().any(moves)
+        self.workdir.is_some()
+            || !self.mounts.is_empty()
+            || !self.folders.is_empty()
+            || self.keep_servers
+            || self.checks.iter().any(moves)
+    }
+
+    pub(crate) fn has_image(&self) -> bool {
+        self.image.is_some() || self.dockerfile.is_some()
+    }
+
+    /// The files of its Dockerfile's build. At the top of the project that is the Dockerfile alone, as the checks
+    /// and solutions are there too.
+    pub(crate) fn build_context(&self) -> Option<Asset> {
+        let dockerfile = self.dockerfile.as_ref()?;
+        let folder = dockerfile
+            .as_str()
+            .rsplit_once('/')
+            .and_then(|(folder, _)| ProjectPath::new(folder).ok());
+        let mut asset =
+            Asset::file(folder.unwrap_or_else(|| dockerfile.clone()), WorkspacePath::root());
+        asset.symlinks = Symlinks::Preserve;
+        Some(asset)
     }
 
     pub(super) fn check(&self, key: &str, document: &Document) -> Result<(), Complaint> {
@@ -246,6 +319,26 @@ impl Task {
         refuse("solve", self.solve.as_deref().and_then(command_fault))?;
         refuse("workdir", root_fault(self.workdir.as_ref()))?;
         refuse("variables", variables_fault(&self.variables).as_deref())?;
+        refuse("folders", self.folders.iter().find_map(|folder| root_fault(Some(folder))))?;
+        refuse("image", self.image.as_deref().and_then(|image| Reference::parse(image).err()))?;
+        refuse(
+            "dockerfile",
+            (self.image.is_some() && self.dockerfile.is_some())
+                .then_some("give `image` or `dockerfile`, not both"),
+        )?;
+        if let Some(fallback) = &self.fallback {
+            refuse(
+                "fallback",
+                (!self.has_image()).then_some("it goes with `image` or `dockerfile`"),
+            )?;
+            refuse("fallback.workdir", root_fault(fallback.workdir.as_ref()))?;
+            refuse("fallback.variables", variables_fault(&fallback.variables).as_deref())?;
+        }
+        refuse(
+            "keep_servers",
+            (self.keep_servers && !self.follow_ups.is_empty())
+                .then_some("it cannot go with `follow_ups`; remove one"),
+        )?;
         if let Some(setup) = &self.setup {
             refuse("setup", command_fault(&setup.command))?;
             refuse("setup.env", setup.env.iter().find_map(|name| variable_fault(name)).as_deref())?;

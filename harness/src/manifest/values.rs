@@ -27,6 +27,12 @@ pub enum Reach {
     Hosts(Vec<HostPattern>),
 }
 
+impl Reach {
+    pub(super) fn is_none(&self) -> bool {
+        *self == Self::None
+    }
+}
+
 /// The ways of writing a [`Reach`].
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "write \"none\", \"all\", or a list of hosts")]

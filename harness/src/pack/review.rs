@@ -53,7 +53,13 @@ pub struct ReviewedTask {
     pub read: Vec<String>,
     /// What it expects and does not get, such as services.
     pub needs: Vec<String>,
-    /// Its Dockerfiles and their like, by path. They are never built.
+    /// The image that it would pull.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Which of `recipes` an engine would build, outside the sandbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dockerfile: Option<String>,
+    /// Its Dockerfiles and their like, by path.
     pub recipes: BTreeMap<String, String>,
 }
 
@@ -128,7 +134,7 @@ impl ReviewedTask {
             commands.push(ReviewedCommand { role: "setup".to_owned(), command, network, env });
         }
         if let Some(command) = task.solve.clone() {
-            let (network, env) = (Reach::None, Vec::new());
+            let (network, env) = (task.solve_network.clone(), Vec::new());
             commands.push(ReviewedCommand { role: "solve".to_owned(), command, network, env });
         }
         for (index, check) in task.checks.iter().enumerate() {
@@ -155,12 +161,22 @@ impl ReviewedTask {
             .map_or("its workspace".to_owned(), |at| format!("its workspace at {at}"));
         let mounts =
             task.mounts.iter().map(|mount| format!("the pack's own files under {}", mount.at));
-        let recipes =
-            task.recipes.iter().map(|path| Ok((path.as_str().to_owned(), recipe(project, path)?)));
+        let recipes = task
+            .recipes
+            .iter()
+            .chain(&task.dockerfile)
+            .map(|path| Ok((path.as_str().to_owned(), recipe(project, path)?)));
         Ok(Self {
             id: task.id.clone(),
             commands,
-            variables: task.variables.clone(),
+            variables: task
+                .fallback
+                .iter()
+                .flat_map(|fallback| fallback.variables.clone())
+                .chain(task.variables.clone())
+                .collect(),
+            image: task.image.clone(),
+            dockerfile: task.dockerfile.as_ref().map(|path| path.as_str().to_owned()),
             read: [workspace].into_iter().chain(mounts).collect(),
             needs: task.needs.clone(),
             recipes: recipes.collect::<Result<_, PackError>>()?,
@@ -206,9 +222,17 @@ impl fmt::Display for ReviewedTask {
             writeln!(f, "  {role} (network: {network}; your variables: {})", printable(&env))?;
             quote(f, command)?;
         }
+        self.image
+            .iter()
+            .try_for_each(|image| writeln!(f, "  runs on the image {}", printable(image)))?;
         self.needs.iter().try_for_each(|need| writeln!(f, "  needs {}", printable(need)))?;
         self.recipes.iter().try_for_each(|(path, text)| {
-            writeln!(f, "  {} (never built)", printable(path))?;
+            let fate = if self.dockerfile.as_ref() == Some(path) {
+                "built by your engine, outside the sandbox and with your network"
+            } else {
+                "never built"
+            };
+            writeln!(f, "  {} ({fate})", printable(path))?;
             quote(f, text)
         })
     }

@@ -12,7 +12,10 @@ use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::{Limits, NetnsListeners};
+use super::{Limits, NetnsListeners, Servers};
+
+/// A sandbox that is kept alive can write to the status pipe, so it is not trusted to end its lines.
+const MAX_REPORT_BYTES: usize = 1 << 16;
 
 /// The pipes between this process and a supervised child.
 pub(crate) struct StatusChannel {
@@ -22,12 +25,23 @@ pub(crate) struct StatusChannel {
     block_pipe: Option<(PipeReader, PipeWriter)>,
     listeners: Option<NetnsListeners>,
     is_namespace: bool,
+    /// Takes the sandbox over, if that reports that it stays.
+    pub(super) servers: Option<std::sync::Arc<Servers>>,
+    command_writer: Option<PipeWriter>,
 }
 
 impl StatusChannel {
     pub fn for_reaper() -> io::Result<Self> {
         let (reports, reports_writer) = io::pipe()?;
-        Ok(Self { reports, reports_writer, block_pipe: None, listeners: None, is_namespace: false })
+        Ok(Self {
+            reports,
+            reports_writer,
+            block_pipe: None,
+            listeners: None,
+            is_namespace: false,
+            servers: None,
+            command_writer: None,
+        })
     }
 
     pub fn for_namespace(limits: Limits, listeners: Option<NetnsListeners>) -> io::Result<Self> {
@@ -41,6 +55,14 @@ impl StatusChannel {
 
     pub fn status_fd(&self) -> RawFd {
         self.reports_writer.as_raw_fd()
+    }
+
+    /// Lets the sandbox outlive its command, and gives the descriptor that the command reports on.
+    pub fn keep_alive(&mut self, servers: &std::sync::Arc<Servers>) -> io::Result<RawFd> {
+        // The command opens the pipe anew, perhaps under another uid.
+        rustix::fs::fchmod(&self.reports_writer, rustix::fs::Mode::from_raw_mode(0o622))?;
+        self.servers = Some(servers.clone());
+        Ok(self.command_writer.insert(self.reports_writer.try_clone()?).as_raw_fd())
     }
 
     pub fn block_fd(&self) -> Option<RawFd> {
@@ -60,6 +82,8 @@ pub(crate) struct SupervisedChild {
     group: Option<Pid>,
     status: Option<u8>,
     has_exited: bool,
+    stays: bool,
+    is_kept_alive: bool,
 }
 
 impl SupervisedChild {
@@ -75,6 +99,8 @@ impl SupervisedChild {
             group: None,
             status: None,
             has_exited: false,
+            stays: false,
+            is_kept_alive: channel.servers.is_some(),
         })
     }
 
@@ -96,6 +122,20 @@ impl SupervisedChild {
         self.has_exited
     }
 
+    /// Whether the sandbox lives on although its command has ended.
+    pub fn stays(&self) -> bool {
+        self.stays
+    }
+
+    pub fn status(&self) -> Option<u8> {
+        self.status
+    }
+
+    /// The first process of its namespace.
+    pub fn init(&self) -> Option<Pid> {
+        self.group
+    }
+
     pub fn read_report(&mut self) -> io::Result<()> {
         let mut buffer = [0; 1024];
         let length = match self.reports.read(&mut buffer) {
@@ -103,6 +143,9 @@ impl SupervisedChild {
             other => other?,
         };
         self.has_exited |= length == 0;
+        if self.unread.len() > MAX_REPORT_BYTES {
+            self.unread.clear();
+        }
         self.unread.extend(&buffer[..length]);
         while let Some(end) = memchr::memchr(b'\n', &self.unread) {
             let report: serde_json::Value =
@@ -110,7 +153,11 @@ impl SupervisedChild {
             self.unread.drain(..=end);
             if let Some(status) = report["exit-code"].as_u64() {
                 (self.status, self.has_exited) = (Some(status as u8), true);
-            } else if let Some(pid) = report["child-pid"].as_i64().filter(|pid| *pid > 1) {
+                self.stays = report["stays"] == true;
+            // Only the first is sure to come from bubblewrap.
+            } else if let Some(pid) =
+                report["child-pid"].as_i64().filter(|pid| *pid > 1 && self.group.is_none())
+            {
                 self.group = Pid::from_raw(pid as i32);
                 self.set_up_namespace()?;
             }
@@ -161,6 +208,10 @@ impl SupervisedChild {
 
     /// Waits until all descendants are gone, and returns the command's status if it was started.
     pub fn finish(&mut self) -> io::Result<Option<u8>> {
+        // Its command may have reported a status and gone on running.
+        if self.is_kept_alive && self.status.is_some() {
+            self.kill();
+        }
         // A child that was killed has not reported whether the command started, so assume that it
         // did.
         let ended = self.child.wait()?;

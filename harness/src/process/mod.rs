@@ -22,6 +22,7 @@ pub(crate) mod descriptors;
 mod error_tail;
 mod netns;
 pub(crate) mod reaper;
+mod servers;
 pub(crate) mod signals;
 mod stopwatch;
 mod terminal;
@@ -42,6 +43,9 @@ pub(crate) use child::{StatusChannel, SupervisedChild};
 use error_tail::ErrorRelay;
 pub(crate) use error_tail::Tail;
 pub(crate) use netns::NetnsListeners;
+#[cfg(target_os = "linux")]
+pub(crate) use netns::join_on_exec;
+pub(crate) use servers::{KEEP_ALIVE_SCRIPT, Servers};
 pub(crate) use stopwatch::Stopwatch;
 pub(crate) use terminal::{Terminal, open_pty};
 
@@ -155,6 +159,7 @@ pub(crate) fn supervise(
         _ => None,
     };
     let mut relay = terminal.map(|terminal| terminal.attach(&mut command)).transpose()?;
+    let servers = channel.servers.clone();
     let mut child = SupervisedChild::spawn(command, channel, limits)?;
     let (began, mut measured, mut last_tick) = (Stopwatch::start(), Instant::now(), Instant::now());
     let mut stopping: Option<StopRequest> = None;
@@ -208,11 +213,16 @@ pub(crate) fn supervise(
         }
     }
 
-    let status = child.finish()?;
-    // Every writer has exited, so at most one pipe buffer of output is left.
+    let servers = servers.filter(|_| child.stays() && stopping.is_none());
+    let status = if servers.is_some() { child.status() } else { child.finish()? };
+    // The command has exited, so at most one pipe buffer of its output is left.
     for (stream, pipe) in &mut outputs {
         rustix::io::ioctl_fionbio(pipe.as_fd(), true)?;
         (0..32).take_while(|_| forward_output(*stream, pipe, streams)).count();
+    }
+    if let Some(servers) = servers {
+        servers.keep(child, outputs.into_iter().map(|(_, pipe)| pipe));
+        return Ok(status.map(Ending::Exited));
     }
     relay.iter_mut().for_each(terminal::Relay::drain);
     if let Some(tail) = error_tail {
@@ -243,8 +253,6 @@ pub(crate) fn run(
     use std::os::unix::process::CommandExt;
 
     use rustix::process::{Resource, Rlimit, setrlimit};
-    let channel = StatusChannel::for_reaper()?;
-    reaper::install(&mut command, channel.status_fd(), false);
     let hook = move || {
         for (resource, max) in [(Resource::Fsize, file_bytes), (Resource::Core, 0)] {
             // It fails only where the limit is lower already.
@@ -255,6 +263,18 @@ pub(crate) fn run(
     // SAFETY: the hook makes only async-signal-safe calls.
     unsafe { command.pre_exec(hook) };
     let limits = Limits { time: Some(time), memory: Some(2 << 30), processes: None };
+    run_within(command, limits, sink, is_cancelled)
+}
+
+/// Like [`run`], with any limits.
+pub(crate) fn run_within(
+    mut command: Command,
+    limits: Limits,
+    sink: &mut dyn FnMut(Stream, &[u8]),
+    is_cancelled: &dyn Fn() -> bool,
+) -> io::Result<Ending> {
+    let channel = StatusChannel::for_reaper()?;
+    reaper::install(&mut command, channel.status_fd(), false);
     let ending = supervise(
         command,
         channel,

@@ -15,6 +15,9 @@ pub(crate) struct NetnsListeners {
 }
 
 #[cfg(target_os = "linux")]
+pub(crate) use linux::join_on_exec;
+
+#[cfg(target_os = "linux")]
 mod linux {
     use std::fs::File;
     use std::io;
@@ -30,15 +33,36 @@ mod linux {
 
     const NS_GET_USERNS: libc::Ioctl = 0xb701;
 
+    /// A process's network namespace, and the user namespace that owns it.
+    fn namespaces_of(init: Pid) -> io::Result<(File, OwnedFd)> {
+        let network = File::open(format!("/proc/{init}/ns/net"))?;
+        // SAFETY: the request takes no argument, and gives a new descriptor or -1.
+        match unsafe { libc::ioctl(network.as_raw_fd(), NS_GET_USERNS) } {
+            -1 => Err(io::Error::last_os_error()),
+            // SAFETY: the descriptor is new, and so is ours alone.
+            fd => Ok((network, unsafe { OwnedFd::from_raw_fd(fd) })),
+        }
+    }
+
+    /// Starts `command` in the network namespace of `init`. Anyone but root must enter the user namespace that owns
+    /// it too, and is uid 0 there.
+    pub(crate) fn join_on_exec(command: &mut std::process::Command, init: Pid) -> io::Result<()> {
+        let ((network, owner), is_root) =
+            (namespaces_of(init)?, rustix::process::geteuid().is_root());
+        let hook = move || {
+            if !is_root {
+                join(owner.as_fd(), None)?;
+            }
+            Ok(join(network.as_fd(), None)?)
+        };
+        // SAFETY: the hook makes only system calls.
+        unsafe { std::os::unix::process::CommandExt::pre_exec(command, hook) };
+        Ok(())
+    }
+
     impl super::NetnsListeners {
         pub fn open(&self, init: Pid) -> io::Result<()> {
-            let network = File::open(format!("/proc/{init}/ns/net"))?;
-            // SAFETY: the request takes no argument, and gives a new descriptor or -1.
-            let owner = match unsafe { libc::ioctl(network.as_raw_fd(), NS_GET_USERNS) } {
-                -1 => return Err(io::Error::last_os_error()),
-                // SAFETY: the descriptor is new, and so is ours alone.
-                fd => unsafe { OwnedFd::from_raw_fd(fd) },
-            };
+            let (network, owner) = namespaces_of(init)?;
             let (parent_socket, child_socket) = UnixStream::pair()?;
             // SAFETY: the child makes only system calls, and ends without running exit handlers.
             let child = unsafe {
@@ -80,6 +104,8 @@ mod linux {
         let is_dual = net::sockopt::set_ipv6_v6only(&socket, false).is_ok();
         let address =
             if is_dual { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+        // An earlier command in this namespace may have used the port moments ago.
+        net::sockopt::set_socket_reuseaddr(&socket, true)?;
         net::bind(&socket, &SocketAddr::new(address, port))?;
         net::listen(&socket, 128)?;
         Ok(socket.into())

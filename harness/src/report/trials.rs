@@ -200,7 +200,7 @@ impl Trials {
                 all.agents.push(Agent { name, ..Agent::default() });
                 all.agents.len() - 1
             });
-            let SandboxUsed { backend, gaps } = result.sandbox;
+            let SandboxUsed { backend, gaps, .. } = result.sandbox;
             all.gaps.extend(gaps);
             if !backend.capabilities().confines {
                 all.gaps.insert("there was no sandbox at all".to_owned());

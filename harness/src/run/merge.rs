@@ -6,12 +6,12 @@ use std::path::Path;
 use super::record::FILE_NAME;
 use super::stored::{latest, subfolders, trial_folder};
 use super::{Finished, RunError, RunRecord, StoredRun, Trial};
-use crate::attempt::BASELINE;
+use crate::attempt::LARGE_FOLDERS;
 use crate::fs::{Dir, NewFolder, stored};
 use crate::progress::Monitor;
 use crate::text::counted;
 use crate::tree::capture::Capture;
-use crate::workspace::{ATTEMPT_PREFIX, RunId, SESSION, WORKSPACE, WorkspaceError};
+use crate::workspace::{ATTEMPT_PREFIX, RunId, WorkspaceError};
 
 const MOST_NAMED: usize = 20;
 
@@ -49,9 +49,7 @@ pub fn merge(
                 .filter(|attempt| **attempt <= last)
             {
                 let attempt = trial.join(attempt.file_name().unwrap_or_default());
-                let skips = &|path: &Path| {
-                    [WORKSPACE, SESSION, BASELINE].iter().any(|name| path == Path::new(name))
-                };
+                let skips = &|path: &Path| LARGE_FOLDERS.iter().any(|name| path == Path::new(name));
                 let copy = folder.dir().force_folder(&attempt)?;
                 if let Some(limit) = (Capture { skips, ..Capture::copy(&copy) })
                     .run(&root.descend(&attempt)?, monitor)?

@@ -46,8 +46,10 @@ pub struct Options {
     pub backoff: Duration,
     /// Which workspaces to keep.
     pub keep: Keep,
-    /// Give each attempt a layer over one shared copy of its task, where the task has no `setup`.
+    /// Give each attempt a layer over one shared copy of its task, where the task has no image, and no `setup` that each attempt runs.
     pub overlay: bool,
+    /// Take the user's word that this machine has what the tasks list in `needs`.
+    pub needs_met: bool,
     /// Pass every event of every attempt to the listener.
     pub live: bool,
     /// The sandbox.
@@ -81,6 +83,7 @@ impl Default for Options {
             backoff: RetryPolicy::default().backoff,
             keep: Keep::All,
             overlay: false,
+            needs_met: false,
             live: false,
             confinement: Confinement::default(),
         }

@@ -66,7 +66,7 @@ impl<'a> RunPlan<'a> {
         let testbed = Testbed::observe(project)?;
         let runner = Runner::new(project, tasks, &options.confinement, monitor)?;
         if options.overlay {
-            runner.sandbox.require_overlays()?;
+            runner.require_overlays()?;
         }
         let arms = arms::choose(project, &tasks.outline(), options, earlier, || {
             arms::ready_preset(project, options, &runner.sandbox.host)

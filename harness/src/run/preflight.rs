@@ -16,8 +16,13 @@ pub(super) fn check(
 ) -> Result<Vec<String>, RunError> {
     workspace::cells(tasks, &agents.iter().map(|agent| &agent.config.id).collect::<Vec<_>>())?;
     let setups = tasks.tasks.iter().filter_map(|task| task.config.setup.as_ref());
-    for network in
-        agents.iter().map(|agent| &agent.network).chain(setups.map(|setup| &setup.network))
+    let of_checks =
+        tasks.tasks.iter().flat_map(|task| &task.config.checks).map(|check| &check.network);
+    for network in agents
+        .iter()
+        .map(|agent| &agent.network)
+        .chain(setups.map(|setup| &setup.network))
+        .chain(of_checks)
     {
         sandbox.enforces(network)?;
     }

@@ -11,7 +11,7 @@ use super::plan::{PendingTrial, RunPlan};
 use super::record::TrialIndex;
 use super::stored::{latest, subfolders};
 use super::{RunError, StoredRun, Trial};
-use crate::attempt::{AttemptResult, BASELINE, RESULT, Status};
+use crate::attempt::{AttemptResult, LARGE_FOLDERS, RESULT, Status};
 use crate::fs::{Dir, stored};
 use crate::lifecycle::Runner;
 use crate::manifest::Project;
@@ -37,10 +37,16 @@ pub(super) fn inputs(
         all.entry((index.task, index.agent)).or_insert_with(|| {
             let scaffold = task.part(Part::Scaffold).map(|files| files.checksum());
             let setup = task.config.setup.as_ref().map(|setup| host.settings_named(&setup.env));
+            let of_checks: Vec<String> =
+                task.config.checks.iter().flat_map(|check| check.env.clone()).collect();
+            let setup = (setup, host.settings_named(&of_checks));
+            // What a build or a tag gives is known only once the image is there.
+            let image = runner.root_for(task).ok()?.image().map(|image| image.id);
             let judge = if task.config.has_judge_check() { Some(judge.flatten()?) } else { None };
             Some(Checksum::of_settings(&(
                 task.checksum,
                 scaffold,
+                image,
                 setup,
                 agent.inputs(task, host)?,
                 judge,
@@ -133,9 +139,7 @@ pub(super) fn copy(
     (prepared.identity, prepared.attempt_root) = (identity, root.clone());
     runner.with_slot(|index, slot| {
         let skips = &|path: &Path| {
-            [WORKSPACE, SESSION, BASELINE, RESULT, RECORD]
-                .iter()
-                .any(|name| path == Path::new(name))
+            LARGE_FOLDERS.iter().chain(&[RESULT, RECORD]).any(|name| path == Path::new(name))
         };
         Capture { skips, ..Capture::copy(slot) }.run(&Dir::open(earlier)?, monitor)?;
         slot.write_new(RESULT, &stored::encode(&root, &result)?)?;

@@ -285,9 +285,16 @@ impl Scheduler<'_> {
         let testbed = self.confirm_testbed()?;
         let (earlier, prepared) = match unjudged {
             Some(prepared) => (AttemptResult::open(&prepared.attempt_root)?, prepared),
-            None => {
-                (None, self.runner.prepare(spec, identity.clone(), self.options.overlay, testbed)?)
-            }
+            None => (
+                None,
+                self.runner.prepare(
+                    spec,
+                    identity.clone(),
+                    self.options.overlay,
+                    self.options.needs_met,
+                    testbed,
+                )?,
+            ),
         };
         self.runner.open(&prepared, spec, |attempt| {
             let is_judged_again = earlier.is_some();

@@ -39,7 +39,7 @@ impl<'a> StoredAttempts<'a> {
         let record = run_dir.as_ref().and_then(|dir| StoredRun::open(dir.path()).ok()?.record);
         let runner = Runner::new(project, tasks, confinement, monitor)?;
         if attempt.overlay {
-            runner.sandbox.require_overlays()?;
+            runner.require_overlays()?;
         }
         Ok(Self { project, runner, record, tasks, monitor, _run_dir: run_dir })
     }

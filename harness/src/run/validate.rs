@@ -139,7 +139,7 @@ fn first_with(runs: &[ControlRun], status: Status) -> Option<&AttemptResult> {
 
 fn assess(task: &ResolvedTask, runs: &ControlRuns, has_judge: bool) -> Validation {
     let step = |name, problem: Option<String>| Step { name, ok: problem.is_none(), problem };
-    let cannot_run = why_it_cannot_run(task, runs);
+    let cannot_run = why_it_cannot_run(runs);
     let can_run = cannot_run.is_none();
     let mut steps = vec![step("hidden-files", leak::find(task)), step("runs", cannot_run)];
     let (mut fail_to_pass, mut pass_to_pass) = (Vec::new(), Vec::new());
@@ -201,7 +201,8 @@ fn assess(task: &ResolvedTask, runs: &ControlRuns, has_judge: bool) -> Validatio
             }
         }
     }
-    let unneeded = task.config.needs.iter().filter(|_| runs.solution_passes());
+    let unneeded =
+        runs.solution.iter().take(1).flat_map(|run| &run.needs).filter(|_| runs.solution_passes());
     warnings.extend(unneeded.map(|need| format!("its solution passes here without {need}")));
     Validation {
         id: task.name.clone(),
@@ -213,7 +214,7 @@ fn assess(task: &ResolvedTask, runs: &ControlRuns, has_judge: bool) -> Validatio
     }
 }
 
-fn why_it_cannot_run(task: &ResolvedTask, runs: &ControlRuns) -> Option<String> {
+fn why_it_cannot_run(runs: &ControlRuns) -> Option<String> {
     if runs.start.is_empty() {
         return Some("it has nothing to grade it by; add a [[task.check]]".to_owned());
     }
@@ -223,8 +224,13 @@ fn why_it_cannot_run(task: &ResolvedTask, runs: &ControlRuns) -> Option<String> 
     {
         return Some(fault.message.clone());
     }
-    if !runs.solution_passes() && !task.config.needs.is_empty() {
-        return Some(describe_unmet_needs(task));
+    if !runs.solution_passes() && !runs.start[0].needs.is_empty() {
+        let failed = runs
+            .solution
+            .iter()
+            .map(|run| &run.result)
+            .find(|result| result.status != Status::Passed);
+        return Some(describe_unmet_needs(&runs.start[0].needs, failed));
     }
     let deciding = if runs.solution.is_empty() { &runs.start } else { &runs.solution };
     if let Some(fault) = deciding.iter().find_map(|run| run.task_fault.clone()) {

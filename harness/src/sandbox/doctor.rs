@@ -91,18 +91,20 @@ impl Backend {
     }
 
     /// Checks that this back end can mount a workspace as an overlay.
-    pub(crate) fn probe_overlay(self, host: &Host) -> Result<(), SandboxError> {
+    pub(crate) fn probe_overlay(
+        self,
+        host: &Host,
+        dir: &crate::fs::Dir,
+    ) -> Result<(), SandboxError> {
         let unavailable = |said: &str| {
             let reason = format!(
-                "an overlay needs bubblewrap 0.11 and Linux 5.11 or later{said}; run without --overlay"
+                "an overlay needs bubblewrap 0.11 and Linux 5.11 or later, and a local disk{said}"
             );
             SandboxError::Unavailable { backend: self, reason }
         };
         if self != Self::Bwrap {
             return Err(unavailable(""));
         }
-        let scratch = crate::scratch::private_folder("probe")?;
-        let dir = crate::fs::Dir::open(scratch.path())?;
         let folder = |name| dir.subfolder(name).map(|folder| folder.path().to_owned());
         let mut attempt = Attempt::new(folder("session")?, folder("temp")?);
         attempt.view.overlay = Some((vec![folder("lower")?], folder("work")?));

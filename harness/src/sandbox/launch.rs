@@ -33,6 +33,10 @@ pub struct Job {
     /// Setting this ends the command, as cancelling the monitor would, but no other work.
     pub(crate) stop: Option<Arc<AtomicBool>>,
     pub(crate) listeners: Option<process::NetnsListeners>,
+    /// Takes the sandbox over if the command leaves processes running. Only bubblewrap honours this and the next.
+    pub(crate) leaves_servers: Option<Arc<process::Servers>>,
+    /// Share the network of the sandbox whose first process this is.
+    pub(crate) joins_network: Option<rustix::process::Pid>,
 }
 
 impl Job {
@@ -45,6 +49,8 @@ impl Job {
             explain_denials: false,
             stop: None,
             listeners: None,
+            leaves_servers: None,
+            joins_network: None,
         }
     }
 }
@@ -80,7 +86,9 @@ impl Plan {
                 gaps: description.gaps,
             });
         }
-        self.find_program(job)?;
+        if self.image().is_none() {
+            self.find_program(job)?;
+        }
         let account = if description.changes_user && self.overrides().uid.is_none() {
             let reserved = self.overrides().account;
             let account =

@@ -55,6 +55,7 @@ pub use rule::{Access, Origin, Rule};
 #[cfg(feature = "run")]
 pub use self_test::{Promise, PromiseStatus, self_test};
 pub use settings::{Settings, UserSettings, allow};
+pub(crate) use view::ImageView;
 
 use crate::error::{Failure, Kind};
 use crate::fs::IoError;

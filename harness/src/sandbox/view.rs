@@ -11,9 +11,29 @@ pub(crate) struct View {
     pub moved: BTreeMap<PathBuf, PathBuf>,
     /// Read-only layers beneath the workspace, lowest first, and an empty folder for the kernel.
     pub overlay: Option<(Vec<PathBuf>, PathBuf)>,
+    /// Takes the place of the machine's system folders and toolchains.
+    pub image: Option<ImageView>,
+}
+
+/// An overlay that is the whole root file system.
+#[derive(Debug, Clone)]
+pub(crate) struct ImageView {
+    /// Read-only layers, the image first.
+    pub lower: Vec<PathBuf>,
+    /// Holds the writable layer and the kernel's work folder, which are made if need be.
+    pub top: PathBuf,
+}
+
+impl ImageView {
+    pub const UPPER: &str = "upper";
+    pub const WORK: &str = "work";
 }
 
 impl Plan {
+    pub(super) fn image(&self) -> Option<&ImageView> {
+        self.view()?.image.as_ref()
+    }
+
     pub(super) fn view(&self) -> Option<&View> {
         self.isolation.as_ref().map(|isolation| &isolation.view)
     }

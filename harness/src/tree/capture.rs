@@ -41,6 +41,8 @@ pub(crate) struct Listing {
     pub left_out: Vec<(PathBuf, &'static str)>,
     /// In an overlay's upper layer: the paths at and beneath which the lower one does not show.
     pub masked: Vec<PathBuf>,
+    /// Whether a file is dated in the future, which its copy would not be.
+    pub has_future_time: bool,
     /// The limit that the folder is past. The rest of the listing is then incomplete.
     pub excess: Option<&'static str>,
 }
@@ -53,12 +55,14 @@ pub(crate) struct Capture<'a> {
     pub hashes: &'a dyn Fn(&Path) -> bool,
     /// Whether the folder is an overlay's upper layer.
     pub is_layer: bool,
+    /// Make hard links to the files, where that works, and not copies. Neither tree may then be changed.
+    pub links: bool,
 }
 
 impl<'a> Capture<'a> {
     /// Lists everything, and neither copies nor hashes.
     pub fn list() -> Self {
-        Self { into: None, skips: &|_| false, hashes: &|_| false, is_layer: false }
+        Self { into: None, skips: &|_| false, hashes: &|_| false, is_layer: false, links: false }
     }
 
     /// Copies everything, and hashes nothing.
@@ -84,6 +88,7 @@ impl<'a> Capture<'a> {
             let copy = self.into.map(|into| into.descend(&folder)).transpose()?;
             if self.is_layer && is_opaque(&source) {
                 pass.listing.masked.push(folder.clone());
+                copy.iter().try_for_each(make_opaque)?;
             }
             for (name, _) in source.entries()? {
                 monitor.check()?;
@@ -182,7 +187,13 @@ impl Pass<'_> {
             }
             FileType::RegularFile => {
                 let hashes = (self.capture.hashes)(&path) && !is_sparse(stat);
+                let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+                self.listing.has_future_time |=
+                    u64::try_from(stat.st_mtime).is_ok_and(|time| time > now);
                 let is_linked = match copy {
+                    Some(copy) if self.capture.links => {
+                        rustix::fs::linkat(source, name, copy, name, AtFlags::empty()).is_ok()
+                    }
                     Some(copy) if stat.st_nlink > 1 => self.link(copy, name, &path, stat)?,
                     _ => false,
                 };
@@ -196,7 +207,10 @@ impl Pass<'_> {
                 let digest = Some(Sha256::digest(target.as_bytes()).into());
                 self.listing.entries.insert(path, Entry { kind: EntryKind::Symlink, digest });
             }
-            FileType::CharacterDevice if self.capture.is_layer => self.listing.masked.push(path),
+            FileType::CharacterDevice if self.capture.is_layer => {
+                copy.map(|copy| copy.whiteout(name)).transpose()?;
+                self.listing.masked.push(path);
+            }
             other => self.listing.left_out.push((path, describe(other))),
         }
         Ok(())
@@ -246,9 +260,17 @@ fn is_sparse(stat: &Stat) -> bool {
     stat.st_size as u64 > stat.st_blocks as u64 * 512 + SPARSE_BYTES
 }
 
+const OPAQUE_ATTRIBUTE: &str = "user.overlay.opaque";
+
+fn make_opaque(folder: &Dir) -> Result<(), crate::fs::IoError> {
+    folder.run_operation("copy", ".".as_ref(), || {
+        rustix::fs::fsetxattr(folder, OPAQUE_ATTRIBUTE, b"y", rustix::fs::XattrFlags::empty())
+    })
+}
+
 fn is_opaque(folder: &Dir) -> bool {
     let mut value = [0];
-    rustix::fs::fgetxattr(folder, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
+    rustix::fs::fgetxattr(folder, OPAQUE_ATTRIBUTE, &mut value).is_ok() && value == *b"y"
 }
 
 fn capture_file(

@@ -4,6 +4,7 @@ pub(crate) mod capture;
 mod checksum;
 mod diff;
 mod layout;
+mod lock;
 #[cfg(feature = "run")]
 pub(crate) mod patch;
 mod snapshot;
@@ -20,6 +21,7 @@ use sha2::{Digest, Sha256};
 pub use checksum::Checksum;
 pub use diff::{Change, ChangeKind};
 pub(crate) use layout::{Content, Item, Layout};
+pub(crate) use lock::lock_folder;
 pub(crate) use snapshot::Snapshot;
 pub(crate) use transfer::Destination;
 pub use transfer::TreeError;

@@ -11,12 +11,17 @@ use crate::fs::{Dir, FileType, IoError, PrivateFolder, optional};
 use crate::manifest::Project;
 use crate::progress::Monitor;
 
+/// The folder of the output root that holds what each task's set-up left.
+pub(crate) const SNAPSHOTS: &str = ".snapshots";
+
 /// What [`clean`] should do.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct CleanOptions {
     /// Leave this many of the newest runs.
     pub keep: usize,
+    /// Also remove the images in the user's cache.
+    pub images: bool,
     /// Only say what would be removed.
     pub dry_run: bool,
 }
@@ -31,13 +36,15 @@ pub struct Cleaned {
     pub removed: Vec<PathBuf>,
     /// The unfinished work of killed processes that was removed.
     pub swept: Vec<PathBuf>,
+    /// The snapshots and images that were removed.
+    pub caches: Vec<PathBuf>,
     /// The runs left because of `keep`.
     pub kept: Vec<PathBuf>,
     /// What was left because a live process is using it.
     pub in_use: Vec<PathBuf>,
 }
 
-/// Removes runs from the output root. Nothing else there is touched, and no symlink is followed.
+/// Removes runs from the output root, and unless some are kept, the snapshots. Nothing else there is touched, and no symlink is followed.
 pub fn clean(
     project: &Project,
     options: &CleanOptions,
@@ -48,9 +55,18 @@ pub fn clean(
     if !options.dry_run {
         super::ExternalRoot::recover_all();
     }
+    if options.images
+        && let Ok(user) = crate::user::UserDirs::from_env()
+        && let Some(cache) = optional(Dir::open(&user.cache))?
+    {
+        clean_cache(&cache, crate::image::CACHE_FOLDER, &mut cleaned)?;
+    }
     let Some(output) = open_existing(&root, project.manifest().output_root.as_path())? else {
         return Ok(cleaned);
     };
+    if options.keep == 0 {
+        clean_cache(&output, SNAPSHOTS, &mut cleaned)?;
+    }
     let entries = output.entries()?;
     let mut newest_kept = 0;
     monitor.start("removing", entries.len());
@@ -77,6 +93,20 @@ pub fn clean(
         monitor.advance(1, 0);
     }
     Ok(cleaned)
+}
+
+fn clean_cache(parent: &Dir, name: &str, cleaned: &mut Cleaned) -> Result<(), IoError> {
+    let Some(cache) = optional(parent.child(name))? else { return Ok(()) };
+    for (name, file_type) in cache.entries()? {
+        let is_removed = remove_unless_in_use(&cache, &name, file_type, cleaned.dry_run)?;
+        if is_removed { &mut cleaned.caches } else { &mut cleaned.in_use }
+            .push(cache.path().join(name));
+    }
+    if !cleaned.dry_run {
+        // It is not empty if something in it is in use.
+        let _ = parent.remove_empty_dir(name);
+    }
+    Ok(())
 }
 
 fn is_private(name: &OsStr) -> bool {

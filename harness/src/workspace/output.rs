@@ -82,7 +82,8 @@ impl Output {
             let name = name.to_string_lossy();
             name != GITIGNORE && !name.starts_with("run-") && !name.starts_with(PRIVATE_PREFIX)
         });
-        let patterns = if shared { "/.gitignore\n/.stage-*\n/run-*Z-*/\n" } else { "*\n" };
+        let patterns =
+            if shared { "/.gitignore\n/.snapshots/\n/.stage-*\n/run-*Z-*/\n" } else { "*\n" };
         // Write and then rename, so that a kill cannot leave an empty .gitignore that is never
         // replaced.
         let temp_name = PrivateFolder::name(PRIVATE_PREFIX);

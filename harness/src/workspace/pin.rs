@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::WorkspaceError;
 use super::portability::Inspection;
 use super::sources::{Part, Revisions, Sources};
+use super::{WorkspaceError, pin_image};
 use crate::fs::{LockMode, StoredError};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
 use crate::manifest::{Id, Project, Task};
@@ -98,8 +98,18 @@ pub fn pin(
     let sources = Sources::open(project, monitor)?;
     let mut revisions = Revisions::latest();
     let (mut fresh, mut inspection) = (Vec::new(), Inspection::new(&sources.root));
+    let has_tags = selected.iter().any(|task| pin_image::has_tag_only(task));
+    let mut earlier = if has_tags {
+        Lock::read(&project.lock_path()).unwrap_or_default()
+    } else {
+        Lock::default()
+    };
     for task in &selected {
-        let (pinned, layouts) = fingerprint(&sources, task, &mut revisions, monitor)?;
+        let (mut pinned, layouts) = fingerprint(&sources, task, &mut revisions, monitor)?;
+        if pin_image::has_tag_only(task) {
+            let earlier = earlier.tasks.remove(&task.id).and_then(|earlier| earlier.image);
+            pinned.image = pin_image::with_tag(project, task, earlier, !tasks.is_empty(), monitor)?;
+        }
         layouts.iter().for_each(|(_, layout)| inspection.add(layout));
         fresh.push(pinned);
     }
@@ -182,6 +192,23 @@ pub(crate) fn select<'a>(
         .collect())
 }
 
+/// The tasks whose files cannot be pinned, each with the reason.
+pub(crate) fn unusable_tasks(
+    project: &Project,
+    monitor: &Monitor,
+) -> Result<Vec<(Id, String)>, WorkspaceError> {
+    let (sources, mut unusable) = (Sources::open(project, monitor)?, Vec::new());
+    for task in &project.manifest().tasks {
+        match sources.layouts(task, &mut Revisions::latest()) {
+            Err(WorkspaceError::Source(complaint) | WorkspaceError::Collision(complaint)) => {
+                unusable.push((task.id.clone(), complaint.message))
+            }
+            other => drop(other?),
+        }
+    }
+    Ok(unusable)
+}
+
 /// Lists and hashes every part of a task as it is now.
 pub(super) fn fingerprint(
     sources: &Sources<'_>,
@@ -191,7 +218,11 @@ pub(super) fn fingerprint(
 ) -> Result<(PinnedTask, Vec<(Part, Layout)>), WorkspaceError> {
     let layouts = sources.layouts(task, revisions)?;
     monitor.start("hashing", layouts.iter().map(|(_, layout)| layout.entry_count()).sum());
-    let mut pinned = PinnedTask { revisions: revisions.take(), ..PinnedTask::default() };
+    let mut pinned = PinnedTask {
+        revisions: revisions.take(),
+        image: pin_image::without_pulling(sources.project, task, monitor)?,
+        ..PinnedTask::default()
+    };
     for (part, layout) in &layouts {
         pinned
             .trees

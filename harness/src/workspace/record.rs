@@ -34,6 +34,9 @@ pub struct Prepared {
     /// Whether its commands see its folders at paths that do not name the agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub neutral_paths: bool,
+    /// Whether the user vouched for the task's `needs`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_met: bool,
     /// The cell's agent, if it has one.
     pub agent: Option<Id>,
     /// The attempt's folder; absolute, like the two below.
@@ -79,7 +82,9 @@ impl Prepared {
             task: task.config.id.clone(),
             task_reference: task.reference.clone(),
             overlay: false,
-            neutral_paths: false,
+            // What set-up records of its paths must hold for every attempt.
+            neutral_paths: task.has_snapshot() || task.config.has_image(),
+            needs_met: false,
             agent: agent.cloned(),
             workspace_dir: attempt_root.join(WORKSPACE),
             session_dir: attempt_root.join(SESSION),
@@ -88,7 +93,11 @@ impl Prepared {
             identity,
             session_is_fresh: true,
             workspace_checksum: task.workspace().checksum(),
-            setup_cache_policy: SetupCachePolicy::Isolated,
+            setup_cache_policy: if task.has_snapshot() {
+                SetupCachePolicy::Snapshot
+            } else {
+                SetupCachePolicy::Isolated
+            },
             testbed_provenance,
             prepared_at: format!("{:.0}", Timestamp::now()),
         }

@@ -7,7 +7,7 @@ use super::sources::{Part, Sources};
 use super::{PinnedFiles, SkillSet, WorkspaceError};
 use crate::fs::Dir;
 use crate::manifest::lock::{PinnedTask, PinnedTree};
-use crate::manifest::{Id, Task};
+use crate::manifest::{Id, SetupCachePolicy, Task};
 use crate::progress::Monitor;
 use crate::tree::{Checksum, Layout, Tree};
 
@@ -32,6 +32,10 @@ pub(crate) struct ResolvedTask {
     pub skills: SkillSet,
     /// The real paths of its suite and its skills, which an agent's `read` must not uncover.
     pub secret_paths: Vec<std::path::PathBuf>,
+    /// The digest that its `image` is pinned to.
+    pub image_digest: Option<Checksum>,
+    /// Whether it is set up once, and not for each attempt.
+    pub uses_snapshot: bool,
     pub(super) parts: BTreeMap<Part, PinnedFiles>,
     prompt: OnceLock<Option<Vec<u8>>>,
 }
@@ -50,7 +54,14 @@ impl ResolvedTask {
                 pinned.trees.remove(&name).unwrap_or_else(|| PinnedTree::new(Tree::default()));
             (part, PinnedFiles::new(&sources.root, layout, tree, Some(&task.id), name))
         });
-        Self::from_parts(task.clone(), parts.collect())
+        let mut resolved = Self::from_parts(task.clone(), parts.collect());
+        resolved.uses_snapshot =
+            sources.project.manifest().setup_cache_policy == SetupCachePolicy::Snapshot;
+        if let Some(image) = pinned.image {
+            resolved.image_digest = Some(image.digest);
+            resolved.checksum = Checksum::of_settings(&(resolved.checksum, image.digest));
+        }
+        resolved
     }
 
     pub fn from_parts(config: Task, parts: BTreeMap<Part, PinnedFiles>) -> Self {
@@ -67,6 +78,8 @@ impl ResolvedTask {
             checksum: Checksum::of_settings(&(&config, trees)),
             skills: SkillSet::default(),
             secret_paths: Vec::new(),
+            image_digest: None,
+            uses_snapshot: config.case.is_some(),
             config,
             parts,
             prompt: OnceLock::new(),
@@ -83,9 +96,27 @@ impl ResolvedTask {
 
     /// Every file that an agent is given.
     pub fn visible_files(&self) -> impl Iterator<Item = (&str, crate::tree::Fingerprint)> {
-        let parts =
-            self.parts.iter().filter(|(part, _)| matches!(part, Part::Workspace | Part::Mount(_)));
+        let parts = self.parts.iter().filter(|(part, _)| {
+            matches!(
+                part,
+                Part::Workspace | Part::Mount(_) | Part::FallbackWorkspace | Part::FallbackRoot
+            )
+        });
         parts.flat_map(|(_, files)| files.tree().iter())
+    }
+
+    /// Whether anything is added to its files before the agent starts.
+    pub fn has_set_up(&self) -> bool {
+        self.config.setup.is_some() || self.config.has_image()
+    }
+
+    pub fn has_snapshot(&self) -> bool {
+        self.uses_snapshot && self.has_set_up()
+    }
+
+    /// The folder that its manifest's paths start at.
+    pub fn project_root(&self) -> &std::path::Path {
+        self.workspace().root.path()
     }
 
     pub fn has_solution(&self) -> bool {

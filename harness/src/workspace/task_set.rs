@@ -105,6 +105,9 @@ impl TaskSet {
         }
         let tasks = listed.into_iter().map(|(task, layouts, pinned)| {
             let pinned = pinned.ok_or_else(|| WorkspaceError::NotPinned(task.id.clone()))?;
+            if pinned.image.as_ref().is_some_and(|image| Some(&image.reference) != task.image.as_ref()) {
+                return Err(WorkspaceError::Request(format!("the `image` of task `{}` differs from testbay.lock; if that is intended, run `testbay pin`", task.id)));
+            }
             let mut resolved = ResolvedTask::new(&sources, task, layouts, pinned);
             resolved.skills = skills_of_task(&sources, task, Some(&lock), monitor)?;
             Ok(resolved)
@@ -142,7 +145,7 @@ impl TaskSet {
             let trees = layouts
                 .iter()
                 .map(|(part, layout)| (part.to_string(), PinnedTree::new(layout.within(tree))));
-            let pinned = PinnedTask { trees: trees.collect(), revisions: Vec::new() };
+            let pinned = PinnedTask { trees: trees.collect(), ..PinnedTask::default() };
             let mut task = ResolvedTask::new(&sources, task, layouts, pinned);
             task.parts.values_mut().for_each(|files| files.is_verified = true);
             task.skills = skills_of_task(&sources, &task.config, None, monitor)?;

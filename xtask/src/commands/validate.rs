@@ -21,6 +21,9 @@ const MOST_TESTS_SHOWN: usize = 5;
 pub(crate) struct Validate {
     #[command(flatten)]
     chosen: SuitesOrTasks,
+    /// Run each task's set-up and build its image again, even if they are cached
+    #[arg(long)]
+    fresh: bool,
     #[command(flatten)]
     confinement: Confinement,
 }
@@ -32,6 +35,7 @@ impl Validate {
         let mut options = ValidateOptions::default();
         options.jobs = ui.jobs();
         options.confinement = self.confinement.for_attempts();
+        options.confinement.fresh = self.fresh;
         let skipped = tasks.skipped();
         let tasks = ui.watch(|monitor| Ok(run::validate(&project, &tasks, &options, monitor)?))?;
         ui.result(&json!({ "tasks": tasks, "skipped": skipped }), || {

@@ -7,7 +7,6 @@ use crate::agent::resolved::DEFAULT_TIMEOUT;
 use crate::agent::summary::EventSummary;
 use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::AttemptError;
-use crate::environment::default_limits;
 use crate::journal::Cause;
 use crate::process::Ending;
 use crate::workspace::Part;
@@ -47,6 +46,7 @@ fn run_solve(script: &str, context: AgentContext<'_>) -> Result<(), AttemptError
     }
     let inside = command.mount_writable(folder.path(), Path::new("/solution"));
     command.env("TESTBAY_SOLUTION", inside);
-    command.limits = default_limits(task.config.timeout.unwrap_or(DEFAULT_TIMEOUT));
+    command.limit_time(task.config.timeout.unwrap_or(DEFAULT_TIMEOUT));
+    command.network = task.config.solve_network.clone();
     command.run_shell_or_fail(script, "agent.stdout", "the task's `solve`", Cause::BrokenTask)
 }

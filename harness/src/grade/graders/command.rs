@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::{CheckContext, Grade, Grader, access_of};
 use crate::attempt::{
-    ANSWER, AttemptError, AttemptFolders, BASELINE, CheckResult, describe_failure, last_lines,
+    ANSWER, AttemptError, AttemptFolders, CheckResult, describe_failure, last_lines,
 };
-use crate::environment::{SandboxCommand, default_limits};
-use crate::fs::{Dir, optional};
+use crate::environment::SandboxCommand;
+use crate::fs::Dir;
 use crate::grade::{Evidence, GradeContext, SuspectedTaskFault, task_fault};
 use crate::journal;
 use crate::process::{Ending, Stream};
@@ -16,6 +16,9 @@ use crate::tree::capture::Capture;
 use crate::workspace::{Part, SESSION};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+/// An overlay cannot rename a folder of its lower layer. A check that says so runs again in a real copy.
+const RENAME_REFUSED: [&str; 4] = ["ross-device", "EXDEV", "CrossesDevices", "os error 18"];
 
 pub(super) struct ExitStatus;
 
@@ -47,15 +50,42 @@ pub(super) fn run(
     context: CheckContext<'_>,
     on_stdout: &mut dyn FnMut(&[u8]),
 ) -> Result<FinishedCommand, AttemptError> {
+    let is_overlay = context.attempt.folders.is_overlay();
+    // What `on_stdout` has been given cannot be taken back, and only the libtest grader reads it.
+    if is_overlay || !evidence.tree.allows_layer || context.check.libtest {
+        return run_in(evidence, context, is_overlay, &mut |stream, bytes| {
+            if stream == Stream::Out {
+                on_stdout(bytes);
+            }
+        });
+    }
+    let mut was_refused = false;
+    let finished = run_in(evidence, context, true, &mut |_, bytes| {
+        was_refused |= RENAME_REFUSED
+            .iter()
+            .any(|words| memchr::memmem::find(bytes, words.as_bytes()).is_some());
+    })?;
+    if was_refused { run_in(evidence, context, false, &mut |_, _| {}) } else { Ok(finished) }
+}
+
+fn run_in(
+    evidence: &Evidence<'_>,
+    context: CheckContext<'_>,
+    is_layer: bool,
+    on_output: &mut dyn FnMut(Stream, &[u8]),
+) -> Result<FinishedCommand, AttemptError> {
     let CheckContext { check, index, attempt } = context;
     let GradeContext { task, folders, environment, monitor, .. } = attempt;
-    let workspace = evidence.private_copy()?;
-    // The home folder is as `setup` left it, because the agent could have put hooks in its own.
+    let workspace = evidence.private_copy(is_layer)?;
     let home = folders.temp_dir()?;
-    if let Some(after_setup) = optional(folders.root.descend(Path::new(BASELINE).join(SESSION)))? {
-        Capture::copy(&home).run(&after_setup, monitor)?;
-    }
-    let mut command = environment.command_in_copy(workspace.path(), home.path())?;
+    // The home folder is as `setup` left it, because the agent could have put hooks in its own. On an image it
+    // could put those anywhere, and its work may be there.
+    let source = match environment.chosen_root.image() {
+        Some(_) => Some(folders.home()?),
+        None => folders.baseline()?.map(|baseline| baseline.child(SESSION)).transpose()?,
+    };
+    source.map(|source| Capture::copy(&home).run(&source, monitor)).transpose()?;
+    let mut command = environment.command_in_copy(workspace.path(), home.path(), is_layer)?;
 
     let hidden_files = task.part(Part::Check(index));
     if let Some(at) = &check.assets_at {
@@ -72,17 +102,13 @@ pub(super) fn run(
     let results_inside = command.mount_writable(results.path(), results_at);
     command.env("TESTBAY_RESULTS", results_inside);
     mount_transcript(&mut command, evidence, folders)?;
-    command.limits = default_limits(check.timeout.unwrap_or(DEFAULT_TIMEOUT));
+    command.limit_time(check.timeout.unwrap_or(DEFAULT_TIMEOUT));
     let access = access_of(check);
     command.network = access.network;
     command.pass_caller_variables(&access.env);
 
     let started = Instant::now();
-    let output = command.run_shell(&access.command, &log_name(index), &mut |stream, bytes| {
-        if stream == Stream::Out {
-            on_stdout(bytes);
-        }
-    })?;
+    let output = command.run_shell(&access.command, &log_name(index), on_output)?;
     Ok(FinishedCommand {
         ending: output.ending,
         suspected_fault: task_fault::in_output(&output.tail, attempt),

@@ -28,9 +28,13 @@ pub(super) trait Grader {
         context: CheckContext<'_>,
     ) -> Result<Grade, AttemptError>;
 
-    /// What the check runs and may reach. By default that is its `command`, offline.
+    /// What the check runs and may reach. By default its keys say that.
     fn access(&self, check: &Check) -> CheckAccess {
-        CheckAccess { command: check.command.clone(), network: Reach::None, env: Vec::new() }
+        CheckAccess {
+            command: check.command.clone(),
+            network: check.network.clone(),
+            env: check.env.clone(),
+        }
     }
 }
 

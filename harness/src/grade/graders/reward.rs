@@ -62,7 +62,8 @@ fn read(results: &Dir) -> Result<f64, String> {
 }
 
 fn from_json(value: &Value) -> Option<f64> {
-    let Value::Object(named) = value else { return value.as_f64() };
-    let all: Vec<f64> = named.values().map(Value::as_f64).collect::<Option<_>>()?;
-    value["reward"].as_f64().or(Some(all.iter().sum::<f64>() / all.len() as f64))
+    let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
+    let Value::Object(named) = value else { return number(value) };
+    let all: Vec<f64> = named.values().map(number).collect::<Option<_>>()?;
+    number(&value["reward"]).or(Some(all.iter().sum::<f64>() / all.len() as f64))
 }

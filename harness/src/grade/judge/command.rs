@@ -66,7 +66,7 @@ impl JudgeSandbox {
         command.limits = default_limits(timeout);
         command.envs(self.secrets.iter().cloned());
         if let Some(preset) = preset {
-            grant_installation(&mut command, preset.installation(), &context.task.secret_paths);
+            grant_installation(&mut command, preset.installation(), &context.task.secret_paths)?;
             preset.configure(&mut command, context.folders)?;
         }
         self.variables.set(&mut command);

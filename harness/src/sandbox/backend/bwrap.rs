@@ -10,8 +10,8 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use super::tracked_stubs::TrackedStubs;
-use super::{Launch, close_inherited_on_exec, ssh_includes};
-use crate::process::{StatusChannel, reaper};
+use super::{Launch, bwrap_image, close_inherited_on_exec, ssh_includes};
+use crate::process::{KEEP_ALIVE_SCRIPT, StatusChannel, reaper};
 use crate::sandbox::account::passwd;
 use crate::sandbox::placeholder::Placeholders;
 use crate::sandbox::rule::PathKind;
@@ -29,10 +29,10 @@ const TERMINAL_SHIM: &str =
 
 /// Options with their values, one option to a line.
 #[derive(Default)]
-struct Arguments(Vec<Vec<OsString>>);
+pub(super) struct Arguments(pub Vec<Vec<OsString>>);
 
 impl Arguments {
-    fn add(&mut self, words: &str, paths: &[&Path]) {
+    pub fn add(&mut self, words: &str, paths: &[&Path]) {
         self.0.push(
             words
                 .split(' ')
@@ -262,6 +262,20 @@ fn add_base_mounts(plan: &Plan, mounted: &[&Rule], arguments: &mut Arguments) {
     }
 }
 
+/// The command that runs another as `uid`. bubblewrap's own `--uid` only renames root, who would still own every
+/// system file.
+fn change_user(plan: &Plan, uid: u32, keeps_fowner: bool) -> Result<Vec<OsString>, SandboxError> {
+    let kept = if keeps_fowner { "-all,+fowner" } else { "-all" };
+    let mut options = vec![format!("--reuid={uid}"), format!("--regid={uid}")];
+    options
+        .extend(["inh-caps", "ambient-caps", "bounding-set"].map(|set| format!("--{set}={kept}")));
+    options.extend(["--clear-groups", "--pdeathsig=keep", "--"].map(String::from));
+    Ok([program(plan, "setpriv")?.into()]
+        .into_iter()
+        .chain(options.into_iter().map(OsString::from))
+        .collect())
+}
+
 pub(super) fn launch(
     plan: &Plan,
     job: &Job,
@@ -271,7 +285,7 @@ pub(super) fn launch(
     let mut command = Command::new(program(plan, "bwrap")?);
     let stubs = TrackedStubs::create(plan)?;
     let mut placeholders = Placeholders::default();
-    let arguments = arguments(plan, uid.is_some(), &stubs.stubs, |rule| {
+    let mut ensure = |rule: &Rule| {
         let exists = match rule.kind {
             _ if plan.isolation.is_some() && rule.origin != Origin::Protected => true,
             PathKind::Missing { folder } => placeholders.ensure(&rule.path, folder)?,
@@ -284,10 +298,41 @@ pub(super) fn launch(
             placeholders.hide_from_git(&rule.path);
         }
         Ok(exists)
-    })?;
+    };
+    let mut arguments = match plan.image() {
+        None => arguments(plan, uid.is_some(), &stubs.stubs, &mut ensure)?,
+        Some(image) => {
+            let (mut arguments, handover) = bwrap_image::arguments(plan, image, uid)?;
+            if let Some(uid) = uid {
+                command
+                    .args(handover.arguments())
+                    .arg("--")
+                    .args(change_user(plan, uid, false)?)
+                    .arg(program(plan, "bwrap")?);
+            }
+            if plan.network == Network::None {
+                arguments.add("--unshare-net", &[]);
+            }
+            arguments
+        }
+    };
+    #[cfg(target_os = "linux")]
+    if let Some(init) = job.joins_network {
+        arguments.0.retain(|option| *option != ["--unshare-net"]);
+        if uid.is_none() && plan.image().is_none() {
+            let (uid, gid) =
+                (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+            arguments.add(&format!("--unshare-user --uid {uid} --gid {gid}"), &[]);
+        }
+        crate::process::join_on_exec(&mut command, init).map_err(|error| {
+            unavailable(format!("the agent's servers cannot be reached: {error}"))
+        })?;
+    }
     command.args(arguments.0.concat());
+    // On an image, bubblewrap itself runs as that uid, and the image has its own users and settings.
+    let (uid, is_image) = (uid.filter(|_| plan.image().is_none()), plan.image().is_some());
 
-    let channel = StatusChannel::for_namespace(job.limits, job.listeners.clone())
+    let mut channel = StatusChannel::for_namespace(job.limits, job.listeners.clone())
         .map_err(|error| unavailable(error.to_string()))?;
     let mut passed: Vec<RawFd> = vec![channel.status_fd()];
     command.arg("--json-status-fd").arg(channel.status_fd().to_string());
@@ -295,6 +340,13 @@ pub(super) fn launch(
         command.arg("--block-fd").arg(block_fd.to_string());
         passed.push(block_fd);
     }
+    let status_writer = job
+        .leaves_servers
+        .as_ref()
+        .map(|servers| channel.keep_alive(servers))
+        .transpose()
+        .map_err(|error| unavailable(error.to_string()))?;
+    passed.extend(status_writer);
     let mut pipes = Vec::new();
     let mut pipe_with = |content: &[u8]| {
         let filled = std::io::pipe()
@@ -316,7 +368,7 @@ pub(super) fn launch(
             "/etc/passwd",
         ]);
     }
-    let may_use_ssh = plan.isolation.is_none() || plan.network == Network::All;
+    let may_use_ssh = !is_image && (plan.isolation.is_none() || plan.network == Network::All);
     if may_use_ssh && !rustix::process::geteuid().is_root() {
         for (path, content) in ssh_includes::included_files() {
             if plan.rule_for(&path).access == Access::ReadOnly {
@@ -328,9 +380,10 @@ pub(super) fn launch(
     }
     let chmod = plan.overrides().chmod;
     #[cfg(target_os = "linux")]
-    if chmod == Some(ChmodOverride::InertChmod) {
+    if is_image || chmod == Some(ChmodOverride::InertChmod) {
         let filter =
-            super::seccomp::inert_chmod().map_err(|error| unavailable(error.to_string()))?;
+            if is_image { super::seccomp::inert_ids() } else { super::seccomp::inert_chmod() };
+        let filter = filter.map_err(|error| unavailable(error.to_string()))?;
         command.args(["--seccomp", &pipe_with(&filter)?]);
     }
     let keeps_fowner = chmod == Some(ChmodOverride::ChmodAnything);
@@ -341,16 +394,11 @@ pub(super) fn launch(
         command.arg("--as-pid-1");
     }
     command.arg("--");
-    // bubblewrap's own `--uid` only renames root, who would still own every system file.
     if let Some(uid) = uid {
-        command
-            .arg(program(plan, "setpriv")?)
-            .args([format!("--reuid={uid}"), format!("--regid={uid}")]);
-        let kept = if keeps_fowner { "-all,+fowner" } else { "-all" };
-        command.args(
-            ["inh-caps", "ambient-caps", "bounding-set"].map(|set| format!("--{set}={kept}")),
-        );
-        command.args(["--clear-groups", "--pdeathsig=keep", "--"]);
+        command.args(change_user(plan, uid, keeps_fowner)?);
+    }
+    if let Some(writer) = status_writer {
+        command.args(["/bin/sh", "-c", KEEP_ALIVE_SCRIPT, &format!("/proc/self/fd/{writer}")]);
     }
     if has_terminal {
         command.args(["/bin/sh", "-c", TERMINAL_SHIM, "sh"]);

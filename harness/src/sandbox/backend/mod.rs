@@ -1,6 +1,7 @@
 //! The ways of enforcing a plan. Each turns the same rules into its own terms.
 
 mod bwrap;
+mod bwrap_image;
 mod capabilities;
 mod landlock;
 #[cfg(target_os = "linux")]

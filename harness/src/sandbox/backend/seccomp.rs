@@ -112,7 +112,31 @@ pub(super) fn inert_chmod() -> Result<Vec<u8>, BackendError> {
         libc::SYS_fchmodat,
         FCHMODAT2,
     ];
-    let calls = calls.map(|call| (call, Vec::new())).into();
+    succeeding(&calls)
+}
+
+/// With one uid, no other owner or user exists. This makes every change to either succeed and do nothing, so that
+/// packages install.
+pub(super) fn inert_ids() -> Result<Vec<u8>, BackendError> {
+    succeeding(&[
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_chown,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_lchown,
+        libc::SYS_fchown,
+        libc::SYS_fchownat,
+        libc::SYS_setuid,
+        libc::SYS_setgid,
+        libc::SYS_setreuid,
+        libc::SYS_setregid,
+        libc::SYS_setresuid,
+        libc::SYS_setresgid,
+        libc::SYS_setgroups,
+    ])
+}
+
+fn succeeding(calls: &[i64]) -> Result<Vec<u8>, BackendError> {
+    let calls = calls.iter().map(|call| (*call, Vec::new())).collect();
     Ok(compile(calls, SeccompAction::Errno(0))?
         .iter()
         .flat_map(|step| {

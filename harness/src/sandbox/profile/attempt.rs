@@ -76,6 +76,20 @@ pub(crate) struct SharedRules {
 }
 
 impl SharedRules {
+    /// An image brings its own system and its own variables.
+    fn for_image(host: &Host, backend: Backend, hide: &[PathBuf]) -> Self {
+        let mut builder = PlanBuilder::new(host, backend, "/".into(), Network::None);
+        builder.exact(Origin::Unlisted, "/", PathKind::Folder);
+        let own = host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]);
+        for path in hide.iter().chain(own).filter(|path| path.parent().is_some()) {
+            builder.existing(Origin::Invisible, path);
+        }
+        Self {
+            builder,
+            variables: host.variables_named(["TERM", "COLORTERM"]).into_iter().collect(),
+        }
+    }
+
     fn find(host: &Host, backend: Backend, hide: &[PathBuf]) -> Self {
         let mut builder = PlanBuilder::new(host, backend, "/".into(), Network::None);
         builder.exact(Origin::Unlisted, "/", PathKind::Folder);
@@ -131,10 +145,12 @@ pub(in crate::sandbox) fn attempt(
     let real = |path: &PathBuf| path.canonicalize().context("open", path);
     let (session, temp) = (real(&attempt.session)?, real(&attempt.temp)?);
     let own_cell = OnceLock::new();
-    let cell = attempt.shared.as_deref().unwrap_or(&own_cell);
-    let shared = cell.get_or_init(|| SharedRules::find(host, builder.plan.backend, &attempt.hide));
+    let is_image = attempt.view.image.is_some();
+    let cell = attempt.shared.as_deref().filter(|_| !is_image).unwrap_or(&own_cell);
+    let find = if is_image { SharedRules::for_image } else { SharedRules::find };
+    let shared = cell.get_or_init(|| find(host, builder.plan.backend, &attempt.hide));
     builder.extend(&shared.builder);
-    if builder.plan.network != Network::None {
+    if builder.plan.network != Network::None && !is_image {
         // Often a symlink into /run.
         builder.existing(Origin::System, "/etc/resolv.conf");
     }
@@ -172,7 +188,10 @@ pub(in crate::sandbox) fn attempt(
     // zsh puts here-documents at this prefix, and ignores TMPDIR.
     variables.insert("TMPPREFIX".into(), tmpdir.join("zsh").into());
     variables.extend([("HOME".into(), session.into()), ("TMPDIR".into(), tmpdir.into())]);
-    variables.extend(["USER", "LOGNAME"].map(|name| (name.into(), "testbay".into())));
+    variables.extend(
+        ["USER", "LOGNAME"]
+            .map(|name| (name.into(), if is_image { "root" } else { "testbay" }.into())),
+    );
     variables.extend(attempt.variables.iter().cloned());
     variables.retain(|name, _| !(attempt.overrides.unsets_tmpdir && name == "TMPDIR"));
     builder.plan.isolation = Some(Isolation {

@@ -27,6 +27,11 @@ pub(crate) enum Part {
     Solution,
     Check(usize),
     Mount(usize),
+    /// The folder of its Dockerfile.
+    BuildContext,
+    /// The `assets` and the `root_assets` of its `fallback`.
+    FallbackWorkspace,
+    FallbackRoot,
     /// The files that a case's scaffold script may read. Only a suite has this part.
     Scaffold,
     /// The conversation that a case continues, as the file `history.jsonl`. Only a suite has this part.
@@ -45,6 +50,8 @@ impl Part {
             .chain(solution)
             .chain(checks)
             .chain((0..task.mounts.len()).map(Self::Mount))
+            .chain(task.dockerfile.iter().map(|_| Self::BuildContext))
+            .chain(task.fallback.iter().flat_map(|_| [Self::FallbackWorkspace, Self::FallbackRoot]))
     }
 }
 
@@ -55,6 +62,9 @@ impl fmt::Display for Part {
             Self::Workspace => f.write_str("workspace"),
             Self::Prompt => f.write_str("prompt"),
             Self::Solution => f.write_str("solution"),
+            Self::BuildContext => f.write_str("build-context"),
+            Self::FallbackWorkspace => f.write_str("fallback-workspace"),
+            Self::FallbackRoot => f.write_str("fallback-root"),
             Self::Scaffold => f.write_str("scaffold"),
             Self::History => f.write_str("history"),
             Self::Check(index) => write!(f, "check-{}", index + 1),
@@ -83,14 +93,22 @@ impl<'a> Sources<'a> {
     ) -> Result<Vec<(Part, Layout)>, WorkspaceError> {
         let name = || WorkspacePath::new("prompt").expect("a valid path");
         let prompt: Vec<_> = task.prompt.iter().map(|p| Asset::file(p.clone(), name())).collect();
+        let context: Vec<_> = task.build_context().into_iter().collect();
         let layout = |part| {
-            let (key, assets) = match part {
-                Part::Workspace => ("assets".to_owned(), &task.assets),
-                Part::Prompt => ("prompt".to_owned(), &prompt),
-                Part::Solution => ("solution".to_owned(), &task.solution),
-                Part::Check(n) => (format!("check[{n}].assets"), &task.checks[n].assets),
-                Part::Mount(n) => (format!("mount[{n}].assets"), &task.mounts[n].assets),
-                Part::Scaffold | Part::History => return Ok((part, Layout::default())),
+            let (key, assets) = match (part, &task.fallback) {
+                (Part::BuildContext, _) => ("dockerfile".to_owned(), &context),
+                (Part::FallbackWorkspace, Some(fallback)) => {
+                    ("fallback.assets".to_owned(), &fallback.assets)
+                }
+                (Part::FallbackRoot, Some(fallback)) => {
+                    ("fallback.root_assets".to_owned(), &fallback.root_assets)
+                }
+                (Part::Workspace, _) => ("assets".to_owned(), &task.assets),
+                (Part::Prompt, _) => ("prompt".to_owned(), &prompt),
+                (Part::Solution, _) => ("solution".to_owned(), &task.solution),
+                (Part::Check(n), _) => (format!("check[{n}].assets"), &task.checks[n].assets),
+                (Part::Mount(n), _) => (format!("mount[{n}].assets"), &task.mounts[n].assets),
+                _ => return Ok((part, Layout::default())),
             };
             let key = format!("{}.{key}", self.project.key_of(task));
             Ok((part, self.list(key, assets, part == Part::Prompt, revisions)?))

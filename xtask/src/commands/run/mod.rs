@@ -118,6 +118,12 @@ pub(crate) struct Run {
     /// Give attempts a layer over one shared copy of a task (bubblewrap 0.11 or later)
     #[arg(long)]
     overlay: bool,
+    /// Run each task's set-up and build its image again, even if they are cached
+    #[arg(long)]
+    fresh: bool,
+    /// Vouch that this machine has what each task lists in `needs`
+    #[arg(long)]
+    needs_met: bool,
     /// Show what agents and checks print, as they do
     #[arg(long)]
     live: bool,
@@ -161,6 +167,8 @@ impl Run {
         options.overlay = self.overlay;
         options.live = self.live;
         options.confinement = self.confinement.for_attempts();
+        options.confinement.fresh = self.fresh;
+        options.needs_met = self.needs_met;
         Ok(options)
     }
 

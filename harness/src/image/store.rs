@@ -1,0 +1,174 @@
+//! The user's cache of unpacked images.
+//!
+//! `<id>/` holds an image, and never changes. `source-<key>/id` says which image a reference or a build gave.
+
+use std::path::{Path, PathBuf};
+
+use super::engine::Engine;
+use super::layer::Unpacker;
+use super::layout::{Layout, Settings};
+use super::reference::repository;
+use super::{CACHE_FOLDER, ImageError, OWNER_UNDER_ROOT, Reference, resolve_in_root};
+use crate::fs::{Context, Dir, LockMode, PrivateFolder, optional, write_atomic};
+use crate::progress::Monitor;
+use crate::tree::{Checksum, lock_folder};
+
+const WORK_PREFIX: &str = ".work-";
+const ROOTFS: &str = "rootfs";
+const SETTINGS: &str = "settings.json";
+const ID: &str = "id";
+
+/// An unpacked image. `clean` leaves it alone while this exists.
+pub(crate) struct Image {
+    /// Covers its layers and its settings.
+    pub id: Checksum,
+    pub settings: Settings,
+    dir: Dir,
+}
+
+/// Where an image comes from.
+pub(crate) enum Recipe<'a> {
+    /// `project` is where the path of a layout starts.
+    Named { reference: &'a Reference, pinned: Option<Checksum>, project: &'a Path },
+    /// `write_context` fills an empty folder, in which the Dockerfile has this name.
+    Dockerfile {
+        name: &'a str,
+        context: Checksum,
+        write_context: &'a dyn Fn(&Dir) -> Result<(), ImageError>,
+    },
+}
+
+pub(crate) struct Store<'a> {
+    dir: Dir,
+    monitor: &'a Monitor,
+}
+
+impl<'a> Store<'a> {
+    pub fn open(cache: &Path, monitor: &'a Monitor) -> Result<Self, ImageError> {
+        std::fs::create_dir_all(cache).context("create", cache)?;
+        let cache = Dir::open(&cache.canonicalize().context("open", cache)?)?;
+        cache.make_dir(CACHE_FOLDER, 0o700)?;
+        Ok(Self { dir: cache.child(CACHE_FOLDER)?, monitor })
+    }
+
+    pub fn by_id(&self, id: Checksum) -> Result<Option<Image>, ImageError> {
+        let Some(dir) = optional(self.dir.child(id.hex()))? else { return Ok(None) };
+        dir.lock(LockMode::Shared)?;
+        let settings = optional(dir.read(SETTINGS, 8 << 20))?
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let is_still_there = self.dir.holds(id.hex(), &dir)?;
+        Ok(settings.filter(|_| is_still_there).map(|settings| Image { id, settings, dir }))
+    }
+
+    /// The cached image, or else a new one. With `is_fresh`, a build or an unpinned pull is done again.
+    pub fn obtain(&self, recipe: &Recipe<'_>, is_fresh: bool) -> Result<Image, ImageError> {
+        let (key, can_change) = match recipe {
+            Recipe::Named { reference: Reference::Layout(path), pinned, project } => {
+                return self.unpack(&Self::pinned_layout(project, path, *pinned)?);
+            }
+            Recipe::Named { reference: Reference::Registry { name, digest }, pinned, .. } => {
+                let digest = digest.or(*pinned);
+                (Checksum::of_settings(&(name, digest)), digest.is_none())
+            }
+            Recipe::Dockerfile { name, context, .. } => {
+                (Checksum::of_settings(&(context, name)), true)
+            }
+        };
+        let source =
+            lock_folder::<ImageError>(&self.dir, &format!("source-{}", key.hex()), self.monitor)?;
+        let known = optional(source.read(ID, 100))?
+            .and_then(|id| Checksum::try_from(String::from_utf8(id).ok()?).ok());
+        if let Some(image) = known
+            .filter(|_| !(is_fresh && can_change))
+            .map(|id| self.by_id(id))
+            .transpose()?
+            .flatten()
+        {
+            return Ok(image);
+        }
+        let image = self.ask_engine(recipe)?;
+        write_atomic(&source.path().join(ID), image.id.to_string().as_bytes())?;
+        Ok(image)
+    }
+
+    fn pinned_layout(
+        project: &Path,
+        path: &str,
+        pinned: Option<Checksum>,
+    ) -> Result<Layout, ImageError> {
+        let layout = Layout::at(project, path)?;
+        if pinned.is_some_and(|pinned| pinned != layout.digest) {
+            return Err(ImageError::Invalid(
+                "it differs from testbay.lock; if that is intended, run `testbay pin`".to_owned(),
+            ));
+        }
+        Ok(layout)
+    }
+
+    fn ask_engine(&self, recipe: &Recipe<'_>) -> Result<Image, ImageError> {
+        let (engine, work) = (Engine::find(self.monitor)?, self.work_folder()?);
+        let exported = work.dir().subfolder("layout")?;
+        match recipe {
+            Recipe::Named { reference: Reference::Registry { name, digest }, pinned, .. } => {
+                let name = digest
+                    .or(*pinned)
+                    .map_or(name.clone(), |digest| format!("{}@{digest}", repository(name)));
+                engine.pull(&name)?;
+                engine.export(&name, exported.path())?;
+            }
+            Recipe::Dockerfile { name, write_context, .. } => {
+                let context = work.dir().subfolder("context")?;
+                write_context(&context)?;
+                engine.build(&context.path().join(name), context.path(), exported.path())?;
+            }
+            Recipe::Named { reference: Reference::Layout(_), .. } => {}
+        }
+        self.unpack(&Layout::at(work.dir().path(), "layout")?)
+    }
+
+    fn unpack(&self, layout: &Layout) -> Result<Image, ImageError> {
+        let contents = layout.contents()?;
+        let id = Checksum::of_settings(&contents);
+        let _lock =
+            lock_folder::<ImageError>(&self.dir, &format!("unpacking-{}", id.hex()), self.monitor)?;
+        if let Some(image) = self.by_id(id)? {
+            return Ok(image);
+        }
+        let work = self.work_folder()?;
+        let image = work.dir().subfolder("image")?;
+        let root = image.subfolder(ROOTFS)?;
+        let owner = Some(OWNER_UNDER_ROOT).filter(|_| rustix::process::geteuid().is_root());
+        let mut unpacker = Unpacker::new(&root, owner, self.monitor);
+        unpacker.give_away(&image, ROOTFS.as_ref())?;
+        for (digest, diff_id) in contents.blobs.iter().zip(&contents.diff_ids) {
+            unpacker.apply(&layout.blob_path(*digest), *digest, *diff_id)?;
+        }
+        image.write_new(SETTINGS, &crate::fs::stored::encode(image.path(), &contents.settings)?)?;
+        self.dir.remove_all(id.hex())?;
+        work.dir().rename("image", &self.dir, id.hex())?;
+        self.by_id(id)?.ok_or_else(|| {
+            ImageError::Engine("it was removed as it was unpacked; run again".to_owned())
+        })
+    }
+
+    fn work_folder(&self) -> Result<PrivateFolder, ImageError> {
+        PrivateFolder::sweep(&self.dir, WORK_PREFIX);
+        Ok(PrivateFolder::create(&self.dir, WORK_PREFIX)?)
+    }
+}
+
+impl Image {
+    pub fn root(&self) -> PathBuf {
+        self.dir.path().join(ROOTFS)
+    }
+
+    /// Where a path of the image leads, from its root.
+    pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        resolve_in_root(&self.root(), path)
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pairs = self.settings.env.iter().flatten().filter(|pair| !pair.contains('\0'));
+        pairs.filter_map(|pair| pair.split_once('=')).filter(|(name, _)| !name.is_empty())
+    }
+}
