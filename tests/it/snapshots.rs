@@ -143,7 +143,7 @@ fn an_overlay_starts_from_the_snapshot() {
 
 #[test]
 fn a_check_in_a_large_workspace_can_still_change_and_rename_anything() {
-    let checks = "command = 'echo x >> many/1 && rm many/2'\n[[task.check]]\ncommand = \"test ! -s many/1 && perl -e 'rename q(many), q(moved) or die $!' && sh tests/run.sh\"\nassets = [{ source = 'hidden', workspace_path = 'tests' }]";
+    let checks = "command = 'echo x >> many/1 && rm many/2'\n[[task.check]]\ncommand = \"test ! -s many/1 && perl -e 'rename q(many), q(moved) or exit 1' && sh tests/run.sh\"\nassets = [{ source = 'hidden', workspace_path = 'tests' }]";
     let manifest = TASK.replace("command = \"sh tests/run.sh\"", checks) + &agent("a", SOLVE);
     let Some(project) = project(&manifest).filter(|_| has_tool("perl")) else { return };
     project.sh("mkdir start/many; cd start/many; seq 1100 | xargs touch");
@@ -151,4 +151,50 @@ fn a_check_in_a_large_workspace_can_still_change_and_rename_anything() {
     let run = Run::of(&project.pinned(), "--agent a --agent oracle --agent nop", 0);
 
     assert_eq!(run.verdicts(), ["a passed", "oracle passed", "nop failed"], "{}", run.0);
+}
+
+#[test]
+fn tasks_whose_snapshots_differ_only_in_folders_or_modes_each_get_their_own() {
+    let task = |id: &str, mode: &str| {
+        format!(
+            "[[task]]\nid = '{id}'\nassets = [{{ source = 'start' }}]\nsetup = 'mkdir {id}; chmod {mode} answer'\ncheck = [{{ command = 'test -d {id} && find answer -perm {mode} | grep .' }}]\n"
+        )
+    };
+    let Some(project) = project(&format!(
+        "setup_cache_policy = 'snapshot'\n{}{}",
+        task("a", "644"),
+        task("b", "600")
+    )) else {
+        return;
+    };
+
+    assert_eq!(Run::of(&project.pinned(), "--agent nop", 0).verdicts(), ["nop passed"; 2]);
+}
+
+#[test]
+fn what_set_up_writes_in_a_folder_outside_the_workspace_reaches_each_attempt() {
+    let task = task_with("folders = ['/data']\nsetup = 'echo 42 > /data/seed'");
+    let manifest = format!(
+        "setup_cache_policy = 'snapshot'\nrepetitions = 2\n{task}{}",
+        agent("a", "mv /data/seed answer")
+    );
+    let Some(project) = project(&manifest).filter(|_| sandbox_has(Ability::FixedPaths)) else {
+        return;
+    };
+
+    assert_eq!(Run::of(&project.pinned(), "", 0).verdicts(), ["a passed"; 2]);
+}
+
+#[test]
+fn a_prepared_attempt_keeps_what_a_person_put_there() {
+    let Some(project) = with_setup(STAMP, &agent("a", "true")) else { return };
+    let prepared = project.json("prepare", 0);
+    let [edited, with_notes, untouched] =
+        [0, 1, 2].map(|index| text(&prepared["attempts"][index]["attempt_root"]));
+    project.sh(&format!("echo 42 > {edited}/workspace/answer; touch {with_notes}/session/notes"));
+
+    project.run(&format!("grade {edited}")).success();
+    project.run(&format!("exec {untouched} -- cat stamp")).success();
+    project.run(&format!("exec {with_notes} -- cat stamp")).success();
+    project.sh(&format!("test -e {with_notes}/session/notes"));
 }

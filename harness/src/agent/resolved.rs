@@ -298,6 +298,8 @@ impl ResolvedAgent {
         command.pass_caller_variables(&self.config.env);
         grant_installation(&mut command, self.driver.installation(), &task.secret_paths)?;
         if let Some(preset) = self.preset() {
+            // Its state must stay out of the workspace, even where that is an image's home folder.
+            command.env("HOME", command.home_inside.clone());
             preset.configure(&mut command, context.folders)?;
         }
         self.variables.set(&mut command);

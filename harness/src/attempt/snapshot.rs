@@ -10,12 +10,13 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{AttemptError, ROOT_LAYER};
+use super::{AttemptError, FOLDERS, ROOT_LAYER};
 use crate::fs::stored::{self, Stored};
-use crate::fs::{Context, Dir, optional};
+use crate::fs::{Context, Dir, FileType, optional};
 use crate::journal::Cause;
 use crate::progress::Monitor;
-use crate::tree::capture::{Capture, Entry, Listing};
+use crate::tree::capture::{Capture, Entry, Listing, MAX_DEPTH};
+use crate::tree::walk::walk;
 use crate::tree::{Checksum, EntryKind};
 use crate::workspace::{SESSION, WORKSPACE};
 
@@ -36,7 +37,7 @@ pub(crate) struct SetupSnapshot {
 #[derive(Clone, Serialize, Deserialize)]
 struct Record {
     version: u32,
-    /// Covers every file.
+    /// Covers every file and folder, with its mode.
     checksum: Checksum,
     /// The name of the folder that held the workspace, if the sandbox could not show that at a fixed path.
     made_in: Option<String>,
@@ -112,6 +113,15 @@ impl SetupSnapshot {
 
     pub fn copy_session(&self, into: &Dir, monitor: &Monitor) -> Result<(), AttemptError> {
         self.copy(SESSION, &self.session, into, monitor)
+    }
+
+    /// Gives an attempt what set-up wrote in the task's `folders`.
+    pub fn copy_folders(&self, attempt: &Dir, monitor: &Monitor) -> Result<(), AttemptError> {
+        if let Some(folders) = optional(self.dir.child(FOLDERS))? {
+            attempt.remove_all(FOLDERS)?;
+            Capture::copy(&attempt.subfolder(FOLDERS)?).run(&folders, monitor)?;
+        }
+        Ok(())
     }
 
     fn copy(
@@ -214,8 +224,20 @@ fn hash(dir: &Dir, monitor: &Monitor) -> Result<(Checksum, Entries, Entries), At
             );
         }
         masked.iter().for_each(|path| hasher.update([path.as_os_str().as_bytes(), &[0]].concat()));
+        walk(&folder, &mut |visit| {
+            let is_listed = matches!(visit.file_type, FileType::Directory | FileType::RegularFile)
+                && visit.path.iter().count() <= MAX_DEPTH;
+            if is_listed {
+                let mode = visit.parent.stat(visit.name)?.st_mode & 0o777;
+                hasher.update(
+                    [visit.path.as_os_str().as_bytes(), &[0], &mode.to_le_bytes()].concat(),
+                );
+            }
+            Ok::<_, AttemptError>(is_listed)
+        })?;
         Ok(entries)
     };
+    list(FOLDERS)?;
     let (workspace, session, _) = (list(WORKSPACE)?, list(SESSION)?, list(ROOT_LAYER)?);
     Ok((Checksum::from_hasher(hasher), workspace, session))
 }

@@ -29,10 +29,13 @@ pub(crate) enum WorkspaceState {
 }
 
 impl Environment<'_> {
-    /// Whether a person has changed the workspace before a set-up that is still to come.
+    /// Whether a person has changed the attempt before a set-up that is still to come.
     pub fn is_edited(&self, state: WorkspaceState) -> Result<bool, AttemptError> {
         if state == WorkspaceState::Fresh || !self.task.has_set_up() {
             return Ok(false);
+        }
+        if self.task.has_snapshot() && !self.folders.home()?.entries()?.is_empty() {
+            return Ok(true);
         }
         let now = Snapshot::take(&self.folders.workspace()?, self.monitor)?;
         Ok(!now.changes_from(self.task.workspace().tree()).is_empty())

@@ -15,7 +15,7 @@ use crate::workspace::Part;
 pub(super) enum Outside<'a> {
     /// The attempt's, and it adds to them.
     Attempt,
-    /// Nobody's. Its own go to the root layer in this folder.
+    /// Nobody's. Its own go in this folder.
     Baseline(&'a Dir),
     /// The attempt's, and its own are thrown away.
     Check,
@@ -64,6 +64,8 @@ impl SandboxCommand<'_> {
         };
         self.profile.view.image = Some(ImageView { lower, top: top.path().to_owned() });
         self.env("PATH", environment.root.search_path());
+        // It is inside the workspace, if the attempt's own home folder could not be mounted there.
+        self.env("HOME", ImageRoot(image).home());
         image
             .variables()
             .filter(|(name, _)| *name != "HOME")
@@ -94,7 +96,8 @@ impl SandboxCommand<'_> {
             let name = (index + 1).to_string();
             let folder = match outside {
                 Outside::Attempt => folders.root.subfolder(FOLDERS)?.force_folder(name.as_ref())?,
-                Outside::Baseline(_) | Outside::Check => folders.temp_dir()?,
+                Outside::Baseline(baseline) => baseline.subfolder(FOLDERS)?.subfolder(&name)?,
+                Outside::Check => folders.temp_dir()?,
             };
             if let (Outside::Check, Some(all)) = (outside, optional(folders.root.child(FOLDERS))?) {
                 Capture::copy(&folder)

@@ -16,17 +16,19 @@ mod task_fault;
 mod transcript;
 
 use std::cell::RefCell;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 pub(crate) use evidence::{Collected, Evidence};
 pub(crate) use graders::{CheckAccess, access_of, log_name};
-use graders::{CheckContext, grader_for};
+use graders::{CheckContext, Grade, grader_for};
 pub(crate) use judge::{Judge, RetryPolicy};
 pub(crate) use task_fault::SuspectedTaskFault;
 
 use crate::attempt::{AttemptError, AttemptFolders, CheckResult, JudgeRun, Recorder, TestCase};
 use crate::environment::Environment;
 use crate::journal::Event;
-use crate::manifest::Check;
+use crate::manifest::{Check, Reach};
 use crate::progress::Monitor;
 use crate::workspace::ResolvedTask;
 
@@ -100,8 +102,10 @@ pub(crate) fn grade(
         if is_skipped {
             continue;
         }
-        let grade =
-            grader_for(check).grade(evidence, CheckContext { check, index, attempt: context })?;
+        let grade = grade_check(
+            evidence,
+            CheckContext { check, index, attempt: context, prefers_layer: false },
+        )?;
         if grade.results.iter().any(|result| !result.passed) {
             folders.require_free_space()?;
             grades.suspected_fault = grades.suspected_fault.or(grade.suspected_fault);
@@ -113,6 +117,30 @@ pub(crate) fn grade(
         }
     }
     Ok(grades)
+}
+
+/// Tries a quick check on a large workspace in a layer, which saves copying that. A layer cannot rename the
+/// workspace's folders, so a failure there does not count, and the check runs in a copy after all.
+fn grade_check(evidence: &Evidence<'_>, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
+    let (check, task) = (context.check, context.attempt.task);
+    let can_run_twice = !check.command.is_empty() && check.network == Reach::None;
+    if let Some(copy_time) = evidence
+        .tree
+        .copy_time_saved_by_layer
+        .filter(|_| can_run_twice && !task.has_slow_checks.load(Ordering::Relaxed))
+    {
+        let started = Instant::now();
+        let grade =
+            grader_for(check).grade(evidence, CheckContext { prefers_layer: true, ..context })?;
+        if started.elapsed() > copy_time {
+            task.has_slow_checks.store(true, Ordering::Relaxed);
+        }
+        // With no exit status it was ended at a limit, which a copy would not change.
+        if grade.results.iter().all(|result| result.passed || result.exit_code.is_none()) {
+            return Ok(grade);
+        }
+    }
+    grader_for(check).grade(evidence, context)
 }
 
 /// Whether applying a task's solution can satisfy this check. Only `solve` can print a reply.

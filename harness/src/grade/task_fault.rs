@@ -5,14 +5,15 @@
 
 use super::GradeContext;
 use super::hooks::is_listed;
+use crate::manifest::Reach;
 
 /// Programs that no agent is asked to write, even where its prompt names them.
 const TOOLS: &str = "sh bash python python3 pytest uv uvx node npm npx cargo rustc go java mvn gradle make cmake gcc ruby curl git";
 /// What curl, apt, pip and uv print when they cannot reach a server.
 const FAILED_DOWNLOAD: [&str; 5] = [
-    "Could not resolve host",
+    ") Could not resolve host",
     "CONNECT tunnel failed",
-    "Failed to fetch",
+    "E: Failed to fetch http",
     "Temporary failure resolving",
     "Temporary failure in name resolution",
 ];
@@ -33,9 +34,10 @@ pub(super) fn in_output(output: &str, context: GradeContext<'_>) -> Option<Suspe
         let message = "the task's check opens a socket, which only bubblewrap allows without a network; see `testbay doctor`";
         return Some(SuspectedTaskFault { message: message.to_owned(), needs_solution: false });
     }
-    if let Some(line) =
-        output.lines().find(|line| FAILED_DOWNLOAD.iter().any(|words| line.contains(words)))
-    {
+    let has_network = context.task.config.checks.iter().any(|check| check.network != Reach::None);
+    let shows_failed_download =
+        |line: &&str| FAILED_DOWNLOAD.iter().any(|words| line.contains(words));
+    if let Some(line) = output.lines().find(shows_failed_download).filter(|_| has_network) {
         let message = format!(
             "the task's check could not download what it needs ({:.200}); check its `network`, and this machine's",
             line.trim()

@@ -12,20 +12,8 @@ use super::source::{folders_with, read_text};
 use super::{ImportError, source_error};
 use crate::fs::Dir;
 
-const DOWNLOADERS: [&str; 12] = [
-    "apt-get ",
-    "apt install",
-    "apk add",
-    "curl ",
-    "wget ",
-    "uvx ",
-    "uv run",
-    "pip install",
-    "pip3 install",
-    "npm install",
-    "npx ",
-    "git clone",
-];
+/// Programs that may download something.
+const DOWNLOADERS: &str = "apt apt-get apk dnf yum curl wget uv uvx pip pip3 pipx conda npm npx pnpm yarn gem bundle cargo go mvn gradle clone";
 /// Harbor makes these for every task, and its verifier sees what the agent wrote there.
 const LOG_FOLDERS: [&str; 2] = ["/logs/agent", "/logs/artifacts"];
 
@@ -140,7 +128,11 @@ fn convert_task(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportE
 fn network_for(script: &str, settings: &Value, phase: &str) -> Option<Value> {
     let mut commands = script.lines().map(str::trim).filter(|line| !line.starts_with('#'));
     let is_local = |line: &str| ["localhost", "127.0.0.1"].iter().any(|host| line.contains(host));
-    commands.find(|line| DOWNLOADERS.iter().any(|word| line.contains(word)) && !is_local(line))?;
+    let downloads = |line: &str| {
+        line.split(|c: char| c.is_whitespace() || ";&|(/".contains(c))
+            .any(|word| DOWNLOADERS.split(' ').any(|program| program == word))
+    };
+    commands.find(|line| downloads(line) && !is_local(line))?;
     let table = if settings[phase]["network_mode"].is_string() {
         &settings[phase]
     } else {

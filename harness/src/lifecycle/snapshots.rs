@@ -34,6 +34,7 @@ impl OpenAttempt<'_> {
             snapshot.copy_workspace(&workspace, monitor)?;
         }
         snapshot.copy_session(&home, monitor)?;
+        snapshot.copy_folders(folders.root, monitor)?;
         folders.external().map(|holder| snapshot.relocate(holder)).transpose()?;
         if snapshot.needs_relocating() {
             return self.environment.copy_baseline().map(|()| None);
@@ -97,7 +98,7 @@ impl OpenAttempt<'_> {
             Some(run) => Dir::open(run)?.subfolder(BASE)?,
             None => staging.new_slot(self.runner.next_slot())?,
         };
-        let name = format!("snapshot-{}", snapshot.checksum().short());
+        let name = format!("snapshot-{key:.12}-{}", snapshot.checksum().short());
         let path: PathBuf = holder.path().join(&name);
         holder.lock(crate::fs::LockMode::Exclusive)?;
         if let Some(linked) = SetupSnapshot::open(&path, monitor)? {

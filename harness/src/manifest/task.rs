@@ -103,7 +103,7 @@ pub struct Task {
     #[serde(default, deserialize_with = "size")]
     #[schemars(with = "Option<String>")]
     pub memory: Option<u64>,
-    /// Writable folders outside the workspace. They start empty, and checks get what the agent left there.
+    /// Writable folders outside the workspace. They are empty before `setup`, and checks get what the agent left there.
     #[serde(default)]
     pub folders: Vec<SandboxPath>,
     /// Where the workspace appears in the sandbox.

@@ -42,9 +42,7 @@ use rustix::process::Signal;
 pub(crate) use child::{StatusChannel, SupervisedChild};
 use error_tail::ErrorRelay;
 pub(crate) use error_tail::Tail;
-pub(crate) use netns::NetnsListeners;
-#[cfg(target_os = "linux")]
-pub(crate) use netns::join_on_exec;
+pub(crate) use netns::{NetnsListeners, join_on_exec};
 pub(crate) use servers::{KEEP_ALIVE_SCRIPT, Servers};
 pub(crate) use stopwatch::Stopwatch;
 pub(crate) use terminal::{Terminal, open_pty};

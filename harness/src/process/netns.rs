@@ -17,6 +17,14 @@ pub(crate) struct NetnsListeners {
 #[cfg(target_os = "linux")]
 pub(crate) use linux::join_on_exec;
 
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn join_on_exec(
+    _: &mut std::process::Command,
+    _: rustix::process::Pid,
+) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}
+
 #[cfg(target_os = "linux")]
 mod linux {
     use std::fs::File;

@@ -9,9 +9,9 @@ use rustix::process::Pid;
 use super::SupervisedChild;
 
 /// Runs the command that follows, then reports its status to the file `$0` and stays, unless only this shell and
-/// the namespace's first process are left.
+/// the namespace's first process are left. It uses only built-ins, as the agent may have removed any program.
 pub(crate) const KEEP_ALIVE_SCRIPT: &str = r#""$@"; status=$?; set -- /proc/[0-9]*; [ $# -le 2 ] && exit $status
-echo "{\"exit-code\": $status, \"stays\": true}" >"$0"; exec sleep 2147483647"#;
+echo "{\"exit-code\": $status, \"stays\": true}" >"$0"; while :; do kill -STOP $$; done"#;
 
 /// A sandbox that has outlived its command, if one has. Dropping this ends it.
 #[derive(Default)]

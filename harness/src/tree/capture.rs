@@ -22,7 +22,7 @@ use crate::progress::Monitor;
 const MAX_BYTES: u64 = 16 << 30;
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_PATH_BYTES: usize = 96 << 20;
-const MAX_DEPTH: usize = 300;
+pub(crate) const MAX_DEPTH: usize = 300;
 /// A file with more than this in holes is copied around them, and is not hashed.
 const SPARSE_BYTES: u64 = 16 << 20;
 
@@ -43,6 +43,7 @@ pub(crate) struct Listing {
     pub masked: Vec<PathBuf>,
     /// Whether a file is dated in the future, which its copy would not be.
     pub has_future_time: bool,
+    pub has_hard_links: bool,
     /// The limit that the folder is past. The rest of the listing is then incomplete.
     pub excess: Option<&'static str>,
 }
@@ -190,6 +191,7 @@ impl Pass<'_> {
                 let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
                 self.listing.has_future_time |=
                     u64::try_from(stat.st_mtime).is_ok_and(|time| time > now);
+                self.listing.has_hard_links |= stat.st_nlink > 1;
                 let is_linked = match copy {
                     Some(copy) if self.capture.links => {
                         rustix::fs::linkat(source, name, copy, name, AtFlags::empty()).is_ok()

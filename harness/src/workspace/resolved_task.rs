@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 use super::sources::{Part, Sources};
 use super::{PinnedFiles, SkillSet, WorkspaceError};
@@ -36,6 +37,8 @@ pub(crate) struct ResolvedTask {
     pub image_digest: Option<Checksum>,
     /// Whether it is set up once, and not for each attempt.
     pub uses_snapshot: bool,
+    /// Set once one of its checks has taken longer than a copy of its workspace would.
+    pub has_slow_checks: AtomicBool,
     pub(super) parts: BTreeMap<Part, PinnedFiles>,
     prompt: OnceLock<Option<Vec<u8>>>,
 }
@@ -78,6 +81,7 @@ impl ResolvedTask {
             checksum: Checksum::of_settings(&(&config, trees)),
             skills: SkillSet::default(),
             secret_paths: Vec::new(),
+            has_slow_checks: AtomicBool::new(false),
             image_digest: None,
             uses_snapshot: config.case.is_some(),
             config,

@@ -49,7 +49,7 @@ fn a_bad_task_is_left_out_with_a_warning() {
         for (file, content) in [
             ("task.toml", settings),
             ("instruction.md", "Go"),
-            ("tests/test.sh", "apt-get update"),
+            ("tests/test.sh", "python -m pip -q install pytest"),
             ("environment/data", ""),
         ] {
             project.write(&format!("set/{name}/{file}"), content);

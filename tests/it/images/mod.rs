@@ -115,7 +115,7 @@ fn a_changed_image_is_refused_and_one_that_cannot_run_is_never_scored() {
 
 #[test]
 fn the_checks_reach_the_agents_servers_which_end_with_the_attempt() {
-    let serve = "busybox httpd -p 127.0.0.1:8099 -h . && (sleep 987 &) && echo 42 > answer";
+    let serve = "busybox httpd -p 127.0.0.1:8099 -h . && (sleep 987 &) && sleep 0.1 && { [ -z \"$WORD\" ] || rm /bin/sleep; } && echo 42 > answer";
     let check = "busybox wget -qO- http://127.0.0.1:8099/answer | grep 42";
     let agents = agent("a", serve) + "network = ['example.invalid']" + &agent("b", SOLVE);
     let on_host = || {
@@ -136,4 +136,38 @@ fn the_checks_reach_the_agents_servers_which_end_with_the_attempt() {
             "servers",
         );
     }
+}
+
+#[test]
+fn the_workspace_can_be_the_home_folder() {
+    let Some(project) =
+        on_image("", "workdir = '/root'", "cat ~/answer ~/.profile", &agent("a", SOLVE))
+    else {
+        return;
+    };
+
+    assert_eq!(Run::of(&project, "", 0).verdicts(), ["a passed"]);
+}
+
+#[test]
+fn a_check_gets_the_network_and_the_variables_that_it_names_and_the_agent_gets_neither() {
+    let server = crate::server::Server::start(|_| (200, "served".to_owned()));
+    let fetch = format!("wget -Y off -qO- http://localhost:{}/", server.port);
+    let keys = format!("network = ['localhost:{}']\nenv = ['GRADER_KEY']", server.port);
+    let work = agent("a", &format!("! {fetch} && [ -z \"$GRADER_KEY\" ] && {SOLVE}"));
+    let Some(project) = on_image(
+        "",
+        "",
+        &format!("{fetch} | grep served; echo $GRADER_KEY | grep sesame"),
+        &(keys + &work),
+    ) else {
+        return;
+    };
+
+    let output =
+        project.command("run --format json").env("GRADER_KEY", "open-sesame").output().unwrap();
+
+    let run = Run(serde_json::from_slice(&output.stdout).unwrap());
+    assert_eq!(run.verdicts(), ["a passed"], "{}", run.0);
+    assert_contains(run.read("a", "logs/check-1.log"), "[redacted GRADER_KEY]");
 }

@@ -17,9 +17,6 @@ use crate::workspace::{Part, SESSION};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
-/// An overlay cannot rename a folder of its lower layer. A check that says so runs again in a real copy.
-const RENAME_REFUSED: [&str; 4] = ["ross-device", "EXDEV", "CrossesDevices", "os error 18"];
-
 pub(super) struct ExitStatus;
 
 impl Grader for ExitStatus {
@@ -50,32 +47,9 @@ pub(super) fn run(
     context: CheckContext<'_>,
     on_stdout: &mut dyn FnMut(&[u8]),
 ) -> Result<FinishedCommand, AttemptError> {
-    let is_overlay = context.attempt.folders.is_overlay();
-    // What `on_stdout` has been given cannot be taken back, and only the libtest grader reads it.
-    if is_overlay || !evidence.tree.allows_layer || context.check.libtest {
-        return run_in(evidence, context, is_overlay, &mut |stream, bytes| {
-            if stream == Stream::Out {
-                on_stdout(bytes);
-            }
-        });
-    }
-    let mut was_refused = false;
-    let finished = run_in(evidence, context, true, &mut |_, bytes| {
-        was_refused |= RENAME_REFUSED
-            .iter()
-            .any(|words| memchr::memmem::find(bytes, words.as_bytes()).is_some());
-    })?;
-    if was_refused { run_in(evidence, context, false, &mut |_, _| {}) } else { Ok(finished) }
-}
-
-fn run_in(
-    evidence: &Evidence<'_>,
-    context: CheckContext<'_>,
-    is_layer: bool,
-    on_output: &mut dyn FnMut(Stream, &[u8]),
-) -> Result<FinishedCommand, AttemptError> {
-    let CheckContext { check, index, attempt } = context;
+    let CheckContext { check, index, attempt, .. } = context;
     let GradeContext { task, folders, environment, monitor, .. } = attempt;
+    let is_layer = folders.is_overlay() || context.prefers_layer;
     let workspace = evidence.private_copy(is_layer)?;
     let home = folders.temp_dir()?;
     // The home folder is as `setup` left it, because the agent could have put hooks in its own. On an image it
@@ -108,7 +82,11 @@ fn run_in(
     command.pass_caller_variables(&access.env);
 
     let started = Instant::now();
-    let output = command.run_shell(&access.command, &log_name(index), on_output)?;
+    let output = command.run_shell(&access.command, &log_name(index), &mut |stream, bytes| {
+        if stream == Stream::Out {
+            on_stdout(bytes);
+        }
+    })?;
     Ok(FinishedCommand {
         ending: output.ending,
         suspected_fault: task_fault::in_output(&output.tail, attempt),

@@ -72,6 +72,8 @@ pub(super) struct CheckContext<'a> {
     /// Its position among the task's checks.
     pub index: usize,
     pub attempt: GradeContext<'a>,
+    /// Whether its command works in a layer over the workspace, and not in a copy.
+    pub prefers_layer: bool,
 }
 
 impl CheckContext<'_> {

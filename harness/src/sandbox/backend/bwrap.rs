@@ -316,7 +316,6 @@ pub(super) fn launch(
             arguments
         }
     };
-    #[cfg(target_os = "linux")]
     if let Some(init) = job.joins_network {
         arguments.0.retain(|option| *option != ["--unshare-net"]);
         if uid.is_none() && plan.image().is_none() {

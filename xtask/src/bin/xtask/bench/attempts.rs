@@ -40,6 +40,6 @@ pub fn run(options: &Options, testbay: &Path, table: &mut Table) -> anyhow::Resu
     table.ratio(&what("prepare"), prepared, copied, 0.8);
     table.ratio(&what("run --overlay"), shell("$0 run -q --overlay")?, copied, 0.1);
     table.note(&what("the same, --keep none"), shell("$0 run -q --overlay --keep none")?, copied);
-    table.note(&what("run"), shell("$0 run -q")?, copied);
+    table.ratio(&what("run"), shell("$0 run -q")?, copied, 0.8);
     Ok(())
 }

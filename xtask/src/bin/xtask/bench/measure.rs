@@ -66,6 +66,16 @@ impl Table {
         self.row(what, &figure, &format!("at most {at_most}"), ratio <= at_most);
     }
 
+    pub fn size_ratio(&mut self, what: &str, our_mib: f64, baseline_mib: f64, at_most: f64) {
+        let ratio = our_mib / baseline_mib;
+        self.row(
+            what,
+            &format!("{our_mib} / {baseline_mib} MiB = {ratio:.3}"),
+            &format!("at most {at_most}"),
+            ratio <= at_most,
+        );
+    }
+
     /// A ratio that has no target.
     pub fn note(&mut self, what: &str, ours: Sample, baseline: Sample) {
         println!("{what:<58} {:>28}", compare(ours, baseline).1);

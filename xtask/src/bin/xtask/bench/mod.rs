@@ -3,6 +3,7 @@
 
 mod attempts;
 mod build;
+mod environments;
 mod guard;
 mod lint;
 mod measure;
@@ -27,6 +28,10 @@ pub enum Bench {
     Run,
     /// Many attempts at a large fixture, as copies and as overlays, beside `cp -a`
     Attempts(attempts::Options),
+    /// 50 trials of a task whose `setup` installs 30,000 files, with a snapshot and without
+    Setup,
+    /// Trials on a cached image, beside bare bubblewrap launches on it and `podman run`
+    Image(environments::ImageOptions),
     /// `check-guard` beside the bare launches that it involves
     Guard(guard::Options),
     /// A clean build of the library without its features, beside one with them
@@ -35,12 +40,18 @@ pub enum Bench {
 
 impl Bench {
     pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
-        let testbay = || release_build(shell);
+        // To measure as another user, or another commit.
+        let testbay = || {
+            std::env::var_os("TESTBAY")
+                .map_or_else(|| release_build(shell), |built| Ok(built.into()))
+        };
         let mut table = measure::Table::default();
         match self {
             Self::Prepare(options) => prepare::run(&options, &testbay()?, &mut table)?,
             Self::Guard(options) => guard::run(&options, &testbay()?, &mut table)?,
             Self::Attempts(options) => attempts::run(&options, &testbay()?, &mut table)?,
+            Self::Setup => environments::setup(&testbay()?, &mut table)?,
+            Self::Image(options) => environments::image(&options, &testbay()?, &mut table)?,
             Self::Build => build::run(&mut table)?,
             Self::Run => run::run(&testbay()?, &mut table)?,
             Self::Sandbox => sandbox::run(&testbay()?, &mut table)?,
