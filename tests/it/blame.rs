@@ -146,15 +146,17 @@ fn killed() -> Option<Run> {
 fn disk_filled() -> Option<Run> {
     let project = pinned(&(TASK.to_owned() + &agent("a", WAIT_FOR_GO)))
         .filter(|_| sandbox_has(Ability::Namespaces))?;
-    let script = "cp -a . /var/tmp/project; cd /var/tmp/project
+    let script = "cp -a /var/tmp/source /var/tmp/project; cd /var/tmp/project
         timeout 60 $TESTBAY run --format json --retries 0 --no-sandbox &
         until [ -n \"$(find /var/tmp -name began)\" ]; do kill -0 $! || exit; sleep 0.05; done
         cat /dev/zero > /var/tmp/big; sleep 1; rm /var/tmp/big
         touch $(dirname $(find /var/tmp -name began))/go; wait";
     let mut command = project.program("bwrap");
-    command
-        .args("--dev-bind / / --size 8000000 --perms 1777 --tmpfs /var/tmp sh -c".split(' '))
-        .arg(script);
+    command.args("--dev-bind / / --size 8000000 --perms 1777 --tmpfs /var/tmp".split(' '));
+    // Either may be beneath the folder that has just been covered.
+    let binary = env!("CARGO_BIN_EXE_testbay");
+    command.args(["--ro-bind", binary, binary, "--ro-bind"]).arg(project.path(""));
+    command.args(["/var/tmp/source", "sh", "-c", script]);
     Some(Run(serde_json::from_slice(&command.output().unwrap().stdout).unwrap()))
 }
 
