@@ -45,7 +45,7 @@ impl Environment<'_> {
     pub fn set_up(&self, is_edited: bool) -> Result<(), AttemptError> {
         let Self { task, folders, .. } = self;
         if !folders.is_overlay() {
-            self.add_first_files(&folders.workspace()?, &folders.home()?)?;
+            self.add_first_files(&folders.workspace()?)?;
         }
         if !task.has_set_up() {
             return Ok(());
@@ -69,7 +69,7 @@ impl Environment<'_> {
         let baseline = self.folders.temp_dir()?;
         let (workspace, home) = (baseline.subfolder(WORKSPACE)?, baseline.subfolder(SESSION)?);
         self.task.workspace().copy(&workspace, false, self.monitor)?;
-        self.add_first_files(&workspace, &home)?;
+        self.add_first_files(&workspace)?;
         if let Some(setup) = &self.task.config.setup {
             self.run_setup(
                 SandboxCommand::new(
@@ -147,16 +147,15 @@ impl Environment<'_> {
         ))
     }
 
-    /// Adds what the image has in these two folders, beneath the task's own files, and makes the repository.
-    fn add_first_files(&self, workspace: &Dir, home: &Dir) -> Result<(), AttemptError> {
-        if let Some(image) = self.chosen_root.image().map(ImageRoot) {
-            for (path, into) in [(self.workdir(), workspace), (self.image_home(), home)] {
-                if let Some(from) = path.and_then(|path| image.open_folder(&path)) {
-                    let copy = self.folders.temp_dir()?;
-                    self.copy_whole(&from, &copy)?;
-                    move_missing(&copy, into)?;
-                }
-            }
+    /// Adds what the image has in its working folder, beneath the task's own files, and makes the repository.
+    fn add_first_files(&self, workspace: &Dir) -> Result<(), AttemptError> {
+        let image = self.chosen_root.image().map(ImageRoot);
+        if let Some(from) =
+            image.zip(self.workdir()).and_then(|(image, workdir)| image.open_folder(&workdir))
+        {
+            let copy = self.folders.temp_dir()?;
+            self.copy_whole(&from, &copy)?;
+            move_missing(&copy, workspace)?;
         } else if let Some(files) = self.fallback().and(self.task.part(Part::FallbackWorkspace)) {
             let copy = self.folders.temp_dir()?;
             files.copy(&copy, false, self.monitor)?;

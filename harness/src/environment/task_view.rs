@@ -62,10 +62,17 @@ impl SandboxCommand<'_> {
                 folders.temp_dir()?
             }
         };
-        self.profile.view.image = Some(ImageView { lower, top: top.path().to_owned() });
+        self.profile.view.image = Some(ImageView {
+            lower,
+            top: top.path().to_owned(),
+            mounts_session: environment.image_home().is_none(),
+        });
         self.env("PATH", environment.root.search_path());
-        // It is inside the workspace, if the attempt's own home folder could not be mounted there.
         self.env("HOME", ImageRoot(image).home());
+        // The image's home folder can be large, so it stays in its layer, and what testbay installed is added to it.
+        if let Some(home) = environment.image_home() {
+            self.mount_entries(&Dir::open(&self.profile.session)?, &home, true)?;
+        }
         image
             .variables()
             .filter(|(name, _)| *name != "HOME")
@@ -113,11 +120,16 @@ impl SandboxCommand<'_> {
         if let Some(files) = self.environment.task.part(part) {
             files.copy(&folder, false, self.environment.monitor)?;
         }
-        self.mount_entries(&folder, at)
+        self.mount_entries(&folder, at, false)
     }
 
     /// Mounts each entry of `folder` inside `at`, so that what the sandbox already has there stays.
-    fn mount_entries(&mut self, folder: &Dir, at: &Path) -> Result<(), AttemptError> {
+    fn mount_entries(
+        &mut self,
+        folder: &Dir,
+        at: &Path,
+        is_writable: bool,
+    ) -> Result<(), AttemptError> {
         for (name, file_type) in folder.entries()? {
             let target = at.join(&name);
             let already_exists = self.environment.root.has_folder(&target)
@@ -125,10 +137,11 @@ impl SandboxCommand<'_> {
                 || self.home_inside.starts_with(&target);
             match file_type {
                 FileType::Directory if already_exists => {
-                    self.mount_entries(&folder.child(&name)?, &target)?
+                    self.mount_entries(&folder.child(&name)?, &target, is_writable)?
                 }
                 // Mounting a symlink would follow it, out of the sandbox.
                 FileType::Symlink => {}
+                _ if is_writable => drop(self.mount_writable(&folder.path().join(&name), &target)),
                 _ => drop(self.mount_read_only(&folder.path().join(&name), &target)),
             }
         }

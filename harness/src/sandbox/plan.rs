@@ -66,6 +66,7 @@ pub struct Plan {
 pub(super) struct Isolation {
     /// The folder that stands in for `/tmp`.
     pub temp: PathBuf,
+    pub session: PathBuf,
     pub overrides: AttemptOverrides,
     pub view: super::view::View,
     pub loopback_ports: Vec<u16>,

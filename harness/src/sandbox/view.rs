@@ -22,6 +22,9 @@ pub(crate) struct ImageView {
     pub lower: Vec<PathBuf>,
     /// Holds the writable layer and the kernel's work folder, which are made if need be.
     pub top: PathBuf,
+    /// False if only the session's entries are mounted. The command must then not reach the folder that holds them,
+    /// where it could put a symlink in the place of one before its next turn.
+    pub mounts_session: bool,
 }
 
 impl ImageView {

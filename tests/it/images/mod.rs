@@ -139,6 +139,20 @@ fn the_checks_reach_the_agents_servers_which_end_with_the_attempt() {
 }
 
 #[test]
+fn an_agents_own_files_join_the_images_home_folder() {
+    let work = agent(
+        "a",
+        "cat ~/.profile ~/.tool/settings && echo more > ~/.tool/state && [ ! -e /testbay/session ] && echo 42 > answer",
+    ) + "files = [{ path = '~/.tool/settings', content = 'x' }]";
+    let Some(project) = on_image("", "", "cat ~/.profile ~/.tool/state", &work) else { return };
+
+    let run = Run::of(&project, "", 0);
+
+    assert_eq!(run.verdicts(), ["a passed"], "{}", run.0);
+    assert_eq!(run.read("a", "session/.tool/state"), "more\n");
+}
+
+#[test]
 fn the_workspace_can_be_the_home_folder() {
     let Some(project) =
         on_image("", "workdir = '/root'", "cat ~/answer ~/.profile", &agent("a", SOLVE))

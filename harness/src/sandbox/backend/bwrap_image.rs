@@ -154,6 +154,11 @@ fn mounts(
     // The image has a /tmp of its own, which lasts.
     for rule in plan.rules().filter(|rule| !matches!(rule.origin, Origin::Unlisted | Origin::Temp))
     {
+        if plan.isolation.as_ref().is_some_and(|own| own.session == rule.path)
+            && plan.image().is_some_and(|image| !image.mounts_session)
+        {
+            continue;
+        }
         let outer = plan.outer(rule).map(|outer| outer.access);
         let content = match rule.access {
             access

@@ -187,7 +187,7 @@ pub(in crate::sandbox) fn attempt(
         if builder.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
     // zsh puts here-documents at this prefix, and ignores TMPDIR.
     variables.insert("TMPPREFIX".into(), tmpdir.join("zsh").into());
-    variables.extend([("HOME".into(), session.into()), ("TMPDIR".into(), tmpdir.into())]);
+    variables.extend([("HOME".into(), session.clone().into()), ("TMPDIR".into(), tmpdir.into())]);
     variables.extend(
         ["USER", "LOGNAME"]
             .map(|name| (name.into(), if is_image { "root" } else { "testbay" }.into())),
@@ -196,6 +196,7 @@ pub(in crate::sandbox) fn attempt(
     variables.retain(|name, _| !(attempt.overrides.unsets_tmpdir && name == "TMPDIR"));
     builder.plan.isolation = Some(Isolation {
         temp,
+        session,
         overrides: attempt.overrides,
         view: attempt.view.clone(),
         loopback_ports: attempt.loopback_ports.clone(),

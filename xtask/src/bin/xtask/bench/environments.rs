@@ -105,6 +105,7 @@ pub fn image(options: &ImageOptions, testbay: &Path, table: &mut Table) -> anyho
             "run",
             "--rm",
             "--network=none",
+            "--ulimit=host",
             "--rootfs",
             &format!("{}:O", root.display()),
             "/bin/sh",

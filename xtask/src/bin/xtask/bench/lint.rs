@@ -32,7 +32,7 @@ pub struct Options {
     /// Timed rounds for each contender
     #[arg(long, default_value_t = 21)]
     rounds: usize,
-    /// The program of agnix, another lint for skills, to time as well
+    /// The program of agnix, another lint for skills, to time as well. It refuses over 10,000 files
     #[arg(long, value_name = "PROGRAM")]
     agnix: Option<PathBuf>,
 }
