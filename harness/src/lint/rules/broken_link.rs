@@ -1,3 +1,4 @@
+use super::faulty_references::violations;
 use super::help::for_missing_path;
 use crate::lint::facts::Facts;
 use crate::lint::rule::Rule;
@@ -24,17 +25,9 @@ manual! {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    for reference in facts
-        .skill
-        .references
-        .iter()
-        .filter(|reference| reference.fault == ReferenceFault::BrokenLink)
-    {
+    found.extend(violations(facts, ReferenceFault::BrokenLink, Rule::BrokenLink, |reference| {
         let message = format!("the link's target `{}` does not exist", reference.target);
         let help = for_missing_path(reference);
-        found.push(Violation {
-            cause: Some(reference.target.clone()),
-            ..Violation::new(Rule::BrokenLink, &reference.span, message, help)
-        });
-    }
+        (message, help)
+    }));
 }

@@ -1,3 +1,4 @@
+use super::faulty_references::violations;
 use crate::lint::facts::Facts;
 use crate::lint::rule::Rule;
 use crate::lint::skill_facts::ReferenceFault;
@@ -23,17 +24,12 @@ manual! {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    for reference in
-        facts.skill.references.iter().filter(|reference| reference.fault == ReferenceFault::Crlf)
-    {
+    found.extend(violations(facts, ReferenceFault::Crlf, Rule::CrlfScript, |reference| {
         let message = format!(
             "`{}` has CRLF line ends, and does not run on Linux or macOS",
             reference.target
         );
         let help = "save it with LF, and keep it so with `eol=lf` in .gitattributes";
-        found.push(Violation {
-            cause: Some(reference.target.clone()),
-            ..Violation::new(Rule::CrlfScript, &reference.span, message, help)
-        });
-    }
+        (message, help)
+    }));
 }

@@ -17,6 +17,7 @@ mod broken_link;
 pub(super) mod contract;
 mod crlf_script;
 mod description;
+mod faulty_references;
 mod front_matter;
 mod glob_delete;
 mod help;

@@ -1,3 +1,4 @@
+use super::faulty_references::violations;
 use crate::lint::facts::Facts;
 use crate::lint::rule::Rule;
 use crate::lint::skill_facts::ReferenceFault;
@@ -22,17 +23,9 @@ manual! {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    for reference in facts
-        .skill
-        .references
-        .iter()
-        .filter(|reference| reference.fault == ReferenceFault::NotExecutable)
-    {
+    found.extend(violations(facts, ReferenceFault::NotExecutable, Rule::NotExecutable, |reference| {
         let message = format!("`{}` is run directly, and is not executable", reference.target);
         let help = "`chmod +x` it and commit that (on Windows, `git add --chmod=+x`), or name its interpreter here";
-        found.push(Violation {
-            cause: Some(reference.target.clone()),
-            ..Violation::new(Rule::NotExecutable, &reference.span, message, help)
-        });
-    }
+        (message, help)
+    }));
 }
