@@ -8,10 +8,11 @@
 //! |---|---|
 //! | none | the manifest, workspaces, the sandbox and scratch roots |
 //! | `lint` | the lint and `guard`, with their parsers |
-//! | `run` | running, grading, importing and packs, with the proxy |
+//! | `source` | tasks from suites, packs and importers |
+//! | `run` | running and grading, with the proxy |
 //! | `report` | statistics and views |
 //! | `serve` | an attempt's sandbox over ssh |
-//! | `libtest` | each task's validation as a test |
+//! | `libtest` | each task's validation, or each case of a suite, as a test |
 //!
 //! All but `libtest` are on by default.
 //!
@@ -35,7 +36,7 @@ mod grade;
 #[cfg(feature = "lint")]
 pub mod guard;
 mod image;
-#[cfg(feature = "run")]
+#[cfg(feature = "source")]
 pub mod import;
 #[cfg(feature = "run")]
 pub mod journal;
@@ -44,7 +45,7 @@ mod lifecycle;
 #[cfg(feature = "lint")]
 pub mod lint;
 pub mod manifest;
-#[cfg(feature = "run")]
+#[cfg(feature = "source")]
 pub mod pack;
 mod path;
 pub mod process;
@@ -57,7 +58,7 @@ pub mod sandbox;
 pub mod scratch;
 #[cfg(feature = "serve")]
 pub mod serve;
-#[cfg(feature = "run")]
+#[cfg(feature = "source")]
 pub mod source;
 pub mod testing;
 mod text;

@@ -1,40 +1,10 @@
-//! The `testbay` command line: arguments, rendering and exit codes. The logic is in `testbay-harness`.
-
-mod commands;
-mod examples;
-mod exit;
-mod options;
-mod ui;
+//! The whole `testbay` command line. `testbay-cli` has its code, and `testbay-harness` the logic.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
-
-use crate::commands::Command;
-use crate::exit::{Error, Exit};
-use crate::options::globals::{Format, Globals};
-use crate::ui::Ui;
-
-/// A test harness for agent skills and coding agents
-#[derive(Parser)]
-#[command(name = "testbay", version, propagate_version = true, max_term_width = 100)]
-#[command(
-    after_help = "Examples:\n  testbay run skills/pdf\n  testbay lint-scratch skills\n  testbay init && testbay run"
-)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    globals: Globals,
-}
-
-/// Every command's definition, for this repository's own chores. It is hidden so that clap's version
-/// is no part of the public interface.
 #[doc(hidden)]
-pub fn command() -> clap::Command {
-    Cli::command()
-}
+pub use testbay_cli::command;
 
 /// Runs one command line, whose first item is the program's name, and gives its exit status.
 ///
@@ -50,46 +20,5 @@ pub fn command() -> clap::Command {
 /// }
 /// ```
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
-    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    let parsed = parse_sandbox_call(&arguments).map_or_else(|| Cli::try_parse_from(&arguments), Ok);
-    let exit = match parsed {
-        Ok(cli) => {
-            let mut ui = Ui::new(cli.globals);
-            ui.arguments = arguments;
-            cli.command.run(&ui).unwrap_or_else(|error| ui.fail(error))
-        }
-        Err(error) => usage(&error, &arguments),
-    };
-    exit.into()
-}
-
-/// An agent starts `sandbox` for every command, and defining all the others would add a millisecond to each.
-/// Help and mistakes are left to the whole parser.
-fn parse_sandbox_call(arguments: &[OsString]) -> Option<Cli> {
-    #[derive(Parser)]
-    struct SandboxCall {
-        #[command(subcommand)]
-        command: commands::Sandbox,
-        #[command(flatten)]
-        globals: Globals,
-    }
-    let rest =
-        arguments.get(1..).filter(|rest| rest.first().is_some_and(|name| name == "sandbox"))?;
-    let SandboxCall { command, globals } = SandboxCall::try_parse_from(rest).ok()?;
-    Some(Cli { command: Command::Sandbox(command), globals })
-}
-
-/// Prints help, or a usage error in the format that the arguments asked for.
-fn usage(error: &clap::Error, arguments: &[OsString]) -> Exit {
-    let options = &arguments[..arguments.iter().position(|a| a == "--").unwrap_or(arguments.len())];
-    let wants_json = options.iter().any(|argument| argument == "--format=json")
-        || options.windows(2).any(|pair| pair[0] == "--format" && pair[1] == "json");
-    if error.use_stderr() && wants_json {
-        let text = error.to_string();
-        let message = text.trim_start_matches("error: ").trim_end();
-        return Ui::new(Globals { format: Some(Format::Json), ..Globals::default() })
-            .fail(Error::usage(message));
-    }
-    let _ = error.print();
-    if error.use_stderr() { Exit::INVALID } else { Exit::SUCCESS }
+    testbay_cli::run(arguments)
 }

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use super::ReadAccess;
 use crate::fs::{Dir, optional};
 use crate::progress::Monitor;
-use crate::sandbox::Host;
 use crate::tree::Checksum;
 use crate::tree::capture::{Capture, Entry};
 use crate::workspace::WorkspaceError;
@@ -119,14 +118,9 @@ impl OwnFiles {
         Some(metadata)
     }
 
-    /// Stands for the version of a program's installation, which may be a checkout that is being edited. The
-    /// folder `node_modules` is too large to walk, and installing there again changes the program's own file.
+    /// Stands for the version of a program's installation, which may be a checkout that is being edited.
     pub fn version_of(&self, installation: &[PathBuf]) -> Checksum {
-        let mut metadata = Vec::new();
-        for path in installation.iter().filter(|path| !path.ends_with("node_modules")) {
-            self.metadata(path, &mut metadata);
-        }
-        Checksum::of_settings(&metadata)
+        super::version::of_paths(installation, &|path| self.is_skipped(path))
     }
 
     /// A file that was changed or removed since. A new one, such as an editor's swap file, does not count.
@@ -154,16 +148,4 @@ fn is_closed_to_owner(path: &Path) -> bool {
         let needed = if file.is_dir() { 0o500 } else { 0o400 };
         file.mode() & needed != needed
     })
-}
-
-/// Stands for the versions of the installed programs that a command names. Installing one again changes it.
-pub(crate) fn programs_in(command: &str, host: &Host) -> Vec<[i64; 4]> {
-    let installed = |word: &str| {
-        let mut candidates = host.search_path().map(|folder| folder.join(word));
-        let file = candidates.find_map(|path| {
-            path.metadata().ok().filter(|file| file.is_file() && file.mode() & 0o111 != 0)
-        })?;
-        Some([file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()])
-    };
-    super::installation::words(command).filter_map(installed).collect()
 }

@@ -9,12 +9,12 @@ use std::time::Duration;
 use super::access::ReadAccess;
 use super::drivers::{self, Driver};
 use super::files::AgentFiles;
-use super::own_files::{self, OwnFiles};
+use super::own_files::OwnFiles;
 use super::presets::{self, ResolvedPreset};
 use super::skills::PLUGINS_DIR;
 use super::summary::EventSummary;
 use super::variables::OwnVariables;
-use super::{AgentContext, Variant, command_text, grant_installation, network_of};
+use super::{AgentContext, Variant, command_text, grant_installation, network_of, version};
 use crate::attempt::{ANSWER, AgentRun, AttemptError, PROMPT, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext};
 use crate::journal::Cause;
@@ -52,8 +52,8 @@ pub(crate) struct ResolvedAgent {
     pub(super) driver: Box<dyn Driver>,
     pub(super) access: ReadAccess,
     own_files: OwnFiles,
-    /// Stands for the version of the files that are installed with its programs.
-    installed_files: OnceLock<Checksum>,
+    /// Stands for the versions of its programs, and of the files that are installed with them.
+    installed_files: OnceLock<[Checksum; 2]>,
 }
 
 impl ResolvedAgent {
@@ -231,22 +231,19 @@ impl ResolvedAgent {
         let command = self
             .preset()
             .map_or_else(|| command_text(&self.config), |preset| preset.program().to_owned());
-        let installed_files = self
-            .installed_files
-            .get_or_init(|| self.own_files.version_of(self.driver.installation()));
-        let programs = (own_files::programs_in(&command, host), installed_files);
+        let programs = self.installed_files.get_or_init(|| {
+            [
+                version::of_programs_in(&command, host),
+                self.own_files.version_of(self.driver.installation()),
+            ]
+        });
+        // A twin's name changes nothing, so a trial of the skill as it was can stand in for one of `-at-main`.
+        let mut config = self.config.clone();
+        config.id = self.twin_of.clone().unwrap_or(config.id);
         let outside = self.own_files.outside_project(&self.access)?;
         let variables = host.settings_named(&self.config.env);
         let own = (self.driver.checksum(), self.file_checksums(), self.is_ablated);
-        Some(Checksum::of_settings(&(
-            &self.config,
-            skills,
-            service,
-            programs,
-            outside,
-            variables,
-            own,
-        )))
+        Some(Checksum::of_settings(&(config, skills, service, programs, outside, variables, own)))
     }
 
     /// Whether it may report what it costs.

@@ -15,8 +15,6 @@ use crate::workspace::{
 
 /// Where plugins are installed, in the agent's home folder.
 pub(super) const PLUGINS_DIR: &str = "plugins";
-/// The conversation that a case continues, in the agent's home folder.
-pub(crate) const HISTORY: &str = "history.jsonl";
 
 /// The folder that an agent loads skills from.
 pub(super) enum SkillsDir<'a> {

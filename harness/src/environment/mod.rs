@@ -18,7 +18,7 @@ pub(crate) use host_programs::HostProgram;
 pub(crate) use root::Root;
 pub use sandbox_context::Confinement;
 pub(crate) use sandbox_context::SandboxContext;
-pub(crate) use setup::{SCAFFOLD_VARIABLE, WorkspaceState};
+pub(crate) use setup::WorkspaceState;
 
 use self::root::{ImageRoot, ONE_UID_GAP, SHARED_ROOT_GAP};
 use self::task_view::Outside;

@@ -14,10 +14,8 @@ use crate::manifest::Setup;
 use crate::sandbox::ImageView;
 use crate::tree::capture::Capture;
 use crate::tree::{Checksum, Snapshot};
-use crate::workspace::{Part, SESSION, WORKSPACE};
+use crate::workspace::{Part, SCAFFOLD_VARIABLE, SESSION, WORKSPACE};
 
-/// Names the folder that holds a case's scaffold script and its fixtures.
-pub(crate) const SCAFFOLD_VARIABLE: &str = "TESTBAY_SCAFFOLD";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 /// Whether anyone can have touched a workspace since it was prepared.

@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 pub(crate) use evidence::{Collected, Evidence};
-pub(crate) use graders::{CheckAccess, access_of, log_name};
+pub(crate) use graders::log_name;
 use graders::{CheckContext, Grade, grader_for};
 pub(crate) use judge::{Judge, RetryPolicy};
 pub(crate) use task_fault::SuspectedTaskFault;

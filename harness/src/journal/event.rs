@@ -7,7 +7,7 @@ use serde_json::Value;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "docs/journal.md describes the fields")]
+#[allow(missing_docs, reason = "docs/formats.md describes the fields")]
 pub enum Event {
     /// A phase began: `setup`, `agent` or `grade`.
     #[non_exhaustive]

@@ -222,7 +222,7 @@ impl<'a> Runner<'a> {
         let task = &spec.task.config;
         let mut names: Vec<String> =
             task.setup.iter().flat_map(|setup| setup.env.clone()).collect();
-        names.extend(task.checks.iter().flat_map(|check| crate::grade::access_of(check).env));
+        names.extend(task.checks.iter().flat_map(|check| check.access().env));
         let mut variables = self.sandbox.caller_variables(names.iter().map(String::as_str));
         variables.extend(spec.judge.iter().flat_map(|judge| judge.secrets()));
         Secrets::new(spec.agent.secrets.iter().chain(&variables))

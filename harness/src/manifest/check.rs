@@ -84,7 +84,34 @@ fn full_weight() -> f64 {
     1.0
 }
 
+/// What a check runs and may reach. A pack's review shows it, and the check's sandbox is built from it.
+pub(crate) struct CheckAccess {
+    pub command: String,
+    pub network: Reach,
+    /// The names of the caller's variables that it gets.
+    pub env: Vec<String>,
+}
+
 impl Check {
+    pub(crate) fn access(&self) -> CheckAccess {
+        if self.judge.is_empty() {
+            return CheckAccess {
+                command: self.command.clone(),
+                network: self.network.clone(),
+                env: self.env.clone(),
+            };
+        }
+        let assertions: String = self
+            .judge
+            .iter()
+            .map(|assertion| format!("\n# - {}", assertion.replace('\n', "\n#   ")))
+            .collect();
+        let command =
+            format!("# Sends the agent's work to your judge, with your key, to ask:{assertions}");
+        // The judge is the user's own choice, so a pack cannot know where it is. The widest reach is shown.
+        CheckAccess { command, network: Reach::All, env: Vec::new() }
+    }
+
     /// A check with no key but its name.
     pub(crate) fn named(name: &str) -> Self {
         serde_json::from_value(serde_json::json!({ "name": name })).expect("no key is required")

@@ -29,7 +29,7 @@ impl From<Pattern> for String {
 
 impl Pattern {
     fn validate(&self) -> Result<(), String> {
-        #[cfg(feature = "run")]
+        #[cfg(feature = "source")]
         if let Err(cause) = crate::text::pattern::Matcher::new(&self.regex) {
             let (written, cause) = (printable(&self.written), printable(&cause));
             return Err(format!("`{written:.200}` is not a valid pattern: {cause}"));

@@ -36,6 +36,7 @@ pub use agent_file::AgentFile;
 pub use asset::{Asset, Origin, Symlinks};
 pub(crate) use case::{CaseSettings, ClaudeOptions, Focus, PluginGrader};
 pub use check::Check;
+pub(crate) use check::CheckAccess;
 pub use conditions::{Absent, AnswerCheck, FileCheck, Pattern, SkillCheck, ToolCall, ToolCheck};
 pub use id::{Id, IdError};
 pub use judge::{JudgeApi, JudgeSettings};

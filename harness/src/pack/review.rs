@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{PackError, TaskChanges, Version};
 use crate::fs::Dir;
-use crate::grade::{CheckAccess, access_of};
+use crate::manifest::CheckAccess;
 use crate::manifest::{Id, Project, Reach, Setup, Task};
 use crate::path::ProjectPath;
 use crate::text::printable;
@@ -138,7 +138,7 @@ impl ReviewedTask {
             commands.push(ReviewedCommand { role: "solve".to_owned(), command, network, env });
         }
         for (index, check) in task.checks.iter().enumerate() {
-            let CheckAccess { command, network, env } = access_of(check);
+            let CheckAccess { command, network, env } = check.access();
             // Other checks only read what the agent left.
             if command.is_empty() {
                 continue;

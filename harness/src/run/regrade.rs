@@ -70,7 +70,7 @@ pub fn regrade(
     }
     let judge = stored.judge(tasks, attempts.iter().map(|attempt| &agents[&attempt.agent]))?;
 
-    listener(Progress::Started { run, trials: attempts.len(), done: 0 });
+    listener(Progress::Started { run, trials: attempts.len(), done: 0, reusable: 0 });
     monitor.start("grading", attempts.len());
     let outcomes = workers::map(
         attempts.len(),

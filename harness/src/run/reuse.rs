@@ -8,13 +8,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::plan::{PendingTrial, RunPlan};
-use super::record::TrialIndex;
+use super::record::{AgentEntry, TrialIndex};
 use super::stored::{latest, subfolders};
 use super::{RunError, StoredRun, Trial};
 use crate::attempt::{AttemptResult, LARGE_FOLDERS, RESULT, Status};
 use crate::fs::{Dir, stored};
 use crate::lifecycle::Runner;
-use crate::manifest::Project;
+use crate::manifest::{Id, Project};
 use crate::progress::Monitor;
 use crate::tree::Checksum;
 use crate::tree::capture::Capture;
@@ -72,14 +72,22 @@ pub(super) fn find(
     for trial in pending.iter().filter(|trial| trial.unjudged.is_none()) {
         wanted.entry((trial.index.task, trial.index.agent)).or_default().push_back(trial.index);
     }
+    // One trial must not count twice: not through its copies in other runs or in this one, and not for two arms.
+    let own_cells = subfolders(&plan.run.dir.join(CELLS), "").unwrap_or_default();
+    let mut taken: HashSet<Identity> = own_cells
+        .iter()
+        .flat_map(|cell| results(cell))
+        .map(|(_, result)| origin(&result))
+        .collect();
     let mut found = BTreeMap::new();
     for (cell, mut trials) in wanted {
         let Some(inputs) = inputs[&cell] else { continue };
-        let folder = Path::new(CELLS).join(plan.record.cell(trials[0]).as_str());
-        // One trial must not count twice, through its copies in other runs or in this one.
-        let mut taken: HashSet<String> =
-            results(&plan.run.dir.join(&folder)).map(|(_, result)| origin(&result)).collect();
-        let mut candidates = runs.iter().flat_map(|run| results(&run.dir.join(&folder)));
+        let (stem, agent) = (&plan.record.tasks[cell.0].stem, &plan.record.agents[cell.1]);
+        let mut candidates = runs.iter().flat_map(|run| {
+            let cells = related_arms(run, agent)
+                .map(|arm| run.dir.join(CELLS).join(Id::joined(stem, arm).as_str()));
+            cells.flat_map(|cell| results(&cell))
+        });
         while !trials.is_empty()
             && let Some((root, result)) = candidates.next()
         {
@@ -103,10 +111,20 @@ fn results(cell: &Path) -> impl Iterator<Item = (PathBuf, AttemptResult)> + use<
         .filter_map(|trial| latest(&trial).ok()?.result)
 }
 
-fn origin(result: &AttemptResult) -> String {
-    let Identity { run_id, repetition, .. } =
-        result.reused_from.as_ref().unwrap_or(&result.identity);
-    format!("{run_id} {repetition}")
+/// The agent itself, and then the arms of an earlier run that are it under another name if their inputs are equal.
+fn related_arms<'a>(run: &'a StoredRun, agent: &'a AgentEntry) -> impl Iterator<Item = &'a Id> {
+    let original = |entry: &'a AgentEntry| entry.twin_of.as_ref().unwrap_or(&entry.id);
+    let others = run
+        .record
+        .iter()
+        .flat_map(|record| &record.agents)
+        .filter(move |other| other.id != agent.id && original(other) == original(agent));
+    [agent].into_iter().chain(others).map(|entry| &entry.id)
+}
+
+/// The trial that really ran.
+fn origin(result: &AttemptResult) -> Identity {
+    Identity { attempt: 1, ..result.reused_from.as_ref().unwrap_or(&result.identity).clone() }
 }
 
 fn is_recent(result: &AttemptResult, max_age: Duration) -> bool {
@@ -121,6 +139,7 @@ fn is_recent(result: &AttemptResult, max_age: Duration) -> bool {
 pub(super) fn copy(
     earlier: &Path,
     identity: Identity,
+    agent: &Id,
     runner: &Runner<'_>,
     monitor: &Monitor,
 ) -> Result<(Trial, AttemptResult), RunError> {
@@ -135,6 +154,7 @@ pub(super) fn copy(
     result.reused_from.get_or_insert(original);
     let root = runner.staging.output().attempt_root(&identity);
     let mut prepared = Prepared::open(earlier)?;
+    (result.agent, prepared.agent) = (Some(agent.clone()), Some(agent.clone()));
     (prepared.workspace_dir, prepared.session_dir) = (root.join(WORKSPACE), root.join(SESSION));
     (prepared.identity, prepared.attempt_root) = (identity, root.clone());
     runner.with_slot(|index, slot| {

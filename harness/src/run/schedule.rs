@@ -23,9 +23,10 @@ use crate::workspace::{Identity, Prepared, Provenance, TaskSet, Testbed};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Progress<'a> {
-    /// The run is on disk, and has `trials`, of which `done` were finished earlier.
+    /// The run is on disk, and has `trials`, of which `done` were finished earlier and `reusable` will be
+    /// copied from other runs.
     #[non_exhaustive]
-    Started { run: &'a StoredRun, trials: usize, done: usize },
+    Started { run: &'a StoredRun, trials: usize, done: usize, reusable: usize },
     /// Something happened in an attempt. Sent only with [`Options::live`].
     #[non_exhaustive]
     Live { identity: &'a Identity, event: &'a Event },
@@ -94,6 +95,7 @@ pub fn run_until(
         run: &plan.run,
         trials: trials.len() + pending.len(),
         done: trials.len(),
+        reusable: reusable.len(),
     });
     monitor.start("running", pending.len());
 
@@ -215,8 +217,13 @@ impl Scheduler<'_> {
     }
 
     fn reuse(&self, trial: &PendingTrial<'_>, earlier: &Path) -> Result<Trial, RunError> {
-        let (reused, result) =
-            reuse::copy(earlier, self.identity(trial, 0), self.runner, &self.monitor.silent())?;
+        let (reused, result) = reuse::copy(
+            earlier,
+            self.identity(trial, 0),
+            &trial.agent.config.id,
+            self.runner,
+            &self.monitor.silent(),
+        )?;
         (self.listener)(Progress::Attempted { result: &result, retry_in: None });
         self.monitor.advance(1, 0);
         Ok(reused)

@@ -2,7 +2,7 @@
 
 mod encoding;
 pub(crate) mod located;
-#[cfg(feature = "run")]
+#[cfg(feature = "source")]
 pub(crate) mod pattern;
 
 use std::borrow::Cow;

@@ -79,7 +79,7 @@ impl fmt::Display for RunId {
 }
 
 /// The four things that name one attempt.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Identity {
     /// The run.

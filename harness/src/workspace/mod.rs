@@ -64,7 +64,7 @@ pub(crate) use {
     plan::cells,
     prepare::{seed, write_record},
     record::{SESSION, WORKSPACE},
-    resolved_task::{PLACEHOLDER, ResolvedTask},
+    resolved_task::{HISTORY, PLACEHOLDER, ResolvedTask, SCAFFOLD_VARIABLE},
     skill_set::{
         Plugin, PluginManifest, SKILL_FILE, Skill, SkillSet, front_matter_value, is_answer_key,
         skills_in_plugin,

@@ -14,6 +14,10 @@ use crate::tree::{Checksum, Layout, Tree};
 
 /// Marks a prompt that stands in for one that nobody has written yet.
 pub(crate) const PLACEHOLDER: &str = "TESTBAY-PLACEHOLDER-PROMPT";
+/// The conversation that a case continues, in the agent's home folder.
+pub(crate) const HISTORY: &str = "history.jsonl";
+/// Names the folder that holds a case's scaffold script and its fixtures.
+pub(crate) const SCAFFOLD_VARIABLE: &str = "TESTBAY_SCAFFOLD";
 
 /// One task with all its parts.
 #[derive(Debug)]

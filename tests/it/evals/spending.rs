@@ -82,6 +82,45 @@ fn after_a_skill_is_edited_the_baseline_is_free() {
     assert_eq!(reused(&fixture.run("skills --reuse --reuse-max-age 1ms", 0)), [0, 0]);
 }
 
+#[test]
+fn a_trial_serves_any_arm_with_the_same_skill_but_never_two() {
+    let Some(fixture) = fixture("ALPHA") else { return };
+    fixture.project.sh("rm -r .git; git init -qb main; git add .; git commit -qm start");
+    fixture.run("skills", 0);
+    let reused_of = |run: &Run, arms: [&str; 2]| {
+        arms.map(|arm| count(run, arm, |trial| trial["reused"] == true))
+    };
+
+    let same = fixture.run("skills --reuse --skills-from main", 0);
+    assert_eq!(reused_of(&same, ["a", "a-at-main"]).iter().sum::<usize>(), 4);
+
+    fixture.command("clean").success();
+    fixture.run("skills", 0);
+    fixture.project.write("skills/tidy/SKILL.md", "ALPHA BETA");
+    let edited = fixture.run("skills --reuse --skills-from main", 0);
+
+    assert_eq!(reused_of(&edited, ["a", "a-at-main"]), [0, 4]);
+    assert_eq!(edited.result("a-at-main")["agent"], "a-at-main");
+    assert_eq!(
+        ["a", "a-at-main"].map(|arm| count(&edited, arm, |trial| trial["status"] == "passed")),
+        [2, 1]
+    );
+}
+
+#[test]
+fn installing_the_same_version_again_keeps_trials_and_a_new_version_does_not() {
+    let Some(project) = reusable_project() else { return };
+    let install = |version: u32| {
+        project.sh(&format!(
+            "cd ..; rm -rf bin/tool node_modules; mkdir -p node_modules/tool/bin; cd node_modules/tool
+            echo true > bin/tool; chmod +x bin/tool; echo '{{\"version\": \"{version}\"}}' > package.json
+            ln -s $PWD/bin/tool ../../bin"
+        ));
+        is_reused(&project, "", "")
+    };
+    assert_eq!([install(1), install(1), install(2)], [false, true, false]);
+}
+
 const JUDGED: &str = r#"
 [[task.check]]
 judge = ["x"]

@@ -5,13 +5,14 @@ use std::path::Path;
 use super::program::Program;
 use super::{Driver, acp, entry_point};
 use crate::agent::presets::{Protocol, ResolvedPreset};
-use crate::agent::skills::{HISTORY, PLUGINS_DIR};
+use crate::agent::skills::PLUGINS_DIR;
 use crate::agent::summary::EventSummary;
 use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::AttemptError;
 use crate::journal::Cause;
 use crate::manifest::ClaudeOptions;
 use crate::process::Ending;
+use crate::workspace::HISTORY;
 use crate::workspace::Part;
 
 pub(super) struct PresetDriver(pub ResolvedPreset);

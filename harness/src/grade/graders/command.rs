@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::{CheckContext, Grade, Grader, access_of};
+use super::{CheckContext, Grade, Grader};
 use crate::attempt::{
     ANSWER, AttemptError, AttemptFolders, CheckResult, describe_failure, last_lines,
 };
@@ -77,7 +77,7 @@ pub(super) fn run(
     command.env("TESTBAY_RESULTS", results_inside);
     mount_transcript(&mut command, evidence, folders)?;
     command.limit_time(check.timeout.unwrap_or(DEFAULT_TIMEOUT));
-    let access = access_of(check);
+    let access = check.access();
     command.network = access.network;
     command.pass_caller_variables(&access.env);
 

@@ -1,10 +1,9 @@
 //! A check whose assertions are in prose, and are put to the judge.
 
-use super::{CheckAccess, CheckContext, Grade, Grader};
+use super::{CheckContext, Grade, Grader};
 use crate::attempt::{AttemptError, CheckResult};
 use crate::grade::Evidence;
 use crate::grade::judge::{Decision, Question};
-use crate::manifest::{Check, Reach};
 
 /// `claude plugin eval` passes a grader on two votes of three.
 const PLUGIN_VOTES: u32 = 3;
@@ -46,17 +45,5 @@ impl Grader for Judged {
             results: check.judge.iter().zip(decisions).map(result).collect(),
             suspected_fault: None,
         })
-    }
-
-    /// The judge is the user's own choice, so a pack cannot know where it is. The widest reach is shown.
-    fn access(&self, check: &Check) -> CheckAccess {
-        let assertions: String = check
-            .judge
-            .iter()
-            .map(|assertion| format!("\n# - {}", assertion.replace('\n', "\n#   ")))
-            .collect();
-        let command =
-            format!("# Sends the agent's work to your judge, with your key, to ask:{assertions}");
-        CheckAccess { command, network: Reach::All, env: Vec::new() }
     }
 }

@@ -18,7 +18,7 @@ pub(crate) use command::log_name;
 use super::{Evidence, GradeContext, SuspectedTaskFault};
 use crate::attempt::{AttemptError, CheckResult};
 use crate::journal::Cause;
-use crate::manifest::{Check, Reach};
+use crate::manifest::Check;
 
 pub(super) trait Grader {
     /// An error means that there is no verdict. A check that the work fails is an `Ok`.
@@ -27,15 +27,6 @@ pub(super) trait Grader {
         evidence: &Evidence<'_>,
         context: CheckContext<'_>,
     ) -> Result<Grade, AttemptError>;
-
-    /// What the check runs and may reach. By default its keys say that.
-    fn access(&self, check: &Check) -> CheckAccess {
-        CheckAccess {
-            command: check.command.clone(),
-            network: check.network.clone(),
-            env: check.env.clone(),
-        }
-    }
 }
 
 /// The grader that a check's keys ask for.
@@ -51,18 +42,6 @@ pub(super) fn grader_for(check: &Check) -> Box<dyn Grader + '_> {
         Check { reward: true, .. } => Box::new(reward::Reward),
         _ => Box::new(command::ExitStatus),
     }
-}
-
-/// What a check runs and may reach. A pack's review shows it, and the check's sandbox is built from it.
-pub(crate) struct CheckAccess {
-    pub command: String,
-    pub network: Reach,
-    /// The names of the caller's variables that it gets.
-    pub env: Vec<String>,
-}
-
-pub(crate) fn access_of(check: &Check) -> CheckAccess {
-    grader_for(check).access(check)
 }
 
 /// One check of one attempt.

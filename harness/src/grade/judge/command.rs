@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::{Backend, Failure, Question, Reply, Retry};
 use crate::agent::{
-    AgentFiles, OwnVariables, ReadAccess, ResolvedPreset, grant_installation, network_of,
-    programs_in,
+    AgentFiles, OwnVariables, ReadAccess, ResolvedPreset, grant_installation, network_of, version,
 };
 use crate::attempt::{AttemptError, describe_failure, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext, default_limits};
@@ -144,7 +143,7 @@ impl Backend for CommandJudge {
     }
 
     fn inputs(&self, host: &Host) -> Checksum {
-        Checksum::of_settings(&programs_in(&self.script, host))
+        version::of_programs_in(&self.script, host)
     }
 
     fn file_checksums(&self) -> &[Checksum] {

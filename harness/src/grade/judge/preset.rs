@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::command::{JudgeSandbox, input_file};
 use super::prompt::{self, Binaries};
 use super::{Backend, Failure, Question, Reply, Retry};
-use crate::agent::{OneShot, ResolvedPreset, programs_in};
+use crate::agent::{OneShot, ResolvedPreset, version};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxContext;
 use crate::grade::GradeContext;
@@ -81,7 +81,7 @@ impl Backend for PresetJudge {
     }
 
     fn inputs(&self, host: &Host) -> Checksum {
-        let programs = programs_in(self.preset.program(), host);
+        let programs = version::of_programs_in(self.preset.program(), host);
         Checksum::of_settings(&(self.preset.service_settings(), programs))
     }
 

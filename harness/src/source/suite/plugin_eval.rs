@@ -9,10 +9,10 @@ use serde_json::{Map, Value};
 use super::fields::{self, Fields};
 use super::repository::{PathFault, folder_name, is_plugin, is_skill};
 use super::{Case, Input, InputContent, Suite, plugin_grader};
-use crate::environment::SCAFFOLD_VARIABLE;
 use crate::manifest::{ClaudeOptions, Setup};
 use crate::path::WorkspacePath;
 use crate::text::split_front_matter;
+use crate::workspace::SCAFFOLD_VARIABLE;
 
 const DEFAULT_MAX_TURNS: u32 = 10;
 const DEFAULT_TIMEOUT_SECONDS: u32 = 300;

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use super::files::{Listing, Withhold, answer_key};
 use super::repository::folder_name;
 use super::{Case, InputContent, Suite};
-use crate::agent::HISTORY;
 use crate::fs::Dir;
 use crate::manifest::Id;
 use crate::path::WorkspacePath;
 use crate::progress::Monitor;
 use crate::source::{Pick, SourceError};
 use crate::text::{printable, suggest};
+use crate::workspace::HISTORY;
 use crate::workspace::{
     Part, PinnedFiles, Plugin, PluginManifest, ResolvedTask, SKILL_FILE, Skill, SkippedCase,
     TaskSet,

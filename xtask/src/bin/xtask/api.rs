@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
 use crate::signatures::Library;
+use crate::{cargo_metadata, target_folder};
 
 /// The latest release. Move it forward with each new one.
 const RELEASED_COMMIT: &str = "69fa1e611786b0be4e4af656f8dec72cace4f35d";
+/// Those that it had.
 const PACKAGES: [&str; 2] = ["testbay-harness", "testbay"];
 
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
-    let metadata = read_metadata(shell)?;
-    let target: PathBuf =
-        metadata["target_directory"].as_str().context("cargo named no target folder")?.into();
+    let (metadata, target) = (cargo_metadata(shell)?, target_folder(shell)?);
     let released_shell = check_out_release(shell, &target)?;
 
     // Cargo names a workspace's artifacts without regard to where it is, so it would take one tree's
@@ -28,7 +28,7 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
     let current = document(shell, &target, &[])?;
 
     let features_now = features(&metadata);
-    let mut breaks: Vec<String> = features(&read_metadata(&released_shell)?)
+    let mut breaks: Vec<String> = features(&cargo_metadata(&released_shell)?)
         .difference(&features_now)
         .map(|feature| format!("{feature} is gone"))
         .collect();
@@ -59,7 +59,7 @@ fn differences(before: &BTreeMap<String, String>, now: &BTreeMap<String, String>
 }
 
 /// Unpacks the released commit below `target`, and gives a shell there.
-fn check_out_release(shell: &Shell, target: &Path) -> anyhow::Result<Shell> {
+pub fn check_out_release(shell: &Shell, target: &Path) -> anyhow::Result<Shell> {
     let (archive, folder) = (target.join("api/released.tar"), target.join("api/released"));
     shell.remove_path(&folder)?;
     shell.create_dir(&folder)?;
@@ -90,10 +90,6 @@ fn document(shell: &Shell, target: &Path, options: &[String]) -> anyhow::Result<
         .env("RUSTDOCFLAGS", "-Zunstable-options --output-format=json --cap-lints=allow")
         .run()?;
     files.iter().map(|file| Ok(shell.read_file(file)?.parse()?)).collect()
-}
-
-fn read_metadata(shell: &Shell) -> anyhow::Result<Value> {
-    Ok(cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?.parse()?)
 }
 
 /// Each package's features, and which of its other features each one turns on.

@@ -3,6 +3,7 @@
 mod api;
 mod bench;
 mod ci;
+mod dist;
 mod docs;
 mod landlock;
 mod signatures;
@@ -11,11 +12,12 @@ mod stress;
 mod surface;
 mod test_project;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{FromArgMatches, Subcommand};
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
 #[derive(Subcommand)]
 enum Chore {
@@ -23,6 +25,8 @@ enum Chore {
     Ci,
     /// Check each feature alone, and build the packages inside other projects
     Packages,
+    /// Write the wheel, the npm packages and the archive to target/dist
+    Dist(dist::Options),
     /// Write the generated pages in docs/
     Docs,
     /// Add new commands, flags and manifest keys to surface.txt, and fail if anything in it is gone
@@ -41,7 +45,9 @@ enum Chore {
 }
 
 fn main() -> ExitCode {
-    let command = Chore::augment_subcommands(testbay::command()).bin_name("cargo xtask");
+    let command =
+        testbay_cli::with_grouped_commands(Chore::augment_subcommands(testbay::command()))
+            .bin_name("cargo xtask");
     let is_own =
         |word: &str| Chore::has_subcommand(word) || matches!(word, "help" | "-h" | "--help");
     if std::env::args_os().nth(1).is_some_and(|word| !word.to_str().is_some_and(is_own)) {
@@ -66,6 +72,7 @@ fn run(chore: Chore) -> anyhow::Result<()> {
         Chore::Packages => ci::packages(&shell),
         Chore::Stress(stress) => stress.run(),
         Chore::Slurm => slurm::run(),
+        Chore::Dist(options) => dist::run(&shell, &options),
         Chore::Docs => docs::run(false),
         Chore::Surface => surface::run(&shell, false),
         Chore::Api => api::run(&shell),
@@ -76,4 +83,13 @@ fn run(chore: Chore) -> anyhow::Result<()> {
 
 fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn target_folder(shell: &Shell) -> anyhow::Result<PathBuf> {
+    let metadata = cargo_metadata(shell)?;
+    Ok(metadata["target_directory"].as_str().context("cargo named no target folder")?.into())
+}
+
+fn cargo_metadata(shell: &Shell) -> anyhow::Result<serde_json::Value> {
+    Ok(cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?.parse()?)
 }

@@ -1,7 +1,8 @@
 //! A run's progress, for a person.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Instant;
 
 use testbay_harness::attempt::{AttemptResult, Status};
 use testbay_harness::internal::counted;
@@ -9,28 +10,54 @@ use testbay_harness::journal::Event;
 use testbay_harness::printable;
 use testbay_harness::run::Progress;
 
+use super::tally::Tally;
 use crate::ui::{BAD, GOOD, Ui, WARN};
 
 pub(in crate::commands) struct Live<'a> {
     ui: &'a Ui,
-    /// The run's id, and how many trials it has.
-    run: OnceLock<(String, usize)>,
+    run: OnceLock<StartedRun>,
     done: AtomicUsize,
+    tally: Mutex<Tally>,
+    /// Whether a budget or `--until-decided` may end the run before its last trial.
+    pub may_stop_early: bool,
+}
+
+struct StartedRun {
+    id: String,
+    trials: usize,
+    began: Instant,
 }
 
 impl<'a> Live<'a> {
     pub fn new(ui: &'a Ui) -> Self {
-        Self { ui, run: OnceLock::new(), done: AtomicUsize::new(0) }
+        Self {
+            ui,
+            run: OnceLock::new(),
+            done: AtomicUsize::new(0),
+            tally: Mutex::default(),
+            may_stop_early: false,
+        }
     }
 
     pub fn run_id(&self) -> Option<&str> {
-        self.run.get().map(|(id, _)| id.as_str())
+        self.run.get().map(|run| run.id.as_str())
     }
 
     pub fn show(&self, progress: Progress<'_>) {
         match progress {
-            Progress::Started { run, trials, done, .. } => {
-                self.run.get_or_init(|| (run.name(), trials));
+            Progress::Started { run, trials, done, reusable, .. } => {
+                self.run.get_or_init(|| StartedRun {
+                    id: run.name(),
+                    trials,
+                    began: Instant::now(),
+                });
+                let jobs = self
+                    .ui
+                    .jobs()
+                    .or(std::thread::available_parallelism().ok())
+                    .map_or(1, Into::into);
+                *self.tally.lock().unwrap_or_else(PoisonError::into_inner) =
+                    Tally::new(trials.saturating_sub(done + reusable), jobs);
                 self.done.store(done, Relaxed);
                 let earlier = if done > 0 {
                     format!(", {done} of them finished earlier")
@@ -51,14 +78,24 @@ impl<'a> Live<'a> {
                 }
             }
             Progress::Attempted { result, retry_in, .. } if self.ui.is_talkative() => {
+                // Held until the line is written, so that the lines come in order.
+                let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
                 let done = self.done.fetch_add(retry_in.is_none().into(), Relaxed)
                     + usize::from(retry_in.is_none());
-                let total = self.run.get().map_or(0, |(_, total)| *total).to_string();
+                let total = self.run.get().map_or(0, |run| run.trials).to_string();
+                if let Some(run) = self.run.get().filter(|_| result.reused_from.is_none()) {
+                    tally.add_cost(result.cost_usd());
+                    if retry_in.is_none() {
+                        tally.finish_trial(run.began.elapsed());
+                    }
+                }
+                let summary = tally.summary(self.may_stop_early);
+                let separator = if summary.is_empty() { "" } else { ", " };
                 let retry = retry_in
                     .map(|delay| format!(" (retrying in {} s)", delay.as_secs()))
                     .unwrap_or_default();
                 self.ui.tell(&format!(
-                    "[{done:>0$}/{total}] {1}{retry}",
+                    "[{done:>0$}/{total}{separator}{summary}] {1}{retry}",
                     total.len(),
                     verdict(result)
                 ));

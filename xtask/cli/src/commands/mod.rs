@@ -1,30 +1,50 @@
 //! One file per command: its arguments, its call into the library, and its output.
 
+#[cfg(feature = "all-commands")]
 mod check_guard;
 mod clean;
+#[cfg(feature = "all-commands")]
 mod completions;
+#[cfg(feature = "all-commands")]
 mod doctor;
+#[cfg(feature = "all-commands")]
 mod exec;
+#[cfg(feature = "all-commands")]
 mod grade;
+#[cfg(feature = "all-commands")]
 mod import;
+#[cfg(feature = "all-commands")]
 mod init;
 mod lint;
+#[cfg(feature = "all-commands")]
 mod list;
+#[cfg(feature = "all-commands")]
 mod merge;
+#[cfg(feature = "all-commands")]
 mod pack;
 mod pin;
 mod prepare;
+#[cfg(feature = "all-commands")]
 mod report;
+#[cfg(feature = "all-commands")]
 mod run;
+#[cfg(feature = "all-commands")]
 mod sandbox;
+#[cfg(feature = "all-commands")]
 mod schema;
+#[cfg(feature = "all-commands")]
 mod scratch;
+#[cfg(feature = "all-commands")]
 mod serve;
+#[cfg(feature = "all-commands")]
 mod show;
+#[cfg(feature = "all-commands")]
 mod validate;
+#[cfg(feature = "all-commands")]
 mod verify;
 
 use clap::Subcommand;
+#[cfg(feature = "all-commands")]
 pub(crate) use sandbox::Sandbox;
 use testbay_harness::lint::Scope;
 
@@ -34,11 +54,22 @@ use crate::ui::Ui;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    Init(init::Init),
-    Pin(pin::Pin),
     Prepare(prepare::Prepare),
-    Verify(verify::Verify),
+    Pin(pin::Pin),
     Clean(clean::Clean),
+    Lint(lint::Lint),
+    LintScratch(lint::LintScratch),
+    #[cfg(feature = "all-commands")]
+    #[command(flatten)]
+    Other(OtherCommand),
+}
+
+// The commands that a short build leaves out.
+#[cfg(feature = "all-commands")]
+#[derive(Debug, Subcommand)]
+pub(crate) enum OtherCommand {
+    Init(init::Init),
+    Verify(verify::Verify),
     Run(Box<run::Run>),
     Report(report::Report),
     Merge(merge::Merge),
@@ -52,8 +83,6 @@ pub(crate) enum Command {
     Pack(pack::Pack),
     List(list::List),
     Show(show::Show),
-    Lint(lint::Lint),
-    LintScratch(lint::LintScratch),
     CheckGuard(check_guard::CheckGuard),
     #[command(subcommand)]
     Scratch(scratch::Scratch),
@@ -75,13 +104,34 @@ impl Command {
             )));
         }
         match self {
+            Self::Pin(command) => command.run(ui),
+            Self::Prepare(command) => command.run(ui),
+            Self::Clean(command) => command.run(ui),
+            Self::Lint(command) => command.flags.run(Scope::All, ui),
+            Self::LintScratch(command) => command.flags.run(Scope::TempFiles, ui),
+            #[cfg(feature = "all-commands")]
+            Self::Other(command) => command.run(ui),
+        }
+    }
+
+    fn formats(&self) -> &'static [Format] {
+        match self {
+            Self::Lint(_) | Self::LintScratch(_) => lint::LintFlags::FORMATS,
+            #[cfg(feature = "all-commands")]
+            Self::Other(OtherCommand::Report(_)) => report::Report::FORMATS,
+            _ => &[Format::Human, Format::Json],
+        }
+    }
+}
+
+#[cfg(feature = "all-commands")]
+impl OtherCommand {
+    fn run(self, ui: &Ui) -> Outcome {
+        match self {
             Self::Init(command) => command.run(ui),
             Self::Completions(command) => command.run(ui),
             Self::Schema(command) => command.run(ui),
-            Self::Pin(command) => command.run(ui),
-            Self::Prepare(command) => command.run(ui),
             Self::Verify(command) => command.run(ui),
-            Self::Clean(command) => command.run(ui),
             Self::Run(command) => command.run(ui),
             Self::Report(command) => command.run(ui),
             Self::Merge(command) => command.run(ui),
@@ -93,20 +143,10 @@ impl Command {
             Self::Pack(command) => command.run(ui),
             Self::List(command) => command.run(ui),
             Self::Show(command) => command.run(ui),
-            Self::Lint(command) => command.flags.run(Scope::All, ui),
-            Self::LintScratch(command) => command.flags.run(Scope::TempFiles, ui),
             Self::CheckGuard(command) => command.run(ui),
             Self::Scratch(command) => command.run(ui),
             Self::Sandbox(command) => command.run(ui),
             Self::Doctor(command) => command.run(ui),
-        }
-    }
-
-    fn formats(&self) -> &'static [Format] {
-        match self {
-            Self::Lint(_) | Self::LintScratch(_) => lint::LintFlags::FORMATS,
-            Self::Report(_) => report::Report::FORMATS,
-            _ => &[Format::Human, Format::Json],
         }
     }
 }

@@ -1,6 +1,7 @@
 mod dry_run;
 mod live;
 mod resume;
+mod tally;
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -22,6 +23,12 @@ use crate::options::confinement::Confinement;
 use crate::options::judgement::{self, Judgement, find_run};
 use crate::options::selection::SuitesOrTasks;
 use crate::ui::Ui;
+
+const WHAT: &str = "What to run";
+const COMPARE: &str = "What to compare, and when to fail";
+const SPEND: &str = "Spending less";
+const RUNNING: &str = "While it runs";
+const SANDBOX: &str = "Set-up and sandbox";
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 enum KeepName {
@@ -46,90 +53,89 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 /// Run a skill's evals, or every agent on every task, and grade the results
 ///
 /// Exits 0 when every trial was graded, whether it passed or failed, 1 when a case could not run or a gate
-/// was missed, and 3
-/// when a trial ended in an error.
+/// was missed, and 3 when a trial ended in an error.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  testbay run skills/pdf\n  testbay run . --dry-run\n  testbay run skills/pdf --skills-from main --reuse\n  testbay run\n  testbay run --task greeter --agent oracle --live\n  testbay run --resume latest"
 )]
 pub(crate) struct Run {
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = WHAT)]
     chosen: SuitesOrTasks,
     /// Only this agent (repeatable): an agent or a preset of the manifest, `claude`, `codex`, `gemini`, `opencode`, `copilot`, `qwen`, `pi`, `nop` or `oracle`
-    #[arg(long = "agent", value_name = "ID")]
+    #[arg(help_heading = WHAT, long = "agent", value_name = "ID")]
     agents: Vec<String>,
     /// The model of each preset and ACP agent; repeat it to compare models
-    #[arg(long = "model", value_name = "NAME")]
+    #[arg(help_heading = WHAT, long = "model", value_name = "NAME")]
     models: Vec<String>,
-    /// Say what would run, and what cannot; this needs no agent and no key
-    #[arg(long, conflicts_with_all = ["resume", "shard"])]
-    dry_run: bool,
-    /// Try each cell this often [default: the manifest's `repetitions`; 3 for a suite]
-    #[arg(long, value_name = "N")]
+    /// How often each agent tries each task [default: the manifest's `repetitions`; 3 for a suite]
+    #[arg(help_heading = WHAT, long, value_name = "N")]
     repetitions: Option<u32>,
-    /// Add each agent's twin without skills, as is the default for a suite; with =each, a twin for each skill that lacks only that one
-    #[arg(long, value_enum, value_name = "SKILLS", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
-    ablate: Option<Ablation>,
-    /// Add a twin that has the skills as they were at this git revision
-    #[arg(long, value_name = "REV")]
-    skills_from: Option<String>,
-    /// Add a twin that differs in nothing, to see how much results vary by chance
-    #[arg(long)]
-    noise: bool,
+    /// Say what would run, and what cannot; this needs no agent and no key
+    #[arg(help_heading = WHAT, long, conflicts_with_all = ["resume", "shard"])]
+    dry_run: bool,
     /// Only tasks with this tag (repeatable)
-    #[arg(long = "tag", value_name = "TAG")]
+    #[arg(help_heading = WHAT, long = "tag", value_name = "TAG")]
     tags: Vec<String>,
     /// Only suites whose skill or files changed since this branch left that git revision
-    #[arg(long, value_name = "REV")]
+    #[arg(help_heading = WHAT, long, value_name = "REV")]
     changed_since: Option<String>,
     /// Take tasks and skills as they are now; the lock is neither checked nor changed
-    #[arg(long)]
+    #[arg(help_heading = WHAT, long)]
     unlocked: bool,
+    /// Finish this run, or with --repetitions, raise it to that many: its id, its folder, or `latest`
+    #[arg(help_heading = WHAT, long, value_name = "RUN", conflicts_with_all = resume::RECORDED)]
+    resume: Option<PathBuf>,
+    /// Also run each agent with the skills as they were at this git revision
+    #[arg(help_heading = COMPARE, long, value_name = "REV")]
+    skills_from: Option<String>,
+    /// Also run each agent without its skills, as is the default for a suite; with =each, without one skill at a time
+    #[arg(help_heading = COMPARE, long, value_enum, value_name = "SKILLS", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    ablate: Option<Ablation>,
+    /// Do not run the agents without their skills
+    #[arg(help_heading = COMPARE, long, conflicts_with = "ablate")]
+    no_ablate: bool,
+    /// Also run an identical copy of each agent, to see how much results vary by chance
+    #[arg(help_heading = COMPARE, long)]
+    noise: bool,
+    #[command(flatten, next_help_heading = COMPARE)]
+    judgement: Judgement,
+    /// Stop before this command spends more than this many US dollars
+    #[arg(help_heading = SPEND, long, value_name = "USD", value_parser = dollars)]
+    budget: Option<f64>,
     /// Take trials from earlier runs where nothing that could matter has changed
-    #[arg(long)]
+    #[arg(help_heading = SPEND, long)]
     reuse: bool,
     /// How old a reused trial may be
-    #[arg(long, value_name = "TIME", default_value = "7days", requires = "reuse", value_parser = humantime::parse_duration)]
+    #[arg(help_heading = SPEND, long, value_name = "TIME", default_value = "7days", requires = "reuse", value_parser = humantime::parse_duration)]
     reuse_max_age: Duration,
     /// Stop as soon as every comparison has a verdict; --repetitions is then the most
-    #[arg(long, conflicts_with = "shard")]
+    #[arg(help_heading = SPEND, long, conflicts_with = "shard")]
     until_decided: bool,
-    /// Stop before this command spends more than this many US dollars
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    budget: Option<f64>,
-    /// Leave out the twins without skills
-    #[arg(long, conflicts_with = "ablate")]
-    no_ablate: bool,
-    /// Finish this run, or with --repetitions, raise it to that many: its id, its folder, or `latest`
-    #[arg(long, value_name = "RUN", conflicts_with_all = resume::RECORDED)]
-    resume: Option<PathBuf>,
-    /// Run only this share: I/N from 1, or `auto` under Slurm or Kubernetes
-    #[arg(long, value_name = "I/N", conflicts_with = "resume")]
-    shard: Option<String>,
+    /// Show what agents and checks print, as they do
+    #[arg(help_heading = RUNNING, long)]
+    live: bool,
     /// Further attempts at a trial that ends in an error
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u32).range(..=100))]
+    #[arg(help_heading = RUNNING, long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u32).range(..=100))]
     retries: u32,
     /// The first wait after a model service fails; it doubles each time
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    #[arg(help_heading = RUNNING, long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
     backoff: Duration,
     /// Which workspaces to keep; records, patches and logs always stay
-    #[arg(long, value_enum, default_value = "all")]
+    #[arg(help_heading = RUNNING, long, value_enum, default_value = "all")]
     keep: KeepName,
-    /// Give attempts a layer over one shared copy of a task (bubblewrap 0.11 or later)
-    #[arg(long)]
-    overlay: bool,
+    /// Run only this share: I/N from 1, or `auto` under Slurm or Kubernetes
+    #[arg(help_heading = RUNNING, long, value_name = "I/N", conflicts_with = "resume")]
+    shard: Option<String>,
     /// Run each task's set-up and build its image again, even if they are cached
-    #[arg(long)]
+    #[arg(help_heading = SANDBOX, long)]
     fresh: bool,
+    /// Give attempts a layer over one shared copy of a task (bubblewrap 0.11 or later)
+    #[arg(help_heading = SANDBOX, long)]
+    overlay: bool,
     /// Vouch that this machine has what each task lists in `needs`
-    #[arg(long)]
+    #[arg(help_heading = SANDBOX, long)]
     needs_met: bool,
-    /// Show what agents and checks print, as they do
-    #[arg(long)]
-    live: bool,
-    #[command(flatten)]
-    judgement: Judgement,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = SANDBOX)]
     confinement: Confinement,
 }
 
@@ -224,7 +230,8 @@ impl Run {
             announce_preset(&project, &agents, &options.models, ui);
         }
         tasks.skipped().iter().for_each(|case| ui.warn(&printable(&case.to_string())));
-        let live = Live::new(ui);
+        let mut live = Live::new(ui);
+        live.may_stop_early = self.until_decided || self.budget.is_some();
         let is_decided = |run: &StoredRun| Ok(Report::new(run, &comparing)?.is_decided());
         let finished = ui.watch(|monitor| {
             Ok(run::run_until(

@@ -1,7 +1,10 @@
 //! The options that several commands share, each with the work that it stands for.
 
+#[cfg(feature = "all-commands")]
 pub(crate) mod attempt;
+#[cfg(feature = "all-commands")]
 pub(crate) mod confinement;
 pub(crate) mod globals;
+#[cfg(feature = "all-commands")]
 pub(crate) mod judgement;
 pub(crate) mod selection;

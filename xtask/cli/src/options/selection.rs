@@ -11,6 +11,9 @@ use testbay_harness::workspace::TaskSet;
 use crate::exit::Error;
 use crate::ui::Ui;
 
+/// Few people use packs, so their flags come last in a help page's section.
+const AFTER_OTHERS: usize = 900;
+
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct Selection {
     /// Only this task (repeatable): an id, `pack:task`, `pack:*` or a path
@@ -23,10 +26,10 @@ pub(crate) struct Selection {
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct Consent {
     /// Approve the commands of the chosen packs, as they are now
-    #[arg(long)]
+    #[arg(long, display_order = AFTER_OTHERS)]
     yes: bool,
     /// Fail unless every chosen task is from a pack with this identity (repeatable)
-    #[arg(long, value_name = "SHA256")]
+    #[arg(long, value_name = "SHA256", display_order = AFTER_OTHERS + 1)]
     expect_identity: Vec<String>,
 }
 

@@ -21,7 +21,7 @@ pub(crate) struct Clean {
 
 impl Clean {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let project = ui.project()?;
+        let project = ui.project_or_empty()?;
         let mut options = CleanOptions::default();
         options.keep = self.keep;
         options.images = self.images;

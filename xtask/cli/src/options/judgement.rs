@@ -16,7 +16,7 @@ const TEXT_WIDTH: usize = 60;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Judgement {
-    /// Compare every other agent with this one [default: its twin, or the first without skills]
+    /// Compare every other agent with this one [default: the same agent without skills, or the first that has none]
     #[arg(long, value_name = "AGENT")]
     baseline: Option<String>,
     /// Compare each agent with itself in this earlier run, which may be `previous`

@@ -1,7 +1,7 @@
 //! The example project, built into the binary.
 
 macro_rules! embed {
-    ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../", $path)))),*] };
+    ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../example-project/", $path)))),*] };
 }
 
 /// Each file's path in the project, and its content.
