@@ -2,8 +2,8 @@ repos:
   - repo: local
     hooks:
       - id: lint-scratch
-        name: lint the example skills
+        name: lint the skills
         entry: cargo xtask lint-scratch --force-exclude
         language: system
-        files: ^fixtures/skills/
+        files: ^(fixtures/)?skills/
         require_serial: true

@@ -1,24 +1,109 @@
-name: testbay lint-scratch
-description: Find unsafe temporary files in agent skills, and annotate them in the pull request.
+name: testbay
+description: Lint agent skills, and compare the evals of each changed skill with the base branch.
 inputs:
   paths:
     description: The files or folders to lint, one on each line.
     default: "."
+  lint:
+    description: "`lint` for every rule, `lint-scratch` for those about temp files, or `none`."
+    default: lint-scratch
+  suites:
+    description: The folders whose evals to run if they changed, one on each line. By default none run.
+    default: ""
+  budget:
+    description: The most US dollars to spend on one run of the evals.
+    default: "5"
+  repetitions:
+    description: How often to try each case, with the skill as it is and as it was.
+    default: "5"
+  agent:
+    description: The agent. By default it is the manifest's, or the first that is installed and has a key.
+    default: ""
+  model:
+    description: The agent's model.
+    default: ""
+  base:
+    description: The revision to compare with. By default it is the pull request's base, or the commit before a push.
+    default: ""
+  name:
+    description: Names the uploaded report and the cache. Each use of the action in one workflow needs its own.
+    default: testbay-report
+  output-root:
+    description: The folder of runs, if the manifest sets `output_root`.
+    default: .testbay
+  download-url:
+    description: The URL of a folder with testbay's archives. By default it is the release of this action's version.
+    default: ""
+outputs:
+  report:
+    description: The path of the HTML report, if evals ran.
+    value: ${{ steps.evals.outputs.report }}
 runs:
   using: composite
   steps:
-    - name: Build testbay
+    - name: Install testbay
+      id: install
       shell: bash
-      # From its own folder, so that the caller's toolchain file and cargo settings do not apply.
-      working-directory: ${{ github.action_path }}
-      run: cargo install --locked --path . --root "$RUNNER_TEMP/testbay"
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        DOWNLOAD_URL: ${{ inputs.download-url }}
+      run: bash "$GITHUB_ACTION_PATH/xtask/action/install.sh"
     - name: Lint
       shell: bash
       env:
+        LINT: ${{ inputs.lint }}
         PATHS: ${{ inputs.paths }}
-      run: |
-        paths=()
-        while IFS= read -r path; do
-          if [ -n "$path" ]; then paths+=("$path"); fi
-        done <<< "${PATHS:-.}"
-        "$RUNNER_TEMP/testbay/bin/testbay" lint-scratch --format github -- "${paths[@]}"
+      run: bash "$GITHUB_ACTION_PATH/xtask/action/lint.sh"
+    # From here on the steps run even if the lint had findings, so that one push shows both results.
+    - name: Find changed suites
+      id: plan
+      if: ${{ !cancelled() && steps.install.outcome == 'success' && inputs.suites != '' }}
+      shell: bash
+      env:
+        SUITES: ${{ inputs.suites }}
+        AGENT: ${{ inputs.agent }}
+        MODEL: ${{ inputs.model }}
+        BASE: ${{ inputs.base }}
+        HEAD_REPOSITORY: ${{ github.event.pull_request.head.repo.full_name }}
+        SECRET_SOURCE: ${{ github.secret_source }}
+        BEFORE_PUSH: ${{ github.event.before }}
+        DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
+      run: bash "$GITHUB_ACTION_PATH/xtask/action/plan.sh"
+    - name: Set up the sandbox
+      id: sandbox
+      if: ${{ !cancelled() && steps.plan.outputs.base != '' }}
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/xtask/action/sandbox.sh"
+    - name: Restore earlier runs
+      if: ${{ !cancelled() && steps.sandbox.outcome == 'success' }}
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ inputs.output-root }}
+        key: ${{ inputs.name }}/${{ runner.os }}/${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: ${{ inputs.name }}/${{ runner.os }}/
+    - name: Run the evals
+      id: evals
+      if: ${{ !cancelled() && steps.sandbox.outcome == 'success' }}
+      shell: bash
+      env:
+        SUITES: ${{ inputs.suites }}
+        AGENT: ${{ inputs.agent }}
+        MODEL: ${{ inputs.model }}
+        BASE: ${{ steps.plan.outputs.base }}
+        BUDGET: ${{ inputs.budget }}
+        REPETITIONS: ${{ inputs.repetitions }}
+      run: bash "$GITHUB_ACTION_PATH/xtask/action/evals.sh"
+    # Even a cancelled run has trials that were paid for.
+    - name: Save the runs
+      if: ${{ always() && steps.sandbox.outcome == 'success' }}
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ inputs.output-root }}
+        key: ${{ inputs.name }}/${{ runner.os }}/${{ github.run_id }}-${{ github.run_attempt }}
+    - name: Upload the report
+      if: ${{ !cancelled() && steps.evals.outputs.report != '' }}
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      with:
+        name: ${{ inputs.name }}
+        path: ${{ steps.evals.outputs.report }}
+        overwrite: true

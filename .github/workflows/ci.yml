@@ -14,13 +14,17 @@ jobs:
       image: rust:1.95-trixie
       options: --privileged --init
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          persist-credentials: false
           # `cargo xtask api` reads the released commit.
           fetch-depth: 0
       - run: |
           git config --global --add safe.directory "$PWD"
           rustup component add clippy rustfmt
+      - run: |
+          apt-get update -qq && apt-get install -y -qq --no-install-recommends golang-go
+          GOTOOLCHAIN=auto GOBIN=/usr/local/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
       - run: .ci/run
 
   packages:
@@ -29,7 +33,9 @@ jobs:
       image: rust:1.95-trixie
       options: --privileged --init
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
       - run: |
           git config --global --add safe.directory "$PWD"
           rustup component add clippy
@@ -39,7 +45,9 @@ jobs:
   macos:
     runs-on: macos-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
       - run: rustup toolchain install 1.95 --component clippy && rustup default 1.95
       - run: cargo clippy --all-targets --all-features -- -D warnings
       # A test that lacks a tool or Linux says that it is skipped, which with CI set would be a failure.
@@ -51,7 +59,12 @@ jobs:
   action:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: ./
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          paths: fixtures/skills
+          persist-credentials: false
+      - uses: ./ # zizmor: ignore[self-repository] actionlint does not know the newer form.
+        with:
+          lint: lint
+          paths: |
+            skills
+            fixtures/skills

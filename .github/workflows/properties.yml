@@ -19,7 +19,9 @@ jobs:
       image: rust:1.95-trixie
       options: --privileged --init
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
       - run: apt-get update -qq && apt-get install -y -qq --no-install-recommends bubblewrap python3
       - name: Run the library's tests with a new seed
         shell: bash

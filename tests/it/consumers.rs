@@ -14,12 +14,10 @@ fn work() -> &'static Path {
     Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
 }
 
-const OWN_PROFILE: &str = "testbay = { opt-level = 0 }\ntestbay-harness = { opt-level = 0 }\n";
-
 fn profile() -> String {
     let manifest = std::fs::read_to_string(repository().join("Cargo.toml")).unwrap();
     let span = manifest.find("[profile.dev]").unwrap()..manifest.find("[profile.release]").unwrap();
-    manifest[span].to_owned() + OWN_PROFILE
+    manifest[span].to_owned()
 }
 
 /// Runs a script with the caller's own cargo. Gives all that it printed, and whether it succeeded.
@@ -40,19 +38,22 @@ fn must(folder: &Path, text: &str) -> String {
     printed
 }
 
-/// The two packages, unpacked outside this checkout, and the settings that find and build them.
+/// The packages, unpacked outside this checkout, and the settings that find and build them.
 static PACKAGES: LazyLock<(PathBuf, String)> = LazyLock::new(|| {
     let folder = tempfile::Builder::new().prefix("testbay-packages-").tempdir().unwrap().keep();
     must(repository(), "cargo package --workspace --no-verify --allow-dirty --locked");
     must(
         &folder,
         &format!(
-            "for name in testbay testbay-harness; do tar -xmzf \"$CARGO_TARGET_DIR/package/$name-{VERSION}.crate\"; done"
+            "for name in testbay testbay-cli testbay-harness; do tar -xmzf \"$CARGO_TARGET_DIR/package/$name-{VERSION}.crate\"; done"
         ),
     );
     let patch = |name: &str| format!("{name}.path = '{}/{name}-{VERSION}'\n", folder.display());
-    let table =
-        format!("[patch.crates-io]\n{}{}{}", patch("testbay"), patch("testbay-harness"), profile());
+    let table = format!(
+        "[patch.crates-io]\n{}{}",
+        ["testbay", "testbay-cli", "testbay-harness"].map(patch).concat(),
+        profile()
+    );
     (folder, table)
 });
 
@@ -72,10 +73,19 @@ fn consumer(dependency: &str) -> Project {
 #[ignore = "builds the packages and two other projects; `cargo xtask packages` runs it"]
 fn the_packages_install_and_work_inside_other_builds() {
     installed();
-    let project =
-        consumer("testbay = '0'\ntestbay-harness = { version = '0', features = ['libtest'] }");
-    in_an_xtask(&project);
+    let project = consumer(
+        "testbay = { version = '0', default-features = false }\ntestbay-harness = { version = '0', features = ['libtest'] }",
+    );
+    in_an_xtask(&project, "testbay");
+    must(&project.path(""), "cargo xtask validate");
+    evals_as_named_tests(&project);
     as_named_tests(&project);
+    let short = consumer("testbay-cli = '0'");
+    in_an_xtask(&short, "testbay_cli");
+    must(
+        &short.path(""),
+        "cargo xtask prepare --task examples:greeter; ! cargo tree | grep -e tokio -e russh -e askama",
+    );
     in_plain_tests();
     std::fs::remove_dir_all(&PACKAGES.0).unwrap();
 }
@@ -93,14 +103,14 @@ fn installed() {
     });
 }
 
-fn in_an_xtask(project: &Project) {
+fn in_an_xtask(project: &Project, library: &str) {
     let main = r#"fn main() -> std::process::ExitCode {
         match std::env::args().nth(1).as_deref() {
             Some("dist") => { println!("own command"); 0.into() }
             _ => testbay::run(std::env::args_os()),
         }
     }"#;
-    project.write("src/main.rs", main);
+    project.write("src/main.rs", main.replace("testbay", library));
     project.write(".cargo/config.toml", "alias.xtask = 'run --quiet --'");
     let printed = must(
         &project.path(""),
@@ -162,4 +172,34 @@ fn as_named_tests(project: &Project) {
             .iter()
             .for_each(|part| assert_contains(&printed, part));
     }
+}
+
+fn evals_as_named_tests(project: &Project) {
+    let (root, manifest) = (project.path(""), project.read("Cargo.toml"));
+    project.write("Cargo.toml", manifest.clone() + "[[test]]\nname = 'evals'\nharness = false");
+    project.write(
+        "tests/evals.rs",
+        r#"fn main() -> std::process::ExitCode { testbay_harness::testing::run_evals("skills") }"#,
+    );
+    project
+        .sh(&format!("mv testbay.toml ../; cp -R '{}/docs/example/.' .", repository().display()));
+
+    assert_contains(must(&root, "cargo test --test evals"), "0 passed; 0 failed; 6 ignored");
+    assert!(!project.sh("ls .testbay/*/cells").contains("commit-message"));
+    let (_, printed) = script(&root, "cargo test --test evals -- --ignored");
+    for part in [
+        "4 passed; 2 failed",
+        "---- commit-message:breaking ----",
+        "failed demo #3 \"Warns of the break\"",
+    ] {
+        assert_contains(&printed, part);
+    }
+    project.write(
+        "skills/commit-message/evals/evals.json",
+        r#"[{"id": "x", "prompt": "p", "files": ["gone"], "assertions": ["a"]}]"#,
+    );
+    assert_contains(script(&root, "cargo test --test evals").1, "0 passed; 1 failed; 3 ignored");
+
+    project.sh("mv ../testbay.toml .; rm -r tests skills");
+    project.write("Cargo.toml", manifest);
 }

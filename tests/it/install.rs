@@ -53,36 +53,6 @@ fn init_overwrites_nothing() {
     );
 }
 
-/// The fenced blocks of the README, each with its language.
-pub fn readme_blocks() -> Vec<(String, String)> {
-    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
-    let blocks =
-        readme.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
-    blocks.map(|(language, text)| (language.to_owned(), text.to_owned())).collect()
-}
-
-#[test]
-fn the_readmes_commands_run_and_print_what_it_shows() {
-    let Some(folder) = has_sandbox().then(Project::empty) else { return };
-    // The first example needs a skill and a judge, and is among the tests of evals.
-    let blocks = &readme_blocks()[2..];
-    let of = |wanted: &'static str| {
-        blocks.iter().filter(move |(language, _)| language == wanted).map(|(_, text)| text.as_str())
-    };
-    // Those that begin with `cargo` are what CI itself runs.
-    let is_run = |line: &&str| line.starts_with("testbay ");
-    let commands: Vec<_> = of("sh").flat_map(str::lines).filter(is_run).collect();
-    folder.write("../SKILL.md", "# Review\n```sh\nb=$(mktemp -d -t review-XXXXXX)\n```\n");
-
-    let printed = folder.sh(&format!(
-        "testbay() {{ $TESTBAY \"$@\" || [ $1 = lint-scratch ]; }}\n{}",
-        commands.join("\nmkdir -p skills; cp ../SKILL.md skills\n")
-    ));
-
-    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    of("text").flat_map(str::lines).for_each(|line| assert_contains(words(&printed), &words(line)));
-}
-
 #[test]
 fn every_help_page_has_an_example_that_parses() {
     fn check(name: &str, command: &clap::Command) {
@@ -140,13 +110,16 @@ print(*(len(list(validator.iter_errors(tomllib.load(open(path, "rb"))))) for pat
 }
 
 #[test]
-fn the_action_lints_the_paths_that_it_is_given() {
-    let action = std::fs::read_to_string(repository().join("action.yml")).unwrap();
-    let folder = Project::empty()
-        .file("my skills/a.sh", "mktemp -u\n")
-        .file("step", action.rsplit("run: |").next().unwrap());
-    if has_tool("bash") {
-        let printed = folder.sh("mkdir -p testbay/bin; ln -s $TESTBAY testbay/bin; ! RUNNER_TEMP=$PWD PATHS='my skills\n' bash -e step");
-        assert_contains(printed, "::error file=my skills/a.sh,line=1");
-    }
+fn the_help_puts_every_command_under_a_job_and_the_main_one_first() {
+    let help = Project::empty().sh("$TESTBAY --help");
+    let names = |text: &str| -> Vec<String> {
+        let rows =
+            text.split("\nOptions:").next().unwrap().lines().filter(|line| line.starts_with("  "));
+        rows.filter_map(|row| Some(row.split_whitespace().next()?.to_owned())).collect()
+    };
+    assert_eq!(names(&help)[0], "run");
+    assert_eq!(names(&help).len(), testbay::command().get_subcommands().count());
+    assert_eq!(names(help.split("Other:").nth(1).unwrap()), ["completions", "schema"]);
+    let run = testbay::command().find_subcommand("run").unwrap().clone();
+    assert!(run.get_arguments().all(|argument| argument.get_help_heading().is_some()));
 }

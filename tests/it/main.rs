@@ -3,6 +3,7 @@
 // Helpers outside `#[test]` functions should fail a test just as loudly.
 #![allow(clippy::unwrap_used)]
 
+mod action;
 mod agents;
 mod arms;
 mod backends;
@@ -18,6 +19,7 @@ mod formats;
 mod git_sources;
 mod grading;
 mod guard;
+mod guide;
 mod images;
 mod import;
 mod install;
@@ -38,6 +40,7 @@ mod overlay;
 mod pack_gate;
 mod pack_store;
 mod packs;
+mod prebuilt;
 mod prepare;
 mod presets;
 mod report;

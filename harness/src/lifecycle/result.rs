@@ -83,7 +83,7 @@ fn failure_reason(grades: &Grades, agent_run: Option<&AgentRun>) -> Option<Strin
         checks.find_map(|check| {
             let (name, reason) = (&check.name, check.reason.as_ref()?);
             // The name of an assertion is a sentence of its own.
-            Some(if check.votes.is_some() {
+            Some(if check.votes.is_some() || name.contains(' ') {
                 format!("\"{name:.100}\" {reason}")
             } else {
                 format!("{name} {reason}")

@@ -114,7 +114,7 @@ pub struct Task {
     /// Read-only files outside the workspace.
     #[serde(default, rename = "mount")]
     pub mounts: Vec<Mount>,
-    /// What the task needs that testbay does not provide. With any, it runs only where its solution passes, or with `--needs-met`.
+    /// Notes on what the machine must have for this task. With any, the task runs only if its solution passes on this machine, or with `run --needs-met`; otherwise its trials are `unsupported` errors.
     #[serde(default)]
     pub needs: Vec<String>,
     /// Files that describe its environment, such as a Dockerfile. They are shown, never run.

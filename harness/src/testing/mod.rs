@@ -3,9 +3,13 @@
 //! Each finds the nearest `testbay.toml` at or above the package that is being tested.
 
 #[cfg(feature = "libtest")]
+mod evals;
+#[cfg(feature = "libtest")]
 mod validation;
 mod workspace;
 
+#[cfg(feature = "libtest")]
+pub use evals::run_evals;
 #[cfg(feature = "libtest")]
 pub use validation::validate_tasks;
 pub use workspace::{Workspace, workspace};

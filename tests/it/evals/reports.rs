@@ -98,30 +98,3 @@ fn show_prints_an_attempt_as_plain_text() {
         assert_contains(stdout(&shown), part);
     }
 }
-
-#[test]
-fn the_readmes_first_example_prints_what_it_shows() {
-    let script = r#"[ -d "$TESTBAY_SKILLS_DIR/pdf" ] && ! grep -q -e Sign -e Resize && call Skill '{"skill":"pdf"}'
-        [ -d "$TESTBAY_SKILLS_DIR/pdf" ] && say 'Fills in every required field. Keeps the bookmarks. Says that the scan needs OCR.'
-        say 'Leaves the original unchanged'"#;
-    let agent = streaming_agent(script).replace("id = \"a\"", "id = 'claude'");
-    let Some(fixture) = Fixture::new(json!([]), &(agent + API_JUDGE)) else { return };
-    let assertions = [
-        &["Fills in every required field", "Leaves the original unchanged"][..],
-        &["Keeps the bookmarks"],
-        &["Says that the scan needs OCR"],
-    ];
-    let cases = assertions.map(|assertions| json!({ "prompt": "p", "assertions": assertions }));
-    let queries =
-        json!({ "should_trigger": ["Combine", "Sign"], "should_not_trigger": ["Resize"] });
-    fixture.project.write("skills/pdf/SKILL.md", "");
-    fixture.project.write("skills/pdf/evals/evals.json", json!(cases).to_string());
-    fixture.project.write("skills/pdf/evals/triggers.json", queries.to_string());
-    let blocks = crate::install::readme_blocks();
-    let command =
-        blocks[0].1.lines().find_map(|line| line.strip_prefix("testbay ")?.split('#').next());
-
-    let printed = stdout(&fixture.command(command.unwrap()).success());
-
-    blocks[1].1.lines().for_each(|line| assert_contains(&printed, line));
-}

@@ -121,6 +121,16 @@ fn installing_the_same_version_again_keeps_trials_and_a_new_version_does_not() {
     assert_eq!([install(1), install(1), install(2)], [false, true, false]);
 }
 
+#[test]
+fn progress_shows_the_cost_so_far_without_reused_trials() {
+    let Some(fixture) = fixture("ALPHA") else { return };
+    fixture
+        .command("run skills --repetitions 1")
+        .stderr(contains("[1/8, $0.10 so far"))
+        .stderr(contains("[8/8, $0.80 so far]"));
+    fixture.command("run skills --repetitions 2 --reuse").stderr(contains("[16/16, $0.80 so far]"));
+}
+
 const JUDGED: &str = r#"
 [[task.check]]
 judge = ["x"]

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::fields::read_text;
 use super::repository::{folder_name, is_skill};
-use crate::fs::Dir;
+use crate::fs::{Dir, write_atomic};
 use crate::source::SourceError;
 use crate::text::printable;
 use crate::workspace::{SKILL_FILE, WorkspaceError, front_matter_value};
@@ -60,7 +60,7 @@ pub fn write_starter_suite(skill: &Path) -> Result<Vec<PathBuf>, SourceError> {
     }
     let evals_dir = Dir::open(&folder)?.subfolder("evals")?;
     for (name, content) in files {
-        evals_dir.write_new(name, format!("{content:#}\n").as_bytes())?;
+        write_atomic(&evals_dir.path().join(name), format!("{content:#}\n").as_bytes())?;
     }
     Ok(paths)
 }

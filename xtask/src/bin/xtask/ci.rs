@@ -18,9 +18,11 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
 /// The packages as others build them. Each set of features compiles the dependencies again, so this is a job
 /// of its own.
 pub fn packages(shell: &Shell) -> anyhow::Result<()> {
-    for feature in ["lint", "run", "serve"] {
+    for feature in ["lint", "source", "run", "serve"] {
         cmd!(shell, "cargo clippy -p testbay-harness --no-default-features --features {feature} -- -D warnings").run()?;
     }
-    cmd!(shell, "cargo test --test it -- --ignored").run()?;
+    cmd!(shell, "cargo clippy -p testbay-cli --all-targets -- -D warnings").run()?;
+    // Those need `cargo xtask dist` first, and the other job runs them.
+    cmd!(shell, "cargo test --test it -- --ignored --skip prebuilt::").run()?;
     Ok(())
 }

@@ -1,32 +1,54 @@
-//! A clean debug build of a project that depends on the library, with its features and without.
+//! Clean debug builds: this repository's xtask beside the released one's, and other projects' xtasks.
 
+use std::path::Path;
 use std::process::Command;
+
+use xshell::Shell;
 
 use super::measure::{Sample, Table, once};
 
-pub fn run(table: &mut Table) -> anyhow::Result<()> {
-    let (all, least) = (clean_build(true)?, clean_build(false)?);
-    table.note("clean build: no features / default features", least, all);
+pub fn run(shell: &Shell, table: &mut Table) -> anyhow::Result<()> {
+    let work = tempfile::tempdir()?;
+    let released = crate::api::check_out_release(shell, work.path())?.current_dir();
+    let lint = "xtask lint-scratch --quiet fixtures/skills";
+    let (ours, released) = (from_clean(crate::repository(), lint)?, from_clean(&released, lint)?);
+    table.ratio("cold `cargo xtask lint-scratch` / the released commit's", ours, released, 0.75);
+
+    let (few, all) = (other_xtask("testbay-cli", "xtask/cli")?, other_xtask("testbay", ".")?);
+    table.ratio("another project's xtask: testbay-cli / testbay", few, all, 0.5);
     Ok(())
 }
 
-fn clean_build(has_features: bool) -> anyhow::Result<Sample> {
+/// Builds a project that depends on this package, which is in this folder of the repository.
+fn other_xtask(package: &str, folder: &str) -> anyhow::Result<Sample> {
     let (project, repository) = (tempfile::tempdir()?, crate::repository());
-    let dependency = format!(
-        "path = '{}'\ndefault-features = {has_features}",
-        repository.join("harness").display()
+    let dependency = format!("{package}.path = '{}'", repository.join(folder).display());
+    let manifest = format!(
+        "[package]\nname = 'xtask'\nedition = '2024'\n[[bin]]\nname = 'xtask'\npath = 'main.rs'\n[dependencies]\n{dependency}"
     );
-    std::fs::write(
-        project.path().join("Cargo.toml"),
-        format!(
-            "[package]\nname = 'user'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n[dependencies.testbay-harness]\n{dependency}"
-        ),
-    )?;
-    std::fs::write(project.path().join("lib.rs"), "")?;
+    std::fs::write(project.path().join("Cargo.toml"), manifest)?;
+    let main = format!(
+        "fn main() -> std::process::ExitCode {{ {}::run(std::env::args_os()) }}",
+        package.replace('-', "_")
+    );
+    std::fs::write(project.path().join("main.rs"), main)?;
     std::fs::copy(repository.join("Cargo.lock"), project.path().join("Cargo.lock"))?;
+    from_clean(project.path(), "build --quiet")
+}
+
+/// Times cargo with these arguments and an empty target folder. Downloads are not timed.
+fn from_clean(project: &Path, arguments: &str) -> anyhow::Result<Sample> {
+    let target = tempfile::tempdir()?;
     let cargo = |arguments: &str| {
-        once(Command::new("cargo").args(arguments.split(' ')).current_dir(&project), &[0])
+        let mut cargo = Command::new("cargo");
+        once(
+            cargo
+                .args(arguments.split(' '))
+                .current_dir(project)
+                .env("CARGO_TARGET_DIR", target.path()),
+            &[0],
+        )
     };
     cargo("fetch --quiet")?;
-    cargo("build --quiet --target-dir target")
+    cargo(arguments)
 }

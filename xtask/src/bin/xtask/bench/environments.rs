@@ -115,11 +115,12 @@ pub fn image(options: &ImageOptions, testbay: &Path, table: &mut Table) -> anyho
         command
     };
     match once(&mut podman(), &[0]) {
-        Ok(_) => table.note(
-            "the same / 400 of `podman run`",
-            ours,
-            launches(&podman, 2 * TRIALS_ON_IMAGE)?,
-        ),
+        Ok(_) => {
+            // A tenth as many, as each takes far longer.
+            let mut few = launches(&podman, 2 * TRIALS_ON_IMAGE / 10)?;
+            few.time *= 10;
+            table.note("the same / 400 of `podman run`, going by 40", ours, few);
+        }
         Err(error) => println!("podman was not timed: {error}"),
     }
     Ok(())

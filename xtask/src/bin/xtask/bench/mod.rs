@@ -34,7 +34,7 @@ pub enum Bench {
     Image(environments::ImageOptions),
     /// `check-guard` beside the bare launches that it involves
     Guard(guard::Options),
-    /// A clean build of the library without its features, beside one with them
+    /// A cold `cargo xtask` beside the released commit's, and a short xtask beside a whole one
     Build,
 }
 
@@ -52,7 +52,7 @@ impl Bench {
             Self::Attempts(options) => attempts::run(&options, &testbay()?, &mut table)?,
             Self::Setup => environments::setup(&testbay()?, &mut table)?,
             Self::Image(options) => environments::image(&options, &testbay()?, &mut table)?,
-            Self::Build => build::run(&mut table)?,
+            Self::Build => build::run(shell, &mut table)?,
             Self::Run => run::run(&testbay()?, &mut table)?,
             Self::Sandbox => sandbox::run(&testbay()?, &mut table)?,
             Self::Lint(options) => lint::run(&options, &testbay()?, &mut table)?,

@@ -8,24 +8,33 @@ use anyhow::{Context, bail, ensure};
 use fastrand::Rng;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 
+use super::{environments, evals};
 use crate::test_project::{TestProject, expect_verdicts};
 
+/// `serve` never ends by itself. This is long enough for it to set an attempt up and start listening.
+const SERVING_TIME: Duration = Duration::from_millis(400);
 const COMMIT: &str =
     "git add -A; git -c user.name=test -c user.email=test@example.com commit -qm change";
 
 /// Runs a command, and kills it unless it ends first.
-type Kill<'a> = &'a mut dyn FnMut(&str) -> anyhow::Result<()>;
+pub type Kill<'a> = &'a mut dyn FnMut(&str) -> anyhow::Result<()>;
 /// Sets one round up, has its command killed, and checks what is left.
 type Round = fn(&TestProject, usize, Kill<'_>) -> anyhow::Result<()>;
 
-const ROUNDS: [(&str, Round); 7] = [
+const ROUNDS: [(&str, Round); 13] = [
     ("pin", pin),
     ("prepare", prepare),
     ("run", run_matrix),
     ("pack add", pack_add),
     ("pack update", pack_update),
     ("merge", merge),
-    ("lint-scratch --fix", fix),
+    ("lint --fix", fix),
+    ("init --skill", evals::init),
+    ("run SKILL --reuse", evals::run_with_reuse),
+    ("grade RUN", evals::grade),
+    ("run, with a snapshot", environments::snapshot),
+    ("run, on an image", environments::image),
+    ("serve", environments::serve),
 ];
 
 pub fn run(kills: usize, random: &mut Rng) -> anyhow::Result<()> {
@@ -39,7 +48,7 @@ pub fn run(kills: usize, random: &mut Rng) -> anyhow::Result<()> {
             let mut kill = |arguments: &str| {
                 let mut child = project.command(arguments)?.stdout(Stdio::null()).spawn()?;
                 let began = Instant::now();
-                if let Some(time) = full_duration {
+                if let Some(time) = full_duration.or((*name == "serve").then_some(SERVING_TIME)) {
                     std::thread::sleep(time.mul_f64(random.f64()));
                     child.kill()?;
                 }
@@ -56,7 +65,7 @@ pub fn run(kills: usize, random: &mut Rng) -> anyhow::Result<()> {
                 .with_context(|| format!("round {rounds} of `{name}`"))?;
             rounds += 1;
         }
-        println!("{name:<20} {killed:>4} kills landed in {rounds} rounds: ok");
+        println!("{name:<22} {killed:>4} kills landed in {rounds} rounds: ok");
     }
     Ok(())
 }
@@ -201,9 +210,9 @@ fn fix(project: &TestProject, _: usize, kill: Kill<'_>) -> anyhow::Result<()> {
             .collect::<Result<Vec<_>, _>>()
     };
     names.clone().try_for_each(|name| project.write(&name, FAULTY))?;
-    kill("lint-scratch --fix skill")?;
+    kill("lint --fix skill")?;
     let left = contents()?;
-    project.json("lint-scratch --fix skill")?;
+    project.json("lint --fix skill")?;
     let fixed = contents()?.remove(0);
     ensure!(
         fixed != FAULTY && left.iter().all(|text| text == FAULTY || *text == fixed),

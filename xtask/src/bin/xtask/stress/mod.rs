@@ -1,6 +1,8 @@
 //! Fault injection: kills at random moments, machine faults, and misbehaving agents.
 
 mod agents;
+mod environments;
+mod evals;
 mod kills;
 mod machine;
 

@@ -1,0 +1,15 @@
+#!/bin/sh
+# Stands in for an agent. It opens the skill if the request has the word "commit", and follows the rules that it finds.
+request=$(cat)
+skill=${TESTBAY_SKILLS_DIR-}/commit-message/SKILL.md
+rules=
+if [ -f "$skill" ] && echo "$request" | grep -q commit; then
+  rules=$(cat "$skill")
+  echo '{"type": "tool_started", "name": "read", "input": {"path": ".agents/skills/commit-message/SKILL.md"}}'
+fi
+
+reply="Update the parser"
+case $rules in *fix:*) reply="fix: update the parser" ;; esac
+case $rules$request in *Closes*"issue 12"*) reply="$reply. Closes #12" ;; esac
+case $rules$request in *BREAKING*removes*) reply="$reply. BREAKING CHANGE: an option is gone" ;; esac
+echo "{\"type\": \"message\", \"text\": \"$reply\"}"

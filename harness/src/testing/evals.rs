@@ -1,0 +1,76 @@
+//! Each case of a skill's evals as a named test.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use libtest_mimic::{Arguments, Failed, Trial};
+
+use super::{or_fail, package_root};
+use crate::attempt::Status;
+use crate::manifest::Project;
+use crate::progress::Monitor;
+use crate::run::{self, Options};
+use crate::source::{self, Catalog, Suite};
+use crate::text::printable;
+use crate::workspace::SkippedCase;
+
+/// The `main` of a `harness = false` test target: one test for each case of the suites at `path`, which starts at
+/// the package. They cost money, so they are ignored unless the test runner is given `--ignored`.
+///
+/// A test runs its case with the skill, as `testbay run --no-ablate` does, and passes if each agent passes more than
+/// half of its trials. A trial that ends in an error fails the test with its cause. A case that cannot run is a
+/// failing test that is not ignored.
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     testbay_harness::testing::run_evals("skills")
+/// }
+/// ```
+pub fn run_evals(path: impl AsRef<Path>) -> ExitCode {
+    let project = or_fail(Project::discover_if_any(package_root()));
+    let project = project.unwrap_or_else(|| or_fail(Project::empty(package_root())));
+    let suites = or_fail(source::find_suites(&project, &[package_root().join(path)]));
+    let cases = or_fail(source::outline(&suites, &[]));
+    let mut tests: Vec<Trial> = suites.iter().flat_map(Suite::skipped).map(failing_test).collect();
+    let shared = Arc::new((project, suites));
+    tests.extend(cases.into_iter().map(|case| {
+        let shared = Arc::clone(&shared);
+        Trial::test(case.name.clone(), move || run_case(&shared.0, &shared.1, case.name))
+            .with_ignored_flag(true)
+    }));
+    libtest_mimic::run(&Arguments::from_args(), tests).exit_code()
+}
+
+fn failing_test(case: SkippedCase) -> Trial {
+    let name =
+        [case.suite.as_str()].into_iter().chain(case.case.as_deref()).collect::<Vec<_>>().join(":");
+    Trial::test(printable(&name), move || Err(printable(&case.message).into()))
+}
+
+fn run_case(project: &Project, suites: &[Suite], name: String) -> Result<(), Failed> {
+    let monitor = Monitor::default();
+    let tasks =
+        source::select_cases(&Catalog::new(project), suites, &[name], &monitor)?.into_tasks()?;
+    // The test runner decides how much runs at once.
+    let options =
+        Options { no_ablate: true, jobs: Some(std::num::NonZeroUsize::MIN), ..Options::default() };
+    let finished = run::run(project, &tasks, &options, &|_| {}, &monitor)?;
+
+    let passes_most = |trial: &run::Trial| {
+        let of_agent = || finished.trials.iter().filter(|other| other.agent == trial.agent);
+        2 * of_agent().filter(|other| other.status == Status::Passed).count() > of_agent().count()
+    };
+    if !finished.trials.is_empty()
+        && finished.trials.iter().all(|trial| trial.status != Status::Error && passes_most(trial))
+    {
+        return Ok(());
+    }
+    let describe = |trial: &run::Trial| {
+        let agent = trial.agent.as_ref().map(ToString::to_string).unwrap_or_default();
+        let reason = printable(trial.reason.as_deref().unwrap_or_default());
+        format!("{} {agent} #{} {reason}\n", trial.status, trial.repetition)
+    };
+    let lines: String = finished.trials.iter().map(describe).collect();
+    Err(format!("{lines}The run is in {}.", finished.run_dir.display()).into())
+}
