@@ -350,6 +350,7 @@ impl<'a> SandboxCommand<'a> {
         if let Some(view) = &mut profile.view.image {
             self.add_system_layer(view, network == Network::All)?;
         }
+        self.restore_owners(&mut profile, &mut job)?;
         if self.shares_servers {
             job.joins_network = self.environment.servers.init();
             job.leaves_servers = Some(Arc::clone(&self.environment.servers))
@@ -357,11 +358,13 @@ impl<'a> SandboxCommand<'a> {
         }
         let mut plan = self.resolve(workspace, profile.clone(), network)?;
         if self.network != Reach::None && self.add_hidden_trust_stores(&plan, &mut profile)? {
-            plan = self.resolve(workspace, profile, network)?;
+            plan = self.resolve(workspace, profile.clone(), network)?;
         }
         job.limits = self.limits;
         job.best_effort = sandbox.best_effort || plan.gaps().iter().all(Gap::is_accepted);
-        let finished = plan.run(&job, streams, monitor)?;
+        let finished = plan.run(&job, streams, monitor);
+        self.record_owners(workspace, &profile)?;
+        let finished = finished?;
         for (host, port) in proxy.iter().flat_map(Proxy::refused) {
             recorder.event(&Event::NetworkRefused { host, port })?;
         }

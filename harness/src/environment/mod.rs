@@ -3,6 +3,7 @@
 mod certificates;
 mod command;
 mod host_programs;
+mod image_users;
 mod root;
 mod sandbox_context;
 mod setup;
@@ -20,7 +21,7 @@ pub use sandbox_context::Confinement;
 pub(crate) use sandbox_context::SandboxContext;
 pub(crate) use setup::WorkspaceState;
 
-use self::root::{ImageRoot, ONE_UID_GAP, SHARED_ROOT_GAP};
+use self::root::{ImageRoot, ONE_UID_GAP, SET_ID_GAP, SHARED_ROOT_GAP};
 use self::task_view::Outside;
 use crate::attempt::{AttemptError, AttemptFolders, Recorder, SandboxUsed};
 use crate::image::OWNER_UNDER_ROOT;
@@ -48,6 +49,7 @@ pub(crate) struct Environment<'a> {
     /// With `keep_servers`, what the agent left running.
     servers: Arc<Servers>,
     is_agents_turn: Cell<bool>,
+    image_users: image_users::ImageUsers,
     monitor: &'a Monitor,
 }
 
@@ -62,6 +64,7 @@ impl<'a> Environment<'a> {
         monitor: &'a Monitor,
     ) -> Self {
         let gaps = match chosen_root {
+            Root::Image(image) if image.users.is_some() => vec![SET_ID_GAP, SHARED_ROOT_GAP],
             Root::Image(_) => vec![ONE_UID_GAP, SHARED_ROOT_GAP],
             Root::Fallback(_) => {
                 vec!["a task ran on this machine's own tools, as its image could not be had"]
@@ -82,6 +85,7 @@ impl<'a> Environment<'a> {
             gaps: RefCell::new(gaps.into_iter().chain(vouched).map(String::from).collect()),
             servers: Arc::default(),
             is_agents_turn: Cell::new(false),
+            image_users: image_users::ImageUsers::default(),
             monitor,
         }
     }
@@ -131,6 +135,7 @@ impl<'a> Environment<'a> {
 
     pub fn stop_servers(&self) {
         self.servers.stop();
+        self.image_users.servers_have_ended();
     }
 
     fn fallback(&self) -> Option<&'a Fallback> {

@@ -114,7 +114,7 @@ impl Environment<'_> {
         let modified =
             |folder: &Path| folder.metadata().and_then(|metadata| metadata.modified()).ok();
         let tools = match self.chosen_root.image() {
-            Some(image) => Ok(image.id),
+            Some(image) => Ok(image.version()),
             None => Err(sandbox
                 .host
                 .search_path()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::SandboxCommand;
 use super::root::ImageRoot;
 use crate::attempt::{AttemptError, FOLDERS, ROOT_LAYER};
-use crate::fs::{Dir, FileType, optional};
+use crate::fs::{Context, Dir, FileType, optional};
 use crate::sandbox::{Account, ImageView};
 use crate::tree::capture::Capture;
 use crate::workspace::Part;
@@ -53,6 +53,7 @@ impl SandboxCommand<'_> {
                 .filter(|upper| upper.is_dir())
         };
         let mut lower: Vec<PathBuf> = vec![image.root()];
+        lower.extend(image.users.as_ref().map(|(_, owners)| owners.clone()));
         lower.extend(folders.snapshot.get().and_then(|snapshot| upper_in(&snapshot.dir)));
         let top = match outside {
             Outside::Attempt => folders.root.subfolder(ROOT_LAYER)?,
@@ -62,10 +63,13 @@ impl SandboxCommand<'_> {
                 folders.temp_dir()?
             }
         };
+        let namespace =
+            image.users.as_ref().map(|(range, _)| environment.image_users.namespace(*range));
         self.profile.view.image = Some(ImageView {
             lower,
             top: top.path().to_owned(),
             mounts_session: environment.image_home().is_none(),
+            namespace: namespace.transpose().context("map ids for", top.path())?,
         });
         self.env("PATH", environment.root.search_path());
         self.env("HOME", ImageRoot(image).home());

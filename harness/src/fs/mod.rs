@@ -5,6 +5,7 @@ mod clone;
 mod dir;
 #[cfg(test)]
 pub(crate) mod fault;
+pub(crate) mod id_range;
 mod new_folder;
 mod private;
 mod remove;

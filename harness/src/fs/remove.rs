@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 
+use super::id_range::IdRange;
 use super::{Dir, FileType, IoError, optional, random_hex};
 
 /// Anything deeper is moved up and removed from there, which bounds the stack and the open handles.
@@ -13,6 +14,19 @@ impl Dir {
     /// system is not entered.
     pub fn remove_all(&self, name: impl AsRef<OsStr>) -> Result<(), IoError> {
         let name = name.as_ref();
+        self.remove_own(name).or_else(|error| {
+            // An image's other users own files in its cache, and in an attempt whose command was killed.
+            let is_denied = error.cause().kind() == io::ErrorKind::PermissionDenied;
+            let namespace =
+                is_denied.then(IdRange::of_user).flatten().and_then(|range| range.namespace().ok());
+            match namespace.map(|namespace| namespace.reclaim(&[self.path().join(name)])) {
+                Some(Ok(())) => self.remove_own(name),
+                _ => Err(error),
+            }
+        })
+    }
+
+    fn remove_own(&self, name: &OsStr) -> Result<(), IoError> {
         match self.file_type(name)? {
             None => return Ok(()),
             Some(FileType::Directory) => {}

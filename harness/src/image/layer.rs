@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use tar::{Archive, Entry, EntryType};
 
 use super::layout::damaged;
+use super::owners::Owners;
 use super::{ImageError, resolve_in_root};
 use crate::fs::{Dir, FileType};
 use crate::progress::Monitor;
@@ -38,6 +39,7 @@ pub(super) struct Unpacker<'a> {
     entries: usize,
     /// What the current layer wrote, and the folders above that. Its own whiteouts do not remove these.
     written: HashSet<PathBuf>,
+    owners: Owners,
 }
 
 /// Hashes what it reads, and fails once it has read more than it is allowed.
@@ -68,7 +70,25 @@ impl<R: Read> Metered<'_, R> {
 
 impl<'a> Unpacker<'a> {
     pub fn new(root: &'a Dir, owner: Option<u32>, monitor: &'a Monitor) -> Self {
-        Self { root, owner, monitor, bytes: 0, entries: 0, written: HashSet::new() }
+        Self {
+            root,
+            owner,
+            monitor,
+            bytes: 0,
+            entries: 0,
+            written: HashSet::new(),
+            owners: Owners::default(),
+        }
+    }
+
+    /// The owners that the layers gave to the files that are left.
+    pub fn into_owners(mut self) -> Owners {
+        let is_left = |path: &Path| {
+            let parent = self.root.descend(path.parent()?.strip_prefix("/").ok()?).ok()?;
+            parent.file_type(path.file_name()?).ok()?
+        };
+        self.owners.0.retain(|path, _| is_left(path).is_some());
+        self.owners
     }
 
     /// Applies the layer in the file `blob`. It must have this digest, and `diff_id` without its compression.
@@ -140,6 +160,7 @@ impl<'a> Unpacker<'a> {
         let header = entry.header();
         // No set-id bit is kept, and the owner can always read what it has to delete later.
         let (kind, mode) = (header.entry_type(), header.mode().unwrap_or(0o644) & 0o1777);
+        let (uid, gid) = (header.uid().unwrap_or(0), header.gid().unwrap_or(0));
         let modified = SystemTime::UNIX_EPOCH
             + Duration::from_secs(header.mtime().unwrap_or(0).min(u32::MAX.into()));
         if kind == EntryType::XGlobalHeader {
@@ -173,6 +194,7 @@ impl<'a> Unpacker<'a> {
             // Devices and FIFOs. The sandbox has a /dev of its own.
             _ => return Ok(()),
         }
+        self.owners.set(&path, uid, gid);
         self.written.extend(path.ancestors().map(Path::to_owned));
         self.give_away(&parent, name)
     }

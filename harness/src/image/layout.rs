@@ -35,7 +35,16 @@ pub(super) struct Contents {
 pub(crate) struct Settings {
     pub env: Option<Vec<String>>,
     pub working_dir: Option<String>,
-    pub user: Option<String>,
+    user: Option<String>,
+}
+
+impl Settings {
+    pub fn runs_as_root(&self) -> bool {
+        matches!(
+            self.user.as_deref().and_then(|user| user.split(':').next()),
+            None | Some("" | "0" | "root")
+        )
+    }
 }
 
 /// An index or a manifest.

@@ -4,6 +4,8 @@ mod engine;
 #[cfg(feature = "run")]
 mod layer;
 mod layout;
+#[cfg(feature = "run")]
+pub(crate) mod owners;
 mod reference;
 mod rooted;
 #[cfg(feature = "run")]

@@ -1,14 +1,16 @@
 //! The user's cache of unpacked images.
 //!
-//! `<id>/` holds an image, and never changes. `source-<key>/id` says which image a reference or a build gave.
+//! `<id>/` holds an image, whose files never change. `source-<key>/id` says which image a reference or a build gave.
 
 use std::path::{Path, PathBuf};
 
 use super::engine::Engine;
 use super::layer::Unpacker;
 use super::layout::{Layout, Settings};
+use super::owners::Owners;
 use super::reference::repository;
 use super::{CACHE_FOLDER, ImageError, OWNER_UNDER_ROOT, Reference, resolve_in_root};
+use crate::fs::id_range::IdRange;
 use crate::fs::{Context, Dir, LockMode, PrivateFolder, optional, write_atomic};
 use crate::progress::Monitor;
 use crate::tree::{Checksum, lock_folder};
@@ -23,6 +25,8 @@ pub(crate) struct Image {
     /// Covers its layers and its settings.
     pub id: Checksum,
     pub settings: Settings,
+    /// With this range it has real users, and this layer over it gives its files their owners.
+    pub users: Option<(IdRange, PathBuf)>,
     dir: Dir,
 }
 
@@ -57,7 +61,30 @@ impl<'a> Store<'a> {
         let settings = optional(dir.read(SETTINGS, 8 << 20))?
             .and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let is_still_there = self.dir.holds(id.hex(), &dir)?;
-        Ok(settings.filter(|_| is_still_there).map(|settings| Image { id, settings, dir }))
+        let Some(settings): Option<Settings> = settings.filter(|_| is_still_there) else {
+            return Ok(None);
+        };
+        // Commands run as root. If the image wants another user, one uid can stand for both.
+        let range = IdRange::of_user().filter(|_| settings.runs_as_root());
+        let users = range
+            .map(|range| self.owners_layer(&dir, range).map(|layer| (range, layer)))
+            .transpose()?;
+        Ok(Some(Image { id, settings, users, dir }))
+    }
+
+    fn owners_layer(&self, image: &Dir, range: IdRange) -> Result<PathBuf, ImageError> {
+        let name = format!("owned-{}-{}", range.first_uid, range.first_gid);
+        if image.file_type(&name)?.is_none() {
+            let work = self.work_folder()?;
+            let namespace = range.namespace().context("map ids for", image.path())?;
+            let owners = Owners::read(image.path())?.unwrap_or_default();
+            owners.write_layer(&image.child(ROOTFS)?, &work.dir().subfolder(&name)?, &namespace)?;
+            // Another command may have made it meanwhile.
+            work.dir()
+                .rename(&name, image, &name)
+                .or_else(|error| image.child(&name).map(drop).map_err(|_| error))?;
+        }
+        Ok(image.path().join(name))
     }
 
     /// The cached image, or else a new one. With `is_fresh`, a build or an unpinned pull is done again.
@@ -143,6 +170,7 @@ impl<'a> Store<'a> {
         for (digest, diff_id) in contents.blobs.iter().zip(&contents.diff_ids) {
             unpacker.apply(&layout.blob_path(*digest), *digest, *diff_id)?;
         }
+        unpacker.into_owners().write(image.path())?;
         image.write_new(SETTINGS, &crate::fs::stored::encode(image.path(), &contents.settings)?)?;
         self.dir.remove_all(id.hex())?;
         work.dir().rename("image", &self.dir, id.hex())?;
@@ -158,6 +186,16 @@ impl<'a> Store<'a> {
 }
 
 impl Image {
+    /// Covers what its commands find, which a range of ids changes.
+    pub fn version(&self) -> Checksum {
+        Checksum::of_settings(&(self.id, self.users.is_some()))
+    }
+
+    /// The files that belong to other users than root.
+    pub fn owners(&self) -> Result<Owners, crate::fs::IoError> {
+        Ok(Owners::read(self.dir.path())?.unwrap_or_default())
+    }
+
     pub fn root(&self) -> PathBuf {
         self.dir.path().join(ROOTFS)
     }

@@ -158,7 +158,7 @@ pub(crate) fn describe_unmet_needs(needs: &[String], solution: Option<&AttemptRe
     let needs = needs.join("; ");
     let Some(result) = solution else {
         return format!(
-            "it has no solution to try, and it needs what testbay does not build: {needs}. If this machine has that, run it with --needs-met"
+            "it has no solution to try, and it needs what testbay does not build: {needs}. If this machine has that, use `testbay run --needs-met`"
         );
     };
     let reason = result.reason.as_deref().unwrap_or("nothing was checked");

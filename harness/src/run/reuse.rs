@@ -41,7 +41,7 @@ pub(super) fn inputs(
                 task.config.checks.iter().flat_map(|check| check.env.clone()).collect();
             let setup = (setup, host.settings_named(&of_checks));
             // What a build or a tag gives is known only once the image is there.
-            let image = runner.root_for(task).ok()?.image().map(|image| image.id);
+            let image = runner.root_for(task).ok()?.image().map(|image| image.version());
             let judge = if task.config.has_judge_check() { Some(judge.flatten()?) } else { None };
             Some(Checksum::of_settings(&(
                 task.checksum,

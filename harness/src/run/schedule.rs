@@ -33,6 +33,9 @@ pub enum Progress<'a> {
     /// An attempt has its result. With `retry_in`, another follows after that long.
     #[non_exhaustive]
     Attempted { result: &'a AttemptResult, retry_in: Option<Duration> },
+    /// This many tasks have an image, which is now pulled or built unless it is cached.
+    #[non_exhaustive]
+    GettingImages { tasks: usize },
     /// Something that the user should know before trials start.
     #[non_exhaustive]
     Warning { message: &'a str },
@@ -61,6 +64,10 @@ pub fn run_until(
     is_decided: &dyn Fn(&StoredRun) -> Result<bool, RunError>,
     monitor: &Monitor,
 ) -> Result<Finished, RunError> {
+    let with_image = tasks.tasks.iter().filter(|task| task.config.has_image()).count();
+    if with_image > 0 {
+        listener(Progress::GettingImages { tasks: with_image });
+    }
     let (mut plan, runner) = RunPlan::new(project, tasks, options, monitor)?;
     let mut _lock = plan.run.lock()?;
     if let Some(repetitions) = options.repetitions.filter(|_| options.resume.is_some()) {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::{Origin, Plan};
+use crate::fs::id_range::UserNamespace;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct View {
@@ -25,6 +26,8 @@ pub(crate) struct ImageView {
     /// False if only the session's entries are mounted. The command must then not reach the folder that holds them,
     /// where it could put a symlink in the place of one before its next turn.
     pub mounts_session: bool,
+    /// Has a range of ids. Without it, the command gets a namespace with one uid.
+    pub namespace: Option<UserNamespace>,
 }
 
 impl ImageView {

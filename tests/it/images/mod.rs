@@ -4,6 +4,7 @@ mod engines;
 mod harbor;
 mod layers;
 mod layout;
+mod users;
 mod vendors;
 
 use predicates::str::contains;
@@ -59,7 +60,8 @@ fn the_image_is_the_root_and_what_the_agent_changes_there_reaches_the_checks() {
                 run.read("a", "logs/agent.stderr")
             );
             assert_eq!(run.result("a")["changed_files"], 1);
-            assert_contains(run.result("a")["sandbox"].to_string(), "one user");
+            let gaps = run.result("a")["sandbox"].to_string();
+            assert!(gaps.contains("one user") || (!is_root() && gaps.contains("set-id")), "{gaps}");
             assert_eq!(project.sh(&format!("find {}/root/upper -user 0", run.root("a"))), "");
             project.run(&format!("grade {}", run.root("a"))).success();
             project
@@ -109,6 +111,7 @@ fn a_changed_image_is_refused_and_one_that_cannot_run_is_never_scored() {
         project.read("testbay.toml").replace("oci:image", "example.invalid/a:1"),
     );
     project.run("run").code(2).stderr(contains("run `testbay pin`"));
+    project.run("run --unlocked").stderr(contains("Getting the images of 1 task"));
     project.run("pin").code(2).stderr(contains("podman, buildah or docker"));
     assert_eq!(Run::of(&project, "--unlocked", 3).result("a")["error"]["cause"], "unsupported");
 }

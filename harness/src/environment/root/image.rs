@@ -17,6 +17,7 @@ use crate::tree::Checksum;
 use crate::workspace::{Part, ResolvedTask};
 
 pub(crate) const ONE_UID_GAP: &str = "the image had one user, root: changes of owner or user succeeded and did nothing, so tests of permissions are unsound";
+pub(crate) const SET_ID_GAP: &str = "set-id programs of the image gave no privileges, so its users other than root could not use su or sudo";
 pub(crate) const SHARED_ROOT_GAP: &str = "the checks ran on the root file system that the agent left, where it could have replaced their programs";
 /// What engines give an image that sets none.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

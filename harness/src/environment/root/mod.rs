@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(super) use image::{ImageRoot, ONE_UID_GAP, SHARED_ROOT_GAP};
+pub(super) use image::{ImageRoot, ONE_UID_GAP, SET_ID_GAP, SHARED_ROOT_GAP};
 
 use super::SandboxContext;
 use crate::attempt::{AttemptError, Fault, SetUpRecord};

@@ -316,6 +316,7 @@ pub(super) fn launch(
             arguments
         }
     };
+    let namespace = plan.image().and_then(|image| image.namespace.as_ref());
     if let Some(init) = job.joins_network {
         arguments.0.retain(|option| *option != ["--unshare-net"]);
         if uid.is_none() && plan.image().is_none() {
@@ -326,6 +327,9 @@ pub(super) fn launch(
         crate::process::join_on_exec(&mut command, init).map_err(|error| {
             unavailable(format!("the agent's servers cannot be reached: {error}"))
         })?;
+    } else if let Some(namespace) = namespace {
+        // Joining the servers' network enters this same namespace.
+        namespace.enter_on_exec(&mut command);
     }
     command.args(arguments.0.concat());
     // On an image, bubblewrap itself runs as that uid, and the image has its own users and settings.
@@ -379,7 +383,7 @@ pub(super) fn launch(
     }
     let chmod = plan.overrides().chmod;
     #[cfg(target_os = "linux")]
-    if is_image || chmod == Some(ChmodOverride::InertChmod) {
+    if (is_image && namespace.is_none()) || chmod == Some(ChmodOverride::InertChmod) {
         let filter =
             if is_image { super::seccomp::inert_ids() } else { super::seccomp::inert_chmod() };
         let filter = filter.map_err(|error| unavailable(error.to_string()))?;

@@ -1,4 +1,4 @@
-//! bubblewrap's options for a command whose root is an image. The command is root in a user namespace of one uid.
+//! bubblewrap's options for a command whose root is an image. The command is root in a user namespace.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,9 @@ use crate::sandbox::{Access, ImageView, Origin, Plan, SandboxError};
 
 /// Root may write any file and bind any port. These reach no further than the sandbox's own namespaces.
 const CAPABILITIES: &str = "--cap-add CAP_DAC_OVERRIDE --cap-add CAP_FOWNER --cap-add CAP_NET_BIND_SERVICE --cap-add CAP_KILL";
+/// With a range of ids, root may also become another user and give files away.
+const ID_CAPABILITIES: &str =
+    "--cap-add CAP_CHOWN --cap-add CAP_SETUID --cap-add CAP_SETGID --cap-add CAP_FSETID";
 /// Where the outer sandbox puts what the inner one mounts.
 const HANDED_OVER: &str = "/run";
 
@@ -71,8 +74,13 @@ pub(super) fn arguments(
 ) -> Result<(Arguments, Handover), SandboxError> {
     let (mut arguments, mut handover) =
         (Arguments::default(), Handover { uid, sources: Vec::new() });
-    arguments.add("--die-with-parent --new-session --unshare-user --uid 0 --gid 0 --unshare-pid --unshare-ipc --cap-drop ALL", &[]);
+    arguments
+        .add("--die-with-parent --new-session --unshare-pid --unshare-ipc --cap-drop ALL", &[]);
     arguments.add(CAPABILITIES, &[]);
+    arguments.add(
+        if image.namespace.is_some() { ID_CAPABILITIES } else { "--unshare-user --uid 0 --gid 0" },
+        &[],
+    );
     let top = Dir::open(&image.top)?;
     for name in [ImageView::UPPER, ImageView::WORK] {
         top.make_dir(name, 0o755)?;

@@ -9,7 +9,7 @@ use testbay_harness::sandbox::Host;
 use crate::exit::{Error, Exit, Outcome};
 use crate::ui::{BAD, GOOD, Ui, WARN, multiline, shown};
 
-/// Run each scratch-root guard against a hostile /tmp
+/// Test a skill's temp-folder checks against a hostile /tmp
 ///
 /// Cuts the guards out of the skills and runs them, and the manifest's probes, in a sandbox with a
 /// /tmp of its own. Needs bubblewrap. Exits 1 if a guard fails, and 3 if one could not be run at all.

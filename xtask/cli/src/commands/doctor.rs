@@ -7,7 +7,7 @@ use testbay_harness::sandbox::{self, Host, Promise, PromiseStatus, UserSettings}
 use crate::exit::{Exit, Outcome};
 use crate::ui::{BAD, GOOD, Ui, WARN};
 
-/// Say what works on this machine, and how to mend what does not
+/// Test the sandbox and the agents on this machine, and say how to fix them
 ///
 /// Each sandbox is really launched, and each promise of the best one is tried. Exits 3 if none works, if a
 /// promise is broken, or if git or the settings are unusable.

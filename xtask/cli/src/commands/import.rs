@@ -37,10 +37,10 @@ pub(crate) enum Import {
         #[arg(long = "lang", value_name = "NAME", value_delimiter = ',')]
         languages: Vec<String>,
     },
-    /// From Harbor's tasks; no image is built
+    /// From Harbor's tasks; their images are built when they first run
     #[command(after_help = "Examples:\n  testbay import harbor dataset --into tasks")]
     Harbor(Places),
-    /// From a patchground pack or challenge; no image is built
+    /// From a patchground pack or challenge
     #[command(after_help = "Examples:\n  testbay import patchground challenges --into tasks")]
     Patchground(Places),
 }

@@ -5,7 +5,7 @@ use crate::exit::{Exit, Outcome};
 use crate::options::selection::Selection;
 use crate::ui::{Ui, shown};
 
-/// Seed fresh, verified workspaces
+/// Make a checksum-verified workspace for each trial
 ///
 /// With no options, a first attempt at every task, agent and repetition, in a new run. Prints each
 /// attempt's folder.

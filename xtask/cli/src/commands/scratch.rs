@@ -11,7 +11,7 @@ use testbay_harness::scratch::{Scratch as Space, SnippetLanguage};
 use crate::exit::{Error, Exit, Outcome};
 use crate::ui::Ui;
 
-/// Private scratch roots for scripts
+/// Give a script a private temp folder that lasts between calls
 ///
 /// A root is /tmp/NAME-UID, or the same under TMPDIR where that cannot be used. TESTBAY_SCRATCH_ROOT
 /// names one in place of both.

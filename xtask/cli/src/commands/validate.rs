@@ -10,7 +10,7 @@ use crate::ui::{BAD, GOOD, Ui, WARN, indented};
 
 const MOST_TESTS_SHOWN: usize = 5;
 
-/// Prove that tasks are sound
+/// Check that each task fails at its start and passes with its solution
 ///
 /// A task's start must fail, its solution must pass if it has one, three runs of each must agree test by test, and
 /// no hidden file may be among its assets. Exits 1 if a task is invalid.

@@ -66,6 +66,10 @@ impl<'a> Live<'a> {
                 };
                 self.ui.status(&format!("{}: {}{earlier}", run.name(), counted(trials, "trial")));
             }
+            Progress::GettingImages { tasks, .. } => self.ui.status(&format!(
+                "Getting the images of {}. One that is not cached can take minutes.",
+                counted(tasks, "task")
+            )),
             Progress::Warning { message, .. } => self.ui.warn(message),
             Progress::Live { identity, event, .. } => {
                 for line in describe(event).iter().flat_map(|text| text.lines()) {

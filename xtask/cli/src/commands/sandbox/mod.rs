@@ -10,7 +10,7 @@ use testbay_harness::sandbox::Host;
 use crate::exit::{Error, Outcome};
 use crate::ui::Ui;
 
-/// One policy, asked or enforced
+/// Run a command in the sandbox, or ask what the sandbox allows
 ///
 /// The workspace is the current folder.
 #[derive(Debug, Subcommand)]
