@@ -23,7 +23,8 @@ download() {
 if [ -n "$url" ] && download "$name.tgz"; then
   download "$name.tgz.sha256" || fail "The archive has no .sha256 file beside it; publish both."
   read -r expected _ < "$name.tgz.sha256"
-  [ "$(shasum -a 256 < "$name.tgz")" = "$expected  -" ] || fail "The archive does not match its checksum; publish both again."
+  if command -v sha256sum > /dev/null; then found=$(sha256sum < "$name.tgz"); else found=$(shasum -a 256 < "$name.tgz"); fi
+  [ "$found" = "$expected  -" ] || fail "The archive does not match its checksum; publish both again."
   tar -xzf "$name.tgz" -C bin --strip-components 1 "$name/testbay"
 elif [ -n "$DOWNLOAD_URL" ]; then
   fail "download-url has no archive for this version and runner; see cargo xtask dist."

@@ -43,7 +43,22 @@ pub(crate) fn of_programs_in(command: &str, host: &Host) -> Checksum {
         super::installation::words(command).filter_map(installed).collect();
     programs.sort();
     programs.dedup();
-    of_paths(&programs, &|path| path.ends_with("__pycache__"))
+    // Any other script may be such a launcher too, as pip's are, so installing it again counts as a change.
+    let scripts: Vec<_> = programs
+        .iter()
+        .filter(|path| is_script(path))
+        .map(|path| path.metadata().ok().map(|file| times(&file)))
+        .collect();
+    Checksum::of_settings(&(of_paths(&programs, &|path| path.ends_with("__pycache__")), scripts))
+}
+
+fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+}
+
+fn times(metadata: &Metadata) -> (u64, i64, i64) {
+    (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
 }
 
 /// These files and folders, without what `skips` names.
@@ -54,8 +69,7 @@ pub(super) fn of_paths(paths: &[PathBuf], skips: &dyn Fn(&Path) -> bool) -> Chec
         files.iter().map(|(_, metadata)| metadata.len()).sum::<u64>() <= MAX_HASHED_BYTES;
     let describe = |(path, metadata): &(PathBuf, Metadata)| -> Value {
         let content = if is_hashed { content(path, metadata).ok() } else { None };
-        let times =
-            content.is_none().then(|| (metadata.ino(), metadata.ctime(), metadata.ctime_nsec()));
+        let times = content.is_none().then(|| times(metadata));
         json!([path.to_string_lossy(), metadata.mode() & 0o100, content, times])
     };
     Checksum::of_settings(&files.iter().map(describe).collect::<Vec<_>>())

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::task_view::Outside;
 use super::{Environment, certificates};
 use crate::attempt::{AttemptError, describe_failure, last_lines};
-use crate::fs::Context;
+use crate::fs::{Context, Dir, IoError};
 use crate::journal::{Cause, Event};
 use crate::manifest::Reach;
 use crate::process::{Ending, Limits, Stream, Streams};
@@ -184,6 +184,14 @@ impl<'a> SandboxCommand<'a> {
     pub fn mount_writable(&mut self, path: &Path, at: &Path) -> PathBuf {
         self.profile.provided.push((path.to_owned(), true));
         self.remap(path, at)
+    }
+
+    /// Like [`Self::mount_writable`], for a folder that any user of an image may write in.
+    pub fn mount_for_output(&mut self, folder: &Dir, at: &Path) -> Result<PathBuf, IoError> {
+        if self.profile.view.image.as_ref().is_some_and(|view| view.namespace.is_some()) {
+            folder.set_mode(".", 0o777)?;
+        }
+        Ok(self.mount_writable(folder.path(), at))
     }
 
     /// Shows `path` at `at` if the back end can. Returns where the command finds it.

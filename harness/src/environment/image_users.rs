@@ -4,27 +4,38 @@
 //! and the next command starts by giving them away again. So everything else reads, copies and deletes them as usual.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::SandboxCommand;
+use super::{Environment, SandboxCommand};
 use crate::attempt::AttemptError;
-use crate::fs::id_range::{self, IdRange, UserNamespace};
+use crate::fs::id_range::{self, IdRange, OF_OTHER_USERS, UserNamespace};
 use crate::fs::{Context, Dir, FileType, IoError};
-use crate::image::owners::{FIND_FORMAT, Owners};
+use crate::image::owners::{FIND_FORMAT, Owner, Owners};
 use crate::sandbox::{self, ImageView, Job};
 use crate::tree::capture::MAX_DEPTH;
 use crate::tree::walk::walk;
 
 const SCRIPT_INSIDE: &str = "/.testbay-owners";
-const OF_OTHER_USERS: &str = "-xdev -ignore_readdir_race ( ! -uid 0 -o ! -gid 0 )";
-const UNREADABLE: &str = "( -type d ! -perm -o=rx -o -type f ! -perm -o=r )";
+/// The mode of the folders that testbay makes.
+const USUAL_MODE: u32 = 0o755;
 
 /// Each attempt has a namespace of its own, because the kernel limits processes by namespace and uid.
 #[derive(Default)]
 pub(super) struct ImageUsers {
     namespace: OnceCell<UserNamespace>,
-    /// The folders that the agent's servers still use, and that are taken back when those end.
-    in_use: RefCell<Vec<PathBuf>>,
+    /// What the agent's servers still use, and so cannot be taken back yet.
+    in_use: RefCell<Option<Writable>>,
+}
+
+/// The files that one command could change.
+struct Writable {
+    /// The folder of its layer over the image.
+    top: PathBuf,
+    workspace: PathBuf,
+    /// From a real path to where the command found it.
+    mounts: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl ImageUsers {
@@ -38,11 +49,97 @@ impl ImageUsers {
     }
 
     pub fn servers_have_ended(&self) {
-        let folders = self.in_use.take();
-        if let Some(namespace) = self.namespace.get().filter(|_| !folders.is_empty()) {
+        if let Some((writable, namespace)) = self.in_use.take().zip(self.namespace.get()) {
             // If this fails, `clean` can still remove them.
-            let _ = namespace.reclaim(&folders);
+            let _ = namespace
+                .reclaim(&writable.mounts.into_keys().chain([writable.top]).collect::<Vec<_>>());
         }
+    }
+}
+
+impl Writable {
+    /// Lists the owners for the next command, and takes the files back. A layer that servers use is only listed.
+    fn take_back(&self, namespace: &UserNamespace, has_servers: bool) -> Result<(), IoError> {
+        let upper = self.top.join(ImageView::UPPER);
+        let mut changed: Vec<&PathBuf> =
+            self.mounts.keys().chain([&upper]).filter(|path| may_have_other_owners(path)).collect();
+        let mut owners = Owners::default();
+        if !changed.is_empty() {
+            let mut find = namespace.command("find");
+            find.args(&changed).args(OF_OTHER_USERS.split(' ')).args(["-printf", FIND_FORMAT]);
+            // find fails if a server removes a folder as it looks.
+            let listing = if has_servers {
+                find.output().map(|output| output.stdout)
+            } else {
+                id_range::output(&mut find)
+            };
+            for (path, mut owner) in
+                Owners::parse(&listing.context("list the owners in", &self.top)?).0
+            {
+                let Some((top, rest)) =
+                    changed.iter().find_map(|top| Some((*top, path.strip_prefix(top).ok()?)))
+                else {
+                    continue;
+                };
+                // Changing a file's owner clears its set-id bits, and nothing else.
+                owner.mode = owner.mode.filter(|mode| mode & 0o6000 != 0);
+                owners.0.insert(
+                    self.mounts
+                        .get(top)
+                        .map_or(Path::new("/"), |inside| inside)
+                        .iter()
+                        .chain(rest)
+                        .collect(),
+                    owner,
+                );
+            }
+        }
+        keep_mode(&mut owners, &self.mounts[&self.workspace], &self.workspace);
+        owners.write(&self.top)?;
+        changed.retain(|path| !has_servers || **path != upper);
+        if changed.is_empty() {
+            Ok(())
+        } else {
+            namespace.reclaim(&changed).context("take back the files in", &self.top)
+        }
+    }
+}
+
+impl Environment<'_> {
+    /// Grading must read the files that the agent's servers use, and the servers must find them unchanged. So a copy
+    /// takes their place. The servers' mounts follow the originals to a temp folder.
+    pub(super) fn detach_from_servers(&self) -> Result<(), IoError> {
+        let in_use = self.image_users.in_use.borrow();
+        let Some((writable, namespace)) = in_use.as_ref().zip(self.image_users.namespace.get())
+        else {
+            return Ok(());
+        };
+        for path in writable.mounts.keys().filter(|path| may_have_other_owners(path)) {
+            let holder = self.folders.temp_dir()?;
+            let bwrap = self.sandbox.host.system_program("bwrap").unwrap_or_default();
+            // A server could put a symlink in a folder's place, so cp sees nothing else of the user's.
+            let mut copy = namespace.command(bwrap);
+            copy.arg("--die-with-parent").args(
+                ["/usr", "/bin", "/lib", "/lib64"]
+                    .iter()
+                    .flat_map(|system| ["--ro-bind-try", system, system]),
+            );
+            copy.arg("--ro-bind")
+                .arg(path)
+                .args(["/from", "--bind"])
+                .arg(holder.path())
+                .args("/into cp -aT /from /into/copy".split(' '));
+            // cp fails if a server removes a file as it copies. If it made nothing, the next step fails.
+            copy.output().context("copy", path)?;
+            let mut swap = namespace.command("sh");
+            swap.args([
+                "-ec",
+                r#"test -e "$1/copy"; mv -T "$0" "$1/original"; mv -T "$1/copy" "$0""#,
+            ])
+            .args([path, holder.path()]);
+            id_range::output(&mut swap).context("copy", path)?;
+        }
+        writable.take_back(namespace, true)
     }
 }
 
@@ -95,10 +192,15 @@ impl SandboxCommand<'_> {
             // git refuses a repository that is not its caller's.
             owners.0.remove(&workspace);
         }
+        keep_mode(
+            &mut owners,
+            &workspace,
+            &image.root().join(image.resolve(&workspace).unwrap_or_default()),
+        );
         Ok(owners)
     }
 
-    /// Lists the owners that a command has left, and takes its files back.
+    /// Call this when a command has ended.
     pub(super) fn record_owners(
         &self,
         workspace: &Path,
@@ -109,80 +211,45 @@ impl SandboxCommand<'_> {
         else {
             return Ok(());
         };
-        let upper = view.top.join(ImageView::UPPER);
         let provided = profile
             .provided
             .iter()
             .filter(|(_, is_writable)| *is_writable)
             .map(|(path, _)| &**path);
-        let mounted: Vec<&Path> = [workspace]
+        let mounted = [workspace]
             .into_iter()
             .chain(view.mounts_session.then_some(&*profile.session))
-            .chain(provided)
-            .collect();
-        let changed: Vec<&Path> = mounted
-            .iter()
-            .copied()
-            .chain([&*upper])
-            .filter(|path| may_have_other_owners(path))
-            .collect();
-        if changed.is_empty() {
-            return Owners::default().write(&view.top);
+            .chain(provided);
+        let with_place = |path: &Path| {
+            (path.to_owned(), profile.view.moved.get(path).map_or(path, |inside| inside).to_owned())
+        };
+        let writable = Writable {
+            top: view.top.clone(),
+            workspace: workspace.to_owned(),
+            mounts: mounted.map(with_place).collect(),
+        };
+        if !self.environment.is_agents_turn.get() {
+            return writable.take_back(namespace, false);
         }
-        let mut find = namespace.command("find");
-        find.args(&changed).args(OF_OTHER_USERS.split(' ')).args(["-printf", FIND_FORMAT]);
-        let found =
-            Owners::parse(&id_range::output(&mut find).context("list the owners in", workspace)?);
-
-        let has_servers =
-            self.environment.is_agents_turn.get() && self.environment.servers.init().is_some();
-        let mut owners = Owners::default();
-        for (path, mut owner) in found.0 {
-            let Some((top, rest)) =
-                changed.iter().find_map(|top| Some((*top, path.strip_prefix(top).ok()?)))
-            else {
-                continue;
-            };
-            let inside = if top == upper {
-                Path::new("/")
-            } else {
-                profile.view.moved.get(top).map_or(top, |path| path)
-            };
-            owner.mode =
-                owner.mode.filter(|mode| has_servers && top != upper && mode & 0o005 != 0o005);
-            owners.0.insert(inside.iter().chain(rest).collect(), owner);
-        }
-        owners.write(&view.top)?;
-        if !has_servers {
-            return namespace.reclaim(&changed).context("take back the files in", workspace);
-        }
-        self.environment
-            .image_users
-            .in_use
-            .borrow_mut()
-            .extend(mounted.iter().map(|path| path.to_path_buf()).chain([upper]));
-        self.make_readable(&mounted, namespace).context("open up the files in", workspace)
+        let has_servers = self.environment.servers.init().is_some();
+        // While the files keep their owners, the agent's next turn has nothing to restore.
+        let recorded = if has_servers {
+            Owners::default().write(&view.top)
+        } else {
+            writable.take_back(namespace, false)
+        };
+        self.environment.image_users.in_use.replace(has_servers.then_some(writable));
+        recorded
     }
+}
 
-    /// A server needs its files to stay its own, and grading needs to copy them. `chmod` follows a symlink, which a
-    /// server could put in a file's place, so it runs where nothing else is writable.
-    fn make_readable(&self, paths: &[&Path], namespace: &UserNamespace) -> std::io::Result<()> {
-        let bwrap = self
-            .environment
-            .sandbox
-            .host
-            .system_program("bwrap")
-            .ok_or(std::io::ErrorKind::NotFound)?;
-        let mut command = namespace.command(bwrap);
-        command.args(["--die-with-parent", "--ro-bind", "/", "/"]);
-        for path in paths {
-            command.arg("--bind").args([path, path]);
-        }
-        command.arg("find").args(paths).args(
-            format!("{OF_OTHER_USERS} {UNREADABLE} -execdir chmod -f o+rX {{}} +").split(' '),
-        );
-        // A server may delete a file first. One that stays unreadable is reported when it is read.
-        command.output().map(drop)
+/// A copy of a folder does not get that folder's own mode, which decides whether other users can write there.
+fn keep_mode(owners: &mut Owners, inside: &Path, real: &Path) {
+    if let Some(mode) =
+        real.metadata().ok().map(|folder| folder.mode() & 0o7777).filter(|mode| *mode != USUAL_MODE)
+    {
+        owners.0.entry(inside.to_owned()).or_insert(Owner { uid: 0, gid: 0, mode: None }).mode =
+            Some(mode);
     }
 }
 

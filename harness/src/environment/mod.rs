@@ -126,9 +126,12 @@ impl<'a> Environment<'a> {
 
     /// Calls `work`, in which the agent runs. Returns with it whether that left servers running, which then last
     /// until [`Self::stop_servers`].
-    pub fn agents_turn<T>(&self, work: impl FnOnce() -> T) -> (T, bool) {
+    pub fn agents_turn(
+        &self,
+        work: impl FnOnce() -> Result<(), AttemptError>,
+    ) -> (Result<(), AttemptError>, bool) {
         self.is_agents_turn.set(true);
-        let result = work();
+        let result = work().and_then(|()| Ok(self.detach_from_servers()?));
         self.is_agents_turn.set(false);
         (result, self.servers.init().is_some())
     }

@@ -114,7 +114,7 @@ impl SandboxCommand<'_> {
                 Capture::copy(&folder)
                     .run(&all.force_folder(name.as_ref())?, environment.monitor)?;
             }
-            self.mount_writable(folder.path(), at.as_path());
+            self.mount_for_output(&folder, at.as_path())?;
         }
         Ok(())
     }

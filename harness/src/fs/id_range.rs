@@ -14,6 +14,8 @@ use rustix::process::{getegid, geteuid};
 const VARIABLE: &str = "TESTBAY_ID_RANGE";
 /// An image's ids from 1 to this are mapped. That takes in `nobody`, and is what `useradd` gives each user.
 pub(crate) const MAPPED_IDS: u32 = 65535;
+/// The arguments with which `find` picks out their files, in a namespace.
+pub(crate) const OF_OTHER_USERS: &str = "-xdev ( ! -uid 0 -o ! -gid 0 )";
 const SYSTEM_PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
 
 /// The first id of each of the user's two ranges.
@@ -91,7 +93,7 @@ impl UserNamespace {
     pub fn reclaim(&self, paths: &[impl AsRef<Path>]) -> io::Result<()> {
         let mut find = self.command("find");
         find.args(paths.iter().map(AsRef::as_ref));
-        output(find.args("-xdev ( ! -uid 0 -o ! -gid 0 ) -execdir chown -h 0:0 {} +".split(' ')))
+        output(find.args(format!("{OF_OTHER_USERS} -execdir chown -h 0:0 {{}} +").split(' ')))
             .map(drop)
     }
 }

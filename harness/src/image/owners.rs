@@ -23,7 +23,7 @@ const PATHS_PER_COMMAND: usize = 200;
 pub(crate) struct Owner {
     pub uid: u32,
     pub gid: u32,
-    /// The mode to put back, if testbay had to change that too.
+    /// The mode to put back, if the file on disk does not keep it.
     pub mode: Option<u32>,
 }
 

@@ -76,7 +76,7 @@ pub enum ManifestError {
     #[error(transparent)]
     Invalid(#[from] Complaint),
     /// It has no such task or agent.
-    #[error("the manifest has no {noun} `{}`; {hint}", printable(id))]
+    #[error("there is no {noun} `{}`; {hint}", printable(id))]
     #[non_exhaustive]
     Unknown { noun: &'static str, id: String, hint: String },
 }

@@ -64,6 +64,13 @@ pub fn run_until(
     is_decided: &dyn Fn(&StoredRun) -> Result<bool, RunError>,
     monitor: &Monitor,
 ) -> Result<Finished, RunError> {
+    let resumed =
+        options.resume.as_deref().map(StoredRun::open).transpose()?.and_then(|run| run.record);
+    if options.reuse.is_some()
+        && (options.shard.is_some() || resumed.is_some_and(|record| record.shard.is_some()))
+    {
+        return Err(RunError::Request("two shards could reuse the same earlier trial, which would then count twice; leave out --reuse".to_owned()));
+    }
     let with_image = tasks.tasks.iter().filter(|task| task.config.has_image()).count();
     if with_image > 0 {
         listener(Progress::GettingImages { tasks: with_image });

@@ -133,3 +133,39 @@ fn a_manifest_can_make_suites_part_of_its_project() {
     fixture.project.write("skills/tidy/SKILL.md", "---\nname: neat\n---\nEdited.");
     fixture.command("run --resume latest").failure().stderr(contains("changed since it began"));
 }
+
+#[test]
+fn a_prompt_that_names_a_file_of_the_repository_without_providing_it_is_warned_about() {
+    let case = |id: &str, prompt: &str, files: &[&str]| json!({ "id": id, "prompt": prompt, "files": files, "must_contain": ["a"] });
+    let cases = json!([
+        case("lacks", "Tidy `docs/a.md`.", &[]),
+        case("has", "Tidy docs/a.md", &["docs"]),
+        case("new", "Write docs/b.md, as skills/tidy/SKILL.md says", &[])
+    ]);
+    let Some(fixture) = Fixture::new(cases, &agent("a", "echo a")) else { return };
+    fixture.project.write("docs/a.md", "");
+
+    let of_suite = fixture.json("run skills --dry-run", 0)["suites"][0]["warnings"].clone();
+
+    assert_eq!(of_suite.as_array().unwrap().len(), 1);
+    assert_contains(warnings(&fixture.run("skills", 0)), "Case lacks of tidy mentions `docs/a.md`");
+}
+
+#[test]
+fn the_names_that_people_type_or_copy_from_a_report_are_understood() {
+    let Some(fixture) = Fixture::new(super::echo_cases(&["x"]), &agent("a", "echo x")) else {
+        return;
+    };
+    fixture.run("skills/tidy/SKILL.md", 0);
+    fixture.command("show tidy:x").success().stdout(contains("prompt"));
+    fixture
+        .command("show cells/tidy-x--a/repetition-0001/attempt-000001")
+        .success()
+        .stdout(contains("passed"));
+    for mistyped in ["skills/tdiy", "tidy"] {
+        fixture
+            .command(&format!("run {mistyped}"))
+            .code(2)
+            .stderr(contains("did you mean `skills/tidy`?"));
+    }
+}

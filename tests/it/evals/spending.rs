@@ -119,6 +119,21 @@ fn installing_the_same_version_again_keeps_trials_and_a_new_version_does_not() {
         is_reused(&project, "", "")
     };
     assert_eq!([install(1), install(1), install(2)], [false, true, false]);
+
+    // pip writes the same launcher for every version.
+    let launcher = "rm ../bin/tool; echo '#!/bin/sh' > ../bin/tool; chmod +x ../bin/tool";
+    assert_eq!(
+        [launcher, "true", launcher].map(|change| (
+            project.sh(change),
+            is_reused(&project, "", "")
+        )
+            .1),
+        [false, true, false]
+    );
+    project
+        .run("run --unlocked --reuse --shard 1/2")
+        .code(2)
+        .stderr(contains("same earlier trial"));
 }
 
 #[test]
@@ -129,6 +144,9 @@ fn progress_shows_the_cost_so_far_without_reused_trials() {
         .stderr(contains("[1/8, $0.10 so far"))
         .stderr(contains("[8/8, $0.80 so far]"));
     fixture.command("run skills --repetitions 2 --reuse").stderr(contains("[16/16, $0.80 so far]"));
+    fixture
+        .command("run skills --budget 0.05 -q")
+        .stderr(contains("spent $0.20, which is over its budget"));
 }
 
 const JUDGED: &str = r#"

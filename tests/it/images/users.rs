@@ -19,7 +19,7 @@ fn project(top: &str, keys: &str, check: &str, work: &str, user: &str) -> Option
         .filter(|_| has_tool("newuidmap"))?;
     project.sh(&format!(
         "mkdir -p ../app/data ../app/home/app/work ../app/etc; cd ../app; chmod 700 data; echo secret | tee data/secret home/app/work/own
-        chmod 600 data/secret home/app/work/own; chown -R 500:600 data home/app
+        chmod 600 data/secret home/app/work/own; chown -R 500:600 data home/app; mkdir -m 1777 open
         printf 'root:x:0:0::/root:/bin/sh\\napp:x:500:600::/home/app:/bin/sh\\n' > etc/passwd; tar -cf ../app.tar .
         cd ..; echo tester:300000:65536 > subuid; {{ echo tester:x:{ORDINARY_USER}:{ORDINARY_USER}::/:/bin/sh; cat /etc/passwd; }} > passwd"
     ));
@@ -60,7 +60,7 @@ fn with_range(project: &Project, script: &str) -> String {
 fn passing_run(project: &Project, variables: &str) -> Run {
     let run = Run(with_range(
         project,
-        &format!("{variables} $TESTBAY run --format json --repetitions 2 || true"),
+        &format!("{variables} $TESTBAY run --format json --repetitions 2 --retries 0 || true"),
     )
     .parse()
     .unwrap());
@@ -75,9 +75,9 @@ fn users_and_owners_are_real_and_reach_the_checks_and_every_file_stays_the_calle
     let setup = "setup = 'mkdir /made; chown 7:8 /made'";
     let work = r#"[ "$(owner /data /data/secret own . .. /made)" = '500:600:700 500:600:600 500:600:600 500:600:755 500:600:755 7:8:755' ]
         grep -x 'CapEff:.00000000000004fb' /proc/self/status; app 'cat /data/secret; touch /etc/a && exit 1; umask 77; mkdir private; echo a > private/b'
-        echo a | tee "it's \$(a)" /etc/given ~/given; chown 9:9 it* /etc/given ~/given; chown 0:0 own; echo 42 > answer"#;
+        echo a | tee "it's \$(a)" /etc/given ~/given; chown 9:9 it* /etc/given ~/given; chown 0:0 own; touch /etc/tool; chown 0:600 /etc/tool; chmod 2755 /etc/tool; chmod 750 ..; chmod 775 .; echo 42 > answer"#;
     let check = r#"[ "$(owner private private/b it* /etc/given ~/given own /made /data)" = '500:600:700 500:600:600 9:9:644 9:9:644 9:9:644 0:0:600 7:8:755 500:600:700' ]
-        app 'cat private/b; ! cat own'"#;
+        [ "$(owner /etc/tool . ..)" = '0:600:2755 500:600:775 500:600:750' ]; app 'cat private/b; touch $TESTBAY_RESULTS/a; ! cat own'"#;
     for policy in ["isolated", "snapshot"] {
         let Some(project) =
             project(&format!("setup_cache_policy = '{policy}'"), setup, check, work, "root")
@@ -102,10 +102,21 @@ fn users_and_owners_are_real_and_reach_the_checks_and_every_file_stays_the_calle
 
 #[test]
 fn a_server_keeps_its_own_files_while_it_is_graded() {
-    let work = "app 'umask 77; mkdir site; echo served > site/page; busybox httpd -p 127.0.0.1:8099 -h site'; sleep 0.1; echo 42 > answer";
-    let check = r#"wget -qO- http://127.0.0.1:8099/page | grep served; [ "$(owner site site/page)" = '500:600:700 500:600:600' ]"#;
+    let work = "app 'umask 77; mkdir site; echo served > site/page; busybox httpd -p 127.0.0.1:8099 -h site'; (umask 77; echo secret > site/secret; chown 9:9 site/secret)
+        app 'umask 77; while :; do mkdir -p busy/a; echo > busy/a/b; rm -r busy/a; done' >/dev/null 2>&1 & sleep 0.1; echo 42 > answer";
+    let check = r#"wget -qO- http://127.0.0.1:8099/page | grep served; wget -qO- http://127.0.0.1:8099/secret && exit 1; [ "$(owner site site/page)" = '500:600:700 500:600:600' ]"#;
     let Some(project) = project("", "keep_servers = true", check, work, "") else { return };
     passing_run(&project, "");
+}
+
+#[test]
+fn any_user_can_write_in_an_open_working_folder_and_what_a_server_writes_late_is_taken_back() {
+    let keys = "keep_servers = true\nworkdir = '/open'\nfolders = ['/logs']";
+    let work = "app 'touch a /logs/a; rm a /logs/a; sleep 0.3; mkdir late; touch late/a; sleep 100' >/dev/null 2>&1 & sleep 0.1; echo 42 > answer";
+    let Some(project) = project("", keys, "sleep 1; app 'touch b /logs/b'", work, "") else {
+        return;
+    };
+    assert_eq!(passing_run(&project, "").read("a", "workspace/late/a"), "");
 }
 
 #[test]

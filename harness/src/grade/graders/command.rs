@@ -73,7 +73,7 @@ pub(super) fn run(
     }
     let results = folders.temp_dir()?;
     let results_at = check.results_at.as_ref().map_or(Path::new("/results"), |at| at.as_path());
-    let results_inside = command.mount_writable(results.path(), results_at);
+    let results_inside = command.mount_for_output(&results, results_at)?;
     command.env("TESTBAY_RESULTS", results_inside);
     mount_transcript(&mut command, evidence, folders)?;
     command.limit_time(check.timeout.unwrap_or(DEFAULT_TIMEOUT));

@@ -134,7 +134,7 @@ impl Comparison {
     pub(super) fn figures(&self) -> String {
         let ([low, high], tasks) = (self.interval.map(points), counted(self.tasks, "task"));
         let few = if self.tasks < LEAST_TASKS {
-            format!("; a verdict takes {LEAST_TASKS}")
+            format!("; a verdict needs {LEAST_TASKS} tasks")
         } else {
             String::new()
         };

@@ -218,9 +218,19 @@ fn make_mount_point(
         if is_new {
             // The topmost layer's folder decides the mode, and /tmp must stay sticky.
             let in_image = beneath.and_then(|image| {
-                Dir::open(&image.lower[0]).ok()?.descend(&path).ok()?.stat(".").ok()
+                let stat_in = |layer: &PathBuf| {
+                    Dir::open(layer).ok()?.descend(path.parent()?).ok()?.stat(name).ok()
+                };
+                image
+                    .lower
+                    .iter()
+                    .rev()
+                    .filter_map(stat_in)
+                    .find(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Directory)
             });
-            in_image.map(|stat| parent.set_mode(name, stat.st_mode & 0o1777)).transpose()?;
+            in_image
+                .map(|stat| parent.set_mode(name, stat.st_mode & 0o1777 | 0o700))
+                .transpose()?;
             handover.give(&parent, name)?;
         }
         parent = child;

@@ -12,13 +12,15 @@ use crate::workspace::SKILL_FILE;
 
 /// The lint knows this problem by its words.
 pub(super) const MISSING: &str = "does not exist";
+/// How many paths of one prompt are looked up.
+const MAX_MENTIONS: usize = 50;
 const KEYS: [&str; 2] = ["files", "input_files"];
 
 pub(super) fn add(
     fields: &Fields<'_>,
     skill: &Path,
     case: &mut Case,
-    suite: &Suite,
+    suite: &mut Suite,
 ) -> Result<(), String> {
     let suite_folder = suite.location.parent().unwrap_or(&suite.location);
     for item in fields.all(&KEYS).into_iter().flat_map(|(_, list)| as_list(list)) {
@@ -70,8 +72,48 @@ pub(super) fn add(
     {
         case.inputs.push(Input { at: place("files")?, content: InputContent::Path(folder) });
     }
+    if let Some(path) = file_left_out(case, skill, suite) {
+        let id = &case.settings().id;
+        let note = format!(
+            "Case {id:.80} of {} mentions `{path:.200}`, which is not in its workspace; if the agent needs it, add it to `files`.",
+            folder_name(skill)
+        );
+        case.settings().notes.push(note.clone());
+        suite.warn(note);
+    }
     mention_in_prompt(case);
     Ok(())
+}
+
+/// A file of the repository that the prompt names by its path, and that no input provides. Its author may expect the
+/// agent to work in the repository. A bare name does not count, as it is as likely to be a file to create.
+fn file_left_out(case: &Case, skill: &Path, suite: &Suite) -> Option<String> {
+    let words = case
+        .task
+        .prompt_text
+        .as_ref()?
+        .split(|c: char| c.is_whitespace() || "`'\"(),;:".contains(c));
+    let paths = words
+        .map(|word| word.trim_end_matches(['.', '?', '!']))
+        .filter(|word| word.contains('/') && !word.ends_with(SKILL_FILE));
+    let is_provided = |word: &str| {
+        place(word).is_ok_and(|at| {
+            case.inputs.iter().any(|input| Path::new(at.as_str()).starts_with(input.at.as_str()))
+        })
+    };
+    // A path from the skill's folder is how a prompt refers to the installed skill.
+    let is_in_repository = |word: &str| {
+        !word.starts_with('/')
+            && !skill.join(word).exists()
+            && suite
+                .repository
+                .resolve(&suite.repository.root.join(word))
+                .is_ok_and(|real| real.is_file())
+    };
+    paths
+        .take(MAX_MENTIONS)
+        .find(|word| !is_provided(word) && is_in_repository(word))
+        .map(str::to_owned)
 }
 
 /// A path may start at the skill, at the suite's own folder, or at the top of the repository.

@@ -276,9 +276,15 @@ pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, S
     let mut seen = HashSet::new();
     for path in paths {
         let shown = printable(&path.to_string_lossy()).into_owned();
-        let real = path
-            .canonicalize()
-            .map_err(|error| SourceError::Request(format!("cannot open `{shown}`: {error}")))?;
+        let mut real = path.canonicalize().map_err(|error| {
+            SourceError::Request(format!(
+                "cannot open `{shown}`: {error}{}",
+                similar_path(path).unwrap_or_default()
+            ))
+        })?;
+        if real.ends_with(crate::workspace::SKILL_FILE) {
+            real.pop();
+        }
         let mut found = read_all(&real, project);
         if found.is_empty() {
             found =
@@ -294,6 +300,18 @@ pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, S
         suites.extend(found.into_iter().filter(|suite| seen.insert(suite.location.clone())));
     }
     Ok(suites)
+}
+
+/// A hint at what a mistyped path may have meant, beside it or in `skills/`.
+fn similar_path(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_str()?;
+    [path.parent()?, Path::new("skills")].into_iter().find_map(|folder| {
+        let entries = Path::new(".").join(folder).read_dir().ok()?.flatten();
+        let names: Vec<String> =
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        let meant = folder.join(crate::text::closest(name, names.iter().map(String::as_str))?);
+        Some(format!("; did you mean `{}`?", printable(&meant.to_string_lossy())))
+    })
 }
 
 /// A folder such as `.claude/skills` may hold nothing but links to skills.

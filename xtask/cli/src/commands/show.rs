@@ -1,8 +1,10 @@
-use std::path::Path;
+use std::path::PathBuf;
 
+use testbay_harness::manifest::Project;
 use testbay_harness::printable;
 use testbay_harness::report::AttemptView;
-use testbay_harness::source::{self, Shown};
+use testbay_harness::run::StoredRun;
+use testbay_harness::source::{self, Shown, Suite};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::catalog;
@@ -19,25 +21,42 @@ const MAX_ATTEMPT_BYTES: usize = 8 << 20;
     after_help = "Examples:\n  testbay show \"$attempt\"\n  testbay show greeter\n  testbay show demo:cache-expiry --format json"
 )]
 pub(crate) struct Show {
-    /// An attempt's folder, or a task: an id, `pack:task` or a path
+    /// An attempt's folder, or a task: an id, `skill:case`, `pack:task` or a path
     #[arg(value_name = "REF")]
     reference: String,
 }
 
 impl Show {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let path = Path::new(&self.reference);
-        if crate::options::attempt::is_attempt(path) {
-            let view = AttemptView::read(path, MAX_ATTEMPT_BYTES)?;
+        let mut path = PathBuf::from(&self.reference);
+        if path.starts_with("cells") && !path.exists() {
+            // Reports name an attempt from its run's folder.
+            path = StoredRun::latest(&ui.project_or_empty()?)?.dir.join(path);
+        }
+        if crate::options::attempt::is_attempt(&path) {
+            let view = AttemptView::read(&path, MAX_ATTEMPT_BYTES)?;
             ui.result(&view, || render_attempt(&view))?;
             return Ok(Exit::SUCCESS);
         }
         let project = ui.project_or_empty()?;
-        let shown =
-            ui.watch(|monitor| Ok(source::show(&catalog(&project), &self.reference, monitor)?))?;
+        let shown = ui.watch(|monitor| {
+            let show = |reference: &str| source::show(&catalog(&project), reference, monitor);
+            Ok(show(&self.reference).or_else(|error| {
+                as_case(&self.reference, &project).map_or(Err(error), |case| show(&case))
+            })?)
+        })?;
         ui.result(&shown, || render(&shown))?;
         Ok(Exit::SUCCESS)
     }
+}
+
+/// The reference for a case that a run calls `name`, if a suite beneath the current folder has one.
+fn as_case(name: &str, project: &Project) -> Option<String> {
+    let (_, id) = name.rsplit_once(':')?;
+    let has_it =
+        |suite: &Suite| source::outline(std::slice::from_ref(suite), &[name.to_owned()]).is_ok();
+    let suite = source::find_suites(project, &[".".into()]).ok()?.into_iter().find(has_it)?;
+    Some(format!("./{}:{id}", suite.path))
 }
 
 fn render(shown: &Shown) -> String {

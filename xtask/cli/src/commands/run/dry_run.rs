@@ -44,7 +44,14 @@ pub(super) fn run(
             counted(forecast.trials, "trial"),
             counted(tasks.len(), "task")
         );
-        format!("{}{size}\n{}", render(&suites), render_forecast(&forecast))
+        let may_be_fewer =
+            options.reuse.is_some() || options.budget_usd.is_some() || options.until_decided;
+        let caveat = if may_be_fewer {
+            "That is the most: --reuse, --budget and --until-decided are not counted.\n"
+        } else {
+            ""
+        };
+        format!("{}{size}\n{}{caveat}", render(&suites), render_forecast(&forecast))
     })?;
     Ok(Exit::check(suites.iter().all(|suite| suite.problems.is_empty())))
 }
@@ -86,7 +93,7 @@ fn render_forecast(forecast: &Forecast) -> String {
     }
     let reach = match forecast.detectable_difference {
         Some(difference) => format!(
-            "A difference of {:.0} points in pass rate would be found four times in five.\n",
+            "That gives an 80% chance of detecting a difference of {:.0} points in pass rate.\n",
             difference * 100.0
         ),
         None => "That is too few to find any difference; raise --repetitions.\n".to_owned(),

@@ -43,6 +43,11 @@ impl<'a> Live<'a> {
         self.run.get().map(|run| run.id.as_str())
     }
 
+    /// What this command has spent, as far as agents and the judge have reported it.
+    pub fn cost_usd(&self) -> Option<f64> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner).cost_usd
+    }
+
     pub fn show(&self, progress: Progress<'_>) {
         match progress {
             Progress::Started { run, trials, done, reusable, .. } => {
@@ -81,7 +86,7 @@ impl<'a> Live<'a> {
                     ));
                 }
             }
-            Progress::Attempted { result, retry_in, .. } if self.ui.is_talkative() => {
+            Progress::Attempted { result, retry_in, .. } => {
                 // Held until the line is written, so that the lines come in order.
                 let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
                 let done = self.done.fetch_add(retry_in.is_none().into(), Relaxed)
@@ -92,6 +97,9 @@ impl<'a> Live<'a> {
                     if retry_in.is_none() {
                         tally.finish_trial(run.began.elapsed());
                     }
+                }
+                if !self.ui.is_talkative() {
+                    return;
                 }
                 let summary = tally.summary(self.may_stop_early);
                 let separator = if summary.is_empty() { "" } else { ", " };

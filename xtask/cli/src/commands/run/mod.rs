@@ -52,7 +52,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 
 /// Run a skill's evals, or every agent on every task, and grade the results
 ///
-/// Exits 0 when every trial was graded, whether it passed or failed, 1 when a case could not run or a gate
+/// Exits 0 when every trial that ran was graded, whether it passed or failed, 1 when a case could not run or a gate
 /// was missed, and 3 when a trial ended in an error.
 #[derive(Debug, clap::Args)]
 #[command(
@@ -99,7 +99,7 @@ pub(crate) struct Run {
     noise: bool,
     #[command(flatten, next_help_heading = COMPARE)]
     judgement: Judgement,
-    /// Stop before this command spends more than this many US dollars
+    /// Start no more trials once they would take this command past this many US dollars
     #[arg(help_heading = SPEND, long, value_name = "USD", value_parser = dollars)]
     budget: Option<f64>,
     /// Take trials from earlier runs where nothing that could matter has changed
@@ -262,8 +262,14 @@ impl Run {
         })?;
         if finished.stopped == Some(Stop::Budget) {
             let flags = resume::flags_to_repeat(&ui.arguments);
-            ui.warn(&format!("more trials would pass the budget; to spend as much again, `testbay run --resume {}{flags}`", finished.run_id));
+            ui.warn(&format!("the run is unfinished, as more trials would exceed the budget; to spend as much again, `testbay run --resume {}{flags}`", finished.run_id));
         }
+        if let Some((budget, cost)) =
+            self.budget.zip(live.cost_usd()).filter(|(budget, cost)| *cost > budget + 0.005)
+        {
+            ui.warn(&format!("this command spent ${cost:.2}, which is over its budget of ${budget:.2}; a trial's cost is known only when it ends"));
+        }
+        ui.status("\nFor a page with every transcript, run `testbay report --output report.html`.");
         if finished.stopped == Some(Stop::Quota) {
             warn_of_quota(&finished, ui);
         }

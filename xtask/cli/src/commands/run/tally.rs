@@ -14,7 +14,7 @@ pub(super) struct Tally {
     finished: usize,
     /// When the last trials ended, from the start of the run: one for each worker.
     latest_ends: VecDeque<Duration>,
-    cost_usd: Option<f64>,
+    pub cost_usd: Option<f64>,
 }
 
 impl Tally {
