@@ -371,6 +371,11 @@ impl<'a> SandboxCommand<'a> {
         job.limits = self.limits;
         job.best_effort = sandbox.best_effort || plan.gaps().iter().all(Gap::is_accepted);
         let finished = plan.run(&job, streams, monitor);
+        if let Some(view) = &profile.view.image {
+            // The kernel leaves a folder here that nobody may open, at which `rm -r` would stop.
+            let work = Dir::open(&view.top.join(sandbox::ImageView::WORK));
+            let _ = work.and_then(|work| work.set_mode("work", 0o700));
+        }
         self.record_owners(workspace, &profile)?;
         let finished = finished?;
         for (host, port) in proxy.iter().flat_map(Proxy::refused) {

@@ -48,11 +48,14 @@ pub(super) fn in_output(output: &str, context: GradeContext<'_>) -> Option<Suspe
     let message = format!(
         "the task's check needs `{name}`, which is not in the sandbox; install it, or do that in the task's `setup`"
     );
-    // An agent can be expected to provide a program only if its prompt names that.
+    // An agent can be expected to provide a program only if its prompt names that, or on an image, where it can
+    // install packages.
     let prompt = context.task.prompt(context.monitor).ok().flatten().unwrap_or_default();
     let program = name.rsplit('/').next().unwrap_or(name);
     let may_be_work = !is_listed(TOOLS, program)
-        && (name.starts_with('/') || memchr::memmem::find(prompt, program.as_bytes()).is_some());
+        && (name.starts_with('/')
+            || context.environment.chosen_root.image().is_some()
+            || memchr::memmem::find(prompt, program.as_bytes()).is_some());
     Some(SuspectedTaskFault { message, needs_solution: is_library || may_be_work })
 }
 

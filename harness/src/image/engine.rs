@@ -151,7 +151,14 @@ impl<'a> Engine<'a> {
             Ok(_) => {
                 let lines: Vec<_> =
                     printed.lines().filter(|line| !line.trim().is_empty()).map(printable).collect();
-                lines[lines.len().saturating_sub(8)..].join("\n")
+                // A summary shows only the first line, and an engine says what went wrong last.
+                match lines[lines.len().saturating_sub(8)..].split_last() {
+                    Some((last, [])) => last.to_string(),
+                    Some((last, before)) => {
+                        format!("{last}\nBefore that, it printed:\n{}", before.join("\n"))
+                    }
+                    None => "it printed nothing".to_owned(),
+                }
             }
             Err(error) => error.to_string(),
         };

@@ -156,6 +156,17 @@ fn an_agents_own_files_join_the_images_home_folder() {
 }
 
 #[test]
+fn a_program_that_the_agent_could_have_installed_is_its_failure_and_a_missing_runner_is_not() {
+    for (program, status, verdict) in [("psql", 0, "a failed"), ("pytest", 3, "a error")] {
+        let Some(project) = on_image("", "", program, &agent("a", SOLVE)) else { return };
+        let manifest = project.read("testbay.toml");
+        let lines: Vec<_> = manifest.lines().filter(|line| !line.starts_with("solution")).collect();
+        let project = project.file("testbay.toml", lines.join("\n")).pinned();
+        assert_eq!(Run::of(&project, "", status).verdicts(), [verdict]);
+    }
+}
+
+#[test]
 fn the_workspace_can_be_the_home_folder() {
     let Some(project) =
         on_image("", "workdir = '/root'", "cat ~/answer ~/.profile", &agent("a", SOLVE))

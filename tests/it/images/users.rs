@@ -66,7 +66,7 @@ fn passing_run(project: &Project, variables: &str) -> Run {
     .unwrap());
     let logs = project.sh("tail -n 9 .testbay/run-*/cells/*/*1/*1/logs/* || true");
     assert_eq!(run.verdicts(), ["a passed", "a passed"], "{}\n{logs}", run.0);
-    assert_eq!(project.sh("find .testbay ! -user $(id -u)  2>/dev/null || true"), "");
+    assert_eq!(project.sh("find .testbay ! -user $(id -u)"), "");
     run
 }
 
@@ -92,7 +92,7 @@ fn users_and_owners_are_real_and_reach_the_checks_and_every_file_stays_the_calle
         with_range(
             &project,
             &format!(
-                "$TESTBAY grade {}; rm -r .testbay/run-*/cells/*/*/*/workspace; $TESTBAY clean --images",
+                "$TESTBAY grade {}; rm -r .testbay/run-*; $TESTBAY clean --images",
                 run.root("a")
             ),
         );
