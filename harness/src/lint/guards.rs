@@ -41,7 +41,7 @@ pub(crate) fn find(paths: &[PathBuf], options: &Options) -> Result<GuardSearch, 
         };
         let bytes = input.load()?;
         let decoded = Decoded::new(&bytes);
-        let text = source::with_newlines(&decoded.text);
+        let text = crate::text::with_newlines(&decoded.text);
         if !mentions_temp(&text) {
             return Ok(Vec::new());
         }

@@ -145,7 +145,7 @@ impl<'a> Linter<'a> {
     ) -> Result<FileFindings, String> {
         let settings = &self.options.settings;
         let in_project = self.options.in_project(&input.absolute);
-        let text = &*source::with_newlines(text);
+        let text = &*crate::text::with_newlines(text);
         let mut violations = match dialect {
             Some(dialect) => self.run_rules(text, dialect)?,
             None => Vec::new(),

@@ -129,12 +129,3 @@ pub(super) fn read_snippet(
         }
     }
 }
-
-/// Converts CR-only line ends to LF. The length is unchanged, so offsets stay valid.
-pub(super) fn with_newlines(text: &str) -> std::borrow::Cow<'_, str> {
-    if text.contains('\r') && !text.contains('\n') {
-        text.replace('\r', "\n").into()
-    } else {
-        text.into()
-    }
-}

@@ -85,6 +85,15 @@ pub(crate) fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
     (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1)
 }
 
+/// Converts CR-only line ends to LF. The length is unchanged, so offsets stay valid.
+pub(crate) fn with_newlines(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') && !text.contains('\n') {
+        text.replace('\r', "\n").into()
+    } else {
+        text.into()
+    }
+}
+
 /// The YAML between the two `---` lines that open a Markdown file, and the text after them.
 pub(crate) fn split_front_matter(text: &str) -> Option<(&str, &str)> {
     let (first_line, rest) = text.trim_start().split_once('\n')?;

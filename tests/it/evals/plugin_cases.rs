@@ -203,3 +203,16 @@ fn a_scaffold_runs_in_the_sandbox_and_its_failure_is_no_verdict() {
     assert_contains(run.reason("a"), "9");
     assert!(!project.path("escaped").exists());
 }
+
+#[test]
+fn a_grader_counts_with_any_kind_of_line_end() {
+    let project = Project::empty().file("kit/evals/a/prompt.md", "Go.");
+    write_plugin(&project);
+    for (name, end) in [("lf", "\n"), ("crlf", "\r\n"), ("cr", "\r")] {
+        project.write(
+            &format!("kit/evals/a/graders/{name}.md"),
+            ["---", "type: regex", "---", "word"].join(end),
+        );
+    }
+    assert_eq!(project.json("run kit --dry-run", 0)["suites"][0]["assertions"], 3);
+}

@@ -31,7 +31,7 @@ fn read(path: &Path, limit: u64) -> Result<String, String> {
         let (line, _) = crate::text::line_and_column(&decoded.text, offset);
         return Err(format!("line {line} is not valid Unicode; save the file as UTF-8"));
     }
-    Ok(decoded.text.replace("\r\n", "\n"))
+    Ok(crate::text::with_newlines(&decoded.text).replace("\r\n", "\n"))
 }
 
 pub(super) fn read_json(path: &Path) -> Result<Value, String> {
