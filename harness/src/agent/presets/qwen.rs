@@ -94,11 +94,18 @@ fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
 }
 
 fn saved_failure(state: &Dir, monitor: &Monitor) -> Option<Event> {
-    let last = saved_requests(state, monitor).pop()?;
-    // A request that was cancelled as the time ran out has no status.
-    let status =
-        last["status_code"].as_u64().filter(|_| last["event.name"] == "qwen-code.api_error")?;
-    Some(failure_event(format!("status {status}: {}", text(&last["error_message"]))))
+    last_failure(&saved_requests(state, monitor))
+}
+
+/// The error in the service's last answer. A request that was cancelled as the time ran out has no status,
+/// and does not show that the service had recovered.
+fn last_failure(requests: &[Value]) -> Option<Event> {
+    let has_succeeded = |request: &Value| request["event.name"] == "qwen-code.api_response";
+    let last = requests
+        .iter()
+        .rfind(|request| has_succeeded(request) || request["status_code"].is_u64())?;
+    let message = format!("status {}: {}", last["status_code"], text(&last["error_message"]));
+    (!has_succeeded(last)).then(|| failure_event(message))
 }
 
 #[derive(Default)]
@@ -184,6 +191,33 @@ impl Reader {
                 [started].into_iter().chain(steps).collect()
             }
             _ => Vec::new(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::journal::Cause;
+
+    #[test]
+    fn a_refusal_stands_until_a_request_succeeds() {
+        let answered = json!({ "event.name": "qwen-code.api_response", "status_code": 200 });
+        let refused = json!({ "event.name": "qwen-code.api_error", "status_code": 429 });
+        let cancelled = json!({ "event.name": "qwen-code.api_error", "error_message": "aborted" });
+        for (requests, is_refused) in [
+            ([&answered, &refused], true),
+            ([&refused, &cancelled], true),
+            ([&refused, &answered], false),
+            ([&answered, &cancelled], false),
+        ] {
+            let cause = last_failure(&requests.map(Value::clone)).map(|event| match event {
+                Event::ServiceFailure { cause, .. } => cause,
+                other => panic!("{other:?}"),
+            });
+            assert_eq!(cause, is_refused.then_some(Cause::RateLimit), "{requests:?}");
         }
     }
 }
