@@ -64,7 +64,7 @@ fn consumer(dependency: &str) -> Project {
         PACKAGES.1
     );
     let project = Project::empty().file("Cargo.toml", manifest);
-    project.sh(&format!("$TESTBAY init; cp '{}/Cargo.lock' .", repository().display()));
+    project.sh(&format!("$TESTBAY init .; cp '{}/Cargo.lock' .", repository().display()));
     project
 }
 
