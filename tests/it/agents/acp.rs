@@ -8,7 +8,7 @@ use crate::trials::{Run, assert_contains, text};
 
 /// Each prompt is Python for it to run.
 const AGENT: &str = r#"
-import json, os, sys, time
+import json, os, signal, sys, time
 def send(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 def update(sort, **fields): send(method="session/update", params={"sessionId": "s", "update": {"sessionUpdate": sort, **fields}})
 def say(text): update("agent_message_chunk", content={"type": "text", "text": text})
@@ -16,6 +16,7 @@ def ask(method, **params):
     send(id="q", method=method, params={"sessionId": "s", **params})
     return json.loads(input())
 def error(code, message): reply.update(error={"code": code, "message": message}); del reply["result"]
+def wait_until_stopped(): signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]); signal.sigwait([signal.SIGTERM])
 print("A banner, which is not JSON")
 model, is_logged_in, turn = "small", False, 0
 while line := sys.stdin.readline():
@@ -132,6 +133,27 @@ fn each_way_of_ending_is_blamed_on_the_right_party() {
     ] {
         let task = task(prompt, "follow_ups = ['say(\"Done.\")']", "Done.");
         let Some(project) = with_agent(&task, &format!("{START}\n{keys}")) else { return };
+        let outcome = outcome(&run(&project, "", &KEY, status));
+        assert!(outcome.starts_with(expected), "{prompt}: {outcome}");
+    }
+}
+
+#[test]
+fn an_agent_that_answers_while_it_is_stopped_still_ran_out_of_time() {
+    let refused = "print('status 429, retrying', file=sys.stderr, flush=True)";
+    let cancelled = "reply['result']['stopReason'] = 'cancelled'";
+    let graded = "graded the agent ran out of time";
+    for (before, last_words, status, expected) in [
+        ("pass", "pass", 0, graded),
+        ("pass", cancelled, 0, graded),
+        ("pass", "error(-32603, 'Aborted')", 0, graded),
+        ("pass", "error(429, 'Slow down')", 3, "rate_limit"),
+        (refused, cancelled, 3, "rate_limit"),
+    ] {
+        let prompt =
+            format!("say('Hm'); time.sleep(0.3); {before}; wait_until_stopped(); {last_words}");
+        let keys = format!("{START}\ntimeout = '3s'");
+        let Some(project) = with_agent(&task(&prompt, "", "Done."), &keys) else { return };
         let outcome = outcome(&run(&project, "", &KEY, status));
         assert!(outcome.starts_with(expected), "{prompt}: {outcome}");
     }

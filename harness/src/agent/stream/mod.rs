@@ -115,7 +115,12 @@ impl EventStream {
     /// Returns how the program ended, which is well if it was stopped once its conversation was over.
     pub fn finish(&mut self, ending: Ending, on_event: &mut dyn FnMut(Event)) -> Ending {
         self.feed(Stream::Out, b"\n", on_event);
-        let ending = if self.reader.is_done() { Ending::Exited(0) } else { ending };
+        let ending = match ending {
+            // A program that is stopped at a limit may end its conversation as it shuts down.
+            Ending::TimedOut | Ending::OutOfMemory | Ending::TooManyProcesses => ending,
+            _ if self.reader.is_done() => Ending::Exited(0),
+            _ => ending,
+        };
         self.reader.finish(ending).into_iter().for_each(&mut *on_event);
         if ending == Ending::TimedOut {
             self.retries.unresolved.take().into_iter().for_each(on_event);

@@ -117,7 +117,7 @@ impl StreamReader for AcpReader {
             self.advance();
         }
         let events = self.updates.lock().take_events();
-        if !events.is_empty() {
+        if !events.is_empty() && !self.is_done() {
             self.silence = Stopwatch::start();
         }
         events
@@ -125,13 +125,10 @@ impl StreamReader for AcpReader {
 
     fn finish(&mut self, ending: Ending) -> Vec<Event> {
         let mut updates = self.updates.lock();
-        updates.flush();
+        updates.finish(ending, self.silence.elapsed());
         if ending == Ending::Exited(0) && !self.is_done() && !updates.has_heard_model() {
             let message = "the agent exited without answering; check that its command starts it as an agent of the Agent Client Protocol";
             updates.push(service_failure(Cause::AgentStart, message.to_owned()));
-        }
-        if ending == Ending::TimedOut {
-            updates.time_out(self.silence.elapsed());
         }
         updates.take_events()
     }

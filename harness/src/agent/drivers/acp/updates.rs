@@ -10,6 +10,7 @@ use agent_client_protocol::{Error, ErrorCode};
 use super::tool_call::ToolCall;
 use crate::agent::stream::{MAX_OPEN_CALLS, failure_event, reply_began, service_failure, text};
 use crate::journal::{Cause, Event, Limit, Step, Usage};
+use crate::process::Ending;
 
 const MAX_MESSAGE_BYTES: usize = 8 << 20;
 /// The protocol has no message for a retry, so a longer wait for the model is taken for one.
@@ -27,6 +28,8 @@ pub(super) struct Updates {
     /// Copilot CLI reports its service's failures as the model's words, and then ends the turn as usual.
     reports_errors_as_text: bool,
     is_failing: bool,
+    /// The error that ended the last turn. It is reported once it is known how the agent ended.
+    turn_error: Option<Event>,
 }
 
 impl Updates {
@@ -143,9 +146,18 @@ impl Updates {
         self.end_message();
     }
 
-    /// Its time ran out, this long after its last event.
-    pub fn time_out(&mut self, silence: Duration) {
-        if self.calls.is_empty() && !self.is_failing && silence >= LONGEST_WAIT_FOR_MODEL {
+    /// The agent has ended, this long after its last event.
+    pub fn finish(&mut self, ending: Ending, silence: Duration) {
+        self.flush();
+        let timed_out = ending == Ending::TimedOut;
+        match self.turn_error.take() {
+            // An agent that is being stopped may answer with an error such as "aborted".
+            Some(Event::ServiceFailure { cause: Cause::Api, .. }) if timed_out => {}
+            Some(error) => self.push(error),
+            None => {}
+        }
+        let was_waiting = self.calls.is_empty() && silence >= LONGEST_WAIT_FOR_MODEL;
+        if timed_out && was_waiting && !self.is_failing {
             let message =
                 format!("the model had said nothing for {} minutes", silence.as_secs() / 60);
             self.push(service_failure(Cause::Api, message));
@@ -159,11 +171,12 @@ impl Updates {
         match response {
             Ok(StopReason::MaxTokens) => self.push(limit(Limit::ReplySize)),
             Ok(StopReason::MaxTurnRequests) => self.push(limit(Limit::Turns)),
+            Ok(StopReason::Cancelled) => return false,
             // A refusal is the model's answer, and is graded like any other.
             Ok(_) => {}
-            Err(error) => self.push(failure_event(describe(&error))),
+            Err(error) => self.turn_error = Some(failure_event(describe(&error))),
         }
-        !self.is_failing
+        !self.is_failing && self.turn_error.is_none()
     }
 }
 
@@ -273,7 +286,7 @@ mod tests {
             [(says("Hm"), 5, true), (says("Hm"), 4, false), (call, 20, false)]
         {
             let mut updates = after("any", &[last]);
-            updates.time_out(Duration::from_secs(minutes * 60));
+            updates.finish(Ending::TimedOut, Duration::from_secs(minutes * 60));
             assert_eq!(updates.is_failing, is_failure);
         }
     }
