@@ -22,9 +22,12 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
 
     // Cargo names a workspace's artifacts without regard to where it is, so it would take one tree's
     // for the other's. A different profile keeps them apart, while the dependencies are shared.
-    let own_profile =
-        PACKAGES.map(|name| format!("--config=profile.dev.package.{name}.codegen-units=17"));
-    let released = document(&released_shell, &target, &own_profile)?;
+    let mut options = Vec::from(
+        PACKAGES.map(|name| format!("--config=profile.dev.package.{name}.codegen-units=17")),
+    );
+    // The release optimised every dependency, so it would share none with this tree.
+    options.push(r#"--config=profile.dev.package."*".opt-level=0"#.to_owned());
+    let released = document(&released_shell, &target, &options)?;
     let current = document(shell, &target, &[])?;
 
     let features_now = features(&metadata);
