@@ -152,7 +152,8 @@ fn an_agent_that_answers_while_it_is_stopped_still_ran_out_of_time() {
     ] {
         let prompt =
             format!("say('Hm'); time.sleep(0.3); {before}; wait_until_stopped(); {last_words}");
-        let keys = format!("{START}\ntimeout = '3s'");
+        // A shell would exit on the signal at once, and the agent could be killed before it answers.
+        let keys = START.replace("python3", "exec python3") + "\ntimeout = '3s'";
         let Some(project) = with_agent(&task(&prompt, "", "Done."), &keys) else { return };
         let outcome = outcome(&run(&project, "", &KEY, status));
         assert!(outcome.starts_with(expected), "{prompt}: {outcome}");
