@@ -17,8 +17,6 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-          # `cargo xtask api` reads the released commit.
-          fetch-depth: 0
       - run: |
           git config --global --add safe.directory "$PWD"
           rustup component add clippy rustfmt

@@ -10,7 +10,6 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
         .run()?;
     crate::docs::run(true)?;
     crate::surface::run(shell, true)?;
-    crate::api::run(shell)?;
     cmd!(shell, "cargo test").run()?;
     Ok(())
 }

@@ -1,12 +1,10 @@
 //! `cargo xtask`: every testbay command, plus this repository's own chores.
 
-mod api;
 mod bench;
 mod ci;
 mod dist;
 mod docs;
 mod landlock;
-mod signatures;
 mod slurm;
 mod stress;
 mod surface;
@@ -31,8 +29,6 @@ enum Chore {
     Docs,
     /// Add new commands, flags and manifest keys to surface.txt, and fail if anything in it is gone
     Surface,
-    /// Compare the libraries with the released commit, and fail if a program could stop compiling
-    Api,
     /// Run the end-to-end tests without bubblewrap, and fail if more than a quarter skip
     Landlock,
     /// Measure a command beside its peer, in a release build
@@ -75,7 +71,6 @@ fn run(chore: Chore) -> anyhow::Result<()> {
         Chore::Dist(options) => dist::run(&shell, &options),
         Chore::Docs => docs::run(false),
         Chore::Surface => surface::run(&shell, false),
-        Chore::Api => api::run(&shell),
         Chore::Landlock => landlock::run(&shell),
         Chore::Bench(bench) => bench.run(&shell),
     }

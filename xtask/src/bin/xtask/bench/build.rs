@@ -3,15 +3,20 @@
 use std::path::Path;
 use std::process::Command;
 
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
 use super::measure::{Sample, Table, once};
 
+/// The commit whose build time is the peer. It must be in the clone.
+const RELEASED_COMMIT: &str = "69fa1e611786b0be4e4af656f8dec72cace4f35d";
+
 pub fn run(shell: &Shell, table: &mut Table) -> anyhow::Result<()> {
     let work = tempfile::tempdir()?;
-    let released = crate::api::check_out_release(shell, work.path())?.current_dir();
+    let (archive, released) = (work.path().join("released.tar"), work.path());
+    cmd!(shell, "git archive --output {archive} {RELEASED_COMMIT}").run()?;
+    cmd!(shell, "tar -xf {archive} -C {released}").run()?;
     let lint = "xtask lint-scratch --quiet fixtures/skills";
-    let (ours, released) = (from_clean(crate::repository(), lint)?, from_clean(&released, lint)?);
+    let (ours, released) = (from_clean(crate::repository(), lint)?, from_clean(released, lint)?);
     table.ratio("cold `cargo xtask lint-scratch` / the released commit's", ours, released, 0.75);
 
     let (few, all) = (other_xtask("testbay-cli", "xtask/cli")?, other_xtask("testbay", ".")?);
