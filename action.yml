@@ -11,7 +11,7 @@ inputs:
     description: The folders whose evals to run if they changed, one on each line. By default none run.
     default: ""
   budget:
-    description: The most US dollars to spend on one run of the evals.
+    description: The most US dollars to spend on one run of the evals, or `none`.
     default: "5"
   repetitions:
     description: How often to try each case, with the skill as it is and as it was.
@@ -78,7 +78,14 @@ runs:
       if: ${{ !cancelled() && steps.sandbox.outcome == 'success' }}
       uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
       with:
-        path: ${{ inputs.output-root }}
+        path: |
+          ${{ inputs.output-root }}/run-*/run.json
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/*.json
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/events.jsonl
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/answer.txt
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/prompt.md
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/changes.patch
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/logs/agent.stdout
         key: ${{ inputs.name }}/${{ runner.os }}/${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: ${{ inputs.name }}/${{ runner.os }}/
     - name: Run the evals
@@ -93,12 +100,20 @@ runs:
         BUDGET: ${{ inputs.budget }}
         REPETITIONS: ${{ inputs.repetitions }}
       run: bash "$GITHUB_ACTION_PATH/xtask/action/evals.sh"
-    # Even a cancelled run has trials that were paid for.
+    # Even a cancelled run has trials that were paid for. Any pull request can read the cache, so it holds only
+    # the redacted records that reuse needs, and no workspace or home folder.
     - name: Save the runs
       if: ${{ always() && steps.sandbox.outcome == 'success' }}
       uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
       with:
-        path: ${{ inputs.output-root }}
+        path: |
+          ${{ inputs.output-root }}/run-*/run.json
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/*.json
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/events.jsonl
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/answer.txt
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/prompt.md
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/changes.patch
+          ${{ inputs.output-root }}/run-*/cells/*/*/*/logs/agent.stdout
         key: ${{ inputs.name }}/${{ runner.os }}/${{ github.run_id }}-${{ github.run_attempt }}
     - name: Upload the report
       if: ${{ !cancelled() && steps.evals.outputs.report != '' }}

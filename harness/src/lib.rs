@@ -16,7 +16,7 @@
 //!
 //! All but `libtest` are on by default.
 //!
-//! What these pages show only grows from release to release. So make an options type with `default()`
+//! Types gain fields and variants from release to release. So make an options type with `default()`
 //! or `new` and then set its fields, and give a `match` on a `#[non_exhaustive]` type a last arm.
 
 // Helpers that only a feature uses are still compiled without it. The full build finds dead code.
@@ -45,6 +45,8 @@ mod lifecycle;
 #[cfg(feature = "lint")]
 pub mod lint;
 pub mod manifest;
+#[cfg(feature = "run")]
+mod models;
 #[cfg(feature = "source")]
 pub mod pack;
 mod path;
@@ -60,6 +62,7 @@ pub mod scratch;
 pub mod serve;
 #[cfg(feature = "source")]
 pub mod source;
+mod sync;
 pub mod testing;
 mod text;
 mod tree;

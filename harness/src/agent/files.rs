@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::ResolvedPreset;
 use crate::fs::{Context, Dir, IoError, read_limited};
 use crate::manifest::{Agent, AgentFile, Project};
-use crate::sandbox::Host;
+use crate::sandbox::{Gateway, Host};
 use crate::text::printable;
 use crate::tree::Checksum;
 use crate::workspace::WorkspaceError;
@@ -140,6 +140,20 @@ impl AgentFiles {
             .iter()
             .filter_map(|(path, file)| Some((path.strip_prefix(HOME).ok()?, file)));
         in_home.into_iter().try_for_each(|(path, file)| file.write(home, path))
+    }
+
+    /// Writes each file that names a model server on loopback again, with the address of the gateway's front.
+    pub fn redirect(&self, gateway: &Gateway, home: &Dir, workspace: &Dir) -> Result<(), IoError> {
+        for (path, file) in &self.files {
+            let Ok(text) = std::str::from_utf8(&file.content) else { continue };
+            let redirected = File { content: gateway.redirect(text).into(), ..*file };
+            match path.strip_prefix(HOME) {
+                _ if redirected.content == file.content => {}
+                Ok(in_home) => redirected.write(home, in_home)?,
+                Err(_) => redirected.write(workspace, path)?,
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn install_in_workspace(&self, workspace: &Dir) -> Result<(), IoError> {

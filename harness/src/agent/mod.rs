@@ -27,16 +27,18 @@ pub(crate) use installation::grant_installation;
 pub(crate) use one_shot::OneShot;
 pub(crate) use own_files::OwnFiles;
 pub(crate) use presets::ResolvedPreset;
-pub(crate) use resolved::ResolvedAgent;
+pub(crate) use resolved::{Accounting, ResolvedAgent};
 pub(crate) use skill_use::SkillCall;
-pub(crate) use stream::failure_event;
 pub(crate) use variables::OwnVariables;
 pub use variant::Variant;
 
 use crate::attempt::{AttemptFolders, Recorder};
 use crate::environment::Environment;
+use crate::journal::SecretVariables;
 use crate::manifest::{Agent, Reach};
+use crate::models::{Meter, Place};
 use crate::progress::Monitor;
+use crate::sandbox::Host;
 use crate::workspace::{Prepared, ResolvedTask, SkillSet};
 
 /// What an agent or a judge may reach: its `network` or its preset's service, and its `extra_network`.
@@ -47,6 +49,20 @@ pub(crate) fn network_of(agent: &Agent, preset: Option<&ResolvedPreset>) -> Resu
         (None, None) => Reach::None,
     };
     Ok(network.with_hosts(&agent.extra_network))
+}
+
+/// The secrets of an agent or a judge: its preset's, and the caller's variables that its `env` names.
+pub(crate) fn secrets_of(
+    agent: &Agent,
+    preset: Option<&ResolvedPreset>,
+    host: &Host,
+) -> SecretVariables {
+    let mut secrets = preset.map(ResolvedPreset::secrets).unwrap_or_default();
+    let passed = host.variables_named(agent.env.iter().map(String::as_str)).into_iter();
+    secrets
+        .given
+        .extend(passed.filter(|(_, value)| !preset.is_some_and(|preset| preset.holds(value))));
+    secrets
 }
 
 /// The command that the manifest gives for an agent or a judge, as a shell would read it.
@@ -67,5 +83,16 @@ pub(crate) struct AgentContext<'a> {
     pub folders: &'a AttemptFolders<'a>,
     pub environment: &'a Environment<'a>,
     pub recorder: &'a Recorder<'a>,
+    pub meter: &'a std::sync::Arc<Meter>,
     pub monitor: &'a Monitor,
+}
+
+/// Where the model of a command with this network is.
+pub(crate) fn place_of(network: &Reach) -> Place {
+    match network {
+        Reach::Hosts(hosts) if hosts.iter().all(|host| host.local_server().is_some()) => {
+            Place::Local
+        }
+        _ => Place::Hosted,
+    }
 }

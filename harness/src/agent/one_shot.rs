@@ -2,17 +2,17 @@
 
 use std::fs::File;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use super::drivers::acp;
+use super::place_of;
 use super::presets::{self, Protocol, ResolvedPreset};
 use super::summary::EventSummary;
 use crate::attempt::{AttemptError, ExhaustedQuota, Fault, last_lines};
 use crate::environment::SandboxCommand;
-use crate::fs::Dir;
-use crate::journal::{Cause, Usage};
+use crate::journal::Cause;
+use crate::models::Meter;
 use crate::process::{Stream, Streams};
-use crate::progress::Monitor;
 use crate::sandbox::Job;
 use crate::workspace::SkillSet;
 
@@ -22,14 +22,12 @@ pub(crate) struct OneShot<'a> {
     pub question: &'a str,
     /// An open file with that question.
     pub input: File,
-    pub home: &'a Dir,
-    pub monitor: &'a Monitor,
+    pub meter: &'a Meter,
 }
 
 pub(crate) struct OneShotReply {
     /// Its final message, or why there is none.
     pub text: Result<String, Fault>,
-    pub usage: Usage,
     pub quota: Option<ExhaustedQuota>,
 }
 
@@ -56,7 +54,7 @@ impl OneShot<'_> {
         let no_skills = SkillSet::default();
         let mut summary = EventSummary::new(&no_skills);
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let stop = Arc::new(AtomicBool::new(false));
+        let stop = self.meter.new_stop_flag();
         let sink = &mut |stream, bytes: &[u8]| {
             let output = if stream == Stream::Out { &mut stdout } else { &mut stderr };
             if output.len() < MAX_OUTPUT_BYTES {
@@ -79,8 +77,15 @@ impl OneShot<'_> {
             Some(events) => ending = events.finish(ending, &mut |event| summary.add(&event)),
             None => summary.answer = Some(String::from_utf8_lossy(&stdout).into_owned()),
         }
-        preset.read_state(self.home, ending, &mut summary, self.monitor);
-        let (usage, problem) = (summary.usage(), summary.problem(ending));
+        summary.add_metered_failure(self.meter, ending, command.last_run());
+        let name = preset.model().unwrap_or(preset.program());
+        self.meter.report(
+            summary.usage(),
+            summary.model.as_deref(),
+            name,
+            place_of(&command.network),
+        );
+        let problem = summary.problem(ending);
         let text = match (summary.service_failure, problem) {
             (Some(failure), _) => Err(failure),
             (None, Some(problem)) => {
@@ -90,6 +95,6 @@ impl OneShot<'_> {
             }
             (None, None) => Ok(summary.answer.unwrap_or_default()),
         };
-        Ok(OneShotReply { text, usage, quota: summary.quota })
+        Ok(OneShotReply { text, quota: summary.quota })
     }
 }

@@ -1,7 +1,6 @@
 //! An agent whose settings have been checked, and that is ready to run.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -10,15 +9,19 @@ use super::access::ReadAccess;
 use super::drivers::{self, Driver};
 use super::files::AgentFiles;
 use super::own_files::OwnFiles;
-use super::presets::{self, ResolvedPreset};
+use super::presets::ResolvedPreset;
 use super::skills::PLUGINS_DIR;
 use super::summary::EventSummary;
 use super::variables::OwnVariables;
-use super::{AgentContext, Variant, command_text, grant_installation, network_of, version};
+use super::{
+    AgentContext, Variant, command_text, grant_installation, network_of, place_of, secrets_of,
+    version,
+};
 use crate::attempt::{ANSWER, AgentRun, AttemptError, PROMPT, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext};
-use crate::journal::Cause;
-use crate::manifest::{Agent, Id, Project, Reach};
+use crate::journal::{Cause, SecretVariables, Usage};
+use crate::manifest::{Agent, Id, Project, Reach, StreamFormat};
+use crate::models::Meter;
 use crate::process::{Ending, Stopwatch};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
@@ -27,6 +30,17 @@ use crate::tree::Checksum;
 use crate::workspace::{Part, ResolvedTask, SkillSet, WorkspaceError, skills_of};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Accounting {
+    /// The gateway counts each call as it ends.
+    Metered,
+    /// The agent's stream gives its usage, often only at its end.
+    Reported,
+    /// It calls no model.
+    Scripted,
+    Unknown,
+}
 
 pub(crate) struct ResolvedAgent {
     /// Its settings, as the manifest has them.
@@ -45,7 +59,7 @@ pub(crate) struct ResolvedAgent {
     /// Its own skills and plugins. A task may add more.
     pub skills: SkillSet,
     /// The values that are redacted from all records.
-    pub secrets: Vec<(OsString, OsString)>,
+    pub secrets: SecretVariables,
     variables: OwnVariables,
     pub(super) files: AgentFiles,
     pub network: Reach,
@@ -64,8 +78,7 @@ impl ResolvedAgent {
         monitor: &Monitor,
     ) -> Result<Self, WorkspaceError> {
         let driver = drivers::for_agent(project, &config, sandbox)?;
-        let mut secrets = sandbox.caller_variables(config.env.iter().map(String::as_str));
-        secrets.extend(driver.preset().into_iter().flat_map(ResolvedPreset::secrets));
+        let secrets = secrets_of(&config, driver.preset(), &sandbox.host);
         let network = network_of(&config, driver.preset()).map_err(WorkspaceError::Request)?;
         let key = project.key_of_agent(&config);
         let access = ReadAccess::new(project, &config.all_read(), &key, &sandbox.host)?;
@@ -110,7 +123,7 @@ impl ResolvedAgent {
             based_on: None,
             is_ablated: false,
             skills: SkillSet::default(),
-            secrets: Vec::new(),
+            secrets: SecretVariables::default(),
             variables: OwnVariables::default(),
             files: AgentFiles::default(),
             network: Reach::None,
@@ -223,7 +236,7 @@ impl ResolvedAgent {
         [&self.own_files.checksums(), self.files.checksums()].concat()
     }
 
-    /// Covers all of this agent that could change its result on this task, also outside the project. `None` if
+    /// Covers all of this agent that could change its work on this task, also outside the project. `None` if
     /// that cannot be known, because it may read the whole project.
     pub fn inputs(&self, task: &ResolvedTask, host: &Host) -> Option<Checksum> {
         let skills: Vec<_> = self.skills_for(task).checksums().collect();
@@ -242,15 +255,27 @@ impl ResolvedAgent {
         config.id = self.twin_of.clone().unwrap_or(config.id);
         let outside = self.own_files.outside_project(&self.access)?;
         let variables = host.settings_named(&self.config.env);
-        let own = (self.driver.checksum(), self.file_checksums(), self.is_ablated);
+        let own = (self.driver.checksum(), self.file_checksums());
         Some(Checksum::of_settings(&(config, skills, service, programs, outside, variables, own)))
     }
 
-    /// Whether it may report what it costs.
-    pub fn reports_cost(&self) -> bool {
-        self.is_scripted()
-            || self.config.stream.is_some_and(presets::has_cost)
-            || self.preset().is_some_and(ResolvedPreset::reports_cost)
+    /// How a budget learns what it costs.
+    pub fn accounting(&self) -> Accounting {
+        // Copilot's stream has no tokens.
+        let has_usage = self.has_events() && self.config.stream != Some(StreamFormat::Copilot);
+        match self.preset() {
+            Some(preset) if !preset.model_hosts(&self.network).is_empty() => Accounting::Metered,
+            _ if self.is_scripted() => Accounting::Scripted,
+            _ if has_usage => Accounting::Reported,
+            _ => Accounting::Unknown,
+        }
+    }
+
+    /// Passes the usage that its stream has given so far to the meter.
+    pub(super) fn report_usage(&self, summary: &EventSummary<'_>, meter: &Meter) {
+        let id = self.twin_of.as_ref().unwrap_or(&self.config.id);
+        let name = self.config.model.as_deref().unwrap_or(id.as_str());
+        meter.report(summary.usage(), summary.model.as_deref(), name, place_of(&self.network));
     }
 
     /// Writes what the agent needs before it starts: its files, its skills and the prompt.
@@ -263,6 +288,10 @@ impl ResolvedAgent {
         Ok(folders.write_atomic(PROMPT, task.prompt(monitor)?.unwrap_or_default())?)
     }
 
+    pub fn timeout(&self, task: &ResolvedTask) -> Duration {
+        self.config.timeout.or(task.config.timeout).unwrap_or(DEFAULT_TIMEOUT)
+    }
+
     /// The sandbox that this agent runs in.
     pub fn command<'a>(
         &self,
@@ -272,8 +301,7 @@ impl ResolvedAgent {
         let mut command = environment.command()?;
         self.access.grant(&mut command, &task.secret_paths);
         command.network = self.network.clone();
-        let timeout = self.config.timeout.or(task.config.timeout).unwrap_or(DEFAULT_TIMEOUT);
-        command.limit_time(timeout);
+        command.limit_time(self.timeout(task));
         command.limits.memory = self.config.memory.or(command.limits.memory);
         command.limits.processes =
             self.config.processes.map(u64::from).or(command.limits.processes);
@@ -300,6 +328,15 @@ impl ResolvedAgent {
             preset.configure(&mut command, context.folders)?;
         }
         self.variables.set(&mut command);
+        if let Some(preset) = self.preset()
+            && let Some(gateway) = preset.connect(&mut command, context.meter)?
+        {
+            self.files.redirect(
+                &gateway,
+                &context.folders.home()?,
+                &context.folders.workspace()?,
+            )?;
+        }
         Ok(command)
     }
 
@@ -313,6 +350,19 @@ impl ResolvedAgent {
         let mut summary = EventSummary::new(context.skills);
         let ending = self.driver.run(self, context, &mut summary);
         *run = summary.to_agent_run(&*self.driver, started.elapsed());
+        if self.is_scripted() {
+            // A replay's tokens were never bought, but the cost that it states is in its result.
+            context.meter.report(
+                Usage { cost_usd: run.usage.cost_usd, ..Usage::default() },
+                None,
+                "",
+                place_of(&self.network),
+            );
+        } else {
+            self.report_usage(&summary, context.meter);
+            let (usage, answered) = context.meter.reading();
+            (run.usage, run.answered) = (Usage { turns: run.usage.turns, ..usage }, answered);
+        }
         if matches!(&ending, Err(AttemptError::Fault(fault)) if fault.cause == Cause::Quota) {
             run.quota.get_or_insert_default();
         }
@@ -331,6 +381,7 @@ impl ResolvedAgent {
         let message = context.recorder.redact(&failure.message);
         let introduction = match failure.cause {
             Cause::AgentStart => "",
+            Cause::Budget => "the agent was stopped, as ",
             Cause::Quota => "the agent's quota is used up: ",
             _ if ending == Ending::TimedOut => {
                 "the agent's model service was still failing when its time ran out: "

@@ -1,11 +1,12 @@
 //! Totals over an agent's events.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::drivers::Driver;
 use super::skill_use::SkillTracker;
 use crate::attempt::{AgentRun, ExhaustedQuota, Fault, describe_failure};
 use crate::journal::{Cause, Event, Limit, Usage};
+use crate::models::Meter;
 use crate::process::Ending;
 use crate::workspace::SkillSet;
 
@@ -13,6 +14,8 @@ pub(super) struct EventSummary<'a> {
     /// What the turns before this one used, as far as this turn's figures leave it out.
     earlier_usage: Usage,
     usage: Usage,
+    /// The model that the agent says it uses.
+    pub model: Option<String>,
     tool_calls: u64,
     pub skills: SkillTracker<'a>,
     /// The last message of this turn. `None` means that the reply is all of `logs/agent.stdout`.
@@ -32,6 +35,7 @@ impl<'a> EventSummary<'a> {
         Self {
             earlier_usage: Usage::default(),
             usage: Usage::default(),
+            model: None,
             tool_calls: 0,
             skills: SkillTracker::new(installed),
             answer: None,
@@ -47,6 +51,7 @@ impl<'a> EventSummary<'a> {
         self.skills.add(event);
         match event {
             Event::Message { text } if !text.trim().is_empty() => self.answer = Some(text.clone()),
+            Event::Session { model: Some(model), .. } => self.model = Some(model.clone()),
             Event::ToolStarted { .. } => self.tool_calls += 1,
             Event::Usage(usage) => self.usage = self.earlier_usage.plus(*usage),
             Event::ServiceFailure { cause, message, resets_at } if self.quota.is_none() => {
@@ -73,6 +78,27 @@ impl<'a> EventSummary<'a> {
         }
     }
 
+    /// Adds the failure that the meter saw, if that explains how the program ended and its stream does not.
+    /// `end` is when it ended.
+    pub fn add_metered_failure(
+        &mut self,
+        meter: &Meter,
+        ending: Ending,
+        (time_limit, end): (Option<Duration>, Instant),
+    ) -> Option<Event> {
+        let failure = match ending {
+            Ending::Exited(0)
+                if self.service_failure.is_none() && meter.stopped_for().is_none() =>
+            {
+                None
+            }
+            _ if self.stopped_early || self.limit.is_some() || self.quota.is_some() => None,
+            Ending::TimedOut => time_limit.and_then(|limit| meter.blame(limit, end)),
+            _ => meter.stopped_for().or(meter.standing_refusal()),
+        };
+        failure.inspect(|failure| self.add(failure))
+    }
+
     /// Whether a follow-up would find the agent able to answer.
     pub fn can_go_on(&self) -> bool {
         self.service_failure.is_none() && self.limit.is_none() && !self.stopped_early
@@ -85,6 +111,9 @@ impl<'a> EventSummary<'a> {
             (_, Ending::Cancelled) if self.quota.is_some() => {
                 Some("was stopped for want of quota".to_owned())
             }
+            (_, Ending::Cancelled) if self.service_failure.is_some() => {
+                Some("was stopped".to_owned())
+            }
             _ => describe_failure(ending),
         }
     }
@@ -92,11 +121,6 @@ impl<'a> EventSummary<'a> {
     /// Adds the tokens of a turn that ended before it gave its totals.
     pub fn add_unreported(&mut self, usage: Usage) {
         self.usage = self.usage.plus(usage);
-    }
-
-    /// Replaces the tokens with those of the whole conversation.
-    pub fn set_total_tokens(&mut self, usage: Usage) {
-        self.usage = Usage { turns: self.usage.turns, cost_usd: self.usage.cost_usd, ..usage };
     }
 
     /// With `usage_is_cumulative`, the new turn's tokens and cost will include those of earlier ones.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use super::AttemptError;
 use crate::fs::{Context, Dir, IoError};
+use crate::journal::Cause;
 
 /// With less than this free, a command may have failed because the disk is full.
 const LOW_DISK_BYTES: u64 = 1 << 20;
@@ -43,4 +45,14 @@ pub(super) fn is_full(folder: &Dir) -> bool {
         (disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LOW_DISK_BYTES)
             || (disk.f_files > 0 && disk.f_favail == 0)
     })
+}
+
+pub(super) fn full_disk_error() -> AttemptError {
+    let message = "the disk is full, or was meanwhile; free some space (`testbay clean --keep 3` removes old runs) and resume";
+    AttemptError::fault(Cause::Machine, message)
+}
+
+/// Fails if an attempt that began now could not have a verdict.
+pub(crate) fn require_room(folder: &Dir) -> Result<(), AttemptError> {
+    if is_full(folder) { Err(full_disk_error()) } else { Ok(()) }
 }

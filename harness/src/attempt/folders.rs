@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::disk_watch::{self, DiskWatch};
 use super::{AttemptError, SetupSnapshot};
 use crate::fs::{Dir, IoError, optional};
-use crate::journal::Cause;
 use crate::progress::Monitor;
 use crate::tree::TreeError;
 use crate::workspace::{ExternalFolder, SESSION, WORKSPACE, move_folder};
@@ -142,8 +141,7 @@ impl<'a> AttemptFolders<'a> {
             || disk_watch::is_full(self.root)
             || self.external.is_some_and(|external| disk_watch::is_full(external.dir()))
         {
-            let message = "the disk is full, or was meanwhile; free some space (`testbay clean` removes old runs) and resume";
-            return Err(AttemptError::fault(Cause::Machine, message));
+            return Err(disk_watch::full_disk_error());
         }
         Ok(())
     }

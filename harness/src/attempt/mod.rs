@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod checkpoint;
 mod disk_watch;
 mod error;
 mod folders;
@@ -26,7 +27,8 @@ mod result;
 mod set_up_record;
 mod snapshot;
 
-pub(crate) use disk_watch::DiskWatch;
+pub(crate) use checkpoint::{CHECKPOINT, Checkpoint};
+pub(crate) use disk_watch::{DiskWatch, require_room};
 pub(crate) use error::{AttemptError, describe_failure, last_lines};
 pub(crate) use folders::{
     ANSWER, AttemptFolders, BASELINE, FOLDERS, LARGE_FOLDERS, PATCH, PROMPT, ROOT_LAYER,
@@ -35,9 +37,10 @@ pub(crate) use recorder::Recorder;
 pub(crate) use result::RESULT;
 pub use result::{
     AgentRun, AttemptResult, CheckResult, ExhaustedQuota, Fault, JudgeRun, SandboxUsed, SkillUse,
-    Status, TestCase, TestOutcome, TriggerOutcome, Votes,
+    Status, TestCase, TestOutcome, TriggerOutcome, Votes, Work,
 };
 pub(crate) use set_up_record::SetUpRecord;
 pub(crate) use snapshot::SetupSnapshot;
 
 pub use crate::environment::Confinement;
+pub use crate::models::Answered;

@@ -1,16 +1,19 @@
-//! Writing an attempt's events and logs, with secrets redacted.
+//! Writing an attempt's events, logs and charges, with secrets redacted.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use super::AttemptError;
 use crate::fs::{Dir, IoError};
 use crate::journal::{Event, Journal, Log, Secrets};
+use crate::models::{Bill, Payer};
 
 pub(crate) struct Recorder<'a> {
     attempt_root: &'a Dir,
     journal: RefCell<Journal>,
     listener: Option<&'a dyn Fn(&Event)>,
     secrets: Secrets,
+    pub bill: Arc<Bill>,
 }
 
 impl<'a> Recorder<'a> {
@@ -19,9 +22,11 @@ impl<'a> Recorder<'a> {
         attempt_root: &'a Dir,
         secrets: Secrets,
         listener: Option<&'a dyn Fn(&Event)>,
+        payer: Option<Arc<dyn Payer>>,
     ) -> Result<Self, IoError> {
         let journal = Journal::open(attempt_root.path(), secrets.clone())?;
-        Ok(Self { attempt_root, journal: journal.into(), listener, secrets })
+        let bill = Arc::new(Bill::new(attempt_root.path(), payer));
+        Ok(Self { attempt_root, journal: journal.into(), listener, secrets, bill })
     }
 
     /// Appends to `events.jsonl`.

@@ -9,6 +9,7 @@ use crate::fs::StoredError;
 use crate::fs::stored::{self, Stored};
 use crate::journal::{Cause, Usage};
 use crate::manifest::Id;
+use crate::models::Answered;
 use crate::sandbox::Backend;
 use crate::tree::Checksum;
 use crate::workspace::Identity;
@@ -75,13 +76,26 @@ pub struct AttemptResult {
     pub sandbox: SandboxUsed,
     /// Covers the task's files and settings.
     pub task_checksum: Checksum,
-    /// Covers all that could have changed its verdict, for `--reuse`. One that was graded again has none.
+    /// Covers all that could have changed its verdict, for `--reuse`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Checksum>,
-    /// The attempt of an earlier run that it is a copy of.
+    /// What its agent's work rests on, for reusing that under other checks. Work that a person changed has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<Work>,
+    /// The attempt of an earlier run that its work was taken from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused_from: Option<Identity>,
     /// When it was written: RFC 3339, in UTC.
+    pub finished_at: String,
+}
+
+/// The origin of an agent's work.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Work {
+    /// Covers all that could have changed what the agent did, which leaves out the checks and the judge.
+    pub inputs: Checksum,
+    /// When the agent finished: RFC 3339, in UTC.
     pub finished_at: String,
 }
 
@@ -97,7 +111,7 @@ impl Stored for AttemptResult {
 }
 
 impl AttemptResult {
-    /// What its agent and its judge cost in US dollars, as far as they reported that.
+    /// What its agent and its judge cost in US dollars, as far as that is known.
     pub fn cost_usd(&self) -> Option<f64> {
         let agent = self.agent_run.as_ref().and_then(|run| run.usage.cost_usd);
         let judge = self.judge_run.as_ref().and_then(|run| run.usage.cost_usd);
@@ -153,8 +167,11 @@ pub struct AgentRun {
     pub problem: Option<String>,
     /// Wall-clock time.
     pub seconds: f64,
-    /// Tokens, cost and turns, where it reported them.
+    /// Tokens, cost and turns, where they are known.
     pub usage: Usage,
+    /// The models that answered it.
+    #[serde(flatten)]
+    pub answered: Answered,
     /// How many tool calls its stream shows, if it has one.
     pub tool_calls: Option<u64>,
     /// Each skill that was installed for it.
@@ -185,8 +202,14 @@ pub struct JudgeRun {
     pub calls: u32,
     /// Wall-clock time.
     pub seconds: f64,
-    /// Tokens and cost, where it reported them.
+    /// Tokens and cost, where they are known.
     pub usage: Usage,
+    /// The models that answered it.
+    #[serde(flatten)]
+    pub answered: Answered,
+    /// Whether its service refused it for a reason that will last, such as a wrong key or model.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
     /// The evidence that did not fit and was cut, such as `the reply`.
     pub evidence_cut: Vec<String>,
     /// The quota that stopped it, if one did.

@@ -1,20 +1,21 @@
 //! One command of an attempt, and the sandbox around it.
 
+use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::Environment;
 use super::task_view::Outside;
-use super::{Environment, certificates};
 use crate::attempt::{AttemptError, describe_failure, last_lines};
 use crate::fs::{Context, Dir, IoError};
 use crate::journal::{Cause, Event};
 use crate::manifest::Reach;
 use crate::process::{Ending, Limits, Stream, Streams};
 use crate::sandbox::{
-    self, Gap, Job, Network, Operation, Plan, Policy, Proxy, SandboxError, TRUST_STORES,
+    self, Gap, Gateway, Job, Network, Operation, Plan, Policy, Proxy, SandboxError,
 };
 
 /// Stands for the attempt's folder, whose real path names the agent.
@@ -34,7 +35,9 @@ pub(crate) struct SandboxCommand<'a> {
     /// The machine's programs that it can start inside an image.
     pub(super) launchers: Vec<String>,
     /// Whether it is one of the task's own commands, with `keep_servers`.
-    shares_servers: bool,
+    pub(super) shares_servers: bool,
+    pub(super) gateway: Option<Arc<Gateway>>,
+    last_end: Cell<Instant>,
     /// Whether its two folders are copies, which are renamed to the attempt's own paths while it runs.
     takes_attempts_place: bool,
     pub network: Reach,
@@ -110,6 +113,8 @@ impl<'a> SandboxCommand<'a> {
             profile,
             launchers: Vec::new(),
             shares_servers: false,
+            gateway: None,
+            last_end: Cell::new(Instant::now()),
             takes_attempts_place: false,
             network: Reach::None,
             limits: Limits::default(),
@@ -203,7 +208,7 @@ impl<'a> SandboxCommand<'a> {
         at.to_owned()
     }
 
-    fn remaps_paths(&self) -> bool {
+    pub(super) fn remaps_paths(&self) -> bool {
         self.environment.sandbox.backend.capabilities().remaps_paths
     }
 
@@ -326,7 +331,12 @@ impl<'a> SandboxCommand<'a> {
             on_output(stream, bytes);
         };
         let job = Job::new(["/bin/sh", "-c", script]);
-        let ending = self.run(job, Streams::Capture { stdin: None, sink });
+        let run = || self.run(job, Streams::Capture { stdin: None, sink });
+        // Trials outnumber the processors, and a check that had to share one could run out of time.
+        let ending = match self.network {
+            Reach::None => self.environment.sandbox.processors.with_permit(run),
+            _ => run(),
+        };
         let tail = log.finish()?;
         Ok(LoggedOutput { ending: ending.map_err(|error| error.with_output(&tail))?, tail })
     }
@@ -341,6 +351,11 @@ impl<'a> SandboxCommand<'a> {
             profile.session = folders.home_path();
             self.run_in(&folders.workspace_path(), profile, job, streams)
         })
+    }
+
+    /// Its time limit, and when its last job ended.
+    pub fn last_run(&self) -> (Option<Duration>, Instant) {
+        (self.limits.time, self.last_end.get())
     }
 
     fn run_in(
@@ -371,6 +386,11 @@ impl<'a> SandboxCommand<'a> {
         job.limits = self.limits;
         job.best_effort = sandbox.best_effort || plan.gaps().iter().all(Gap::is_accepted);
         let finished = plan.run(&job, streams, monitor);
+        self.last_end.set(Instant::now());
+        let refused: Vec<_> = proxy.iter().flat_map(Proxy::refused).collect();
+        if let Some(proxy) = proxy.filter(|_| monitor.check().is_ok()) {
+            proxy.finish();
+        }
         if let Some(view) = &profile.view.image {
             // The kernel leaves a folder here that nobody may open, at which `rm -r` would stop.
             let work = Dir::open(&view.top.join(sandbox::ImageView::WORK));
@@ -378,65 +398,11 @@ impl<'a> SandboxCommand<'a> {
         }
         self.record_owners(workspace, &profile)?;
         let finished = finished?;
-        for (host, port) in proxy.iter().flat_map(Proxy::refused) {
+        for (host, port) in refused {
             recorder.event(&Event::NetworkRefused { host, port })?;
         }
         gaps.borrow_mut().extend(finished.gaps.iter().map(|gap| gap.summary().to_owned()));
         monitor.check()?;
         Ok(finished.ending)
-    }
-
-    /// What the sandbox should let through, and the proxy that the command should use.
-    fn start_network(&self) -> Result<(Network, Option<Proxy>), AttemptError> {
-        let Environment { sandbox, folders, gaps, .. } = self.environment;
-        let start = |allowed, is_in_namespace| {
-            Proxy::start(allowed, &sandbox.upstream, is_in_namespace)
-                .context("start a proxy for", folders.root.path())
-        };
-        match &self.network {
-            Reach::None => return Ok((Network::None, None)),
-            Reach::Hosts(allowed) if sandbox.enforces(&self.network)? => {
-                let is_in_namespace = sandbox.backend.capabilities().has_own_loopback;
-                return Ok((Network::None, Some(start(Some(allowed), is_in_namespace)?)));
-            }
-            Reach::Hosts(_) => {
-                let gap = "the network was open, as its allow-list could not be enforced";
-                gaps.borrow_mut().insert(gap.to_owned());
-            }
-            // The servers need a loopback of their own, or those of parallel attempts would clash.
-            Reach::All if self.shares_servers => {
-                return Ok((Network::None, Some(start(None, true)?)));
-            }
-            Reach::All => {}
-        }
-        // Relaying to the caller's proxy keeps its password out of the sandbox.
-        let relay = if sandbox.upstream.is_usable() { Some(start(None, false)?) } else { None };
-        Ok((Network::All, relay))
-    }
-
-    /// Copies each of the caller's trust stores that `plan` cannot read. Returns whether there were any.
-    fn add_hidden_trust_stores(
-        &self,
-        plan: &Plan,
-        profile: &mut sandbox::Attempt,
-    ) -> Result<bool, AttemptError> {
-        let mut stores = self.environment.sandbox.caller_variables(TRUST_STORES.iter().copied());
-        stores.retain(|(name, _)| !plan.variables().contains_key(name));
-        if stores.is_empty() {
-            return Ok(false);
-        }
-        let folder = self.environment.folders.temp_dir()?;
-        let mut inside = folder.path().to_owned();
-        profile.provided.push((inside.clone(), false));
-        if self.remaps_paths() {
-            inside = "/certificates".into();
-            profile.view.moved.insert(folder.path().to_owned(), inside.clone());
-        }
-        for (name, store) in stores {
-            if certificates::copy_store(&store, &folder, &name.to_string_lossy())? {
-                profile.variables.push((name.clone(), inside.join(name).into()));
-            }
-        }
-        Ok(true)
     }
 }

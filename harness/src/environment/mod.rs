@@ -4,6 +4,7 @@ mod certificates;
 mod command;
 mod host_programs;
 mod image_users;
+mod network;
 mod root;
 mod sandbox_context;
 mod setup;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use command::{SandboxCommand, default_limits};
 pub(crate) use host_programs::HostProgram;
+pub(crate) use network::ModelService;
 pub(crate) use root::Root;
 pub use sandbox_context::Confinement;
 pub(crate) use sandbox_context::SandboxContext;
@@ -26,6 +28,7 @@ use self::task_view::Outside;
 use crate::attempt::{AttemptError, AttemptFolders, Recorder, SandboxUsed};
 use crate::image::OWNER_UNDER_ROOT;
 use crate::manifest::Fallback;
+use crate::models::{Caller, Meter};
 use crate::process::Servers;
 use crate::progress::Monitor;
 use crate::sandbox::Account;
@@ -171,6 +174,16 @@ impl<'a> Environment<'a> {
         home: &Path,
     ) -> Result<SandboxCommand<'_>, AttemptError> {
         SandboxCommand::without_task(self, workspace, home)
+    }
+
+    /// A meter that charges this attempt.
+    pub fn new_meter(&self, caller: Caller) -> Arc<Meter> {
+        Meter::new(&self.sandbox.services, &self.recorder.bill, caller)
+    }
+
+    /// How long the model services have asked us to wait.
+    pub fn retry_after(&self) -> std::time::Duration {
+        self.sandbox.services.pressure().wait()
     }
 
     /// Whether a command without the network can still talk to a server that it started itself.

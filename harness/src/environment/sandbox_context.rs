@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use crate::fs::{Dir, PrivateFolder};
 use crate::manifest::{Project, Reach};
+use crate::models::Services;
 use crate::sandbox::{Backend, Gap, Host, SandboxError, SharedRules, UpstreamProxy};
+use crate::sync::{self, Semaphore};
 use crate::workspace::TaskSet;
 
 /// Which sandbox to use, and what may be cached for it. The default is the best that works here.
@@ -17,7 +19,7 @@ pub struct Confinement {
     pub backend: Option<Backend>,
     /// Run even where it cannot enforce every rule. Results record what it did not.
     pub best_effort: bool,
-    /// Make each snapshot and image again, even if one is cached.
+    /// Make each snapshot and image again, and when grading again ask the judge again, even if that is cached.
     pub fresh: bool,
 }
 
@@ -28,6 +30,9 @@ pub(crate) struct SandboxContext {
     pub best_effort: bool,
     pub hidden: Vec<PathBuf>,
     pub is_fresh: bool,
+    pub services: Arc<Services>,
+    /// One permit for each processor, for the commands that compute and do not wait for a model.
+    pub(super) processors: Semaphore,
     /// Why overlays do not work in the output root, once that has been tried.
     overlay_problem: OnceLock<Option<String>>,
     pub(super) upstream: UpstreamProxy,
@@ -63,6 +68,8 @@ impl SandboxContext {
             backend,
             best_effort: chosen.best_effort,
             is_fresh: chosen.fresh,
+            services: Arc::new(Services::new(&project.manifest().prices)),
+            processors: Semaphore::new(sync::processors()),
             overlay_problem: OnceLock::new(),
             hidden,
         })

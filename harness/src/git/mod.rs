@@ -2,6 +2,7 @@
 
 mod cache;
 mod fresh;
+mod ignored;
 mod index;
 mod objects;
 mod status;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub(crate) use cache::is_url;
+pub(crate) use ignored::ignored_inside;
 pub(crate) use objects::{EntryKind, TreeEntry};
 pub(crate) use status::Status;
 pub(crate) use untrusted::BoundedOutcome;

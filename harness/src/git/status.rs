@@ -50,8 +50,9 @@ impl Repository {
 }
 
 impl Repository {
-    /// The untracked files and folders that git ignores.
-    pub fn ignored_paths(&self) -> Result<Vec<PathBuf>, GitError> {
+    /// The untracked files and folders at or beneath `folder` that git ignores. All paths start at the top.
+    pub fn ignored_paths(&self, folder: &Path) -> Result<Vec<PathBuf>, GitError> {
+        let folder = format!(":(literal){}", Path::new(".").join(folder).display());
         let listing = self.run([
             "ls-files",
             "-z",
@@ -59,6 +60,8 @@ impl Repository {
             "--ignored",
             "--exclude-standard",
             "--directory",
+            "--",
+            &folder,
         ])?;
         Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(PathBuf::from).collect())
     }

@@ -22,7 +22,7 @@ use std::time::Instant;
 pub(crate) use evidence::{Collected, Evidence};
 pub(crate) use graders::log_name;
 use graders::{CheckContext, Grade, grader_for};
-pub(crate) use judge::{Judge, RetryPolicy};
+pub(crate) use judge::{Judge, RetryPolicy, VERDICTS};
 pub(crate) use task_fault::SuspectedTaskFault;
 
 use crate::attempt::{AttemptError, AttemptFolders, CheckResult, JudgeRun, Recorder, TestCase};

@@ -202,7 +202,7 @@ pub struct Step {
     pub done: bool,
 }
 
-/// What an agent used. A figure that it did not report is `None`, never zero.
+/// What an agent used. A figure that is not known is `None`, never zero.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -213,7 +213,7 @@ pub struct Usage {
     pub cached_tokens: Option<u64>,
     /// Tokens written by the model.
     pub output_tokens: Option<u64>,
-    /// The cost in US dollars, by the agent's own account.
+    /// The cost in US dollars.
     pub cost_usd: Option<f64>,
     /// Turns, by the agent's own count.
     pub turns: Option<u64>,
@@ -293,6 +293,8 @@ pub enum Cause {
     Unfinished,
     /// The account has used up a quota, and must wait long for it to reset.
     Quota,
+    /// The agent was stopped because the run's budget was spent.
+    Budget,
     /// A cause that this release does not know.
     #[serde(other)]
     Other,

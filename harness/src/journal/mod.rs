@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 
 pub use event::{Cause, Event, Limit, Step, Usage};
 pub(crate) use log::{Lines, Log};
-pub(crate) use secrets::Secrets;
+pub(crate) use secrets::{SecretVariables, Secrets};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

@@ -7,6 +7,22 @@ use aho_corasick::{AhoCorasick, MatchKind};
 /// A shorter value, such as `1`, is no secret, and hiding it would shred every log.
 const MIN_BYTES: usize = 4;
 
+/// The secret variables of an agent or a judge.
+#[derive(Clone, Default)]
+pub(crate) struct SecretVariables {
+    /// Those that enter its sandbox, and so may be in any file that it wrote.
+    pub given: Vec<(OsString, OsString)>,
+    /// Those that stay in this process.
+    pub withheld: Vec<(OsString, OsString)>,
+}
+
+impl SecretVariables {
+    pub fn extend(&mut self, more: &Self) {
+        self.given.extend_from_slice(&more.given);
+        self.withheld.extend_from_slice(&more.withheld);
+    }
+}
+
 /// Values to replace by `[redacted NAME]`.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Secrets {

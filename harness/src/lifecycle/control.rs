@@ -39,14 +39,8 @@ impl Runner<'_> {
             Control::Start => ResolvedAgent::nop(self.project),
             Control::Solution => ResolvedAgent::oracle(self.project),
         };
-        let spec = AttemptSpec {
-            task,
-            agent,
-            judge,
-            purpose: Purpose::Control(control),
-            uid,
-            listener: None,
-        };
+        let spec =
+            AttemptSpec { judge, ..AttemptSpec::new(task, agent, Purpose::Control(control), uid) };
         let identity = Identity {
             run_id: RunId::generate(),
             cell_id: task.stem.clone(),

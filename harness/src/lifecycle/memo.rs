@@ -3,10 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-/// Ignores poisoning, because a panic in any worker ends the whole run anyway.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+use crate::sync::locked;
 
 /// Values that are worked out once each, by whichever thread needs one first.
 pub(super) struct Memo<T>(Mutex<HashMap<String, Arc<Mutex<Option<T>>>>>);

@@ -5,18 +5,23 @@ mod deleter;
 mod memo;
 mod overlay;
 mod result;
+mod reused_work;
 mod runner;
 mod snapshots;
 mod steps;
 
 pub(crate) use control::{Control, ControlRun, describe_unmet_needs};
-pub(crate) use memo::locked;
+pub(crate) use reused_work::EarlierWork;
 pub(crate) use runner::Runner;
 pub(crate) use steps::{OpenAttempt, is_set_up};
+
+use std::sync::Arc;
 
 use crate::agent::ResolvedAgent;
 use crate::grade::Judge;
 use crate::journal::Event;
+use crate::models::Payer;
+use crate::tree::Checksum;
 use crate::workspace::ResolvedTask;
 
 /// Which agent attempts which task, and why.
@@ -31,6 +36,32 @@ pub(crate) struct AttemptSpec<'a> {
     pub uid: Option<u32>,
     /// Sees each event as it happens.
     pub listener: Option<&'a dyn Fn(&Event)>,
+    pub payer: Option<&'a Arc<dyn Payer>>,
+    /// Covers all that could change what the agent does, if that can be known.
+    pub work_inputs: Option<Checksum>,
+    /// Stands in for the agent.
+    pub earlier_work: Option<&'a EarlierWork>,
+}
+
+impl<'a> AttemptSpec<'a> {
+    pub fn new(
+        task: &'a ResolvedTask,
+        agent: &'a ResolvedAgent,
+        purpose: Purpose,
+        uid: Option<u32>,
+    ) -> Self {
+        Self {
+            task,
+            agent,
+            judge: None,
+            purpose,
+            uid,
+            listener: None,
+            payer: None,
+            work_inputs: None,
+            earlier_work: None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -5,13 +5,13 @@ use super::steps::Spending;
 use crate::attempt::{AgentRun, AttemptError, AttemptResult, Fault, RESULT, Status};
 use crate::fs::stored::{self, Stored};
 use crate::grade::Grades;
-use crate::journal::Event;
+use crate::journal::{Cause, Event};
 
 impl OpenAttempt<'_> {
     pub(super) fn to_result(
         &self,
         grades: Result<Grades, AttemptError>,
-        Spending { agent_run, judge_run }: Spending,
+        Spending { agent_run, judge_run, earlier_gaps, work, reused_from }: Spending,
     ) -> Result<AttemptResult, AttemptError> {
         // After Ctrl-C there is no result, because a command may have failed only for being killed.
         self.runner.monitor.check()?;
@@ -29,6 +29,10 @@ impl OpenAttempt<'_> {
             (None, Some(failure)) => (Status::Failed, Some(score(&grades)), Some(failure)),
             (None, None) => (Status::Passed, Some(score(&grades)), None),
         };
+        let mut sandbox = self.environment.sandbox_used();
+        sandbox.gaps.extend(earlier_gaps);
+        sandbox.gaps.sort();
+        sandbox.gaps.dedup();
         Ok(AttemptResult {
             version: AttemptResult::VERSION,
             identity: self.prepared.identity.clone(),
@@ -43,10 +47,11 @@ impl OpenAttempt<'_> {
             checks: grades.checks,
             restored_hooks: grades.restored_hooks,
             changed_files: grades.changed_files,
-            sandbox: self.environment.sandbox_used(),
+            sandbox,
             task_checksum: self.spec.task.checksum,
             inputs: None,
-            reused_from: None,
+            work,
+            reused_from,
             finished_at: format!("{:.0}", jiff::Timestamp::now()),
         })
     }
@@ -57,6 +62,14 @@ impl OpenAttempt<'_> {
         let file = scratch.write_new(RESULT, &stored::encode(root.path(), result)?)?;
         scratch.run_operation("sync", RESULT.as_ref(), || file.sync_data())?;
         scratch.rename(RESULT, root, RESULT)?;
+        // After these errors the work is as good as ever, and a resumed run grades it again.
+        if !result
+            .error
+            .as_ref()
+            .is_some_and(|fault| matches!(fault.cause, Cause::Judge | Cause::Machine))
+        {
+            self.discard_checkpoint()?;
+        }
         // The result is saved, so a full disk at this point must not turn it into an error.
         let event = Event::Verdict { status: result.status.to_string(), score: result.score };
         let _ = self.recorder.event(&event);

@@ -9,18 +9,20 @@ use super::deleter::BackgroundDeleter;
 use super::memo::Memo;
 use super::{AttemptSpec, ControlRun, OpenAttempt};
 use crate::attempt::{
-    AttemptError, AttemptFolders, DiskWatch, Fault, Recorder, SetUpRecord, SetupSnapshot,
+    AttemptError, AttemptFolders, DiskWatch, Fault, LARGE_FOLDERS, Recorder, SetUpRecord,
+    SetupSnapshot,
 };
 use crate::environment::{Confinement, Environment, Root, SandboxContext};
 use crate::fs::Dir;
-use crate::journal::{Cause, Secrets};
+use crate::journal::{Cause, SecretVariables, Secrets};
 use crate::manifest::Project;
+use crate::models::Caller;
 use crate::progress::Monitor;
 use crate::sandbox::Account;
 use crate::tree::TreeError;
 use crate::workspace::{
     self, ExternalFolder, ExternalRoot, Identity, Output, Prepared, Provenance, ResolvedTask,
-    StagingDir, TaskSet,
+    StagingDir, TaskSet, Unmasked,
 };
 
 pub(crate) struct Runner<'a> {
@@ -55,9 +57,8 @@ impl<'a> Runner<'a> {
     ) -> Result<Self, AttemptError> {
         let sandbox = SandboxContext::new(project, tasks, confinement)?;
         let output = Output::create(project, &Dir::open(project.root())?)?;
-        StagingDir::sweep(&output);
+        StagingDir::sweep(output.dir());
         let staging = StagingDir::create(output)?;
-        ExternalRoot::recover_all();
         let external = match sandbox.backend.capabilities().remaps_paths {
             true => None,
             false => Some(ExternalRoot::open(staging.dir(), &sandbox.hidden)?),
@@ -143,6 +144,7 @@ impl<'a> Runner<'a> {
             Prepared::new(identity, spec.task, Some(&spec.agent.config.id), root, testbed);
         let task = spec.task;
         prepared.overlay = wants_overlay
+            && spec.earlier_work.is_none()
             && !task.config.has_image()
             && (!task.has_set_up() || task.has_snapshot());
         prepared.neutral_paths |= spec.agent.must_not_see_its_name(self.project);
@@ -168,11 +170,28 @@ impl<'a> Runner<'a> {
         if !root.try_lock()? {
             return Err(AttemptError::InUse(prepared.attempt_root.clone()));
         }
+        let secrets = self.secrets(spec);
+        let unmasked = Unmasked::begin(&root, &LARGE_FOLDERS, &secrets.given, self.staging.dir())?;
+        let secrets = Secrets::new(secrets.given.iter().chain(&secrets.withheld));
+        let opened = Opened { root, secrets, has_masks: unmasked.is_incomplete };
+        let result = self.open_where_hidden(&opened, prepared, spec, work);
+        let masked = unmasked.mask();
+        result.and_then(|result| Ok(masked.map(|()| result)?))
+    }
+
+    /// Moves the attempt out of the project meanwhile, if the sandbox cannot hide that.
+    fn open_where_hidden<T>(
+        &self,
+        opened: &Opened,
+        prepared: &Prepared,
+        spec: AttemptSpec<'_>,
+        work: impl FnOnce(&OpenAttempt<'_>) -> Result<T, AttemptError>,
+    ) -> Result<T, AttemptError> {
         let Some(external) = &self.external else {
-            return self.open_in(&root, None, prepared, spec, work);
+            return self.open_in(opened, None, prepared, spec, work);
         };
-        let folder = external.take(&root, &self.monitor)?;
-        let result = self.open_in(&root, Some(&folder), prepared, spec, work);
+        let folder = external.take(&opened.root, &self.monitor)?;
+        let result = self.open_in(opened, Some(&folder), prepared, spec, work);
         match folder.move_back() {
             // The run keeps its link to a workspace that is too large to copy, and which has failed for that.
             Err(TreeError::Io(error)) if error.is_too_large() => result,
@@ -182,7 +201,7 @@ impl<'a> Runner<'a> {
 
     fn open_in<T>(
         &self,
-        root: &Dir,
+        Opened { root, secrets, has_masks }: &Opened,
         external: Option<&ExternalFolder<'_>>,
         prepared: &Prepared,
         spec: AttemptSpec<'_>,
@@ -194,7 +213,8 @@ impl<'a> Runner<'a> {
             if prepared.overlay && !spec.task.has_set_up() {
                 let _ = folders.lower_layer.set(self.lower_layer(spec)?);
             }
-            let recorder = &Recorder::open(root, self.secrets(spec), spec.listener)?;
+            let recorder =
+                &Recorder::open(root, secrets.clone(), spec.listener, spec.payer.cloned())?;
             let environment = &Environment::new(
                 &self.sandbox,
                 (spec.task, chosen_root),
@@ -213,18 +233,28 @@ impl<'a> Runner<'a> {
                 folders,
                 recorder,
                 environment,
+                meter: &environment.new_meter(Caller::Agent),
+                has_masks: *has_masks,
             })
         })
     }
 
     /// The values of the caller's variables that any command of the attempt is given.
-    fn secrets(&self, spec: AttemptSpec<'_>) -> Secrets {
+    fn secrets(&self, spec: AttemptSpec<'_>) -> SecretVariables {
         let task = &spec.task.config;
         let mut names: Vec<String> =
             task.setup.iter().flat_map(|setup| setup.env.clone()).collect();
         names.extend(task.checks.iter().flat_map(|check| check.access().env));
-        let mut variables = self.sandbox.caller_variables(names.iter().map(String::as_str));
-        variables.extend(spec.judge.iter().flat_map(|judge| judge.secrets()));
-        Secrets::new(spec.agent.secrets.iter().chain(&variables))
+        let mut secrets = spec.agent.secrets.clone();
+        secrets.given.extend(self.sandbox.caller_variables(names.iter().map(String::as_str)));
+        spec.judge.iter().for_each(|judge| secrets.extend(judge.secrets()));
+        secrets
     }
+}
+
+/// An attempt's folder, once it is locked.
+struct Opened {
+    root: Dir,
+    secrets: Secrets,
+    has_masks: bool,
 }

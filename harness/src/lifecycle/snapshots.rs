@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{OpenAttempt, Purpose};
-use crate::attempt::{AttemptError, ROOT_LAYER, SetupSnapshot};
+use crate::attempt::{AttemptError, LARGE_FOLDERS, ROOT_LAYER, SetupSnapshot};
 use crate::fs::{Dir, optional};
 use crate::image::OWNER_UNDER_ROOT;
 use crate::journal::Cause;
 use crate::sandbox::Account;
 use crate::tree::lock_folder;
-use crate::workspace::{SNAPSHOTS, move_folder};
+use crate::workspace::{SNAPSHOTS, find_text, is_named_like_key, move_folder};
 
 /// The folder of a run that holds what its attempts share.
 pub(super) const BASE: &str = "base";
@@ -115,6 +115,25 @@ impl OpenAttempt<'_> {
         Ok(snapshot.at(holder.child(&name)?))
     }
 
+    /// A snapshot cannot be masked, because later attempts may need the key where set-up put it.
+    fn require_no_key_in(&self, snapshot: &Dir) -> Result<(), AttemptError> {
+        const MIN_KEY_BYTES: usize = 6;
+        let names = self.spec.task.config.setup.iter().flat_map(|setup| &setup.env);
+        let mut keys = self.runner.sandbox.caller_variables(names.map(String::as_str));
+        keys.retain(|(name, value)| is_named_like_key(name) && value.len() >= MIN_KEY_BYTES);
+        let keys: Vec<_> = keys
+            .iter()
+            .map(|(name, value)| (value.as_encoded_bytes().trim_ascii(), name))
+            .collect();
+        let Some((path, name)) = find_text(snapshot, &LARGE_FOLDERS, &keys)? else { return Ok(()) };
+        let message = format!(
+            "the task's setup left the value of {} in {}, and a snapshot would keep it; have setup remove it, or set `setup_cache_policy = \"isolated\"`",
+            name.display(),
+            path.display()
+        );
+        Err(AttemptError::fault(Cause::BrokenTask, message))
+    }
+
     fn cached_or_new_snapshot(
         &self,
         key: &str,
@@ -122,7 +141,7 @@ impl OpenAttempt<'_> {
     ) -> Result<SetupSnapshot, AttemptError> {
         let (folders, monitor) = (self.folders, &self.runner.monitor);
         let must_rebuild = self.runner.sandbox.is_fresh
-            && !super::locked(&self.runner.snapshots_made).contains(key);
+            && !crate::sync::locked(&self.runner.snapshots_made).contains(key);
         if !must_rebuild
             && let Some(cached) = SetupSnapshot::open(&locked.path().join(READY), monitor)?
         {
@@ -133,9 +152,11 @@ impl OpenAttempt<'_> {
         let made_in = folders
             .external()
             .and_then(|own| Some(own.path().file_name()?.to_string_lossy().into_owned()));
-        let snapshot = SetupSnapshot::seal(self.environment.set_up_apart()?, made_in, monitor)?;
+        let made = self.environment.set_up_apart()?;
+        self.require_no_key_in(&made)?;
+        let snapshot = SetupSnapshot::seal(made, made_in, monitor)?;
         move_folder(&snapshot.dir, folders.scratch, locked, READY.as_ref(), monitor)?;
-        super::locked(&self.runner.snapshots_made).insert(key.to_owned());
+        crate::sync::locked(&self.runner.snapshots_made).insert(key.to_owned());
         Ok(snapshot.at(locked.child(READY)?))
     }
 }

@@ -2,16 +2,19 @@
 //! workspace, comes before the attempt can be opened: see `Runner::prepare`.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
-use super::{AttemptSpec, Control, Purpose, Runner};
+use super::{AttemptSpec, Control, EarlierWork, Purpose, Runner};
 use crate::agent::AgentContext;
 use crate::attempt::{
-    AgentRun, AttemptError, AttemptFolders, AttemptResult, JudgeRun, PROMPT, Recorder, SetUpRecord,
+    AgentRun, AttemptError, AttemptFolders, AttemptResult, Checkpoint, JudgeRun, PROMPT, Recorder,
+    SetUpRecord, Work,
 };
 use crate::environment::{Environment, SandboxCommand, WorkspaceState};
 use crate::grade::{self, Collected, Evidence, GradeContext, Grades, Scope, SuspectedTaskFault};
 use crate::journal::Cause;
-use crate::workspace::{Prepared, SkillSet};
+use crate::models::Meter;
+use crate::workspace::{Identity, Prepared, SkillSet};
 
 /// A prepared attempt that this thread has locked. Only the lifecycle sees all of it: each step is
 /// given the parts that it needs.
@@ -24,6 +27,10 @@ pub(crate) struct OpenAttempt<'a> {
     pub(super) folders: &'a AttemptFolders<'a>,
     pub(super) recorder: &'a Recorder<'a>,
     pub(super) environment: &'a Environment<'a>,
+    /// Counts the agent's calls.
+    pub(super) meter: &'a Arc<Meter>,
+    /// Whether a secret in its files could not be put back, as its variable is not set now.
+    pub has_masks: bool,
 }
 
 /// What an attempt came to. It is not saved yet.
@@ -33,9 +40,42 @@ pub(crate) struct Outcome {
 }
 
 /// What the agent and the judge have done so far. It is reported even if a later step fails.
+#[derive(Default)]
 pub(super) struct Spending {
     pub agent_run: Option<AgentRun>,
     pub judge_run: RefCell<JudgeRun>,
+    /// What the agent's sandbox did not enforce, if the agent ran earlier.
+    pub earlier_gaps: Vec<String>,
+    pub work: Option<Work>,
+    pub reused_from: Option<Identity>,
+}
+
+impl Spending {
+    fn of_result(result: AttemptResult) -> Self {
+        let judge_run = JudgeRun {
+            evidence_cut: Vec::new(),
+            quota: None,
+            refused: false,
+            ..result.judge_run.unwrap_or_default()
+        };
+        Self {
+            agent_run: result.agent_run,
+            judge_run: judge_run.into(),
+            earlier_gaps: result.sandbox.gaps,
+            work: result.work,
+            reused_from: result.reused_from,
+        }
+    }
+
+    fn of_checkpoint(Checkpoint { agent_run, gaps, work, reused_from, .. }: Checkpoint) -> Self {
+        Self {
+            agent_run: Some(agent_run),
+            earlier_gaps: gaps,
+            work,
+            reused_from,
+            ..Self::default()
+        }
+    }
 }
 
 /// Whether step 2 has been done. It writes the prompt last.
@@ -48,25 +88,24 @@ impl OpenAttempt<'_> {
     ///
     /// `earlier` is its result so far, when an attempt is graded again.
     pub fn complete(&self, earlier: Option<AttemptResult>) -> Result<Outcome, AttemptError> {
-        // What a judge was paid before it failed is part of this verdict's cost.
-        let failed_judging = earlier
-            .as_ref()
-            .filter(|result| result.error.is_some())
-            .and_then(|result| result.judge_run.clone());
-        let judge_run = JudgeRun { evidence_cut: Vec::new(), ..failed_judging.unwrap_or_default() };
-        let (agent_run, earlier_gaps) =
-            earlier.map_or_else(Default::default, |result| (result.agent_run, result.sandbox.gaps));
-        let mut spending = Spending { agent_run, judge_run: RefCell::new(judge_run) };
+        let mut spending = match (earlier, self.spec.earlier_work) {
+            (Some(result), _) => Spending::of_result(result),
+            (None, Some(EarlierWork { result, keeps_verdicts, .. })) => {
+                Spending::of_result(AttemptResult {
+                    reused_from: result.reused_from.clone().or(Some(result.identity.clone())),
+                    judge_run: result.judge_run.clone().filter(|_| *keeps_verdicts),
+                    ..result.clone()
+                })
+            }
+            (None, None) => Checkpoint::read(self.folders.root.path())?
+                .map(Spending::of_checkpoint)
+                .unwrap_or_default(),
+        };
         let grades = self.steps(&mut spending);
         self.environment.stop_servers();
         let suspected_fault =
             grades.as_ref().ok().and_then(|grades| grades.suspected_fault.clone());
-        let mut result = self.to_result(grades, spending)?;
-        // The agent's sandbox is part of this result too, though it was not started again.
-        result.sandbox.gaps.extend(earlier_gaps);
-        result.sandbox.gaps.sort();
-        result.sandbox.gaps.dedup();
-        Ok(Outcome { result, suspected_fault })
+        Ok(Outcome { result: self.to_result(grades, spending)?, suspected_fault })
     }
 
     fn steps(&self, spending: &mut Spending) -> Result<Grades, AttemptError> {
@@ -78,8 +117,10 @@ impl OpenAttempt<'_> {
         self.set_up()?;
         if self.spec.purpose == Purpose::Manual {
             self.require_no_lost_servers()?;
+        } else if let Some(earlier) = self.spec.earlier_work {
+            self.restore(earlier)?;
         } else {
-            self.run_agent(spending.agent_run.insert(AgentRun::default()))?;
+            self.run_agent(spending)?;
         }
         self.grade(spending)
     }
@@ -126,7 +167,8 @@ impl OpenAttempt<'_> {
     }
 
     /// Step 3: the agent works in its sandbox.
-    fn run_agent(&self, agent_run: &mut AgentRun) -> Result<(), AttemptError> {
+    fn run_agent(&self, spending: &mut Spending) -> Result<(), AttemptError> {
+        let agent_run = spending.agent_run.insert(AgentRun::default());
         let (result, has_servers) = self.environment.agents_turn(|| {
             self.recorder.phase("agent", || self.spec.agent.run(self.agent_context(), agent_run))
         });
@@ -135,7 +177,28 @@ impl OpenAttempt<'_> {
             record.had_servers = true;
             record.write(self.folders)?;
         }
-        result
+        result?;
+        let finished_at = format!("{:.0}", jiff::Timestamp::now());
+        spending.work = self.spec.work_inputs.map(|inputs| Work { inputs, finished_at });
+        // Servers do not outlast this process, and scripted work costs nothing to do again.
+        if has_servers || self.spec.agent.is_scripted() {
+            return Ok(());
+        }
+        self.spec.agent.require_unchanged(&self.runner.monitor)?;
+        self.save_checkpoint(spending)
+    }
+
+    fn save_checkpoint(&self, spending: &Spending) -> Result<(), AttemptError> {
+        let gaps = [self.environment.sandbox_used().gaps, spending.earlier_gaps.clone()].concat();
+        let agent_run = spending.agent_run.clone().unwrap_or_default();
+        let checkpoint =
+            Checkpoint::new(agent_run, gaps, spending.work.clone(), spending.reused_from.clone());
+        Ok(checkpoint.write(self.folders)?)
+    }
+
+    /// Keeps a resumed run from grading this work, which turned out not to be what the run asked for.
+    pub fn discard_checkpoint(&self) -> Result<(), AttemptError> {
+        Ok(Checkpoint::remove(self.folders)?)
     }
 
     fn require_no_lost_servers(&self) -> Result<(), AttemptError> {
@@ -172,6 +235,10 @@ impl OpenAttempt<'_> {
                 }
             };
             evidence.save_patch(recorder.secrets(), monitor)?;
+            if let Some(earlier) = spec.earlier_work {
+                earlier.require_same_patch(folders.root)?;
+                self.save_checkpoint(spending)?;
+            }
             let scope = match spec.purpose {
                 Purpose::Control(Control::Solution) => Scope::Solution,
                 _ if spec.agent.is_ablated => Scope::Comparable,
@@ -198,8 +265,9 @@ impl OpenAttempt<'_> {
     }
 
     fn agent_context(&self) -> AgentContext<'_> {
-        let Self { runner, spec, skills, prepared, folders, recorder, environment } = *self;
+        let Self { runner, spec, skills, prepared, folders, recorder, environment, meter, .. } =
+            *self;
         let (task, monitor) = (spec.task, &runner.monitor);
-        AgentContext { task, skills, prepared, folders, environment, recorder, monitor }
+        AgentContext { task, skills, prepared, folders, environment, recorder, meter, monitor }
     }
 }

@@ -24,6 +24,7 @@ mod judge;
 pub(crate) mod lock;
 mod matrix;
 mod preset;
+mod price;
 mod schema;
 mod task;
 mod values;
@@ -42,6 +43,7 @@ pub use id::{Id, IdError};
 pub use judge::{JudgeApi, JudgeSettings};
 pub(crate) use matrix::{SharedName, cells};
 pub use preset::{CustomPreset, Preset};
+pub use price::Price;
 pub(crate) use schema::MAX_REPETITIONS;
 pub use schema::{
     GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SetupCachePolicy, SuitePath,

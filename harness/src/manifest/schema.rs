@@ -1,12 +1,14 @@
 //! The manifest's keys.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, CustomPreset, Id, JudgeSettings, Preset, SharedName, Task, cells, hints};
+use super::{
+    Agent, CustomPreset, Id, JudgeSettings, Preset, Price, SharedName, Task, cells, hints,
+};
 use crate::path::ProjectPath;
 use crate::text::located::Document;
 use crate::text::{Complaint, printable, suggest};
@@ -55,6 +57,9 @@ pub struct Manifest {
     /// Presets of the project's own.
     #[serde(default, rename = "preset")]
     pub presets: Vec<CustomPreset>,
+    /// What models cost, by name. These add to the built-in prices, or correct them.
+    #[serde(default)]
+    pub prices: BTreeMap<String, Price>,
     /// The lint's settings.
     #[cfg(feature = "lint")]
     #[serde(default)]

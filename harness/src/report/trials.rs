@@ -5,9 +5,7 @@ use std::path::PathBuf;
 
 use super::stats::Count;
 use super::stratified;
-use crate::attempt::{
-    AgentRun, AttemptResult, CheckResult, JudgeRun, SandboxUsed, Status, TriggerOutcome, Votes,
-};
+use crate::attempt::{AgentRun, CheckResult, JudgeRun, SandboxUsed, Status, TriggerOutcome, Votes};
 use crate::run::{JudgeEntry, RunError, RunRecord, StoredRun, Variant};
 use crate::tree::Checksum;
 use crate::workspace::SkippedCase;
@@ -171,15 +169,10 @@ impl Trials {
             Self { name: run.name(), ..run.record.as_ref().map(Self::planned).unwrap_or_default() };
         let mut tasks: BTreeMap<String, usize> =
             all.tasks.iter().enumerate().map(|(index, task)| (task.name.clone(), index)).collect();
-        run.each_result(|root, result| {
+        run.each_trial(|last| {
+            all.cost_usd = last.cost_usd().into_iter().chain(all.cost_usd).reduce(|a, b| a + b);
+            let Some((root, result)) = last.result else { return };
             all.reused += usize::from(result.reused_from.is_some());
-            let retried = StoredRun::earlier_results(root, &result);
-            let costs = retried
-                .iter()
-                .chain([&result])
-                .filter(|result| result.reused_from.is_none())
-                .filter_map(AttemptResult::cost_usd);
-            all.cost_usd = costs.chain(all.cost_usd).reduce(|a, b| a + b);
             let task = *tasks.entry(result.task.clone()).or_insert_with(|| {
                 all.tasks.push(Task { name: result.task, ..Task::default() });
                 all.tasks.len() - 1
@@ -207,7 +200,7 @@ impl Trials {
             }
             all.cells.entry((task, agent)).or_default().push(Trial {
                 repetition: result.identity.repetition,
-                root: root.to_owned(),
+                root,
                 status: result.status,
                 score: result.score,
                 reason: result.reason.iter().flat_map(|reason| reason.lines().next()).collect(),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::AgentSummary;
 use super::trials::{Task, Trial, Trials};
 use crate::attempt::Status;
+use crate::models::unpriced_warning;
 use crate::run::TaskEntry;
 use crate::text::counted;
 
@@ -97,6 +98,15 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             counted(cut.len(), "trial")
         ));
     }
+    let answered = trials.iter().flat_map(|(.., trial)| {
+        trial
+            .run
+            .iter()
+            .map(|run| &run.answered)
+            .chain(trial.judge_run.iter().map(|run| &run.answered))
+    });
+    let unpriced: BTreeSet<_> = answered.flat_map(|answered| &answered.unpriced).collect();
+    warnings.extend(unpriced.into_iter().map(|model| unpriced_warning(model)));
     if trials.extensions > 0 {
         let looks = trials.extensions + 1;
         warnings.push(format!(

@@ -192,7 +192,20 @@ pub(super) fn choose(
 ) -> Result<Vec<Arm>, RunError> {
     if let Some(record) = resumed {
         let entries = record.agents.iter().filter(|entry| entry.twin_of.is_none());
-        return entries.map(|entry| Arm::of_entry(project, record, entry)).collect();
+        let mut arms = entries
+            .map(|entry| Arm::of_entry(project, record, entry))
+            .collect::<Result<Vec<_>, _>>()?;
+        for arm in arms.iter_mut().filter(|arm| arm.config.takes_model()) {
+            match &options.models[..] {
+                [] => {}
+                [model] => {
+                    arm.config.model = Some(model.clone());
+                    arm.based_on.get_or_insert_with(|| arm.config.id.clone());
+                }
+                _ => return Err(RunError::Request("with --resume, one --model corrects the run's; to compare models, start a new run".to_owned())),
+            }
+        }
+        return Ok(arms);
     }
     let has_cases = tasks.iter().any(|task| task.is_case);
     let mut ids = options.agents.clone();

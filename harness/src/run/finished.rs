@@ -21,6 +21,10 @@ pub struct Finished {
     pub trials: Vec<Trial>,
     /// Why it did not do all its trials.
     pub stopped: Option<Stop>,
+    /// What it has cost in US dollars, as far as that is known.
+    pub spent_usd: f64,
+    /// The budget that applied, unless there was none.
+    pub budget_usd: Option<f64>,
     /// When the quota that stopped it resets, if the service said: RFC 3339, in UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quota_resets_at: Option<String>,
@@ -37,6 +41,9 @@ pub enum Stop {
     Budget,
     /// The agent or the judge has used up a quota of its model service. It can be resumed once that resets.
     Quota,
+    /// A service refused the agent or the judge for a reason that will last, such as a wrong key. It can be resumed
+    /// once that is corrected.
+    Refused,
 }
 
 /// The result of one trial, from its last attempt.

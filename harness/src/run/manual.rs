@@ -61,7 +61,13 @@ pub fn grade(
     let agent = stored.agent(attempt)?;
     let judge = stored.judge(tasks, [&agent])?;
     let account = stored.runner.reserve_uid();
-    stored.regrade(task_of(tasks, attempt)?, &agent, judge.as_ref(), attempt, account.as_ref())
+    let spec = AttemptSpec::new(
+        task_of(tasks, attempt)?,
+        &agent,
+        Purpose::Manual,
+        account.as_ref().map(|account| account.uid),
+    );
+    stored.regrade(AttemptSpec { judge: judge.as_ref(), ..spec }, attempt)?.saved()
 }
 
 /// The attempt's task, if the attempt can still be worked on.
@@ -107,7 +113,6 @@ pub(crate) fn open_attempt<T>(
     let agent = &stored.agent(attempt)?;
     let account = stored.runner.reserve_uid();
     let uid = account.as_ref().map(|account| account.uid);
-    let spec =
-        AttemptSpec { task, agent, judge: None, purpose: Purpose::Manual, uid, listener: None };
+    let spec = AttemptSpec::new(task, agent, Purpose::Manual, uid);
     Ok(stored.runner.open(attempt, spec, work)?)
 }

@@ -75,7 +75,16 @@ pub fn merge(
         .into_values()
         .map(|trial| Trial { attempt_root: run_dir.join(&trial.attempt_root), ..trial })
         .collect();
-    Ok(Finished { run_id: record.run_id, run_dir, trials, stopped: None, quota_resets_at: None })
+    let spent_usd = StoredRun::open(&run_dir)?.cost_usd()?.unwrap_or(0.0);
+    Ok(Finished {
+        run_id: record.run_id,
+        run_dir,
+        trials,
+        stopped: None,
+        spent_usd,
+        budget_usd: None,
+        quota_resets_at: None,
+    })
 }
 
 /// The plan that the shards share, and whether they leave gaps in it.

@@ -25,6 +25,7 @@
 
 mod arms;
 mod budget;
+mod dispatch;
 mod finished;
 mod judge;
 mod leak;
@@ -33,6 +34,7 @@ mod merge;
 mod options;
 mod plan;
 mod preflight;
+mod queue;
 mod record;
 mod regrade;
 mod repetitions;
@@ -41,6 +43,7 @@ mod schedule;
 mod shard;
 mod stored;
 mod stored_attempts;
+mod trial;
 mod validate;
 mod workers;
 
@@ -48,6 +51,7 @@ use std::path::PathBuf;
 
 pub use crate::agent::{PresetStatus, Variant};
 pub use arms::{PlannedCell, agent_ids};
+pub use budget::DEFAULT_BUDGET_USD;
 pub use finished::{Finished, Stop, Trial};
 pub(crate) use manual::open_attempt;
 pub use manual::{exec, grade, set_up};

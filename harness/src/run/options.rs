@@ -28,8 +28,10 @@ pub struct Options {
     pub noise: bool,
     /// Take trials with the same inputs from earlier runs, if they are at most this old.
     pub reuse: Option<Duration>,
-    /// Start no more trials once this call would spend more than this many US dollars.
+    /// The most US dollars that the whole run may cost, or infinity. A resumed run keeps its own unless this is set.
     pub budget_usd: Option<f64>,
+    /// The limit for a run that has no budget of its own.
+    pub default_budget_usd: f64,
     /// Run one repetition at a time, so that [`run_until`](super::run_until) can stop after any of them.
     pub until_decided: bool,
     /// The model of every preset. With several, each preset runs once with each, as `<agent>-<model>`.
@@ -38,7 +40,7 @@ pub struct Options {
     pub resume: Option<PathBuf>,
     /// Only this share of the trials. An earlier start of the same shard is resumed.
     pub shard: Option<super::Shard>,
-    /// How many trials at a time; by default, one for each processor.
+    /// How many trials at a time; by default, as many as fit in memory if they wait for a model.
     pub jobs: Option<NonZeroUsize>,
     /// How many more attempts a trial gets after an error, and how many more calls the judge does.
     pub retries: u32,
@@ -74,6 +76,7 @@ impl Default for Options {
             noise: false,
             reuse: None,
             budget_usd: None,
+            default_budget_usd: super::DEFAULT_BUDGET_USD,
             until_decided: false,
             models: Vec::new(),
             resume: None,

@@ -1,6 +1,6 @@
 //! Deciding what a run will do, and checking all of it before the first trial starts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::judge;
@@ -12,12 +12,11 @@ use crate::agent::ResolvedAgent;
 use crate::attempt::Status;
 use crate::fs::{stored, write_atomic};
 use crate::grade::Judge;
-use crate::journal::Cause;
 use crate::lifecycle::Runner;
 use crate::manifest::{MAX_REPETITIONS, Preset, Project};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
-use crate::workspace::{ResolvedTask, TaskOutline, TaskSet, Testbed, WORKSPACE};
+use crate::workspace::{ResolvedTask, TaskOutline, TaskSet, Testbed};
 
 /// A run that is on disk, and whose trials can start.
 pub(super) struct RunPlan<'a> {
@@ -36,6 +35,8 @@ pub(super) struct Remaining<'a> {
     pub done: BTreeMap<TrialIndex, Trial>,
     /// In the order that they should start.
     pub pending: Vec<PendingTrial<'a>>,
+    /// What each finished trial cost, where that is known.
+    pub costs: Vec<(PendingTrial<'a>, f64)>,
 }
 
 pub(super) struct PendingTrial<'a> {
@@ -44,8 +45,8 @@ pub(super) struct PendingTrial<'a> {
     pub agent: &'a ResolvedAgent,
     /// The number of its next attempt, which is above 1 in a resumed run.
     pub next_attempt: u32,
-    /// Its last attempt, if that lacks only the judge's verdict.
-    pub unjudged: Option<PathBuf>,
+    /// Its last attempt, if its agent has finished and only the grading is left.
+    pub ungraded: Option<PathBuf>,
 }
 
 impl<'a> RunPlan<'a> {
@@ -73,25 +74,33 @@ impl<'a> RunPlan<'a> {
         })?;
         let agents = arms::resolve(project, &arms, &tasks.tasks, &runner.sandbox, monitor)?;
         let warnings = preflight::check(tasks, &agents, &runner.sandbox, monitor)?;
+        let budget_usd = options.budget_usd.filter(|usd| usd.is_finite());
+        if budget_usd.is_some() {
+            preflight::require_known_costs(&agents)?;
+        }
 
         let default_judge = judge::default_among(agents.iter().map(|agent| &agent.config));
         let judge =
             judge::resolve(project, tasks, default_judge, options.retry_policy(), &runner.sandbox)?;
 
         let mut record = RunRecord::new(tasks, &agents, judge.as_ref(), repetitions);
+        record.budget_usd = budget_usd;
         record.shard.clone_from(&options.shard);
         (record.unlocked, record.until_decided) = (project.is_unlocked(), options.until_decided);
         let resumed = match resumed {
             Some(run) => Some(run),
             None => requeued_shard(project, &record)?,
         };
-        if let Some(earlier) = resumed.as_ref().and_then(|run| run.record.as_ref()) {
-            let changed = earlier.differences(&record);
+        if let Some((run, earlier)) =
+            resumed.as_ref().and_then(|run| Some((run, run.record.as_ref()?)))
+        {
+            let corrected = corrected(run, earlier, &record)?;
+            let changed = corrected.differences(&record);
             if !changed.is_empty() {
                 return Err(RunError::Changed { run: earlier.run_id.clone(), changed });
             }
             // The stored order of tasks decides which trials belong to a shard, so it is kept.
-            record = earlier.clone();
+            record = corrected;
         }
         let run = match resumed {
             Some(run) => run,
@@ -100,8 +109,18 @@ impl<'a> RunPlan<'a> {
         Ok((Self { run, record, testbed, judge, warnings, tasks, agents }, runner))
     }
 
-    /// Gives a resumed run this many repetitions. The run must be locked.
-    pub fn extend_to(&mut self, repetitions: u32) -> Result<(), RunError> {
+    /// Gives a resumed run this many repetitions, and saves any change to its plan. Returns whether there was one.
+    /// The run must be locked.
+    pub fn update(&mut self, repetitions: Option<u32>) -> Result<bool, RunError> {
+        repetitions.map(|repetitions| self.extend_to(repetitions)).transpose()?;
+        let is_changed = self.run.record.as_ref() != Some(&self.record);
+        if is_changed {
+            self.save()?;
+        }
+        Ok(is_changed)
+    }
+
+    fn extend_to(&mut self, repetitions: u32) -> Result<(), RunError> {
         let planned = self.record.stopped_after.unwrap_or(self.record.rounds());
         if repetitions == planned {
             return Ok(());
@@ -115,7 +134,7 @@ impl<'a> RunPlan<'a> {
             return Err(RunError::Request("a shard cannot gain repetitions, as that would change every shard's share; start a new job".to_owned()));
         }
         self.record.extend_to(repetitions);
-        self.save()
+        Ok(())
     }
 
     /// Replaces `run.json`, whose lock then no longer keeps others out. So it is locked again, or the run is at its end.
@@ -127,52 +146,69 @@ impl<'a> RunPlan<'a> {
         )?)
     }
 
-    /// The agents, and the judge, whose cost a budget cannot count.
-    pub fn unpriced(&self) -> Vec<String> {
-        let agents = self
-            .agents
-            .iter()
-            .filter(|agent| agent.twin_of.is_none() && !agent.reports_cost())
-            .map(|agent| agent.config.id.to_string());
-        agents
-            .chain(
-                self.judge
-                    .iter()
-                    .filter(|judge| !judge.reports_cost())
-                    .map(|_| "the judge".to_owned()),
-            )
-            .collect()
-    }
-
     /// Reads each trial's last result. A trial that ended in an error is pending again.
     pub fn remaining(&self) -> Result<Remaining<'_>, RunError> {
         let tasks: HashMap<_, _> = self.tasks.tasks.iter().map(|task| (&task.name, task)).collect();
         let agents: HashMap<_, _> =
             self.agents.iter().map(|agent| (&agent.config.id, agent)).collect();
-        let mut remaining = Remaining { done: BTreeMap::new(), pending: Vec::new() };
+        let mut remaining =
+            Remaining { done: BTreeMap::new(), pending: Vec::new(), costs: Vec::new() };
         for index in self.record.trials() {
             let last =
                 latest(&trial_folder(&self.run.dir, &self.record.cell(index), index.repetition))?;
-            let unjudged = last.result.as_ref().filter(|(root, result)| {
-                result.error.as_ref().is_some_and(|fault| fault.cause == Cause::Judge)
-                    && root.join(WORKSPACE).is_dir()
-            });
-            let unjudged = unjudged.map(|(root, _)| root.clone());
+            let trial = PendingTrial {
+                index,
+                task: tasks[&self.record.tasks[index.task].name],
+                agent: agents[&self.record.agents[index.agent].id],
+                next_attempt: last.number + 1,
+                ungraded: last.ungraded,
+            };
             match last.result.filter(|(_, result)| result.status != Status::Error) {
                 Some((root, result)) => {
-                    drop(remaining.done.insert(index, Trial::new(root, result)))
+                    let cost = result.cost_usd().filter(|_| result.reused_from.is_none());
+                    remaining
+                        .costs
+                        .extend(cost.map(|usd| (PendingTrial { ungraded: None, ..trial }, usd)));
+                    remaining.done.insert(index, Trial::new(root, result));
                 }
-                None => remaining.pending.push(PendingTrial {
-                    index,
-                    task: tasks[&self.record.tasks[index.task].name],
-                    agent: agents[&self.record.agents[index.agent].id],
-                    next_attempt: last.number + 1,
-                    unjudged,
-                }),
+                None => remaining.pending.push(trial),
             }
         }
         Ok(remaining)
     }
+}
+
+/// The stored plan, with today's judge and agents in place of those that no verdict or finished work rests on. So a
+/// run that stopped for a mistyped model can be resumed. All shards of a job must keep one plan.
+fn corrected(
+    run: &StoredRun,
+    stored: &RunRecord,
+    today: &RunRecord,
+) -> Result<RunRecord, RunError> {
+    let mut record = stored.clone();
+    if stored.shard.is_some() || stored.differences(today).is_empty() {
+        return Ok(record);
+    }
+    let (mut has_worked, mut has_judged) = (HashSet::new(), false);
+    for index in stored.trials() {
+        let last = latest(&trial_folder(&run.dir, &stored.cell(index), index.repetition))?;
+        let verdict = last.result.filter(|(_, result)| result.status != Status::Error);
+        has_judged |= verdict.as_ref().is_some_and(|(_, result)| result.judge_run.is_some());
+        if verdict.is_some() || last.ungraded.is_some() {
+            has_worked.insert(index.agent);
+        }
+    }
+    if !has_judged {
+        record.judge.clone_from(&today.judge);
+    }
+    for (_, agent) in
+        record.agents.iter_mut().enumerate().filter(|(index, _)| !has_worked.contains(index))
+    {
+        if let Some(entry) = today.agents.iter().find(|entry| entry.id == agent.id) {
+            agent.clone_from(entry);
+        }
+    }
+    Ok(record)
 }
 
 /// The cells that a run of these tasks would have. It needs no sandbox, no agent and no key.

@@ -1,7 +1,7 @@
 //! The checks that a run must pass before its first trial.
 
 use super::RunError;
-use crate::agent::ResolvedAgent;
+use crate::agent::{Accounting, ResolvedAgent};
 use crate::environment::SandboxContext;
 use crate::progress::Monitor;
 use crate::text::{printable, suggest};
@@ -40,6 +40,17 @@ pub(super) fn check(
         require_room_for_files(task, agents)?;
     }
     Ok(warnings)
+}
+
+/// A budget that cannot count an agent would not be held.
+pub(super) fn require_known_costs(agents: &[ResolvedAgent]) -> Result<(), RunError> {
+    let Some(agent) = agents.iter().find(|agent| agent.accounting() == Accounting::Unknown) else {
+        return Ok(());
+    };
+    Err(RunError::Request(format!(
+        "the budget cannot count agent `{}`, which reports no usage; give it a `stream`, make it a [[preset]] with `hosts` and `key_variables`, or pass `--budget none`",
+        agent.twin_of.as_ref().unwrap_or(&agent.config.id)
+    )))
 }
 
 /// Returns a warning if the agent can start, but may not reach its model.

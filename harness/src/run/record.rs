@@ -14,9 +14,9 @@ use crate::workspace::{ResolvedTask, RunId, SkippedCase, TaskSet};
 
 pub(super) const FILE_NAME: &str = "run.json";
 
-/// The plan of a run. It is written before the first trial, and changes only when the run stops early or gains
-/// repetitions.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// The plan of a run. It is written before the first trial, and changes only when the run stops early, gains
+/// repetitions, or has an agent or its judge corrected before any verdict of theirs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunRecord {
     /// The format's version.
@@ -57,6 +57,9 @@ pub struct RunRecord {
     /// How often repetitions were added to it.
     #[serde(default)]
     pub extensions: u32,
+    /// The budget that it was started with, in US dollars, if it was given one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_usd: Option<f64>,
 }
 
 /// A run's judge.
@@ -256,6 +259,7 @@ impl RunRecord {
             until_decided: false,
             stopped_after: None,
             extensions: 0,
+            budget_usd: None,
         }
     }
 
@@ -283,6 +287,12 @@ impl RunRecord {
         }
         self.stopped_after = None;
         self.extensions += 1;
+    }
+
+    /// The index of the agent that this one is a twin of, or else its own.
+    pub(super) fn family(&self, agent: usize) -> usize {
+        let original = self.agents[agent].twin_of.as_ref();
+        self.agents.iter().position(|other| Some(&other.id) == original).unwrap_or(agent)
     }
 
     /// Whether this agent attempts this task.

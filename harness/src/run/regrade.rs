@@ -6,20 +6,27 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::budget::{DEFAULT_BUDGET_USD, Item, Kind, Ledger, Limit};
+use super::dispatch::{Dispatcher, jobs_for_waiting_trials};
 use super::manual::task_of;
-use super::stored_attempts::StoredAttempts;
-use super::{Progress, RunError, StoredRun, Trial, workers};
+use super::queue::Lesson;
+use super::stored_attempts::{Regrading, StoredAttempts};
+use super::{Progress, RunError, Stop, StoredRun, Trial};
 use crate::attempt::Confinement;
+use crate::lifecycle::{AttemptSpec, Purpose};
 use crate::manifest::Project;
 use crate::progress::Monitor;
+use crate::sync::processors;
 use crate::workspace::{Prepared, TaskSet};
 
 /// How to grade a run again.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct RegradeOptions {
-    /// How many attempts at a time; by default, one for each processor.
+    /// How many attempts at a time.
     pub jobs: Option<NonZeroUsize>,
+    /// The most US dollars that this call may pay the judge, in place of the default.
+    pub budget_usd: Option<f64>,
     /// The sandbox.
     pub confinement: Confinement,
 }
@@ -70,39 +77,79 @@ pub fn regrade(
     }
     let judge = stored.judge(tasks, attempts.iter().map(|attempt| &agents[&attempt.agent]))?;
 
-    listener(Progress::Started { run, trials: attempts.len(), done: 0, reusable: 0 });
+    let is_judged =
+        |attempt: &Prepared| tasks.task_of(attempt).is_ok_and(|task| task.config.has_judge_check());
+    let item = |attempt: &Prepared| Item {
+        task: tasks
+            .task_of(attempt)
+            .ok()
+            .and_then(|task| tasks.tasks.element_offset(task))
+            .unwrap_or(0),
+        repetition: attempt.identity.repetition,
+        kind: Some(Kind::Grading).filter(|_| is_judged(attempt)),
+        is_judged: is_judged(attempt),
+    };
+    let mut attempts: Vec<(Item, &Prepared)> =
+        attempts.iter().map(|attempt| (item(attempt), attempt)).collect();
+    attempts.sort_by_key(|(item, _)| item.group());
+    let limit = Limit { usd: options.budget_usd.unwrap_or(DEFAULT_BUDGET_USD), is_explicit: false };
+    let default_jobs = || if judge.is_some() { jobs_for_waiting_trials() } else { processors() };
+    let dispatcher = Dispatcher::new(
+        Ledger::new(limit, 0.0),
+        options.jobs.map_or_else(default_jobs, usize::from),
+    );
+
+    listener(Progress::Started {
+        run,
+        trials: attempts.len(),
+        done: 0,
+        reusable: 0,
+        jobs: dispatcher.jobs,
+    });
     monitor.start("grading", attempts.len());
-    let outcomes = workers::map(
-        attempts.len(),
-        options.jobs,
-        || stored.runner.reserve_uid(),
-        |account, index| {
-            let attempt = &attempts[index];
-            let result = task_of(tasks, attempt).and_then(|task| {
-                stored.regrade(
-                    task,
-                    &agents[&attempt.agent],
-                    judge.as_ref(),
-                    attempt,
-                    account.as_ref(),
-                )
+    let items = attempts.iter().map(|(item, _)| *item).collect();
+    let outcomes = dispatcher.run(items, &stored.runner, monitor, |turn| {
+        let (attempt, uid) = (attempts[turn.position].1, turn.account.map(|account| account.uid));
+        let regrading = task_of(tasks, attempt).and_then(|task| {
+            let spec = AttemptSpec::new(task, &agents[&attempt.agent], Purpose::Manual, uid);
+            stored.regrade(
+                AttemptSpec { judge: judge.as_ref(), payer: Some(&turn.payer), ..spec },
+                attempt,
+            )
+        });
+        monitor.check()?;
+        monitor.advance(1, 0);
+        let lesson =
+            regrading.as_ref().map(|regrading| Lesson::of(&regrading.result)).unwrap_or_default();
+        let result = regrading.and_then(Regrading::saved);
+        if let Ok(result) = &result {
+            listener(Progress::Attempted {
+                result,
+                retry_in: None,
+                spent_usd: dispatcher.spent_usd(),
             });
-            monitor.check()?;
-            monitor.advance(1, 0);
-            if let Ok(result) = &result {
-                listener(Progress::Attempted { result, retry_in: None });
-            }
-            Ok(result.map(|result| Trial::new(attempt.attempt_root.clone(), result)))
-        },
-    )?;
-    let mut regraded = Regraded::default();
-    for (attempt, outcome) in attempts.into_iter().zip(outcomes) {
-        match outcome {
-            Ok(trial) => regraded.trials.push(trial),
-            Err(error) => regraded
-                .kept
-                .push(KeptResult { attempt_root: attempt.attempt_root, reason: error.to_string() }),
         }
+        Ok((result.map(|result| Trial::new(attempt.attempt_root.clone(), result)), lesson))
+    })?;
+    let mut outcomes: HashMap<_, _> = outcomes.into_iter().collect();
+    let not_reached = match dispatcher.stop() {
+        Some(Stop::Budget) => {
+            "the budget was spent; grade the run again to go on, as only what is left is paid for"
+        }
+        _ => "the judge had failed on earlier trials",
+    };
+    let mut regraded = Regraded::default();
+    for (position, (_, attempt)) in attempts.iter().enumerate() {
+        let reason = match outcomes.remove(&position) {
+            Some(Ok(trial)) => {
+                regraded.trials.push(trial);
+                continue;
+            }
+            Some(Err(error)) => error.to_string(),
+            None => not_reached.to_owned(),
+        };
+        regraded.kept.push(KeptResult { attempt_root: attempt.attempt_root.clone(), reason });
     }
+    regraded.trials.sort_by(|a, b| a.attempt_root.cmp(&b.attempt_root));
     Ok(regraded)
 }

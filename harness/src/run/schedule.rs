@@ -1,22 +1,23 @@
-//! Running a plan's trials in parallel, and retrying those that end in an error.
+//! Running a plan's trials, round by round.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use super::budget::Budget;
+use super::budget::{Item, Kind, Ledger, Limit};
+use super::dispatch::{Dispatcher, jobs_for_waiting_trials};
 use super::plan::{PendingTrial, Remaining, RunPlan};
 use super::record::TrialIndex;
-use super::reuse::{self, CellInputs};
-use super::{Finished, Keep, Options, RunError, Stop, StoredRun, Trial, workers};
-use crate::attempt::{AttemptError, AttemptResult, ExhaustedQuota, Status};
-use crate::journal::{Cause, Event};
-use crate::lifecycle::{AttemptSpec, Purpose, Runner};
-use crate::manifest::Project;
+use super::reuse::{self, CurrentModels, Reused};
+use super::trial::TrialRunner;
+use super::{Finished, Keep, Options, RunError, Stop, StoredRun, Trial};
+use crate::agent::Accounting;
+use crate::attempt::AttemptResult;
+use crate::journal::Event;
+use crate::manifest::{Project, Reach};
 use crate::progress::Monitor;
-use crate::sandbox::Account;
-use crate::workspace::{Identity, Prepared, Provenance, TaskSet, Testbed};
+use crate::sync::{locked, processors};
+use crate::workspace::{Identity, TaskSet};
 
 /// A step of a run. Steps arrive from any thread.
 #[derive(Debug, Clone, Copy)]
@@ -24,15 +25,16 @@ use crate::workspace::{Identity, Prepared, Provenance, TaskSet, Testbed};
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Progress<'a> {
     /// The run is on disk, and has `trials`, of which `done` were finished earlier and `reusable` will be
-    /// copied from other runs.
+    /// taken from other runs. Up to `jobs` run at a time.
     #[non_exhaustive]
-    Started { run: &'a StoredRun, trials: usize, done: usize, reusable: usize },
+    Started { run: &'a StoredRun, trials: usize, done: usize, reusable: usize, jobs: usize },
     /// Something happened in an attempt. Sent only with [`Options::live`].
     #[non_exhaustive]
     Live { identity: &'a Identity, event: &'a Event },
-    /// An attempt has its result. With `retry_in`, another follows after that long.
+    /// An attempt has its result. With `retry_in`, another follows after that long. The run has cost
+    /// `spent_usd` so far.
     #[non_exhaustive]
-    Attempted { result: &'a AttemptResult, retry_in: Option<Duration> },
+    Attempted { result: &'a AttemptResult, retry_in: Option<Duration>, spent_usd: f64 },
     /// This many tasks have an image, which is now pulled or built unless it is cached.
     #[non_exhaustive]
     GettingImages { tasks: usize },
@@ -77,79 +79,103 @@ pub fn run_until(
     }
     let (mut plan, runner) = RunPlan::new(project, tasks, options, monitor)?;
     let mut _lock = plan.run.lock()?;
-    if let Some(repetitions) = options.repetitions.filter(|_| options.resume.is_some()) {
-        plan.extend_to(repetitions)?;
+    if plan.update(options.repetitions.filter(|_| options.resume.is_some()))? {
         drop(_lock);
         _lock = plan.run.lock()?;
     }
-    let Remaining { done: mut trials, pending } = plan.remaining()?;
-    let inputs = reuse::inputs(&plan, &pending, &runner);
-    let reusable = options
-        .reuse
-        .map(|max_age| reuse::find(project, &plan, &pending, &inputs, max_age))
-        .transpose()?
-        .unwrap_or_default();
-    let (budget, unpriced) = (Budget::new(options.budget_usd), plan.unpriced());
-    if options.budget_usd.is_some() && !unpriced.is_empty() {
-        listener(Progress::Warning {
-            message: &format!(
-                "the budget cannot count what reports no cost: {}",
-                unpriced.join(", ")
-            ),
-        });
-    }
-    if options.reuse.is_some() && inputs.values().any(Option::is_none) {
-        let message = "nothing is reused where an agent or the judge can read the whole project, as any edit might matter; list its own files in `read`";
+    let Remaining { done: mut trials, mut pending, costs } = plan.remaining()?;
+    let inputs = reuse::work_inputs(&pending, &runner);
+    let find_reusable = |pending: &[PendingTrial<'_>], models: &CurrentModels| match options.reuse {
+        Some(max_age) => reuse::find(project, (&plan, &runner), pending, &inputs, models, max_age),
+        None => Ok(BTreeMap::new()),
+    };
+    let mut reusable = find_reusable(&pending, &CurrentModels::default())?;
+    let cannot_know_inputs = inputs.values().any(Option::is_none)
+        || plan.judge.as_ref().is_some_and(|judge| judge.inputs().is_none());
+    if options.reuse.is_some() && cannot_know_inputs {
+        let message = "nothing is reused of an agent or a judge that can read the whole project, as any edit might matter; list its own files in `read`";
         listener(Progress::Warning { message });
     }
     for message in &plan.warnings {
         listener(Progress::Warning { message });
     }
+
+    let budget_usd = options.budget_usd.or(plan.record.budget_usd);
+    let limit = Limit {
+        usd: budget_usd.unwrap_or(options.default_budget_usd),
+        is_explicit: budget_usd.is_some_and(f64::is_finite),
+    };
+    let mut ledger = Ledger::new(limit, plan.run.cost_usd()?.unwrap_or(0.0));
+    costs.iter().for_each(|(trial, usd)| ledger.learn(item(&plan, trial, None), *usd));
+    let dispatcher =
+        &Dispatcher::new(ledger, options.jobs.map_or_else(|| default_jobs(&pending), usize::from));
     listener(Progress::Started {
         run: &plan.run,
         trials: trials.len() + pending.len(),
         done: trials.len(),
         reusable: reusable.len(),
+        jobs: dispatcher.jobs,
     });
     monitor.start("running", pending.len());
 
-    let scheduler = Scheduler {
+    let trial_runner = TrialRunner {
         plan: &plan,
         runner: &runner,
+        dispatcher,
         options,
-        inputs,
-        reusable,
-        budget,
-        quota: OnceLock::new(),
+        inputs: &inputs,
         listener,
         monitor,
     };
-    let (mut stopped, mut last_round) = (None, 0);
+    let (models, quota) = (Mutex::new(CurrentModels::default()), Mutex::new(None));
+    let run_round = |round: &[PendingTrial<'_>], reusable: &BTreeMap<TrialIndex, Reused>| {
+        let items =
+            round.iter().map(|trial| item(&plan, trial, reusable.get(&trial.index))).collect();
+        let finished = dispatcher.run(items, &runner, monitor, |turn| {
+            let trial = &round[turn.position];
+            let (result, lesson) = trial_runner.run(trial, reusable.get(&trial.index), &turn)?;
+            locked(&models).add(plan.record.family(trial.index.agent), &result);
+            if let Some(exhausted) = result.exhausted_quota() {
+                locked(&quota).get_or_insert_with(|| exhausted.clone());
+            }
+            Ok((trial_runner.finished(result), lesson))
+        })?;
+        Ok::<Vec<(TrialIndex, Trial)>, RunError>(
+            finished.into_iter().map(|(position, trial)| (round[position].index, trial)).collect(),
+        )
+    };
+
+    let probes = reuse::take_probes(&plan, &mut pending, &reusable);
+    if !probes.is_empty() {
+        trials.extend(run_round(&probes, &BTreeMap::new())?);
+        let count =
+            std::mem::replace(&mut reusable, find_reusable(&pending, &locked(&models))?).len();
+        if reusable.len() < count {
+            let message = &format!(
+                "another model now answers to the same name, so {} of the earlier trials will run again",
+                count - reusable.len()
+            );
+            listener(Progress::Warning { message });
+        }
+    }
+    let (mut stopped, mut last_round) = (dispatcher.stop(), 0);
     for round in pending
         .chunk_by(|a, b| !plan.record.until_decided || a.index.repetition == b.index.repetition)
     {
-        trials.extend(scheduler.run_round(round)?);
-        last_round = round[0].index.repetition;
-        if scheduler.quota.get().is_some() {
-            stopped = Some(Stop::Quota);
-            break;
-        }
-        if scheduler.budget.has_refused() {
-            stopped = Some(Stop::Budget);
-            break;
-        }
+        trials.extend(run_round(round, &reusable)?);
+        (stopped, last_round) = (dispatcher.stop(), round[0].index.repetition);
         // A resumed run may have results from later repetitions, which stopping now would orphan.
-        let is_newest = trials.keys().all(|trial| trial.repetition <= last_round);
-        if plan.record.until_decided
-            && is_newest
-            && last_round < plan.record.rounds()
-            && is_decided(&plan.run)?
-        {
+        let may_decide = plan.record.until_decided
+            && stopped.is_none()
+            && trials.keys().all(|trial| trial.repetition <= last_round)
+            && last_round < plan.record.rounds();
+        if may_decide && is_decided(&plan.run)? {
             stopped = Some(Stop::Decided);
+        }
+        if stopped.is_some() {
             break;
         }
     }
-    let quota_resets_at = scheduler.quota.get().and_then(|quota| quota.resets_at.clone());
     if options.keep != Keep::None {
         runner.keep_lower_layers(&plan.run.dir);
     }
@@ -157,190 +183,36 @@ pub fn run_until(
         plan.record.stopped_after = Some(last_round);
         plan.save()?;
     }
-    let trials = trials.into_values().collect();
+    let quota_resets_at = locked(&quota).take().and_then(|quota| quota.resets_at);
     Ok(Finished {
         run_id: plan.record.run_id,
         run_dir: plan.run.dir,
-        trials,
+        trials: trials.into_values().collect(),
         stopped,
+        spent_usd: dispatcher.spent_usd(),
+        budget_usd: Some(limit.usd).filter(|usd| usd.is_finite()),
         quota_resets_at,
     })
 }
 
-struct Scheduler<'a> {
-    plan: &'a RunPlan<'a>,
-    runner: &'a Runner<'a>,
-    options: &'a Options,
-    inputs: CellInputs,
-    /// The earlier attempt that stands in for a trial.
-    reusable: BTreeMap<TrialIndex, PathBuf>,
-    budget: Budget,
-    /// Once a quota is used up no further trial starts, for any agent, so that the arms stay level.
-    quota: OnceLock<ExhaustedQuota>,
-    listener: &'a (dyn Fn(Progress<'_>) + Sync),
-    monitor: &'a Monitor,
+fn item(plan: &RunPlan<'_>, trial: &PendingTrial<'_>, reused: Option<&Reused>) -> Item {
+    let is_judged =
+        trial.task.config.has_judge_check() && !matches!(reused, Some(Reused::Whole(_)));
+    let accounting = trial.agent.accounting();
+    let is_free = accounting == Accounting::Unknown
+        || (accounting == Accounting::Scripted && trial.agent.config.replay.is_none());
+    let kind = if reused.is_some() || trial.ungraded.is_some() || is_free {
+        Some(Kind::Grading).filter(|_| is_judged)
+    } else {
+        Some(Kind::Agent(plan.record.family(trial.index.agent), accounting))
+    };
+    Item { task: trial.index.task, repetition: trial.index.repetition, kind, is_judged }
 }
 
-impl Scheduler<'_> {
-    /// Runs these trials in parallel, as far as the budget and the quotas allow.
-    fn run_round(&self, round: &[PendingTrial<'_>]) -> Result<Vec<(TrialIndex, Trial)>, RunError> {
-        let group_of = |trial: &PendingTrial<'_>| (trial.index.task, trial.index.repetition);
-        let mut group_sizes: HashMap<_, usize> = HashMap::new();
-        for trial in round {
-            *group_sizes.entry(group_of(trial)).or_default() +=
-                usize::from(!self.reusable.contains_key(&trial.index));
-        }
-        // With a budget the first group runs alone, because nothing is known of the cost until it ends.
-        let first = round
-            .iter()
-            .take_while(|trial| {
-                self.options.budget_usd.is_some() && group_of(trial) == group_of(&round[0])
-            })
-            .count();
-        let mut finished = Vec::new();
-        for batch in [&round[..first], &round[first..]] {
-            let work = |account: &Option<Account>, index: usize| {
-                let trial = &batch[index];
-                if self.quota.get().is_some()
-                    || !self.budget.admits(trial.index, group_sizes[&group_of(trial)])
-                {
-                    return Ok(None);
-                }
-                let outcome = match self.reusable.get(&trial.index) {
-                    Some(earlier) => self.reuse(trial, earlier)?,
-                    None => self.run_trial(trial, account.as_ref().map(|account| account.uid))?,
-                };
-                Ok(Some((trial.index, outcome)))
-            };
-            finished.extend(
-                workers::map(batch.len(), self.options.jobs, || self.runner.reserve_uid(), work)?
-                    .into_iter()
-                    .flatten(),
-            );
-        }
-        Ok(finished)
-    }
-
-    fn identity(&self, trial: &PendingTrial<'_>, retries: u32) -> Identity {
-        Identity {
-            run_id: self.plan.record.run_id.clone(),
-            cell_id: self.plan.record.cell(trial.index),
-            repetition: trial.index.repetition,
-            attempt: trial.next_attempt + retries,
-        }
-    }
-
-    fn reuse(&self, trial: &PendingTrial<'_>, earlier: &Path) -> Result<Trial, RunError> {
-        let (reused, result) = reuse::copy(
-            earlier,
-            self.identity(trial, 0),
-            &trial.agent.config.id,
-            self.runner,
-            &self.monitor.silent(),
-        )?;
-        (self.listener)(Progress::Attempted { result: &result, retry_in: None });
-        self.monitor.advance(1, 0);
-        Ok(reused)
-    }
-
-    /// Attempts a trial until it has a verdict, an error that a retry cannot mend, or no retries left.
-    fn run_trial(&self, trial: &PendingTrial<'_>, uid: Option<u32>) -> Result<Trial, RunError> {
-        let mut retries = 0;
-        loop {
-            self.monitor.check()?;
-            let result = self.run_attempt(trial, retries, uid)?;
-            self.budget.add_cost(result.cost_usd());
-            if let Some(quota) = result.exhausted_quota() {
-                self.quota.get_or_init(|| quota.clone());
-            }
-            let may_retry = retries < self.options.retries && self.quota.get().is_none();
-            let retry_in = match &result.error {
-                Some(fault) if fault.cause.is_worth_retrying() && may_retry => {
-                    // Only a model service needs time to recover.
-                    let is_service = matches!(fault.cause, Cause::Api | Cause::RateLimit);
-                    Some(if is_service {
-                        self.options.retry_policy().wait(retries)
-                    } else {
-                        Duration::ZERO
-                    })
-                }
-                _ => None,
-            };
-            (self.listener)(Progress::Attempted { result: &result, retry_in });
-            let Some(delay) = retry_in else {
-                self.budget.finish_trial();
-                self.monitor.advance(1, 0);
-                return Ok(Trial::new(
-                    self.runner.staging.output().attempt_root(&result.identity),
-                    result,
-                ));
-            };
-            self.monitor.sleep(delay);
-            retries += 1;
-        }
-    }
-
-    /// An attempt that lacks only the judge's verdict is graded again, and its agent does not run again.
-    fn run_attempt(
-        &self,
-        trial: &PendingTrial<'_>,
-        retries: u32,
-        uid: Option<u32>,
-    ) -> Result<AttemptResult, AttemptError> {
-        let unjudged =
-            trial.unjudged.as_ref().filter(|_| retries == 0).map(Prepared::open).transpose()?;
-        let identity = match &unjudged {
-            Some(prepared) => prepared.identity.clone(),
-            None => self.identity(trial, retries),
-        };
-        let show_live =
-            |event: &Event| (self.listener)(Progress::Live { identity: &identity, event });
-        let spec = AttemptSpec {
-            task: trial.task,
-            agent: trial.agent,
-            judge: self.plan.judge.as_ref(),
-            purpose: if unjudged.is_some() { Purpose::Manual } else { Purpose::Trial },
-            uid,
-            listener: if self.options.live { Some(&show_live) } else { None },
-        };
-        let testbed = self.confirm_testbed()?;
-        let (earlier, prepared) = match unjudged {
-            Some(prepared) => (AttemptResult::open(&prepared.attempt_root)?, prepared),
-            None => (
-                None,
-                self.runner.prepare(
-                    spec,
-                    identity.clone(),
-                    self.options.overlay,
-                    self.options.needs_met,
-                    testbed,
-                )?,
-            ),
-        };
-        self.runner.open(&prepared, spec, |attempt| {
-            let is_judged_again = earlier.is_some();
-            let mut result = attempt.complete(earlier)?.result;
-            // Whatever went wrong this time, the agent's work is paid for and still lacks only its verdict.
-            if let Some(fault) = result.error.as_mut().filter(|_| is_judged_again) {
-                fault.cause = Cause::Judge;
-            }
-            result.inputs = self.inputs[&(trial.index.task, trial.index.agent)];
-            trial.agent.require_unchanged(&self.monitor.silent())?;
-            self.confirm_testbed()?;
-            attempt.save(&result)?;
-            match self.options.keep {
-                // The workspace is kept, so that a resumed run can judge it without paying for the agent again.
-                _ if result.error.as_ref().is_some_and(|fault| fault.cause == Cause::Judge) => {}
-                Keep::None => attempt.discard_workspace()?,
-                Keep::Failed if result.status == Status::Passed => attempt.discard_workspace()?,
-                Keep::Failed | Keep::All => {}
-            }
-            Ok(result)
-        })
-    }
-
-    /// Fails if the manifest's `testbed` checkout has changed since the run began.
-    fn confirm_testbed(&self) -> Result<Option<Provenance>, AttemptError> {
-        Ok(self.plan.testbed.as_ref().map(Testbed::confirm).transpose()?)
-    }
+/// An agent with no way to reach a model does its work on the processors.
+fn default_jobs(pending: &[PendingTrial<'_>]) -> usize {
+    let waits = |PendingTrial { agent, .. }: &PendingTrial<'_>| {
+        !agent.is_scripted() && (agent.has_events() || agent.network != Reach::None)
+    };
+    if pending.iter().any(waits) { jobs_for_waiting_trials() } else { processors() }
 }

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::record::FILE_NAME;
 use super::{RunError, RunRecord};
-use crate::attempt::AttemptResult;
+use crate::attempt::{AttemptResult, CHECKPOINT};
 use crate::fs::{Context, Dir, FileType, IoError, optional, stored};
+use crate::journal::Cause;
 use crate::manifest::Project;
+use crate::models::billed;
 use crate::text::printable;
-use crate::workspace::{ATTEMPT_PREFIX, CELLS, Identity, RunId, TRIAL_PREFIX};
+use crate::workspace::{ATTEMPT_PREFIX, CELLS, Identity, RunId, TRIAL_PREFIX, WORKSPACE};
 
 /// A run on disk. Nothing in it depends on where it is, so it may have been moved or unpacked.
 #[derive(Debug, Clone)]
@@ -25,6 +27,25 @@ pub(crate) struct Latest {
     pub number: u32,
     /// The last attempt that has a result, and its folder.
     pub result: Option<(PathBuf, AttemptResult)>,
+    /// The last attempt, if its agent has finished and only the grading is left.
+    pub ungraded: Option<PathBuf>,
+    attempts: Vec<PathBuf>,
+}
+
+impl Latest {
+    /// Of all the trial's attempts, with those that were interrupted. Work that was reused was paid for by another run.
+    pub fn cost_usd(&self) -> Option<f64> {
+        let stated =
+            |result: &AttemptResult| result.cost_usd().filter(|_| result.reused_from.is_none());
+        let of_attempt = |root: &PathBuf| {
+            let in_result = match &self.result {
+                Some((graded, result)) if graded == root => stated(result),
+                _ => AttemptResult::open(root).ok().flatten().as_ref().and_then(stated),
+            };
+            in_result.into_iter().chain(billed(root)).reduce(f64::max)
+        };
+        self.attempts.iter().filter_map(of_attempt).reduce(|a, b| a + b)
+    }
 }
 
 impl StoredRun {
@@ -89,17 +110,6 @@ impl StoredRun {
         })
     }
 
-    /// The results of the attempts that this one is a retry of.
-    pub(crate) fn earlier_results(attempt: &Path, result: &AttemptResult) -> Vec<AttemptResult> {
-        let trial = attempt.parent().filter(|_| result.identity.attempt > 1);
-        let attempts =
-            trial.and_then(|trial| subfolders(trial, ATTEMPT_PREFIX).ok()).into_iter().flatten();
-        attempts
-            .filter(|other| other.as_path() < attempt)
-            .filter_map(|other| AttemptResult::open(other).ok()?)
-            .collect()
-    }
-
     /// The project's shards of one job.
     pub fn of_job(project: &Project, job: &str) -> Result<Vec<Self>, RunError> {
         let shards: Vec<_> = Self::shards(project)?
@@ -155,14 +165,28 @@ impl StoredRun {
 
     /// Visits each trial's last result with that attempt's folder, by cell and then by repetition.
     pub fn each_result(&self, mut visit: impl FnMut(&Path, AttemptResult)) -> Result<(), RunError> {
+        self.each_trial(|last| {
+            last.result.into_iter().for_each(|(root, result)| visit(&root, result))
+        })
+    }
+
+    /// Visits each trial that has begun.
+    pub(crate) fn each_trial(&self, mut visit: impl FnMut(Latest)) -> Result<(), RunError> {
         for cell in subfolders(&self.dir.join(CELLS), "")? {
             for trial in subfolders(&cell, TRIAL_PREFIX)? {
-                if let Some((root, result)) = latest(&trial)?.result {
-                    visit(&root, result);
-                }
+                visit(latest(&trial)?);
             }
         }
         Ok(())
+    }
+
+    /// What all its attempts have cost in US dollars, as far as that is known.
+    pub fn cost_usd(&self) -> Result<Option<f64>, RunError> {
+        let mut total = None;
+        self.each_trial(|last| {
+            total = last.cost_usd().into_iter().chain(total).reduce(|a, b| a + b)
+        })?;
+        Ok(total)
     }
 
     /// Until the returned handles are dropped, no other process can resume the run or `clean` it.
@@ -193,16 +217,30 @@ pub(super) fn trial_folder(run: &Path, cell: &crate::manifest::Id, repetition: u
 }
 
 pub(super) fn latest(trial: &Path) -> Result<Latest, RunError> {
-    let mut latest = Latest { number: 0, result: None };
-    for root in subfolders(trial, ATTEMPT_PREFIX)?.into_iter().rev() {
-        let number = root.file_name().and_then(Identity::attempt_number);
-        latest.number = latest.number.max(number.unwrap_or(0));
-        if let Some(result) = AttemptResult::open(&root)? {
-            latest.result = Some((root, result));
+    let attempts = subfolders(trial, ATTEMPT_PREFIX)?;
+    let number =
+        attempts.iter().filter_map(|root| Identity::attempt_number(root.file_name()?)).max();
+    let mut result = None;
+    for root in attempts.iter().rev() {
+        if let Some(found) = AttemptResult::open(root)? {
+            result = Some((root.clone(), found));
             break;
         }
     }
-    Ok(latest)
+    let lacks_only_grades = |root: &&PathBuf| match result
+        .as_ref()
+        .filter(|(graded, _)| graded == *root)
+    {
+        Some((_, AttemptResult { error: None, .. })) => false,
+        Some((_, AttemptResult { error: Some(fault), .. })) if fault.cause == Cause::Judge => true,
+        _ => root.join(CHECKPOINT).exists(),
+    };
+    let ungraded = attempts
+        .last()
+        .filter(lacks_only_grades)
+        .filter(|root| root.join(WORKSPACE).is_dir())
+        .cloned();
+    Ok(Latest { number: number.unwrap_or(0), result, ungraded, attempts })
 }
 
 pub(super) fn subfolders(parent: &Path, prefix: &str) -> Result<Vec<PathBuf>, IoError> {

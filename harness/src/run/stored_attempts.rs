@@ -1,16 +1,15 @@
 //! Working on the attempts of a stored run, with the agents and the judge that it had.
 
-use super::judge;
 use super::{RunError, RunRecord, StoredRun, arms};
+use super::{judge, reuse};
 use crate::agent::ResolvedAgent;
-use crate::attempt::{AgentRun, AttemptError, AttemptResult, Confinement};
+use crate::attempt::{AgentRun, AttemptError, AttemptResult, CheckResult, Confinement, PATCH};
 use crate::fs::{Dir, LockMode, StoredError};
 use crate::grade::{Judge, RetryPolicy};
 use crate::journal::{self, Cause, Event};
-use crate::lifecycle::{AttemptSpec, Purpose, Runner};
+use crate::lifecycle::{AttemptSpec, Runner};
 use crate::manifest::{Agent, Project};
 use crate::progress::Monitor;
-use crate::sandbox::Account;
 use crate::workspace::{Prepared, ResolvedTask, TaskSet};
 
 pub(super) struct StoredAttempts<'a> {
@@ -21,6 +20,21 @@ pub(super) struct StoredAttempts<'a> {
     monitor: &'a Monitor,
     /// Holds a shared lock on the run's folder, which keeps `clean` from removing it meanwhile.
     _run_dir: Option<Dir>,
+}
+
+pub(super) struct Regrading {
+    pub result: AttemptResult,
+    /// Whether that is an error, which was not saved over the earlier verdict.
+    keeps_earlier: bool,
+}
+
+impl Regrading {
+    pub fn saved(self) -> Result<AttemptResult, RunError> {
+        match self.result.error {
+            Some(fault) if self.keeps_earlier => Err(AttemptError::Fault(fault).into()),
+            _ => Ok(self.result),
+        }
+    }
 }
 
 impl<'a> StoredAttempts<'a> {
@@ -69,27 +83,25 @@ impl<'a> StoredAttempts<'a> {
                 let agent = agent.or_else(|| self.project.preset_agent(&entry.name))?;
                 Some(Agent { model: entry.model.clone(), ..agent })
             });
-        judge::resolve(
+        let judge = judge::resolve(
             self.project,
             tasks,
             recorded.or(of_agents),
             RetryPolicy::default(),
             &self.runner.sandbox,
-        )
+        )?;
+        Ok(judge.map(|mut judge| {
+            judge.asks_again = self.runner.sandbox.is_fresh;
+            judge
+        }))
     }
 
     /// Grades one attempt again, and saves the result unless that would lose a verdict.
     pub fn regrade(
         &self,
-        task: &ResolvedTask,
-        agent: &ResolvedAgent,
-        judge: Option<&Judge>,
+        spec: AttemptSpec<'_>,
         attempt: &Prepared,
-        account: Option<&Account>,
-    ) -> Result<AttemptResult, RunError> {
-        let uid = account.map(|account| account.uid);
-        let spec =
-            AttemptSpec { task, agent, judge, purpose: Purpose::Manual, uid, listener: None };
+    ) -> Result<Regrading, RunError> {
         Ok(self.runner.open(attempt, spec, |open_attempt| {
             let earlier = match AttemptResult::open(&attempt.attempt_root) {
                 // Grading again is the remedy for a damaged result. A newer release's must stay.
@@ -102,23 +114,49 @@ impl<'a> StoredAttempts<'a> {
                 let message = "its agent never ran, or never finished, so there is no work to grade; resume the run";
                 return Err(AttemptError::fault(earlier_cause.unwrap_or(Cause::AgentStart), message));
             }
-            let is_service_failure = matches!(earlier_cause, Some(Cause::Api | Cause::RateLimit | Cause::Quota | Cause::Login | Cause::AgentStart));
+            let is_service_failure = matches!(earlier_cause, Some(Cause::Api | Cause::RateLimit | Cause::Quota | Cause::Login | Cause::AgentStart | Cause::Budget));
             if let Some(cause) = earlier_cause.filter(|_| is_service_failure || agent_phase == Some(AgentPhase::CutOff)) {
                 let message = "its agent was cut off, so a verdict would be unfair; resume the run, or remove its result.json to grade it anyway";
                 return Err(AttemptError::fault(cause, message));
             }
             if let Some(run) = earlier.as_ref().and_then(|earlier| earlier.agent_run.as_ref()) {
-                require_same_follow_ups(task, run, attempt)?;
+                require_same_follow_ups(spec.task, run, attempt)?;
             }
             let had_verdict = earlier.is_some() && earlier_cause.is_none();
-            let result = open_attempt.complete(earlier)?.result;
-            match result.error {
-                // If regrading ends in an error, the earlier verdict is kept.
-                Some(fault) if had_verdict => Err(AttemptError::Fault(fault)),
-                _ => open_attempt.save(&result).map(|()| result),
+            let read_patch = || std::fs::read(attempt.attempt_root.join(PATCH)).ok();
+            let (earlier_patch, earlier_checks) = (read_patch(), earlier.iter().flat_map(|earlier| earlier.checks.clone()).collect::<Vec<_>>());
+            let mut result = open_attempt.complete(earlier)?.result;
+            if open_attempt.has_masks {
+                require_no_new_failure(&earlier_checks, &result)?;
             }
+            // Work that someone has edited is no longer the agent's.
+            result.work.take_if(|_| read_patch() != earlier_patch);
+            result.inputs = result.work.as_ref().and_then(|work| reuse::all_inputs(work.inputs, spec, &self.runner.sandbox.host));
+            // If regrading ends in an error, the earlier verdict is kept.
+            if result.error.is_none() || !had_verdict {
+                open_attempt.save(&result)?;
+            }
+            Ok(Regrading { keeps_earlier: result.error.is_some() && had_verdict, result })
         })?)
     }
+}
+
+/// A check may fail only because a secret in the workspace is masked.
+fn require_no_new_failure(
+    earlier: &[CheckResult],
+    result: &AttemptResult,
+) -> Result<(), AttemptError> {
+    let failed_before =
+        |check: &CheckResult| earlier.iter().any(|other| other.name == check.name && !other.passed);
+    if result
+        .checks
+        .iter()
+        .all(|check| check.passed || check.votes.is_some() || failed_before(check))
+    {
+        return Ok(());
+    }
+    let message = "a check fails, and a secret in the workspace is masked; set the variables in the agent's `env` as they were, and grade it again";
+    Err(AttemptError::fault(Cause::Machine, message))
 }
 
 /// Like the prompt, follow-ups are not pinned, and assertions about a turn that never took place would fail.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::RunError;
 use crate::fs::IoError;
-use crate::lifecycle::locked;
+use crate::sync::locked;
 
 /// Calls `work` for each index below `count`, with a state for each thread, and gives the results in
 /// order. After an error, calls that have started are finished and no others start.

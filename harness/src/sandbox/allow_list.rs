@@ -49,6 +49,11 @@ impl HostPattern {
         is_named && self.port.map_or(matches!(port, 80 | 443), |allowed| allowed == port)
     }
 
+    /// The port, if it names one.
+    pub(crate) fn port(&self) -> Option<u16> {
+        self.port
+    }
+
     /// A host that it allows.
     pub(crate) fn example_host(&self) -> String {
         let host = self.host.replace('*', "www");

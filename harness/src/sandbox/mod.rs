@@ -50,7 +50,9 @@ pub(crate) use policy::ChmodOverride;
 pub use policy::{Attempt, Network, Policy};
 pub(crate) use profile::{SharedRules, TRUST_STORES, is_system};
 #[cfg(feature = "run")]
-pub(crate) use proxy::{Proxy, UpstreamProxy};
+pub(crate) use proxy::{
+    Call, Front, Gateway, Key, Keys, Meter, Proxy, Tls, UpstreamProxy, crypto_provider, is_loopback,
+};
 pub use rule::{Access, Origin, Rule};
 #[cfg(feature = "run")]
 pub use self_test::{Promise, PromiseStatus, self_test};

@@ -92,6 +92,7 @@ pub struct Policy {
     deny_read: Vec<(PathBuf, String)>,
     network: Option<Network>,
     configured_offline: bool,
+    passed_variables: Vec<OsString>,
 }
 
 impl Policy {
@@ -103,6 +104,7 @@ impl Policy {
             deny_read: Vec::new(),
             network: None,
             configured_offline: false,
+            passed_variables: Vec::new(),
         }
     }
 
@@ -138,6 +140,20 @@ impl Policy {
     pub fn deny_read(mut self, glob: impl Into<String>) -> Self {
         self.deny_read.push((PathBuf::new(), glob.into()));
         self
+    }
+
+    /// Passes on a variable that holds a credential. A session withholds those, as it denies their files.
+    pub fn env(mut self, name: impl Into<OsString>) -> Self {
+        self.passed_variables.push(name.into());
+        self
+    }
+
+    /// The names of the host's variables that a session or a remote command would not get, as they hold credentials.
+    pub fn withheld_variables<'h>(&self, host: &'h Host) -> Vec<&'h OsString> {
+        let is_withheld = |name: &&OsString| {
+            profile::is_credential_variable(name) && !self.passed_variables.contains(name)
+        };
+        host.variables.keys().filter(is_withheld).collect()
     }
 
     /// Chooses the network, over any configuration.
@@ -216,6 +232,9 @@ impl Policy {
             Profile::Session => profile::session(&mut builder, host, &grants, false),
             Profile::Remote => profile::session(&mut builder, host, &grants, true),
             Profile::Attempt(attempt) => profile::attempt(&mut builder, host, attempt)?,
+        }
+        for name in self.withheld_variables(host) {
+            builder.plan.host.variables.remove(name);
         }
         builder.finish()
     }

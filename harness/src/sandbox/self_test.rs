@@ -148,9 +148,13 @@ pub fn self_test(host: &Host, backend: Backend) -> Result<Vec<Promise>, SandboxE
     let mut promises = try_probes(&attempt_plan(attempt.clone())?, job(&ATTEMPT), &ATTEMPT)?;
     if capabilities.filters_hosts {
         let allowed: Vec<_> = format!("127.0.0.1:{allowed_port}").parse().into_iter().collect();
-        let proxy =
-            Proxy::start(Some(&allowed), &UpstreamProxy::default(), capabilities.has_own_loopback)
-                .context("start a proxy for", top.path())?;
+        let proxy = Proxy::start(
+            Some(&allowed),
+            &UpstreamProxy::default(),
+            None,
+            capabilities.has_own_loopback,
+        )
+        .context("start a proxy for", top.path())?;
         let mut job = job(&ALLOW_LIST);
         proxy.attach(&mut attempt, &mut job);
         promises.extend(try_probes(&attempt_plan(attempt)?, job, &ALLOW_LIST)?);

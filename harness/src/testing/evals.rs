@@ -57,6 +57,13 @@ fn run_case(project: &Project, suites: &[Suite], name: String) -> Result<(), Fai
         Options { no_ablate: true, jobs: Some(std::num::NonZeroUsize::MIN), ..Options::default() };
     let finished = run::run(project, &tasks, &options, &|_| {}, &monitor)?;
 
+    if finished.stopped == Some(run::Stop::Budget) {
+        let message = format!(
+            "the default budget stopped the case; go on with `testbay run --resume {} --budget USD`",
+            finished.run_id
+        );
+        return Err(message.into());
+    }
     let passes_most = |trial: &run::Trial| {
         let of_agent = || finished.trials.iter().filter(|other| other.agent == trial.agent);
         2 * of_agent().filter(|other| other.status == Status::Passed).count() > of_agent().count()

@@ -20,6 +20,8 @@ pub(crate) const SNAPSHOTS: &str = ".snapshots";
 pub struct CleanOptions {
     /// Leave this many of the newest runs.
     pub keep: usize,
+    /// Also remove runs that were paid for, or worked on by hand.
+    pub all: bool,
     /// Also remove the images in the user's cache.
     pub images: bool,
     /// Only say what would be removed.
@@ -40,6 +42,8 @@ pub struct Cleaned {
     pub caches: Vec<PathBuf>,
     /// The runs left because of `keep`.
     pub kept: Vec<PathBuf>,
+    /// The runs left because they cannot be made again for nothing.
+    pub spared: Vec<PathBuf>,
     /// What was left because a live process is using it.
     pub in_use: Vec<PathBuf>,
 }
@@ -53,6 +57,7 @@ pub fn clean(
     let mut cleaned = Cleaned { dry_run: options.dry_run, ..Cleaned::default() };
     let root = Dir::open(project.root())?;
     if !options.dry_run {
+        super::recover(project);
         super::ExternalRoot::recover_all();
     }
     if options.images
@@ -82,6 +87,8 @@ pub fn clean(
             // A run that is dated in the future may or may not be among the newest, so it is kept as well.
             newest_kept += usize::from(!id.is_some_and(|id| id.is_in_future()));
             cleaned.kept.push(path);
+        } else if is_run && !options.all && !super::worth::can_be_made_again(&path) {
+            cleaned.spared.push(path);
         } else if is_run || is_private(&name) {
             let list = match remove_unless_in_use(&output, &name, file_type, options.dry_run)? {
                 false => &mut cleaned.in_use,

@@ -23,6 +23,7 @@ mod error;
 mod external;
 mod identity;
 pub(crate) mod init;
+mod masking;
 mod output;
 mod pin;
 mod pin_image;
@@ -40,6 +41,7 @@ mod staging;
 mod task_set;
 mod testbed;
 mod verify;
+mod worth;
 
 pub(crate) use clean::SNAPSHOTS;
 pub use clean::{CleanOptions, Cleaned, clean};
@@ -53,12 +55,14 @@ pub use prepare::{PreparedRun, prepare};
 pub use record::Prepared;
 pub(crate) use record::RECORD;
 pub(crate) use skill_history::{SkillHistory, resolve_revision};
+pub use staging::recover;
 pub use task_set::{SkippedCase, TaskOutline, TaskSet};
 pub use testbed::Provenance;
 pub use verify::{Verified, verify_attempt, verify_sources};
 pub(crate) use {
     external::{ExternalFolder, ExternalRoot, move_folder},
     identity::{ATTEMPT_PREFIX, CELLS, TRIAL_PREFIX},
+    masking::{Unmasked, find_text, is_masked, is_named_like_key},
     output::Output,
     pinned_files::PinnedFiles,
     plan::cells,

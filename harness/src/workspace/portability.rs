@@ -100,7 +100,7 @@ impl<'a> Inspection<'a> {
             let prefix = root.path().strip_prefix(git.top()).unwrap_or(Path::new(""));
             let own = |path: PathBuf| Some(path.strip_prefix(prefix).ok()?.to_owned());
             let ignored: HashSet<PathBuf> =
-                git.ignored_paths().unwrap_or_default().into_iter().filter_map(own).collect();
+                git.ignored_paths(prefix).unwrap_or_default().into_iter().filter_map(own).collect();
             let is_ignored = |path: &&PathBuf| {
                 path.ancestors().any(|part| !part.as_os_str().is_empty() && ignored.contains(part))
             };

@@ -94,6 +94,25 @@ impl ResolvedTask {
         }
     }
 
+    /// Covers everything about the task that can change what an agent does. That leaves out the checks, unless they
+    /// decide when the agent is stopped.
+    pub fn work_checksum(&self) -> Checksum {
+        let mut config = Task {
+            expected_output: None,
+            solve: None,
+            allow_hooks: Default::default(),
+            ..self.config.clone()
+        };
+        if !config.is_trigger() {
+            config.checks.clear();
+        }
+        let given =
+            self.parts.iter().filter(|(part, _)| !matches!(part, Part::Check(_) | Part::Solution));
+        let trees: Vec<_> =
+            given.map(|(part, files)| (part.to_string(), files.checksum())).collect();
+        Checksum::of_settings(&(config, trees, self.image_digest))
+    }
+
     pub fn part(&self, part: Part) -> Option<&PinnedFiles> {
         self.parts.get(&part)
     }

@@ -82,6 +82,15 @@ impl<'a> Declared<'a> {
                 return files;
             }
             let folder = collapse(&project.root().join(path.as_path()));
+            let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+            let ignored = crate::git::ignored_inside(&real);
+            let (files, ignored) = files.without(|inner| ignored.contains(&real.join(inner)));
+            if !ignored.is_empty() {
+                notes.push(format!(
+                    "These are left out of `{path}`, as git ignores them: {:.300}.",
+                    ignored.join(", ")
+                ));
+            }
             let (files, withheld) = files.without(|inner| {
                 let is_at_top = inner.iter().count() == 1
                     || (inner.starts_with("skills") && inner.iter().count() == 3);

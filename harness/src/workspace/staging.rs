@@ -3,8 +3,31 @@
 use rustix::io::Errno;
 
 use super::output::{self, OpenedDir, Output, PRIVATE_PREFIX, RETRIES};
-use super::{Identity, WorkspaceError};
+use super::{ExternalRoot, Identity, WorkspaceError, masking};
 use crate::fs::{Dir, IoError, LockMode, PrivateFolder};
+use crate::manifest::Project;
+
+/// Masks the secrets that a killed command left in the project's runs. It is quick if there are none.
+#[doc(hidden)]
+pub fn recover(project: &Project) {
+    let open = || {
+        output::open_existing(
+            &Dir::open(project.root()).ok()?,
+            project.manifest().output_root.as_path(),
+        )
+        .ok()?
+    };
+    let Some(output) = open() else { return };
+    let names = output.entries().unwrap_or_default().into_iter().map(|(name, _)| name);
+    let private =
+        names.filter(|name| name.as_encoded_bytes().starts_with(PRIVATE_PREFIX.as_bytes()));
+    if private
+        .filter_map(|name| output.child(name).ok())
+        .any(|folder| masking::has_markers(&folder))
+    {
+        StagingDir::sweep(&output);
+    }
+}
 
 /// A private folder in the output root, removed on drop.
 pub(crate) struct StagingDir {
@@ -18,9 +41,13 @@ impl StagingDir {
         Ok(Self { folder: PrivateFolder::create(output.dir(), PRIVATE_PREFIX)?, output })
     }
 
-    /// Removes the staging folders of this machine's killed processes.
-    pub fn sweep(output: &Output) {
-        PrivateFolder::sweep(output.dir(), PRIVATE_PREFIX);
+    /// Finishes what this machine's killed processes left: it moves their attempts back, masks the secrets in those,
+    /// and removes their staging folders.
+    pub fn sweep(output: &Dir) {
+        ExternalRoot::recover_all();
+        for abandoned in PrivateFolder::abandoned(output, PRIVATE_PREFIX) {
+            masking::mask_after_kill(abandoned.dir(), output);
+        }
     }
 
     pub fn dir(&self) -> &Dir {

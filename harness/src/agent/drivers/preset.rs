@@ -73,18 +73,13 @@ impl Driver for PresetDriver {
             (&arguments(&resume), &arguments(&preset.continue_arguments));
         let output = match preset.protocol {
             Protocol::Acp => {
-                acp::converse(&command, first_turn, preset.acp_model(), context, summary)
+                acp::converse(&command, first_turn, preset.acp_model(), agent, context, summary)
             }
             Protocol::Text => Program { first_turn, later_turns, stream: None }
                 .converse(command, agent, context, summary),
             Protocol::Stream(format) => Program { first_turn, later_turns, stream: Some(format) }
                 .converse(command, agent, context, summary),
         }?;
-        if let Ok(home) = context.folders.home()
-            && let Some(failure) = preset.read_state(&home, output.ending, summary, context.monitor)
-        {
-            context.recorder.event(&failure)?;
-        }
         if self.has_events() {
             output.require_model_answered(summary)?;
         }

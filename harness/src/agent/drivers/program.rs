@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use crate::agent::stream::{EventStream, classify_failure};
 use crate::agent::summary::EventSummary;
@@ -47,7 +47,7 @@ impl Program<'_> {
     ) -> Result<ProgramOutput, AttemptError> {
         let AgentContext { task, folders, recorder, monitor, .. } = context;
         let (time_limit, stopwatch) = (command.limits.time, Stopwatch::start());
-        let mut conversation = Conversation::new(context, summary)?;
+        let mut conversation = Conversation::new(agent, context, summary)?;
         let prompt = String::from_utf8_lossy(task.prompt(monitor)?.unwrap_or_default());
         let mut ending = self.turn(
             &mut conversation,
@@ -98,6 +98,7 @@ impl Program<'_> {
 /// What lasts from one run of the program to the next.
 pub(super) struct Conversation<'a, 's> {
     context: AgentContext<'a>,
+    agent: &'a ResolvedAgent,
     summary: &'a mut EventSummary<'s>,
     stdout: Log<'a>,
     stderr: Log<'a>,
@@ -105,12 +106,13 @@ pub(super) struct Conversation<'a, 's> {
 
 impl<'a, 's> Conversation<'a, 's> {
     pub fn new(
+        agent: &'a ResolvedAgent,
         context: AgentContext<'a>,
         summary: &'a mut EventSummary<'s>,
     ) -> Result<Self, AttemptError> {
         let (stdout, stderr) =
             (context.recorder.log("agent.stdout")?, context.recorder.log("agent.stderr")?);
-        Ok(Self { context, summary, stdout, stderr })
+        Ok(Self { context, agent, summary, stdout, stderr })
     }
 
     /// Closes the logs. `ending` is that of the last run.
@@ -132,11 +134,17 @@ impl<'a, 's> Conversation<'a, 's> {
         stdin: File,
         mut events: Option<EventStream>,
     ) -> Result<Ending, AttemptError> {
-        let Self { context: AgentContext { task, recorder, .. }, summary, stdout, stderr } = self;
+        let Self {
+            context: AgentContext { task, recorder, meter, .. },
+            agent,
+            summary,
+            stdout,
+            stderr,
+        } = self;
         // Without events the reply is the standard output. The log has that, but for all turns together.
         let mut plain_reply =
             if events.is_none() && summary.answer.is_some() { Some(Vec::new()) } else { None };
-        let stop = Arc::new(AtomicBool::new(false));
+        let stop = meter.new_stop_flag();
         // The output callback cannot fail, so the first write error waits until the program has ended.
         let mut recorded = Ok(());
         let mut was_decided = false;
@@ -145,6 +153,9 @@ impl<'a, 's> Conversation<'a, 's> {
                 summary.begin_follow_up(true);
             }
             summary.add(&event);
+            if matches!(event, Event::Usage(_)) {
+                agent.report_usage(summary, meter);
+            }
             was_decided |= summary.quota.is_none() && is_decided(&task.config, summary);
             // Some agents would wait out a quota until their time is up.
             if was_decided || summary.quota.is_some() {
@@ -189,6 +200,11 @@ impl<'a, 's> Conversation<'a, 's> {
             // Whatever the agent says as it is being ended does not change the outcome.
             (summary.service_failure, summary.quota, summary.limit) = (None, None, None);
             return Ok(Ending::Exited(0));
+        }
+        if let Ok(ending) = ending
+            && let Some(failure) = summary.add_metered_failure(meter, ending, command.last_run())
+        {
+            recorder.event(&failure)?;
         }
         ending
     }

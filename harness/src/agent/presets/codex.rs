@@ -3,16 +3,14 @@
 use serde_json::{Value, json};
 
 use super::provider::{Configuration, Provider, aws_region};
-use super::{HomeFile, PresetSpec, saved_sessions};
+use super::{HomeFile, PresetSpec};
 use crate::agent::stream::{
     MAX_OPEN_CALLS, PromptInvocation, StreamReader, failure_event, items, plan, service_failure,
     text,
 };
-use crate::fs::Dir;
 use crate::journal::{Cause, Event, Usage};
 use crate::manifest::StreamFormat;
 use crate::process::Ending;
-use crate::progress::Monitor;
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "codex",
@@ -25,7 +23,6 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     continue_arguments: &["resume", "--last"],
     last_arguments: &["-"],
     stream: Some(StreamFormat::Codex),
-    saved_usage: Some(saved_usage),
     providers: &[OPENAI, CHATGPT, BEDROCK],
     state_variable: Some("CODEX_HOME"),
     state_folder: ".codex",
@@ -48,6 +45,7 @@ const OPENAI: Provider = Provider {
 const CHATGPT: Provider = Provider {
     name: "chatgpt",
     key_variables: &["CODEX_ACCESS_TOKEN"],
+    decodes_jwt: true,
     hosts: |_| vec!["chatgpt.com".to_owned()],
     other_hosts: |_| vec!["auth.openai.com".to_owned()],
     ..Provider::DEFAULTS
@@ -73,21 +71,6 @@ fn overrides<const N: usize>(settings: [(&str, Option<&str>); N]) -> Configurati
     };
     let arguments = settings.into_iter().filter_map(option).flatten().collect();
     Configuration { arguments, ..Configuration::default() }
-}
-
-/// The sum of each session's last running total.
-fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
-    let running_total =
-        |mut record: Value| record.pointer_mut("/payload/info/total_token_usage").map(Value::take);
-    let usage = |total: Value| {
-        let [input_tokens, cached_tokens, output_tokens] =
-            ["input_tokens", "cached_input_tokens", "output_tokens"].map(|key| total[key].as_u64());
-        Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() }
-    };
-    saved_sessions(&state.child("sessions").ok()?, monitor)
-        .filter_map(|session| session.filter_map(running_total).last())
-        .map(usage)
-        .reduce(Usage::plus)
 }
 
 #[derive(Default)]

@@ -2,15 +2,13 @@
 
 use serde_json::Value;
 
+use super::PresetSpec;
 use super::provider::{Configuration, Connection, Provider};
-use super::{PresetSpec, saved_sessions};
 use crate::agent::stream::{
     PendingEdits, StreamReader, failure_event, items, quota_event, reply_began, text,
 };
-use crate::fs::Dir;
 use crate::journal::{Event, Usage};
 use crate::manifest::StreamFormat;
-use crate::progress::Monitor;
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "copilot",
@@ -26,8 +24,6 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     continue_arguments: &["--continue"],
     judge_arguments: &["--available-tools=view"],
     stream: Some(StreamFormat::Copilot),
-    saved_usage: Some(saved_usage),
-    saved_failure: Some(saved_failure),
     providers: &[GITHUB, CUSTOM],
     state_variable: Some("COPILOT_HOME"),
     state_folder: ".copilot",
@@ -67,44 +63,6 @@ fn configure(connection: &Connection<'_>) -> Result<Configuration, &'static str>
     let model = model.ok_or("it has no model; pass --model, or set COPILOT_MODEL")?;
     let variables = vec![("COPILOT_MODEL", model.to_owned())];
     Ok(Configuration { variables, names_model: true, ..Configuration::default() })
-}
-
-/// Its stream has no tokens. It saves each session's totals as it ends.
-fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
-    let totals = |record: Value| {
-        let is_shutdown = record["type"] == "session.shutdown";
-        record.pointer("/data/modelMetrics").filter(|_| is_shutdown)?.as_object().cloned()
-    };
-    let usage = |(_, model): (String, Value)| {
-        let [input_tokens, cached_tokens, output_tokens] =
-            ["inputTokens", "cacheReadTokens", "outputTokens"]
-                .map(|key| model["usage"][key].as_u64());
-        Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() }
-    };
-    saved_sessions(&state.child("session-state").ok()?, monitor)
-        .filter_map(|session| session.filter_map(totals).last())
-        .flatten()
-        .map(usage)
-        .reduce(Usage::plus)
-}
-
-/// As an ACP agent it reports a rate limit only in its log, whose lines start with their time.
-fn saved_failure(state: &Dir, monitor: &Monitor) -> Option<Event> {
-    const MAX_LOG_BYTES: u64 = 16 << 20;
-    let logs = state.child("logs").ok()?;
-    let names = logs.entries().ok()?.into_iter().map(|(name, _)| name);
-    let newest = names.filter(|name| name.as_encoded_bytes().ends_with(b".log")).max()?;
-    let log = logs.read(newest, MAX_LOG_BYTES).ok()?;
-    let log = String::from_utf8_lossy(&log);
-    let line = log.lines().rfind(|line| line.contains("Model provider request failed"))?;
-    let (failed_at, details) = (line.split(' ').next()?, &line[line.find('{')?..]);
-    let status = serde_json::from_str::<Value>(details).ok()?["http_status"].as_u64()?;
-
-    let sessions = state.child("session-state").ok()?;
-    let has_answered_since = saved_sessions(&sessions, monitor).flatten().any(|record| {
-        record["type"] == "assistant.message" && *text(&record["timestamp"]) > *failed_at
-    });
-    Some(failure_event(format!("status {status}"))).filter(|_| !has_answered_since)
 }
 
 #[derive(Default)]

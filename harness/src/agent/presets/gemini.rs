@@ -1,17 +1,13 @@
 //! Gemini CLI, and its `--output-format stream-json`.
 
-use std::collections::HashMap;
-
 use serde_json::{Value, json};
 
 use super::provider::{Configuration, Provider};
-use super::{HomeFile, PresetSpec, saved_sessions};
-use crate::agent::stream::{PendingEdits, StreamReader, failure_event, plan, sum, text};
-use crate::fs::Dir;
+use super::{HomeFile, PresetSpec};
+use crate::agent::stream::{PendingEdits, StreamReader, failure_event, plan, text};
 use crate::journal::{Event, Limit, Usage};
 use crate::manifest::StreamFormat;
 use crate::process::Ending;
-use crate::progress::Monitor;
 
 const SETTINGS: &str = ".gemini/settings.json";
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -28,7 +24,6 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     ],
     continue_arguments: &["--resume", "latest"],
     stream: Some(StreamFormat::Gemini),
-    saved_usage: Some(saved_usage),
     providers: &[GOOGLE, VERTEX],
     state_variable: Some("GEMINI_CLI_HOME"),
     variables: &[("GEMINI_TELEMETRY_ENABLED", "false")],
@@ -54,21 +49,6 @@ const VERTEX: Provider = Provider {
 fn login(method: &str) -> Configuration {
     let settings = json!({ "security": { "auth": { "selectedType": method } } });
     Configuration { file: Some((SETTINGS, settings)), ..Configuration::default() }
-}
-
-/// The sum over the model's messages. A message is saved again each time it grows.
-fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
-    let mut by_message = HashMap::new();
-    for session in saved_sessions(&state.descend(".gemini/tmp").ok()?, monitor) {
-        for message in session.filter(|record| record["tokens"].is_object()) {
-            let tokens = &message["tokens"];
-            let [input_tokens, cached_tokens] = ["input", "cached"].map(|key| tokens[key].as_u64());
-            let output_tokens = sum([&tokens["output"], &tokens["thoughts"]]);
-            let usage = Usage { input_tokens, cached_tokens, output_tokens, ..Usage::default() };
-            by_message.insert(text(&message["id"]), usage);
-        }
-    }
-    by_message.into_values().reduce(Usage::plus)
 }
 
 #[derive(Default)]

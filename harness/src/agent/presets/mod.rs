@@ -11,18 +11,12 @@ mod qwen;
 mod resolved;
 mod service;
 
-use serde_json::Value;
-
 use provider::Provider;
 pub(super) use resolved::Protocol;
 pub(crate) use resolved::ResolvedPreset;
 
 use super::stream::{EventStream, JournalReader};
-use crate::fs::Dir;
-use crate::journal::{Event, Usage};
 use crate::manifest::{ClaudeOptions, Preset, StreamFormat};
-use crate::progress::Monitor;
-use crate::tree::capture::Capture;
 
 fn spec(preset: Preset) -> &'static PresetSpec {
     match preset {
@@ -50,11 +44,6 @@ pub(super) fn event_stream(format: StreamFormat) -> EventStream {
     }
 }
 
-pub(super) fn has_cost(format: StreamFormat) -> bool {
-    use StreamFormat::{Claude, OpenCode, Pi, Testbay};
-    matches!(format, Testbay | Claude | OpenCode | Pi)
-}
-
 /// How to start one vendor's agent without a terminal, with the prompt on its standard input.
 pub(super) struct PresetSpec {
     pub program: &'static str,
@@ -72,10 +61,6 @@ pub(super) struct PresetSpec {
     /// These are added when it is the judge.
     pub judge_arguments: &'static [&'static str],
     pub stream: Option<StreamFormat>,
-    /// Reads the conversation's tokens from its state folder, if its stream may lack them.
-    pub saved_usage: Option<fn(&Dir, &Monitor) -> Option<Usage>>,
-    /// Reads from its state folder how its last request failed, if it retries without a word.
-    pub saved_failure: Option<fn(&Dir, &Monitor) -> Option<Event>>,
     pub skills_dir: &'static str,
     /// The model services that it can use. Where several have a key, the first is chosen.
     providers: &'static [Provider],
@@ -114,8 +99,6 @@ impl PresetSpec {
         case_arguments: None,
         judge_arguments: &[],
         stream: None,
-        saved_usage: None,
-        saved_failure: None,
         skills_dir: ".agents/skills",
         providers: &[],
         model_names_provider: false,
@@ -127,24 +110,4 @@ impl PresetSpec {
         sandboxed_variable: None,
         refuses_state_in_temp: false,
     };
-}
-
-/// The records of each `.jsonl` file under `folder`, where a program saves its conversations.
-fn saved_sessions(
-    folder: &Dir,
-    monitor: &Monitor,
-) -> impl Iterator<Item = impl Iterator<Item = Value> + use<>> {
-    const MAX_SESSIONS: usize = 20;
-    const MAX_SESSION_BYTES: u64 = 64 << 20;
-    let listed = Capture::list().run(folder, monitor).into_iter();
-    let records = |bytes: Vec<u8>| {
-        let lines = std::io::BufRead::split(std::io::Cursor::new(bytes), b'\n');
-        lines.filter_map(|line| serde_json::from_slice(&line.ok()?).ok())
-    };
-    listed
-        .flat_map(|tree| tree.entries.into_keys())
-        .filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
-        .take(MAX_SESSIONS)
-        .filter_map(|path| folder.read(&path, MAX_SESSION_BYTES).ok())
-        .map(records)
 }

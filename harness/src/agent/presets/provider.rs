@@ -19,6 +19,8 @@ pub(super) struct Provider {
     pub key_variables: &'static [&'static str],
     /// If the program reads the key from only one variable, that one. The key is copied to it.
     pub required_key_variable: Option<&'static str>,
+    /// Whether the program reads its account from a key that is a JSON Web Token, and so needs the real one.
+    pub decodes_jwt: bool,
     /// The credentials of a whole cloud account. They never choose a provider, and are passed on only
     /// where there is no key.
     pub account_variables: &'static [&'static str],
@@ -83,6 +85,7 @@ impl Provider {
         switch_variable: None,
         key_variables: &[],
         required_key_variable: None,
+        decodes_jwt: false,
         account_variables: &[],
         settings: &[],
         variables: &[],

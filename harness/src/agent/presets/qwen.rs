@@ -3,23 +3,19 @@
 use serde_json::Value;
 
 use super::provider::{Configuration, Connection, Provider};
-use super::{HomeFile, PresetSpec, saved_sessions};
+use super::{HomeFile, PresetSpec};
 use crate::agent::stream::{
     PendingEdits, PromptInvocation, StreamReader, failure_event, items, plan, text,
 };
-use crate::fs::Dir;
 use crate::journal::{Event, Limit, Usage};
 use crate::manifest::StreamFormat;
 use crate::process::Ending;
-use crate::progress::Monitor;
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "qwen",
     arguments: &["--output-format", "stream-json", "--yolo"],
     continue_arguments: &["--continue"],
     stream: Some(StreamFormat::Qwen),
-    saved_usage: Some(saved_usage),
-    saved_failure: Some(saved_failure),
     providers: &[
         Provider {
             name: "dashscope",
@@ -38,8 +34,8 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         ("QWEN_USAGE_STATISTICS_ENABLED", "false"),
         ("QWEN_CODE_SUPPRESS_YOLO_WARNING", "1"),
     ],
-    // Memories cost requests, and no later session would read them. Its HTTP client would retry without a
-    // trace; its own retries remain, and it saves those.
+    // Memories cost requests, and no later session would read them. Its HTTP client's retries would
+    // multiply its own.
     home_files: &[HomeFile {
         path: ".qwen/settings.json",
         content: r#"{"general": {"enableAutoUpdate": false},
@@ -68,44 +64,6 @@ fn configure(connection: &Connection<'_>) -> Result<Configuration, &'static str>
     }
     let arguments = vec!["--auth-type".to_owned(), "openai".to_owned()];
     Ok(Configuration { arguments, variables, file: None, names_model: true })
-}
-
-/// What it saved of each request to its model, in order.
-fn saved_requests(state: &Dir, monitor: &Monitor) -> Vec<Value> {
-    let Ok(projects) = state.child("projects") else { return Vec::new() };
-    let request = |mut record: Value| {
-        let event = record.pointer_mut("/systemPayload/uiEvent")?.take();
-        Some(event).filter(|event| text(&event["event.name"]).starts_with("qwen-code.api_"))
-    };
-    let mut requests: Vec<_> =
-        saved_sessions(&projects, monitor).flatten().filter_map(request).collect();
-    requests.sort_by_cached_key(|request| text(&request["event.timestamp"]));
-    requests
-}
-
-fn saved_usage(state: &Dir, monitor: &Monitor) -> Option<Usage> {
-    let usage = |request: &Value| Usage {
-        input_tokens: request["input_token_count"].as_u64(),
-        cached_tokens: request["cached_content_token_count"].as_u64(),
-        output_tokens: request["output_token_count"].as_u64(),
-        ..Usage::default()
-    };
-    saved_requests(state, monitor).iter().map(usage).reduce(Usage::plus)
-}
-
-fn saved_failure(state: &Dir, monitor: &Monitor) -> Option<Event> {
-    last_failure(&saved_requests(state, monitor))
-}
-
-/// The error in the service's last answer. A request that was cancelled as the time ran out has no status,
-/// and does not show that the service had recovered.
-fn last_failure(requests: &[Value]) -> Option<Event> {
-    let has_succeeded = |request: &Value| request["event.name"] == "qwen-code.api_response";
-    let last = requests
-        .iter()
-        .rfind(|request| has_succeeded(request) || request["status_code"].is_u64())?;
-    let message = format!("status {}: {}", last["status_code"], text(&last["error_message"]));
-    (!has_succeeded(last)).then(|| failure_event(message))
 }
 
 #[derive(Default)]
@@ -191,33 +149,6 @@ impl Reader {
                 [started].into_iter().chain(steps).collect()
             }
             _ => Vec::new(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::journal::Cause;
-
-    #[test]
-    fn a_refusal_stands_until_a_request_succeeds() {
-        let answered = json!({ "event.name": "qwen-code.api_response", "status_code": 200 });
-        let refused = json!({ "event.name": "qwen-code.api_error", "status_code": 429 });
-        let cancelled = json!({ "event.name": "qwen-code.api_error", "error_message": "aborted" });
-        for (requests, is_refused) in [
-            ([&answered, &refused], true),
-            ([&refused, &cancelled], true),
-            ([&refused, &answered], false),
-            ([&answered, &cancelled], false),
-        ] {
-            let cause = last_failure(&requests.map(Value::clone)).map(|event| match event {
-                Event::ServiceFailure { cause, .. } => cause,
-                other => panic!("{other:?}"),
-            });
-            assert_eq!(cause, is_refused.then_some(Cause::RateLimit), "{requests:?}");
         }
     }
 }

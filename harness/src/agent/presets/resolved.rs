@@ -1,23 +1,21 @@
 //! A built-in preset or a `[[preset]]`, with one agent's settings and what was found on this machine.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::provider::{GOOGLE_KEY_FILE, Variables};
 use super::service::Service;
-use super::{PresetSpec, has_cost, spec};
+use super::{PresetSpec, spec};
 use crate::agent::availability::PresetStatus;
 use crate::agent::files::AgentFiles;
 use crate::agent::installation;
-use crate::agent::summary::EventSummary;
 use crate::attempt::{AttemptError, AttemptFolders};
-use crate::environment::SandboxCommand;
-use crate::fs::Dir;
-use crate::journal::Event;
+use crate::environment::{ModelService, SandboxCommand};
+use crate::journal::SecretVariables;
 use crate::manifest::{Agent, CustomPreset, Preset, Reach, StreamFormat};
-use crate::process::Ending;
-use crate::progress::Monitor;
-use crate::sandbox::{Host, HostPattern};
+use crate::models::Meter;
+use crate::sandbox::{Gateway, Host, HostPattern, Key, Keys};
 use crate::text::printable;
 
 /// A folder in the home folder that can stand in for the temp folder.
@@ -46,6 +44,7 @@ pub(crate) struct ResolvedPreset {
     state_variable: Option<String>,
     state_folder: String,
     service: Service,
+    keys: Keys,
     /// The paths that its program is installed at.
     installation: Vec<PathBuf>,
     is_installed: bool,
@@ -64,6 +63,16 @@ impl ResolvedPreset {
         let owned =
             |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
         let variables = Variables { own: agent.all_variables(), host };
+        let service = Service::new(spec, agent, &variables)?;
+        let mut keys = Keys {
+            all: Vec::new(),
+            go_in_any_header: custom.is_some_and(CustomPreset::has_own_service),
+        };
+        for (_, key) in &service.keys {
+            if keys.find(key).is_none() {
+                keys.all.push(Key::new(key));
+            }
+        }
         let mut resolved = Self {
             preset,
             spec,
@@ -75,7 +84,8 @@ impl ResolvedPreset {
             skills_dir: spec.skills_dir.to_owned(),
             state_variable: spec.state_variable.map(str::to_owned),
             state_folder: spec.state_folder.to_owned(),
-            service: Service::new(spec, agent, &variables)?,
+            service,
+            keys,
             installation: Vec::new(),
             is_installed: false,
             missing_helper: None,
@@ -157,15 +167,61 @@ impl ResolvedPreset {
             has_key: service.has_key,
             key_variables: service.provider.map_or(&[], |provider| provider.key_variables),
             wanted_keys: service.wanted_keys.clone(),
-            has_base_url: service.has_base_url,
+            has_base_url: service.base_url.is_some(),
             other_problem: service.problem.clone().or(self
                 .missing_helper
                 .map(|name| format!("it needs `{name}`, which is not on PATH; install that"))),
         }
     }
 
-    pub fn secrets(&self) -> Vec<(OsString, OsString)> {
-        self.service.secrets()
+    /// Its keys and their placeholders are among these, though no key enters the sandbox.
+    pub fn secrets(&self) -> SecretVariables {
+        let held = self.service.keys.iter().flat_map(|(name, key)| {
+            let placeholder = self.keys.find(key).map(|key| &key.placeholder);
+            [key].into_iter().chain(placeholder).map(move |value| (name.into(), value.into()))
+        });
+        SecretVariables { given: self.service.secrets(), withheld: held.collect() }
+    }
+
+    /// Whether the gateway holds this value, so that the program gets a placeholder for it.
+    pub fn holds(&self, value: &OsStr) -> bool {
+        value.to_str().is_some_and(|value| self.keys.find(value).is_some())
+    }
+
+    /// The hosts that get its key, and whose replies are metered. If its `network` leaves out its provider's, then
+    /// its own settings must name one of those that are listed.
+    pub fn model_hosts(&self, network: &Reach) -> Vec<HostPattern> {
+        let Service { hosts, other_hosts, keys, provider, .. } = &self.service;
+        // A program that we do not know may not trust the gateway, and without a key it need not.
+        let is_plain = hosts.iter().all(|host| host.local_server().is_some());
+        match network {
+            _ if self.keys.go_in_any_header && keys.is_empty() && !is_plain => Vec::new(),
+            Reach::Hosts(listed) if hosts.is_empty() || self.network_problem(network).is_some() => {
+                listed.clone()
+            }
+            Reach::Hosts(_) | Reach::All => {
+                let need_key =
+                    other_hosts.iter().filter(|_| provider.is_some() && !keys.is_empty());
+                hosts.iter().chain(need_key).cloned().collect()
+            }
+            Reach::None => Vec::new(),
+        }
+    }
+
+    /// Sends the command's calls to its model through the gateway, which replaces each of its keys by a placeholder.
+    pub fn connect(
+        &self,
+        command: &mut SandboxCommand<'_>,
+        meter: &Arc<Meter>,
+    ) -> Result<Option<Arc<Gateway>>, AttemptError> {
+        let hosts = self.model_hosts(&command.network);
+        let is_https = |url: &String| url.trim().to_lowercase().starts_with("https:");
+        let service = ModelService {
+            hosts,
+            keys: self.keys.clone(),
+            is_tls_only: self.service.base_url.iter().any(is_https),
+        };
+        command.use_gateway(service, meter)
     }
 
     /// What the caller's variables decide about its service, other than the key.
@@ -176,10 +232,6 @@ impl ResolvedPreset {
     /// Whether it was told of its service through this variable.
     pub(in crate::agent) fn sets(&self, variable: &str) -> bool {
         self.service.settings.iter().any(|(name, _)| name == variable)
-    }
-
-    pub fn reports_cost(&self) -> bool {
-        matches!(self.protocol, Protocol::Stream(format) if has_cost(format))
     }
 
     /// Its model service and nothing else.
@@ -220,7 +272,7 @@ impl ResolvedPreset {
         }
     }
 
-    /// Adds its variables and its key to a sandbox.
+    /// Adds its variables to a sandbox. [`Self::connect`] must follow, once no more are added.
     pub fn configure(
         &self,
         command: &mut SandboxCommand<'_>,
@@ -239,6 +291,7 @@ impl ResolvedPreset {
         for (name, value) in &service.configuration.variables {
             command.env(name, value);
         }
+        service.keys.iter().for_each(|(name, key)| command.env(name, key));
         command.envs(service.credentials.iter().cloned());
         if let Some(content) = &service.key_file {
             // A copy, as the sandbox masks the usual place. It is deleted when the attempt ends.
@@ -260,28 +313,6 @@ impl ResolvedPreset {
             command.env(name, "1");
         }
         Ok(())
-    }
-
-    /// Completes the summary from the program's state folder. Returns a failure that its stream lacked.
-    pub(in crate::agent) fn read_state(
-        &self,
-        home: &Dir,
-        ending: Ending,
-        summary: &mut EventSummary<'_>,
-        monitor: &Monitor,
-    ) -> Option<Event> {
-        let state = home.descend(&self.state_folder).ok()?;
-        let may_lack_tokens = ending != Ending::Exited(0)
-            || summary.stopped_early
-            || summary.usage().input_tokens.is_none();
-        if let Some(read) = self.spec.saved_usage.filter(|_| may_lack_tokens)
-            && let Some(usage) = read(&state, monitor)
-        {
-            summary.set_total_tokens(usage);
-        }
-        let may_lack_failure = ending == Ending::TimedOut && summary.service_failure.is_none();
-        let read = self.spec.saved_failure.filter(|_| may_lack_failure)?;
-        read(&state, monitor).inspect(|failure| summary.add(failure))
     }
 }
 

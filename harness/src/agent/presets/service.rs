@@ -18,14 +18,16 @@ const KEY_FILE_SECRETS: [&str; 3] = ["private_key", "refresh_token", "client_sec
 /// One agent's model service.
 #[derive(Default)]
 pub(super) struct Service {
-    /// The secret variables that the program gets.
+    /// The variables that hold a key for the model's host. The program gets placeholders for these.
+    pub keys: Vec<(String, String)>,
+    /// The secret variables that the program must have itself, because it signs or decodes with them.
     pub credentials: Vec<(OsString, OsString)>,
     /// The content of the file that [`GOOGLE_KEY_FILE`] names.
     pub key_file: Option<Vec<u8>>,
     pub has_key: bool,
     /// What the user could set to give it a key.
     pub wanted_keys: Vec<String>,
-    pub has_base_url: bool,
+    pub base_url: Option<String>,
     /// The other variables that the program gets.
     pub settings: Vec<(String, String)>,
     /// Where the model is. Any one of these may be the one that is used.
@@ -108,12 +110,16 @@ impl Service {
         service
             .wanted_keys
             .extend(provider.account_variables.first().map(|name| (*name).to_owned()));
-        match (service.credentials.first(), provider.required_key_variable) {
+        match (service.keys.first(), provider.required_key_variable) {
             (Some((name, key)), Some(required)) if name != required => {
-                service.credentials.push((required.into(), key.clone()))
+                service.keys.push((required.into(), key.clone()))
             }
             (Some(_), _) => {}
             (None, _) => service.add_account(provider.account_variables, variables),
+        }
+        if provider.decodes_jwt {
+            let tokens = service.keys.extract_if(.., |(_, key)| key.matches('.').count() == 2);
+            service.credentials.extend(tokens.map(|(name, token)| (name.into(), token.into())));
         }
         let switch = provider.switch_variable.map(|name| (name, "true"));
         let settings =
@@ -179,9 +185,9 @@ impl Service {
     fn add_keys<'n>(&mut self, names: impl Iterator<Item = &'n str>, variables: &Variables<'_>) {
         for name in names {
             self.wanted_keys.push(name.to_owned());
-            self.credentials.extend(variables.get(name).map(|key| (name.into(), key.into())));
+            self.keys.extend(variables.get(name).map(|key| (name.into(), key.into())));
         }
-        self.has_key = !self.credentials.is_empty();
+        self.has_key = !self.keys.is_empty();
     }
 
     fn add_account(&mut self, names: &[&str], variables: &Variables<'_>) {
@@ -205,7 +211,7 @@ impl Service {
         variables: &'v Variables<'_>,
     ) -> Option<&'v str> {
         let (name, url) = name.and_then(|name| Some((name, variables.get(name)?)))?;
-        self.has_base_url = true;
+        self.base_url = Some(url.to_owned());
         self.settings.push((name.to_owned(), url.to_owned()));
         // A URL with a password in it is a secret too.
         if url.contains('@') {
@@ -220,7 +226,7 @@ impl Service {
         Some(url)
     }
 
-    /// All that must be kept out of the records.
+    /// The secrets that enter the sandbox.
     pub fn secrets(&self) -> Vec<(OsString, OsString)> {
         let file: Value = serde_json::from_slice(self.key_file.as_deref().unwrap_or_default())
             .unwrap_or_default();

@@ -1,17 +1,14 @@
 //! Turning the lines that an agent prints into journal events. A line that is not understood is
 //! skipped, and stays in the log.
 
-mod failure;
-
 use std::collections::HashSet;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-pub(crate) use failure::failure_event;
-pub(super) use failure::{classify_failure, quota_event, service_failure};
-
 use crate::journal::{Cause, Event, Lines, Step, Usage, tools};
+use crate::models::retry_notice;
+pub(super) use crate::models::{classify_failure, failure_event, quota_event, service_failure};
 use crate::process::{Ending, Stream};
 
 /// The most tool calls that a reader remembers while they run, which bounds its memory.
@@ -157,7 +154,7 @@ impl Retries {
     }
 
     fn add_stderr(&mut self, line: &str, on_event: &mut dyn FnMut(Event)) {
-        match failure::retry_notice(line).filter(|_| self.running_tools.is_empty()) {
+        match retry_notice(line).filter(|_| self.running_tools.is_empty()) {
             Some(event @ Event::ServiceFailure { cause: Cause::Quota, .. }) => on_event(event),
             Some(event) => self.unresolved = Some(event),
             None => {}

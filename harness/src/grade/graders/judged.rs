@@ -23,7 +23,7 @@ impl Grader for Judged {
             Err(reason) => return Ok(context.result(Some(reason)).into()),
         };
         let default_votes = if check.grader.is_some() { PLUGIN_VOTES } else { 1 };
-        let decisions = judge.decide(&question, default_votes, context.index, attempt)?;
+        let decisions = judge.decide(question, default_votes, context.index, attempt)?;
         let result = |(assertion, decision): (&String, Decision)| {
             let failure = if decision.passed() {
                 None

@@ -1,6 +1,5 @@
 //! A judge that is a model behind OpenAI's Chat Completions or Anthropic's Messages.
 
-use std::ffi::OsString;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -11,12 +10,12 @@ use ureq::tls::{RootCerts, TlsConfig};
 use super::prompt::{self, Binaries};
 use super::question::FileContent;
 use super::{Backend, Failure, Question, Reply, Retry};
-use crate::agent::failure_event;
-use crate::attempt::{AttemptError, ExhaustedQuota, last_lines};
+use crate::attempt::{AttemptError, last_lines};
 use crate::grade::GradeContext;
-use crate::journal::{Cause, Event, Usage};
+use crate::journal::SecretVariables;
 use crate::manifest::{JudgeApi, JudgeSettings};
-use crate::sandbox::Host;
+use crate::models::Meter;
+use crate::sandbox::{Host, Meter as _, crypto_provider, is_loopback};
 use crate::tree::Checksum;
 use crate::workspace::WorkspaceError;
 
@@ -29,7 +28,7 @@ pub(super) struct ApiJudge {
     model: String,
     url: String,
     headers: Vec<(&'static str, String)>,
-    secrets: Vec<(OsString, OsString)>,
+    secrets: SecretVariables,
     client: ureq::Agent,
 }
 
@@ -84,13 +83,13 @@ impl ApiJudge {
         if base_url.contains('@') {
             secrets.extend(host.variables_named([url_variable]));
         }
-        let is_local = matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let is_local = uri.host().is_some_and(is_loopback);
         Ok(Self {
             api,
             model: settings.model.clone().unwrap_or_default(),
             url,
             headers,
-            secrets,
+            secrets: SecretVariables { given: Vec::new(), withheld: secrets },
             client: client(is_local),
         })
     }
@@ -116,13 +115,13 @@ impl ApiJudge {
         body
     }
 
-    /// The status and the body. The request runs on a thread of its own, so that Ctrl-C need not wait for it.
+    /// The request runs on a thread of its own, so that Ctrl-C need not wait for it.
     fn post(
         &self,
         body: String,
         timeout: Duration,
         context: GradeContext<'_>,
-    ) -> Result<Result<(u16, String), String>, AttemptError> {
+    ) -> Result<Result<ureq::http::Response<String>, String>, AttemptError> {
         let mut request = self
             .client
             .post(&self.url)
@@ -142,7 +141,7 @@ impl ApiJudge {
                     .limit(MAX_RESPONSE_BYTES)
                     .lossy_utf8(true)
                     .read_to_string()?;
-                Ok((response.status().as_u16(), text))
+                Ok(response.map(|_| text))
             });
             let _ = sender.send(answer.map_err(|error| error.to_string()));
         };
@@ -159,36 +158,14 @@ impl ApiJudge {
         }
     }
 
-    fn read(&self, response: &Value) -> (Option<String>, Usage) {
-        let count = |name: &str| response["usage"].pointer(name).and_then(Value::as_u64);
+    fn message(&self, response: &Value) -> Option<String> {
         match self.api {
             JudgeApi::OpenAi => {
-                let usage = Usage {
-                    input_tokens: count("/prompt_tokens"),
-                    cached_tokens: count("/prompt_tokens_details/cached_tokens"),
-                    output_tokens: count("/completion_tokens"),
-                    ..Usage::default()
-                };
-                (response["choices"][0]["message"]["content"].as_str().map(str::to_owned), usage)
+                response["choices"][0]["message"]["content"].as_str().map(str::to_owned)
             }
             JudgeApi::Anthropic => {
-                let cached_tokens = count("/cache_read_input_tokens");
-                let inputs =
-                    [count("/input_tokens"), count("/cache_creation_input_tokens"), cached_tokens];
-                let input_tokens = inputs.into_iter().flatten().reduce(u64::saturating_add);
-                let usage = Usage {
-                    input_tokens,
-                    cached_tokens,
-                    output_tokens: count("/output_tokens"),
-                    ..Usage::default()
-                };
-                let blocks = response["content"].as_array();
-                (
-                    blocks.map(|blocks| {
-                        blocks.iter().filter_map(|block| block["text"].as_str()).collect()
-                    }),
-                    usage,
-                )
+                let blocks = response["content"].as_array()?;
+                Some(blocks.iter().filter_map(|block| block["text"].as_str()).collect())
             }
         }
     }
@@ -196,11 +173,9 @@ impl ApiJudge {
 
 /// It trusts the machine's own certificates, and follows no redirect, which would send the key elsewhere.
 fn client(is_local: bool) -> ureq::Agent {
-    #[expect(deprecated, reason = "the other provider needs CMake and a long C build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(provider)
+        .unversioned_rustls_crypto_provider(crypto_provider())
         .build();
     let config =
         ureq::Agent::config_builder().tls_config(tls).http_status_as_error(false).max_redirects(0);
@@ -213,48 +188,48 @@ impl Backend for ApiJudge {
         &self,
         question: &Question,
         timeout: Duration,
+        meter: &Arc<Meter>,
         context: GradeContext<'_>,
     ) -> Result<Reply, AttemptError> {
-        let failed = |message, retry| {
-            Ok(Reply { text: Err(Failure { message, retry }), usage: Usage::default() })
-        };
-        let (status, body) = match self.post(self.body(question).to_string(), timeout, context)? {
-            Ok(answer) => answer,
+        let request = self.body(question).to_string();
+        let uri: ureq::http::Uri = self.url.parse().unwrap_or_default();
+        let call =
+            Arc::clone(meter).begin(uri.host().unwrap_or_default(), uri.path(), request.as_bytes());
+        let (head, body) = match self.post(request, timeout, context)? {
+            Ok(answer) => answer.into_parts(),
             Err(cause) => {
-                return failed(
-                    format!("could not be reached at {}: {cause}", self.url),
-                    Retry::AfterWait,
-                );
+                let message = format!("could not be reached at {}: {cause}", self.url);
+                return Ok(Err(Failure { message, retry: Retry::AfterWait }));
             }
         };
-        let response: Value = serde_json::from_str(&body).unwrap_or_default();
-        if !(200..300).contains(&status) {
-            let retry = match failure_event(body.clone()) {
-                Event::ServiceFailure { cause: Cause::Quota, resets_at, .. } => {
-                    Retry::AfterQuotaResets(ExhaustedQuota { resets_at })
-                }
-                _ if matches!(status, 408 | 429 | 500..) => Retry::AfterWait,
-                _ => Retry::Never,
-            };
-            let said = response["error"]["message"].as_str().unwrap_or(&body);
-            return failed(
-                format!("answered with status {status} at {}: {}", self.url, last_lines(said)),
-                retry,
-            );
+        let status = head.status.as_u16();
+        if let Some(mut call) = call {
+            call.status(status, &head.headers);
+            call.data(body.as_bytes());
+            call.end();
         }
-        let (text, usage) = self.read(&response);
-        let no_message = || Failure {
+        let response: Value = serde_json::from_str(&body).unwrap_or_default();
+        if !head.status.is_success() {
+            let said = response["error"]["message"].as_str().unwrap_or(&body);
+            let message =
+                format!("answered with status {status} at {}: {}", self.url, last_lines(said));
+            let retry = match meter.standing_refusal() {
+                _ if head.status.is_redirection() => Retry::AfterCorrection,
+                refusal => refusal.as_ref().map_or(Retry::Never, Retry::after),
+            };
+            return Ok(Err(Failure { message, retry }));
+        }
+        Ok(self.message(&response).ok_or_else(|| Failure {
             message: format!("sent no message at {}\n{}", self.url, last_lines(&body)),
             retry: Retry::AtOnce,
-        };
-        Ok(Reply { text: text.ok_or_else(no_message), usage })
+        }))
     }
 
     fn inputs(&self, _: &Host) -> Checksum {
         Checksum::of_settings(&self.url)
     }
 
-    fn secrets(&self) -> Vec<(OsString, OsString)> {
-        self.secrets.clone()
+    fn secrets(&self) -> &SecretVariables {
+        &self.secrets
     }
 }

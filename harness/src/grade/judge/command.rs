@@ -1,19 +1,21 @@
 //! A judge that is the user's own command, and the sandbox that any judge's program runs in.
 
-use std::ffi::OsString;
 use std::fs::File;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Backend, Failure, Question, Reply, Retry};
 use crate::agent::{
-    AgentFiles, OwnVariables, ReadAccess, ResolvedPreset, grant_installation, network_of, version,
+    AgentFiles, OwnVariables, ReadAccess, ResolvedPreset, grant_installation, network_of, place_of,
+    secrets_of, version,
 };
 use crate::attempt::{AttemptError, describe_failure, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext, default_limits};
-use crate::fs::{Context, Dir};
+use crate::fs::Context;
 use crate::grade::GradeContext;
-use crate::journal::Usage;
+use crate::journal::{SecretVariables, Usage};
 use crate::manifest::{Agent, Project, Reach};
+use crate::models::Meter;
 use crate::process::{Stream, Streams};
 use crate::sandbox::{Host, Job};
 use crate::tree::Checksum;
@@ -25,8 +27,9 @@ const MAX_OUTPUT_BYTES: usize = 4 << 20;
 pub(super) struct JudgeSandbox {
     access: ReadAccess,
     pub network: Reach,
-    /// The caller's variables that it gets.
-    pub secrets: Vec<(OsString, OsString)>,
+    pub secrets: SecretVariables,
+    /// The names of the caller's variables that it gets.
+    env: Vec<String>,
     variables: OwnVariables,
     pub files: AgentFiles,
 }
@@ -41,7 +44,8 @@ impl JudgeSandbox {
         Ok(Self {
             access: ReadAccess::new(project, &judge.all_read(), "judge", &sandbox.host)?,
             network: network_of(judge, preset).map_err(WorkspaceError::Request)?,
-            secrets: sandbox.caller_variables(judge.env.iter().map(String::as_str)),
+            secrets: secrets_of(judge, preset, &sandbox.host),
+            env: judge.env.clone(),
             variables: OwnVariables::new(judge.all_variables(), &sandbox.host),
             files: AgentFiles::new(project, judge, preset, "judge", &sandbox.host)?,
         })
@@ -52,24 +56,28 @@ impl JudgeSandbox {
     pub fn command<'a>(
         &self,
         question: &Question,
-        home: &Dir,
-        preset: Option<&ResolvedPreset>,
+        preset: Option<(&ResolvedPreset, &Arc<Meter>)>,
         timeout: Duration,
         context: GradeContext<'a>,
     ) -> Result<SandboxCommand<'a>, AttemptError> {
-        let workspace = context.folders.temp_dir()?;
+        let (workspace, home) = (context.folders.temp_dir()?, context.folders.temp_dir()?);
         let mut command = context.environment.command_apart(workspace.path(), home.path())?;
         self.access.grant(&mut command, &context.task.secret_paths);
         command.mount_read_only(&question.files_dir, &question.files_dir);
         command.network = self.network.clone();
         command.limits = default_limits(timeout);
-        command.envs(self.secrets.iter().cloned());
-        if let Some(preset) = preset {
+        command.pass_caller_variables(&self.env);
+        if let Some((preset, _)) = preset {
             grant_installation(&mut command, preset.installation(), &context.task.secret_paths)?;
             preset.configure(&mut command, context.folders)?;
         }
         self.variables.set(&mut command);
-        self.files.install_in_home(home)?;
+        self.files.install_in_home(&home)?;
+        if let Some((preset, meter)) = preset
+            && let Some(gateway) = preset.connect(&mut command, meter)?
+        {
+            self.files.redirect(&gateway, &home, &workspace)?;
+        }
         Ok(command)
     }
 }
@@ -106,10 +114,10 @@ impl Backend for CommandJudge {
         &self,
         question: &Question,
         timeout: Duration,
+        meter: &Arc<Meter>,
         context: GradeContext<'_>,
     ) -> Result<Reply, AttemptError> {
-        let command =
-            self.sandbox.command(question, &context.folders.temp_dir()?, None, timeout, context)?;
+        let command = self.sandbox.command(question, None, timeout, context)?;
         let stdin = Some(input_file(&format!("{}\n", serde_json::json!(question)), context)?);
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let sink = &mut |stream, bytes: &[u8]| {
@@ -123,19 +131,19 @@ impl Backend for CommandJudge {
         let stdout = String::from_utf8_lossy(&stdout).into_owned();
         let reported = serde_json::from_str::<serde_json::Value>(&stdout).unwrap_or_default();
         let usage: Usage = serde_json::from_value(reported["usage"].clone()).unwrap_or_default();
-        let text = match describe_failure(ending) {
+        meter.report(usage, reported["model"].as_str(), "judge", place_of(&self.sandbox.network));
+        Ok(match describe_failure(ending) {
             None => Ok(stdout),
             Some(failure) => {
                 let message =
                     format!("{failure}\n{}", last_lines(&String::from_utf8_lossy(&stderr)));
                 Err(Failure { message, retry: Retry::AtOnce })
             }
-        };
-        Ok(Reply { text, usage })
+        })
     }
 
-    fn secrets(&self) -> Vec<(OsString, OsString)> {
-        self.sandbox.secrets.clone()
+    fn secrets(&self) -> &SecretVariables {
+        &self.sandbox.secrets
     }
 
     fn network(&self) -> Option<&Reach> {
@@ -148,10 +156,6 @@ impl Backend for CommandJudge {
 
     fn file_checksums(&self) -> &[Checksum] {
         self.sandbox.files.checksums()
-    }
-
-    fn reports_cost(&self) -> bool {
-        true
     }
 
     fn is_strict(&self) -> bool {

@@ -8,19 +8,24 @@ mod preset;
 mod prompt;
 mod question;
 mod reply;
+mod verdicts;
 
-use std::ffi::OsString;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) use question::Question;
 use reply::AssertionVerdict;
+pub(super) use verdicts::Decision;
+pub(crate) use verdicts::VERDICTS;
+use verdicts::Verdicts;
 
 use super::GradeContext;
 use crate::agent::{OwnFiles, ReadAccess, command_text};
 use crate::attempt::{AttemptError, ExhaustedQuota, Votes, last_lines};
 use crate::environment::SandboxContext;
-use crate::journal::{Cause, Log, Usage};
+use crate::journal::{Cause, Event, Log, SecretVariables};
 use crate::manifest::{JudgeSettings, Project, Reach};
+use crate::models::{Caller, Meter, will_last};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
 use crate::tree::Checksum;
@@ -36,22 +41,17 @@ trait Backend: Send + Sync {
         &self,
         question: &Question,
         timeout: Duration,
+        meter: &Arc<Meter>,
         context: GradeContext<'_>,
     ) -> Result<Reply, AttemptError>;
 
-    /// The caller's variables that it uses, whose values must be redacted.
-    fn secrets(&self) -> Vec<(OsString, OsString)>;
+    fn secrets(&self) -> &SecretVariables;
 
     /// Covers what could change its verdicts and is not in the manifest, such as its program's version.
     fn inputs(&self, host: &Host) -> Checksum;
 
     fn file_checksums(&self) -> &[Checksum] {
         &[]
-    }
-
-    /// Whether it may report what it costs.
-    fn reports_cost(&self) -> bool {
-        false
     }
 
     /// What its program may reach, if it runs one in the sandbox.
@@ -65,10 +65,8 @@ trait Backend: Send + Sync {
     }
 }
 
-struct Reply {
-    text: Result<String, Failure>,
-    usage: Usage,
-}
+/// The text of the answer.
+type Reply = Result<String, Failure>;
 
 /// Why one call gave no verdicts.
 struct Failure {
@@ -78,13 +76,32 @@ struct Failure {
 
 #[derive(PartialEq)]
 enum Retry {
-    /// A refused key or request would be refused again.
+    /// This request would be refused again.
     Never,
+    /// Every request would be, so the run stops.
+    AfterCorrection,
     AtOnce,
     /// The service is overloaded, or has asked us to slow down.
     AfterWait,
     /// That is too long to wait, so the run stops.
     AfterQuotaResets(ExhaustedQuota),
+}
+
+impl Retry {
+    fn after(failure: &Event) -> Self {
+        match failure {
+            Event::ServiceFailure { cause: Cause::Quota, resets_at, .. } => {
+                Self::AfterQuotaResets(ExhaustedQuota { resets_at: resets_at.clone() })
+            }
+            Event::ServiceFailure { cause, message, .. } => match cause {
+                Cause::Api | Cause::RateLimit => Self::AfterWait,
+                Cause::Login if !will_last(*cause, message, false) => Self::Never,
+                Cause::Login | Cause::AgentStart => Self::AfterCorrection,
+                _ => Self::AtOnce,
+            },
+            _ => Self::Never,
+        }
+    }
 }
 
 /// How often a failed call is repeated, and the first wait for a service to recover.
@@ -115,20 +132,10 @@ pub(crate) struct Judge {
     pub settings: JudgeSettings,
     backend: Box<dyn Backend>,
     retry_policy: RetryPolicy,
-    /// Covers the files that it reads. `None` if that may be the whole project.
-    own_files: Option<Checksum>,
-}
-
-/// The votes on one assertion, and the evidence that one of the majority gave.
-pub(super) struct Decision {
-    pub votes: Votes,
-    pub evidence: String,
-}
-
-impl Decision {
-    pub fn passed(&self) -> bool {
-        self.votes.passed > self.votes.failed
-    }
+    /// `None` if it may read the whole project.
+    inputs: Option<Checksum>,
+    /// Whether it is asked even about what it has decided before.
+    pub asks_again: bool,
 }
 
 impl Judge {
@@ -158,26 +165,23 @@ impl Judge {
         };
         let access = ReadAccess::new(project, &judge.all_read(), "judge", &sandbox.host)?;
         let files = OwnFiles::new(&access, &command_text(&judge), &Monitor::default())?;
-        let own_files = files
-            .outside_project(&access)
-            .map(|outside| Checksum::of_settings(&(files.checksums(), outside)));
-        Ok(Self { settings, backend, retry_policy, own_files })
+        let inputs = files.outside_project(&access).map(|outside| {
+            let own_files = (files.checksums(), outside, backend.file_checksums());
+            let variables = sandbox.host.settings_named(&settings.env);
+            Checksum::of_settings(&(
+                env!("CARGO_PKG_VERSION"),
+                &settings,
+                own_files,
+                backend.inputs(&sandbox.host),
+                variables,
+            ))
+        });
+        Ok(Self { settings, backend, retry_policy, inputs, asks_again: false })
     }
 
     /// Covers all of it that could change a verdict, if that can be known.
-    pub fn inputs(&self, host: &Host) -> Option<Checksum> {
-        let settings = &self.settings;
-        Some(Checksum::of_settings(&(
-            settings,
-            self.own_files?,
-            self.backend.inputs(host),
-            self.file_checksums(),
-            host.settings_named(&settings.env),
-        )))
-    }
-
-    pub fn reports_cost(&self) -> bool {
-        self.backend.reports_cost()
+    pub fn inputs(&self) -> Option<Checksum> {
+        self.inputs
     }
 
     /// One for each file that its `files` copy.
@@ -185,7 +189,7 @@ impl Judge {
         self.backend.file_checksums()
     }
 
-    pub fn secrets(&self) -> Vec<(OsString, OsString)> {
+    pub fn secrets(&self) -> &SecretVariables {
         self.backend.secrets()
     }
 
@@ -197,20 +201,47 @@ impl Judge {
         self.settings.max_evidence.unwrap_or(DEFAULT_MAX_EVIDENCE) as usize
     }
 
-    /// One decision for each assertion. The question and every answer go in `logs/judge-<n>.log`.
+    /// One decision for each assertion. The judge is asked only about those that it has not decided on this evidence.
     pub(super) fn decide(
         &self,
-        question: &Question,
+        mut question: Question,
         default_votes: u32,
+        check_index: usize,
+        context: GradeContext<'_>,
+    ) -> Result<Vec<Decision>, AttemptError> {
+        context.judge_run.borrow_mut().evidence_cut.extend(question.evidence_cut.iter().cloned());
+        let votes = self.settings.votes.unwrap_or(default_votes);
+        let Some(inputs) = self.inputs else {
+            return self.ask(&question, votes, check_index, context);
+        };
+        let evidence = question.evidence_checksum(context.monitor)?;
+        let key =
+            |assertion: &String| Checksum::of_settings(&(inputs, votes, evidence, assertion)).hex();
+        let keys: Vec<String> = question.assertions.iter().map(key).collect();
+        let mut verdicts = Verdicts::read(context.folders)?;
+        question.assertions.retain(|assertion| {
+            self.asks_again || !verdicts.decisions.contains_key(&key(assertion))
+        });
+        if !question.assertions.is_empty() {
+            let decisions = self.ask(&question, votes, check_index, context)?;
+            verdicts.decisions.extend(question.assertions.iter().map(key).zip(decisions));
+            verdicts.write(context.folders)?;
+        }
+        Ok(keys.iter().map(|key| verdicts.decisions[key].clone()).collect())
+    }
+
+    /// The question and every answer go in `logs/judge-<n>.log`.
+    fn ask(
+        &self,
+        question: &Question,
+        votes: u32,
         check_index: usize,
         context: GradeContext<'_>,
     ) -> Result<Vec<Decision>, AttemptError> {
         let mut log = context.recorder.log(&format!("judge-{}.log", check_index + 1))?;
         log.add(format!("{:#}\n", serde_json::json!(question)).as_bytes());
-        context.judge_run.borrow_mut().evidence_cut.extend(question.evidence_cut.iter().cloned());
-        let ballots: Result<Vec<_>, _> = (0..self.settings.votes.unwrap_or(default_votes))
-            .map(|_| self.vote(question, &mut log, context))
-            .collect();
+        let ballots: Result<Vec<_>, _> =
+            (0..votes).map(|_| self.vote(question, &mut log, context)).collect();
         log.finish()?;
         let ballots = ballots?;
         let decision = |index: usize| {
@@ -236,22 +267,18 @@ impl Judge {
     ) -> Result<Vec<AssertionVerdict>, AttemptError> {
         let mut retries = 0;
         loop {
-            let started = Instant::now();
-            let reply = self.backend.ask(
-                question,
-                self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT),
-                context,
-            )?;
-            context.judge_run.replace_with(|run| crate::attempt::JudgeRun {
-                calls: run.calls + 1,
-                seconds: run.seconds + started.elapsed().as_millis() as f64 / 1000.0,
-                usage: run.usage.plus(reply.usage),
-                quota: None,
-                ..std::mem::take(run)
-            });
-            let logged = reply.text.as_ref().unwrap_or_else(|failure| &failure.message);
+            let (started, meter) = (Instant::now(), context.environment.new_meter(Caller::Judge));
+            let timeout = self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+            let reply = self.backend.ask(question, timeout, &meter, context)?;
+            let ((usage, answered), mut run) = (meter.reading(), context.judge_run.borrow_mut());
+            run.calls += 1;
+            run.seconds += started.elapsed().as_millis() as f64 / 1000.0;
+            run.usage = run.usage.plus(usage);
+            run.answered.extend(&answered);
+            drop(run);
+            let logged = reply.as_ref().unwrap_or_else(|failure| &failure.message);
             log.add(format!("\n--- answer ---\n{logged}\n").as_bytes());
-            let verdicts = reply.text.and_then(|text| {
+            let verdicts = reply.and_then(|text| {
                 reply::parse(&text, question, self.backend.is_strict()).map_err(|cause| Failure {
                     message: format!("{cause}\n{}", last_lines(&text)),
                     retry: Retry::AtOnce,
@@ -264,6 +291,7 @@ impl Judge {
             if let Retry::AfterQuotaResets(quota) = &failure.retry {
                 context.judge_run.borrow_mut().quota = Some(quota.clone());
             }
+            context.judge_run.borrow_mut().refused = failure.retry == Retry::AfterCorrection;
             let may_retry = matches!(failure.retry, Retry::AtOnce | Retry::AfterWait);
             if !may_retry || retries == self.retry_policy.retries {
                 return Err(AttemptError::fault(
@@ -272,7 +300,9 @@ impl Judge {
                 ));
             }
             if failure.retry == Retry::AfterWait {
-                context.monitor.sleep(self.retry_policy.wait(retries));
+                context
+                    .monitor
+                    .sleep(self.retry_policy.wait(retries).max(context.environment.retry_after()));
             }
             context.monitor.check()?;
             retries += 1;

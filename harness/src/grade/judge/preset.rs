@@ -1,17 +1,18 @@
 //! A judge that is a preset, in a fresh sandbox without skills.
 
-use std::ffi::OsString;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::command::{JudgeSandbox, input_file};
 use super::prompt::{self, Binaries};
 use super::{Backend, Failure, Question, Reply, Retry};
 use crate::agent::{OneShot, ResolvedPreset, version};
-use crate::attempt::AttemptError;
+use crate::attempt::{AttemptError, Fault};
 use crate::environment::SandboxContext;
 use crate::grade::GradeContext;
-use crate::journal::Cause;
+use crate::journal::{Event, SecretVariables};
 use crate::manifest::{Agent, Project, Reach};
+use crate::models::Meter;
 use crate::sandbox::Host;
 use crate::tree::Checksum;
 use crate::workspace::WorkspaceError;
@@ -55,29 +56,26 @@ impl Backend for PresetJudge {
         &self,
         question: &Question,
         timeout: Duration,
+        meter: &Arc<Meter>,
         context: GradeContext<'_>,
     ) -> Result<Reply, AttemptError> {
-        let home = context.folders.temp_dir()?;
         let command =
-            self.sandbox.command(question, &home, Some(&self.preset), timeout, context)?;
+            self.sandbox.command(question, Some((&self.preset, meter)), timeout, context)?;
         let question = &prompt::render(question, Binaries::OnDisk);
         let input = input_file(question, context)?;
-        let reply = OneShot { question, input, home: &home, monitor: context.monitor }
-            .ask(&self.preset, &command)?;
-        let text = reply.text.map_err(|fault| Failure {
-            message: format!("failed: {}", fault.message),
-            retry: match fault.cause {
-                Cause::Login | Cause::AgentStart => Retry::Never,
-                Cause::Quota => Retry::AfterQuotaResets(reply.quota.unwrap_or_default()),
-                Cause::Api | Cause::RateLimit => Retry::AfterWait,
-                _ => Retry::AtOnce,
-            },
-        });
-        Ok(Reply { text, usage: reply.usage })
+        let reply = OneShot { question, input, meter }.ask(&self.preset, &command)?;
+        Ok(reply.text.map_err(|Fault { cause, message }| {
+            let resets_at = reply.quota.and_then(|quota| quota.resets_at);
+            let shown = format!("failed: {message}");
+            Failure {
+                message: shown,
+                retry: Retry::after(&Event::ServiceFailure { cause, message, resets_at }),
+            }
+        }))
     }
 
-    fn secrets(&self) -> Vec<(OsString, OsString)> {
-        [self.sandbox.secrets.clone(), self.preset.secrets()].concat()
+    fn secrets(&self) -> &SecretVariables {
+        &self.sandbox.secrets
     }
 
     fn inputs(&self, host: &Host) -> Checksum {
@@ -87,10 +85,6 @@ impl Backend for PresetJudge {
 
     fn file_checksums(&self) -> &[Checksum] {
         self.sandbox.files.checksums()
-    }
-
-    fn reports_cost(&self) -> bool {
-        self.preset.reports_cost()
     }
 
     fn network(&self) -> Option<&Reach> {

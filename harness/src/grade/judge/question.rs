@@ -11,7 +11,10 @@ use crate::attempt::AttemptError;
 use crate::fs::Dir;
 use crate::grade::{Evidence, GradeContext};
 use crate::manifest::{Check, Focus};
+use crate::progress::Monitor;
 use crate::text::Decoded;
+use crate::tree::Checksum;
+use crate::tree::capture::Capture;
 
 const VERSION: u32 = 1;
 /// A larger file is named, but neither read nor copied.
@@ -154,6 +157,17 @@ impl Question {
         }
         question.fit(max_bytes);
         Ok(Ok(question))
+    }
+
+    /// Covers all that the judge is shown, except for the assertions.
+    pub(super) fn evidence_checksum(&self, monitor: &Monitor) -> Result<Checksum, AttemptError> {
+        let mut shown = serde_json::json!(self);
+        (shown["assertions"], shown["files_dir"]) = (Value::Null, Value::Null);
+        let names: Vec<_> = self.files.iter().map(|file| &file.path).collect();
+        let copies = Capture { hashes: &|_| true, ..Capture::list() }
+            .run(&Dir::open(&self.files_dir)?, monitor)?;
+        let contents: Vec<_> = copies.entries.values().map(|entry| entry.digest).collect();
+        Ok(Checksum::of_settings(&(shown, names, contents)))
     }
 
     fn add_changed_files(

@@ -69,6 +69,25 @@ const LOCATION_VARIABLES: &[(&str, &str)] = &[
     ("CODEX_HOME", "auth.json"),
     ("GEMINI_CLI_HOME", ".gemini/oauth_creds.json"),
 ];
+/// The variables that hold the same credentials as those files. A `*` stands for a host or a registry.
+#[rustfmt::skip]
+const VARIABLES: &[&str] = &[
+    // Code hosts
+    "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN",
+    // Clouds and containers
+    "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_BEARER_TOKEN_*",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN", "AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PASSWORD", "AZURE_PASSWORD",
+    "ARM_CLIENT_SECRET", "CLOUDSDK_AUTH_ACCESS_TOKEN", "GOOGLE_CREDENTIALS", "GOOGLE_OAUTH_ACCESS_TOKEN",
+    "OCI_CLI_KEY_CONTENT", "DOCKER_AUTH_CONFIG", "VAULT_TOKEN", "TFE_TOKEN", "TF_TOKEN_*",
+    // Package registries
+    "NPM_TOKEN", "NODE_AUTH_TOKEN", "NPM_CONFIG_*_AUTH", "NPM_CONFIG_*_AUTHTOKEN", "YARN_NPM_AUTH_*", "TWINE_PASSWORD",
+    "UV_PUBLISH_TOKEN", "UV_PUBLISH_PASSWORD", "POETRY_PYPI_TOKEN_*", "POETRY_HTTP_BASIC_*_PASSWORD", "GEM_HOST_API_KEY",
+    "CARGO_REGISTRY_TOKEN", "CARGO_REGISTRIES_*_TOKEN", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN",
+    // Agents
+    "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY",
+    "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENCODE_API_KEY", "OPENROUTER_API_KEY",
+    "COPILOT_GITHUB_TOKEN",
+];
 const SSH_SETTINGS: &[&str] = &["config", "config.d", "conf.d", "known_hosts", "allowed_signers"];
 const SYSTEM_SOCKETS: &[&str] = &[
     "/run/docker.sock",
@@ -78,6 +97,14 @@ const SYSTEM_SOCKETS: &[&str] = &[
     "/run/dbus",
     "/tmp/.X11-unix",
 ];
+
+pub(in crate::sandbox) fn is_credential_variable(name: &std::ffi::OsStr) -> bool {
+    let name = name.to_string_lossy().to_uppercase();
+    VARIABLES.iter().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == *pattern,
+    })
+}
 
 pub(super) fn deny_credentials(builder: &mut PlanBuilder, host: &Host) {
     let home = host.home().and_then(|home| home.canonicalize().ok());

@@ -9,6 +9,7 @@ mod toolchains;
 
 pub(super) use attempt::attempt;
 pub(crate) use attempt::{SharedRules, TRUST_STORES, is_system};
+pub(super) use credentials::is_credential_variable;
 pub(super) use session::session;
 
 use super::Origin;

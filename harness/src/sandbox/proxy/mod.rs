@@ -1,7 +1,12 @@
 //! An HTTP proxy that connects only to allowed hosts. It is the only route out of a sandbox
-//! whose network is a list of hosts.
+//! whose network is a list of hosts, and the only route to a preset's model.
 
+mod gateway;
+mod keys;
+mod relay;
+mod tls;
 mod upstream;
+mod websocket;
 
 use std::convert::Infallible;
 use std::io;
@@ -9,15 +14,20 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use http_body_util::{Either, Full};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::{Method, Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, oneshot};
 
+pub(crate) use gateway::{Call, Front, Gateway, Meter};
+pub(crate) use keys::{Key, Keys};
+use relay::{Relay, Scheme};
+pub(crate) use tls::{Tls, crypto_provider};
 use upstream::HttpRoute;
-pub(crate) use upstream::UpstreamProxy;
+pub(crate) use upstream::{UpstreamProxy, is_loopback};
 
 use super::{Attempt, HostPattern, Job};
 use crate::process::NetnsListeners;
@@ -28,18 +38,29 @@ const NAMESPACE_PORT: u16 = 61080;
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REFUSALS: usize = 100;
 
-type Reply = Response<Either<Incoming, Full<Bytes>>>;
+type Reply = Response<BoxBody<Bytes, hyper::Error>>;
 
-struct HostFilter {
+struct Routes {
     /// `None` allows every host.
     allowed: Option<Vec<HostPattern>>,
     upstream: UpstreamProxy,
     refused: Mutex<Vec<(String, u16)>>,
+    gateway: Option<Arc<Gateway>>,
+    /// Each call to a model holds a read lock, so the write lock waits for them all.
+    in_flight: Arc<RwLock<()>>,
+}
+
+impl Routes {
+    /// The gateway, and the server that it should relay to, if this host is a model's.
+    fn gateway_for(&self, host: &str, port: u16) -> Option<(Arc<Gateway>, (String, u16))> {
+        let gateway = self.gateway.as_ref()?;
+        Some((Arc::clone(gateway), (gateway.model_host(host, port)?, port)))
+    }
 }
 
 /// Serves one command, until this is dropped.
 pub(crate) struct Proxy {
-    filter: Arc<HostFilter>,
+    routes: Arc<Routes>,
     /// Its own port, and then that of each allowed server on loopback.
     ports: Vec<u16>,
     is_in_namespace: bool,
@@ -48,7 +69,8 @@ pub(crate) struct Proxy {
 
 struct ServerThread {
     listeners: NetnsListeners,
-    stop: oneshot::Sender<()>,
+    /// Says how long to wait for the calls that are in flight.
+    stop: oneshot::Sender<Duration>,
     thread: JoinHandle<()>,
 }
 
@@ -58,10 +80,12 @@ impl Proxy {
     pub fn start(
         allowed: Option<&[HostPattern]>,
         upstream: &UpstreamProxy,
+        gateway: Option<Arc<Gateway>>,
         is_in_namespace: bool,
     ) -> io::Result<Self> {
         // Clients do not use a proxy for loopback, so such a server appears on its own port.
         let mut local: Vec<(String, u16)> = allowed
+            .or(gateway.as_ref().map(|gateway| &gateway.hosts[..]))
             .into_iter()
             .flatten()
             .filter_map(|host| host.local_server())
@@ -69,25 +93,32 @@ impl Proxy {
             .collect();
         local.sort_by_key(|(_, port)| *port);
         local.dedup_by_key(|(_, port)| *port);
-        let filter = Arc::new(HostFilter {
+        let routes = Arc::new(Routes {
             allowed: allowed.map(<[_]>::to_vec),
             upstream: upstream.clone(),
             refused: Mutex::default(),
+            gateway,
+            in_flight: Arc::default(),
         });
         let ((opened, listeners), (stop, stopped)) =
             (mpsc::channel::<Vec<std::net::TcpListener>>(), oneshot::channel());
-        let mut port = NAMESPACE_PORT;
+        let local_ports = local.iter().map(|(_, port)| *port);
+        let mut ports: Vec<u16> = [NAMESPACE_PORT].into_iter().chain(local_ports).collect();
         if !is_in_namespace {
-            // Servers on loopback are reached directly then, so one listener is enough.
-            let listener = std::net::TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, 0))?;
-            port = listener.local_addr()?.port();
-            let _ = opened.send(vec![listener]);
+            // Servers on loopback are reached directly then, except for a model's.
+            let mut own = vec![std::net::TcpListener::bind((std::net::Ipv4Addr::LOCALHOST, 0))?];
+            ports[0] = own[0].local_addr()?.port();
+            local.clear();
+            for front in routes.gateway.iter().flat_map(|gateway| &gateway.fronts) {
+                own.push(front.listener.try_clone()?);
+                local.push(front.server.clone());
+                ports.push(front.port);
+            }
+            let _ = opened.send(own);
         }
-        let ports: Vec<u16> =
-            [port].into_iter().chain(local.iter().map(|(_, port)| *port)).collect();
         let (runtime, own) = (
             tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-            Arc::clone(&filter),
+            Arc::clone(&routes),
         );
         let thread = std::thread::Builder::new().spawn(move || {
             let connection_limit = Arc::new(Semaphore::new(MAX_CONNECTIONS));
@@ -101,13 +132,16 @@ impl Proxy {
                     Arc::clone(&connection_limit),
                 ));
             }
-            let _ = runtime.block_on(stopped);
+            runtime.block_on(async {
+                let grace = stopped.await.unwrap_or_default();
+                drop(tokio::time::timeout(grace, own.in_flight.write()).await);
+            });
             // A name lookup cannot be cancelled, and need not be waited for.
             runtime.shutdown_background();
         })?;
         let listeners = NetnsListeners { ports: ports.clone(), opened };
         Ok(Self {
-            filter,
+            routes,
             ports,
             is_in_namespace,
             server: Some(ServerThread { listeners, stop, thread }),
@@ -122,9 +156,18 @@ impl Proxy {
             attempt.loopback_ports.clone_from(&self.ports);
         }
         let variables = self.variables().map(|(name, value)| (name.into(), value.into()));
-        // With the whole network, the command's own choice of proxy stands. With a list, no other would work.
-        let position = if self.filter.allowed.is_none() { 0 } else { attempt.variables.len() };
+        // With the whole network, the command's own choice of proxy stands. With a list or a gateway, no other would work.
+        let is_optional = self.routes.allowed.is_none() && self.routes.gateway.is_none();
+        let position = if is_optional { 0 } else { attempt.variables.len() };
         attempt.variables.splice(position..position, variables);
+        if let Some(gateway) = &self.routes.gateway {
+            let values = attempt.variables.iter_mut().map(|(_, value)| value);
+            for word in values.chain(&mut job.command) {
+                if let Some(redirected) = word.to_str().map(|text| gateway.redirect(text)) {
+                    *word = redirected.into();
+                }
+            }
+        }
     }
 
     fn variables(&self) -> impl Iterator<Item = (String, String)> + use<> {
@@ -142,23 +185,32 @@ impl Proxy {
 
     /// Each host and port that was refused, once.
     pub fn refused(&self) -> Vec<(String, u16)> {
-        self.filter.refused.lock().map(|refused| refused.clone()).unwrap_or_default()
+        self.routes.refused.lock().map(|refused| refused.clone()).unwrap_or_default()
+    }
+
+    /// Waits a little for the end of each reply that the command did not wait for.
+    pub fn finish(mut self) {
+        self.stop(relay::GRACE);
+    }
+
+    fn stop(&mut self, grace: Duration) {
+        if let Some(ServerThread { listeners, stop, thread }) = self.server.take() {
+            // In case the command never started, and the thread still waits for its listeners.
+            let _ = (listeners.opened.send(Vec::new()), stop.send(grace), thread.join());
+        }
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        if let Some(ServerThread { listeners, stop, thread }) = self.server.take() {
-            // In case the command never started, and the thread still waits for its listeners.
-            let _ = (listeners.opened.send(Vec::new()), stop.send(()), thread.join());
-        }
+        self.stop(Duration::ZERO);
     }
 }
 
 async fn accept(
     listener: std::net::TcpListener,
     target: Option<(String, u16)>,
-    filter: Arc<HostFilter>,
+    routes: Arc<Routes>,
     connection_limit: Arc<Semaphore>,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
@@ -171,18 +223,21 @@ async fn accept(
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let (target, filter, _) = (target.clone(), Arc::clone(&filter), client.set_nodelay(true));
+        let (target, routes, _) = (target.clone(), Arc::clone(&routes), client.set_nodelay(true));
         tokio::spawn(async move {
             if let Some((host, port)) = target {
+                if let Some((gateway, server)) = routes.gateway_for(&host, port) {
+                    return gateway.serve(client, server, routes).await;
+                }
                 return tokio::io::copy_bidirectional(
                     &mut client,
-                    &mut filter.upstream.tunnel(&host, port).await?,
+                    &mut routes.upstream.tunnel(&host, port).await?,
                 )
                 .await
                 .map(drop);
             }
             let service = hyper::service::service_fn(|request| {
-                answer(request, Arc::clone(&filter), Arc::clone(&permit))
+                answer(request, Arc::clone(&routes), Arc::clone(&permit))
             });
             let mut server = hyper::server::conn::http1::Builder::new();
             let connection =
@@ -194,7 +249,7 @@ async fn accept(
 
 async fn answer(
     request: Request<Incoming>,
-    filter: Arc<HostFilter>,
+    routes: Arc<Routes>,
     permit: Arc<OwnedSemaphorePermit>,
 ) -> Result<Reply, Infallible> {
     let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
@@ -210,13 +265,13 @@ async fn answer(
             "this is a proxy; use CONNECT, or a whole http:// URL".to_owned(),
         ));
     };
-    if filter
+    if routes
         .allowed
         .as_ref()
         .is_some_and(|allowed| !allowed.iter().any(|pattern| pattern.allows(&host, port)))
     {
         let entry = (format!("{host:.253}"), port);
-        if let Ok(mut refused) = filter.refused.lock()
+        if let Ok(mut refused) = routes.refused.lock()
             && refused.len() < MAX_REFUSALS
             && !refused.contains(&entry)
         {
@@ -227,12 +282,25 @@ async fn answer(
             format!("{host}:{port} is not in this attempt's `network`"),
         ));
     }
+    if let Some((gateway, server)) = routes.gateway_for(&host, port) {
+        if !is_tunnel {
+            return Arc::new(Relay::new(gateway, routes, server, Scheme::Http))
+                .answer(request)
+                .await;
+        }
+        tokio::spawn(async move {
+            let (_permit, client) =
+                (permit, hyper::upgrade::on(request).await.map_err(io::Error::other)?);
+            gateway.serve(TokioIo::new(client), server, routes).await
+        });
+        return Ok(reply(StatusCode::OK, String::new()));
+    }
     let relayed = async {
         if !is_tunnel {
-            let route = filter.upstream.route_http(&host, port).await?;
+            let route = routes.upstream.route_http(&host, port).await?;
             return forward(request, route).await.map_err(io::Error::other);
         }
-        let mut server = filter.upstream.tunnel(&host, port).await?;
+        let mut server = routes.upstream.tunnel(&host, port).await?;
         tokio::spawn(async move {
             let (_permit, client) =
                 (permit, hyper::upgrade::on(request).await.map_err(io::Error::other)?);
@@ -272,11 +340,11 @@ async fn forward(mut request: Request<Incoming>, route: HttpRoute) -> hyper::Res
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(server)).await?;
     tokio::spawn(connection);
-    Ok(sender.send_request(request).await?.map(Either::Left))
+    Ok(sender.send_request(request).await?.map(BodyExt::boxed))
 }
 
 fn reply(status: StatusCode, text: String) -> Reply {
-    let mut reply = Response::new(Either::Right(Full::from(text)));
+    let mut reply = Response::new(Full::from(text).map_err(|never| match never {}).boxed());
     *reply.status_mut() = status;
     reply
 }

@@ -70,6 +70,10 @@ pub(super) fn answer_key(
     paths
 }
 
+fn is_generated(name: &std::ffi::OsStr) -> bool {
+    [".git", ".testbay", "__pycache__", ".DS_Store"].iter().any(|generated| name == *generated)
+}
+
 pub(super) struct Listing<'a> {
     repository: &'a Repository,
     items: BTreeMap<WorkspacePath, Content>,
@@ -77,6 +81,8 @@ pub(super) struct Listing<'a> {
     answer_key: Vec<PathBuf>,
     /// The `SKILL.md` of each skill that must stay out, with any copy of it.
     skill_pages: Vec<String>,
+    /// What git ignores in a skill. Its users do not have that, and it may hold its author's keys.
+    pub ignored: Vec<PathBuf>,
     /// The links that were not followed, as paths in the repository.
     pub skipped_links: Vec<String>,
 }
@@ -89,6 +95,7 @@ impl<'a> Listing<'a> {
             withhold,
             answer_key: Vec::new(),
             skill_pages: Vec::new(),
+            ignored: Vec::new(),
             skipped_links: Vec::new(),
         }
     }
@@ -106,8 +113,20 @@ impl<'a> Listing<'a> {
 
     /// Adds a real file or folder. The error says why the case cannot run.
     pub fn add(&mut self, real: &Path, at: WorkspacePath) -> Result<(), String> {
-        self.answer_key.extend(answer_key(real, self.withhold, self.repository));
+        self.find_withheld(real);
         self.add_entry(real, at, &mut Vec::new())
+    }
+
+    fn find_withheld(&mut self, real: &Path) {
+        self.answer_key.extend(answer_key(real, self.withhold, self.repository));
+        if self.withhold == Withhold::Evals && real.is_dir() {
+            let ignored = crate::git::ignored_inside(real).into_iter();
+            let is_withheld_anyway = |path: &PathBuf| {
+                path.file_name().is_some_and(is_generated)
+                    || self.answer_key.iter().any(|key| path.starts_with(key))
+            };
+            self.ignored.extend(ignored.filter(|path| !is_withheld_anyway(path)));
+        }
     }
 
     /// `open_folders` are those being listed, which a link must not lead back into.
@@ -146,10 +165,8 @@ impl<'a> Listing<'a> {
         let owns_evals = self.withhold == Withhold::Evals && (is_skill(real) || is_plugin(real));
         for entry in entries {
             let (name, path) = (entry.file_name(), entry.path());
-            let is_generated = [".git", ".testbay", "__pycache__", ".DS_Store"]
-                .iter()
-                .any(|generated| name == *generated);
-            if is_generated
+            if is_generated(&name)
+                || self.ignored.contains(&path)
                 || path == self.repository.output_root
                 || (owns_evals && is_answer_key(&name))
             {
@@ -163,7 +180,7 @@ impl<'a> Listing<'a> {
                 continue;
             };
             if is_link {
-                self.answer_key.extend(answer_key(&target, self.withhold, self.repository));
+                self.find_withheld(&target);
             }
             if self
                 .answer_key

@@ -233,6 +233,17 @@ impl Pinner<'_> {
         if let Some(link) = listing.skipped_links.first() {
             self.warnings.push(format!("links that lead out of the repository are left out of the {description}, such as {link}"));
         }
+        if !listing.ignored.is_empty() {
+            let paths: Vec<_> = listing
+                .ignored
+                .iter()
+                .map(|path| suite.repository.relative(path).to_string_lossy())
+                .collect();
+            self.warnings.push(format!(
+                "what git ignores is left out of the {description}: {:.300}",
+                paths.join(", ")
+            ));
+        }
         let root = &suite.repository.root;
         if !self.roots.contains_key(root) {
             self.roots.insert(

@@ -10,15 +10,16 @@ use testbay_harness::run::{self, RegradeOptions, StoredRun};
 
 use super::run::{Live, verdict};
 use crate::exit::{Error, Exit, Outcome};
-use crate::options::attempt;
 use crate::options::confinement::Confinement;
 use crate::options::judgement::{self, find_run};
 use crate::options::selection::{Consent, Selection};
+use crate::options::{attempt, budget};
 use crate::ui::{Ui, indented, shown};
 
 /// Grade an attempt or a whole run again, without running an agent
 ///
 /// Each workspace is graded as it is now, by the checks as they are now, and result.json is replaced.
+/// The judge is asked only about what has changed.
 /// For an attempt, exits 0 if it passed, 1 if it failed, and 3 on an error. For a run, exits 0 if every
 /// trial was graded again, and 3 otherwise.
 #[derive(Debug, clap::Args)]
@@ -35,6 +36,12 @@ pub(crate) struct Grade {
     /// Grade nothing, and write a new CSV file to fill in for --labels
     #[arg(long, value_name = "FILE", conflicts_with = "labels")]
     write_labels: Option<PathBuf>,
+    /// Ask the judge again, even about what it has decided
+    #[arg(long)]
+    fresh: bool,
+    /// The most US dollars to pay the judge for a run, or `none` [default: 20]
+    #[arg(long, value_name = "USD", value_parser = budget::parse)]
+    budget: Option<f64>,
     #[command(flatten)]
     confinement: Confinement,
     #[command(flatten)]
@@ -60,9 +67,10 @@ impl Grade {
 
     fn grade_attempt(self, ui: &Ui) -> Outcome {
         let (project, tasks, attempt) = attempt::open(&self.attempt, self.consent, ui)?;
-        let confinement = &self.confinement.for_attempts();
+        let mut confinement = self.confinement.for_attempts();
+        confinement.fresh = self.fresh;
         let result =
-            ui.watch(|monitor| Ok(run::grade(&project, &tasks, &attempt, confinement, monitor)?))?;
+            ui.watch(|monitor| Ok(run::grade(&project, &tasks, &attempt, &confinement, monitor)?))?;
         ui.result(&result, || {
             let error =
                 result.error.as_ref().and_then(|fault| Some(fault.message.split_once('\n')?.1));
@@ -89,6 +97,7 @@ impl Grade {
         let mut options = RegradeOptions::default();
         options.jobs = ui.jobs();
         options.confinement = self.confinement.for_attempts();
+        (options.confinement.fresh, options.budget_usd) = (self.fresh, self.budget);
         let live = Live::new(ui);
         let regraded = ui.watch(|monitor| {
             Ok(run::regrade(&project, &tasks, run, &options, &|step| live.show(step), monitor)?)

@@ -3,6 +3,8 @@
 #[cfg(feature = "all-commands")]
 pub(crate) mod attempt;
 #[cfg(feature = "all-commands")]
+pub(crate) mod budget;
+#[cfg(feature = "all-commands")]
 pub(crate) mod confinement;
 pub(crate) mod globals;
 #[cfg(feature = "all-commands")]

@@ -14,7 +14,7 @@ impl Ui {
             Some(path) => Project::load(path)?,
             None => Project::discover(current_dir()?)?,
         };
-        reject_if_in_pack_store(project)
+        accept(project)
     }
 
     /// For commands that work without a manifest. One that exists must still be valid.
@@ -29,16 +29,18 @@ impl Ui {
         {
             self.warn(&hint);
         }
-        project.map(reject_if_in_pack_store).transpose()
+        project.map(accept).transpose()
     }
 
     pub fn project_or_empty(&self) -> Result<Project, Error> {
-        self.project_if_any()?.map_or_else(|| Ok(Project::empty(current_dir()?)?), Ok)
+        self.project_if_any()?.map_or_else(|| accept(Project::empty(current_dir()?)?), Ok)
     }
 }
 
-fn reject_if_in_pack_store(project: Project) -> Result<Project, Error> {
+/// Refuses a project in the pack store, and cleans up after a command that was killed in any other.
+fn accept(project: Project) -> Result<Project, Error> {
     Store::from_env().iter().try_for_each(|store| store.refuse_as_project(&project))?;
+    testbay_harness::workspace::recover(&project);
     Ok(project)
 }
 

@@ -43,24 +43,14 @@ impl<'a> Live<'a> {
         self.run.get().map(|run| run.id.as_str())
     }
 
-    /// What this command has spent, as far as agents and the judge have reported it.
-    pub fn cost_usd(&self) -> Option<f64> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner).cost_usd
-    }
-
     pub fn show(&self, progress: Progress<'_>) {
         match progress {
-            Progress::Started { run, trials, done, reusable, .. } => {
+            Progress::Started { run, trials, done, reusable, jobs, .. } => {
                 self.run.get_or_init(|| StartedRun {
                     id: run.name(),
                     trials,
                     began: Instant::now(),
                 });
-                let jobs = self
-                    .ui
-                    .jobs()
-                    .or(std::thread::available_parallelism().ok())
-                    .map_or(1, Into::into);
                 *self.tally.lock().unwrap_or_else(PoisonError::into_inner) =
                     Tally::new(trials.saturating_sub(done + reusable), jobs);
                 self.done.store(done, Relaxed);
@@ -86,17 +76,17 @@ impl<'a> Live<'a> {
                     ));
                 }
             }
-            Progress::Attempted { result, retry_in, .. } => {
+            Progress::Attempted { result, retry_in, spent_usd, .. } => {
                 // Held until the line is written, so that the lines come in order.
                 let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
                 let done = self.done.fetch_add(retry_in.is_none().into(), Relaxed)
                     + usize::from(retry_in.is_none());
                 let total = self.run.get().map_or(0, |run| run.trials).to_string();
-                if let Some(run) = self.run.get().filter(|_| result.reused_from.is_none()) {
-                    tally.add_cost(result.cost_usd());
-                    if retry_in.is_none() {
-                        tally.finish_trial(run.began.elapsed());
-                    }
+                tally.spent_usd = tally.spent_usd.max(spent_usd);
+                if let Some(run) =
+                    self.run.get().filter(|_| result.reused_from.is_none() && retry_in.is_none())
+                {
+                    tally.finish_trial(run.began.elapsed());
                 }
                 if !self.ui.is_talkative() {
                     return;

@@ -1,10 +1,11 @@
 mod dry_run;
 mod live;
 mod resume;
+mod stop;
 mod tally;
 
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use clap::ValueEnum;
 pub(super) use live::{Live, verdict};
@@ -14,11 +15,14 @@ use testbay_harness::journal::Cause;
 use testbay_harness::manifest::{Id, Project};
 use testbay_harness::printable;
 use testbay_harness::report::Report;
-use testbay_harness::run::{self, Keep, Options, PresetStatus, Shard, Stop, StoredRun};
+use testbay_harness::run::{
+    self, DEFAULT_BUDGET_USD, Keep, Options, PresetStatus, Shard, Stop, StoredRun,
+};
 use testbay_harness::sandbox::Host;
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::options::attempt::stored_reference;
+use crate::options::budget;
 use crate::options::confinement::Confinement;
 use crate::options::judgement::{self, Judgement, find_run};
 use crate::options::selection::SuitesOrTasks;
@@ -43,17 +47,10 @@ enum Ablation {
     Each,
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
-    amount
-        .filter(|amount| amount.is_finite() && *amount > 0.0)
-        .ok_or("write an amount above 0, such as 2.50")
-}
-
 /// Run a skill's evals, or every agent on every task, and grade the results
 ///
-/// Exits 0 when every trial that ran was graded, whether it passed or failed, 1 when a case could not run or a gate
-/// was missed, and 3 when a trial ended in an error.
+/// Exits 0 when every trial that ran was graded, whether it passed or failed, 1 when a case could not run, the budget
+/// stopped the run or a gate was missed, and 3 when a trial ended in an error.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  testbay run skills/pdf\n  testbay run . --dry-run\n  testbay run skills/pdf --skills-from main --reuse\n  testbay run\n  testbay run --task greeter --agent oracle --live\n  testbay run --resume latest"
@@ -99,8 +96,8 @@ pub(crate) struct Run {
     noise: bool,
     #[command(flatten, next_help_heading = COMPARE)]
     judgement: Judgement,
-    /// Start no more trials once they would take this command past this many US dollars
-    #[arg(help_heading = SPEND, long, value_name = "USD", value_parser = dollars)]
+    /// The most US dollars that the whole run may cost, or `none` [default: 20]
+    #[arg(help_heading = SPEND, long, value_name = "USD", value_parser = budget::parse)]
     budget: Option<f64>,
     /// Take trials from earlier runs where nothing that could matter has changed
     #[arg(help_heading = SPEND, long)]
@@ -231,24 +228,25 @@ impl Run {
         }
         tasks.skipped().iter().for_each(|case| ui.warn(&printable(&case.to_string())));
         let mut live = Live::new(ui);
-        live.may_stop_early = self.until_decided || self.budget.is_some();
+        live.may_stop_early = self.until_decided || self.budget.is_some_and(f64::is_finite);
         let is_decided = |run: &StoredRun| Ok(Report::new(run, &comparing)?.is_decided());
-        let finished = ui.watch(|monitor| {
-            Ok(run::run_until(
-                &project,
-                &tasks,
-                &options,
-                &|step| live.show(step),
-                &is_decided,
-                monitor,
-            )?)
+        let finished = ui.watch(|monitor| loop {
+            let finished = run::run_until(&project, &tasks, &options, &|step| live.show(step), &is_decided, monitor)?;
+            let question = format!("The run has cost ${:.2}, and is at its default budget. Spend up to ${DEFAULT_BUDGET_USD} more?", finished.spent_usd);
+            let is_default = self.budget.is_none() && finished.budget_usd == Some(options.default_budget_usd);
+            if finished.stopped != Some(Stop::Budget) || !is_default || !ui.confirm(&question, monitor) {
+                return Ok(finished);
+            }
+            options.default_budget_usd = options.default_budget_usd.max(finished.spent_usd) + DEFAULT_BUDGET_USD;
+            (options.resume, options.repetitions) = (Some(finished.run_dir), None);
+            (options.models, options.confinement.fresh) = (Vec::new(), false);
         });
         let finished = finished.map_err(|error: Error| match live.run_id() {
             Some(id) if error.kind != Kind::InUse => {
                 let message = format!(
                     "{}\nFinished trials are kept; go on with `testbay run --resume {id}{}`.",
                     error.message,
-                    resume::flags_to_repeat(&ui.arguments)
+                    resume::flags_to_repeat(&ui.arguments, &[])
                 );
                 Error { message, ..error }.with("run_id", id)
             }
@@ -260,23 +258,15 @@ impl Run {
         ui.result(&Output { finished: &finished, report: &report, missed_gates: &missed }, || {
             judgement::summary(&report)
         })?;
-        if finished.stopped == Some(Stop::Budget) {
-            let flags = resume::flags_to_repeat(&ui.arguments);
-            ui.warn(&format!("the run is unfinished, as more trials would exceed the budget; to spend as much again, `testbay run --resume {}{flags}`", finished.run_id));
-        }
-        if let Some((budget, cost)) =
-            self.budget.zip(live.cost_usd()).filter(|(budget, cost)| *cost > budget + 0.005)
-        {
-            ui.warn(&format!("this command spent ${cost:.2}, which is over its budget of ${budget:.2}; a trial's cost is known only when it ends"));
-        }
         ui.status("\nFor a page with every transcript, run `testbay report --output report.html`.");
-        if finished.stopped == Some(Stop::Quota) {
-            warn_of_quota(&finished, ui);
-        }
+        stop::explain(&finished, ui);
         let gated = judgement::conclude(&missed, ui)?;
-        Ok(if finished.trials.iter().any(|trial| trial.status == Status::Error) {
+        let is_error = |trial: &run::Trial| {
+            trial.status == Status::Error && trial.cause != Some(Cause::Budget)
+        };
+        Ok(if finished.trials.iter().any(is_error) {
             Exit::MACHINE
-        } else if report.skipped.is_empty() {
+        } else if report.skipped.is_empty() && finished.stopped != Some(Stop::Budget) {
             gated
         } else {
             Exit::REFUSED
@@ -288,28 +278,6 @@ impl Run {
 fn is_among(id: &str, agents: &[Id], models: &[String]) -> bool {
     let mut suffixes = agents.iter().filter_map(|agent| agent.as_str().strip_prefix(id));
     suffixes.any(|suffix| suffix.is_empty() || (models.len() > 1 && suffix.starts_with('-')))
-}
-
-fn warn_of_quota(finished: &run::Finished, ui: &Ui) {
-    let reset = finished.quota_resets_at.as_deref().and_then(|time| {
-        let wait = humantime::parse_rfc3339(time).ok()?.duration_since(SystemTime::now()).ok()?;
-        let wait =
-            humantime::format_duration(Duration::from_secs(wait.as_secs().div_ceil(60) * 60));
-        Some(format!("after {time}, which is in {wait}"))
-    });
-    // Some agents give the time only in words.
-    let when = reset.unwrap_or_else(|| {
-        let trial = finished.trials.iter().find(|trial| trial.cause == Some(Cause::Quota));
-        match trial.and_then(|trial| trial.reason.as_deref()) {
-            Some(reason) => format!("when it resets ({})", printable(reason)),
-            None => "when it resets".to_owned(),
-        }
-    });
-    let flags = resume::flags_to_repeat(&ui.arguments);
-    ui.warn(&format!(
-        "the run stopped, as a quota of a model service is used up; {when}, go on with `testbay run --resume {}{flags}`",
-        finished.run_id
-    ));
 }
 
 fn announce_preset(project: &Project, agents: &[Id], models: &[String], ui: &Ui) {

@@ -5,13 +5,12 @@ use std::ffi::OsString;
 use clap::parser::ValueSource;
 
 /// What `run.json` records, and `--resume` therefore refuses.
-pub(super) const RECORDED: [&str; 12] = [
+pub(super) const RECORDED: [&str; 11] = [
     "paths",
     "tasks",
     "tags",
     "changed_since",
     "agents",
-    "models",
     "ablate",
     "no_ablate",
     "skills_from",
@@ -20,10 +19,10 @@ pub(super) const RECORDED: [&str; 12] = [
     "until_decided",
 ];
 /// These are recorded too, or are replaced.
-const NOT_REPEATED: [&str; 3] = ["repetitions", "shard", "resume"];
+const NOT_REPEATED: [&str; 4] = ["models", "repetitions", "shard", "resume"];
 
 /// Every other flag of this command line, quoted for a shell, each after a space.
-pub(super) fn flags_to_repeat(arguments: &[OsString]) -> String {
+pub(super) fn flags_to_repeat(arguments: &[OsString], except: &[&str]) -> String {
     let mut command = crate::command();
     let matches = command.try_get_matches_from_mut(arguments).unwrap_or_default();
     let Some((run, given)) = command.find_subcommand("run").zip(matches.subcommand_matches("run"))
@@ -37,6 +36,7 @@ pub(super) fn flags_to_repeat(arguments: &[OsString]) -> String {
         let (id, long) = (argument.get_id().as_str(), argument.get_long().unwrap_or_default());
         if RECORDED.contains(&id)
             || NOT_REPEATED.contains(&id)
+            || except.contains(&id)
             || given.value_source(id) != Some(ValueSource::CommandLine)
         {
             continue;

@@ -14,18 +14,12 @@ pub(super) struct Tally {
     finished: usize,
     /// When the last trials ended, from the start of the run: one for each worker.
     latest_ends: VecDeque<Duration>,
-    pub cost_usd: Option<f64>,
+    pub spent_usd: f64,
 }
 
 impl Tally {
     pub fn new(remaining: usize, jobs: usize) -> Self {
         Self { jobs: jobs.max(1), remaining, ..Self::default() }
-    }
-
-    pub fn add_cost(&mut self, cost_usd: Option<f64>) {
-        if let Some(cost) = cost_usd.filter(|cost| cost.is_finite() && *cost > 0.0) {
-            *self.cost_usd.get_or_insert(0.0) += cost;
-        }
     }
 
     pub fn finish_trial(&mut self, elapsed: Duration) {
@@ -49,7 +43,9 @@ impl Tally {
 
     /// Such as "$0.42 so far, about 3 min left". It is empty if there is nothing to say.
     pub fn summary(&self, may_stop_early: bool) -> String {
-        let cost = self.cost_usd.map(|cost| format!("${cost:.2} so far"));
+        let cost = Some(self.spent_usd)
+            .filter(|cost| *cost > 0.0)
+            .map(|cost| format!("${cost:.2} so far"));
         let time = self.time_left().filter(|left| *left >= LEAST_SHOWN).map(|left| {
             format!("{} {} left", if may_stop_early { "up to" } else { "about" }, rounded(left))
         });
@@ -90,11 +86,8 @@ mod tests {
     }
 
     #[test]
-    fn only_real_costs_are_counted() {
-        let mut tally = Tally::new(2, 1);
-        [None, Some(0.25), Some(f64::NAN), Some(-1.0), Some(0.5)]
-            .into_iter()
-            .for_each(|cost| tally.add_cost(cost));
+    fn the_cost_comes_first() {
+        let mut tally = Tally { spent_usd: 0.75, ..Tally::new(2, 1) };
         tally.finish_trial(Duration::from_secs(30));
         assert_eq!(tally.summary(true), "$0.75 so far, up to 30 s left");
     }

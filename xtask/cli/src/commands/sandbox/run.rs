@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use testbay_harness::process::Streams;
 use testbay_harness::progress::Monitor;
-use testbay_harness::sandbox::{Backend, Host, Job, SandboxError};
+use testbay_harness::sandbox::{Backend, Host, Job, Policy, SandboxError};
 
 use super::policy::PolicyFlags;
 use crate::exit::{Exit, Outcome};
@@ -22,14 +22,33 @@ pub(crate) struct Run {
     flags: PolicyFlags,
     #[command(flatten)]
     confinement: Confinement,
+    /// Pass on this variable, although it holds a credential (repeatable)
+    #[arg(long = "env", value_name = "NAME", value_parser = variable_name)]
+    variables: Vec<String>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
 
+fn variable_name(text: &str) -> Result<String, &'static str> {
+    if text.contains('=') {
+        Err("give only the name, and set the variable in your shell")
+    } else {
+        Ok(text.to_owned())
+    }
+}
+
 impl Run {
     pub fn run(self, host: &Host, ui: &Ui) -> Outcome {
-        let policy = self.flags.policy(host, ui)?;
+        let policy = self.variables.iter().fold(self.flags.policy(host, ui)?, Policy::env);
+        let withheld: Vec<_> =
+            policy.withheld_variables(host).iter().map(|name| name.to_string_lossy()).collect();
+        if !withheld.is_empty() {
+            ui.status(&format!(
+                "Withholding {}; pass one on with --env NAME.",
+                withheld.join(", ")
+            ));
+        }
         let mut job = Job::new(self.command);
         job.best_effort = self.confinement.best_effort;
         job.explain_denials = true;

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use hyper::HeaderMap;
 use jiff::Timestamp;
 use regex::Regex;
 
@@ -47,6 +48,10 @@ const LOGIN: &[&str] = &[
     "billing",
 ];
 
+/// A refusal with these words is about one request's content, and says nothing of the next.
+const MODERATION: &[&str] =
+    &["moderation", "flagged", "policy", "content_filter", "content filter", "safety"];
+
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
 }
@@ -73,6 +78,39 @@ pub(crate) fn classify_failure(message: &str) -> Option<Cause> {
         Some(Cause::Login)
     } else {
         Some(Cause::Api)
+    }
+}
+
+/// Whether every later request would be refused too: for the key, the account, the address or the model's name.
+pub(crate) fn will_last(cause: Cause, message: &str, has_answered: bool) -> bool {
+    let message = message.to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    let is_about_account = says(NO_CREDIT) || says(LOGIN) || has_status(&message, &["401", "402"]);
+    let is_about_set_up = says(&["model", "certificate"]) || has_status(&message, &["403", "404"]);
+    cause == Cause::Login
+        && (is_about_account || (is_about_set_up && !has_answered && !says(MODERATION)))
+}
+
+/// The wait that a reply asks for, in seconds or as a date.
+pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(hyper::header::RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        Some(date.duration_since(Timestamp::now()).as_secs_f64())
+    };
+    Duration::try_from_secs_f64(text.parse().ok().or_else(until_date)?.min(1e9)).ok()
+}
+
+/// The event for a reply with an error status. The status outranks any number or word in the body.
+pub(super) fn refusal_event(status: u16, body: &str, retry_after: Option<Duration>) -> Event {
+    let message =
+        format!("status {status}: {}", body.split_whitespace().collect::<Vec<_>>().join(" "));
+    let resets_at = retry_after.and_then(|wait| Timestamp::now().checked_add(wait).ok());
+    match (status, classify_failure(&message)) {
+        (401 | 402, _) => service_failure(Cause::Login, message),
+        (429 | 500.., _) if resets_at.is_some_and(is_far_off) => quota_event(message, resets_at),
+        (408 | 500.., Some(Cause::Login)) => service_failure(Cause::Api, message),
+        _ => failure_event(message),
     }
 }
 
@@ -110,12 +148,12 @@ pub(crate) fn failure_event(message: String) -> Event {
     }
 }
 
-pub(in crate::agent) fn service_failure(cause: Cause, message: String) -> Event {
+pub(crate) fn service_failure(cause: Cause, message: String) -> Event {
     Event::ServiceFailure { cause, message, resets_at: None }
 }
 
 /// The event for a limit on use, which ends at `resets_at` if that is known.
-pub(in crate::agent) fn quota_event(message: String, resets_at: Option<Timestamp>) -> Event {
+pub(crate) fn quota_event(message: String, resets_at: Option<Timestamp>) -> Event {
     if resets_at.is_some_and(|time| !is_far_off(time)) {
         return service_failure(Cause::RateLimit, message);
     }
@@ -124,7 +162,7 @@ pub(in crate::agent) fn quota_event(message: String, resets_at: Option<Timestamp
 }
 
 /// The failure that a line of standard error reports, if it is about a request that will be repeated.
-pub(super) fn retry_notice(line: &str) -> Option<Event> {
+pub(crate) fn retry_notice(line: &str) -> Option<Event> {
     let message = match line.split_once(" error.error=") {
         // OpenCode's log. A small model only writes titles and summaries.
         Some((fields, error)) if fields.contains("\"stream error\"") => {
@@ -140,4 +178,29 @@ pub(super) fn retry_notice(line: &str) -> Option<Event> {
     };
     Some(failure_event(format!("{message:.2000}")))
         .filter(|event| matches!(event, Event::ServiceFailure { .. }))
+}
+
+#[test]
+fn a_refusal_lasts_if_it_is_about_the_account_or_the_model_and_not_about_one_request() {
+    for (status, body, has_answered, lasts) in [
+        (401, "", true, true),
+        (400, "Your credit balance is too low", true, true),
+        (429, "insufficient_quota", true, true),
+        (400, "API key not valid", false, true),
+        (404, "model: typo", false, true),
+        (400, "The requested model does not exist", false, true),
+        (400, "This model cannot read images", true, false),
+        (403, "Your input was flagged by moderation", false, false),
+        (400, "prompt is too long for this model", false, false),
+        (503, "the authentication service is down", false, false),
+        (429, "", false, false),
+    ] {
+        let found = match refusal_event(status, body, None) {
+            Event::ServiceFailure { cause, message, .. } => {
+                will_last(cause, &message, has_answered)
+            }
+            _ => false,
+        };
+        assert_eq!(found, lasts, "{status} {body}");
+    }
 }
