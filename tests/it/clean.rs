@@ -28,7 +28,7 @@ fn removes_only_runs_through_no_symlink_even_when_read_only() {
     project.chmod(&format!(".testbay/{RUN}"), 0o500);
     let project = project.for_ordinary_user();
 
-    project.run("clean").success();
+    project.run("clean --all").success();
 
     assert_eq!(project.list(".testbay"), [".gitignore", "notes", linked_run]);
     assert_eq!(project.list("precious"), ["file"]);

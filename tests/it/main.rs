@@ -20,6 +20,7 @@ mod git_sources;
 mod grading;
 mod guard;
 mod guide;
+mod hosted;
 mod images;
 mod import;
 mod install;

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use crate::server::Server;
-use crate::trials::text;
 
 pub const KEY: &str = "mock-key-0123456789";
 
@@ -112,6 +111,10 @@ fn verdict(prompt: &str) -> Option<String> {
     Some(if prompt.matches(wanted).count() > 1 { "PASS" } else { "FAIL" }.to_owned())
 }
 
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
 fn new_id() -> String {
     static NEXT: AtomicUsize = AtomicUsize::new(1);
     format!("id_{}", NEXT.fetch_add(1, Ordering::Relaxed))
@@ -166,7 +169,7 @@ fn openai_responses(step: &Value) -> String {
     events(&[
         json!({ "type": "response.created", "response": { "id": "r" } }),
         json!({ "type": "response.output_item.done", "item": item }),
-        json!({ "type": "response.completed", "response": { "id": "r", "usage": usage } }),
+        json!({ "type": "response.completed", "response": { "id": "r", "model": "mock", "usage": usage } }),
     ])
 }
 
@@ -198,7 +201,7 @@ fn google(step: &Value, is_streamed: bool) -> String {
     };
     let usage =
         json!({ "promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110 });
-    let reply = json!({ "candidates": [{ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }], "usageMetadata": usage });
+    let reply = json!({ "candidates": [{ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }], "usageMetadata": usage, "modelVersion": "mock" });
     if is_streamed { format!("data: {reply}\n\n") } else { reply.to_string() }
 }
 

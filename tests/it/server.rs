@@ -1,7 +1,7 @@
 //! An HTTP server on loopback, for as long as the test binary lives.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 pub struct Server {
@@ -28,19 +28,10 @@ impl Server {
                 let (requests, answer) = (Arc::clone(&requests), Arc::clone(&answer));
                 let headers = headers.clone();
                 std::thread::spawn(move || {
-                    let request = read_request(&client)?;
+                    let request = read_request(&mut client)?;
                     let (status, body) = answer(&request);
                     requests.lock().unwrap().push(request);
-                    let kind = if body.contains("data: ") {
-                        "text/event-stream"
-                    } else {
-                        "application/json"
-                    };
-                    let length = body.len();
-                    write!(
-                        client,
-                        "HTTP/1.1 {status} -\r\n{headers}Content-Type: {kind}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}"
-                    )
+                    write_reply(client, &headers, status, &body)
                 });
             }
         });
@@ -52,7 +43,21 @@ impl Server {
     }
 }
 
-fn read_request(client: &TcpStream) -> std::io::Result<String> {
+pub fn write_reply(
+    mut client: impl Write,
+    headers: &str,
+    status: u16,
+    body: &str,
+) -> std::io::Result<()> {
+    let kind = if body.contains("data: ") { "text/event-stream" } else { "application/json" };
+    let length = body.len();
+    let head = format!(
+        "HTTP/1.1 {status} -\r\n{headers}Content-Type: {kind}\r\nContent-Length: {length}\r\nConnection: close"
+    );
+    client.write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+}
+
+pub fn read_request(client: impl Read) -> std::io::Result<String> {
     let (mut reader, mut head, mut body) = (BufReader::new(client), String::new(), Vec::new());
     while reader.read_line(&mut head)? > 2 {}
     let length = head

@@ -67,7 +67,7 @@ fn set_up_runs_again_only_when_what_went_into_it_has_changed() {
     project.run("pin").success();
     assert_ne!(stamp_of(&project, "", &[]), fresh);
 
-    assert_eq!(project.json("clean", 0)["caches"].as_array().unwrap().len(), 3);
+    assert_eq!(project.json("clean --all", 0)["caches"].as_array().unwrap().len(), 3);
     assert_eq!(project.list(".testbay"), [".gitignore"]);
 }
 

@@ -127,6 +127,8 @@ impl<'a> StoredAttempts<'a> {
             let (earlier_patch, earlier_checks) = (read_patch(), earlier.iter().flat_map(|earlier| earlier.checks.clone()).collect::<Vec<_>>());
             let mut result = open_attempt.complete(earlier)?.result;
             if open_attempt.has_masks {
+                // The patch of masked files is not the agent's.
+                earlier_patch.iter().try_for_each(|patch| crate::fs::write_atomic(&attempt.attempt_root.join(PATCH), patch))?;
                 require_no_new_failure(&earlier_checks, &result)?;
             }
             // Work that someone has edited is no longer the agent's.

@@ -2,6 +2,7 @@
 
 mod acp;
 mod custom_presets;
+mod keys;
 mod programs;
 mod providers;
 mod quota;

@@ -109,10 +109,15 @@ impl Program {
         [KEY, "mock-model", "Be neat.", "The secret rule."]
             .iter()
             .for_each(|part| assert_contains(&requests, part));
-        if !self.over_acp {
-            let usage = &result["agent_run"]["usage"];
-            assert_eq!([&usage["input_tokens"], &usage["output_tokens"]], [400, 40]);
-        }
+        let used = |name: &str| {
+            ["agent_run", "judge_run"]
+                .iter()
+                .filter_map(|run| result[run]["usage"][name].as_u64())
+                .sum::<u64>()
+        };
+        let is_call = |request: &&String| mock_model::answer(request).1.contains("\"usage");
+        let calls = server.requests().iter().filter(is_call).count() as u64;
+        assert_eq!([used("input_tokens"), used("output_tokens")], [100 * calls, 10 * calls]);
     }
 
     /// The result when the service answers once, and then only with this error.

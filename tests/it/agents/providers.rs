@@ -27,7 +27,7 @@ fn a_preset_gets_the_credentials_and_the_host_of_one_service() {
             &[("CLAUDE_CODE_OAUTH_TOKEN", "token")],
             "api.anthropic.com",
             &["[redacted CLAUDE_CODE_OAUTH_TOKEN]"],
-            "AWS_",
+            "AWS_SECRET",
         ),
         (
             "claude",
@@ -47,7 +47,7 @@ fn a_preset_gets_the_credentials_and_the_host_of_one_service() {
             &[("GOOGLE_APPLICATION_CREDENTIALS", "key.json")],
             "europe-west4-aiplatform.googleapis.com",
             &[r#"{"private_key": "[redacted GOOGLE_APPLICATION_CREDENTIALS]"}"#],
-            "AWS_",
+            "AWS_SECRET",
         ),
         (
             "codex",

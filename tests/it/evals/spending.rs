@@ -94,7 +94,7 @@ fn a_trial_serves_any_arm_with_the_same_skill_but_never_two() {
     let same = fixture.run("skills --reuse --skills-from main", 0);
     assert_eq!(reused_of(&same, ["a", "a-at-main"]).iter().sum::<usize>(), 4);
 
-    fixture.command("clean").success();
+    fixture.command("clean --all").success();
     fixture.run("skills", 0);
     fixture.project.write("skills/tidy/SKILL.md", "ALPHA BETA");
     let edited = fixture.run("skills --reuse --skills-from main", 0);
@@ -146,7 +146,7 @@ fn progress_shows_the_cost_so_far_without_reused_trials() {
     fixture.command("run skills --repetitions 2 --reuse").stderr(contains("[16/16, $0.80 so far]"));
     fixture
         .command("run skills --budget 0.05 -q")
-        .stderr(contains("spent $0.20, which is over its budget"));
+        .stderr(contains("has cost $0.20, and more trials would exceed its budget of $0.05"));
 }
 
 const JUDGED: &str = r#"
@@ -178,7 +178,10 @@ const CHANGES: [(&str, &str, &str); 15] = [
 
 fn is_reused(project: &Project, variables: &str, flags: &str) -> bool {
     let output = project.sh(&format!("PATH=$(dirname $HOME)/bin:$PATH MODEL=m {variables} $TESTBAY run --unlocked --reuse --format json {flags}"));
-    output.parse::<Value>().unwrap()["trials"][0]["reused"] == true
+    let trial = &output.parse::<Value>().unwrap()["trials"][0];
+    // Work that is graded again has its workspace, which a copy of the whole trial lacks.
+    trial["reused"] == true
+        && !std::path::Path::new(trial["attempt_root"].as_str().unwrap()).join("workspace").exists()
 }
 
 fn reusable_project() -> Option<Project> {
@@ -255,17 +258,21 @@ fn until_decided_stops_early_only_when_the_answer_is_known() {
 fn a_budget_stops_with_the_arms_balanced_and_the_run_can_be_resumed() {
     let Some(fixture) = fixture("ALPHA") else { return };
 
-    let stopped = Run(fixture.json("run skills --budget 0.75 -j 4", 0));
+    let stopped = Run(fixture.json("run skills --budget 0.75 -j 4", 1));
 
     assert_eq!(["a-no-skills", "a"].map(|agent| count(&stopped, agent, |_| true)), [3, 3]);
     assert_eq!(
         (&stopped.0["stopped"], &stopped.0["report"]["partial"]),
         (&json!("budget"), &json!(true))
     );
-    assert_eq!(Run(fixture.json("run --resume latest", 0)).trials().len(), 24);
+    assert_eq!(Run(fixture.json("run --resume latest", 1)).trials().len(), 6);
+    assert_eq!(Run(fixture.json("run --resume latest --budget 1.2", 1)).trials().len(), 12);
+    assert_eq!(Run(fixture.json("run --resume latest --budget none", 0)).trials().len(), 24);
+    fixture.project.write("testbay.toml", reciting_agent().replace("0.1", "3"));
+    assert_eq!(fixture.json("run skills -j 16", 1)["spent_usd"], 18.0);
     fixture.project.write("testbay.toml", agent("a", "true"));
     fixture
         .command("run skills --budget 1 --repetitions 1")
-        .success()
-        .stderr(contains("cannot count what reports no cost: a"));
+        .code(2)
+        .stderr(contains("cannot count agent `a`"));
 }

@@ -68,7 +68,7 @@ fn the_image_is_the_root_and_what_the_agent_changes_there_reaches_the_checks() {
                 .run(&format!("exec {} -- cat /etc/left", run.root("a")))
                 .success()
                 .stdout("a\nb\n");
-            project.run("clean --images").success();
+            project.run("clean --all --images").success();
             assert_eq!(
                 project.sh("find .testbay ../home/.cache/testbay -mindepth 1"),
                 ".testbay/.gitignore"

@@ -139,7 +139,7 @@ fn what_a_killed_run_leaves_to_other_users_can_be_cleaned() {
     with_range(
         &project,
         "$TESTBAY run & for _ in $(seq 200); do [ -e .testbay/run-*/cells/*/*/*/workspace/started ] || sleep 0.1; done; kill -9 $!; wait
-        ! ls .testbay/run-*/cells/*/*/*/workspace/private || exit 1; sleep 0.5; $TESTBAY clean",
+        ! ls .testbay/run-*/cells/*/*/*/workspace/private || exit 1; sleep 0.5; $TESTBAY clean --all",
     );
     assert_eq!(project.list(".testbay"), [".gitignore"]);
 }

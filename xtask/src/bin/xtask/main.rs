@@ -10,6 +10,16 @@ mod stress;
 mod surface;
 mod test_project;
 
+#[allow(dead_code, clippy::unwrap_used, reason = "it is a helper of the tests")]
+#[path = "../../../../tests/it/hosted.rs"]
+mod hosted;
+#[allow(dead_code, clippy::unwrap_used, reason = "it is a helper of the tests")]
+#[path = "../../../../tests/it/mock_model.rs"]
+mod mock_model;
+#[allow(dead_code, clippy::unwrap_used, reason = "it is a helper of the tests")]
+#[path = "../../../../tests/it/server.rs"]
+mod server;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 

@@ -7,6 +7,7 @@ mod environments;
 mod guard;
 mod lint;
 mod measure;
+mod models;
 mod prepare;
 mod run;
 mod sandbox;
@@ -26,6 +27,8 @@ pub enum Bench {
     Sandbox,
     /// `run` on trivial trials beside bare bubblewrap launches
     Run,
+    /// Claude Code on a mock service: the gateway beside a tunnel, and the default -j beside the best
+    Models,
     /// Many attempts at a large fixture, as copies and as overlays, beside `cp -a`
     Attempts(attempts::Options),
     /// 50 trials of a task whose `setup` installs 30,000 files, with a snapshot and without
@@ -54,6 +57,7 @@ impl Bench {
             Self::Image(options) => environments::image(&options, &testbay()?, &mut table)?,
             Self::Build => build::run(shell, &mut table)?,
             Self::Run => run::run(&testbay()?, &mut table)?,
+            Self::Models => models::run(&testbay()?, &mut table)?,
             Self::Sandbox => sandbox::run(&testbay()?, &mut table)?,
             Self::Lint(options) => lint::run(&options, &testbay()?, &mut table)?,
         }

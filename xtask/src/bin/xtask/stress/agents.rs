@@ -67,7 +67,7 @@ pub fn run(is_full: bool) -> anyhow::Result<()> {
         "testbay took {peak:.0} MiB of memory and {disk} KiB of disk"
     );
     project.json("report")?;
-    project.json("clean")?;
+    project.json("clean --all")?;
     println!(
         "{} agents in {:.0?}, {peak:.0} MiB of memory and {} MiB of disk: ok",
         trials(&run).len(),

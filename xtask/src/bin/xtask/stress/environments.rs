@@ -35,7 +35,7 @@ pub fn snapshot(project: &TestProject, round: usize, kill: Kill<'_>) -> anyhow::
     }
     kill("run")?;
     expect_verdicts(&project.json("run")?, 2)?;
-    project.json("clean")?;
+    project.json("clean --all")?;
     ensure!(
         project.shell("find .testbay -type f")? == ".testbay/.gitignore",
         "`clean` left something"
@@ -50,7 +50,7 @@ pub fn image(project: &TestProject, round: usize, kill: Kill<'_>) -> anyhow::Res
     }
     kill("run")?;
     expect_verdicts(&project.json("run")?, 2)?;
-    project.json("clean --images")?;
+    project.json("clean --all --images")?;
     ensure!(
         project.shell(r#"find "$TESTBAY_HOME" -type f"#)?.is_empty(),
         "`clean --images` left something"
@@ -63,7 +63,7 @@ pub fn serve(project: &TestProject, _: usize, kill: Kill<'_>) -> anyhow::Result<
     kill(&format!("serve {attempt}"))?;
     project.shell(&format!("$TESTBAY exec {attempt} -- sh -c 'echo 42 > answer'"))?;
     project.json(&format!("grade {attempt}"))?;
-    project.json("clean")?;
+    project.json("clean --all")?;
     let keys = project.shell("grep -rl 'PRIVATE KEY' .. || true")?;
     // The key of a killed server opens nothing, and the next one removes it.
     ensure!(keys.lines().count() <= 1, "keys pile up: {keys}");

@@ -35,7 +35,7 @@ pub fn run_with_reuse(project: &TestProject, _: usize, kill: Kill<'_>) -> anyhow
         trials(&next).iter().filter(|trial| trial["reused"] == true).count() >= 2,
         "a paid trial was lost"
     );
-    project.json("clean").map(drop)
+    project.json("clean --all").map(drop)
 }
 
 pub fn grade(project: &TestProject, round: usize, kill: Kill<'_>) -> anyhow::Result<()> {

@@ -116,7 +116,7 @@ fn prepare(project: &TestProject, _: usize, kill: Kill<'_>) -> anyhow::Result<()
         project.json(&format!("verify {}", attempt.display()))?;
     }
     project.json("prepare")?;
-    project.json("clean")?;
+    project.json("clean --all")?;
     ensure!(project.shell("ls -A .testbay")? == ".gitignore", "`clean` left something");
     Ok(())
 }
@@ -137,7 +137,7 @@ fn run_matrix(project: &TestProject, _: usize, kill: Kill<'_>) -> anyhow::Result
     for (content, path) in results {
         ensure!(std::fs::read(&path)? == content, "{} was not kept", path.display());
     }
-    project.json("clean").map(drop)
+    project.json("clean --all").map(drop)
 }
 
 /// The pack's commit, if it is installed. Also checks that every version in the store is complete.

@@ -1,0 +1,126 @@
+//! Real Claude Code on a mock service over TLS: what the gateway costs, how well the default `-j` does, and how much of
+//! each request a prompt cache could serve.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use super::measure::{Table, once, time_interleaved};
+use crate::hosted::Hosted;
+use crate::mock_model::{self, script, shell_step};
+
+const REPLY_TIME: Duration = Duration::from_secs(4);
+/// Starts Claude Code as its preset does, but with the real key, through a plain tunnel.
+const MANIFEST: &str = r#"
+[[agent]]
+id = "tunnel"
+command = "claude -p --verbose --output-format stream-json --permission-mode bypassPermissions"
+stream = "claude"
+env = ["ANTHROPIC_API_KEY"]
+network = ["api.anthropic.com"]
+skills_dir = ".claude/skills"
+variables = { IS_SANDBOX = "1", CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1", DISABLE_AUTOUPDATER = "1", DISABLE_TELEMETRY = "1" }
+"#;
+
+pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
+    let project = tempfile::tempdir()?;
+    write_project(project.path())?;
+    let time = |program: &Path, service: &Hosted, arguments: &str| {
+        let mut command = Command::new(program);
+        command
+            .args(arguments.split(' '))
+            .current_dir(&project)
+            .env("HOME", project.path().join("home"));
+        once(
+            service.connect(&mut command).env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            &[0],
+        )
+    };
+
+    let quick = Hosted::start(project.path(), mock_model::answer);
+    let one_trial = |agent| {
+        time(testbay, &quick, &format!("run -q busy --no-ablate --repetitions 1 --agent {agent}"))
+    };
+    let [gateway, tunnel] =
+        time_interleaved(21, [&mut || one_trial("claude"), &mut || one_trial("tunnel")])?;
+    table.ratio("a trial of 10 calls: gateway / plain tunnel", gateway, tunnel, 1.05);
+
+    let slow = Hosted::start(project.path(), |request| {
+        std::thread::sleep(if request.contains("Case ") { REPLY_TIME } else { Duration::ZERO });
+        mock_model::answer(request)
+    });
+    let trials = |flags: &str| time(testbay, &slow, &format!("run -q kit --agent claude{flags}"));
+    trials("")?;
+    println!("shared start of an arm's requests: {:.1}%", 100.0 * shared_start(&slow.requests())?);
+    let [default, few @ ..] = time_interleaved(
+        3,
+        [&mut || trials(""), &mut || trials(" -j 6"), &mut || trials(" -j 9"), &mut || {
+            trials(" -j 18")
+        }],
+    )?;
+    let best = few.into_iter().min_by_key(|sample| sample.time).context("no sample")?;
+    table.ratio("18 trials, 4 s a reply: default / best -j", default, best, 1.3);
+    table.note("the same: default / -j 2", default, trials(" -j 2")?);
+    table.note("the same: default / --budget none", default, trials(" --budget none")?);
+    for flags in ["", " --concurrency 8"] {
+        let peer = time(
+            "claude".as_ref(),
+            &slow,
+            &format!("plugin eval kit --trust-plugin --no-publish{flags}"),
+        )?;
+        table.note(&format!("the same: default / `claude plugin eval{flags}`"), default, peer);
+    }
+    Ok(())
+}
+
+fn write_project(root: &Path) -> anyhow::Result<()> {
+    let write = |name: &str, content: &str| {
+        root.join(name).parent().map(std::fs::create_dir_all).transpose()?;
+        std::fs::write(root.join(name), content)
+    };
+    let steps: Vec<Value> =
+        (0..9).map(|_| shell_step("claude", "true")).chain([json!({ "say": "Done." })]).collect();
+    write("testbay.toml", MANIFEST)?;
+    write("home/.keep", "")?;
+    write("busy/SKILL.md", "---\nname: busy\ndescription: Works.\n---\n")?;
+    write(
+        "busy/evals/evals.json",
+        &json!([{ "prompt": script(steps.into()), "must_contain": "Done" }]).to_string(),
+    )?;
+    write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#)?;
+    write("kit/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Keeps work neat.\n---\n")?;
+    for case in 1..=3 {
+        write(&format!("kit/evals/case-{case}/prompt.md"), &format!("Case {case}."))?;
+        write(
+            &format!("kit/evals/case-{case}/graders/done.md"),
+            "---\ntype: regex\npattern: Done\n---\n",
+        )?;
+    }
+    Ok(())
+}
+
+/// The least share of a request that an earlier one of its arm began with too. A cache reads the tools first, then
+/// the system prompt, and then the messages.
+fn shared_start(requests: &[String]) -> anyhow::Result<f64> {
+    let in_cache_order = |request: &String| {
+        let body: Value = request.split_once("\r\n\r\n")?.1.parse().ok()?;
+        Some(format!("{}{}{}", body["tools"], body["system"], body["messages"]))
+    };
+    let of_arm = requests.iter().filter(|request| request.contains("Keeps work neat"));
+    let texts: Vec<String> = of_arm.filter_map(in_cache_order).collect();
+    let share = |(index, text): (usize, &String)| {
+        let shared = |earlier: &String| {
+            earlier.bytes().zip(text.bytes()).take_while(|(a, b)| a == b).count()
+        };
+        Some(texts[..index].iter().map(shared).max()? as f64 / text.len() as f64)
+    };
+    texts
+        .iter()
+        .enumerate()
+        .filter_map(share)
+        .reduce(f64::min)
+        .context("the arm made too few requests")
+}
