@@ -33,7 +33,8 @@ pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
         command
             .args(arguments.split(' '))
             .current_dir(&project)
-            .env("HOME", project.path().join("home"));
+            .env("HOME", project.path().join("home"))
+            .stderr(std::process::Stdio::null());
         once(
             service.connect(&mut command).env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
             &[0],
@@ -54,7 +55,10 @@ pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
     });
     let trials = |flags: &str| time(testbay, &slow, &format!("run -q kit --agent claude{flags}"));
     trials("")?;
-    println!("shared start of an arm's requests: {:.1}%", 100.0 * shared_start(&slow.requests())?);
+    let shares = shared_starts(&slow.requests());
+    let [least, most] =
+        [f64::min, f64::max].map(|pick| shares.iter().copied().reduce(pick).unwrap_or(0.0) * 100.0);
+    println!("start of a request that its arm had sent before: {least:.1}% to {most:.1}%");
     let [default, few @ ..] = time_interleaved(
         3,
         [&mut || trials(""), &mut || trials(" -j 6"), &mut || trials(" -j 9"), &mut || {
@@ -102,11 +106,15 @@ fn write_project(root: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The least share of a request that an earlier one of its arm began with too. A cache reads the tools first, then
-/// the system prompt, and then the messages.
-fn shared_start(requests: &[String]) -> anyhow::Result<f64> {
+/// For each request of one arm but the first, the share of it that an earlier one began with too. A cache reads the
+/// tools first, then the system prompt, and then the messages.
+fn shared_starts(requests: &[String]) -> Vec<f64> {
     let in_cache_order = |request: &String| {
-        let body: Value = request.split_once("\r\n\r\n")?.1.parse().ok()?;
+        let mut body: Value = request.split_once("\r\n\r\n")?.1.parse().ok()?;
+        // Claude Code's line for billing has a hash of the prompt, with or without testbay.
+        body["system"]
+            .as_array_mut()?
+            .retain(|block| !block.to_string().contains("x-anthropic-billing-header"));
         Some(format!("{}{}{}", body["tools"], body["system"], body["messages"]))
     };
     let of_arm = requests.iter().filter(|request| request.contains("Keeps work neat"));
@@ -117,10 +125,5 @@ fn shared_start(requests: &[String]) -> anyhow::Result<f64> {
         };
         Some(texts[..index].iter().map(shared).max()? as f64 / text.len() as f64)
     };
-    texts
-        .iter()
-        .enumerate()
-        .filter_map(share)
-        .reduce(f64::min)
-        .context("the arm made too few requests")
+    texts.iter().enumerate().filter_map(share).collect()
 }
