@@ -6,7 +6,7 @@ inputs:
     default: "."
   lint:
     description: "`lint` for every rule, `lint-scratch` for those about temp files, or `none`."
-    default: lint-scratch
+    default: lint
   suites:
     description: The folders whose evals to run if they changed, one on each line. By default none run.
     default: ""
@@ -23,7 +23,7 @@ inputs:
     description: The agent's model.
     default: ""
   base:
-    description: The revision to compare with. By default it is the pull request's base, or the commit before a push.
+    description: The revision to compare with. By default it is the base of the pull request or merge queue, or the commit before a push.
     default: ""
   name:
     description: Names the uploaded report and the cache. Each use of the action in one workflow needs its own.
@@ -67,6 +67,7 @@ runs:
         HEAD_REPOSITORY: ${{ github.event.pull_request.head.repo.full_name }}
         SECRET_SOURCE: ${{ github.secret_source }}
         BEFORE_PUSH: ${{ github.event.before }}
+        QUEUE_BASE: ${{ github.event.merge_group.base_sha }}
         DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
       run: bash "$GITHUB_ACTION_PATH/xtask/action/plan.sh"
     - name: Set up the sandbox
@@ -97,9 +98,11 @@ runs:
         AGENT: ${{ inputs.agent }}
         MODEL: ${{ inputs.model }}
         BASE: ${{ steps.plan.outputs.base }}
+        EVERY_SUITE: ${{ steps.plan.outputs.every-suite }}
         BUDGET: ${{ inputs.budget }}
         REPETITIONS: ${{ inputs.repetitions }}
-      run: bash "$GITHUB_ACTION_PATH/xtask/action/evals.sh"
+      # The runner signals only this shell when the job is cancelled.
+      run: exec bash "$GITHUB_ACTION_PATH/xtask/action/evals.sh"
     # Even a cancelled run has trials that were paid for. Any pull request can read the cache, so it holds only
     # the redacted records that reuse needs, and no workspace or home folder.
     - name: Save the runs

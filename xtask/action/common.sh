@@ -24,18 +24,8 @@ split_lines() {
   done <<< "$1"
 }
 
-# Sets the array `selection` to the arguments that choose the agent, and the suites that changed since $1.
-select_changed() {
+# Sets the array `selection` to the arguments that choose the agent and the suites.
+select_suites() {
   split_lines "$SUITES"
-  selection=(--changed-since "$1" ${AGENT:+"--agent=$AGENT"} ${MODEL:+"--model=$MODEL"} -- ${lines[@]+"${lines[@]}"})
-}
-
-# Runs a command whose output quotes evals or agents, so that the runner takes none of it for a workflow command.
-without_workflow_commands() {
-  local token status=0
-  token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
-  echo "::stop-commands::$token"
-  "$@" 2>&1 || status=$?
-  printf '\n::%s::\n' "$token"
-  return "$status"
+  selection=(${AGENT:+"--agent=$AGENT"} ${MODEL:+"--model=$MODEL"} -- ${lines[@]+"${lines[@]}"})
 }

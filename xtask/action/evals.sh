@@ -10,11 +10,25 @@ newest_run() {
   testbay report --format json 2> /dev/null | grep -m 1 '"run_id"' || true
 }
 
+# At the base itself there is no older skill, so each is compared with having none.
+comparison=()
+[ "$(git rev-parse "$BASE")" = "$(git rev-parse HEAD)" ] || comparison=(--skills-from "$BASE" --no-ablate)
+[ -n "$EVERY_SUITE" ] || comparison+=(--changed-since "$BASE")
+select_suites
 earlier=$(newest_run)
+
+# The output quotes evals and agents, and the runner must take none of it for a workflow command.
+token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+echo "::stop-commands::$token"
+"$installed/bin/testbay" run ${comparison[@]+"${comparison[@]}"} --fail-on-regression --reuse --keep none \
+  "--repetitions=$REPETITIONS" "--budget=$BUDGET" "${selection[@]}" 2>&1 &
+run=$!
+# A cancelled run must stop spending, and save what it has. A second signal would end it before that.
+trap 'trap "" INT TERM; kill -TERM "$run" 2> /dev/null || true' INT TERM
 status=0
-select_changed "$BASE"
-without_workflow_commands testbay run --skills-from "$BASE" --no-ablate --fail-on-regression --reuse --keep none \
-  "--repetitions=$REPETITIONS" "--budget=$BUDGET" "${selection[@]}" || status=$?
+wait "$run" || status=$?
+while kill -0 "$run" 2> /dev/null; do wait "$run" || status=$?; done
+printf '\n::%s::\n' "$token"
 
 # If this run never started, the newest is one from the cache, whose verdict is about other changes.
 if [ "$(newest_run)" = "$earlier" ]; then

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Sets the output `base` to the commit to compare with, but only if evals may run and some have changed.
+# Sets the output `base` to the commit to compare with, but only if evals may run and some should.
+# Sets `every-suite` if they run whether or not they have changed.
 # shellcheck source=xtask/action/common.sh
 . "$(dirname "$0")/common.sh"
 
@@ -28,6 +29,8 @@ if [ -n "$BASE" ]; then
   base=$BASE
 elif [ -n "${GITHUB_BASE_REF:-}" ]; then
   base=origin/$GITHUB_BASE_REF
+elif [ "$GITHUB_EVENT_NAME" = merge_group ]; then
+  base=$QUEUE_BASE
 elif [ "$GITHUB_EVENT_NAME" = push ] && commit_of "$BEFORE_PUSH" > /dev/null; then
   base=$BEFORE_PUSH
 else
@@ -36,10 +39,24 @@ fi
 if ! base=$(commit_of "$base") || ! base=$(git merge-base "$base" HEAD); then
   fail "The base revision is not in this checkout; give actions/checkout fetch-depth: 0, or correct the input base."
 fi
+is_head=false
+[ "$base" != "$(git rev-parse HEAD)" ] || is_head=true
 base=$(git rev-parse --short "$base")
 
-select_changed "$base"
-plan=$(testbay run --dry-run --format json "${selection[@]}") || true
+run_every_suite() {
+  printf 'base=%s\nevery-suite=true\n' "$base" >> "$GITHUB_OUTPUT"
+  exit 0
+}
+
+# With the base checked out nothing has changed, and the job would pass without having run anything.
+case $GITHUB_EVENT_NAME in
+  schedule | workflow_dispatch) if [ -z "$BASE" ] || "$is_head"; then run_every_suite; fi ;;
+  push) if "$is_head" && [ "${GITHUB_REF_NAME:-}" = "$DEFAULT_BRANCH" ]; then run_every_suite; fi ;;
+  *) ! "$is_head" || fail "The checkout is the base itself, so no change would be tested; check out the pull request's head, or correct the input base." ;;
+esac
+
+select_suites
+plan=$(testbay run --dry-run --format json --changed-since "$base" "${selection[@]}") || true
 if grep -q '^  "suites": \[\]' <<< "$plan"; then
   skip "No evals ran, as no skill that has any has changed since $base."
 fi

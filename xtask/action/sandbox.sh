@@ -6,7 +6,8 @@
 if [ "$RUNNER_OS" = Linux ] && [ "${RUNNER_ENVIRONMENT:-}" = github-hosted ]; then
   as_root=(env)
   [ "$(id -u)" = 0 ] || as_root=(sudo env)
-  if ! command -v bwrap > /dev/null; then
+  # The image of a `container:` job may have no apt-get, and then Landlock is used.
+  if ! command -v bwrap > /dev/null && command -v apt-get > /dev/null; then
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" apt-get install -y -qq --no-install-recommends bubblewrap
   fi

@@ -35,9 +35,10 @@ pub(crate) use folders::{
 };
 pub(crate) use recorder::Recorder;
 pub(crate) use result::RESULT;
+pub(crate) use result::TestsSeen;
 pub use result::{
-    AgentRun, AttemptResult, CheckResult, ExhaustedQuota, Fault, JudgeRun, SandboxUsed, SkillUse,
-    Status, TestCase, TestOutcome, TriggerOutcome, Votes, Work,
+    AgentRun, AttemptResult, CheckResult, ExhaustedQuota, Fault, JudgeEntry, JudgeRun, SandboxUsed,
+    SkillUse, Status, TestCase, TestOutcome, TriggerOutcome, Votes, Work,
 };
 pub(crate) use set_up_record::SetUpRecord;
 pub(crate) use snapshot::SetupSnapshot;

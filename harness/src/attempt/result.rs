@@ -198,6 +198,9 @@ pub struct ExhaustedQuota {
 #[serde(default)]
 #[non_exhaustive]
 pub struct JudgeRun {
+    /// The judge whose verdicts the result has. Without this, it is the one in the run's plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judge: Option<JudgeEntry>,
     /// How often it was asked, counting votes and retries.
     pub calls: u32,
     /// Wall-clock time.
@@ -215,6 +218,32 @@ pub struct JudgeRun {
     /// The quota that stopped it, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quota: Option<ExhaustedQuota>,
+}
+
+/// Which judge it is.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JudgeEntry {
+    /// `command`, `openai`, `anthropic`, or a preset's name.
+    pub name: String,
+    /// Its model, if one was named.
+    pub model: Option<String>,
+    /// Covers its settings.
+    pub checksum: Checksum,
+    /// Covers its command, and the project's files that it reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<Checksum>,
+}
+
+impl JudgeEntry {
+    /// Whether their verdicts can be compared. A time limit or a key makes no other judge.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let has_same_program = match self.program.zip(other.program) {
+            Some((own, other)) => own == other,
+            None => self.name != "command" || self.checksum == other.checksum,
+        };
+        self.name == other.name && self.model == other.model && has_same_program
+    }
 }
 
 /// What an agent's stream shows of one skill.
@@ -269,6 +298,17 @@ pub struct CheckResult {
     /// For a skill check, whether the skill fired. It is absent if the agent did not get far enough to tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger: Option<TriggerOutcome>,
+    #[serde(skip)]
+    pub(crate) tests_seen: TestsSeen,
+}
+
+/// What the output of a plain command showed of a test runner.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct TestsSeen {
+    pub has_totals: bool,
+    pub ran: i64,
+    /// Test programs or files that began, and reported nothing.
+    pub unfinished: i64,
 }
 
 /// The judge's votes on one assertion.

@@ -89,6 +89,13 @@ impl Repository {
             .map(|top| Self::at(top.to_owned()))
     }
 
+    /// The checkout that this one is a submodule of.
+    pub fn superproject(&self) -> Option<Self> {
+        let outer = Self::around(self.folder.parent()?)?;
+        let answer = self.run(["rev-parse", "--show-superproject-working-tree"]).ok()?;
+        Some(outer).filter(|_| !answer.trim_ascii().is_empty())
+    }
+
     pub fn top(&self) -> &Path {
         &self.folder
     }

@@ -43,6 +43,9 @@ pub(super) fn find(
     folders: &AttemptFolders<'_>,
     monitor: &Monitor,
 ) -> Result<Vec<Restoration>, AttemptError> {
+    if task.config.checks.iter().all(|check| check.command.is_empty()) {
+        return Ok(Vec::new());
+    }
     let python = PythonChecks::of(task);
     let is_allowed = |path: &Path| task.config.allow_hooks.cover(path);
     let in_solution = |path: &Path| {

@@ -25,7 +25,7 @@ use graders::{CheckContext, Grade, grader_for};
 pub(crate) use judge::{Judge, RetryPolicy, VERDICTS};
 pub(crate) use task_fault::SuspectedTaskFault;
 
-use crate::attempt::{AttemptError, AttemptFolders, CheckResult, JudgeRun, Recorder, TestCase};
+use crate::attempt::{AttemptError, AttemptFolders, CheckResult, JudgeRun, Recorder};
 use crate::environment::Environment;
 use crate::journal::Event;
 use crate::manifest::{Check, Reach};
@@ -49,13 +49,12 @@ pub(crate) struct GradeContext<'a> {
     /// Collects what the judge uses, so that it is reported even if judging fails.
     pub judge_run: &'a RefCell<JudgeRun>,
     pub scope: Scope,
-    /// The tests that the check with this index reports for the task's solution, if there is one and it passes.
-    pub solution_tests: &'a SolutionTests<'a>,
+    /// The result of the check with this index for the task's solution, or without one, for its start.
+    pub control: &'a ControlResult<'a>,
     pub monitor: &'a Monitor,
 }
 
-pub(crate) type SolutionTests<'a> =
-    dyn Fn(usize) -> Result<Option<Vec<TestCase>>, AttemptError> + 'a;
+type ControlResult<'a> = dyn Fn(usize) -> Result<Option<CheckResult>, AttemptError> + 'a;
 
 /// Which of a task's checks count.
 #[derive(Clone, Copy, PartialEq)]

@@ -8,7 +8,24 @@ use super::hooks::is_listed;
 use crate::manifest::Reach;
 
 /// Programs that no agent is asked to write, even where its prompt names them.
-const TOOLS: &str = "sh bash python python3 pytest uv uvx node npm npx cargo rustc go java mvn gradle make cmake gcc ruby curl git";
+const TOOLS: &str = "sh bash python python3 pytest uv uvx node npm npx cargo rustc go java mvn gradle make cmake gcc ruby curl git \
+ jq jest vitest mocha tsc yarn pnpm bun deno dotnet php cc g++ clang javac pip";
+/// Libraries that no agent is asked to write.
+const LIBRARIES: &str = "numpy pandas scipy sklearn matplotlib torch requests httpx yaml PIL cv2 bs4 lxml openpyxl docx pptx pypdf \
+ PyPDF2 pdfplumber fitz reportlab flask django fastapi pydantic sqlalchemy jsonschema jinja2 hypothesis playwright \
+ jest vitest mocha chai supertest typescript react express lodash";
+/// What version managers, compilers and loaders print when a toolchain is not there.
+const NO_TOOLCHAIN: [&str; 9] = [
+    "rustup could not choose a version",
+    "no default is configured",
+    "' is not installed",
+    "No version is set for",
+    "linker `cc` not found",
+    "JAVA_HOME is not set",
+    "toolchain not available",
+    "error while loading shared libraries",
+    "npx canceled due to missing packages",
+];
 /// What curl, apt, pip and uv print when they cannot reach a server.
 const FAILED_DOWNLOAD: [&str; 5] = [
     ") Could not resolve host",
@@ -29,7 +46,12 @@ pub(crate) struct SuspectedTaskFault {
 }
 
 /// What `output` says is not there: a program, a library, or the loopback interface.
-pub(super) fn in_output(output: &str, context: GradeContext<'_>) -> Option<SuspectedTaskFault> {
+/// `scripts` gives the check's own text.
+pub(super) fn in_output(
+    output: &str,
+    scripts: &dyn Fn() -> Vec<String>,
+    context: GradeContext<'_>,
+) -> Option<SuspectedTaskFault> {
     if !context.environment.has_loopback() && shows_refused_socket(output) {
         let message = "the task's check opens a socket, which only bubblewrap allows without a network; see `testbay doctor`";
         return Some(SuspectedTaskFault { message: message.to_owned(), needs_solution: false });
@@ -44,18 +66,36 @@ pub(super) fn in_output(output: &str, context: GradeContext<'_>) -> Option<Suspe
         );
         return Some(SuspectedTaskFault { message, needs_solution: context.task.has_solution() });
     }
+    if let Some(line) =
+        output.lines().find(|line| NO_TOOLCHAIN.iter().any(|words| line.contains(words)))
+    {
+        let message = format!(
+            "the task's check lacks a toolchain ({:.200}); install it, or do that in the task's `setup`",
+            line.trim()
+        );
+        return Some(SuspectedTaskFault { message, needs_solution: context.task.has_solution() });
+    }
     let (name, is_library) = output.lines().find_map(missing)?;
     let message = format!(
         "the task's check needs `{name}`, which is not in the sandbox; install it, or do that in the task's `setup`"
     );
-    // An agent can be expected to provide a program only if its prompt names that, or on an image, where it can
-    // install packages.
+    // An agent can be expected to provide a program only if its prompt names that, if the check looks for programs
+    // in the workspace, or on an image, where the agent can install packages.
     let prompt = context.task.prompt(context.monitor).ok().flatten().unwrap_or_default();
     let program = name.rsplit('/').next().unwrap_or(name);
+    let is_asked_for = memchr::memmem::find(prompt, program.as_bytes()).is_some();
+    let changes_path = || {
+        scripts()
+            .iter()
+            .any(|script| ["PATH=", "activate", " run "].iter().any(|sign| script.contains(sign)))
+    };
+    let is_library = is_library
+        && (is_asked_for || !is_listed(LIBRARIES, name.split('.').next().unwrap_or(name)));
     let may_be_work = !is_listed(TOOLS, program)
         && (name.starts_with('/')
             || context.environment.chosen_root.image().is_some()
-            || memchr::memmem::find(prompt, program.as_bytes()).is_some());
+            || is_asked_for
+            || changes_path());
     Some(SuspectedTaskFault { message, needs_solution: is_library || may_be_work })
 }
 

@@ -3,8 +3,8 @@
 
 use super::{AttemptSpec, Purpose, Runner};
 use crate::agent::ResolvedAgent;
-use crate::attempt::{AttemptError, AttemptResult, Status, TestCase};
-use crate::grade::{self, Judge};
+use crate::attempt::{AttemptError, AttemptResult, CheckResult, Status, TestOutcome};
+use crate::grade::{self, Grades, Judge};
 use crate::journal::Cause;
 use crate::workspace::{self, Identity, Prepared, ResolvedTask, RunId};
 
@@ -15,6 +15,13 @@ pub(crate) enum Control {
     Start,
     /// The task's own solution, which should pass.
     Solution,
+}
+
+impl Control {
+    /// The one that all of a task's attempts are held against.
+    fn shared(task: &ResolvedTask) -> Self {
+        if task.has_solution() { Self::Solution } else { Self::Start }
+    }
 }
 
 #[derive(Clone)]
@@ -71,9 +78,9 @@ impl Runner<'_> {
         })
     }
 
-    /// The control run of the task's solution, or of its start if it has none. It is made only once.
+    /// It is made only once for each task.
     fn shared_control_run(&self, spec: AttemptSpec<'_>) -> Result<ControlRun, AttemptError> {
-        let control = if spec.task.has_solution() { Control::Solution } else { Control::Start };
+        let control = Control::shared(spec.task);
         self.control_runs.get_or_try_insert(spec.task.name.clone(), || {
             let run = self.run_control(spec.task, control, None, spec.uid)?;
             match &run.result.error {
@@ -86,33 +93,54 @@ impl Runner<'_> {
         })
     }
 
-    /// The tests that one check reports for the task's solution, if it has one and that passes the check.
-    pub(super) fn solution_tests(
+    /// One check's result in the task's shared control run, unless this attempt is that run.
+    pub(super) fn control_result(
         &self,
         spec: AttemptSpec<'_>,
         check: usize,
-    ) -> Result<Option<Vec<TestCase>>, AttemptError> {
-        if !spec.task.has_solution() {
+    ) -> Result<Option<CheckResult>, AttemptError> {
+        if spec.purpose == Purpose::Control(Control::shared(spec.task)) {
             return Ok(None);
         }
         let (run, log) = (self.shared_control_run(spec)?, Some(grade::log_name(check)));
-        Ok(run
-            .result
-            .checks
-            .into_iter()
-            .find(|result| result.log == log && result.passed)
-            .map(|result| result.tests))
+        Ok(run.result.checks.into_iter().find(|result| result.log == log))
     }
 
-    /// Fails if the control run confirms that the task is broken.
+    /// Fails if the control run confirms what these grades suggest, or the task's solution fails in the very same way.
     pub(super) fn require_task_not_broken(
         &self,
         spec: AttemptSpec<'_>,
+        grades: &Grades,
     ) -> Result<(), AttemptError> {
-        if matches!(spec.purpose, Purpose::Control(_)) {
+        // A check that names tests has run them, and one that prints nothing may be about the agent's reply.
+        let may_not_have_run = |check: &&CheckResult| {
+            let has_run_tests = check.tests_seen.has_totals
+                || check.tests.iter().any(|test| test.outcome == TestOutcome::Passed);
+            spec.task.has_solution() && check.output.is_some() && !has_run_tests
+        };
+        let mut doubtful = grades.checks.iter().filter(may_not_have_run).peekable();
+        if matches!(spec.purpose, Purpose::Control(_))
+            || (grades.suspected_fault.is_none() && doubtful.peek().is_none())
+        {
             return Ok(());
         }
-        match self.shared_control_run(spec)?.task_fault {
+        let control = self.shared_control_run(spec)?;
+        let fails_alike = |check: &CheckResult| {
+            let of_solution = control.result.checks.iter().find(|other| other.log == check.log)?;
+            let (name, output) = (&check.name, of_solution.output.as_deref()?);
+            let ending =
+                |output: &str| output.lines().last().map(|line| line.replace(char::is_numeric, ""));
+            let message = || {
+                format!(
+                    "check `{name}` fails in the same way for the task's own solution; install what it lacks, or see `testbay validate`\n{output}"
+                )
+            };
+            (of_solution.exit_code == check.exit_code
+                && ending(output) == ending(check.output.as_deref()?))
+            .then(message)
+        };
+        let confirmed = control.task_fault.clone().filter(|_| grades.suspected_fault.is_some());
+        match confirmed.or_else(|| doubtful.find_map(fails_alike)) {
             Some(message) => Err(AttemptError::fault(Cause::BrokenTask, message)),
             None => Ok(()),
         }

@@ -253,13 +253,11 @@ impl OpenAttempt<'_> {
                 judge,
                 judge_run,
                 scope,
-                solution_tests: &|check| runner.solution_tests(spec, check),
+                control: &|check| runner.control_result(spec, check),
                 monitor,
             };
             let grades = grade::grade(&evidence, context)?;
-            if grades.suspected_fault.is_some() {
-                runner.require_task_not_broken(spec)?;
-            }
+            runner.require_task_not_broken(spec, &grades)?;
             Ok(grades)
         })
     }

@@ -1,5 +1,7 @@
 //! What the judge used, and how often its votes were split.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::trials::Trials;
@@ -8,10 +10,12 @@ use super::trials::Trials;
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct JudgeSummary {
-    /// `command`, `openai`, `anthropic`, or a preset's name, if the run's plan says.
+    /// `command`, `openai`, `anthropic`, or a preset's name.
     pub name: Option<String>,
     /// Its model, if one was named.
     pub model: Option<String>,
+    /// The models that answered it.
+    pub models: BTreeSet<String>,
     /// How often it was asked, counting votes and retries.
     pub calls: u64,
     /// Tokens read, where it reported them.
@@ -31,9 +35,11 @@ pub(super) fn summary(trials: &Trials) -> Option<JudgeSummary> {
     let votes =
         || trials.iter().flat_map(|(.., trial)| &trial.checks).filter_map(|check| check.votes);
     runs().next()?;
+    let judge = trials.latest_judge();
     Some(JudgeSummary {
-        name: trials.judge.as_ref().map(|judge| judge.name.clone()),
-        model: trials.judge.as_ref().and_then(|judge| judge.model.clone()),
+        name: judge.map(|judge| judge.name.clone()),
+        model: judge.and_then(|judge| judge.model.clone()),
+        models: runs().flat_map(|run| run.answered.models.clone()).collect(),
         calls: runs().map(|run| u64::from(run.calls)).sum(),
         input_tokens: runs().filter_map(|run| run.usage.input_tokens).reduce(u64::saturating_add),
         output_tokens: runs().filter_map(|run| run.usage.output_tokens).reduce(u64::saturating_add),

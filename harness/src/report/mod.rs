@@ -25,35 +25,46 @@
 
 mod checks;
 mod compare;
+mod finding;
 mod forecast;
 mod gates;
 mod judge;
 mod labels;
+mod matchup;
 mod render;
+#[cfg(test)]
+mod simulation;
+mod skills;
 mod stats;
 mod stratified;
 mod summary;
-mod these_tasks;
 mod trials;
 mod triggers;
+mod usage;
 mod warnings;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use checks::CheckSummary;
-pub use compare::{Comparison, TaskChange, Verdict};
+pub use compare::{Comparison, TaskChange, TheseTasks};
+use finding::ErrorRates;
+pub use finding::{Effect, Verdict};
 pub use forecast::Forecast;
 pub use gates::Gates;
 pub use judge::JudgeSummary;
 pub use labels::{Agreement, JudgedAssertion, blank_labels};
 pub use render::{AttemptView, Sheet, ViewEntry};
 use serde::Serialize;
+use skills::Rows;
+pub use skills::{Fraction, SkillSummary};
 pub use summary::{AgentSummary, CellSummary, PassAt};
-pub use these_tasks::{Effect, TheseTasks, UsageChange, UsageChanges};
 use trials::Trials;
 pub use triggers::{TriggerRate, TriggerSummary, WrongQuery};
+pub use usage::{UsageChange, UsageChanges};
 
 use crate::run::{RunError, StoredRun};
+use crate::text::{printable, suggest};
 use crate::workspace::SkippedCase;
 
 const VERSION: u32 = 1;
@@ -81,6 +92,16 @@ pub struct Report {
     pub run_dir: PathBuf,
     /// Whether some of its trials have no result.
     pub partial: bool,
+    /// The git commit that its skills were tested at.
+    pub commit: Option<String>,
+    /// Whether they differed from that commit.
+    pub has_uncommitted_edits: bool,
+    /// The models that answered its agents.
+    pub models: BTreeSet<String>,
+    /// Each skill in each comparison, worst first.
+    pub skills: Vec<SkillSummary>,
+    /// The same for trigger queries, where a trial passes if the skill fired as it should.
+    pub triggering: Vec<SkillSummary>,
     /// Each task with each agent.
     pub cells: Vec<CellSummary>,
     /// Each agent, over all tasks.
@@ -101,6 +122,9 @@ pub struct Report {
     pub skipped: Vec<SkippedCase>,
     /// What could make these figures mislead.
     pub warnings: Vec<String>,
+    /// The same as `skills`, for tasks that have none.
+    #[serde(skip)]
+    rest: Vec<SkillSummary>,
     #[serde(skip)]
     trials: Trials,
     /// The agents that are there only to be compared with.
@@ -109,13 +133,44 @@ pub struct Report {
 }
 
 impl Report {
-    /// Whether every comparison has a verdict on these tasks' pass rate.
+    /// Whether every comparison has a verdict on the pass rate of each of its skills.
     pub fn is_decided(&self) -> bool {
-        !self.comparisons.is_empty()
-            && self
-                .comparisons
-                .iter()
-                .all(|comparison| comparison.these_tasks.pass_rate.verdict != Verdict::Inconclusive)
+        let has_work = |row: &&SkillSummary| {
+            self.skills.iter().any(|other| other.skill == row.skill && other.baseline.is_some())
+        };
+        let rows = self
+            .skills
+            .iter()
+            .chain(&self.rest)
+            .chain(self.triggering.iter().filter(|row| !has_work(row)));
+        let mut verdicts =
+            rows.filter(|row| row.baseline.is_some()).map(|row| row.pass_rate.verdict).peekable();
+        verdicts.peek().is_some()
+            && verdicts.all(|verdict| matches!(verdict, Verdict::Better | Verdict::Worse))
+    }
+
+    /// Leaves out what is not about this skill, whose verdict stays the one that the whole run gives it.
+    pub fn narrow_to(&mut self, skill: &str) -> Result<(), RunError> {
+        let of_triggers = self.triggers.iter().map(|row| row.skill.as_str());
+        let names: Vec<&str> =
+            self.skills.iter().map(|row| row.skill.as_str()).chain(of_triggers).collect();
+        if !names.contains(&skill) {
+            return Err(RunError::Request(format!(
+                "the run has no skill `{}`; {}",
+                printable(skill),
+                suggest(skill, &names)
+            )));
+        }
+        self.skills.retain(|row| row.skill == skill);
+        self.triggering.retain(|row| row.skill == skill);
+        self.triggers.retain(|row| row.skill == skill);
+        self.trials
+            .keep_only(|task| task.subjects().any(|name| name == skill) || task.skills.is_empty());
+        let trials = &self.trials;
+        (self.cells, self.agents, self.checks) =
+            (summary::cells(trials), summary::agents(trials), checks::all(trials));
+        (self.comparisons, self.rest) = (Vec::new(), Vec::new());
+        Ok(())
     }
 
     /// Reads each trial's last result.
@@ -123,13 +178,29 @@ impl Report {
         let trials = Trials::read(run)?;
         let (cells, agents) = (summary::cells(&trials), summary::agents(&trials));
         let mut warnings = warnings::of(&trials, &agents);
-        let mut comparisons = Vec::new();
-        if options.baseline.is_some() || options.against.is_none() {
-            comparisons = compare::within(&trials, options.baseline.as_deref())?;
+        let earlier = options.against.as_ref().map(Trials::read).transpose()?;
+        let mut matchups = Vec::new();
+        if options.baseline.is_some() || earlier.is_none() {
+            matchups = matchup::within(&trials, options.baseline.as_deref())?;
         }
-        if let Some(earlier) = &options.against {
-            comparisons.extend(compare::across(&trials, &Trials::read(earlier)?, &mut warnings)?);
+        if let Some(earlier) = &earlier {
+            matchups.extend(matchup::across(&trials, earlier, &mut warnings)?);
         }
+        let look = earlier.iter().map(Trials::look_share).fold(trials.look_share(), f64::min);
+        let pairs = matchups.iter().flat_map(|matchup| &matchup.tasks).map(|task| &task.pair);
+        let rates = ErrorRates::of_comparison(look, matchups.len(), pairs);
+        let (mut comparisons, mut rows) = (Vec::new(), Rows::default());
+        for matchup in &matchups {
+            let (whole, groups) = matchup.groups(&trials, rates);
+            comparisons.push(Comparison::new(
+                matchup,
+                &trials,
+                whole,
+                look / matchups.len() as f64,
+            ));
+            groups.iter().for_each(|group| rows.add(&trials, matchup, group));
+        }
+        rows.finish(&trials);
         let twins = trials
             .agents
             .iter()
@@ -148,6 +219,19 @@ impl Report {
             run_id: run.name(),
             run_dir: run.dir.clone(),
             partial: trials.missing > 0,
+            commit: run.record.as_ref().and_then(|record| record.commit.clone()),
+            has_uncommitted_edits: run
+                .record
+                .as_ref()
+                .is_some_and(|record| record.has_uncommitted_edits),
+            models: trials
+                .iter()
+                .filter_map(|(.., trial)| trial.run.as_ref())
+                .flat_map(|run| run.answered.models.clone())
+                .collect(),
+            skills: rows.skills,
+            triggering: rows.triggering,
+            rest: rows.rest,
             cells,
             agents,
             comparisons,

@@ -63,9 +63,9 @@ pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 }
 
 /// The sample variance, and Student's quantile for its degrees of freedom. It takes two values.
-fn spread(values: &[f64], mean: f64) -> Option<(f64, f64)> {
+fn spread(values: &[f64], mean: f64, error_rate: f64) -> Option<(f64, f64)> {
     let freedom = values.len() as f64 - 1.0;
-    let quantile = StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.975);
+    let quantile = StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(1.0 - error_rate / 2.0);
     Some((values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom, quantile))
 }
 
@@ -74,7 +74,7 @@ fn spread(values: &[f64], mean: f64) -> Option<(f64, f64)> {
 pub(super) fn over_tasks(cells: &[Count]) -> Option<Estimate> {
     let rates: Vec<f64> = cells.iter().map(|cell| cell.rate()).collect();
     let (rate, tasks) = (mean(rates.iter().copied())?, cells.len() as f64);
-    let Some((variance, t)) = spread(&rates, rate) else {
+    let Some((variance, t)) = spread(&rates, rate, 0.05) else {
         return Some((rate, cells[0].interval()));
     };
     // What the trials would be worth if tasks did not differ. A short cell weighs as much as a long one.
@@ -89,14 +89,14 @@ pub(super) fn over_tasks(cells: &[Count]) -> Option<Estimate> {
 
 /// The mean of the tasks' differences, second less first, with a paired t interval. Its variance is at
 /// least that of the trials themselves, so tasks that happen to agree do not give certainty.
-pub(super) fn paired(pairs: &[(Count, Count)]) -> Option<Estimate> {
+pub(super) fn paired(pairs: &[(Count, Count)], error_rate: f64) -> Option<Estimate> {
     let differences: Vec<f64> =
         pairs.iter().map(|(first, second)| second.rate() - first.rate()).collect();
     let difference = mean(differences.iter().copied())?;
     let floor =
         mean(pairs.iter().map(|(first, second)| first.least_variance() + second.least_variance()))?;
     // One task says nothing about how tasks differ.
-    let half = spread(&differences, difference)
+    let half = spread(&differences, difference, error_rate)
         .map_or(2.0, |(variance, t)| t * (variance.max(floor) / pairs.len() as f64).sqrt());
     Some((difference, [(difference - half).max(-1.0), (difference + half).min(1.0)]))
 }
@@ -129,7 +129,7 @@ mod tests {
         assert_near(&[cell.any_of(4), cell.all_of(2)], &[0.8333333, 0.0666667]);
         let (first, second) = (counts(&[1, 5, 0, 9, 4, 2], 10), counts(&[8, 5, 9, 10, 3, 7], 10));
         assert_near(
-            &paired(&first.iter().copied().zip(second).collect::<Vec<_>>()).unwrap().1,
+            &paired(&first.iter().copied().zip(second).collect::<Vec<_>>(), 0.05).unwrap().1,
             &[-0.0788585, 0.7788585],
         );
         assert_near(&over_tasks(&first).unwrap().1, &[0.1179007, 0.6844684]);
@@ -166,6 +166,7 @@ mod tests {
                                 .copied()
                                 .zip(arms[arm].iter().copied())
                                 .collect::<Vec<_>>(),
+                            0.05,
                         )
                     };
                     let cases = [
@@ -199,7 +200,7 @@ mod tests {
             let count = |graded: u32, thirds: u32| Count { passed: graded * thirds / 3, graded };
             let pairs: Vec<_> = cells.iter().map(|(graded, a, b)| (count(*graded, *a), count(*graded, *b))).collect();
             let firsts: Vec<_> = pairs.iter().map(|pair| pair.0).collect();
-            for (value, [low, high]) in [paired(&pairs).unwrap(), over_tasks(&firsts).unwrap()] {
+            for (value, [low, high]) in [paired(&pairs, 0.05).unwrap(), over_tasks(&firsts).unwrap()] {
                 prop_assert!(low <= value && value <= high && high - low > 0.01);
             }
         }

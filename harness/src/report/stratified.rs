@@ -9,7 +9,7 @@ use super::stats::{Count, mean};
 pub(super) const ERROR_RATE: f64 = 0.04;
 /// The part of that which all early looks of `--until-decided` share.
 const EARLY_LOOKS_ERROR_RATE: f64 = 0.01;
-const COLLAPSE_ERROR_RATE: f64 = 0.01;
+pub(super) const COLLAPSE_ERROR_RATE: f64 = 0.01;
 /// Scores are rounded to this many steps, which holds every share of up to six assertions exactly.
 const SCORE_STEPS: f64 = 120.0;
 /// Past this many steps of work, the normal approximation is as good as the exact distribution.
@@ -17,7 +17,7 @@ const MAX_EXACT_WORK: usize = 30_000_000;
 const POWER: f64 = 0.8;
 
 /// One task's values on both sides. Neither is empty.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct Stratum {
     pub baseline: Vec<f64>,
     pub agent: Vec<f64>,
@@ -29,6 +29,8 @@ pub(super) struct Difference {
     pub value: f64,
     pub interval: [f64; 2],
     pub is_significant: bool,
+    /// How often chance alone would give so low a value.
+    pub p_of_fall: f64,
     standard_error: f64,
 }
 
@@ -39,6 +41,13 @@ pub(super) fn sequential_error_rate(is_early: bool, rounds: u32) -> f64 {
     } else {
         ERROR_RATE - EARLY_LOOKS_ERROR_RATE
     }
+}
+
+/// The share of the error rates for a run that has gained repetitions this often. Whoever adds them has seen the
+/// result, so all later looks together get a quarter of the first's share, however many there are.
+pub(super) fn extension_share(extensions: u32) -> f64 {
+    let looks = f64::from(extensions);
+    if extensions == 0 { 1.0 } else { 0.25 / (looks * (looks + 1.0)) }
 }
 
 fn normal_quantile(probability: f64) -> f64 {
@@ -88,7 +97,7 @@ pub(super) fn compare(strata: &[Stratum], error_rate: f64) -> Option<Difference>
     };
     let far = (value.abs() + half).min(1.0);
     let interval = if value >= 0.0 { [near.max(-1.0), far] } else { [-far, (-near).min(1.0)] };
-    Some(Difference { value, interval, is_significant, standard_error })
+    Some(Difference { value, interval, is_significant, p_of_fall: 1.0 - above, standard_error })
 }
 
 /// For amounts such as tokens: a t interval, if each arm has repeated trials to show their spread.
@@ -185,26 +194,11 @@ fn gcd(first: usize, second: usize) -> usize {
     if second == 0 { first } else { gcd(second, first % second) }
 }
 
-/// The indices of the tasks whose pass rate has clearly fallen, from the first count to the second. This is
-/// Fisher's exact test with Tarone's correction, which counts only the tasks that could have shown a fall.
-pub(super) fn collapsed(pairs: &[(Count, Count)]) -> Vec<usize> {
-    let chances = |(before, after): &(Count, Count)| {
-        let [all, passed, drawn] =
-            [before.graded + after.graded, before.passed + after.passed, after.graded]
-                .map(u64::from);
-        let at_most = |count: u64| {
-            Hypergeometric::new(all, passed, drawn).map_or(1.0, |draws| draws.cdf(count))
-        };
-        (at_most(after.passed.into()), at_most((passed + drawn).saturating_sub(all)))
-    };
-    let chances: Vec<(f64, f64)> = pairs.iter().map(chances).collect();
-    let could_show = |tests: usize| {
-        chances.iter().filter(|(_, least)| *least <= COLLAPSE_ERROR_RATE / tests as f64).count()
-    };
-    let tests = (1..=pairs.len()).find(|tests| could_show(*tests) <= *tests).unwrap_or(1);
-    (0..pairs.len())
-        .filter(|index| chances[*index].0 <= COLLAPSE_ERROR_RATE / tests as f64)
-        .collect()
+/// How often chance alone would give such a fall from the first count to the second, by Fisher's exact test.
+pub(super) fn p_of_fall((before, after): (Count, Count)) -> f64 {
+    let [all, passed, drawn] =
+        [before.graded + after.graded, before.passed + after.passed, after.graded].map(u64::from);
+    Hypergeometric::new(all, passed, drawn).map_or(1.0, |draws| draws.cdf(after.passed.into()))
 }
 
 /// The smallest difference around 50% that tasks with these repetitions would find four times in five.
@@ -232,8 +226,8 @@ pub(super) fn detectable_difference(repetitions: &[u32]) -> Option<f64> {
 
 impl Difference {
     /// How many times the trials so far it would take to find a true difference of this size four times in five.
-    pub fn trials_needed(self) -> Option<f64> {
-        let needed = normal_quantile(1.0 - ERROR_RATE / 2.0) + normal_quantile(POWER);
+    pub fn trials_needed(self, error_rate: f64) -> Option<f64> {
+        let needed = normal_quantile(1.0 - error_rate / 2.0) + normal_quantile(POWER);
         Some((needed * self.standard_error / self.value).powi(2))
             .filter(|factor| factor.is_finite())
     }

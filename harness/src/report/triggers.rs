@@ -1,11 +1,11 @@
 //! How often each skill fired when it should, and when it should not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::stats::{self, Count};
-use super::trials::Trials;
+use super::trials::{Trials, tally};
 
 /// One skill with one agent. Trials that ended in an error are left out.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -35,6 +35,11 @@ pub struct TriggerRate {
     pub rate: Option<f64>,
     /// Its 95% interval, clustered by query.
     pub interval: Option<[f64; 2]>,
+    /// The trials of these queries that ended in an error.
+    pub unscored: u32,
+    /// The mean rate at which the skill did as it should, with those counted against it.
+    #[serde(skip)]
+    pub(super) surely_right: Option<f64>,
 }
 
 /// A query on which a skill did not always do as it should.
@@ -51,6 +56,8 @@ pub struct WrongQuery {
     pub fired: u32,
     /// All its trials.
     pub total: u32,
+    /// The other skills that were used in the trials that missed it.
+    pub instead: BTreeSet<String>,
 }
 
 /// For each task and what it expects, how often the skill fired.
@@ -74,35 +81,53 @@ pub(super) fn all(trials: &Trials) -> Vec<TriggerSummary> {
     let summary = |((skill, agent), firings): ((&str, usize), Firings)| TriggerSummary {
         skill: skill.to_owned(),
         agent: trials.agents[agent].name.clone(),
-        should: rate(&firings, true),
-        should_not: rate(&firings, false),
-        wrong: wrong_queries(trials, &firings),
+        should: rate(trials, agent, &firings, true),
+        should_not: rate(trials, agent, &firings, false),
+        wrong: wrong_queries(trials, (skill, agent), &firings),
     };
     by_skill.into_iter().map(summary).collect()
 }
 
-fn rate(firings: &Firings, should_fire: bool) -> TriggerRate {
-    let counts: Vec<Count> = firings
-        .iter()
-        .filter(|((_, expected), _)| *expected == should_fire)
-        .map(|(_, count)| *count)
-        .collect();
+fn rate(trials: &Trials, agent: usize, firings: &Firings, should_fire: bool) -> TriggerRate {
+    let queries = || firings.iter().filter(|((_, expected), _)| *expected == should_fire);
+    let counts: Vec<Count> = queries().map(|(_, count)| *count).collect();
+    let errors = |task: usize| tally(trials.cell(task, agent))[2];
+    let surely_right = |((task, _), count): (&(usize, bool), &Count)| {
+        let right = if should_fire { count.passed } else { count.graded - count.passed };
+        f64::from(right) / f64::from(count.graded + errors(*task))
+    };
     let (rate, interval) = stats::over_tasks(&counts).unzip();
     TriggerRate {
         fired: counts.iter().map(|count| count.passed).sum(),
         total: counts.iter().map(|count| count.graded).sum(),
         rate,
         interval,
+        unscored: queries().map(|((task, _), _)| errors(*task)).sum(),
+        surely_right: stats::mean(queries().map(surely_right)),
     }
 }
 
-fn wrong_queries(trials: &Trials, firings: &Firings) -> Vec<WrongQuery> {
+fn wrong_queries(
+    trials: &Trials,
+    (skill, agent): (&str, usize),
+    firings: &Firings,
+) -> Vec<WrongQuery> {
+    let instead = |task| {
+        let runs = trials.cell(task, agent).iter().filter_map(|trial| trial.run.as_ref());
+        let missed = runs.filter(|run| !run.skills.iter().any(|own| own.used && own.name == skill));
+        missed
+            .flat_map(|run| &run.skills)
+            .filter(|other| other.used)
+            .map(|other| other.name.clone())
+            .collect()
+    };
     let queries = firings.iter().map(|(&(task, should_fire), count)| WrongQuery {
         task: trials.tasks[task].name.clone(),
         query: trials.tasks[task].trigger_query.clone(),
         should_fire,
         fired: count.passed,
         total: count.graded,
+        instead: if should_fire { instead(task) } else { BTreeSet::new() },
     });
     queries.filter(|query| query.fired != if query.should_fire { query.total } else { 0 }).collect()
 }

@@ -84,12 +84,6 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             " That may be why {failed_with_hooks} of those failed; if the changes were part of the work, list them in the task's `allow_hooks`."
         );
     }
-    let mixed = trials.tasks.iter().filter(|task| task.versions.len() > 1).map(|task| &task.name);
-    warnings.extend(mixed.map(|task| {
-        format!(
-            "The trials of {task} were graded with different versions of it; grade them all again."
-        )
-    }));
     let judge_runs = trials.iter().filter_map(|(.., trial)| trial.judge_run.as_ref());
     let cut: Vec<_> = judge_runs.filter_map(|run| run.evidence_cut.first()).collect();
     if let Some(first) = cut.first() {
@@ -107,13 +101,6 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
     });
     let unpriced: BTreeSet<_> = answered.flat_map(|answered| &answered.unpriced).collect();
     warnings.extend(unpriced.into_iter().map(|model| unpriced_warning(model)));
-    if trials.extensions > 0 {
-        let looks = trials.extensions + 1;
-        warnings.push(format!(
-            "Repetitions were added to this run, so it has been looked at {looks} times. If they were added because of what it showed, equal agents are called different up to {}% of the time.",
-            (looks * 4 + 1).min(100)
-        ));
-    }
     warnings.extend(trials.notes.iter().cloned());
     warnings.extend(trials.gaps.iter().map(|gap| format!("The sandbox was weakened: {gap}.")));
     warnings

@@ -176,7 +176,7 @@ fn twins_of(
     {
         twins.push(Variant::AtRevision {
             name: name.clone(),
-            commit: resolve_revision(folder, name)?.1,
+            commit: resolve_revision(project, folder, name)?.1,
         });
     }
     Ok(twins)

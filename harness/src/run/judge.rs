@@ -1,18 +1,12 @@
 //! Choosing a run's judge.
 
 use super::RunError;
-use crate::agent::PresetStatus;
+use crate::agent::{PresetStatus, ResolvedAgent};
+use crate::attempt::JudgeEntry;
 use crate::environment::SandboxContext;
 use crate::grade::{Judge, RetryPolicy};
 use crate::manifest::{Agent, AgentFile, JudgeSettings, Project};
 use crate::workspace::TaskSet;
-
-/// The agent whose preset judges where the manifest names no judge.
-///
-/// All of a run's agents share one judge, or a difference between them could be one between judges.
-pub(super) fn default_among<'a>(agents: impl IntoIterator<Item = &'a Agent>) -> Option<Agent> {
-    agents.into_iter().find(|agent| agent.preset.is_some()).cloned()
-}
 
 /// Whether the manifest says which judge to ask.
 pub(super) fn is_declared(project: &Project) -> bool {
@@ -23,32 +17,91 @@ fn names_a_judge(settings: &JudgeSettings) -> bool {
     settings.preset.is_some() || settings.api.is_some() || settings.command.is_some()
 }
 
-/// The judge, if any of the tasks needs one.
-pub(super) fn resolve(
-    project: &Project,
-    tasks: &TaskSet,
-    default: Option<Agent>,
-    retry_policy: RetryPolicy,
-    sandbox: &SandboxContext,
-) -> Result<Option<Judge>, RunError> {
-    if !tasks.tasks.iter().any(|task| task.config.has_judge_check()) {
-        return Ok(None);
+/// What decides the judge, beside the manifest.
+#[derive(Default)]
+pub(super) struct JudgeChoice<'a> {
+    /// The agent whose preset judges where the manifest names no judge. All of a run's agents share one judge, or a
+    /// difference between them could be one between judges.
+    pub agent: Option<&'a ResolvedAgent>,
+    /// The judge that the run has had so far.
+    pub recorded: Option<&'a JudgeEntry>,
+    pub model: Option<String>,
+}
+
+impl<'a> JudgeChoice<'a> {
+    pub fn among(agents: impl IntoIterator<Item = &'a ResolvedAgent>) -> Self {
+        Self {
+            agent: agents.into_iter().find(|agent| agent.config.preset.is_some()),
+            ..Self::default()
+        }
     }
-    let mut settings = project.manifest().judge.clone().unwrap_or_default();
-    if !names_a_judge(&settings) {
-        let default = match default {
-            Some(default) => default,
-            None => PresetStatus::first_ready(project, settings.model.as_ref(), &sandbox.host).map_err(|lacks| {
-                RunError::Request(format!("assertions in prose need a judge; name one in the manifest's [judge], or make one of these ready:\n{lacks}"))
-            })?,
+
+    /// The judge, if any of the tasks needs one.
+    pub fn resolve(
+        self,
+        project: &Project,
+        tasks: &TaskSet,
+        retry_policy: RetryPolicy,
+        sandbox: &SandboxContext,
+    ) -> Result<Option<Judge>, RunError> {
+        if !tasks.tasks.iter().any(|task| task.config.has_judge_check()) {
+            return Ok(None);
+        }
+        let mut own = project.manifest().judge.clone().unwrap_or_default();
+        if own.command.is_some() && self.model.is_some() {
+            return Err(RunError::Request("--judge-model is for a preset or an `api`; write the model into the judge's `command`".to_owned()));
+        }
+        own.model = self.model.clone().or(own.model);
+        let new = |settings| Judge::new(project, settings, retry_policy, sandbox);
+        let judge = if names_a_judge(&own) {
+            new(own)?
+        } else {
+            let default = match self.default_agent(project)? {
+                Some(default) => default,
+                None => PresetStatus::first_ready(project, own.model.as_ref(), &sandbox.host).map_err(|lacks| {
+                    RunError::Request(format!("assertions in prose need a judge; name one in the manifest's [judge], or make one of these ready:\n{lacks}"))
+                })?,
+            };
+            let settings = reaching_model_like(default, own);
+            // A preset that cannot start without a model has only the agent's to judge with.
+            let lent = self
+                .agent
+                .and_then(|agent| agent.config.model.clone())
+                .filter(|_| settings.model.is_none());
+            new(settings.clone()).or_else(|error| {
+                if lent.is_some() {
+                    new(JudgeSettings { model: lent, ..settings })
+                } else {
+                    Err(error)
+                }
+            })?
         };
-        settings = reaching_model_like(default, settings);
+        if let Some(network) = judge.network() {
+            sandbox.enforces(network)?;
+        }
+        Ok(Some(judge))
     }
-    let judge = Judge::new(project, settings, retry_policy, sandbox)?;
-    if let Some(network) = judge.network() {
-        sandbox.enforces(network)?;
+
+    /// The agent as it is declared, since `--model` must not change the judge.
+    fn default_agent(&self, project: &Project) -> Result<Option<Agent>, RunError> {
+        let is_recorded = |agent: &&ResolvedAgent| {
+            self.recorded.is_none_or(|entry| agent.config.preset_name() == Some(&entry.name))
+        };
+        let Some(agent) = self.agent.filter(is_recorded) else {
+            let recorded = self.recorded.and_then(|entry| {
+                Some(Agent { model: entry.model.clone(), ..project.preset_agent(&entry.name)? })
+            });
+            return Ok(recorded.or(self.agent.map(|agent| agent.config.clone())));
+        };
+        let model = match (&agent.based_on, self.recorded) {
+            (None, _) => agent.config.model.clone(),
+            (Some(_), Some(entry)) => entry.model.clone(),
+            (Some(declared), None) => {
+                project.select_agents(&[declared.to_string()])?.remove(0).model
+            }
+        };
+        Ok(Some(Agent { model, ..agent.config.clone() }))
     }
-    Ok(Some(judge))
 }
 
 /// Adds to the judge's settings the agent's preset, and whatever leads that to its model.

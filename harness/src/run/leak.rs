@@ -8,32 +8,47 @@ use crate::workspace::{Part, ResolvedTask, SkillSet};
 
 /// Describes the first such file, and the remedy. Files are compared by content.
 pub(super) fn find(task: &ResolvedTask) -> Option<String> {
-    let trivial = trivial_digests();
-    let start = task.workspace().tree();
-    let given = task.visible_files();
-    let visible: HashMap<_, _> = given
-        .map(|(path, file)| (file.digest, path))
-        .filter(|(digest, _)| !trivial.contains(digest))
-        .collect();
+    let visible = visible_by_digest(task);
     let in_checks = task.config.checks.iter().enumerate().find_map(|(index, check)| {
         let mut hidden = task.part(Part::Check(index))?.tree().iter().filter(|(path, _)| !check.visible.cover(path.as_ref()));
         let (path, copy) = hidden.find_map(|(path, file)| Some((path, visible.get(&file.digest)?)))?;
         Some(format!("the hidden file `{path}` is visible as `{copy}`; exclude it from the assets, or list it in the check's `visible`"))
     });
-    in_checks.or_else(|| {
-        let solution = task.part(Part::Solution)?.tree().iter();
-        let new: Vec<_> = solution
-            .filter(|(path, file)| start.get(path).is_none_or(|old| old.digest != file.digest))
-            .collect();
-        // A solution may well copy or move one visible file. It has leaked only if all of it is visible.
-        let copies: Vec<_> =
-            new.iter().map(|(_, file)| visible.get(&file.digest)).collect::<Option<_>>()?;
-        Some(format!(
-            "the solution's `{}` is visible as `{}`; exclude it from the assets",
-            new.first()?.0,
-            copies.first()?
-        ))
-    })
+    in_checks.or_else(|| of_solution(task))
+}
+
+/// A solution may well copy or move one visible file. It has leaked only if all of it is visible.
+pub(super) fn of_solution(task: &ResolvedTask) -> Option<String> {
+    let (start, solution) = (task.workspace().tree(), task.part(Part::Solution)?.tree());
+    let new: Vec<_> =
+        solution.iter().filter(|(path, file)| start.get(path) != Some(*file)).collect();
+    if new.is_empty() && task.config.solve.is_none() {
+        return Some(format!(
+            "the solution's `{}` is a starting file already; start from the unsolved files",
+            solution.iter().next()?.0
+        ));
+    }
+    let visible = visible_by_digest(task);
+    let is_other_content = |(path, file): &&(&str, crate::tree::Fingerprint)| {
+        start.get(path).is_none_or(|old| old.digest != file.digest)
+    };
+    let copies: Vec<_> = new
+        .iter()
+        .filter(is_other_content)
+        .map(|(path, file)| Some((path, visible.get(&file.digest)?)))
+        .collect::<Option<_>>()?;
+    let (path, copy) = copies.first()?;
+    Some(format!(
+        "the solution's `{path}` is visible as `{copy}`; exclude it from the assets, or if the task is to copy it, give a `solve` command in place of the files"
+    ))
+}
+
+fn visible_by_digest(task: &ResolvedTask) -> HashMap<[u8; 32], &str> {
+    let trivial = trivial_digests();
+    task.visible_files()
+        .map(|(path, file)| (file.digest, path))
+        .filter(|(digest, _)| !trivial.contains(digest))
+        .collect()
 }
 
 fn trivial_digests() -> [[u8; 32]; 3] {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::stored_attempts::StoredAttempts;
+use super::stored_attempts::{StoredAttempts, no_workspace};
 use super::{RunError, preflight};
 use crate::attempt::{AttemptError, AttemptResult, Confinement, PROMPT};
 use crate::lifecycle::{AttemptSpec, OpenAttempt, Purpose, is_set_up};
@@ -59,7 +59,7 @@ pub fn grade(
     tasks.verify(monitor)?;
     let stored = StoredAttempts::open(project, tasks, attempt, confinement, monitor)?;
     let agent = stored.agent(attempt)?;
-    let judge = stored.judge(tasks, [&agent])?;
+    let judge = stored.judge(tasks, [&agent], None)?;
     let account = stored.runner.reserve_uid();
     let spec = AttemptSpec::new(
         task_of(tasks, attempt)?,
@@ -71,7 +71,13 @@ pub fn grade(
 }
 
 /// The attempt's task, if the attempt can still be worked on.
-pub(super) fn task_of<'a>(
+fn task_of<'a>(tasks: &'a TaskSet, attempt: &Prepared) -> Result<&'a ResolvedTask, RunError> {
+    let task = unchanged_task(tasks, attempt)?;
+    if attempt.workspace_dir.is_dir() { Ok(task) } else { Err(no_workspace(attempt)) }
+}
+
+/// The attempt's task, if that still gives an agent what this one was given.
+pub(super) fn unchanged_task<'a>(
     tasks: &'a TaskSet,
     attempt: &Prepared,
 ) -> Result<&'a ResolvedTask, RunError> {
@@ -89,11 +95,6 @@ pub(super) fn task_of<'a>(
     {
         return Err(RunError::Request(format!(
             "the prompt of task `{id}` has changed since {root} was made; restore it, or run it again"
-        )));
-    }
-    if !attempt.workspace_dir.is_dir() {
-        return Err(RunError::Request(format!(
-            "{root} has no workspace any more; run it again with `--keep all`"
         )));
     }
     Ok(task)

@@ -58,7 +58,7 @@ pub use manual::{exec, grade, set_up};
 pub use merge::{MergeOptions, merge};
 pub use options::{Keep, Options};
 pub use plan::planned_cells;
-pub use record::{AgentEntry, JudgeEntry, RunRecord, TaskEntry};
+pub use record::{AgentEntry, RunRecord, TaskEntry};
 pub use regrade::{KeptResult, RegradeOptions, Regraded, regrade};
 pub use schedule::{Progress, run, run_until};
 pub use shard::Shard;

@@ -36,6 +36,10 @@ pub struct Options {
     pub until_decided: bool,
     /// The model of every preset. With several, each preset runs once with each, as `<agent>-<model>`.
     pub models: Vec<String>,
+    /// The judge's model, in place of the manifest's or its preset's own.
+    pub judge_model: Option<String>,
+    /// With `resume`, give each of these tasks one more repetition, and leave errors as they are.
+    pub one_more_of: Vec<String>,
     /// The folder of a run to finish. It decides the agents, and `repetitions` can only add to its own.
     pub resume: Option<PathBuf>,
     /// Only this share of the trials. An earlier start of the same shard is resumed.
@@ -79,6 +83,8 @@ impl Default for Options {
             default_budget_usd: super::DEFAULT_BUDGET_USD,
             until_decided: false,
             models: Vec::new(),
+            judge_model: None,
+            one_more_of: Vec::new(),
             resume: None,
             shard: None,
             jobs: None,

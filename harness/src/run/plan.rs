@@ -1,9 +1,9 @@
 //! Deciding what a run will do, and checking all of it before the first trial starts.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::judge;
+use super::judge::JudgeChoice;
 use super::record::{FILE_NAME, TrialIndex};
 use super::repetitions::Repetitions;
 use super::stored::{latest, trial_folder};
@@ -11,12 +11,13 @@ use super::{Options, PlannedCell, RunError, RunRecord, Shard, StoredRun, Trial, 
 use crate::agent::ResolvedAgent;
 use crate::attempt::Status;
 use crate::fs::{stored, write_atomic};
+use crate::git::Repository;
 use crate::grade::Judge;
 use crate::lifecycle::Runner;
 use crate::manifest::{MAX_REPETITIONS, Preset, Project};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
-use crate::workspace::{ResolvedTask, TaskOutline, TaskSet, Testbed};
+use crate::workspace::{ResolvedTask, SkillSet, TaskOutline, TaskSet, Testbed};
 
 /// A run that is on disk, and whose trials can start.
 pub(super) struct RunPlan<'a> {
@@ -79,12 +80,22 @@ impl<'a> RunPlan<'a> {
             preflight::require_known_costs(&agents)?;
         }
 
-        let default_judge = judge::default_among(agents.iter().map(|agent| &agent.config));
-        let judge =
-            judge::resolve(project, tasks, default_judge, options.retry_policy(), &runner.sandbox)?;
+        let judge_model = options.judge_model.clone().or_else(|| earlier?.judge_model.clone());
+        let choice = JudgeChoice {
+            // The model that a resumed run corrects may have been its judge's too.
+            recorded: earlier
+                .filter(|_| options.models.is_empty())
+                .and_then(|record| record.judge.as_ref()),
+            model: judge_model.clone(),
+            ..JudgeChoice::among(&agents)
+        };
+        let judge = choice.resolve(project, tasks, options.retry_policy(), &runner.sandbox)?;
 
         let mut record = RunRecord::new(tasks, &agents, judge.as_ref(), repetitions);
-        record.budget_usd = budget_usd;
+        (record.budget_usd, record.judge_model) = (budget_usd, judge_model);
+        if earlier.is_none() {
+            (record.commit, record.has_uncommitted_edits) = tested_commit(project, tasks, &agents);
+        }
         record.shard.clone_from(&options.shard);
         (record.unlocked, record.until_decided) = (project.is_unlocked(), options.until_decided);
         let resumed = match resumed {
@@ -109,10 +120,16 @@ impl<'a> RunPlan<'a> {
         Ok((Self { run, record, testbed, judge, warnings, tasks, agents }, runner))
     }
 
-    /// Gives a resumed run this many repetitions, and saves any change to its plan. Returns whether there was one.
-    /// The run must be locked.
-    pub fn update(&mut self, repetitions: Option<u32>) -> Result<bool, RunError> {
+    /// Gives a resumed run the repetitions that are asked for, and saves any change to its plan. Returns whether there
+    /// was one. The run must be locked.
+    pub fn update(&mut self, options: &Options) -> Result<bool, RunError> {
+        let repetitions = options.repetitions.filter(|_| options.resume.is_some());
         repetitions.map(|repetitions| self.extend_to(repetitions)).transpose()?;
+        for task in
+            self.record.tasks.iter_mut().filter(|task| options.one_more_of.contains(&task.name))
+        {
+            *task.added.get_or_insert(0) += 1;
+        }
         let is_changed = self.run.record.as_ref() != Some(&self.record);
         if is_changed {
             self.save()?;
@@ -146,8 +163,8 @@ impl<'a> RunPlan<'a> {
         )?)
     }
 
-    /// Reads each trial's last result. A trial that ended in an error is pending again.
-    pub fn remaining(&self) -> Result<Remaining<'_>, RunError> {
+    /// Reads each trial's last result. A trial that ended in an error is pending again, as a rule.
+    pub fn remaining(&self, options: &Options) -> Result<Remaining<'_>, RunError> {
         let tasks: HashMap<_, _> = self.tasks.tasks.iter().map(|task| (&task.name, task)).collect();
         let agents: HashMap<_, _> =
             self.agents.iter().map(|agent| (&agent.config.id, agent)).collect();
@@ -163,7 +180,9 @@ impl<'a> RunPlan<'a> {
                 next_attempt: last.number + 1,
                 ungraded: last.ungraded,
             };
-            match last.result.filter(|(_, result)| result.status != Status::Error) {
+            match last.result.filter(|(_, result)| {
+                result.status != Status::Error || !options.one_more_of.is_empty()
+            }) {
                 Some((root, result)) => {
                     let cost = result.cost_usd().filter(|_| result.reused_from.is_none());
                     remaining
@@ -176,6 +195,38 @@ impl<'a> RunPlan<'a> {
         }
         Ok(remaining)
     }
+}
+
+/// The commit of the checkout that holds the first skill, or else the project, and whether any skill differs from it.
+fn tested_commit(
+    project: &Project,
+    tasks: &TaskSet,
+    agents: &[ResolvedAgent],
+) -> (Option<String>, bool) {
+    let of_agents =
+        agents.iter().filter(|agent| agent.twin_of.is_none()).map(|agent| &agent.skills);
+    let folders: BTreeSet<PathBuf> = tasks
+        .tasks
+        .iter()
+        .map(|task| &task.skills)
+        .chain(of_agents)
+        .flat_map(SkillSet::source_folders)
+        .collect();
+    let Some(repository) =
+        Repository::around(folders.first().map_or(project.root(), PathBuf::as_path))
+    else {
+        return (None, false);
+    };
+    let commit = repository.commit("HEAD").ok().flatten();
+    let changed = commit
+        .as_ref()
+        .filter(|_| !folders.is_empty())
+        .and_then(|commit| repository.changed_since(commit).ok());
+    let is_in_skill = |path: &PathBuf| {
+        !path.starts_with(project.output_root())
+            && path.ancestors().any(|folder| folders.contains(folder))
+    };
+    (commit, changed.iter().flatten().any(is_in_skill))
 }
 
 /// The stored plan, with today's judge and agents in place of those that no verdict or finished work rests on. So a
@@ -199,7 +250,7 @@ fn corrected(
         }
     }
     if !has_judged {
-        record.judge.clone_from(&today.judge);
+        (record.judge, record.judge_model) = (today.judge.clone(), today.judge_model.clone());
     }
     for (_, agent) in
         record.agents.iter_mut().enumerate().filter(|(index, _)| !has_worked.contains(index))

@@ -35,6 +35,13 @@ pub(super) fn check(
     let needs_prompt = agents.iter().any(|agent| !agent.is_scripted());
     for task in &tasks.tasks {
         require_checks(task)?;
+        if let Some(leak) = super::leak::of_solution(task) {
+            return Err(RunError::Request(format!(
+                "task `{}` gives its answer away: {}",
+                task.name,
+                printable(&leak)
+            )));
+        }
         require_observable(task, agents)?;
         require_real_prompt(task, needs_prompt, monitor)?;
         require_room_for_files(task, agents)?;

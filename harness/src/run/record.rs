@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::repetitions::Repetitions;
 use crate::agent::{ResolvedAgent, Variant};
+use crate::attempt::JudgeEntry;
 use crate::fs::stored::Stored;
 use crate::grade::Judge;
-use crate::manifest::{Id, JudgeApi};
+use crate::manifest::Id;
 use crate::tree::Checksum;
 use crate::workspace::{ResolvedTask, RunId, SkippedCase, TaskSet};
 
@@ -60,38 +61,15 @@ pub struct RunRecord {
     /// The budget that it was started with, in US dollars, if it was given one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget_usd: Option<f64>,
-}
-
-/// A run's judge.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct JudgeEntry {
-    /// `command`, `openai`, `anthropic`, or a preset's name.
-    pub name: String,
-    /// Its model, if one was named.
-    pub model: Option<String>,
-    /// Covers its settings.
-    pub checksum: Checksum,
-}
-
-impl JudgeEntry {
-    fn new(judge: &Judge) -> Self {
-        let (settings, as_agent) = (&judge.settings, judge.settings.to_agent());
-        let name = match (as_agent.preset_name(), settings.api) {
-            (Some(name), _) => name,
-            (_, Some(JudgeApi::OpenAi)) => "openai",
-            (_, Some(JudgeApi::Anthropic)) => "anthropic",
-            (None, None) => "command",
-        };
-        Self {
-            name: name.to_owned(),
-            model: settings.model.clone(),
-            checksum: match judge.file_checksums() {
-                [] => Checksum::of_settings(settings),
-                files => Checksum::of_settings(&(settings, files)),
-            },
-        }
-    }
+    /// The model that `--judge-model` chose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judge_model: Option<String>,
+    /// The git commit of the checkout that holds its skills, or else its project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// Whether its skills differed from that commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_uncommitted_edits: bool,
 }
 
 /// One task of a run.
@@ -116,6 +94,13 @@ pub struct TaskEntry {
         deserialize_with = "optional_repetitions"
     )]
     pub repetitions: Option<u32>,
+    /// The further repetitions that it was given because it looked worse.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "optional_repetitions"
+    )]
+    pub added: Option<u32>,
     /// For a case that asks only whether a skill is used, its query. Twins do not attempt such a case.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trigger_query: Option<String>,
@@ -149,6 +134,7 @@ impl TaskEntry {
             checksum: task.checksum,
             leak: super::leak::find(task),
             repetitions,
+            added: None,
             trigger_query: config.prompt_text.clone().filter(|_| config.is_trigger()),
             case_id: config.case.as_ref().map(|case| case.id.clone()),
             title: config.title.clone().filter(|_| config.case.is_some()),
@@ -252,7 +238,7 @@ impl RunRecord {
             agents: agents.iter().map(agent_entry).collect(),
             shard: None,
             partial: false,
-            judge: judge.map(JudgeEntry::new),
+            judge: judge.map(|judge| judge.entry.clone()),
             skipped: tasks.skipped.clone(),
             notes,
             unlocked: false,
@@ -260,6 +246,9 @@ impl RunRecord {
             stopped_after: None,
             extensions: 0,
             budget_usd: None,
+            judge_model: None,
+            commit: None,
+            has_uncommitted_edits: false,
         }
     }
 
@@ -268,6 +257,7 @@ impl RunRecord {
             .repetitions
             .unwrap_or(self.repetitions)
             .min(self.stopped_after.unwrap_or(u32::MAX))
+            + self.tasks[task].added.unwrap_or(0)
     }
 
     /// The most repetitions that any task was planned with.
@@ -281,6 +271,11 @@ impl RunRecord {
 
     /// Raises every task's repetitions to at least this many.
     pub(super) fn extend_to(&mut self, repetitions: u32) {
+        for task in 0..self.tasks.len() {
+            let planned = repetitions.max(self.tasks[task].repetitions.unwrap_or(self.repetitions));
+            self.tasks[task].added =
+                self.repetitions_of(task).checked_sub(planned).filter(|added| *added > 0);
+        }
         self.repetitions = self.repetitions.max(repetitions);
         for own in self.tasks.iter_mut().filter_map(|task| task.repetitions.as_mut()) {
             *own = repetitions.max(*own);

@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use super::budget::{DEFAULT_BUDGET_USD, Item, Kind, Ledger, Limit};
 use super::dispatch::{Dispatcher, jobs_for_waiting_trials};
-use super::manual::task_of;
+use super::manual::unchanged_task;
 use super::queue::Lesson;
 use super::stored_attempts::{Regrading, StoredAttempts};
 use super::{Progress, RunError, Stop, StoredRun, Trial};
-use crate::attempt::Confinement;
+use crate::attempt::{AttemptResult, Confinement};
 use crate::lifecycle::{AttemptSpec, Purpose};
 use crate::manifest::Project;
 use crate::progress::Monitor;
@@ -27,6 +27,8 @@ pub struct RegradeOptions {
     pub jobs: Option<NonZeroUsize>,
     /// The most US dollars that this call may pay the judge, in place of the default.
     pub budget_usd: Option<f64>,
+    /// The judge's model, in place of the run's.
+    pub judge_model: Option<String>,
     /// The sandbox.
     pub confinement: Confinement,
 }
@@ -75,7 +77,11 @@ pub fn regrade(
             agents.insert(&attempt.agent, stored.agent(attempt)?);
         }
     }
-    let judge = stored.judge(tasks, attempts.iter().map(|attempt| &agents[&attempt.agent]))?;
+    let judge = stored.judge(
+        tasks,
+        attempts.iter().map(|attempt| &agents[&attempt.agent]),
+        options.judge_model.clone(),
+    )?;
 
     let is_judged =
         |attempt: &Prepared| tasks.task_of(attempt).is_ok_and(|task| task.config.has_judge_check());
@@ -110,12 +116,14 @@ pub fn regrade(
     let items = attempts.iter().map(|(item, _)| *item).collect();
     let outcomes = dispatcher.run(items, &stored.runner, monitor, |turn| {
         let (attempt, uid) = (attempts[turn.position].1, turn.account.map(|account| account.uid));
-        let regrading = task_of(tasks, attempt).and_then(|task| {
+        let regrading = unchanged_task(tasks, attempt).and_then(|task| {
             let spec = AttemptSpec::new(task, &agents[&attempt.agent], Purpose::Manual, uid);
-            stored.regrade(
-                AttemptSpec { judge: judge.as_ref(), payer: Some(&turn.payer), ..spec },
-                attempt,
-            )
+            let spec = AttemptSpec { judge: judge.as_ref(), payer: Some(&turn.payer), ..spec };
+            if attempt.workspace_dir.is_dir() {
+                stored.regrade(spec, attempt)
+            } else {
+                stored.regrade_restored(spec, attempt)
+            }
         });
         monitor.check()?;
         monitor.advance(1, 0);
@@ -129,7 +137,10 @@ pub fn regrade(
                 spent_usd: dispatcher.spent_usd(),
             });
         }
-        Ok((result.map(|result| Trial::new(attempt.attempt_root.clone(), result)), lesson))
+        let root = |result: &AttemptResult| {
+            attempt.attempt_root.with_file_name(result.identity.attempt_folder())
+        };
+        Ok((result.map(|result| Trial::new(root(&result), result)), lesson))
     })?;
     let mut outcomes: HashMap<_, _> = outcomes.into_iter().collect();
     let not_reached = match dispatcher.stop() {

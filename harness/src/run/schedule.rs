@@ -79,11 +79,11 @@ pub fn run_until(
     }
     let (mut plan, runner) = RunPlan::new(project, tasks, options, monitor)?;
     let mut _lock = plan.run.lock()?;
-    if plan.update(options.repetitions.filter(|_| options.resume.is_some()))? {
+    if plan.update(options)? {
         drop(_lock);
         _lock = plan.run.lock()?;
     }
-    let Remaining { done: mut trials, mut pending, costs } = plan.remaining()?;
+    let Remaining { done: mut trials, mut pending, costs } = plan.remaining(options)?;
     let inputs = reuse::work_inputs(&pending, &runner);
     let find_reusable = |pending: &[PendingTrial<'_>], models: &CurrentModels| match options.reuse {
         Some(max_age) => reuse::find(project, (&plan, &runner), pending, &inputs, models, max_age),
@@ -167,6 +167,8 @@ pub fn run_until(
         // A resumed run may have results from later repetitions, which stopping now would orphan.
         let may_decide = plan.record.until_decided
             && stopped.is_none()
+            && options.one_more_of.is_empty()
+            && plan.record.stopped_after.is_none()
             && trials.keys().all(|trial| trial.repetition <= last_round)
             && last_round < plan.record.rounds();
         if may_decide && is_decided(&plan.run)? {

@@ -99,12 +99,27 @@ impl StoredRun {
             .filter(|run| run.record.is_some()))
     }
 
-    /// The project's newest run that began before `later`, or without that, its newest.
-    pub fn previous(project: &Project, later: Option<&Self>) -> Result<Self, RunError> {
+    /// The project's newest run that has a verdict on one of these tasks, among those that began before `later`.
+    pub fn previous(
+        project: &Project,
+        later: Option<&Self>,
+        tasks: &[&str],
+    ) -> Result<Self, RunError> {
         let is_earlier = |run: &Self| later.is_none_or(|later| run.name() < later.name());
-        Self::all(project)?.find(is_earlier).ok_or_else(|| {
+        let shares_a_task = |run: &Self| {
+            let Some(record) = &run.record else { return false };
+            let shared = record
+                .trials()
+                .into_iter()
+                .filter(|index| tasks.contains(&record.tasks[index.task].name.as_str()));
+            let mut results = shared.filter_map(|index| {
+                latest(&trial_folder(&run.dir, &record.cell(index), index.repetition)).ok()?.result
+            });
+            results.any(|(_, result)| result.error.is_none())
+        };
+        Self::all(project)?.filter(is_earlier).find(shares_a_task).ok_or_else(|| {
             RunError::Request(format!(
-                "there is no earlier run in {} to compare with",
+                "there is no earlier run of these tasks in {} to compare with; run them once without --against",
                 project.output_root().display()
             ))
         })

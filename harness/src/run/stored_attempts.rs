@@ -1,16 +1,18 @@
 //! Working on the attempts of a stored run, with the agents and the judge that it had.
 
+use super::judge::JudgeChoice;
+use super::reuse;
+use super::stored::latest;
 use super::{RunError, RunRecord, StoredRun, arms};
-use super::{judge, reuse};
 use crate::agent::ResolvedAgent;
 use crate::attempt::{AgentRun, AttemptError, AttemptResult, CheckResult, Confinement, PATCH};
 use crate::fs::{Dir, LockMode, StoredError};
 use crate::grade::{Judge, RetryPolicy};
 use crate::journal::{self, Cause, Event};
-use crate::lifecycle::{AttemptSpec, Runner};
-use crate::manifest::{Agent, Project};
+use crate::lifecycle::{AttemptSpec, Purpose, Runner};
+use crate::manifest::Project;
 use crate::progress::Monitor;
-use crate::workspace::{Prepared, ResolvedTask, TaskSet};
+use crate::workspace::{Identity, Prepared, ResolvedTask, TaskSet};
 
 pub(super) struct StoredAttempts<'a> {
     project: &'a Project,
@@ -71,25 +73,19 @@ impl<'a> StoredAttempts<'a> {
 
     /// The manifest's judge, or else the preset that judged the run.
     pub fn judge<'b>(
-        &self,
+        &'b self,
         tasks: &TaskSet,
         agents: impl IntoIterator<Item = &'b ResolvedAgent>,
+        model: Option<String>,
     ) -> Result<Option<Judge>, RunError> {
-        let of_agents = judge::default_among(agents.into_iter().map(|agent| &agent.config));
-        let recorded =
-            self.record.as_ref().and_then(|record| record.judge.as_ref()).and_then(|entry| {
-                let agent =
-                    of_agents.clone().filter(|agent| agent.preset_name() == Some(&entry.name));
-                let agent = agent.or_else(|| self.project.preset_agent(&entry.name))?;
-                Some(Agent { model: entry.model.clone(), ..agent })
-            });
-        let judge = judge::resolve(
-            self.project,
-            tasks,
-            recorded.or(of_agents),
-            RetryPolicy::default(),
-            &self.runner.sandbox,
-        )?;
+        let record = self.record.as_ref();
+        let choice = JudgeChoice {
+            recorded: record.and_then(|record| record.judge.as_ref()),
+            model: model.or_else(|| record?.judge_model.clone()),
+            ..JudgeChoice::among(agents)
+        };
+        let judge =
+            choice.resolve(self.project, tasks, RetryPolicy::default(), &self.runner.sandbox)?;
         Ok(judge.map(|mut judge| {
             judge.asks_again = self.runner.sandbox.is_fresh;
             judge
@@ -141,6 +137,70 @@ impl<'a> StoredAttempts<'a> {
             Ok(Regrading { keeps_earlier: result.error.is_some() && had_verdict, result })
         })?)
     }
+
+    /// Grades a trial that has no workspace, as one that was reused. Its work is restored into a new attempt, from the
+    /// run that did it or from its patch.
+    pub fn regrade_restored(
+        &self,
+        spec: AttemptSpec<'_>,
+        attempt: &Prepared,
+    ) -> Result<Regrading, RunError> {
+        let (root, host) = (&attempt.attempt_root, &self.runner.sandbox.host);
+        let gone = || no_workspace(attempt);
+        let old = AttemptResult::open(root)?.ok_or_else(gone)?;
+        let inputs = old.work.as_ref().and_then(|work| reuse::all_inputs(work.inputs, spec, host));
+        if old.error.is_none()
+            && inputs.is_some()
+            && inputs == old.inputs
+            && !self.runner.sandbox.is_fresh
+        {
+            return Ok(Regrading { result: old, keeps_earlier: false });
+        }
+        let output = self.runner.staging.output();
+        let patch = |root: &std::path::Path| std::fs::read(root.join(PATCH)).ok();
+        let origin = old
+            .reused_from
+            .as_ref()
+            .map(|origin| output.attempt_root(origin))
+            .filter(|origin| patch(origin) == patch(root));
+        let mut sources =
+            origin.iter().chain([root]).filter(|_| output.attempt_root(&attempt.identity) == *root);
+        let work = sources
+            .find_map(|source| self.runner.earlier_work(source, &old, spec.task))
+            .ok_or_else(gone)?;
+        old.agent_run
+            .iter()
+            .try_for_each(|run| require_same_follow_ups(spec.task, run, attempt))?;
+
+        let spec = AttemptSpec { purpose: Purpose::Trial, earlier_work: Some(&work), ..spec };
+        let identity = Identity {
+            attempt: latest(root.parent().unwrap_or(root))?.number + 1,
+            ..attempt.identity.clone()
+        };
+        let prepared = self.runner.prepare(
+            spec,
+            identity,
+            false,
+            attempt.needs_met,
+            attempt.testbed_provenance.clone(),
+        )?;
+        work.copy_records(&prepared.attempt_root, &self.monitor.silent())?;
+        Ok(self.runner.open(&prepared, spec, |restored| {
+            let result = AttemptResult { inputs, ..restored.complete(None)?.result };
+            if result.error.is_none() {
+                restored.save(&result)?;
+            }
+            restored.discard_workspace()?;
+            Ok(Regrading { keeps_earlier: result.error.is_some(), result })
+        })?)
+    }
+}
+
+pub(super) fn no_workspace(attempt: &Prepared) -> RunError {
+    RunError::Request(format!(
+        "{} has no workspace any more; run it again with `--keep all`",
+        attempt.attempt_root.display()
+    ))
 }
 
 /// A check may fail only because a secret in the workspace is masked.

@@ -69,7 +69,12 @@ pub fn validate(
     // A judge costs money, so it is asked only if the manifest names one.
     let mut judge = None;
     if judge::is_declared(project) {
-        judge = judge::resolve(project, tasks, None, RetryPolicy::default(), &runner.sandbox)?;
+        judge = judge::JudgeChoice::default().resolve(
+            project,
+            tasks,
+            RetryPolicy::default(),
+            &runner.sandbox,
+        )?;
     }
     let mut planned = Vec::new();
     for task in tasks.tasks.iter().filter(|task| !task.config.checks.is_empty()) {

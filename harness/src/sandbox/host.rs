@@ -56,7 +56,7 @@ impl Host {
         self.variable(name)?.to_str().filter(|value| !value.trim().is_empty())
     }
 
-    pub(super) fn variable(&self, name: &str) -> Option<&OsStr> {
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 

@@ -234,6 +234,14 @@ impl SkillSet {
         );
     }
 
+    /// The real folders of the skills under test, and of the plugins.
+    pub fn source_folders(&self) -> impl Iterator<Item = std::path::PathBuf> {
+        let skills = self.skills.iter().filter(|skill| !skill.is_sibling).map(|skill| &skill.files);
+        skills
+            .chain(self.plugins.iter().map(|plugin| &plugin.files))
+            .filter_map(PinnedFiles::source_folder)
+    }
+
     pub fn checksums(&self) -> impl Iterator<Item = Checksum> {
         let skills = self.skills.iter().map(|skill| skill.files.checksum());
         skills.chain(self.plugins.iter().map(|plugin| plugin.files.checksum()))

@@ -13,18 +13,22 @@ use crate::journal::Cause;
 use crate::manifest::{Agent, Project, StreamFormat};
 use crate::process::Ending;
 use crate::sandbox::Host;
+use crate::workspace::is_named_like_key;
 
 pub(super) struct ShellCommand {
     script: String,
     stream: Option<StreamFormat>,
     /// Where the programs that it names are installed.
     installation: Vec<PathBuf>,
+    unset_variables: Vec<String>,
 }
 
 impl ShellCommand {
     pub fn new(script: &str, agent: &Agent, project: &Project, host: &Host) -> Self {
         let installation = installation::of_command(script, project.root(), host);
-        Self { script: script.to_owned(), stream: agent.stream, installation }
+        let is_unset = |name: &&String| !name.contains('*') && host.variable(name).is_none();
+        let unset_variables = agent.env.iter().filter(is_unset).cloned().collect();
+        Self { script: script.to_owned(), stream: agent.stream, installation, unset_variables }
     }
 
     /// Gives `converse` the sandbox and the command line, and fails if the command could not start.
@@ -35,15 +39,27 @@ impl ShellCommand {
         converse: impl FnOnce(SandboxCommand<'c>, &[String]) -> Result<ProgramOutput, AttemptError>,
     ) -> Result<ProgramOutput, AttemptError> {
         let command = agent.command(context)?;
-        let missing = MissingEntryPoint::find(&self.script, &agent.access.project_root, &command)?;
+        let missing =
+            MissingEntryPoint::find_all(&self.script, &agent.access.project_root, &command)?;
         let output = converse(command, &["/bin/sh", "-c", &self.script].map(str::to_owned))?;
         output.check_error_exit_codes(&agent.config)?;
-        if let Ending::Exited(status @ 1..) = output.ending
-            && let Some(missing) = missing
-            && missing.explains(status)
-        {
-            let message = format!("{}\n{}", missing.message, output.stderr);
-            return Err(AttemptError::fault(Cause::AgentStart, message));
+        let Ending::Exited(status) = output.ending else { return Ok(output) };
+        let missing = missing
+            .into_iter()
+            .find(|missing| missing.explains(&self.script, status, &output.stderr));
+        // A program that has no key at all need not say which variable it lacks.
+        let keys = || agent.config.env.iter().filter(|name| is_named_like_key(name.as_ref()));
+        let has_no_key = keys().all(|name| self.unset_variables.contains(name));
+        let explains = |name: &&String| {
+            status != 0
+                && (output.stderr.contains(*name) || (has_no_key && keys().any(|key| key == *name)))
+        };
+        let unset = self.unset_variables.iter().find(explains).map(|name| format!("the agent failed, and {name} of its `env` is not set; set it, or take it out of `env`"));
+        if let Some(message) = missing.map(|missing| missing.message).or(unset) {
+            return Err(AttemptError::fault(
+                Cause::AgentStart,
+                format!("{message}\n{}", output.stderr),
+            ));
         }
         Ok(output)
     }

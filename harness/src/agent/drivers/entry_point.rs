@@ -1,12 +1,21 @@
-//! Finding the program and the script that a shell command starts with, so that a missing one is
+//! Finding the program and the script that each step of a shell command runs, so that a missing one is
 //! reported as an error instead of being scored as the agent's failure.
 
 use std::path::{Path, PathBuf};
 
 use crate::attempt::AttemptError;
 use crate::environment::SandboxCommand;
+use crate::journal::tools;
 
-const SHELL_WORDS: &str = "cd set export if for while until case trap exit eval unset umask ulimit read command : . ! wait alias source";
+const SHELL_WORDS: &str = "cd set export if for while until case trap exit eval unset umask ulimit read command : . ! wait alias source fi done esac echo printf test [ true false";
+const COMPLAINTS: [&str; 6] = [
+    "not found",
+    "No such file",
+    "annot open",
+    "Cannot find module",
+    "Could not open",
+    "Permission denied",
+];
 const INTERPRETERS: [&str; 9] =
     ["sh", "bash", "dash", "zsh", "python", "node", "ruby", "perl", "php"];
 
@@ -18,50 +27,66 @@ enum EntryPoint {
     File(PathBuf),
 }
 
-/// A program or script that a command starts with, and that is not in its sandbox.
+/// A program or script that a command runs, and that is not in its sandbox.
 pub(super) struct MissingEntryPoint {
     pub message: String,
+    path: PathBuf,
     is_program: bool,
 }
 
 impl MissingEntryPoint {
     /// Call this before the command runs. Afterwards the agent could have removed the file, to turn
     /// its failure into an unscored error.
-    pub fn find(
+    pub fn find_all(
         command: &str,
         project: &Path,
         sandbox: &SandboxCommand<'_>,
-    ) -> Result<Option<Self>, AttemptError> {
+    ) -> Result<Vec<Self>, AttemptError> {
+        let mut missing = Vec::new();
         for entry_point in entry_points(command, project) {
-            match entry_point {
+            let (message, path, is_program) = match entry_point {
                 EntryPoint::Program(program) if !sandbox.has_program(&program)? => {
-                    return Ok(Some(Self { message: lacks_program(&program), is_program: true }));
+                    (lacks_program(&program), program, true)
                 }
                 EntryPoint::Program(file) | EntryPoint::File(file)
                     if file.starts_with(project) && sandbox.cannot_read(&file) =>
                 {
-                    let message = format!(
-                        "the agent cannot read `{}`; allow that with `chmod a+r`",
-                        file.display()
-                    );
-                    return Ok(Some(Self { message, is_program: false }));
+                    (
+                        format!(
+                            "the agent cannot read `{}`; allow that with `chmod a+r`",
+                            file.display()
+                        ),
+                        file,
+                        false,
+                    )
                 }
                 EntryPoint::File(file) if sandbox.lacks_file(&file)? => {
-                    return Ok(Some(Self {
-                        message: lacks_file(&file, project),
-                        is_program: false,
-                    }));
+                    (lacks_file(&file, project), file, false)
                 }
-                _ => {}
-            }
+                _ => continue,
+            };
+            missing.push(Self {
+                message,
+                is_program: is_program && !path.starts_with(project),
+                path,
+            });
         }
-        Ok(None)
+        Ok(missing)
     }
 
-    /// Whether it explains this exit status. A name that is not on PATH may be a shell built-in, so a
-    /// missing program counts only with the shell's own 126 or 127.
-    pub fn explains(&self, status: u8) -> bool {
-        !self.is_program || matches!(status, 126 | 127)
+    /// Whether the command ended as it did for want of this. A name that is not on PATH may be a shell built-in, and an
+    /// earlier step may have made a file, so the shell or the interpreter must have complained of it.
+    pub fn explains(&self, command: &str, status: u8, stderr: &str) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let is_complaint = |line: &str| {
+            line.contains(&*name) && COMPLAINTS.iter().any(|words| line.contains(words))
+        };
+        let has_ended_it = match status {
+            0 => !self.is_program && !command.contains("||"),
+            126 | 127 => true,
+            _ => !self.is_program,
+        };
+        has_ended_it && stderr.lines().any(is_complaint)
     }
 }
 
@@ -81,30 +106,16 @@ pub(super) fn lacks_program(program: &Path) -> String {
     )
 }
 
-/// Whether nothing runs once the first program has failed.
-fn ends_with_first_failure(command: &str) -> bool {
-    let (mut unquoted, mut quote, mut characters) = (String::new(), None, command.trim().chars());
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' if quote != Some('\'') => drop(characters.next()),
-            '\'' | '"' if quote.is_none_or(|open| open == character) => {
-                quote = quote.xor(Some(character))
-            }
-            _ => unquoted.extend(quote.is_none().then_some(character)),
-        }
-    }
-    !unquoted.replace("&&", "").replace(">&", "").contains([';', '|', '&', '\n'])
+fn entry_points(command: &str, project: &Path) -> Vec<EntryPoint> {
+    tools::commands(&command.into()).into_iter().flat_map(|words| of_step(words, project)).collect()
 }
 
-fn entry_points(command: &str, project: &Path) -> Vec<EntryPoint> {
-    // After a substitution, there is no telling where the next word begins.
-    let is_setting = |word: &String| word.contains('=') && !word.contains(['(', '`']);
-    let mut words =
-        shlex::Shlex::new(command).skip_while(|word| word == "exec" || is_setting(word));
-    let is_program = |word: &String| {
-        ends_with_first_failure(command) && !SHELL_WORDS.split(' ').any(|own| own == word)
+fn of_step(words: Vec<String>, project: &Path) -> Vec<EntryPoint> {
+    let mut words = words.into_iter().skip_while(|word| word == "exec");
+    let Some(first) = words.next().filter(|word| !SHELL_WORDS.split(' ').any(|own| own == word))
+    else {
+        return Vec::new();
     };
-    let Some(first) = words.next().filter(is_program) else { return Vec::new() };
     let name = first.rsplit('/').next().unwrap_or_default();
     let is_interpreter =
         INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
@@ -149,11 +160,9 @@ fn only_plain_first_words_are_taken_for_entry_points() {
         ("$TESTBAY_PROJECT_ROOT/a", vec![program("/p/a")]),
         ("python -m a.b", vec![program("python")]),
         ("sh /app/a.sh", vec![program("sh")]),
-        ("cd sub && ./a", vec![]),
-        ("sh prep.sh; tool", vec![]),
-        ("./prep.sh || tool", vec![]),
-        ("./prep.sh\ntool", vec![]),
-        ("V=$(git rev-parse HEAD) tool", vec![]),
+        ("cd sub && ./a", vec![file("./a")]),
+        ("export A=b; ./prep.sh\ntool", vec![file("./prep.sh"), program("tool")]),
+        ("V=$(git rev-parse HEAD) tool", vec![program("git"), program("tool")]),
         ("\"$TOOL\" a.py", vec![]),
     ] {
         assert_eq!(entry_points(command, Path::new("/p")), expected, "{command}");

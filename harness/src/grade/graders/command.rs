@@ -1,16 +1,16 @@
-//! A check that passes if its command exits with 0, and the running of any check's command.
+//! A check that passes if its command exits with 0 and any tests have really run, and the running of any check's command.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::{CheckContext, Grade, Grader};
+use super::{CheckContext, Grade, Grader, test_summary};
 use crate::attempt::{
-    ANSWER, AttemptError, AttemptFolders, CheckResult, describe_failure, last_lines,
+    ANSWER, AttemptError, AttemptFolders, CheckResult, TestsSeen, describe_failure, last_lines,
 };
 use crate::environment::SandboxCommand;
 use crate::fs::Dir;
 use crate::grade::{Evidence, GradeContext, SuspectedTaskFault, task_fault};
-use crate::journal;
+use crate::journal::{self, Lines};
 use crate::process::{Ending, Stream};
 use crate::tree::capture::Capture;
 use crate::workspace::{Part, SESSION};
@@ -25,8 +25,25 @@ impl Grader for ExitStatus {
         evidence: &Evidence<'_>,
         context: CheckContext<'_>,
     ) -> Result<Grade, AttemptError> {
-        let finished = run(evidence, context, &mut |_| {})?;
-        Ok(finished.grade(finished.result(context, describe_failure(finished.ending))))
+        let runs_tests = context.scripts()?.iter().any(|script| test_summary::runs_tests(script));
+        let (mut seen, mut lines) = (TestsSeen::default(), [Lines::default(), Lines::default()]);
+        let finished = run(evidence, context, &mut |stream, bytes| {
+            if runs_tests {
+                lines[usize::from(stream == Stream::Out)].feed(bytes, |line| seen.read_line(line));
+            }
+        })?;
+        lines.iter_mut().for_each(|lines| lines.feed(b"\n", |line| seen.read_line(line)));
+        let mut failure = describe_failure(finished.ending);
+        if failure.is_none()
+            && runs_tests
+            && !seen.is_proof()
+            && let Some(control) = (context.attempt.control)(context.index)?
+        {
+            failure = seen
+                .shortfall(control.tests_seen, context.attempt.task.has_solution())
+                .map(str::to_owned);
+        }
+        Ok(finished.grade(CheckResult { tests_seen: seen, ..finished.result(context, failure) }))
     }
 }
 
@@ -45,7 +62,7 @@ pub(super) struct FinishedCommand {
 pub(super) fn run(
     evidence: &Evidence<'_>,
     context: CheckContext<'_>,
-    on_stdout: &mut dyn FnMut(&[u8]),
+    on_output: &mut dyn FnMut(Stream, &[u8]),
 ) -> Result<FinishedCommand, AttemptError> {
     let CheckContext { check, index, attempt, .. } = context;
     let GradeContext { task, folders, environment, monitor, .. } = attempt;
@@ -82,14 +99,14 @@ pub(super) fn run(
     command.pass_caller_variables(&access.env);
 
     let started = Instant::now();
-    let output = command.run_shell(&access.command, &log_name(index), &mut |stream, bytes| {
-        if stream == Stream::Out {
-            on_stdout(bytes);
-        }
-    })?;
+    let output = command.run_shell(&access.command, &log_name(index), on_output)?;
     Ok(FinishedCommand {
         ending: output.ending,
-        suspected_fault: task_fault::in_output(&output.tail, attempt),
+        suspected_fault: task_fault::in_output(
+            &output.tail,
+            &|| context.scripts().unwrap_or_default(),
+            attempt,
+        ),
         output: output.tail,
         results,
         time: started.elapsed(),

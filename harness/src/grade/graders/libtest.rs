@@ -9,9 +9,10 @@ use super::{CheckContext, Grade, Grader, command};
 use crate::attempt::{AttemptError, TestCase, TestOutcome};
 use crate::grade::Evidence;
 use crate::journal::Lines;
+use crate::process::Stream;
 
 /// libtest resets colours with `ESC ( B` as well as the usual sequence.
-static COLOUR: LazyLock<Regex> =
+pub(super) static COLOUR: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\x1b(\[[0-9;]*m|\(B)|\x0f").expect("a valid pattern"));
 
 pub(super) struct Libtest;
@@ -24,8 +25,10 @@ impl Grader for Libtest {
     ) -> Result<Grade, AttemptError> {
         let mut lines = Lines::default();
         let mut parser = OutputParser::default();
-        let finished = command::run(evidence, context, &mut |bytes| {
-            lines.feed(bytes, |line| parser.line(&String::from_utf8_lossy(line)));
+        let finished = command::run(evidence, context, &mut |stream, bytes| {
+            if stream == Stream::Out {
+                lines.feed(bytes, |line| parser.line(&String::from_utf8_lossy(line)));
+            }
         })?;
         test_report::grade(parser.finish(), &finished, context)
     }

@@ -10,15 +10,17 @@ mod reward;
 mod skill;
 mod test_report;
 mod test_sources;
+mod test_summary;
 mod text;
 mod tool;
 
 pub(crate) use command::log_name;
 
-use super::{Evidence, GradeContext, SuspectedTaskFault};
+use super::{Evidence, GradeContext, SuspectedTaskFault, source_text};
 use crate::attempt::{AttemptError, CheckResult};
 use crate::journal::Cause;
 use crate::manifest::Check;
+use crate::workspace::Part;
 
 pub(super) trait Grader {
     /// An error means that there is no verdict. A check that the work fails is an `Ok`.
@@ -67,6 +69,21 @@ impl CheckContext<'_> {
             reason: failure,
             ..CheckResult::default()
         }
+    }
+
+    /// Its command, and the hidden shell scripts that the command names.
+    pub fn scripts(&self) -> Result<Vec<String>, AttemptError> {
+        let (command, GradeContext { task, folders, monitor, .. }) =
+            (self.check.access().command, self.attempt);
+        let is_named = |path: &str| {
+            path.ends_with(".sh") && command.contains(path.rsplit('/').next().unwrap_or(path))
+        };
+        let hidden = task
+            .part(Part::Check(self.index))
+            .filter(|files| files.tree().iter().any(|(path, _)| is_named(path)));
+        let files =
+            hidden.map(|files| source_text::read(files, is_named, folders, monitor)).transpose()?;
+        Ok(files.into_iter().flatten().map(|file| file.text).chain([command.clone()]).collect())
     }
 
     /// For a check that cannot be decided through no doing of the agent's.

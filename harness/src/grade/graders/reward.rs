@@ -17,7 +17,7 @@ impl Grader for Reward {
         evidence: &Evidence<'_>,
         context: CheckContext<'_>,
     ) -> Result<Grade, AttemptError> {
-        let finished = command::run(evidence, context, &mut |_| {})?;
+        let finished = command::run(evidence, context, &mut |_, _| {})?;
         if finished.exit_code().is_none() {
             return Ok(finished.grade(finished.result(context, describe_failure(finished.ending))));
         }

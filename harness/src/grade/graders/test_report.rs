@@ -57,8 +57,13 @@ fn missing_proof(
     if context.attempt.scope == Scope::Solution {
         return Ok(None);
     }
-    match (context.attempt.solution_tests)(context.index)? {
-        Some(of_solution) => short_of_solution(tests, &of_solution, context),
+    let control = if context.attempt.task.has_solution() {
+        (context.attempt.control)(context.index)?
+    } else {
+        None
+    };
+    match control.filter(|of_solution| of_solution.passed) {
+        Some(of_solution) => short_of_solution(tests, &of_solution.tests, context),
         None => doubt_without_solution(tests, context),
     }
 }

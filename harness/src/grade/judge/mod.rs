@@ -21,11 +21,11 @@ use verdicts::Verdicts;
 
 use super::GradeContext;
 use crate::agent::{OwnFiles, ReadAccess, command_text};
-use crate::attempt::{AttemptError, ExhaustedQuota, Votes, last_lines};
+use crate::attempt::{AttemptError, ExhaustedQuota, JudgeEntry, Votes, last_lines};
 use crate::environment::SandboxContext;
 use crate::journal::{Cause, Event, Log, SecretVariables};
-use crate::manifest::{JudgeSettings, Project, Reach};
-use crate::models::{Caller, Meter, will_last};
+use crate::manifest::{JudgeApi, JudgeSettings, Project, Reach};
+use crate::models::{Answered, Caller, Meter, will_last};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
 use crate::tree::Checksum;
@@ -130,6 +130,7 @@ impl RetryPolicy {
 
 pub(crate) struct Judge {
     pub settings: JudgeSettings,
+    pub entry: JudgeEntry,
     backend: Box<dyn Backend>,
     retry_policy: RetryPolicy,
     /// `None` if it may read the whole project.
@@ -176,17 +177,27 @@ impl Judge {
                 variables,
             ))
         });
-        Ok(Self { settings, backend, retry_policy, inputs, asks_again: false })
+        let name = match (judge.preset_name(), settings.api) {
+            (Some(name), _) => name,
+            (_, Some(JudgeApi::OpenAi)) => "openai",
+            (_, Some(JudgeApi::Anthropic)) => "anthropic",
+            (None, None) => "command",
+        };
+        let entry = JudgeEntry {
+            name: name.to_owned(),
+            model: settings.model.clone(),
+            checksum: match backend.file_checksums() {
+                [] => Checksum::of_settings(&settings),
+                files => Checksum::of_settings(&(&settings, files)),
+            },
+            program: Some(Checksum::of_settings(&(command_text(&judge), files.checksums()))),
+        };
+        Ok(Self { settings, entry, backend, retry_policy, inputs, asks_again: false })
     }
 
     /// Covers all of it that could change a verdict, if that can be known.
     pub fn inputs(&self) -> Option<Checksum> {
         self.inputs
-    }
-
-    /// One for each file that its `files` copy.
-    pub fn file_checksums(&self) -> &[Checksum] {
-        self.backend.file_checksums()
     }
 
     pub fn secrets(&self) -> &SecretVariables {
@@ -209,7 +220,13 @@ impl Judge {
         check_index: usize,
         context: GradeContext<'_>,
     ) -> Result<Vec<Decision>, AttemptError> {
-        context.judge_run.borrow_mut().evidence_cut.extend(question.evidence_cut.iter().cloned());
+        let mut run = context.judge_run.borrow_mut();
+        run.evidence_cut.extend(question.evidence_cut.iter().cloned());
+        let earlier = run.judge.replace(self.entry.clone());
+        if self.asks_again || earlier.is_some_and(|earlier| !earlier.is_like(&self.entry)) {
+            run.answered = Answered::default();
+        }
+        drop(run);
         let votes = self.settings.votes.unwrap_or(default_votes);
         let Some(inputs) = self.inputs else {
             return self.ask(&question, votes, check_index, context);

@@ -73,7 +73,7 @@ impl Report {
                 "skill_name": Vec::from_iter(skills).join(", "),
                 "skill_path": "",
                 "executor_model": executor.model.as_ref().unwrap_or(&executor.name),
-                "analyzer_model": trials.judge.as_ref().map_or("", |judge| judge.model.as_ref().unwrap_or(&judge.name)),
+                "analyzer_model": trials.latest_judge().map_or("", |judge| judge.model.as_ref().unwrap_or(&judge.name)),
                 "timestamp": trials.finished_at,
                 "evals_run": ids,
                 "runs_per_configuration": trials.iter().map(|(.., trial)| trial.repetition).max(),
@@ -104,7 +104,8 @@ impl Report {
         let tasks_have_skills = trials.tasks.iter().any(|task| !task.skills.is_empty());
         let has_skills = |agent: &usize| {
             let agent = &trials.agents[*agent];
-            !agent.skills.is_empty() || (tasks_have_skills && !agent.is_without_skills)
+            !agent.skills.is_empty()
+                || (tasks_have_skills && agent.variant != Some(crate::run::Variant::NoSkills))
         };
         let with = (0..trials.agents.len())
             .filter(has_skills)

@@ -1,9 +1,11 @@
 //! One row for each trial, for a spreadsheet.
 
-use crate::report::Report;
+use std::collections::HashMap;
+
+use crate::report::{Report, SkillSummary};
 use crate::text::printable;
 
-const HEADER: &str = "task,agent,repetition,status,score,scripted,seconds,input_tokens,output_tokens,cost_usd,turns,tool_calls,reason";
+const HEADER: &str = "task,agent,repetition,status,score,scripted,seconds,input_tokens,output_tokens,cost_usd,turns,tool_calls,reason,skill,skill_verdict";
 
 /// A spreadsheet would run a cell that begins like a formula, quoted or not.
 pub(in crate::report) fn text(value: &str) -> String {
@@ -25,7 +27,17 @@ fn number(value: Option<impl ToString>) -> String {
 impl Report {
     /// RFC 4180 CSV.
     pub fn csv(&self) -> String {
+        let mut skills: HashMap<(&str, &str), &SkillSummary> = HashMap::new();
+        for row in self.skills.iter().chain(&self.triggering) {
+            let baseline = row.baseline.iter().filter(|_| row.baseline_run.is_none());
+            for agent in baseline.chain([&row.agent]) {
+                for task in &row.tasks {
+                    skills.entry((&self.trials.tasks[*task].name, agent)).or_insert(row);
+                }
+            }
+        }
         let rows = self.trials.iter().map(|(task, agent, trial)| {
+            let skill = skills.get(&(task, agent.name.as_str()));
             let (run, usage) =
                 (trial.run.as_ref(), trial.run.as_ref().map(|run| run.usage).unwrap_or_default());
             let cells = [
@@ -42,6 +54,8 @@ impl Report {
                 number(usage.turns),
                 number(run.and_then(|run| run.tool_calls)),
                 text(&trial.reason),
+                text(skill.map_or("", |row| &row.skill)),
+                number(skill.filter(|row| row.baseline.is_some()).map(|row| row.verdict)),
             ];
             cells.join(",")
         });

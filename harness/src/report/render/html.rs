@@ -24,6 +24,11 @@ struct Page {
     name: String,
     size: String,
     is_scripted: bool,
+    headline: Option<String>,
+    skills: Sheet,
+    triggering: Sheet,
+    /// What was tested, and what to do next.
+    notes: Vec<String>,
     warnings: Vec<String>,
     comparisons: Vec<Compared>,
     rates: Vec<Bar>,
@@ -162,6 +167,15 @@ impl Report {
             name: legible(&self.run_id),
             size: size.map(|(count, noun)| counted(count, noun)).join(", "),
             is_scripted: self.agents.iter().any(|agent| agent.scripted),
+            headline: self.skill_headline().as_deref().map(legible),
+            skills: legible_sheet(self.skill_sheet()),
+            triggering: legible_sheet(self.triggering_sheet()),
+            notes: self
+                .provenance()
+                .iter()
+                .chain(&self.next_steps())
+                .map(|line| legible(line))
+                .collect(),
             warnings: self.warnings.iter().map(|warning| legible(warning)).collect(),
             comparisons: comparisons.collect(),
             rates: rates.collect(),

@@ -1,12 +1,41 @@
-//! A suite for each agent and a case for each trial, for a CI system's test view.
+//! A suite of the skills, then a suite for each agent with a case for each trial, for a CI system's test view.
 
 use super::legible;
 use crate::attempt::{AttemptResult, Status};
-use crate::report::Report;
+use crate::report::{Report, SkillSummary, Verdict};
 use crate::run::RunError;
 
 fn escape(text: &str) -> String {
     quick_xml::escape::escape(legible(text)).into_owned()
+}
+
+/// A skill that is worse has failed, and one that is blocked has an error.
+fn rows_suite(name: &str, rows: &[SkillSummary]) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let case = |row: &SkillSummary| {
+        let outcome = match row.verdict {
+            Verdict::Worse => format!("<failure message=\"worse: {}\"/>", escape(&row.figures())),
+            Verdict::Blocked => format!(
+                "<error message=\"blocked: {}\"/>",
+                escape(row.unscored_because.as_deref().unwrap_or_default())
+            ),
+            verdict => format!("<system-out>{verdict}: {}</system-out>", escape(&row.figures())),
+        };
+        format!(
+            "    <testcase classname=\"{name}\" name=\"{}, {}\">{outcome}</testcase>\n",
+            escape(&row.skill),
+            escape(&row.arms())
+        )
+    };
+    let [failures, errors] = [Verdict::Worse, Verdict::Blocked]
+        .map(|verdict| rows.iter().filter(|row| row.verdict == verdict).count());
+    let cases: String = rows.iter().map(case).collect();
+    format!(
+        "  <testsuite name=\"{name}\" tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\">\n{cases}  </testsuite>\n",
+        rows.len()
+    )
 }
 
 impl Report {
@@ -16,6 +45,8 @@ impl Report {
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"{}\">\n",
             escape(&self.run_id)
         );
+        xml += &rows_suite("skills", &self.skills);
+        xml += &rows_suite("triggering", &self.triggering);
         for agent in &self.agents {
             let (name, tests) =
                 (escape(&agent.label()), agent.passed + agent.failed + agent.errors);

@@ -9,7 +9,9 @@ use crate::text::escape_markdown;
 const COMPARISON_BYTES: usize = 8_000;
 const SUMMARY_TABLE_BYTES: usize = 4_000;
 const WARNING_BYTES: usize = 8_000;
-const LONG_TABLE_BYTES: usize = 37_000;
+const SKILL_TABLE_BYTES: usize = 8_000;
+const LONG_TABLE_BYTES: usize = 18_000;
+const SKILL_ROWS: usize = 10;
 const TEXT_WIDTH: usize = 200;
 
 /// As many of the parts as fit, and a note of how many do not.
@@ -41,6 +43,26 @@ impl Report {
     pub fn markdown(&self) -> String {
         let mut text =
             format!("### testbay: {}\n\n", escape_markdown(&shortened(&self.run_id, 100)));
+        let paragraph = |line: &String| format!("{}\n\n", escape_markdown(&shortened(line, 500)));
+        text.extend(
+            self.skill_headline().map(|line| format!("**{}**\n\n", paragraph(&line).trim_end())),
+        );
+        let mut skills = self.skill_sheet();
+        let other_skills = [&skills[..1], &skills[skills.len().min(SKILL_ROWS + 1)..]].concat();
+        skills.truncate(SKILL_ROWS + 1);
+        for sheet in [skills, self.triggering_sheet()].iter().filter(|sheet| sheet.len() > 1) {
+            text += &format!("{}\n", table(sheet, SUMMARY_TABLE_BYTES));
+        }
+        if other_skills.len() > 1 {
+            text += &format!(
+                "<details><summary>The other skills</summary>\n\n{}\n</details>\n\n",
+                table(&other_skills, SKILL_TABLE_BYTES)
+            );
+        }
+        text.extend(self.provenance().iter().chain(&self.next_steps()).map(paragraph));
+        if self.has_several_skills() {
+            text += "#### All skills together\n\n";
+        }
         let comparisons = self.comparisons.iter().map(|comparison| {
             let mut text = format!(
                 "**{}**\n\n{}\n\n",

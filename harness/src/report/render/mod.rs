@@ -8,6 +8,7 @@ mod html;
 mod junit;
 mod markdown;
 mod sheets;
+mod skills;
 mod transcript;
 mod words;
 

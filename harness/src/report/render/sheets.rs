@@ -16,7 +16,8 @@ impl Report {
                 .map(|agent| if self.trials.has_cell(task, agent) { cells.next() } else { None })
                 .collect()
         };
-        (0..self.trials.tasks.len()).map(|task| (task, row(task))).collect()
+        let rows = (0..self.trials.tasks.len()).map(|task| (task, row(task)));
+        rows.filter(|(_, cells): &(_, Vec<_>)| cells.iter().any(Option::is_some)).collect()
     }
 
     fn header(&self, before: &[&str], after: &[&str]) -> Vec<String> {
@@ -110,7 +111,15 @@ impl Report {
         for triggers in &self.triggers {
             sheet.extend(triggers.wrong.iter().map(|wrong| {
                 let what = match wrong.should_fire {
-                    true => format!("missed {}/{}", wrong.total - wrong.fired, wrong.total),
+                    true if wrong.instead.is_empty() => {
+                        format!("missed {}/{}", wrong.total - wrong.fired, wrong.total)
+                    }
+                    true => format!(
+                        "missed {}/{}, for {}",
+                        wrong.total - wrong.fired,
+                        wrong.total,
+                        shortened(&Vec::from_iter(wrong.instead.iter().cloned()).join(", "), width)
+                    ),
                     false => format!("fired {}/{}", wrong.fired, wrong.total),
                 };
                 vec![

@@ -19,7 +19,7 @@ pub(in crate::report) fn percent(rate: Option<f64>) -> String {
     }
 }
 
-fn points(difference: f64) -> String {
+pub(super) fn points(difference: f64) -> String {
     let value = (difference * 1e11).round() / 1e9;
     if value == 0.0 {
         "0".to_owned()
@@ -83,14 +83,17 @@ impl Report {
 }
 
 impl JudgeSummary {
+    /// Its name, and the models that answered or else the one that was asked for.
+    pub(super) fn label(&self) -> Option<String> {
+        let models = self.models.iter().chain(self.model.iter().filter(|_| self.models.is_empty()));
+        let words: Vec<&str> = self.name.iter().chain(models).map(String::as_str).collect();
+        Some(words.join(", ")).filter(|label| !label.is_empty())
+    }
+
     /// The judge's work in words, not escaped.
     pub fn sentence(&self) -> String {
-        let who: Vec<&str> = self.name.iter().chain(&self.model).map(String::as_str).collect();
-        let mut text = if who.is_empty() {
-            "The judge".to_owned()
-        } else {
-            format!("The judge ({})", who.join(", "))
-        };
+        let mut text =
+            self.label().map_or("The judge".to_owned(), |label| format!("The judge ({label})"));
         text += &format!(
             " gave {} in {}",
             counted(self.verdicts, "verdict"),
@@ -123,6 +126,17 @@ impl CellSummary {
 impl AgentSummary {
     pub(super) fn label(&self) -> String {
         format!("{}{}", self.agent, if self.scripted { " (scripted)" } else { "" })
+    }
+}
+
+impl TaskChange {
+    pub(in crate::report) fn collapse(&self, agent: &str) -> String {
+        format!(
+            "{} collapsed with {agent}, from {} to {}.",
+            self.task,
+            percent(Some(self.baseline)),
+            percent(Some(self.agent))
+        )
     }
 }
 
@@ -169,34 +183,38 @@ impl Comparison {
             Verdict::Inconclusive => {
                 format!("it is not clear whether {agent} or {opponent} passes more often")
             }
+            Verdict::Blocked => format!(
+                "too many trials are unscored to say whether {agent} or {opponent} passes more often"
+            ),
         };
         let scores = match score.verdict {
             _ if score == pass_rate => String::new(),
             Verdict::Better => format!(" Its score is higher: {}.", figures(score)),
             Verdict::Worse => format!(" Its score is lower: {}.", figures(score)),
-            Verdict::Inconclusive => format!(" The score is inconclusive: {}.", figures(score)),
+            verdict => format!(" The score is {verdict}: {}.", figures(score)),
         };
         format!("On {tasks}, {passes}: {}.{scores}", figures(pass_rate))
-    }
-
-    pub(in crate::report) fn collapses(&self) -> Vec<String> {
-        let sentence = |task: &TaskChange| {
-            format!(
-                "{} collapsed with {}, from {} to {}.",
-                task.task,
-                self.agent,
-                percent(Some(task.baseline)),
-                percent(Some(task.agent))
-            )
-        };
-        self.collapsed.iter().map(sentence).collect()
     }
 
     /// What follows the headline: the wider claim, collapsed tasks, and what a trial uses. It is not escaped.
     #[doc(hidden)]
     pub fn details(&self) -> Vec<String> {
-        let mut lines = vec![format!("On other tasks like these, {}.", self.sentence())];
-        lines.extend(self.collapses());
+        let on_others = match self.verdict {
+            Verdict::Better | Verdict::Worse => {
+                Some(format!("On other tasks like these, {}.", self.sentence()))
+            }
+            _ if self.these_tasks.pass_rate.verdict == Verdict::Blocked || self.tasks == 0 => None,
+            _ => Some(format!(
+                "{} too few to say how it would do on others.",
+                if self.tasks == 1 {
+                    "One task is".to_owned()
+                } else {
+                    format!("{} tasks are", self.tasks)
+                }
+            )),
+        };
+        let mut lines = Vec::from_iter(on_others);
+        lines.extend(self.collapsed.iter().map(|task| task.collapse(&self.agent)));
         let UsageChanges { tokens, cost_usd, seconds } = &self.usage;
         let relative = |(name, change): (&str, &Option<UsageChange>)| {
             let change = change.filter(|change| change.baseline > 0.0)?;
@@ -219,8 +237,8 @@ impl Comparison {
     pub fn sentence(&self) -> String {
         let (agent, opponent, figures) = (&self.agent, self.opponent(), self.figures());
         match self.verdict {
-            Verdict::Inconclusive => {
-                format!("{agent} against {opponent} is inconclusive: {figures}")
+            verdict @ (Verdict::Inconclusive | Verdict::Blocked) => {
+                format!("{agent} against {opponent} is {verdict}: {figures}")
             }
             verdict => format!("{agent} is {verdict} than {opponent}: {figures}"),
         }

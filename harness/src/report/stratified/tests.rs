@@ -1,7 +1,7 @@
 use proptest::prelude::*;
-use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::*;
+use crate::report::simulation::Simulation;
 
 fn stratum((before, after): (Count, Count)) -> Stratum {
     let values =
@@ -34,52 +34,13 @@ fn the_figures_are_those_of_r() {
 }
 
 #[test]
-fn one_collapse_is_found_among_many_steady_tasks() {
-    let mut pairs = vec![pair([5, 5, 5, 5]); 49];
-    pairs.extend([pair([5, 5, 0, 5]), pair([5, 5, 3, 5])]);
-    assert_eq!(collapsed(&pairs), [49]);
-    assert!(collapsed(&[pair([3, 3, 0, 3])]).is_empty());
-}
-
-#[test]
 fn few_repetitions_of_many_tasks_have_their_whole_sample_variance() {
     let strata = vec![stratum(pair([1, 3, 2, 3])); 200];
     let expected = (2.0 * (1.0 / 3.0) / 3.0 / 200.0_f64).sqrt();
     assert!((compare(&strata, ERROR_RATE).unwrap().standard_error - expected).abs() < 1e-4);
 }
 
-struct Simulation(TestRng);
-
 impl Simulation {
-    fn new() -> Self {
-        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]))
-    }
-
-    /// `TESTBAY_EXPERIMENTS` asks for more, as for the figures in docs/measurements.md.
-    fn experiments() -> u32 {
-        std::env::var("TESTBAY_EXPERIMENTS").map_or(400, |count| count.parse().unwrap())
-    }
-
-    /// Three standard errors of a share that is truly `share`.
-    fn margin(share: f64) -> f64 {
-        3.0 * (share * (1.0 - share) / f64::from(Self::experiments())).sqrt()
-    }
-
-    fn uniform(&mut self) -> f64 {
-        f64::from(self.0.next_u32()) / f64::from(u32::MAX)
-    }
-
-    /// Each trial but the first ends in an error with the chance `errors`.
-    fn count(&mut self, chance: f64, trials: u32, errors: f64) -> Count {
-        let graded = 1 + (1..trials).filter(|_| self.uniform() >= errors).count() as u32;
-        Count { passed: (0..graded).filter(|_| self.uniform() < chance).count() as u32, graded }
-    }
-
-    fn share(&mut self, mut happens: impl FnMut(&mut Self) -> bool) -> f64 {
-        (0..Self::experiments()).filter(|_| happens(self)).count() as f64
-            / f64::from(Self::experiments())
-    }
-
     /// The rounds that `--until-decided` takes at 4 tasks and at most 10 rounds, and whether it found a difference.
     fn until_decided(&mut self, before: f64, after: f64) -> (u32, bool) {
         let mut strata = vec![Stratum { baseline: Vec::new(), agent: Vec::new() }; 4];
@@ -113,19 +74,22 @@ fn simulated_equal_agents_are_rarely_called_different() {
                 compare(&pairs.iter().copied().map(stratum).collect::<Vec<_>>(), ERROR_RATE)
                     .unwrap()
                     .is_significant
-                    || !collapsed(&pairs).is_empty()
+                    || pairs
+                        .iter()
+                        .any(|pair| p_of_fall(*pair) <= COLLAPSE_ERROR_RATE / f64::from(tasks))
             });
             println!(
                 "{tasks} x {trials}, spread {spread}, errors {errors}: called different or collapsed {share}"
             );
-            assert!(share <= 0.05 + Simulation::margin(0.05));
+            assert!(share <= 0.05 + simulation.margin(0.05));
         }
     }
 }
 
 #[test]
 fn simulated_equal_scores_are_rarely_called_different_though_assertions_go_together() {
-    let share = Simulation::new().share(|simulation| {
+    let mut simulation = Simulation::new();
+    let share = simulation.share(|simulation| {
         let mut scores = || {
             let score = |_| {
                 let chance = simulation.uniform();
@@ -138,7 +102,7 @@ fn simulated_equal_scores_are_rarely_called_different_though_assertions_go_toget
         compare(&strata, ERROR_RATE).unwrap().is_significant
     });
     println!("4 x 3, scores: called different {share}");
-    assert!(share <= 0.05 + Simulation::margin(0.05));
+    assert!(share <= 0.05 + simulation.margin(0.05));
 }
 
 #[test]
@@ -167,10 +131,10 @@ fn simulated_gains_are_found_as_often_as_promised() {
             );
             difference.is_significant && difference.value > 0.0
         });
-        let covered = f64::from(covered) / f64::from(Simulation::experiments());
+        let covered = f64::from(covered) / f64::from(simulation.experiments);
         println!("{tasks} x {trials}, {before:.2} to {after:.2}: found {found}, covered {covered}");
         assert!(
-            found >= 0.75 - Simulation::margin(0.75) && covered >= 0.95 - Simulation::margin(0.95)
+            found >= 0.75 - simulation.margin(0.75) && covered >= 0.95 - simulation.margin(0.95)
         );
     }
 }
@@ -183,12 +147,30 @@ fn simulated_early_stopping_saves_half_and_stays_valid() {
         rounds += taken;
         is_found
     });
-    let rounds = f64::from(rounds) / f64::from(Simulation::experiments());
+    let rounds = f64::from(rounds) / f64::from(simulation.experiments);
     let wrong = simulation.share(|simulation| simulation.until_decided(0.5, 0.5).1);
     println!(
         "until decided: 0.15 to 0.90 found {found} in {rounds} rounds; equal agents called different {wrong}"
     );
-    assert!(found > 0.99 && rounds <= 5.0 && wrong <= 0.05 + Simulation::margin(0.05));
+    assert!(found > 0.99 && rounds <= 5.0 && wrong <= 0.05 + simulation.margin(0.05));
+}
+
+#[test]
+fn simulated_users_who_add_repetitions_until_they_get_an_answer_rarely_get_a_wrong_one() {
+    let mut simulation = Simulation::new();
+    let wrong = simulation.share(|simulation| {
+        let mut strata = vec![Stratum { baseline: Vec::new(), agent: Vec::new() }; 4];
+        (0..10).any(|extensions| {
+            for stratum in &mut strata {
+                for arm in [&mut stratum.baseline, &mut stratum.agent] {
+                    arm.extend([0; 3].map(|_| f64::from(simulation.uniform() < 0.5)));
+                }
+            }
+            compare(&strata, ERROR_RATE * extension_share(extensions)).unwrap().is_significant
+        })
+    });
+    println!("4 tasks, ten looks: equal agents called different {wrong}");
+    assert!(wrong <= 0.05 + simulation.margin(0.05));
 }
 
 proptest! {

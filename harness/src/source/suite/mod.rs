@@ -4,6 +4,7 @@
 //! input file. Only when a case is to run does `tasks` list and hash its files.
 
 mod assertion;
+mod changed;
 mod discover;
 mod evals_json;
 mod fields;
@@ -18,9 +19,10 @@ mod starter;
 mod tasks;
 mod trigger_set;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+pub use changed::retain_changed;
 #[cfg(feature = "lint")]
 pub use lint::with_all_lint_rules;
 use rayon::prelude::*;
@@ -35,7 +37,7 @@ use crate::manifest::{CaseSettings, Id, Project, Task};
 use crate::path::WorkspacePath;
 use crate::progress::Monitor;
 use crate::text::printable;
-use crate::workspace::{SkippedCase, TaskOutline, WorkspaceError, resolve_revision};
+use crate::workspace::{SkippedCase, TaskOutline};
 
 /// The format of a suite.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -323,38 +325,6 @@ fn linked_skills(folder: &Path) -> Vec<PathBuf> {
         .collect();
     skills.sort();
     skills
-}
-
-/// Keeps the suites whose own files, inputs, skills or plugins have changed since the current branch left
-/// `revision`, committed or not.
-pub fn retain_changed(suites: &mut Vec<Suite>, revision: &str) -> Result<(), SourceError> {
-    let mut changes: HashMap<PathBuf, Vec<PathBuf>> = HashMap::new();
-    for root in suites.iter().map(|suite| &suite.repository.root) {
-        if !changes.contains_key(root) {
-            let (repository, commit) = resolve_revision(root, revision)?;
-            changes.insert(
-                root.clone(),
-                repository.changed_since(&commit).map_err(WorkspaceError::from)?,
-            );
-        }
-    }
-    suites.retain(|suite| {
-        let inputs = suite.runnable.iter().flat_map(|case| &case.inputs).filter_map(|input| {
-            if let InputContent::Path(path) = &input.content { Some(path) } else { None }
-        });
-        let subjects =
-            suite.runnable.iter().flat_map(|case| case.skills.iter().chain(&case.plugins));
-        let mut watched: HashSet<&Path> =
-            inputs.chain(subjects).chain([&suite.location]).map(PathBuf::as_path).collect();
-        // A suite of which no case can run still belongs to the skill that it is in.
-        watched.extend(
-            suite.repository.upwards(&suite.location).find(|folder| repository::is_skill(folder)),
-        );
-        changes[&suite.repository.root]
-            .iter()
-            .any(|path| path.ancestors().any(|part| watched.contains(part)))
-    });
-    Ok(())
 }
 
 fn read_all(path: &Path, project: &Project) -> Vec<Suite> {

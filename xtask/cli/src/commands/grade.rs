@@ -14,7 +14,7 @@ use crate::options::confinement::Confinement;
 use crate::options::judgement::{self, find_run};
 use crate::options::selection::{Consent, Selection};
 use crate::options::{attempt, budget};
-use crate::ui::{Ui, indented, shown};
+use crate::ui::{Length, Ui, indented, shown, summary};
 
 /// Grade an attempt or a whole run again, without running an agent
 ///
@@ -39,6 +39,9 @@ pub(crate) struct Grade {
     /// Ask the judge again, even about what it has decided
     #[arg(long)]
     fresh: bool,
+    /// The judge's model for a run, in place of the one that it had
+    #[arg(long, value_name = "NAME")]
+    judge_model: Option<String>,
     /// The most US dollars to pay the judge for a run, or `none` [default: 20]
     #[arg(long, value_name = "USD", value_parser = budget::parse)]
     budget: Option<f64>,
@@ -61,6 +64,11 @@ impl Grade {
         if judgement::names_a_run(&self.attempt) {
             let run = find_run(&self.attempt, ui)?;
             return self.grade_run(&run, ui);
+        }
+        if self.judge_model.is_some() {
+            return Err(Error::usage(
+                "one judge grades a whole run; name the run, or leave out --judge-model",
+            ));
         }
         self.grade_attempt(ui)
     }
@@ -95,7 +103,7 @@ impl Grade {
         let tasks = Selection { tasks: references.collect(), consent: self.consent }
             .open_remaining(&project, ui)?;
         let mut options = RegradeOptions::default();
-        options.jobs = ui.jobs();
+        (options.jobs, options.judge_model) = (ui.jobs(), self.judge_model);
         options.confinement = self.confinement.for_attempts();
         (options.confinement.fresh, options.budget_usd) = (self.fresh, self.budget);
         let live = Live::new(ui);
@@ -106,7 +114,7 @@ impl Grade {
         ui.status("");
         ui.result(
             &json!({ "trials": regraded.trials, "kept": regraded.kept, "report": report }),
-            || judgement::summary(&report),
+            || summary(&report, Length::Screenful),
         )?;
         if let Some(first) = regraded.kept.first() {
             ui.warn(&format!(

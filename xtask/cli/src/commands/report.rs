@@ -8,14 +8,14 @@ use testbay_harness::report;
 use crate::exit::{Error, Outcome};
 use crate::options::globals::Format;
 use crate::options::judgement::{self, Judgement, find_run};
-use crate::ui::{Ui, json_text, shown};
+use crate::ui::{Length, Ui, json_text, shown, summary};
 
-/// Show a run's pass rates, and whether a change helped
+/// Show each skill's verdict and a run's pass rates
 ///
 /// Formats: human, json, html, markdown, junit, csv, atif, and benchmark (skill-creator's benchmark.json).
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  testbay report\n  testbay report --output report.html\n  testbay report --against main-run --fail-on-regression"
+    after_help = "Examples:\n  testbay report\n  testbay report --skill pdf\n  testbay report --output report.html\n  testbay report --against main-run --fail-on-regression"
 )]
 pub(crate) struct Report {
     /// A run's id or folder
@@ -23,6 +23,9 @@ pub(crate) struct Report {
     run: PathBuf,
     #[command(flatten)]
     judgement: Judgement,
+    /// Show only this skill, with each of its cases and assertions
+    #[arg(long, value_name = "NAME")]
+    skill: Option<String>,
     /// Write to this file, whose extension can choose the format; for atif, into this folder, one file for each trial
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
@@ -40,23 +43,41 @@ impl Report {
         Format::Benchmark,
     ];
 
-    fn implied_format(&self) -> Format {
+    fn implied_format(&self) -> Result<Format, Error> {
         let extension = self.output.as_ref().and_then(|path| path.extension()?.to_str());
-        match extension.map(str::to_lowercase).as_deref() {
+        Ok(match extension.map(str::to_lowercase).as_deref() {
             Some("html" | "htm") => Format::Html,
             Some("json") => Format::Json,
-            Some("md") => Format::Markdown,
+            Some("md" | "markdown") => Format::Markdown,
             Some("xml") => Format::Junit,
             Some("csv") => Format::Csv,
-            _ => Format::Human,
-        }
+            None | Some("txt" | "log") => Format::Human,
+            Some(other) => {
+                return Err(Error::usage(format!(
+                    "`.{other}` is not a format of a report; end the name in .html, .md, .json, .xml, .csv or .txt, or pass --format"
+                )));
+            }
+        })
     }
 
     pub fn run(self, ui: &Ui) -> Outcome {
         let run = find_run(&self.run, ui)?;
-        let report = report::Report::new(&run, &self.judgement.options(Some(&run), ui)?)?;
+        let format = ui.globals.format.map_or_else(|| self.implied_format(), Ok)?;
+        let tasks: Vec<&str> = run
+            .record
+            .iter()
+            .flat_map(|record| &record.tasks)
+            .map(|task| task.name.as_str())
+            .collect();
+        let mut report =
+            report::Report::new(&run, &self.judgement.options(Some(&run), &tasks, ui)?)?;
         let missed = self.judgement.missed(&report)?;
-        let format = ui.globals.format.unwrap_or_else(|| self.implied_format());
+        self.skill.iter().try_for_each(|skill| report.narrow_to(skill))?;
+        let length = if self.skill.is_some() || self.output.is_some() {
+            Length::Whole
+        } else {
+            self.judgement.length()
+        };
         let text = match format {
             Format::Json => {
                 let mut value = json!(report);
@@ -75,7 +96,7 @@ impl Report {
             _ => format!(
                 "{}\n\n{}",
                 testbay_harness::printable(&report.run_id),
-                judgement::summary(&report)
+                summary(&report, length)
             ),
         };
         match &self.output {

@@ -1,33 +1,33 @@
-//! The options that compare agents and gate a run, and the summary that `run` and `report` both print.
+//! The options that compare agents and gate a run.
 
 use std::path::{Path, PathBuf};
 
 use testbay_harness::manifest::Id;
 use testbay_harness::printable;
-use testbay_harness::report::{Gates, Options, Report, Verdict};
+use testbay_harness::report::{Gates, Options, Report};
 use testbay_harness::run::StoredRun;
 use testbay_harness::workspace::RunId;
 
 use crate::exit::{Error, Exit, Outcome};
-use crate::ui::{BAD, GOOD, Table, Ui, WARN};
-
-/// The most characters of an assertion or a query that a table shows.
-const TEXT_WIDTH: usize = 60;
+use crate::ui::{BAD, Length, Ui};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Judgement {
     /// Compare every other agent with this one [default: the same agent without skills, or the first that has none]
     #[arg(long, value_name = "AGENT")]
     baseline: Option<String>,
-    /// Compare each agent with itself in this earlier run, which may be `previous`
+    /// Compare each agent with itself in this earlier run, or with `previous`, in the newest that shares a task
     #[arg(long, value_name = "RUN")]
     against: Option<PathBuf>,
-    /// Exit 1 if an agent's pass rate is below this, such as 0.8 or 80%; baselines are exempt
+    /// Exit 1 if the pass rate of an agent, or of one of its skills, is below this, such as 0.8 or 80%; baselines are exempt
     #[arg(long, value_name = "RATE", value_parser = rate)]
     min_pass_rate: Option<f64>,
-    /// Exit 1 if an agent is worse than its baseline, or one task has collapsed
+    /// Exit 1 if a skill or an agent is worse than its baseline, or may be; `run` repeats what looks worse until it can tell
     #[arg(long)]
-    fail_on_regression: bool,
+    pub fail_on_regression: bool,
+    /// Show every task and check, even if that takes more than a screen
+    #[arg(long)]
+    detail: bool,
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
@@ -53,13 +53,22 @@ pub(crate) fn names_a_run(name: &Path) -> bool {
 }
 
 impl Judgement {
-    /// `current` is the run that is compared, if it exists already.
-    pub fn options(&self, current: Option<&StoredRun>, ui: &Ui) -> Result<Options, Error> {
+    pub fn length(&self) -> Length {
+        if self.detail { Length::Whole } else { Length::Screenful }
+    }
+
+    /// `current` is the run that is compared, if it exists already, and `tasks` are its tasks.
+    pub fn options(
+        &self,
+        current: Option<&StoredRun>,
+        tasks: &[&str],
+        ui: &Ui,
+    ) -> Result<Options, Error> {
         let mut options = Options::default();
         options.baseline.clone_from(&self.baseline);
         options.against = match self.against.as_deref() {
             Some(name) if name == Path::new("previous") => {
-                Some(StoredRun::previous(&ui.project_or_empty()?, current)?)
+                Some(StoredRun::previous(&ui.project_or_empty()?, current, tasks)?)
             }
             name => name.map(|name| find_run(name, ui)).transpose()?,
         };
@@ -99,42 +108,4 @@ impl Judgement {
 pub(crate) fn conclude(missed: &[String], ui: &Ui) -> Outcome {
     missed.iter().for_each(|why| ui.tell(&format!("{BAD}gate missed{BAD:#}: {}", printable(why))));
     Ok(Exit::check(missed.is_empty()))
-}
-
-pub(crate) fn summary(report: &Report) -> String {
-    let sheets = [
-        report.check_sheet(TEXT_WIDTH),
-        report.task_sheet(),
-        report.wrong_query_sheet(TEXT_WIDTH),
-        report.trigger_sheet(),
-        report.agent_sheet(),
-    ];
-    let tables = sheets
-        .into_iter()
-        .filter(|sheet| sheet.len() > 1)
-        .map(|sheet| Table::from_iter(sheet).to_string());
-    let mut text = tables.collect::<Vec<_>>().join("\n");
-    for comparison in &report.comparisons {
-        let style = match comparison.these_tasks.pass_rate.verdict {
-            Verdict::Better => GOOD,
-            Verdict::Worse => BAD,
-            Verdict::Inconclusive => anstyle::Style::new().bold(),
-        };
-        text += &format!("\n{style}{}{style:#}\n", printable(&comparison.headline()));
-        text.extend(comparison.changes().iter().map(|change| format!("  {}\n", printable(change))));
-        text.extend(comparison.details().iter().map(|line| format!("{}\n", printable(line))));
-    }
-    let footnotes: String =
-        report.footnotes().iter().map(|line| format!("{}\n", printable(line))).collect();
-    if !footnotes.is_empty() {
-        text += &format!("\n{footnotes}");
-    }
-    text.extend((!report.warnings.is_empty()).then_some("\n"));
-    text.extend(
-        report
-            .warnings
-            .iter()
-            .map(|warning| format!("{WARN}warning{WARN:#}: {}\n", printable(warning))),
-    );
-    text
 }

@@ -72,7 +72,7 @@ impl SuitesOrTasks {
             ));
         }
         let mut suites = source::find_suites(project, &paths)?;
-        source::retain_changed(&mut suites, revision)?;
+        source::retain_changed(project, &mut suites, revision)?;
         self.paths = suites.into_iter().map(|suite| suite.path.into()).collect();
         Ok(!self.paths.is_empty())
     }

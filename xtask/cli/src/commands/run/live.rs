@@ -1,5 +1,6 @@
 //! A run's progress, for a person.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
@@ -13,10 +14,17 @@ use testbay_harness::run::Progress;
 use super::tally::Tally;
 use crate::ui::{BAD, GOOD, Ui, WARN};
 
+/// A run of more trials than this shows only its errors, and its progress in steps.
+const MOST_LINES: usize = 100;
+const STEPS: usize = 20;
+
 pub(in crate::commands) struct Live<'a> {
     ui: &'a Ui,
     run: OnceLock<StartedRun>,
     done: AtomicUsize,
+    /// It grows when a gate adds repetitions.
+    total: AtomicUsize,
+    warned: Mutex<HashSet<String>>,
     tally: Mutex<Tally>,
     /// Whether a budget or `--until-decided` may end the run before its last trial.
     pub may_stop_early: bool,
@@ -24,7 +32,6 @@ pub(in crate::commands) struct Live<'a> {
 
 struct StartedRun {
     id: String,
-    trials: usize,
     began: Instant,
 }
 
@@ -34,6 +41,8 @@ impl<'a> Live<'a> {
             ui,
             run: OnceLock::new(),
             done: AtomicUsize::new(0),
+            total: AtomicUsize::new(0),
+            warned: Mutex::default(),
             tally: Mutex::default(),
             may_stop_early: false,
         }
@@ -46,14 +55,13 @@ impl<'a> Live<'a> {
     pub fn show(&self, progress: Progress<'_>) {
         match progress {
             Progress::Started { run, trials, done, reusable, jobs, .. } => {
-                self.run.get_or_init(|| StartedRun {
-                    id: run.name(),
-                    trials,
-                    began: Instant::now(),
-                });
+                self.run.get_or_init(|| StartedRun { id: run.name(), began: Instant::now() });
                 *self.tally.lock().unwrap_or_else(PoisonError::into_inner) =
                     Tally::new(trials.saturating_sub(done + reusable), jobs);
                 self.done.store(done, Relaxed);
+                if self.total.swap(trials, Relaxed) > 0 {
+                    return;
+                }
                 let earlier = if done > 0 {
                     format!(", {done} of them finished earlier")
                 } else {
@@ -65,7 +73,16 @@ impl<'a> Live<'a> {
                 "Getting the images of {}. One that is not cached can take minutes.",
                 counted(tasks, "task")
             )),
-            Progress::Warning { message, .. } => self.ui.warn(message),
+            Progress::Warning { message, .. } => {
+                if self
+                    .warned
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(message.to_owned())
+                {
+                    self.ui.warn(message)
+                }
+            }
             Progress::Live { identity, event, .. } => {
                 for line in describe(event).iter().flat_map(|text| text.lines()) {
                     self.ui.tell(&format!(
@@ -81,16 +98,20 @@ impl<'a> Live<'a> {
                 let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
                 let done = self.done.fetch_add(retry_in.is_none().into(), Relaxed)
                     + usize::from(retry_in.is_none());
-                let total = self.run.get().map_or(0, |run| run.trials).to_string();
+                let total = self.total.load(Relaxed);
                 tally.spent_usd = tally.spent_usd.max(spent_usd);
                 if let Some(run) =
                     self.run.get().filter(|_| result.reused_from.is_none() && retry_in.is_none())
                 {
                     tally.finish_trial(run.began.elapsed());
                 }
-                if !self.ui.is_talkative() {
+                let is_shown = total <= MOST_LINES
+                    || done % (total / STEPS) == 0
+                    || result.status == Status::Error;
+                if !self.ui.is_talkative() || !is_shown {
                     return;
                 }
+                let total = total.to_string();
                 let summary = tally.summary(self.may_stop_early);
                 let separator = if summary.is_empty() { "" } else { ", " };
                 let retry = retry_in

@@ -26,7 +26,7 @@ use crate::options::budget;
 use crate::options::confinement::Confinement;
 use crate::options::judgement::{self, Judgement, find_run};
 use crate::options::selection::SuitesOrTasks;
-use crate::ui::Ui;
+use crate::ui::{Ui, summary};
 
 const WHAT: &str = "What to run";
 const COMPARE: &str = "What to compare, and when to fail";
@@ -64,6 +64,9 @@ pub(crate) struct Run {
     /// The model of each preset and ACP agent; repeat it to compare models
     #[arg(help_heading = WHAT, long = "model", value_name = "NAME")]
     models: Vec<String>,
+    /// The judge's model, which --model does not change [default: the manifest's, or the preset's own]
+    #[arg(help_heading = WHAT, long, value_name = "NAME")]
+    judge_model: Option<String>,
     /// How often each agent tries each task [default: the manifest's `repetitions`; 3 for a suite]
     #[arg(help_heading = WHAT, long, value_name = "N")]
     repetitions: Option<u32>,
@@ -150,6 +153,7 @@ impl Run {
         options.agents.clone_from(&self.agents);
         options.repetitions = self.repetitions;
         options.models.clone_from(&self.models);
+        options.judge_model.clone_from(&self.judge_model);
         options.ablate = self.ablate == Some(Ablation::All);
         options.ablate_each = self.ablate == Some(Ablation::Each);
         options.no_ablate = self.no_ablate;
@@ -207,8 +211,6 @@ impl Run {
                 "a gate judges a whole run; pass it to `report`, after `merge`",
             ));
         }
-        // Looked up first: a mistake here should not wait for the end of the run.
-        let comparing = self.judgement.options(resumed.as_ref(), ui)?;
         let mut tasks = self.chosen.open(&project, ui)?;
         tasks.retain_tagged(&self.tags);
         if !self.tags.is_empty() && tasks.names().next().is_none() {
@@ -217,6 +219,9 @@ impl Run {
                 self.tags.join(" and ")
             )));
         }
+        // Looked up first: a mistake here should not wait for the end of the run.
+        let comparing =
+            self.judgement.options(resumed.as_ref(), &Vec::from_iter(tasks.names()), ui)?;
         let agents = run::agent_ids(&project, &tasks, &options)?;
         self.judgement.check(&agents, self.until_decided)?;
         warn_of_unset(&project, &agents, &options.models, ui);
@@ -234,10 +239,18 @@ impl Run {
             let finished = run::run_until(&project, &tasks, &options, &|step| live.show(step), &is_decided, monitor)?;
             let question = format!("The run has cost ${:.2}, and is at its default budget. Spend up to ${DEFAULT_BUDGET_USD} more?", finished.spent_usd);
             let is_default = self.budget.is_none() && finished.budget_usd == Some(options.default_budget_usd);
-            if finished.stopped != Some(Stop::Budget) || !is_default || !ui.confirm(&question, monitor) {
-                return Ok(finished);
+            options.one_more_of.clear();
+            if finished.stopped == Some(Stop::Budget) && is_default && ui.confirm(&question, monitor) {
+                options.default_budget_usd = options.default_budget_usd.max(finished.spent_usd) + DEFAULT_BUDGET_USD;
+            } else {
+                if self.judgement.fail_on_regression && matches!(finished.stopped, None | Some(Stop::Decided)) {
+                    options.one_more_of = Report::new(&StoredRun::open(&finished.run_dir)?, &comparing)?.tasks_to_repeat();
+                }
+                if options.one_more_of.is_empty() {
+                    return Ok(finished);
+                }
+                ui.status(&format!("Repeating what looks worse: {:.200}", printable(&options.one_more_of.join(", "))));
             }
-            options.default_budget_usd = options.default_budget_usd.max(finished.spent_usd) + DEFAULT_BUDGET_USD;
             (options.resume, options.repetitions) = (Some(finished.run_dir), None);
             (options.models, options.confinement.fresh) = (Vec::new(), false);
         });
@@ -256,7 +269,7 @@ impl Run {
         let missed = self.judgement.missed(&report)?;
         ui.status("");
         ui.result(&Output { finished: &finished, report: &report, missed_gates: &missed }, || {
-            judgement::summary(&report)
+            summary(&report, self.judgement.length())
         })?;
         ui.status("\nFor a page with every transcript, run `testbay report --output report.html`.");
         stop::explain(&finished, ui);

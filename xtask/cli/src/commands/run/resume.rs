@@ -19,7 +19,7 @@ pub(super) const RECORDED: [&str; 11] = [
     "until_decided",
 ];
 /// These are recorded too, or are replaced.
-const NOT_REPEATED: [&str; 4] = ["models", "repetitions", "shard", "resume"];
+const NOT_REPEATED: [&str; 5] = ["models", "judge_model", "repetitions", "shard", "resume"];
 
 /// Every other flag of this command line, quoted for a shell, each after a space.
 pub(super) fn flags_to_repeat(arguments: &[OsString], except: &[&str]) -> String {

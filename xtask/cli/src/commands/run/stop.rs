@@ -35,8 +35,10 @@ pub(super) fn explain(finished: &Finished, ui: &Ui) {
             let errors = || finished.trials.iter().filter(|trial| trial.status == Status::Error);
             let refused = errors().find(|trial| matches!(trial.cause, Some(Cause::Login | Cause::Judge)));
             let reason = refused.or(errors().next()).and_then(|trial| trial.reason.as_deref());
+            let is_judge = refused.is_some_and(|trial| trial.cause == Some(Cause::Judge));
+            let model = if is_judge { "the judge's model (--judge-model)" } else { "the model" };
             ui.warn(&format!(
-                "the run stopped, as every trial would fail like this: {:.400}\nCorrect the key, the model or the account, and go on with `{}`",
+                "the run stopped, as every trial would fail like this: {:.400}\nCorrect the key, {model} or the account, and go on with `{}`",
                 printable(reason.unwrap_or_default()),
                 resume(&[])
             ));
