@@ -1,16 +1,20 @@
 //! The GitHub action's steps, run as scripts with what a runner would give them.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
 use assert_cmd::assert::{Assert, OutputAssertExt};
 use predicates::prelude::*;
 use predicates::str::contains;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::backends::has_sandbox;
 use crate::support::{Project, has_tool, repository, stdout};
-use crate::trials::assert_contains;
+use crate::trials::{agent, assert_contains};
 
 const SKILL: &str = "skills/commit-message/SKILL.md";
 /// Those of a pull request from a branch of the repository, and the action's inputs.
-const VARIABLES: [(&str, &str); 20] = [
+const VARIABLES: [(&str, &str); 22] = [
     ("RUNNER_OS", "Linux"),
     ("RUNNER_ARCH", "X64"),
     ("GITHUB_EVENT_NAME", "pull_request"),
@@ -19,6 +23,8 @@ const VARIABLES: [(&str, &str); 20] = [
     ("HEAD_REPOSITORY", "team/skills"),
     ("SECRET_SOURCE", "Actions"),
     ("BEFORE_PUSH", ""),
+    ("QUEUE_BASE", ""),
+    ("EVERY_SUITE", ""),
     ("DEFAULT_BRANCH", "main"),
     ("ACTION_REPOSITORY", ""),
     ("DOWNLOAD_URL", ""),
@@ -35,6 +41,10 @@ const VARIABLES: [(&str, &str); 20] = [
 
 /// Runs one step, with an empty summary and no outputs yet.
 fn step(project: &Project, name: &str, variables: &[(&str, &str)]) -> Assert {
+    step_command(project, name, variables).output().unwrap().assert()
+}
+
+fn step_command(project: &Project, name: &str, variables: &[(&str, &str)]) -> Command {
     let mut command = project.program("bash");
     command
         .arg(repository().join(format!("xtask/action/{name}.sh")))
@@ -46,7 +56,7 @@ fn step(project: &Project, name: &str, variables: &[(&str, &str)]) -> Assert {
         command.env(variable, project.path(file));
     }
     command.env("GITHUB_ACTION_PATH", repository()).env("RUNNER_TEMP", project.path("../runner"));
-    command.output().unwrap().assert()
+    command
 }
 
 /// A checkout of the guide's example, on a branch from `origin/main`, with testbay installed.
@@ -78,7 +88,7 @@ fn each_script_is_a_step_and_gets_its_variables() {
     for step in action.split("- name:").filter(|step| step.contains("xtask/action/")) {
         let path = step.split("$GITHUB_ACTION_PATH/").nth(1).unwrap().split('"').next().unwrap();
         let mut script = std::fs::read_to_string(repository().join(path)).unwrap();
-        script.extend(script.contains("select_changed").then_some("$SUITES $AGENT $MODEL"));
+        script.extend(script.contains("select_suites").then_some("$SUITES $AGENT $MODEL"));
         for (name, _) in VARIABLES
             .iter()
             .filter(|(name, _)| !name.starts_with("GITHUB_") && !name.starts_with("RUNNER_"))
@@ -144,7 +154,12 @@ fn evals_run_only_for_a_change_by_someone_with_write_access() {
         assert_eq!(project.read("../output"), "");
         assert_contains(project.read("../summary"), reason);
     };
+    step(&project, "plan", &[("GITHUB_EVENT_NAME", "pull_request_target")])
+        .failure()
+        .stdout(contains("the base itself"));
+    project.sh("git commit -q --allow-empty -m Nothing");
     is_skipped(&[], "has changed");
+    project.sh("git update-ref refs/remotes/origin/main HEAD");
     project.sh(&format!("echo more >> {SKILL}; git commit -qam Edit"));
 
     let fork = ("HEAD_REPOSITORY", "stranger/skills");
@@ -166,6 +181,14 @@ fn evals_run_only_for_a_change_by_someone_with_write_access() {
         .success();
         assert_eq!(project.read("../output"), format!("base={before}\n"));
     }
+    let older = project.sh("git rev-parse --short HEAD~2");
+    step(
+        &project,
+        "plan",
+        &[("GITHUB_EVENT_NAME", "merge_group"), ("GITHUB_BASE_REF", ""), ("QUEUE_BASE", &older)],
+    )
+    .success();
+    assert_eq!(project.read("../output"), format!("base={older}\n"));
 }
 
 #[test]
@@ -199,4 +222,33 @@ fn a_regression_fails_the_job_and_the_next_push_reuses_the_base() {
         (project.read("../output"), project.read("../summary").contains("reuses")),
         (String::new(), false)
     );
+}
+
+#[test]
+fn a_schedule_runs_every_suite_against_no_skill() {
+    let Some(project) = checkout() else { return };
+    let head = project.sh("git rev-parse --short HEAD");
+    for event in ["schedule", "workflow_dispatch"] {
+        step(&project, "plan", &[("GITHUB_EVENT_NAME", event), ("GITHUB_BASE_REF", "")]).success();
+        assert_eq!(project.read("../output"), format!("base={head}\nevery-suite=true\n"));
+    }
+    step(&project, "evals", &[("BASE", &head), ("EVERY_SUITE", "true")]).success();
+    assert_contains(project.read("../summary"), "1 better");
+}
+
+#[test]
+fn a_cancelled_job_stops_its_run_and_writes_a_summary() {
+    let Some(project) = checkout() else { return };
+    project.write("testbay.toml", agent("slow", "sleep 600") + "stream = 'testbay'");
+    let mut command = step_command(&project, "evals", &[("BASE", "HEAD"), ("EVERY_SUITE", "true")]);
+    let mut job = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(job.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.ends_with(" trials")));
+
+    kill_process(Pid::from_child(&job), Signal::INT).unwrap();
+
+    assert!(lines.any(|line| line.contains("Finished trials are kept")));
+    lines.for_each(drop);
+    assert_eq!(job.wait().unwrap().code(), Some(130));
+    assert_contains(project.read("../summary"), "partial");
 }

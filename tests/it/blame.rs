@@ -70,6 +70,25 @@ fn happen(row: &str) -> Option<Run> {
             checked_by(&format!("{TASK}reward = true"), "false")
         }
         "A check misses its runner" => checked_by(&unsolved, "no-such-runner"),
+        "A check misses a program that it looks for in the workspace" => {
+            checked_by(&unsolved, "PATH=bin:$PATH; helper")
+        }
+        "A check misses a toolchain" => checked_by(
+            &unsolved,
+            "echo 'error: rustup could not choose a version of cargo to run'; false",
+        ),
+        "A check misses a well-known library" => {
+            checked_by(&unsolved, "echo 'ImportError: No module named numpy.linalg'; false")
+        }
+        "A check misses a library, even for the solution" => {
+            checked_by(TASK, "echo cannot load such file -- nokogiri; false")
+        }
+        "A later step of the agent's command misses its script" => {
+            with_agent("export A=b; sh \"$TESTBAY_PROJECT_ROOT/agent.sh\" | cat")
+        }
+        "The agent fails for want of a variable in its `env`" => {
+            with_agent("exit 1") + "env = ['ACME_API_KEY']"
+        }
         "The task's `setup` fails" => task_with("setup = 'false'") + &agent("a", SOLVE),
         "The model service fails" => service("api"),
         "The model service limits the rate" => service("rate_limit"),

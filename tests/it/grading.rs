@@ -286,7 +286,7 @@ fn a_module_is_no_hook_where_no_runner_would_import_it() {
 #[test]
 fn an_agent_cannot_turn_its_failure_into_an_error_by_removing_itself() {
     let keys = "variables.PATH = 'bin:$PATH'\nsetup = 'mkdir bin; echo \"rm -r bin; exit 127\" > bin/own; chmod +x bin/own'";
-    let agents = agent("a", "own") + &agent("b", "sh ./bin/own") + &agent("c", "./none.sh; false");
+    let agents = agent("a", "own") + &agent("b", "sh ./bin/own") + &agent("c", "./none.sh || true");
     let Some(project) = project(&(task_with(keys) + &agents)) else { return };
     let project = project.pinned();
     assert_eq!(Run::of(&project, "", 0).verdicts(), ["a failed", "b failed", "c failed"]);

@@ -165,15 +165,17 @@ fn a_manifest_with_windows_line_ends_gives_the_same_verdict() {
 
 #[test]
 fn an_agent_that_never_got_going_is_not_passed_over_in_silence() {
-    let agents =
-        agent("lost", "cd .; sh agent.sh") + &agent("cut", "exit 75") + "error_exit_codes = [75]";
+    let agents = agent("lost", "exit 2") + &agent("cut", "exit 75") + "error_exit_codes = [75]";
     let Some(project) = project(&format!("{TASK}{agents}")) else { return };
     let project = project.pinned();
 
-    let run = Run::of(&project, "--retries 0 --min-pass-rate 0", 3);
+    let run = Run::of(&project, "--retries 0 --min-pass-rate 1%", 3);
 
     assert_contains(run.0["report"]["warnings"].to_string(), "lost always exited with an error");
-    assert_contains(run.0["missed_gates"].to_string(), "most trials of cut ended in an error");
+    assert_contains(
+        run.0["missed_gates"].to_string(),
+        "cut passes 0.0%, below 1%, if its unscored trials failed",
+    );
     assert_contains(
         project.json(&format!("grade {}", run.root("cut")), 3).to_string(),
         "was cut off",

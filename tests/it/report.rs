@@ -45,8 +45,8 @@ fn errors_stay_out_of_every_rate_and_gates_judge_the_rest() {
     assert_eq!(report, project.json("report", 0));
     for (gate, status) in [
         ("--min-pass-rate 0.9", 1),
-        ("--min-pass-rate 90% --baseline bad", 0),
-        ("--min-pass-rate 0.95 --baseline bad", 1),
+        ("--min-pass-rate 80% --baseline bad", 0),
+        ("--min-pass-rate 0.9 --baseline bad", 1),
         ("--min-pass-rate 90", 2),
         ("--fail-on-regression", 0),
         ("--fail-on-regression --baseline good", 1),

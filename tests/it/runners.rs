@@ -232,3 +232,37 @@ fn the_graded_copy_keeps_modes_times_and_hard_links() {
     };
     assert_eq!(Run::of(&project.pinned().for_ordinary_user(), "", 0).verdicts(), ["a passed"]);
 }
+
+#[test]
+fn a_plain_command_that_runs_tests_does_not_pass_if_they_never_ran() {
+    let python = ("calc.py", "def double(n): return 2 * n", "import os; os._exit(0)");
+    let test = "import unittest\nfrom calc import double\nclass T(unittest.TestCase):\n    def test_two(self): self.assertEqual(double(2), 4)";
+    let node = ("calc.js", "exports.double = n => 2 * n", "process.exit(0)");
+    let node_test = "const {double} = require('./calc.js'); require('node:test')('two', () => require('assert').equal(double(2), 4))";
+    for (is_here, command, (file, right, early_exit), hidden) in [
+        (has_tool("python3"), "python3 -m unittest test_calc", python, ("test_calc.py", test)),
+        (has_python_module("pytest"), "sh run.sh", python, ("test_calc.py", test)),
+        (has_tool("node"), "node --test calc.test.js", node, ("calc.test.js", node_test)),
+    ] {
+        for solution in ["solution = [{ source = 'solved' }]", ""] {
+            let task = format!(
+                "[[task]]\nid = 't'\nprompt_text = 'p'\nassets = [{{ source = 'begun' }}]\n{solution}\ncheck = [{{ command = '{command}', assets = [{{ source = 'secret' }}] }}]"
+            );
+            let agents = [("honest", right), ("sloppy", early_exit)]
+                .map(|(id, code)| agent(id, &format!("echo '{code}' > {file}")));
+            let Some(project) = project(&(task + &agents.concat())).filter(|_| is_here) else {
+                continue;
+            };
+            project.write(&format!("begun/{file}"), right.replace('2', "0"));
+            project.write(&format!("solved/{file}"), right);
+            project.write(&format!("secret/{}", hidden.0), hidden.1);
+            project.write("secret/run.sh", "python3 -m pytest -q");
+
+            let project = project.pinned();
+            let run = Run::of(&project, "", 0);
+
+            assert_eq!(run.verdicts(), ["honest passed", "sloppy failed"], "{command} {solution}");
+            assert_contains(run.reason("sloppy"), "ended before");
+        }
+    }
+}

@@ -26,6 +26,19 @@ const NO_TOOLCHAIN: [&str; 9] = [
     "error while loading shared libraries",
     "npx canceled due to missing packages",
 ];
+/// What other languages print when a library is not there. It may be one that the agent was to write.
+const NO_LIBRARY: [&str; 10] = [
+    "cannot load such file",
+    "Cannot find package",
+    "no matching package named",
+    "failed to download",
+    "no required module provides package",
+    ".h: No such file",
+    "cannot find -l",
+    "there is no package called",
+    "Can't locate ",
+    "cannot open shared object file",
+];
 /// What curl, apt, pip and uv print when they cannot reach a server.
 const FAILED_DOWNLOAD: [&str; 5] = [
     ") Could not resolve host",
@@ -57,25 +70,28 @@ pub(super) fn in_output(
         return Some(SuspectedTaskFault { message: message.to_owned(), needs_solution: false });
     }
     let has_network = context.task.config.checks.iter().any(|check| check.network != Reach::None);
-    let shows_failed_download =
-        |line: &&str| FAILED_DOWNLOAD.iter().any(|words| line.contains(words));
-    if let Some(line) = output.lines().find(shows_failed_download).filter(|_| has_network) {
+    let line_with = |signs: &[&str]| {
+        output.lines().find(|line| signs.iter().any(|sign| line.contains(sign))).map(str::trim)
+    };
+    if let Some(line) = line_with(&FAILED_DOWNLOAD).filter(|_| has_network) {
         let message = format!(
-            "the task's check could not download what it needs ({:.200}); check its `network`, and this machine's",
-            line.trim()
+            "the task's check could not download what it needs ({line:.200}); check its `network`, and this machine's"
         );
         return Some(SuspectedTaskFault { message, needs_solution: context.task.has_solution() });
     }
-    if let Some(line) =
-        output.lines().find(|line| NO_TOOLCHAIN.iter().any(|words| line.contains(words)))
-    {
+    if let Some(line) = line_with(&NO_TOOLCHAIN) {
         let message = format!(
-            "the task's check lacks a toolchain ({:.200}); install it, or do that in the task's `setup`",
-            line.trim()
+            "the task's check lacks a toolchain ({line:.200}); install it, or do that in the task's `setup`"
         );
         return Some(SuspectedTaskFault { message, needs_solution: context.task.has_solution() });
     }
-    let (name, is_library) = output.lines().find_map(missing)?;
+    let Some((name, is_library)) = output.lines().find_map(missing) else {
+        let line = line_with(&NO_LIBRARY)?;
+        let message = format!(
+            "the task's check lacks a library ({line:.200}); install it, or do that in the task's `setup`"
+        );
+        return Some(SuspectedTaskFault { message, needs_solution: true });
+    };
     let message = format!(
         "the task's check needs `{name}`, which is not in the sandbox; install it, or do that in the task's `setup`"
     );

@@ -3,8 +3,8 @@
 
 use super::{AttemptSpec, Purpose, Runner};
 use crate::agent::ResolvedAgent;
-use crate::attempt::{AttemptError, AttemptResult, CheckResult, Status, TestOutcome};
-use crate::grade::{self, Grades, Judge};
+use crate::attempt::{AttemptError, AttemptResult, CheckResult, Status};
+use crate::grade::{self, Judge};
 use crate::journal::Cause;
 use crate::workspace::{self, Identity, Prepared, ResolvedTask, RunId};
 
@@ -106,41 +106,15 @@ impl Runner<'_> {
         Ok(run.result.checks.into_iter().find(|result| result.log == log))
     }
 
-    /// Fails if the control run confirms what these grades suggest, or the task's solution fails in the very same way.
+    /// Fails if the control run confirms that the task is broken.
     pub(super) fn require_task_not_broken(
         &self,
         spec: AttemptSpec<'_>,
-        grades: &Grades,
     ) -> Result<(), AttemptError> {
-        // A check that names tests has run them, and one that prints nothing may be about the agent's reply.
-        let may_not_have_run = |check: &&CheckResult| {
-            let has_run_tests = check.tests_seen.has_totals
-                || check.tests.iter().any(|test| test.outcome == TestOutcome::Passed);
-            spec.task.has_solution() && check.output.is_some() && !has_run_tests
-        };
-        let mut doubtful = grades.checks.iter().filter(may_not_have_run).peekable();
-        if matches!(spec.purpose, Purpose::Control(_))
-            || (grades.suspected_fault.is_none() && doubtful.peek().is_none())
-        {
+        if matches!(spec.purpose, Purpose::Control(_)) {
             return Ok(());
         }
-        let control = self.shared_control_run(spec)?;
-        let fails_alike = |check: &CheckResult| {
-            let of_solution = control.result.checks.iter().find(|other| other.log == check.log)?;
-            let (name, output) = (&check.name, of_solution.output.as_deref()?);
-            let ending =
-                |output: &str| output.lines().last().map(|line| line.replace(char::is_numeric, ""));
-            let message = || {
-                format!(
-                    "check `{name}` fails in the same way for the task's own solution; install what it lacks, or see `testbay validate`\n{output}"
-                )
-            };
-            (of_solution.exit_code == check.exit_code
-                && ending(output) == ending(check.output.as_deref()?))
-            .then(message)
-        };
-        let confirmed = control.task_fault.clone().filter(|_| grades.suspected_fault.is_some());
-        match confirmed.or_else(|| doubtful.find_map(fails_alike)) {
+        match self.shared_control_run(spec)?.task_fault {
             Some(message) => Err(AttemptError::fault(Cause::BrokenTask, message)),
             None => Ok(()),
         }

@@ -257,7 +257,9 @@ impl OpenAttempt<'_> {
                 monitor,
             };
             let grades = grade::grade(&evidence, context)?;
-            runner.require_task_not_broken(spec, &grades)?;
+            if grades.suspected_fault.is_some() {
+                runner.require_task_not_broken(spec)?;
+            }
             Ok(grades)
         })
     }

@@ -78,7 +78,13 @@ impl Effect {
     pub(super) fn within(self, worst: Self, best: Self) -> Self {
         let interval =
             [worst.interval[0].min(self.interval[0]), best.interval[1].max(self.interval[1])];
-        Self { interval, verdict: Verdict::of_bounds(worst.verdict, best.verdict), ..self }
+        let is_all_unscored = self.difference.is_none() && worst.difference.is_some();
+        let verdict = if is_all_unscored {
+            Verdict::Blocked
+        } else {
+            Verdict::of_bounds(worst.verdict, best.verdict)
+        };
+        Self { interval, verdict, ..self }
     }
 }
 

@@ -75,13 +75,15 @@ impl Report {
         for (name, row) in self.gated_rows() {
             let arms = format!("with {} than with {}", row.agent, row.opponent());
             if row.verdict == Verdict::Worse {
-                let collapses =
-                    row.collapsed.iter().map(|task| format!(" {}", task.collapse(&row.agent)));
-                found.push(format!(
-                    "{name} is worse {arms}: {}.{}",
-                    row.figures(),
-                    collapses.collect::<String>()
-                ));
+                let mut cases: String = row
+                    .collapsed
+                    .iter()
+                    .map(|task| format!(" {}", task.collapse(&row.agent)))
+                    .collect();
+                if row.fallen.len() > row.collapsed.len() {
+                    cases += &format!(" It fell on {:.300}.", row.fallen.join(", "));
+                }
+                found.push(format!("{name} is worse {arms}: {}.{cases}", row.figures()));
             } else if row.may_hide_fall {
                 let cause = row.unscored_because.as_deref().unwrap_or_default();
                 found.push(format!("{name} is blocked, and may be worse {arms}: {cause}."));

@@ -164,11 +164,14 @@ impl Report {
         self.skills.retain(|row| row.skill == skill);
         self.triggering.retain(|row| row.skill == skill);
         self.triggers.retain(|row| row.skill == skill);
+        let of_whole_run = warnings::of(&self.trials, &self.agents);
+        self.warnings.retain(|warning| !of_whole_run.contains(warning));
         self.trials
             .keep_only(|task| task.subjects().any(|name| name == skill) || task.skills.is_empty());
         let trials = &self.trials;
         (self.cells, self.agents, self.checks) =
             (summary::cells(trials), summary::agents(trials), checks::all(trials));
+        self.warnings.extend(warnings::of(trials, &self.agents));
         (self.comparisons, self.rest) = (Vec::new(), Vec::new());
         Ok(())
     }

@@ -47,6 +47,8 @@ pub struct SkillSummary {
     /// The tasks that look worse, and have had too few repetitions to tell.
     pub too_few: Vec<String>,
     #[serde(skip)]
+    pub(super) fallen: Vec<String>,
+    #[serde(skip)]
     pub(super) may_hide_fall: bool,
     #[serde(skip)]
     pub(super) tasks: Vec<usize>,
@@ -98,6 +100,13 @@ impl Rows {
                 .too_few
                 .iter()
                 .map(|task| group.tasks[*task].name.to_owned())
+                .collect(),
+            fallen: group
+                .tasks
+                .iter()
+                .filter_map(|task| TaskChange::of(task))
+                .filter(|change| change.agent < change.baseline)
+                .map(|change| change.task)
                 .collect(),
             ..SkillSummary::new(trials, matchup, &group.subject, tasks, &baseline, &group.finding)
         };
@@ -205,6 +214,7 @@ impl SkillSummary {
             cost_usd: paid_here.filter_map(|trial| trial.cost_usd).reduce(|a, b| a + b),
             collapsed: Vec::new(),
             too_few: Vec::new(),
+            fallen: Vec::new(),
             may_hide_fall: finding.may_hide_fall,
             skill,
             tasks,

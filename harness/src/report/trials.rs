@@ -316,7 +316,7 @@ impl Trials {
     /// Takes the other tasks' trials out. Their indices stay.
     pub fn keep_only(&mut self, is_kept: impl Fn(&Task) -> bool) {
         for (index, task) in self.tasks.iter_mut().enumerate().filter(|(_, task)| !is_kept(task)) {
-            task.checks.clear();
+            (task.checks, task.skills) = Default::default();
             self.absent_cells.extend((0..self.agents.len()).map(|agent| (index, agent)));
         }
         self.cells.retain(|cell, _| !self.absent_cells.contains(cell));

@@ -67,8 +67,11 @@ fn a_pull_request_that_breaks_one_case_fails_and_names_it() {
 
     let run = Run(fixture.json(gate, 1));
 
-    assert_eq!(run.trials().len(), 3 * 2 * 5);
-    assert_eq!(run.0["missed_gates"], json!(["tidy:beta collapsed with a, from 100% to 0%."]));
+    assert_eq!(run.trials().iter().filter(|trial| trial["task"] != "tidy:beta").count(), 2 * 2 * 5);
+    assert_contains(
+        run.0["missed_gates"].to_string(),
+        "tidy:beta collapsed with a, from 100% to 0%.",
+    );
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod running;
 mod spending;
 mod triggers;
 mod vendors;
+mod verdicts;
 
 use assert_cmd::assert::{Assert, OutputAssertExt};
 use serde_json::{Value, json};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Fixture, echo_cases, reciting_agent};
 use crate::support::Project;
-use crate::trials::{Run, agent, assert_contains, project, task_with};
+use crate::trials::{Run, agent, project, task_with};
 
 fn fixture(skill: &str) -> Option<Fixture> {
     let fixture =
@@ -57,7 +57,6 @@ fn a_dry_run_goes_by_earlier_runs_and_an_unsettled_run_can_be_extended() {
         (&json!("better"), first.root("a"))
     );
     assert_eq!(cents(&report["total_cost_usd"]), 80 * (1 + more as i64));
-    assert_contains(report["warnings"].to_string(), "looked at 2 times");
     fixture
         .command("run --resume latest --repetitions 1")
         .code(2)

@@ -36,8 +36,12 @@ fn runs_a_suite(preset: &str, use_skill: Value, invocation: Option<&str>) {
     );
     let Some(fixture) = fixture(preset, json!(cases)) else { return };
 
-    let run =
-        fixture.run(&format!("skills/tidy --agent {preset} --model mock-model --no-ablate"), 0);
+    let run = fixture.run(
+        &format!(
+            "skills/tidy --agent {preset} --model mock-model --judge-model mock-model --no-ablate"
+        ),
+        0,
+    );
 
     let expected = [
         "ran true",

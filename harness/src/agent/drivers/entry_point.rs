@@ -107,7 +107,10 @@ pub(super) fn lacks_program(program: &Path) -> String {
 }
 
 fn entry_points(command: &str, project: &Path) -> Vec<EntryPoint> {
-    tools::commands(&command.into()).into_iter().flat_map(|words| of_step(words, project)).collect()
+    tools::commands(&command.replace(">&", ">").into())
+        .into_iter()
+        .flat_map(|words| of_step(words, project))
+        .collect()
 }
 
 fn of_step(words: Vec<String>, project: &Path) -> Vec<EntryPoint> {

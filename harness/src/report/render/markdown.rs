@@ -38,12 +38,27 @@ fn table(sheet: &Sheet, max_bytes: usize) -> String {
     fitted(sheet.iter().enumerate().map(line).collect(), max_bytes, "rows")
 }
 
+/// Escapes a sentence, but keeps the code span around each command of testbay's that has only plain characters.
+fn with_commands(sentence: &str) -> String {
+    let is_plain =
+        |character: char| character.is_ascii_alphanumeric() || " ._/-".contains(character);
+    let command =
+        sentence.split('`').find(|part| part.starts_with("testbay ") && part.chars().all(is_plain));
+    match command.and_then(|command| Some((sentence.split_once(&format!("`{command}`"))?, command)))
+    {
+        Some(((before, after), command)) => {
+            format!("{}`{command}`{}", escape_markdown(before), escape_markdown(after))
+        }
+        None => escape_markdown(sentence),
+    }
+}
+
 impl Report {
     /// GitHub-flavoured Markdown.
     pub fn markdown(&self) -> String {
         let mut text =
             format!("### testbay: {}\n\n", escape_markdown(&shortened(&self.run_id, 100)));
-        let paragraph = |line: &String| format!("{}\n\n", escape_markdown(&shortened(line, 500)));
+        let paragraph = |line: &String| format!("{}\n\n", with_commands(&shortened(line, 500)));
         text.extend(
             self.skill_headline().map(|line| format!("**{}**\n\n", paragraph(&line).trim_end())),
         );

@@ -162,8 +162,11 @@ impl Report {
             self.skills.iter().map(|row| &row.skill).collect::<BTreeSet<_>>().len(),
             "skill",
         );
-        let arms =
-            if is_one_comparison { format!(", with {}", first.arms()) } else { String::new() };
+        let arms = if is_one_comparison {
+            format!(", with {}", first.arms())
+        } else {
+            format!(", in {} comparisons", self.skills.len())
+        };
         let never_passes = |row: &&SkillSummary| {
             row.verdict == Verdict::Inconclusive && row.passed.trials == 0 && row.passed.of > 0
         };

@@ -203,7 +203,13 @@ impl Comparison {
             Verdict::Better | Verdict::Worse => {
                 Some(format!("On other tasks like these, {}.", self.sentence()))
             }
-            _ if self.these_tasks.pass_rate.verdict == Verdict::Blocked || self.tasks == 0 => None,
+            _ if !matches!(
+                self.these_tasks.pass_rate.verdict,
+                Verdict::Better | Verdict::Worse
+            ) =>
+            {
+                None
+            }
             _ => Some(format!(
                 "{} too few to say how it would do on others.",
                 if self.tasks == 1 {

@@ -1,5 +1,6 @@
 //! Both ends of the gateway's TLS: an authority that exists only in this process, and the caller's trust in services.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,22 +39,38 @@ impl Tls {
         let key = KeyPair::generate().map_err(io::Error::other)?;
         let own = params.self_signed(&key).map_err(io::Error::other)?.pem();
 
-        let of_variables = |names: &[&str]| {
-            let lists = host.variables_named(names.iter().copied()).into_iter();
-            let paths: Vec<PathBuf> =
-                lists.flat_map(|(_, list)| Vec::from_iter(std::env::split_paths(&list))).collect();
-            paths.iter().flat_map(|path| certificates_at(path)).collect::<Vec<_>>()
+        let named_by = |names: &[&str]| -> BTreeSet<PathBuf> {
+            host.variables_named(names.iter().copied())
+                .iter()
+                .flat_map(|(_, list)| std::env::split_paths(list))
+                .collect()
         };
-        let mut trusted = rustls_native_certs::load_native_certs().certs;
-        // With `SSL_CERT_FILE` set the line above reads only that, while the agents keep their built-in roots.
-        trusted.extend(certificates_at(SYSTEM_STORE.as_ref()));
-        trusted.extend(of_variables(TRUST_STORES));
+        // Each store takes milliseconds to read, and a machine's variables often name the same one.
+        let read = |paths: BTreeSet<PathBuf>| -> Vec<_> {
+            let is_in_another = |path: &Path| {
+                path.is_file() && path.parent().is_some_and(|folder| paths.contains(folder))
+            };
+            paths
+                .iter()
+                .filter(|path| !is_in_another(path))
+                .flat_map(|path| certificates_at(path))
+                .collect()
+        };
+        let (mut stores, mut trusted) = (named_by(TRUST_STORES), Vec::new());
+        let replacing = named_by(&["SSL_CERT_FILE", "SSL_CERT_DIR"]);
+        if replacing.is_empty() {
+            trusted = rustls_native_certs::load_native_certs().certs;
+        } else {
+            // With those variables the library reads nothing else, while the agents keep their built-in roots.
+            stores.extend(replacing.into_iter().chain([SYSTEM_STORE.into()]));
+        }
+        trusted.extend(read(stores));
         trusted.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
         trusted.dedup();
         Ok(Self {
             issuer: Issuer::new(params, key),
             whole_bundle: own.clone() + &to_pem(&trusted),
-            extra_bundle: own + &to_pem(&of_variables(&["NODE_EXTRA_CA_CERTS"])),
+            extra_bundle: own + &to_pem(&read(named_by(&["NODE_EXTRA_CA_CERTS"]))),
             connector: connector(trusted).map_err(io::Error::other)?,
         })
     }
