@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::AgentSummary;
+use super::render::some_of;
 use super::trials::{Task, Trial, Trials};
 use crate::attempt::Status;
 use crate::models::unpriced_warning;
@@ -62,11 +63,7 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
                 summary.agent
             ));
         }
-        warnings.extend(
-            skills_under_test(trials, index)
-                .into_iter()
-                .filter_map(|skill| unseen(trials, index, skill)),
-        );
+        warnings.extend(unseen_skills(trials, index));
     }
     let with_hooks = trials.iter().filter(|(.., trial)| trial.has_restored_hooks).count();
     if with_hooks > 0 {
@@ -118,26 +115,39 @@ fn skills_under_test(trials: &Trials, agent: usize) -> BTreeSet<&str> {
     trials.agents[agent].skills.iter().chain(of_tasks).map(String::as_str).collect()
 }
 
-/// A skill that never reached the model makes both arms the baseline.
-fn unseen(trials: &Trials, agent: usize, skill: &str) -> Option<String> {
+/// A skill that never reached the model makes both arms the baseline. There is one warning for each way of that.
+fn unseen_skills(trials: &Trials, agent: usize) -> Vec<String> {
     let compared = trials.rated_tasks().flat_map(|task| trials.cell(task, agent));
     let graded = compared.filter(|trial| trial.status != Status::Error);
     let runs: Vec<_> = graded.filter_map(|trial| trial.run.as_ref()).collect();
-    let uses = || runs.iter().flat_map(|run| &run.skills).filter(|used| used.name == skill);
+    let uses = || runs.iter().flat_map(|run| &run.skills);
+    let used: BTreeSet<&str> =
+        uses().filter(|skill| skill.used).map(|skill| skill.name.as_str()).collect();
+    let loaded: BTreeSet<&str> = uses()
+        .filter(|skill| skill.loaded == Some(true))
+        .map(|skill| skill.name.as_str())
+        .collect();
+    let unused = skills_under_test(trials, agent)
+        .into_iter()
+        .filter(|skill| !runs.is_empty() && !used.contains(skill));
+    let (only_loaded, unseen): (Vec<_>, Vec<_>) = unused.partition(|skill| loaded.contains(skill));
+    let named = |skills: Vec<&str>| match skills[..] {
+        [] => None,
+        [skill] => Some((format!("the skill {skill}"), "it", "its description")),
+        _ => Some((format!("the skills {}", some_of(skills)), "them", "their descriptions")),
+    };
     let name = &trials.agents[agent].name;
-    if runs.is_empty() || uses().any(|used| used.used) {
-        None
-    } else if uses().any(|used| used.loaded == Some(true)) {
-        Some(format!(
-            "{name} loaded the skill {skill} but never used it, so only its description can have mattered."
-        ))
-    } else if runs.iter().all(|run| run.tool_calls.is_none()) {
-        Some(format!(
-            "{name} never showed that it loaded or used the skill {skill}, as it has no event stream; if it prints one, set its `stream`."
-        ))
-    } else {
-        Some(format!(
-            "{name} never loaded or used the skill {skill}, so its results say nothing of it; check `skills_dir`."
-        ))
-    }
+    let only_loaded = named(only_loaded).map(|(skills, it, description)| {
+        format!(
+            "{name} loaded {skills} but never used {it}, so only {description} can have mattered."
+        )
+    });
+    let unseen = named(unseen).map(|(skills, it, _)| {
+        if runs.iter().all(|run| run.tool_calls.is_none()) {
+            format!("{name} never showed that it loaded or used {skills}, as it has no event stream; if it prints one, set its `stream`.")
+        } else {
+            format!("{name} never loaded or used {skills}, so its results say nothing of {it}; check `skills_dir`.")
+        }
+    });
+    only_loaded.into_iter().chain(unseen).collect()
 }

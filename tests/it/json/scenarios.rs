@@ -237,8 +237,8 @@ pub fn suites() -> Option<Outputs> {
         .project
         .write("labels.csv", outputs.project.read("labels.csv").replace("\",,", "\",no,"));
     outputs.run("grade latest --labels labels.csv", 0);
-    outputs.project.sh("rm -r .testbay/run-*/cells/*no-skills/*1/*1/workspace .testbay/run-*/cells/*no-skills/*1/*1/changes.patch");
-    outputs.run("grade latest --fresh", 3);
+    outputs.project.sh("echo other | tee .testbay/run-*/cells/*no-skills/*1/*1/prompt.md");
+    outputs.run("grade latest", 3);
     Some(outputs)
 }
 

@@ -112,8 +112,10 @@ fn play_gate(
     }
 }
 
+type RateOfUniform = fn(f64) -> f64;
+
 /// Each case's pass rate is near 0 or 1 as real ones are, or is 90%, or is a coin's.
-const KINDS_OF_RATE: [(&str, fn(f64) -> f64); 3] = [
+const KINDS_OF_RATE: [(&str, RateOfUniform); 3] = [
     ("near 0 and 1", |uniform| 1.0 / (1.0 + ((1.0 - uniform) / uniform).powi(3))),
     ("90%", |_| 0.9),
     ("50%", |_| 0.5),

@@ -15,6 +15,7 @@ mod words;
 pub use attempt::{AttemptView, ViewEntry};
 pub(super) use csv::text as csv_text;
 pub use sheets::Sheet;
+pub(super) use skills::some_of;
 pub(super) use words::percent;
 use words::range;
 

@@ -104,7 +104,7 @@ fn sheet(first_heading: &str, rows: &[SkillSummary]) -> Sheet {
         .collect()
 }
 
-fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub(in crate::report) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut seen = BTreeSet::new();
     let names: Vec<&str> = names.into_iter().filter(|name| seen.insert(*name)).collect();
     match names.len().checked_sub(MOST_NAMED) {

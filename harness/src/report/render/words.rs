@@ -68,9 +68,12 @@ impl Report {
             .filter(|comparison| comparison.baseline_run.is_none())
             .filter_map(|comparison| comparison.these_tasks.more_repetitions)
             .max();
-        if let Some(more) =
-            more.filter(|_| trials.repetitions > 0 && !self.partial && trials.shard.is_none())
-        {
+        if let Some(more) = more.filter(|_| {
+            trials.repetitions > 0
+                && !self.has_several_skills()
+                && !self.partial
+                && trials.shard.is_none()
+        }) {
             lines.push(format!(
                 "If the difference is real, about {} would probably settle it: `testbay run --resume {} --repetitions {}`.",
                 counted(more as usize, "more repetition"),

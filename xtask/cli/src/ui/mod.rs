@@ -3,6 +3,7 @@
 mod bar;
 mod project;
 mod signals;
+#[cfg(feature = "all-commands")]
 mod summary;
 mod table;
 mod text;
@@ -22,6 +23,7 @@ use testbay_harness::progress::Monitor;
 use self::bar::Bar;
 pub(crate) use self::project::current_dir;
 use self::signals::CancelOnSignal;
+#[cfg(feature = "all-commands")]
 pub(crate) use self::summary::{Length, summary};
 pub(crate) use self::table::Table;
 pub(crate) use self::text::{indented, json_text, multiline, shown};

@@ -20,44 +20,40 @@ const STEPS: usize = 20;
 
 pub(in crate::commands) struct Live<'a> {
     ui: &'a Ui,
-    run: OnceLock<StartedRun>,
+    run_id: OnceLock<String>,
     done: AtomicUsize,
     /// It grows when a gate adds repetitions.
     total: AtomicUsize,
     warned: Mutex<HashSet<String>>,
-    tally: Mutex<Tally>,
+    /// With the time from which it counts.
+    tally: Mutex<(Instant, Tally)>,
     /// Whether a budget or `--until-decided` may end the run before its last trial.
     pub may_stop_early: bool,
-}
-
-struct StartedRun {
-    id: String,
-    began: Instant,
 }
 
 impl<'a> Live<'a> {
     pub fn new(ui: &'a Ui) -> Self {
         Self {
             ui,
-            run: OnceLock::new(),
+            run_id: OnceLock::new(),
             done: AtomicUsize::new(0),
             total: AtomicUsize::new(0),
             warned: Mutex::default(),
-            tally: Mutex::default(),
+            tally: Mutex::new((Instant::now(), Tally::default())),
             may_stop_early: false,
         }
     }
 
     pub fn run_id(&self) -> Option<&str> {
-        self.run.get().map(|run| run.id.as_str())
+        self.run_id.get().map(String::as_str)
     }
 
     pub fn show(&self, progress: Progress<'_>) {
         match progress {
             Progress::Started { run, trials, done, reusable, jobs, .. } => {
-                self.run.get_or_init(|| StartedRun { id: run.name(), began: Instant::now() });
+                self.run_id.get_or_init(|| run.name());
                 *self.tally.lock().unwrap_or_else(PoisonError::into_inner) =
-                    Tally::new(trials.saturating_sub(done + reusable), jobs);
+                    (Instant::now(), Tally::new(trials.saturating_sub(done + reusable), jobs));
                 self.done.store(done, Relaxed);
                 if self.total.swap(trials, Relaxed) > 0 {
                     return;
@@ -74,13 +70,10 @@ impl<'a> Live<'a> {
                 counted(tasks, "task")
             )),
             Progress::Warning { message, .. } => {
-                if self
-                    .warned
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(message.to_owned())
-                {
-                    self.ui.warn(message)
+                let is_new =
+                    self.warned.lock().is_ok_and(|mut warned| warned.insert(message.to_owned()));
+                if is_new {
+                    self.ui.warn(message);
                 }
             }
             Progress::Live { identity, event, .. } => {
@@ -95,18 +88,17 @@ impl<'a> Live<'a> {
             }
             Progress::Attempted { result, retry_in, spent_usd, .. } => {
                 // Held until the line is written, so that the lines come in order.
-                let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
+                let (began, tally) =
+                    &mut *self.tally.lock().unwrap_or_else(PoisonError::into_inner);
                 let done = self.done.fetch_add(retry_in.is_none().into(), Relaxed)
                     + usize::from(retry_in.is_none());
                 let total = self.total.load(Relaxed);
                 tally.spent_usd = tally.spent_usd.max(spent_usd);
-                if let Some(run) =
-                    self.run.get().filter(|_| result.reused_from.is_none() && retry_in.is_none())
-                {
-                    tally.finish_trial(run.began.elapsed());
+                if result.reused_from.is_none() && retry_in.is_none() {
+                    tally.finish_trial(began.elapsed());
                 }
                 let is_shown = total <= MOST_LINES
-                    || done % (total / STEPS) == 0
+                    || done.is_multiple_of(total / STEPS)
                     || result.status == Status::Error;
                 if !self.ui.is_talkative() || !is_shown {
                     return;
