@@ -78,3 +78,30 @@ fn a_newer_version_is_refused_by_name_and_left_alone() {
         assert_eq!(project.read(file), newer);
     }
 }
+
+/// Between them these two runs have every kind of suite, check and twin, a custom preset as agent and judge, and snapshots.
+#[test]
+fn version_1_runs_of_skills_resume_regrade_and_compare() {
+    let Some(project) = sandbox_has(Ability::FixedPaths).then(Project::empty) else { return };
+    let samples = repository().join("tests/it/formats/1/skills");
+    // With these dates the commit is the one that a twin names. git keeps no empty folder.
+    project.sh(&format!(
+        "cp -R '{0}/project/.' .; git init -q -b main; git add .
+        GIT_AUTHOR_DATE='@1 +0000' GIT_COMMITTER_DATE='@1 +0000' git commit -qm Start; cp -R '{0}/runs' .testbay
+        for folder in .testbay/*/base/* .testbay/*/cells/*/*/*; do mkdir -p $folder/session $folder/workspace; done",
+        samples.display()
+    ));
+    let runs = project.list(".testbay");
+    for (run, again) in runs.iter().zip(["skills kit --repetitions 1", "--ablate=each --skills-from main --noise"]) {
+        let cells = project.json(&format!("report {run}"), 0)["cells"].clone();
+        assert_eq!(cells.as_array().unwrap().len(), 5);
+
+        let now = project.json(&format!("run {again} --against {run}"), 0);
+        let compared = now["report"]["comparisons"].as_array().unwrap();
+        assert!(compared.iter().all(|comparison| comparison["difference"] == 0.0), "{compared:?}");
+        assert!(!now["report"]["warnings"].to_string().contains("not compared"));
+        assert_eq!(project.json(&format!("grade {run}"), 0)["report"]["cells"], cells);
+        let resumed = project.json(&format!("run --resume {run} --repetitions 2"), 0);
+        assert_eq!(resumed["trials"].as_array().unwrap().len(), 10);
+    }
+}
