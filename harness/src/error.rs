@@ -1,30 +1,75 @@
-//! Error classification. Each error type is defined beside the code that raises it.
-//!
-//! ```
-//! use testbay_harness::error::{Class, Failure, Kind};
-//! use testbay_harness::manifest::Project;
-//!
-//! let error = Project::load("missing.toml").unwrap_err();
-//! assert_eq!((error.kind(), error.kind().class()), (Kind::Manifest, Class::Invalid));
-//! ```
+//! The one error type, and the stable kinds that classify it.
+
+use std::any::Any;
+use std::fmt;
+use std::path::Path;
 
 /// More fields for an error's JSON form.
 pub type Details = serde_json::Map<String, serde_json::Value>;
 
-/// An error that can say what sort of failure it is.
-pub trait Failure: std::error::Error {
-    /// The stable classification of this error.
-    fn kind(&self) -> Kind;
-
+/// A failure, in words that name its cause and its remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
     /// What a program may want to know beyond the message, such as the paths that differ from the lock.
-    fn details(&self) -> Details {
-        Details::new()
+    pub details: Box<Details>,
+    cause: Option<Box<dyn Any + Send + Sync>>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), details: Box::default(), cause: None }
+    }
+
+    /// What was asked for does not exist, or cannot be done.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Kind::Usage, message)
+    }
+
+    /// Keeps `cause`, for a caller that can recover from it.
+    pub fn caused_by(kind: Kind, cause: impl fmt::Display + Any + Send + Sync) -> Self {
+        Self { message: cause.to_string(), cause: Some(Box::new(cause)), ..Self::new(kind, "") }
+    }
+
+    /// The place to write to is taken or unsafe.
+    pub fn destination(path: &Path, reason: &str) -> Self {
+        Self::new(Kind::Destination, format!("cannot use {}: {reason}", path.display()))
+    }
+
+    /// For a folder that was to be new.
+    pub fn occupied(path: &Path) -> Self {
+        Self::destination(
+            path,
+            "it is not empty, and nothing is ever overwritten; choose a new folder",
+        )
+    }
+
+    /// Adds a field to the JSON form.
+    pub fn with(mut self, key: &str, value: impl serde::Serialize) -> Self {
+        self.details.insert(key.to_owned(), serde_json::json!(value));
+        self
+    }
+
+    pub fn cause<T: Any>(&self) -> Option<&T> {
+        self.cause.as_ref()?.downcast_ref()
+    }
+}
+
+/// A narrower error, which its direct callers tell apart. `?` turns it into an [`Error`].
+pub trait Failure: std::error::Error + Send + Sync + 'static {
+    fn kind(&self) -> Kind;
+}
+
+impl<F: Failure> From<F> for Error {
+    fn from(failure: F) -> Self {
+        Self::caused_by(failure.kind(), failure)
     }
 }
 
 /// The broad cause of a failure, which decides the exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Class {
     /// A check rejected the input or the operation.
     Refused,
@@ -42,7 +87,6 @@ macro_rules! kinds {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $class:ident;)*) => {
         /// A stable name for a sort of failure.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        #[non_exhaustive]
         pub enum Kind { $($(#[$doc])* $variant,)* }
 
         impl Kind {
@@ -109,16 +153,3 @@ kinds! {
     /// The work was cancelled.
     Interrupted = "interrupted", Interrupted;
 }
-
-/// Lets `?` turn each of the listed errors into the variant that wraps what they convert to.
-macro_rules! convert {
-    ($target:ident::$variant:ident: $($error:ty),*) => {$(
-        impl From<$error> for $target {
-            fn from(error: $error) -> Self {
-                Self::$variant(error.into())
-            }
-        }
-    )*};
-}
-
-pub(crate) use convert;

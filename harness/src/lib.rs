@@ -27,7 +27,7 @@ mod agent;
 #[cfg(feature = "run")]
 pub mod attempt;
 #[cfg(feature = "run")]
-mod environment;
+pub mod environment;
 pub mod error;
 mod fs;
 mod git;
@@ -73,12 +73,11 @@ pub use fs::{IoError, StoredError};
 pub use git::GitError;
 pub use path::{PathError, ProjectPath, WorkspacePath};
 pub use text::{Complaint, printable};
-pub use tree::{Change, ChangeKind, Checksum, TreeError};
+pub use tree::{Change, ChangeKind, Checksum};
 pub use user::{NoHome, UserDirs};
 
 /// For the `testbay` command line alone, which is always of the same version. Like all that is hidden
 /// from these pages, it may change in any release.
-#[doc(hidden)]
 pub mod internal {
     pub use crate::fs::write_atomic;
     pub use crate::git::probe as probe_git;

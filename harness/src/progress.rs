@@ -1,24 +1,12 @@
 //! How long work reports progress and learns that it should stop.
-//!
-//! ```
-//! use std::sync::atomic::Ordering;
-//!
-//! use testbay_harness::progress::Monitor;
-//!
-//! let monitor = Monitor::default().with_listener(|event| eprintln!("{event:?}"));
-//! monitor.cancel_flag().store(true, Ordering::Relaxed);
-//! assert!(monitor.check().is_err());
-//! ```
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A step of long work. Events arrive from any thread.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Event {
     /// A phase began, replacing the one before it.
-    #[non_exhaustive]
     Started {
         /// What is being done, such as `copying`.
         activity: &'static str,
@@ -26,7 +14,6 @@ pub enum Event {
         items: u64,
     },
     /// Part of the current phase is done.
-    #[non_exhaustive]
     Advanced {
         /// Items finished since the last event.
         items: u64,
@@ -45,7 +32,6 @@ pub struct Monitor {
 /// The work stopped because its [`Monitor`] was cancelled.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
-#[non_exhaustive]
 pub struct Interrupted;
 
 impl Monitor {
@@ -90,5 +76,11 @@ impl Monitor {
         if let Some(listener) = &self.listener {
             listener(event);
         }
+    }
+}
+
+impl crate::error::Failure for Interrupted {
+    fn kind(&self) -> crate::error::Kind {
+        crate::error::Kind::Interrupted
     }
 }

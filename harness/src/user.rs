@@ -6,7 +6,6 @@ use etcetera::BaseStrategy;
 
 /// The per-user folders: the platform's own, or all beneath `TESTBAY_HOME` when that is set.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct UserDirs {
     /// Settings that the user edits.
     pub config: PathBuf,
@@ -19,7 +18,6 @@ pub struct UserDirs {
 /// The user has no home folder.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot find a home folder for testbay's own files; set HOME or TESTBAY_HOME")]
-#[non_exhaustive]
 pub struct NoHome;
 
 impl UserDirs {

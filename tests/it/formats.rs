@@ -92,7 +92,9 @@ fn version_1_runs_of_skills_resume_regrade_and_compare() {
         samples.display()
     ));
     let runs = project.list(".testbay");
-    for (run, again) in runs.iter().zip(["skills kit --repetitions 1", "--ablate=each --skills-from main --noise"]) {
+    for (run, again) in
+        runs.iter().zip(["skills kit --repetitions 1", "--ablate=each --skills-from main --noise"])
+    {
         let cells = project.json(&format!("report {run}"), 0)["cells"].clone();
         assert_eq!(cells.as_array().unwrap().len(), 5);
 

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::environment::SandboxCommand;
+use crate::error::{Error, Kind};
 use crate::manifest::{Origin, Project};
 use crate::sandbox::Host;
-use crate::workspace::WorkspaceError;
 
 const MAX_MASKS: usize = 64;
 
@@ -33,14 +33,9 @@ impl ReadAccess {
     }
 
     /// `read` is the `read` of the manifest's table with this `key`.
-    pub fn new(
-        project: &Project,
-        read: &[PathBuf],
-        key: &str,
-        host: &Host,
-    ) -> Result<Self, WorkspaceError> {
+    pub fn new(project: &Project, read: &[PathBuf], key: &str, host: &Host) -> Result<Self, Error> {
         let refuse = |message: String| {
-            WorkspaceError::Source(project.complain(&format!("{key}.read"), message))
+            Error::caused_by(Kind::Source, project.complain(&format!("{key}.read"), message))
         };
         let mut access = Self::none(project);
         let secret_paths = if read.is_empty() { Vec::new() } else { secret_paths(project, host) };

@@ -14,7 +14,6 @@ const REDIRECTING_WORDS: [&str; 7] =
 
 /// Whether one preset is ready to run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct PresetStatus {
     /// The preset.
     pub preset: Preset,

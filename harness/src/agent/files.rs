@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::ResolvedPreset;
+use crate::error::{Error, Kind};
 use crate::fs::{Context, Dir, IoError, read_limited};
 use crate::manifest::{Agent, AgentFile, Project};
 use crate::sandbox::{Gateway, Host};
 use crate::text::printable;
 use crate::tree::Checksum;
-use crate::workspace::WorkspaceError;
 
 const MAX_BYTES: u64 = 64 << 20;
 const HOME: &str = "~";
@@ -42,7 +42,7 @@ impl AgentFiles {
         preset: Option<&ResolvedPreset>,
         key: &str,
         host: &Host,
-    ) -> Result<Self, WorkspaceError> {
+    ) -> Result<Self, Error> {
         let mut files = Self::default();
         if let Some(preset) = preset {
             preset.add_files(&mut files);
@@ -65,7 +65,7 @@ impl AgentFiles {
         agent: &Agent,
         key: &str,
         host: &Host,
-    ) -> Result<(), WorkspaceError> {
+    ) -> Result<(), Error> {
         for AgentFile { path, source, content } in agent.all_files() {
             let path = PathBuf::from(path.as_str());
             let Some(source) = source else {
@@ -78,7 +78,10 @@ impl AgentFiles {
                     let shown = printable(&source.to_string_lossy()).into_owned();
                     let message =
                         format!("cannot use `{shown}`: {error}; paths start at the project root");
-                    WorkspaceError::Source(project.complain(&format!("{key}.files"), message))
+                    Error::caused_by(
+                        Kind::Source,
+                        project.complain(&format!("{key}.files"), message),
+                    )
                 },
             )?;
         }

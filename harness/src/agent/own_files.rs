@@ -5,11 +5,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::ReadAccess;
+use crate::error::Error;
 use crate::fs::{Dir, optional};
 use crate::progress::Monitor;
 use crate::tree::Checksum;
 use crate::tree::capture::{Capture, Entry};
-use crate::workspace::WorkspaceError;
 
 #[derive(Default)]
 pub(crate) struct OwnFiles {
@@ -31,11 +31,7 @@ struct Watched {
 }
 
 impl OwnFiles {
-    pub fn new(
-        access: &ReadAccess,
-        command: &str,
-        monitor: &Monitor,
-    ) -> Result<Self, WorkspaceError> {
+    pub fn new(access: &ReadAccess, command: &str, monitor: &Monitor) -> Result<Self, Error> {
         let mut own = Self { denied: access.denied.iter().cloned().collect(), ..Self::default() };
         let root = &access.project_root;
         let inside = |path: &PathBuf| {
@@ -76,7 +72,7 @@ impl OwnFiles {
         }
     }
 
-    fn watch(&self, path: PathBuf, monitor: &Monitor) -> Result<Watched, WorkspaceError> {
+    fn watch(&self, path: PathBuf, monitor: &Monitor) -> Result<Watched, Error> {
         let mut metadata = Vec::new();
         self.metadata(&path, &mut metadata);
         let (folder, name) = (path.parent().unwrap_or(&path), path.file_name().unwrap_or_default());
@@ -124,7 +120,7 @@ impl OwnFiles {
     }
 
     /// A file that was changed or removed since. A new one, such as an editor's swap file, does not count.
-    pub fn first_change(&self, monitor: &Monitor) -> Result<Option<PathBuf>, WorkspaceError> {
+    pub fn first_change(&self, monitor: &Monitor) -> Result<Option<PathBuf>, Error> {
         for before in self.declared.iter().chain(&self.named) {
             let mut metadata = Vec::new();
             self.metadata(&before.path, &mut metadata);

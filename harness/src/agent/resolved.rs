@@ -19,6 +19,7 @@ use super::{
 };
 use crate::attempt::{ANSWER, AgentRun, AttemptError, PROMPT, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext};
+use crate::error::Error;
 use crate::journal::{Cause, SecretVariables, Usage};
 use crate::manifest::{Agent, Id, Project, Reach, StreamFormat};
 use crate::models::Meter;
@@ -27,7 +28,7 @@ use crate::progress::Monitor;
 use crate::sandbox::Host;
 use crate::text::printable;
 use crate::tree::Checksum;
-use crate::workspace::{Part, ResolvedTask, SkillSet, WorkspaceError, skills_of};
+use crate::workspace::{Part, ResolvedTask, SkillSet, skills_of};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -76,10 +77,10 @@ impl ResolvedAgent {
         config: Agent,
         sandbox: &SandboxContext,
         monitor: &Monitor,
-    ) -> Result<Self, WorkspaceError> {
+    ) -> Result<Self, Error> {
         let driver = drivers::for_agent(project, &config, sandbox)?;
         let secrets = secrets_of(&config, driver.preset(), &sandbox.host);
-        let network = network_of(&config, driver.preset()).map_err(WorkspaceError::Request)?;
+        let network = network_of(&config, driver.preset()).map_err(Error::usage)?;
         let key = project.key_of_agent(&config);
         let access = ReadAccess::new(project, &config.all_read(), &key, &sandbox.host)?;
         Ok(Self {
@@ -159,10 +160,10 @@ impl ResolvedAgent {
     }
 
     /// Fails if the project's files that it runs are not what they were when it was resolved.
-    pub fn require_unchanged(&self, monitor: &Monitor) -> Result<(), WorkspaceError> {
+    pub fn require_unchanged(&self, monitor: &Monitor) -> Result<(), Error> {
         match self.own_files.first_change(monitor)? {
             None => Ok(()),
-            Some(path) => Err(WorkspaceError::Request(format!(
+            Some(path) => Err(Error::usage(format!(
                 "{} changed during the run, so `{}` is no longer the same agent; restore it and resume, or start a new run",
                 printable(&path.to_string_lossy()),
                 self.twin_of.as_ref().unwrap_or(&self.config.id)

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use super::{AgentContext, ResolvedAgent, Variant};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxCommand;
+use crate::error::Error;
 use crate::fs::Dir;
 use crate::manifest::Id;
 use crate::progress::Monitor;
-use crate::workspace::{
-    Part, PinnedFiles, ResolvedTask, Skill, SkillHistory, SkillSet, WorkspaceError,
-};
+use crate::workspace::{Part, PinnedFiles, ResolvedTask, Skill, SkillHistory, SkillSet};
 
 /// Where plugins are installed, in the agent's home folder.
 pub(super) const PLUGINS_DIR: &str = "plugins";
@@ -63,7 +62,7 @@ impl ResolvedAgent {
         variant: Variant,
         tasks: &[ResolvedTask],
         monitor: &Monitor,
-    ) -> Result<(), WorkspaceError> {
+    ) -> Result<(), Error> {
         let mut history = SkillHistory::default();
         for task in tasks {
             let edited = match &variant {

@@ -5,14 +5,12 @@ use serde::{Deserialize, Serialize};
 /// How a twin differs from its agent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Variant {
     /// It has no skills or plugins.
     NoSkills,
     /// It lacks the skill of this name.
     Without(String),
     /// It has its skills and plugins as they were at a git revision.
-    #[non_exhaustive]
     AtRevision {
         /// The revision, as the user wrote it.
         name: String,

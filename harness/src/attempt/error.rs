@@ -1,15 +1,13 @@
 //! Why an attempt can end without a verdict, and how a failed command is described.
 
 use super::Fault;
-use crate::error::{Failure, Kind};
+use crate::error::{Error, Kind};
 use crate::fs::{IoError, StoredError};
 use crate::git::GitError;
 use crate::journal::Cause;
 use crate::process::Ending;
 use crate::progress::Interrupted;
 use crate::sandbox::SandboxError;
-use crate::tree::TreeError;
-use crate::workspace::WorkspaceError;
 
 /// Why a step of an attempt could not finish.
 #[derive(Debug, thiserror::Error)]
@@ -17,12 +15,10 @@ pub(crate) enum AttemptError {
     /// It concerns this attempt alone, and becomes its `error` result.
     #[error("{}", .0.message)]
     Fault(Fault),
-    #[error("{} is in use", .0.display())]
-    InUse(std::path::PathBuf),
-    #[error(transparent)]
-    Workspace(#[from] WorkspaceError),
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    Other(#[from] Error),
 }
 
 impl AttemptError {
@@ -46,8 +42,7 @@ impl AttemptError {
     pub fn into_fault(self) -> Result<Fault, Self> {
         let is_transient = match &self {
             Self::Fault(fault) => return Ok(fault.clone()),
-            Self::InUse(_) => false,
-            Self::Workspace(error) => matches!(error.kind(), Kind::Io | Kind::Git),
+            Self::Other(error) => matches!(error.kind, Kind::Io | Kind::Git),
             Self::Sandbox(error) => matches!(
                 error,
                 SandboxError::Io(_)
@@ -63,7 +58,27 @@ impl AttemptError {
     }
 }
 
-crate::error::convert!(AttemptError::Workspace: IoError, StoredError, GitError, TreeError, Interrupted);
+macro_rules! from_failures {
+    ($($failure:ty),*) => {$(
+        impl From<$failure> for AttemptError {
+            fn from(failure: $failure) -> Self {
+                Self::Other(failure.into())
+            }
+        }
+    )*};
+}
+
+from_failures!(IoError, StoredError, GitError, Interrupted);
+
+impl From<AttemptError> for Error {
+    fn from(error: AttemptError) -> Self {
+        match error {
+            AttemptError::Fault(fault) => Self::new(Kind::Attempt, fault.message),
+            AttemptError::Sandbox(error) => error.into(),
+            AttemptError::Other(error) => error,
+        }
+    }
+}
 
 /// How a command failed, as words that follow its name, such as "ran out of time". `None` if it
 /// succeeded.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::disk_watch::{self, DiskWatch};
 use super::{AttemptError, SetupSnapshot};
+use crate::error::Error;
 use crate::fs::{Dir, IoError, optional};
 use crate::progress::Monitor;
-use crate::tree::TreeError;
 use crate::workspace::{ExternalFolder, SESSION, WORKSPACE, move_folder};
 
 pub(crate) const PROMPT: &str = "prompt.md";
@@ -103,12 +103,7 @@ impl<'a> AttemptFolders<'a> {
     }
 
     /// Moves one of those into the attempt's folder.
-    pub fn keep_temp_dir(
-        &self,
-        folder: &Dir,
-        name: &str,
-        monitor: &Monitor,
-    ) -> Result<(), TreeError> {
+    pub fn keep_temp_dir(&self, folder: &Dir, name: &str, monitor: &Monitor) -> Result<(), Error> {
         move_folder(folder, self.scratch, self.root, name.as_ref(), monitor)
     }
 

@@ -40,7 +40,6 @@ impl fmt::Display for Status {
 
 /// The verdict on one attempt, and what it rests on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct AttemptResult {
     /// The format's version.
     pub version: u32,
@@ -91,7 +90,6 @@ pub struct AttemptResult {
 
 /// The origin of an agent's work.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Work {
     /// Covers all that could have changed what the agent did, which leaves out the checks and the judge.
     pub inputs: Checksum,
@@ -132,7 +130,6 @@ impl AttemptResult {
 
 /// What kept an attempt from a verdict.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Fault {
     /// Its sort.
     pub cause: Cause,
@@ -142,7 +139,6 @@ pub struct Fault {
 
 /// The sandbox that an attempt ran in.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct SandboxUsed {
     /// The back end; `none` after `--no-sandbox`.
     pub backend: Backend,
@@ -157,7 +153,6 @@ pub struct SandboxUsed {
 /// What an agent did in one attempt.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct AgentRun {
     /// Whether it was a replay, `nop` or `oracle`, and so says nothing about a model.
     pub scripted: bool,
@@ -187,7 +182,6 @@ pub struct AgentRun {
 /// A quota of a model service that has been used up.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct ExhaustedQuota {
     /// When it resets, if the service said: RFC 3339, in UTC.
     pub resets_at: Option<String>,
@@ -196,7 +190,6 @@ pub struct ExhaustedQuota {
 /// What the judge did for one attempt. None of it is in the agent's figures.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct JudgeRun {
     /// The judge whose verdicts the result has. Without this, it is the one in the run's plan.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -222,7 +215,6 @@ pub struct JudgeRun {
 
 /// Which judge it is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct JudgeEntry {
     /// `command`, `openai`, `anthropic`, or a preset's name.
     pub name: String,
@@ -249,7 +241,6 @@ impl JudgeEntry {
 /// What an agent's stream shows of one skill.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct SkillUse {
     /// The skill's folder name.
     pub name: String,
@@ -262,7 +253,6 @@ pub struct SkillUse {
 /// The outcome of one check.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct CheckResult {
     /// The check's name.
     pub name: String,
@@ -303,18 +293,21 @@ pub struct CheckResult {
 }
 
 /// What the output of a plain command showed of a test runner.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct TestsSeen {
     pub has_totals: bool,
     pub ran: i64,
-    /// Test programs or files that began, and reported nothing.
+    /// How many runners printed their totals.
+    pub runners: usize,
+    /// Test programs that began, and printed no totals.
     pub unfinished: i64,
+    /// The names of the files that are listed in place of their tests.
+    pub whole_files: Vec<String>,
 }
 
 /// The judge's votes on one assertion.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Votes {
     /// The votes for it.
     pub passed: u32,
@@ -325,7 +318,6 @@ pub struct Votes {
 /// Whether an installed skill was used, and whether it should have been.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct TriggerOutcome {
     /// The skill's folder name.
     pub skill: String,
@@ -337,7 +329,6 @@ pub struct TriggerOutcome {
 
 /// One test in a check's report.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct TestCase {
     /// Its name, after its class and `::` if it has one.
     pub name: String,
@@ -348,7 +339,6 @@ pub struct TestCase {
 /// What became of one test, from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum TestOutcome {
     /// It ran and passed.
     Passed,

@@ -13,7 +13,6 @@ use crate::workspace::TaskSet;
 
 /// Which sandbox to use, and what may be cached for it. The default is the best that works here.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Confinement {
     /// This back end, whether or not it is the best.
     pub backend: Option<Backend>,

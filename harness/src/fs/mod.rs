@@ -38,7 +38,6 @@ pub struct IoError {
 
 impl IoError {
     /// `action` completes "cannot ...", as in `read` or `create`.
-    #[doc(hidden)]
     pub fn new(
         action: &'static str,
         path: impl Into<PathBuf>,

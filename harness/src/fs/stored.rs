@@ -22,19 +22,15 @@ pub(crate) trait Stored: DeserializeOwned {
 
 /// A stored file could not be opened.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "a variant's fields are those of its message")]
 pub enum StoredError {
     /// A later release wrote it.
     #[error(
         "{} has format version {found}, but this testbay reads only up to {known}; upgrade testbay",
         path.display()
     )]
-    #[non_exhaustive]
     Newer { path: PathBuf, found: u32, known: u32 },
     /// It is not what its format says.
     #[error("{} is damaged: {cause}; {remedy}", path.display())]
-    #[non_exhaustive]
     Damaged { path: PathBuf, cause: String, remedy: &'static str },
     /// Reading or writing failed.
     #[error(transparent)]

@@ -48,19 +48,15 @@ const REPOSITORY_VARIABLES: &[&str] = &[
 
 /// A call to git went wrong.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "a variant's fields are those of its message")]
 pub enum GitError {
     /// git cannot be started.
     #[error("cannot start git: {0}; install git and put it on PATH")]
     Unavailable(io::Error),
     /// git ended in failure.
     #[error("`git {command}` failed in {}: {detail}", folder.display())]
-    #[non_exhaustive]
     Failed { command: String, folder: PathBuf, detail: String },
     /// A remote repository cannot be reached.
     #[error("cannot fetch {}: {detail}", crate::text::printable(location))]
-    #[non_exhaustive]
     Fetch { location: String, detail: String },
     /// The user has no home folder.
     #[error(transparent)]

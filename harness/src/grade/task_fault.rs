@@ -129,9 +129,9 @@ fn missing(line: &str) -> Option<(&str, bool)> {
     let by_shell = [": not found", ": command not found"]
         .iter()
         .find_map(|end| line.strip_suffix(end)?.rsplit(": ").next());
-    let by_env = line
-        .split_once("env: ")
-        .and_then(|(_, rest)| rest.strip_suffix(": No such file or directory"));
+    let by_env = ["env: ", "make: ", "make[1]: ", "failed to run command "]
+        .iter()
+        .find_map(|start| line.split_once(start)?.1.strip_suffix(": No such file or directory"));
     let program = by_shell.or(by_env).or(line.strip_prefix("error: no such command: "));
     let library = [": No module named ", "Cannot find module "]
         .iter()
@@ -154,6 +154,8 @@ fn each_programs_words_are_understood() {
         ("/usr/bin/env: 'node': No such file or directory", Some(("node", false))),
         ("/usr/bin/python3: No module named greet", Some(("greet", true))),
         ("E   ModuleNotFoundError: No module named 'numpy'", Some(("numpy", true))),
+        ("make: go: No such file or directory", Some(("go", false))),
+        ("timeout: failed to run command 'ruby': No such file or directory", Some(("ruby", false))),
         ("run.sh: 2: ./answer.sh: not found", None),
     ] {
         assert_eq!(missing(line), expected, "{line}");

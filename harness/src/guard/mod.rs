@@ -2,22 +2,8 @@
 //!
 //! Each guard first runs where nothing is in its way, which shows what its root is called. The other
 //! scenarios then put something hostile at that name, and check what is on disk afterwards.
-//!
-//! ```
-//! use testbay_harness::guard::{self, Verdict};
-//! use testbay_harness::progress::Monitor;
-//! use testbay_harness::sandbox::Host;
-//!
-//! # let skills = tempfile::tempdir()?;
-//! let report = guard::check(&[skills.path().into()], None, &Host::from_env(), &Monitor::default())?;
-//! for guard in report.guards.iter().filter(|guard| guard.verdict == Verdict::Fail) {
-//!     eprintln!("{}:{}", guard.path, guard.line);
-//! }
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod assertions;
-mod error;
 mod folders;
 mod output;
 mod report;
@@ -30,16 +16,16 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-pub use error::GuardError;
-pub use report::{GuardReport, Report, ScenarioReport, Verdict};
-
 use self::runner::{FirstRun, ScenarioRunner};
 use self::scenario::Scenario;
 use self::target::TestTarget;
+use crate::error::Error;
 use crate::lint::guards::{self, GuardSearch};
 use crate::manifest::Project;
 use crate::progress::Monitor;
 use crate::sandbox::Host;
+
+pub use report::{GuardReport, Report, ScenarioReport, Verdict};
 
 /// One guard or probe, before it is run.
 struct Entry {
@@ -56,7 +42,7 @@ pub fn check(
     project: Option<&Project>,
     host: &Host,
     monitor: &Monitor,
-) -> Result<Report, GuardError> {
+) -> Result<Report, Error> {
     let GuardSearch { sites, skipped } =
         guards::find(paths, &project.map(Project::lint_options).unwrap_or_default())?;
     let mut entries = Vec::new();
@@ -98,7 +84,7 @@ pub fn check(
         .par_iter()
         .zip(&firsts)
         .map(|(target, first)| run_remaining(&runner, target, first, &shell_roots))
-        .collect::<Result<_, GuardError>>()?;
+        .collect::<Result<_, Error>>()?;
     let results: HashMap<&TestTarget, Vec<ScenarioReport>> =
         distinct.into_iter().zip(results).collect();
 
@@ -126,7 +112,7 @@ fn run_remaining(
     target: &TestTarget,
     first: &FirstRun,
     shell_roots: &BTreeSet<&String>,
-) -> Result<Vec<ScenarioReport>, GuardError> {
+) -> Result<Vec<ScenarioReport>, Error> {
     let run = |scenario| match &first.root {
         Some(root) => runner.run(target, scenario, root),
         None => Ok(ScenarioReport::skipped(

@@ -21,7 +21,6 @@ pub enum Verdict {
 
 /// The result of [`check`](super::check).
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// The version of the JSON form.
     pub version: u32,
@@ -35,7 +34,6 @@ pub struct Report {
 
 /// One guard or probe.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct GuardReport {
     /// Its file, as the caller wrote it; for a probe, the manifest.
     pub path: String,
@@ -55,7 +53,6 @@ pub struct GuardReport {
 
 /// One guard in one scenario.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct ScenarioReport {
     /// The scenario's short name.
     pub name: &'static str,

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use super::assertions;
-use super::error::GuardError;
 use super::folders::ScenarioFolders;
 use super::output::LaunchOutput;
 use super::report::{ScenarioReport, Verdict};
 use super::scenario::{Existing, Expected, Runs, Scenario, Tmpdir};
 use super::target::TestTarget;
+use crate::error::Error;
 use crate::fs::{Context, IoError};
 use crate::progress::Monitor;
 use crate::sandbox::{Account, Attempt, Backend, Host, Job, Policy, SandboxError};
@@ -41,7 +41,7 @@ pub(super) struct FirstRun {
 }
 
 impl<'a> ScenarioRunner<'a> {
-    pub fn new(host: &'a Host, monitor: &'a Monitor) -> Result<Self, GuardError> {
+    pub fn new(host: &'a Host, monitor: &'a Monitor) -> Result<Self, Error> {
         let backend = Backend::remapping();
         if let Some(reason) = backend.diagnose(host).problem {
             let reason = format!("{reason} (guards run only where /tmp can be replaced)");
@@ -72,7 +72,7 @@ impl<'a> ScenarioRunner<'a> {
     }
 
     /// Runs the first scenario, which reveals the root's name.
-    pub fn run_first(&self, target: &TestTarget) -> Result<FirstRun, GuardError> {
+    pub fn run_first(&self, target: &TestTarget) -> Result<FirstRun, Error> {
         let scenario = adapt_to_target(Scenario::FIRST, target);
         let folders = self.create_folders(&scenario)?;
         let output = self.launch(target, &scenario, &folders, false)?;
@@ -87,7 +87,7 @@ impl<'a> ScenarioRunner<'a> {
         target: &TestTarget,
         scenario: Scenario,
         root: &str,
-    ) -> Result<ScenarioReport, GuardError> {
+    ) -> Result<ScenarioReport, Error> {
         self.monitor.advance(1, 0);
         let scenario = adapt_to_target(scenario, target);
         if self.account.is_none()
@@ -151,7 +151,7 @@ impl<'a> ScenarioRunner<'a> {
         scenario: &Scenario,
         folders: &ScenarioFolders,
         is_lookup: bool,
-    ) -> Result<LaunchOutput, GuardError> {
+    ) -> Result<LaunchOutput, Error> {
         self.monitor.check()?;
         self.launches.fetch_add(1, Ordering::Relaxed);
         let mut attempt = Attempt::new(&folders.work, &folders.tmp);

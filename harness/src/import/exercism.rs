@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::project_writer::ProjectWriter;
 use super::shell::pytest;
 use super::source::{folders_with, read_text};
-use super::{ImportError, source_error};
+use super::source_error;
+use crate::error::Error;
 use crate::fs::Dir;
 use crate::text::suggest;
 
@@ -52,7 +53,7 @@ pub(super) fn convert(
     source: &Path,
     languages: &[String],
     writer: &mut ProjectWriter<'_>,
-) -> Result<(), ImportError> {
+) -> Result<(), Error> {
     let known = LANGUAGES.map(|(_, language)| language);
     let wanted: Vec<String> = languages.iter().map(|language| language.to_lowercase()).collect();
     if let Some(unknown) = wanted.iter().find(|language| !known.contains(&language.as_str())) {
@@ -106,7 +107,7 @@ pub(super) fn convert(
 }
 
 impl Exercise {
-    fn convert(&self, is_mixed: bool, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
+    fn convert(&self, is_mixed: bool, writer: &mut ProjectWriter<'_>) -> Result<(), Error> {
         let (dir, files) = (Dir::open(&self.path)?, &self.config.files);
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
         let prefix = if is_mixed { format!("{}-", self.language) } else { String::new() };
@@ -209,7 +210,7 @@ impl Exercise {
         &self,
         dir: &Dir,
         cargo_example: Option<&str>,
-    ) -> Result<(Value, Option<String>), ImportError> {
+    ) -> Result<(Value, Option<String>), Error> {
         let check = |command: &str| json!({ "command": command });
         Ok(match self.language {
             "python" => {

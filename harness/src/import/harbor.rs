@@ -9,7 +9,8 @@ use super::harbor_environment::{self, Environment};
 use super::project_writer::ProjectWriter;
 use super::shell::quoted;
 use super::source::{folders_with, read_text};
-use super::{ImportError, source_error};
+use super::source_error;
+use crate::error::Error;
 use crate::fs::Dir;
 
 /// Programs that may download something.
@@ -17,7 +18,7 @@ const DOWNLOADERS: &str = "apt apt-get apk dnf yum curl wget uv uvx pip pip3 pip
 /// Harbor makes these for every task, and its verifier sees what the agent wrote there.
 const LOG_FOLDERS: [&str; 2] = ["/logs/agent", "/logs/artifacts"];
 
-pub(super) fn convert(source: &Path, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
+pub(super) fn convert(source: &Path, writer: &mut ProjectWriter<'_>) -> Result<(), Error> {
     for path in folders_with(source, "task.toml", 4)? {
         writer.try_task(&path, |writer| convert_task(&Dir::open(&path)?, writer))?;
     }
@@ -28,7 +29,7 @@ pub(super) fn convert(source: &Path, writer: &mut ProjectWriter<'_>) -> Result<(
     )
 }
 
-fn convert_task(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
+fn convert_task(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), Error> {
     let settings: Value = toml::from_str(&read_text(dir, "task.toml")?.unwrap_or_default())
         .map_err(|error| source_error(&dir.path().join("task.toml"), error.message()))?;
     let (Some(prompt), Some(verifier)) =
@@ -180,14 +181,14 @@ fn literal_variables(table: &Value, needs: &mut Vec<String>) -> BTreeMap<String,
     pairs.collect()
 }
 
-fn mentions(folder: &Dir, words: &str) -> Result<bool, ImportError> {
+fn mentions(folder: &Dir, words: &str) -> Result<bool, Error> {
     let mut found = false;
     crate::tree::walk::walk(folder, &mut |visit| {
         found |= read_text(visit.parent, visit.name)
             .ok()
             .flatten()
             .is_some_and(|text| text.contains(words));
-        Ok::<_, ImportError>(!found)
+        Ok::<_, Error>(!found)
     })?;
     Ok(found)
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::dockerfile::Dockerfile;
+use super::image;
 use super::project_writer::ProjectWriter;
 use super::source::read_text;
-use super::{ImportError, image};
+use crate::error::Error;
 use crate::fs::{Dir, optional};
 
 pub(super) struct Environment {
@@ -25,7 +26,7 @@ pub(super) fn convert(
     settings: &Value,
     folder: &Path,
     writer: &mut ProjectWriter<'_>,
-) -> Result<Environment, ImportError> {
+) -> Result<Environment, Error> {
     let prebuilt = settings["docker_image"].as_str();
     let dockerfile = read_text(dir, "environment/Dockerfile")?;
     let mut recipes = Vec::new();
@@ -36,7 +37,7 @@ pub(super) fn convert(
                 .map(|text| writer.write_text(folder.join("recipes").join(path), text))
                 .transpose()?,
         );
-        Ok::<_, ImportError>(text)
+        Ok::<_, Error>(text)
     };
     if prebuilt.is_some() {
         recipe("environment/Dockerfile")?;

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::dockerfile::Dockerfile;
 use super::project_writer::ProjectWriter;
 use super::source::read_text;
-use super::{ImportError, source_error};
+use super::source_error;
+use crate::error::Error;
 use crate::fs::Dir;
 use crate::path::collapse;
 use crate::tree::walk::walk;
@@ -41,7 +42,7 @@ pub(super) fn copy_files(
     workdir: &Path,
     folder: &Path,
     writer: &mut ProjectWriter<'_>,
-) -> Result<Value, ImportError> {
+) -> Result<Value, Error> {
     let mut ignored = GitignoreBuilder::new(".");
     for line in read_text(context, ".dockerignore")?.unwrap_or_default().lines().map(str::trim) {
         // Unlike git's patterns, Docker's are always anchored at the root of the context.
@@ -98,7 +99,7 @@ pub(super) fn copy_files(
 }
 
 /// The paths in the context that one source names. As in Docker, `..` cannot leave it.
-fn matches(context: &Dir, pattern: &str) -> Result<Vec<PathBuf>, ImportError> {
+fn matches(context: &Dir, pattern: &str) -> Result<Vec<PathBuf>, Error> {
     let path: PathBuf = collapse(&Path::new("/").join(pattern)).iter().skip(1).collect();
     if !pattern.contains(['*', '?', '[']) {
         return Ok(vec![path]);
@@ -111,7 +112,7 @@ fn matches(context: &Dir, pattern: &str) -> Result<Vec<PathBuf>, ImportError> {
         if glob.is_match(visit.path) {
             found.push(visit.path.to_owned());
         }
-        Ok::<_, ImportError>(visit.path.iter().count() < path.iter().count())
+        Ok::<_, Error>(visit.path.iter().count() < path.iter().count())
     })?;
     Ok(found)
 }

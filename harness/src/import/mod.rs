@@ -1,19 +1,4 @@
 //! Turning other people's task sets into ordinary pinned projects. Nothing in a source is executed.
-//!
-//! ```
-//! use testbay_harness::import::{self, Format, Request};
-//! use testbay_harness::progress::Monitor;
-//!
-//! # let temp = tempfile::tempdir()?;
-//! # let (dataset, into) = (temp.path().join("dataset"), temp.path().join("tasks"));
-//! # std::fs::create_dir_all(dataset.join("hello/tests"))?;
-//! # for name in ["task.toml", "instruction.md", "tests/test.sh"] {
-//! #     std::fs::write(dataset.join("hello").join(name), "")?;
-//! # }
-//! let imported = import::import(&Request::new(Format::Harbor, dataset), &into, &Monitor::default())?;
-//! assert_eq!(imported.tasks[0].as_str(), "hello");
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod dockerfile;
 mod exercism;
@@ -29,18 +14,17 @@ mod three_branch;
 
 use std::path::{Path, PathBuf};
 
-use project_writer::ProjectWriter;
 use serde::Serialize;
 
-use crate::error::{Failure, Kind};
-use crate::fs::{Dir, IoError, NewFolder};
-use crate::manifest::{Id, ManifestError, Project};
+use crate::error::{Error, Kind};
+use crate::fs::{Dir, NewFolder};
+use crate::manifest::{Id, Project};
 use crate::progress::Monitor;
-use crate::workspace::{self, WorkspaceError};
+use crate::workspace;
+use project_writer::ProjectWriter;
 
 /// What to import.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Request {
     /// The source's layout.
     pub format: Format,
@@ -63,7 +47,6 @@ impl Request {
 
 /// A foreign layout of tasks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Format {
     /// A repository with `<id>_baseline`, `<id>_test` and `<id>_golden` branches.
     ThreeBranch,
@@ -77,7 +60,6 @@ pub enum Format {
 
 /// The project that was written.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Imported {
     /// Its folder.
     pub project: PathBuf,
@@ -87,38 +69,21 @@ pub struct Imported {
     pub warnings: Vec<String>,
 }
 
-/// A source could not be imported.
+/// The source is not what its format says.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "a variant's fields are those of its message")]
-pub enum ImportError {
-    /// The source is not what its format says.
-    #[error("cannot import {}: {reason}", crate::text::printable(&path.to_string_lossy()))]
-    #[non_exhaustive]
-    Source { path: PathBuf, reason: String },
-    /// Tasks could not be read, verified or copied.
-    #[error(transparent)]
-    Workspace(#[from] WorkspaceError),
+#[error("cannot import {}: {reason}", crate::text::printable(&path.to_string_lossy()))]
+struct BadSource {
+    path: PathBuf,
+    reason: String,
 }
 
-impl Failure for ImportError {
-    fn kind(&self) -> Kind {
-        match self {
-            Self::Source { .. } => Kind::Source,
-            Self::Workspace(error) => error.kind(),
-        }
-    }
-}
-
-crate::error::convert!(ImportError::Workspace: IoError, ManifestError, crate::git::GitError, crate::progress::Interrupted);
-
-fn source_error(path: &Path, reason: impl Into<String>) -> ImportError {
-    ImportError::Source { path: path.to_owned(), reason: reason.into() }
+fn source_error(path: &Path, reason: impl Into<String>) -> Error {
+    Error::caused_by(Kind::Source, BadSource { path: path.to_owned(), reason: reason.into() })
 }
 
 /// Writes a project into a folder that is absent or empty. It appears whole, or not at all.
-pub fn import(request: &Request, into: &Path, monitor: &Monitor) -> Result<Imported, ImportError> {
-    let folder = NewFolder::begin(into)?.ok_or_else(|| WorkspaceError::occupied(into))?;
+pub fn import(request: &Request, into: &Path, monitor: &Monitor) -> Result<Imported, Error> {
+    let folder = NewFolder::begin(into)?.ok_or_else(|| Error::occupied(into))?;
     let warnings = convert(request, folder.dir(), monitor)?;
     let pinned = workspace::pin(&Project::load(folder.dir().path())?, &[], monitor)?;
     let tasks = pinned.tasks.into_iter().map(|task| task.id).collect();
@@ -130,7 +95,7 @@ pub(crate) fn convert(
     request: &Request,
     into: &Dir,
     monitor: &Monitor,
-) -> Result<Vec<String>, ImportError> {
+) -> Result<Vec<String>, Error> {
     let source = request
         .source
         .canonicalize()

@@ -9,7 +9,8 @@ use serde_json::json;
 use super::dockerfile::Dockerfile;
 use super::project_writer::ProjectWriter;
 use super::source::{folders_with, read_text};
-use super::{ImportError, image, source_error};
+use super::{image, source_error};
+use crate::error::Error;
 use crate::fs::{Dir, FileType, optional};
 use crate::manifest::Id;
 use crate::path::ProjectPath;
@@ -63,7 +64,7 @@ struct Checks {
     hidden: Option<ProjectPath>,
 }
 
-fn read_yaml<T: DeserializeOwned>(dir: &Dir, name: &str) -> Result<Option<T>, ImportError> {
+fn read_yaml<T: DeserializeOwned>(dir: &Dir, name: &str) -> Result<Option<T>, Error> {
     let Some(text) = read_text(dir, name)? else { return Ok(None) };
     let invalid = |reason: String| source_error(&dir.path().join(name), reason);
     let explain = |error: serde_saphyr::Error| {
@@ -79,7 +80,7 @@ fn read_yaml<T: DeserializeOwned>(dir: &Dir, name: &str) -> Result<Option<T>, Im
     serde_saphyr::from_str(&text).map(Some).map_err(explain)
 }
 
-pub(super) fn convert(source: &Path, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
+pub(super) fn convert(source: &Path, writer: &mut ProjectWriter<'_>) -> Result<(), Error> {
     let root = Dir::open(source)?;
     if let Some(pack) = read_yaml::<Pack>(&root, "pack.yaml")? {
         writer.top_level_keys = json!({ "pack": { "name": Id::like(&pack.name), "version": pack.version, "description": pack.description } });
@@ -100,7 +101,7 @@ pub(super) fn convert(source: &Path, writer: &mut ProjectWriter<'_>) -> Result<(
     writer.require_tasks(source, "it has neither a pack.yaml nor a folder with a challenge.yaml")
 }
 
-fn convert_challenge(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), ImportError> {
+fn convert_challenge(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), Error> {
     let lacks = |name: &str| source_error(dir.path(), format!("it has no {name}"));
     let challenge: Challenge =
         read_yaml(dir, "challenge.yaml")?.ok_or_else(|| lacks("challenge.yaml"))?;
@@ -146,7 +147,7 @@ fn convert_challenge(dir: &Dir, writer: &mut ProjectWriter<'_>) -> Result<(), Im
             if visit.file_type != FileType::Directory {
                 visible.push(Path::new("/").join(visit.path));
             }
-            Ok::<_, ImportError>(true)
+            Ok::<_, Error>(true)
         })?;
     }
     writer.copy(

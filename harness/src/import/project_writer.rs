@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{ImportError, source_error};
+use super::source_error;
+use crate::error::Error;
 use crate::fs::{Dir, FileType, describe, optional};
-use crate::manifest::{Id, ManifestError, Project};
+use crate::manifest::{Id, Project};
 use crate::path::is_git_name;
 use crate::progress::Monitor;
 use crate::tree::walk::walk;
@@ -52,7 +53,7 @@ impl<'a> ProjectWriter<'a> {
     }
 
     /// A task's id, as near to `name` as ids allow, and the folder for its files.
-    pub fn begin_task(&mut self, name: &str, source: &Path) -> Result<(Id, PathBuf), ImportError> {
+    pub fn begin_task(&mut self, name: &str, source: &Path) -> Result<(Id, PathBuf), Error> {
         let id = Id::like(name);
         if !self.ids.insert(id.clone()) {
             return Err(source_error(
@@ -69,15 +70,16 @@ impl<'a> ProjectWriter<'a> {
     pub fn try_task(
         &mut self,
         source: &Path,
-        convert: impl FnOnce(&mut Self) -> Result<(), ImportError>,
-    ) -> Result<(), ImportError> {
+        convert: impl FnOnce(&mut Self) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let ids_before = self.ids.len();
-        let reason = match convert(self) {
-            Err(ImportError::Source { path, reason }) if !self.is_past_limits() => {
-                format!("{}: {reason}", path.strip_prefix(source).unwrap_or(&path).display())
-            }
-            other => return other,
+        let Err(error) = convert(self) else { return Ok(()) };
+        let Some(super::BadSource { path, reason }) =
+            error.cause().filter(|_| !self.is_past_limits())
+        else {
+            return Err(error);
         };
+        let reason = format!("{}: {reason}", path.strip_prefix(source).unwrap_or(path).display());
         if let Some(id) = self.latest.take().filter(|_| self.ids.len() > ids_before) {
             self.remove_task(&id)?;
         }
@@ -90,12 +92,15 @@ impl<'a> ProjectWriter<'a> {
     }
 
     /// Leaves out, with a warning, each task that would keep the project from loading or being pinned.
-    pub fn drop_unusable_tasks(&mut self) -> Result<(), ImportError> {
+    pub fn drop_unusable_tasks(&mut self) -> Result<(), Error> {
         while !self.tasks.is_empty() {
             self.write_manifest()?;
             let (unusable, is_all) = match Project::load(self.root.path()) {
                 Ok(project) => (unusable_tasks(&project, self.monitor)?, true),
-                Err(ManifestError::Invalid(complaint)) => {
+                Err(error) => {
+                    let Some(complaint) = error.cause::<crate::text::Complaint>() else {
+                        return Err(error);
+                    };
                     let index = complaint
                         .key
                         .strip_prefix("task[")
@@ -103,9 +108,8 @@ impl<'a> ProjectWriter<'a> {
                     let id =
                         index.and_then(|index| self.tasks.get(index)?["id"].as_str().map(Id::like));
                     let reason = complaint.message.clone();
-                    (vec![(id.ok_or(ManifestError::Invalid(complaint))?, reason)], false)
+                    (vec![(id.ok_or(error)?, reason)], false)
                 }
-                Err(error) => return Err(error.into()),
             };
             for (id, reason) in unusable {
                 self.remove_task(&id)?;
@@ -118,7 +122,7 @@ impl<'a> ProjectWriter<'a> {
         Ok(())
     }
 
-    fn remove_task(&mut self, id: &Id) -> Result<(), ImportError> {
+    fn remove_task(&mut self, id: &Id) -> Result<(), Error> {
         self.tasks.retain(|task| task["id"] != id.as_str());
         optional(self.root.child("tasks"))?
             .map(|tasks| tasks.remove_all(id.as_str()))
@@ -141,7 +145,7 @@ impl<'a> ProjectWriter<'a> {
         path: &Path,
         content: &mut dyn Read,
         is_executable: bool,
-    ) -> Result<(), ImportError> {
+    ) -> Result<(), Error> {
         self.monitor.check()?;
         let (parent, name) = self.root.clear_path(path)?;
         let mut file = parent.create_file(name, if is_executable { 0o755 } else { 0o644 })?;
@@ -161,19 +165,19 @@ impl<'a> ProjectWriter<'a> {
     }
 
     /// Writes a text file, and gives its path for the manifest.
-    pub fn write_text(&mut self, path: PathBuf, text: &str) -> Result<String, ImportError> {
+    pub fn write_text(&mut self, path: PathBuf, text: &str) -> Result<String, Error> {
         self.write(&path, &mut text.as_bytes(), false)?;
         Ok(path.to_string_lossy().into_owned())
     }
 
-    pub fn symlink(&mut self, path: &Path, target: &std::ffi::OsStr) -> Result<(), ImportError> {
+    pub fn symlink(&mut self, path: &Path, target: &std::ffi::OsStr) -> Result<(), Error> {
         let (parent, name) = self.root.clear_path(path)?;
         self.folders_with_symlinks.extend(path.ancestors().map(Path::to_owned));
         Ok(parent.symlink(name, target)?)
     }
 
     /// Copies the file or folder at `path` in `from`, following no symlink.
-    pub fn copy(&mut self, from: &Dir, path: &Path, to: &Path) -> Result<(), ImportError> {
+    pub fn copy(&mut self, from: &Dir, path: &Path, to: &Path) -> Result<(), Error> {
         let is_plain = path.components().all(|part| {
             matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir)
         });
@@ -197,7 +201,7 @@ impl<'a> ProjectWriter<'a> {
         &mut self,
         from: &Dir,
         destination_of: impl Fn(&Path) -> Option<PathBuf>,
-    ) -> Result<(), ImportError> {
+    ) -> Result<(), Error> {
         walk(from, &mut |visit| {
             let Some(to) =
                 destination_of(visit.path).filter(|_| !is_git_name(visit.name.as_encoded_bytes()))
@@ -223,7 +227,7 @@ impl<'a> ProjectWriter<'a> {
         name: &std::ffi::OsStr,
         file_type: FileType,
         to: &Path,
-    ) -> Result<(), ImportError> {
+    ) -> Result<(), Error> {
         match file_type {
             FileType::RegularFile => {
                 let (mut file, stat) = parent.open_file(name)?;
@@ -242,7 +246,7 @@ impl<'a> ProjectWriter<'a> {
     }
 
     /// Fails, with this reason and what was left out, unless a task has been added.
-    pub fn require_tasks(&self, source: &Path, reason: &str) -> Result<(), ImportError> {
+    pub fn require_tasks(&self, source: &Path, reason: &str) -> Result<(), Error> {
         let reasons = [reason].into_iter().chain(self.warnings.iter().map(String::as_str));
         if self.tasks.is_empty() {
             Err(source_error(source, reasons.collect::<Vec<_>>().join("; ")))
@@ -260,7 +264,7 @@ impl<'a> ProjectWriter<'a> {
         json!([{ "source": folder.to_string_lossy(), "symlinks": symlinks }])
     }
 
-    fn write_manifest(&mut self) -> Result<(), ImportError> {
+    fn write_manifest(&mut self) -> Result<(), Error> {
         self.top_level_keys["setup_cache_policy"] = "snapshot".into();
         let manifest = super::manifest_text::render(&self.top_level_keys, &self.tasks)
             .map_err(|error| source_error("testbay.toml".as_ref(), error.to_string()))?;
@@ -268,7 +272,7 @@ impl<'a> ProjectWriter<'a> {
     }
 
     /// Writes the manifest, and gives the warnings.
-    pub fn finish(mut self) -> Result<Vec<String>, ImportError> {
+    pub fn finish(mut self) -> Result<Vec<String>, Error> {
         self.write_manifest()?;
         // If git converted line endings, the files would no longer match the lock.
         self.write_text(".gitattributes".into(), "tasks/** -text\n")?;

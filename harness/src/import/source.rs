@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{ImportError, source_error};
+use super::source_error;
+use crate::error::Error;
 use crate::fs::{Dir, FileType, IoError, optional};
 use crate::text::Decoded;
 use crate::tree::walk::walk;
@@ -10,10 +11,7 @@ use crate::tree::walk::walk;
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 /// A source's text file, however it was saved; `None` if there is none.
-pub(super) fn read_text(
-    folder: &Dir,
-    path: impl AsRef<Path>,
-) -> Result<Option<String>, ImportError> {
+pub(super) fn read_text(folder: &Dir, path: impl AsRef<Path>) -> Result<Option<String>, Error> {
     let unreadable =
         |error: IoError| source_error(&folder.path().join(&path), error.cause().to_string());
     let bytes = optional(folder.read(&path, MAX_TEXT_BYTES)).map_err(unreadable)?;
@@ -25,7 +23,7 @@ pub(super) fn folders_with(
     source: &Path,
     marker: &str,
     depth: usize,
-) -> Result<Vec<PathBuf>, ImportError> {
+) -> Result<Vec<PathBuf>, Error> {
     let root = Dir::open(source)?;
     if source.join(marker).is_file() {
         return Ok(vec![source.to_owned()]);
@@ -38,7 +36,7 @@ pub(super) fn folders_with(
         if has_marker {
             found.push(source.join(visit.path));
         }
-        Ok::<_, ImportError>(is_candidate && !has_marker && visit.path.iter().count() < depth)
+        Ok::<_, Error>(is_candidate && !has_marker && visit.path.iter().count() < depth)
     })?;
     Ok(found)
 }

@@ -11,7 +11,8 @@ use serde_json::json;
 use super::project_writer::ProjectWriter;
 use super::shell::{pytest, quoted};
 use super::source::read_text;
-use super::{ImportError, Request, source_error};
+use super::{Request, source_error};
+use crate::error::Error;
 use crate::fs::{Context, Dir};
 use crate::git::{EntryKind, Repository};
 use crate::path::is_git_name;
@@ -24,7 +25,7 @@ pub(super) fn convert(
     source: &Path,
     request: &Request,
     writer: &mut ProjectWriter<'_>,
-) -> Result<(), ImportError> {
+) -> Result<(), Error> {
     let repository = Repository::at(source.to_owned());
     if let Some(defect) = repository.defect()? {
         return Err(source_error(source, defect));
@@ -113,7 +114,7 @@ pub(super) fn convert(
     Ok(())
 }
 
-fn files(repository: &Repository, commit: &str) -> Result<Files, ImportError> {
+fn files(repository: &Repository, commit: &str) -> Result<Files, Error> {
     Ok(repository
         .tree(commit)?
         .into_iter()
@@ -126,7 +127,7 @@ fn export(
     files: &Files,
     into: &Path,
     writer: &mut ProjectWriter<'_>,
-) -> Result<(), ImportError> {
+) -> Result<(), Error> {
     let mut blobs = repository.blobs()?;
     for (path, (kind, object)) in files {
         if path.is_absolute()

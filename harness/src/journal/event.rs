@@ -6,24 +6,19 @@ use serde_json::Value;
 /// One thing that happened. Every field has a default, so a record from an older release loads.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "docs/formats.md describes the fields")]
 pub enum Event {
     /// A phase began: `setup`, `agent` or `grade`.
-    #[non_exhaustive]
     PhaseStarted {
         #[serde(default)]
         phase: String,
     },
     /// A phase ended. `problem` says what went wrong in it, if anything did.
-    #[non_exhaustive]
     PhaseFinished {
         #[serde(default)]
         phase: String,
         problem: Option<String>,
     },
     /// The agent introduced itself, with the skills that it loaded if it tells.
-    #[non_exhaustive]
     Session {
         model: Option<String>,
         agent_version: Option<String>,
@@ -32,19 +27,16 @@ pub enum Event {
         scripted: bool,
     },
     /// The agent said something.
-    #[non_exhaustive]
     Message {
         #[serde(default)]
         text: String,
     },
     /// The agent's reasoning.
-    #[non_exhaustive]
     Thinking {
         #[serde(default)]
         text: String,
     },
     /// The agent called a tool.
-    #[non_exhaustive]
     ToolStarted {
         #[serde(default)]
         id: String,
@@ -54,7 +46,6 @@ pub enum Event {
         input: Value,
     },
     /// The call with this id returned.
-    #[non_exhaustive]
     ToolFinished {
         #[serde(default)]
         id: String,
@@ -64,7 +55,6 @@ pub enum Event {
         is_error: bool,
     },
     /// A background job changed state.
-    #[non_exhaustive]
     Job {
         #[serde(default)]
         id: String,
@@ -74,7 +64,6 @@ pub enum Event {
         description: String,
     },
     /// A sub-agent changed state.
-    #[non_exhaustive]
     SubAgent {
         #[serde(default)]
         id: String,
@@ -84,13 +73,11 @@ pub enum Event {
         description: String,
     },
     /// An edit was completed.
-    #[non_exhaustive]
     Edit {
         #[serde(default)]
         path: String,
     },
     /// The agent's plan, as it now stands.
-    #[non_exhaustive]
     Plan {
         #[serde(default)]
         steps: Vec<Step>,
@@ -98,7 +85,6 @@ pub enum Event {
     /// What the agent has used so far, in all.
     Usage(Usage),
     /// The agent's model service failed. Unless the agent then goes on, the attempt is an error.
-    #[non_exhaustive]
     ServiceFailure {
         #[serde(default)]
         cause: Cause,
@@ -108,7 +94,6 @@ pub enum Event {
         resets_at: Option<String>,
     },
     /// A connection was refused by the allow-list.
-    #[non_exhaustive]
     NetworkRefused {
         #[serde(default)]
         host: String,
@@ -116,13 +101,11 @@ pub enum Event {
         port: u16,
     },
     /// A test-runner hook was put back as it was.
-    #[non_exhaustive]
     HookRestored {
         #[serde(default)]
         path: String,
     },
     /// The attempt's result was written.
-    #[non_exhaustive]
     Verdict {
         #[serde(default)]
         status: String,
@@ -131,13 +114,11 @@ pub enum Event {
     /// The journal is full, so the agent's further events are not stored.
     Truncated,
     /// Part of a message that is still being written. Never stored.
-    #[non_exhaustive]
     TextDelta {
         #[serde(default)]
         text: String,
     },
     /// An edit that is not complete yet. Never stored.
-    #[non_exhaustive]
     Preview {
         #[serde(default)]
         path: String,
@@ -145,19 +126,16 @@ pub enum Event {
         text: String,
     },
     /// A command's live output. Never stored.
-    #[non_exhaustive]
     Output {
         #[serde(default)]
         text: String,
     },
     /// The user said something more, which begins another turn.
-    #[non_exhaustive]
     FollowUp {
         #[serde(default)]
         text: String,
     },
     /// The agent met a limit of its own. Unless it then goes on, its work so far is graded.
-    #[non_exhaustive]
     LimitReached {
         #[serde(default)]
         limit: Limit,
@@ -194,7 +172,6 @@ impl Event {
 /// One step of a plan.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Step {
     /// What is to be done.
     pub text: String,
@@ -205,7 +182,6 @@ pub struct Step {
 /// What an agent used. A figure that is not known is `None`, never zero.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Usage {
     /// Tokens read by the model, cached ones included.
     pub input_tokens: Option<u64>,
@@ -236,7 +212,6 @@ impl Usage {
 /// A limit that ends an agent's work.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Limit {
     /// The number of turns that it was allowed.
     Turns,
@@ -268,7 +243,6 @@ impl Limit {
 /// Why an attempt has no verdict.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Cause {
     /// The task's `setup` failed.
     Setup,

@@ -1,19 +1,4 @@
 //! What an attempt leaves for people and programs to read: `events.jsonl` and bounded logs.
-//!
-//! ```
-//! use testbay_harness::journal::{self, Event};
-//!
-//! # let attempt = tempfile::tempdir()?;
-//! # std::fs::write(attempt.path().join("events.jsonl"), r#"{"type": "edit", "path": "a.py"}"#)?;
-//! let mut edited = Vec::new();
-//! for record in journal::read(&attempt)? {
-//!     if let Event::Edit { path, .. } = record.event {
-//!         edited.push(path);
-//!     }
-//! }
-//! assert_eq!(edited, ["a.py"]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod event;
 mod log;
@@ -44,7 +29,6 @@ pub(crate) const CUT_SHORT: &str = " [cut short]";
 
 /// One line of a journal.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Record {
     /// When it was written: RFC 3339, in UTC.
     pub at: Option<String>,

@@ -19,7 +19,6 @@ use crate::manifest::Project;
 use crate::models::Caller;
 use crate::progress::Monitor;
 use crate::sandbox::Account;
-use crate::tree::TreeError;
 use crate::workspace::{
     self, ExternalFolder, ExternalRoot, Identity, Output, Prepared, Provenance, ResolvedTask,
     StagingDir, TaskSet, Unmasked,
@@ -168,7 +167,7 @@ impl<'a> Runner<'a> {
     ) -> Result<T, AttemptError> {
         let root = Dir::open(&prepared.attempt_root)?;
         if !root.try_lock()? {
-            return Err(AttemptError::InUse(prepared.attempt_root.clone()));
+            return Err(crate::run::in_use(&prepared.attempt_root.clone()).into());
         }
         let secrets = self.secrets(spec);
         let unmasked = Unmasked::begin(&root, &LARGE_FOLDERS, &secrets.given, self.staging.dir())?;
@@ -194,7 +193,7 @@ impl<'a> Runner<'a> {
         let result = self.open_in(opened, Some(&folder), prepared, spec, work);
         match folder.move_back() {
             // The run keeps its link to a workspace that is too large to copy, and which has failed for that.
-            Err(TreeError::Io(error)) if error.is_too_large() => result,
+            Err(error) if error.cause().is_some_and(crate::fs::IoError::is_too_large) => result,
             moved => result.and_then(|result| Ok(moved.map(|()| result)?)),
         }
     }

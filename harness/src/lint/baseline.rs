@@ -5,9 +5,9 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::error::LintError;
 use super::finding::{Finding, Report};
 use super::options::Scope;
+use crate::error::Error;
 use crate::fs::stored::{self, Stored};
 use crate::fs::write_atomic;
 use crate::path::collapse;
@@ -42,9 +42,13 @@ impl Stored for BaselineFile {
 pub(super) struct Baseline(HashMap<PathBuf, HashMap<String, usize>>);
 
 impl Baseline {
-    pub fn read(path: &Path) -> Result<Self, LintError> {
-        let file: BaselineFile =
-            stored::read(path)?.ok_or_else(|| LintError::NoBaseline(path.to_owned()))?;
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let file: BaselineFile = stored::read(path)?.ok_or_else(|| {
+            Error::usage(format!(
+                "there is no baseline at {}; add --update-baseline to write it",
+                path.display()
+            ))
+        })?;
         let (mut baseline, folder) = (Self::default(), folder_of(path));
         for entry in file.findings {
             let allowed = baseline.0.entry(collapse(&folder.join(entry.path))).or_default();
@@ -74,7 +78,7 @@ pub(super) fn update(
     report: &Report,
     linted: &[PathBuf],
     scope: Scope,
-) -> Result<(), LintError> {
+) -> Result<(), Error> {
     let folder = folder_of(path);
     let mut findings =
         stored::read::<BaselineFile>(path)?.map(|file| file.findings).unwrap_or_default();

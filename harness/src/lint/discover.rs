@@ -7,9 +7,9 @@ use ignore::{WalkBuilder, WalkState};
 use rayon::prelude::*;
 
 use super::baseline::resolved;
-use super::error::LintError;
 use super::finding::Skipped;
 use super::options::Options;
+use crate::error::Error;
 use crate::git::Repository;
 
 const TEST_FOLDERS: &[&str] = &[
@@ -67,15 +67,18 @@ pub(super) struct Discovered {
 }
 
 /// Finds the files in and under `paths`, each once.
-pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovered, LintError> {
+pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovered, Error> {
     let found = Mutex::new(Discovered::default());
     let lock = || found.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
     let here = [PathBuf::new()];
     for given in if paths.is_empty() { &here[..] } else { paths } {
         let path = if paths.is_empty() { Path::new(".") } else { given };
-        let metadata = path
-            .metadata()
-            .map_err(|cause| LintError::NoSuchPath { path: path.to_owned(), cause })?;
+        let metadata = path.metadata().map_err(|cause| {
+            Error::usage(format!(
+                "cannot lint {}: {cause}; check the path",
+                crate::text::printable(&path.to_string_lossy())
+            ))
+        })?;
         let absolute = resolved(path);
         if !metadata.is_dir() {
             if !options.force_exclude

@@ -18,7 +18,6 @@ const EXCERPT_MARGIN: usize = 120;
     Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Severity {
     /// It fails the lint.
     #[default]
@@ -29,7 +28,6 @@ pub enum Severity {
 
 /// One fault at one place.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
     /// The rule that found it.
     pub rule: Rule,
@@ -53,21 +51,17 @@ pub struct Finding {
     pub fingerprint: String,
     /// The source line, or a part of a long one.
     #[serde(skip)]
-    #[doc(hidden)]
     pub excerpt: String,
     /// The bytes of `excerpt` that are at fault.
     #[serde(skip)]
-    #[doc(hidden)]
     pub highlight: Range<usize>,
     /// Findings in one file with the same cause, such as one path, are shown together.
     #[serde(skip)]
-    #[doc(hidden)]
     pub cause: Option<String>,
 }
 
 /// A file that was not linted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Skipped {
     /// The file.
     pub path: String,
@@ -79,7 +73,6 @@ pub struct Skipped {
 
 /// The safe rewrites for one file.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct FileFix {
     /// The file, starting as the caller wrote it.
     pub path: PathBuf,
@@ -93,7 +86,6 @@ pub struct FileFix {
 
 /// The result of one lint.
 #[derive(Debug, Clone, Default, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// The version of the JSON form.
     pub version: u32,

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use super::discover::{Discovered, Input, discover};
-use super::error::LintError;
 use super::facts::FoundGuard;
 use super::finding::Skipped;
 use super::lines::Lines;
@@ -13,6 +12,7 @@ use super::options::Options;
 use super::reader::Reader;
 use super::source;
 use super::syntax::{Language, Snippet, mentions_temp};
+use crate::error::Error;
 use crate::text::Decoded;
 
 /// A guard, and where it is.
@@ -30,7 +30,7 @@ pub(crate) struct GuardSearch {
 }
 
 /// The guards in the files that the lint would read, apart from those marked as bad examples.
-pub(crate) fn find(paths: &[PathBuf], options: &Options) -> Result<GuardSearch, LintError> {
+pub(crate) fn find(paths: &[PathBuf], options: &Options) -> Result<GuardSearch, Error> {
     let Discovered { inputs, mut skipped } = discover(paths, options)?;
     let in_file = |input: &Input| {
         let Some(dialect) = input

@@ -1,19 +1,7 @@
 //! Finding what will break a skill on someone else's machine, by reading alone: nothing is ever executed.
-//!
-//! ```
-//! use testbay_harness::lint::{self, Options, Rule};
-//!
-//! # let skills = tempfile::tempdir()?;
-//! std::fs::write(skills.path().join("SKILL.md"), "Save the reply to `/tmp/reply.md`.")?;
-//!
-//! let report = lint::lint(&[skills.path().into()], &Options::default())?;
-//! assert_eq!(report.findings[0].rule, Rule::PredictablePath);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod baseline;
 mod discover;
-mod error;
 mod excerpt;
 pub(crate) mod facts;
 mod finding;
@@ -44,28 +32,27 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-pub use error::LintError;
+use self::baseline::Baseline;
+use self::discover::{Discovered, Input};
+use self::lines::Lines;
+use self::linter::Linter;
+use crate::error::Error;
+use crate::text::Decoded;
+
 pub use finding::{FileFix, Finding, Report, Severity, Skipped};
 pub(crate) use options::SuiteFault;
 pub use options::{Fixing, Options, Scope};
 pub use rule::{Rule, UnknownRule};
 pub use settings::Settings;
-#[doc(hidden)]
 pub use {
     skill::CONSTRUCTS,
     skill_facts::{Construct, Platform},
 };
 
-use self::baseline::Baseline;
-use self::discover::{Discovered, Input};
-use self::lines::Lines;
-use self::linter::Linter;
-use crate::text::Decoded;
-
 /// Lints the files in and under `paths`, or under the current folder when there are none.
 ///
 /// Having nothing to read is not an error here; look at [`Report::files`].
-pub fn lint(paths: &[PathBuf], options: &Options) -> Result<Report, LintError> {
+pub fn lint(paths: &[PathBuf], options: &Options) -> Result<Report, Error> {
     let baseline = options.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
     let linter = Linter::new(options, baseline);
     let Discovered { inputs, skipped } = discover::discover(paths, options)?;
@@ -94,11 +81,7 @@ pub fn lint(paths: &[PathBuf], options: &Options) -> Result<Report, LintError> {
 }
 
 /// Lints `paths` and records every finding in the baseline at `file`, which is created if need be.
-pub fn update_baseline(
-    file: &Path,
-    paths: &[PathBuf],
-    options: &Options,
-) -> Result<Report, LintError> {
+pub fn update_baseline(file: &Path, paths: &[PathBuf], options: &Options) -> Result<Report, Error> {
     let mut report = lint(paths, &Options { baseline: None, ..options.clone() })?;
     let here = [PathBuf::from(".")];
     baseline::update(file, &report, if paths.is_empty() { &here } else { paths }, options.scope)?;
@@ -108,7 +91,7 @@ pub fn update_baseline(
 
 /// Checks the parts of each contract that apply to the project as a whole, whichever files were
 /// named. The findings point at the manifest.
-fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, LintError> {
+fn project_contracts(linter: &Linter<'_>) -> Result<Vec<Finding>, Error> {
     let options = linter.options;
     let (Some(manifest), Some(root)) = (&options.manifest, options.project_root()) else {
         return Ok(Vec::new());

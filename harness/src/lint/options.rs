@@ -7,7 +7,6 @@ use super::settings::{Contract, Settings};
 
 /// How to lint. The default needs no manifest.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Options {
     /// The rules and their severities.
     pub settings: Settings,
@@ -40,7 +39,6 @@ pub(crate) struct SuiteFault {
 
 /// A set of rules.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Scope {
     /// Those of `testbay lint-scratch`.
     #[default]
@@ -75,7 +73,6 @@ impl Scope {
 
 /// What to do with findings that have a safe rewrite.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Fixing {
     /// Report them.
     #[default]

@@ -12,7 +12,6 @@ macro_rules! rules {
         /// One of the lint's rules.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String", into = "&'static str")]
-        #[non_exhaustive]
         pub enum Rule { $(#[doc = concat!("`", $name, "`")] $variant,)* }
 
         impl Rule {

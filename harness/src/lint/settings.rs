@@ -13,7 +13,6 @@ use super::rule::Rule;
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a [lint] table")]
 #[schemars(rename = "Lint")]
-#[non_exhaustive]
 pub struct Settings {
     /// Only these rules, when given.
     pub select: Option<Vec<Rule>>,

@@ -79,7 +79,6 @@ pub(crate) enum ReferenceFault {
 
 /// A command, an option or a piece of syntax that only some shells and systems have.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Construct {
     /// How it is written.
     pub name: &'static str,
@@ -94,7 +93,6 @@ pub struct Construct {
 
 /// Where a [`Construct`] works.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Platform {
     /// With GNU's tools, as on Linux.
     Gnu,

@@ -20,7 +20,6 @@ use crate::text::located::Document;
 /// A program that attempts tasks.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an [[agent]] table")]
-#[non_exhaustive]
 pub struct Agent {
     /// The agent's name. `nop` and `oracle` need no other key.
     pub id: Id,
@@ -94,7 +93,6 @@ pub struct Agent {
 /// The lines of JSON that an agent prints on standard output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum StreamFormat {
     /// The journal's own events.
     Testbay,

@@ -11,7 +11,6 @@ use crate::text::printable;
 /// A file or a folder that is installed for one agent, such as its settings or its instructions.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { path = \"~/.rc\", source = \"rc\" }")]
-#[non_exhaustive]
 pub struct AgentFile {
     /// Where it goes: a workspace path, or with `~/`, one in the agent's home folder.
     pub path: WorkspacePath,

@@ -13,7 +13,6 @@ use crate::text::printable;
 #[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "AssetKeys")]
 #[schemars(with = "AssetKeys")]
-#[non_exhaustive]
 pub struct Asset {
     /// Where the content comes from.
     pub origin: Origin,
@@ -26,12 +25,10 @@ pub struct Asset {
 
 /// Where an asset's content comes from.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Origin {
     /// A file or folder in the project.
     Source(ProjectPath),
     /// The tree of a git revision, with no history.
-    #[non_exhaustive]
     Git {
         /// A URL, or a path from the project root.
         repository: String,
@@ -45,7 +42,6 @@ pub enum Origin {
 /// What to do about a symlink in an asset.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Symlinks {
     /// Stop with an error.
     #[default]

@@ -17,7 +17,6 @@ use crate::path::WorkspacePath;
 /// and `judge`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[task.check]] table")]
-#[non_exhaustive]
 pub struct Check {
     /// What reports call it; `check-1` and so on by default.
     pub name: Option<String>,

@@ -41,7 +41,6 @@ impl Pattern {
 /// What must not be there.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "write true, or the text that must not appear")]
-#[non_exhaustive]
 pub enum Absent {
     /// With `true`, whatever the table's other keys describe.
     Described(bool),
@@ -52,7 +51,6 @@ pub enum Absent {
 /// A condition on the agent's final reply. Every key that is given must hold.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { contains = \"42\" }")]
-#[non_exhaustive]
 pub struct AnswerCheck {
     /// A pattern that it must match.
     pub matches: Option<Pattern>,
@@ -115,7 +113,6 @@ impl AnswerCheck {
 /// A condition on the files in the final workspace. With only `path`, one must exist.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { path = \"NOTES.md\" }")]
-#[non_exhaustive]
 pub struct FileCheck {
     /// A glob from the workspace's top. `*` stays within one name, and `**/` is any folders.
     pub path: String,
@@ -162,7 +159,6 @@ impl FileCheck {
     deny_unknown_fields,
     expecting = "a table such as { name = \"shell\", input = \"git push\", max = 0 }"
 )]
-#[non_exhaustive]
 pub struct ToolCheck {
     /// `shell`, `read`, `write`, `edit`, `search` or `web`, which mean the same for every agent, or a
     /// tool's own name.
@@ -184,12 +180,10 @@ pub struct ToolCheck {
     deny_unknown_fields,
     expecting = "write a tool's name, or a table of `name` and `input`"
 )]
-#[non_exhaustive]
 pub enum ToolCall {
     /// Any call of the tool with this name.
     Any(String),
     /// A call whose input matches a pattern.
-    #[non_exhaustive]
     Matching {
         /// The tool's name.
         name: String,
@@ -234,7 +228,6 @@ impl ToolCheck {
 /// Whether the agent must use a skill.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { name = \"pdf\", used = true }")]
-#[non_exhaustive]
 pub struct SkillCheck {
     /// The skill's folder name, or the name in its front matter.
     pub name: String,

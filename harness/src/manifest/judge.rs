@@ -20,7 +20,6 @@ const MIN_EVIDENCE_BYTES: u32 = 1000;
 /// What grades assertions in prose. Without `preset`, `api` or `command`, it is the agent's own preset.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [judge] table")]
-#[non_exhaustive]
 pub struct JudgeSettings {
     /// A vendor's agent or a `[[preset]]`, in a fresh sandbox without skills.
     #[serde(default, deserialize_with = "preset_name")]
@@ -71,7 +70,6 @@ pub struct JudgeSettings {
 /// The protocol of a model service.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum JudgeApi {
     /// OpenAI's Chat Completions, which most local servers speak too.
     OpenAi,

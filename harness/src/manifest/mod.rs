@@ -1,16 +1,4 @@
 //! The project: its manifest, the matrix that the manifest describes, and the lock.
-//!
-//! ```
-//! use testbay_harness::manifest::Project;
-//!
-//! # let folder = tempfile::tempdir()?;
-//! # let task = "[[task]]\nid = 'a'\nsolve = 'touch done'\ncheck = [{ command = 'test -e done' }]";
-//! # std::fs::write(folder.path().join("testbay.toml"), task)?;
-//! let project = Project::discover(&folder)?;
-//! assert_eq!(project.task("a")?.checks[0].command, "test -e done");
-//! assert!(project.output_root().ends_with(".testbay"));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod agent;
 mod agent_file;
@@ -32,6 +20,11 @@ mod values;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::error::{Error, Kind};
+use crate::fs::{Context, IoError, read_limited};
+use crate::text::located::Document;
+use crate::text::{Complaint, printable, suggest};
+
 pub use agent::{Agent, StreamFormat};
 pub use agent_file::AgentFile;
 pub use asset::{Asset, Origin, Symlinks};
@@ -51,43 +44,8 @@ pub use schema::{
 pub use task::{Fallback, Mount, Patterns, Setup, Task};
 pub use values::{Reach, SandboxPath};
 
-use crate::error::{Failure, Kind};
-use crate::fs::{Context, IoError, read_limited};
-use crate::text::located::Document;
-use crate::text::{Complaint, printable, suggest};
-
 const FILE_NAMES: [&str; 2] = ["testbay.toml", "testbay.json"];
 const MAX_BYTES: u64 = 16 << 20;
-
-/// The manifest is missing or wrong.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "a variant's fields are those of its message")]
-pub enum ManifestError {
-    /// There is none in or above this folder.
-    #[error("no testbay.toml in {} or any folder above it; {hint}", folder.display())]
-    #[non_exhaustive]
-    NotFound { folder: PathBuf, hint: String },
-    /// This folder has two.
-    #[error("{} has both a testbay.toml and a testbay.json; remove one, or choose with --manifest", .0.display())]
-    Ambiguous(PathBuf),
-    /// The file, or its folder, cannot be read.
-    #[error("{0}")]
-    Unreadable(IoError),
-    /// It says something that is not allowed.
-    #[error(transparent)]
-    Invalid(#[from] Complaint),
-    /// It has no such task or agent.
-    #[error("there is no {noun} `{}`; {hint}", printable(id))]
-    #[non_exhaustive]
-    Unknown { noun: &'static str, id: String, hint: String },
-}
-
-impl Failure for ManifestError {
-    fn kind(&self) -> Kind {
-        if matches!(self, Self::Unknown { .. }) { Kind::Usage } else { Kind::Manifest }
-    }
-}
 
 /// A valid manifest and the folder that it governs.
 #[derive(Debug, Clone)]
@@ -100,16 +58,19 @@ pub struct Project {
 
 impl Project {
     /// Loads the nearest manifest in `start` or above it.
-    pub fn discover(start: impl AsRef<Path>) -> Result<Self, ManifestError> {
+    pub fn discover(start: impl AsRef<Path>) -> Result<Self, Error> {
         let start = start.as_ref();
-        Self::discover_if_any(start)?.ok_or_else(|| ManifestError::NotFound {
-            folder: start.to_owned(),
-            hint: hints::for_missing(start),
+        Self::discover_if_any(start)?.ok_or_else(|| {
+            let (folder, hint) = (start.display(), hints::for_missing(start));
+            Error::new(
+                Kind::Manifest,
+                format!("no testbay.toml in {folder} or any folder above it; {hint}"),
+            )
         })
     }
 
     /// Like [`Project::discover`], for commands that work without a manifest.
-    pub fn discover_if_any(start: impl AsRef<Path>) -> Result<Option<Self>, ManifestError> {
+    pub fn discover_if_any(start: impl AsRef<Path>) -> Result<Option<Self>, Error> {
         for folder in resolve(start.as_ref())?.ancestors() {
             if let Some(file) = manifest_in(folder)? {
                 return Self::load(file).map(Some);
@@ -119,25 +80,25 @@ impl Project {
     }
 
     /// Loads this manifest file, or the one in this folder.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self, ManifestError> {
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let mut file = path.as_ref().to_owned();
         if file.is_dir() {
             file = manifest_in(&file)?.unwrap_or_else(|| file.join(FILE_NAMES[0]));
         }
-        let bytes = read_limited(&file, MAX_BYTES).map_err(ManifestError::Unreadable)?;
+        let bytes = read_limited(&file, MAX_BYTES).map_err(unreadable)?;
         let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
         let root = resolve(folder.unwrap_or(Path::new(".")))?;
         Self::parse(root, Document::new(&file, &bytes)?)
     }
 
     /// A project with no manifest, for tasks that come from elsewhere.
-    pub fn empty(folder: impl AsRef<Path>) -> Result<Self, ManifestError> {
+    pub fn empty(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let root = resolve(folder.as_ref())?;
         let document = Document::new(&root.join(FILE_NAMES[0]), b"")?;
         Self::parse(root, document)
     }
 
-    fn parse(root: PathBuf, document: Document) -> Result<Self, ManifestError> {
+    fn parse(root: PathBuf, document: Document) -> Result<Self, Error> {
         let manifest = Manifest::parse(&document)?;
         Ok(Self { root, manifest, document, is_unlocked: false })
     }
@@ -205,17 +166,17 @@ impl Project {
     }
 
     /// The task with this id.
-    pub fn task(&self, id: &str) -> Result<&Task, ManifestError> {
+    pub fn task(&self, id: &str) -> Result<&Task, Error> {
         by_id("task", id, &self.manifest.tasks, |task| &task.id)
     }
 
     /// The agent with this id.
-    pub fn agent(&self, id: &str) -> Result<&Agent, ManifestError> {
+    pub fn agent(&self, id: &str) -> Result<&Agent, Error> {
         by_id("agent", id, &self.manifest.agents, |agent| &agent.id)
     }
 
     /// The agents with these ids, the built-in ones among them; with none, all that are declared.
-    pub(crate) fn select_agents(&self, ids: &[String]) -> Result<Vec<Agent>, ManifestError> {
+    pub(crate) fn select_agents(&self, ids: &[String]) -> Result<Vec<Agent>, Error> {
         let is_chosen = |agent: &&Agent| ids.is_empty() || ids.contains(&agent.id.to_string());
         let mut agents: Vec<Agent> =
             self.manifest.agents.iter().filter(is_chosen).cloned().collect();
@@ -274,32 +235,35 @@ fn by_id<'a, T>(
     id: &str,
     items: &'a [T],
     id_of: fn(&T) -> &Id,
-) -> Result<&'a T, ManifestError> {
+) -> Result<&'a T, Error> {
     let found = items.iter().find(|item| id_of(item).as_str() == id);
     found.ok_or_else(|| unknown(noun, id, items.iter().map(|item| id_of(item).as_str())))
 }
 
-fn unknown<'a>(
-    noun: &'static str,
-    id: &str,
-    choices: impl Iterator<Item = &'a str>,
-) -> ManifestError {
-    ManifestError::Unknown {
-        noun,
-        id: id.to_owned(),
-        hint: suggest(id, &choices.collect::<Vec<_>>()),
-    }
+fn unknown<'a>(noun: &'static str, id: &str, choices: impl Iterator<Item = &'a str>) -> Error {
+    let hint = suggest(id, &choices.collect::<Vec<_>>());
+    Error::usage(format!("there is no {noun} `{}`; {hint}", printable(id)))
 }
 
-fn resolve(folder: &Path) -> Result<PathBuf, ManifestError> {
-    folder.canonicalize().context("open", folder).map_err(ManifestError::Unreadable)
+fn unreadable(error: IoError) -> Error {
+    Error::caused_by(Kind::Manifest, error)
 }
 
-fn manifest_in(folder: &Path) -> Result<Option<PathBuf>, ManifestError> {
+fn resolve(folder: &Path) -> Result<PathBuf, Error> {
+    folder.canonicalize().context("open", folder).map_err(unreadable)
+}
+
+fn manifest_in(folder: &Path) -> Result<Option<PathBuf>, Error> {
     let mut present =
         FILE_NAMES.iter().map(|name| folder.join(name)).filter(|f| f.symlink_metadata().is_ok());
     match (present.next(), present.next()) {
-        (Some(_), Some(_)) => Err(ManifestError::Ambiguous(folder.to_owned())),
+        (Some(_), Some(_)) => Err(Error::new(
+            Kind::Manifest,
+            format!(
+                "{} has both a testbay.toml and a testbay.json; remove one, or choose with --manifest",
+                folder.display()
+            ),
+        )),
         (file, _) => Ok(file),
     }
 }

@@ -15,7 +15,6 @@ use crate::sandbox::HostPattern;
 /// A vendor's command-line agent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Preset {
     /// Claude Code.
     Claude,
@@ -84,7 +83,6 @@ pub(super) fn preset_name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<
 /// A `[[preset]]` table: how to start an agent that has no built-in preset.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[preset]] table")]
-#[non_exhaustive]
 pub struct CustomPreset {
     /// What `preset` and `--agent` call it.
     pub id: Id,

@@ -6,7 +6,6 @@ use serde::{Deserialize, Deserializer, de};
 /// What a model costs, in US dollars for a million tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `input` and `output`")]
-#[non_exhaustive]
 pub struct Price {
     /// For tokens that it reads.
     #[serde(deserialize_with = "dollars")]

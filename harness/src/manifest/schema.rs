@@ -20,7 +20,6 @@ pub(crate) const MAX_REPETITIONS: u32 = 9999;
 /// The content of `testbay.toml`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Manifest {
     /// The version of this format that the file needs; 1 if it does not say.
     pub version: Option<u32>,
@@ -79,7 +78,6 @@ pub struct Manifest {
 /// A `[[suite]]` table.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[suite]] table")]
-#[non_exhaustive]
 pub struct SuitePath {
     /// A skill, a plugin, or any folder that holds some, from the project root.
     pub path: ProjectPath,
@@ -88,7 +86,6 @@ pub struct SuitePath {
 /// The `[pack]` table.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [pack] table")]
-#[non_exhaustive]
 pub struct PackInfo {
     /// What comes before the colon in `pack:task`.
     pub name: Id,
@@ -102,7 +99,6 @@ pub struct PackInfo {
 /// The `[guard]` table.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "[[guard.probe]] tables")]
-#[non_exhaustive]
 pub struct GuardSettings {
     /// The probes.
     #[serde(rename = "probe")]
@@ -112,7 +108,6 @@ pub struct GuardSettings {
 /// A program with a scratch root of its own. Its commands are run by `sh` in the project root.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[guard.probe]] table")]
-#[non_exhaustive]
 pub struct Probe {
     /// What reports call it.
     #[serde(alias = "id")]
@@ -132,7 +127,6 @@ pub struct Probe {
 /// Whether attempts share an agent session.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum SessionPolicy {
     /// Each attempt starts with an empty session folder.
     #[default]
@@ -142,7 +136,6 @@ pub enum SessionPolicy {
 /// Whether attempts share set-up caches.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum SetupCachePolicy {
     /// Nothing that one attempt caches reaches another.
     #[default]

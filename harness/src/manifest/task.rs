@@ -22,7 +22,6 @@ use crate::text::located::Document;
 /// It serializes to the keys that decide a verdict. Its files are in the lock.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[task]] table")]
-#[non_exhaustive]
 pub struct Task {
     /// The task's name.
     pub id: Id,
@@ -129,7 +128,6 @@ pub struct Task {
 /// A command that runs in the sandbox before the agent.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Setup {
     /// The shell command.
     pub command: String,
@@ -149,7 +147,6 @@ pub struct Setup {
 /// Files that a task expects outside its workspace.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[task.mount]] table")]
-#[non_exhaustive]
 pub struct Mount {
     /// The folder that they appear in.
     pub at: SandboxPath,
@@ -161,7 +158,6 @@ pub struct Mount {
 /// A task's environment without its image.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [task.fallback] table")]
-#[non_exhaustive]
 pub struct Fallback {
     /// What the image has in its working folder.
     #[serde(default, skip_serializing)]

@@ -15,7 +15,6 @@ use crate::text::printable;
 /// What a command may reach over the network.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Reach {
     /// Nothing but its own loopback.
     #[default]

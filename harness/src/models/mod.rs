@@ -74,7 +74,6 @@ impl Services {
 /// The models that answered an agent or a judge.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Answered {
     /// As the replies name them, in the order that they first answered.
     pub models: Vec<String>,

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{PackError, Review, Store, VerifiedPack, Version};
+use super::{Review, Store, VerifiedPack, Version};
+use crate::error::{Error, Kind};
 
 #[derive(Debug)]
 pub(crate) struct Consent {
@@ -21,7 +22,7 @@ impl Consent {
         version: &Version,
         pack: &VerifiedPack,
         is_current: bool,
-    ) -> Result<Self, PackError> {
+    ) -> Result<Self, Error> {
         let registry = store.registry()?;
         let entry = registry.packs.get(&version.name);
         let review = pack.review(version, entry.and_then(|entry| entry.before(version)))?;
@@ -35,7 +36,7 @@ impl Consent {
     }
 
     /// Records the approval in the store. Fails if the pack has been updated since it was reviewed.
-    pub fn give(&mut self) -> Result<(), PackError> {
+    pub fn give(&mut self) -> Result<(), Error> {
         let identity = self.review.identity;
         let mut store = self.store.lock()?;
         let entry = store.registry.packs.get_mut(&self.version.name).filter(|entry| {
@@ -48,7 +49,7 @@ impl Consent {
                 .any(|version| version.identity() == identity)
         });
         let entry =
-            entry.ok_or_else(|| PackError::ChangedMeanwhile(self.version.name.to_string()))?;
+            entry.ok_or_else(|| Error::new(Kind::IdentityMismatch, format!("pack `{}` changed while it was being reviewed, so nothing was approved; run the command again", self.version.name)))?;
         entry.approved.retain(|other| *other != identity);
         entry.approved.push(identity);
         store.commit()?;

@@ -4,15 +4,15 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Instant;
 
-use super::{PackError, Source};
+use super::Source;
+use crate::error::{Error, Kind};
 use crate::fs::{Context, Dir};
 use crate::git::{BoundedOutcome, GitError, Repository};
 use crate::path::WorkspacePath;
 use crate::path::collision::{self, Claim};
 use crate::progress::{Interrupted, Monitor};
 use crate::text::printable;
-use crate::tree::{Content, Destination, Item, Layout, TreeError};
-use crate::workspace::WorkspaceError;
+use crate::tree::{Content, Destination, Item, Layout};
 
 pub(super) const MAX_FILES: usize = 10_000;
 pub(super) const MAX_BYTES: u64 = 100 << 20;
@@ -21,8 +21,8 @@ const MAX_LISTING_BYTES: u64 = 8 << 20;
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
 /// A source as it is recorded: an HTTPS URL, or a real path.
-pub(super) fn normalise(location: &str) -> Result<String, PackError> {
-    let refuse = |why: &str| Err(PackError::Request(why.to_owned()));
+pub(super) fn normalise(location: &str) -> Result<String, Error> {
+    let refuse = |why: &str| Err(Error::usage(why.to_owned()));
     if let Some(rest) =
         location.get(..8).filter(|s| s.eq_ignore_ascii_case("https://")).map(|_| &location[8..])
     {
@@ -65,7 +65,7 @@ pub(super) fn export(
     work: &Dir,
     into: &Dir,
     monitor: &Monitor,
-) -> Result<String, PackError> {
+) -> Result<String, Error> {
     let deadline = Instant::now() + source.timeout;
     let repository =
         Repository::init_untrusted(work.path().to_owned(), &[store, source.location.as_ref()])?;
@@ -73,8 +73,8 @@ pub(super) fn export(
         .run_bounded(arguments, deadline, max_bytes, monitor)?
     {
         BoundedOutcome::Done(output) => Ok(output),
-        BoundedOutcome::TooLarge => Err(PackError::Refused(too_large.to_owned())),
-        BoundedOutcome::TooSlow => Err(PackError::Refused(format!(
+        BoundedOutcome::TooLarge => Err(super::refused(too_large.to_owned())),
+        BoundedOutcome::TooSlow => Err(super::refused(format!(
             "fetching it took longer than the limit of {}; check the source, or raise --timeout",
             humantime::format_duration(source.timeout)
         ))),
@@ -91,7 +91,7 @@ pub(super) fn export(
         || wanted.starts_with(['-', '+'])
         || wanted.contains(|c: char| ":*".contains(c) || c.is_control())
     {
-        return Err(PackError::Request(format!(
+        return Err(Error::usage(format!(
             "`{}` is not a branch, tag or commit",
             printable(wanted)
         )));
@@ -100,9 +100,7 @@ pub(super) fn export(
     match fetch(&["--depth=1", "--", location, wanted]) {
         // Fall back to a full fetch: an abbreviated commit id cannot be fetched, and a dumb HTTP
         // server does not support shallow fetches.
-        Err(PackError::Workspace(error))
-            if crate::error::Failure::kind(&error) == crate::error::Kind::Git =>
-        {
+        Err(error) if error.kind == Kind::Git => {
             let everything = [
                 "--",
                 location,
@@ -116,7 +114,7 @@ pub(super) fn export(
         other => drop(other?),
     }
     let commit = repository.commit(revision)?.ok_or_else(|| {
-        PackError::Request(format!(
+        Error::usage(format!(
             "{} has no branch, tag or commit `{}`; check --ref",
             printable(location),
             printable(wanted)
@@ -134,20 +132,17 @@ pub(super) fn export(
     Ok(commit)
 }
 
-fn explain_fetch_error(location: &str, error: PackError) -> PackError {
-    let PackError::Workspace(WorkspaceError::Tree(TreeError::Git(GitError::Failed {
-        detail, ..
-    }))) = error
-    else {
+fn explain_fetch_error(location: &str, error: Error) -> Error {
+    let Some(GitError::Failed { detail, .. }) = error.cause() else {
         return error;
     };
     if detail.contains("couldn't find remote ref HEAD") {
         let location = printable(location);
-        return PackError::Request(format!(
+        return Error::usage(format!(
             "{location} has no commit at its head; commit the pack, or pass --ref"
         ));
     }
-    GitError::Fetch { location: location.to_owned(), detail }.into()
+    GitError::Fetch { location: location.to_owned(), detail: detail.clone() }.into()
 }
 
 pub(super) fn too_many_files() -> String {
@@ -158,12 +153,12 @@ pub(super) fn too_many_bytes() -> String {
     format!("it is past the limit of {} MiB; split it", MAX_BYTES >> 20)
 }
 
-fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, PackError> {
+fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, Error> {
     let (mut items, mut bytes, mut possible_lfs_pointers) = (Vec::new(), 0_u64, Vec::new());
     for record in listing.split(|byte| *byte == 0).filter(|record| !record.is_empty()) {
         let text = String::from_utf8_lossy(record);
         let (fields, name) = text.split_once('\t').unwrap_or_default();
-        let refuse = |what: &str| Err(PackError::Refused(format!("`{}` {what}", printable(name))));
+        let refuse = |what: &str| Err(super::refused(format!("`{}` {what}", printable(name))));
         let (mode, object, size) = match fields.split_whitespace().collect::<Vec<_>>()[..] {
             ["040000", ..] => continue,
             ["120000", ..] => return refuse("is a symlink; commit a copy in its place"),
@@ -174,11 +169,11 @@ fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, PackError
         let path = match WorkspacePath::new(name) {
             Ok(path) if path.as_str() == name && str::from_utf8(record).is_ok() => path,
             Ok(_) => return refuse("is not a plain UTF-8 path; rename it"),
-            Err(error) => return Err(PackError::Refused(format!("{error}; rename it"))),
+            Err(error) => return Err(super::refused(format!("{error}; rename it"))),
         };
         bytes = bytes.saturating_add(size);
         if bytes > MAX_BYTES || items.len() == MAX_FILES {
-            return Err(PackError::Refused(if bytes > MAX_BYTES {
+            return Err(super::refused(if bytes > MAX_BYTES {
                 too_many_bytes()
             } else {
                 too_many_files()
@@ -197,7 +192,7 @@ fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, PackError
         items.iter().map(|item| Claim { path: &item.path, is_folder: false }).collect();
     if let Some((a, b, _)) = collision::find(&claims) {
         let (a, b) = (&items[a].path, &items[b].path);
-        return Err(PackError::Refused(format!(
+        return Err(super::refused(format!(
             "`{a}` and `{b}` cannot both exist on every file system; rename one"
         )));
     }
@@ -210,7 +205,7 @@ fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, PackError
             )
         })?;
         if content.starts_with(LFS_POINTER) {
-            return Err(PackError::Refused(format!(
+            return Err(super::refused(format!(
                 "`{path}` is a Git LFS pointer; commit the file itself"
             )));
         }

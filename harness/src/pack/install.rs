@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::store::{LockedStore, STAGING_PREFIX, unknown_pack};
 use super::verified::{VerifiedPack, read_verified};
-use super::{PackError, Store, TaskChanges, Version, fetch};
+use super::{Store, TaskChanges, Version, fetch};
+use crate::error::Error;
 use crate::fs::{Dir, FileType, IoError, random_hex};
 use crate::import;
 use crate::progress::Monitor;
@@ -16,7 +17,6 @@ use crate::tree::{Checksum, Snapshot};
 
 /// Where to get a pack.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Source {
     /// A local repository or an HTTPS URL; for an update, the pack's name.
     pub location: String,
@@ -35,7 +35,6 @@ impl Source {
 
 /// The version that is now a pack's current one.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Installed {
     /// The version.
     #[serde(flatten)]
@@ -54,13 +53,13 @@ pub struct Installed {
 
 impl Store {
     /// Installs a pack. Nothing in it is executed, and no consent is given.
-    pub fn add(&self, source: &Source, monitor: &Monitor) -> Result<Installed, PackError> {
+    pub fn add(&self, source: &Source, monitor: &Monitor) -> Result<Installed, Error> {
         let source = Source { location: fetch::normalise(&source.location)?, ..source.clone() };
         self.install(self.lock()?, &source, None, monitor)
     }
 
     /// Fetches the pack that `source` names again, and makes that version the current one.
-    pub fn update(&self, source: &Source, monitor: &Monitor) -> Result<Installed, PackError> {
+    pub fn update(&self, source: &Source, monitor: &Monitor) -> Result<Installed, Error> {
         // The lock is held throughout, so of two updates the later one sees the later commit.
         let (store, name) = (self.lock()?, source.location.as_str());
         let pack = store.registry.pack(name).and_then(|pack| Some((pack, pack.versions.last()?)));
@@ -76,7 +75,7 @@ impl Store {
         source: &Source,
         updating: Option<&str>,
         monitor: &Monitor,
-    ) -> Result<Installed, PackError> {
+    ) -> Result<Installed, Error> {
         let installed = self.stage_and_commit(&mut store, source, updating, monitor);
         // Whatever cannot be removed now is removed by the next command.
         let _ = store.sweep(None);
@@ -89,7 +88,7 @@ impl Store {
         source: &Source,
         updating: Option<&str>,
         monitor: &Monitor,
-    ) -> Result<Installed, PackError> {
+    ) -> Result<Installed, Error> {
         // Stage in the store itself, because a read-only folder can be renamed but not moved to
         // another parent.
         let new_staging_dir = || store.dir.subfolder(format!("{STAGING_PREFIX}{}", random_hex(12)));
@@ -107,11 +106,11 @@ impl Store {
         }
         let tree = Snapshot::take(&files, &monitor.silent())?.tree;
         let copy = VerifiedPack::open(files.path(), &tree, monitor).map_err(|error| {
-            let reason = match error {
-                PackError::Refused(reason) => reason,
-                other => other.to_string().replace(&format!("{}/", files.path().display()), ""),
-            };
-            PackError::Refused(format!(
+            let reason = error
+                .message
+                .trim_start_matches(super::REFUSED)
+                .replace(&format!("{}/", files.path().display()), "");
+            super::refused(format!(
                 "{reason} (this is commit {commit:.12}, without any uncommitted change)"
             ))
         })?;
@@ -125,12 +124,12 @@ impl Store {
         );
         match (updating, earlier) {
             (Some(old), _) if old != name.as_str() => {
-                return Err(PackError::Refused(format!(
+                return Err(super::refused(format!(
                     "it is now named `{name}`; add it as a new pack, and remove `{old}`"
                 )));
             }
             (None, Some(earlier)) if earlier.identity() != version.identity() => {
-                return Err(PackError::Request(format!(
+                return Err(Error::usage(format!(
                     "a pack `{name}` is installed already, from {} at {:.12}; use `testbay pack update {name}`, or remove it first",
                     printable(&earlier.source),
                     earlier.commit

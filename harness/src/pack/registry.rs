@@ -28,7 +28,6 @@ pub(crate) struct Pack {
 
 /// One installed revision of a pack.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Version {
     /// The pack's name.
     pub name: Id,
@@ -48,7 +47,6 @@ pub struct Version {
 
 /// A task's metadata, which is available without reading its files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct TaskInfo {
     /// The task's id.
     pub id: Id,
@@ -70,7 +68,6 @@ pub struct TaskInfo {
 
 /// How one version's tasks differ from an earlier one's.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct TaskChanges {
     /// The earlier version's commit.
     pub since: String,

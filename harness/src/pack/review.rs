@@ -5,10 +5,10 @@ use std::fmt::{self, Write};
 
 use serde::Serialize;
 
-use super::{PackError, TaskChanges, Version};
+use super::{TaskChanges, Version};
+use crate::error::Error;
 use crate::fs::Dir;
-use crate::manifest::CheckAccess;
-use crate::manifest::{Id, Project, Reach, Setup, Task};
+use crate::manifest::{CheckAccess, Id, Project, Reach, Setup, Task};
 use crate::path::ProjectPath;
 use crate::text::printable;
 use crate::tree::Checksum;
@@ -19,7 +19,6 @@ const MAX_REVIEW_BYTES: usize = 1 << 20;
 /// One version of a pack, with every command in full. It displays with all control and direction
 /// characters spelled out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Review {
     /// The pack's name.
     pub name: Id,
@@ -41,7 +40,6 @@ pub struct Review {
 
 /// What one task would run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct ReviewedTask {
     /// The task.
     pub id: Id,
@@ -65,7 +63,6 @@ pub struct ReviewedTask {
 
 /// One command, and what it is given.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct ReviewedCommand {
     /// `setup`, `solve`, or `check-1` and so on.
     pub role: String,
@@ -77,20 +74,19 @@ pub struct ReviewedCommand {
     pub env: Vec<String>,
 }
 
-fn too_long(what: impl fmt::Display) -> PackError {
-    PackError::Refused(format!(
+fn too_long(what: impl fmt::Display) -> Error {
+    super::refused(format!(
         "{what} is past the limit of 64 KiB, and a review is never cut short; shorten it"
     ))
 }
 
-pub(super) fn recipe(project: &Project, path: &ProjectPath) -> Result<String, PackError> {
+pub(super) fn recipe(project: &Project, path: &ProjectPath) -> Result<String, Error> {
     match Dir::open(project.root())?.read(path.as_path(), MAX_RECIPE_BYTES as u64) {
         Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
         Err(error) if error.is_too_large() => Err(too_long(format_args!("the recipe `{path}`"))),
-        Err(error) => Err(PackError::Refused(format!(
-            "the recipe `{path}` cannot be read: {}",
-            error.cause()
-        ))),
+        Err(error) => {
+            Err(super::refused(format!("the recipe `{path}` cannot be read: {}", error.cause())))
+        }
     }
 }
 
@@ -99,7 +95,7 @@ impl Review {
         project: &Project,
         version: &Version,
         changes: Option<TaskChanges>,
-    ) -> Result<Self, PackError> {
+    ) -> Result<Self, Error> {
         let Version { name, version: number, source, commit, checksum, .. } = version.clone();
         let mut review = Self {
             name,
@@ -116,7 +112,7 @@ impl Review {
             let reviewed = ReviewedTask::new(project, task)?;
             bytes += reviewed.to_string().len();
             if bytes > MAX_REVIEW_BYTES {
-                return Err(PackError::Refused(
+                return Err(super::refused(
                     "its review is past the limit of 1 MiB, and is never cut short; split the pack"
                         .to_owned(),
                 ));
@@ -128,7 +124,7 @@ impl Review {
 }
 
 impl ReviewedTask {
-    pub(super) fn new(project: &Project, task: &Task) -> Result<Self, PackError> {
+    pub(super) fn new(project: &Project, task: &Task) -> Result<Self, Error> {
         let mut commands = Vec::new();
         if let Some(Setup { command, network, env, .. }) = task.setup.clone() {
             commands.push(ReviewedCommand { role: "setup".to_owned(), command, network, env });
@@ -179,7 +175,7 @@ impl ReviewedTask {
             dockerfile: task.dockerfile.as_ref().map(|path| path.as_str().to_owned()),
             read: [workspace].into_iter().chain(mounts).collect(),
             needs: task.needs.clone(),
-            recipes: recipes.collect::<Result<_, PackError>>()?,
+            recipes: recipes.collect::<Result<_, Error>>()?,
         })
     }
 }

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::verified::read_verified;
-use super::{PackError, Store, Version};
-use crate::error::{Failure, Kind};
+use super::{Store, Version};
+use crate::error::{Error, Kind};
 use crate::progress::Monitor;
 use crate::tree::Checksum;
 
 /// A pack's current version, and whether it can be used.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct PackState {
     /// The version.
     #[serde(flatten)]
@@ -31,11 +30,11 @@ pub struct PackState {
 
 impl Store {
     /// Each pack's current version. One that is damaged does not hide the others.
-    pub fn packs(&self, monitor: &Monitor) -> Result<Vec<PackState>, PackError> {
+    pub fn packs(&self, monitor: &Monitor) -> Result<Vec<PackState>, Error> {
         let registry = self.registry()?;
         let state = |version: &Version| {
             let problem = match read_verified(self, version, None, monitor) {
-                Err(error) if error.kind() == Kind::Interrupted => return Err(error),
+                Err(error) if error.kind == Kind::Interrupted => return Err(error),
                 other => other.err().map(|error| error.to_string()),
             };
             let identity = version.identity();

@@ -3,8 +3,9 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::Version;
 use super::registry::Registry;
-use super::{PackError, Version};
+use crate::error::Error;
 use crate::fs::{Context, Dir, LockMode, stored, write_atomic};
 use crate::git::GitError;
 use crate::manifest::{Id, Project};
@@ -29,7 +30,7 @@ pub(super) struct LockedStore {
 
 impl Store {
     /// The user's own, which `TESTBAY_HOME` moves. Nothing is created.
-    pub fn from_env() -> Result<Self, PackError> {
+    pub fn from_env() -> Result<Self, Error> {
         Ok(Self::at(UserDirs::from_env().map_err(GitError::from)?.data.join("packs")))
     }
 
@@ -45,7 +46,7 @@ impl Store {
     }
 
     /// Removes every version of a pack, and the consent given to them. Gives those versions.
-    pub fn remove(&self, name: &str) -> Result<Vec<Version>, PackError> {
+    pub fn remove(&self, name: &str) -> Result<Vec<Version>, Error> {
         let mut store = self.lock()?;
         let removed = Id::new(name).ok().and_then(|id| store.registry.packs.remove(&id));
         let removed = removed.ok_or_else(|| unknown_pack(name, &store.registry))?;
@@ -55,22 +56,21 @@ impl Store {
     }
 
     /// Fails for a project that is an installed pack, whose commands would then run unreviewed.
-    #[doc(hidden)]
-    pub fn refuse_as_project(&self, project: &Project) -> Result<(), PackError> {
+    pub fn refuse_as_project(&self, project: &Project) -> Result<(), Error> {
         match self.inside(project.root()).or_else(|| self.inside(project.manifest_path())) {
             None => Ok(()),
-            Some(_) => Err(PackError::Request(format!(
+            Some(_) => Err(Error::usage(format!(
                 "{} is in the pack store, and a pack supplies only tasks; from a project of your own, pass its folder to --task",
                 project.manifest_path().display()
             ))),
         }
     }
 
-    pub(crate) fn registry(&self) -> Result<Registry, PackError> {
+    pub(crate) fn registry(&self) -> Result<Registry, Error> {
         Ok(stored::read(&self.folder.join(REGISTRY))?.unwrap_or_default())
     }
 
-    pub(super) fn lock(&self) -> Result<LockedStore, PackError> {
+    pub(super) fn lock(&self) -> Result<LockedStore, Error> {
         std::fs::create_dir_all(&self.folder).context("create", &self.folder)?;
         let dir = Dir::open(&self.folder.canonicalize().context("open", &self.folder)?)?;
         dir.lock(LockMode::Exclusive)?;
@@ -112,13 +112,13 @@ impl Store {
 }
 
 impl LockedStore {
-    pub fn commit(&self) -> Result<(), PackError> {
+    pub fn commit(&self) -> Result<(), Error> {
         let path = self.dir.path().join(REGISTRY);
         Ok(write_atomic(&path, &stored::encode(&path, &self.registry)?)?)
     }
 
     /// Removes what a killed command left, and the folders of a pack that is no longer registered.
-    pub fn sweep(&self, removed: Option<&str>) -> Result<(), PackError> {
+    pub fn sweep(&self, removed: Option<&str>) -> Result<(), Error> {
         for (name, _) in self.dir.entries()? {
             let text = name.to_string_lossy();
             let is_removed =
@@ -135,12 +135,12 @@ impl LockedStore {
     }
 }
 
-pub(crate) fn unknown_pack(name: &str, registry: &Registry) -> PackError {
+pub(crate) fn unknown_pack(name: &str, registry: &Registry) -> Error {
     let names: Vec<&str> = registry.packs.keys().map(Id::as_str).collect();
     let hint = if names.is_empty() {
         "add one with `testbay pack add SOURCE`".to_owned()
     } else {
         suggest(name, &names)
     };
-    PackError::Request(format!("no pack `{}` is installed; {hint}", printable(name)))
+    Error::usage(format!("no pack `{}` is installed; {hint}", printable(name)))
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{PackError, Review, Store, TaskInfo, Version, fetch};
+use super::{Review, Store, TaskInfo, Version, fetch};
+use crate::error::{Error, Kind};
 use crate::fs::{Dir, FileType, optional};
 use crate::manifest::{Origin, PackInfo, Project};
 use crate::path::WorkspacePath;
@@ -29,11 +30,13 @@ pub(super) fn read_verified(
     version: &Version,
     into: Option<&Dir>,
     monitor: &Monitor,
-) -> Result<Tree, PackError> {
-    let damaged = |problem| PackError::Damaged {
-        name: version.name.to_string(),
-        path: store.path_of(version),
-        problem,
+) -> Result<Tree, Error> {
+    let damaged = |problem: &str| {
+        let (path, name) = (store.path_of(version), &version.name);
+        Error::new(
+            Kind::ChecksumMismatch,
+            format!("{} {problem}; run `testbay pack update {name}` to restore it", path.display()),
+        )
     };
     let changed = || damaged("has changed since it was installed");
     let source =
@@ -65,11 +68,7 @@ pub(super) fn read_verified(
 
 impl VerifiedPack {
     /// The copy is removed when the last of its tasks is dropped.
-    pub fn copy_from(
-        store: &Store,
-        version: &Version,
-        monitor: &Monitor,
-    ) -> Result<Self, PackError> {
+    pub fn copy_from(store: &Store, version: &Version, monitor: &Monitor) -> Result<Self, Error> {
         let folder = private_folder("pack")?;
         let tree = read_verified(store, version, Some(&Dir::open(folder.path())?), monitor)?;
         let mut copy = Self::open(folder.path(), &tree, monitor)?;
@@ -78,8 +77,8 @@ impl VerifiedPack {
     }
 
     /// Checks every task of the pack in a private folder, whose files are known to be `tree`.
-    pub fn open(folder: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self, PackError> {
-        let refuse = |why: String| Err(PackError::Refused(why));
+    pub fn open(folder: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self, Error> {
+        let refuse = |why: String| Err(super::refused(why));
         if tree.get("testbay.toml").is_none() {
             return refuse(
                 "it has neither a testbay.toml nor a pack.yaml at its top; commit one".to_owned(),
@@ -165,11 +164,7 @@ impl VerifiedPack {
         }
     }
 
-    pub fn review(
-        &self,
-        version: &Version,
-        earlier: Option<&Version>,
-    ) -> Result<Review, PackError> {
+    pub fn review(&self, version: &Version, earlier: Option<&Version>) -> Result<Review, Error> {
         Review::new(
             &self.project,
             version,

@@ -1,21 +1,4 @@
 //! Supervising a child process: its streams, limits and signals, and killing its descendants.
-//!
-//! ```
-//! use testbay_harness::process::{Ending, Streams};
-//! use testbay_harness::progress::Monitor;
-//! use testbay_harness::sandbox::{Backend, Host, Job, Policy};
-//!
-//! # let (workspace, backend) = (tempfile::tempdir()?, Backend::None);
-//! let plan = Policy::session(workspace.path()).resolve(&Host::from_env(), backend)?;
-//! let mut job = Job::new(["echo", "hello"]);
-//! job.limits.time = Some(std::time::Duration::from_secs(60));
-//!
-//! let mut printed = Vec::new();
-//! let sink = &mut |_, bytes: &[u8]| printed.extend_from_slice(bytes);
-//! let finished = plan.run(&job, Streams::capture(None, sink), &Monitor::default())?;
-//! assert_eq!((finished.ending, &printed[..]), (Ending::Exited(0), &b"hello\n"[..]));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod child;
 pub(crate) mod descriptors;
@@ -53,16 +36,13 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// Where a command's standard streams go.
-#[non_exhaustive]
 pub enum Streams<'a> {
     /// To the caller's own. On a terminal the command gets a terminal of its own.
-    #[non_exhaustive]
     Inherit {
         /// A signal number stored here is passed on to the command. A signal handler may store it.
         signal: Arc<AtomicUsize>,
     },
     /// To a function.
-    #[non_exhaustive]
     Capture {
         /// Its standard input; empty without one.
         stdin: Option<File>,
@@ -94,7 +74,6 @@ pub enum Stream {
 
 /// What a command and all its descendants may use together. The default is no limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Limits {
     /// Wall-clock time, less any while in which the caller was suspended.
     pub time: Option<Duration>,
@@ -106,7 +85,6 @@ pub struct Limits {
 
 /// How a command ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Ending {
     /// By itself, with this status; 128 plus the number of a fatal signal, as in a shell.
     Exited(u8),

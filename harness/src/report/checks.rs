@@ -6,7 +6,6 @@ use super::trials::Trials;
 
 /// One check or assertion of one task, with one agent. Trials that ended in an error are left out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct CheckSummary {
     /// The task.
     pub task: String,

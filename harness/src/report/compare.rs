@@ -16,7 +16,6 @@ const MAX_SUGGESTED_REPETITIONS: f64 = 200.0;
 
 /// An agent's pass rate less its baseline's, over the tasks that both have graded.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Comparison {
     /// The agent that is compared with.
     pub baseline: String,
@@ -44,7 +43,6 @@ pub struct Comparison {
 
 /// Whether the agent does better on these tasks, were they run again and again.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct TheseTasks {
     /// For whole trials.
     pub pass_rate: Effect,
@@ -56,7 +54,6 @@ pub struct TheseTasks {
 
 /// One task's pass rate on both sides of a comparison.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct TaskChange {
     /// The task.
     pub task: String,

@@ -51,7 +51,6 @@ impl fmt::Display for Verdict {
 
 /// The agent's mean less its baseline's.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Effect {
     /// From -1 to 1, over the scored trials; none without a paired task.
     pub difference: Option<f64>,

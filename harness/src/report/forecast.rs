@@ -7,14 +7,14 @@ use serde::Serialize;
 use super::stats::mean;
 use super::stratified;
 use crate::attempt::{AttemptResult, Status};
+use crate::error::Error;
 use crate::manifest::Project;
-use crate::run::{PlannedCell, RunError, StoredRun};
+use crate::run::{PlannedCell, StoredRun};
 
 const MAX_EARLIER_RUNS: usize = 10;
 
 /// The size, the reach and the likely price of a run.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Forecast {
     /// How many trials it has.
     pub trials: usize,
@@ -57,7 +57,7 @@ impl History {
 
 impl Forecast {
     /// Goes by the project's latest runs.
-    pub fn new(project: &Project, cells: &[PlannedCell]) -> Result<Self, RunError> {
+    pub fn new(project: &Project, cells: &[PlannedCell]) -> Result<Self, Error> {
         let (mut costs, mut times) = (History::default(), History::default());
         for run in StoredRun::all(project)?.take(MAX_EARLIER_RUNS) {
             // A run that cannot be read only makes the estimate rougher.

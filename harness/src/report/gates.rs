@@ -8,7 +8,7 @@ use super::stats::mean;
 use super::trials::{Trial, tally};
 use super::{Report, SkillSummary, TriggerSummary, Verdict};
 use crate::attempt::Status;
-use crate::run::RunError;
+use crate::error::Error;
 use crate::text::counted;
 
 /// Only a comparison with a small earlier run asks for more than this, and then more would not help much.
@@ -16,7 +16,6 @@ const MOST_REPETITIONS: usize = 20;
 
 /// What a run must show. The default asks nothing.
 #[derive(Debug, Clone, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Gates {
     /// The least pass rate, from 0 to 1, of every agent but a baseline that is named or that lacks the
     /// skills, and of each of its skills. A skill must also fire, and stay unused, as it should at this rate.
@@ -27,7 +26,7 @@ pub struct Gates {
 
 impl Report {
     /// Why the run misses these gates; nothing if it meets them. A gate is never met for want of data.
-    pub fn missed(&self, gates: &Gates) -> Result<Vec<String>, RunError> {
+    pub fn missed(&self, gates: &Gates) -> Result<Vec<String>, Error> {
         let mut missed = Vec::new();
         if *gates != Gates::default() && self.partial && !self.trials.accepts_gaps {
             missed.push("the run is not finished".to_owned());
@@ -40,7 +39,7 @@ impl Report {
         }
         if gates.fail_on_regression {
             if self.comparisons.is_empty() {
-                return Err(RunError::Request("--fail-on-regression has nothing to compare; add --against, --ablate or a second agent".to_owned()));
+                return Err(Error::usage("--fail-on-regression has nothing to compare; add --against, --ablate or a second agent".to_owned()));
             }
             missed.extend(self.regressions());
         }
@@ -85,7 +84,12 @@ impl Report {
                 }
                 found.push(format!("{name} is worse {arms}: {}.{cases}", row.figures()));
             } else if row.may_hide_fall {
-                let cause = row.unscored_because.as_deref().unwrap_or_default();
+                let resume = format!("--resume {}", self.run_id);
+                let cause = row
+                    .unscored_because
+                    .as_deref()
+                    .unwrap_or_default()
+                    .replace(&resume, &format!("{resume} --fail-on-regression"));
                 found.push(format!("{name} is blocked, and may be worse {arms}: {cause}."));
             } else if !row.too_few.is_empty() {
                 let remedy = match &row.baseline_run {

@@ -8,7 +8,6 @@ use super::trials::Trials;
 
 /// The judge's work on every trial's last attempt. None of it is in an agent's figures.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct JudgeSummary {
     /// `command`, `openai`, `anthropic`, or a preset's name.
     pub name: Option<String>,

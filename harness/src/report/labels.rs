@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::render::csv_text;
 use crate::attempt::Status;
+use crate::error::Error;
 use crate::fs::Context;
-use crate::run::{RunError, StoredRun};
+use crate::run::StoredRun;
 use crate::text::{Decoded, printable};
 
 const COLUMNS: [&str; 5] = ["task", "agent", "repetition", "assertion", "passed"];
@@ -16,7 +17,6 @@ const MAX_BYTES: u64 = 64 << 20;
 
 /// How the judge's stored verdicts compare with labels.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Agreement {
     /// How many verdicts have a label.
     pub labelled: usize,
@@ -31,7 +31,6 @@ pub struct Agreement {
 
 /// The judge's verdict on one assertion in one trial.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct JudgedAssertion {
     /// The task.
     pub task: String,
@@ -59,7 +58,7 @@ fn key(fields: [&str; 4]) -> Key {
     })
 }
 
-fn judged_assertions(run: &StoredRun) -> Result<BTreeMap<Key, JudgedAssertion>, RunError> {
+fn judged_assertions(run: &StoredRun) -> Result<BTreeMap<Key, JudgedAssertion>, Error> {
     let mut all = BTreeMap::new();
     run.each_result(|root, result| {
         let agent = result.agent.map(|agent| agent.to_string()).unwrap_or_default();
@@ -82,7 +81,7 @@ fn judged_assertions(run: &StoredRun) -> Result<BTreeMap<Key, JudgedAssertion>, 
         }
     })?;
     if all.is_empty() {
-        return Err(RunError::Request(format!(
+        return Err(Error::usage(format!(
             "{} has no verdict of a judge to label; choose a run with assertions in prose",
             printable(&run.name())
         )));
@@ -92,7 +91,7 @@ fn judged_assertions(run: &StoredRun) -> Result<BTreeMap<Key, JudgedAssertion>, 
 
 /// A CSV file with a row for each judged assertion, whose `passed` is left for the user to fill in.
 /// The judge's verdicts are not in it, so that they cannot sway the user.
-pub fn blank_labels(run: &StoredRun) -> Result<String, RunError> {
+pub fn blank_labels(run: &StoredRun) -> Result<String, Error> {
     let mut text = format!("{},attempt\r\n", COLUMNS.join(","));
     for judged in judged_assertions(run)?.values() {
         let [task, agent, assertion, attempt] = [
@@ -110,14 +109,10 @@ pub fn blank_labels(run: &StoredRun) -> Result<String, RunError> {
 impl Agreement {
     /// Compares a run's verdicts with the labels in a CSV file such as [`blank_labels`] makes. The judge
     /// is not asked again.
-    pub fn new(run: &StoredRun, labels: &Path) -> Result<Self, RunError> {
+    pub fn new(run: &StoredRun, labels: &Path) -> Result<Self, Error> {
         let judged = judged_assertions(run)?;
         let invalid = |cause: String| {
-            RunError::Request(format!(
-                "{}: {}",
-                printable(&labels.to_string_lossy()),
-                printable(&cause)
-            ))
+            Error::usage(format!("{}: {}", printable(&labels.to_string_lossy()), printable(&cause)))
         };
         if labels.metadata().context("read", labels)?.len() > MAX_BYTES {
             return Err(invalid(format!(

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use super::finding::{ErrorRates, Finding, Pair, Side};
 use super::trials::{Trial, Trials};
 use crate::attempt::Status;
-use crate::run::{RunError, Variant};
+use crate::error::Error;
+use crate::run::Variant;
 use crate::text::{printable, suggest};
+
+pub(super) const JOINER: &str = " + ";
 
 pub(super) struct PairedTask<'a> {
     /// Its index in the agent's run.
@@ -47,6 +50,8 @@ pub(super) struct Group<'a> {
     pub subject: Subject,
     pub tasks: Vec<&'a PairedTask<'a>>,
     pub finding: Finding,
+    /// Its tasks that could not be compared, and that do not always pass now.
+    pub uncompared: Vec<usize>,
 }
 
 /// One agent against one baseline.
@@ -59,7 +64,7 @@ pub(super) struct Matchup<'a> {
     /// The baseline's own skills, if it is in the same run.
     baseline_skills: &'a [String],
     pub tasks: Vec<PairedTask<'a>>,
-    /// The tasks that both ran, but that were graded differently or have changed.
+    /// The tasks that the baseline graded differently, or lacks.
     pub unlike: Vec<usize>,
 }
 
@@ -81,15 +86,11 @@ impl<'a> Matchup<'a> {
         let (task, agent) = (&trials.tasks[task], &trials.agents[self.agent]);
         let mut names: Vec<String> = match &self.differing_skill {
             Some(skill) => vec![skill.clone()],
-            None => task
-                .subjects()
-                .chain(agent.skills.iter().map(String::as_str))
-                .map(str::to_owned)
-                .collect(),
+            None => task.subjects().map(str::to_owned).chain(joint_name(&agent.skills)).collect(),
         };
         // A skill that only the baseline has is what the two differ in.
         if names.is_empty() {
-            names = self.baseline_skills.to_vec();
+            names.extend(joint_name(self.baseline_skills));
         }
         names.sort();
         names.dedup();
@@ -121,7 +122,12 @@ impl<'a> Matchup<'a> {
         }
         let group = |(subject, tasks): (Subject, Vec<&'a PairedTask<'a>>)| {
             let finding = Finding::new(&Vec::from_iter(tasks.iter().map(|task| &task.pair)), each);
-            Group { subject, tasks, finding }
+            let may_have_fallen = |task: &usize| {
+                has_failure(trials.cell(*task, self.agent))
+                    && self.subjects(trials, *task).contains(&subject)
+            };
+            let uncompared = self.unlike.iter().copied().filter(may_have_fallen).collect();
+            Group { subject, tasks, finding, uncompared }
         };
         (whole, members.into_iter().map(group).collect())
     }
@@ -130,7 +136,7 @@ impl<'a> Matchup<'a> {
 pub(super) fn within<'a>(
     trials: &'a Trials,
     baseline: Option<&str>,
-) -> Result<Vec<Matchup<'a>>, RunError> {
+) -> Result<Vec<Matchup<'a>>, Error> {
     let agents = &trials.agents;
     let with_all = |baseline: usize| {
         (0..agents.len())
@@ -146,7 +152,7 @@ pub(super) fn within<'a>(
     if let Some(name) = baseline {
         pairs = with_all(trials.agent(name).ok_or_else(|| {
             let names: Vec<&str> = agents.iter().map(|agent| agent.name.as_str()).collect();
-            RunError::Request(format!(
+            Error::usage(format!(
                 "the run has no agent `{}`; {}",
                 printable(name),
                 suggest(name, &names)
@@ -180,11 +186,20 @@ pub(super) fn within<'a>(
     Ok(pairs.into_iter().map(matchup).collect())
 }
 
+/// An agent's own skills are on all its tasks, so nothing shows which of them made a difference.
+fn joint_name(skills: &[String]) -> Option<String> {
+    Some(skills.join(JOINER)).filter(|name| !name.is_empty())
+}
+
+fn has_failure(trials: &[Trial]) -> bool {
+    trials.iter().any(|trial| trial.status != Status::Passed)
+}
+
 pub(super) fn across<'a>(
     now: &'a Trials,
     earlier: &'a Trials,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Matchup<'a>>, RunError> {
+) -> Result<Vec<Matchup<'a>>, Error> {
     let (mut same, mut unlike, mut changed, mut judged_otherwise) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (index, task) in now.tasks.iter().enumerate() {
@@ -196,13 +211,19 @@ pub(super) fn across<'a>(
                     .push(task.name.as_str());
             }
             Some((old, ..)) => same.push((old, index)),
-            None => changed.push(&task.name),
+            None => {
+                changed.push(&task.name);
+                // A task that passes every time cannot have fallen.
+                if (0..now.agents.len()).any(|agent| has_failure(now.cell(index, agent))) {
+                    unlike.push(index);
+                }
+            }
         }
     }
     let name = &earlier.name;
     if !changed.is_empty() {
         warnings.push(format!(
-            "These tasks are new or have changed since {name}, so they are not compared: {:.300}.",
+            "These tasks are not in {name} or have changed since, so they are not compared: {:.300}.",
             changed.join(", ")
         ));
     }
@@ -229,7 +250,7 @@ pub(super) fn across<'a>(
     let matchups: Vec<_> = (0..now.agents.len()).filter_map(matchup).collect();
     if matchups.is_empty() {
         let (now, earlier) = (printable(&now.name), printable(&earlier.name));
-        return Err(RunError::Request(format!(
+        return Err(Error::usage(format!(
             "{now} and {earlier} have no agent in common; choose another run"
         )));
     }

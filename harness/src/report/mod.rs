@@ -1,27 +1,4 @@
 //! What a run shows: rates with intervals, paired comparisons, gates, and the views of them.
-//!
-//! ```
-//! use testbay_harness::report::{Gates, Options, Report};
-//! use testbay_harness::run::StoredRun;
-//!
-//! # use testbay_harness::{manifest::Project, progress::Monitor, run, sandbox::Backend, workspace};
-//! # let folder = tempfile::tempdir()?;
-//! # let task = "[[task]]\nid = 'a'\nsolve = 'touch done'\ncheck = [{ command = 'test -e done' }]";
-//! # std::fs::write(folder.path().join("testbay.toml"), task)?;
-//! # let (project, monitor) = (Project::load(&folder)?, Monitor::default());
-//! # workspace::pin(&project, &[], &monitor)?;
-//! # let mut options = run::Options::default();
-//! # options.confinement.backend = Some(Backend::None);
-//! # let tasks = workspace::TaskSet::open(&project, &[], &monitor)?;
-//! # let finished = run::run(&project, &tasks, &options, &|_| {}, &monitor)?;
-//! let report = Report::new(&StoredRun::open(&finished.run_dir)?, &Options::default())?;
-//! assert!(report.comparisons[0].sentence().starts_with("oracle against nop is inconclusive"));
-//!
-//! let mut gates = Gates::default();
-//! gates.min_pass_rate = Some(0.8);
-//! assert_eq!(report.missed(&gates)?, ["nop passes 0.0%, below 80%"]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod checks;
 mod compare;
@@ -46,32 +23,33 @@ mod warnings;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use serde::Serialize;
+
+use crate::error::Error;
+use crate::run::StoredRun;
+use crate::text::{printable, suggest};
+use crate::workspace::SkippedCase;
+use finding::ErrorRates;
+use skills::Rows;
+use trials::Trials;
+
 pub use checks::CheckSummary;
 pub use compare::{Comparison, TaskChange, TheseTasks};
-use finding::ErrorRates;
 pub use finding::{Effect, Verdict};
 pub use forecast::Forecast;
 pub use gates::Gates;
 pub use judge::JudgeSummary;
 pub use labels::{Agreement, JudgedAssertion, blank_labels};
 pub use render::{AttemptView, Sheet, ViewEntry};
-use serde::Serialize;
-use skills::Rows;
 pub use skills::{Fraction, SkillSummary};
 pub use summary::{AgentSummary, CellSummary, PassAt};
-use trials::Trials;
 pub use triggers::{TriggerRate, TriggerSummary, WrongQuery};
 pub use usage::{UsageChange, UsageChanges};
-
-use crate::run::{RunError, StoredRun};
-use crate::text::{printable, suggest};
-use crate::workspace::SkippedCase;
 
 const VERSION: u32 = 1;
 
 /// What to compare.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Options {
     /// The agent that every other is compared with. By default each agent is compared with its twin,
     /// or else all are with the first that has no skills.
@@ -82,7 +60,6 @@ pub struct Options {
 
 /// The figures of one run. The same run always gives the same report.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// The format's version.
     pub version: u32,
@@ -150,12 +127,12 @@ impl Report {
     }
 
     /// Leaves out what is not about this skill, whose verdict stays the one that the whole run gives it.
-    pub fn narrow_to(&mut self, skill: &str) -> Result<(), RunError> {
+    pub fn narrow_to(&mut self, skill: &str) -> Result<(), Error> {
         let of_triggers = self.triggers.iter().map(|row| row.skill.as_str());
         let names: Vec<&str> =
             self.skills.iter().map(|row| row.skill.as_str()).chain(of_triggers).collect();
         if !names.contains(&skill) {
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "the run has no skill `{}`; {}",
                 printable(skill),
                 suggest(skill, &names)
@@ -177,7 +154,7 @@ impl Report {
     }
 
     /// Reads each trial's last result.
-    pub fn new(run: &StoredRun, options: &Options) -> Result<Self, RunError> {
+    pub fn new(run: &StoredRun, options: &Options) -> Result<Self, Error> {
         let trials = Trials::read(run)?;
         let (cells, agents) = (summary::cells(&trials), summary::agents(&trials));
         let mut warnings = warnings::of(&trials, &agents);

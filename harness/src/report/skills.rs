@@ -14,7 +14,6 @@ use crate::text::counted;
 
 /// What one skill's tasks show, with one agent against one baseline.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct SkillSummary {
     /// The skill, or the plugin that it is in.
     pub skill: String,
@@ -56,7 +55,6 @@ pub struct SkillSummary {
 
 /// Some of a number of trials.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Fraction {
     /// How many.
     pub trials: usize,
@@ -110,12 +108,12 @@ impl Rows {
                 .collect(),
             ..SkillSummary::new(trials, matchup, &group.subject, tasks, &baseline, &group.finding)
         };
-        if group.tasks.is_empty() {
-            (row.verdict, row.may_hide_fall) = (Verdict::Blocked, true);
-            row.unscored_because = Some(
-                "its tasks or their judge have changed since that run; grade that run again"
-                    .to_owned(),
-            );
+        if group.tasks.is_empty() || !group.uncompared.is_empty() {
+            (row.verdict, row.may_hide_fall) = (row.verdict.min(Verdict::Blocked), true);
+            let run = matchup.baseline_run.as_deref().unwrap_or_default();
+            row.unscored_because = Some(format!(
+                "some of its tasks are not in {run}, or were graded otherwise there. Choose another run, or `testbay grade {run}`"
+            ));
         }
         match group.subject {
             Subject::Skill(_) => self.skills.push(row),
@@ -206,7 +204,13 @@ impl SkillSummary {
             baseline_passed: passed(baseline),
             used: runs
                 .map(|run| {
-                    run.skills.iter().any(|used| used.used && (is_plugin || used.name == skill))
+                    run.skills.iter().any(|used| {
+                        used.used
+                            && (is_plugin
+                                || skill
+                                    .split(super::matchup::JOINER)
+                                    .any(|name| name == used.name))
+                    })
                 })
                 .collect(),
             unscored: unscored.len(),

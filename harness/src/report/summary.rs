@@ -10,7 +10,6 @@ const MOST_KS: u32 = 10;
 
 /// One task with one agent.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct CellSummary {
     /// The task.
     pub task: String,
@@ -33,7 +32,6 @@ pub struct CellSummary {
 /// One agent over all tasks. A mean is per graded trial, among those that reported the figure. If the run
 /// has trigger cases beside other tasks, those are in the counts and the total cost, but in no rate or mean.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct AgentSummary {
     /// The agent.
     pub agent: String,
@@ -73,7 +71,6 @@ pub struct AgentSummary {
 
 /// Unbiased estimates for `k` tries at a task, as means over the tasks.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct PassAt {
     /// The number of tries.
     pub k: u32,

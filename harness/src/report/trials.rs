@@ -8,9 +8,10 @@ use super::stratified;
 use crate::attempt::{
     AgentRun, CheckResult, JudgeEntry, JudgeRun, SandboxUsed, Status, TriggerOutcome, Votes,
 };
+use crate::error::Error;
 use crate::journal::Cause;
 use crate::models::Answered;
-use crate::run::{RunError, RunRecord, StoredRun, TaskEntry, Variant};
+use crate::run::{RunRecord, StoredRun, TaskEntry, Variant};
 use crate::tree::Checksum;
 use crate::workspace::SkippedCase;
 
@@ -208,7 +209,7 @@ impl Trials {
         }
     }
 
-    pub fn read(run: &StoredRun) -> Result<Self, RunError> {
+    pub fn read(run: &StoredRun) -> Result<Self, Error> {
         let mut all =
             Self { name: run.name(), ..run.record.as_ref().map(Self::planned).unwrap_or_default() };
         let mut tasks: BTreeMap<String, usize> =

@@ -9,7 +9,6 @@ use super::trials::{Trials, tally};
 
 /// One skill with one agent. Trials that ended in an error are left out.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct TriggerSummary {
     /// The skill.
     pub skill: String,
@@ -25,7 +24,6 @@ pub struct TriggerSummary {
 
 /// How often a skill fired.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct TriggerRate {
     /// The trials in which it did.
     pub fired: u32,
@@ -44,7 +42,6 @@ pub struct TriggerRate {
 
 /// A query on which a skill did not always do as it should.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct WrongQuery {
     /// Its task.
     pub task: String,

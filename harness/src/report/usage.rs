@@ -10,7 +10,6 @@ use crate::attempt::{AgentRun, Status};
 
 /// How the arms differ in what a graded trial uses. Each is none unless both report it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct UsageChanges {
     /// Tokens read and written.
     pub tokens: Option<UsageChange>,
@@ -22,7 +21,6 @@ pub struct UsageChanges {
 
 /// One figure for a trial, as a mean over the tasks.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct UsageChange {
     /// The baseline's.
     pub baseline: f64,

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::{AgentEntry, Options, RunError, RunRecord, StoredRun};
+use super::{AgentEntry, Options, RunRecord, StoredRun};
 use crate::agent::{PresetStatus, ResolvedAgent, Variant};
 use crate::environment::SandboxContext;
+use crate::error::Error;
 use crate::manifest::{Agent, Id, Project};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
@@ -25,11 +26,7 @@ pub(super) struct Arm {
 
 impl Arm {
     /// The arm that a stored run's agent is, or is the twin of.
-    fn of_entry(
-        project: &Project,
-        record: &RunRecord,
-        entry: &AgentEntry,
-    ) -> Result<Self, RunError> {
+    fn of_entry(project: &Project, record: &RunRecord, entry: &AgentEntry) -> Result<Self, Error> {
         let id = entry.twin_of.as_ref().unwrap_or(&entry.id);
         let mut config =
             project.select_agents(&[entry.based_on.as_ref().unwrap_or(id).to_string()])?.remove(0);
@@ -54,7 +51,7 @@ impl Arm {
         project: &Project,
         sandbox: &SandboxContext,
         monitor: &Monitor,
-    ) -> Result<ResolvedAgent, RunError> {
+    ) -> Result<ResolvedAgent, Error> {
         let mut agent = ResolvedAgent::new(project, self.config.clone(), sandbox, monitor)?;
         agent.is_compared = !self.twins.is_empty();
         agent.is_ablated = self.twins.iter().any(Variant::lacks_skills);
@@ -69,10 +66,10 @@ impl Arm {
         tasks: &[ResolvedTask],
         sandbox: &SandboxContext,
         monitor: &Monitor,
-    ) -> Result<ResolvedAgent, RunError> {
+    ) -> Result<ResolvedAgent, Error> {
         let id = self.twin_id(variant);
         if project.agent(id.as_str()).is_ok() {
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "the twin of `{}` needs the name `{id}`; rename that agent",
                 self.config.id
             )));
@@ -155,7 +152,7 @@ fn twins_of(
     project: &Project,
     tasks: &[TaskOutline],
     options: &Options,
-) -> Result<Vec<Variant>, RunError> {
+) -> Result<Vec<Variant>, Error> {
     let folders_of = |tasks: &[&TaskOutline]| -> Vec<PathBuf> {
         let own = own_skill_folders(project, agent).into_iter().filter(|_| !tasks.is_empty());
         own.chain(tasks.iter().flat_map(|task| task.skill_folders.clone())).collect()
@@ -188,8 +185,8 @@ pub(super) fn choose(
     tasks: &[TaskOutline],
     options: &Options,
     resumed: Option<&RunRecord>,
-    default: impl FnOnce() -> Result<String, RunError>,
-) -> Result<Vec<Arm>, RunError> {
+    default: impl FnOnce() -> Result<String, Error>,
+) -> Result<Vec<Arm>, Error> {
     if let Some(record) = resumed {
         let entries = record.agents.iter().filter(|entry| entry.twin_of.is_none());
         let mut arms = entries
@@ -202,7 +199,7 @@ pub(super) fn choose(
                     arm.config.model = Some(model.clone());
                     arm.based_on.get_or_insert_with(|| arm.config.id.clone());
                 }
-                _ => return Err(RunError::Request("with --resume, one --model corrects the run's; to compare models, start a new run".to_owned())),
+                _ => return Err(Error::usage("with --resume, one --model corrects the run's; to compare models, start a new run".to_owned())),
             }
         }
         return Ok(arms);
@@ -238,20 +235,20 @@ pub(super) fn choose(
         }
     }
     if !options.models.is_empty() && arms.iter().all(|arm| arm.based_on.is_none()) {
-        return Err(RunError::Request("--model is for presets and ACP agents, and no chosen agent is one; write the model into its `command`".to_owned()));
+        return Err(Error::usage("--model is for presets and ACP agents, and no chosen agent is one; write the model into its `command`".to_owned()));
     }
     let twins = || arms.iter().flat_map(|arm| &arm.twins);
     if options.skills_from.is_some()
         && !twins().any(|twin| matches!(twin, Variant::AtRevision { .. }))
     {
-        return Err(RunError::Request(
+        return Err(Error::usage(
             "--skills-from compares versions of skills, but no chosen agent or task has any"
                 .to_owned(),
         ));
     }
     if (options.ablate || options.ablate_each) && !has_cases && !twins().any(Variant::lacks_skills)
     {
-        return Err(RunError::Request(
+        return Err(Error::usage(
             "--ablate takes skills away, but no chosen agent has `skills`".to_owned(),
         ));
     }
@@ -263,19 +260,14 @@ pub(super) fn ready_preset(
     project: &Project,
     options: &Options,
     host: &Host,
-) -> Result<String, RunError> {
+) -> Result<String, Error> {
     let agent = PresetStatus::first_ready(project, options.models.first(), host)
-        .map_err(|lacks| RunError::Request(format!("no agent is ready to run:\n{lacks}")))?;
+        .map_err(|lacks| Error::usage(format!("no agent is ready to run:\n{lacks}")))?;
     Ok(agent.id.to_string())
 }
 
 /// The agents that a run of these tasks with these options has, twins included.
-#[doc(hidden)]
-pub fn agent_ids(
-    project: &Project,
-    tasks: &TaskSet,
-    options: &Options,
-) -> Result<Vec<Id>, RunError> {
+pub fn agent_ids(project: &Project, tasks: &TaskSet, options: &Options) -> Result<Vec<Id>, Error> {
     let resumed =
         options.resume.as_ref().map(StoredRun::open).transpose()?.and_then(|run| run.record);
     let arms = choose(project, &tasks.outline(), options, resumed.as_ref(), || {
@@ -292,7 +284,7 @@ pub(super) fn resolve(
     tasks: &[ResolvedTask],
     sandbox: &SandboxContext,
     monitor: &Monitor,
-) -> Result<Vec<ResolvedAgent>, RunError> {
+) -> Result<Vec<ResolvedAgent>, Error> {
     let mut agents = Vec::new();
     for arm in arms {
         for variant in &arm.twins {
@@ -311,7 +303,7 @@ pub(super) fn resolve_one(
     tasks: &[ResolvedTask],
     sandbox: &SandboxContext,
     monitor: &Monitor,
-) -> Result<ResolvedAgent, RunError> {
+) -> Result<ResolvedAgent, Error> {
     let Some(id) = id else { return Ok(ResolvedAgent::nop(project)) };
     if let Some(record) = record
         && let Some(entry) = record.agents.iter().find(|entry| entry.id == *id)

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::budget::{Item, Ledger};
 use super::queue::{Lesson, Next, Queue};
-use super::{RunError, Stop, workers};
+use super::{Stop, workers};
 use crate::attempt::AttemptResult;
+use crate::error::Error;
 use crate::journal::Cause;
 use crate::lifecycle::Runner;
 use crate::models::{Payer, will_last};
@@ -124,8 +125,8 @@ impl Dispatcher {
         items: Vec<Item>,
         runner: &Runner<'_>,
         monitor: &Monitor,
-        work: impl Fn(Turn<'_>) -> Result<(T, Lesson), RunError> + Sync,
-    ) -> Result<Vec<(usize, T)>, RunError> {
+        work: impl Fn(Turn<'_>) -> Result<(T, Lesson), Error> + Sync,
+    ) -> Result<Vec<(usize, T)>, Error> {
         let (count, has_failed) = (items.len(), Mutex::new(false));
         locked(&self.queue).load(items);
         let take_turn = |account: &Option<Account>, _| {
@@ -151,7 +152,7 @@ impl Dispatcher {
         runner: &Runner<'_>,
         has_failed: &Mutex<bool>,
         monitor: &Monitor,
-    ) -> Result<Option<usize>, RunError> {
+    ) -> Result<Option<usize>, Error> {
         while !*locked(has_failed) {
             monitor.check()?;
             let (pressure, mut queue) = (runner.sandbox.services.pressure(), locked(&self.queue));

@@ -11,7 +11,6 @@ use crate::workspace::RunId;
 
 /// A run in which every trial has a result, unless it was asked to stop early.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Finished {
     /// The run's name.
     pub run_id: RunId,
@@ -33,7 +32,6 @@ pub struct Finished {
 /// Why a run ended before its last trial.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Stop {
     /// The answer was known.
     Decided,
@@ -48,7 +46,6 @@ pub enum Stop {
 
 /// The result of one trial, from its last attempt.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Trial {
     /// The task.
     pub task: String,

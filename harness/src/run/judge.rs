@@ -1,9 +1,9 @@
 //! Choosing a run's judge.
 
-use super::RunError;
 use crate::agent::{PresetStatus, ResolvedAgent};
 use crate::attempt::JudgeEntry;
 use crate::environment::SandboxContext;
+use crate::error::Error;
 use crate::grade::{Judge, RetryPolicy};
 use crate::manifest::{Agent, AgentFile, JudgeSettings, Project};
 use crate::workspace::TaskSet;
@@ -43,13 +43,13 @@ impl<'a> JudgeChoice<'a> {
         tasks: &TaskSet,
         retry_policy: RetryPolicy,
         sandbox: &SandboxContext,
-    ) -> Result<Option<Judge>, RunError> {
+    ) -> Result<Option<Judge>, Error> {
         if !tasks.tasks.iter().any(|task| task.config.has_judge_check()) {
             return Ok(None);
         }
         let mut own = project.manifest().judge.clone().unwrap_or_default();
         if own.command.is_some() && self.model.is_some() {
-            return Err(RunError::Request("--judge-model is for a preset or an `api`; write the model into the judge's `command`".to_owned()));
+            return Err(Error::usage("--judge-model is for a preset or an `api`; write the model into the judge's `command`".to_owned()));
         }
         own.model = self.model.clone().or(own.model);
         let new = |settings| Judge::new(project, settings, retry_policy, sandbox);
@@ -59,7 +59,7 @@ impl<'a> JudgeChoice<'a> {
             let default = match self.default_agent(project)? {
                 Some(default) => default,
                 None => PresetStatus::first_ready(project, own.model.as_ref(), &sandbox.host).map_err(|lacks| {
-                    RunError::Request(format!("assertions in prose need a judge; name one in the manifest's [judge], or make one of these ready:\n{lacks}"))
+                    Error::usage(format!("assertions in prose need a judge; name one in the manifest's [judge], or make one of these ready:\n{lacks}"))
                 })?,
             };
             let settings = reaching_model_like(default, own);
@@ -83,7 +83,7 @@ impl<'a> JudgeChoice<'a> {
     }
 
     /// The agent as it is declared, since `--model` must not change the judge.
-    fn default_agent(&self, project: &Project) -> Result<Option<Agent>, RunError> {
+    fn default_agent(&self, project: &Project) -> Result<Option<Agent>, Error> {
         let is_recorded = |agent: &&ResolvedAgent| {
             self.recorded.is_none_or(|entry| agent.config.preset_name() == Some(&entry.name))
         };

@@ -2,9 +2,11 @@
 
 use std::ffi::OsString;
 
+use super::preflight;
 use super::stored_attempts::{StoredAttempts, no_workspace};
-use super::{RunError, preflight};
-use crate::attempt::{AttemptError, AttemptResult, Confinement, PROMPT};
+use crate::attempt::{AttemptError, AttemptResult, PROMPT};
+use crate::environment::Confinement;
+use crate::error::Error;
 use crate::lifecycle::{AttemptSpec, OpenAttempt, Purpose, is_set_up};
 use crate::manifest::Project;
 use crate::process::{Ending, Streams};
@@ -20,7 +22,7 @@ pub fn set_up(
     attempt: &Prepared,
     confinement: &Confinement,
     monitor: &Monitor,
-) -> Result<(), RunError> {
+) -> Result<(), Error> {
     if is_set_up(attempt) {
         return Ok(());
     }
@@ -38,7 +40,7 @@ pub fn exec(
     streams: Streams<'_>,
     confinement: &Confinement,
     monitor: &Monitor,
-) -> Result<Ending, RunError> {
+) -> Result<Ending, Error> {
     open_attempt(project, tasks, attempt, confinement, monitor, |attempt| {
         attempt.set_up()?;
         let mut sandbox = attempt.agent_command()?;
@@ -54,7 +56,7 @@ pub fn grade(
     attempt: &Prepared,
     confinement: &Confinement,
     monitor: &Monitor,
-) -> Result<AttemptResult, RunError> {
+) -> Result<AttemptResult, Error> {
     preflight::require_checks(task_of(tasks, attempt)?)?;
     tasks.verify(monitor)?;
     let stored = StoredAttempts::open(project, tasks, attempt, confinement, monitor)?;
@@ -71,7 +73,7 @@ pub fn grade(
 }
 
 /// The attempt's task, if the attempt can still be worked on.
-fn task_of<'a>(tasks: &'a TaskSet, attempt: &Prepared) -> Result<&'a ResolvedTask, RunError> {
+fn task_of<'a>(tasks: &'a TaskSet, attempt: &Prepared) -> Result<&'a ResolvedTask, Error> {
     let task = unchanged_task(tasks, attempt)?;
     if attempt.workspace_dir.is_dir() { Ok(task) } else { Err(no_workspace(attempt)) }
 }
@@ -80,11 +82,11 @@ fn task_of<'a>(tasks: &'a TaskSet, attempt: &Prepared) -> Result<&'a ResolvedTas
 pub(super) fn unchanged_task<'a>(
     tasks: &'a TaskSet,
     attempt: &Prepared,
-) -> Result<&'a ResolvedTask, RunError> {
+) -> Result<&'a ResolvedTask, Error> {
     let task = tasks.task_of(attempt)?;
     let (id, root) = (&attempt.task, attempt.attempt_root.display());
     if task.workspace().checksum() != attempt.workspace_checksum {
-        return Err(RunError::Request(format!(
+        return Err(Error::usage(format!(
             "the assets of task `{id}` have changed since {root} was prepared; restore them, or prepare it again"
         )));
     }
@@ -93,7 +95,7 @@ pub(super) fn unchanged_task<'a>(
         && std::fs::read(attempt.attempt_root.join(PROMPT))
             .is_ok_and(|given| given != prompt.as_bytes())
     {
-        return Err(RunError::Request(format!(
+        return Err(Error::usage(format!(
             "the prompt of task `{id}` has changed since {root} was made; restore it, or run it again"
         )));
     }
@@ -108,7 +110,7 @@ pub(crate) fn open_attempt<T>(
     confinement: &Confinement,
     monitor: &Monitor,
     work: impl FnOnce(&OpenAttempt<'_>) -> Result<T, AttemptError>,
-) -> Result<T, RunError> {
+) -> Result<T, Error> {
     let task = task_of(tasks, attempt)?;
     let stored = StoredAttempts::open(project, tasks, attempt, confinement, monitor)?;
     let agent = &stored.agent(attempt)?;

@@ -5,19 +5,19 @@ use std::path::Path;
 
 use super::record::FILE_NAME;
 use super::stored::{latest, subfolders, trial_folder};
-use super::{Finished, RunError, RunRecord, StoredRun, Trial};
+use super::{Finished, RunRecord, StoredRun, Trial};
 use crate::attempt::LARGE_FOLDERS;
+use crate::error::{Error, Kind};
 use crate::fs::{Dir, NewFolder, stored};
 use crate::progress::Monitor;
 use crate::text::counted;
 use crate::tree::capture::Capture;
-use crate::workspace::{ATTEMPT_PREFIX, RunId, WorkspaceError};
+use crate::workspace::{ATTEMPT_PREFIX, RunId};
 
 const MOST_NAMED: usize = 20;
 
 /// How to merge.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct MergeOptions {
     /// Accept shards that are missing or unfinished, and mark the run so.
     pub partial: bool,
@@ -30,12 +30,12 @@ pub fn merge(
     into: &Path,
     options: &MergeOptions,
     monitor: &Monitor,
-) -> Result<Finished, RunError> {
+) -> Result<Finished, Error> {
     let (mut record, has_gaps) = inspect(shards, options.partial)?;
     let named = into.file_name().and_then(|name| name.to_str()?.parse().ok());
     (record.run_id, record.shard, record.partial) =
         (named.unwrap_or_else(RunId::generate), None, has_gaps);
-    let folder = NewFolder::begin(into)?.ok_or_else(|| WorkspaceError::occupied(into))?;
+    let folder = NewFolder::begin(into)?.ok_or_else(|| Error::occupied(into))?;
     let mut trials = BTreeMap::new();
     monitor.start("merging", record.trials().len());
     for (shard, own) in shards.iter().filter_map(|shard| Some((shard, shard.record.as_ref()?))) {
@@ -55,10 +55,13 @@ pub fn merge(
                     .run(&root.descend(&attempt)?, monitor)?
                     .excess
                 {
-                    return Err(RunError::Merge(format!(
-                        "{} holds more than {limit} of records",
-                        shard.dir.join(attempt).display()
-                    )));
+                    return Err(Error::new(
+                        Kind::Shards,
+                        format!(
+                            "{} holds more than {limit} of records",
+                            shard.dir.join(attempt).display()
+                        ),
+                    ));
                 }
             }
             trials.insert(
@@ -88,7 +91,7 @@ pub fn merge(
 }
 
 /// The plan that the shards share, and whether they leave gaps in it.
-fn inspect(shards: &[StoredRun], partial: bool) -> Result<(RunRecord, bool), RunError> {
+fn inspect(shards: &[StoredRun], partial: bool) -> Result<(RunRecord, bool), Error> {
     let (mut faults, mut gaps, mut seen) = (Vec::new(), Vec::new(), BTreeMap::new());
     let mut first: Option<(&StoredRun, &RunRecord, u32)> = None;
     for run in shards {
@@ -96,7 +99,7 @@ fn inspect(shards: &[StoredRun], partial: bool) -> Result<(RunRecord, bool), Run
         let Some((record, shard)) =
             run.record.as_ref().and_then(|record| Some((record, record.shard.as_ref()?)))
         else {
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "{here} is not a shard; merge only what `run --shard` made"
             )));
         };
@@ -127,9 +130,8 @@ fn inspect(shards: &[StoredRun], partial: bool) -> Result<(RunRecord, bool), Run
             ));
         }
     }
-    let (_, plan, count) = first.ok_or_else(|| {
-        RunError::Request("there is no shard to merge; name their folders".to_owned())
-    })?;
+    let (_, plan, count) = first
+        .ok_or_else(|| Error::usage("there is no shard to merge; name their folders".to_owned()))?;
     let missing = (1..=count).filter(|index| !seen.contains_key(index) && faults.is_empty());
     gaps.extend(missing.map(|index| format!("shard {index}/{count} is missing")));
     if faults.is_empty() && (gaps.is_empty() || partial) {
@@ -148,5 +150,5 @@ fn inspect(shards: &[StoredRun], partial: bool) -> Result<(RunRecord, bool), Run
         .map(|more| format!("and {more} more"));
     let lines: String =
         faults.iter().take(MOST_NAMED).chain(&more).map(|line| format!("  {line}\n")).collect();
-    Err(RunError::Merge(format!("these shards do not make one run:\n{lines}{remedy}")))
+    Err(Error::new(Kind::Shards, format!("these shards do not make one run:\n{lines}{remedy}")))
 }

@@ -4,12 +4,11 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::attempt::Confinement;
+use crate::environment::Confinement;
 use crate::grade::RetryPolicy;
 
 /// How to run the matrix.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Options {
     /// Only these agents, unless empty. Where none is declared, a suite gets the first preset that is ready,
     /// and other tasks get `oracle` and `nop`.
@@ -101,7 +100,6 @@ impl Default for Options {
 
 /// Which attempts keep their workspace and session folder. Records, patches and logs always stay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Keep {
     /// Every one.
     All,

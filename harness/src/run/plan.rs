@@ -7,9 +7,10 @@ use super::judge::JudgeChoice;
 use super::record::{FILE_NAME, TrialIndex};
 use super::repetitions::Repetitions;
 use super::stored::{latest, trial_folder};
-use super::{Options, PlannedCell, RunError, RunRecord, Shard, StoredRun, Trial, arms, preflight};
+use super::{Options, PlannedCell, RunRecord, Shard, StoredRun, Trial, arms, preflight};
 use crate::agent::ResolvedAgent;
 use crate::attempt::Status;
+use crate::error::{Error, Kind};
 use crate::fs::{stored, write_atomic};
 use crate::git::Repository;
 use crate::grade::Judge;
@@ -58,7 +59,7 @@ impl<'a> RunPlan<'a> {
         tasks: &'a TaskSet,
         options: &Options,
         monitor: &Monitor,
-    ) -> Result<(Self, Runner<'a>), RunError> {
+    ) -> Result<(Self, Runner<'a>), Error> {
         let resumed =
             options.resume.as_deref().map(|dir| open_resumable(project, dir)).transpose()?;
         let earlier = resumed.as_ref().and_then(|run| run.record.as_ref());
@@ -108,7 +109,14 @@ impl<'a> RunPlan<'a> {
             let corrected = corrected(run, earlier, &record)?;
             let changed = corrected.differences(&record);
             if !changed.is_empty() {
-                return Err(RunError::Changed { run: earlier.run_id.clone(), changed });
+                return Err(Error::new(
+                    Kind::InputsChanged,
+                    format!(
+                        "{} cannot be resumed, because these changed since it began: {}; restore them, or start a new run",
+                        earlier.run_id,
+                        changed.join(", ")
+                    ),
+                ));
             }
             // The stored order of tasks decides which trials belong to a shard, so it is kept.
             record = corrected;
@@ -122,7 +130,7 @@ impl<'a> RunPlan<'a> {
 
     /// Gives a resumed run the repetitions that are asked for, and saves any change to its plan. Returns whether there
     /// was one. The run must be locked.
-    pub fn update(&mut self, options: &Options) -> Result<bool, RunError> {
+    pub fn update(&mut self, options: &Options) -> Result<bool, Error> {
         let repetitions = options.repetitions.filter(|_| options.resume.is_some());
         repetitions.map(|repetitions| self.extend_to(repetitions)).transpose()?;
         for task in
@@ -137,25 +145,25 @@ impl<'a> RunPlan<'a> {
         Ok(is_changed)
     }
 
-    fn extend_to(&mut self, repetitions: u32) -> Result<(), RunError> {
+    fn extend_to(&mut self, repetitions: u32) -> Result<(), Error> {
         let planned = self.record.stopped_after.unwrap_or(self.record.rounds());
         if repetitions == planned {
             return Ok(());
         }
         if repetitions < planned || repetitions > MAX_REPETITIONS {
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "the run has {planned} repetitions; with --resume, give the new total, which is more than that and at most {MAX_REPETITIONS}"
             )));
         }
         if self.record.shard.is_some() {
-            return Err(RunError::Request("a shard cannot gain repetitions, as that would change every shard's share; start a new job".to_owned()));
+            return Err(Error::usage("a shard cannot gain repetitions, as that would change every shard's share; start a new job".to_owned()));
         }
         self.record.extend_to(repetitions);
         Ok(())
     }
 
     /// Replaces `run.json`, whose lock then no longer keeps others out. So it is locked again, or the run is at its end.
-    pub fn save(&mut self) -> Result<(), RunError> {
+    pub fn save(&mut self) -> Result<(), Error> {
         self.run.record = Some(self.record.clone());
         Ok(write_atomic(
             &self.run.dir.join(FILE_NAME),
@@ -164,7 +172,7 @@ impl<'a> RunPlan<'a> {
     }
 
     /// Reads each trial's last result. A trial that ended in an error is pending again, as a rule.
-    pub fn remaining(&self, options: &Options) -> Result<Remaining<'_>, RunError> {
+    pub fn remaining(&self, options: &Options) -> Result<Remaining<'_>, Error> {
         let tasks: HashMap<_, _> = self.tasks.tasks.iter().map(|task| (&task.name, task)).collect();
         let agents: HashMap<_, _> =
             self.agents.iter().map(|agent| (&agent.config.id, agent)).collect();
@@ -231,11 +239,7 @@ fn tested_commit(
 
 /// The stored plan, with today's judge and agents in place of those that no verdict or finished work rests on. So a
 /// run that stopped for a mistyped model can be resumed. All shards of a job must keep one plan.
-fn corrected(
-    run: &StoredRun,
-    stored: &RunRecord,
-    today: &RunRecord,
-) -> Result<RunRecord, RunError> {
+fn corrected(run: &StoredRun, stored: &RunRecord, today: &RunRecord) -> Result<RunRecord, Error> {
     let mut record = stored.clone();
     if stored.shard.is_some() || stored.differences(today).is_empty() {
         return Ok(record);
@@ -267,7 +271,7 @@ pub fn planned_cells(
     project: &Project,
     tasks: &[TaskOutline],
     options: &Options,
-) -> Result<Vec<PlannedCell>, RunError> {
+) -> Result<Vec<PlannedCell>, Error> {
     let repetitions = Repetitions::new(project, tasks, options, None)?;
     // Any preset has as many trials as any other.
     let preset = || {
@@ -285,7 +289,7 @@ pub fn planned_cells(
 
 /// The run that this same shard began before it was requeued. Without a job id to match, only an
 /// unfinished run with the same inputs counts.
-fn requeued_shard(project: &Project, record: &RunRecord) -> Result<Option<StoredRun>, RunError> {
+fn requeued_shard(project: &Project, record: &RunRecord) -> Result<Option<StoredRun>, Error> {
     let Some(wanted) = &record.shard else { return Ok(None) };
     let is_alike = |run: &StoredRun| {
         run.record.as_ref().is_some_and(|other| other.differences(record).is_empty())
@@ -300,18 +304,18 @@ fn requeued_shard(project: &Project, record: &RunRecord) -> Result<Option<Stored
     }
 }
 
-fn open_resumable(project: &Project, dir: &Path) -> Result<StoredRun, RunError> {
+fn open_resumable(project: &Project, dir: &Path) -> Result<StoredRun, Error> {
     let run = StoredRun::open(dir)?;
     let Some(record) = &run.record else {
         let message = format!(
             "`run` did not start {}; finish its attempts with `exec` and `grade`",
             run.name()
         );
-        return Err(RunError::Request(message));
+        return Err(Error::usage(message));
     };
     let home = project.output_root().join(record.run_id.as_str());
     if run.dir != home {
-        return Err(RunError::Request(format!(
+        return Err(Error::usage(format!(
             "a run is resumed in its project; move {} to {}",
             run.dir.display(),
             home.display()
@@ -321,7 +325,7 @@ fn open_resumable(project: &Project, dir: &Path) -> Result<StoredRun, RunError> 
 }
 
 /// Creates the run's folder with `run.json` already in it, in one rename.
-fn publish(runner: &Runner<'_>, record: &RunRecord) -> Result<StoredRun, RunError> {
+fn publish(runner: &Runner<'_>, record: &RunRecord) -> Result<StoredRun, Error> {
     let output = runner.staging.output().dir();
     runner.with_slot(|index, slot| {
         let file = slot.write_new(FILE_NAME, &stored::encode(slot.path(), record)?)?;

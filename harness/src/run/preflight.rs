@@ -1,8 +1,8 @@
 //! The checks that a run must pass before its first trial.
 
-use super::RunError;
 use crate::agent::{Accounting, ResolvedAgent};
 use crate::environment::SandboxContext;
+use crate::error::Error;
 use crate::progress::Monitor;
 use crate::text::{printable, suggest};
 use crate::workspace::{self, PLACEHOLDER, ResolvedTask, SkillSet, TaskSet};
@@ -13,7 +13,7 @@ pub(super) fn check(
     agents: &[ResolvedAgent],
     sandbox: &SandboxContext,
     monitor: &Monitor,
-) -> Result<Vec<String>, RunError> {
+) -> Result<Vec<String>, Error> {
     workspace::cells(tasks, &agents.iter().map(|agent| &agent.config.id).collect::<Vec<_>>())?;
     let setups = tasks.tasks.iter().filter_map(|task| task.config.setup.as_ref());
     let of_checks =
@@ -36,7 +36,7 @@ pub(super) fn check(
     for task in &tasks.tasks {
         require_checks(task)?;
         if let Some(leak) = super::leak::of_solution(task) {
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "task `{}` gives its answer away: {}",
                 task.name,
                 printable(&leak)
@@ -50,11 +50,11 @@ pub(super) fn check(
 }
 
 /// A budget that cannot count an agent would not be held.
-pub(super) fn require_known_costs(agents: &[ResolvedAgent]) -> Result<(), RunError> {
+pub(super) fn require_known_costs(agents: &[ResolvedAgent]) -> Result<(), Error> {
     let Some(agent) = agents.iter().find(|agent| agent.accounting() == Accounting::Unknown) else {
         return Ok(());
     };
-    Err(RunError::Request(format!(
+    Err(Error::usage(format!(
         "the budget cannot count agent `{}`, which reports no usage; give it a `stream`, make it a [[preset]] with `hosts` and `key_variables`, or pass `--budget none`",
         agent.twin_of.as_ref().unwrap_or(&agent.config.id)
     )))
@@ -65,15 +65,15 @@ fn require_ready(
     agent: &ResolvedAgent,
     tasks: &TaskSet,
     sandbox: &SandboxContext,
-) -> Result<Option<String>, RunError> {
+) -> Result<Option<String>, Error> {
     let id = agent.twin_of.as_ref().unwrap_or(&agent.config.id);
     if !agent.can_start() {
-        return Err(RunError::Request(format!(
+        return Err(Error::usage(format!(
             "agent `{id}` has no way to start; give it a `command`, a `preset`, an `acp` or a `replay`"
         )));
     }
     let Some(preset) = agent.preset() else { return Ok(None) };
-    let refuse = |problem| RunError::Request(format!("agent `{id}` cannot run, as {problem}"));
+    let refuse = |problem| Error::usage(format!("agent `{id}` cannot run, as {problem}"));
     let tasks: Vec<_> = tasks.tasks.iter().map(|task| &task.config).collect();
     if let Some(problem) = preset.problem(&agent.config, &tasks, &sandbox.host) {
         return Err(refuse(problem));
@@ -92,10 +92,10 @@ fn require_ready(
 }
 
 /// An agent's own files are left out of what is graded, so none may take the place of a task's.
-fn require_room_for_files(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(), RunError> {
+fn require_room_for_files(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(), Error> {
     for agent in agents {
         if let Some(path) = agent.file_in_the_way(task) {
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "`{}`, in the `files` of agent `{}`, would replace a file of task `{}`; install it elsewhere, such as under `~/`",
                 printable(&path.to_string_lossy()),
                 agent.twin_of.as_ref().unwrap_or(&agent.config.id),
@@ -107,7 +107,7 @@ fn require_room_for_files(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Resu
 }
 
 /// Fails if one of a task's checks could not see what it asks about, and so would give a verdict on nothing.
-fn require_observable(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(), RunError> {
+fn require_observable(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(), Error> {
     let blind_agent = agents.iter().find(|agent| !agent.is_scripted() && !agent.has_events());
     for (index, check) in task.config.checks.iter().enumerate() {
         let place = format!("check `{}` of task `{}`", task.config.check_name(index), task.name);
@@ -115,7 +115,7 @@ fn require_observable(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(
             blind_agent.filter(|_| check.needs_events() && task.config.case.is_none())
         {
             let id = agent.twin_of.as_ref().unwrap_or(&agent.config.id);
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "{place} reads tool calls, and agent `{id}` reports none; give it a `stream`"
             )));
         }
@@ -126,7 +126,7 @@ fn require_observable(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(
         {
             let names: Vec<String> = sets().flat_map(SkillSet::names).collect();
             let hint = suggest(&wanted.name, &names.iter().map(String::as_str).collect::<Vec<_>>());
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "{place} names the skill `{}`, which no chosen agent has; {hint}",
                 printable(&wanted.name)
             )));
@@ -136,7 +136,7 @@ fn require_observable(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(
 }
 
 /// Fails if a task hands everyone a skill that only some agents should have.
-fn require_private_skills(tasks: &TaskSet, agents: &[ResolvedAgent]) -> Result<(), RunError> {
+fn require_private_skills(tasks: &TaskSet, agents: &[ResolvedAgent]) -> Result<(), Error> {
     let is_everyones =
         |name: &str| agents.iter().all(|agent| agent.skills.all().any(|skill| skill.name == name));
     let private = agents
@@ -151,7 +151,7 @@ fn require_private_skills(tasks: &TaskSet, agents: &[ResolvedAgent]) -> Result<(
                 .visible_files()
                 .find(|(path, file)| file.digest == page.digest && path.ends_with(".md"))
             {
-                return Err(RunError::Request(format!(
+                return Err(Error::usage(format!(
                     "task `{}` gives every agent the skill `{skill}`, as `{path}`, so none would be without it; `exclude` it from the assets",
                     task.name
                 )));
@@ -161,9 +161,9 @@ fn require_private_skills(tasks: &TaskSet, agents: &[ResolvedAgent]) -> Result<(
     Ok(())
 }
 
-pub(super) fn require_checks(task: &ResolvedTask) -> Result<(), RunError> {
+pub(super) fn require_checks(task: &ResolvedTask) -> Result<(), Error> {
     if task.config.checks.is_empty() {
-        return Err(RunError::Request(format!(
+        return Err(Error::usage(format!(
             "task `{}` has nothing to grade it by; add a [[task.check]]",
             task.name
         )));
@@ -179,13 +179,13 @@ fn require_real_prompt(
     task: &ResolvedTask,
     is_needed: bool,
     monitor: &Monitor,
-) -> Result<(), RunError> {
+) -> Result<(), Error> {
     let name = &task.name;
     match (task.prompt(monitor)?, &task.config.prompt) {
-        (Some(text), Some(path)) if is_placeholder(text) => Err(RunError::Request(format!(
+        (Some(text), Some(path)) if is_placeholder(text) => Err(Error::usage(format!(
             "the prompt of task `{name}` is a placeholder; write the real one in {path}, and run `testbay pin`"
         ))),
-        (None, _) if is_needed => Err(RunError::Request(format!(
+        (None, _) if is_needed => Err(Error::usage(format!(
             "task `{name}` has no instructions for an agent; give it a `prompt` or a `prompt_text`"
         ))),
         _ => Ok(()),

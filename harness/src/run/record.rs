@@ -18,7 +18,6 @@ pub(super) const FILE_NAME: &str = "run.json";
 /// The plan of a run. It is written before the first trial, and changes only when the run stops early, gains
 /// repetitions, or has an agent or its judge corrected before any verdict of theirs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct RunRecord {
     /// The format's version.
     pub version: u32,
@@ -74,7 +73,6 @@ pub struct RunRecord {
 
 /// One task of a run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct TaskEntry {
     /// What results call it.
     pub name: String,
@@ -145,7 +143,6 @@ impl TaskEntry {
 
 /// One agent of a run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct AgentEntry {
     /// Its name.
     pub id: Id,

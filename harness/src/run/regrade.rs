@@ -11,8 +11,10 @@ use super::dispatch::{Dispatcher, jobs_for_waiting_trials};
 use super::manual::unchanged_task;
 use super::queue::Lesson;
 use super::stored_attempts::{Regrading, StoredAttempts};
-use super::{Progress, RunError, Stop, StoredRun, Trial};
-use crate::attempt::{AttemptResult, Confinement};
+use super::{Progress, Stop, StoredRun, Trial};
+use crate::attempt::AttemptResult;
+use crate::environment::Confinement;
+use crate::error::Error;
 use crate::lifecycle::{AttemptSpec, Purpose};
 use crate::manifest::Project;
 use crate::progress::Monitor;
@@ -21,7 +23,6 @@ use crate::workspace::{Prepared, TaskSet};
 
 /// How to grade a run again.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct RegradeOptions {
     /// How many attempts at a time.
     pub jobs: Option<NonZeroUsize>,
@@ -35,7 +36,6 @@ pub struct RegradeOptions {
 
 /// What grading a run again came to.
 #[derive(Debug, Clone, Default, Serialize)]
-#[non_exhaustive]
 pub struct Regraded {
     /// The trials that have a new result.
     pub trials: Vec<Trial>,
@@ -45,7 +45,6 @@ pub struct Regraded {
 
 /// A trial that could not be graded again.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct KeptResult {
     /// The folder of its last attempt.
     pub attempt_root: PathBuf,
@@ -61,14 +60,14 @@ pub fn regrade(
     options: &RegradeOptions,
     listener: &(dyn Fn(Progress<'_>) + Sync),
     monitor: &Monitor,
-) -> Result<Regraded, RunError> {
+) -> Result<Regraded, Error> {
     tasks.verify(monitor)?;
     let _lock = run.record.as_ref().map(|_| run.lock()).transpose()?;
     let mut roots = Vec::new();
     run.each_result(|root, _| roots.push(root.to_owned()))?;
     let attempts = roots.iter().map(Prepared::open).collect::<Result<Vec<_>, _>>()?;
     let Some(first) = attempts.iter().max_by_key(|attempt| attempt.overlay) else {
-        return Err(RunError::Request(format!("{} has no result to grade again", run.name())));
+        return Err(Error::usage(format!("{} has no result to grade again", run.name())));
     };
     let stored = StoredAttempts::open(project, tasks, first, &options.confinement, monitor)?;
     let mut agents = HashMap::new();

@@ -1,6 +1,7 @@
 //! How often each task is tried.
 
-use super::{Options, RunError, RunRecord};
+use super::{Options, RunRecord};
+use crate::error::Error;
 use crate::manifest::{MAX_REPETITIONS, Project};
 use crate::workspace::{ResolvedTask, TaskOutline};
 
@@ -22,7 +23,7 @@ impl<'a> Repetitions<'a> {
         tasks: &[TaskOutline],
         options: &Options,
         resumed: Option<&'a RunRecord>,
-    ) -> Result<Self, RunError> {
+    ) -> Result<Self, Error> {
         let default = match resumed.map(|record| record.repetitions).or(options.repetitions) {
             Some(chosen) => chosen,
             None if tasks.iter().any(|task| task.is_case) => {
@@ -31,7 +32,7 @@ impl<'a> Repetitions<'a> {
             None => project.manifest().repetitions,
         };
         if !(1..=MAX_REPETITIONS).contains(&default) {
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "the repetitions must be from 1 to {MAX_REPETITIONS}"
             )));
         }

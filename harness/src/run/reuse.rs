@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::StoredRun;
 use super::plan::{PendingTrial, RunPlan};
 use super::record::{AgentEntry, TrialIndex};
 use super::stored::{latest, subfolders};
-use super::{RunError, StoredRun};
 use crate::agent::Accounting;
 use crate::attempt::{AttemptResult, LARGE_FOLDERS, RESULT, Status, Work};
+use crate::error::Error;
 use crate::fs::{Dir, stored};
 use crate::lifecycle::{AttemptSpec, EarlierWork, Purpose, Runner};
 use crate::manifest::{Check, Id, Project};
@@ -123,7 +124,7 @@ pub(super) fn find(
     inputs: &WorkInputs,
     models: &CurrentModels,
     max_age: Duration,
-) -> Result<BTreeMap<TrialIndex, Reused>, RunError> {
+) -> Result<BTreeMap<TrialIndex, Reused>, Error> {
     let runs: Vec<StoredRun> =
         StoredRun::all(project)?.filter(|run| run.dir != plan.run.dir).collect();
     let mut wanted: BTreeMap<(usize, usize), VecDeque<&PendingTrial<'_>>> = BTreeMap::new();
@@ -233,9 +234,9 @@ pub(super) fn copy(
     agent: &Id,
     runner: &Runner<'_>,
     monitor: &Monitor,
-) -> Result<AttemptResult, RunError> {
+) -> Result<AttemptResult, Error> {
     let gone = || {
-        RunError::Request(format!(
+        Error::usage(format!(
             "{} was removed while it was being reused; resume the run",
             earlier.display()
         ))

@@ -10,9 +10,10 @@ use super::plan::{PendingTrial, Remaining, RunPlan};
 use super::record::TrialIndex;
 use super::reuse::{self, CurrentModels, Reused};
 use super::trial::TrialRunner;
-use super::{Finished, Keep, Options, RunError, Stop, StoredRun, Trial};
+use super::{Finished, Keep, Options, Stop, StoredRun, Trial};
 use crate::agent::Accounting;
 use crate::attempt::AttemptResult;
+use crate::error::Error;
 use crate::journal::Event;
 use crate::manifest::{Project, Reach};
 use crate::progress::Monitor;
@@ -21,25 +22,18 @@ use crate::workspace::{Identity, TaskSet};
 
 /// A step of a run. Steps arrive from any thread.
 #[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Progress<'a> {
     /// The run is on disk, and has `trials`, of which `done` were finished earlier and `reusable` will be
     /// taken from other runs. Up to `jobs` run at a time.
-    #[non_exhaustive]
     Started { run: &'a StoredRun, trials: usize, done: usize, reusable: usize, jobs: usize },
     /// Something happened in an attempt. Sent only with [`Options::live`].
-    #[non_exhaustive]
     Live { identity: &'a Identity, event: &'a Event },
     /// An attempt has its result. With `retry_in`, another follows after that long. The run has cost
     /// `spent_usd` so far.
-    #[non_exhaustive]
     Attempted { result: &'a AttemptResult, retry_in: Option<Duration>, spent_usd: f64 },
     /// This many tasks have an image, which is now pulled or built unless it is cached.
-    #[non_exhaustive]
     GettingImages { tasks: usize },
     /// Something that the user should know before trials start.
-    #[non_exhaustive]
     Warning { message: &'a str },
 }
 
@@ -52,7 +46,7 @@ pub fn run(
     options: &Options,
     listener: &(dyn Fn(Progress<'_>) + Sync),
     monitor: &Monitor,
-) -> Result<Finished, RunError> {
+) -> Result<Finished, Error> {
     run_until(project, tasks, options, listener, &|_| Ok(false), monitor)
 }
 
@@ -63,15 +57,15 @@ pub fn run_until(
     tasks: &TaskSet,
     options: &Options,
     listener: &(dyn Fn(Progress<'_>) + Sync),
-    is_decided: &dyn Fn(&StoredRun) -> Result<bool, RunError>,
+    is_decided: &dyn Fn(&StoredRun) -> Result<bool, Error>,
     monitor: &Monitor,
-) -> Result<Finished, RunError> {
+) -> Result<Finished, Error> {
     let resumed =
         options.resume.as_deref().map(StoredRun::open).transpose()?.and_then(|run| run.record);
     if options.reuse.is_some()
         && (options.shard.is_some() || resumed.is_some_and(|record| record.shard.is_some()))
     {
-        return Err(RunError::Request("two shards could reuse the same earlier trial, which would then count twice; leave out --reuse".to_owned()));
+        return Err(Error::usage("two shards could reuse the same earlier trial, which would then count twice; leave out --reuse".to_owned()));
     }
     let with_image = tasks.tasks.iter().filter(|task| task.config.has_image()).count();
     if with_image > 0 {
@@ -140,7 +134,7 @@ pub fn run_until(
             }
             Ok((trial_runner.finished(result), lesson))
         })?;
-        Ok::<Vec<(TrialIndex, Trial)>, RunError>(
+        Ok::<Vec<(TrialIndex, Trial)>, Error>(
             finished.into_iter().map(|(position, trial)| (round[position].index, trial)).collect(),
         )
     };

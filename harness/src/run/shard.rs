@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::RunError;
+use crate::error::Error;
 use crate::text::printable;
 
 const MAX_COUNT: u32 = 100_000;
@@ -13,7 +13,6 @@ const MAX_COUNT: u32 = 100_000;
 /// Share `index` of `count`. Any machine works its share out alone, and gets the same one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
-#[non_exhaustive]
 pub struct Shard {
     /// From 1.
     pub index: u32,
@@ -31,9 +30,9 @@ struct Unchecked {
 }
 
 impl TryFrom<Unchecked> for Shard {
-    type Error = RunError;
+    type Error = Error;
 
-    fn try_from(Unchecked { index, count, job }: Unchecked) -> Result<Self, RunError> {
+    fn try_from(Unchecked { index, count, job }: Unchecked) -> Result<Self, Error> {
         let shard = Self { index, count, job };
         shard.check().map(|()| shard)
     }
@@ -41,8 +40,8 @@ impl TryFrom<Unchecked> for Shard {
 
 impl Shard {
     /// This task's share of a Slurm job array or a Kubernetes Indexed Job, from its `variable`s.
-    pub fn of_scheduler(variable: impl Fn(&str) -> Option<String>) -> Result<Self, RunError> {
-        let refuse = |message: String| RunError::Request(format!("--shard auto: {message}"));
+    pub fn of_scheduler(variable: impl Fn(&str) -> Option<String>) -> Result<Self, Error> {
+        let refuse = |message: String| Error::usage(format!("--shard auto: {message}"));
         let number = |name: &str| {
             let parse = |text: String| {
                 text.trim().parse::<u32>().map_err(|_| {
@@ -86,11 +85,11 @@ impl Shard {
         Unchecked { index: position.saturating_add(1), count, job }.try_into()
     }
 
-    pub(super) fn check(&self) -> Result<(), RunError> {
+    pub(super) fn check(&self) -> Result<(), Error> {
         if (1..=self.count).contains(&self.index) && self.count <= MAX_COUNT {
             return Ok(());
         }
-        Err(RunError::Request(format!(
+        Err(Error::usage(format!(
             "there is no shard {self}; count from 1, up to at most {MAX_COUNT}"
         )))
     }
@@ -103,14 +102,14 @@ impl Shard {
 }
 
 impl FromStr for Shard {
-    type Err = RunError;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, RunError> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         let parts = text
             .split_once('/')
             .and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
         let malformed = || {
-            RunError::Request(format!(
+            Error::usage(format!(
                 "`{}` is not a shard; write I/N, such as 1/4, or `auto`",
                 printable(text)
             ))

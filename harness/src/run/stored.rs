@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::RunRecord;
 use super::record::FILE_NAME;
-use super::{RunError, RunRecord};
 use crate::attempt::{AttemptResult, CHECKPOINT};
+use crate::error::{Error, Kind};
 use crate::fs::{Context, Dir, FileType, IoError, optional, stored};
 use crate::journal::Cause;
 use crate::manifest::Project;
@@ -14,7 +15,6 @@ use crate::workspace::{ATTEMPT_PREFIX, CELLS, Identity, RunId, TRIAL_PREFIX, WOR
 
 /// A run on disk. Nothing in it depends on where it is, so it may have been moved or unpacked.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct StoredRun {
     /// Its folder.
     pub dir: PathBuf,
@@ -50,7 +50,7 @@ impl Latest {
 
 impl StoredRun {
     /// Opens a run's folder.
-    pub fn open(dir: impl AsRef<Path>) -> Result<Self, RunError> {
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
         let given = dir.as_ref();
         let dir = given
             .canonicalize()
@@ -58,7 +58,7 @@ impl StoredRun {
             .filter(|dir| dir.join(FILE_NAME).exists() || dir.join(CELLS).is_dir());
         let dir = dir.ok_or_else(|| {
             let shown = given.to_string_lossy();
-            RunError::Request(format!(
+            Error::usage(format!(
                 "`{}` is not a run; name a run's id, or the folder that holds its {FILE_NAME}",
                 printable(&shown)
             ))
@@ -67,14 +67,14 @@ impl StoredRun {
     }
 
     /// The project's run with this id, or the run in the folder of that name.
-    pub fn find(project: &Project, name: &Path) -> Result<Self, RunError> {
+    pub fn find(project: &Project, name: &Path) -> Result<Self, Error> {
         let own = project.output_root().join(name);
         let is_id = name.to_str().is_some_and(|name| name.parse::<RunId>().is_ok());
         Self::open(if is_id && own.is_dir() { &own } else { name })
     }
 
     /// The project's newest run that `run` started, or that has a result.
-    pub fn latest(project: &Project) -> Result<Self, RunError> {
+    pub fn latest(project: &Project) -> Result<Self, Error> {
         for dir in Self::folders(project)? {
             if dir.join(FILE_NAME).exists() {
                 return Self::open(dir);
@@ -85,14 +85,14 @@ impl StoredRun {
                 return Ok(run);
             }
         }
-        Err(RunError::Request(format!(
+        Err(Error::usage(format!(
             "there is no run in {} yet; start one with `testbay run`",
             project.output_root().display()
         )))
     }
 
     /// The project's runs that can be opened, newest first.
-    pub(crate) fn all(project: &Project) -> Result<impl Iterator<Item = Self>, RunError> {
+    pub(crate) fn all(project: &Project) -> Result<impl Iterator<Item = Self>, Error> {
         Ok(Self::folders(project)?
             .into_iter()
             .filter_map(|dir| Self::open(dir).ok())
@@ -104,7 +104,7 @@ impl StoredRun {
         project: &Project,
         later: Option<&Self>,
         tasks: &[&str],
-    ) -> Result<Self, RunError> {
+    ) -> Result<Self, Error> {
         let is_earlier = |run: &Self| later.is_none_or(|later| run.name() < later.name());
         let shares_a_task = |run: &Self| {
             let Some(record) = &run.record else { return false };
@@ -118,7 +118,7 @@ impl StoredRun {
             results.any(|(_, result)| result.error.is_none())
         };
         Self::all(project)?.filter(is_earlier).find(shares_a_task).ok_or_else(|| {
-            RunError::Request(format!(
+            Error::usage(format!(
                 "there is no earlier run of these tasks in {} to compare with; run them once without --against",
                 project.output_root().display()
             ))
@@ -126,14 +126,14 @@ impl StoredRun {
     }
 
     /// The project's shards of one job.
-    pub fn of_job(project: &Project, job: &str) -> Result<Vec<Self>, RunError> {
+    pub fn of_job(project: &Project, job: &str) -> Result<Vec<Self>, Error> {
         let shards: Vec<_> = Self::shards(project)?
             .filter(|(_, shard)| shard.job.as_deref() == Some(job))
             .map(|(run, _)| run)
             .collect();
         if shards.is_empty() {
             let root = project.output_root();
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "{} has no shard of job `{}`; check its id",
                 root.display(),
                 printable(job)
@@ -151,7 +151,7 @@ impl StoredRun {
     }
 
     /// How many of its trials have no result.
-    pub(super) fn pending(&self) -> Result<usize, RunError> {
+    pub(super) fn pending(&self) -> Result<usize, Error> {
         let Some(record) = &self.record else { return Ok(0) };
         record.trials().into_iter().try_fold(0, |pending, index| {
             let last = latest(&trial_folder(&self.dir, &record.cell(index), index.repetition))?;
@@ -179,14 +179,14 @@ impl StoredRun {
     }
 
     /// Visits each trial's last result with that attempt's folder, by cell and then by repetition.
-    pub fn each_result(&self, mut visit: impl FnMut(&Path, AttemptResult)) -> Result<(), RunError> {
+    pub fn each_result(&self, mut visit: impl FnMut(&Path, AttemptResult)) -> Result<(), Error> {
         self.each_trial(|last| {
             last.result.into_iter().for_each(|(root, result)| visit(&root, result))
         })
     }
 
     /// Visits each trial that has begun.
-    pub(crate) fn each_trial(&self, mut visit: impl FnMut(Latest)) -> Result<(), RunError> {
+    pub(crate) fn each_trial(&self, mut visit: impl FnMut(Latest)) -> Result<(), Error> {
         for cell in subfolders(&self.dir.join(CELLS), "")? {
             for trial in subfolders(&cell, TRIAL_PREFIX)? {
                 visit(latest(&trial)?);
@@ -196,7 +196,7 @@ impl StoredRun {
     }
 
     /// What all its attempts have cost in US dollars, as far as that is known.
-    pub fn cost_usd(&self) -> Result<Option<f64>, RunError> {
+    pub fn cost_usd(&self) -> Result<Option<f64>, Error> {
         let mut total = None;
         self.each_trial(|last| {
             total = last.cost_usd().into_iter().chain(total).reduce(|a, b| a + b)
@@ -205,7 +205,7 @@ impl StoredRun {
     }
 
     /// Until the returned handles are dropped, no other process can resume the run or `clean` it.
-    pub(super) fn lock(&self) -> Result<(Dir, std::fs::File), RunError> {
+    pub(super) fn lock(&self) -> Result<(Dir, std::fs::File), Error> {
         let (dir, path) = (Dir::open(&self.dir)?, self.dir.join(FILE_NAME));
         dir.lock(crate::fs::LockMode::Shared)?;
         // Open for writing, as NFS requires of an exclusive lock.
@@ -223,7 +223,7 @@ impl StoredRun {
                 }
             }
         }
-        Err(RunError::InUse(self.dir.clone()))
+        Err(in_use(&self.dir))
     }
 }
 
@@ -231,7 +231,7 @@ pub(super) fn trial_folder(run: &Path, cell: &crate::manifest::Id, repetition: u
     run.join(PathBuf::from_iter(Identity::folders_in_run(cell, repetition)))
 }
 
-pub(super) fn latest(trial: &Path) -> Result<Latest, RunError> {
+pub(super) fn latest(trial: &Path) -> Result<Latest, Error> {
     let attempts = subfolders(trial, ATTEMPT_PREFIX)?;
     let number =
         attempts.iter().filter_map(|root| Identity::attempt_number(root.file_name()?)).max();
@@ -264,4 +264,11 @@ pub(super) fn subfolders(parent: &Path, prefix: &str) -> Result<Vec<PathBuf>, Io
         *file_type == FileType::Directory && name.as_encoded_bytes().starts_with(prefix.as_bytes())
     });
     Ok(wanted.map(|(name, _)| parent.join(name)).collect())
+}
+
+pub(crate) fn in_use(path: &Path) -> Error {
+    Error::new(
+        Kind::InUse,
+        format!("another testbay is at work on {}; wait for it to end", path.display()),
+    )
 }

@@ -1,11 +1,12 @@
 //! Working on the attempts of a stored run, with the agents and the judge that it had.
 
 use super::judge::JudgeChoice;
-use super::reuse;
 use super::stored::latest;
-use super::{RunError, RunRecord, StoredRun, arms};
+use super::{RunRecord, StoredRun, arms, reuse};
 use crate::agent::ResolvedAgent;
-use crate::attempt::{AgentRun, AttemptError, AttemptResult, CheckResult, Confinement, PATCH};
+use crate::attempt::{AgentRun, AttemptError, AttemptResult, CheckResult, PATCH};
+use crate::environment::Confinement;
+use crate::error::Error;
 use crate::fs::{Dir, LockMode, StoredError};
 use crate::grade::{Judge, RetryPolicy};
 use crate::journal::{self, Cause, Event};
@@ -31,7 +32,7 @@ pub(super) struct Regrading {
 }
 
 impl Regrading {
-    pub fn saved(self) -> Result<AttemptResult, RunError> {
+    pub fn saved(self) -> Result<AttemptResult, Error> {
         match self.result.error {
             Some(fault) if self.keeps_earlier => Err(AttemptError::Fault(fault).into()),
             _ => Ok(self.result),
@@ -47,7 +48,7 @@ impl<'a> StoredAttempts<'a> {
         attempt: &Prepared,
         confinement: &Confinement,
         monitor: &'a Monitor,
-    ) -> Result<Self, RunError> {
+    ) -> Result<Self, Error> {
         let run_dir = attempt.attempt_root.ancestors().nth(4).and_then(|run| Dir::open(run).ok());
         if let Some(run_dir) = &run_dir {
             run_dir.lock(LockMode::Shared)?;
@@ -60,7 +61,7 @@ impl<'a> StoredAttempts<'a> {
         Ok(Self { project, runner, record, tasks, monitor, _run_dir: run_dir })
     }
 
-    pub fn agent(&self, attempt: &Prepared) -> Result<ResolvedAgent, RunError> {
+    pub fn agent(&self, attempt: &Prepared) -> Result<ResolvedAgent, Error> {
         arms::resolve_one(
             self.project,
             attempt.agent.as_ref(),
@@ -77,7 +78,7 @@ impl<'a> StoredAttempts<'a> {
         tasks: &TaskSet,
         agents: impl IntoIterator<Item = &'b ResolvedAgent>,
         model: Option<String>,
-    ) -> Result<Option<Judge>, RunError> {
+    ) -> Result<Option<Judge>, Error> {
         let record = self.record.as_ref();
         let choice = JudgeChoice {
             recorded: record.and_then(|record| record.judge.as_ref()),
@@ -93,11 +94,7 @@ impl<'a> StoredAttempts<'a> {
     }
 
     /// Grades one attempt again, and saves the result unless that would lose a verdict.
-    pub fn regrade(
-        &self,
-        spec: AttemptSpec<'_>,
-        attempt: &Prepared,
-    ) -> Result<Regrading, RunError> {
+    pub fn regrade(&self, spec: AttemptSpec<'_>, attempt: &Prepared) -> Result<Regrading, Error> {
         Ok(self.runner.open(attempt, spec, |open_attempt| {
             let earlier = match AttemptResult::open(&attempt.attempt_root) {
                 // Grading again is the remedy for a damaged result. A newer release's must stay.
@@ -144,7 +141,7 @@ impl<'a> StoredAttempts<'a> {
         &self,
         spec: AttemptSpec<'_>,
         attempt: &Prepared,
-    ) -> Result<Regrading, RunError> {
+    ) -> Result<Regrading, Error> {
         let (root, host) = (&attempt.attempt_root, &self.runner.sandbox.host);
         let gone = || no_workspace(attempt);
         let old = AttemptResult::open(root)?.ok_or_else(gone)?;
@@ -196,8 +193,8 @@ impl<'a> StoredAttempts<'a> {
     }
 }
 
-pub(super) fn no_workspace(attempt: &Prepared) -> RunError {
-    RunError::Request(format!(
+pub(super) fn no_workspace(attempt: &Prepared) -> Error {
+    Error::usage(format!(
         "{} has no workspace any more; run it again with `--keep all`",
         attempt.attempt_root.display()
     ))

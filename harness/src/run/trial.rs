@@ -6,9 +6,10 @@ use super::dispatch::{Dispatcher, Turn};
 use super::plan::{PendingTrial, RunPlan};
 use super::queue::Lesson;
 use super::reuse::{self, Reused, WorkInputs};
-use super::{Keep, Options, Progress, RunError, Trial};
+use super::{Keep, Options, Progress, Trial};
 use crate::agent::Accounting;
 use crate::attempt::{AttemptError, AttemptResult, Status, require_room};
+use crate::error::Error;
 use crate::journal::{Cause, Event};
 use crate::lifecycle::{AttemptSpec, EarlierWork, Purpose, Runner};
 use crate::progress::Monitor;
@@ -39,7 +40,7 @@ impl TrialRunner<'_> {
         trial: &PendingTrial<'_>,
         reused: Option<&Reused>,
         turn: &Turn<'_>,
-    ) -> Result<(AttemptResult, Lesson), RunError> {
+    ) -> Result<(AttemptResult, Lesson), Error> {
         let ungraded = trial.ungraded.as_ref().map(Prepared::open).transpose()?;
         let mut work = match (reused, &ungraded) {
             (Some(Reused::Whole(earlier)), _) => {

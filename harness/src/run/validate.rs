@@ -5,8 +5,10 @@ use std::num::NonZeroUsize;
 
 use serde::Serialize;
 
-use super::{RunError, judge, leak, preflight, workers};
-use crate::attempt::{AttemptResult, Confinement, Status, TestOutcome};
+use super::{judge, leak, preflight, workers};
+use crate::attempt::{AttemptResult, Status, TestOutcome};
+use crate::environment::Confinement;
+use crate::error::Error;
 use crate::grade::{RetryPolicy, solution_can_pass};
 use crate::journal::Cause;
 use crate::lifecycle::{Control, ControlRun, Runner, describe_unmet_needs};
@@ -19,7 +21,6 @@ const RUNS: usize = 3;
 
 /// How to validate.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct ValidateOptions {
     /// How many runs at a time; by default, one for each processor.
     pub jobs: Option<NonZeroUsize>,
@@ -29,7 +30,6 @@ pub struct ValidateOptions {
 
 /// What was found out about one task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Validation {
     /// The task.
     pub id: String,
@@ -47,7 +47,6 @@ pub struct Validation {
 
 /// One thing that a sound task must do.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Step {
     /// `hidden-files`, `runs`, `start-fails`, `solution-passes` or `repeatable`.
     pub name: &'static str,
@@ -63,7 +62,7 @@ pub fn validate(
     tasks: &TaskSet,
     options: &ValidateOptions,
     monitor: &Monitor,
-) -> Result<Vec<Validation>, RunError> {
+) -> Result<Vec<Validation>, Error> {
     tasks.verify(monitor)?;
     let runner = Runner::new(project, tasks, &options.confinement, monitor)?;
     // A judge costs money, so it is asked only if the manifest names one.

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::RunError;
+use crate::error::Error;
 use crate::fs::IoError;
 use crate::sync::locked;
 
@@ -15,8 +15,8 @@ pub(super) fn map<S, T: Send>(
     count: usize,
     jobs: Option<NonZeroUsize>,
     new_state: impl Fn() -> S + Sync,
-    work: impl Fn(&S, usize) -> Result<T, RunError> + Sync,
-) -> Result<Vec<T>, RunError> {
+    work: impl Fn(&S, usize) -> Result<T, Error> + Sync,
+) -> Result<Vec<T>, Error> {
     let jobs = jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let (next, done, failure) = (AtomicUsize::new(0), Mutex::new(Vec::new()), Mutex::new(None));
     let fail = |error| {

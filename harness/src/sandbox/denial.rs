@@ -28,7 +28,6 @@ const ERRORS: [&str; 7] = [
 
 /// A path that a command tried to use, and that the sandbox kept from it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Denial {
     /// The real path.
     pub path: PathBuf,

@@ -9,7 +9,6 @@ use crate::progress::Monitor;
 
 /// Whether one back end works on this machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Diagnosis {
     /// The back end.
     pub backend: Backend,

@@ -11,7 +11,6 @@ pub(super) const DEFAULT_PATH: &str = "/usr/bin:/bin";
 
 /// The caller's environment and the machine's temp folders, as a value.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Host {
     /// The caller's environment.
     pub variables: BTreeMap<OsString, OsString>,

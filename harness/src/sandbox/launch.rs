@@ -19,7 +19,6 @@ use crate::progress::Monitor;
 
 /// A command to run in a sandbox.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Job {
     /// The program and its arguments. No shell reads them.
     pub command: Vec<OsString>,
@@ -57,7 +56,6 @@ impl Job {
 
 /// A command that has ended, along with everything that it started.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Finished {
     /// How it ended.
     pub ending: Ending,

@@ -2,18 +2,6 @@
 //!
 //! A [`Policy`] is resolved once into a [`Plan`]: a list of real paths, each with its access. Both
 //! [`Plan::check`] and every back end work from that list and from nothing else, so they cannot drift.
-//!
-//! ```
-//! use testbay_harness::sandbox::{Backend, Host, Operation, Policy};
-//!
-//! # let folder = tempfile::tempdir()?;
-//! # let workspace = folder.path();
-//! let plan = Policy::session(workspace).resolve(&Host::from_env(), Backend::preferred())?;
-//!
-//! assert!(plan.check(Operation::Write, "src/main.rs").allowed);
-//! assert!(!plan.check(Operation::Write, ".git/hooks/pre-commit").allowed);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod account;
 mod allow_list;
@@ -66,8 +54,6 @@ use crate::user::NoHome;
 
 /// A policy could not be resolved or enforced.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "a variant's fields are those of its message")]
 pub enum SandboxError {
     /// The policy is not valid here.
     #[error("{0}")]
@@ -77,18 +63,15 @@ pub enum SandboxError {
     Settings(#[from] Complaint),
     /// This back end does not work on this machine.
     #[error("{backend} cannot be used here: {reason}{}", resource_limit_remedy(reason).unwrap_or("; `testbay doctor` says what to do"))]
-    #[non_exhaustive]
     Unavailable { backend: Backend, reason: String },
     /// The back end cannot enforce every rule, and its best effort was not asked for.
     #[error(
         "{backend} cannot enforce all of this policy:\n{}Pass --best-effort to run without these, or see `testbay doctor` for a back end that can.",
         gaps.iter().map(|gap| format!("  {gap}\n")).collect::<String>()
     )]
-    #[non_exhaustive]
     Unenforceable { backend: Backend, gaps: Vec<Gap> },
     /// The back end failed before the command started.
     #[error("{backend} could not set the sandbox up{}", if said.is_empty() { String::new() } else { format!(": {said}{}", resource_limit_remedy(said).unwrap_or_default()) })]
-    #[non_exhaustive]
     Launch { backend: Backend, said: String },
     /// No back end works on this machine.
     #[error("no sandbox works on this machine ({0}); `testbay doctor` says what to do")]

@@ -16,7 +16,6 @@ use crate::path::resolve::resolve;
 /// What is asked of a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Operation {
     /// Reading a file or listing a folder.
     Read,
@@ -26,7 +25,6 @@ pub enum Operation {
 
 /// The answer to [`Plan::check`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Decision {
     /// Whether the policy allows it. The file's own permissions apply on top of that.
     pub allowed: bool,

@@ -14,7 +14,6 @@ use crate::fs::Context;
 /// What a command may reach over the network.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Network {
     /// Nothing outside the sandbox.
     None,
@@ -24,7 +23,6 @@ pub enum Network {
 
 /// The folders of one attempt, and what else it may or must not see.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Attempt {
     /// More paths to make readable.
     pub read: Vec<PathBuf>,

@@ -10,7 +10,6 @@ use crate::text::printable;
 /// What a command may do at a path and beneath it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Access {
     /// Read and write.
     Writable,
@@ -45,7 +44,6 @@ macro_rules! origins {
         /// `SshSettings` loses to all.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
         #[serde(rename_all = "kebab-case")]
-        #[non_exhaustive]
         pub enum Origin { $(#[doc = $reason] $variant,)* }
 
         impl Origin {
@@ -148,7 +146,6 @@ pub(super) enum PathKind {
 
 /// The access to one real path and all beneath it, unless a deeper rule says otherwise.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Rule {
     /// Absolute, with symlinks resolved.
     #[serde(serialize_with = "lossy")]

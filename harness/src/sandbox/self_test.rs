@@ -15,7 +15,6 @@ const NO_TOOL: &str = "77";
 
 /// One thing that the sandbox promises, and whether it held.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Promise {
     /// The promise, in words.
     pub name: &'static str,
@@ -26,7 +25,6 @@ pub struct Promise {
 /// What trying a [`Promise`] showed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum PromiseStatus {
     /// It held.
     Kept,

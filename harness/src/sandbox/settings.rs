@@ -24,7 +24,6 @@ type Content = BTreeMap<String, Box<RawValue>>;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a [sandbox] table")]
 #[schemars(rename = "Sandbox")]
-#[non_exhaustive]
 pub struct Settings {
     /// Paths to make read-only.
     pub protect: Vec<PathBuf>,
@@ -52,7 +51,6 @@ impl<'de> Deserialize<'de> for NoGrants {
 
 /// The user's own `sandbox.json`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct UserSettings {
     /// Lasting grants: absolute paths, or paths that start with `~`.
     pub write: Vec<PathBuf>,

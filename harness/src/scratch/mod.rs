@@ -38,7 +38,6 @@ pub const OVERRIDE_VARIABLE: &str = "TESTBAY_SCRATCH_ROOT";
 
 /// A scratch root could not be opened or created.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ScratchError {
     /// The name is not valid.
     #[error("`{}` is not a valid scratch name; use up to 64 letters, digits, `.`, `_` and `-`, starting with a letter or digit", printable(.0))]

@@ -2,7 +2,6 @@
 
 /// The language of a snippet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum SnippetLanguage {
     /// POSIX shell, as dash, bash, BusyBox and zsh run it.
     Shell,

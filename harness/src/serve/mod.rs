@@ -20,23 +20,24 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub use server::run_inside;
-
-use crate::attempt::{AttemptError, Confinement, describe_failure, last_lines};
+use crate::attempt::{AttemptError, describe_failure, last_lines};
+use crate::environment::Confinement;
+use crate::error::Error;
 use crate::fs::Context;
 use crate::journal::Cause;
 use crate::manifest::Project;
 use crate::process::{Stream, Streams, Tail};
 use crate::progress::Monitor;
-use crate::run::{RunError, open_attempt};
+use crate::run::open_attempt;
 use crate::sandbox::Job;
 use crate::workspace::{Prepared, TaskSet};
+
+pub use server::run_inside;
 
 const USER: &str = "testbay";
 
 /// What an ssh client needs to log in.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Endpoint {
     /// A loopback address.
     pub host: IpAddr,
@@ -62,7 +63,7 @@ pub fn serve(
     inside_arguments: &[&str],
     on_ready: &dyn Fn(&Endpoint),
     monitor: &Monitor,
-) -> Result<(), RunError> {
+) -> Result<(), Error> {
     let root = &attempt.attempt_root;
     open_attempt(project, tasks, attempt, confinement, monitor, |attempt| {
         attempt.set_up()?;

@@ -9,21 +9,20 @@ use super::manifest::OwnProject;
 use super::pack::InstalledPack;
 use super::suite::Suites;
 use super::{Found, PATH_SOURCES, Pick, Suite, TaskSource, find_suites};
+use crate::error::{Error, Kind};
 use crate::manifest::lock::{Lock, PinnedPack};
 use crate::manifest::{Id, Project};
-use crate::pack::{EXAMPLES, PackError, Registry, Store, unknown_pack};
+use crate::pack::{EXAMPLES, Registry, Store, unknown_pack};
 use crate::text::{printable, suggest};
 
 /// Everywhere that a task may be found: the project, local folders, installed packs and examples.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Catalog<'a> {
     /// The project, whose own tasks come first.
     pub project: &'a Project,
     /// The packs; none for a user who has no home folder.
     pub store: Option<Store>,
     /// The files of a project whose tasks are `examples:<id>`, each as a path and its content.
-    #[doc(hidden)]
     pub examples: &'static [(&'static str, &'static str)],
 }
 
@@ -51,7 +50,7 @@ pub(super) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(catalog: &'a Catalog<'a>, lookup: Lookup) -> Result<Self, PackError> {
+    pub fn new(catalog: &'a Catalog<'a>, lookup: Lookup) -> Result<Self, Error> {
         let project = catalog.project;
         if let Some(store) = &catalog.store {
             store.refuse_as_project(project)?;
@@ -65,7 +64,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// It is read only when needed, so that a damaged registry does not stop work on local tasks.
-    fn registry(&self) -> Result<&Registry, PackError> {
+    fn registry(&self) -> Result<&Registry, Error> {
         if let Some(registry) = self.registry.get() {
             return Ok(registry);
         }
@@ -74,7 +73,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The project's own tasks, and those that its manifest's `tasks` names.
-    pub fn declared(&self) -> Result<Vec<Found>, PackError> {
+    pub fn declared(&self) -> Result<Vec<Found>, Error> {
         let project = self.catalog.project;
         let manifest = project.manifest();
         let mut all = Vec::new();
@@ -89,9 +88,12 @@ impl<'a> Resolver<'a> {
                 && pinned.get(&version.name).is_none_or(|pinned| pinned.commit != version.commit)
             {
                 let reference = printable(reference);
-                return Err(PackError::NotPinned(format!(
-                    "`{reference}` is not in testbay.lock; run `testbay pin` and commit the lock"
-                )));
+                return Err(Error::new(
+                    Kind::NotPinned,
+                    format!(
+                        "`{reference}` is not in testbay.lock; run `testbay pin` and commit the lock"
+                    ),
+                ));
             }
             all.push(found);
         }
@@ -101,7 +103,7 @@ impl<'a> Resolver<'a> {
         Ok(all)
     }
 
-    fn declared_suites(&self) -> Result<Suites, PackError> {
+    fn declared_suites(&self) -> Result<Suites, Error> {
         let project = self.catalog.project;
         Ok(Suites {
             key: project.manifest_path().to_owned(),
@@ -111,7 +113,7 @@ impl<'a> Resolver<'a> {
 
     /// A reference is a task's id, `pack:id`, `pack:*`, a path or `path:id`. A relative path starts
     /// at `start`.
-    pub fn resolve(&self, reference: &str, start: &Path) -> Result<Found, PackError> {
+    pub fn resolve(&self, reference: &str, start: &Path) -> Result<Found, Error> {
         if self.catalog.project.task(reference).is_ok() {
             return Ok(Found::new(OwnProject, Pick::Id(reference.to_owned())));
         }
@@ -140,7 +142,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Without `is_surely_a_path`, the name may also be a task's id, and counts only if it exists.
-    fn at_path(&self, path: &Path, is_surely_a_path: bool) -> Result<Option<Found>, PackError> {
+    fn at_path(&self, path: &Path, is_surely_a_path: bool) -> Result<Option<Found>, Error> {
         let exists = path.exists();
         if let Some(store) = &self.catalog.store {
             if let Some(inside) = store.inside(path).filter(|_| is_surely_a_path || exists) {
@@ -156,7 +158,7 @@ impl<'a> Resolver<'a> {
         PATH_SOURCES.iter().find_map(|find| find(&path, self.catalog).transpose()).transpose()
     }
 
-    fn not_a_task_folder(&self, reference: &str, start: &Path) -> PackError {
+    fn not_a_task_folder(&self, reference: &str, start: &Path) -> Error {
         // `pack/task` is an easy slip for `pack:task`.
         let meant = reference.trim_end_matches('/').replacen('/', ":", 1);
         let is_known = !meant.contains('/')
@@ -169,15 +171,15 @@ impl<'a> Resolver<'a> {
         } else {
             "name one with a testbay.toml, a task.toml, a challenge.yaml or evals".to_owned()
         };
-        PackError::Request(format!("`{}` is not a task's folder; {hint}", printable(reference)))
+        Error::usage(format!("`{}` is not a task's folder; {hint}", printable(reference)))
     }
 
     /// `path` starts at the store. It is treated as a pack's reference, so that consent cannot be skipped.
-    fn in_store(&self, path: &Path) -> Result<Found, PackError> {
+    fn in_store(&self, path: &Path) -> Result<Found, Error> {
         let mut names = path.iter();
         let label = names.next().unwrap_or_default().to_string_lossy();
         if !label.contains('@') {
-            return Err(PackError::Request(
+            return Err(Error::usage(
                 "that path leads into the pack store, but to no pack; see `testbay pack list`"
                     .to_owned(),
             ));
@@ -189,7 +191,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// `label` is `name` or `name@commit`.
-    fn pack(&self, label: &str) -> Result<Box<dyn TaskSource>, PackError> {
+    fn pack(&self, label: &str) -> Result<Box<dyn TaskSource>, Error> {
         if label == EXAMPLES {
             return Ok(Box::new(Examples));
         }
@@ -205,7 +207,7 @@ impl<'a> Resolver<'a> {
                 .find(|version| commit.len() >= 7 && version.commit.starts_with(commit));
             found.ok_or_else(|| {
                 let label = printable(label);
-                PackError::Request(format!(
+                Error::usage(format!(
                     "`{label}` is not an installed version of a pack; see `testbay pack list`"
                 ))
             })?
@@ -223,7 +225,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// A task of any pack, or else an example.
-    fn by_bare_id(&self, id: &str) -> Result<Found, PackError> {
+    fn by_bare_id(&self, id: &str) -> Result<Found, Error> {
         let (mut having, mut known) = (Vec::new(), Vec::new());
         for current in self.registry()?.current() {
             let source = self.pack(current.name.as_str());
@@ -236,7 +238,7 @@ impl<'a> Resolver<'a> {
         }
         if having.len() > 1 {
             let choices: Vec<_> = having.into_iter().map(|(choice, _)| choice).collect();
-            return Err(PackError::Request(format!(
+            return Err(Error::usage(format!(
                 "`{id}` is in several packs; choose from {}",
                 choices.join(", ")
             )));
@@ -256,18 +258,21 @@ impl<'a> Resolver<'a> {
             Some(_) => format!("for all of that pack, write `{id}:*`"),
             None => suggest(id, &choices),
         };
-        Err(PackError::Request(format!("there is no task `{}`; {hint}", printable(id))))
+        Err(Error::usage(format!("there is no task `{}`; {hint}", printable(id))))
     }
 }
 
-fn locked_version_missing(name: &str, pinned: &PinnedPack, registry: &Registry) -> PackError {
+fn locked_version_missing(name: &str, pinned: &PinnedPack, registry: &Registry) -> Error {
     let action = match registry.pack(name) {
         Some(_) => format!("update {name}"),
         None => format!("add {}", pinned.source),
     };
     let remedy = format!("testbay pack {action} --ref {}", pinned.commit);
-    PackError::NotPinned(format!(
-        "the version of pack `{name}` in testbay.lock is not installed; run `{}`, or `testbay pin`",
-        printable(&remedy)
-    ))
+    Error::new(
+        Kind::NotPinned,
+        format!(
+            "the version of pack `{name}` in testbay.lock is not installed; run `{}`, or `testbay pin`",
+            printable(&remedy)
+        ),
+    )
 }

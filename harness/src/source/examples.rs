@@ -1,8 +1,9 @@
 //! The example tasks that are built into the binary.
 
 use super::manifest::open_generated;
-use super::{Catalog, Opened, Pick, SourceError, TaskSource};
-use crate::manifest::{Id, Manifest, ManifestError, Task};
+use super::{Catalog, Opened, Pick, TaskSource};
+use crate::error::Error;
+use crate::manifest::{Id, Manifest, Task};
 use crate::pack::EXAMPLES;
 use crate::progress::Monitor;
 use crate::text::located::Document;
@@ -20,7 +21,7 @@ impl TaskSource for Examples {
         picks: &[Pick],
         catalog: &Catalog<'_>,
         monitor: &Monitor,
-    ) -> Result<Opened, SourceError> {
+    ) -> Result<Opened, Error> {
         let mut tasks = open_generated(picks, EXAMPLES, monitor, |into| {
             for (path, content) in catalog.examples {
                 write_new(into, path.as_ref(), content, &mut Vec::new())?;
@@ -37,12 +38,12 @@ impl TaskSource for Examples {
 }
 
 /// The examples' settings. Nothing is written to disk.
-pub(super) fn tasks(catalog: &Catalog<'_>) -> Result<Vec<Task>, SourceError> {
+pub(super) fn tasks(catalog: &Catalog<'_>) -> Result<Vec<Task>, Error> {
     let Some((name, text)) = catalog.examples.iter().find(|(path, _)| *path == "testbay.toml")
     else {
         return Ok(Vec::new());
     };
     let manifest = Document::new(name.as_ref(), text.as_bytes())
         .and_then(|document| document.parse::<Manifest>());
-    Ok(manifest.map_err(ManifestError::from)?.tasks)
+    Ok(manifest?.tasks)
 }

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::manifest::open_generated;
-use super::{Catalog, Found, Opened, Pick, SourceError, TaskSource};
+use super::{Catalog, Found, Opened, Pick, TaskSource};
+use crate::error::Error;
 use crate::import::{self, Format};
 use crate::progress::Monitor;
 
@@ -19,7 +20,7 @@ struct ForeignFolder {
     format: Format,
 }
 
-pub(super) fn find(path: &Path, _: &Catalog<'_>) -> Result<Option<Found>, SourceError> {
+pub(super) fn find(path: &Path, _: &Catalog<'_>) -> Result<Option<Found>, Error> {
     if ["testbay.toml", "testbay.json"].iter().any(|name| path.join(name).exists()) {
         return Ok(None);
     }
@@ -34,12 +35,7 @@ impl TaskSource for ForeignFolder {
         format!("foreign {}", self.folder.display())
     }
 
-    fn open(
-        &self,
-        picks: &[Pick],
-        _: &Catalog<'_>,
-        monitor: &Monitor,
-    ) -> Result<Opened, SourceError> {
+    fn open(&self, picks: &[Pick], _: &Catalog<'_>, monitor: &Monitor) -> Result<Opened, Error> {
         let request = import::Request::new(self.format, &self.folder);
         let mut tasks = open_generated(picks, &self.folder.to_string_lossy(), monitor, |into| {
             import::convert(&request, into, monitor)?;

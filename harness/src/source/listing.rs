@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Catalog, Suite, examples, select};
-use crate::pack::{EXAMPLES, PackError, PackState, TaskInfo};
+use crate::error::Error;
+use crate::pack::{EXAMPLES, PackState, TaskInfo};
 use crate::progress::Monitor;
 use crate::tree::Checksum;
 
 /// Which tasks to list. Every value that is given must match, in any letter case.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Filter {
     /// Text that the title or the id contains.
     pub title: Option<String>,
@@ -27,7 +27,6 @@ pub struct Filter {
 
 /// The tasks that can be named, and the packs.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Listing {
     /// The project's own, then those of each valid pack, then the examples.
     pub tasks: Vec<TaskListing>,
@@ -37,7 +36,6 @@ pub struct Listing {
 
 /// One task that can be named.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct TaskListing {
     /// What to pass to `--task`.
     #[serde(rename = "ref")]
@@ -49,7 +47,6 @@ pub struct TaskListing {
 
 /// One task, as far as an agent may know it.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Shown {
     /// Its reference and labels.
     #[serde(flatten)]
@@ -84,11 +81,7 @@ impl Filter {
 }
 
 /// Lists tasks. Those of a pack come from the registry.
-pub fn list(
-    catalog: &Catalog<'_>,
-    filter: &Filter,
-    monitor: &Monitor,
-) -> Result<Listing, PackError> {
+pub fn list(catalog: &Catalog<'_>, filter: &Filter, monitor: &Monitor) -> Result<Listing, Error> {
     let packs =
         catalog.store.as_ref().map(|store| store.packs(monitor)).transpose()?.unwrap_or_default();
     let listed = |prefix: String, info: TaskInfo| TaskListing {
@@ -133,11 +126,11 @@ pub fn list_cases(suites: &[Suite], filter: &Filter) -> Listing {
 }
 
 /// Describes one task, from a verified copy. No hidden check or solution file is named or read out.
-pub fn show(catalog: &Catalog<'_>, reference: &str, monitor: &Monitor) -> Result<Shown, PackError> {
+pub fn show(catalog: &Catalog<'_>, reference: &str, monitor: &Monitor) -> Result<Shown, Error> {
     let selection = select(catalog, &[reference.to_owned()], monitor)?;
     let [task] = &selection.tasks.tasks[..] else {
         let names: Vec<&str> = selection.names().collect();
-        return Err(PackError::Request(format!(
+        return Err(Error::usage(format!(
             "that is more than one task; {}",
             crate::text::suggest("", &names)
         )));

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::pick::picked_ids;
-use super::{Catalog, Found, Opened, Pick, SourceError, TaskSource};
+use super::{Catalog, Found, Opened, Pick, TaskSource};
+use crate::error::Error;
 use crate::fs::Dir;
 use crate::manifest::Project;
 use crate::progress::Monitor;
@@ -23,7 +24,7 @@ impl TaskSource for OwnProject {
         picks: &[Pick],
         catalog: &Catalog<'_>,
         monitor: &Monitor,
-    ) -> Result<Opened, SourceError> {
+    ) -> Result<Opened, Error> {
         let ids = picked_ids(&catalog.project.manifest().tasks, picks, "the project")?;
         Ok(TaskSet::open(catalog.project, &ids, monitor)?.into())
     }
@@ -37,12 +38,7 @@ impl TaskSource for OtherProject {
         format!("project {}", self.0.display())
     }
 
-    fn open(
-        &self,
-        picks: &[Pick],
-        _: &Catalog<'_>,
-        monitor: &Monitor,
-    ) -> Result<Opened, SourceError> {
+    fn open(&self, picks: &[Pick], _: &Catalog<'_>, monitor: &Monitor) -> Result<Opened, Error> {
         let project = Project::load(&self.0)?;
         let ids = picked_ids(&project.manifest().tasks, picks, &self.0.to_string_lossy())?;
         let open = if project.lock_path().exists() { TaskSet::open } else { TaskSet::unlocked };
@@ -53,7 +49,7 @@ impl TaskSource for OtherProject {
 }
 
 /// The project at or above `path`, if any of its tasks has files there.
-pub(super) fn find(path: &Path, catalog: &Catalog<'_>) -> Result<Option<Found>, SourceError> {
+pub(super) fn find(path: &Path, catalog: &Catalog<'_>) -> Result<Option<Found>, Error> {
     let Some(project) = Project::discover_if_any(path)? else { return Ok(None) };
     if let Some(store) = &catalog.store {
         store.refuse_as_project(&project)?;
@@ -75,8 +71,8 @@ pub(super) fn open_generated(
     picks: &[Pick],
     owner: &str,
     monitor: &Monitor,
-    write: impl FnOnce(&Dir) -> Result<(), SourceError>,
-) -> Result<TaskSet, SourceError> {
+    write: impl FnOnce(&Dir) -> Result<(), Error>,
+) -> Result<TaskSet, Error> {
     let folder = private_folder("tasks")?;
     write(&Dir::open(folder.path())?)?;
     let project = Project::load(folder.path())?;

@@ -1,18 +1,4 @@
 //! Finding tasks, wherever they are written, and turning them into one [`TaskSet`].
-//!
-//! ```
-//! use testbay_harness::manifest::Project;
-//! use testbay_harness::progress::Monitor;
-//! use testbay_harness::source::{self, Catalog};
-//!
-//! # let folder = tempfile::tempdir()?;
-//! # std::fs::write(folder.path().join("testbay.toml"), "task = [{ id = 'a' }, { id = 'b' }]")?;
-//! let (project, monitor) = (Project::discover(&folder)?, Monitor::default());
-//! # testbay_harness::workspace::pin(&project, &[], &monitor)?;
-//! let selection = source::select(&Catalog::new(&project), &["b".to_owned()], &monitor)?;
-//! assert!(selection.into_tasks()?.names().eq(["b"]));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod catalog;
 mod examples;
@@ -27,9 +13,14 @@ mod suite;
 
 use std::path::Path;
 
+use crate::error::Error;
+use crate::pack::{Consent, Version};
+use crate::progress::Monitor;
+use crate::workspace::TaskSet;
+use pick::Pick;
+
 pub use catalog::Catalog;
 pub use listing::{Filter, Listing, Shown, TaskListing, list, list_cases, show};
-use pick::Pick;
 pub use pin::pin;
 pub use selection::{Selection, outline, select, select_cases};
 #[cfg(feature = "lint")]
@@ -37,11 +28,6 @@ pub use suite::with_all_lint_rules;
 pub use suite::{
     Suite, SuiteFormat, SuiteProblem, find_suites, retain_changed, write_starter_suite,
 };
-
-pub use crate::pack::PackError as SourceError;
-use crate::pack::{Consent, Version};
-use crate::progress::Monitor;
-use crate::workspace::TaskSet;
 
 /// One place that tasks come from. Each kind is one file.
 trait TaskSource {
@@ -54,7 +40,7 @@ trait TaskSource {
         picks: &[Pick],
         catalog: &Catalog<'_>,
         monitor: &Monitor,
-    ) -> Result<Opened, SourceError>;
+    ) -> Result<Opened, Error>;
 
     /// False if it is sure to have no such task, as far as that is known without opening it.
     fn may_have(&self, _pick: &Pick, _catalog: &Catalog<'_>) -> bool {
@@ -68,7 +54,7 @@ trait TaskSource {
 }
 
 /// Looks for tasks of one kind at a path, which is absolute and has no symlinks.
-type Finder = fn(&Path, &Catalog<'_>) -> Result<Option<Found>, SourceError>;
+type Finder = fn(&Path, &Catalog<'_>) -> Result<Option<Found>, Error>;
 
 /// The sources that a path can name. The first that finds tasks there is used.
 const PATH_SOURCES: &[Finder] = &[foreign::find, manifest::find, suite::find];

@@ -1,7 +1,8 @@
 //! One version of an installed pack.
 
 use super::pick::picked_ids;
-use super::{Catalog, Opened, Pick, SourceError, TaskSource};
+use super::{Catalog, Opened, Pick, TaskSource};
+use crate::error::Error;
 use crate::pack::{Consent, Store, VerifiedPack, Version};
 use crate::progress::Monitor;
 
@@ -17,12 +18,7 @@ impl TaskSource for InstalledPack {
         format!("pack {}", self.version.identity())
     }
 
-    fn open(
-        &self,
-        picks: &[Pick],
-        _: &Catalog<'_>,
-        monitor: &Monitor,
-    ) -> Result<Opened, SourceError> {
+    fn open(&self, picks: &[Pick], _: &Catalog<'_>, monitor: &Monitor) -> Result<Opened, Error> {
         let Self { store, version, is_current } = self;
         let pack = VerifiedPack::copy_from(store, version, monitor)?;
         let consent = Consent::new(store, version, &pack, *is_current)?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::SourceError;
+use crate::error::Error;
 use crate::manifest::{Origin, Task};
 use crate::text::{printable, suggest};
 
@@ -35,7 +35,7 @@ pub(super) fn picked_ids(
     tasks: &[Task],
     picks: &[Pick],
     owner: &str,
-) -> Result<Vec<String>, SourceError> {
+) -> Result<Vec<String>, Error> {
     for pick in picks.iter().filter(|pick| !tasks.iter().any(|task| pick.matches(task))) {
         let wanted = match pick {
             Pick::All => continue,
@@ -44,7 +44,7 @@ pub(super) fn picked_ids(
         };
         let hint = suggest(&wanted, &tasks.iter().map(|task| task.id.as_str()).collect::<Vec<_>>());
         let (owner, wanted) = (printable(owner), printable(&wanted));
-        return Err(SourceError::Request(format!("{owner} has no task `{wanted}`; {hint}")));
+        return Err(Error::usage(format!("{owner} has no task `{wanted}`; {hint}")));
     }
     let picked = tasks.iter().filter(|task| picks.iter().any(|pick| pick.matches(task)));
     Ok(picked.map(|task| task.id.to_string()).collect())

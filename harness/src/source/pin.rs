@@ -2,12 +2,13 @@
 
 use super::catalog::{Lookup, Resolver};
 use super::{Catalog, Found, Pick};
+use crate::error::Error;
 use crate::fs::{Dir, LockMode};
 use crate::manifest::lock::{Lock, PinnedPack};
-use crate::pack::{PackError, Version};
+use crate::pack::Version;
 
 /// Records in `testbay.lock` the current version of each pack that the manifest's `tasks` names.
-pub fn pin(catalog: &Catalog<'_>) -> Result<Vec<Version>, PackError> {
+pub fn pin(catalog: &Catalog<'_>) -> Result<Vec<Version>, Error> {
     let mut versions: Vec<Version> = Vec::new();
     for Found { source, pick } in Resolver::new(catalog, Lookup::Newest)?.declared()? {
         let Some(version) = source.pack_version() else { continue };
@@ -16,7 +17,7 @@ pub fn pin(catalog: &Catalog<'_>) -> Result<Vec<Version>, PackError> {
             && !ids.contains(&id.as_str())
         {
             let (shown, hint) = (crate::text::printable(id), crate::text::suggest(id, &ids));
-            return Err(PackError::Request(format!(
+            return Err(Error::usage(format!(
                 "pack `{}` has no task `{shown}`; {hint}",
                 version.name
             )));
@@ -25,7 +26,7 @@ pub fn pin(catalog: &Catalog<'_>) -> Result<Vec<Version>, PackError> {
             None => versions.push(version.clone()),
             Some(other) if *other == *version => {}
             Some(_) => {
-                return Err(PackError::Request(format!(
+                return Err(Error::usage(format!(
                     "`tasks` names two versions of pack `{}`; choose one",
                     version.name
                 )));

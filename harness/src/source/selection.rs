@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::catalog::{Lookup, Resolver};
 use super::suite::{Suites, require_matches};
 use super::{Catalog, Found, Opened, Pick, Suite, TaskSource};
-use crate::pack::{Consent, PackError, Review};
+use crate::error::{Error, Kind};
+use crate::pack::{Consent, Review};
 use crate::progress::Monitor;
 use crate::workspace::{TaskOutline, TaskSet};
 
@@ -24,7 +25,7 @@ pub fn select(
     catalog: &Catalog<'_>,
     references: &[String],
     monitor: &Monitor,
-) -> Result<Selection, PackError> {
+) -> Result<Selection, Error> {
     let resolver = Resolver::new(catalog, Lookup::Locked)?;
     let named = references.iter().map(|reference| resolver.resolve(reference, Path::new("")));
     let found = if references.is_empty() {
@@ -41,14 +42,14 @@ pub fn select_cases(
     suites: &[Suite],
     names: &[String],
     monitor: &Monitor,
-) -> Result<Selection, PackError> {
+) -> Result<Selection, Error> {
     let source = Suites { key: PathBuf::new(), suites: suites.to_vec() };
     let Opened { tasks, .. } = source.open(&picks(names), catalog, monitor)?;
     Ok(Selection { tasks, consents: Vec::new(), has_local_tasks: true })
 }
 
 /// What [`select_cases`] would select, as far as counting trials needs it. No input file is read.
-pub fn outline(suites: &[Suite], names: &[String]) -> Result<Vec<TaskOutline>, PackError> {
+pub fn outline(suites: &[Suite], names: &[String]) -> Result<Vec<TaskOutline>, Error> {
     let picks = picks(names);
     require_matches(suites, &picks)?;
     Ok(suites.iter().flat_map(|suite| suite.outline(&picks)).collect())
@@ -58,11 +59,7 @@ fn picks(names: &[String]) -> Vec<Pick> {
     if names.is_empty() { vec![Pick::All] } else { names.iter().cloned().map(Pick::Id).collect() }
 }
 
-fn open(
-    found: Vec<Found>,
-    catalog: &Catalog<'_>,
-    monitor: &Monitor,
-) -> Result<Selection, PackError> {
+fn open(found: Vec<Found>, catalog: &Catalog<'_>, monitor: &Monitor) -> Result<Selection, Error> {
     let mut sources: Vec<(Box<dyn TaskSource>, Vec<Pick>)> = Vec::new();
     let mut positions = HashMap::new();
     for Found { source, pick } in found {
@@ -88,20 +85,23 @@ fn open(
 
 impl Selection {
     /// Fails unless every task is from a pack that has one of these identities.
-    pub fn expect_identities(&self, expected: &[String]) -> Result<(), PackError> {
+    pub fn expect_identities(&self, expected: &[String]) -> Result<(), Error> {
         if self.has_local_tasks {
             let message = "--expect-identity is for packs, but a local task is among those chosen; choose with --task";
-            return Err(PackError::Request(message.to_owned()));
+            return Err(Error::usage(message.to_owned()));
         }
         match self
             .consents
             .iter()
             .find(|consent| !expected.contains(&consent.review.identity.to_string()))
         {
-            Some(Consent { review, .. }) => Err(PackError::UnexpectedIdentity {
-                name: review.name.to_string(),
-                found: review.identity,
-            }),
+            Some(Consent { review, .. }) => Err(Error::new(
+                Kind::IdentityMismatch,
+                format!(
+                    "pack `{}` has the identity {}, which is not the expected one; review it again",
+                    review.name, review.identity
+                ),
+            )),
             None => Ok(()),
         }
     }
@@ -113,13 +113,13 @@ impl Selection {
 
     /// Records consent to the identity in [`Selection::awaiting_consent`], and to no other. Fails if the
     /// pack has changed since it was selected.
-    pub fn approve(&mut self) -> Result<(), PackError> {
+    pub fn approve(&mut self) -> Result<(), Error> {
         let awaiting = self.consents.iter_mut().find(|consent| !consent.is_given);
         awaiting.map_or(Ok(()), Consent::give)
     }
 
     /// Hashes the local tasks against their locks. Packs were verified as they were copied.
-    pub fn verify(&self, monitor: &Monitor) -> Result<(), PackError> {
+    pub fn verify(&self, monitor: &Monitor) -> Result<(), Error> {
         Ok(self.tasks.verify(monitor)?)
     }
 
@@ -134,9 +134,9 @@ impl Selection {
     }
 
     /// The tasks, unless a pack still awaits consent.
-    pub fn into_tasks(self) -> Result<TaskSet, PackError> {
+    pub fn into_tasks(self) -> Result<TaskSet, Error> {
         match self.awaiting_consent() {
-            Some(review) => Err(PackError::ConsentNeeded(Box::new(review.clone()))),
+            Some(review) => Err(Error::new(Kind::ConsentRequired, format!("nothing in pack `{}` runs until you approve its commands; run this on a terminal, or read the review and pass `--yes --expect-identity {}`", review.name, review.identity)).with("review", review)),
             None => Ok(self.tasks),
         }
     }

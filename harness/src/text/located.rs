@@ -11,7 +11,6 @@ use super::{Decoded, line_and_column, printable, suggest};
 
 /// A mistake in a settings file.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Complaint {
     /// The file.
     pub file: PathBuf,
@@ -227,5 +226,11 @@ impl<'de> Visitor<'de> for FailAt<'_> {
             }
         }
         Ok(())
+    }
+}
+
+impl crate::error::Failure for Complaint {
+    fn kind(&self) -> crate::error::Kind {
+        crate::error::Kind::Manifest
     }
 }

@@ -14,8 +14,9 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{AtFlags, Mode, SeekFrom, Stat, Timespec, Timestamps};
 use sha2::{Digest, Sha256};
 
+use super::EntryKind;
 use super::transfer::BUFFER;
-use super::{EntryKind, TreeError};
+use crate::error::Error;
 use crate::fs::{Cloner, Dir, FileType, describe};
 use crate::progress::Monitor;
 
@@ -72,7 +73,7 @@ impl<'a> Capture<'a> {
     }
 
     /// Lists `from`, and copies it if asked. Adds owner read permission wherever that is missing.
-    pub fn run(&self, from: &Dir, monitor: &Monitor) -> Result<Listing, TreeError> {
+    pub fn run(&self, from: &Dir, monitor: &Monitor) -> Result<Listing, Error> {
         let mut pass = Pass {
             capture: self,
             monitor,
@@ -171,7 +172,7 @@ impl Pass<'_> {
         path: PathBuf,
         depth: usize,
         stat: &Stat,
-    ) -> Result<(), TreeError> {
+    ) -> Result<(), Error> {
         match FileType::from_raw_mode(stat.st_mode) {
             FileType::Directory if depth == MAX_DEPTH => {
                 self.listing.left_out.push((path, "a folder too deep to copy"))
@@ -225,7 +226,7 @@ impl Pass<'_> {
         name: &OsStr,
         path: &Path,
         stat: &Stat,
-    ) -> Result<bool, TreeError> {
+    ) -> Result<bool, Error> {
         let first = self.linked.entry(stat.st_ino).or_insert_with(|| path.to_owned());
         let (Some(into), Some(parent), Some(first_name)) =
             (self.capture.into.filter(|_| first != path), first.parent(), first.file_name())
@@ -240,7 +241,7 @@ impl Pass<'_> {
     }
 
     /// A folder gets its mode and time last, because filling it needs write permission and changes its time.
-    fn finish_folders(&self) -> Result<(), TreeError> {
+    fn finish_folders(&self) -> Result<(), Error> {
         let Some(into) = self.capture.into else { return Ok(()) };
         for (path, stat) in self.folders.iter().rev() {
             let folder = into.descend(path)?;
@@ -282,7 +283,7 @@ fn capture_file(
     into: Option<(&Dir, &Cloner)>,
     hashes: bool,
     monitor: &Monitor,
-) -> Result<Entry, TreeError> {
+) -> Result<Entry, Error> {
     let kind = if stat.st_mode & 0o100 == 0 { EntryKind::File } else { EntryKind::Executable };
     let mode = stat.st_mode & 0o777 | 0o400;
     if stat.st_mode & 0o400 == 0 {

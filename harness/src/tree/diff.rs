@@ -10,7 +10,6 @@ use crate::text::printable;
 
 /// One path that differs between two trees.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Change {
     /// The path inside the tree.
     pub path: String,
@@ -21,7 +20,6 @@ pub struct Change {
 /// The ways in which a path can differ.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum ChangeKind {
     /// It was not there before.
     Added,

@@ -24,7 +24,6 @@ pub(crate) use layout::{Content, Item, Layout};
 pub(crate) use lock::lock_folder;
 pub(crate) use snapshot::Snapshot;
 pub(crate) use transfer::Destination;
-pub use transfer::TreeError;
 
 use crate::path::WorkspacePath;
 

@@ -1,7 +1,8 @@
 //! Hashing a folder as it is now, whatever was put in it.
 
 use super::walk::walk;
-use super::{Change, ChangeKind, Content, Item, Layout, Tree, TreeError};
+use super::{Change, ChangeKind, Content, Item, Layout, Tree};
+use crate::error::Error;
 use crate::fs::{Dir, FileType};
 use crate::path::WorkspacePath;
 use crate::progress::Monitor;
@@ -14,7 +15,7 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn take(dir: &Dir, monitor: &Monitor) -> Result<Self, TreeError> {
+    pub fn take(dir: &Dir, monitor: &Monitor) -> Result<Self, Error> {
         let mut layout = Layout::default();
         let mut unsupported_paths = Vec::new();
         walk(dir, &mut |visit| {
@@ -33,7 +34,7 @@ impl Snapshot {
                 return Ok(false);
             };
             layout.items.push(Item { path, content, asset: 0 });
-            Ok::<_, TreeError>(true)
+            Ok::<_, Error>(true)
         })?;
         monitor.start("hashing", layout.entry_count());
         Ok(Self { tree: layout.digest(dir, monitor)?, unsupported_paths })

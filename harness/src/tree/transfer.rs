@@ -11,11 +11,10 @@ use rustix::fs::Mode;
 use sha2::{Digest, Sha256};
 
 use super::{Content, EntryKind, Fingerprint, Item, Layout, Tree};
-use crate::error::{Failure, Kind};
+use crate::error::Error;
 use crate::fs::{Cloner, Cursor, Dir, IoError};
-use crate::git::GitError;
 use crate::path::WorkspacePath;
-use crate::progress::{Interrupted, Monitor};
+use crate::progress::Monitor;
 
 /// Small enough to stay in the processor's cache between the read, the hash and the write.
 pub(super) const BUFFER_BYTES: usize = 256 << 10;
@@ -24,31 +23,6 @@ const BATCH_FILES: usize = 256;
 
 thread_local! {
     pub(super) static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; BUFFER_BYTES]);
-}
-
-/// A tree could not be read or written.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum TreeError {
-    /// Reading or writing failed.
-    #[error(transparent)]
-    Io(#[from] IoError),
-    /// git failed.
-    #[error(transparent)]
-    Git(#[from] GitError),
-    /// The work was cancelled.
-    #[error(transparent)]
-    Interrupted(#[from] Interrupted),
-}
-
-impl Failure for TreeError {
-    fn kind(&self) -> Kind {
-        match self {
-            Self::Io(error) => error.kind(),
-            Self::Git(error) => error.kind(),
-            Self::Interrupted(_) => Kind::Interrupted,
-        }
-    }
 }
 
 /// A private folder to copy into.
@@ -76,7 +50,7 @@ type Entry = (WorkspacePath, Fingerprint);
 
 impl Layout {
     /// Hashes the content without writing anything.
-    pub fn digest(&self, sources: &Dir, monitor: &Monitor) -> Result<Tree, TreeError> {
+    pub fn digest(&self, sources: &Dir, monitor: &Monitor) -> Result<Tree, Error> {
         self.transfer(sources, None, monitor)
     }
 
@@ -86,7 +60,7 @@ impl Layout {
         sources: &Dir,
         destination: &Destination<'_>,
         monitor: &Monitor,
-    ) -> Result<Tree, TreeError> {
+    ) -> Result<Tree, Error> {
         let levels = self.folders_by_depth();
         for level in &levels {
             level.par_iter().try_for_each_init(
@@ -94,7 +68,7 @@ impl Layout {
                 |cursor, folder| {
                     monitor.check()?;
                     let (parent, name) = cursor.locate(folder.as_bytes())?;
-                    parent.make_dir(name, 0o755).map(drop).map_err(TreeError::from)
+                    parent.make_dir(name, 0o755).map(drop).map_err(Error::from)
                 },
             )?;
         }
@@ -114,7 +88,7 @@ impl Layout {
         sources: &Dir,
         destination: Option<&Destination<'_>>,
         monitor: &Monitor,
-    ) -> Result<Tree, TreeError> {
+    ) -> Result<Tree, Error> {
         let writer = || Writer { output: destination.map(|d| (d, Cursor::new(d.dir))), monitor };
         let mut entries: Vec<Entry> = self
             .items
@@ -149,7 +123,7 @@ fn transfer_local(
     item: &Item,
     sources: &mut Cursor<'_>,
     writer: &mut Writer<'_>,
-) -> Result<Option<Entry>, TreeError> {
+) -> Result<Option<Entry>, Error> {
     match &item.content {
         Content::Folder | Content::Blob { .. } => Ok(None),
         Content::Symlink(target) => writer.symlink(&item.path, target).map(Some),
@@ -188,7 +162,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn symlink(&mut self, path: &WorkspacePath, target: &str) -> Result<Entry, TreeError> {
+    fn symlink(&mut self, path: &WorkspacePath, target: &str) -> Result<Entry, Error> {
         if let Some((_, cursor)) = &mut self.output {
             let (folder, name) = cursor.locate(path.as_str().as_bytes())?;
             folder.symlink(name, OsStr::new(target))?;
@@ -205,7 +179,7 @@ impl Writer<'_> {
         executable: bool,
         source: &File,
         size: u64,
-    ) -> Result<Option<Entry>, TreeError> {
+    ) -> Result<Option<Entry>, Error> {
         let Some((destination, cursor)) = &mut self.output else { return Ok(None) };
         let (folder, name) = cursor.locate(path.as_str().as_bytes())?;
         let Some(mut clone) = destination.cloner.clone_into(source, size, folder, name)? else {
@@ -235,7 +209,7 @@ impl Writer<'_> {
         source: &mut dyn Read,
         size: u64,
         read_failed: impl Fn(io::Error) -> IoError,
-    ) -> Result<Entry, TreeError> {
+    ) -> Result<Entry, Error> {
         let (kind, mode) =
             if executable { (EntryKind::Executable, 0o755) } else { (EntryKind::File, 0o644) };
         let mut copy: Option<OutputFile<'_>> = None;
@@ -256,7 +230,7 @@ impl Writer<'_> {
                 self.monitor.check()?;
                 let wanted = remaining.min(BUFFER_BYTES as u64) as usize;
                 let length = match (wanted > 0).then(|| source.read(&mut buffer[..wanted])) {
-                    None | Some(Ok(0)) => return Ok::<_, TreeError>(()),
+                    None | Some(Ok(0)) => return Ok::<_, Error>(()),
                     Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => continue,
                     Some(result) => result.map_err(&read_failed)?,
                 };

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::RunId;
 use super::output::{PRIVATE_PREFIX, open_existing};
-use super::{RunId, WorkspaceError};
+use crate::error::Error;
 use crate::fs::{Dir, FileType, IoError, PrivateFolder, optional};
 use crate::manifest::Project;
 use crate::progress::Monitor;
@@ -16,7 +17,6 @@ pub(crate) const SNAPSHOTS: &str = ".snapshots";
 
 /// What [`clean`] should do.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct CleanOptions {
     /// Leave this many of the newest runs.
     pub keep: usize,
@@ -30,7 +30,6 @@ pub struct CleanOptions {
 
 /// What [`clean`] did, or would do.
 #[derive(Debug, Clone, Default, Serialize)]
-#[non_exhaustive]
 pub struct Cleaned {
     /// Whether nothing was really removed.
     pub dry_run: bool,
@@ -53,7 +52,7 @@ pub fn clean(
     project: &Project,
     options: &CleanOptions,
     monitor: &Monitor,
-) -> Result<Cleaned, WorkspaceError> {
+) -> Result<Cleaned, Error> {
     let mut cleaned = Cleaned { dry_run: options.dry_run, ..Cleaned::default() };
     let root = Dir::open(project.root())?;
     if !options.dry_run {

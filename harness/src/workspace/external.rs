@@ -14,10 +14,10 @@ use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
 use super::{SESSION, WORKSPACE};
+use crate::error::Error;
 use crate::fs::{Context, Dir, FileType, IoError, LockMode, optional};
 use crate::progress::Monitor;
 use crate::scratch;
-use crate::tree::TreeError;
 use crate::tree::capture::Capture;
 
 const PREFIX: &str = "attempt-";
@@ -106,7 +106,7 @@ impl ExternalRoot {
 
     /// Moves an attempt's workspace and home folder out of its run. An attempt always gets the same path,
     /// because a virtualenv records it, and the path does not name the agent.
-    pub fn take(&self, attempt: &Dir, monitor: &Monitor) -> Result<ExternalFolder<'_>, TreeError> {
+    pub fn take(&self, attempt: &Dir, monitor: &Monitor) -> Result<ExternalFolder<'_>, Error> {
         let digest = Sha256::digest(attempt.path().as_os_str().as_bytes());
         let name = format!("{PREFIX}{}", hex::encode(&digest[..6]));
         let folder = loop {
@@ -142,7 +142,7 @@ impl ExternalFolder<'_> {
         &self.dir
     }
 
-    fn move_out(&self, attempt: &Dir, monitor: &Monitor) -> Result<(), TreeError> {
+    fn move_out(&self, attempt: &Dir, monitor: &Monitor) -> Result<(), Error> {
         self.dir.symlink(OWNER, attempt.path().as_os_str())?;
         for name in [WORKSPACE, SESSION] {
             let target = self.dir.path().join(name);
@@ -162,7 +162,7 @@ impl ExternalFolder<'_> {
     }
 
     /// Moves the two folders back to where the run links to them, and removes all else.
-    pub fn move_back(self) -> Result<(), TreeError> {
+    pub fn move_back(self) -> Result<(), Error> {
         let owner = optional(self.dir.read_link(OWNER))?;
         if let Some(attempt) =
             owner.map(|path| optional(Dir::open(path.as_ref()))).transpose()?.flatten()
@@ -177,7 +177,7 @@ impl ExternalFolder<'_> {
         Ok(self.root.remove_all(self.dir.path().file_name().unwrap_or_default())?)
     }
 
-    fn move_one_back(&self, name: &str, attempt: &Dir) -> Result<(), TreeError> {
+    fn move_one_back(&self, name: &str, attempt: &Dir) -> Result<(), Error> {
         let aside = aside(name);
         let source = if self.dir.file_type(&aside)?.is_some() { &aside } else { name };
         if self.dir.file_type(source)? != Some(FileType::Directory) {
@@ -237,7 +237,7 @@ fn replace_with_partial(attempt: &Dir, name: &str) -> Result<(), IoError> {
     attempt.remove_all(REPLACED)
 }
 
-fn copy_folder(from: &Dir, into: &Dir, monitor: &Monitor) -> Result<(), TreeError> {
+fn copy_folder(from: &Dir, into: &Dir, monitor: &Monitor) -> Result<(), Error> {
     let Some(limit) = Capture::copy(into).run(from, monitor)?.excess else { return Ok(()) };
     let cause = std::io::Error::new(
         std::io::ErrorKind::FileTooLarge,
@@ -254,7 +254,7 @@ pub(crate) fn move_folder(
     into: &Dir,
     name: &OsStr,
     monitor: &Monitor,
-) -> Result<(), TreeError> {
+) -> Result<(), Error> {
     match staging.rename(folder.path(), into, name) {
         Err(error) if error.is(Errno::XDEV) => {
             copy_folder(folder, &staging.subfolder(name)?, monitor)?;

@@ -80,7 +80,6 @@ impl fmt::Display for RunId {
 
 /// The four things that name one attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Identity {
     /// The run.
     pub run_id: RunId,

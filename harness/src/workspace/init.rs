@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::{WorkspaceError, pin};
+use super::pin;
+use crate::error::Error;
 use crate::fs::{Context, Dir, FileType, IoError};
 use crate::manifest::Project;
 use crate::progress::Monitor;
@@ -15,7 +16,7 @@ pub fn init(
     folder: &Path,
     files: &[(&str, &str)],
     monitor: &Monitor,
-) -> Result<Vec<PathBuf>, WorkspaceError> {
+) -> Result<Vec<PathBuf>, Error> {
     std::fs::create_dir_all(folder).context("create", folder)?;
     let root = Dir::open(&folder.canonicalize().context("open", folder)?)?;
     let names = files.iter().map(|(path, _)| *path).chain(["testbay.json", "testbay.lock"]);
@@ -28,16 +29,15 @@ pub fn init(
         };
         if let Some(taken) = path.ancestors().find(is_in_the_way) {
             let reason = "it exists, and `init` overwrites nothing; name a new folder, as in `testbay init evals`".to_owned();
-            return Err(WorkspaceError::Destination { path: root.path().join(taken), reason });
+            return Err(Error::destination(&root.path().join(taken), &reason));
         }
     }
     let mut made = Vec::new();
     let written = files
         .iter()
         .try_for_each(|(path, content)| write_new(&root, path.as_ref(), content, &mut made));
-    let pinned = written
-        .map_err(WorkspaceError::from)
-        .and_then(|()| pin(&Project::load(root.path())?, &[], monitor));
+    let pinned =
+        written.map_err(Error::from).and_then(|()| pin(&Project::load(root.path())?, &[], monitor));
     if let Err(error) = pinned {
         // Or a second try would be refused for what the first one left.
         for (path, file_type) in made.iter().rev() {

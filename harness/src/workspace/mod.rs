@@ -1,29 +1,11 @@
 //! Pinning tasks, and handing out verified copies of them.
-//!
-//! ```
-//! use testbay_harness::manifest::Project;
-//! use testbay_harness::progress::Monitor;
-//! use testbay_harness::workspace::{self, Request, TaskSet};
-//!
-//! # let folder = tempfile::tempdir()?;
-//! # std::fs::write(folder.path().join("hello.txt"), "hello")?;
-//! # let manifest = "[[task]]\nid = 'hello'\nassets = [{ source = 'hello.txt' }]";
-//! # std::fs::write(folder.path().join("testbay.toml"), manifest)?;
-//! let project = Project::discover(&folder)?;
-//! workspace::pin(&project, &[], &Monitor::default())?;
-//!
-//! let tasks = TaskSet::open(&project, &[], &Monitor::default())?;
-//! let run = workspace::prepare(&project, &tasks, &Request::default(), &Monitor::default())?;
-//! assert!(run.attempts[0].workspace_dir.join("hello.txt").is_file());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod clean;
-mod error;
 mod external;
 mod identity;
 pub(crate) mod init;
 mod masking;
+mod mismatch;
 mod output;
 mod pin;
 mod pin_image;
@@ -45,9 +27,9 @@ mod worth;
 
 pub(crate) use clean::SNAPSHOTS;
 pub use clean::{CleanOptions, Cleaned, clean};
-pub use error::{Mismatch, WorkspaceError};
 pub use identity::{Identity, RunId, RunIdError};
 pub(crate) use init::write_new;
+use mismatch::{Mismatch, Mismatches, not_pinned};
 pub(crate) use pin::unusable_tasks;
 pub use pin::{PartChanges, PinState, Pinned, PinnedSkill, PinnedSummary, pin};
 pub use plan::Request;

@@ -4,7 +4,8 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::{Identity, WorkspaceError};
+use super::Identity;
+use crate::error::Error;
 use crate::fs::{Dir, FileType, IoError, LockMode, PrivateFolder, describe};
 use crate::manifest::Project;
 
@@ -35,7 +36,7 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub fn create(project: &Project, root: &Dir) -> Result<Self, WorkspaceError> {
+    pub fn create(project: &Project, root: &Dir) -> Result<Self, Error> {
         let mut retries = 0..RETRIES;
         loop {
             match Self::try_create(project, root) {
@@ -45,7 +46,7 @@ impl Output {
         }
     }
 
-    fn try_create(project: &Project, root: &Dir) -> Result<Self, WorkspaceError> {
+    fn try_create(project: &Project, root: &Dir) -> Result<Self, Error> {
         let mut output = Self { chain: vec![OpenedDir::existing(root.child(".")?)] };
         for name in project.manifest().output_root.as_path() {
             let next = open_or_create(output.dir(), name)?;
@@ -123,12 +124,12 @@ pub(super) fn remove_created(chain: &[OpenedDir]) {
 }
 
 /// Whether a path was missing, as when another process has just removed a folder.
-pub(super) fn is_not_found(error: &WorkspaceError) -> bool {
-    matches!(error, WorkspaceError::Tree(crate::tree::TreeError::Io(error)) if error.is_missing())
+pub(super) fn is_not_found(error: &Error) -> bool {
+    error.cause().is_some_and(crate::fs::IoError::is_missing)
 }
 
 /// Opens a real folder, making it if need be, and says whether it was made.
-pub(super) fn open_or_create(parent: &Dir, name: &OsStr) -> Result<OpenedDir, WorkspaceError> {
+pub(super) fn open_or_create(parent: &Dir, name: &OsStr) -> Result<OpenedDir, Error> {
     if let Some(dir) = open_existing(parent, Path::new(name))? {
         return Ok(OpenedDir::existing(dir));
     }
@@ -142,7 +143,7 @@ pub(super) fn open_or_create(parent: &Dir, name: &OsStr) -> Result<OpenedDir, Wo
 }
 
 /// Opens a folder through real folders only; `None` if it does not exist.
-pub(super) fn open_existing(from: &Dir, relative: &Path) -> Result<Option<Dir>, WorkspaceError> {
+pub(super) fn open_existing(from: &Dir, relative: &Path) -> Result<Option<Dir>, Error> {
     let mut current: Option<Dir> = None;
     for name in relative {
         let parent = current.as_ref().unwrap_or(from);
@@ -150,13 +151,13 @@ pub(super) fn open_existing(from: &Dir, relative: &Path) -> Result<Option<Dir>, 
             None => return Ok(None),
             Some(FileType::Directory) => crate::fs::optional(parent.child(name))?,
             Some(other) => {
-                return Err(WorkspaceError::Destination {
-                    path: parent.path().join(name),
-                    reason: format!(
+                return Err(Error::destination(
+                    &parent.path().join(name),
+                    &format!(
                         "it is {}, and runs go only into real folders; remove it, or change `output_root`",
                         describe(other)
                     ),
-                });
+                ));
             }
         };
         if current.is_none() {
@@ -171,7 +172,7 @@ pub(super) fn check_attempts_absent<'a>(
     project: &Project,
     root: &Dir,
     identities: impl Iterator<Item = &'a Identity>,
-) -> Result<(), WorkspaceError> {
+) -> Result<(), Error> {
     let Some(output) = open_existing(root, project.manifest().output_root.as_path())? else {
         return Ok(());
     };
@@ -187,17 +188,15 @@ pub(super) fn check_attempts_absent<'a>(
 }
 
 /// The error for an attempt whose place holds something already.
-pub(super) fn attempt_exists_error(trial: &Dir, identity: &Identity) -> WorkspaceError {
+pub(super) fn attempt_exists_error(trial: &Dir, identity: &Identity) -> Error {
     let numbers = trial
         .entries()
         .unwrap_or_default()
         .into_iter()
         .filter_map(|(name, _)| Identity::attempt_number(&name));
     let next = numbers.max().unwrap_or(identity.attempt).saturating_add(1);
-    WorkspaceError::Destination {
-        path: trial.path().join(identity.attempt_folder()),
-        reason: format!(
-            "that attempt exists, and none is ever overwritten; pass `--attempt {next}`"
-        ),
-    }
+    Error::destination(
+        &trial.path().join(identity.attempt_folder()),
+        &format!("that attempt exists, and none is ever overwritten; pass `--attempt {next}`"),
+    )
 }

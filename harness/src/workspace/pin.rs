@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::pin_image;
 use super::portability::Inspection;
 use super::sources::{Part, Revisions, Sources};
-use super::{WorkspaceError, pin_image};
+use crate::error::Error;
 use crate::fs::{LockMode, StoredError};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
 use crate::manifest::{Id, Project, Task};
@@ -15,7 +16,6 @@ use crate::tree::{Change, Checksum, Layout, Tree};
 
 /// What [`pin`] did.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Pinned {
     /// The tasks that were hashed.
     pub tasks: Vec<PinnedSummary>,
@@ -27,7 +27,6 @@ pub struct Pinned {
 
 /// What pinning did for one skill.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct PinnedSkill {
     /// Its folder, from the project root.
     pub path: String,
@@ -39,7 +38,6 @@ pub struct PinnedSkill {
 
 /// What pinning did for one task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct PinnedSummary {
     /// The task.
     pub id: Id,
@@ -56,7 +54,6 @@ pub struct PinnedSummary {
 /// How an entry in the lock changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum PinState {
     /// It had none.
     New,
@@ -78,7 +75,6 @@ impl PinState {
 
 /// The differences in one part of a task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct PartChanges {
     /// `workspace`, `prompt`, `solution`, or `check-1` and so on.
     pub part: String,
@@ -89,11 +85,7 @@ pub struct PartChanges {
 /// Hashes the named tasks, or with none, every task and skill, and records them in `testbay.lock`.
 ///
 /// The lock is replaced atomically, and not touched when nothing changed.
-pub fn pin(
-    project: &Project,
-    tasks: &[String],
-    monitor: &Monitor,
-) -> Result<Pinned, WorkspaceError> {
+pub fn pin(project: &Project, tasks: &[String], monitor: &Monitor) -> Result<Pinned, Error> {
     let selected = select(project, tasks)?;
     let sources = Sources::open(project, monitor)?;
     let mut revisions = Revisions::latest();
@@ -169,19 +161,14 @@ pub fn pin(
 }
 
 /// The named tasks in the manifest's order; all of them when none is named.
-pub(crate) fn select<'a>(
-    project: &'a Project,
-    ids: &[String],
-) -> Result<Vec<&'a Task>, WorkspaceError> {
+pub(crate) fn select<'a>(project: &'a Project, ids: &[String]) -> Result<Vec<&'a Task>, Error> {
     let tasks = &project.manifest().tasks;
     if tasks.is_empty()
         && project.manifest().references.is_empty()
         && project.manifest().suites.is_empty()
     {
         let manifest = project.manifest_path().display();
-        return Err(WorkspaceError::Request(format!(
-            "{manifest} declares no task; add a [[task]]"
-        )));
+        return Err(Error::usage(format!("{manifest} declares no task; add a [[task]]")));
     }
     for id in ids {
         project.task(id)?;
@@ -196,14 +183,14 @@ pub(crate) fn select<'a>(
 pub(crate) fn unusable_tasks(
     project: &Project,
     monitor: &Monitor,
-) -> Result<Vec<(Id, String)>, WorkspaceError> {
+) -> Result<Vec<(Id, String)>, Error> {
     let (sources, mut unusable) = (Sources::open(project, monitor)?, Vec::new());
     for task in &project.manifest().tasks {
-        match sources.layouts(task, &mut Revisions::latest()) {
-            Err(WorkspaceError::Source(complaint) | WorkspaceError::Collision(complaint)) => {
-                unusable.push((task.id.clone(), complaint.message))
-            }
-            other => drop(other?),
+        if let Err(error) = sources.layouts(task, &mut Revisions::latest()) {
+            let Some(complaint) = error.cause::<crate::text::Complaint>() else {
+                return Err(error);
+            };
+            unusable.push((task.id.clone(), complaint.message.clone()));
         }
     }
     Ok(unusable)
@@ -215,7 +202,7 @@ pub(super) fn fingerprint(
     task: &Task,
     revisions: &mut Revisions,
     monitor: &Monitor,
-) -> Result<(PinnedTask, Vec<(Part, Layout)>), WorkspaceError> {
+) -> Result<(PinnedTask, Vec<(Part, Layout)>), Error> {
     let layouts = sources.layouts(task, revisions)?;
     monitor.start("hashing", layouts.iter().map(|(_, layout)| layout.entry_count()).sum());
     let mut pinned = PinnedTask {

@@ -1,6 +1,6 @@
 //! Recording the digest of a task's image.
 
-use super::WorkspaceError;
+use crate::error::{Error, Kind};
 use crate::image::{self, ImageError, Reference};
 use crate::manifest::lock::PinnedImage;
 use crate::manifest::{Project, Task};
@@ -12,7 +12,7 @@ pub(super) fn without_pulling(
     project: &Project,
     task: &Task,
     monitor: &Monitor,
-) -> Result<Option<PinnedImage>, WorkspaceError> {
+) -> Result<Option<PinnedImage>, Error> {
     if has_tag_only(task) { Ok(None) } else { current(project, task, monitor) }
 }
 
@@ -24,7 +24,7 @@ pub(super) fn with_tag(
     earlier: Option<PinnedImage>,
     is_named: bool,
     monitor: &Monitor,
-) -> Result<Option<PinnedImage>, WorkspaceError> {
+) -> Result<Option<PinnedImage>, Error> {
     let earlier = earlier.filter(|earlier| Some(&earlier.reference) == task.image.as_ref());
     if is_named || (earlier.is_none() && task.fallback.is_none()) {
         current(project, task, monitor)
@@ -44,7 +44,7 @@ fn current(
     project: &Project,
     task: &Task,
     monitor: &Monitor,
-) -> Result<Option<PinnedImage>, WorkspaceError> {
+) -> Result<Option<PinnedImage>, Error> {
     let Some((text, Ok(reference))) =
         task.image.as_ref().map(|text| (text, Reference::parse(text)))
     else {
@@ -55,7 +55,8 @@ fn current(
         Err(ImageError::Interrupted(interrupted)) => Err(interrupted.into()),
         Err(error) => {
             let message = format!("cannot pin `{}`: {error}", printable(text));
-            Err(WorkspaceError::Source(
+            Err(Error::caused_by(
+                Kind::Source,
                 project.complain(&format!("{}.image", project.key_of(task)), message),
             ))
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Mismatch, WorkspaceError, portability};
+use super::{Mismatch, portability};
+use crate::error::Error;
 use crate::fs::Dir;
 use crate::manifest::Id;
 use crate::manifest::lock::PinnedTree;
@@ -54,7 +55,7 @@ impl PinnedFiles {
         layout: Layout,
         description: String,
         monitor: &Monitor,
-    ) -> Result<Self, WorkspaceError> {
+    ) -> Result<Self, Error> {
         let pinned = PinnedTree::new(layout.digest(root, &monitor.silent())?);
         Ok(Self { is_locked: false, ..Self::new(root, layout, pinned, None, description) })
     }
@@ -135,12 +136,12 @@ impl PinnedFiles {
     }
 
     /// Hashes the sources, and fails if they are not what was pinned.
-    pub fn verify(&self, monitor: &Monitor) -> Result<(), WorkspaceError> {
+    pub fn verify(&self, monitor: &Monitor) -> Result<(), Error> {
         self.expect(self.tree(), &self.layout.digest(&self.root, monitor)?)
     }
 
     /// Writes the files into a folder that has none of them, and fails if they were not the pinned ones.
-    pub fn copy(&self, into: &Dir, durable: bool, monitor: &Monitor) -> Result<(), WorkspaceError> {
+    pub fn copy(&self, into: &Dir, durable: bool, monitor: &Monitor) -> Result<(), Error> {
         let written = self.layout.copy(&self.root, &Destination::new(into, durable)?, monitor)?;
         self.expect(self.tree(), &written)?;
         if durable {
@@ -157,38 +158,39 @@ impl PinnedFiles {
         into: &Dir,
         wanted: impl Fn(&str) -> bool,
         monitor: &Monitor,
-    ) -> Result<(), WorkspaceError> {
+    ) -> Result<(), Error> {
         let layout = self.layout.subset(&wanted);
         let written = layout.copy(&self.root, &Destination::new(into, false)?, monitor)?;
         self.expect(&self.tree().subset(&wanted), &written)
     }
 
     /// Puts the files in place of whatever is at their paths. No symlink there is followed.
-    pub fn copy_over(&self, folder: &Dir, monitor: &Monitor) -> Result<(), WorkspaceError> {
+    pub fn copy_over(&self, folder: &Dir, monitor: &Monitor) -> Result<(), Error> {
         self.layout.remove_conflicts(folder)?;
         self.copy(folder, false, monitor)
     }
 
-    fn expect(&self, pinned: &Tree, found: &Tree) -> Result<(), WorkspaceError> {
+    fn expect(&self, pinned: &Tree, found: &Tree) -> Result<(), Error> {
         self.require_unchanged(pinned.changes_to(found))
     }
 
-    fn require_unchanged(&self, changes: Vec<crate::tree::Change>) -> Result<(), WorkspaceError> {
+    fn require_unchanged(&self, changes: Vec<crate::tree::Change>) -> Result<(), Error> {
         if changes.is_empty() {
             return Ok(());
         }
         if !self.is_locked {
             let (part, change) = (printable(&self.part), &changes[0]);
-            return Err(WorkspaceError::Request(format!(
+            return Err(Error::usage(format!(
                 "the {part} was edited after this command began ({change}); undo that and resume, or start again"
             )));
         }
         let (task, part) = (self.task.clone(), self.part.clone());
-        Err(WorkspaceError::Mismatch(vec![Mismatch {
+        super::Mismatches(vec![Mismatch {
             cause: portability::explain(&changes, &self.layout, self.tree(), &self.root),
             task,
             part,
             changes,
-        }]))
+        }])
+        .require_none()
     }
 }

@@ -1,13 +1,13 @@
 //! Everything that can be checked before anything is created.
 
 use super::testbed::Testbed;
-use super::{Identity, ResolvedTask, RunId, TaskSet, WorkspaceError, output};
+use super::{Identity, ResolvedTask, RunId, TaskSet, output};
+use crate::error::Error;
 use crate::fs::Dir;
 use crate::manifest::{self, Id, Project, SharedName};
 
 /// Which attempts to prepare. The default is a first attempt at every trial, in a new run.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Request {
     /// Only these agents, unless empty.
     pub agents: Vec<String>,
@@ -36,11 +36,7 @@ pub(super) struct PlannedAttempt<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(
-        project: &Project,
-        tasks: &'a TaskSet,
-        request: &Request,
-    ) -> Result<Self, WorkspaceError> {
+    pub fn new(project: &Project, tasks: &'a TaskSet, request: &Request) -> Result<Self, Error> {
         let run_id = request.run_id.clone().unwrap_or_else(RunId::generate);
         let attempts = attempts(project, tasks, request, &run_id)?;
         let root = Dir::open(project.root())?;
@@ -58,7 +54,7 @@ fn attempts<'a>(
     tasks: &'a TaskSet,
     request: &Request,
     run_id: &RunId,
-) -> Result<Vec<PlannedAttempt<'a>>, WorkspaceError> {
+) -> Result<Vec<PlannedAttempt<'a>>, Error> {
     let agents = project.select_agents(&request.agents)?;
     let agents: Vec<_> = agents.iter().map(|agent| &agent.id).collect();
     let declared = project.manifest().repetitions;
@@ -66,7 +62,7 @@ fn attempts<'a>(
         None => 1..=declared,
         Some(chosen) if (1..=declared).contains(&chosen) => chosen..=chosen,
         Some(chosen) => {
-            return Err(WorkspaceError::Request(format!(
+            return Err(Error::usage(format!(
                 "there is no repetition {chosen}; choose from 1 to {declared}, or raise `repetitions`"
             )));
         }
@@ -75,7 +71,7 @@ fn attempts<'a>(
     if !(1..=Identity::MAX_ATTEMPT).contains(&attempt) {
         let message =
             format!("there is no attempt {attempt}; choose from 1 to {}", Identity::MAX_ATTEMPT);
-        return Err(WorkspaceError::Request(message));
+        return Err(Error::usage(message));
     }
     let mut planned = Vec::new();
     for (task, agent, cell) in cells(tasks, &agents)? {
@@ -97,14 +93,11 @@ fn attempts<'a>(
 type Pairing<'a> = (&'a ResolvedTask, Option<usize>, Id);
 
 /// Every task with every agent.
-pub(crate) fn cells<'a>(
-    tasks: &'a TaskSet,
-    agents: &[&Id],
-) -> Result<Vec<Pairing<'a>>, WorkspaceError> {
+pub(crate) fn cells<'a>(tasks: &'a TaskSet, agents: &[&Id]) -> Result<Vec<Pairing<'a>>, Error> {
     let stems: Vec<_> = tasks.tasks.iter().map(|task| &task.stem).collect();
     let cells = manifest::cells(&stems, agents).map_err(|SharedName { tasks: both, cell }| {
         let [first, second] = both.map(|task| &tasks.tasks[task].name);
-        WorkspaceError::Request(format!(
+        Error::usage(format!(
             "tasks `{first}` and `{second}` would both have a cell named `{cell}`; run them apart"
         ))
     })?;

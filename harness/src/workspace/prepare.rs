@@ -9,14 +9,14 @@ use super::output::Output;
 use super::plan::{Plan, PlannedAttempt, Request};
 use super::record::{RECORD, SESSION, WORKSPACE};
 use super::staging::StagingDir;
-use super::{Prepared, ResolvedTask, RunId, TaskSet, WorkspaceError};
+use super::{Prepared, ResolvedTask, RunId, TaskSet};
+use crate::error::Error;
 use crate::fs::{Dir, IoError, stored};
 use crate::manifest::Project;
 use crate::progress::Monitor;
 
 /// The attempts that one call published.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct PreparedRun {
     /// Their run.
     pub run_id: RunId,
@@ -35,7 +35,7 @@ pub fn prepare(
     tasks: &TaskSet,
     request: &Request,
     monitor: &Monitor,
-) -> Result<PreparedRun, WorkspaceError> {
+) -> Result<PreparedRun, Error> {
     let plan = Plan::new(project, tasks, request)?;
     let staging = StagingDir::create(Output::create(project, &plan.root)?)?;
     let output = staging.output();
@@ -72,7 +72,7 @@ pub(crate) fn seed(
     slot: &Dir,
     durable: bool,
     monitor: &Monitor,
-) -> Result<(), WorkspaceError> {
+) -> Result<(), Error> {
     slot.make_dir(SESSION, 0o700)?;
     let workspace = slot.subfolder(WORKSPACE)?;
     task.map_or(Ok(()), |task| task.workspace().copy(&workspace, durable, monitor))

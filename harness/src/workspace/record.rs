@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, Provenance, ResolvedTask, WorkspaceError};
+use super::{Identity, Provenance, ResolvedTask};
+use crate::error::Error;
 use crate::fs::stored::{self, Stored};
 use crate::manifest::{Id, SetupCachePolicy};
 use crate::tree::Checksum;
@@ -17,7 +18,6 @@ pub(crate) const SESSION: &str = "session";
 
 /// The record of one published attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Prepared {
     /// The format's version.
     pub version: u32,
@@ -106,10 +106,10 @@ impl Prepared {
     /// Reads the attempt at `path`: its folder, its `workspace` or its `prepared.json`.
     ///
     /// The three paths in the result say where the attempt is now, so a moved run still opens.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, WorkspaceError> {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let not_an_attempt = || {
-            WorkspaceError::Request(format!(
+            Error::usage(format!(
                 "{} is not an attempt; name a folder that holds a {RECORD}, such as \
                  <run>/cells/<cell>/repetition-0001/attempt-000001",
                 path.display()

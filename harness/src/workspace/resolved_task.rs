@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 use super::sources::{Part, Sources};
-use super::{PinnedFiles, SkillSet, WorkspaceError};
+use super::{PinnedFiles, SkillSet};
+use crate::error::Error;
 use crate::fs::Dir;
 use crate::manifest::lock::{PinnedTask, PinnedTree};
 use crate::manifest::{Id, SetupCachePolicy, Task};
@@ -151,7 +152,7 @@ impl ResolvedTask {
     }
 
     /// The verified bytes of the prompt. The file is read once.
-    pub fn prompt(&self, monitor: &Monitor) -> Result<Option<&[u8]>, WorkspaceError> {
+    pub fn prompt(&self, monitor: &Monitor) -> Result<Option<&[u8]>, Error> {
         if let Some(prompt) = self.prompt.get() {
             return Ok(prompt.as_deref());
         }
@@ -159,7 +160,7 @@ impl ResolvedTask {
         Ok(self.prompt.get_or_init(|| prompt).as_deref())
     }
 
-    fn read_prompt(&self, monitor: &Monitor) -> Result<Option<Vec<u8>>, WorkspaceError> {
+    fn read_prompt(&self, monitor: &Monitor) -> Result<Option<Vec<u8>>, Error> {
         const MAX_BYTES: u64 = 16 << 20;
         let Some(files) = self.part(Part::Prompt) else {
             return Ok(self.config.prompt_text.clone().map(String::into_bytes));

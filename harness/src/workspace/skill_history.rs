@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::PinnedFiles;
 use super::skill_set::{Plugin, SKILL_FILE, Skill, SkillSet, is_answer_key};
-use super::{PinnedFiles, WorkspaceError};
+use crate::error::Error;
 use crate::git::{EntryKind, Repository, TreeEntry};
 use crate::manifest::Project;
 use crate::path::{WorkspacePath, collapse};
@@ -22,10 +23,10 @@ pub(crate) fn resolve_revision(
     project: &Project,
     path: &Path,
     revision: &str,
-) -> Result<(Repository, String), WorkspaceError> {
+) -> Result<(Repository, String), Error> {
     let shown = printable(revision);
     let mut repository = Repository::around(path).ok_or_else(|| {
-        WorkspaceError::Request(format!(
+        Error::usage(format!(
             "{} is not in a git checkout, so `{shown}` means nothing there",
             path.display()
         ))
@@ -36,7 +37,7 @@ pub(crate) fn resolve_revision(
         repository = outer;
     }
     let commit = repository.commit(revision)?.ok_or_else(|| {
-        WorkspaceError::Request(format!("{} has no commit `{shown}`; check the name, or fetch it, as a shallow clone lacks other branches", repository.top().display()))
+        Error::usage(format!("{} has no commit `{shown}`; check the name, or fetch it, as a shallow clone lacks other branches", repository.top().display()))
     })?;
     Ok((repository, commit))
 }
@@ -59,7 +60,7 @@ impl SkillHistory {
         revision: &str,
         commit: &str,
         monitor: &Monitor,
-    ) -> Result<SkillSet, WorkspaceError> {
+    ) -> Result<SkillSet, Error> {
         let mut then = SkillSet::default();
         let absent = |name: &str| {
             format!("{name} did not exist at {revision}, so that arm runs without it.")
@@ -110,7 +111,7 @@ impl SkillHistory {
         now: &PinnedFiles,
         commit: &str,
         monitor: &Monitor,
-    ) -> Result<Option<PinnedFiles>, WorkspaceError> {
+    ) -> Result<Option<PinnedFiles>, Error> {
         let (repository, entries) = match &mut self.listed {
             Some(listed) => listed,
             empty => {
@@ -119,7 +120,7 @@ impl SkillHistory {
                 let repository = { checkouts }
                     .find(|checkout| checkout.commit(commit).is_ok_and(|found| found.is_some()));
                 let repository = repository.ok_or_else(|| {
-                    WorkspaceError::Request(format!(
+                    Error::usage(format!(
                         "the checkout of {} has no commit {commit:.12}; fetch it",
                         folder.display()
                     ))
@@ -129,7 +130,7 @@ impl SkillHistory {
             }
         };
         let from = folder.strip_prefix(repository.top()).map_err(|_| {
-            WorkspaceError::Request(format!(
+            Error::usage(format!(
                 "--skills-from needs all skills in one checkout, and {} is outside {}",
                 folder.display(),
                 repository.top().display()
@@ -157,7 +158,7 @@ impl SkillHistory {
         {
             let path = WorkspacePath::root()
                 .join(&path)
-                .map_err(|error| WorkspaceError::Request(error.to_string()))?;
+                .map_err(|error| Error::usage(error.to_string()))?;
             items.push(Item { path, content, asset: 0 });
         }
         if items.is_empty() {
@@ -191,7 +192,7 @@ impl Found {
         from: &Path,
         to: &Path,
         depth: usize,
-    ) -> Result<(), WorkspaceError> {
+    ) -> Result<(), Error> {
         for entry in entries {
             let inner = entry.path.strip_prefix(from).ok();
             let path: PathBuf = to.iter().chain(inner.into_iter().flatten()).collect();
@@ -204,7 +205,7 @@ impl Found {
                         continue;
                     }
                     let entries = submodule.tree(&entry.object).map_err(|_| {
-                        WorkspaceError::Request(format!(
+                        Error::usage(format!(
                             "the submodule {} has no commit {:.12}; fetch its history",
                             submodule.top().display(),
                             entry.object

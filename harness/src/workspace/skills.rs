@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::PinnedFiles;
 use super::portability::Inspection;
 use super::skill_set::{Plugin, PluginManifest, SKILL_FILE, Skill, SkillSet, is_answer_key};
 use super::sources::{Revisions, Sources};
-use super::{PinnedFiles, WorkspaceError};
+use crate::error::{Error, Kind};
 use crate::manifest::lock::{Lock, PinnedTree};
 use crate::manifest::{Agent, Asset, Origin, Project, Task};
 use crate::path::{ProjectPath, collapse};
@@ -49,7 +50,7 @@ impl<'a> Declared<'a> {
         lock: Option<&Lock>,
         contents: Contents,
         monitor: &Monitor,
-    ) -> Result<SkillSet, WorkspaceError> {
+    ) -> Result<SkillSet, Error> {
         let project = sources.project;
         let pin = |key: &str, path: &ProjectPath, asset: Asset| {
             let layout =
@@ -68,7 +69,7 @@ impl<'a> Declared<'a> {
         };
         let same_name = |key: &str, noun: &str, path: &ProjectPath| {
             let message = format!("two {noun} are named like `{path}`; rename one's folder");
-            WorkspaceError::Collision(project.complain(key, message))
+            Error::caused_by(Kind::Collision, project.complain(key, message))
         };
         let verify = |files: &PinnedFiles| {
             if lock.is_some() { files.verify(&monitor.silent()) } else { Ok(()) }
@@ -119,7 +120,7 @@ impl<'a> Declared<'a> {
                 let message = format!(
                     "`{path}` is not a folder with a SKILL.md, so no agent would load it; name the skill's own folder"
                 );
-                return Err(WorkspaceError::Source(project.complain(&key, message)));
+                return Err(Error::caused_by(Kind::Source, project.complain(&key, message)));
             }
             verify(&files)?;
             set.skills.push(Arc::new(Skill::new(name_of(path), installable(files, path))));
@@ -133,7 +134,7 @@ impl<'a> Declared<'a> {
                 let message = format!(
                     "`{path}` has no .claude-plugin/plugin.json; name the plugin's own folder"
                 );
-                return Err(WorkspaceError::Source(project.complain(&key, message)));
+                return Err(Error::caused_by(Kind::Source, project.complain(&key, message)));
             };
             let files = pin(&key, path, Asset::plugin(path.clone(), &manifest.eval_dir))?;
             verify(&files)?;
@@ -168,7 +169,7 @@ pub(super) fn fingerprint(
     agents: &[Agent],
     inspection: &mut Inspection<'_>,
     monitor: &Monitor,
-) -> Result<BTreeMap<String, PinnedTree>, WorkspaceError> {
+) -> Result<BTreeMap<String, PinnedTree>, Error> {
     let by_agents = agents.iter().map(|agent| Declared::by_agent(sources.project, agent));
     let by_tasks = tasks.iter().filter_map(|task| Declared::by_task(sources.project, task));
     let mut pinned = BTreeMap::new();
@@ -192,7 +193,7 @@ pub(crate) fn skills_of(
     project: &Project,
     agent: &Agent,
     monitor: &Monitor,
-) -> Result<SkillSet, WorkspaceError> {
+) -> Result<SkillSet, Error> {
     if agent.skills.is_empty() && agent.plugins.is_empty() {
         return Ok(SkillSet::default());
     }
@@ -211,7 +212,7 @@ pub(super) fn skills_of_task(
     task: &Task,
     lock: Option<&Lock>,
     monitor: &Monitor,
-) -> Result<SkillSet, WorkspaceError> {
+) -> Result<SkillSet, Error> {
     match Declared::by_task(sources.project, task) {
         Some(declared) => declared.load(sources, lock, Contents::Installed, monitor),
         None => Ok(SkillSet::default()),

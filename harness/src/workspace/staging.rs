@@ -3,12 +3,12 @@
 use rustix::io::Errno;
 
 use super::output::{self, OpenedDir, Output, PRIVATE_PREFIX, RETRIES};
-use super::{ExternalRoot, Identity, WorkspaceError, masking};
+use super::{ExternalRoot, Identity, masking};
+use crate::error::Error;
 use crate::fs::{Dir, IoError, LockMode, PrivateFolder};
 use crate::manifest::Project;
 
 /// Masks the secrets that a killed command left in the project's runs. It is quick if there are none.
-#[doc(hidden)]
 pub fn recover(project: &Project) {
     let open = || {
         output::open_existing(
@@ -69,12 +69,7 @@ impl StagingDir {
     }
 
     /// Moves a slot to its attempt's place, in one step.
-    pub fn publish(
-        &self,
-        index: usize,
-        identity: &Identity,
-        durable: bool,
-    ) -> Result<(), WorkspaceError> {
+    pub fn publish(&self, index: usize, identity: &Identity, durable: bool) -> Result<(), Error> {
         let mut retries = 0..RETRIES;
         loop {
             let mut chain = vec![OpenedDir::existing(self.output.dir().child(".")?)];
@@ -97,7 +92,7 @@ impl StagingDir {
         index: usize,
         identity: &Identity,
         chain: &mut Vec<OpenedDir>,
-    ) -> Result<(), WorkspaceError> {
+    ) -> Result<(), Error> {
         for name in identity.trial_folders() {
             chain.push(output::open_or_create(&chain[chain.len() - 1].dir, name.as_ref())?);
         }

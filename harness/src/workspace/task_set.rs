@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::pin::{fingerprint, select};
 use super::skills::skills_of_task;
 use super::sources::{Revisions, Sources};
-use super::{PinnedFiles, ResolvedTask, WorkspaceError};
+use super::{PinnedFiles, ResolvedTask};
+use crate::error::Error;
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
 use crate::manifest::{Id, Project, Task};
 use crate::progress::Monitor;
@@ -63,7 +64,6 @@ fn has_tags(own: &[String], wanted: &[String]) -> bool {
 
 /// A case of a suite that cannot be run or graded.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
 pub struct SkippedCase {
     /// The suite's path.
     pub suite: String,
@@ -84,11 +84,7 @@ impl std::fmt::Display for SkippedCase {
 
 impl TaskSet {
     /// The project's own tasks with these ids, or all of them, as `testbay.lock` pins them.
-    pub fn open(
-        project: &Project,
-        ids: &[String],
-        monitor: &Monitor,
-    ) -> Result<Self, WorkspaceError> {
+    pub fn open(project: &Project, ids: &[String], monitor: &Monitor) -> Result<Self, Error> {
         if project.is_unlocked() {
             return Self::unlocked(project, ids, monitor);
         }
@@ -104,15 +100,15 @@ impl TaskSet {
             listed.push((task, sources.layouts(task, &mut revisions)?, pinned));
         }
         let tasks = listed.into_iter().map(|(task, layouts, pinned)| {
-            let pinned = pinned.ok_or_else(|| WorkspaceError::NotPinned(task.id.clone()))?;
+            let pinned = pinned.ok_or_else(|| super::not_pinned(&task.id))?;
             if pinned.image.as_ref().is_some_and(|image| Some(&image.reference) != task.image.as_ref()) {
-                return Err(WorkspaceError::Request(format!("the `image` of task `{}` differs from testbay.lock; if that is intended, run `testbay pin`", task.id)));
+                return Err(Error::usage(format!("the `image` of task `{}` differs from testbay.lock; if that is intended, run `testbay pin`", task.id)));
             }
             let mut resolved = ResolvedTask::new(&sources, task, layouts, pinned);
             resolved.skills = skills_of_task(&sources, task, Some(&lock), monitor)?;
             Ok(resolved)
         });
-        Ok(Self { tasks: tasks.collect::<Result<_, WorkspaceError>>()?, ..Self::default() })
+        Ok(Self { tasks: tasks.collect::<Result<_, Error>>()?, ..Self::default() })
     }
 
     /// Like [`TaskSet::open`], but the files as they are now stand in for the lock.
@@ -120,7 +116,7 @@ impl TaskSet {
         project: &Project,
         ids: &[String],
         monitor: &Monitor,
-    ) -> Result<Self, WorkspaceError> {
+    ) -> Result<Self, Error> {
         let sources = Sources::open(project, monitor)?;
         let mut set = Self::default();
         for task in select(project, ids)? {
@@ -138,7 +134,7 @@ impl TaskSet {
         project: &Project,
         tree: &Tree,
         monitor: &Monitor,
-    ) -> Result<Self, WorkspaceError> {
+    ) -> Result<Self, Error> {
         let (sources, mut set) = (Sources::open(project, monitor)?, Self::default());
         for task in &project.manifest().tasks {
             let layouts = sources.layouts(task, &mut Revisions::default())?;
@@ -155,16 +151,13 @@ impl TaskSet {
     }
 
     /// The task that an attempt is at.
-    pub(crate) fn task_of(
-        &self,
-        attempt: &super::Prepared,
-    ) -> Result<&ResolvedTask, WorkspaceError> {
+    pub(crate) fn task_of(&self, attempt: &super::Prepared) -> Result<&ResolvedTask, Error> {
         let is_its = |task: &&ResolvedTask| {
             task.config.id == attempt.task && task.reference == attempt.task_reference
         };
         self.tasks.iter().find(is_its).ok_or_else(|| {
             let (root, task) = (attempt.attempt_root.display(), &attempt.task);
-            WorkspaceError::Request(format!(
+            Error::usage(format!(
                 "{root} is an attempt at `{task}`, which is gone or cannot run any more; restore it"
             ))
         })
@@ -234,7 +227,7 @@ impl TaskSet {
     }
 
     /// Hashes every part of every task against the lock.
-    pub(crate) fn verify(&self, monitor: &Monitor) -> Result<(), WorkspaceError> {
+    pub(crate) fn verify(&self, monitor: &Monitor) -> Result<(), Error> {
         let parts = || {
             self.tasks
                 .iter()
@@ -242,14 +235,9 @@ impl TaskSet {
                 .filter(|files| files.is_locked && !files.is_verified)
         };
         monitor.start("verifying", parts().map(|files| files.tree().len()).sum());
-        let mut mismatches = Vec::new();
-        for files in parts() {
-            match files.verify(monitor) {
-                Err(WorkspaceError::Mismatch(found)) => mismatches.extend(found),
-                other => other?,
-            }
-        }
-        if mismatches.is_empty() { Ok(()) } else { Err(WorkspaceError::Mismatch(mismatches)) }
+        let mut mismatches = super::Mismatches::default();
+        parts().try_for_each(|files| mismatches.add(files.verify(monitor)))?;
+        mismatches.require_none()
     }
 
     /// The folders that the tasks' files are in.

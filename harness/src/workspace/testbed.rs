@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::WorkspaceError;
+use crate::error::{Error, Kind};
 use crate::git::{Repository, Status};
 use crate::manifest::Project;
 use crate::tree::Checksum;
 
 /// The state of the testbed when an attempt was prepared.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Provenance {
     /// The checkout's top folder.
     pub path: PathBuf,
@@ -35,11 +34,11 @@ pub(crate) struct Testbed {
 
 impl Testbed {
     /// The declared testbed, which must be a clean checkout.
-    pub fn observe(project: &Project) -> Result<Option<Self>, WorkspaceError> {
+    pub fn observe(project: &Project) -> Result<Option<Self>, Error> {
         let Some(declared) = &project.manifest().testbed else { return Ok(None) };
         let unusable = |reason: &str| {
             let message = format!("cannot use `{}` as the testbed: {reason}", declared.display());
-            WorkspaceError::Testbed(project.complain("testbed", message))
+            Error::caused_by(Kind::Testbed, project.complain("testbed", message))
         };
         let path =
             project.root().join(declared).canonicalize().map_err(|e| unusable(&e.to_string()))?;
@@ -63,7 +62,15 @@ impl Testbed {
         let runs = project.output_root().strip_prefix(&path).ok().map(PathBuf::from);
         let Status { branch, head, records, paths } = repository.status(runs.as_deref())?;
         if !records.is_empty() {
-            return Err(WorkspaceError::DirtyTestbed { path, changed: paths });
+            let changed =
+                super::mismatch::indented(paths.iter().map(|path| crate::text::printable(path)));
+            return Err(Error::new(
+                Kind::DirtyTestbed,
+                format!(
+                    "the testbed {} has uncommitted changes:\n{changed}Commit, stash or ignore them.",
+                    path.display()
+                ),
+            ));
         }
         let head = head.ok_or_else(|| unusable("it has no commit yet; make one"))?;
         let before =
@@ -72,7 +79,7 @@ impl Testbed {
     }
 
     /// Checks the status again, and returns the provenance if nothing has changed.
-    pub fn confirm(&self) -> Result<Provenance, WorkspaceError> {
+    pub fn confirm(&self) -> Result<Provenance, Error> {
         let now = self.repository.status(self.runs.as_deref())?;
         let what = if now.branch != self.before.branch {
             "its branch"
@@ -83,6 +90,12 @@ impl Testbed {
         } else {
             return Ok(self.before.clone());
         };
-        Err(WorkspaceError::TestbedMoved { path: self.before.path.clone(), what })
+        Err(Error::new(
+            Kind::DirtyTestbed,
+            format!(
+                "the testbed {} changed meanwhile ({what}); run again once it is at rest",
+                self.before.path.display()
+            ),
+        ))
     }
 }

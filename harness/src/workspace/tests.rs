@@ -6,7 +6,7 @@ use assert_fs::prelude::*;
 use predicates::prelude::*;
 
 use super::*;
-use crate::error::{Failure, Kind};
+use crate::error::{Error, Kind};
 use crate::fs::fault;
 use crate::manifest::Project;
 use crate::progress::{Event, Monitor};
@@ -55,7 +55,7 @@ fn prepare_all(
     project: &Project,
     request: &Request,
     monitor: &Monitor,
-) -> Result<PreparedRun, WorkspaceError> {
+) -> Result<PreparedRun, Error> {
     prepare(project, &TaskSet::open(project, &[], monitor)?, request, monitor)
 }
 
@@ -97,7 +97,7 @@ fn invalid_plans_are_explained_and_create_nothing() {
     ] {
         let (temp, project) = project("", assets);
         let error = prepare_all(&project, &request(), &Monitor::default()).unwrap_err();
-        report += &format!("{}: {}\n\n", error.kind().name(), redact(&error.to_string(), &project));
+        report += &format!("{}: {}\n\n", error.kind.name(), redact(&error.to_string(), &project));
         temp.child(".testbay").assert(predicate::path::missing());
     }
     insta::assert_snapshot!(report);
@@ -149,7 +149,7 @@ fn a_fault_at_any_step_leaves_each_attempt_whole_or_absent() {
         match result {
             Ok(_) => assert_eq!(attempts.len(), 2, "step {step}"),
             Err(error) => {
-                assert_eq!(error.kind(), Kind::Io, "step {step}: {error}");
+                assert_eq!(error.kind, Kind::Io, "step {step}: {error}");
                 assert!(!after.iter().any(|path| path.contains(".stage-")), "step {step}");
                 assert!(!attempts.is_empty() || after == before, "step {step} left {after:?}");
                 published_counts.insert(attempts.len());
@@ -164,10 +164,7 @@ fn a_fault_at_any_step_leaves_each_attempt_whole_or_absent() {
 }
 
 /// Prepares, with `meanwhile` called after the plan was checked and before any file is copied.
-fn prepare_while(
-    project: &Project,
-    meanwhile: impl Fn(&Path) + Send + Sync + 'static,
-) -> WorkspaceError {
+fn prepare_while(project: &Project, meanwhile: impl Fn(&Path) + Send + Sync + 'static) -> Error {
     let root = project.root().to_owned();
     let monitor = Monitor::default().with_listener(move |event| {
         if matches!(event, Event::Started { .. }) {
@@ -201,7 +198,7 @@ fn a_place_taken_after_the_check_is_left_as_it_is() {
         std::fs::write(root.join(&place).join("mine"), "x").unwrap();
     });
 
-    assert_eq!(error.kind(), Kind::Destination);
+    assert_eq!(error.kind, Kind::Destination);
     assert_eq!(listing(&temp.join(theirs)), ["", "mine"]);
 }
 
@@ -230,6 +227,6 @@ fn cancelling_rolls_back() {
 
     let error = prepare_all(&project, &request(), &monitor).unwrap_err();
 
-    assert_eq!(error.kind(), Kind::Interrupted);
+    assert_eq!(error.kind, Kind::Interrupted);
     temp.child(".testbay").assert(predicate::path::missing());
 }

@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::pin::{PartChanges, differences, fingerprint, select};
 use super::record::WORKSPACE;
 use super::sources::{Part, Revisions, Sources};
-use super::{Mismatch, Prepared, TaskSet, WorkspaceError, portability};
+use super::{Mismatch, Prepared, TaskSet, portability};
+use crate::error::{Error, Kind};
 use crate::fs::{Dir, FileType};
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
 use crate::manifest::{Id, Project};
@@ -14,7 +15,6 @@ use crate::tree::{Change, ChangeKind, Checksum, Snapshot};
 
 /// A task, or an attempt at one, that matches the lock.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Verified {
     /// The task.
     pub id: Id,
@@ -29,11 +29,11 @@ pub fn verify_sources(
     project: &Project,
     tasks: &[String],
     monitor: &Monitor,
-) -> Result<Vec<Verified>, WorkspaceError> {
+) -> Result<Vec<Verified>, Error> {
     let selected = select(project, tasks)?;
     let lock = Lock::read(&project.lock_path())?;
     let sources = Sources::open(project, monitor)?;
-    let (mut verified, mut mismatches) = (Vec::new(), Vec::new());
+    let (mut verified, mut mismatches) = (Vec::new(), super::Mismatches::default());
     for task in selected {
         let locked = lock.tasks.get(&task.id).map(|pinned| pinned.revisions.as_slice());
         let (now, layouts) = fingerprint(
@@ -48,12 +48,9 @@ pub fn verify_sources(
             let cause = layout.zip(pinned.trees.get(&part)).and_then(|((_, layout), tree)| {
                 portability::explain(&changes, layout, tree.files(), &sources.root)
             });
-            mismatches.push(Mismatch { task: Some(task.id.clone()), part, changes, cause });
+            mismatches.0.push(Mismatch { task: Some(task.id.clone()), part, changes, cause });
         }
-        match super::skills::skills_of_task(&sources, task, Some(&lock), monitor) {
-            Err(WorkspaceError::Mismatch(found)) => mismatches.extend(found),
-            other => drop(other?),
-        }
+        mismatches.add(super::skills::skills_of_task(&sources, task, Some(&lock), monitor))?;
         let files = now.trees.values().map(|tree| tree.files().len()).sum();
         verified.push(Verified {
             id: task.id.clone(),
@@ -62,13 +59,9 @@ pub fn verify_sources(
         });
     }
     for agent in project.manifest().agents.iter().filter(|_| tasks.is_empty()) {
-        match super::skills_of(project, agent, monitor) {
-            Err(WorkspaceError::Mismatch(found)) => mismatches.extend(found),
-            other => drop(other?),
-        }
+        mismatches.add(super::skills_of(project, agent, monitor))?;
     }
-    mismatches.dedup();
-    if mismatches.is_empty() { Ok(verified) } else { Err(WorkspaceError::Mismatch(mismatches)) }
+    mismatches.require_none().map(|()| verified)
 }
 
 /// Re-hashes one attempt's workspace. `tasks` must hold its task.
@@ -76,7 +69,7 @@ pub fn verify_attempt(
     tasks: &TaskSet,
     record: &Prepared,
     monitor: &Monitor,
-) -> Result<Verified, WorkspaceError> {
+) -> Result<Verified, Error> {
     let task = tasks.task_of(record)?;
     let (pinned, root) = (task.workspace(), Dir::open(&record.attempt_root)?);
     let changes = match root.file_type(WORKSPACE)? {
@@ -100,14 +93,19 @@ pub fn verify_attempt(
         changes,
         cause: None,
     };
-    Err(WorkspaceError::Altered { attempt: record.attempt_root.clone(), mismatch })
+    let (attempt, changes) =
+        (record.attempt_root.display(), super::mismatch::indented(&mismatch.changes));
+    let message = format!(
+        "the workspace of {attempt} differs from testbay.lock:\n{changes}Run `testbay prepare` for a fresh one."
+    );
+    Err(Error::new(Kind::ChecksumMismatch, message).with("mismatches", [mismatch]))
 }
 
 pub(super) fn pinned_workspace<'a>(
     lock: &'a Lock,
     task: &Id,
-) -> Result<(&'a PinnedTask, &'a PinnedTree), WorkspaceError> {
+) -> Result<(&'a PinnedTask, &'a PinnedTree), Error> {
     let pinned = lock.tasks.get(task);
     (pinned.and_then(|pinned| Some((pinned, pinned.trees.get(&Part::Workspace.to_string())?))))
-        .ok_or_else(|| WorkspaceError::NotPinned(task.clone()))
+        .ok_or_else(|| super::not_pinned(task))
 }

@@ -241,3 +241,18 @@ fn the_judge_does_not_follow_the_model_and_another_judges_run_is_not_compared() 
         ["tidy inconclusive 9/9"]
     );
 }
+
+#[test]
+fn a_skill_that_cannot_be_compared_or_has_lost_its_page_does_not_pass_the_gate() {
+    let all = "ALPHA BETA GAMMA";
+    let Some(fixture) = committed(&[("one", all), ("two", "x")], &reciting_agent()) else { return };
+    fixture.command("run skills/one --no-ablate").success();
+    let run = fixture.json("run skills --no-ablate --against previous --fail-on-regression", 1);
+    assert_contains(text(&run["missed_gates"][0]), "two is blocked");
+
+    fixture.project.sh("git mv skills/two/SKILL.md skills/two/README.md");
+    fixture
+        .command(&format!("{GATE} --changed-since main"))
+        .code(2)
+        .stderr(contains("has no SKILL.md"));
+}

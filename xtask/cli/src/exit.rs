@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use serde_json::{Map, Value};
-use testbay_harness::error::{Class, Failure, Kind};
+use testbay_harness::error::{Class, Kind};
 use testbay_harness::process::Ending;
 use testbay_harness::sandbox::SandboxError;
 
@@ -26,7 +26,7 @@ impl Exit {
     pub const INTERRUPTED: Self = Self(130);
 
     /// The status that stands for a command which ran on the caller's streams.
-    pub fn of_child(ending: Result<Ending, SandboxError>, ui: &Ui) -> Outcome {
+    pub fn of_child(ending: Result<Ending, testbay_harness::error::Error>, ui: &Ui) -> Outcome {
         let (exit, error) = match ending {
             Ok(Ending::Exited(status)) => return Ok(Self(status)),
             Ok(Ending::OutOfMemory | Ending::TooManyProcesses) => {
@@ -34,9 +34,11 @@ impl Exit {
                 return Ok(Self::INSTEAD_OF_CHILD);
             }
             Ok(_) => return Ok(Self::INSTEAD_OF_CHILD),
-            Err(error @ SandboxError::NoProgram(_)) => (Self::NO_PROGRAM, error),
-            Err(error @ SandboxError::NotExecutable(_)) => (Self::NOT_EXECUTABLE, error),
-            Err(error) => return Err(error.into()),
+            Err(error) => match error.cause() {
+                Some(SandboxError::NoProgram(_)) => (Self::NO_PROGRAM, error),
+                Some(SandboxError::NotExecutable(_)) => (Self::NOT_EXECUTABLE, error),
+                _ => return Err(error.into()),
+            },
         };
         Ok(ui.fail(Error { exit, ..error.into() }))
     }
@@ -70,7 +72,7 @@ impl Error {
             Class::Invalid => Exit::INVALID,
             Class::Consent => Exit::CONSENT,
             Class::Interrupted => Exit::INTERRUPTED,
-            _ => Exit::MACHINE,
+            Class::Machine => Exit::MACHINE,
         };
         Self { kind, message: message.into(), exit, details: Map::new() }
     }
@@ -90,8 +92,9 @@ impl Error {
     }
 }
 
-impl<F: Failure> From<F> for Error {
-    fn from(failure: F) -> Self {
-        Self { details: failure.details(), ..Self::new(failure.kind(), failure.to_string()) }
+impl<E: Into<testbay_harness::error::Error>> From<E> for Error {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        Self { details: *error.details, ..Self::new(error.kind, error.message) }
     }
 }

@@ -55,7 +55,12 @@ impl ShellCommand {
                 && (output.stderr.contains(*name) || (has_no_key && keys().any(|key| key == *name)))
         };
         let unset = self.unset_variables.iter().find(explains).map(|name| format!("the agent failed, and {name} of its `env` is not set; set it, or take it out of `env`"));
-        if let Some(message) = missing.map(|missing| missing.message).or(unset) {
+        let module = self.script.split_whitespace().skip_while(|word| *word != "-m").nth(1);
+        let module = module.filter(|module| {
+            status != 0 && output.stderr.ends_with(&format!("No module named {module}"))
+        });
+        let module = module.map(|module| format!("the agent's module `{module}` is not in the sandbox; install it, or list it in the agent's `read`"));
+        if let Some(message) = missing.map(|missing| missing.message).or(module).or(unset) {
             return Err(AttemptError::fault(
                 Cause::AgentStart,
                 format!("{message}\n{}", output.stderr),

@@ -16,6 +16,8 @@ const COMPLAINTS: [&str; 6] = [
     "Could not open",
     "Permission denied",
 ];
+/// These start the program that follows their own options.
+const WRAPPERS: [&str; 6] = ["exec", "env", "timeout", "nohup", "nice", "stdbuf"];
 const INTERPRETERS: [&str; 9] =
     ["sh", "bash", "dash", "zsh", "python", "node", "ruby", "perl", "php"];
 
@@ -82,7 +84,8 @@ impl MissingEntryPoint {
             line.contains(&*name) && COMPLAINTS.iter().any(|words| line.contains(words))
         };
         let has_ended_it = match status {
-            0 => !self.is_program && !command.contains("||"),
+            // A pipeline has the status of its last step.
+            0 => (!self.is_program || command.contains('|')) && !command.contains("||"),
             126 | 127 => true,
             _ => !self.is_program,
         };
@@ -114,7 +117,12 @@ fn entry_points(command: &str, project: &Path) -> Vec<EntryPoint> {
 }
 
 fn of_step(words: Vec<String>, project: &Path) -> Vec<EntryPoint> {
-    let mut words = words.into_iter().skip_while(|word| word == "exec");
+    let is_prefix = |word: &String| {
+        WRAPPERS.contains(&word.as_str())
+            || word.contains('=')
+            || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+    };
+    let mut words = words.into_iter().skip_while(is_prefix);
     let Some(first) = words.next().filter(|word| !SHELL_WORDS.split(' ').any(|own| own == word))
     else {
         return Vec::new();
@@ -163,6 +171,7 @@ fn only_plain_first_words_are_taken_for_entry_points() {
         ("$TESTBAY_PROJECT_ROOT/a", vec![program("/p/a")]),
         ("python -m a.b", vec![program("python")]),
         ("sh /app/a.sh", vec![program("sh")]),
+        ("env -i A=1 timeout 60 tool", vec![program("tool")]),
         ("cd sub && ./a", vec![file("./a")]),
         ("export A=b; ./prep.sh\ntool", vec![file("./prep.sh"), program("tool")]),
         ("V=$(git rev-parse HEAD) tool", vec![program("git"), program("tool")]),

@@ -11,17 +11,17 @@ mod replay;
 
 use std::path::PathBuf;
 
-pub(super) use nop::Nop;
-pub(super) use oracle::Oracle;
-
 use super::summary::EventSummary;
 use super::{AgentContext, ResolvedAgent, ResolvedPreset};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxContext;
+use crate::error::Error;
 use crate::manifest::{Agent, Project};
 use crate::process::Ending;
 use crate::tree::Checksum;
-use crate::workspace::WorkspaceError;
+
+pub(super) use nop::Nop;
+pub(super) use oracle::Oracle;
 
 pub(super) trait Driver: Send + Sync {
     /// Runs the agent to its end. Each of its events goes to the recorder and to `summary`.
@@ -88,9 +88,9 @@ pub(super) fn for_agent(
     project: &Project,
     agent: &Agent,
     sandbox: &SandboxContext,
-) -> Result<Box<dyn Driver>, WorkspaceError> {
+) -> Result<Box<dyn Driver>, Error> {
     let preset = ResolvedPreset::new(agent, project.root(), &sandbox.host).map_err(|problem| {
-        WorkspaceError::Request(format!("agent `{}` cannot run, as {problem}", agent.id))
+        Error::usage(format!("agent `{}` cannot run, as {problem}", agent.id))
     })?;
     if let Some(preset) = preset {
         return Ok(Box::new(preset::PresetDriver(preset)));

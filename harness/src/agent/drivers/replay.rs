@@ -9,6 +9,7 @@ use super::Driver;
 use crate::agent::summary::EventSummary;
 use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::{AttemptError, AttemptFolders};
+use crate::error::{Error, Kind};
 use crate::fs::{Dir, IoError};
 use crate::journal::Event;
 use crate::manifest::{Agent, Project};
@@ -16,7 +17,7 @@ use crate::path::{ProjectPath, WorkspacePath};
 use crate::process::Ending;
 use crate::text::{Complaint, Decoded, printable};
 use crate::tree::{Checksum, EntryKind};
-use crate::workspace::{ResolvedTask, WorkspaceError};
+use crate::workspace::ResolvedTask;
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -55,14 +56,11 @@ enum Change {
 }
 
 impl Replay {
-    pub fn read(
-        project: &Project,
-        agent: &Agent,
-        path: &ProjectPath,
-    ) -> Result<Self, WorkspaceError> {
+    pub fn read(project: &Project, agent: &Agent, path: &ProjectPath) -> Result<Self, Error> {
         let bytes =
             Dir::open(project.root())?.read(path.as_path(), MAX_BYTES).map_err(|error| {
-                WorkspaceError::Source(
+                Error::caused_by(
+                    Kind::Source,
                     project.complain(&format!("{}.replay", project.key_of_agent(agent)), error),
                 )
             })?;
@@ -71,7 +69,10 @@ impl Replay {
         let lines = lines.map(|(index, line)| {
             parse(line).map_err(|message| {
                 let (file, line) = (project.root().join(path.as_path()), Some(index + 1));
-                WorkspaceError::Source(Complaint { file, line, key: String::new(), message })
+                Error::caused_by(
+                    Kind::Source,
+                    Complaint { file, line, key: String::new(), message },
+                )
             })
         });
         Ok(Self { checksum: Checksum::of(&bytes), lines: lines.collect::<Result<_, _>>()? })

@@ -29,18 +29,28 @@ impl Grader for ExitStatus {
         let (mut seen, mut lines) = (TestsSeen::default(), [Lines::default(), Lines::default()]);
         let finished = run(evidence, context, &mut |stream, bytes| {
             if runs_tests {
-                lines[usize::from(stream == Stream::Out)].feed(bytes, |line| seen.read_line(line));
+                lines[usize::from(stream == Stream::Out)]
+                    .feed(bytes, |line| test_summary::read_line(&mut seen, line));
             }
         })?;
-        lines.iter_mut().for_each(|lines| lines.feed(b"\n", |line| seen.read_line(line)));
+        lines
+            .iter_mut()
+            .for_each(|lines| lines.feed(b"\n", |line| test_summary::read_line(&mut seen, line)));
         let mut failure = describe_failure(finished.ending);
         if failure.is_none()
             && runs_tests
-            && !seen.is_proof()
             && let Some(control) = (context.attempt.control)(context.index)?
         {
-            failure = seen
-                .shortfall(control.tests_seen, context.attempt.task.has_solution())
+            let sources = if seen.whole_files.is_empty() {
+                None
+            } else {
+                Some(super::test_sources::TestSources::read(context)?)
+            };
+            let has_tests = |file: &str| {
+                sources.as_ref().is_some_and(|sources| sources.declares_node_tests(file))
+            };
+            let is_solution = context.attempt.task.has_solution();
+            failure = test_summary::shortfall(&seen, &control.tests_seen, is_solution, has_tests)
                 .map(str::to_owned);
         }
         Ok(finished.grade(CheckResult { tests_seen: seen, ..finished.result(context, failure) }))

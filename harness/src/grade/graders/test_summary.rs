@@ -13,7 +13,7 @@ static RUNS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
         r"(?x) \b (pytest|py\.test|unittest|nose2|tox|jest|vitest|mocha|rspec|phpunit|ctest|nextest) \b
         | \b (npm|yarn|pnpm|bun|deno|cargo|go|make|mvn|dotnet|rake|just|manage\.py) \s [^;&|\n]* \b (test|check) \b
         | \b node \s [^;&|\n]* --test \b
-        | \b test_\w+\.py \b | _test\.py \b",
+        | \b test_\w+\.py \b | _test\.py \b | \.(test|spec)\.[cm]?[jt]s \b",
     )
 });
 
@@ -43,7 +43,12 @@ static UNCOUNTED: LazyLock<Regex> =
 /// Rust begins each test program so. Node lists a file that reported no test as one test that passed.
 static BEGUN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^running \d+ tests?$"));
 static WHOLE_FILE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(ok \d+ -|✔) \S+\.[cm]?[jt]s( |$)"));
+    LazyLock::new(|| pattern(r"^(?:ok \d+ -|✔) (?:\S*/)?([^\s/]+\.[cm]?[jt]s)(?: |$)"));
+/// Rust and Go are not here, as they print totals for each file or package, of which a solution may add more.
+static ONCE_FOR_EACH_RUNNER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^Ran \d+ test|^[= ]*\d+ \w+.* in [\d.]+s|^\s*Tests:? |^(#|ℹ) pass ")
+});
+const MAX_FILES: usize = 1000;
 static SKIPPED_BY_UNITTEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"^OK \(skipped=(\d+)"));
 
 fn pattern(text: &str) -> Regex {
@@ -54,46 +59,54 @@ pub(super) fn runs_tests(script: &str) -> bool {
     RUNS_TESTS.is_match(script)
 }
 
-impl TestsSeen {
-    pub(super) fn read_line(&mut self, line: &[u8]) {
-        let line = String::from_utf8_lossy(line);
-        let line = super::libtest::COLOUR.replace_all(&line, "");
-        let sum = |found: regex::Captures<'_>| {
-            let numbers = found
-                .iter()
-                .skip(1)
-                .flatten()
-                .filter_map(|number| number.as_str().parse::<u32>().ok());
-            numbers.map(i64::from).sum::<i64>()
-        };
-        let line = line.trim_end();
-        let uncounted = || UNCOUNTED.is_match(line).then_some(1);
-        if let Some(count) =
-            TOTALS.iter().find_map(|totals| totals.captures(line)).map(sum).or_else(uncounted)
-        {
-            (self.has_totals, self.ran) = (true, self.ran + count);
-        }
-        self.ran -= SKIPPED_BY_UNITTEST.captures(line).map_or(0, sum);
-        self.unfinished += i64::from(BEGUN.is_match(line) || WHOLE_FILE.is_match(line))
-            - i64::from(line.starts_with("test result: "));
+pub(super) fn read_line(seen: &mut TestsSeen, line: &[u8]) {
+    let line = String::from_utf8_lossy(line);
+    let line = super::libtest::COLOUR.replace_all(&line, "");
+    let sum = |found: regex::Captures<'_>| {
+        let numbers =
+            found.iter().skip(1).flatten().filter_map(|number| number.as_str().parse::<u32>().ok());
+        numbers.map(i64::from).sum::<i64>()
+    };
+    let line = line.trim_end();
+    let uncounted = || UNCOUNTED.is_match(line).then_some(1);
+    if let Some(count) =
+        TOTALS.iter().find_map(|totals| totals.captures(line)).map(sum).or_else(uncounted)
+    {
+        (seen.has_totals, seen.ran) = (true, seen.ran + count);
     }
-
-    pub(super) fn is_proof(self) -> bool {
-        self.ran > 0 && self.unfinished <= 0
+    seen.ran -= SKIPPED_BY_UNITTEST.captures(line).map_or(0, sum);
+    seen.runners += usize::from(ONCE_FOR_EACH_RUNNER.is_match(line));
+    seen.unfinished +=
+        i64::from(BEGUN.is_match(line)) - i64::from(line.starts_with("test result: "));
+    if let Some(found) = WHOLE_FILE.captures(line).filter(|_| seen.whole_files.len() < MAX_FILES) {
+        seen.whole_files.push(found[1].to_owned());
     }
+}
 
-    /// Why a command that exited with 0 has not passed. `control` is what the same command showed for the task's
-    /// solution, or else for its start: a command that never prints totals cannot be held to them.
-    pub(super) fn shortfall(self, control: Self, is_solution: bool) -> Option<&'static str> {
-        let should_run_tests =
-            control.ran > 0 || (!is_solution && (self.has_totals || control.has_totals));
-        match self {
-            _ if !should_run_tests => None,
-            Self { has_totals: false, .. } => Some("ended before its tests had run"),
-            _ if self.unfinished > control.unfinished => Some("ended before all its tests had run"),
-            Self { ran: ..=0, .. } => Some("ran no test"),
-            _ => None,
-        }
+/// Why a command that exited with 0 has not passed. `control` is what the same command showed for the task's solution,
+/// or else for its start: a command that never prints totals cannot be held to them.
+pub(super) fn shortfall(
+    seen: &TestsSeen,
+    control: &TestsSeen,
+    is_solution: bool,
+    has_tests: impl Fn(&str) -> bool,
+) -> Option<&'static str> {
+    let should_run_tests =
+        control.ran > 0 || (!is_solution && (seen.has_totals || control.has_totals));
+    let has_silent_file = || {
+        seen.whole_files.iter().any(|file| !control.whole_files.contains(file) && has_tests(file))
+    };
+    if !should_run_tests {
+        None
+    } else if !seen.has_totals {
+        Some("ended before its tests had run")
+    } else if seen.runners < control.runners
+        || seen.unfinished > control.unfinished
+        || has_silent_file()
+    {
+        Some("ended before all its tests had run")
+    } else {
+        Some("ran no test").filter(|_| seen.ran <= 0)
     }
 }
 
@@ -103,7 +116,7 @@ mod tests {
 
     fn seen(output: &str) -> TestsSeen {
         let mut seen = TestsSeen::default();
-        output.lines().for_each(|line| seen.read_line(line.as_bytes()));
+        output.lines().for_each(|line| read_line(&mut seen, line.as_bytes()));
         seen
     }
 
@@ -128,11 +141,7 @@ mod tests {
             ("ok  \texample.com/a\t0.002s", 1),
             ("3 examples, 0 failures", 3),
         ] {
-            assert_eq!(
-                seen(output),
-                TestsSeen { has_totals: true, ran, unfinished: 0 },
-                "{output}"
-            );
+            assert_eq!((seen(output).has_totals, seen(output).ran), (true, ran), "{output}");
         }
         assert_eq!(
             seen("all 3 passed\n?   \texample.com/a\t[no test files]"),
@@ -147,6 +156,8 @@ mod tests {
         for (output, control, is_solution, fails) in [
             ("", "Ran 1 test in 0s", true, true),
             ("", "", true, false),
+            ("Ran 1 test in 0s", "Ran 1 test in 0s\nRan 1 test in 0s", true, true),
+            ("ok 1 - adds\nok 2 - test/helper.js\n# pass 2", node, true, false),
             ("", "", false, false),
             ("Ran 0 tests in 0s", "Ran 0 tests in 0s", true, false),
             ("Ran 0 tests in 0s", "", false, true),
@@ -155,7 +166,8 @@ mod tests {
             ("ok 1 - a.test.js\n# pass 1", "ok 1 - a.test.js\n# pass 1", true, false),
         ] {
             assert_eq!(
-                seen(output).shortfall(seen(control), is_solution).is_some(),
+                shortfall(&seen(output), &seen(control), is_solution, |file| file == "a.test.js")
+                    .is_some(),
                 fails,
                 "{output} against {control}"
             );

@@ -11,13 +11,13 @@ use super::prompt::{self, Binaries};
 use super::question::FileContent;
 use super::{Backend, Failure, Question, Reply, Retry};
 use crate::attempt::{AttemptError, last_lines};
+use crate::error::Error;
 use crate::grade::GradeContext;
 use crate::journal::SecretVariables;
 use crate::manifest::{JudgeApi, JudgeSettings};
 use crate::models::Meter;
 use crate::sandbox::{Host, Meter as _, crypto_provider, is_loopback};
 use crate::tree::Checksum;
-use crate::workspace::WorkspaceError;
 
 const MAX_RESPONSE_BYTES: u64 = 4 << 20;
 /// Anthropic's protocol requires a limit on the answer.
@@ -33,11 +33,7 @@ pub(super) struct ApiJudge {
 }
 
 impl ApiJudge {
-    pub fn new(
-        api: JudgeApi,
-        settings: &JudgeSettings,
-        host: &Host,
-    ) -> Result<Self, WorkspaceError> {
+    pub fn new(api: JudgeApi, settings: &JudgeSettings, host: &Host) -> Result<Self, Error> {
         let (url_variable, default_url, key_variables): (_, _, &[&str]) = match api {
             JudgeApi::OpenAi => {
                 ("OPENAI_BASE_URL", "https://api.openai.com/v1", &["OPENAI_API_KEY"])
@@ -53,7 +49,7 @@ impl ApiJudge {
             key_variables.iter().find_map(|name| Some((*name, host.text_variable(name)?.trim())));
         // A server of the user's own may need no key.
         if key.is_none() && base_url.is_none() {
-            return Err(WorkspaceError::Request(format!(
+            return Err(Error::usage(format!(
                 "the judge has no key; set {}, or {url_variable} for a server that needs none",
                 key_variables[0]
             )));
@@ -64,7 +60,7 @@ impl ApiJudge {
             .ok()
             .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let Some(uri) = uri else {
-            return Err(WorkspaceError::Request(format!(
+            return Err(Error::usage(format!(
                 "{url_variable} is not a URL such as https://example.com; correct or unset it"
             )));
         };

@@ -11,6 +11,7 @@ use crate::agent::{
 };
 use crate::attempt::{AttemptError, describe_failure, last_lines};
 use crate::environment::{SandboxCommand, SandboxContext, default_limits};
+use crate::error::Error;
 use crate::fs::Context;
 use crate::grade::GradeContext;
 use crate::journal::{SecretVariables, Usage};
@@ -19,7 +20,6 @@ use crate::models::Meter;
 use crate::process::{Stream, Streams};
 use crate::sandbox::{Host, Job};
 use crate::tree::Checksum;
-use crate::workspace::WorkspaceError;
 
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
 
@@ -40,10 +40,10 @@ impl JudgeSandbox {
         judge: &Agent,
         preset: Option<&ResolvedPreset>,
         sandbox: &SandboxContext,
-    ) -> Result<Self, WorkspaceError> {
+    ) -> Result<Self, Error> {
         Ok(Self {
             access: ReadAccess::new(project, &judge.all_read(), "judge", &sandbox.host)?,
-            network: network_of(judge, preset).map_err(WorkspaceError::Request)?,
+            network: network_of(judge, preset).map_err(Error::usage)?,
             secrets: secrets_of(judge, preset, &sandbox.host),
             env: judge.env.clone(),
             variables: OwnVariables::new(judge.all_variables(), &sandbox.host),
@@ -101,7 +101,7 @@ impl CommandJudge {
         script: &str,
         judge: &Agent,
         sandbox: &SandboxContext,
-    ) -> Result<Self, WorkspaceError> {
+    ) -> Result<Self, Error> {
         Ok(Self {
             script: script.to_owned(),
             sandbox: JudgeSandbox::new(project, judge, None, sandbox)?,

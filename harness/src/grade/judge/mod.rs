@@ -13,23 +13,23 @@ mod verdicts;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(super) use question::Question;
-use reply::AssertionVerdict;
-pub(super) use verdicts::Decision;
-pub(crate) use verdicts::VERDICTS;
-use verdicts::Verdicts;
-
 use super::GradeContext;
 use crate::agent::{OwnFiles, ReadAccess, command_text};
 use crate::attempt::{AttemptError, ExhaustedQuota, JudgeEntry, Votes, last_lines};
 use crate::environment::SandboxContext;
+use crate::error::Error;
 use crate::journal::{Cause, Event, Log, SecretVariables};
 use crate::manifest::{JudgeApi, JudgeSettings, Project, Reach};
 use crate::models::{Answered, Caller, Meter, will_last};
 use crate::progress::Monitor;
 use crate::sandbox::Host;
 use crate::tree::Checksum;
-use crate::workspace::WorkspaceError;
+use reply::AssertionVerdict;
+use verdicts::Verdicts;
+
+pub(super) use question::Question;
+pub(super) use verdicts::Decision;
+pub(crate) use verdicts::VERDICTS;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const DEFAULT_MAX_EVIDENCE: u32 = 200_000;
@@ -146,7 +146,7 @@ impl Judge {
         settings: JudgeSettings,
         retry_policy: RetryPolicy,
         sandbox: &SandboxContext,
-    ) -> Result<Self, WorkspaceError> {
+    ) -> Result<Self, Error> {
         let judge = settings.to_agent();
         let backend: Box<dyn Backend> = match &settings {
             JudgeSettings { command: Some(script), .. } => {
@@ -159,7 +159,7 @@ impl Judge {
                 Box::new(preset::PresetJudge::new(project, &judge, sandbox)?)
             }
             _ => {
-                return Err(WorkspaceError::Request(
+                return Err(Error::usage(
                     "give [judge] a `preset`, an `api` or a `command`".to_owned(),
                 ));
             }

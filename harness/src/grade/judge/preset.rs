@@ -9,13 +9,13 @@ use super::{Backend, Failure, Question, Reply, Retry};
 use crate::agent::{OneShot, ResolvedPreset, version};
 use crate::attempt::{AttemptError, Fault};
 use crate::environment::SandboxContext;
+use crate::error::Error;
 use crate::grade::GradeContext;
 use crate::journal::{Event, SecretVariables};
 use crate::manifest::{Agent, Project, Reach};
 use crate::models::Meter;
 use crate::sandbox::Host;
 use crate::tree::Checksum;
-use crate::workspace::WorkspaceError;
 
 pub(super) struct PresetJudge {
     preset: ResolvedPreset,
@@ -23,14 +23,10 @@ pub(super) struct PresetJudge {
 }
 
 impl PresetJudge {
-    pub fn new(
-        project: &Project,
-        judge: &Agent,
-        context: &SandboxContext,
-    ) -> Result<Self, WorkspaceError> {
+    pub fn new(project: &Project, judge: &Agent, context: &SandboxContext) -> Result<Self, Error> {
         let (host, name) = (&context.host, judge.preset_name().unwrap_or_default());
         let refuse = |problem: String| {
-            WorkspaceError::Request(format!(
+            Error::usage(format!(
                 "{name} cannot be the judge, as {problem}; or choose another in [judge]"
             ))
         };

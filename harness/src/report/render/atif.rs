@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use super::transcript::read_start;
 use crate::attempt::PROMPT;
+use crate::error::Error;
 use crate::journal::{self, Event};
 use crate::report::Report;
 use crate::report::trials::{Agent, Trial};
-use crate::run::RunError;
 
 impl Report {
     /// The trajectory of each trial's last attempt, with a file name for it.
-    pub fn trajectories(&self) -> impl Iterator<Item = Result<(String, Value), RunError>> {
+    pub fn trajectories(&self) -> impl Iterator<Item = Result<(String, Value), Error>> {
         self.trials.iter().map(|(task, agent, trial)| {
             let cell =
                 trial.root.ancestors().nth(2).and_then(|cell| cell.file_name()).unwrap_or_default();
@@ -24,7 +24,7 @@ impl Report {
     }
 }
 
-fn trajectory(id: &str, task: &str, agent: &Agent, trial: &Trial) -> Result<Value, RunError> {
+fn trajectory(id: &str, task: &str, agent: &Agent, trial: &Trial) -> Result<Value, Error> {
     let mut steps =
         vec![json!({ "source": "user", "message": read_start(&trial.root, PROMPT, 1 << 20) })];
     let mut about = json!({ "name": agent.name, "version": "unknown", "extra": { "scripted": agent.scripted } });

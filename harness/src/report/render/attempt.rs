@@ -7,11 +7,10 @@ use serde::Serialize;
 use super::transcript::{entries, read_end, read_start};
 use super::words::shortened;
 use crate::attempt::{AttemptResult, CheckResult, PATCH, PROMPT};
-use crate::run::RunError;
+use crate::error::Error;
 
 /// What happened in one attempt. Its text is not escaped, and may be an agent's.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct AttemptView {
     /// Its result, if it has one yet.
     pub result: Option<AttemptResult>,
@@ -25,7 +24,6 @@ pub struct AttemptView {
 
 /// A labelled piece of text.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct ViewEntry {
     /// What it is, such as `says` or `calls`.
     pub label: String,
@@ -35,7 +33,7 @@ pub struct ViewEntry {
 
 impl AttemptView {
     /// Reads about `max_bytes` of text from an attempt's folder.
-    pub fn read(root: &Path, max_bytes: usize) -> Result<Self, RunError> {
+    pub fn read(root: &Path, max_bytes: usize) -> Result<Self, Error> {
         let result = AttemptResult::open(root)?;
         let mut transcript = entries(root, max_bytes / 3)?;
         if transcript.iter().all(|(label, _)| matches!(*label, "refused" | "put back" | "is asked"))

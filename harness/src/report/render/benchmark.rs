@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::{Map, Value, json};
 
 use crate::attempt::{AttemptResult, Status};
+use crate::error::Error;
 use crate::report::Report;
 use crate::report::stats::mean;
-use crate::run::{RunError, TaskEntry};
+use crate::run::TaskEntry;
 
 /// The figures that it summarises, each with the decimals of its difference.
 const FIGURES: [(&str, usize); 3] = [("pass_rate", 2), ("time_seconds", 1), ("tokens", 0)];
@@ -15,7 +16,7 @@ const FIGURES: [(&str, usize); 3] = [("pass_rate", 2), ("time_seconds", 1), ("to
 impl Report {
     /// The run in skill-creator's format, where a pass rate is the share of a trial's assertions that
     /// passed. Trigger cases and errors are left out.
-    pub fn benchmark(&self) -> Result<Value, RunError> {
+    pub fn benchmark(&self) -> Result<Value, Error> {
         let trials = &self.trials;
         let tasks: Vec<usize> = (0..trials.tasks.len())
             .filter(|task| trials.tasks[*task].trigger_query.is_none())
@@ -46,7 +47,7 @@ impl Report {
             }
         }
         if runs.is_empty() {
-            return Err(RunError::Request(format!(
+            return Err(Error::usage(format!(
                 "{} has no graded trial but of trigger cases, which benchmark.json cannot hold; choose another format",
                 self.run_id
             )));

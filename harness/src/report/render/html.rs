@@ -7,10 +7,10 @@ use askama::Template;
 use super::words::shortened;
 use super::{AttemptView, Sheet, legible, percent, range};
 use crate::attempt::Status;
+use crate::error::Error;
 use crate::fs::IoError;
 use crate::report::trials::Trial;
 use crate::report::{Report, Verdict};
-use crate::run::RunError;
 use crate::text::counted;
 
 /// The attempts share this much text, so that a page stays quick however many there are.
@@ -101,7 +101,7 @@ fn positions(value: Option<f64>, interval: Option<[f64; 2]>, least: f64) -> Opti
 
 impl Report {
     /// A self-contained page, with each attempt's transcript, diff and check output.
-    pub fn html(&self) -> Result<String, RunError> {
+    pub fn html(&self) -> Result<String, Error> {
         // An attempt that did not pass is the likelier to be read, and gets three shares.
         let shares = |trial: &Trial| if trial.status == Status::Passed { 1 } else { 3 };
         let share = DETAIL_BYTES
@@ -205,7 +205,7 @@ impl Report {
         original.filter(|_| is_last_twin).and_then(|name| self.trials.agent(name)).unwrap_or(agent)
     }
 
-    fn attempt(&self, title: &str, trial: &Trial, bytes: usize) -> Result<Attempt, RunError> {
+    fn attempt(&self, title: &str, trial: &Trial, bytes: usize) -> Result<Attempt, Error> {
         let view = AttemptView::read(&trial.root, bytes)?;
         let mut facts = view.facts();
         facts.extend(

@@ -2,8 +2,8 @@
 
 use super::legible;
 use crate::attempt::{AttemptResult, Status};
+use crate::error::Error;
 use crate::report::{Report, SkillSummary, Verdict};
-use crate::run::RunError;
 
 fn escape(text: &str) -> String {
     quick_xml::escape::escape(legible(text)).into_owned()
@@ -40,7 +40,7 @@ fn rows_suite(name: &str, rows: &[SkillSummary]) -> String {
 
 impl Report {
     /// JUnit XML.
-    pub fn junit(&self) -> Result<String, RunError> {
+    pub fn junit(&self) -> Result<String, Error> {
         let mut xml = format!(
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"{}\">\n",
             escape(&self.run_id)

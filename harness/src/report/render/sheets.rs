@@ -4,7 +4,6 @@ use super::words::{NONE, percent, range, shortened};
 use crate::report::{AgentSummary, CellSummary, CheckSummary, Report, TriggerRate, checks};
 
 /// A table of plain text that is not escaped yet, whose first row is its header.
-#[doc(hidden)]
 pub type Sheet = Vec<Vec<String>>;
 
 impl Report {
@@ -32,7 +31,6 @@ impl Report {
     }
 
     /// A row for each task but a trigger case, and a column for each agent.
-    #[doc(hidden)]
     pub fn task_sheet(&self) -> Sheet {
         let cell = |cell: &CellSummary| match cell.interval {
             Some(_) => format!("{} ({})", cell.fraction(), range(cell.interval)),
@@ -57,7 +55,6 @@ impl Report {
 
     /// A row for each check and assertion, unless it is a manifest task's only one, whose row would
     /// repeat the task's. Text is cut to `width` characters.
-    #[doc(hidden)]
     pub fn check_sheet(&self, width: usize) -> Sheet {
         let mut sheet = vec![self.header(&["task", "check"], &["note"])];
         for (index, task) in self.trials.tasks.iter().enumerate() {
@@ -85,7 +82,6 @@ impl Report {
     }
 
     /// A row for each skill and agent that a check asks about.
-    #[doc(hidden)]
     pub fn trigger_sheet(&self) -> Sheet {
         let figures = |rate: &TriggerRate| match rate.total {
             0 => NONE.to_owned(),
@@ -105,7 +101,6 @@ impl Report {
     }
 
     /// A row for each query on which a skill did not always do as it should. Text is cut to `width` characters.
-    #[doc(hidden)]
     pub fn wrong_query_sheet(&self, width: usize) -> Sheet {
         let mut sheet = vec![["task", "agent", "went wrong", "query"].map(str::to_owned).into()];
         for triggers in &self.triggers {
@@ -134,7 +129,6 @@ impl Report {
     }
 
     /// A row for each agent. A column that no agent has a figure for is left out.
-    #[doc(hidden)]
     pub fn agent_sheet(&self) -> Sheet {
         // The most tries that every agent has a figure for.
         let graded = || self.agents.iter().filter(|agent| agent.tasks > 0);

@@ -115,19 +115,16 @@ pub(in crate::report) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -
 
 impl Report {
     /// A row for each skill and comparison, worst first.
-    #[doc(hidden)]
     pub fn skill_sheet(&self) -> Sheet {
         sheet("skill", &self.skills)
     }
 
     /// The same for trigger queries, where a trial passes if the skill fired as it should.
-    #[doc(hidden)]
     pub fn triggering_sheet(&self) -> Sheet {
         sheet("triggering of", &self.triggering)
     }
 
     /// If so, a figure for all tasks could hide the fall of one skill behind the gain of another.
-    #[doc(hidden)]
     pub fn has_several_skills(&self) -> bool {
         self.skills
             .iter()
@@ -135,7 +132,6 @@ impl Report {
     }
 
     /// How many skills have each verdict, naming those that need attention.
-    #[doc(hidden)]
     pub fn skill_headline(&self) -> Option<String> {
         let first = self.skills.first()?;
         let is_one_comparison = self.skills.iter().all(|row| row.arms() == first.arms());
@@ -168,7 +164,12 @@ impl Report {
             format!(", in {} comparisons", self.skills.len())
         };
         let never_passes = |row: &&SkillSummary| {
-            row.verdict == Verdict::Inconclusive && row.passed.trials == 0 && row.passed.of > 0
+            row.verdict == Verdict::Inconclusive
+                && row.passed.of > 0
+                && self
+                    .skills
+                    .iter()
+                    .all(|other| other.skill != row.skill || other.passed.trials == 0)
         };
         let at_zero =
             some_of(self.skills.iter().filter(never_passes).map(|row| row.skill.as_str()));
@@ -181,7 +182,6 @@ impl Report {
     }
 
     /// What was tested: the commit, the models that answered, and the judge.
-    #[doc(hidden)]
     pub fn provenance(&self) -> Option<String> {
         let edits = if self.has_uncommitted_edits { " with uncommitted edits" } else { "" };
         let commit = self.commit.as_ref().map(|commit| format!("Commit {commit:.12}{edits}."));
@@ -195,7 +195,6 @@ impl Report {
     }
 
     /// What to do about the skills that need it, the most pressing first.
-    #[doc(hidden)]
     pub fn next_steps(&self) -> Vec<String> {
         let (run, all) = (&self.run_id, || self.skills.iter().chain(&self.triggering));
         let names = |is_named: &dyn Fn(&SkillSummary) -> bool| {

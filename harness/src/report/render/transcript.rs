@@ -3,9 +3,9 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
+use crate::error::Error;
 use crate::fs::Dir;
 use crate::journal::{self, Event};
-use crate::run::RunError;
 
 /// Up to `most` bytes from the start or the end of an attempt's file. A run may come from anywhere,
 /// so no symlink is followed, and what cannot be read is empty.
@@ -41,7 +41,7 @@ pub(super) fn read_end(root: &Path, name: &str, most: usize) -> String {
 }
 
 /// The agent's events, each as a label and a text, in about `most` bytes.
-pub(super) fn entries(root: &Path, most: usize) -> Result<Vec<(&'static str, String)>, RunError> {
+pub(super) fn entries(root: &Path, most: usize) -> Result<Vec<(&'static str, String)>, Error> {
     let mut all: Vec<_> =
         journal::read(root)?.into_iter().filter_map(|record| entry(record.event)).collect();
     let (each, mut room) = ((most / all.len().max(1)).max(200), most);

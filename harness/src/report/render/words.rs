@@ -45,7 +45,6 @@ pub(super) fn shortened(text: &str, width: usize) -> String {
 
 impl Report {
     /// What the run used, and what more would settle. It is not escaped.
-    #[doc(hidden)]
     pub fn footnotes(&self) -> Vec<String> {
         let trials = &self.trials;
         let mut lines = Vec::from_iter(self.judge.as_ref().map(JudgeSummary::sentence));
@@ -200,7 +199,6 @@ impl Comparison {
     }
 
     /// What follows the headline: the wider claim, collapsed tasks, and what a trial uses. It is not escaped.
-    #[doc(hidden)]
     pub fn details(&self) -> Vec<String> {
         let on_others = match self.verdict {
             Verdict::Better | Verdict::Worse => {
@@ -254,7 +252,6 @@ impl Comparison {
     }
 
     /// The tasks that changed most, in words, not escaped.
-    #[doc(hidden)]
     pub fn changes(&self) -> Vec<String> {
         self.changed
             .iter()

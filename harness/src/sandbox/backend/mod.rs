@@ -30,7 +30,6 @@ use crate::text::printable;
 /// What enforces a plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Backend {
     /// bubblewrap, on Linux.
     Bwrap,
@@ -67,7 +66,6 @@ impl fmt::Display for Backend {
 
 /// A part of a plan that a back end cannot enforce.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Gap {
     /// The path that it is about, if it is about one.
     #[serde(skip)]
@@ -107,7 +105,6 @@ impl fmt::Display for Gap {
 
 /// A plan translated for a back end.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Description {
     /// Its arguments, rules or profile, a line at a time.
     pub lines: Vec<String>,

@@ -4,22 +4,22 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{InputContent, Suite, repository};
+use crate::error::Error;
 use crate::manifest::Project;
 use crate::path::collapse;
-use crate::source::SourceError;
-use crate::workspace::{SKILL_FILE, WorkspaceError, resolve_revision};
+use crate::workspace::{SKILL_FILE, resolve_revision};
 
 /// Keeps the suites that would run differently since the current branch left `revision`, committed or not.
 pub fn retain_changed(
     project: &Project,
     suites: &mut Vec<Suite>,
     revision: &str,
-) -> Result<(), SourceError> {
+) -> Result<(), Error> {
     let mut changes: HashMap<PathBuf, Changes> = HashMap::new();
     for root in suites.iter().map(|suite| &suite.repository.root) {
         if !changes.contains_key(root) {
             let (repository, commit) = resolve_revision(project, root, revision)?;
-            let mut paths = repository.changed_since(&commit).map_err(WorkspaceError::from)?;
+            let mut paths = repository.changed_since(&commit).map_err(Error::from)?;
             paths.retain(|path| !path.starts_with(project.output_root()));
             changes.insert(
                 root.clone(),
@@ -70,6 +70,9 @@ fn inputs(suite: &Suite) -> HashSet<PathBuf> {
         suite.repository.upwards(&suite.location).find(|folder| repository::is_skill(folder));
     let mut paths: HashSet<PathBuf> =
         own_skill.into_iter().chain([&*suite.location]).map(Path::to_owned).collect();
+    paths.extend(
+        suite.repository.upwards(&suite.location).take(3).map(|folder| folder.join(SKILL_FILE)),
+    );
     for case in &suite.runnable {
         let files = case.inputs.iter().filter_map(|input| {
             if let InputContent::Path(path) = &input.content { Some(path) } else { None }

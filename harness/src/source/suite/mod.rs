@@ -22,27 +22,28 @@ mod trigger_set;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-pub use changed::retain_changed;
-#[cfg(feature = "lint")]
-pub use lint::with_all_lint_rules;
 use rayon::prelude::*;
-use repository::Repository;
 use serde::Serialize;
-pub use starter::write_starter_suite;
 
-pub(super) use tasks::require_matches;
-
-use super::{Catalog, Found, Opened, Pick, SourceError, TaskSource};
+use super::{Catalog, Found, Opened, Pick, TaskSource};
+use crate::error::{Error, Kind};
 use crate::manifest::{CaseSettings, Id, Project, Task};
 use crate::path::WorkspacePath;
 use crate::progress::Monitor;
 use crate::text::printable;
 use crate::workspace::{SkippedCase, TaskOutline};
+use repository::Repository;
+
+pub use changed::retain_changed;
+#[cfg(feature = "lint")]
+pub use lint::with_all_lint_rules;
+pub use starter::write_starter_suite;
+
+pub(super) use tasks::require_matches;
 
 /// The format of a suite.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum SuiteFormat {
     /// skill-creator's `evals.json`, in any of its dialects.
     EvalsJson,
@@ -64,7 +65,6 @@ impl std::fmt::Display for SuiteFormat {
 
 /// One `evals.json`, one trigger set, or one plugin case folder.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Suite {
     /// Its file or folder, from the current folder if it is inside that.
     pub path: String,
@@ -91,7 +91,6 @@ pub struct Suite {
 
 /// Why a case cannot run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct SuiteProblem {
     /// The case's id; none if the whole file is unusable.
     pub case: Option<String>,
@@ -273,13 +272,13 @@ fn validate(case: &Case) -> Result<(), String> {
 }
 
 /// Finds and reads the suites at or beneath these paths, each of which must hold one. It runs nothing.
-pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, SourceError> {
+pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, Error> {
     let mut suites: Vec<Suite> = Vec::new();
     let mut seen = HashSet::new();
     for path in paths {
         let shown = printable(&path.to_string_lossy()).into_owned();
         let mut real = path.canonicalize().map_err(|error| {
-            SourceError::Request(format!(
+            Error::usage(format!(
                 "cannot open `{shown}`: {error}{}",
                 similar_path(path).unwrap_or_default()
             ))
@@ -295,9 +294,12 @@ pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, S
         if found.is_empty() {
             let skill =
                 if real.join(crate::workspace::SKILL_FILE).is_file() { &shown } else { "SKILL" };
-            return Err(SourceError::NoSuite(format!(
-                "`{shown}` holds no evals.json, trigger set or plugin case; start one with `testbay init --skill {skill}`"
-            )));
+            return Err(Error::new(
+                Kind::NoInput,
+                format!(
+                    "`{shown}` holds no evals.json, trigger set or plugin case; start one with `testbay init --skill {skill}`"
+                ),
+            ));
         }
         suites.extend(found.into_iter().filter(|suite| seen.insert(suite.location.clone())));
     }
@@ -355,7 +357,7 @@ pub(super) struct Suites {
     pub suites: Vec<Suite>,
 }
 
-pub(super) fn find(path: &Path, catalog: &Catalog<'_>) -> Result<Option<Found>, SourceError> {
+pub(super) fn find(path: &Path, catalog: &Catalog<'_>) -> Result<Option<Found>, Error> {
     let suites = read_all(path, catalog.project);
     if suites.is_empty() {
         return Ok(None);
@@ -368,12 +370,7 @@ impl TaskSource for Suites {
         format!("suites {}", self.key.display())
     }
 
-    fn open(
-        &self,
-        picks: &[Pick],
-        _: &Catalog<'_>,
-        monitor: &Monitor,
-    ) -> Result<Opened, SourceError> {
+    fn open(&self, picks: &[Pick], _: &Catalog<'_>, monitor: &Monitor) -> Result<Opened, Error> {
         Ok(tasks::open(&self.suites, picks, monitor)?.into())
     }
 }

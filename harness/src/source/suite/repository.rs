@@ -99,6 +99,9 @@ impl Repository {
             }
         }
         match (&unnamed[..], name) {
+            ([other, ..], _) if other.parent().is_some_and(|all| all.ends_with("skills") && folder.parent().and_then(Path::parent) == Some(all)) => {
+                Err(format!("the folder that it is in has no {SKILL_FILE}; restore that, or remove the evals"))
+            }
             ([only], _) => Ok(only.clone()),
             ([], _) => Err(format!("there is no {SKILL_FILE} above or beside it; move it into its skill's evals/ folder")),
             (_, Some(name)) => Err(format!("no skill near it is named `{name}`; correct its `skill_name`")),

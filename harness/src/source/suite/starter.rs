@@ -6,24 +6,24 @@ use serde_json::json;
 
 use super::fields::read_text;
 use super::repository::{folder_name, is_skill};
+use crate::error::Error;
 use crate::fs::{Dir, write_atomic};
-use crate::source::SourceError;
 use crate::text::printable;
-use crate::workspace::{SKILL_FILE, WorkspaceError, front_matter_value};
+use crate::workspace::{SKILL_FILE, front_matter_value};
 
 /// Writes `evals/evals.json` and `evals/triggers.json` into a skill, and returns their paths. They are
 /// made from the skill's description, and run as they are.
-pub fn write_starter_suite(skill: &Path) -> Result<Vec<PathBuf>, SourceError> {
+pub fn write_starter_suite(skill: &Path) -> Result<Vec<PathBuf>, Error> {
     let skill = if skill.ends_with(SKILL_FILE) { skill.parent().unwrap_or(skill) } else { skill };
     let shown = printable(&skill.to_string_lossy()).into_owned();
     let folder = Path::new(".").join(skill).canonicalize().ok().filter(|folder| is_skill(folder));
     let folder = folder.ok_or_else(|| {
-        SourceError::Request(format!(
+        Error::usage(format!(
             "`{shown}` is not a folder with a {SKILL_FILE}; name the skill's own folder"
         ))
     })?;
     let text = read_text(&folder.join(SKILL_FILE))
-        .map_err(|cause| SourceError::Request(format!("{shown}/{SKILL_FILE}: {cause}")))?;
+        .map_err(|cause| Error::usage(format!("{shown}/{SKILL_FILE}: {cause}")))?;
     let name =
         front_matter_value(&text, "name").map_or_else(|| folder_name(&folder), str::to_owned);
     let description =
@@ -56,7 +56,7 @@ pub fn write_starter_suite(skill: &Path) -> Result<Vec<PathBuf>, SourceError> {
     if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
         let reason =
             format!("it exists, and `init` overwrites nothing; run it with `testbay run {shown}`");
-        return Err(WorkspaceError::Destination { path: taken.clone(), reason }.into());
+        return Err(Error::destination(&taken.clone(), &reason).into());
     }
     let evals_dir = Dir::open(&folder)?.subfolder("evals")?;
     for (name, content) in files {

@@ -7,23 +7,19 @@ use std::sync::Arc;
 use super::files::{Listing, Withhold, answer_key};
 use super::repository::folder_name;
 use super::{Case, InputContent, Suite};
+use crate::error::Error;
 use crate::fs::Dir;
 use crate::manifest::Id;
 use crate::path::WorkspacePath;
 use crate::progress::Monitor;
-use crate::source::{Pick, SourceError};
+use crate::source::Pick;
 use crate::text::{printable, suggest};
-use crate::workspace::HISTORY;
 use crate::workspace::{
-    Part, PinnedFiles, Plugin, PluginManifest, ResolvedTask, SKILL_FILE, Skill, SkippedCase,
-    TaskSet,
+    HISTORY, Part, PinnedFiles, Plugin, PluginManifest, ResolvedTask, SKILL_FILE, Skill,
+    SkippedCase, TaskSet,
 };
 
-pub(super) fn open(
-    suites: &[Suite],
-    picks: &[Pick],
-    monitor: &Monitor,
-) -> Result<TaskSet, SourceError> {
+pub(super) fn open(suites: &[Suite], picks: &[Pick], monitor: &Monitor) -> Result<TaskSet, Error> {
     require_matches(suites, picks)?;
     let mut set = TaskSet::default();
     let mut pinner = Pinner {
@@ -55,10 +51,7 @@ pub(super) fn open(
 }
 
 /// Fails for a pick that matches no case that can run.
-pub(in crate::source) fn require_matches(
-    suites: &[Suite],
-    picks: &[Pick],
-) -> Result<(), SourceError> {
+pub(in crate::source) fn require_matches(suites: &[Suite], picks: &[Pick]) -> Result<(), Error> {
     for pick in picks {
         let Pick::Id(id) = pick else { continue };
         if suites.iter().any(|suite| suite.picked(std::slice::from_ref(pick)).next().is_some()) {
@@ -73,7 +66,7 @@ pub(in crate::source) fn require_matches(
         });
         let names: Vec<String> =
             suites.iter().flat_map(Suite::named_tasks).map(|(name, _)| name).collect();
-        return Err(SourceError::Request(match problem {
+        return Err(Error::usage(match problem {
             Some((suite, problem)) => format!(
                 "case `{}` of {} cannot run: {}",
                 printable(id),

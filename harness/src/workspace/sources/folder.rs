@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::{Scan, WorkspaceError, quoted};
+use super::{Scan, quoted};
+use crate::error::Error;
 use crate::fs::{Dir, FileType, describe};
 use crate::manifest::lock;
 use crate::path::collision::fold;
@@ -13,7 +14,7 @@ use crate::tree::Content;
 use crate::tree::walk::walk;
 
 impl Scan<'_> {
-    pub(super) fn add_source(&mut self, source: &ProjectPath) -> Result<(), WorkspaceError> {
+    pub(super) fn add_source(&mut self, source: &ProjectPath) -> Result<(), Error> {
         let output_root = self.sources.project.manifest().output_root.as_str();
         // Folded, because a macOS volume would find the output root under any spelling.
         if Path::new(&fold(source.as_str())).starts_with(fold(output_root)) {
@@ -35,7 +36,7 @@ impl Scan<'_> {
         }
     }
 
-    fn open_parent(&self, path: &Path) -> Result<Dir, WorkspaceError> {
+    fn open_parent(&self, path: &Path) -> Result<Dir, Error> {
         let mut dir = self.sources.root.child(".")?;
         let mut reached = PathBuf::new();
         for name in path.parent().into_iter().flatten() {
@@ -54,7 +55,7 @@ impl Scan<'_> {
         Ok(dir)
     }
 
-    fn add_folder(&mut self, dir: &Dir, source: &Path) -> Result<(), WorkspaceError> {
+    fn add_folder(&mut self, dir: &Dir, source: &Path) -> Result<(), Error> {
         let output_root = self.sources.project.manifest().output_root.as_path();
         // The lock cannot hold its own checksum.
         let never =
@@ -83,7 +84,7 @@ impl Scan<'_> {
         name: &OsStr,
         path: PathBuf,
         file_type: FileType,
-    ) -> Result<Content, WorkspaceError> {
+    ) -> Result<Content, Error> {
         match file_type {
             FileType::Directory => Ok(Content::Folder),
             FileType::RegularFile => Ok(Content::File(path)),
@@ -96,7 +97,7 @@ impl Scan<'_> {
         }
     }
 
-    fn missing(&self, path: &Path) -> WorkspaceError {
+    fn missing(&self, path: &Path) -> Error {
         let root = self.sources.project.root().display();
         let hint = if self.is_prompt { "`prompt` names a file, and " } else { "" };
         self.refuse(format!(

@@ -7,9 +7,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use revision::Revisions;
-
-use super::WorkspaceError;
+use crate::error::{Error, Kind};
 use crate::fs::Dir;
 use crate::manifest::{Asset, Origin, Project, Symlinks, Task};
 use crate::path::WorkspacePath;
@@ -18,6 +16,8 @@ use crate::path::links::Links;
 use crate::progress::Monitor;
 use crate::text::printable;
 use crate::tree::{Content, Item, Layout};
+
+pub(crate) use revision::Revisions;
 
 /// One of the trees that make up a task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,7 +81,7 @@ pub(crate) struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub fn open(project: &'a Project, monitor: &'a Monitor) -> Result<Self, WorkspaceError> {
+    pub fn open(project: &'a Project, monitor: &'a Monitor) -> Result<Self, Error> {
         Ok(Self { project, root: Arc::new(Dir::open(project.root())?), monitor })
     }
 
@@ -90,7 +90,7 @@ impl<'a> Sources<'a> {
         &self,
         task: &Task,
         revisions: &mut Revisions,
-    ) -> Result<Vec<(Part, Layout)>, WorkspaceError> {
+    ) -> Result<Vec<(Part, Layout)>, Error> {
         let name = || WorkspacePath::new("prompt").expect("a valid path");
         let prompt: Vec<_> = task.prompt.iter().map(|p| Asset::file(p.clone(), name())).collect();
         let context: Vec<_> = task.build_context().into_iter().collect();
@@ -123,7 +123,7 @@ impl<'a> Sources<'a> {
         assets: &[Asset],
         is_prompt: bool,
         revisions: &mut Revisions,
-    ) -> Result<Layout, WorkspaceError> {
+    ) -> Result<Layout, Error> {
         let mut scan =
             Scan { sources: self, key, is_prompt, assets, index: 0, layout: Layout::default() };
         for (index, asset) in assets.iter().enumerate() {
@@ -160,12 +160,15 @@ impl<'a> Scan<'a> {
         if self.is_prompt { self.key.clone() } else { format!("{}[{index}]", self.key) }
     }
 
-    fn refuse(&self, message: impl fmt::Display) -> WorkspaceError {
-        WorkspaceError::Source(self.sources.project.complain(&self.key(self.index), message))
+    fn refuse(&self, message: impl fmt::Display) -> Error {
+        Error::caused_by(
+            Kind::Source,
+            self.sources.project.complain(&self.key(self.index), message),
+        )
     }
 
     /// Adds what is at `relative` inside the current asset.
-    fn push(&mut self, relative: &Path, content: Content) -> Result<(), WorkspaceError> {
+    fn push(&mut self, relative: &Path, content: Content) -> Result<(), Error> {
         self.sources.monitor.check()?;
         let path = (self.asset().workspace_path.join(relative))
             .map_err(|error| self.refuse(format!("{error}; rename it, or list it in `exclude`")))?;
@@ -176,13 +179,13 @@ impl<'a> Scan<'a> {
     }
 
     /// Adds an asset that is one file or symlink.
-    fn push_single(&mut self, source: &Path, content: Content) -> Result<(), WorkspaceError> {
+    fn push_single(&mut self, source: &Path, content: Content) -> Result<(), Error> {
         let keeps_name = self.asset().workspace_path.is_root();
         let name = source.file_name().filter(|_| keeps_name).map_or(Path::new("."), Path::new);
         self.push(name, content)
     }
 
-    fn symlink(&self, shown: &Path, target: Vec<u8>) -> Result<Content, WorkspaceError> {
+    fn symlink(&self, shown: &Path, target: Vec<u8>) -> Result<Content, Error> {
         let shown = quoted(shown);
         if self.is_prompt {
             return Err(
@@ -201,7 +204,7 @@ impl<'a> Scan<'a> {
             .ok_or_else(|| self.refuse(format!("the target of {shown} is not a UTF-8 path")))
     }
 
-    fn check_collisions(&self) -> Result<(), WorkspaceError> {
+    fn check_collisions(&self) -> Result<(), Error> {
         let items = &self.layout.items;
         let claims: Vec<Claim<'_>> = items
             .iter()
@@ -228,10 +231,10 @@ impl<'a> Scan<'a> {
         };
         let message = format!("{what}; rename one, change a `workspace_path`, or use `exclude`");
         let key = self.key(first.asset.max(second.asset));
-        Err(WorkspaceError::Collision(self.sources.project.complain(&key, message)))
+        Err(Error::caused_by(Kind::Collision, self.sources.project.complain(&key, message)))
     }
 
-    fn check_links(&self) -> Result<(), WorkspaceError> {
+    fn check_links(&self) -> Result<(), Error> {
         let symlinks = self.layout.items.iter().filter_map(|item| match &item.content {
             Content::Symlink(target) => Some((item, target.as_str())),
             _ => None,
@@ -245,7 +248,7 @@ impl<'a> Scan<'a> {
                     printable(target)
                 );
                 let complaint = self.sources.project.complain(&self.key(item.asset), message);
-                return Err(WorkspaceError::Source(complaint));
+                return Err(Error::caused_by(Kind::Source, complaint));
             }
         }
         Ok(())

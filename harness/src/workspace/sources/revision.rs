@@ -5,7 +5,8 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Scan, WorkspaceError, quoted};
+use super::{Scan, quoted};
+use crate::error::Error;
 use crate::fs::Context;
 use crate::git::{self, EntryKind, Repository};
 use crate::manifest::lock::Revision;
@@ -47,7 +48,7 @@ impl Scan<'_> {
         rev: &str,
         subdir: &ProjectPath,
         revisions: &mut Revisions,
-    ) -> Result<(), WorkspaceError> {
+    ) -> Result<(), Error> {
         let (repository, commit) = self.resolve(location, rev, revisions)?;
         let index = self.layout.repositories.len();
         let (mut blobs, mut found) = (repository.blobs()?, false);
@@ -75,7 +76,7 @@ impl Scan<'_> {
                     let mut target = Vec::new();
                     blobs.read(&entry.object, |blob| {
                         let read = blob.take(MAX_LINK_BYTES).read_to_end(&mut target);
-                        read.context("read", &entry.path).map_err(WorkspaceError::from)
+                        read.context("read", &entry.path).map_err(Error::from)
                     })?;
                     self.symlink(&entry.path, target)?
                 }
@@ -107,7 +108,7 @@ impl Scan<'_> {
         location: &str,
         rev: &str,
         revisions: &mut Revisions,
-    ) -> Result<(Repository, String), WorkspaceError> {
+    ) -> Result<(Repository, String), Error> {
         let known = revisions.known.iter().find(|known| known.git == location && known.rev == rev);
         let (is_known, wanted) =
             (known.is_some(), known.map_or(rev, |known| &known.commit).to_owned());

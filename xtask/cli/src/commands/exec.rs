@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use testbay_harness::process::Streams;
 use testbay_harness::progress::Monitor;
-use testbay_harness::run::{self, RunError};
+use testbay_harness::run;
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::options::confinement::Confinement;
@@ -46,9 +46,9 @@ impl Exec {
         // Apart, as Ctrl-C must stop the set-up, and later must reach the command.
         ui.watch(|monitor| Ok(run::set_up(&project, &tasks, &attempt, confinement, monitor)?))?;
         let streams = Streams::inherit(ui.forwarded_signals()?);
-        match run::exec(&project, &tasks, &attempt, &self.command, streams, confinement, &monitor) {
-            Err(RunError::Sandbox(error)) => Exit::of_child(Err(error), ui),
-            result => Exit::of_child(Ok(result?), ui),
-        }
+        Exit::of_child(
+            run::exec(&project, &tasks, &attempt, &self.command, streams, confinement, &monitor),
+            ui,
+        )
     }
 }

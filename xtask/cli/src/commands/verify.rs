@@ -2,7 +2,6 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use testbay_harness::internal::counted;
-use testbay_harness::pack;
 use testbay_harness::workspace::{self, Verified};
 
 use crate::exit::{Exit, Outcome};
@@ -43,7 +42,8 @@ impl Verify {
                 tasks = workspace::verify_sources(&project, &own, monitor)?;
             }
             if !others.is_empty() {
-                let selection = pack::select(&catalog(&project), &self.tasks, monitor)?;
+                let selection =
+                    testbay_harness::source::select(&catalog(&project), &self.tasks, monitor)?;
                 selection.verify(monitor)?;
                 referenced.extend(
                     selection.names().filter(|name| project.task(name).is_err()).map(str::to_owned),

@@ -34,8 +34,8 @@ pub(crate) struct Confinement {
 }
 
 impl Confinement {
-    pub fn for_attempts(&self) -> testbay_harness::attempt::Confinement {
-        let mut confinement = testbay_harness::attempt::Confinement::default();
+    pub fn for_attempts(&self) -> testbay_harness::environment::Confinement {
+        let mut confinement = testbay_harness::environment::Confinement::default();
         confinement.backend = self.chosen();
         confinement.best_effort = self.best_effort;
         confinement

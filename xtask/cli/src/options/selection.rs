@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use testbay_harness::manifest::Project;
 use testbay_harness::printable;
 use testbay_harness::progress::Monitor;
-use testbay_harness::source::{self, Catalog, SourceError};
+use testbay_harness::source::{self, Catalog};
 use testbay_harness::workspace::TaskSet;
 
 use crate::exit::Error;
@@ -133,7 +133,7 @@ impl Selection {
     fn approve(
         &self,
         ui: &Ui,
-        select: impl FnOnce(&Monitor) -> Result<source::Selection, SourceError>,
+        select: impl FnOnce(&Monitor) -> Result<source::Selection, testbay_harness::error::Error>,
     ) -> Result<TaskSet, Error> {
         ui.watch(|monitor| {
             let mut selection = select(monitor)?;

@@ -39,7 +39,6 @@ impl Bar {
                 }
                 self.bar.inc(items);
             }
-            _ => {}
         }
         if !self.shown.load(Relaxed) && self.began.elapsed() > APPEARS_AFTER {
             self.shown.store(true, Relaxed);

@@ -115,7 +115,6 @@ impl<'a> Live<'a> {
                     verdict(result)
                 ));
             }
-            _ => {}
         }
     }
 }

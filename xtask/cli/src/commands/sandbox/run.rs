@@ -78,6 +78,6 @@ impl Run {
         for denial in result.iter().flat_map(|finished| &finished.denials) {
             ui.warn(&denial.to_string());
         }
-        Exit::of_child(result.map(|finished| finished.ending), ui)
+        Exit::of_child(result.map(|finished| finished.ending).map_err(Into::into), ui)
     }
 }
