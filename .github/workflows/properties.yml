@@ -31,5 +31,5 @@ jobs:
           export PROPTEST_RNG_SEED=${SEED:-$SRANDOM}
           # Proptest would only warn about any other seed, and the tests would use their usual one.
           [[ $PROPTEST_RNG_SEED =~ ^[0-9]{1,19}$ ]] || { echo "::error::The seed must be a whole number."; exit 1; }
-          echo "::notice::To replay: PROPTEST_RNG_SEED=$PROPTEST_RNG_SEED cargo test -p testbay-harness --lib"
-          cargo test -p testbay-harness --lib
+          echo "::notice::To replay: PROPTEST_RNG_SEED=$PROPTEST_RNG_SEED cargo test --workspace --lib"
+          cargo test --workspace --lib

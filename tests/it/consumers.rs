@@ -45,13 +45,15 @@ static PACKAGES: LazyLock<(PathBuf, String)> = LazyLock::new(|| {
     must(
         &folder,
         &format!(
-            "for name in testbay testbay-cli testbay-harness; do tar -xmzf \"$CARGO_TARGET_DIR/package/$name-{VERSION}.crate\"; done"
+            "for file in \"$CARGO_TARGET_DIR\"/package/*-{VERSION}.crate; do tar -xmzf \"$file\"; done"
         ),
     );
     let patch = |name: &str| format!("{name}.path = '{}/{name}-{VERSION}'\n", folder.display());
     let table = format!(
         "[patch.crates-io]\n{}{}",
-        ["testbay", "testbay-cli", "testbay-harness"].map(patch).concat(),
+        ["", "-base", "-cli", "-engine", "-harness", "-lint", "-runs", "-sandbox", "-tasks"]
+            .map(|part| patch(&format!("testbay{part}")))
+            .concat(),
         profile()
     );
     (folder, table)

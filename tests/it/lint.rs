@@ -1,6 +1,6 @@
 use predicates::prelude::*;
 use predicates::str::contains;
-use testbay_harness::lint::{Rule, Scope};
+use testbay_lint::{Rule, Scope};
 
 use crate::support::{Project, repository, stdout};
 
@@ -125,7 +125,7 @@ fn file_text_stays_text_in_every_format() {
     for format in ["human", "concise", "json", "sarif", "github"] {
         let output = stdout(&project.run(&format!("lint-scratch --format {format}")).code(1));
         assert!(
-            !output.contains(|c: char| c != '\n' && testbay_harness::internal::is_unprintable(c)),
+            !output.contains(|c: char| c != '\n' && testbay_base::text::is_unprintable(c)),
             "{output:?}"
         );
         assert!(!output.contains("\n::error"), "{output:?}");

@@ -27,7 +27,6 @@ mod install;
 mod interruption;
 mod isolation;
 mod json;
-mod layers;
 mod limits;
 mod lint;
 mod lint_fix;

@@ -5,15 +5,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Failed, Trial};
+use testbay_base::progress::Monitor;
+use testbay_base::text::printable;
+use testbay_engine::run::{self, Options};
+use testbay_runs::result::Status;
+use testbay_tasks::manifest::Project;
+use testbay_tasks::source::{self, Catalog, Suite};
+use testbay_tasks::workspace::SkippedCase;
 
 use super::{or_fail, package_root};
-use crate::attempt::Status;
-use crate::manifest::Project;
-use crate::progress::Monitor;
-use crate::run::{self, Options};
-use crate::source::{self, Catalog, Suite};
-use crate::text::printable;
-use crate::workspace::SkippedCase;
 
 /// The `main` of a `harness = false` test target: one test for each case of the suites at `path`, which starts at
 /// the package. They cost money, so they are ignored unless the test runner is given `--ignored`.

@@ -27,22 +27,24 @@ fn or_fail<T>(result: Result<T, impl std::fmt::Display>) -> T {
     }
 }
 
-/// Panics, listing the findings, unless `lint-scratch` would pass these skills. A relative path starts
+/// Panics, listing the findings, unless `testbay lint` would pass these skills. A relative path starts
 /// at the package, and one that holds nothing to lint fails too.
 ///
 /// ```
 /// # let skills = tempfile::tempdir()?;
-/// # std::fs::write(skills.path().join("SKILL.md"), "Keep notes in the project.")?;
+/// # std::fs::write(skills.path().join("notes.sh"), "echo Keep notes in the project.")?;
 /// testbay_harness::testing::assert_clean(&skills);
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[cfg(feature = "lint")]
 #[track_caller]
 pub fn assert_clean(skills: impl AsRef<std::path::Path>) {
-    use crate::text::printable;
-    let project = or_fail(crate::manifest::Project::discover_if_any(package_root()));
-    let options = project.map(|project| project.lint_options()).unwrap_or_default();
-    let report = or_fail(crate::lint::lint(&[package_root().join(skills)], &options));
+    use testbay_base::text::printable;
+    let project = or_fail(testbay_tasks::manifest::Project::discover_if_any(package_root()));
+    let options = testbay_tasks::source::with_all_lint_rules(
+        project.map(|project| project.lint_options()).unwrap_or_default(),
+    );
+    let report = or_fail(testbay_lint::lint(&[package_root().join(skills)], &options));
     let findings = report.findings.iter().map(|f| {
         format!("{}:{}:{}: [{}] {}; {}", f.path, f.line, f.column, f.rule, f.message, f.help)
     });

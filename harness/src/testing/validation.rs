@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Failed, Trial};
+use testbay_base::progress::Monitor;
+use testbay_engine::run::{self, ValidateOptions};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::workspace::TaskSet;
 
 use super::{or_fail, package_root};
-use crate::manifest::Project;
-use crate::progress::Monitor;
-use crate::run::{self, ValidateOptions};
-use crate::workspace::TaskSet;
 
 /// The `main` of a `harness = false` test target: one test for each of the project's own tasks, named
 /// by its id, under `cargo test` and cargo-nextest.
@@ -46,7 +46,10 @@ fn validate(project: &Project, id: String) -> Result<(), Failed> {
         .iter()
         .filter_map(|step| Some(format!("{}: {}", step.name, step.problem.as_ref()?)))
         .collect();
-    let lines: Vec<_> =
-        problems.iter().flat_map(|problem| problem.lines()).map(crate::text::printable).collect();
+    let lines: Vec<_> = problems
+        .iter()
+        .flat_map(|problem| problem.lines())
+        .map(testbay_base::text::printable)
+        .collect();
     if problems.is_empty() { Ok(()) } else { Err(lines.join("\n").into()) }
 }

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use testbay_base::fs::Dir;
+use testbay_base::progress::Monitor;
+use testbay_tasks::manifest::Project;
+use testbay_tasks::workspace::TaskSet;
+
 use super::{or_fail, package_root};
-use crate::fs::Dir;
-use crate::manifest::Project;
-use crate::progress::Monitor;
-use crate::workspace::TaskSet;
 
 /// A task's assets in a temp folder, to which this dereferences.
 ///

@@ -17,7 +17,7 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
 /// The packages as others build them. Each set of features compiles the dependencies again, so this is a job
 /// of its own.
 pub fn packages(shell: &Shell) -> anyhow::Result<()> {
-    for feature in ["lint", "source", "run", "serve"] {
+    for feature in ["source", "lint", "run"] {
         cmd!(shell, "cargo clippy -p testbay-harness --no-default-features --features {feature} -- -D warnings").run()?;
     }
     cmd!(shell, "cargo clippy -p testbay-cli --all-targets -- -D warnings").run()?;

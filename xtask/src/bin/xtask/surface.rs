@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::ensure;
-use testbay_harness::manifest::Manifest;
+use testbay_tasks::manifest::Manifest;
 use xshell::Shell;
 
 const FILE: &str = "tests/surface.txt";

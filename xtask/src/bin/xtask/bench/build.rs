@@ -19,7 +19,7 @@ pub fn run(shell: &Shell, table: &mut Table) -> anyhow::Result<()> {
     let (ours, released) = (from_clean(crate::repository(), lint)?, from_clean(released, lint)?);
     table.ratio("cold `cargo xtask lint-scratch` / the released commit's", ours, released, 0.75);
 
-    let (few, all) = (other_xtask("testbay-cli", "xtask/cli")?, other_xtask("testbay", ".")?);
+    let (few, all) = (other_xtask("testbay-cli", "harness/cli")?, other_xtask("testbay", ".")?);
     table.ratio("another project's xtask: testbay-cli / testbay", few, all, 0.5);
     Ok(())
 }

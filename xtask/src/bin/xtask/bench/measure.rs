@@ -92,11 +92,7 @@ impl Table {
     }
 
     pub fn finish(self) -> anyhow::Result<()> {
-        ensure!(
-            self.missed == 0,
-            "{} missed",
-            testbay_harness::internal::counted(self.missed, "target")
-        );
+        ensure!(self.missed == 0, "{} missed", testbay_base::text::counted(self.missed, "target"));
         Ok(())
     }
 }

@@ -1,0 +1,45 @@
+//! Keeping a sandbox alive after its command has ended, for the servers that the command left running.
+
+use std::fmt;
+use std::io::PipeReader;
+use std::sync::{Mutex, PoisonError};
+
+use rustix::process::Pid;
+
+use super::SupervisedChild;
+
+/// Runs the command that follows, then reports its status to the file `$0` and stays, unless only this shell and
+/// the namespace's first process are left. It uses only built-ins, as the agent may have removed any program.
+pub const KEEP_ALIVE_SCRIPT: &str = r#""$@"; status=$?; set -- /proc/[0-9]*; [ $# -le 2 ] && exit $status
+echo "{\"exit-code\": $status, \"stays\": true}" >"$0"; while :; do kill -STOP $$; done"#;
+
+/// A sandbox that has outlived its command, if one has. Dropping this ends it.
+#[derive(Default)]
+pub struct Servers(Mutex<Option<SupervisedChild>>);
+
+impl Servers {
+    pub(super) fn keep(&self, child: SupervisedChild, outputs: impl Iterator<Item = PipeReader>) {
+        // A server that logs to a closed or full pipe would die or hang.
+        for mut pipe in outputs {
+            let _ = rustix::io::ioctl_fionbio(&pipe, false);
+            let _ = std::thread::Builder::new()
+                .spawn(move || std::io::copy(&mut pipe, &mut std::io::sink()));
+        }
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(child);
+    }
+
+    /// The first process of the sandbox, while that is kept.
+    pub fn init(&self) -> Option<Pid> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_ref()?.init()
+    }
+
+    pub fn stop(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
+
+impl fmt::Debug for Servers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Servers").field(&self.init()).finish()
+    }
+}

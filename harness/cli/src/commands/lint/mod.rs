@@ -1,0 +1,206 @@
+mod diff;
+mod github;
+mod human;
+mod sarif;
+
+use std::path::PathBuf;
+
+use testbay_base::error::Kind;
+use testbay_base::text::counted;
+use testbay_lint as lint;
+use testbay_lint::{Fixing, Options, Report, Rule, Scope, Severity};
+
+use crate::exit::{Error, Exit, Outcome};
+use crate::options::globals::Format;
+use crate::ui::Ui;
+
+/// Find unsafe temporary files in skills
+///
+/// This is `lint` with only the rules about temp files.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay lint-scratch\n  testbay lint-scratch skills --fix\n  testbay lint-scratch --explain shared-root\n  testbay lint-scratch --baseline lint-baseline.json --update-baseline"
+)]
+pub(crate) struct LintScratch {
+    #[command(flatten)]
+    pub flags: LintFlags,
+}
+
+/// Find what will break a skill on someone else's machine
+///
+/// Checks front matter, links and scripts, shell that works on one platform only, evals and temp
+/// files. It never runs what it reads, and needs no manifest. Exits 1 when there are findings.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay lint\n  testbay lint skills --fix\n  testbay lint --explain missing-file"
+)]
+pub(crate) struct Lint {
+    #[command(flatten)]
+    pub flags: LintFlags,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct LintFlags {
+    /// Files and folders [default: the current folder]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Use only these rules
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    select: Vec<Rule>,
+    /// Use these rules too
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    extend_select: Vec<Rule>,
+    /// Leave these rules out
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    ignore: Vec<Rule>,
+    /// Make the rewrites that are safe, and report what is left
+    #[arg(long)]
+    fix: bool,
+    /// Print the safe rewrites as a patch, and change nothing
+    #[arg(long)]
+    diff: bool,
+    /// Accept the findings recorded in this file
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Record the present findings in the baseline
+    #[arg(long, conflicts_with = "diff")]
+    update_baseline: bool,
+    /// Also walk into tests, changelogs, vendored code and what git ignores
+    #[arg(long)]
+    all_files: bool,
+    /// Pass over a named file too, if a walk would have
+    #[arg(long)]
+    force_exclude: bool,
+    /// Print a rule's manual
+    #[arg(long, value_name = "RULE", conflicts_with_all = ["paths", "fix", "diff"])]
+    explain: Option<Rule>,
+}
+
+impl LintFlags {
+    pub const FORMATS: &[Format] =
+        &[Format::Human, Format::Concise, Format::Json, Format::Sarif, Format::Github];
+
+    pub fn run(self, scope: Scope, ui: &Ui) -> Outcome {
+        if let Some(rule) = self.explain {
+            let explanation = serde_json::json!({ "rule": rule, "manual": rule.manual() });
+            ui.result(&explanation, || format!("# {rule}\n\n{}", rule.manual()))?;
+            return Ok(Exit::SUCCESS);
+        }
+        let options = self.options(scope, ui)?;
+        let report = match (self.update_baseline, &options.baseline) {
+            (false, _) => lint::lint(&self.paths, &options)?,
+            (true, Some(file)) => lint::update_baseline(file, &self.paths, &options)?,
+            (true, None) => {
+                return Err(Error::usage(
+                    "--update-baseline needs --baseline FILE, or `baseline` in [lint]",
+                ));
+            }
+        };
+        warn_of(&report.skipped, ui);
+        // pre-commit may well pass nothing but excluded files.
+        if report.files == 0 && report.skipped.is_empty() && !self.force_exclude {
+            let message = "nothing to lint: no Markdown file and no script was found; \
+                           check the path, or add --all-files to include tests and ignored files";
+            return Err(Error::new(Kind::NoInput, message));
+        }
+
+        let shows_patch = self.diff && matches!(ui.format(), Format::Human | Format::Concise);
+        match ui.format() {
+            _ if shows_patch => diff::print(&report, ui)?,
+            Format::Json => ui.json(&report)?,
+            Format::Sarif => ui.json(&sarif::render(&report, scope))?,
+            Format::Github => github::print(&report, ui)?,
+            Format::Concise => ui.print(&human::concise(&report))?,
+            _ => ui.print(&human::full(&report))?,
+        }
+        ui.status(&summary(&report, &options));
+        let is_incomplete = report.skipped.iter().any(|skipped| skipped.unreadable);
+        Ok(match report.files {
+            _ if is_incomplete => Exit::MACHINE,
+            0 if !self.force_exclude => Exit::INVALID,
+            _ => Exit::check(report.passed()),
+        })
+    }
+
+    fn options(&self, scope: Scope, ui: &Ui) -> Result<Options, Error> {
+        if let Some(rule) =
+            self.select.iter().chain(&self.extend_select).find(|rule| !scope.has(**rule))
+        {
+            return Err(Error::usage(format!(
+                "`{rule}` is not about temp files; use `testbay lint`"
+            )));
+        }
+        let mut options =
+            ui.project_if_any()?.map(|project| project.lint_options()).unwrap_or_default();
+        if scope == Scope::All {
+            options = testbay_tasks::source::with_all_lint_rules(options);
+        }
+        if !self.select.is_empty() {
+            // The command line has the last word over the manifest.
+            options.settings.ignore.retain(|rule| !self.select.contains(rule));
+            options.settings.select = Some(self.select.clone());
+            options.settings.extend_select.clear();
+        }
+        options.settings.extend_select.extend(&self.extend_select);
+        options.settings.ignore.extend(&self.ignore);
+        options.baseline = self.baseline.clone().or(options.baseline);
+        options.all_files = self.all_files;
+        options.force_exclude = self.force_exclude;
+        options.fixing = match (self.diff, self.fix) {
+            (true, _) => Fixing::Preview,
+            (false, true) => Fixing::Write,
+            (false, false) => Fixing::No,
+        };
+        Ok(options)
+    }
+}
+
+fn summary(report: &Report, options: &Options) -> String {
+    if report.files == 0 {
+        return if report.skipped.is_empty() {
+            "Nothing to lint."
+        } else {
+            "No file could be linted."
+        }
+        .to_owned();
+    }
+    let found = match report.findings.len() {
+        0 if !report.skipped.is_empty() => {
+            return format!(
+                "{} could not be linted; {} passed.",
+                counted(report.skipped.len(), "file"),
+                report.files
+            );
+        }
+        0 => "No findings".to_owned(),
+        count => counted(count, "finding"),
+    };
+    let fixable = report
+        .findings
+        .iter()
+        .filter(|finding| finding.fixable && options.fixing != Fixing::Write)
+        .count();
+    let notes = [
+        (report.fixed, "fixed"),
+        (fixable, "fixable with --fix"),
+        (report.baselined, "in the baseline"),
+        (report.skipped.len(), "skipped"),
+    ];
+    let notes: String = notes
+        .iter()
+        .filter(|note| note.0 > 0)
+        .map(|(count, what)| format!("; {count} {what}"))
+        .collect();
+    format!("{found} in {}{notes}.", counted(report.files, "file"))
+}
+
+/// The word that terminals, SARIF and GitHub all use.
+fn level(severity: Severity) -> &'static str {
+    if severity == Severity::Error { "error" } else { "warning" }
+}
+
+pub(super) fn warn_of(skipped: &[lint::Skipped], ui: &Ui) {
+    for file in skipped {
+        ui.warn(&format!("skipped {}: {}", testbay_base::text::printable(&file.path), file.reason));
+    }
+}

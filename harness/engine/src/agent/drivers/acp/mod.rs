@@ -1,0 +1,61 @@
+//! An agent that speaks the Agent Client Protocol. One process lasts for all of a task's turns.
+
+mod client;
+mod tool_call;
+mod updates;
+
+use std::path::PathBuf;
+
+use testbay_base::process::Ending;
+
+use super::Driver;
+use super::command::ShellCommand;
+use super::program::{Conversation, ProgramOutput};
+use crate::agent::summary::EventSummary;
+use crate::agent::{AgentContext, ResolvedAgent};
+use crate::attempt::AttemptError;
+use crate::environment::SandboxCommand;
+
+pub(in crate::agent) use client::connect;
+
+pub(super) struct AcpDriver(pub ShellCommand);
+
+impl Driver for AcpDriver {
+    fn run(
+        &self,
+        agent: &ResolvedAgent,
+        context: AgentContext<'_>,
+        summary: &mut EventSummary<'_>,
+    ) -> Result<Ending, AttemptError> {
+        let output = self.0.start(agent, context, |command, arguments| {
+            converse(&command, arguments, agent.config.model.as_deref(), agent, context, summary)
+        })?;
+        output.require_model_answered(summary)?;
+        Ok(output.ending)
+    }
+
+    fn has_events(&self) -> bool {
+        true
+    }
+
+    fn installation(&self) -> &[PathBuf] {
+        self.0.installation()
+    }
+}
+
+/// Gives the program the prompt and then each follow-up, for as long as its turns end well.
+pub(super) fn converse(
+    command: &SandboxCommand<'_>,
+    arguments: &[String],
+    model: Option<&str>,
+    agent: &ResolvedAgent,
+    context: AgentContext<'_>,
+    summary: &mut EventSummary<'_>,
+) -> Result<ProgramOutput, AttemptError> {
+    let prompt = String::from_utf8_lossy(context.task.prompt(context.monitor)?.unwrap_or_default());
+    let prompts = [prompt.into_owned()].into_iter().chain(context.task.config.follow_ups.clone());
+    let (stdin, events) = connect(prompts.collect(), &command.workspace_inside, model)?;
+    let mut conversation = Conversation::new(agent, context, summary)?;
+    let ending = conversation.run(command, arguments, stdin, Some(events));
+    conversation.finish(ending)
+}

@@ -1,0 +1,96 @@
+//! An agent that a shell command starts.
+
+use std::path::PathBuf;
+
+use testbay_base::process::Ending;
+use testbay_runs::journal::Cause;
+use testbay_sandbox::Host;
+use testbay_tasks::manifest::{Agent, Project, StreamFormat};
+use testbay_tasks::workspace::is_named_like_key;
+
+use super::Driver;
+use super::entry_point::MissingEntryPoint;
+use super::program::{Program, ProgramOutput};
+use crate::agent::summary::EventSummary;
+use crate::agent::{AgentContext, ResolvedAgent, installation};
+use crate::attempt::AttemptError;
+use crate::environment::SandboxCommand;
+
+pub(super) struct ShellCommand {
+    script: String,
+    stream: Option<StreamFormat>,
+    /// Where the programs that it names are installed.
+    installation: Vec<PathBuf>,
+    unset_variables: Vec<String>,
+}
+
+impl ShellCommand {
+    pub fn new(script: &str, agent: &Agent, project: &Project, host: &Host) -> Self {
+        let installation = installation::of_command(script, project.root(), host);
+        let is_unset = |name: &&String| !name.contains('*') && host.variable(name).is_none();
+        let unset_variables = agent.env.iter().filter(is_unset).cloned().collect();
+        Self { script: script.to_owned(), stream: agent.stream, installation, unset_variables }
+    }
+
+    /// Gives `converse` the sandbox and the command line, and fails if the command could not start.
+    pub fn start<'c>(
+        &self,
+        agent: &ResolvedAgent,
+        context: AgentContext<'c>,
+        converse: impl FnOnce(SandboxCommand<'c>, &[String]) -> Result<ProgramOutput, AttemptError>,
+    ) -> Result<ProgramOutput, AttemptError> {
+        let command = agent.command(context)?;
+        let missing =
+            MissingEntryPoint::find_all(&self.script, &agent.access.project_root, &command)?;
+        let output = converse(command, &["/bin/sh", "-c", &self.script].map(str::to_owned))?;
+        output.check_error_exit_codes(&agent.config)?;
+        let Ending::Exited(status) = output.ending else { return Ok(output) };
+        let missing = missing
+            .into_iter()
+            .find(|missing| missing.explains(&self.script, status, &output.stderr));
+        // A program that has no key at all need not say which variable it lacks.
+        let keys = || agent.config.env.iter().filter(|name| is_named_like_key(name.as_ref()));
+        let has_no_key = keys().all(|name| self.unset_variables.contains(name));
+        let explains = |name: &&String| {
+            status != 0
+                && (output.stderr.contains(*name) || (has_no_key && keys().any(|key| key == *name)))
+        };
+        let unset = self.unset_variables.iter().find(explains).map(|name| format!("the agent failed, and {name} of its `env` is not set; set it, or take it out of `env`"));
+        let module = self.script.split_whitespace().skip_while(|word| *word != "-m").nth(1);
+        let module = module.filter(|module| {
+            status != 0 && output.stderr.ends_with(&format!("No module named {module}"))
+        });
+        let module = module.map(|module| format!("the agent's module `{module}` is not in the sandbox; install it, or list it in the agent's `read`"));
+        if let Some(message) = missing.map(|missing| missing.message).or(module).or(unset) {
+            return Err(AttemptError::fault(
+                Cause::AgentStart,
+                format!("{message}\n{}", output.stderr),
+            ));
+        }
+        Ok(output)
+    }
+}
+
+impl Driver for ShellCommand {
+    fn run(
+        &self,
+        agent: &ResolvedAgent,
+        context: AgentContext<'_>,
+        summary: &mut EventSummary<'_>,
+    ) -> Result<Ending, AttemptError> {
+        let output = self.start(agent, context, |command, arguments| {
+            let program =
+                Program { first_turn: arguments, later_turns: arguments, stream: self.stream };
+            program.converse(command, agent, context, summary)
+        })?;
+        Ok(output.ending)
+    }
+
+    fn has_events(&self) -> bool {
+        self.stream.is_some()
+    }
+
+    fn installation(&self) -> &[PathBuf] {
+        &self.installation
+    }
+}

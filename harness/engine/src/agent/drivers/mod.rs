@@ -1,0 +1,108 @@
+//! The ways of starting an agent. Each is one file, listed in [`for_agent`].
+
+pub(super) mod acp;
+mod command;
+mod entry_point;
+mod nop;
+mod oracle;
+mod preset;
+mod program;
+mod replay;
+
+use std::path::PathBuf;
+
+use testbay_base::error::Error;
+use testbay_base::process::Ending;
+use testbay_base::tree::Checksum;
+use testbay_tasks::manifest::{Agent, Project};
+
+use super::summary::EventSummary;
+use super::{AgentContext, ResolvedAgent, ResolvedPreset};
+use crate::attempt::AttemptError;
+use crate::environment::SandboxContext;
+
+pub(super) use nop::Nop;
+pub(super) use oracle::Oracle;
+
+pub(super) trait Driver: Send + Sync {
+    /// Runs the agent to its end. Each of its events goes to the recorder and to `summary`.
+    fn run(
+        &self,
+        agent: &ResolvedAgent,
+        context: AgentContext<'_>,
+        summary: &mut EventSummary<'_>,
+    ) -> Result<Ending, AttemptError>;
+
+    /// Whether testbay can start the agent at all.
+    fn can_start(&self) -> bool {
+        true
+    }
+
+    /// Whether it follows a fixed script, and so says nothing about a model.
+    fn is_scripted(&self) -> bool {
+        false
+    }
+
+    /// Whether it reports its messages and tool calls.
+    fn has_events(&self) -> bool {
+        false
+    }
+
+    /// Whether it loads whole plugins. If not, their skills are installed like any others.
+    fn loads_plugins(&self) -> bool {
+        false
+    }
+
+    /// Whether it can be started with the options of a `claude plugin eval` case.
+    fn honours_case_options(&self) -> bool {
+        false
+    }
+
+    /// Whether it can be given a follow-up in the same conversation.
+    fn can_continue(&self) -> bool {
+        true
+    }
+
+    /// Covers any file of its own that decides what it does.
+    fn checksum(&self) -> Option<Checksum> {
+        None
+    }
+
+    /// Where it loads skills from, unless the agent has a `skills_dir`.
+    fn default_skills_dir(&self) -> &str {
+        ".agents/skills"
+    }
+
+    /// The preset that it starts, which knows its model service and its settings.
+    fn preset(&self) -> Option<&ResolvedPreset> {
+        None
+    }
+
+    /// Where its programs are installed, which its sandbox must show.
+    fn installation(&self) -> &[PathBuf] {
+        self.preset().map_or(&[], ResolvedPreset::installation)
+    }
+}
+
+/// The driver that an agent's settings ask for.
+pub(super) fn for_agent(
+    project: &Project,
+    agent: &Agent,
+    sandbox: &SandboxContext,
+) -> Result<Box<dyn Driver>, Error> {
+    let preset = ResolvedPreset::new(agent, project.root(), &sandbox.host).map_err(|problem| {
+        Error::usage(format!("agent `{}` cannot run, as {problem}", agent.id))
+    })?;
+    if let Some(preset) = preset {
+        return Ok(Box::new(preset::PresetDriver(preset)));
+    }
+    let shell = |script| command::ShellCommand::new(script, agent, project, &sandbox.host);
+    Ok(match agent {
+        Agent { command: Some(script), .. } => Box::new(shell(script)),
+        Agent { acp: Some(script), .. } => Box::new(acp::AcpDriver(shell(script))),
+        Agent { replay: Some(path), .. } => Box::new(replay::Replay::read(project, agent, path)?),
+        _ if agent.id.as_str() == Agent::NOP => Box::new(Nop),
+        _ if agent.id.as_str() == Agent::ORACLE => Box::new(Oracle),
+        _ => Box::new(nop::External),
+    })
+}

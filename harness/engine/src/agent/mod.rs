@@ -1,0 +1,97 @@
+//! Starting an agent, and reading what it does.
+//!
+//! A `ResolvedAgent` holds what all agents have: skills, variables, readable paths and limits. How it
+//! is started is up to its driver, in `drivers`. The vendors' agents are data, in `presets`.
+
+mod access;
+mod availability;
+mod drivers;
+mod files;
+mod installation;
+mod one_shot;
+mod own_files;
+mod presets;
+mod resolved;
+mod skill_use;
+mod skills;
+mod stream;
+mod summary;
+mod variables;
+pub(crate) mod version;
+
+pub(crate) use access::ReadAccess;
+pub use availability::PresetStatus;
+pub(crate) use files::AgentFiles;
+pub(crate) use installation::grant_installation;
+pub(crate) use one_shot::OneShot;
+pub(crate) use own_files::OwnFiles;
+pub(crate) use presets::ResolvedPreset;
+pub(crate) use resolved::{Accounting, ResolvedAgent};
+pub(crate) use skill_use::SkillCall;
+pub(crate) use variables::OwnVariables;
+
+use testbay_base::progress::Monitor;
+use testbay_runs::journal::SecretVariables;
+use testbay_sandbox::Host;
+use testbay_tasks::manifest::{Agent, Reach};
+use testbay_tasks::workspace::{Prepared, ResolvedTask, SkillSet};
+
+use crate::attempt::{AttemptFolders, Recorder};
+use crate::environment::Environment;
+use crate::models::{Meter, Place};
+
+/// What an agent or a judge may reach: its `network` or its preset's service, and its `extra_network`.
+pub(crate) fn network_of(agent: &Agent, preset: Option<&ResolvedPreset>) -> Result<Reach, String> {
+    let network = match (&agent.network, preset) {
+        (Some(declared), _) => declared.clone(),
+        (None, Some(preset)) => preset.default_network()?,
+        (None, None) => Reach::None,
+    };
+    Ok(network.with_hosts(&agent.extra_network))
+}
+
+/// The secrets of an agent or a judge: its preset's, and the caller's variables that its `env` names.
+pub(crate) fn secrets_of(
+    agent: &Agent,
+    preset: Option<&ResolvedPreset>,
+    host: &Host,
+) -> SecretVariables {
+    let mut secrets = preset.map(ResolvedPreset::secrets).unwrap_or_default();
+    let passed = host.variables_named(agent.env.iter().map(String::as_str)).into_iter();
+    secrets
+        .given
+        .extend(passed.filter(|(_, value)| !preset.is_some_and(|preset| preset.holds(value))));
+    secrets
+}
+
+/// The command that the manifest gives for an agent or a judge, as a shell would read it.
+pub(crate) fn command_text(agent: &Agent) -> String {
+    let of_preset =
+        agent.custom_preset.iter().flat_map(|custom| custom.command.iter().chain(&custom.acp));
+    let quoted = shlex::try_join(of_preset.map(String::as_str)).unwrap_or_default();
+    agent.command.clone().or(agent.acp.clone()).unwrap_or(quoted)
+}
+
+/// The attempt that an agent is to work on.
+#[derive(Clone, Copy)]
+pub(crate) struct AgentContext<'a> {
+    pub task: &'a ResolvedTask,
+    /// What is installed for this attempt: see `ResolvedAgent::skills_for`.
+    pub skills: &'a SkillSet,
+    pub prepared: &'a Prepared,
+    pub folders: &'a AttemptFolders<'a>,
+    pub environment: &'a Environment<'a>,
+    pub recorder: &'a Recorder<'a>,
+    pub meter: &'a std::sync::Arc<Meter>,
+    pub monitor: &'a Monitor,
+}
+
+/// Where the model of a command with this network is.
+pub(crate) fn place_of(network: &Reach) -> Place {
+    match network {
+        Reach::Hosts(hosts) if hosts.iter().all(|host| host.local_server().is_some()) => {
+            Place::Local
+        }
+        _ => Place::Hosted,
+    }
+}

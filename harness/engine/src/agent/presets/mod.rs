@@ -1,0 +1,114 @@
+//! The vendors' command-line agents. Each file holds one agent's table, and the reader of its stream.
+
+mod claude;
+mod codex;
+mod copilot;
+mod gemini;
+mod opencode;
+mod pi;
+mod provider;
+mod qwen;
+mod resolved;
+mod service;
+
+use testbay_tasks::manifest::{ClaudeOptions, Preset, StreamFormat};
+
+use super::stream::{EventStream, JournalReader};
+use provider::Provider;
+
+pub(super) use resolved::Protocol;
+pub(crate) use resolved::ResolvedPreset;
+
+fn spec(preset: Preset) -> &'static PresetSpec {
+    match preset {
+        Preset::Claude => &claude::SPEC,
+        Preset::Codex => &codex::SPEC,
+        Preset::Gemini => &gemini::SPEC,
+        Preset::OpenCode => &opencode::SPEC,
+        Preset::Copilot => &copilot::SPEC,
+        Preset::Qwen => &qwen::SPEC,
+        Preset::Pi => &pi::SPEC,
+        Preset::Custom => &PresetSpec::DEFAULTS,
+    }
+}
+
+pub(super) fn event_stream(format: StreamFormat) -> EventStream {
+    match format {
+        StreamFormat::Testbay => EventStream::new(JournalReader),
+        StreamFormat::Claude => EventStream::new(claude::Reader::default()),
+        StreamFormat::Codex => EventStream::new(codex::Reader::default()),
+        StreamFormat::Gemini => EventStream::new(gemini::Reader::default()),
+        StreamFormat::OpenCode => EventStream::new(opencode::Reader::default()),
+        StreamFormat::Copilot => EventStream::new(copilot::Reader::default()),
+        StreamFormat::Qwen => EventStream::new(qwen::Reader::default()),
+        StreamFormat::Pi => EventStream::new(pi::Reader::default()),
+    }
+}
+
+/// How to start one vendor's agent without a terminal, with the prompt on its standard input.
+pub(super) struct PresetSpec {
+    pub program: &'static str,
+    /// A program that must be on PATH too, because it would otherwise try to download that.
+    pub helper_program: Option<&'static str>,
+    pub arguments: &'static [&'static str],
+    /// These follow the agent's own `args`.
+    pub last_arguments: &'static [&'static str],
+    /// These continue its last conversation. It has none if it cannot.
+    pub continue_arguments: &'static [&'static str],
+    /// The option that loads a plugin's folder. Without one, it gets only the plugin's skills.
+    pub plugin_argument: Option<&'static str>,
+    /// The arguments for a `claude plugin eval` case, if it can honour one's options.
+    pub case_arguments: Option<fn(&ClaudeOptions) -> Vec<String>>,
+    /// These are added when it is the judge.
+    pub judge_arguments: &'static [&'static str],
+    pub stream: Option<StreamFormat>,
+    pub skills_dir: &'static str,
+    /// The model services that it can use. Where several have a key, the first is chosen.
+    providers: &'static [Provider],
+    /// Whether it names a model as `provider/model`.
+    pub model_names_provider: bool,
+    /// The variable that names its state folder.
+    pub state_variable: Option<&'static str>,
+    /// That folder, from the attempt's home folder.
+    pub state_folder: &'static str,
+    /// Variables that turn off telemetry and updates.
+    pub variables: &'static [(&'static str, &'static str)],
+    /// Settings files for the same purpose.
+    pub home_files: &'static [HomeFile],
+    /// A variable that names where it puts temporary files, if it ignores `TMPDIR` for some.
+    pub temp_variable: Option<&'static str>,
+    /// A variable that is set to 1 to tell it that it runs in a sandbox.
+    pub sandboxed_variable: Option<&'static str>,
+    /// Whether it misbehaves when its state folder is inside the temp folder.
+    pub refuses_state_in_temp: bool,
+}
+
+pub(super) struct HomeFile {
+    pub path: &'static str,
+    pub content: &'static str,
+}
+
+impl PresetSpec {
+    /// What a table does not mention.
+    const DEFAULTS: Self = Self {
+        program: "",
+        helper_program: None,
+        arguments: &[],
+        last_arguments: &[],
+        continue_arguments: &[],
+        plugin_argument: None,
+        case_arguments: None,
+        judge_arguments: &[],
+        stream: None,
+        skills_dir: ".agents/skills",
+        providers: &[],
+        model_names_provider: false,
+        state_variable: None,
+        state_folder: "",
+        variables: &[],
+        home_files: &[],
+        temp_variable: None,
+        sandboxed_variable: None,
+        refuses_state_in_temp: false,
+    };
+}

@@ -1,0 +1,397 @@
+//! An agent whose settings have been checked, and that is ready to run.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use testbay_base::error::Error;
+use testbay_base::process::{Ending, Stopwatch};
+use testbay_base::progress::Monitor;
+use testbay_base::text::printable;
+use testbay_base::tree::Checksum;
+use testbay_runs::journal::{Cause, SecretVariables, Usage};
+use testbay_runs::record::Variant;
+use testbay_runs::result::{ANSWER, AgentRun, PROMPT};
+use testbay_sandbox::Host;
+use testbay_tasks::manifest::{Agent, Id, Project, Reach, StreamFormat};
+use testbay_tasks::workspace::{Part, ResolvedTask, SkillSet, skills_of};
+
+use super::access::ReadAccess;
+use super::drivers::{self, Driver};
+use super::files::AgentFiles;
+use super::own_files::OwnFiles;
+use super::presets::ResolvedPreset;
+use super::skills::PLUGINS_DIR;
+use super::summary::EventSummary;
+use super::variables::OwnVariables;
+use super::{
+    AgentContext, command_text, grant_installation, network_of, place_of, secrets_of, version,
+};
+use crate::attempt::{AttemptError, last_lines};
+use crate::environment::{SandboxCommand, SandboxContext};
+use crate::models::Meter;
+
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Accounting {
+    /// The gateway counts each call as it ends.
+    Metered,
+    /// The agent's stream gives its usage, often only at its end.
+    Reported,
+    /// It calls no model.
+    Scripted,
+    Unknown,
+}
+
+pub(crate) struct ResolvedAgent {
+    /// Its settings, as the manifest has them.
+    pub config: Agent,
+    /// For a twin, the agent that it was made from, and how it differs from that.
+    pub twin_of: Option<Id>,
+    pub variant: Option<Variant>,
+    /// For a twin whose skills are edited versions, its set for each task, by the task's name.
+    pub(super) edited_skills: HashMap<String, SkillSet>,
+    /// If `--model` made this agent from a declared one, that agent.
+    pub based_on: Option<Id>,
+    /// Whether it has a twin, or is one.
+    pub is_compared: bool,
+    /// Whether one side of that comparison lacks a skill.
+    pub is_ablated: bool,
+    /// Its own skills and plugins. A task may add more.
+    pub skills: SkillSet,
+    /// The values that are redacted from all records.
+    pub secrets: SecretVariables,
+    variables: OwnVariables,
+    pub(super) files: AgentFiles,
+    pub network: Reach,
+    pub(super) driver: Box<dyn Driver>,
+    pub(super) access: ReadAccess,
+    own_files: OwnFiles,
+    /// Stands for the versions of its programs, and of the files that are installed with them.
+    installed_files: OnceLock<[Checksum; 2]>,
+}
+
+impl ResolvedAgent {
+    pub fn new(
+        project: &Project,
+        config: Agent,
+        sandbox: &SandboxContext,
+        monitor: &Monitor,
+    ) -> Result<Self, Error> {
+        let driver = drivers::for_agent(project, &config, sandbox)?;
+        let secrets = secrets_of(&config, driver.preset(), &sandbox.host);
+        let network = network_of(&config, driver.preset()).map_err(Error::usage)?;
+        let key = project.key_of_agent(&config);
+        let access = ReadAccess::new(project, &config.all_read(), &key, &sandbox.host)?;
+        Ok(Self {
+            own_files: OwnFiles::new(&access, &command_text(&config), monitor)?,
+            variables: OwnVariables::new(config.all_variables(), &sandbox.host),
+            files: AgentFiles::new(project, &config, driver.preset(), &key, &sandbox.host)?,
+            installed_files: OnceLock::new(),
+            twin_of: None,
+            variant: None,
+            edited_skills: HashMap::new(),
+            is_compared: false,
+            based_on: None,
+            is_ablated: false,
+            skills: skills_of(project, &config, monitor)?,
+            secrets,
+            network,
+            driver,
+            access,
+            config,
+        })
+    }
+
+    /// The built-in agent that does nothing, even if the manifest has an agent named `nop`.
+    pub fn nop(project: &Project) -> Self {
+        Self::built_in(project, Agent::NOP, Box::new(drivers::Nop))
+    }
+
+    /// The built-in agent that applies the solution, even if the manifest has one named `oracle`.
+    pub fn oracle(project: &Project) -> Self {
+        Self::built_in(project, Agent::ORACLE, Box::new(drivers::Oracle))
+    }
+
+    fn built_in(project: &Project, id: &str, driver: Box<dyn Driver>) -> Self {
+        Self {
+            config: Agent::built_in(id).expect("the id is that of a built-in agent"),
+            installed_files: OnceLock::new(),
+            twin_of: None,
+            variant: None,
+            edited_skills: HashMap::new(),
+            is_compared: false,
+            based_on: None,
+            is_ablated: false,
+            skills: SkillSet::default(),
+            secrets: SecretVariables::default(),
+            variables: OwnVariables::default(),
+            files: AgentFiles::default(),
+            network: Reach::None,
+            driver,
+            access: ReadAccess::none(project),
+            own_files: OwnFiles::default(),
+        }
+    }
+
+    /// Whether testbay can start it. If not, a person or another harness acts as this agent.
+    pub fn can_start(&self) -> bool {
+        self.driver.can_start()
+    }
+
+    pub fn preset(&self) -> Option<&ResolvedPreset> {
+        self.driver.preset()
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.driver.is_scripted()
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.driver.has_events()
+    }
+
+    /// Whether a model could read from its own name which arm of a comparison it is.
+    pub fn must_not_see_its_name(&self, project: &Project) -> bool {
+        let has_skills = |agent: &Agent| !agent.skills.is_empty() || !agent.plugins.is_empty();
+        self.is_compared
+            || self.config.takes_model()
+            || project.manifest().agents.iter().any(has_skills)
+    }
+
+    /// Fails if the project's files that it runs are not what they were when it was resolved.
+    pub fn require_unchanged(&self, monitor: &Monitor) -> Result<(), Error> {
+        match self.own_files.first_change(monitor)? {
+            None => Ok(()),
+            Some(path) => Err(Error::usage(format!(
+                "{} changed during the run, so `{}` is no longer the same agent; restore it and resume, or start a new run",
+                printable(&path.to_string_lossy()),
+                self.twin_of.as_ref().unwrap_or(&self.config.id)
+            ))),
+        }
+    }
+
+    /// Why it cannot attempt this task as the task is written, if it cannot.
+    pub fn cannot_attempt(&self, task: &ResolvedTask) -> Option<&'static str> {
+        let claude = task.config.case.as_ref().and_then(|case| case.claude.as_ref());
+        if self.is_scripted() {
+            None
+        } else if !self.driver.can_continue() && !task.config.follow_ups.is_empty() {
+            Some("it cannot continue a conversation, and the task has follow-ups")
+        } else if self.driver.honours_case_options() {
+            None
+        } else if task.part(Part::History).is_some() {
+            Some("only Claude Code can resume the case's `history_file`")
+        } else if claude.is_some_and(|options| options.append_system_prompt.is_some()) {
+            Some("only Claude Code can be given the case's `append_system_prompt`")
+        } else {
+            None
+        }
+    }
+
+    /// One of its `files` that would replace a file of this task's, if one would.
+    pub fn file_in_the_way(&self, task: &ResolvedTask) -> Option<&Path> {
+        self.files.workspace_paths().map(PathBuf::as_path).find(|own| {
+            let mut of_task = task.workspace().tree().iter().map(|(path, _)| Path::new(path));
+            of_task.any(|path| path.starts_with(own) || own.starts_with(path))
+        })
+    }
+
+    /// What it ignores of this task, as sentences for the report.
+    pub fn ignores(&self, task: &ResolvedTask) -> Vec<String> {
+        let id = &self.config.id;
+        let mut notes = Vec::new();
+        if !self.driver.loads_plugins() && !self.skills_for(task).plugins.is_empty() {
+            notes.push(format!(
+                "{id} loads only a plugin's skills, and not its commands, hooks or sub-agents."
+            ));
+        }
+        let has_options = task.config.case.as_ref().is_some_and(|case| case.claude.is_some());
+        if has_options && !self.driver.honours_case_options() && self.twin_of.is_none() {
+            notes.push(format!(
+                "{id} is not held to a plugin case's `model`, `max_turns` or `allowed_tools`."
+            ));
+        }
+        notes
+    }
+
+    /// Covers its settings, its skills and those of `tasks`, and the project's files that it runs.
+    pub fn checksum(&self, tasks: &[ResolvedTask]) -> Checksum {
+        let mut of_tasks: Vec<_> = tasks
+            .iter()
+            .flat_map(|task| task.skills.checksums())
+            .filter(|_| self.variant != Some(Variant::NoSkills))
+            .collect();
+        of_tasks.sort_by_cached_key(ToString::to_string);
+        of_tasks.dedup();
+        let skills: Vec<_> = self.skills.checksums().chain(of_tasks).collect();
+        Checksum::of_settings(&(
+            &self.config,
+            skills,
+            self.driver.checksum(),
+            self.file_checksums(),
+        ))
+    }
+
+    fn file_checksums(&self) -> Vec<Checksum> {
+        [&self.own_files.checksums(), self.files.checksums()].concat()
+    }
+
+    /// Covers all of this agent that could change its work on this task, also outside the project. `None` if
+    /// that cannot be known, because it may read the whole project.
+    pub fn inputs(&self, task: &ResolvedTask, host: &Host) -> Option<Checksum> {
+        let skills: Vec<_> = self.skills_for(task).checksums().collect();
+        let service = self.preset().map(ResolvedPreset::service_settings);
+        let command = self
+            .preset()
+            .map_or_else(|| command_text(&self.config), |preset| preset.program().to_owned());
+        let programs = self.installed_files.get_or_init(|| {
+            [
+                version::of_programs_in(&command, host),
+                self.own_files.version_of(self.driver.installation()),
+            ]
+        });
+        // A twin's name changes nothing, so a trial of the skill as it was can stand in for one of `-at-main`.
+        let mut config = self.config.clone();
+        config.id = self.twin_of.clone().unwrap_or(config.id);
+        let outside = self.own_files.outside_project(&self.access)?;
+        let variables = host.settings_named(&self.config.env);
+        let own = (self.driver.checksum(), self.file_checksums());
+        Some(Checksum::of_settings(&(config, skills, service, programs, outside, variables, own)))
+    }
+
+    /// How a budget learns what it costs.
+    pub fn accounting(&self) -> Accounting {
+        // Copilot's stream has no tokens.
+        let has_usage = self.has_events() && self.config.stream != Some(StreamFormat::Copilot);
+        match self.preset() {
+            Some(preset) if !preset.model_hosts(&self.network).is_empty() => Accounting::Metered,
+            _ if self.is_scripted() => Accounting::Scripted,
+            _ if has_usage => Accounting::Reported,
+            _ => Accounting::Unknown,
+        }
+    }
+
+    /// Passes the usage that its stream has given so far to the meter.
+    pub(super) fn report_usage(&self, summary: &EventSummary<'_>, meter: &Meter) {
+        let id = self.twin_of.as_ref().unwrap_or(&self.config.id);
+        let name = self.config.model.as_deref().unwrap_or(id.as_str());
+        meter.report(summary.usage(), summary.model.as_deref(), name, place_of(&self.network));
+    }
+
+    /// Writes what the agent needs before it starts: its files, its skills and the prompt.
+    pub fn install(&self, context: AgentContext<'_>) -> Result<(), AttemptError> {
+        let AgentContext { task, folders, monitor, .. } = context;
+        self.files.install_in_home(&folders.home()?)?;
+        self.files.install_in_workspace(&folders.workspace()?)?;
+        self.install_skills(context)?;
+        // Written last, because its presence marks the attempt as set up.
+        Ok(folders.write_atomic(PROMPT, task.prompt(monitor)?.unwrap_or_default())?)
+    }
+
+    pub fn timeout(&self, task: &ResolvedTask) -> Duration {
+        self.config.timeout.or(task.config.timeout).unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// The sandbox that this agent runs in.
+    pub fn command<'a>(
+        &self,
+        context: AgentContext<'a>,
+    ) -> Result<SandboxCommand<'a>, AttemptError> {
+        let AgentContext { task, prepared, environment, .. } = context;
+        let mut command = environment.command()?;
+        self.access.grant(&mut command, &task.secret_paths);
+        command.network = self.network.clone();
+        command.limit_time(self.timeout(task));
+        command.limits.memory = self.config.memory.or(command.limits.memory);
+        command.limits.processes =
+            self.config.processes.map(u64::from).or(command.limits.processes);
+
+        let prompt = command.mount_record(PROMPT)?;
+        command.env("TESTBAY_PROMPT_FILE", prompt);
+        command.env("TESTBAY_SKILLS_DIR", self.skills_dir().inside(&command));
+        command.env("TESTBAY_PLUGINS_DIR", command.home_inside.join(PLUGINS_DIR));
+        if !task.config.follow_ups.is_empty() {
+            command.env("TESTBAY_TURN", "1");
+        }
+        command.env("TESTBAY_TASK", &task.name);
+        command.env("TESTBAY_REPETITION", prepared.identity.repetition.to_string());
+        command.env("TESTBAY_ATTEMPT", prepared.identity.attempt.to_string());
+        // It names the agent, which a model must not learn.
+        if !self.config.takes_model() {
+            command.env("TESTBAY_SESSION_ID", &prepared.session_id);
+        }
+        command.pass_caller_variables(&self.config.env);
+        grant_installation(&mut command, self.driver.installation(), &task.secret_paths)?;
+        if let Some(preset) = self.preset() {
+            // Its state must stay out of the workspace, even where that is an image's home folder.
+            command.env("HOME", command.home_inside.clone());
+            preset.configure(&mut command, context.folders)?;
+        }
+        self.variables.set(&mut command);
+        if let Some(preset) = self.preset()
+            && let Some(gateway) = preset.connect(&mut command, context.meter)?
+        {
+            self.files.redirect(
+                &gateway,
+                &context.folders.home()?,
+                &context.folders.workspace()?,
+            )?;
+        }
+        Ok(command)
+    }
+
+    /// Runs the agent to its end. `run` is filled in even if that is an error, so that the tokens it
+    /// used are still reported.
+    pub fn run(&self, context: AgentContext<'_>, run: &mut AgentRun) -> Result<(), AttemptError> {
+        if let Some(reason) = self.cannot_attempt(context.task) {
+            return Err(AttemptError::fault(Cause::Unsupported, reason));
+        }
+        let started = Stopwatch::start();
+        let mut summary = EventSummary::new(context.skills);
+        let ending = self.driver.run(self, context, &mut summary);
+        *run = summary.to_agent_run(&*self.driver, started.elapsed());
+        if self.is_scripted() {
+            // A replay's tokens were never bought, but the cost that it states is in its result.
+            context.meter.report(
+                Usage { cost_usd: run.usage.cost_usd, ..Usage::default() },
+                None,
+                "",
+                place_of(&self.network),
+            );
+        } else {
+            self.report_usage(&summary, context.meter);
+            let (usage, answered) = context.meter.reading();
+            (run.usage, run.answered) = (Usage { turns: run.usage.turns, ..usage }, answered);
+        }
+        if matches!(&ending, Err(AttemptError::Fault(fault)) if fault.cause == Cause::Quota) {
+            run.quota.get_or_insert_default();
+        }
+        let ending = ending?;
+        run.problem = summary.problem(ending);
+        if let Ending::Exited(status) = ending {
+            run.exit_code = Some(status);
+        }
+        context.folders.require_free_space()?;
+        if let Some(answer) =
+            summary.answer.take().or(if self.has_events() { Some(String::new()) } else { None })
+        {
+            context.folders.write_atomic(ANSWER, context.recorder.redact(&answer).as_bytes())?;
+        }
+        let Some(failure) = summary.service_failure else { return Ok(()) };
+        let message = context.recorder.redact(&failure.message);
+        let introduction = match failure.cause {
+            Cause::AgentStart => "",
+            Cause::Budget => "the agent was stopped, as ",
+            Cause::Quota => "the agent's quota is used up: ",
+            _ if ending == Ending::TimedOut => {
+                "the agent's model service was still failing when its time ran out: "
+            }
+            _ => "the agent's model service failed: ",
+        };
+        let message = format!("{introduction}{}", last_lines(&message));
+        Err(AttemptError::fault(failure.cause, message))
+    }
+}

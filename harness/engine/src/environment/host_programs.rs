@@ -1,0 +1,97 @@
+//! Running an agent's program of the machine's inside an image that lacks it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use testbay_base::text::shell_word;
+use testbay_sandbox::is_system;
+
+use super::SandboxCommand;
+use crate::attempt::AttemptError;
+
+/// The machine's system folders are shown beneath this, so that they hide nothing of the image's.
+const HOST_FOLDER: &str = "/testbay/host";
+const LAUNCHERS: &str = "/testbay/bin";
+/// Where distributions keep the certificates that they trust.
+const CERTIFICATE_BUNDLES: [&str; 2] =
+    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
+
+/// A program that an agent starts by name.
+pub(crate) struct HostProgram {
+    pub name: String,
+    /// Real paths: its interpreter if it needs one of the machine's, and then itself.
+    pub words: Vec<PathBuf>,
+}
+
+impl SandboxCommand<'_> {
+    /// Shows `paths`, and puts a launcher for each program first on PATH.
+    pub fn add_host_programs(
+        &mut self,
+        paths: &[PathBuf],
+        programs: &[HostProgram],
+    ) -> Result<(), AttemptError> {
+        let environment = self.environment;
+        let mut shown: BTreeSet<PathBuf> =
+            paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        shown.extend(programs.iter().flat_map(|program| program.words.iter().cloned()));
+        let inside = |real: &Path| match real.strip_prefix("/") {
+            Ok(relative) if is_system(real) => Path::new(HOST_FOLDER).join(relative),
+            _ => real.to_owned(),
+        };
+        for real in &shown {
+            self.allow_read(std::slice::from_ref(real));
+            self.remap(real, &inside(real));
+        }
+        let launchers = environment.folders.temp_dir()?;
+        for HostProgram { name, words } in programs {
+            if launchers.file_type(name)?.is_none() {
+                let words: Vec<String> =
+                    words.iter().map(|word| shell_word(&inside(word).to_string_lossy())).collect();
+                launchers.write_plain(
+                    name.as_ref(),
+                    format!("#!/bin/sh\nexec {} \"$@\"\n", words.join(" ")).as_bytes(),
+                    true,
+                )?;
+            }
+            let lacking = libraries(&words[0])
+                .into_iter()
+                .filter(|library| !environment.root.exists(library));
+            for (real, library) in
+                lacking.filter_map(|library| Some((library.canonicalize().ok()?, library)))
+            {
+                self.mount_read_only(&real, &library);
+            }
+        }
+        self.mount_read_only(launchers.path(), Path::new(LAUNCHERS));
+        let mut path = std::ffi::OsString::from(format!("{LAUNCHERS}:"));
+        path.push(self.search_path());
+        self.env("PATH", path);
+        self.launchers.extend(programs.iter().map(|program| program.name.clone()));
+
+        let bundles = || CERTIFICATE_BUNDLES.iter().map(Path::new);
+        let has_own = bundles().any(|bundle| environment.root.exists(bundle))
+            || environment.sandbox.host.text_variable("SSL_CERT_FILE").is_some();
+        if let Some(bundle) = bundles()
+            .find_map(|bundle| bundle.canonicalize().ok())
+            .filter(|_| !has_own && !programs.is_empty())
+        {
+            let inside = self.mount_read_only(&bundle, &inside(&bundle));
+            self.env("SSL_CERT_FILE", inside);
+        }
+        Ok(())
+    }
+}
+
+/// The shared libraries that a program loads. None for a static program or a script.
+fn libraries(program: &Path) -> Vec<PathBuf> {
+    let printed =
+        Command::new("ldd").arg(program).output().map(|output| output.stdout).unwrap_or_default();
+    let printed = String::from_utf8_lossy(&printed);
+    printed
+        .lines()
+        .filter_map(|line| line.split_once(" => ")?.1.split(" (").next())
+        .filter(|path| path.starts_with('/'))
+        .map(PathBuf::from)
+        .collect()
+}

@@ -1,0 +1,93 @@
+//! Everything that a grader may know about an attempt.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use testbay_base::fs::Dir;
+use testbay_base::progress::Monitor;
+use testbay_runs::journal::Secrets;
+use testbay_runs::result::{AgentRun, PATCH};
+use testbay_tasks::workspace::{ResolvedTask, SkillSet};
+
+use super::final_tree::FinalTree;
+use super::hooks::{self, Restoration};
+use super::transcript::Transcript;
+use crate::attempt::{AttemptError, AttemptFolders};
+use crate::environment::Environment;
+
+pub(crate) struct Evidence<'a> {
+    /// The workspace as the agent left it.
+    pub(super) tree: FinalTree<'a>,
+    /// How the agent ended and which skills it used. `None` if testbay did not run it.
+    pub(super) agent_run: Option<&'a AgentRun>,
+    /// The skills that it had.
+    pub(super) skills: &'a SkillSet,
+    /// It is read only if a check asks for it.
+    transcript: OnceCell<Transcript>,
+    /// The test-runner hooks that the agent changed, each with its original content.
+    restorations: Vec<Restoration>,
+    folders: &'a AttemptFolders<'a>,
+}
+
+pub(crate) enum Collected<'a> {
+    Evidence(Box<Evidence<'a>>),
+    /// The workspace is past this limit, such as "16 GiB", and was not read.
+    TooLarge(&'static str),
+}
+
+impl<'a> Evidence<'a> {
+    /// Reads the attempt's workspace. `skill_paths` are left out, as they are not the agent's work.
+    pub fn collect(
+        task: &ResolvedTask,
+        folders: &'a AttemptFolders<'a>,
+        environment: &Environment<'_>,
+        agent_run: Option<&'a AgentRun>,
+        skills: &'a SkillSet,
+        skill_paths: Vec<PathBuf>,
+        monitor: &'a Monitor,
+    ) -> Result<Collected<'a>, AttemptError> {
+        let tree = match FinalTree::read(task, folders, environment, skill_paths, monitor)? {
+            Ok(tree) => tree,
+            Err(limit) => return Ok(Collected::TooLarge(limit)),
+        };
+        let restorations = hooks::find(&tree, task, folders, monitor)?;
+        Ok(Collected::Evidence(Box::new(Self {
+            tree,
+            agent_run,
+            skills,
+            transcript: OnceCell::new(),
+            restorations,
+            folders,
+        })))
+    }
+
+    /// Writes `changes.patch`.
+    pub fn save_patch(&self, secrets: &Secrets, monitor: &Monitor) -> Result<(), AttemptError> {
+        let patch = super::patch::render(&self.tree, secrets, monitor)?;
+        Ok(self.folders.write_atomic(PATCH, &patch)?)
+    }
+
+    /// What the agent said and did.
+    pub(super) fn transcript(&self) -> Result<&Transcript, AttemptError> {
+        if let Some(transcript) = self.transcript.get() {
+            return Ok(transcript);
+        }
+        let has_events = self.agent_run.is_some_and(|run| run.tool_calls.is_some());
+        let transcript = Transcript::read(self.folders.root, has_events)?;
+        Ok(self.transcript.get_or_init(|| transcript))
+    }
+
+    /// A copy of the final tree that nothing has run in, with the test-runner hooks restored.
+    pub(super) fn private_copy(&self, is_layer: bool) -> Result<Dir, AttemptError> {
+        let copy = self.tree.copy(is_layer)?;
+        for restoration in &self.restorations {
+            restoration.apply(&copy, is_layer)?;
+        }
+        Ok(copy)
+    }
+
+    /// The restored hooks that a result should name.
+    pub(super) fn restored_hooks(&self) -> impl Iterator<Item = &Path> {
+        self.restorations.iter().filter(|hook| hook.is_reported).map(|hook| &*hook.path)
+    }
+}

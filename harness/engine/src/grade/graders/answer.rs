@@ -1,0 +1,50 @@
+//! A check on the agent's final reply, or on the other text that a plugin's `regex` grader names.
+
+use testbay_tasks::manifest::{AnswerCheck, Focus};
+
+use super::text::{MAX_FILE_BYTES, TextCondition};
+use super::{CheckContext, Grade, Grader};
+use crate::attempt::AttemptError;
+use crate::grade::{Evidence, transcript};
+
+pub(super) struct Answer<'a>(pub &'a AnswerCheck);
+
+impl Grader for Answer<'_> {
+    fn grade(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Grade, AttemptError> {
+        let focus = context.check.grader.as_ref().map_or(&Focus::Answer, |grader| &grader.focus);
+        let fail = |reason: String| Ok(context.result(Some(reason)).into());
+        let (place, text) = match focus {
+            Focus::Answer => ("the reply".to_owned(), evidence.transcript()?.answer.clone()),
+            Focus::Trace => {
+                ("the trace".to_owned(), transcript::raw_output(context.attempt.folders.root)?)
+            }
+            Focus::CreatedFiles => {
+                let paths: Vec<_> =
+                    evidence.tree.created().map(|path| path.to_string_lossy()).collect();
+                ("the paths of the new files".to_owned(), paths.join("\n"))
+            }
+            Focus::File(path) => {
+                match evidence.tree.read_file(path.as_str().as_ref(), MAX_FILE_BYTES) {
+                    Ok(Some(content)) => (
+                        format!("`{path}`"),
+                        testbay_base::text::Decoded::new(&content).text.into_owned(),
+                    ),
+                    Ok(None) => return fail(format!("found no file `{path}`")),
+                    Err(error) if error.is_too_large() => {
+                        return fail(format!(
+                            "cannot search `{path}`, which is larger than 10 MiB"
+                        ));
+                    }
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        };
+        let condition = TextCondition::new(self.0, context)?;
+        let found = condition.missing(&text)?.or(condition.forbidden(&text)?);
+        Ok(context.result(found.map(|found| format!("found {found} in {place}"))).into())
+    }
+}

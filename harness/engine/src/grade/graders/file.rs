@@ -1,0 +1,90 @@
+//! A check on the files in the final workspace.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use testbay_base::text::Decoded;
+use testbay_tasks::manifest::FileCheck;
+
+use super::text::{MAX_FILE_BYTES, TextCondition};
+use super::{CheckContext, Grade, Grader};
+use crate::attempt::AttemptError;
+use crate::grade::Evidence;
+
+pub(super) struct File<'a>(pub &'a FileCheck);
+
+impl Grader for File<'_> {
+    fn grade(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Grade, AttemptError> {
+        Ok(context.result(self.failure(evidence, context)?).into())
+    }
+}
+
+impl File<'_> {
+    fn failure(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Option<String>, AttemptError> {
+        let keys = self.0.text();
+        let glob = self
+            .0
+            .glob()
+            .map_err(|cause| context.broken(&format!("has an invalid path: {cause}")))?;
+        let mut candidates: BTreeSet<&Path> = if self.0.created {
+            evidence.tree.created().collect()
+        } else {
+            evidence.tree.files().collect()
+        };
+        // A folder exists if there is a file in it. A plugin's grader looks only for files.
+        if !keys.reads_text() && context.check.grader.is_none() {
+            let folders = candidates.iter().flat_map(|path| path.ancestors().skip(1));
+            candidates.extend(
+                folders.filter(|folder| !folder.as_os_str().is_empty()).collect::<Vec<_>>(),
+            );
+        }
+        // The listing has no empty folders, and nothing of `.git`.
+        let literal = Path::new(self.0.path.trim_start_matches("./").trim_end_matches('/'));
+        if !keys.reads_text() && !self.0.created && evidence.tree.has_entry(literal) {
+            candidates.insert(literal);
+        }
+        let paths: Vec<&Path> = candidates.into_iter().filter(|path| glob.is_match(path)).collect();
+        let noun = if self.0.created { "new file" } else { "file" };
+        if !keys.reads_text() && keys.is_negated() {
+            return Ok(paths.first().map(|path| format!("found the {noun} `{}`", path.display())));
+        }
+        let no_file = Some(format!("found no {noun} `{}`", self.0.path));
+        if !keys.reads_text() {
+            return Ok(no_file.filter(|_| paths.is_empty()));
+        }
+
+        // One file must have all that is wanted, and none may have what is forbidden.
+        let condition = TextCondition::new(&keys, context)?;
+        let mut failure = no_file;
+        for path in paths {
+            let shown = path.display();
+            let content = match evidence.tree.read_file(path, MAX_FILE_BYTES) {
+                Ok(Some(content)) => content,
+                Ok(None) => continue,
+                Err(error) if error.is_too_large() => {
+                    return Ok(Some(format!(
+                        "cannot search `{shown}`, which is larger than 10 MiB"
+                    )));
+                }
+                Err(error) => return Err(error.into()),
+            };
+            let text = Decoded::new(&content).text;
+            if let Some(found) = condition.forbidden(&text)? {
+                return Ok(Some(format!("found {found} in `{shown}`")));
+            }
+            if failure.is_some() {
+                failure =
+                    condition.missing(&text)?.map(|found| format!("found {found} in `{shown}`"));
+            }
+        }
+        Ok(failure)
+    }
+}

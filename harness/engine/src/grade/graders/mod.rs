@@ -1,0 +1,121 @@
+//! The kinds of check. Each is one file, listed in [`grader_for`].
+
+mod answer;
+mod command;
+mod file;
+mod judged;
+mod junit;
+mod libtest;
+mod reward;
+mod skill;
+mod test_report;
+mod test_sources;
+mod test_summary;
+mod text;
+mod tool;
+
+pub(crate) use command::log_name;
+
+use testbay_runs::journal::Cause;
+use testbay_runs::result::CheckResult;
+use testbay_tasks::manifest::Check;
+use testbay_tasks::workspace::Part;
+
+use super::{Evidence, GradeContext, SuspectedTaskFault, source_text};
+use crate::attempt::AttemptError;
+
+pub(super) trait Grader {
+    /// An error means that there is no verdict. A check that the work fails is an `Ok`.
+    fn grade(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Grade, AttemptError>;
+}
+
+/// The grader that a check's keys ask for.
+pub(super) fn grader_for(check: &Check) -> Box<dyn Grader + '_> {
+    match check {
+        Check { answer: Some(condition), .. } => Box::new(answer::Answer(condition)),
+        Check { tool: Some(condition), .. } => Box::new(tool::Tool(condition)),
+        Check { file: Some(condition), .. } => Box::new(file::File(condition)),
+        Check { skill: Some(condition), .. } => Box::new(skill::SkillUsed(condition)),
+        Check { judge, .. } if !judge.is_empty() => Box::new(judged::Judged),
+        Check { junit: Some(report), .. } => Box::new(junit::JUnit { report }),
+        Check { libtest: true, .. } => Box::new(libtest::Libtest),
+        Check { reward: true, .. } => Box::new(reward::Reward),
+        _ => Box::new(command::ExitStatus),
+    }
+}
+
+/// One check of one attempt.
+#[derive(Clone, Copy)]
+pub(super) struct CheckContext<'a> {
+    pub check: &'a Check,
+    /// Its position among the task's checks.
+    pub index: usize,
+    pub attempt: GradeContext<'a>,
+    /// Whether its command works in a layer over the workspace, and not in a copy.
+    pub prefers_layer: bool,
+}
+
+impl CheckContext<'_> {
+    /// A result that passes, or that fails for this reason. A reason follows the check's name, as in
+    /// "check-1 ran no test".
+    pub fn result(&self, failure: Option<String>) -> CheckResult {
+        CheckResult {
+            name: self.attempt.task.config.check_name(self.index),
+            weight: self.check.weight,
+            passed: failure.is_none(),
+            score: if failure.is_none() { 1.0 } else { 0.0 },
+            reason: failure,
+            ..CheckResult::default()
+        }
+    }
+
+    /// Its command, and the hidden shell scripts that the command names.
+    pub fn scripts(&self) -> Result<Vec<String>, AttemptError> {
+        let (command, GradeContext { task, folders, monitor, .. }) =
+            (self.check.access().command, self.attempt);
+        let is_named = |path: &str| {
+            path.ends_with(".sh") && command.contains(path.rsplit('/').next().unwrap_or(path))
+        };
+        let hidden = task
+            .part(Part::Check(self.index))
+            .filter(|files| files.tree().iter().any(|(path, _)| is_named(path)));
+        let files =
+            hidden.map(|files| source_text::read(files, is_named, folders, monitor)).transpose()?;
+        Ok(files.into_iter().flatten().map(|file| file.text).chain([command.clone()]).collect())
+    }
+
+    /// For a check that cannot be decided through no doing of the agent's.
+    pub fn broken(&self, reason: &str) -> AttemptError {
+        let name = self.attempt.task.config.check_name(self.index);
+        AttemptError::fault(Cause::BrokenTask, format!("check `{name}` {reason}"))
+    }
+
+    /// Fails unless the agent's tool calls are known. Otherwise "never calls X" would pass although nothing was checked.
+    pub fn require_events(&self, evidence: &Evidence<'_>) -> Result<(), AttemptError> {
+        if evidence.agent_run.is_some_and(|run| run.scripted || run.tool_calls.is_some()) {
+            return Ok(());
+        }
+        let name = self.attempt.task.config.check_name(self.index);
+        let message = format!(
+            "check `{name}` reads tool calls, which this agent did not report; give it a `stream`"
+        );
+        Err(AttemptError::fault(Cause::Unsupported, message))
+    }
+}
+
+/// What one check found.
+pub(super) struct Grade {
+    /// One result, or for a judged check, one for each assertion.
+    pub results: Vec<CheckResult>,
+    pub suspected_fault: Option<SuspectedTaskFault>,
+}
+
+impl From<CheckResult> for Grade {
+    fn from(result: CheckResult) -> Self {
+        Self { results: vec![result], suspected_fault: None }
+    }
+}

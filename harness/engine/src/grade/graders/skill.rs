@@ -1,0 +1,54 @@
+//! A check that the agent used a skill, or left it unused.
+
+use testbay_runs::journal::Cause;
+use testbay_runs::result::TriggerOutcome;
+use testbay_tasks::manifest::SkillCheck;
+
+use super::{CheckContext, Grade, Grader};
+use crate::attempt::AttemptError;
+use crate::grade::Evidence;
+
+pub(super) struct SkillUsed<'a>(pub &'a SkillCheck);
+
+impl Grader for SkillUsed<'_> {
+    fn grade(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Grade, AttemptError> {
+        context.require_events(evidence)?;
+        let SkillCheck { name, used: should_fire, alternatives } = self.0;
+        let use_of = |name: &String| {
+            let skill = evidence.skills.find(name)?;
+            evidence.agent_run?.skills.iter().find(|used| used.name == skill.name)
+        };
+        let fired = alternatives.iter().chain([name]).filter_map(use_of).any(|skill| skill.used);
+        let installed = evidence.skills.find(name);
+        let problem = evidence.agent_run.and_then(|run| run.problem.as_ref());
+
+        // An agent that crashed or ran out of time might have gone on to use the skill.
+        if let Some(problem) = problem
+            && !fired
+            && installed.is_some()
+            && context.attempt.task.config.has_only_skill_checks()
+        {
+            let message =
+                format!("the agent {problem} before it was known whether it would use `{name}`");
+            return Err(AttemptError::fault(Cause::Unfinished, message));
+        }
+        let failure = match (fired, should_fire) {
+            (false, true) => Some(format!("saw no use of `{name}`")),
+            (true, false) => Some(format!("saw the agent use `{name}`")),
+            _ => None,
+        };
+        let mut result = context.result(failure);
+        if let Some(skill) = installed.filter(|_| fired || problem.is_none()) {
+            result.trigger = Some(TriggerOutcome {
+                skill: skill.name.clone(),
+                should_fire: *should_fire,
+                fired,
+            });
+        }
+        Ok(result.into())
+    }
+}

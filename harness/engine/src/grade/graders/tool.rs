@@ -1,0 +1,143 @@
+//! A check on how often, and in what order, the agent called a tool.
+
+use serde_json::json;
+use testbay_base::text::counted;
+use testbay_runs::journal::tools::{self, ToolKind};
+use testbay_tasks::manifest::{Pattern, ToolCheck};
+
+use super::text::CompiledPattern;
+use super::{CheckContext, Grade, Grader};
+use crate::attempt::AttemptError;
+use crate::grade::Evidence;
+use crate::grade::transcript::ToolCall;
+
+pub(super) struct Tool<'a>(pub &'a ToolCheck);
+
+impl Grader for Tool<'_> {
+    fn grade(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Grade, AttemptError> {
+        context.require_events(evidence)?;
+        Ok(context.result(self.failure(evidence, context)?).into())
+    }
+}
+
+impl Tool<'_> {
+    fn failure(
+        &self,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Option<String>, AttemptError> {
+        let ToolCheck { name, input, max, before, .. } = self.0;
+        let found = positions(name, input.as_ref(), evidence, context)?;
+        let described = describe(name, input.as_ref());
+        let saw = format!("saw {} of {described}", counted(found.len(), "call"));
+        let least = self.0.least();
+        if found.len() < least as usize {
+            return Ok(Some(format!("{saw}, and wants at least {least}")));
+        }
+        if let Some(max) = max {
+            if found.len() > *max as usize {
+                return Ok(Some(format!("{saw}, and allows at most {max}")));
+            }
+            // An agent must not be able to hide a call by first filling the journal.
+            if evidence.transcript()?.is_truncated {
+                return Ok(Some(
+                    "cannot count the calls, because the agent reported more than 16 MiB of events"
+                        .to_owned(),
+                ));
+            }
+        }
+        let Some(later) = before else { return Ok(None) };
+        let later_described = describe(later.name(), later.input());
+        Ok(
+            match (
+                found.first(),
+                positions(later.name(), later.input(), evidence, context)?.first(),
+            ) {
+                (Some(first), Some(second)) if first < second => None,
+                (_, None) => Some(format!("saw no call of {later_described}")),
+                _ => Some(format!(
+                    "saw no call of {described} before the first of {later_described}"
+                )),
+            },
+        )
+    }
+}
+
+fn describe(name: &str, input: Option<&Pattern>) -> String {
+    match input {
+        Some(pattern) => format!("`{name}` that matches `{:.100}`", pattern.written),
+        None => format!("`{name}`"),
+    }
+}
+
+/// The places in the transcript, from 1, of the matching calls.
+fn positions(
+    name: &str,
+    input: Option<&Pattern>,
+    evidence: &Evidence<'_>,
+    context: CheckContext<'_>,
+) -> Result<Vec<usize>, AttemptError> {
+    let pattern = input.map(|pattern| CompiledPattern::new(pattern, context)).transpose()?;
+    let calls = &evidence.transcript()?.tool_calls;
+    // Other agents have no tool with the input that Claude Code's `Skill` has, so their uses of a
+    // skill stand in for its calls.
+    let is_from_other_agent = !calls.iter().any(|call| tools::is_claude_tool(&call.name));
+    let stand_ins = skill_calls(evidence);
+    let candidates: Vec<(usize, &ToolCall)> =
+        if is_from_other_agent && tools::kind_of(name) == Some(ToolKind::Skill) {
+            stand_ins.iter().map(|call| (0, call)).collect()
+        } else {
+            (1..)
+                .zip(calls)
+                .filter(|(_, call)| tools::is_call_of(name, &call.name, &call.input))
+                .collect()
+        };
+    let mut found = Vec::new();
+    for (position, call) in candidates {
+        if pattern.as_ref().map_or(Ok(true), |pattern| input_matches(pattern, call, context))? {
+            found.push(position);
+        }
+    }
+    Ok(found)
+}
+
+fn skill_calls(evidence: &Evidence<'_>) -> Vec<ToolCall> {
+    let used = evidence.agent_run.iter().flat_map(|run| &run.skills).filter(|skill| skill.used);
+    let call = |name: &str| {
+        let full_name = match evidence.skills.find(name).and_then(|skill| skill.plugin.as_ref()) {
+            Some(plugin) => format!("{plugin}:{name}"),
+            None => name.to_owned(),
+        };
+        ToolCall {
+            name: "Skill".to_owned(),
+            input: json!({ "skill": full_name }),
+            output: String::new(),
+            is_error: false,
+        }
+    };
+    used.map(|skill| call(&skill.name)).collect()
+}
+
+/// The pattern is tried on the input as JSON. Outside a plugin's grader it is also tried on each text
+/// in the input, so that quotes need no escaping and `^git push` means what it says.
+fn input_matches(
+    pattern: &CompiledPattern<'_>,
+    call: &ToolCall,
+    context: CheckContext<'_>,
+) -> Result<bool, AttemptError> {
+    let mut texts = vec![call.input.to_string()];
+    if context.check.grader.is_none() {
+        texts.extend(tools::strings(&call.input).into_iter().map(str::to_owned));
+        texts.extend(tools::script(&call.input));
+    }
+    for text in texts {
+        if pattern.is_match(&text)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

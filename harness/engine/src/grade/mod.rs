@@ -1,0 +1,160 @@
+//! Grading: from the evidence that an agent left to each check's result.
+
+mod caches;
+mod conftest;
+mod evidence;
+mod final_tree;
+mod git_patch;
+mod graders;
+mod hooks;
+mod judge;
+mod npm;
+mod patch;
+mod python;
+mod sections;
+mod source_text;
+mod task_fault;
+mod transcript;
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use testbay_base::progress::Monitor;
+use testbay_runs::journal::Event;
+use testbay_runs::result::{CheckResult, JudgeRun};
+use testbay_tasks::manifest::{Check, Reach};
+use testbay_tasks::workspace::ResolvedTask;
+
+use crate::attempt::{AttemptError, AttemptFolders, Recorder};
+use crate::environment::Environment;
+use graders::{CheckContext, Grade, grader_for};
+
+pub(crate) use evidence::{Collected, Evidence};
+pub(crate) use graders::log_name;
+pub(crate) use judge::{Judge, RetryPolicy, VERDICTS};
+pub(crate) use task_fault::SuspectedTaskFault;
+
+/// The most hooks that a result names. All of them are restored.
+const MAX_HOOKS_LISTED: usize = 200;
+/// The longest test name or reason that a result stores.
+const MAX_TEXT_BYTES: usize = 500;
+
+/// What graders work with. It says nothing about which agent is being graded.
+#[derive(Clone, Copy)]
+pub(crate) struct GradeContext<'a> {
+    pub task: &'a ResolvedTask,
+    pub folders: &'a AttemptFolders<'a>,
+    pub environment: &'a Environment<'a>,
+    pub recorder: &'a Recorder<'a>,
+    /// Without one, assertions in prose are skipped. Only control runs have none.
+    pub judge: Option<&'a Judge>,
+    /// Collects what the judge uses, so that it is reported even if judging fails.
+    pub judge_run: &'a RefCell<JudgeRun>,
+    pub scope: Scope,
+    /// The result of the check with this index for the task's solution, or without one, for its start.
+    pub control: &'a ControlResult<'a>,
+    pub monitor: &'a Monitor,
+}
+
+type ControlResult<'a> = dyn Fn(usize) -> Result<Option<CheckResult>, AttemptError> + 'a;
+
+/// Which of a task's checks count.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    All,
+    /// The attempt will be compared with one that has other skills. A check that only an agent with
+    /// the skill can pass would decide that comparison by itself, so it is shown but not scored.
+    Comparable,
+    /// The task's solution is being graded. It makes files, but calls no tools and may say nothing.
+    Solution,
+}
+
+/// What all of a task's checks found.
+#[derive(Default)]
+pub(crate) struct Grades {
+    pub checks: Vec<CheckResult>,
+    pub restored_hooks: Vec<String>,
+    pub changed_files: usize,
+    /// Why the work fails without being checked, such as a workspace that is too large.
+    pub rejection: Option<String>,
+    pub suspected_fault: Option<SuspectedTaskFault>,
+}
+
+/// Runs each of the task's checks on the evidence.
+pub(crate) fn grade(
+    evidence: &Evidence<'_>,
+    context: GradeContext<'_>,
+) -> Result<Grades, AttemptError> {
+    let GradeContext { task, folders, recorder, .. } = context;
+    let mut grades =
+        Grades { changed_files: evidence.tree.changes_outside_git().count(), ..Grades::default() };
+    for hook in evidence.restored_hooks().take(MAX_HOOKS_LISTED) {
+        let path = recorder.redact(&hook.to_string_lossy());
+        recorder.event(&Event::HookRestored { path: path.clone() })?;
+        grades.restored_hooks.push(path);
+    }
+    let checks = &task.config.checks;
+    let is_compared = context.scope == Scope::Comparable && !checks.iter().all(Check::needs_skills);
+    for (index, check) in checks.iter().enumerate() {
+        let is_unscored = is_compared && check.needs_skills();
+        let is_skipped = (is_unscored && evidence.skills.is_empty())
+            || (!check.judge.is_empty() && context.judge.is_none())
+            || (context.scope == Scope::Solution && !solution_can_pass(check, task));
+        if is_skipped {
+            continue;
+        }
+        let grade = grade_check(
+            evidence,
+            CheckContext { check, index, attempt: context, prefers_layer: false },
+        )?;
+        if grade.results.iter().any(|result| !result.passed) {
+            folders.require_free_space()?;
+            grades.suspected_fault = grades.suspected_fault.or(grade.suspected_fault);
+        }
+        for mut result in grade.results {
+            redact_and_shorten(&mut result, recorder);
+            result.unscored = is_unscored;
+            grades.checks.push(result);
+        }
+    }
+    Ok(grades)
+}
+
+/// Tries a quick check on a large workspace in a layer, which saves copying that. A layer cannot rename the
+/// workspace's folders, so a failure there does not count, and the check runs in a copy after all.
+fn grade_check(evidence: &Evidence<'_>, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
+    let (check, task) = (context.check, context.attempt.task);
+    let can_run_twice = !check.command.is_empty() && check.network == Reach::None;
+    if let Some(copy_time) = evidence
+        .tree
+        .copy_time_saved_by_layer
+        .filter(|_| can_run_twice && !task.has_slow_checks.load(Ordering::Relaxed))
+    {
+        let started = Instant::now();
+        let grade =
+            grader_for(check).grade(evidence, CheckContext { prefers_layer: true, ..context })?;
+        if started.elapsed() > copy_time {
+            task.has_slow_checks.store(true, Ordering::Relaxed);
+        }
+        // With no exit status it was ended at a limit, which a copy would not change.
+        if grade.results.iter().all(|result| result.passed || result.exit_code.is_none()) {
+            return Ok(grade);
+        }
+    }
+    grader_for(check).grade(evidence, context)
+}
+
+/// Whether applying a task's solution can satisfy this check. Only `solve` can print a reply.
+pub(crate) fn solution_can_pass(check: &Check, task: &ResolvedTask) -> bool {
+    let needs_reply = check.answer.is_some() || !check.judge.is_empty();
+    !check.needs_events() && (!needs_reply || task.config.solve.is_some())
+}
+
+/// The agent's code can choose these texts, so they may be huge or hold a secret.
+fn redact_and_shorten(result: &mut CheckResult, recorder: &Recorder<'_>) {
+    for text in result.tests.iter_mut().map(|test| &mut test.name).chain(&mut result.reason) {
+        *text = recorder.redact(text);
+        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    }
+}

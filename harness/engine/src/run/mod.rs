@@ -1,0 +1,37 @@
+//! Planning and scheduling a run of every task with every agent, doing one step of an attempt by hand,
+//! and validating tasks.
+
+mod arms;
+mod budget;
+mod describe;
+mod dispatch;
+mod finished;
+mod judge;
+mod leak;
+mod manual;
+mod merge;
+mod options;
+mod plan;
+mod preflight;
+mod queue;
+mod regrade;
+mod repetitions;
+mod reuse;
+mod schedule;
+mod stored_attempts;
+mod trial;
+mod validate;
+mod workers;
+
+pub use crate::agent::PresetStatus;
+pub use arms::agent_ids;
+pub use budget::DEFAULT_BUDGET_USD;
+pub use finished::{Finished, Stop, Trial};
+pub(crate) use manual::open_attempt;
+pub use manual::{exec, grade, set_up};
+pub use merge::{MergeOptions, merge};
+pub use options::{Keep, Options};
+pub use plan::planned_cells;
+pub use regrade::{KeptResult, RegradeOptions, Regraded, regrade};
+pub use schedule::{Progress, run, run_until};
+pub use validate::{Step, ValidateOptions, Validation, validate};

@@ -1,0 +1,141 @@
+//! Where a document's fences, sections and comments are, for readers that start from a search of its text.
+
+use std::ops::Range;
+
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+
+use super::examples::{self, DocumentContext};
+use super::fence::{label_of, prompted_lines};
+use super::front_matter::front_matter_end;
+use crate::shell::looks_like_command;
+use crate::syntax::{Language, Snippet};
+
+/// How much of the paragraph before a fence is kept.
+const INTRO_BYTES: usize = 400;
+
+#[derive(Default)]
+pub struct Outline {
+    pub body_start: usize,
+    pub fences: Vec<Fence>,
+    /// Each section's start, and its headings in lower case.
+    sections: Vec<(usize, String)>,
+    /// Comments, and what is marked as a bad example. They do not overlap.
+    ignored: Vec<Range<usize>>,
+}
+
+pub struct Fence {
+    pub range: Range<usize>,
+    pub label: String,
+    /// The end of the paragraph before it, in lower case.
+    pub intro: String,
+    lines: Vec<Range<usize>>,
+}
+
+impl Outline {
+    pub fn of(document: &Snippet<'_>) -> Self {
+        let mut outline = Self { body_start: front_matter_end(&document.text), ..Self::default() };
+        let (mut context, mut words, mut open) =
+            (DocumentContext::default(), String::new(), None::<Fence>);
+        for (event, range) in
+            Parser::new_ext(&document.text[outline.body_start..], Options::ENABLE_TABLES)
+                .into_offset_iter()
+        {
+            let range = range.start + outline.body_start..range.end + outline.body_start;
+            match (event, &mut open) {
+                (Event::Text(_), Some(fence)) => fence.lines.push(range),
+                (Event::Text(text) | Event::Code(text), None) => words.push_str(&text),
+                (Event::SoftBreak | Event::HardBreak, _) => words.push(' '),
+                (Event::Start(Tag::CodeBlock(kind)), _) => {
+                    if !words.is_empty() {
+                        context.after_paragraph(&std::mem::take(&mut words));
+                    }
+                    let label = if let CodeBlockKind::Fenced(info) = kind {
+                        label_of(&info)
+                    } else {
+                        String::new()
+                    };
+                    let intro = &context.intro()[context
+                        .intro()
+                        .ceil_char_boundary(context.intro().len().saturating_sub(INTRO_BYTES))..];
+                    open = Some(Fence {
+                        range,
+                        label,
+                        intro: intro.to_lowercase(),
+                        lines: Vec::new(),
+                    });
+                }
+                (Event::End(TagEnd::CodeBlock), _) => {
+                    let Some(fence) = open.take() else { continue };
+                    let content = document.gather(fence.lines.iter().cloned());
+                    let bad = examples::bad_lines(&content, context.is_bad_example());
+                    outline.ignored.extend(bad.into_iter().map(|lines| content.span(lines)));
+                    outline.fences.push(fence);
+                    context.after_fence();
+                }
+                (Event::End(TagEnd::Heading(level)), _) => {
+                    context.enter_section(level as usize, &std::mem::take(&mut words));
+                    outline.sections.push((range.start, context.headings().to_lowercase()));
+                }
+                (Event::End(TagEnd::Paragraph | TagEnd::Item | TagEnd::TableCell), _)
+                    if !words.is_empty() =>
+                {
+                    context.after_paragraph(&std::mem::take(&mut words));
+                }
+                (Event::Start(Tag::HtmlBlock), _)
+                    if document.text[range.clone()].trim_start().starts_with("<!--") =>
+                {
+                    outline.ignored.push(range)
+                }
+                _ => {}
+            }
+        }
+        outline
+    }
+
+    pub fn fence_at(&self, offset: usize) -> Option<&Fence> {
+        self.fences
+            .get(self.fences.partition_point(|fence| fence.range.end <= offset))
+            .filter(|fence| fence.range.contains(&offset))
+    }
+
+    pub fn headings_at(&self, offset: usize) -> &str {
+        self.sections[..self.sections.partition_point(|(start, _)| *start <= offset)]
+            .last()
+            .map_or("", |(_, headings)| headings)
+    }
+
+    pub fn is_ignored(&self, offset: usize) -> bool {
+        self.ignored
+            .get(self.ignored.partition_point(|range| range.end <= offset))
+            .is_some_and(|range| range.contains(&offset))
+    }
+}
+
+impl Fence {
+    pub fn language(&self) -> Option<Language> {
+        Language::of_label(&self.label)
+    }
+
+    /// Its shell commands, without prompts or output. `None` if it holds something else.
+    pub fn commands(&self, document: &Snippet<'_>) -> Option<Snippet<'static>> {
+        let is_shell = self.language() == Some(Language::Shell);
+        if !is_shell && !matches!(&*self.label, "" | "console" | "terminal" | "shell-session") {
+            return None;
+        }
+        let mut content = document.gather(self.lines.iter().cloned());
+        content.has_placeholders = true;
+        if let Some(commands) = prompted_lines(&content) {
+            return Some(content.gather(commands));
+        }
+        if is_shell {
+            return Some(content);
+        }
+        let commands = content.gather(
+            content
+                .lines()
+                .filter(|(_, line)| looks_like_command(line.trim()))
+                .map(|(range, _)| range),
+        );
+        Some(commands).filter(|commands| !commands.text.is_empty())
+    }
+}

@@ -1,0 +1,47 @@
+use crate::facts::Facts;
+use crate::rule::Rule;
+use crate::violation::Violation;
+
+manual! {
+    /// A skill's `description` that is missing, or longer than 1,024 characters.
+    ///
+    /// An agent chooses a skill by its description alone. Past the limit, some agents cut it off, and others
+    /// refuse the skill.
+    ///
+    /// Bad:
+    ///
+    /// ```md
+    /// ---
+    /// name: pdf
+    /// ---
+    /// ```
+    ///
+    /// Good:
+    ///
+    /// ```md
+    /// ---
+    /// name: pdf
+    /// description: Fills PDF forms. Use when a form is attached.
+    /// ---
+    /// ```
+}
+
+const MAX_LENGTH: usize = 1024;
+
+pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
+    let Some(Ok(front_matter)) = &facts.skill.front_matter else { return };
+    let field = &front_matter.description;
+    let (message, help) = match field.text.as_deref() {
+        None if field.is_present => ("the description is not text".to_owned(), "put it in quotes"),
+        Some(text) if text.chars().count() > MAX_LENGTH => (
+            format!(
+                "the description has {} characters, and the limit is {MAX_LENGTH}",
+                text.chars().count()
+            ),
+            "keep what the skill does and when to use it, and move the rest to the body",
+        ),
+        Some(text) if !text.trim().is_empty() => return,
+        _ => ("the skill has no `description`".to_owned(), "say what it does, and when to use it"),
+    };
+    found.push(Violation::new(Rule::Description, &field.span, message, help));
+}

@@ -1,0 +1,87 @@
+//! Which skill, plugin and checkout a folder is in.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use testbay_base::fs::read_limited;
+use testbay_base::text::Decoded;
+
+use crate::markdown::front_matter_end;
+
+/// More files than this are not searched for a name.
+const MAX_LISTED: usize = 20_000;
+
+#[derive(Default, Clone)]
+pub struct Place {
+    pub skill: Option<Arc<Package>>,
+    pub plugin: Option<Arc<Package>>,
+    pub checkout: Option<PathBuf>,
+}
+
+/// The folder of a skill or a plugin.
+pub struct Package {
+    pub root: PathBuf,
+    files: OnceLock<HashMap<std::ffi::OsString, Vec<PathBuf>>>,
+    about: OnceLock<String>,
+}
+
+/// Each folder is looked at once.
+#[derive(Default)]
+pub struct Places(Mutex<HashMap<PathBuf, Arc<Place>>>);
+
+impl Places {
+    pub fn of(&self, folder: &Path) -> Arc<Place> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(place) = known().get(folder) {
+            return Arc::clone(place);
+        }
+        let mut place = Place::default();
+        if folder.join(".git").exists() {
+            place.checkout = Some(folder.to_owned());
+        } else if let Some(parent) = folder.parent() {
+            place = Place::clone(&self.of(parent));
+        }
+        let package = || {
+            Some(Arc::new(Package {
+                root: folder.to_owned(),
+                files: OnceLock::new(),
+                about: OnceLock::new(),
+            }))
+        };
+        if folder.join("SKILL.md").is_file() {
+            place.skill = package();
+        }
+        if folder.join(".claude-plugin/plugin.json").exists() {
+            place.plugin = package();
+        }
+        Arc::clone(known().entry(folder.to_owned()).or_insert(Arc::new(place)))
+    }
+}
+
+impl Package {
+    /// Its files with this name, at any depth.
+    pub fn files_named(&self, name: &std::ffi::OsStr) -> &[PathBuf] {
+        let files = self.files.get_or_init(|| {
+            let mut walk = ignore::WalkBuilder::new(&self.root);
+            walk.standard_filters(false).filter_entry(|entry| {
+                entry.file_name() != ".git" && entry.file_name() != "node_modules"
+            });
+            let mut files: HashMap<_, Vec<_>> = HashMap::new();
+            for entry in walk.build().flatten().take(MAX_LISTED) {
+                files.entry(entry.file_name().to_owned()).or_default().push(entry.into_path());
+            }
+            files
+        });
+        files.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The skill's front matter, in lower case.
+    pub fn about(&self) -> &str {
+        self.about.get_or_init(|| {
+            let bytes = read_limited(&self.root.join("SKILL.md"), 4 << 20).unwrap_or_default();
+            let text = Decoded::new(&bytes).text;
+            text[..front_matter_end(&text)].to_lowercase()
+        })
+    }
+}

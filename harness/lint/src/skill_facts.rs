@@ -1,0 +1,118 @@
+//! What the `skill` module finds in a file, for the rules that are not about temp files.
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::syntax::Span;
+
+#[derive(Debug, Default)]
+pub struct SkillFacts {
+    /// `None` unless the file is a `SKILL.md`.
+    pub front_matter: Option<Result<FrontMatter, Fault>>,
+    /// Only those with a fault.
+    pub references: Vec<Reference>,
+    pub home_folders: Vec<Named>,
+    pub unportable: Vec<(Span, &'static Construct)>,
+    pub suite_faults: Vec<Fault>,
+}
+
+/// A place, and the name of what is there.
+#[derive(Debug)]
+pub struct Named {
+    pub span: Span,
+    pub name: String,
+}
+
+/// Why a file cannot be used.
+#[derive(Debug)]
+pub struct Fault {
+    pub span: Span,
+    pub message: String,
+    pub help: &'static str,
+}
+
+#[derive(Debug)]
+pub struct FrontMatter {
+    pub name: Field,
+    pub description: Field,
+    pub compatibility: Field,
+    /// The folder's name in NFKC, unless the skill's author does not choose it.
+    pub folder: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Field {
+    /// Its line, or without one, the front matter's first.
+    pub span: Span,
+    pub is_present: bool,
+    /// `None` for a list or a mapping too.
+    pub text: Option<String>,
+}
+
+impl FrontMatter {
+    /// The name as the specification's validator compares it. `None` if it is blank.
+    pub fn normalised_name(&self) -> Option<String> {
+        Some(self.name.text.as_ref()?.trim().nfkc().collect())
+            .filter(|name: &String| !name.is_empty())
+    }
+}
+
+/// A path that names one of the skill's own files.
+#[derive(Debug)]
+pub struct Reference {
+    pub span: Span,
+    /// Without the variable that it may start with.
+    pub target: String,
+    pub fault: ReferenceFault,
+    /// A name in the target's folder that is close to a missing one.
+    pub similar: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReferenceFault {
+    BrokenLink,
+    Missing,
+    /// A missing script, which may be one of the user's project.
+    MaybeMissing,
+    NotExecutable,
+    Crlf,
+}
+
+/// A command, an option or a piece of syntax that only some shells and systems have.
+#[derive(Debug)]
+pub struct Construct {
+    /// How it is written.
+    pub name: &'static str,
+    /// Where it works.
+    pub platform: Platform,
+    /// What works everywhere.
+    pub instead: &'static str,
+    /// What shows that the other platform lacks it.
+    pub source: &'static str,
+    pub pattern: Pattern,
+}
+
+/// Where a [`Construct`] works.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Platform {
+    /// With GNU's tools, as on Linux.
+    Gnu,
+    /// With the BSD tools of macOS.
+    Bsd,
+    /// In bash 4 or later.
+    Bash4,
+}
+
+/// How a [`Construct`] is recognised.
+#[derive(Debug, Clone, Copy)]
+pub enum Pattern {
+    /// One of these programs, with any arguments.
+    Program(&'static [&'static str]),
+    /// One of these programs, with one of these options. A letter may be among others, as in `-oP`.
+    Flag(&'static [&'static str], &'static [&'static str]),
+    /// This program, if the test holds for its arguments. An argument that is not literal is `$`.
+    Arguments(&'static str, fn(&[&str]) -> bool),
+    /// A `${...}` that ends in one of these.
+    Expansion(&'static [&'static str]),
+    /// This operator, between spaces.
+    Operator(&'static str),
+}

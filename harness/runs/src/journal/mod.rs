@@ -1,0 +1,139 @@
+//! What an attempt leaves for people and programs to read: `events.jsonl` and bounded logs.
+
+mod event;
+mod log;
+mod secrets;
+pub mod tools;
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use testbay_base::fs::{Context, IoError, StoredError, optional, read_limited};
+
+pub use event::{Cause, Event, Limit, Step, Usage};
+pub use log::{Lines, Log};
+pub use secrets::{SecretVariables, Secrets};
+
+pub const FILE_NAME: &str = "events.jsonl";
+const VERSION: u32 = 1;
+/// Past this, only testbay's own events are stored.
+const MAX_AGENT_BYTES: u64 = 16 << 20;
+pub const MAX_READ_BYTES: u64 = 64 << 20;
+const MAX_TEXT_BYTES: usize = 64 << 10;
+/// Ends a text that was longer than that.
+pub const CUT_SHORT: &str = " [cut short]";
+
+/// One line of a journal.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Record {
+    /// When it was written: RFC 3339, in UTC.
+    pub at: Option<String>,
+    /// What happened.
+    pub event: Event,
+}
+
+/// Reads an attempt's journal; an empty one where there is none.
+///
+/// A line that a kill left incomplete is skipped, and an event that this release does not know is
+/// [`Event::Unknown`].
+pub fn read(attempt: impl AsRef<Path>) -> Result<Vec<Record>, StoredError> {
+    let path = attempt.as_ref().join(FILE_NAME);
+    let bytes = optional(read_limited(&path, MAX_READ_BYTES))?.unwrap_or_default();
+    let lines = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).split(|b| *b == b'\n');
+    let values = lines.filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+    let record = |value: Value| {
+        if let Some(found) = value["version"].as_u64().filter(|found| *found > VERSION.into()) {
+            let found = found.try_into().unwrap_or(u32::MAX);
+            return Err(StoredError::Newer { path: path.clone(), found, known: VERSION });
+        }
+        let at = value["at"].as_str().map(str::to_owned);
+        Ok(Record { at, event: Event::deserialize(value).unwrap_or(Event::Unknown) })
+    };
+    values.filter(Value::is_object).map(record).collect()
+}
+
+/// Appends to a journal.
+pub struct Journal {
+    file: File,
+    path: PathBuf,
+    size: u64,
+    is_full: bool,
+    secrets: Secrets,
+}
+
+impl Journal {
+    pub fn open(attempt: &Path, secrets: Secrets) -> Result<Self, IoError> {
+        let path = attempt.join(FILE_NAME);
+        let open = || {
+            let mut file = File::options().read(true).append(true).create(true).open(&path)?;
+            let (size, mut last) = (file.metadata()?.len(), [b'\n']);
+            // If the last line is incomplete, the next record must not be appended to it.
+            if size > 0 && file.read_at(&mut last, size - 1).is_ok() && last != [b'\n'] {
+                file.write_all(b"\n")?;
+            }
+            std::io::Result::Ok((file, size))
+        };
+        let (file, size) = open().context("open", &path)?;
+        Ok(Self { file, path, size, is_full: size > MAX_AGENT_BYTES, secrets })
+    }
+
+    /// `listener` is shown the event as it would be stored, with its secrets redacted.
+    pub fn add(&mut self, event: &Event, listener: Option<&dyn Fn(&Event)>) -> Result<(), IoError> {
+        let is_bounded = event.is_from_agent() || matches!(event, Event::NetworkRefused { .. });
+        let is_stored = !(event.is_display_only() || is_bounded && self.is_full);
+        if !is_stored && listener.is_none() {
+            return Ok(());
+        }
+        let mut record = Map::new();
+        record.insert("version".to_owned(), VERSION.into());
+        record.insert("at".to_owned(), format!("{:.3}", jiff::Timestamp::now()).into());
+        if let Ok(Value::Object(fields)) = serde_json::to_value(event) {
+            for (key, mut value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
+                if !matches!(key.as_str(), "type" | "phase" | "cause" | "status") {
+                    self.scrub(&mut value);
+                }
+                record.insert(key, value);
+            }
+        }
+        let record = Value::Object(record);
+        if let Some(listener) = listener {
+            listener(&Event::deserialize(&record).unwrap_or(Event::Unknown));
+        }
+        if is_stored {
+            let line = format!("{record}\n");
+            self.file.write_all(line.as_bytes()).context("write", &self.path)?;
+            self.size += line.len() as u64;
+            if self.size > MAX_AGENT_BYTES && !std::mem::replace(&mut self.is_full, true) {
+                self.add(&Event::Truncated, listener)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Redacts before it truncates, so that the cut cannot leave part of a secret.
+    fn scrub(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                *text = self.secrets.redact_text(text);
+                if text.len() > MAX_TEXT_BYTES {
+                    text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+                    text.push_str(CUT_SHORT);
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.scrub(field));
+                let renamed = |(key, field): (String, _)| (self.secrets.redact_text(&key), field);
+                *fields = std::mem::take(fields).into_iter().map(renamed).collect();
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,32 @@
+//! A report's views. Each escapes text in its own way, as all of it may be an agent's.
+
+mod atif;
+mod attempt;
+mod benchmark;
+mod csv;
+mod html;
+mod junit;
+mod markdown;
+mod sheets;
+mod skills;
+mod transcript;
+mod words;
+
+pub use attempt::{AttemptView, ViewEntry};
+pub(super) use csv::text as csv_text;
+pub use sheets::Sheet;
+pub(super) use skills::some_of;
+pub(super) use words::percent;
+use words::range;
+
+/// Like `printable`, but lines and tabs stay, and it holds only what XML allows.
+fn legible(text: &str) -> String {
+    let line = |line: &str| {
+        line.split('\t').map(testbay_base::text::printable).collect::<Vec<_>>().join("\t")
+    };
+    text.lines()
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
+        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}

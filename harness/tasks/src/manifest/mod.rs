@@ -1,0 +1,275 @@
+//! The project: its manifest, the matrix that the manifest describes, and the lock.
+
+mod agent;
+mod agent_file;
+mod asset;
+mod case;
+mod check;
+mod conditions;
+pub mod hints;
+mod id;
+mod judge;
+pub mod lock;
+mod matrix;
+pub mod pattern;
+mod preset;
+mod price;
+mod schema;
+mod task;
+mod values;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use testbay_base::error::{Error, Kind};
+use testbay_base::fs::{Context, IoError, read_limited};
+use testbay_base::text::located::Document;
+use testbay_base::text::{Complaint, printable, suggest};
+
+pub use agent::{Agent, StreamFormat};
+pub use agent_file::AgentFile;
+pub use asset::{Asset, Origin, Symlinks};
+pub(crate) use case::{CaseSettings, PluginGrader};
+pub use case::{ClaudeOptions, Focus};
+pub use check::Check;
+pub(crate) use check::CheckAccess;
+pub use conditions::{Absent, AnswerCheck, FileCheck, Pattern, SkillCheck, ToolCall, ToolCheck};
+pub use id::{Id, IdError};
+pub use judge::{JudgeApi, JudgeSettings};
+pub(crate) use matrix::SharedName;
+pub use matrix::cells;
+pub use preset::{CustomPreset, Preset};
+pub use price::Price;
+pub use schema::MAX_REPETITIONS;
+pub use schema::{
+    GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SetupCachePolicy, SuitePath,
+};
+pub use task::{Fallback, Mount, Patterns, Setup, Task};
+pub use values::{Reach, SandboxPath};
+
+const FILE_NAMES: [&str; 2] = ["testbay.toml", "testbay.json"];
+const MAX_BYTES: u64 = 16 << 20;
+
+/// A valid manifest and the folder that it governs.
+#[derive(Debug, Clone)]
+pub struct Project {
+    root: PathBuf,
+    manifest: Manifest,
+    document: Document,
+    is_unlocked: bool,
+}
+
+impl Project {
+    /// Loads the nearest manifest in `start` or above it.
+    pub fn discover(start: impl AsRef<Path>) -> Result<Self, Error> {
+        let start = start.as_ref();
+        Self::discover_if_any(start)?.ok_or_else(|| {
+            let (folder, hint) = (start.display(), hints::for_missing(start));
+            Error::new(
+                Kind::Manifest,
+                format!("no testbay.toml in {folder} or any folder above it; {hint}"),
+            )
+        })
+    }
+
+    /// Like [`Project::discover`], for commands that work without a manifest.
+    pub fn discover_if_any(start: impl AsRef<Path>) -> Result<Option<Self>, Error> {
+        for folder in resolve(start.as_ref())?.ancestors() {
+            if let Some(file) = manifest_in(folder)? {
+                return Self::load(file).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Loads this manifest file, or the one in this folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let mut file = path.as_ref().to_owned();
+        if file.is_dir() {
+            file = manifest_in(&file)?.unwrap_or_else(|| file.join(FILE_NAMES[0]));
+        }
+        let bytes = read_limited(&file, MAX_BYTES).map_err(unreadable)?;
+        let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let root = resolve(folder.unwrap_or(Path::new(".")))?;
+        Self::parse(root, Document::new(&file, &bytes)?)
+    }
+
+    /// A project with no manifest, for tasks that come from elsewhere.
+    pub fn empty(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let root = resolve(folder.as_ref())?;
+        let document = Document::new(&root.join(FILE_NAMES[0]), b"")?;
+        Self::parse(root, document)
+    }
+
+    fn parse(root: PathBuf, document: Document) -> Result<Self, Error> {
+        let manifest = Manifest::parse(&document)?;
+        Ok(Self { root, manifest, document, is_unlocked: false })
+    }
+
+    /// The same project, whose own tasks and skills are taken as they are now. The lock is neither read for
+    /// them nor changed.
+    #[must_use]
+    pub fn unlocked(self) -> Self {
+        Self { is_unlocked: true, ..self }
+    }
+
+    pub fn is_unlocked(&self) -> bool {
+        self.is_unlocked
+    }
+
+    /// The manifest's folder: absolute, with symlinks resolved.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The file that the manifest was read from.
+    pub fn manifest_path(&self) -> &Path {
+        self.document.file()
+    }
+
+    /// What the manifest says.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Where runs are kept.
+    pub fn output_root(&self) -> PathBuf {
+        self.root.join(self.manifest.output_root.as_path())
+    }
+
+    /// The paths that its `[[suite]]` tables name.
+    pub fn suite_paths(&self) -> Vec<PathBuf> {
+        self.manifest.suites.iter().map(|suite| self.root.join(suite.path.as_path())).collect()
+    }
+
+    /// Where the lock is, or would be.
+    pub fn lock_path(&self) -> PathBuf {
+        self.root.join(lock::FILE_NAME)
+    }
+
+    /// The lint's options as the manifest sets them.
+    #[cfg(feature = "lint")]
+    pub fn lint_options(&self) -> testbay_lint::Options {
+        let settings = self.manifest.lint.clone();
+        testbay_lint::Options {
+            manifest: Some(self.absolute_manifest_path()),
+            baseline: settings.baseline.as_ref().map(|path| self.root.join(path)),
+            settings,
+            ..Default::default()
+        }
+    }
+
+    /// Adds the manifest's restrictions to a sandbox policy.
+    pub fn tighten(&self, policy: testbay_sandbox::Policy) -> testbay_sandbox::Policy {
+        policy.with_project(&self.manifest.sandbox, &self.absolute_manifest_path())
+    }
+
+    fn absolute_manifest_path(&self) -> PathBuf {
+        self.root.join(self.manifest_path().file_name().unwrap_or_default())
+    }
+
+    /// The task with this id.
+    pub fn task(&self, id: &str) -> Result<&Task, Error> {
+        by_id("task", id, &self.manifest.tasks, |task| &task.id)
+    }
+
+    /// The agent with this id.
+    pub fn agent(&self, id: &str) -> Result<&Agent, Error> {
+        by_id("agent", id, &self.manifest.agents, |agent| &agent.id)
+    }
+
+    /// The agents with these ids, the built-in ones among them; with none, all that are declared.
+    pub fn select_agents(&self, ids: &[String]) -> Result<Vec<Agent>, Error> {
+        let is_chosen = |agent: &&Agent| ids.is_empty() || ids.contains(&agent.id.to_string());
+        let mut agents: Vec<Agent> =
+            self.manifest.agents.iter().filter(is_chosen).cloned().collect();
+        for id in ids {
+            if agents.iter().all(|agent| agent.id.as_str() != id) {
+                let declared = self.manifest.agents.iter().map(|agent| agent.id.as_str());
+                let choices =
+                    declared.chain([Agent::NOP, Agent::ORACLE]).chain(self.manifest.preset_names());
+                let agent = self.preset_agent(id).or_else(|| Agent::built_in(id));
+                agents.push(agent.ok_or_else(|| unknown("agent", id, choices))?);
+            }
+        }
+        Ok(agents)
+    }
+
+    /// Each preset as an agent with no other key: the manifest's own, and then the built-in ones.
+    pub fn preset_agents(&self) -> impl Iterator<Item = Agent> {
+        let built_in = Preset::ALL.into_iter().filter_map(|preset| Agent::built_in(preset.name()));
+        self.manifest.presets.iter().map(Agent::of_custom_preset).chain(built_in)
+    }
+
+    pub fn preset_agent(&self, name: &str) -> Option<Agent> {
+        self.preset_agents().find(|agent| agent.id.as_str() == name)
+    }
+
+    /// The manifest's `repetitions`, unless it leaves that to the default.
+    pub fn declared_repetitions(&self) -> Option<u32> {
+        #[derive(serde::Deserialize)]
+        struct Declared {
+            repetitions: Option<u32>,
+        }
+        self.document.parse::<Declared>().ok()?.repetitions
+    }
+
+    /// The manifest key of one of this project's tasks.
+    pub(crate) fn key_of(&self, task: &Task) -> String {
+        let index = self.manifest.tasks.iter().position(|other| other.id == task.id);
+        format!("task[{}]", index.unwrap_or_default())
+    }
+
+    pub fn key_of_agent(&self, agent: &Agent) -> String {
+        let declared = self.manifest.agents.iter().position(|other| other.id == agent.id);
+        match (declared, self.manifest.presets.iter().position(|custom| custom.id == agent.id)) {
+            (None, Some(index)) => format!("preset[{index}]"),
+            (index, _) => format!("agent[{}]", index.unwrap_or_default()),
+        }
+    }
+
+    pub fn complain(&self, key: &str, message: impl fmt::Display) -> Complaint {
+        self.document.complain(key, message)
+    }
+}
+
+fn by_id<'a, T>(
+    noun: &'static str,
+    id: &str,
+    items: &'a [T],
+    id_of: fn(&T) -> &Id,
+) -> Result<&'a T, Error> {
+    let found = items.iter().find(|item| id_of(item).as_str() == id);
+    found.ok_or_else(|| unknown(noun, id, items.iter().map(|item| id_of(item).as_str())))
+}
+
+fn unknown<'a>(noun: &'static str, id: &str, choices: impl Iterator<Item = &'a str>) -> Error {
+    let hint = suggest(id, &choices.collect::<Vec<_>>());
+    Error::usage(format!("there is no {noun} `{}`; {hint}", printable(id)))
+}
+
+fn unreadable(error: IoError) -> Error {
+    Error::caused_by(Kind::Manifest, error)
+}
+
+fn resolve(folder: &Path) -> Result<PathBuf, Error> {
+    folder.canonicalize().context("open", folder).map_err(unreadable)
+}
+
+fn manifest_in(folder: &Path) -> Result<Option<PathBuf>, Error> {
+    let mut present =
+        FILE_NAMES.iter().map(|name| folder.join(name)).filter(|f| f.symlink_metadata().is_ok());
+    match (present.next(), present.next()) {
+        (Some(_), Some(_)) => Err(Error::new(
+            Kind::Manifest,
+            format!(
+                "{} has both a testbay.toml and a testbay.json; remove one, or choose with --manifest",
+                folder.display()
+            ),
+        )),
+        (file, _) => Ok(file),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,278 @@
+//! The manifest's keys.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use testbay_base::path::ProjectPath;
+use testbay_base::text::located::Document;
+use testbay_base::text::{Complaint, printable, suggest};
+
+use super::{
+    Agent, CustomPreset, Id, JudgeSettings, Preset, Price, SharedName, Task, cells, hints,
+};
+
+const VERSION: u32 = 1;
+/// A repetition's folder name has four digits.
+pub const MAX_REPETITIONS: u32 = 9999;
+
+/// The content of `testbay.toml`.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    /// The version of this format that the file needs; 1 if it does not say.
+    pub version: Option<u32>,
+    /// The folder for runs.
+    #[serde(default = "default_output_root")]
+    pub output_root: ProjectPath,
+    /// How many times each cell is tried.
+    #[serde(default = "one")]
+    pub repetitions: u32,
+    /// A git checkout that must be clean and stay unchanged.
+    pub testbed: Option<PathBuf>,
+    /// Whether attempts share an agent session.
+    #[serde(default)]
+    pub session_policy: SessionPolicy,
+    /// Whether attempts share set-up caches.
+    #[serde(default)]
+    pub setup_cache_policy: SetupCachePolicy,
+    /// The tasks.
+    #[serde(default, rename = "task")]
+    pub tasks: Vec<Task>,
+    /// More tasks, from elsewhere: `pack:task`, `pack:*`, a bare id or a path.
+    #[serde(default, rename = "tasks")]
+    pub references: Vec<String>,
+    /// Folders of skills or plugins, whose evals are tasks too.
+    #[serde(default, rename = "suite")]
+    pub suites: Vec<SuitePath>,
+    /// What grades assertions in prose.
+    pub judge: Option<JudgeSettings>,
+    /// What makes this project a pack that others can add.
+    pub pack: Option<PackInfo>,
+    /// The agents.
+    #[serde(default, rename = "agent")]
+    pub agents: Vec<Agent>,
+    /// Presets of the project's own.
+    #[serde(default, rename = "preset")]
+    pub presets: Vec<CustomPreset>,
+    /// What models cost, by name. These add to the built-in prices, or correct them.
+    #[serde(default)]
+    pub prices: BTreeMap<String, Price>,
+    /// The lint's settings.
+    #[cfg(feature = "lint")]
+    #[serde(default)]
+    pub lint: testbay_lint::Settings,
+    #[cfg(not(feature = "lint"))]
+    #[serde(default)]
+    #[schemars(skip)]
+    lint: serde::de::IgnoredAny,
+    /// Restrictions on the session and remote sandboxes.
+    #[serde(default)]
+    pub sandbox: testbay_sandbox::Settings,
+    /// Programs that `check-guard` holds to the scratch-root contract.
+    #[serde(default)]
+    pub guard: GuardSettings,
+}
+
+/// A `[[suite]]` table.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [[suite]] table")]
+pub struct SuitePath {
+    /// A skill, a plugin, or any folder that holds some, from the project root.
+    pub path: ProjectPath,
+}
+
+/// The `[pack]` table.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [pack] table")]
+pub struct PackInfo {
+    /// What comes before the colon in `pack:task`.
+    pub name: Id,
+    /// The author's own version, in any form.
+    pub version: String,
+    /// What the pack is for.
+    #[serde(default)]
+    pub description: String,
+}
+
+/// The `[guard]` table.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "[[guard.probe]] tables")]
+pub struct GuardSettings {
+    /// The probes.
+    #[serde(rename = "probe")]
+    pub probes: Vec<Probe>,
+}
+
+/// A program with a scratch root of its own. Its commands are run by `sh` in the project root.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [[guard.probe]] table")]
+pub struct Probe {
+    /// What reports call it.
+    #[serde(alias = "id")]
+    pub name: Option<String>,
+    /// Sets the root up, and prints it, or a path in it, as its last line.
+    pub command: String,
+    /// An environment variable that names the root in place of the usual ones.
+    #[serde(rename = "override")]
+    pub override_variable: Option<String>,
+    /// Finds what `command` made, and prints its path.
+    pub lookup: Option<String>,
+    /// Paths outside the project that the commands need.
+    #[serde(default)]
+    pub read: Vec<PathBuf>,
+}
+
+/// Whether attempts share an agent session.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SessionPolicy {
+    /// Each attempt starts with an empty session folder.
+    #[default]
+    Fresh,
+}
+
+/// Whether attempts share set-up caches.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SetupCachePolicy {
+    /// Nothing that one attempt caches reaches another.
+    #[default]
+    Isolated,
+    /// A task's `setup` runs once, and each attempt gets a private copy of what it left.
+    Snapshot,
+}
+
+impl Manifest {
+    /// The JSON Schema of the file.
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(Self).to_value()
+    }
+
+    /// A newer format need not fit our keys, and must still be recognised as newer.
+    pub(super) fn parse(document: &Document) -> Result<Self, Complaint> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: Option<u32>,
+        }
+
+        let parsed = document.parse::<Self>();
+        let version = match &parsed {
+            Ok(manifest) => manifest.version,
+            Err(_) => document.parse::<Header>().ok().and_then(|header| header.version),
+        };
+        document.require_version(version, VERSION)?;
+        let mut manifest = parsed.map_err(|complaint| hints::for_layout(complaint, document))?;
+        manifest.check(document)?;
+        manifest.look_up_custom_presets(document)?;
+        Ok(manifest)
+    }
+
+    pub(super) fn preset_names(&self) -> impl Iterator<Item = &str> {
+        let built_in = Preset::ALL.into_iter().map(|preset| -> &str { preset.name() });
+        built_in.chain(self.presets.iter().map(|custom| custom.id.as_str()))
+    }
+
+    /// Fills in each `custom_preset`. A [`Preset`] cannot hold a name, so the names are read separately.
+    fn look_up_custom_presets(&mut self, document: &Document) -> Result<(), Complaint> {
+        #[derive(Deserialize)]
+        struct Table {
+            preset: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Tables {
+            #[serde(default)]
+            agent: Vec<Table>,
+            judge: Option<Table>,
+        }
+
+        let is_custom = |preset: Option<Preset>| preset == Some(Preset::Custom);
+        let presets = self.agents.iter().map(|agent| agent.preset);
+        if !presets.chain(self.judge.iter().map(|judge| judge.preset)).any(is_custom) {
+            return Ok(());
+        }
+        let tables = document.parse::<Tables>()?;
+        let names: Vec<String> = self.preset_names().map(str::to_owned).collect();
+        let look_up = |key: &str, table: &Table| {
+            let name = table.preset.as_deref().unwrap_or_default();
+            let found = self.presets.iter().find(|custom| custom.id.as_str() == name);
+            found.cloned().ok_or_else(|| {
+                let hint = suggest(name, &names.iter().map(String::as_str).collect::<Vec<_>>());
+                document.complain(key, format!("there is no preset `{}`; {hint}", printable(name)))
+            })
+        };
+        for (index, (agent, table)) in self.agents.iter_mut().zip(&tables.agent).enumerate() {
+            if is_custom(agent.preset) {
+                agent.custom_preset = Some(look_up(&format!("agent[{index}].preset"), table)?);
+            }
+        }
+        if let Some((judge, table)) = self.judge.as_mut().zip(tables.judge)
+            && is_custom(judge.preset)
+        {
+            judge.custom_preset = Some(look_up("judge.preset", &table)?);
+        }
+        Ok(())
+    }
+
+    /// The rules that span keys, or that a type cannot carry.
+    fn check(&self, document: &Document) -> Result<(), Complaint> {
+        if self.output_root == ProjectPath::root() {
+            let message = "runs need a folder of their own, such as `.testbay`";
+            return Err(document.complain("output_root", message));
+        }
+        if !(1..=MAX_REPETITIONS).contains(&self.repetitions) {
+            let message = format!("must be from 1 to {MAX_REPETITIONS}");
+            return Err(document.complain("repetitions", message));
+        }
+        for (index, task) in self.tasks.iter().enumerate() {
+            task.check(&format!("task[{index}]"), document)?;
+        }
+        for (index, agent) in self.agents.iter().enumerate() {
+            agent.check(&format!("agent[{index}]"), document)?;
+        }
+        if let Some(Err(error)) = self.judge.as_ref().map(JudgeSettings::validate) {
+            return Err(document.complain(&format!("judge.{}", error.key), error.message));
+        }
+        for (index, custom) in self.presets.iter().enumerate() {
+            custom.validate().map_err(|error| {
+                document.complain(&format!("preset[{index}].{}", error.key), error.message)
+            })?;
+        }
+        unique("preset", self.presets.iter().map(|custom| &custom.id), document)?;
+        unique("task", self.tasks.iter().map(|task| &task.id), document)?;
+        unique("agent", self.agents.iter().map(|agent| &agent.id), document)?;
+        let tasks: Vec<_> = self.tasks.iter().map(|task| &task.id).collect();
+        let agents: Vec<_> = self.agents.iter().map(|agent| &agent.id).collect();
+        cells(&tasks, &agents).map(drop).map_err(|SharedName { tasks: [first, second], cell }| {
+            let message = format!(
+                "tasks `{}` and `{}` would both have a cell named `{cell}`; rename one",
+                tasks[first], tasks[second]
+            );
+            document.complain(&format!("task[{second}].id"), message)
+        })
+    }
+}
+
+fn unique<'a>(
+    table: &str,
+    ids: impl Iterator<Item = &'a Id>,
+    document: &Document,
+) -> Result<(), Complaint> {
+    let mut seen = HashSet::new();
+    match ids.enumerate().find(|(_, id)| !seen.insert(*id)) {
+        None => Ok(()),
+        Some((index, id)) => Err(document.complain(
+            &format!("{table}[{index}].id"),
+            format!("an earlier {table} is also named `{id}`; rename one"),
+        )),
+    }
+}
+
+fn default_output_root() -> ProjectPath {
+    ProjectPath::new(".testbay").expect("a valid path")
+}
+
+fn one() -> u32 {
+    1
+}

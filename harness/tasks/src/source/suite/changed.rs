@@ -1,0 +1,156 @@
+//! Choosing the suites whose inputs a branch has changed. Those are the inputs that reuse compares.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use testbay_base::error::Error;
+use testbay_base::path::collapse;
+
+use super::{InputContent, Suite, repository};
+use crate::manifest::Project;
+use crate::workspace::{SKILL_FILE, resolve_revision};
+
+/// Keeps the suites that would run differently since the current branch left `revision`, committed or not.
+pub fn retain_changed(
+    project: &Project,
+    suites: &mut Vec<Suite>,
+    revision: &str,
+) -> Result<(), Error> {
+    let mut changes: HashMap<PathBuf, Changes> = HashMap::new();
+    for root in suites.iter().map(|suite| &suite.repository.root) {
+        if !changes.contains_key(root) {
+            let (repository, commit) = resolve_revision(project, root, revision)?;
+            let mut paths = repository.changed_since(&commit).map_err(Error::from)?;
+            paths.retain(|path| !path.starts_with(project.output_root()));
+            changes.insert(
+                root.clone(),
+                Changes { top: repository.top().to_owned(), paths, known: HashMap::new() },
+            );
+        }
+    }
+    let of_all = inputs_of_every_suite(project);
+    suites.retain(|suite| {
+        let Some(changes) = changes.get_mut(&suite.repository.root) else { return true };
+        inputs(suite).iter().chain(&of_all).any(|input| changes.reach(input))
+            || changes.removes_sibling_of(suite)
+    });
+    Ok(())
+}
+
+/// The manifest, and the project's files that its agents and its judge use.
+fn inputs_of_every_suite(project: &Project) -> Vec<PathBuf> {
+    let manifest = project.manifest();
+    let presets =
+        manifest.presets.iter().filter_map(|preset| project.preset_agent(preset.id.as_str()));
+    let programs = manifest
+        .agents
+        .iter()
+        .cloned()
+        .chain(presets)
+        .chain(manifest.judge.iter().map(|judge| judge.to_agent()));
+    let mut paths = vec![project.manifest_path().to_owned()];
+    for program in programs {
+        let skills =
+            program.skills.iter().chain(&program.plugins).map(|path| path.as_path().to_owned());
+        let files = program.all_files().filter_map(|file| file.source.clone());
+        paths.extend(
+            program
+                .all_read()
+                .into_iter()
+                .chain(skills)
+                .chain(files)
+                .map(|path| collapse(&project.root().join(path))),
+        );
+    }
+    paths
+}
+
+fn inputs(suite: &Suite) -> HashSet<PathBuf> {
+    // A suite of which no case can run still belongs to the skill that it is in.
+    let own_skill =
+        suite.repository.upwards(&suite.location).find(|folder| repository::is_skill(folder));
+    let mut paths: HashSet<PathBuf> =
+        own_skill.into_iter().chain([&*suite.location]).map(Path::to_owned).collect();
+    paths.extend(
+        suite.repository.upwards(&suite.location).take(3).map(|folder| folder.join(SKILL_FILE)),
+    );
+    for case in &suite.runnable {
+        let files = case.inputs.iter().filter_map(|input| {
+            if let InputContent::Path(path) = &input.content { Some(path) } else { None }
+        });
+        paths.extend(
+            files
+                .chain(&case.skills)
+                .chain(&case.plugins)
+                .chain(&case.scaffold_root)
+                .chain(&case.history)
+                .cloned(),
+        );
+    }
+    let siblings =
+        skills_among_siblings(suite).into_iter().flat_map(|skill| suite.repository.siblings(skill));
+    paths.extend(siblings.map(|sibling| sibling.join(SKILL_FILE)));
+    paths
+}
+
+fn skills_among_siblings(suite: &Suite) -> HashSet<&Path> {
+    suite
+        .runnable
+        .iter()
+        .filter(|case| case.has_siblings)
+        .filter_map(|case| case.skills.first())
+        .map(PathBuf::as_path)
+        .collect()
+}
+
+struct Changes {
+    top: PathBuf,
+    paths: Vec<PathBuf>,
+    known: HashMap<PathBuf, bool>,
+}
+
+impl Changes {
+    /// Whether one of them is in this file or folder, behind one of its links, or is the submodule that it is in.
+    fn reach(&mut self, input: &Path) -> bool {
+        if let Some(known) = self.known.get(input) {
+            return *known;
+        }
+        let (mut pending, mut seen) = (vec![input.to_owned()], HashSet::new());
+        let mut is_reached = false;
+        while !is_reached && let Some(path) = pending.pop() {
+            if path.starts_with(&self.top) && seen.insert(path.clone()) {
+                is_reached = self
+                    .paths
+                    .iter()
+                    .any(|changed| changed.starts_with(&path) || path.starts_with(changed));
+                pending.extend(path.canonicalize().into_iter().chain(link_targets(&path)));
+            }
+        }
+        self.known.insert(input.to_owned(), is_reached);
+        is_reached
+    }
+
+    fn removes_sibling_of(&self, suite: &Suite) -> bool {
+        let folders: Vec<_> = skills_among_siblings(suite).into_iter().map(Path::parent).collect();
+        self.paths
+            .iter()
+            .any(|path| path.ends_with(SKILL_FILE) && folders.contains(&path.ancestors().nth(2)))
+    }
+}
+
+/// As they are written, so that a target which was deleted is among them.
+fn link_targets(path: &Path) -> Vec<PathBuf> {
+    let target = |link: &Path| Some(collapse(&link.with_file_name(link.read_link().ok()?)));
+    if let Some(target) = target(path) {
+        return vec![target];
+    }
+    let walk = ignore::WalkBuilder::new(path)
+        .hidden(false)
+        .ignore(false)
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .build();
+    walk.flatten()
+        .filter(ignore::DirEntry::path_is_symlink)
+        .filter_map(|entry| target(entry.path()))
+        .collect()
+}

@@ -1,0 +1,177 @@
+//! Reading other tools' files: bounded, and with a record of which keys were understood.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use serde_json::{Map, Value};
+use testbay_base::text::Decoded;
+
+/// `claude plugin eval` has the same limit for a case's files.
+const MAX_TEXT_BYTES: u64 = 1 << 20;
+const MAX_JSON_BYTES: u64 = 16 << 20;
+/// The lint knows these problems by their words.
+pub(super) const NOT_JSON: &str = "is not valid JSON";
+pub(super) const NOT_YAML: &str = "is not valid YAML";
+
+/// The errors of this module do not name the file.
+pub(super) fn read_text(path: &Path) -> Result<String, String> {
+    read(path, MAX_TEXT_BYTES)
+}
+
+fn read(path: &Path, limit: u64) -> Result<String, String> {
+    // Reading a FIFO would never end.
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return Err("it is not a regular file".to_owned());
+    }
+    let bytes = testbay_base::fs::read_limited(path, limit)
+        .map_err(|error| format!("it cannot be read: {}", error.cause()))?;
+    let decoded = Decoded::new(&bytes);
+    if let Some(offset) = decoded.first_invalid {
+        let (line, _) = testbay_base::text::line_and_column(&decoded.text, offset);
+        return Err(format!("line {line} is not valid Unicode; save the file as UTF-8"));
+    }
+    Ok(testbay_base::text::with_newlines(&decoded.text).replace("\r\n", "\n"))
+}
+
+pub(super) fn read_json(path: &Path) -> Result<Value, String> {
+    serde_json::from_str(&read(path, MAX_JSON_BYTES)?)
+        .map_err(|error| format!("it {NOT_JSON}: {error}"))
+}
+
+/// The parser has limits on depth, size and the expansion of aliases.
+pub(super) fn parse_yaml(text: &str) -> Result<Value, String> {
+    // In YAML 1.2, which Claude Code reads, `no` and `on` are text.
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    match serde_saphyr::from_str_with_options(text, options) {
+        Ok(Value::Null) => Ok(Value::Object(Map::new())),
+        Ok(value) => Ok(value),
+        Err(error) => Err(format!(
+            "it {NOT_YAML}: {:.300}",
+            error.to_string().lines().next().unwrap_or_default()
+        )),
+    }
+}
+
+/// An object whose keys are asked for one by one, so that those left over can be reported.
+pub(super) struct Fields<'a> {
+    object: &'a Map<String, Value>,
+    asked: RefCell<Vec<&'static str>>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(object: &'a Map<String, Value>) -> Self {
+        Self { object, asked: RefCell::default() }
+    }
+
+    /// The value of the first of these synonyms that has one. `null` counts as none.
+    pub fn get(&self, keys: &[&'static str]) -> Option<(&'static str, &'a Value)> {
+        self.all(keys).into_iter().next()
+    }
+
+    /// The value of each of these keys that has one.
+    pub fn all(&self, keys: &[&'static str]) -> Vec<(&'static str, &'a Value)> {
+        self.ignore(keys);
+        keys.iter()
+            .filter_map(|key| Some((*key, self.object.get(*key).filter(|value| !value.is_null())?)))
+            .collect()
+    }
+
+    /// Whether the key is there, even with the value `null`.
+    pub fn has(&self, key: &str) -> bool {
+        self.object.contains_key(key)
+    }
+
+    /// Marks keys that are known, and that cannot change a verdict.
+    pub fn ignore(&self, keys: &[&'static str]) {
+        self.asked.borrow_mut().extend(keys);
+    }
+
+    /// A string, or a number as its digits. A blank string counts as none.
+    pub fn text(&self, keys: &[&'static str]) -> Result<Option<String>, String> {
+        for (key, value) in self.all(keys) {
+            let text = scalar_text(value).ok_or_else(|| format!("`{key}` must be text"))?;
+            if !text.trim().is_empty() {
+                return Ok(Some(text));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A list of strings, or one string.
+    pub fn texts(&self, keys: &[&'static str]) -> Result<Vec<String>, String> {
+        let Some((key, value)) = self.get(keys) else { return Ok(Vec::new()) };
+        as_list(value)
+            .iter()
+            .map(|item| scalar_text(item).ok_or_else(|| format!("`{key}` must be a list of texts")))
+            .collect()
+    }
+
+    pub fn flag(&self, keys: &[&'static str]) -> Result<Option<bool>, String> {
+        match self.get(keys) {
+            None => Ok(None),
+            Some((_, Value::Bool(flag))) => Ok(Some(*flag)),
+            Some((_, Value::String(word))) if word.eq_ignore_ascii_case("true") => Ok(Some(true)),
+            Some((_, Value::String(word))) if word.eq_ignore_ascii_case("false") => Ok(Some(false)),
+            Some((key, _)) => Err(format!("`{key}` must be true or false")),
+        }
+    }
+
+    pub fn number(
+        &self,
+        keys: &[&'static str],
+        range: std::ops::RangeInclusive<u32>,
+    ) -> Result<Option<u32>, String> {
+        let Some((key, value)) = self.get(keys) else { return Ok(None) };
+        let number = value
+            .as_u64()
+            .and_then(|number| u32::try_from(number).ok())
+            .filter(|number| range.contains(number));
+        number.map(Some).ok_or_else(|| {
+            format!("`{key}` must be a whole number from {} to {}", range.start(), range.end())
+        })
+    }
+
+    /// The keys that nothing has asked for, and that hold something.
+    pub fn unknown(&self) -> Vec<(&'a str, &'a Value)> {
+        let asked = self.asked.borrow();
+        let is_empty = |value: &Value| match value {
+            Value::Null => true,
+            Value::String(text) => text.is_empty(),
+            Value::Array(items) => items.is_empty(),
+            Value::Object(fields) => fields.is_empty(),
+            Value::Bool(_) | Value::Number(_) => false,
+        };
+        let unknown = self
+            .object
+            .iter()
+            .filter(|(key, value)| !asked.contains(&key.as_str()) && !is_empty(value));
+        unknown.map(|(key, value)| (key.as_str(), value)).collect()
+    }
+}
+
+pub(super) fn scalar_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+/// A list as it is, and any other value as a list of one.
+pub(super) fn as_list(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+/// The lower-case words of `must_not`, `file-exists` or `expectedOutput`.
+pub(super) fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut previous = ' ';
+    for character in name.chars() {
+        if character.is_uppercase() && previous.is_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if character.is_alphanumeric() { character } else { ' ' });
+        previous = character;
+    }
+    spaced.to_lowercase().split_whitespace().map(str::to_owned).collect()
+}

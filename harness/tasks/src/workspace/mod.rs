@@ -1,0 +1,63 @@
+//! Pinning tasks, and handing out verified copies of them.
+
+mod clean;
+mod external;
+mod identity;
+pub mod init;
+mod masking;
+mod mismatch;
+mod output;
+mod pin;
+mod pin_image;
+mod pinned_files;
+mod plan;
+mod portability;
+mod prepare;
+mod record;
+mod resolved_task;
+mod skill_history;
+mod skill_set;
+mod skills;
+mod sources;
+mod staging;
+mod task_set;
+mod testbed;
+mod verify;
+mod worth;
+
+pub use clean::SNAPSHOTS;
+pub use clean::{CleanOptions, Cleaned, clean};
+pub use external::{ExternalFolder, ExternalRoot, move_folder};
+pub use identity::{ATTEMPT_PREFIX, CELLS, TRIAL_PREFIX};
+pub use identity::{Identity, RunId, RunIdError};
+pub use init::write_new;
+pub use masking::{Unmasked, find_text, is_masked, is_named_like_key};
+use mismatch::{Mismatch, Mismatches, not_pinned};
+pub use output::Output;
+pub(crate) use pin::unusable_tasks;
+pub use pin::{PartChanges, PinState, Pinned, PinnedSkill, PinnedSummary, pin};
+pub use pinned_files::PinnedFiles;
+pub use plan::Request;
+pub use plan::cells;
+pub use prepare::{PreparedRun, prepare};
+pub use prepare::{seed, write_record};
+pub use record::Prepared;
+pub use record::RECORD;
+pub use record::{SESSION, WORKSPACE};
+pub use resolved_task::{HISTORY, PLACEHOLDER, ResolvedTask, SCAFFOLD_VARIABLE};
+pub use skill_history::{SkillHistory, resolve_revision};
+pub(crate) use skill_set::{Plugin, is_answer_key};
+pub use skill_set::{
+    PluginManifest, SKILL_FILE, Skill, SkillSet, front_matter_value, skills_in_plugin,
+};
+pub use skills::skills_of;
+pub use sources::Part;
+pub use staging::StagingDir;
+pub use staging::recover;
+pub use task_set::{SkippedCase, TaskOutline, TaskSet};
+pub use testbed::Provenance;
+pub use testbed::Testbed;
+pub use verify::{Verified, verify_attempt, verify_sources};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,173 @@
+//! A task that is listed and pinned, ready to hand out verified copies of its parts.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+
+use testbay_base::error::Error;
+use testbay_base::fs::Dir;
+use testbay_base::progress::Monitor;
+use testbay_base::tree::{Checksum, Layout, Tree};
+
+use super::sources::{Part, Sources};
+use super::{PinnedFiles, SkillSet};
+use crate::manifest::lock::{PinnedTask, PinnedTree};
+use crate::manifest::{Id, SetupCachePolicy, Task};
+
+/// Marks a prompt that stands in for one that nobody has written yet.
+pub const PLACEHOLDER: &str = "TESTBAY-PLACEHOLDER-PROMPT";
+/// The conversation that a case continues, in the agent's home folder.
+pub const HISTORY: &str = "history.jsonl";
+/// Names the folder that holds a case's scaffold script and its fixtures.
+pub const SCAFFOLD_VARIABLE: &str = "TESTBAY_SCAFFOLD";
+
+/// One task with all its parts.
+#[derive(Debug)]
+pub struct ResolvedTask {
+    /// Its settings, as its source wrote them.
+    pub config: Task,
+    /// How to name it again, when it is not the project's own: `pack:task`, or a path.
+    pub reference: Option<String>,
+    /// What the task is called in a run.
+    pub name: String,
+    /// The task's part of a cell's name.
+    pub stem: Id,
+    /// Covers everything about the task that can change a verdict.
+    pub checksum: Checksum,
+    /// Its skills and plugins. They are not in its checksum, so that it stays the same task when they
+    /// are edited, and runs before and after can be compared.
+    pub skills: SkillSet,
+    /// The real paths of its suite and its skills, which an agent's `read` must not uncover.
+    pub secret_paths: Vec<std::path::PathBuf>,
+    /// The digest that its `image` is pinned to.
+    pub image_digest: Option<Checksum>,
+    /// Whether it is set up once, and not for each attempt.
+    pub uses_snapshot: bool,
+    /// Set once one of its checks has taken longer than a copy of its workspace would.
+    pub has_slow_checks: AtomicBool,
+    pub(super) parts: BTreeMap<Part, PinnedFiles>,
+    prompt: OnceLock<Option<Vec<u8>>>,
+}
+
+impl ResolvedTask {
+    pub(super) fn new(
+        sources: &Sources<'_>,
+        task: &Task,
+        layouts: Vec<(Part, Layout)>,
+        mut pinned: PinnedTask,
+    ) -> Self {
+        let parts = layouts.into_iter().map(|(part, layout)| {
+            let name = part.to_string();
+            // A part that was added since pinning then shows as added files.
+            let tree =
+                pinned.trees.remove(&name).unwrap_or_else(|| PinnedTree::new(Tree::default()));
+            (part, PinnedFiles::new(&sources.root, layout, tree, Some(&task.id), name))
+        });
+        let mut resolved = Self::from_parts(task.clone(), parts.collect());
+        resolved.uses_snapshot =
+            sources.project.manifest().setup_cache_policy == SetupCachePolicy::Snapshot;
+        if let Some(image) = pinned.image {
+            resolved.image_digest = Some(image.digest);
+            resolved.checksum = Checksum::of_settings(&(resolved.checksum, image.digest));
+        }
+        resolved
+    }
+
+    pub fn from_parts(config: Task, parts: BTreeMap<Part, PinnedFiles>) -> Self {
+        // A scaffold may read its whole plugin, and an edit to the plugin must not make this another task.
+        let trees: BTreeMap<_, _> = parts
+            .iter()
+            .filter(|(part, _)| **part != Part::Scaffold)
+            .map(|(part, files)| (part.to_string(), files.checksum()))
+            .collect();
+        Self {
+            reference: None,
+            name: config.id.to_string(),
+            stem: config.id.clone(),
+            checksum: Checksum::of_settings(&(&config, trees)),
+            skills: SkillSet::default(),
+            secret_paths: Vec::new(),
+            has_slow_checks: AtomicBool::new(false),
+            image_digest: None,
+            uses_snapshot: config.case.is_some(),
+            config,
+            parts,
+            prompt: OnceLock::new(),
+        }
+    }
+
+    /// Covers everything about the task that can change what an agent does. That leaves out the checks, unless they
+    /// decide when the agent is stopped.
+    pub fn work_checksum(&self) -> Checksum {
+        let mut config = Task {
+            expected_output: None,
+            solve: None,
+            allow_hooks: Default::default(),
+            ..self.config.clone()
+        };
+        if !config.is_trigger() {
+            config.checks.clear();
+        }
+        let given =
+            self.parts.iter().filter(|(part, _)| !matches!(part, Part::Check(_) | Part::Solution));
+        let trees: Vec<_> =
+            given.map(|(part, files)| (part.to_string(), files.checksum())).collect();
+        Checksum::of_settings(&(config, trees, self.image_digest))
+    }
+
+    pub fn part(&self, part: Part) -> Option<&PinnedFiles> {
+        self.parts.get(&part)
+    }
+
+    pub fn workspace(&self) -> &PinnedFiles {
+        &self.parts[&Part::Workspace]
+    }
+
+    /// Every file that an agent is given.
+    pub fn visible_files(&self) -> impl Iterator<Item = (&str, testbay_base::tree::Fingerprint)> {
+        let parts = self.parts.iter().filter(|(part, _)| {
+            matches!(
+                part,
+                Part::Workspace | Part::Mount(_) | Part::FallbackWorkspace | Part::FallbackRoot
+            )
+        });
+        parts.flat_map(|(_, files)| files.tree().iter())
+    }
+
+    /// Whether anything is added to its files before the agent starts.
+    pub fn has_set_up(&self) -> bool {
+        self.config.setup.is_some() || self.config.has_image()
+    }
+
+    pub fn has_snapshot(&self) -> bool {
+        self.uses_snapshot && self.has_set_up()
+    }
+
+    /// The folder that its manifest's paths start at.
+    pub fn project_root(&self) -> &std::path::Path {
+        self.workspace().root.path()
+    }
+
+    pub fn has_solution(&self) -> bool {
+        self.part(Part::Solution).is_some() || self.config.solve.is_some()
+    }
+
+    /// The verified bytes of the prompt. The file is read once.
+    pub fn prompt(&self, monitor: &Monitor) -> Result<Option<&[u8]>, Error> {
+        if let Some(prompt) = self.prompt.get() {
+            return Ok(prompt.as_deref());
+        }
+        let prompt = self.read_prompt(monitor)?;
+        Ok(self.prompt.get_or_init(|| prompt).as_deref())
+    }
+
+    fn read_prompt(&self, monitor: &Monitor) -> Result<Option<Vec<u8>>, Error> {
+        const MAX_BYTES: u64 = 16 << 20;
+        let Some(files) = self.part(Part::Prompt) else {
+            return Ok(self.config.prompt_text.clone().map(String::into_bytes));
+        };
+        let folder = testbay_base::scratch::private_folder("prompt")?;
+        files.copy(&Dir::open(folder.path())?, false, &monitor.silent())?;
+        Ok(Some(testbay_base::fs::read_limited(&folder.path().join("prompt"), MAX_BYTES)?))
+    }
+}
