@@ -82,6 +82,7 @@ fn the_packages_install_and_work_inside_other_builds() {
     must(&project.path(""), "cargo xtask validate");
     evals_as_named_tests(&project);
     as_named_tests(&project);
+    with_scratch_and_journal(&project);
     let short = consumer("testbay-cli = '0'");
     in_an_xtask(&short, "testbay_cli");
     must(
@@ -103,6 +104,16 @@ fn installed() {
     crate::install::first_steps_work(|| {
         Project::empty().with_binary(packages.join("root/bin/testbay"))
     });
+}
+
+fn with_scratch_and_journal(project: &Project) {
+    let test = r#"#[test] fn reads() {
+        assert!(testbay_harness::scratch::Scratch::new("../bad").is_err());
+        std::fs::write("events.jsonl", r"{}").unwrap();
+        assert!(testbay_harness::journal::read(".").unwrap().is_empty());
+    }"#;
+    project.write("tests/library.rs", test);
+    assert_contains(&must(&project.path(""), "cargo test --test library"), "1 passed");
 }
 
 fn in_an_xtask(project: &Project, library: &str) {

@@ -1,4 +1,4 @@
-//! The whole `testbay` command line. `testbay-cli` has its code, and `testbay-harness` the logic.
+//! The whole `testbay` command line. `testbay-cli` has its code.
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! The `testbay` command line: arguments, rendering and exit codes. The logic is in `testbay-harness`.
+//! The `testbay` command line: arguments, rendering and exit codes. The logic is in the crates beside it.
 //!
 //! On its own this package has `prepare`, `pin`, `clean`, `lint` and `lint-scratch`, which keeps an
 //! xtask's build short. The `testbay` package has every command.
@@ -83,14 +83,14 @@ fn parse_sandbox_call(arguments: &[OsString]) -> Option<Cli> {
     #[derive(Parser)]
     struct SandboxCall {
         #[command(subcommand)]
-        command: commands::Sandbox,
+        command: commands::full::Sandbox,
         #[command(flatten)]
         globals: Globals,
     }
     let rest =
         arguments.get(1..).filter(|rest| rest.first().is_some_and(|name| name == "sandbox"))?;
     let SandboxCall { command, globals } = SandboxCall::try_parse_from(rest).ok()?;
-    Some(Cli { command: Command::Other(commands::OtherCommand::Sandbox(command)), globals })
+    Some(Cli { command: Command::Other(commands::full::OtherCommand::Sandbox(command)), globals })
 }
 
 /// Prints help, or a usage error in the format that the arguments asked for.

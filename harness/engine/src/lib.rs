@@ -3,6 +3,7 @@
 //! This crate is internal to testbay, and any release may change it.
 
 pub mod agent;
+mod ask;
 pub mod attempt;
 pub mod environment;
 mod grade;

@@ -96,10 +96,10 @@ impl<'a> Linter<'a> {
         }
         let bytes = input.load()?;
         let decoded = Decoded::new(&bytes);
-        let check = |text: &str| {
-            self.check(input, text, dialect).map_err(|reason| input.skipped(reason, false))
+        let check = |decoded: &Decoded<'_>| {
+            self.check(input, decoded, dialect).map_err(|reason| input.skipped(reason, false))
         };
-        let mut checked = check(&decoded.text)?;
+        let mut checked = check(&decoded)?;
         // Finding nothing in a language that is not understood shows nothing.
         let is_understood = !input.explicit
             || is_under_contract
@@ -122,7 +122,7 @@ impl<'a> Linter<'a> {
                 }
                 write_atomic(&input.absolute, &fixed)
                     .map_err(|error| input.skipped(error, true))?;
-                checked = check(&after)?;
+                checked = check(&Decoded::new(&fixed))?;
                 report.fixed = count;
             }
             report.fixes.push(FileFix {
@@ -140,12 +140,12 @@ impl<'a> Linter<'a> {
     pub fn check(
         &self,
         input: &Input,
-        text: &str,
+        decoded: &Decoded<'_>,
         dialect: Option<Dialect>,
     ) -> Result<FileFindings, String> {
         let settings = &self.options.settings;
         let in_project = self.options.in_project(&input.absolute);
-        let text = &*testbay_base::text::with_newlines(text);
+        let text = &*testbay_base::text::with_newlines(&decoded.text);
         let mut violations = match dialect {
             Some(dialect) => self.run_rules(text, dialect)?,
             None => Vec::new(),
@@ -154,6 +154,11 @@ impl<'a> Linter<'a> {
             violation.rule != Rule::LostVariable || lost_variable::applies_to(&input.absolute)
         });
         self.drop_unsafe_fixes(input, text, &mut violations);
+        for violation in violations.iter_mut().filter(|_| decoded.utf8_prefix.is_none()) {
+            if violation.fix.take().is_some() {
+                violation.help += "; --fix can do that once the file is saved as UTF-8";
+            }
+        }
         if let Some(dialect) = dialect.filter(|_| self.options.scope == Scope::All) {
             violations.extend(rules::check(&skill::facts(input, text, dialect, &self.places)));
         }
@@ -249,11 +254,7 @@ pub(super) fn apply_fixes(decoded: &Decoded<'_>, checked: &FileFindings) -> Opti
     let mut count = 0;
     for reported in &checked.found {
         let Violation { span, fix, .. } = &reported.violation;
-        // An invalid byte is decoded as `?`. Rewriting a span with one would write that `?` to the
-        // file.
-        let is_damaged =
-            decoded.first_invalid.is_some() && decoded.text[span.clone()].contains('?');
-        let Some(fix) = fix.as_deref().filter(|_| !is_damaged) else { continue };
+        let Some(fix) = fix.as_deref() else { continue };
         match edits.last() {
             Some((last, _)) if last == span => {}
             Some((last, _)) if last.end > span.start => continue,
@@ -264,5 +265,11 @@ pub(super) fn apply_fixes(decoded: &Decoded<'_>, checked: &FileFindings) -> Opti
     if count == 0 {
         return None;
     }
-    Some(FixedFile { bytes: decoded.spliced(edits), count })
+    let (mut bytes, mut copied) = (decoded.utf8_prefix?.to_vec(), 0);
+    for (span, fix) in edits {
+        bytes.extend([&decoded.text[copied..span.start], fix].concat().bytes());
+        copied = span.end;
+    }
+    bytes.extend(decoded.text[copied..].bytes());
+    Some(FixedFile { bytes, count })
 }

@@ -22,7 +22,7 @@ pub struct Options {
     pub force_exclude: bool,
     /// Which rules run.
     pub scope: Scope,
-    /// Reads the suites for `broken-evals`. `source::with_all_lint_rules` sets it.
+    /// Reads the suites for `broken-evals`, as the lint knows nothing of tasks.
     pub suite_faults: Option<SuiteFaults>,
 }
 
@@ -41,33 +41,15 @@ pub struct SuiteFault {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Scope {
     /// Those of `testbay lint-scratch`.
-    #[default]
     TempFiles,
-    /// Every rule. For `broken-evals` too, choose it through `source::with_all_lint_rules`.
+    #[default]
     All,
 }
 
 impl Scope {
     /// Whether this set has the rule.
     pub fn has(self, rule: Rule) -> bool {
-        use Rule::*;
-        let is_general = matches!(
-            rule,
-            FrontMatter
-                | SkillName
-                | NameMismatch
-                | Description
-                | BrokenLink
-                | MissingFile
-                | MissingScript
-                | NotExecutable
-                | CrlfScript
-                | HomeFolder
-                | PlatformCommand
-                | Bash4Feature
-                | BrokenEvals
-        );
-        self == Self::All || !is_general
+        self == Self::All || rule.is_about_temp_files()
     }
 }
 

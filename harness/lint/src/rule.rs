@@ -1,70 +1,11 @@
-//! The names of the rules. Their checks and manuals are in `rules`.
+//! Reading and writing a rule's name.
 
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
 use testbay_base::text::{printable, suggest};
 
-macro_rules! rules {
-    ($($variant:ident = $name:literal,)*) => {
-        /// One of the lint's rules.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(try_from = "String", into = "&'static str")]
-        pub enum Rule { $(#[doc = concat!("`", $name, "`")] $variant,)* }
-
-        impl Rule {
-            /// Every rule, in the manual's order.
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            /// The name that users see and write.
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-        }
-    };
-}
-
-rules! {
-    SharedRoot = "shared-root",
-    PredictablePath = "predictable-path",
-    MktempIgnoresTmpdir = "mktemp-ignores-tmpdir",
-    MktempNotPortable = "mktemp-not-portable",
-    MktempRacy = "mktemp-racy",
-    UncheckedMktemp = "unchecked-mktemp",
-    TmpdirClobbered = "tmpdir-clobbered",
-    UnguardedRoot = "unguarded-root",
-    UnguardedSubdir = "unguarded-subdir",
-    InstallDir = "install-dir",
-    MissingFallback = "missing-fallback",
-    HelperCopy = "helper-copy",
-    Contract = "contract",
-    UnusedSuppression = "unused-suppression",
-    TmpdirAssumed = "tmpdir-assumed",
-    TrapOnLocal = "trap-on-local",
-    GlobDelete = "glob-delete",
-    LostVariable = "lost-variable",
-    FrontMatter = "front-matter",
-    SkillName = "skill-name",
-    NameMismatch = "name-mismatch",
-    Description = "description",
-    BrokenLink = "broken-link",
-    MissingFile = "missing-file",
-    MissingScript = "missing-script",
-    NotExecutable = "not-executable",
-    CrlfScript = "crlf-script",
-    HomeFolder = "home-folder",
-    PlatformCommand = "platform-command",
-    Bash4Feature = "bash4-feature",
-    BrokenEvals = "broken-evals",
-}
-
-impl Rule {
-    /// A rule that is right less than 95 times in 100 must be selected.
-    pub fn is_on_by_default(self) -> bool {
-        self != Self::MissingScript
-    }
-}
+pub use crate::rules::Rule;
 
 /// The text names no rule.
 #[derive(Debug, thiserror::Error)]

@@ -68,10 +68,10 @@ impl Input {
 
 /// Reads `text`, or says why it is skipped.
 pub(super) fn facts(text: &str, dialect: Dialect) -> Result<Facts, String> {
-    if !mentions_temp(text) {
+    if text.as_bytes()[..text.len().min(1024)].contains(&0) {
+        return Err("it is not a text file, or is UTF-16 without a byte order mark".to_owned());
+    } else if !mentions_temp(text) {
         return Ok(Facts::default());
-    } else if text.as_bytes()[..text.len().min(1024)].contains(&0) {
-        return Err("it is not a text file".to_owned());
     }
     // A root's guard can be anywhere in the file, so an excerpt would be discarded. Skip making one
     // when a root is likely.

@@ -3,9 +3,11 @@
 //! This crate is internal to testbay, and any release may change it.
 
 pub mod bill;
+pub mod index;
 pub mod journal;
 pub mod record;
 pub mod report;
 pub mod result;
 pub mod shard;
 pub mod stored;
+pub mod transcript;

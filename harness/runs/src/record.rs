@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use testbay_base::fs::stored::Stored;
 use testbay_base::tree::Checksum;
-use testbay_tasks::manifest::Id;
+use testbay_tasks::model::Id;
 use testbay_tasks::workspace::{RunId, SkippedCase};
 
 use crate::result::JudgeEntry;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use testbay_base::fs::StoredError;
 use testbay_base::fs::stored::{self, Stored};
 use testbay_base::tree::Checksum;
-use testbay_tasks::manifest::Id;
+use testbay_tasks::model::Id;
 use testbay_tasks::workspace::Identity;
 
 use crate::journal::{Cause, Usage};

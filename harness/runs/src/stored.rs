@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use testbay_base::error::{Error, Kind};
 use testbay_base::fs::{Context, Dir, FileType, IoError, optional, stored};
 use testbay_base::text::printable;
-use testbay_tasks::manifest::Project;
-use testbay_tasks::workspace::{ATTEMPT_PREFIX, CELLS, Identity, RunId, TRIAL_PREFIX, WORKSPACE};
+use testbay_tasks::workspace::{ATTEMPT_PREFIX, CELLS, Identity, TRIAL_PREFIX, WORKSPACE};
 
 use crate::bill::billed;
 use crate::journal::Cause;
@@ -66,90 +65,6 @@ impl StoredRun {
         Ok(Self { record: stored::read(&dir.join(FILE_NAME))?, dir })
     }
 
-    /// The project's run with this id, or the run in the folder of that name.
-    pub fn find(project: &Project, name: &Path) -> Result<Self, Error> {
-        let own = project.output_root().join(name);
-        let is_id = name.to_str().is_some_and(|name| name.parse::<RunId>().is_ok());
-        Self::open(if is_id && own.is_dir() { &own } else { name })
-    }
-
-    /// The project's newest run that `run` started, or that has a result.
-    pub fn latest(project: &Project) -> Result<Self, Error> {
-        for dir in Self::folders(project)? {
-            if dir.join(FILE_NAME).exists() {
-                return Self::open(dir);
-            }
-            let (run, mut is_graded) = (Self { dir, record: None }, false);
-            run.each_result(|_, _| is_graded = true)?;
-            if is_graded {
-                return Ok(run);
-            }
-        }
-        Err(Error::usage(format!(
-            "there is no run in {} yet; start one with `testbay run`",
-            project.output_root().display()
-        )))
-    }
-
-    /// The project's runs that can be opened, newest first.
-    pub fn all(project: &Project) -> Result<impl Iterator<Item = Self>, Error> {
-        Ok(Self::folders(project)?
-            .into_iter()
-            .filter_map(|dir| Self::open(dir).ok())
-            .filter(|run| run.record.is_some()))
-    }
-
-    /// The project's newest run that has a verdict on one of these tasks, among those that began before `later`.
-    pub fn previous(
-        project: &Project,
-        later: Option<&Self>,
-        tasks: &[&str],
-    ) -> Result<Self, Error> {
-        let is_earlier = |run: &Self| later.is_none_or(|later| run.name() < later.name());
-        let shares_a_task = |run: &Self| {
-            let Some(record) = &run.record else { return false };
-            let shared = record
-                .trials()
-                .into_iter()
-                .filter(|index| tasks.contains(&record.tasks[index.task].name.as_str()));
-            let mut results = shared.filter_map(|index| {
-                latest(&trial_folder(&run.dir, &record.cell(index), index.repetition)).ok()?.result
-            });
-            results.any(|(_, result)| result.error.is_none())
-        };
-        Self::all(project)?.filter(is_earlier).find(shares_a_task).ok_or_else(|| {
-            Error::usage(format!(
-                "there is no earlier run of these tasks in {} to compare with; run them once without --against",
-                project.output_root().display()
-            ))
-        })
-    }
-
-    /// The project's shards of one job.
-    pub fn of_job(project: &Project, job: &str) -> Result<Vec<Self>, Error> {
-        let shards: Vec<_> = Self::shards(project)?
-            .filter(|(_, shard)| shard.job.as_deref() == Some(job))
-            .map(|(run, _)| run)
-            .collect();
-        if shards.is_empty() {
-            let root = project.output_root();
-            return Err(Error::usage(format!(
-                "{} has no shard of job `{}`; check its id",
-                root.display(),
-                printable(job)
-            )));
-        }
-        Ok(shards)
-    }
-
-    /// The project's runs that are shards, newest first. One that cannot be read is not among them.
-    pub fn shards(
-        project: &Project,
-    ) -> Result<impl Iterator<Item = (Self, crate::shard::Shard)>, IoError> {
-        let runs = Self::folders(project)?.into_iter().filter_map(|dir| Self::open(dir).ok());
-        Ok(runs.filter_map(|run| run.record.as_ref()?.shard.clone().map(|shard| (run, shard))))
-    }
-
     /// How many of its trials have no result.
     pub fn pending(&self) -> Result<usize, Error> {
         let Some(record) = &self.record else { return Ok(0) };
@@ -157,19 +72,6 @@ impl StoredRun {
             let last = latest(&trial_folder(&self.dir, &record.cell(index), index.repetition))?;
             Ok(pending + usize::from(last.result.is_none()))
         })
-    }
-
-    /// The folders of the project's runs, newest first. Those that are dated in the future come last.
-    fn folders(project: &Project) -> Result<Vec<PathBuf>, IoError> {
-        let with_id =
-            |path: PathBuf| Some((path.file_name()?.to_str()?.parse::<RunId>().ok()?, path));
-        let mut runs: Vec<_> = subfolders(&project.output_root(), "run-")?
-            .into_iter()
-            .rev()
-            .filter_map(with_id)
-            .collect();
-        runs.sort_by_cached_key(|(id, _)| id.is_in_future());
-        Ok(runs.into_iter().map(|(_, path)| path).collect())
     }
 
     /// The run's id, or else its folder's name.
@@ -227,7 +129,7 @@ impl StoredRun {
     }
 }
 
-pub fn trial_folder(run: &Path, cell: &testbay_tasks::manifest::Id, repetition: u32) -> PathBuf {
+pub fn trial_folder(run: &Path, cell: &testbay_tasks::model::Id, repetition: u32) -> PathBuf {
     run.join(PathBuf::from_iter(Identity::folders_in_run(cell, repetition)))
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use libtest_mimic::{Arguments, Failed, Trial};
 use testbay_base::progress::Monitor;
 use testbay_base::text::printable;
-use testbay_engine::run::{self, Options};
+use testbay_engine::run::{self, Ablation, Options, Plan};
 use testbay_runs::result::Status;
 use testbay_tasks::manifest::Project;
 use testbay_tasks::source::{self, Catalog, Suite};
@@ -31,12 +31,13 @@ pub fn run_evals(path: impl AsRef<Path>) -> ExitCode {
     let project = or_fail(Project::discover_if_any(package_root()));
     let project = project.unwrap_or_else(|| or_fail(Project::empty(package_root())));
     let suites = or_fail(source::find_suites(&project, &[package_root().join(path)]));
-    let cases = or_fail(source::outline(&suites, &[]));
+    let names: Vec<String> =
+        suites.iter().flat_map(Suite::named_tasks).map(|(name, _)| name).collect();
     let mut tests: Vec<Trial> = suites.iter().flat_map(Suite::skipped).map(failing_test).collect();
     let shared = Arc::new((project, suites));
-    tests.extend(cases.into_iter().map(|case| {
+    tests.extend(names.into_iter().map(|name| {
         let shared = Arc::clone(&shared);
-        Trial::test(case.name.clone(), move || run_case(&shared.0, &shared.1, case.name))
+        Trial::test(name.clone(), move || run_case(&shared.0, &shared.1, name))
             .with_ignored_flag(true)
     }));
     libtest_mimic::run(&Arguments::from_args(), tests).exit_code()
@@ -53,9 +54,13 @@ fn run_case(project: &Project, suites: &[Suite], name: String) -> Result<(), Fai
     let tasks =
         source::select_cases(&Catalog::new(project), suites, &[name], &monitor)?.into_tasks()?;
     // The test runner decides how much runs at once.
-    let options =
-        Options { no_ablate: true, jobs: Some(std::num::NonZeroUsize::MIN), ..Options::default() };
-    let finished = run::run(project, &tasks, &options, &|_| {}, &monitor)?;
+    let options = Options {
+        ablation: Some(Ablation::None),
+        jobs: Some(std::num::NonZeroUsize::MIN),
+        ..Options::default()
+    };
+    let plan = Plan::new(project, &tasks, &options, &testbay_sandbox::Host::from_env(), &monitor)?;
+    let finished = run::run(plan, &options, &|_| {}, &|_| Ok(false), &monitor)?;
 
     if finished.stopped == Some(run::Stop::Budget) {
         let message = format!(

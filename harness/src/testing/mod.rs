@@ -41,9 +41,10 @@ fn or_fail<T>(result: Result<T, impl std::fmt::Display>) -> T {
 pub fn assert_clean(skills: impl AsRef<std::path::Path>) {
     use testbay_base::text::printable;
     let project = or_fail(testbay_tasks::manifest::Project::discover_if_any(package_root()));
-    let options = testbay_tasks::source::with_all_lint_rules(
-        project.map(|project| project.lint_options()).unwrap_or_default(),
-    );
+    let options = testbay_lint::Options {
+        suite_faults: Some(testbay_tasks::source::suite_faults),
+        ..project.map(|project| project.lint_options()).unwrap_or_default()
+    };
     let report = or_fail(testbay_lint::lint(&[package_root().join(skills)], &options));
     let findings = report.findings.iter().map(|f| {
         format!("{}:{}:{}: [{}] {}; {}", f.path, f.line, f.column, f.rule, f.message, f.help)

@@ -20,7 +20,7 @@ use super::{or_fail, package_root};
 /// ```
 pub fn validate_tasks() -> ExitCode {
     let project = std::sync::Arc::new(or_fail(Project::discover(package_root())));
-    let tasks = &project.manifest().tasks;
+    let tasks = &project.tasks;
     assert!(
         !tasks.is_empty(),
         "{} declares no task; add a [[task]]",

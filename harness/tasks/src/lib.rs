@@ -4,6 +4,9 @@
 
 pub mod import;
 pub mod manifest;
+pub mod model;
 pub mod pack;
+mod repository;
+pub mod skill;
 pub mod source;
 pub mod workspace;

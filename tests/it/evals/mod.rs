@@ -4,6 +4,7 @@ mod checks;
 mod dialects;
 mod edit_loop;
 mod judge;
+mod one_plan;
 mod paying_once;
 mod plugin_cases;
 mod reports;

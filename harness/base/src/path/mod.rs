@@ -25,7 +25,7 @@ pub struct PathError {
 /// A normalised relative POSIX path inside a workspace. `.` is the workspace itself.
 ///
 /// ```
-/// use testbay_harness::WorkspacePath;
+/// use testbay_base::path::WorkspacePath;
 ///
 /// assert_eq!(WorkspacePath::new("./src//lib/")?.as_str(), "src/lib");
 /// assert!(WorkspacePath::new("a/../b").is_err());

@@ -4,6 +4,7 @@
 //! mode set, on the open handle, so nothing can be swapped in between.
 //!
 //! ```
+//! # use testbay_base as testbay_harness;
 //! use testbay_harness::scratch::Scratch;
 //!
 //! # let temp = tempfile::tempdir()?;

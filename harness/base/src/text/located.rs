@@ -48,7 +48,8 @@ impl Document {
     pub fn new(file: &Path, bytes: &[u8]) -> Result<Self, Complaint> {
         let decoded = Decoded::new(bytes);
         let document = Self { file: file.to_owned(), text: decoded.text.into_owned() };
-        match decoded.first_invalid {
+        // UTF-16 without a byte order mark has a NUL in every line.
+        match decoded.first_invalid.or_else(|| document.text.find('\0')) {
             // Normalise CRLF: in a multi-line command, the shell would treat a CR as part of a
             // word.
             None => Ok(Self { text: document.text.replace("\r\n", "\n"), ..document }),

@@ -12,7 +12,7 @@ pub use located::Complaint;
 /// another line of output.
 ///
 /// ```
-/// assert_eq!(testbay_harness::printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\\n");
+/// assert_eq!(testbay_base::text::printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\\n");
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
@@ -121,7 +121,6 @@ pub fn escape_markdown(text: &str) -> String {
 
 /// A word as the user would type it in a shell.
 pub fn shell_word(word: &str) -> String {
-    let word = printable(word);
-    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
-    if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', "'\\''")) }
+    // Only a NUL cannot be quoted, and that is not printable.
+    shlex::try_quote(&printable(word)).unwrap_or_default().into_owned()
 }

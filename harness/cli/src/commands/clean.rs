@@ -29,11 +29,12 @@ pub(crate) struct Clean {
 impl Clean {
     pub fn run(self, ui: &Ui) -> Outcome {
         let project = ui.project_or_empty()?;
-        let mut options = CleanOptions::default();
-        options.keep = self.keep.unwrap_or(0);
-        options.all = self.all || self.keep.is_some();
-        options.images = self.images;
-        options.dry_run = self.dry_run;
+        let mut options = CleanOptions {
+            keep: self.keep.unwrap_or(0),
+            all: self.all || self.keep.is_some(),
+            images: self.images,
+            dry_run: self.dry_run,
+        };
         let cleaned = ui.watch(|monitor| {
             let mut cleaned = workspace::clean(&project, &options, monitor)?;
             let question = format!(

@@ -37,12 +37,13 @@ impl Prepare {
     pub fn run(self, ui: &Ui) -> Outcome {
         let project = self.selection.project(ui)?;
         let tasks = self.selection.open(&project, ui)?;
-        let mut request = Request::default();
-        request.agents = self.agents;
-        request.repetition = self.repetition;
-        request.run_id = self.run_id;
-        request.attempt = self.attempt;
-        request.durable = self.durable;
+        let request = Request {
+            agents: self.agents,
+            repetition: self.repetition,
+            run_id: self.run_id,
+            attempt: self.attempt,
+            durable: self.durable,
+        };
         let run =
             ui.watch(|monitor| Ok(workspace::prepare(&project, &tasks, &request, monitor)?))?;
         ui.result(&run, || {

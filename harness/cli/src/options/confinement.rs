@@ -1,6 +1,7 @@
 //! The options that choose a sandbox back end, shared by every command that runs something.
 
 use clap::ValueEnum;
+use testbay_engine::environment::AttemptOptions;
 use testbay_sandbox::Backend;
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -34,11 +35,8 @@ pub(crate) struct Confinement {
 }
 
 impl Confinement {
-    pub fn for_attempts(&self) -> testbay_engine::environment::Confinement {
-        let mut confinement = testbay_engine::environment::Confinement::default();
-        confinement.backend = self.chosen();
-        confinement.best_effort = self.best_effort;
-        confinement
+    pub fn for_attempts(&self, fresh: bool) -> AttemptOptions {
+        AttemptOptions { backend: self.chosen(), best_effort: self.best_effort, fresh }
     }
 
     /// The back end that the user asked for, if any.

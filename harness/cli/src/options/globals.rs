@@ -34,7 +34,6 @@ pub(crate) enum Format {
     Sarif,
     Github,
     Html,
-    #[value(alias = "md")]
     Markdown,
     Junit,
     Csv,

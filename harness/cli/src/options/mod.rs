@@ -5,8 +5,8 @@ pub(crate) mod attempt;
 #[cfg(feature = "all-commands")]
 pub(crate) mod budget;
 #[cfg(feature = "all-commands")]
+pub(crate) mod comparison;
+#[cfg(feature = "all-commands")]
 pub(crate) mod confinement;
 pub(crate) mod globals;
-#[cfg(feature = "all-commands")]
-pub(crate) mod judgement;
 pub(crate) mod selection;

@@ -87,15 +87,18 @@ impl SuitesOrTasks {
                 source::select_cases(&catalog(project), &suites, &self.selection.tasks, monitor)
             })?
         };
-        tasks.warnings().iter().for_each(|warning| ui.warn(&printable(warning)));
-        if tasks.names().next().is_none() && !tasks.skipped().is_empty() {
+        tasks
+            .warnings
+            .iter()
+            .for_each(|(suite, warning)| ui.warn(&printable(&format!("{suite}: {warning}"))));
+        if tasks.names().next().is_none() && !tasks.skipped.is_empty() {
             let causes: String = tasks
-                .skipped()
+                .skipped
                 .iter()
                 .map(|case| format!("\n  {}", printable(&case.to_string())))
                 .collect();
             return Err(
-                Error::usage(format!("no case can run:{causes}")).with("skipped", tasks.skipped())
+                Error::usage(format!("no case can run:{causes}")).with("skipped", &tasks.skipped)
             );
         }
         Ok(tasks)

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use testbay_base::error::{Error, Kind};
 use testbay_sandbox::Host;
-use testbay_tasks::manifest::{Origin, Project};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::Origin;
 
 use crate::environment::SandboxCommand;
 
@@ -115,28 +116,35 @@ fn plan_mounts(
 
 /// The real paths that would give an answer away, or spoil a comparison.
 fn secret_paths(project: &Project, host: &Host) -> Vec<PathBuf> {
-    let (manifest, root) = (project.manifest(), project.root());
+    let root = project.root();
     let mut paths = vec![
         project.lock_path(),
         root.join(project.manifest_path().file_name().unwrap_or_default()),
     ];
     paths.extend(root.ancestors().map(|folder| folder.join(".git")));
     paths.extend(host.user_dirs.iter().flat_map(|own| [own.data.clone(), own.cache.clone()]));
-    for task in &manifest.tasks {
-        paths.extend(task.skills.iter().chain(&task.plugins).map(|path| root.join(path.as_path())));
-        let hidden = task.solution.iter().chain(task.checks.iter().flat_map(|check| &check.assets));
+    for task in &project.tasks {
+        paths.extend(
+            task.skills
+                .iter()
+                .chain(&task.siblings)
+                .chain(&task.plugins)
+                .map(|path| root.join(path.as_path())),
+        );
+        let hidden =
+            task.solution.iter().chain(task.command_checks().flat_map(|check| &check.assets));
         paths.extend(hidden.map(|asset| match &asset.origin {
             Origin::Source(source) => root.join(source.as_path()),
             Origin::Git { repository, .. } => root.join(repository),
         }));
     }
-    for agent in &manifest.agents {
+    for agent in &project.agents {
         paths.extend(
             agent
                 .skills
                 .iter()
                 .chain(&agent.plugins)
-                .chain(&agent.replay)
+                .chain(agent.program.replay())
                 .map(|path| root.join(path.as_path())),
         );
     }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde::Serialize;
 use testbay_sandbox::Host;
-use testbay_tasks::manifest::{Agent, AgentFile, Preset, Project, Task};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::{Agent, AgentFile, Preset, Program, Task};
 
 use super::presets::ResolvedPreset;
 
@@ -15,8 +16,7 @@ const REDIRECTING_WORDS: [&str; 7] =
 /// Whether one preset is ready to run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct PresetStatus {
-    /// The preset.
-    pub preset: Preset,
+    pub preset: String,
     /// Whether its program is on `PATH`.
     pub installed: bool,
     /// Whether it has a key for one of its model services.
@@ -35,13 +35,13 @@ pub struct PresetStatus {
 impl PresetStatus {
     /// Every built-in preset, in the order that they are tried when no agent is named.
     pub fn all(host: &Host) -> Vec<Self> {
-        let agents = Preset::ALL.into_iter().filter_map(|preset| Agent::built_in(preset.name()));
+        let agents = Preset::all(&[]).map(Agent::of_preset);
         // No built-in preset depends on the project.
-        agents.filter_map(|agent| Self::of(&agent, Path::new("/"), host)).collect()
+        agents.filter_map(|agent| Self::of(&agent.program, Path::new("/"), host)).collect()
     }
 
-    fn of(agent: &Agent, project_root: &Path, host: &Host) -> Option<Self> {
-        Some(ResolvedPreset::new(agent, project_root, host).ok()??.status())
+    fn of(program: &Program, project_root: &Path, host: &Host) -> Option<Self> {
+        Some(ResolvedPreset::new(program, project_root, host).ok()??.status())
     }
 
     /// What it lacks and what to do, or `None` if it is ready.
@@ -64,8 +64,8 @@ impl PresetStatus {
         host: &Host,
     ) -> Result<Agent, String> {
         let mut lines = String::new();
-        for agent in project.preset_agents() {
-            let with_model = Agent { model: model.cloned(), ..agent.clone() };
+        for agent in Preset::all(&project.manifest().presets).map(Agent::of_preset) {
+            let with_model = Program { model: model.cloned(), ..agent.program.clone() };
             let Some(status) = Self::of(&with_model, project.root(), host) else { continue };
             let Some(problem) = status.problem() else { return Ok(agent) };
             lines += &format!("  {}: {problem}\n", agent.id);
@@ -77,32 +77,34 @@ impl PresetStatus {
 
 impl ResolvedPreset {
     /// What keeps this agent from attempting these tasks, and what to do.
-    pub fn problem(&self, agent: &Agent, tasks: &[&Task], host: &Host) -> Option<String> {
+    pub fn problem(&self, program: &Program, tasks: &[&Task], host: &Host) -> Option<String> {
         let mut status = self.status();
         // It may be set up to need no key, or to log in with a variable of the user's own choosing.
         status.has_key |= status.has_base_url
-            || has_own_settings(agent)
-            || agent.env.iter().any(|name| host.text_variable(name).is_some())
-            || tasks.iter().any(|task| !task.variables.is_empty() && task.case.is_none());
+            || has_own_settings(program)
+            || program.env.iter().any(|name| host.text_variable(name).is_some())
+            || tasks
+                .iter()
+                .any(|task| task.variables.keys().any(|name| !name.starts_with("EVAL_")));
         // Another `PATH` may lead to the program.
-        status.installed |= agent.all_variables().contains_key("PATH")
+        status.installed |= program.all_variables().contains_key("PATH")
             || tasks.iter().any(|task| task.variables.contains_key("PATH"));
         status.problem()
     }
 
     /// Whether its model may be somewhere else than the preset expects.
-    pub fn may_be_redirected(&self, agent: &Agent, tasks: &[&Task], host: &Host) -> bool {
-        let variables = agent.all_variables();
+    pub fn may_be_redirected(&self, program: &Program, tasks: &[&Task], host: &Host) -> bool {
+        let variables = program.all_variables();
         let of_tasks = tasks.iter().flat_map(|task| task.variables.keys());
-        let passed = agent.env.iter().filter(|name| host.text_variable(name).is_some());
+        let passed = program.env.iter().filter(|name| host.text_variable(name).is_some());
         let mut unknown =
             passed.chain(variables.keys()).chain(of_tasks).filter(|name| !self.sets(name));
-        has_own_settings(agent)
+        has_own_settings(program)
             || unknown
                 .any(|name| REDIRECTING_WORDS.iter().any(|word| name.to_uppercase().contains(word)))
     }
 }
 
-fn has_own_settings(agent: &Agent) -> bool {
-    !agent.args.is_empty() || agent.all_files().any(AgentFile::is_settings)
+fn has_own_settings(program: &Program) -> bool {
+    !program.args().is_empty() || program.all_files().any(AgentFile::is_settings)
 }

@@ -10,7 +10,8 @@ use testbay_base::fs::{Context, Dir, IoError, read_limited};
 use testbay_base::text::printable;
 use testbay_base::tree::Checksum;
 use testbay_sandbox::{Gateway, Host};
-use testbay_tasks::manifest::{Agent, AgentFile, Project};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::{AgentFile, Program};
 
 use super::ResolvedPreset;
 
@@ -38,7 +39,7 @@ impl AgentFiles {
     /// `key` is that of the agent's table in the manifest.
     pub fn new(
         project: &Project,
-        agent: &Agent,
+        program: &Program,
         preset: Option<&ResolvedPreset>,
         key: &str,
         host: &Host,
@@ -47,7 +48,7 @@ impl AgentFiles {
         if let Some(preset) = preset {
             preset.add_files(&mut files);
         }
-        files.add_declared(project, agent, key, host)?;
+        files.add_declared(project, program, key, host)?;
         Ok(files)
     }
 
@@ -62,11 +63,11 @@ impl AgentFiles {
     fn add_declared(
         &mut self,
         project: &Project,
-        agent: &Agent,
+        program: &Program,
         key: &str,
         host: &Host,
     ) -> Result<(), Error> {
-        for AgentFile { path, source, content } in agent.all_files() {
+        for AgentFile { path, source, content } in program.all_files() {
             let path = PathBuf::from(path.as_str());
             let Some(source) = source else {
                 let content = content.clone().unwrap_or_default().into();

@@ -4,6 +4,7 @@
 //! is started is up to its driver, in `drivers`. The vendors' agents are data, in `presets`.
 
 mod access;
+mod arm;
 mod availability;
 mod drivers;
 mod files;
@@ -16,10 +17,12 @@ mod skill_use;
 mod skills;
 mod stream;
 mod summary;
+mod user;
 mod variables;
 pub(crate) mod version;
 
 pub(crate) use access::ReadAccess;
+pub(crate) use arm::{Arm, Family};
 pub use availability::PresetStatus;
 pub(crate) use files::AgentFiles;
 pub(crate) use installation::grant_installation;
@@ -33,31 +36,35 @@ pub(crate) use variables::OwnVariables;
 use testbay_base::progress::Monitor;
 use testbay_runs::journal::SecretVariables;
 use testbay_sandbox::Host;
-use testbay_tasks::manifest::{Agent, Reach};
-use testbay_tasks::workspace::{Prepared, ResolvedTask, SkillSet};
+use testbay_tasks::model::{Program, Reach, Start};
+use testbay_tasks::skill::SkillSet;
+use testbay_tasks::workspace::{Prepared, ResolvedTask};
 
 use crate::attempt::{AttemptFolders, Recorder};
 use crate::environment::Environment;
 use crate::models::{Meter, Place};
 
 /// What an agent or a judge may reach: its `network` or its preset's service, and its `extra_network`.
-pub(crate) fn network_of(agent: &Agent, preset: Option<&ResolvedPreset>) -> Result<Reach, String> {
-    let network = match (&agent.network, preset) {
+pub(crate) fn network_of(
+    program: &Program,
+    preset: Option<&ResolvedPreset>,
+) -> Result<Reach, String> {
+    let network = match (&program.network, preset) {
         (Some(declared), _) => declared.clone(),
         (None, Some(preset)) => preset.default_network()?,
         (None, None) => Reach::None,
     };
-    Ok(network.with_hosts(&agent.extra_network))
+    Ok(network.with_hosts(&program.extra_network))
 }
 
 /// The secrets of an agent or a judge: its preset's, and the caller's variables that its `env` names.
 pub(crate) fn secrets_of(
-    agent: &Agent,
+    program: &Program,
     preset: Option<&ResolvedPreset>,
     host: &Host,
 ) -> SecretVariables {
     let mut secrets = preset.map(ResolvedPreset::secrets).unwrap_or_default();
-    let passed = host.variables_named(agent.env.iter().map(String::as_str)).into_iter();
+    let passed = host.variables_named(program.env.iter().map(String::as_str)).into_iter();
     secrets
         .given
         .extend(passed.filter(|(_, value)| !preset.is_some_and(|preset| preset.holds(value))));
@@ -65,18 +72,22 @@ pub(crate) fn secrets_of(
 }
 
 /// The command that the manifest gives for an agent or a judge, as a shell would read it.
-pub(crate) fn command_text(agent: &Agent) -> String {
-    let of_preset =
-        agent.custom_preset.iter().flat_map(|custom| custom.command.iter().chain(&custom.acp));
-    let quoted = shlex::try_join(of_preset.map(String::as_str)).unwrap_or_default();
-    agent.command.clone().or(agent.acp.clone()).unwrap_or(quoted)
+pub(crate) fn command_text(program: &Program) -> String {
+    if let Start::Command { script, .. } | Start::Acp(script) = &program.start {
+        return script.clone();
+    }
+    let of_preset = program
+        .custom_preset()
+        .into_iter()
+        .flat_map(|custom| custom.command.iter().chain(&custom.acp));
+    shlex::try_join(of_preset.map(String::as_str)).unwrap_or_default()
 }
 
 /// The attempt that an agent is to work on.
 #[derive(Clone, Copy)]
 pub(crate) struct AgentContext<'a> {
     pub task: &'a ResolvedTask,
-    /// What is installed for this attempt: see `ResolvedAgent::skills_for`.
+    /// What is installed for this attempt: see `Arm::skills_for`.
     pub skills: &'a SkillSet,
     pub prepared: &'a Prepared,
     pub folders: &'a AttemptFolders<'a>,

@@ -8,7 +8,7 @@ use testbay_base::process::{Stream, Streams};
 use testbay_runs::journal::Cause;
 use testbay_runs::result::{ExhaustedQuota, Fault};
 use testbay_sandbox::Job;
-use testbay_tasks::workspace::SkillSet;
+use testbay_tasks::skill::SkillSet;
 
 use super::drivers::acp;
 use super::place_of;
@@ -47,9 +47,11 @@ impl OneShot<'_> {
             Protocol::Stream(format) => (self.input, Some(presets::event_stream(format))),
             Protocol::Acp => {
                 extra.clear();
-                let prompts = vec![self.question.to_owned()];
-                let (stdin, events) =
-                    acp::connect(prompts, &command.workspace_inside, preset.acp_model())?;
+                let (stdin, events) = acp::connect(
+                    self.question.to_owned(),
+                    &command.workspace_inside,
+                    preset.acp_model(),
+                )?;
                 (stdin, Some(events))
             }
         };
@@ -64,6 +66,7 @@ impl OneShot<'_> {
             }
             if let Some(events) = &mut events {
                 events.feed(stream, bytes, &mut |event| summary.add(&event));
+                events.reader.answer_with(&mut || None).iter().for_each(|event| summary.add(event));
                 stop.fetch_or(
                     events.reader.is_done() || summary.quota.is_some(),
                     Ordering::Relaxed,

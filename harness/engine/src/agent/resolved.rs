@@ -1,6 +1,5 @@
 //! An agent whose settings have been checked, and that is ready to run.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -14,8 +13,9 @@ use testbay_runs::journal::{Cause, SecretVariables, Usage};
 use testbay_runs::record::Variant;
 use testbay_runs::result::{ANSWER, AgentRun, PROMPT};
 use testbay_sandbox::Host;
-use testbay_tasks::manifest::{Agent, Id, Project, Reach, StreamFormat};
-use testbay_tasks::workspace::{Part, ResolvedTask, SkillSet, skills_of};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::{Agent, Program, Reach, Start, StreamFormat};
+use testbay_tasks::workspace::{Part, ResolvedTask};
 
 use super::access::ReadAccess;
 use super::drivers::{self, Driver};
@@ -26,10 +26,10 @@ use super::skills::PLUGINS_DIR;
 use super::summary::EventSummary;
 use super::variables::OwnVariables;
 use super::{
-    AgentContext, command_text, grant_installation, network_of, place_of, secrets_of, version,
+    AgentContext, Arm, command_text, grant_installation, network_of, place_of, secrets_of, version,
 };
 use crate::attempt::{AttemptError, last_lines};
-use crate::environment::{SandboxCommand, SandboxContext};
+use crate::environment::SandboxCommand;
 use crate::models::Meter;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -46,21 +46,7 @@ pub(crate) enum Accounting {
 }
 
 pub(crate) struct ResolvedAgent {
-    /// Its settings, as the manifest has them.
-    pub config: Agent,
-    /// For a twin, the agent that it was made from, and how it differs from that.
-    pub twin_of: Option<Id>,
-    pub variant: Option<Variant>,
-    /// For a twin whose skills are edited versions, its set for each task, by the task's name.
-    pub(super) edited_skills: HashMap<String, SkillSet>,
-    /// If `--model` made this agent from a declared one, that agent.
-    pub based_on: Option<Id>,
-    /// Whether it has a twin, or is one.
-    pub is_compared: bool,
-    /// Whether one side of that comparison lacks a skill.
-    pub is_ablated: bool,
-    /// Its own skills and plugins. A task may add more.
-    pub skills: SkillSet,
+    pub arm: Arm,
     /// The values that are redacted from all records.
     pub secrets: SecretVariables,
     variables: OwnVariables,
@@ -74,58 +60,39 @@ pub(crate) struct ResolvedAgent {
 }
 
 impl ResolvedAgent {
-    pub fn new(
-        project: &Project,
-        config: Agent,
-        sandbox: &SandboxContext,
-        monitor: &Monitor,
-    ) -> Result<Self, Error> {
-        let driver = drivers::for_agent(project, &config, sandbox)?;
-        let secrets = secrets_of(&config, driver.preset(), &sandbox.host);
-        let network = network_of(&config, driver.preset()).map_err(Error::usage)?;
-        let key = project.key_of_agent(&config);
-        let access = ReadAccess::new(project, &config.all_read(), &key, &sandbox.host)?;
+    pub fn new(project: &Project, arm: Arm, host: &Host, monitor: &Monitor) -> Result<Self, Error> {
+        let (driver, program) =
+            (drivers::for_agent(project, &arm.agent, host)?, &arm.agent.program);
+        let network = network_of(program, driver.preset()).map_err(Error::usage)?;
+        let key = project.key_of_agent(&arm.agent);
+        let access = ReadAccess::new(project, &program.all_read(), &key, host)?;
         Ok(Self {
-            own_files: OwnFiles::new(&access, &command_text(&config), monitor)?,
-            variables: OwnVariables::new(config.all_variables(), &sandbox.host),
-            files: AgentFiles::new(project, &config, driver.preset(), &key, &sandbox.host)?,
+            secrets: secrets_of(program, driver.preset(), host),
+            own_files: OwnFiles::new(&access, &command_text(program), monitor)?,
+            variables: OwnVariables::new(program.all_variables(), host),
+            files: AgentFiles::new(project, program, driver.preset(), &key, host)?,
             installed_files: OnceLock::new(),
-            twin_of: None,
-            variant: None,
-            edited_skills: HashMap::new(),
-            is_compared: false,
-            based_on: None,
-            is_ablated: false,
-            skills: skills_of(project, &config, monitor)?,
-            secrets,
             network,
             driver,
             access,
-            config,
+            arm,
         })
     }
 
     /// The built-in agent that does nothing, even if the manifest has an agent named `nop`.
     pub fn nop(project: &Project) -> Self {
-        Self::built_in(project, Agent::NOP, Box::new(drivers::Nop))
+        Self::built_in(project, Agent::new("nop", Start::Nop), Box::new(drivers::Nop))
     }
 
     /// The built-in agent that applies the solution, even if the manifest has one named `oracle`.
     pub fn oracle(project: &Project) -> Self {
-        Self::built_in(project, Agent::ORACLE, Box::new(drivers::Oracle))
+        Self::built_in(project, Agent::new("oracle", Start::Oracle), Box::new(drivers::Oracle))
     }
 
-    fn built_in(project: &Project, id: &str, driver: Box<dyn Driver>) -> Self {
+    fn built_in(project: &Project, agent: Agent, driver: Box<dyn Driver>) -> Self {
         Self {
-            config: Agent::built_in(id).expect("the id is that of a built-in agent"),
+            arm: Arm::alone(agent),
             installed_files: OnceLock::new(),
-            twin_of: None,
-            variant: None,
-            edited_skills: HashMap::new(),
-            is_compared: false,
-            based_on: None,
-            is_ablated: false,
-            skills: SkillSet::default(),
             secrets: SecretVariables::default(),
             variables: OwnVariables::default(),
             files: AgentFiles::default(),
@@ -134,6 +101,10 @@ impl ResolvedAgent {
             access: ReadAccess::none(project),
             own_files: OwnFiles::default(),
         }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.arm.agent.program
     }
 
     /// Whether testbay can start it. If not, a person or another harness acts as this agent.
@@ -156,9 +127,9 @@ impl ResolvedAgent {
     /// Whether a model could read from its own name which arm of a comparison it is.
     pub fn must_not_see_its_name(&self, project: &Project) -> bool {
         let has_skills = |agent: &Agent| !agent.skills.is_empty() || !agent.plugins.is_empty();
-        self.is_compared
-            || self.config.takes_model()
-            || project.manifest().agents.iter().any(has_skills)
+        self.arm.is_compared
+            || self.program().takes_model()
+            || project.agents.iter().any(has_skills)
     }
 
     /// Fails if the project's files that it runs are not what they were when it was resolved.
@@ -168,14 +139,14 @@ impl ResolvedAgent {
             Some(path) => Err(Error::usage(format!(
                 "{} changed during the run, so `{}` is no longer the same agent; restore it and resume, or start a new run",
                 printable(&path.to_string_lossy()),
-                self.twin_of.as_ref().unwrap_or(&self.config.id)
+                &self.arm.agent.id
             ))),
         }
     }
 
     /// Why it cannot attempt this task as the task is written, if it cannot.
     pub fn cannot_attempt(&self, task: &ResolvedTask) -> Option<&'static str> {
-        let claude = task.config.case.as_ref().and_then(|case| case.claude.as_ref());
+        let claude = task.config.claude.as_ref();
         if self.is_scripted() {
             None
         } else if !self.driver.can_continue() && !task.config.follow_ups.is_empty() {
@@ -191,6 +162,14 @@ impl ResolvedAgent {
         }
     }
 
+    /// The name of a check that could not be decided, because it reads tool calls and this agent reports none.
+    pub fn blind_check(&self, task: &ResolvedTask) -> Option<String> {
+        let index = task.config.checks.iter().position(|check| check.needs_events());
+        index
+            .filter(|_| !self.is_scripted() && !self.has_events())
+            .map(|index| task.config.check_name(index))
+    }
+
     /// One of its `files` that would replace a file of this task's, if one would.
     pub fn file_in_the_way(&self, task: &ResolvedTask) -> Option<&Path> {
         self.files.workspace_paths().map(PathBuf::as_path).find(|own| {
@@ -201,15 +180,15 @@ impl ResolvedAgent {
 
     /// What it ignores of this task, as sentences for the report.
     pub fn ignores(&self, task: &ResolvedTask) -> Vec<String> {
-        let id = &self.config.id;
+        let id = &self.arm.id;
         let mut notes = Vec::new();
-        if !self.driver.loads_plugins() && !self.skills_for(task).plugins.is_empty() {
+        if !self.driver.loads_plugins() && !self.arm.skills_for(task).plugins.is_empty() {
             notes.push(format!(
                 "{id} loads only a plugin's skills, and not its commands, hooks or sub-agents."
             ));
         }
-        let has_options = task.config.case.as_ref().is_some_and(|case| case.claude.is_some());
-        if has_options && !self.driver.honours_case_options() && self.twin_of.is_none() {
+        let has_options = task.config.claude.is_some();
+        if has_options && !self.driver.honours_case_options() && self.arm.variant.is_none() {
             notes.push(format!(
                 "{id} is not held to a plugin case's `model`, `max_turns` or `allowed_tools`."
             ));
@@ -222,13 +201,13 @@ impl ResolvedAgent {
         let mut of_tasks: Vec<_> = tasks
             .iter()
             .flat_map(|task| task.skills.checksums())
-            .filter(|_| self.variant != Some(Variant::NoSkills))
+            .filter(|_| self.arm.variant != Some(Variant::NoSkills))
             .collect();
         of_tasks.sort_by_cached_key(ToString::to_string);
         of_tasks.dedup();
-        let skills: Vec<_> = self.skills.checksums().chain(of_tasks).collect();
+        let skills: Vec<_> = self.arm.skills.checksums().chain(of_tasks).collect();
         Checksum::of_settings(&(
-            &self.config,
+            Agent { id: self.arm.id.clone(), ..self.arm.agent.clone() }.fingerprint(),
             skills,
             self.driver.checksum(),
             self.file_checksums(),
@@ -242,22 +221,21 @@ impl ResolvedAgent {
     /// Covers all of this agent that could change its work on this task, also outside the project. `None` if
     /// that cannot be known, because it may read the whole project.
     pub fn inputs(&self, task: &ResolvedTask, host: &Host) -> Option<Checksum> {
-        let skills: Vec<_> = self.skills_for(task).checksums().collect();
+        let skills: Vec<_> = self.arm.skills_for(task).checksums().collect();
         let service = self.preset().map(ResolvedPreset::service_settings);
         let command = self
             .preset()
-            .map_or_else(|| command_text(&self.config), |preset| preset.program().to_owned());
+            .map_or_else(|| command_text(self.program()), |preset| preset.program().to_owned());
         let programs = self.installed_files.get_or_init(|| {
             [
                 version::of_programs_in(&command, host),
                 self.own_files.version_of(self.driver.installation()),
             ]
         });
-        // A twin's name changes nothing, so a trial of the skill as it was can stand in for one of `-at-main`.
-        let mut config = self.config.clone();
-        config.id = self.twin_of.clone().unwrap_or(config.id);
+        // The arm's id is left out, so that a trial from before an edit can be reused for the `-at-main` baseline.
+        let config = self.arm.agent.fingerprint();
         let outside = self.own_files.outside_project(&self.access)?;
-        let variables = host.settings_named(&self.config.env);
+        let variables = host.settings_named(&self.program().env);
         let own = (self.driver.checksum(), self.file_checksums());
         Some(Checksum::of_settings(&(config, skills, service, programs, outside, variables, own)))
     }
@@ -265,7 +243,11 @@ impl ResolvedAgent {
     /// How a budget learns what it costs.
     pub fn accounting(&self) -> Accounting {
         // Copilot's stream has no tokens.
-        let has_usage = self.has_events() && self.config.stream != Some(StreamFormat::Copilot);
+        let has_usage = self.has_events()
+            && !matches!(
+                self.program().start,
+                Start::Command { stream: Some(StreamFormat::Copilot), .. }
+            );
         match self.preset() {
             Some(preset) if !preset.model_hosts(&self.network).is_empty() => Accounting::Metered,
             _ if self.is_scripted() => Accounting::Scripted,
@@ -276,8 +258,8 @@ impl ResolvedAgent {
 
     /// Passes the usage that its stream has given so far to the meter.
     pub(super) fn report_usage(&self, summary: &EventSummary<'_>, meter: &Meter) {
-        let id = self.twin_of.as_ref().unwrap_or(&self.config.id);
-        let name = self.config.model.as_deref().unwrap_or(id.as_str());
+        let id = &self.arm.agent.id;
+        let name = self.program().model.as_deref().unwrap_or(id.as_str());
         meter.report(summary.usage(), summary.model.as_deref(), name, place_of(&self.network));
     }
 
@@ -292,7 +274,7 @@ impl ResolvedAgent {
     }
 
     pub fn timeout(&self, task: &ResolvedTask) -> Duration {
-        self.config.timeout.or(task.config.timeout).unwrap_or(DEFAULT_TIMEOUT)
+        self.arm.agent.timeout.or(task.config.timeout).unwrap_or(DEFAULT_TIMEOUT)
     }
 
     /// The sandbox that this agent runs in.
@@ -305,9 +287,9 @@ impl ResolvedAgent {
         self.access.grant(&mut command, &task.secret_paths);
         command.network = self.network.clone();
         command.limit_time(self.timeout(task));
-        command.limits.memory = self.config.memory.or(command.limits.memory);
+        command.limits.memory = self.arm.agent.memory.or(command.limits.memory);
         command.limits.processes =
-            self.config.processes.map(u64::from).or(command.limits.processes);
+            self.arm.agent.processes.map(u64::from).or(command.limits.processes);
 
         let prompt = command.mount_record(PROMPT)?;
         command.env("TESTBAY_PROMPT_FILE", prompt);
@@ -320,10 +302,10 @@ impl ResolvedAgent {
         command.env("TESTBAY_REPETITION", prepared.identity.repetition.to_string());
         command.env("TESTBAY_ATTEMPT", prepared.identity.attempt.to_string());
         // It names the agent, which a model must not learn.
-        if !self.config.takes_model() {
+        if !self.program().takes_model() {
             command.env("TESTBAY_SESSION_ID", &prepared.session_id);
         }
-        command.pass_caller_variables(&self.config.env);
+        command.pass_caller_variables(&self.program().env);
         grant_installation(&mut command, self.driver.installation(), &task.secret_paths)?;
         if let Some(preset) = self.preset() {
             // Its state must stay out of the workspace, even where that is an image's home folder.
@@ -348,6 +330,12 @@ impl ResolvedAgent {
     pub fn run(&self, context: AgentContext<'_>, run: &mut AgentRun) -> Result<(), AttemptError> {
         if let Some(reason) = self.cannot_attempt(context.task) {
             return Err(AttemptError::fault(Cause::Unsupported, reason));
+        }
+        if let Some(name) = self.blind_check(context.task) {
+            let message = format!(
+                "check `{name}` reads tool calls, which this agent does not report; give it a `stream`"
+            );
+            return Err(AttemptError::fault(Cause::Unsupported, message));
         }
         let started = Stopwatch::start();
         let mut summary = EventSummary::new(context.skills);

@@ -6,7 +6,7 @@ use serde_json::Value;
 use testbay_runs::journal::Event;
 use testbay_runs::journal::tools::{self, ToolKind};
 use testbay_runs::result::SkillUse;
-use testbay_tasks::workspace::{SKILL_FILE, Skill, SkillSet, front_matter_value};
+use testbay_tasks::skill::{SKILL_FILE, Skill, SkillSet, front_matter_value};
 
 use super::stream::{MAX_OPEN_CALLS, PromptInvocation};
 

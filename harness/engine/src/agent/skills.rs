@@ -3,12 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use testbay_base::error::Error;
 use testbay_base::fs::Dir;
-use testbay_base::progress::Monitor;
-use testbay_runs::record::Variant;
-use testbay_tasks::manifest::Id;
-use testbay_tasks::workspace::{Part, PinnedFiles, ResolvedTask, Skill, SkillHistory, SkillSet};
+use testbay_tasks::skill::{Skill, SkillSet};
+use testbay_tasks::workspace::{Part, PinnedFiles};
 
 use super::{AgentContext, ResolvedAgent};
 use crate::attempt::AttemptError;
@@ -35,7 +32,7 @@ impl SkillsDir<'_> {
 
 impl ResolvedAgent {
     pub(super) fn skills_dir(&self) -> SkillsDir<'_> {
-        let folder = match &self.config.skills_dir {
+        let folder = match &self.arm.agent.skills_dir {
             Some(declared) => Path::new(declared.as_str()),
             None => Path::new(self.driver.default_skills_dir()),
         };
@@ -43,41 +40,6 @@ impl ResolvedAgent {
             Ok(in_home) => SkillsDir::InHome(in_home),
             Err(_) => SkillsDir::InWorkspace(folder),
         }
-    }
-
-    /// Its own skills and plugins with the task's, as far as its variant leaves them.
-    pub fn skills_for(&self, task: &ResolvedTask) -> SkillSet {
-        if let Some(edited) = self.edited_skills.get(&task.name) {
-            return edited.clone();
-        }
-        let mut skills = self.skills.clone();
-        if self.variant != Some(Variant::NoSkills) {
-            skills.merge(&task.skills);
-        }
-        skills
-    }
-
-    /// Makes it the twin of `original` that differs in this way.
-    pub fn become_twin(
-        &mut self,
-        original: Id,
-        variant: Variant,
-        tasks: &[ResolvedTask],
-        monitor: &Monitor,
-    ) -> Result<(), Error> {
-        let mut history = SkillHistory::default();
-        for task in tasks {
-            let edited = match &variant {
-                Variant::Without(name) => self.skills_for(task).without_skill(name),
-                Variant::AtRevision { name, commit } => {
-                    history.at_commit(&self.skills_for(task), name, commit, monitor)?
-                }
-                Variant::NoSkills | Variant::Same => break,
-            };
-            self.edited_skills.insert(task.name.clone(), edited);
-        }
-        (self.twin_of, self.variant) = (Some(original), Some(variant));
-        Ok(())
     }
 
     /// The skills that go in its skills folder, each name once.

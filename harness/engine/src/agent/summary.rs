@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use testbay_base::process::Ending;
 use testbay_runs::journal::{Cause, Event, Limit, Usage};
 use testbay_runs::result::{AgentRun, ExhaustedQuota, Fault};
-use testbay_tasks::workspace::SkillSet;
+use testbay_tasks::skill::SkillSet;
 
 use super::drivers::Driver;
 use super::skill_use::SkillTracker;

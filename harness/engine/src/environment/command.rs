@@ -12,7 +12,7 @@ use testbay_base::process::{Ending, Limits, Stream, Streams};
 use testbay_runs::journal::{Cause, Event};
 use testbay_sandbox as sandbox;
 use testbay_sandbox::{Gap, Gateway, Job, Network, Operation, Plan, Policy, Proxy, SandboxError};
-use testbay_tasks::manifest::Reach;
+use testbay_tasks::model::Reach;
 
 use super::Environment;
 use super::task_view::Outside;

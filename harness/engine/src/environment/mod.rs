@@ -20,7 +20,7 @@ use testbay_base::progress::Monitor;
 use testbay_runs::result::SandboxUsed;
 use testbay_sandbox::Account;
 use testbay_sandbox::image::OWNER_UNDER_ROOT;
-use testbay_tasks::manifest::Fallback;
+use testbay_tasks::model::Fallback;
 use testbay_tasks::workspace::{Prepared, ResolvedTask};
 
 use self::root::{ImageRoot, ONE_UID_GAP, SET_ID_GAP, SHARED_ROOT_GAP};
@@ -32,7 +32,7 @@ pub(crate) use command::{SandboxCommand, default_limits};
 pub(crate) use host_programs::HostProgram;
 pub(crate) use network::ModelService;
 pub(crate) use root::Root;
-pub use sandbox_context::Confinement;
+pub use sandbox_context::AttemptOptions;
 pub(crate) use sandbox_context::SandboxContext;
 pub(crate) use setup::WorkspaceState;
 
@@ -198,7 +198,7 @@ impl<'a> Environment<'a> {
     pub fn sandbox_used(&self) -> SandboxUsed {
         let gaps = self.gaps.borrow().iter().cloned().collect();
         SandboxUsed {
-            backend: self.sandbox.backend.to_string(),
+            backend: self.sandbox.backend.name().to_owned(),
             gaps,
             image: self.chosen_root.image().map(|image| image.id),
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use testbay_base::fs::Context;
 use testbay_sandbox as sandbox;
 use testbay_sandbox::{Front, Gateway, HostPattern, Keys, Network, Plan, Proxy, TRUST_STORES};
-use testbay_tasks::manifest::Reach;
+use testbay_tasks::model::Reach;
 
 use super::{Environment, SandboxCommand, certificates};
 use crate::attempt::AttemptError;

@@ -7,14 +7,15 @@ use std::sync::{Arc, OnceLock};
 use testbay_base::fs::{Dir, PrivateFolder};
 use testbay_base::sync::{self, Semaphore};
 use testbay_sandbox::{Backend, Gap, Host, SandboxError, SharedRules, UpstreamProxy};
-use testbay_tasks::manifest::{Project, Reach};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::Reach;
 use testbay_tasks::workspace::TaskSet;
 
 use crate::models::Services;
 
 /// Which sandbox to use, and what may be cached for it. The default is the best that works here.
 #[derive(Debug, Clone, Default)]
-pub struct Confinement {
+pub struct AttemptOptions {
     /// This back end, whether or not it is the best.
     pub backend: Option<Backend>,
     /// Run even where it cannot enforce every rule. Results record what it did not.
@@ -43,7 +44,7 @@ impl SandboxContext {
     pub fn new(
         project: &Project,
         tasks: &TaskSet,
-        chosen: &Confinement,
+        chosen: &AttemptOptions,
     ) -> Result<Self, SandboxError> {
         let host = Host::from_env();
         let backend = match chosen.backend {

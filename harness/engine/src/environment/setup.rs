@@ -9,7 +9,7 @@ use testbay_base::tree::capture::Capture;
 use testbay_base::tree::{Checksum, Snapshot};
 use testbay_runs::journal::Cause;
 use testbay_sandbox::ImageView;
-use testbay_tasks::manifest::Setup;
+use testbay_tasks::model::Setup;
 use testbay_tasks::workspace::{Part, SCAFFOLD_VARIABLE, SESSION, WORKSPACE};
 
 use super::root::ImageRoot;

@@ -7,13 +7,14 @@ use testbay_base::fs::Dir;
 use testbay_base::progress::Monitor;
 use testbay_runs::journal::Secrets;
 use testbay_runs::result::{AgentRun, PATCH};
-use testbay_tasks::workspace::{ResolvedTask, SkillSet};
+use testbay_tasks::skill::SkillSet;
+use testbay_tasks::workspace::ResolvedTask;
 
 use super::final_tree::FinalTree;
 use super::hooks::{self, Restoration};
-use super::transcript::Transcript;
 use crate::attempt::{AttemptError, AttemptFolders};
 use crate::environment::Environment;
+use testbay_runs::transcript::Transcript;
 
 pub(crate) struct Evidence<'a> {
     /// The workspace as the agent left it.

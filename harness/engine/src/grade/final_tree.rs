@@ -97,7 +97,7 @@ impl<'a> FinalTree<'a> {
         changes.retain(|change| !skill_paths.iter().any(|skill| change.path.starts_with(skill)));
 
         let mut files = BTreeMap::new();
-        if task.config.checks.iter().any(|check| check.command.is_empty()) {
+        if task.config.checks.iter().any(|check| check.command().is_none()) {
             if is_overlay {
                 files.extend(
                     start.paths().filter_map(|path| Some((path.to_owned(), start.get(path)?.kind))),

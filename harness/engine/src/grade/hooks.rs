@@ -44,7 +44,7 @@ pub(super) fn find(
     folders: &AttemptFolders<'_>,
     monitor: &Monitor,
 ) -> Result<Vec<Restoration>, AttemptError> {
-    if task.config.checks.iter().all(|check| check.command.is_empty()) {
+    if task.config.command_checks().next().is_none() {
         return Ok(Vec::new());
     }
     let python = PythonChecks::of(task);

@@ -14,7 +14,6 @@ mod python;
 mod sections;
 mod source_text;
 mod task_fault;
-mod transcript;
 
 use std::cell::RefCell;
 use std::sync::atomic::Ordering;
@@ -23,7 +22,7 @@ use std::time::Instant;
 use testbay_base::progress::Monitor;
 use testbay_runs::journal::Event;
 use testbay_runs::result::{CheckResult, JudgeRun};
-use testbay_tasks::manifest::{Check, Reach};
+use testbay_tasks::model::{Check, CheckKind, Reach};
 use testbay_tasks::workspace::ResolvedTask;
 
 use crate::attempt::{AttemptError, AttemptFolders, Recorder};
@@ -32,7 +31,7 @@ use graders::{CheckContext, Grade, grader_for};
 
 pub(crate) use evidence::{Collected, Evidence};
 pub(crate) use graders::log_name;
-pub(crate) use judge::{Judge, RetryPolicy, VERDICTS};
+pub(crate) use judge::{Judge, VERDICTS};
 pub(crate) use task_fault::SuspectedTaskFault;
 
 /// The most hooks that a result names. All of them are restored.
@@ -95,11 +94,12 @@ pub(crate) fn grade(
         grades.restored_hooks.push(path);
     }
     let checks = &task.config.checks;
-    let is_compared = context.scope == Scope::Comparable && !checks.iter().all(Check::needs_skills);
+    let is_compared =
+        context.scope == Scope::Comparable && !checks.iter().all(|check| check.needs_skills);
     for (index, check) in checks.iter().enumerate() {
-        let is_unscored = is_compared && check.needs_skills();
+        let is_unscored = is_compared && check.needs_skills;
         let is_skipped = (is_unscored && evidence.skills.is_empty())
-            || (!check.judge.is_empty() && context.judge.is_none())
+            || (matches!(check.kind, CheckKind::Judge(_)) && context.judge.is_none())
             || (context.scope == Scope::Solution && !solution_can_pass(check, task));
         if is_skipped {
             continue;
@@ -125,7 +125,7 @@ pub(crate) fn grade(
 /// workspace's folders, so a failure there does not count, and the check runs in a copy after all.
 fn grade_check(evidence: &Evidence<'_>, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
     let (check, task) = (context.check, context.attempt.task);
-    let can_run_twice = !check.command.is_empty() && check.network == Reach::None;
+    let can_run_twice = check.command().is_some_and(|check| check.network == Reach::None);
     if let Some(copy_time) = evidence
         .tree
         .copy_time_saved_by_layer
@@ -147,7 +147,7 @@ fn grade_check(evidence: &Evidence<'_>, context: CheckContext<'_>) -> Result<Gra
 
 /// Whether applying a task's solution can satisfy this check. Only `solve` can print a reply.
 pub(crate) fn solution_can_pass(check: &Check, task: &ResolvedTask) -> bool {
-    let needs_reply = check.answer.is_some() || !check.judge.is_empty();
+    let needs_reply = matches!(check.kind, CheckKind::Answer(..) | CheckKind::Judge(_));
     !check.needs_events() && (!needs_reply || task.config.solve.is_some())
 }
 

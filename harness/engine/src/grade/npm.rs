@@ -39,7 +39,7 @@ pub(super) fn runner_keys(
     let is_work = task.config.solve.is_some()
         || !task.has_solution()
         || solved.is_some_and(|file| Some(file) != task.workspace().tree().get(&path));
-    let commands = task.config.checks.iter().map(|check| check.command.as_str());
+    let commands = task.config.command_checks().map(|check| check.command.as_str());
     let scripts = test_scripts(&package["scripts"], commands, is_work);
     let keys = scripts
         .iter()

@@ -86,7 +86,9 @@ impl<'a> PythonChecks<'a> {
             .map(|(path, _)| Path::new(path))
             .collect();
         let names_runner = checks.iter().any(|check| {
-            ["pytest", "unittest"].iter().any(|runner| check.command.contains(runner))
+            ["pytest", "unittest"]
+                .iter()
+                .any(|runner| check.command().is_some_and(|check| check.command.contains(runner)))
         });
         Self { has_runner: names_runner || hidden.iter().any(|path| is_test(path)), hidden }
     }

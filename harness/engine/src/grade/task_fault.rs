@@ -3,7 +3,7 @@
 //! The agent's code can print the same messages, so a suspicion counts only if a control run, which has
 //! no agent, raises it too.
 
-use testbay_tasks::manifest::Reach;
+use testbay_tasks::model::Reach;
 
 use super::GradeContext;
 use super::hooks::is_listed;
@@ -70,7 +70,8 @@ pub(super) fn in_output(
         let message = "the task's check opens a socket, which only bubblewrap allows without a network; see `testbay doctor`";
         return Some(SuspectedTaskFault { message: message.to_owned(), needs_solution: false });
     }
-    let has_network = context.task.config.checks.iter().any(|check| check.network != Reach::None);
+    let has_network =
+        context.task.config.command_checks().any(|check| check.network != Reach::None);
     let line_with = |signs: &[&str]| {
         output.lines().find(|line| signs.iter().any(|sign| line.contains(sign))).map(str::trim)
     };

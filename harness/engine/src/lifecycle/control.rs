@@ -64,7 +64,7 @@ impl Runner<'_> {
                 &self.monitor,
             )?;
             let prepared =
-                Prepared::new(identity, task, Some(&agent.config.id), slot.path().to_owned(), None);
+                Prepared::new(identity, task, Some(&agent.arm.id), slot.path().to_owned(), None);
             self.open(&prepared, spec, |attempt| {
                 let outcome = attempt.complete(None)?;
                 attempt.discard_workspace().map(|()| outcome)

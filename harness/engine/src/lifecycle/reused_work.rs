@@ -44,7 +44,7 @@ impl Runner<'_> {
         if !is_finished || config.has_image() || config.keep_servers || !config.folders.is_empty() {
             return None;
         }
-        let runs_commands = config.checks.iter().any(|check| !check.command.is_empty());
+        let runs_commands = config.command_checks().next().is_some();
         // A virtualenv or a build cache records its folder, and the new attempt may have another.
         let can_move = || {
             let has_same_path =
@@ -64,7 +64,7 @@ impl Runner<'_> {
         } else {
             let patch =
                 String::from_utf8(read_limited(&root.join(PATCH), MAX_PATCH_BYTES).ok()?).ok()?;
-            let looks_in_git = serde_json::json!(config.checks).to_string().contains(".git/");
+            let looks_in_git = config.fingerprint()["check"].to_string().contains(".git/");
             if runs_commands
                 || looks_in_git
                 || patch.starts_with('#')

@@ -22,7 +22,7 @@ use super::{AttemptSpec, ControlRun, OpenAttempt};
 use crate::attempt::{
     AttemptError, AttemptFolders, DiskWatch, LARGE_FOLDERS, Recorder, SetUpRecord, SetupSnapshot,
 };
-use crate::environment::{Confinement, Environment, Root, SandboxContext};
+use crate::environment::{AttemptOptions, Environment, Root, SandboxContext};
 use crate::models::Caller;
 
 pub(crate) struct Runner<'a> {
@@ -52,10 +52,10 @@ impl<'a> Runner<'a> {
     pub fn new(
         project: &'a Project,
         tasks: &TaskSet,
-        confinement: &Confinement,
+        options: &AttemptOptions,
         monitor: &Monitor,
     ) -> Result<Self, AttemptError> {
-        let sandbox = SandboxContext::new(project, tasks, confinement)?;
+        let sandbox = SandboxContext::new(project, tasks, options)?;
         let output = Output::create(project, &Dir::open(project.root())?)?;
         StagingDir::sweep(output.dir());
         let staging = StagingDir::create(output)?;
@@ -141,7 +141,7 @@ impl<'a> Runner<'a> {
     ) -> Result<Prepared, AttemptError> {
         let root = self.staging.output().attempt_root(&identity);
         let mut prepared =
-            Prepared::new(identity, spec.task, Some(&spec.agent.config.id), root, testbed);
+            Prepared::new(identity, spec.task, Some(&spec.agent.arm.id), root, testbed);
         let task = spec.task;
         prepared.overlay = wants_overlay
             && spec.earlier_work.is_none()
@@ -226,7 +226,7 @@ impl<'a> Runner<'a> {
                 spec.uid,
                 &self.monitor,
             );
-            let skills = &spec.agent.skills_for(spec.task);
+            let skills = &spec.agent.arm.skills_for(spec.task);
             work(&OpenAttempt {
                 runner: self,
                 spec,
@@ -246,7 +246,7 @@ impl<'a> Runner<'a> {
         let task = &spec.task.config;
         let mut names: Vec<String> =
             task.setup.iter().flat_map(|setup| setup.env.clone()).collect();
-        names.extend(task.checks.iter().flat_map(|check| check.access().env));
+        names.extend(task.command_checks().flat_map(|check| check.env.clone()));
         let mut secrets = spec.agent.secrets.clone();
         secrets.given.extend(self.sandbox.caller_variables(names.iter().map(String::as_str)));
         spec.judge.iter().for_each(|judge| secrets.extend(judge.secrets()));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use testbay_runs::journal::Cause;
 use testbay_runs::result::{AgentRun, AttemptResult, JudgeRun, PROMPT, Work};
-use testbay_tasks::workspace::{Identity, Prepared, SkillSet};
+use testbay_tasks::skill::SkillSet;
+use testbay_tasks::workspace::{Identity, Prepared};
 
 use super::{AttemptSpec, Control, EarlierWork, Purpose, Runner};
 use crate::agent::AgentContext;
@@ -151,7 +152,7 @@ impl OpenAttempt<'_> {
             )
         };
         let is_edited = self.environment.is_edited(state)? && !is_empty()?;
-        // An attempt that was prepared under another policy does not see its folders at the snapshot's paths.
+        // A snapshot may hold absolute paths, so only an attempt with neutral paths can start from it.
         if task.has_snapshot() && self.prepared.neutral_paths && !is_edited {
             record.snapshot = self.start_from_snapshot()?;
         } else {
@@ -240,7 +241,7 @@ impl OpenAttempt<'_> {
             }
             let scope = match spec.purpose {
                 Purpose::Control(Control::Solution) => Scope::Solution,
-                _ if spec.agent.is_ablated => Scope::Comparable,
+                _ if spec.agent.arm.is_ablated => Scope::Comparable,
                 _ => Scope::All,
             };
             let (judge, judge_run) = (spec.judge, &spending.judge_run);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use testbay_runs::journal::Cause;
 use testbay_runs::result::{AttemptResult, Status};
-use testbay_tasks::manifest::Id;
+use testbay_tasks::model::Id;
 use testbay_tasks::workspace::RunId;
 
 /// A run in which every trial has a result, unless it was asked to stop early.

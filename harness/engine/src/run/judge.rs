@@ -2,20 +2,22 @@
 
 use testbay_base::error::Error;
 use testbay_runs::result::JudgeEntry;
-use testbay_tasks::manifest::{Agent, AgentFile, JudgeSettings, Project};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::{AgentFile, JudgeSettings, Program, Start};
 use testbay_tasks::workspace::TaskSet;
 
 use crate::agent::{PresetStatus, ResolvedAgent};
+use crate::ask::RetryPolicy;
 use crate::environment::SandboxContext;
-use crate::grade::{Judge, RetryPolicy};
+use crate::grade::Judge;
 
 /// Whether the manifest says which judge to ask.
 pub(super) fn is_declared(project: &Project) -> bool {
-    project.manifest().judge.as_ref().is_some_and(names_a_judge)
+    project.judge.as_ref().is_some_and(names_a_judge)
 }
 
 fn names_a_judge(settings: &JudgeSettings) -> bool {
-    settings.preset.is_some() || settings.api.is_some() || settings.command.is_some()
+    !matches!(settings.program.start, Start::Unset)
 }
 
 /// What decides the judge, beside the manifest.
@@ -31,10 +33,7 @@ pub(super) struct JudgeChoice<'a> {
 
 impl<'a> JudgeChoice<'a> {
     pub fn among(agents: impl IntoIterator<Item = &'a ResolvedAgent>) -> Self {
-        Self {
-            agent: agents.into_iter().find(|agent| agent.config.preset.is_some()),
-            ..Self::default()
-        }
+        Self { agent: agents.into_iter().find(|agent| agent.preset().is_some()), ..Self::default() }
     }
 
     /// The judge, if any of the tasks needs one.
@@ -48,30 +47,34 @@ impl<'a> JudgeChoice<'a> {
         if !tasks.tasks.iter().any(|task| task.config.has_judge_check()) {
             return Ok(None);
         }
-        let mut own = project.manifest().judge.clone().unwrap_or_default();
-        if own.command.is_some() && self.model.is_some() {
+        let mut own = project.judge.clone().unwrap_or_default();
+        if matches!(own.program.start, Start::Command { .. }) && self.model.is_some() {
             return Err(Error::usage("--judge-model is for a preset or an `api`; write the model into the judge's `command`".to_owned()));
         }
-        own.model = self.model.clone().or(own.model);
+        own.program.model = self.model.clone().or(own.program.model);
         let new = |settings| Judge::new(project, settings, retry_policy, sandbox);
         let judge = if names_a_judge(&own) {
             new(own)?
         } else {
-            let default = match self.default_agent(project)? {
+            let default = match self.default_program(project)? {
                 Some(default) => default,
-                None => PresetStatus::first_ready(project, own.model.as_ref(), &sandbox.host).map_err(|lacks| {
+                None => PresetStatus::first_ready(project, own.program.model.as_ref(), &sandbox.host).map_err(|lacks| {
                     Error::usage(format!("assertions in prose need a judge; name one in the manifest's [judge], or make one of these ready:\n{lacks}"))
-                })?,
+                })?.program,
             };
-            let settings = reaching_model_like(default, own);
+            let settings =
+                JudgeSettings { program: reaching_model_like(default, own.program), ..own };
             // A preset that cannot start without a model has only the agent's to judge with.
             let lent = self
                 .agent
-                .and_then(|agent| agent.config.model.clone())
-                .filter(|_| settings.model.is_none());
+                .and_then(|agent| agent.program().model.clone())
+                .filter(|_| settings.program.model.is_none());
             new(settings.clone()).or_else(|error| {
                 if lent.is_some() {
-                    new(JudgeSettings { model: lent, ..settings })
+                    new(JudgeSettings {
+                        program: Program { model: lent, ..settings.program },
+                        ..settings
+                    })
                 } else {
                     Err(error)
                 }
@@ -83,34 +86,41 @@ impl<'a> JudgeChoice<'a> {
         Ok(Some(judge))
     }
 
-    /// The agent as it is declared, since `--model` must not change the judge.
-    fn default_agent(&self, project: &Project) -> Result<Option<Agent>, Error> {
+    /// The agent's program as it is declared, since `--model` must not change the judge.
+    fn default_program(&self, project: &Project) -> Result<Option<Program>, Error> {
         let is_recorded = |agent: &&ResolvedAgent| {
-            self.recorded.is_none_or(|entry| agent.config.preset_name() == Some(&entry.name))
+            self.recorded.is_none_or(|entry| {
+                agent.program().preset().is_some_and(|preset| preset.name() == entry.name)
+            })
         };
         let Some(agent) = self.agent.filter(is_recorded) else {
             let recorded = self.recorded.and_then(|entry| {
-                Some(Agent { model: entry.model.clone(), ..project.preset_agent(&entry.name)? })
+                Some(Program {
+                    model: entry.model.clone(),
+                    ..project.preset_agent(&entry.name)?.program
+                })
             });
-            return Ok(recorded.or(self.agent.map(|agent| agent.config.clone())));
+            return Ok(recorded.or(self.agent.map(|agent| agent.program().clone())));
         };
-        let model = match (&agent.based_on, self.recorded) {
-            (None, _) => agent.config.model.clone(),
+        let model = match (&agent.arm.based_on, self.recorded) {
+            (None, _) => agent.program().model.clone(),
             (Some(_), Some(entry)) => entry.model.clone(),
             (Some(declared), None) => {
-                project.select_agents(&[declared.to_string()])?.remove(0).model
+                project.select_agents(&[declared.to_string()])?.remove(0).program.model
             }
         };
-        Ok(Some(Agent { model, ..agent.config.clone() }))
+        Ok(Some(Program { model, ..agent.program().clone() }))
     }
 }
 
 /// Adds to the judge's settings the agent's preset, and whatever leads that to its model.
-fn reaching_model_like(agent: Agent, own: JudgeSettings) -> JudgeSettings {
+fn reaching_model_like(agent: Program, own: Program) -> Program {
+    let start = agent
+        .preset()
+        .map_or(Start::Unset, |preset| Start::Preset { preset: preset.clone(), args: Vec::new() });
     let home_files = agent.files.into_iter().filter(AgentFile::is_shared_with_judge);
-    JudgeSettings {
-        preset: agent.preset,
-        custom_preset: agent.custom_preset,
+    Program {
+        start,
         provider: own.provider.or(agent.provider),
         model: own.model.or(agent.model),
         env: [own.env, agent.env].concat(),

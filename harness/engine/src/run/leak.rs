@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use sha2::{Digest, Sha256};
-use testbay_tasks::workspace::{Part, ResolvedTask, SkillSet};
+use testbay_tasks::skill::SkillSet;
+use testbay_tasks::workspace::{Part, ResolvedTask};
 
 /// Describes the first such file, and the remedy. Files are compared by content.
 pub(super) fn find(task: &ResolvedTask) -> Option<String> {
     let visible = visible_by_digest(task);
     let in_checks = task.config.checks.iter().enumerate().find_map(|(index, check)| {
+        let check = check.command()?;
         let mut hidden = task.part(Part::Check(index))?.tree().iter().filter(|(path, _)| !check.visible.cover(path.as_ref()));
         let (path, copy) = hidden.find_map(|(path, file)| Some((path, visible.get(&file.digest)?)))?;
         Some(format!("the hidden file `{path}` is visible as `{copy}`; exclude it from the assets, or list it in the check's `visible`"))
@@ -57,7 +59,7 @@ fn trivial_digests() -> [[u8; 32]; 3] {
 /// What a reader should know of the skills that an agent has for this task: what was left out of them, and
 /// any copy in them of a check's file or of the solution.
 pub(super) fn in_skills(task: &ResolvedTask, skills: &SkillSet) -> Vec<String> {
-    let mut notes = skills.notes.clone();
+    let mut notes = skills.notes.iter().map(|note| note.as_sentence()).collect::<Vec<_>>();
     if skills.is_empty() {
         return notes;
     }

@@ -13,7 +13,7 @@ use testbay_tasks::workspace::{Prepared, ResolvedTask, TaskSet};
 use super::preflight;
 use super::stored_attempts::{StoredAttempts, no_workspace};
 use crate::attempt::AttemptError;
-use crate::environment::Confinement;
+use crate::environment::AttemptOptions;
 use crate::lifecycle::{AttemptSpec, OpenAttempt, Purpose, is_set_up};
 
 /// Makes a prepared attempt ready for its agent, unless it is already: its repository, the task's
@@ -22,13 +22,13 @@ pub fn set_up(
     project: &Project,
     tasks: &TaskSet,
     attempt: &Prepared,
-    confinement: &Confinement,
+    options: &AttemptOptions,
     monitor: &Monitor,
 ) -> Result<(), Error> {
     if is_set_up(attempt) {
         return Ok(());
     }
-    open_attempt(project, tasks, attempt, confinement, monitor, |attempt| attempt.set_up())
+    open_attempt(project, tasks, attempt, options, monitor, |attempt| attempt.set_up())
 }
 
 /// Runs a command in an attempt's sandbox, with what its agent would have, except the time limit.
@@ -40,10 +40,10 @@ pub fn exec(
     attempt: &Prepared,
     command: &[OsString],
     streams: Streams<'_>,
-    confinement: &Confinement,
+    options: &AttemptOptions,
     monitor: &Monitor,
 ) -> Result<Ending, Error> {
-    open_attempt(project, tasks, attempt, confinement, monitor, |attempt| {
+    open_attempt(project, tasks, attempt, options, monitor, |attempt| {
         attempt.set_up()?;
         let mut sandbox = attempt.agent_command()?;
         sandbox.limits.time = None;
@@ -56,12 +56,12 @@ pub fn grade(
     project: &Project,
     tasks: &TaskSet,
     attempt: &Prepared,
-    confinement: &Confinement,
+    options: &AttemptOptions,
     monitor: &Monitor,
 ) -> Result<AttemptResult, Error> {
     preflight::require_checks(task_of(tasks, attempt)?)?;
     tasks.verify(monitor)?;
-    let stored = StoredAttempts::open(project, tasks, attempt, confinement, monitor)?;
+    let stored = StoredAttempts::open(project, tasks, attempt, options, monitor)?;
     let agent = stored.agent(attempt)?;
     let judge = stored.judge(tasks, [&agent], None)?;
     let account = stored.runner.reserve_uid();
@@ -93,7 +93,7 @@ pub(super) fn unchanged_task<'a>(
         )));
     }
     // A case's prompt is not pinned, and the judge must not be told of one that the agent never got.
-    if let Some(prompt) = task.config.prompt_text.as_ref().filter(|_| is_set_up(attempt))
+    if let Some(prompt) = task.config.prompt_text().filter(|_| is_set_up(attempt))
         && std::fs::read(attempt.attempt_root.join(PROMPT))
             .is_ok_and(|given| given != prompt.as_bytes())
     {
@@ -109,12 +109,12 @@ pub(crate) fn open_attempt<T>(
     project: &Project,
     tasks: &TaskSet,
     attempt: &Prepared,
-    confinement: &Confinement,
+    options: &AttemptOptions,
     monitor: &Monitor,
     work: impl FnOnce(&OpenAttempt<'_>) -> Result<T, AttemptError>,
 ) -> Result<T, Error> {
     let task = task_of(tasks, attempt)?;
-    let stored = StoredAttempts::open(project, tasks, attempt, confinement, monitor)?;
+    let stored = StoredAttempts::open(project, tasks, attempt, options, monitor)?;
     let agent = &stored.agent(attempt)?;
     let account = stored.runner.reserve_uid();
     let uid = account.as_ref().map(|account| account.uid);

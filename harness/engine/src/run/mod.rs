@@ -3,19 +3,18 @@
 
 mod arms;
 mod budget;
-mod describe;
 mod dispatch;
 mod finished;
 mod judge;
 mod leak;
 mod manual;
 mod merge;
+mod open_run;
 mod options;
 mod plan;
 mod preflight;
 mod queue;
 mod regrade;
-mod repetitions;
 mod reuse;
 mod schedule;
 mod stored_attempts;
@@ -24,14 +23,13 @@ mod validate;
 mod workers;
 
 pub use crate::agent::PresetStatus;
-pub use arms::agent_ids;
 pub use budget::DEFAULT_BUDGET_USD;
 pub use finished::{Finished, Stop, Trial};
 pub(crate) use manual::open_attempt;
 pub use manual::{exec, grade, set_up};
 pub use merge::{MergeOptions, merge};
-pub use options::{Keep, Options};
-pub use plan::planned_cells;
+pub use options::{Ablation, Keep, Options};
+pub use plan::Plan;
 pub use regrade::{KeptResult, RegradeOptions, Regraded, regrade};
-pub use schedule::{Progress, run, run_until};
+pub use schedule::{Progress, run};
 pub use validate::{Step, ValidateOptions, Validation, validate};

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::environment::Confinement;
-use crate::grade::RetryPolicy;
+use crate::ask::RetryPolicy;
+use crate::environment::AttemptOptions;
 
 /// How to run the matrix.
 #[derive(Debug, Clone)]
@@ -15,12 +15,8 @@ pub struct Options {
     pub agents: Vec<String>,
     /// In place of the manifest's `repetitions`.
     pub repetitions: Option<u32>,
-    /// Add a twin without skills for each agent that has any.
-    pub ablate: bool,
-    /// Add no twin, not even for the cases of a suite, which otherwise get one.
-    pub no_ablate: bool,
-    /// Instead of that twin, add one for each skill, which lacks only that skill.
-    pub ablate_each: bool,
+    /// By default, as the tasks ask.
+    pub ablation: Option<Ablation>,
     /// Add a twin that has the skills as they were at this git revision.
     pub skills_from: Option<String>,
     /// Add a twin that differs in nothing.
@@ -31,7 +27,7 @@ pub struct Options {
     pub budget_usd: Option<f64>,
     /// The limit for a run that has no budget of its own.
     pub default_budget_usd: f64,
-    /// Run one repetition at a time, so that [`run_until`](super::run_until) can stop after any of them.
+    /// Run one repetition at a time, so that [`run`](super::run()) can stop after any of them.
     pub until_decided: bool,
     /// The model of every preset. With several, each preset runs once with each, as `<agent>-<model>`.
     pub models: Vec<String>,
@@ -57,8 +53,7 @@ pub struct Options {
     pub needs_met: bool,
     /// Pass every event of every attempt to the listener.
     pub live: bool,
-    /// The sandbox.
-    pub confinement: Confinement,
+    pub attempts: AttemptOptions,
 }
 
 impl Options {
@@ -72,9 +67,7 @@ impl Default for Options {
         Self {
             agents: Vec::new(),
             repetitions: None,
-            ablate: false,
-            no_ablate: false,
-            ablate_each: false,
+            ablation: None,
             skills_from: None,
             noise: false,
             reuse: None,
@@ -93,9 +86,19 @@ impl Default for Options {
             overlay: false,
             needs_met: false,
             live: false,
-            confinement: Confinement::default(),
+            attempts: AttemptOptions::default(),
         }
     }
+}
+
+/// The baselines without skills that each agent is compared with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ablation {
+    None,
+    /// One, which has no skills.
+    All,
+    /// One for each skill, which lacks only that.
+    Each,
 }
 
 /// Which attempts keep their workspace and session folder. Records, patches and logs always stay.

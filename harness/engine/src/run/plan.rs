@@ -1,313 +1,215 @@
-//! Deciding what a run will do, and checking all of it before the first trial starts.
+//! What a run will do. `--dry-run` prints this plan, `run` stores it as `run.json`, and `--resume` reads that back.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
-use testbay_base::error::{Error, Kind};
-use testbay_base::fs::{stored, write_atomic};
-use testbay_base::git::Repository;
+use testbay_base::error::Error;
+use testbay_base::fs::stored::Stored;
 use testbay_base::progress::Monitor;
-use testbay_runs::record::{FILE_NAME, RunRecord, TrialIndex};
-use testbay_runs::report::PlannedCell;
-use testbay_runs::result::Status;
+use testbay_runs::record::{AgentEntry, RunRecord, TaskEntry, Variant};
 use testbay_runs::shard::Shard;
-use testbay_runs::stored::{StoredRun, latest, trial_folder};
+use testbay_runs::stored::StoredRun;
 use testbay_sandbox::Host;
-use testbay_tasks::manifest::{MAX_REPETITIONS, Preset, Project};
-use testbay_tasks::workspace::{ResolvedTask, SkillSet, TaskOutline, TaskSet, Testbed};
+use testbay_tasks::manifest::{MAX_REPETITIONS, Project};
+use testbay_tasks::model::{Note, Vendor};
+use testbay_tasks::workspace::{ResolvedTask, RunId, TaskSet};
 
-use super::judge::JudgeChoice;
-use super::repetitions::Repetitions;
-use super::{Options, Trial, arms, preflight};
-use crate::agent::ResolvedAgent;
-use crate::grade::Judge;
-use crate::lifecycle::Runner;
+use super::{Options, arms, leak, preflight};
+use crate::agent::{PresetStatus, ResolvedAgent};
 
-/// A run that is on disk, and whose trials can start.
-pub(super) struct RunPlan<'a> {
-    pub run: StoredRun,
+/// Making one writes nothing, and needs no sandbox and no key.
+pub struct Plan<'a> {
+    /// It has no judge yet, as choosing one needs a key.
     pub record: RunRecord,
-    pub testbed: Option<Testbed>,
-    pub judge: Option<Judge>,
-    /// What the user should know before the first trial.
-    pub warnings: Vec<String>,
-    tasks: &'a TaskSet,
-    agents: Vec<ResolvedAgent>,
+    /// The preset that was chosen because no agent was named or declared.
+    pub default_preset: Option<String>,
+    /// What each preset lacks, if none was ready to be that default. Any has as many trials as any other.
+    pub(super) none_ready: Option<String>,
+    pub(super) project: &'a Project,
+    pub(super) tasks: &'a TaskSet,
+    /// Each baseline comes before its agent.
+    pub(super) agents: Vec<ResolvedAgent>,
+    pub(super) resumed: Option<StoredRun>,
 }
 
-/// A run's trials, split by whether they have a verdict.
-pub(super) struct Remaining<'a> {
-    pub done: BTreeMap<TrialIndex, Trial>,
-    /// In the order that they should start.
-    pub pending: Vec<PendingTrial<'a>>,
-    /// What each finished trial cost, where that is known.
-    pub costs: Vec<(PendingTrial<'a>, f64)>,
-}
-
-pub(super) struct PendingTrial<'a> {
-    pub index: TrialIndex,
-    pub task: &'a ResolvedTask,
-    pub agent: &'a ResolvedAgent,
-    /// The number of its next attempt, which is above 1 in a resumed run.
-    pub next_attempt: u32,
-    /// Its last attempt, if its agent has finished and only the grading is left.
-    pub ungraded: Option<PathBuf>,
-}
-
-impl<'a> RunPlan<'a> {
-    /// Creates the run's folder, or opens the run that is resumed. Also returns the runner whose
-    /// sandbox the plan was checked against.
+impl<'a> Plan<'a> {
+    /// Fails for whatever would stop the run on any machine.
     pub fn new(
         project: &'a Project,
         tasks: &'a TaskSet,
         options: &Options,
+        host: &Host,
         monitor: &Monitor,
-    ) -> Result<(Self, Runner<'a>), Error> {
+    ) -> Result<Self, Error> {
         let resumed =
             options.resume.as_deref().map(|dir| open_resumable(project, dir)).transpose()?;
         let earlier = resumed.as_ref().and_then(|run| run.record.as_ref());
-        let repetitions = Repetitions::new(project, &tasks.outline(), options, earlier)?;
         options.shard.as_ref().map(Shard::check).transpose()?;
+        if options.reuse.is_some()
+            && (options.shard.is_some() || earlier.is_some_and(|record| record.shard.is_some()))
+        {
+            return Err(Error::usage(
+                "two shards could reuse the same earlier trial, which would then count twice; leave out --reuse",
+            ));
+        }
+        let (repetitions, own_repetitions) = repetitions(project, &tasks.tasks, options, earlier)?;
         tasks.verify(monitor)?;
-        let testbed = Testbed::observe(project)?;
-        let runner = Runner::new(project, tasks, &options.confinement, monitor)?;
-        if options.overlay {
-            runner.require_overlays()?;
-        }
-        let arms = arms::choose(project, &tasks.outline(), options, earlier, || {
-            arms::ready_preset(project, options, &runner.sandbox.host)
-        })?;
-        let agents = arms::resolve(project, &arms, &tasks.tasks, &runner.sandbox, monitor)?;
-        let warnings = preflight::check(tasks, &agents, &runner.sandbox, monitor)?;
-        let budget_usd = options.budget_usd.filter(|usd| usd.is_finite());
-        if budget_usd.is_some() {
-            preflight::require_known_costs(&agents)?;
-        }
 
-        let judge_model = options.judge_model.clone().or_else(|| earlier?.judge_model.clone());
-        let choice = JudgeChoice {
-            // The model that a resumed run corrects may have been its judge's too.
-            recorded: earlier
-                .filter(|_| options.models.is_empty())
-                .and_then(|record| record.judge.as_ref()),
-            model: judge_model.clone(),
-            ..JudgeChoice::among(&agents)
-        };
-        let judge = choice.resolve(project, tasks, options.retry_policy(), &runner.sandbox)?;
-
-        let mut record = super::describe::record(tasks, &agents, judge.as_ref(), repetitions);
-        (record.budget_usd, record.judge_model) = (budget_usd, judge_model);
-        if earlier.is_none() {
-            (record.commit, record.has_uncommitted_edits) = tested_commit(project, tasks, &agents);
-        }
-        record.shard.clone_from(&options.shard);
-        (record.unlocked, record.until_decided) = (project.is_unlocked(), options.until_decided);
-        let resumed = match resumed {
-            Some(run) => Some(run),
-            None => requeued_shard(project, &record)?,
-        };
-        if let Some((run, earlier)) =
-            resumed.as_ref().and_then(|run| Some((run, run.record.as_ref()?)))
+        let (mut default_preset, mut none_ready) = (None, None);
+        if earlier.is_none()
+            && options.agents.is_empty()
+            && project.agents.is_empty()
+            && arms::need_a_model(&tasks.tasks)
         {
-            let corrected = corrected(run, earlier, &record)?;
-            let changed = corrected.differences(&record);
-            if !changed.is_empty() {
-                return Err(Error::new(
-                    Kind::InputsChanged,
-                    format!(
-                        "{} cannot be resumed, because these changed since it began: {}; restore them, or start a new run",
-                        earlier.run_id,
-                        changed.join(", ")
-                    ),
-                ));
-            }
-            // The stored order of tasks decides which trials belong to a shard, so it is kept.
-            record = corrected;
+            let ready = PresetStatus::first_ready(project, options.models.first(), host);
+            default_preset = Some(
+                ready.as_ref().map_or(Vendor::ALL[0].name(), |agent| agent.id.as_str()).to_owned(),
+            );
+            none_ready = ready.err();
         }
-        let run = match resumed {
-            Some(run) => run,
-            None => publish(&runner, &record)?,
+        let ids =
+            if default_preset.is_some() { default_preset.as_slice() } else { &options.agents };
+        let families = match earlier {
+            Some(record) => arms::of_record(project, record, &options.models)?,
+            None => arms::choose(project, ids, &tasks.tasks, options, monitor)?,
         };
-        Ok((Self { run, record, testbed, judge, warnings, tasks, agents }, runner))
-    }
-
-    /// Gives a resumed run the repetitions that are asked for, and saves any change to its plan. Returns whether there
-    /// was one. The run must be locked.
-    pub fn update(&mut self, options: &Options) -> Result<bool, Error> {
-        let repetitions = options.repetitions.filter(|_| options.resume.is_some());
-        repetitions.map(|repetitions| self.extend_to(repetitions)).transpose()?;
-        for task in
-            self.record.tasks.iter_mut().filter(|task| options.one_more_of.contains(&task.name))
-        {
-            *task.added.get_or_insert(0) += 1;
-        }
-        let is_changed = self.run.record.as_ref() != Some(&self.record);
-        if is_changed {
-            self.save()?;
-        }
-        Ok(is_changed)
-    }
-
-    fn extend_to(&mut self, repetitions: u32) -> Result<(), Error> {
-        let planned = self.record.stopped_after.unwrap_or(self.record.rounds());
-        if repetitions == planned {
-            return Ok(());
-        }
-        if repetitions < planned || repetitions > MAX_REPETITIONS {
-            return Err(Error::usage(format!(
-                "the run has {planned} repetitions; with --resume, give the new total, which is more than that and at most {MAX_REPETITIONS}"
-            )));
-        }
-        if self.record.shard.is_some() {
-            return Err(Error::usage("a shard cannot gain repetitions, as that would change every shard's share; start a new job".to_owned()));
-        }
-        self.record.extend_to(repetitions);
-        Ok(())
-    }
-
-    /// Replaces `run.json`, whose lock then no longer keeps others out. So it is locked again, or the run is at its end.
-    pub fn save(&mut self) -> Result<(), Error> {
-        self.run.record = Some(self.record.clone());
-        Ok(write_atomic(
-            &self.run.dir.join(FILE_NAME),
-            &stored::encode(&self.run.dir, &self.record)?,
-        )?)
-    }
-
-    /// Reads each trial's last result. A trial that ended in an error is pending again, as a rule.
-    pub fn remaining(&self, options: &Options) -> Result<Remaining<'_>, Error> {
-        let tasks: HashMap<_, _> = self.tasks.tasks.iter().map(|task| (&task.name, task)).collect();
-        let agents: HashMap<_, _> =
-            self.agents.iter().map(|agent| (&agent.config.id, agent)).collect();
-        let mut remaining =
-            Remaining { done: BTreeMap::new(), pending: Vec::new(), costs: Vec::new() };
-        for index in self.record.trials() {
-            let last =
-                latest(&trial_folder(&self.run.dir, &self.record.cell(index), index.repetition))?;
-            let trial = PendingTrial {
-                index,
-                task: tasks[&self.record.tasks[index.task].name],
-                agent: agents[&self.record.agents[index.agent].id],
-                next_attempt: last.number + 1,
-                ungraded: last.ungraded,
-            };
-            match last.result.filter(|(_, result)| {
-                result.status != Status::Error || !options.one_more_of.is_empty()
-            }) {
-                Some((root, result)) => {
-                    let cost = result.cost_usd().filter(|_| result.reused_from.is_none());
-                    remaining
-                        .costs
-                        .extend(cost.map(|usd| (PendingTrial { ungraded: None, ..trial }, usd)));
-                    remaining.done.insert(index, Trial::new(root, result));
-                }
-                None => remaining.pending.push(trial),
+        let mut agents = Vec::new();
+        for family in &families {
+            for variant in family.baselines.iter().map(Some).chain([None]) {
+                let arm = family.arm(variant, project, &tasks.tasks, monitor)?;
+                agents.push(ResolvedAgent::new(project, arm, host, monitor)?);
             }
         }
-        Ok(remaining)
-    }
-}
+        preflight::check_plan(tasks, &agents, monitor)?;
 
-/// The commit of the checkout that holds the first skill, or else the project, and whether any skill differs from it.
-fn tested_commit(
-    project: &Project,
-    tasks: &TaskSet,
-    agents: &[ResolvedAgent],
-) -> (Option<String>, bool) {
-    let of_agents =
-        agents.iter().filter(|agent| agent.twin_of.is_none()).map(|agent| &agent.skills);
-    let folders: BTreeSet<PathBuf> = tasks
-        .tasks
-        .iter()
-        .map(|task| &task.skills)
-        .chain(of_agents)
-        .flat_map(SkillSet::source_folders)
-        .collect();
-    let Some(repository) =
-        Repository::around(folders.first().map_or(project.root(), PathBuf::as_path))
-    else {
-        return (None, false);
-    };
-    let commit = repository.commit("HEAD").ok().flatten();
-    let changed = commit
-        .as_ref()
-        .filter(|_| !folders.is_empty())
-        .and_then(|commit| repository.changed_since(commit).ok());
-    let is_in_skill = |path: &PathBuf| {
-        !path.starts_with(project.output_root())
-            && path.ancestors().any(|folder| folders.contains(folder))
-    };
-    (commit, changed.iter().flatten().any(is_in_skill))
-}
-
-/// The stored plan, with today's judge and agents in place of those that no verdict or finished work rests on. So a
-/// run that stopped for a mistyped model can be resumed. All shards of a job must keep one plan.
-fn corrected(run: &StoredRun, stored: &RunRecord, today: &RunRecord) -> Result<RunRecord, Error> {
-    let mut record = stored.clone();
-    if stored.shard.is_some() || stored.differences(today).is_empty() {
-        return Ok(record);
-    }
-    let (mut has_worked, mut has_judged) = (HashSet::new(), false);
-    for index in stored.trials() {
-        let last = latest(&trial_folder(&run.dir, &stored.cell(index), index.repetition))?;
-        let verdict = last.result.filter(|(_, result)| result.status != Status::Error);
-        has_judged |= verdict.as_ref().is_some_and(|(_, result)| result.judge_run.is_some());
-        if verdict.is_some() || last.ungraded.is_some() {
-            has_worked.insert(index.agent);
-        }
-    }
-    if !has_judged {
-        (record.judge, record.judge_model) = (today.judge.clone(), today.judge_model.clone());
-    }
-    for (_, agent) in
-        record.agents.iter_mut().enumerate().filter(|(index, _)| !has_worked.contains(index))
-    {
-        if let Some(entry) = today.agents.iter().find(|entry| entry.id == agent.id) {
-            agent.clone_from(entry);
-        }
-    }
-    Ok(record)
-}
-
-/// The cells that a run of these tasks would have. It needs no sandbox, no agent and no key.
-pub fn planned_cells(
-    project: &Project,
-    tasks: &[TaskOutline],
-    options: &Options,
-) -> Result<Vec<PlannedCell>, Error> {
-    let repetitions = Repetitions::new(project, tasks, options, None)?;
-    // Any preset has as many trials as any other.
-    let preset = || {
-        Ok(arms::ready_preset(project, options, &Host::from_env())
-            .unwrap_or(Preset::ALL[0].name().to_owned()))
-    };
-    let arms = arms::choose(project, tasks, options, None, preset)?;
-    Ok(tasks
-        .iter()
-        .flat_map(|task| {
-            arms.iter().flat_map(|arm| arm.cells(project, task, repetitions.of_outline(task)))
+        let task_entry = |(task, own): (&ResolvedTask, u32)| {
+            task_entry(task, Some(own).filter(|own| *own != repetitions))
+        };
+        let record = RunRecord {
+            version: RunRecord::VERSION,
+            run_id: RunId::generate(),
+            repetitions,
+            tasks: tasks.tasks.iter().zip(own_repetitions).map(task_entry).collect(),
+            agents: agents.iter().map(|agent| agent_entry(agent, &tasks.tasks)).collect(),
+            shard: options.shard.clone(),
+            partial: false,
+            judge: None,
+            skipped: tasks.skipped.clone(),
+            notes: notes(&tasks.tasks, &agents),
+            unlocked: project.is_unlocked(),
+            until_decided: options.until_decided,
+            stopped_after: None,
+            extensions: 0,
+            budget_usd: options.budget_usd.filter(|usd| usd.is_finite()),
+            judge_model: options.judge_model.clone().or_else(|| earlier?.judge_model.clone()),
+            commit: None,
+            has_uncommitted_edits: false,
+        };
+        Ok(Self {
+            record,
+            default_preset: default_preset.filter(|_| none_ready.is_none()),
+            none_ready,
+            project,
+            tasks,
+            agents,
+            resumed,
         })
-        .collect())
-}
-
-/// The run that this same shard began before it was requeued. Without a job id to match, only an
-/// unfinished run with the same inputs counts.
-fn requeued_shard(project: &Project, record: &RunRecord) -> Result<Option<StoredRun>, Error> {
-    let Some(wanted) = &record.shard else { return Ok(None) };
-    let is_alike = |run: &StoredRun| {
-        run.record.as_ref().is_some_and(|other| other.differences(record).is_empty())
-    };
-    let mut same =
-        StoredRun::shards(project)?.filter(|(_, shard)| shard == wanted).map(|(run, _)| run);
-    match same.find(|run| wanted.job.is_some() || is_alike(run)) {
-        Some(run) if wanted.job.is_some() || run.pending()? > 0 => {
-            open_resumable(project, &run.dir).map(Some)
-        }
-        _ => Ok(None),
     }
 }
 
-fn open_resumable(project: &Project, dir: &Path) -> Result<StoredRun, Error> {
+/// The run's number of repetitions, which is the commonest, and each task's.
+fn repetitions(
+    project: &Project,
+    tasks: &[ResolvedTask],
+    options: &Options,
+    resumed: Option<&RunRecord>,
+) -> Result<(u32, Vec<u32>), Error> {
+    if let Some(record) = resumed {
+        let own: BTreeMap<_, _> = record
+            .tasks
+            .iter()
+            .filter_map(|entry| Some((&entry.name, entry.repetitions?)))
+            .collect();
+        return Ok((
+            record.repetitions,
+            tasks.iter().map(|task| *own.get(&task.name).unwrap_or(&record.repetitions)).collect(),
+        ));
+    }
+    if options.repetitions.is_some_and(|count| !(1..=MAX_REPETITIONS).contains(&count)) {
+        return Err(Error::usage(format!("the repetitions must be from 1 to {MAX_REPETITIONS}")));
+    }
+    let of_task = |task: &ResolvedTask| {
+        options
+            .repetitions
+            .or(task.config.repetitions)
+            .or(project.manifest().repetitions)
+            .unwrap_or(1)
+    };
+    let own: Vec<u32> = tasks.iter().map(of_task).collect();
+    let mut sorted = own.clone();
+    sorted.sort_unstable();
+    let commonest =
+        sorted.chunk_by(|a, b| a == b).max_by_key(|same| same.len()).map_or(1, |same| same[0]);
+    Ok((commonest, own))
+}
+
+fn task_entry(task: &ResolvedTask, repetitions: Option<u32>) -> TaskEntry {
+    let config = &task.config;
+    let skills = task
+        .skills
+        .all()
+        .filter(|skill| !skill.is_sibling)
+        .map(|skill| (skill.name.clone(), skill.files.checksum()));
+    let plugins = task.skills.plugins.iter().map(|plugin| {
+        (format!("{}{}", TaskEntry::PLUGIN_PREFIX, plugin.name), plugin.files.checksum())
+    });
+    TaskEntry {
+        name: task.name.clone(),
+        reference: task.reference.clone().unwrap_or_else(|| task.name.clone()),
+        stem: task.stem.clone(),
+        checksum: task.checksum,
+        leak: leak::find(task),
+        repetitions,
+        added: None,
+        trigger_query: config
+            .is_trigger
+            .then(|| config.prompt_text().unwrap_or(&task.name).to_owned()),
+        case_id: config.written_id.clone(),
+        title: config.title.clone(),
+        skills: skills.chain(plugins).collect(),
+    }
+}
+
+fn agent_entry(agent: &ResolvedAgent, tasks: &[ResolvedTask]) -> AgentEntry {
+    let arm = &agent.arm;
+    AgentEntry {
+        id: arm.id.clone(),
+        twin_of: arm.variant.as_ref().map(|_| arm.agent.id.clone()),
+        scripted: agent.is_scripted(),
+        skills: arm.skills.names(),
+        checksum: agent.checksum(tasks),
+        based_on: arm.based_on.clone(),
+        model: agent.program().model.clone(),
+        variant: arm.variant.clone().filter(|variant| *variant != Variant::NoSkills),
+    }
+}
+
+/// What a reader of the results should know, each sentence once.
+fn notes(tasks: &[ResolvedTask], agents: &[ResolvedAgent]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for task in tasks {
+        notes.extend(task.config.notes.iter().map(Note::as_sentence));
+        for agent in agents {
+            notes.extend(agent.ignores(task));
+            notes.extend(leak::in_skills(task, &agent.arm.skills_for(task)));
+        }
+    }
+    let mut seen = HashSet::new();
+    notes.retain(|note| seen.insert(note.clone()));
+    notes
+}
+
+pub(super) fn open_resumable(project: &Project, dir: &Path) -> Result<StoredRun, Error> {
     let run = StoredRun::open(dir)?;
     let Some(record) = &run.record else {
         let message = format!(
@@ -327,14 +229,5 @@ fn open_resumable(project: &Project, dir: &Path) -> Result<StoredRun, Error> {
     Ok(run)
 }
 
-/// Creates the run's folder with `run.json` already in it, in one rename.
-fn publish(runner: &Runner<'_>, record: &RunRecord) -> Result<StoredRun, Error> {
-    let output = runner.staging.output().dir();
-    runner.with_slot(|index, slot| {
-        let file = slot.write_new(FILE_NAME, &stored::encode(slot.path(), record)?)?;
-        slot.run_operation("sync", FILE_NAME.as_ref(), || file.sync_data())?;
-        slot.set_mode(".", 0o755)?;
-        Ok(runner.staging.dir().rename(index.to_string(), output, record.run_id.as_str())?)
-    })?;
-    Ok(StoredRun { dir: output.path().join(record.run_id.as_str()), record: Some(record.clone()) })
-}
+#[cfg(test)]
+mod tests;

@@ -3,22 +3,24 @@
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
 use testbay_base::text::{printable, suggest};
-use testbay_tasks::workspace::{self, PLACEHOLDER, ResolvedTask, SkillSet, TaskSet};
+use testbay_tasks::skill::SkillSet;
+use testbay_tasks::workspace::{self, PLACEHOLDER, ResolvedTask, TaskSet};
 
 use crate::agent::{Accounting, ResolvedAgent};
 use crate::environment::SandboxContext;
 
-/// Fails unless every agent can attempt every task, and be compared fairly with the others. Returns warnings.
-pub(super) fn check(
+/// Fails unless every agent can start here, and reach its model. Returns warnings.
+pub(super) fn check_machine(
     tasks: &TaskSet,
     agents: &[ResolvedAgent],
     sandbox: &SandboxContext,
-    monitor: &Monitor,
 ) -> Result<Vec<String>, Error> {
-    workspace::cells(tasks, &agents.iter().map(|agent| &agent.config.id).collect::<Vec<_>>())?;
     let setups = tasks.tasks.iter().filter_map(|task| task.config.setup.as_ref());
-    let of_checks =
-        tasks.tasks.iter().flat_map(|task| &task.config.checks).map(|check| &check.network);
+    let of_checks = tasks
+        .tasks
+        .iter()
+        .flat_map(|task| task.config.command_checks())
+        .map(|check| &check.network);
     for network in agents
         .iter()
         .map(|agent| &agent.network)
@@ -29,10 +31,32 @@ pub(super) fn check(
     }
     let mut warnings = Vec::new();
     for agent in agents {
-        warnings.extend(require_ready(agent, tasks, sandbox)?);
+        // A forgotten key would otherwise show only as an agent that always fails.
+        let id = agent.arm.based_on.as_ref().unwrap_or(&agent.arm.agent.id);
+        let unset = agent
+            .program()
+            .env
+            .iter()
+            .filter(|name| !name.contains('*') && sandbox.host.variable(name).is_none());
+        let unset = unset.map(|name| format!("{name}, in the `env` of agent `{id}`, is not set"));
+        for warning in unset.chain(require_ready(agent, tasks, sandbox)?) {
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
+        }
     }
-    warnings.dedup();
+    Ok(warnings)
+}
+
+/// Fails unless every agent can attempt every task, and be compared fairly with the others.
+pub(super) fn check_plan(
+    tasks: &TaskSet,
+    agents: &[ResolvedAgent],
+    monitor: &Monitor,
+) -> Result<(), Error> {
+    workspace::cells(tasks, &agents.iter().map(|agent| &agent.arm.id).collect::<Vec<_>>())?;
     require_private_skills(tasks, agents)?;
+    require_gradable(tasks, agents)?;
     let needs_prompt = agents.iter().any(|agent| !agent.is_scripted());
     for task in &tasks.tasks {
         require_checks(task)?;
@@ -43,11 +67,11 @@ pub(super) fn check(
                 printable(&leak)
             )));
         }
-        require_observable(task, agents)?;
+        require_named_skills(task, agents)?;
         require_real_prompt(task, needs_prompt, monitor)?;
         require_room_for_files(task, agents)?;
     }
-    Ok(warnings)
+    Ok(())
 }
 
 /// A budget that cannot count an agent would not be held.
@@ -57,7 +81,7 @@ pub(super) fn require_known_costs(agents: &[ResolvedAgent]) -> Result<(), Error>
     };
     Err(Error::usage(format!(
         "the budget cannot count agent `{}`, which reports no usage; give it a `stream`, make it a [[preset]] with `hosts` and `key_variables`, or pass `--budget none`",
-        agent.twin_of.as_ref().unwrap_or(&agent.config.id)
+        &agent.arm.agent.id
     )))
 }
 
@@ -67,7 +91,7 @@ fn require_ready(
     tasks: &TaskSet,
     sandbox: &SandboxContext,
 ) -> Result<Option<String>, Error> {
-    let id = agent.twin_of.as_ref().unwrap_or(&agent.config.id);
+    let id = &agent.arm.agent.id;
     if !agent.can_start() {
         return Err(Error::usage(format!(
             "agent `{id}` has no way to start; give it a `command`, a `preset`, an `acp` or a `replay`"
@@ -76,13 +100,13 @@ fn require_ready(
     let Some(preset) = agent.preset() else { return Ok(None) };
     let refuse = |problem| Error::usage(format!("agent `{id}` cannot run, as {problem}"));
     let tasks: Vec<_> = tasks.tasks.iter().map(|task| &task.config).collect();
-    if let Some(problem) = preset.problem(&agent.config, &tasks, &sandbox.host) {
+    if let Some(problem) = preset.problem(agent.program(), &tasks, &sandbox.host) {
         return Err(refuse(problem));
     }
     let is_enforced =
         sandbox.backend.capabilities().confines && sandbox.enforces(&agent.network)?;
     match preset.network_problem(&agent.network).filter(|_| is_enforced) {
-        Some(problem) if preset.may_be_redirected(&agent.config, &tasks, &sandbox.host) => {
+        Some(problem) if preset.may_be_redirected(agent.program(), &tasks, &sandbox.host) => {
             Ok(Some(format!(
                 "unless its own settings name another service, agent `{id}` will fail, as {problem}"
             )))
@@ -99,7 +123,7 @@ fn require_room_for_files(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Resu
             return Err(Error::usage(format!(
                 "`{}`, in the `files` of agent `{}`, would replace a file of task `{}`; install it elsewhere, such as under `~/`",
                 printable(&path.to_string_lossy()),
-                agent.twin_of.as_ref().unwrap_or(&agent.config.id),
+                &agent.arm.agent.id,
                 task.name
             )));
         }
@@ -107,21 +131,26 @@ fn require_room_for_files(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Resu
     Ok(())
 }
 
-/// Fails if one of a task's checks could not see what it asks about, and so would give a verdict on nothing.
-fn require_observable(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(), Error> {
-    let blind_agent = agents.iter().find(|agent| !agent.is_scripted() && !agent.has_events());
+/// Fails if an agent reports no tool calls, and every task has a check that reads them. Where only some have, their
+/// trials end as `unsupported` before the agent starts.
+fn require_gradable(tasks: &TaskSet, agents: &[ResolvedAgent]) -> Result<(), Error> {
+    let blind = agents
+        .iter()
+        .find(|agent| tasks.tasks.iter().all(|task| agent.blind_check(task).is_some()));
+    let Some((agent, task)) = blind.zip(tasks.tasks.first()) else { return Ok(()) };
+    Err(Error::usage(format!(
+        "check `{}` of task `{}` reads tool calls, and agent `{}` reports none; give it a `stream`",
+        agent.blind_check(task).unwrap_or_default(),
+        task.name,
+        agent.arm.agent.id
+    )))
+}
+
+fn require_named_skills(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(), Error> {
     for (index, check) in task.config.checks.iter().enumerate() {
+        let Some(wanted) = check.skill() else { continue };
         let place = format!("check `{}` of task `{}`", task.config.check_name(index), task.name);
-        if let Some(agent) =
-            blind_agent.filter(|_| check.needs_events() && task.config.case.is_none())
-        {
-            let id = agent.twin_of.as_ref().unwrap_or(&agent.config.id);
-            return Err(Error::usage(format!(
-                "{place} reads tool calls, and agent `{id}` reports none; give it a `stream`"
-            )));
-        }
-        let Some(wanted) = &check.skill else { continue };
-        let sets = || agents.iter().map(|agent| &agent.skills).chain([&task.skills]);
+        let sets = || agents.iter().map(|agent| &agent.arm.skills).chain([&task.skills]);
         if sets().all(|set| set.find(&wanted.name).is_none())
             && !agents.iter().all(ResolvedAgent::is_scripted)
         {
@@ -138,11 +167,12 @@ fn require_observable(task: &ResolvedTask, agents: &[ResolvedAgent]) -> Result<(
 
 /// Fails if a task hands everyone a skill that only some agents should have.
 fn require_private_skills(tasks: &TaskSet, agents: &[ResolvedAgent]) -> Result<(), Error> {
-    let is_everyones =
-        |name: &str| agents.iter().all(|agent| agent.skills.all().any(|skill| skill.name == name));
+    let is_everyones = |name: &str| {
+        agents.iter().all(|agent| agent.arm.skills.all().any(|skill| skill.name == name))
+    };
     let private = agents
         .iter()
-        .flat_map(|agent| agent.skills.all())
+        .flat_map(|agent| agent.arm.skills.all())
         .filter(|skill| !is_everyones(&skill.name));
     for (skill, page) in
         private.filter_map(|skill| Some((&skill.name, skill.files.tree().get("SKILL.md")?)))
@@ -182,7 +212,7 @@ fn require_real_prompt(
     monitor: &Monitor,
 ) -> Result<(), Error> {
     let name = &task.name;
-    match (task.prompt(monitor)?, &task.config.prompt) {
+    match (task.prompt(monitor)?, task.config.prompt_file()) {
         (Some(text), Some(path)) if is_placeholder(text) => Err(Error::usage(format!(
             "the prompt of task `{name}` is a placeholder; write the real one in {path}, and run `testbay pin`"
         ))),

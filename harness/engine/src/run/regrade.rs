@@ -19,7 +19,7 @@ use super::manual::unchanged_task;
 use super::queue::Lesson;
 use super::stored_attempts::{Regrading, StoredAttempts};
 use super::{Progress, Stop, Trial};
-use crate::environment::Confinement;
+use crate::environment::AttemptOptions;
 use crate::lifecycle::{AttemptSpec, Purpose};
 
 /// How to grade a run again.
@@ -31,8 +31,7 @@ pub struct RegradeOptions {
     pub budget_usd: Option<f64>,
     /// The judge's model, in place of the run's.
     pub judge_model: Option<String>,
-    /// The sandbox.
-    pub confinement: Confinement,
+    pub attempts: AttemptOptions,
 }
 
 /// What grading a run again came to.
@@ -70,7 +69,7 @@ pub fn regrade(
     let Some(first) = attempts.iter().max_by_key(|attempt| attempt.overlay) else {
         return Err(Error::usage(format!("{} has no result to grade again", run.name())));
     };
-    let stored = StoredAttempts::open(project, tasks, first, &options.confinement, monitor)?;
+    let stored = StoredAttempts::open(project, tasks, first, &options.attempts, monitor)?;
     let mut agents = HashMap::new();
     for attempt in &attempts {
         if !agents.contains_key(&attempt.agent) {

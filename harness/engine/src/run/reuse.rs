@@ -12,16 +12,18 @@ use testbay_base::progress::Monitor;
 use testbay_base::tree::Checksum;
 use testbay_base::tree::capture::Capture;
 use testbay_runs::bill::COSTS;
+use testbay_runs::index::RunIndex;
 use testbay_runs::record::{AgentEntry, TrialIndex};
 use testbay_runs::result::{Answered, AttemptResult, RESULT, Status, Work};
 use testbay_runs::stored::{StoredRun, latest, subfolders};
 use testbay_sandbox::Host;
-use testbay_tasks::manifest::{Check, Id, Project};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::Id;
 use testbay_tasks::workspace::{
     self, CELLS, Identity, Prepared, RECORD, SESSION, TRIAL_PREFIX, WORKSPACE,
 };
 
-use super::plan::{PendingTrial, RunPlan};
+use super::open_run::{OpenRun, PendingTrial};
 use crate::agent::Accounting;
 use crate::attempt::LARGE_FOLDERS;
 use crate::lifecycle::{AttemptSpec, EarlierWork, Purpose, Runner};
@@ -87,9 +89,11 @@ pub(super) fn work_inputs(pending: &[PendingTrial<'_>], runner: &Runner<'_>) -> 
 /// Covers the work's inputs, and all that grades it.
 pub(super) fn all_inputs(work: Checksum, spec: AttemptSpec<'_>, host: &Host) -> Option<Checksum> {
     let checks = &spec.task.config.checks;
-    let variables: Vec<String> = checks.iter().flat_map(|check| check.env.clone()).collect();
+    let variables: Vec<String> =
+        spec.task.config.command_checks().flat_map(|check| check.env.clone()).collect();
     let judge = if spec.task.config.has_judge_check() { Some(spec.judge?.inputs()?) } else { None };
-    let leaves_checks_unscored = spec.agent.is_ablated && checks.iter().any(Check::needs_skills);
+    let leaves_checks_unscored =
+        spec.agent.arm.is_ablated && checks.iter().any(|check| check.needs_skills);
     Some(Checksum::of_settings(&(
         work,
         spec.task.checksum,
@@ -102,7 +106,7 @@ pub(super) fn all_inputs(work: Checksum, spec: AttemptSpec<'_>, host: &Host) -> 
 /// Removes from `pending` one trial that must run anyway, for each agent that has others to reuse. Run first, it
 /// shows whether the same model still answers.
 pub(super) fn take_probes<'a>(
-    plan: &RunPlan<'_>,
+    plan: &OpenRun<'_>,
     pending: &mut Vec<PendingTrial<'a>>,
     reusable: &BTreeMap<TrialIndex, Reused>,
 ) -> Vec<PendingTrial<'a>> {
@@ -121,14 +125,14 @@ pub(super) fn take_probes<'a>(
 /// whatever their verdicts.
 pub(super) fn find(
     project: &Project,
-    (plan, runner): (&RunPlan<'_>, &Runner<'_>),
+    (plan, runner): (&OpenRun<'_>, &Runner<'_>),
     pending: &[PendingTrial<'_>],
     inputs: &WorkInputs,
     models: &CurrentModels,
     max_age: Duration,
 ) -> Result<BTreeMap<TrialIndex, Reused>, Error> {
     let runs: Vec<StoredRun> =
-        StoredRun::all(project)?.filter(|run| run.dir != plan.run.dir).collect();
+        RunIndex::open(project)?.all().filter(|run| run.dir != plan.run.dir).collect();
     let mut wanted: BTreeMap<(usize, usize), VecDeque<&PendingTrial<'_>>> = BTreeMap::new();
     for trial in pending.iter().filter(|trial| trial.ungraded.is_none()) {
         wanted.entry((trial.index.task, trial.index.agent)).or_default().push_back(trial);
@@ -205,7 +209,7 @@ fn results(cell: &Path) -> impl Iterator<Item = (PathBuf, AttemptResult)> + use<
         .filter_map(|trial| latest(&trial).ok()?.result)
 }
 
-/// The agent itself, and then the arms of an earlier run that are it under another name if their inputs are equal.
+/// The arms of an earlier run whose trials may have the same inputs: this one, and then the others of its agent.
 fn related_arms<'a>(run: &'a StoredRun, agent: &'a AgentEntry) -> impl Iterator<Item = &'a Id> {
     let original = |entry: &'a AgentEntry| entry.twin_of.as_ref().unwrap_or(&entry.id);
     let others = run

@@ -11,15 +11,15 @@ use testbay_runs::journal::Event;
 use testbay_runs::record::TrialIndex;
 use testbay_runs::result::AttemptResult;
 use testbay_runs::stored::StoredRun;
-use testbay_tasks::manifest::{Project, Reach};
-use testbay_tasks::workspace::{Identity, TaskSet};
+use testbay_tasks::model::Reach;
+use testbay_tasks::workspace::Identity;
 
 use super::budget::{Item, Kind, Ledger, Limit};
 use super::dispatch::{Dispatcher, jobs_for_waiting_trials};
-use super::plan::{PendingTrial, Remaining, RunPlan};
+use super::open_run::{OpenRun, PendingTrial, Remaining};
 use super::reuse::{self, CurrentModels, Reused};
 use super::trial::TrialRunner;
-use super::{Finished, Keep, Options, Stop, Trial};
+use super::{Finished, Keep, Options, Plan, Stop, Trial};
 use crate::agent::Accounting;
 
 /// A step of a run. Steps arrive from any thread.
@@ -41,39 +41,21 @@ pub enum Progress<'a> {
 
 /// Runs and grades every trial, or with [`Options::resume`], those that have no verdict yet.
 ///
+/// With [`Options::until_decided`], it stops after the first repetition for which `is_decided` says so.
 /// Whatever stops the call, no finished trial is lost, and the run can be resumed.
 pub fn run(
-    project: &Project,
-    tasks: &TaskSet,
-    options: &Options,
-    listener: &(dyn Fn(Progress<'_>) + Sync),
-    monitor: &Monitor,
-) -> Result<Finished, Error> {
-    run_until(project, tasks, options, listener, &|_| Ok(false), monitor)
-}
-
-/// Like [`run`]. With [`Options::until_decided`], it stops after the first repetition for which `is_decided`
-/// says so. `report::Report::is_decided` allows for such repeated looks.
-pub fn run_until(
-    project: &Project,
-    tasks: &TaskSet,
+    plan: Plan<'_>,
     options: &Options,
     listener: &(dyn Fn(Progress<'_>) + Sync),
     is_decided: &dyn Fn(&StoredRun) -> Result<bool, Error>,
     monitor: &Monitor,
 ) -> Result<Finished, Error> {
-    let resumed =
-        options.resume.as_deref().map(StoredRun::open).transpose()?.and_then(|run| run.record);
-    if options.reuse.is_some()
-        && (options.shard.is_some() || resumed.is_some_and(|record| record.shard.is_some()))
-    {
-        return Err(Error::usage("two shards could reuse the same earlier trial, which would then count twice; leave out --reuse".to_owned()));
-    }
+    let (project, tasks) = (plan.project, plan.tasks);
     let with_image = tasks.tasks.iter().filter(|task| task.config.has_image()).count();
     if with_image > 0 {
         listener(Progress::GettingImages { tasks: with_image });
     }
-    let (mut plan, runner) = RunPlan::new(project, tasks, options, monitor)?;
+    let (mut plan, runner) = OpenRun::new(plan, options, monitor)?;
     let mut _lock = plan.run.lock()?;
     if plan.update(options)? {
         drop(_lock);
@@ -193,12 +175,12 @@ pub fn run_until(
     })
 }
 
-fn item(plan: &RunPlan<'_>, trial: &PendingTrial<'_>, reused: Option<&Reused>) -> Item {
+fn item(plan: &OpenRun<'_>, trial: &PendingTrial<'_>, reused: Option<&Reused>) -> Item {
     let is_judged =
         trial.task.config.has_judge_check() && !matches!(reused, Some(Reused::Whole(_)));
     let accounting = trial.agent.accounting();
     let is_free = accounting == Accounting::Unknown
-        || (accounting == Accounting::Scripted && trial.agent.config.replay.is_none());
+        || (accounting == Accounting::Scripted && trial.agent.program().replay().is_none());
     let kind = if reused.is_some() || trial.ungraded.is_some() || is_free {
         Some(Kind::Grading).filter(|_| is_judged)
     } else {

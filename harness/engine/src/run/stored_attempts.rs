@@ -7,15 +7,17 @@ use testbay_runs::journal::{self, Cause, Event};
 use testbay_runs::record::RunRecord;
 use testbay_runs::result::{AgentRun, AttemptResult, CheckResult, PATCH};
 use testbay_runs::stored::{StoredRun, latest};
+use testbay_runs::transcript::Transcript;
 use testbay_tasks::manifest::Project;
 use testbay_tasks::workspace::{Identity, Prepared, ResolvedTask, TaskSet};
 
 use super::judge::JudgeChoice;
 use super::{arms, reuse};
 use crate::agent::ResolvedAgent;
+use crate::ask::RetryPolicy;
 use crate::attempt::AttemptError;
-use crate::environment::Confinement;
-use crate::grade::{Judge, RetryPolicy};
+use crate::environment::AttemptOptions;
+use crate::grade::Judge;
 use crate::lifecycle::{AttemptSpec, Purpose, Runner};
 
 pub(super) struct StoredAttempts<'a> {
@@ -49,7 +51,7 @@ impl<'a> StoredAttempts<'a> {
         project: &'a Project,
         tasks: &'a TaskSet,
         attempt: &Prepared,
-        confinement: &Confinement,
+        options: &AttemptOptions,
         monitor: &'a Monitor,
     ) -> Result<Self, Error> {
         let run_dir = attempt.attempt_root.ancestors().nth(4).and_then(|run| Dir::open(run).ok());
@@ -57,7 +59,7 @@ impl<'a> StoredAttempts<'a> {
             run_dir.lock(LockMode::Shared)?;
         }
         let record = run_dir.as_ref().and_then(|dir| StoredRun::open(dir.path()).ok()?.record);
-        let runner = Runner::new(project, tasks, confinement, monitor)?;
+        let runner = Runner::new(project, tasks, options, monitor)?;
         if attempt.overlay {
             runner.require_overlays()?;
         }
@@ -65,14 +67,10 @@ impl<'a> StoredAttempts<'a> {
     }
 
     pub fn agent(&self, attempt: &Prepared) -> Result<ResolvedAgent, Error> {
-        arms::resolve_one(
-            self.project,
-            attempt.agent.as_ref(),
-            self.record.as_ref(),
-            &self.tasks.tasks,
-            &self.runner.sandbox,
-            self.monitor,
-        )
+        let Some(id) = &attempt.agent else { return Ok(ResolvedAgent::nop(self.project)) };
+        let (family, variant) = arms::family_of(self.project, id, self.record.as_ref())?;
+        let arm = family.arm(variant.as_ref(), self.project, &self.tasks.tasks, self.monitor)?;
+        ResolvedAgent::new(self.project, arm, &self.runner.sandbox.host, self.monitor)
     }
 
     /// The manifest's judge, or else the preset that judged the run.
@@ -227,11 +225,8 @@ fn require_same_follow_ups(
     run: &AgentRun,
     attempt: &Prepared,
 ) -> Result<(), AttemptError> {
-    let follow_up = |record: journal::Record| {
-        if let Event::FollowUp { text } = record.event { Some(text) } else { None }
-    };
-    let sent: Vec<String> =
-        journal::read(&attempt.attempt_root)?.into_iter().filter_map(follow_up).collect();
+    let transcript = Transcript::read(&Dir::open(&attempt.attempt_root)?, true)?;
+    let sent: Vec<&String> = transcript.follow_ups().collect();
     let wanted = &task.config.follow_ups;
     let may_have_fewer = run.scripted || run.stopped_early || run.problem.is_some();
     let starts_alike = sent

@@ -10,7 +10,7 @@ use testbay_runs::result::{AttemptResult, Status};
 use testbay_tasks::workspace::{Identity, Prepared, Provenance, Testbed};
 
 use super::dispatch::{Dispatcher, Turn};
-use super::plan::{PendingTrial, RunPlan};
+use super::open_run::{OpenRun, PendingTrial};
 use super::queue::Lesson;
 use super::reuse::{self, Reused, WorkInputs};
 use super::{Keep, Options, Progress, Trial};
@@ -19,7 +19,7 @@ use crate::attempt::{AttemptError, require_room};
 use crate::lifecycle::{AttemptSpec, EarlierWork, Purpose, Runner};
 
 pub(super) struct TrialRunner<'a> {
-    pub plan: &'a RunPlan<'a>,
+    pub plan: &'a OpenRun<'a>,
     pub runner: &'a Runner<'a>,
     pub dispatcher: &'a Dispatcher,
     pub options: &'a Options,
@@ -50,7 +50,7 @@ impl TrialRunner<'_> {
                 let result = reuse::copy(
                     earlier,
                     identity,
-                    &trial.agent.config.id,
+                    &trial.agent.arm.id,
                     self.runner,
                     &self.monitor.silent(),
                 )?;

@@ -12,8 +12,9 @@ use testbay_tasks::manifest::Project;
 use testbay_tasks::workspace::{ResolvedTask, TaskSet};
 
 use super::{judge, leak, preflight, workers};
-use crate::environment::Confinement;
-use crate::grade::{RetryPolicy, solution_can_pass};
+use crate::ask::RetryPolicy;
+use crate::environment::AttemptOptions;
+use crate::grade::solution_can_pass;
 use crate::lifecycle::{Control, ControlRun, Runner, describe_unmet_needs};
 
 /// How often the start, and the solution, are each graded.
@@ -24,8 +25,7 @@ const RUNS: usize = 3;
 pub struct ValidateOptions {
     /// How many runs at a time; by default, one for each processor.
     pub jobs: Option<NonZeroUsize>,
-    /// The sandbox.
-    pub confinement: Confinement,
+    pub attempts: AttemptOptions,
 }
 
 /// What was found out about one task.
@@ -64,7 +64,7 @@ pub fn validate(
     monitor: &Monitor,
 ) -> Result<Vec<Validation>, Error> {
     tasks.verify(monitor)?;
-    let runner = Runner::new(project, tasks, &options.confinement, monitor)?;
+    let runner = Runner::new(project, tasks, &options.attempts, monitor)?;
     // A judge costs money, so it is asked only if the manifest names one.
     let mut judge = None;
     if judge::is_declared(project) {
@@ -186,7 +186,7 @@ fn assess(task: &ResolvedTask, runs: &ControlRuns, has_judge: bool) -> Validatio
                     task.config.check_name(index)
                 )
             }));
-        } else if task.config.case.is_none() {
+        } else if task.skills.is_empty() {
             warnings.push(
                 "it has no `solution`, so nothing shows that its checks can be passed".to_owned(),
             );

@@ -29,7 +29,7 @@ use testbay_tasks::manifest::Project;
 use testbay_tasks::workspace::{Prepared, TaskSet};
 
 use crate::attempt::{AttemptError, describe_failure, last_lines};
-use crate::environment::Confinement;
+use crate::environment::AttemptOptions;
 use crate::run::open_attempt;
 
 pub use server::run_inside;
@@ -59,13 +59,13 @@ pub fn serve(
     project: &Project,
     tasks: &TaskSet,
     attempt: &Prepared,
-    confinement: &Confinement,
+    options: &AttemptOptions,
     inside_arguments: &[&str],
     on_ready: &dyn Fn(&Endpoint),
     monitor: &Monitor,
 ) -> Result<(), Error> {
     let root = &attempt.attempt_root;
-    open_attempt(project, tasks, attempt, confinement, monitor, |attempt| {
+    open_attempt(project, tasks, attempt, options, monitor, |attempt| {
         attempt.set_up()?;
         let program = std::env::current_exe()
             .and_then(|path| path.canonicalize())

@@ -1,6 +1,7 @@
 //! Reading the front matter of a `SKILL.md`.
 
 use serde_json::{Map, Value};
+use testbay_base::text::split_front_matter;
 use unicode_normalization::UnicodeNormalization;
 
 use super::context::{SourceFile, line_named_in};
@@ -38,8 +39,7 @@ pub(super) fn read(file: &SourceFile<'_>) -> Option<Result<FrontMatter, Fault>> 
 
 /// Gives where the YAML ends, and its keys.
 fn parse(text: &str) -> Result<(usize, Map<String, Value>), Fault> {
-    let mut lines = text.split_inclusive('\n');
-    let first = lines.next().unwrap_or_default();
+    let first = text.split_inclusive('\n').next().unwrap_or_default();
     let fault = |message: &str, help| Fault {
         span: 0..first.trim_end().len(),
         message: message.to_owned(),
@@ -54,13 +54,11 @@ fn parse(text: &str) -> Result<(usize, Map<String, Value>), Fault> {
             fault("the skill has no front matter", ADD_IT)
         });
     }
-    let length: usize = lines.take_while(|line| line.trim_end() != "---").map(str::len).sum();
-    let end = first.len() + length;
-    if end == text.len() {
-        return Err(fault("the front matter is never closed", "end it with a line of `---`"));
-    }
+    let (yaml, _) = split_front_matter(text)
+        .ok_or_else(|| fault("the front matter is never closed", "end it with a line of `---`"))?;
+    let end = first.len() + yaml.len();
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-    match serde_saphyr::from_str_with_options(&text[first.len()..end], options) {
+    match serde_saphyr::from_str_with_options(yaml, options) {
         Ok(Value::Object(fields)) => Ok((end, fields)),
         Ok(_) => Err(fault("the front matter has no keys", ADD_IT)),
         Err(error) => {

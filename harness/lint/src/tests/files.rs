@@ -35,7 +35,7 @@ fn suppressions() {
 }
 
 #[test]
-fn every_encoding_gives_the_same_place_and_keeps_its_bytes_when_fixed() {
+fn every_encoding_gives_the_same_place_and_only_utf8_is_fixed() {
     let document = |call: &str| format!("é\r\n\r\n- ```sh\r\n  é=1; d=$({call})\r\n  ```\r\n");
     let encodings: [fn(&str) -> Vec<u8>; 6] = [
         |text| text.into(),
@@ -45,10 +45,13 @@ fn every_encoding_gives_the_same_place_and_keeps_its_bytes_when_fixed() {
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
         |text| text.chars().map(|latin1| latin1 as u8).collect(),
     ];
-    for encode in encodings {
+    for (index, encode) in encodings.into_iter().enumerate() {
         let (found, fixed) = lint_bytes("a.md", &encode(&document("mktemp -d"))).unwrap();
         assert_eq!(found.iter().map(|f| (f.line, f.column)).collect::<Vec<_>>(), [(4, 12)]);
-        assert_eq!(fixed, encode(&document("mktemp -d \"${TMPDIR:-/tmp}/tmp.XXXXXX\"")));
+        let is_utf8 = index < 3;
+        assert_eq!((found[0].fixable, found[0].help.contains("as UTF-8")), (is_utf8, !is_utf8));
+        let call = if is_utf8 { "mktemp -d \"${TMPDIR:-/tmp}/tmp.XXXXXX\"" } else { "mktemp -d" };
+        assert_eq!(fixed, encode(&document(call)));
     }
 }
 

@@ -15,7 +15,7 @@ use super::{Finding, Options};
 
 /// Lints `bytes` as a file of this name. Gives the findings and the fixed bytes, or why it is skipped.
 fn lint_bytes(name: &str, bytes: &[u8]) -> Result<(Vec<Finding>, Vec<u8>), String> {
-    let options = Options::default();
+    let options = Options { scope: crate::Scope::TempFiles, ..Options::default() };
     let input = Input {
         absolute: format!("/skill/{name}").into(),
         display_path: name.into(),
@@ -24,7 +24,7 @@ fn lint_bytes(name: &str, bytes: &[u8]) -> Result<(Vec<Finding>, Vec<u8>), Strin
     };
     let decoded = Decoded::new(bytes);
     let checked =
-        Linter::new(&options, Default::default()).check(&input, &decoded.text, input.dialect())?;
+        Linter::new(&options, Default::default()).check(&input, &decoded, input.dialect())?;
     let fixed = apply_fixes(&decoded, &checked).map_or_else(|| bytes.to_vec(), |fixed| fixed.bytes);
     Ok((checked.found.into_iter().map(|reported| reported.finding).collect(), fixed))
 }

@@ -1,30 +1,21 @@
 //! What a run would find and cost, before it is paid for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde::Serialize;
 use testbay_base::error::Error;
-use testbay_tasks::manifest::{Id, Project};
+use testbay_tasks::manifest::Project;
 
 use super::stats::mean;
 use super::stratified;
+use crate::index::RunIndex;
+use crate::record::{RunRecord, TrialIndex};
 use crate::result::{AttemptResult, Status};
-use crate::stored::StoredRun;
 
 const MAX_EARLIER_RUNS: usize = 10;
 
-/// One task with one agent, in a run that has not started.
-#[derive(Debug, Clone)]
-pub struct PlannedCell {
-    pub task: String,
-    pub agent: Id,
-    pub twin_of: Option<Id>,
-    pub repetitions: u32,
-    pub is_trigger: bool,
-}
-
 /// The size, the reach and the likely price of a run.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Forecast {
     /// How many trials it has.
     pub trials: usize,
@@ -48,7 +39,7 @@ impl History {
     }
 
     /// Goes by the same task if that was run, and otherwise by the agent's other tasks.
-    fn total(&self, cells: &[PlannedCell]) -> Option<f64> {
+    fn total(&self, plan: &RunRecord) -> Option<f64> {
         let of_agent = |agent: &str, task: &str| {
             let tasks = self.0.get(agent)?;
             tasks
@@ -56,20 +47,20 @@ impl History {
                 .and_then(|amounts| mean(amounts.iter().copied()))
                 .or_else(|| mean(tasks.values().flatten().copied()))
         };
-        let of_cell = |cell: &PlannedCell| {
-            let each = of_agent(cell.agent.as_str(), &cell.task)
-                .or_else(|| of_agent(cell.twin_of.as_ref()?.as_str(), &cell.task))?;
-            Some(each * f64::from(cell.repetitions))
+        let of_trial = |trial: TrialIndex| {
+            let (agent, task) = (&plan.agents[trial.agent], &plan.tasks[trial.task].name);
+            of_agent(agent.id.as_str(), task)
+                .or_else(|| of_agent(agent.twin_of.as_ref()?.as_str(), task))
         };
-        cells.iter().map(of_cell).sum()
+        plan.trials().into_iter().map(of_trial).sum()
     }
 }
 
 impl Forecast {
     /// Goes by the project's latest runs.
-    pub fn new(project: &Project, cells: &[PlannedCell]) -> Result<Self, Error> {
+    pub fn new(project: &Project, plan: &RunRecord) -> Result<Self, Error> {
         let (mut costs, mut times) = (History::default(), History::default());
-        for run in StoredRun::all(project)?.take(MAX_EARLIER_RUNS) {
+        for run in RunIndex::open(project)?.all().take(MAX_EARLIER_RUNS) {
             // A run that cannot be read only makes the estimate rougher.
             let _ = run.each_result(|_, result| {
                 if result.status != Status::Error {
@@ -87,19 +78,16 @@ impl Forecast {
                 }
             });
         }
-        let has_other_tasks = cells.iter().any(|cell| !cell.is_trigger);
-        let compared: BTreeMap<&str, u32> = cells
-            .iter()
-            .filter(|cell| !(cell.is_trigger && has_other_tasks))
-            .map(|cell| (cell.task.as_str(), cell.repetitions))
-            .collect();
+        let has_other_tasks = plan.tasks.iter().any(|task| task.trigger_query.is_none());
+        let compared =
+            plan.tasks.iter().filter(|task| task.trigger_query.is_none() || !has_other_tasks);
+        let repetitions: Vec<u32> =
+            compared.map(|task| task.repetitions.unwrap_or(plan.repetitions)).collect();
         Ok(Self {
-            trials: cells.iter().map(|cell| cell.repetitions as usize).sum(),
-            detectable_difference: stratified::detectable_difference(
-                &compared.into_values().collect::<Vec<_>>(),
-            ),
-            estimated_cost_usd: costs.total(cells).filter(|_| !cells.is_empty()),
-            estimated_seconds: times.total(cells).filter(|_| !cells.is_empty()),
+            trials: plan.trial_count(),
+            detectable_difference: stratified::detectable_difference(&repetitions),
+            estimated_cost_usd: costs.total(plan),
+            estimated_seconds: times.total(plan),
         })
     }
 }

@@ -215,3 +215,6 @@ impl TriggerSummary {
 fn is_below(rate: f64, least: f64) -> bool {
     rate < least - 1e-9
 }
+
+#[cfg(test)]
+mod tests;

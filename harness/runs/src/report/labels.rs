@@ -8,7 +8,7 @@ use testbay_base::error::Error;
 use testbay_base::fs::Context;
 use testbay_base::text::{Decoded, printable};
 
-use super::render::csv_text;
+use super::render::{csv_table, csv_text};
 use crate::result::Status;
 use crate::stored::StoredRun;
 
@@ -92,8 +92,7 @@ fn judged_assertions(run: &StoredRun) -> Result<BTreeMap<Key, JudgedAssertion>, 
 /// A CSV file with a row for each judged assertion, whose `passed` is left for the user to fill in.
 /// The judge's verdicts are not in it, so that they cannot sway the user.
 pub fn blank_labels(run: &StoredRun) -> Result<String, Error> {
-    let mut text = format!("{},attempt\r\n", COLUMNS.join(","));
-    for judged in judged_assertions(run)?.values() {
+    let row = |judged: &JudgedAssertion| {
         let [task, agent, assertion, attempt] = [
             &*judged.task,
             &judged.agent,
@@ -101,9 +100,12 @@ pub fn blank_labels(run: &StoredRun) -> Result<String, Error> {
             &judged.attempt_root.to_string_lossy(),
         ]
         .map(csv_text);
-        text += &format!("{task},{agent},{},{assertion},,{attempt}\r\n", judged.repetition);
-    }
-    Ok(text)
+        [task, agent, judged.repetition.to_string(), assertion, String::new(), attempt]
+    };
+    Ok(csv_table(
+        ["task", "agent", "repetition", "assertion", "passed", "attempt"],
+        judged_assertions(run)?.values().map(row),
+    ))
 }
 
 impl Agreement {

@@ -36,7 +36,7 @@ use trials::Trials;
 pub use checks::CheckSummary;
 pub use compare::{Comparison, TaskChange, TheseTasks};
 pub use finding::{Effect, Verdict};
-pub use forecast::{Forecast, PlannedCell};
+pub use forecast::Forecast;
 pub use gates::Gates;
 pub use judge::JudgeSummary;
 pub use labels::{Agreement, JudgedAssertion, blank_labels};

@@ -47,6 +47,16 @@ impl Backend {
         if cfg!(target_os = "macos") { &[Self::Seatbelt] } else { &[Self::Bwrap, Self::Landlock] }
     }
 
+    /// As `--backend` and results spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bwrap => "bwrap",
+            Self::Landlock => "landlock",
+            Self::Seatbelt => "seatbelt",
+            Self::None => "none",
+        }
+    }
+
     /// The best one for this platform, whether or not it works here.
     pub fn preferred() -> Self {
         Self::candidates()[0]

@@ -121,6 +121,6 @@ fn sh(plan: &Plan, script: &str, arguments: &[&Path]) -> (u8, String) {
 
 #[test]
 fn everything_also_holds_for_an_ordinary_user() {
-    testbay_base::testkit::again_as_ordinary_user("sandbox::tests::agreement");
-    testbay_base::testkit::again_as_ordinary_user("sandbox::tests::enforcement");
+    testbay_base::testkit::again_as_ordinary_user("tests::agreement");
+    testbay_base::testkit::again_as_ordinary_user("tests::enforcement");
 }

@@ -19,7 +19,8 @@ use testbay_base::error::{Error, Kind};
 use testbay_base::fs::{Dir, NewFolder};
 use testbay_base::progress::Monitor;
 
-use crate::manifest::{Id, Project};
+use crate::manifest::Project;
+use crate::model::Id;
 use crate::workspace;
 use project_writer::ProjectWriter;
 

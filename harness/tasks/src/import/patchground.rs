@@ -14,7 +14,7 @@ use super::dockerfile::Dockerfile;
 use super::project_writer::ProjectWriter;
 use super::source::{folders_with, read_text};
 use super::{image, source_error};
-use crate::manifest::Id;
+use crate::model::Id;
 
 const SPEC_VERSION: &str = "0.1";
 const WORKDIR: &str = "/workspace";

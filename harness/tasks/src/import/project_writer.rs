@@ -12,7 +12,8 @@ use testbay_base::progress::Monitor;
 use testbay_base::tree::walk::walk;
 
 use super::source_error;
-use crate::manifest::{Id, Project};
+use crate::manifest::Project;
+use crate::model::Id;
 use crate::workspace::unusable_tasks;
 
 const MAX_FILES: usize = 1_000_000;

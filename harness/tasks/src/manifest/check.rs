@@ -3,201 +3,194 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use testbay_base::path::WorkspacePath;
 
-use super::task::PatternsForm;
-use super::values::{KeyError, ReachForm, command_fault, duration, root_fault, variable_fault};
-use super::{
-    AnswerCheck, Asset, FileCheck, Patterns, PluginGrader, Reach, SandboxPath, SkillCheck,
-    ToolCheck,
+use crate::model::patterns::PatternsForm;
+use crate::model::values::{KeyError, ReachForm, duration};
+use crate::model::{
+    AnswerCheck, Asset, Check, CheckKind, CommandCheck, DecidedBy, FileCheck, Focus, JudgeCheck,
+    Patterns, Reach, SandboxPath, SkillCheck, ToolCheck,
 };
 
 /// One thing that an attempt must do. It has a `command`, or one of `answer`, `tool`, `file`, `skill`
 /// and `judge`.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[task.check]] table")]
-pub struct Check {
+#[schemars(rename = "Check")]
+pub(super) struct CheckTable {
     /// What reports call it; `check-1` and so on by default.
-    pub name: Option<String>,
+    name: Option<String>,
     /// Files laid over a copy of the workspace before the command runs.
-    #[serde(default, skip_serializing)]
-    pub assets: Vec<Asset>,
-    /// The shell command. Exit status 0 passes. It is empty in a check of another kind.
     #[serde(default)]
-    pub command: String,
+    assets: Vec<Asset>,
+    /// The shell command. Exit status 0 passes.
+    #[serde(default)]
+    command: String,
     /// A JUnit report that the command must write under `$TESTBAY_RESULTS`.
-    pub junit: Option<WorkspacePath>,
+    junit: Option<WorkspacePath>,
     /// Whether the command must print the results of Rust's test runner.
     #[serde(default)]
-    pub libtest: bool,
+    libtest: bool,
     /// Whether `reward.json` or `reward.txt` under `$TESTBAY_RESULTS` decides, and not the status.
     #[serde(default)]
-    pub reward: bool,
+    reward: bool,
     /// Tests that the report must show as passed.
     #[serde(default)]
-    pub require: Vec<String>,
+    require: Vec<String>,
     /// Its share of the score.
     #[serde(default = "full_weight")]
-    pub weight: f64,
+    weight: f64,
     /// How long the command may take.
     #[serde(default, deserialize_with = "duration")]
     #[schemars(with = "Option<String>")]
-    pub timeout: Option<Duration>,
+    timeout: Option<Duration>,
     /// What the command may reach.
-    #[serde(default, skip_serializing_if = "Reach::is_none")]
+    #[serde(default)]
     #[schemars(with = "ReachForm")]
-    pub network: Reach,
+    network: Reach,
     /// The names of the caller's variables that the command gets.
     #[serde(default)]
-    pub env: Vec<String>,
+    env: Vec<String>,
     /// Its files that the agent is meant to see too: patterns, or `true` for all.
     #[serde(default)]
     #[schemars(with = "PatternsForm")]
-    pub visible: Patterns,
+    visible: Patterns,
     /// Where its files appear, when not over the workspace.
-    pub assets_at: Option<SandboxPath>,
+    assets_at: Option<SandboxPath>,
     /// Where `$TESTBAY_RESULTS` appears.
-    pub results_at: Option<SandboxPath>,
+    results_at: Option<SandboxPath>,
     /// A condition on the agent's final reply.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub answer: Option<AnswerCheck>,
+    #[serde(default)]
+    answer: Option<AnswerCheck>,
     /// A condition on the agent's tool calls.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tool: Option<ToolCheck>,
+    #[serde(default)]
+    tool: Option<ToolCheck>,
     /// A condition on the files that the agent left.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub file: Option<FileCheck>,
+    #[serde(default)]
+    file: Option<FileCheck>,
     /// Whether the agent must use a skill, or leave it unused.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub skill: Option<SkillCheck>,
+    #[serde(default)]
+    skill: Option<SkillCheck>,
     /// Assertions in prose, for the judge. Each has a result of its own, with the check's weight.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub judge: Vec<String>,
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
-    #[schemars(skip)]
-    pub grader: Option<PluginGrader>,
+    #[serde(default)]
+    judge: Vec<String>,
+    /// The one part of the attempt that `answer` or `judge` looks at.
+    focus: Option<Focus>,
+    /// A transcript that the agent must do at least as well as, by each assertion of `judge`.
+    baseline: Option<String>,
+    /// How often the judge is asked, unless [judge] says.
+    votes: Option<u32>,
+    /// Whether only an agent with the skills could pass it, so that it is not scored when arms are compared.
+    needs_skills: Option<bool>,
 }
 
 fn full_weight() -> f64 {
     1.0
 }
 
-/// What a check runs and may reach. A pack's review shows it, and the check's sandbox is built from it.
-pub struct CheckAccess {
-    pub command: String,
-    pub network: Reach,
-    /// The names of the caller's variables that it gets.
-    pub env: Vec<String>,
-}
-
-impl Check {
-    pub fn access(&self) -> CheckAccess {
-        if self.judge.is_empty() {
-            return CheckAccess {
-                command: self.command.clone(),
-                network: self.network.clone(),
-                env: self.env.clone(),
-            };
-        }
-        let assertions: String = self
-            .judge
-            .iter()
-            .map(|assertion| format!("\n# - {}", assertion.replace('\n', "\n#   ")))
-            .collect();
-        let command =
-            format!("# Sends the agent's work to your judge, with your key, to ask:{assertions}");
-        // The judge is the user's own choice, so a pack cannot know where it is. The widest reach is shown.
-        CheckAccess { command, network: Reach::All, env: Vec::new() }
-    }
-
-    /// A check with no key but its name.
-    pub fn named(name: &str) -> Self {
-        serde_json::from_value(serde_json::json!({ "name": name })).expect("no key is required")
-    }
-
-    /// Whether an agent without the skills could never pass it.
-    pub fn needs_skills(&self) -> bool {
-        match (&self.grader, &self.skill) {
-            (Some(grader), _) => grader.is_with_only,
-            (None, Some(skill)) => skill.used,
-            (None, None) => false,
-        }
-    }
-
-    /// Whether it reads the agent's tool calls, which only an agent with an event stream reports.
-    pub fn needs_events(&self) -> bool {
-        self.tool.is_some() || self.skill.is_some()
-    }
-
-    pub fn validate(&self) -> Result<(), KeyError> {
+impl CheckTable {
+    pub fn read(self) -> Result<Check, KeyError> {
+        let Self { focus, baseline, votes, .. } = self;
+        let is_judged = !self.judge.is_empty();
         KeyError::require(
-            "weight",
-            self.weight > 0.0 && self.weight <= 1e9,
-            "must be above 0, and at most 1e9",
+            "focus",
+            focus.is_none() || is_judged || self.answer.is_some(),
+            "goes with `answer` or `judge`; remove it",
         )?;
+        KeyError::require(
+            "baseline",
+            baseline.is_none() || is_judged,
+            "goes with `judge`; remove it",
+        )?;
+        KeyError::require("votes", votes.is_none() || is_judged, "goes with `judge`; remove it")?;
         let other_kinds = [
-            ("answer", self.answer.is_some()),
-            ("tool", self.tool.is_some()),
-            ("file", self.file.is_some()),
-            ("skill", self.skill.is_some()),
-            ("judge", !self.judge.is_empty()),
+            (
+                "answer",
+                self.answer
+                    .map(|answer| CheckKind::Answer(answer, focus.clone().unwrap_or_default())),
+            ),
+            ("tool", self.tool.map(CheckKind::Tool)),
+            ("file", self.file.map(CheckKind::File)),
+            ("skill", self.skill.map(CheckKind::Skill)),
+            (
+                "judge",
+                is_judged.then_some(CheckKind::Judge(JudgeCheck {
+                    assertions: self.judge,
+                    focus,
+                    baseline,
+                    votes,
+                })),
+            ),
         ];
-        let mut chosen = other_kinds.iter().filter(|(_, is_set)| *is_set).map(|(key, _)| *key);
-        let Some(kind) = chosen.next() else { return self.validate_command() };
-        let message = "a check has one of `command`, `answer`, `tool`, `file`, `skill` and `judge`; write a [[task.check]] for each";
-        KeyError::require(kind, chosen.next().is_none() && self.command.is_empty(), message)?;
-        let command_keys = [
-            ("assets", !self.assets.is_empty()),
-            ("junit", self.junit.is_some()),
-            ("libtest", self.libtest),
-            ("reward", self.reward),
-            ("require", !self.require.is_empty()),
-            ("timeout", self.timeout.is_some()),
-            ("network", !self.network.is_none()),
-            ("env", !self.env.is_empty()),
-            ("assets_at", self.assets_at.is_some()),
-            ("results_at", self.results_at.is_some()),
-        ];
-        for (key, is_set) in command_keys {
-            KeyError::require(key, !is_set, "goes with `command`; remove it")?;
-        }
-        KeyError::require(
-            "judge",
-            self.judge.iter().all(|text| !text.trim().is_empty()),
-            "an assertion is empty",
-        )?;
-        let inner = match self {
-            Self { answer: Some(answer), .. } => answer.validate(),
-            Self { tool: Some(tool), .. } => tool.validate(),
-            Self { file: Some(file), .. } => file.validate(),
-            _ => Ok(()),
+        let mut chosen = other_kinds.into_iter().filter_map(|(key, kind)| Some((key, kind?)));
+        let kinds = "`answer`, `tool`, `file`, `skill` and `judge`";
+        let kind = if let Some((key, kind)) = chosen.next() {
+            let message =
+                format!("a check has one of `command`, {kinds}; write a [[task.check]] for each");
+            KeyError::require(key, chosen.next().is_none() && self.command.is_empty(), &message)?;
+            let command_keys = [
+                ("assets", !self.assets.is_empty()),
+                ("junit", self.junit.is_some()),
+                ("libtest", self.libtest),
+                ("reward", self.reward),
+                ("require", !self.require.is_empty()),
+                ("timeout", self.timeout.is_some()),
+                ("network", !self.network.is_none()),
+                ("env", !self.env.is_empty()),
+                ("assets_at", self.assets_at.is_some()),
+                ("results_at", self.results_at.is_some()),
+            ];
+            for (key, is_set) in command_keys {
+                KeyError::require(key, !is_set, "goes with `command`; remove it")?;
+            }
+            kind
+        } else {
+            KeyError::require(
+                "command",
+                !self.command.is_empty(),
+                &format!("a check needs a `command`, or one of {kinds}"),
+            )?;
+            let reports = [
+                self.junit.map(DecidedBy::JUnit),
+                self.libtest.then_some(DecidedBy::Libtest),
+                self.reward.then_some(DecidedBy::Reward),
+            ];
+            let mut reports = reports.into_iter().flatten();
+            let decided_by = reports.next().unwrap_or_default();
+            KeyError::require(
+                "command",
+                reports.next().is_none(),
+                "choose one of `junit`, `libtest` and `reward`",
+            )?;
+            let Self {
+                command,
+                assets,
+                require,
+                timeout,
+                network,
+                env,
+                visible,
+                assets_at,
+                results_at,
+                ..
+            } = self;
+            CheckKind::Command(CommandCheck {
+                command,
+                assets,
+                decided_by,
+                require,
+                timeout,
+                network,
+                env,
+                visible,
+                assets_at,
+                results_at,
+            })
         };
-        inner.map_err(|message| KeyError { key: kind, message })
-    }
-
-    fn validate_command(&self) -> Result<(), KeyError> {
-        let message =
-            "a check needs a `command`, or one of `answer`, `tool`, `file`, `skill` and `judge`";
-        KeyError::require("command", !self.command.is_empty(), message)?;
-        KeyError::refuse("command", command_fault(&self.command))?;
-        if let Some(message) = self.env.iter().find_map(|name| variable_fault(name)) {
-            return Err(KeyError { key: "env", message });
-        }
-        KeyError::refuse("assets_at", root_fault(self.assets_at.as_ref()))?;
-        KeyError::refuse("results_at", root_fault(self.results_at.as_ref()))?;
-        let reports = [self.junit.is_some(), self.libtest, self.reward];
-        let has_one_report = reports.iter().filter(|chosen| **chosen).count() <= 1;
-        KeyError::require(
-            "command",
-            has_one_report,
-            "choose one of `junit`, `libtest` and `reward`",
-        )?;
-        let names_tests = self.junit.is_some() || self.libtest;
-        KeyError::require(
-            "require",
-            self.require.is_empty() || names_tests,
-            "needs `junit` or `libtest` to name the tests",
-        )
+        let mut check = Check::new(self.name.as_deref(), kind);
+        check.weight = self.weight;
+        check.needs_skills = self.needs_skills.unwrap_or(check.needs_skills);
+        check.validate().map(|()| check)
     }
 }

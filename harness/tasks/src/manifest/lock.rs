@@ -8,7 +8,7 @@ use testbay_base::fs::stored::{self, Stored};
 use testbay_base::fs::{IoError, StoredError, write_atomic};
 use testbay_base::tree::{Checksum, Tree};
 
-use super::Id;
+use crate::model::Id;
 
 pub const FILE_NAME: &str = "testbay.lock";
 

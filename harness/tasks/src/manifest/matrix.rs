@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Id;
+use crate::model::Id;
 
 /// Two tasks, by their indices, whose cells would have this one name.
 pub struct SharedName {

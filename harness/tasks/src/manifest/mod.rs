@@ -1,22 +1,14 @@
 //! The project: its manifest, the matrix that the manifest describes, and the lock.
 
 mod agent;
-mod agent_file;
-mod asset;
-mod case;
 mod check;
-mod conditions;
 pub mod hints;
-mod id;
 mod judge;
 pub mod lock;
 mod matrix;
-pub mod pattern;
-mod preset;
 mod price;
 mod schema;
 mod task;
-mod values;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -26,26 +18,13 @@ use testbay_base::fs::{Context, IoError, read_limited};
 use testbay_base::text::located::Document;
 use testbay_base::text::{Complaint, printable, suggest};
 
-pub use agent::{Agent, StreamFormat};
-pub use agent_file::AgentFile;
-pub use asset::{Asset, Origin, Symlinks};
-pub(crate) use case::{CaseSettings, PluginGrader};
-pub use case::{ClaudeOptions, Focus};
-pub use check::Check;
-pub(crate) use check::CheckAccess;
-pub use conditions::{Absent, AnswerCheck, FileCheck, Pattern, SkillCheck, ToolCall, ToolCheck};
-pub use id::{Id, IdError};
-pub use judge::{JudgeApi, JudgeSettings};
+use crate::model::{Agent, Id, JudgeSettings, Preset, Start, Task};
+
 pub(crate) use matrix::SharedName;
 pub use matrix::cells;
-pub use preset::{CustomPreset, Preset};
 pub use price::Price;
 pub use schema::MAX_REPETITIONS;
-pub use schema::{
-    GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SetupCachePolicy, SuitePath,
-};
-pub use task::{Fallback, Mount, Patterns, Setup, Task};
-pub use values::{Reach, SandboxPath};
+pub use schema::{GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SuitePath};
 
 const FILE_NAMES: [&str; 2] = ["testbay.toml", "testbay.json"];
 const MAX_BYTES: u64 = 16 << 20;
@@ -55,6 +34,9 @@ const MAX_BYTES: u64 = 16 << 20;
 pub struct Project {
     root: PathBuf,
     manifest: Manifest,
+    pub tasks: Vec<Task>,
+    pub agents: Vec<Agent>,
+    pub judge: Option<JudgeSettings>,
     document: Document,
     is_unlocked: bool,
 }
@@ -101,9 +83,10 @@ impl Project {
         Self::parse(root, document)
     }
 
-    fn parse(root: PathBuf, document: Document) -> Result<Self, Error> {
-        let manifest = Manifest::parse(&document)?;
-        Ok(Self { root, manifest, document, is_unlocked: false })
+    pub(crate) fn parse(root: PathBuf, document: Document) -> Result<Self, Error> {
+        let mut manifest = Manifest::parse(&document)?;
+        let (tasks, agents, judge) = manifest.take_tables(&document)?;
+        Ok(Self { root, manifest, tasks, agents, judge, document, is_unlocked: false })
     }
 
     /// The same project, whose own tasks and skills are taken as they are now. The lock is neither read for
@@ -170,58 +153,42 @@ impl Project {
 
     /// The task with this id.
     pub fn task(&self, id: &str) -> Result<&Task, Error> {
-        by_id("task", id, &self.manifest.tasks, |task| &task.id)
+        by_id("task", id, &self.tasks, |task| &task.id)
     }
 
     /// The agent with this id.
     pub fn agent(&self, id: &str) -> Result<&Agent, Error> {
-        by_id("agent", id, &self.manifest.agents, |agent| &agent.id)
+        by_id("agent", id, &self.agents, |agent| &agent.id)
     }
 
     /// The agents with these ids, the built-in ones among them; with none, all that are declared.
     pub fn select_agents(&self, ids: &[String]) -> Result<Vec<Agent>, Error> {
         let is_chosen = |agent: &&Agent| ids.is_empty() || ids.contains(&agent.id.to_string());
-        let mut agents: Vec<Agent> =
-            self.manifest.agents.iter().filter(is_chosen).cloned().collect();
+        let mut agents: Vec<Agent> = self.agents.iter().filter(is_chosen).cloned().collect();
         for id in ids {
             if agents.iter().all(|agent| agent.id.as_str() != id) {
-                let declared = self.manifest.agents.iter().map(|agent| agent.id.as_str());
-                let choices =
-                    declared.chain([Agent::NOP, Agent::ORACLE]).chain(self.manifest.preset_names());
-                let agent = self.preset_agent(id).or_else(|| Agent::built_in(id));
-                agents.push(agent.ok_or_else(|| unknown("agent", id, choices))?);
+                let built_in = Preset::all(&self.manifest.presets)
+                    .map(Agent::of_preset)
+                    .chain(Start::SCRIPTED.map(|(id, start)| Agent::new(id, start)));
+                let known: Vec<Agent> = self.agents.iter().cloned().chain(built_in).collect();
+                agents.push(by_id("agent", id, &known, |agent| &agent.id)?.clone());
             }
         }
         Ok(agents)
     }
 
-    /// Each preset as an agent with no other key: the manifest's own, and then the built-in ones.
-    pub fn preset_agents(&self) -> impl Iterator<Item = Agent> {
-        let built_in = Preset::ALL.into_iter().filter_map(|preset| Agent::built_in(preset.name()));
-        self.manifest.presets.iter().map(Agent::of_custom_preset).chain(built_in)
-    }
-
     pub fn preset_agent(&self, name: &str) -> Option<Agent> {
-        self.preset_agents().find(|agent| agent.id.as_str() == name)
-    }
-
-    /// The manifest's `repetitions`, unless it leaves that to the default.
-    pub fn declared_repetitions(&self) -> Option<u32> {
-        #[derive(serde::Deserialize)]
-        struct Declared {
-            repetitions: Option<u32>,
-        }
-        self.document.parse::<Declared>().ok()?.repetitions
+        Preset::named(name, &self.manifest.presets).ok().map(Agent::of_preset)
     }
 
     /// The manifest key of one of this project's tasks.
     pub(crate) fn key_of(&self, task: &Task) -> String {
-        let index = self.manifest.tasks.iter().position(|other| other.id == task.id);
+        let index = self.tasks.iter().position(|other| other.id == task.id);
         format!("task[{}]", index.unwrap_or_default())
     }
 
     pub fn key_of_agent(&self, agent: &Agent) -> String {
-        let declared = self.manifest.agents.iter().position(|other| other.id == agent.id);
+        let declared = self.agents.iter().position(|other| other.id == agent.id);
         match (declared, self.manifest.presets.iter().position(|custom| custom.id == agent.id)) {
             (None, Some(index)) => format!("preset[{index}]"),
             (index, _) => format!("agent[{}]", index.unwrap_or_default()),

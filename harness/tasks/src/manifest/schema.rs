@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use testbay_base::path::ProjectPath;
+use testbay_base::text::Complaint;
 use testbay_base::text::located::Document;
-use testbay_base::text::{Complaint, printable, suggest};
 
-use super::{
-    Agent, CustomPreset, Id, JudgeSettings, Preset, Price, SharedName, Task, cells, hints,
-};
+use super::agent::AgentTable;
+use super::judge::JudgeTable;
+use super::task::TaskTable;
+use super::{Price, SharedName, cells, hints};
+use crate::model::values::KeyError;
+use crate::model::{Agent, CustomPreset, Id, JudgeSettings, SetupCachePolicy, Task};
 
 const VERSION: u32 = 1;
 /// A repetition's folder name has four digits.
@@ -26,9 +29,8 @@ pub struct Manifest {
     /// The folder for runs.
     #[serde(default = "default_output_root")]
     pub output_root: ProjectPath,
-    /// How many times each cell is tried.
-    #[serde(default = "one")]
-    pub repetitions: u32,
+    /// How many times each agent tries each task: by default once, and three times for a suite's cases.
+    pub repetitions: Option<u32>,
     /// A git checkout that must be clean and stay unchanged.
     pub testbed: Option<PathBuf>,
     /// Whether attempts share an agent session.
@@ -39,7 +41,7 @@ pub struct Manifest {
     pub setup_cache_policy: SetupCachePolicy,
     /// The tasks.
     #[serde(default, rename = "task")]
-    pub tasks: Vec<Task>,
+    tasks: Vec<TaskTable>,
     /// More tasks, from elsewhere: `pack:task`, `pack:*`, a bare id or a path.
     #[serde(default, rename = "tasks")]
     pub references: Vec<String>,
@@ -47,12 +49,12 @@ pub struct Manifest {
     #[serde(default, rename = "suite")]
     pub suites: Vec<SuitePath>,
     /// What grades assertions in prose.
-    pub judge: Option<JudgeSettings>,
+    judge: Option<JudgeTable>,
     /// What makes this project a pack that others can add.
     pub pack: Option<PackInfo>,
     /// The agents.
     #[serde(default, rename = "agent")]
-    pub agents: Vec<Agent>,
+    agents: Vec<AgentTable>,
     /// Presets of the project's own.
     #[serde(default, rename = "preset")]
     pub presets: Vec<CustomPreset>,
@@ -133,17 +135,6 @@ pub enum SessionPolicy {
     Fresh,
 }
 
-/// Whether attempts share set-up caches.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum SetupCachePolicy {
-    /// Nothing that one attempt caches reaches another.
-    #[default]
-    Isolated,
-    /// A task's `setup` runs once, and each attempt gets a private copy of what it left.
-    Snapshot,
-}
-
 impl Manifest {
     /// The JSON Schema of the file.
     pub fn schema() -> serde_json::Value {
@@ -163,56 +154,35 @@ impl Manifest {
             Err(_) => document.parse::<Header>().ok().and_then(|header| header.version),
         };
         document.require_version(version, VERSION)?;
-        let mut manifest = parsed.map_err(|complaint| hints::for_layout(complaint, document))?;
+        let manifest = parsed.map_err(|complaint| hints::for_layout(complaint, document))?;
         manifest.check(document)?;
-        manifest.look_up_custom_presets(document)?;
         Ok(manifest)
     }
 
-    pub(super) fn preset_names(&self) -> impl Iterator<Item = &str> {
-        let built_in = Preset::ALL.into_iter().map(|preset| -> &str { preset.name() });
-        built_in.chain(self.presets.iter().map(|custom| custom.id.as_str()))
-    }
-
-    /// Fills in each `custom_preset`. A [`Preset`] cannot hold a name, so the names are read separately.
-    fn look_up_custom_presets(&mut self, document: &Document) -> Result<(), Complaint> {
-        #[derive(Deserialize)]
-        struct Table {
-            preset: Option<String>,
-        }
-        #[derive(Deserialize)]
-        struct Tables {
-            #[serde(default)]
-            agent: Vec<Table>,
-            judge: Option<Table>,
-        }
-
-        let is_custom = |preset: Option<Preset>| preset == Some(Preset::Custom);
-        let presets = self.agents.iter().map(|agent| agent.preset);
-        if !presets.chain(self.judge.iter().map(|judge| judge.preset)).any(is_custom) {
-            return Ok(());
-        }
-        let tables = document.parse::<Tables>()?;
-        let names: Vec<String> = self.preset_names().map(str::to_owned).collect();
-        let look_up = |key: &str, table: &Table| {
-            let name = table.preset.as_deref().unwrap_or_default();
-            let found = self.presets.iter().find(|custom| custom.id.as_str() == name);
-            found.cloned().ok_or_else(|| {
-                let hint = suggest(name, &names.iter().map(String::as_str).collect::<Vec<_>>());
-                document.complain(key, format!("there is no preset `{}`; {hint}", printable(name)))
-            })
-        };
-        for (index, (agent, table)) in self.agents.iter_mut().zip(&tables.agent).enumerate() {
-            if is_custom(agent.preset) {
-                agent.custom_preset = Some(look_up(&format!("agent[{index}].preset"), table)?);
+    /// Reads its tables of tasks, agents and the judge into the model.
+    pub(super) fn take_tables(
+        &mut self,
+        document: &Document,
+    ) -> Result<(Vec<Task>, Vec<Agent>, Option<JudgeSettings>), Complaint> {
+        let at = |table: String| {
+            move |error: KeyError| {
+                document.complain(&format!("{table}.{}", error.key), error.message)
             }
-        }
-        if let Some((judge, table)) = self.judge.as_mut().zip(tables.judge)
-            && is_custom(judge.preset)
-        {
-            judge.custom_preset = Some(look_up("judge.preset", &table)?);
-        }
-        Ok(())
+        };
+        let tasks = self.tasks.drain(..).enumerate().map(|(index, task)| {
+            task.read(&format!("task[{index}]"), self.setup_cache_policy, document)
+        });
+        let tasks = tasks.collect::<Result<_, _>>()?;
+        let agents =
+            self.agents.drain(..).enumerate().map(|(index, agent)| {
+                agent.read(&self.presets).map_err(at(format!("agent[{index}]")))
+            });
+        let agents = agents.collect::<Result<_, _>>()?;
+        let judge = self
+            .judge
+            .take()
+            .map(|judge| judge.read(&self.presets).map_err(at("judge".to_owned())));
+        Ok((tasks, agents, judge.transpose()?))
     }
 
     /// The rules that span keys, or that a type cannot carry.
@@ -221,18 +191,9 @@ impl Manifest {
             let message = "runs need a folder of their own, such as `.testbay`";
             return Err(document.complain("output_root", message));
         }
-        if !(1..=MAX_REPETITIONS).contains(&self.repetitions) {
+        if self.repetitions.is_some_and(|count| !(1..=MAX_REPETITIONS).contains(&count)) {
             let message = format!("must be from 1 to {MAX_REPETITIONS}");
             return Err(document.complain("repetitions", message));
-        }
-        for (index, task) in self.tasks.iter().enumerate() {
-            task.check(&format!("task[{index}]"), document)?;
-        }
-        for (index, agent) in self.agents.iter().enumerate() {
-            agent.check(&format!("agent[{index}]"), document)?;
-        }
-        if let Some(Err(error)) = self.judge.as_ref().map(JudgeSettings::validate) {
-            return Err(document.complain(&format!("judge.{}", error.key), error.message));
         }
         for (index, custom) in self.presets.iter().enumerate() {
             custom.validate().map_err(|error| {
@@ -271,8 +232,4 @@ fn unique<'a>(
 
 fn default_output_root() -> ProjectPath {
     ProjectPath::new(".testbay").expect("a valid path")
-}
-
-fn one() -> u32 {
-    1
 }

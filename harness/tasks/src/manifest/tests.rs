@@ -68,7 +68,7 @@ fn reads_a_manifest_however_it_was_saved() {
         format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [text.into(), format!("\u{feff}{text}").into_bytes(), utf16] {
         let project = load("testbay.toml", bytes).unwrap();
-        assert_eq!(project.task("a").unwrap().prompt.as_ref().unwrap().as_str(), "my tâsk/p.md");
+        assert_eq!(project.task("a").unwrap().prompt_file().unwrap().as_str(), "my tâsk/p.md");
         assert_eq!(project.agent("b").unwrap().timeout, Some(Duration::from_secs(600)));
     }
 }

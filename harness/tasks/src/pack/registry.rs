@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use testbay_base::fs::stored::Stored;
 use testbay_base::tree::Checksum;
 
-use crate::manifest::{Id, Task};
+use crate::model::{Id, Task};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Registry {

@@ -11,7 +11,8 @@ use testbay_base::text::printable;
 use testbay_base::tree::Checksum;
 
 use super::{TaskChanges, Version};
-use crate::manifest::{CheckAccess, Id, Project, Reach, Setup, Task};
+use crate::manifest::Project;
+use crate::model::{CheckKind, Id, Reach, Setup, Task};
 
 const MAX_RECIPE_BYTES: usize = 64 << 10;
 const MAX_REVIEW_BYTES: usize = 1 << 20;
@@ -108,7 +109,7 @@ impl Review {
             tasks: Vec::new(),
         };
         let mut bytes = review.to_string().len();
-        for task in &project.manifest().tasks {
+        for task in &project.tasks {
             let reviewed = ReviewedTask::new(project, task)?;
             bytes += reviewed.to_string().len();
             if bytes > MAX_REVIEW_BYTES {
@@ -134,11 +135,28 @@ impl ReviewedTask {
             commands.push(ReviewedCommand { role: "solve".to_owned(), command, network, env });
         }
         for (index, check) in task.checks.iter().enumerate() {
-            let CheckAccess { command, network, env } = check.access();
-            // Other checks only read what the agent left.
-            if command.is_empty() {
-                continue;
-            }
+            let (command, network, env) = match &check.kind {
+                CheckKind::Command(check) => {
+                    (check.command.clone(), check.network.clone(), check.env.clone())
+                }
+                // The judge is the user's own choice, so a pack cannot know where it is. The widest reach is shown.
+                CheckKind::Judge(judge) => {
+                    let assertions: String = judge
+                        .assertions
+                        .iter()
+                        .map(|text| format!("\n# - {}", text.replace('\n', "\n#   ")))
+                        .collect();
+                    (
+                        format!(
+                            "# Sends the agent's work to your judge, with your key, to ask:{assertions}"
+                        ),
+                        Reach::All,
+                        Vec::new(),
+                    )
+                }
+                // Other checks only read what the agent left.
+                _ => continue,
+            };
             commands.push(ReviewedCommand {
                 role: format!("check-{}", index + 1),
                 command,
@@ -160,7 +178,7 @@ impl ReviewedTask {
         let recipes = task
             .recipes
             .iter()
-            .chain(&task.dockerfile)
+            .chain(task.dockerfile())
             .map(|path| Ok((path.as_str().to_owned(), recipe(project, path)?)));
         Ok(Self {
             id: task.id.clone(),
@@ -171,8 +189,8 @@ impl ReviewedTask {
                 .flat_map(|fallback| fallback.variables.clone())
                 .chain(task.variables.clone())
                 .collect(),
-            image: task.image.clone(),
-            dockerfile: task.dockerfile.as_ref().map(|path| path.as_str().to_owned()),
+            image: task.image_name().map(str::to_owned),
+            dockerfile: task.dockerfile().map(|path| path.as_str().to_owned()),
             read: [workspace].into_iter().chain(mounts).collect(),
             needs: task.needs.clone(),
             recipes: recipes.collect::<Result<_, Error>>()?,

@@ -12,7 +12,8 @@ use testbay_base::user::UserDirs;
 
 use super::Version;
 use super::registry::Registry;
-use crate::manifest::{Id, Project};
+use crate::manifest::Project;
+use crate::model::Id;
 
 const REGISTRY: &str = "registry.json";
 pub(super) const STAGING_PREFIX: &str = ".stage-";

@@ -12,7 +12,8 @@ use testbay_base::tree::walk::walk;
 use testbay_base::tree::{Checksum, Content, Destination, Item, Layout, Tree};
 
 use super::{Review, Store, TaskInfo, Version, fetch};
-use crate::manifest::{Origin, PackInfo, Project};
+use crate::manifest::{PackInfo, Project};
+use crate::model::Origin;
 use crate::workspace::TaskSet;
 
 /// The pack name that the built-in examples use, and that no real pack may.
@@ -95,11 +96,11 @@ impl VerifiedPack {
                 "`{EXAMPLES}` is the name of the built-in tasks; choose another"
             ));
         }
-        if manifest.tasks.is_empty() {
+        if project.tasks.is_empty() {
             return refuse("it has no [[task]]; add one".to_owned());
         }
-        for task in &manifest.tasks {
-            let hidden = task.checks.iter().flat_map(|check| &check.assets);
+        for task in &project.tasks {
+            let hidden = task.command_checks().flat_map(|check| &check.assets);
             let mounted = task.mounts.iter().flat_map(|mount| &mount.assets);
             let mut assets = task.assets.iter().chain(&task.solution).chain(hidden).chain(mounted);
             if assets.any(|asset| !matches!(asset.origin, Origin::Source(_))) {
@@ -111,6 +112,12 @@ impl VerifiedPack {
             if !task.plugins.is_empty() {
                 return refuse(format!(
                     "task `{}` has `plugins`, whose hooks would run commands that a review cannot show; use `skills`",
+                    task.id
+                ));
+            }
+            if task.claude.is_some() {
+                return refuse(format!(
+                    "task `{}` has [task.claude], which could grant tools that a review does not show; remove it",
                     task.id
                 ));
             }
@@ -127,7 +134,7 @@ impl VerifiedPack {
     /// A warning, if the manifest has settings that are ignored in a pack.
     pub fn ignored_settings(&self) -> Option<String> {
         let manifest = self.project.manifest();
-        let has_more = !manifest.agents.is_empty()
+        let has_more = !self.project.agents.is_empty()
             || !manifest.presets.is_empty()
             || !manifest.references.is_empty()
             || manifest.sandbox != Default::default();

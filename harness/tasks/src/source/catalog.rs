@@ -1,8 +1,9 @@
 //! What a reference to a task means.
 
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use testbay_base::error::{Error, Kind};
 use testbay_base::text::{printable, suggest};
@@ -12,8 +13,9 @@ use super::manifest::OwnProject;
 use super::pack::InstalledPack;
 use super::suite::Suites;
 use super::{Found, PATH_SOURCES, Pick, Suite, TaskSource, find_suites};
+use crate::manifest::Project;
 use crate::manifest::lock::{Lock, PinnedPack};
-use crate::manifest::{Id, Project};
+use crate::model::Id;
 use crate::pack::{EXAMPLES, Registry, Store, unknown_pack};
 
 /// Everywhere that a task may be found: the project, local folders, installed packs and examples.
@@ -46,6 +48,10 @@ pub(super) enum Lookup {
 pub(super) struct Resolver<'a> {
     catalog: &'a Catalog<'a>,
     registry: OnceCell<Registry>,
+    /// A resumed run names each of its cases, so what a path holds is read once.
+    at_paths: RefCell<HashMap<PathBuf, Option<Found>>>,
+    /// The manifest's suites, and the names of their cases.
+    suites: OnceCell<(Found, HashSet<String>)>,
     /// The lock's packs, with [`Lookup::Locked`].
     pinned: Option<BTreeMap<Id, PinnedPack>>,
 }
@@ -61,7 +67,13 @@ impl<'a> Resolver<'a> {
             Lookup::Locked if project.manifest().references.is_empty() => Some(BTreeMap::new()),
             Lookup::Locked => Some(Lock::read(&project.lock_path())?.packs),
         };
-        Ok(Self { catalog, registry: OnceCell::new(), pinned })
+        Ok(Self {
+            catalog,
+            registry: OnceCell::new(),
+            at_paths: RefCell::default(),
+            suites: OnceCell::new(),
+            pinned,
+        })
     }
 
     /// It is read only when needed, so that a damaged registry does not stop work on local tasks.
@@ -78,7 +90,7 @@ impl<'a> Resolver<'a> {
         let project = self.catalog.project;
         let manifest = project.manifest();
         let mut all = Vec::new();
-        if !manifest.tasks.is_empty()
+        if !project.tasks.is_empty()
             || (manifest.references.is_empty() && manifest.suites.is_empty())
         {
             all.push(Found::new(OwnProject, Pick::All));
@@ -99,17 +111,20 @@ impl<'a> Resolver<'a> {
             all.push(found);
         }
         if !manifest.suites.is_empty() {
-            all.push(Found::new(self.declared_suites()?, Pick::All));
+            all.push(self.declared_suites()?.0.clone());
         }
         Ok(all)
     }
 
-    fn declared_suites(&self) -> Result<Suites, Error> {
+    fn declared_suites(&self) -> Result<&(Found, HashSet<String>), Error> {
+        if let Some(declared) = self.suites.get() {
+            return Ok(declared);
+        }
         let project = self.catalog.project;
-        Ok(Suites {
-            key: project.manifest_path().to_owned(),
-            suites: find_suites(project, &project.suite_paths())?,
-        })
+        let suites = find_suites(project, &project.suite_paths())?;
+        let names = suites.iter().flat_map(Suite::named_tasks).map(|(name, _)| name).collect();
+        let source = Suites { key: project.manifest_path().to_owned(), suites };
+        Ok(self.suites.get_or_init(|| (Found::new(source, Pick::All), names)))
     }
 
     /// A reference is a task's id, `pack:id`, `pack:*`, a path or `path:id`. A relative path starts
@@ -119,10 +134,9 @@ impl<'a> Resolver<'a> {
             return Ok(Found::new(OwnProject, Pick::Id(reference.to_owned())));
         }
         if !self.catalog.project.manifest().suites.is_empty() && !reference.starts_with('/') {
-            let source = self.declared_suites()?;
-            if source.suites.iter().flat_map(Suite::named_tasks).any(|(name, _)| name == reference)
-            {
-                return Ok(Found::new(source, Pick::Id(reference.to_owned())));
+            let (all, names) = self.declared_suites()?;
+            if names.contains(reference) {
+                return Ok(Found { pick: Pick::Id(reference.to_owned()), ..all.clone() });
             }
         }
         let (place, pick) =
@@ -156,7 +170,15 @@ impl<'a> Resolver<'a> {
             }
         }
         let Ok(path) = path.canonicalize() else { return Ok(None) };
-        PATH_SOURCES.iter().find_map(|find| find(&path, self.catalog).transpose()).transpose()
+        if let Some(found) = self.at_paths.borrow().get(&path) {
+            return Ok(found.clone());
+        }
+        let found = PATH_SOURCES
+            .iter()
+            .find_map(|find| find(&path, self.catalog).transpose())
+            .transpose()?;
+        self.at_paths.borrow_mut().insert(path, found.clone());
+        Ok(found)
     }
 
     fn not_a_task_folder(&self, reference: &str, start: &Path) -> Error {
@@ -192,9 +214,9 @@ impl<'a> Resolver<'a> {
     }
 
     /// `label` is `name` or `name@commit`.
-    fn pack(&self, label: &str) -> Result<Box<dyn TaskSource>, Error> {
+    fn pack(&self, label: &str) -> Result<Rc<dyn TaskSource>, Error> {
         if label == EXAMPLES {
-            return Ok(Box::new(Examples));
+            return Ok(Rc::new(Examples));
         }
         let (name, commit) =
             label.split_once('@').map_or((label, None), |(name, commit)| (name, Some(commit)));
@@ -222,7 +244,7 @@ impl<'a> Resolver<'a> {
         };
         let store = self.catalog.store.clone().ok_or_else(|| unknown_pack(name, registry))?;
         let is_current = commit.is_none() && pinned.is_none();
-        Ok(Box::new(InstalledPack { store, version: version.clone(), is_current }))
+        Ok(Rc::new(InstalledPack { store, version: version.clone(), is_current }))
     }
 
     /// A task of any pack, or else an example.
@@ -252,7 +274,7 @@ impl<'a> Resolver<'a> {
         if examples.iter().any(|task| pick.matches(task)) {
             return Ok(Found::new(Examples, pick));
         }
-        let local = self.catalog.project.manifest().tasks.iter().chain(&examples);
+        let local = self.catalog.project.tasks.iter().chain(&examples);
         let choices: Vec<&str> =
             local.map(|task| task.id.as_str()).chain(known.iter().map(String::as_str)).collect();
         let hint = match self.registry()?.pack(id) {

@@ -6,9 +6,11 @@ use testbay_base::text::located::Document;
 
 use super::manifest::open_generated;
 use super::{Catalog, Opened, Pick, TaskSource};
-use crate::manifest::{Id, Manifest, Task};
+use crate::manifest::Project;
+use crate::model::{Id, Task};
 use crate::pack::EXAMPLES;
 use crate::workspace::write_new;
+use std::path::PathBuf;
 
 pub(super) struct Examples;
 
@@ -44,7 +46,5 @@ pub(super) fn tasks(catalog: &Catalog<'_>) -> Result<Vec<Task>, Error> {
     else {
         return Ok(Vec::new());
     };
-    let manifest = Document::new(name.as_ref(), text.as_bytes())
-        .and_then(|document| document.parse::<Manifest>());
-    Ok(manifest?.tasks)
+    Ok(Project::parse(PathBuf::new(), Document::new(name.as_ref(), text.as_bytes())?)?.tasks)
 }

@@ -90,7 +90,6 @@ pub fn list(catalog: &Catalog<'_>, filter: &Filter, monitor: &Monitor) -> Result
     };
     let mut tasks: Vec<_> = catalog
         .project
-        .manifest()
         .tasks
         .iter()
         .map(|task| listed(String::new(), TaskInfo::of(task, None)))
@@ -118,8 +117,7 @@ pub fn list_cases(suites: &[Suite], filter: &Filter) -> Listing {
     let cases = suites.iter().flat_map(Suite::named_tasks);
     let tasks = cases.map(|(reference, task)| {
         let mut info = TaskInfo::of(task, None);
-        info.title =
-            info.title.or_else(|| Some(task.prompt_text.as_ref()?.lines().next()?.to_owned()));
+        info.title = info.title.or_else(|| Some(task.prompt_text()?.lines().next()?.to_owned()));
         TaskListing { reference, info }
     });
     Listing { tasks: tasks.filter(|task| filter.matches(&task.info)).collect(), packs: Vec::new() }

@@ -26,7 +26,7 @@ impl TaskSource for OwnProject {
         catalog: &Catalog<'_>,
         monitor: &Monitor,
     ) -> Result<Opened, Error> {
-        let ids = picked_ids(&catalog.project.manifest().tasks, picks, "the project")?;
+        let ids = picked_ids(&catalog.project.tasks, picks, "the project")?;
         Ok(TaskSet::open(catalog.project, &ids, monitor)?.into())
     }
 }
@@ -41,7 +41,7 @@ impl TaskSource for OtherProject {
 
     fn open(&self, picks: &[Pick], _: &Catalog<'_>, monitor: &Monitor) -> Result<Opened, Error> {
         let project = Project::load(&self.0)?;
-        let ids = picked_ids(&project.manifest().tasks, picks, &self.0.to_string_lossy())?;
+        let ids = picked_ids(&project.tasks, picks, &self.0.to_string_lossy())?;
         let open = if project.lock_path().exists() { TaskSet::open } else { TaskSet::unlocked };
         let mut tasks = open(&project, &ids, monitor)?;
         tasks.set_origin(&self.0);
@@ -58,7 +58,7 @@ pub(super) fn find(path: &Path, catalog: &Catalog<'_>) -> Result<Option<Found>, 
     let inner = path.strip_prefix(project.root()).unwrap_or(path);
     let is_whole = inner.as_os_str().is_empty() || path == project.manifest_path();
     let pick = if is_whole { Pick::All } else { Pick::Beneath(inner.to_owned()) };
-    if !project.manifest().tasks.iter().any(|task| pick.matches(task)) {
+    if !project.tasks.iter().any(|task| pick.matches(task)) {
         return Ok(None);
     }
     if project.root() == catalog.project.root() {
@@ -77,7 +77,7 @@ pub(super) fn open_generated(
     let folder = private_folder("tasks")?;
     write(&Dir::open(folder.path())?)?;
     let project = Project::load(folder.path())?;
-    let ids = picked_ids(&project.manifest().tasks, picks, owner)?;
+    let ids = picked_ids(&project.tasks, picks, owner)?;
     let mut tasks = TaskSet::unlocked(&project, &ids, monitor)?;
     tasks.private_folders.push(Arc::new(folder));
     Ok(tasks)

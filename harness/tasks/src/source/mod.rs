@@ -9,9 +9,10 @@ mod pack;
 mod pick;
 mod pin;
 mod selection;
-mod suite;
+pub(crate) mod suite;
 
 use std::path::Path;
+use std::rc::Rc;
 
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
@@ -23,9 +24,9 @@ use pick::Pick;
 pub use catalog::Catalog;
 pub use listing::{Filter, Listing, Shown, TaskListing, list, list_cases, show};
 pub use pin::pin;
-pub use selection::{Selection, outline, select, select_cases};
+pub use selection::{Selection, select, select_cases};
 #[cfg(feature = "lint")]
-pub use suite::with_all_lint_rules;
+pub use suite::suite_faults;
 pub use suite::{
     Suite, SuiteFormat, SuiteProblem, find_suites, retain_changed, write_starter_suite,
 };
@@ -61,14 +62,15 @@ type Finder = fn(&Path, &Catalog<'_>) -> Result<Option<Found>, Error>;
 const PATH_SOURCES: &[Finder] = &[foreign::find, manifest::find, suite::find];
 
 /// What a reference means: a source, and which of its tasks.
+#[derive(Clone)]
 struct Found {
-    source: Box<dyn TaskSource>,
+    source: Rc<dyn TaskSource>,
     pick: Pick,
 }
 
 impl Found {
     fn new(source: impl TaskSource + 'static, pick: Pick) -> Self {
-        Self { source: Box::new(source), pick }
+        Self { source: Rc::new(source), pick }
     }
 }
 

@@ -23,8 +23,7 @@ impl TaskSource for InstalledPack {
         let Self { store, version, is_current } = self;
         let pack = VerifiedPack::copy_from(store, version, monitor)?;
         let consent = Consent::new(store, version, &pack, *is_current)?;
-        let ids =
-            picked_ids(&pack.project.manifest().tasks, picks, &format!("pack `{}`", version.name))?;
+        let ids = picked_ids(&pack.project.tasks, picks, &format!("pack `{}`", version.name))?;
         let mut tasks = pack.tasks;
         tasks.tasks.retain(|task| ids.contains(&task.name));
         tasks.set_pack(&version.name, &version.label());

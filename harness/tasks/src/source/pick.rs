@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use testbay_base::error::Error;
 use testbay_base::text::{printable, suggest};
 
-use crate::manifest::{Origin, Task};
+use crate::model::{Origin, Task};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Pick {
@@ -25,7 +25,9 @@ impl Pick {
                     if let Origin::Source(path) = &asset.origin { Some(path) } else { None }
                 });
                 folder == Path::new(task.id.as_str())
-                    || sources.chain(&task.prompt).any(|path| path.as_path().starts_with(folder))
+                    || sources
+                        .chain(task.prompt_file())
+                        .any(|path| path.as_path().starts_with(folder))
             }
         }
     }

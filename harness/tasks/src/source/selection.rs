@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use testbay_base::error::{Error, Kind};
 use testbay_base::progress::Monitor;
 
 use super::catalog::{Lookup, Resolver};
-use super::suite::{Suites, require_matches};
+use super::suite::Suites;
 use super::{Catalog, Found, Opened, Pick, Suite, TaskSource};
 use crate::pack::{Consent, Review};
-use crate::workspace::{TaskOutline, TaskSet};
+use crate::workspace::TaskSet;
 
 /// Verified tasks, and the review of each pack that they come from.
 #[derive(Debug)]
@@ -49,19 +50,12 @@ pub fn select_cases(
     Ok(Selection { tasks, consents: Vec::new(), has_local_tasks: true })
 }
 
-/// What [`select_cases`] would select, as far as counting trials needs it. No input file is read.
-pub fn outline(suites: &[Suite], names: &[String]) -> Result<Vec<TaskOutline>, Error> {
-    let picks = picks(names);
-    require_matches(suites, &picks)?;
-    Ok(suites.iter().flat_map(|suite| suite.outline(&picks)).collect())
-}
-
 fn picks(names: &[String]) -> Vec<Pick> {
     if names.is_empty() { vec![Pick::All] } else { names.iter().cloned().map(Pick::Id).collect() }
 }
 
 fn open(found: Vec<Found>, catalog: &Catalog<'_>, monitor: &Monitor) -> Result<Selection, Error> {
-    let mut sources: Vec<(Box<dyn TaskSource>, Vec<Pick>)> = Vec::new();
+    let mut sources: Vec<(Rc<dyn TaskSource>, Vec<Pick>)> = Vec::new();
     let mut positions = HashMap::new();
     for Found { source, pick } in found {
         let position = *positions.entry(source.key()).or_insert(sources.len());
@@ -129,9 +123,9 @@ impl Selection {
         self.tasks.names()
     }
 
-    /// What counting trials needs to know of the tasks. It needs no consent.
-    pub fn outline(&self) -> Vec<TaskOutline> {
-        self.tasks.outline()
+    /// For saying what would run, which needs no consent. Nothing of these may be run.
+    pub fn unapproved_tasks(self) -> TaskSet {
+        self.tasks
     }
 
     /// The tasks, unless a pack still awaits consent.

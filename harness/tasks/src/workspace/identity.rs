@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use testbay_base::fs::random_hex;
 use testbay_base::text::printable;
 
-use crate::manifest::Id;
+use crate::model::Id;
 
 pub const CELLS: &str = "cells";
 pub const TRIAL_PREFIX: &str = "repetition-";

@@ -8,7 +8,7 @@ use testbay_base::error::{Error, Kind};
 use testbay_base::text::printable;
 use testbay_base::tree::Change;
 
-use crate::manifest::Id;
+use crate::model::Id;
 
 /// One part of a task that is not what the lock says.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -11,8 +11,9 @@ use testbay_base::tree::{Change, Checksum, Layout, Tree};
 use super::pin_image;
 use super::portability::Inspection;
 use super::sources::{Part, Revisions, Sources};
+use crate::manifest::Project;
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
-use crate::manifest::{Id, Project, Task};
+use crate::model::{Id, Task};
 
 /// What [`pin`] did.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -86,7 +87,10 @@ pub struct PartChanges {
 ///
 /// The lock is replaced atomically, and not touched when nothing changed.
 pub fn pin(project: &Project, tasks: &[String], monitor: &Monitor) -> Result<Pinned, Error> {
-    let selected = select(project, tasks)?;
+    let has_agent_skills =
+        project.agents.iter().any(|agent| !agent.skills.is_empty() || !agent.plugins.is_empty());
+    let is_only_skills = has_agent_skills && tasks.is_empty() && project.tasks.is_empty();
+    let selected = if is_only_skills { Vec::new() } else { select(project, tasks)? };
     let sources = Sources::open(project, monitor)?;
     let mut revisions = Revisions::latest();
     let (mut fresh, mut inspection) = (Vec::new(), Inspection::new(&sources.root));
@@ -105,9 +109,9 @@ pub fn pin(project: &Project, tasks: &[String], monitor: &Monitor) -> Result<Pin
         layouts.iter().for_each(|(_, layout)| inspection.add(layout));
         fresh.push(pinned);
     }
-    let agents = if tasks.is_empty() { &project.manifest().agents[..] } else { &[] };
+    let agents = if tasks.is_empty() { &project.agents[..] } else { &[] };
     let fresh_skills =
-        super::skills::fingerprint(&sources, &selected, agents, &mut inspection, monitor)?;
+        crate::skill::declared::fingerprint(&sources, &selected, agents, &mut inspection, monitor)?;
     let warnings = inspection.warnings();
 
     // Two calls that pin different tasks must not lose each other's work.
@@ -118,7 +122,7 @@ pub fn pin(project: &Project, tasks: &[String], monitor: &Monitor) -> Result<Pin
         Err(StoredError::Damaged { .. }) if tasks.is_empty() => Lock::default(),
         other => other?,
     };
-    let declared: BTreeSet<&Id> = project.manifest().tasks.iter().map(|task| &task.id).collect();
+    let declared: BTreeSet<&Id> = project.tasks.iter().map(|task| &task.id).collect();
     let entries_before = lock.tasks.len();
     lock.tasks.retain(|id, _| declared.contains(id));
     let mut must_write = lock.tasks.len() != entries_before;
@@ -162,7 +166,7 @@ pub fn pin(project: &Project, tasks: &[String], monitor: &Monitor) -> Result<Pin
 
 /// The named tasks in the manifest's order; all of them when none is named.
 pub fn select<'a>(project: &'a Project, ids: &[String]) -> Result<Vec<&'a Task>, Error> {
-    let tasks = &project.manifest().tasks;
+    let tasks = &project.tasks;
     if tasks.is_empty()
         && project.manifest().references.is_empty()
         && project.manifest().suites.is_empty()
@@ -185,7 +189,7 @@ pub(crate) fn unusable_tasks(
     monitor: &Monitor,
 ) -> Result<Vec<(Id, String)>, Error> {
     let (sources, mut unusable) = (Sources::open(project, monitor)?, Vec::new());
-    for task in &project.manifest().tasks {
+    for task in &project.tasks {
         if let Err(error) = sources.layouts(task, &mut Revisions::latest()) {
             let Some(complaint) = error.cause::<testbay_base::text::Complaint>() else {
                 return Err(error);

@@ -5,8 +5,9 @@ use testbay_base::progress::Monitor;
 use testbay_base::text::printable;
 use testbay_sandbox::image::{self, ImageError, Reference};
 
+use crate::manifest::Project;
 use crate::manifest::lock::PinnedImage;
-use crate::manifest::{Project, Task};
+use crate::model::Task;
 
 /// The digest of an image that needs no engine to tell it: a local layout's, or one that the reference has.
 pub(super) fn without_pulling(
@@ -26,7 +27,7 @@ pub(super) fn with_tag(
     is_named: bool,
     monitor: &Monitor,
 ) -> Result<Option<PinnedImage>, Error> {
-    let earlier = earlier.filter(|earlier| Some(&earlier.reference) == task.image.as_ref());
+    let earlier = earlier.filter(|earlier| Some(&*earlier.reference) == task.image_name());
     if is_named || (earlier.is_none() && task.fallback.is_none()) {
         current(project, task, monitor)
     } else {
@@ -36,7 +37,7 @@ pub(super) fn with_tag(
 
 pub(super) fn has_tag_only(task: &Task) -> bool {
     matches!(
-        task.image.as_deref().map(Reference::parse),
+        task.image_name().map(Reference::parse),
         Some(Ok(Reference::Registry { digest: None, .. }))
     )
 }
@@ -46,13 +47,12 @@ fn current(
     task: &Task,
     monitor: &Monitor,
 ) -> Result<Option<PinnedImage>, Error> {
-    let Some((text, Ok(reference))) =
-        task.image.as_ref().map(|text| (text, Reference::parse(text)))
+    let Some((text, Ok(reference))) = task.image_name().map(|text| (text, Reference::parse(text)))
     else {
         return Ok(None);
     };
     match image::current_digest(&reference, project.root(), monitor) {
-        Ok(digest) => Ok(Some(PinnedImage { reference: text.clone(), digest })),
+        Ok(digest) => Ok(Some(PinnedImage { reference: text.to_owned(), digest })),
         Err(ImageError::Interrupted(interrupted)) => Err(interrupted.into()),
         Err(error) => {
             let message = format!("cannot pin `{}`: {error}", printable(text));

@@ -12,27 +12,27 @@ use testbay_base::text::{Decoded, printable};
 use testbay_base::tree::{Checksum, Content, Destination, Item, Layout, Snapshot, Tree};
 
 use super::{Mismatch, portability};
-use crate::manifest::Id;
 use crate::manifest::lock::PinnedTree;
+use crate::model::Id;
 
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 /// One pinned tree, and where its files are.
 #[derive(Debug, Clone)]
 pub struct PinnedFiles {
-    pub(super) root: Arc<Dir>,
+    pub(crate) root: Arc<Dir>,
     pub layout: Layout,
     pinned: PinnedTree,
     task: Option<Id>,
     part: String,
     /// Whether its files are a private copy that was hashed as it was made.
-    pub(super) is_verified: bool,
+    pub(crate) is_verified: bool,
     /// Whether its checksums come from `testbay.lock`, and not from hashing it as this command began.
-    pub(super) is_locked: bool,
+    pub(crate) is_locked: bool,
 }
 
 impl PinnedFiles {
-    pub(super) fn new(
+    pub(crate) fn new(
         root: &Arc<Dir>,
         layout: Layout,
         pinned: PinnedTree,
@@ -62,7 +62,7 @@ impl PinnedFiles {
     }
 
     /// The files inside `folder`, with their paths starting there.
-    pub(super) fn subtree(&self, folder: &str) -> Self {
+    pub(crate) fn subtree(&self, folder: &str) -> Self {
         let inside =
             |path: &str| WorkspacePath::new(path.strip_prefix(folder)?.strip_prefix('/')?).ok();
         let items =
@@ -84,7 +84,7 @@ impl PinnedFiles {
     }
 
     /// The same without the paths that `is_withheld` picks, and all beneath them. Also gives those paths.
-    pub(super) fn without(mut self, is_withheld: impl Fn(&Path) -> bool) -> (Self, Vec<String>) {
+    pub(crate) fn without(mut self, is_withheld: impl Fn(&Path) -> bool) -> (Self, Vec<String>) {
         let mut withheld = BTreeSet::new();
         let mut is_kept = |path: &str| {
             let top = Path::new(path)
@@ -103,7 +103,7 @@ impl PinnedFiles {
     }
 
     /// The text of one small file. It is not hashed, so it must not be handed to an agent.
-    pub(super) fn read_text(&self, path: &str) -> Option<String> {
+    pub(crate) fn read_text(&self, path: &str) -> Option<String> {
         let item = self.layout.items.iter().find(|item| item.path.as_str() == path)?;
         let bytes = match &item.content {
             Content::File(source) => self.root.read(source, MAX_TEXT_BYTES).ok()?,

@@ -5,7 +5,8 @@ use testbay_base::fs::Dir;
 
 use super::testbed::Testbed;
 use super::{Identity, ResolvedTask, RunId, TaskSet, output};
-use crate::manifest::{self, Id, Project, SharedName};
+use crate::manifest::{self, Project, SharedName};
+use crate::model::Id;
 
 /// Which attempts to prepare. The default is a first attempt at every trial, in a new run.
 #[derive(Debug, Clone, Default)]
@@ -58,7 +59,7 @@ fn attempts<'a>(
 ) -> Result<Vec<PlannedAttempt<'a>>, Error> {
     let agents = project.select_agents(&request.agents)?;
     let agents: Vec<_> = agents.iter().map(|agent| &agent.id).collect();
-    let declared = project.manifest().repetitions;
+    let declared = project.manifest().repetitions.unwrap_or(1);
     let repetitions = match request.repetition {
         None => 1..=declared,
         Some(chosen) if (1..=declared).contains(&chosen) => chosen..=chosen,

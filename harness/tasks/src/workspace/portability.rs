@@ -53,7 +53,7 @@ impl Hazard {
 }
 
 /// Collects the files that are being pinned.
-pub(super) struct Inspection<'a> {
+pub(crate) struct Inspection<'a> {
     root: &'a Dir,
     /// From the project root.
     files: HashSet<PathBuf>,
@@ -140,7 +140,7 @@ fn is_lfs_pointer(root: &Dir, path: &Path) -> bool {
 }
 
 /// Why these files differ from the lock and what to do, if none of them was really edited.
-pub(super) fn explain(
+pub(crate) fn explain(
     changes: &[Change],
     layout: &Layout,
     pinned: &Tree,

@@ -9,7 +9,7 @@ use testbay_base::fs::stored::{self, Stored};
 use testbay_base::tree::Checksum;
 
 use super::{Identity, Provenance, ResolvedTask};
-use crate::manifest::{Id, SetupCachePolicy};
+use crate::model::{Id, SetupCachePolicy};
 
 pub const RECORD: &str = "prepared.json";
 pub const WORKSPACE: &str = "workspace";

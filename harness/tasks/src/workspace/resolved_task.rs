@@ -9,10 +9,11 @@ use testbay_base::fs::Dir;
 use testbay_base::progress::Monitor;
 use testbay_base::tree::{Checksum, Layout, Tree};
 
+use super::PinnedFiles;
 use super::sources::{Part, Sources};
-use super::{PinnedFiles, SkillSet};
 use crate::manifest::lock::{PinnedTask, PinnedTree};
-use crate::manifest::{Id, SetupCachePolicy, Task};
+use crate::model::{Id, SetupCachePolicy, Task};
+use crate::skill::SkillSet;
 
 /// Marks a prompt that stands in for one that nobody has written yet.
 pub const PLACEHOLDER: &str = "TESTBAY-PLACEHOLDER-PROMPT";
@@ -41,8 +42,6 @@ pub struct ResolvedTask {
     pub secret_paths: Vec<std::path::PathBuf>,
     /// The digest that its `image` is pinned to.
     pub image_digest: Option<Checksum>,
-    /// Whether it is set up once, and not for each attempt.
-    pub uses_snapshot: bool,
     /// Set once one of its checks has taken longer than a copy of its workspace would.
     pub has_slow_checks: AtomicBool,
     pub(super) parts: BTreeMap<Part, PinnedFiles>,
@@ -64,8 +63,6 @@ impl ResolvedTask {
             (part, PinnedFiles::new(&sources.root, layout, tree, Some(&task.id), name))
         });
         let mut resolved = Self::from_parts(task.clone(), parts.collect());
-        resolved.uses_snapshot =
-            sources.project.manifest().setup_cache_policy == SetupCachePolicy::Snapshot;
         if let Some(image) = pinned.image {
             resolved.image_digest = Some(image.digest);
             resolved.checksum = Checksum::of_settings(&(resolved.checksum, image.digest));
@@ -84,12 +81,11 @@ impl ResolvedTask {
             reference: None,
             name: config.id.to_string(),
             stem: config.id.clone(),
-            checksum: Checksum::of_settings(&(&config, trees)),
+            checksum: Checksum::of_settings(&(config.fingerprint(), trees)),
             skills: SkillSet::default(),
             secret_paths: Vec::new(),
             has_slow_checks: AtomicBool::new(false),
             image_digest: None,
-            uses_snapshot: config.case.is_some(),
             config,
             parts,
             prompt: OnceLock::new(),
@@ -105,14 +101,14 @@ impl ResolvedTask {
             allow_hooks: Default::default(),
             ..self.config.clone()
         };
-        if !config.is_trigger() {
+        if !config.is_trigger {
             config.checks.clear();
         }
         let given =
             self.parts.iter().filter(|(part, _)| !matches!(part, Part::Check(_) | Part::Solution));
         let trees: Vec<_> =
             given.map(|(part, files)| (part.to_string(), files.checksum())).collect();
-        Checksum::of_settings(&(config, trees, self.image_digest))
+        Checksum::of_settings(&(config.fingerprint(), trees, self.image_digest))
     }
 
     pub fn part(&self, part: Part) -> Option<&PinnedFiles> {
@@ -140,7 +136,7 @@ impl ResolvedTask {
     }
 
     pub fn has_snapshot(&self) -> bool {
-        self.uses_snapshot && self.has_set_up()
+        self.config.setup_cache_policy == SetupCachePolicy::Snapshot && self.has_set_up()
     }
 
     /// The folder that its manifest's paths start at.
@@ -164,7 +160,7 @@ impl ResolvedTask {
     fn read_prompt(&self, monitor: &Monitor) -> Result<Option<Vec<u8>>, Error> {
         const MAX_BYTES: u64 = 16 << 20;
         let Some(files) = self.part(Part::Prompt) else {
-            return Ok(self.config.prompt_text.clone().map(String::into_bytes));
+            return Ok(self.config.prompt_text().map(Vec::from));
         };
         let folder = testbay_base::scratch::private_folder("prompt")?;
         files.copy(&Dir::open(folder.path())?, false, &monitor.silent())?;

@@ -1,19 +1,20 @@
 //! The tasks that a command works on.
 
 use std::any::Any;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
 use testbay_base::tree::Tree;
 
+use super::ResolvedTask;
 use super::pin::{fingerprint, select};
-use super::skills::skills_of_task;
 use super::sources::{Revisions, Sources};
-use super::{PinnedFiles, ResolvedTask};
+use crate::manifest::Project;
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
-use crate::manifest::{Id, Project, Task};
+use crate::model::{Id, Note};
+use crate::skill::declared::skills_of_task;
 
 /// Tasks that are ready to be prepared or run.
 #[derive(Debug, Default)]
@@ -23,48 +24,14 @@ pub struct TaskSet {
     pub(crate) private_folders: Vec<Arc<dyn Any + Send + Sync>>,
     /// The folders that those copies were made from.
     pub hidden: Vec<std::path::PathBuf>,
+    /// The cases of its suites that are not among the tasks, because they cannot run.
     pub skipped: Vec<SkippedCase>,
-    pub warnings: Vec<String>,
-}
-
-/// What decides how many trials a task has.
-#[derive(Debug, Clone)]
-pub struct TaskOutline {
-    pub name: String,
-    pub is_case: bool,
-    pub is_trigger: bool,
-    /// The real folders of its skills and plugins.
-    pub skill_folders: Vec<PathBuf>,
-    /// How often a case asks to be tried.
-    pub runs: Option<u32>,
-    tags: Vec<String>,
-}
-
-impl TaskOutline {
-    pub fn new(name: String, task: &Task, skill_folders: Vec<PathBuf>) -> Self {
-        let runs = task.case.as_ref().and_then(|case| case.runs);
-        Self {
-            name,
-            is_case: task.case.is_some(),
-            is_trigger: task.is_trigger(),
-            skill_folders,
-            runs,
-            tags: task.tags.clone(),
-        }
-    }
-
-    /// Whether it has all of these tags, in any letter case.
-    pub fn has_tags(&self, tags: &[String]) -> bool {
-        has_tags(&self.tags, tags)
-    }
-}
-
-fn has_tags(own: &[String], wanted: &[String]) -> bool {
-    wanted.iter().all(|tag| own.iter().any(|own| own.to_lowercase() == tag.trim().to_lowercase()))
+    /// What its suites hold that has no effect, each with the path of its suite.
+    pub warnings: Vec<(String, Note)>,
 }
 
 /// A case of a suite that cannot be run or graded.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct SkippedCase {
     /// The suite's path.
     pub suite: String,
@@ -102,7 +69,7 @@ impl TaskSet {
         }
         let tasks = listed.into_iter().map(|(task, layouts, pinned)| {
             let pinned = pinned.ok_or_else(|| super::not_pinned(&task.id))?;
-            if pinned.image.as_ref().is_some_and(|image| Some(&image.reference) != task.image.as_ref()) {
+            if pinned.image.as_ref().is_some_and(|image| Some(&*image.reference) != task.image_name()) {
                 return Err(Error::usage(format!("the `image` of task `{}` differs from testbay.lock; if that is intended, run `testbay pin`", task.id)));
             }
             let mut resolved = ResolvedTask::new(&sources, task, layouts, pinned);
@@ -133,7 +100,7 @@ impl TaskSet {
         monitor: &Monitor,
     ) -> Result<Self, Error> {
         let (sources, mut set) = (Sources::open(project, monitor)?, Self::default());
-        for task in &project.manifest().tasks {
+        for task in &project.tasks {
             let layouts = sources.layouts(task, &mut Revisions::default())?;
             let trees = layouts
                 .iter()
@@ -187,35 +154,12 @@ impl TaskSet {
         self.warnings.extend(other.warnings);
     }
 
-    /// The cases of its suites that are not among the tasks, because they cannot run.
-    pub fn skipped(&self) -> &[SkippedCase] {
-        &self.skipped
-    }
-
-    /// What its suites' files hold that was ignored.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-
-    pub fn outline(&self) -> Vec<TaskOutline> {
-        let outline = |task: &ResolvedTask| {
-            let skills = task
-                .skills
-                .skills
-                .iter()
-                .filter(|skill| !skill.is_sibling)
-                .map(|skill| &skill.files);
-            let folders = skills
-                .chain(task.skills.plugins.iter().map(|plugin| &plugin.files))
-                .filter_map(PinnedFiles::source_folder);
-            TaskOutline::new(task.name.clone(), &task.config, folders.collect())
-        };
-        self.tasks.iter().map(outline).collect()
-    }
-
     /// Keeps only the tasks that have all of these tags, in any letter case.
     pub fn retain_tagged(&mut self, tags: &[String]) {
-        self.tasks.retain(|task| has_tags(&task.config.tags, tags));
+        let has = |task: &ResolvedTask, tag: &String| {
+            task.config.tags.iter().any(|own| own.to_lowercase() == tag.trim().to_lowercase())
+        };
+        self.tasks.retain(|task| tags.iter().all(|tag| has(task, tag)));
     }
 
     /// What each task is called in a run.

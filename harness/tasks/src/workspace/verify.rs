@@ -10,8 +10,9 @@ use super::pin::{PartChanges, differences, fingerprint, select};
 use super::record::WORKSPACE;
 use super::sources::{Part, Revisions, Sources};
 use super::{Mismatch, Prepared, TaskSet, portability};
+use crate::manifest::Project;
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
-use crate::manifest::{Id, Project};
+use crate::model::Id;
 
 /// A task, or an attempt at one, that matches the lock.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -50,7 +51,12 @@ pub fn verify_sources(
             });
             mismatches.0.push(Mismatch { task: Some(task.id.clone()), part, changes, cause });
         }
-        mismatches.add(super::skills::skills_of_task(&sources, task, Some(&lock), monitor))?;
+        mismatches.add(crate::skill::declared::skills_of_task(
+            &sources,
+            task,
+            Some(&lock),
+            monitor,
+        ))?;
         let files = now.trees.values().map(|tree| tree.files().len()).sum();
         verified.push(Verified {
             id: task.id.clone(),
@@ -58,8 +64,8 @@ pub fn verify_sources(
             files,
         });
     }
-    for agent in project.manifest().agents.iter().filter(|_| tasks.is_empty()) {
-        mismatches.add(super::skills_of(project, agent, monitor))?;
+    for agent in project.agents.iter().filter(|_| tasks.is_empty()) {
+        mismatches.add(crate::skill::skills_of(project, agent, monitor))?;
     }
     mismatches.require_none().map(|()| verified)
 }

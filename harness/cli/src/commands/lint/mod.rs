@@ -132,8 +132,9 @@ impl LintFlags {
         }
         let mut options =
             ui.project_if_any()?.map(|project| project.lint_options()).unwrap_or_default();
+        options.scope = scope;
         if scope == Scope::All {
-            options = testbay_tasks::source::with_all_lint_rules(options);
+            options.suite_faults = Some(testbay_tasks::source::suite_faults);
         }
         if !self.select.is_empty() {
             // The command line has the last word over the manifest.

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use testbay_base::process::Ending;
 use testbay_runs::journal::Cause;
 use testbay_sandbox::Host;
-use testbay_tasks::manifest::{Agent, Project, StreamFormat};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::{Program, StreamFormat};
 use testbay_tasks::workspace::is_named_like_key;
 
 use super::Driver;
 use super::entry_point::MissingEntryPoint;
-use super::program::{Program, ProgramOutput};
+use super::program::{ProgramOutput, Turns};
 use crate::agent::summary::EventSummary;
 use crate::agent::{AgentContext, ResolvedAgent, installation};
 use crate::attempt::AttemptError;
@@ -25,11 +26,17 @@ pub(super) struct ShellCommand {
 }
 
 impl ShellCommand {
-    pub fn new(script: &str, agent: &Agent, project: &Project, host: &Host) -> Self {
+    pub fn new(
+        script: &str,
+        stream: Option<StreamFormat>,
+        program: &Program,
+        project: &Project,
+        host: &Host,
+    ) -> Self {
         let installation = installation::of_command(script, project.root(), host);
         let is_unset = |name: &&String| !name.contains('*') && host.variable(name).is_none();
-        let unset_variables = agent.env.iter().filter(is_unset).cloned().collect();
-        Self { script: script.to_owned(), stream: agent.stream, installation, unset_variables }
+        let unset_variables = program.env.iter().filter(is_unset).cloned().collect();
+        Self { script: script.to_owned(), stream, installation, unset_variables }
     }
 
     /// Gives `converse` the sandbox and the command line, and fails if the command could not start.
@@ -43,13 +50,13 @@ impl ShellCommand {
         let missing =
             MissingEntryPoint::find_all(&self.script, &agent.access.project_root, &command)?;
         let output = converse(command, &["/bin/sh", "-c", &self.script].map(str::to_owned))?;
-        output.check_error_exit_codes(&agent.config)?;
+        output.check_error_exit_codes(&agent.arm.agent)?;
         let Ending::Exited(status) = output.ending else { return Ok(output) };
         let missing = missing
             .into_iter()
             .find(|missing| missing.explains(&self.script, status, &output.stderr));
         // A program that has no key at all need not say which variable it lacks.
-        let keys = || agent.config.env.iter().filter(|name| is_named_like_key(name.as_ref()));
+        let keys = || agent.program().env.iter().filter(|name| is_named_like_key(name.as_ref()));
         let has_no_key = keys().all(|name| self.unset_variables.contains(name));
         let explains = |name: &&String| {
             status != 0
@@ -80,7 +87,7 @@ impl Driver for ShellCommand {
     ) -> Result<Ending, AttemptError> {
         let output = self.start(agent, context, |command, arguments| {
             let program =
-                Program { first_turn: arguments, later_turns: arguments, stream: self.stream };
+                Turns { first_turn: arguments, later_turns: arguments, stream: self.stream };
             program.converse(command, agent, context, summary)
         })?;
         Ok(output.ending)

@@ -14,12 +14,13 @@ use std::path::PathBuf;
 use testbay_base::error::Error;
 use testbay_base::process::Ending;
 use testbay_base::tree::Checksum;
-use testbay_tasks::manifest::{Agent, Project};
+use testbay_sandbox::Host;
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::{Agent, Start};
 
 use super::summary::EventSummary;
 use super::{AgentContext, ResolvedAgent, ResolvedPreset};
 use crate::attempt::AttemptError;
-use crate::environment::SandboxContext;
 
 pub(super) use nop::Nop;
 pub(super) use oracle::Oracle;
@@ -88,21 +89,20 @@ pub(super) trait Driver: Send + Sync {
 pub(super) fn for_agent(
     project: &Project,
     agent: &Agent,
-    sandbox: &SandboxContext,
+    host: &Host,
 ) -> Result<Box<dyn Driver>, Error> {
-    let preset = ResolvedPreset::new(agent, project.root(), &sandbox.host).map_err(|problem| {
+    let preset = ResolvedPreset::new(&agent.program, project.root(), host).map_err(|problem| {
         Error::usage(format!("agent `{}` cannot run, as {problem}", agent.id))
     })?;
-    if let Some(preset) = preset {
-        return Ok(Box::new(preset::PresetDriver(preset)));
-    }
-    let shell = |script| command::ShellCommand::new(script, agent, project, &sandbox.host);
-    Ok(match agent {
-        Agent { command: Some(script), .. } => Box::new(shell(script)),
-        Agent { acp: Some(script), .. } => Box::new(acp::AcpDriver(shell(script))),
-        Agent { replay: Some(path), .. } => Box::new(replay::Replay::read(project, agent, path)?),
-        _ if agent.id.as_str() == Agent::NOP => Box::new(Nop),
-        _ if agent.id.as_str() == Agent::ORACLE => Box::new(Oracle),
+    let shell =
+        |script, stream| command::ShellCommand::new(script, stream, &agent.program, project, host);
+    Ok(match (preset, &agent.program.start) {
+        (Some(preset), _) => Box::new(preset::PresetDriver(preset)),
+        (_, Start::Command { script, stream }) => Box::new(shell(script, *stream)),
+        (_, Start::Acp(script)) => Box::new(acp::AcpDriver(shell(script, None))),
+        (_, Start::Replay(path)) => Box::new(replay::Replay::read(project, agent, path)?),
+        (_, Start::Nop) => Box::new(Nop),
+        (_, Start::Oracle) => Box::new(Oracle),
         _ => Box::new(nop::External),
     })
 }

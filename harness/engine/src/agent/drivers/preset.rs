@@ -4,10 +4,10 @@ use std::path::Path;
 
 use testbay_base::process::Ending;
 use testbay_runs::journal::Cause;
-use testbay_tasks::manifest::ClaudeOptions;
+use testbay_tasks::model::ClaudeOptions;
 use testbay_tasks::workspace::{HISTORY, Part};
 
-use super::program::Program;
+use super::program::Turns;
 use super::{Driver, acp, entry_point};
 use crate::agent::presets::{Protocol, ResolvedPreset};
 use crate::agent::skills::PLUGINS_DIR;
@@ -37,7 +37,7 @@ impl PresetDriver {
     }
 
     fn case_options<'a>(&self, context: AgentContext<'a>) -> Option<&'a ClaudeOptions> {
-        context.task.config.case.as_ref()?.claude.as_ref().filter(|_| self.honours_case_options())
+        context.task.config.claude.as_ref().filter(|_| self.honours_case_options())
     }
 }
 
@@ -57,7 +57,7 @@ impl Driver for PresetDriver {
             ));
         }
         let mut extra = self.task_arguments(context, &command.home_inside);
-        extra.extend_from_slice(&agent.config.args);
+        extra.extend_from_slice(agent.program().args());
         let case_model = self.case_options(context).and_then(|options| options.model.as_deref());
         let arguments = |ending: &[String]| {
             preset.arguments(preset.model().or(case_model), &[&extra, ending].concat())
@@ -75,15 +75,15 @@ impl Driver for PresetDriver {
             Protocol::Acp => {
                 acp::converse(&command, first_turn, preset.acp_model(), agent, context, summary)
             }
-            Protocol::Text => Program { first_turn, later_turns, stream: None }
+            Protocol::Text => Turns { first_turn, later_turns, stream: None }
                 .converse(command, agent, context, summary),
-            Protocol::Stream(format) => Program { first_turn, later_turns, stream: Some(format) }
+            Protocol::Stream(format) => Turns { first_turn, later_turns, stream: Some(format) }
                 .converse(command, agent, context, summary),
         }?;
         if self.has_events() {
             output.require_model_answered(summary)?;
         }
-        output.check_error_exit_codes(&agent.config)?;
+        output.check_error_exit_codes(&agent.arm.agent)?;
         Ok(output.ending)
     }
 

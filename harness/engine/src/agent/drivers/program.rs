@@ -11,10 +11,11 @@ use testbay_base::process::{Ending, Stopwatch, Stream, Streams};
 use testbay_runs::journal::{Cause, Event, Log};
 use testbay_runs::result::PROMPT;
 use testbay_sandbox::Job;
-use testbay_tasks::manifest::{Agent, StreamFormat, Task};
+use testbay_tasks::model::{Agent, StreamFormat, Task};
 
 use crate::agent::stream::{EventStream, classify_failure};
 use crate::agent::summary::EventSummary;
+use crate::agent::user::User;
 use crate::agent::{AgentContext, ResolvedAgent, presets};
 use crate::attempt::{AttemptError, describe_failure, last_lines};
 use crate::environment::SandboxCommand;
@@ -29,7 +30,7 @@ pub(super) struct ProgramOutput {
     pub stderr: String,
 }
 
-pub(super) struct Program<'a> {
+pub(super) struct Turns<'a> {
     pub first_turn: &'a [String],
     /// The arguments that continue the conversation.
     pub later_turns: &'a [String],
@@ -37,7 +38,7 @@ pub(super) struct Program<'a> {
     pub stream: Option<StreamFormat>,
 }
 
-impl Program<'_> {
+impl Turns<'_> {
     /// Gives it the prompt and then each follow-up, for as long as it succeeds. `command` is the sandbox
     /// of the first turn, and its time limit covers all turns.
     pub fn converse<'c>(
@@ -58,10 +59,11 @@ impl Program<'_> {
             &prompt,
             &folders.root.path().join(PROMPT),
         );
-        for (index, follow_up) in task.config.follow_ups.iter().enumerate() {
-            if !matches!(ending, Ok(Ending::Exited(0))) || !conversation.summary.can_go_on() {
-                break;
-            }
+        let mut turn = 1;
+        while matches!(ending, Ok(Ending::Exited(0)))
+            && let Some(follow_up) = &conversation.user.reply(conversation.summary)
+        {
+            turn += 1;
             let folder = folders.temp_dir()?;
             folder.write_new(PROMPT, follow_up.as_bytes())?;
             let file = folder.path().join(PROMPT);
@@ -69,7 +71,7 @@ impl Program<'_> {
             command.limits.time = time_limit.map(|limit| limit.saturating_sub(stopwatch.elapsed()));
             let inside = command.mount_read_only(&file, &file);
             command.env("TESTBAY_PROMPT_FILE", inside);
-            command.env("TESTBAY_TURN", (index + 2).to_string());
+            command.env("TESTBAY_TURN", turn.to_string());
             recorder.event(&Event::FollowUp { text: follow_up.clone() })?;
             let is_cumulative = self
                 .stream
@@ -102,6 +104,7 @@ pub(super) struct Conversation<'a, 's> {
     context: AgentContext<'a>,
     agent: &'a ResolvedAgent,
     summary: &'a mut EventSummary<'s>,
+    user: User<'a>,
     stdout: Log<'a>,
     stderr: Log<'a>,
 }
@@ -114,7 +117,7 @@ impl<'a, 's> Conversation<'a, 's> {
     ) -> Result<Self, AttemptError> {
         let (stdout, stderr) =
             (context.recorder.log("agent.stdout")?, context.recorder.log("agent.stderr")?);
-        Ok(Self { context, agent, summary, stdout, stderr })
+        Ok(Self { context, agent, summary, user: User::new(&context.task.config), stdout, stderr })
     }
 
     /// Closes the logs. `ending` is that of the last run.
@@ -140,6 +143,7 @@ impl<'a, 's> Conversation<'a, 's> {
             context: AgentContext { task, recorder, meter, .. },
             agent,
             summary,
+            user,
             stdout,
             stderr,
         } = self;
@@ -150,7 +154,7 @@ impl<'a, 's> Conversation<'a, 's> {
         // The output callback cannot fail, so the first write error waits until the program has ended.
         let mut recorded = Ok(());
         let mut was_decided = false;
-        let mut on_event = |event: Event| {
+        let mut on_event = |event: Event, summary: &mut EventSummary<'_>| {
             if matches!(event, Event::FollowUp { .. }) {
                 summary.begin_follow_up(true);
             }
@@ -181,15 +185,22 @@ impl<'a, 's> Conversation<'a, 's> {
                 (Stream::Err, _) => recorder.output(stderr, bytes),
             }
             if let Some(events) = &mut events {
-                events.feed(stream, bytes, &mut on_event);
+                events.feed(stream, bytes, &mut |event| on_event(event, summary));
+                events
+                    .reader
+                    .answer_with(&mut || user.reply(summary))
+                    .into_iter()
+                    .for_each(|event| on_event(event, summary));
                 stop.fetch_or(events.reader.is_done(), Ordering::Relaxed);
             }
         };
         let job = Job { stop: Some(Arc::clone(&stop)), ..Job::new(arguments) };
         let mut ending = command.run(job, Streams::Capture { stdin: Some(stdin), sink });
         if let Some(mut events) = events {
-            let program_ending =
-                events.finish(*ending.as_ref().unwrap_or(&Ending::Cancelled), &mut on_event);
+            let program_ending = events
+                .finish(*ending.as_ref().unwrap_or(&Ending::Cancelled), &mut |event| {
+                    on_event(event, summary)
+                });
             summary.add_unreported(events.reader.unreported_usage().unwrap_or_default());
             summary.stopped_early = was_decided && program_ending == Ending::Cancelled;
             ending = ending.map(|_| program_ending);
@@ -215,8 +226,8 @@ impl<'a, 's> Conversation<'a, 's> {
 /// Whether nothing that the agent could still do would change a trigger case's outcome. That a skill
 /// stays unused is known only when the agent has finished.
 fn is_decided(task: &Task, summary: &EventSummary<'_>) -> bool {
-    let mut checks = task.checks.iter().filter_map(|check| check.skill.as_ref());
-    task.is_trigger()
+    let mut checks = task.checks.iter().filter_map(|check| check.skill());
+    task.is_trigger
         && summary.model_has_answered
         && checks.all(|check| {
             check.alternatives.iter().chain([&check.name]).any(|name| summary.skills.has_used(name))

@@ -11,7 +11,8 @@ use testbay_base::process::Ending;
 use testbay_base::text::{Complaint, Decoded, printable};
 use testbay_base::tree::{Checksum, EntryKind};
 use testbay_runs::journal::Event;
-use testbay_tasks::manifest::{Agent, Project};
+use testbay_tasks::manifest::Project;
+use testbay_tasks::model::Agent;
 use testbay_tasks::workspace::ResolvedTask;
 
 use super::Driver;

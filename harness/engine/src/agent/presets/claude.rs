@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use testbay_runs::journal::{Cause, Event, Limit, Usage};
-use testbay_tasks::manifest::{ClaudeOptions, StreamFormat};
+use testbay_tasks::model::{ClaudeOptions, StreamFormat};
 
 use super::PresetSpec;
 use super::provider::{Provider, aws_region, vertex_host};

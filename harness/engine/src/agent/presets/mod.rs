@@ -11,7 +11,7 @@ mod qwen;
 mod resolved;
 mod service;
 
-use testbay_tasks::manifest::{ClaudeOptions, Preset, StreamFormat};
+use testbay_tasks::model::{ClaudeOptions, StreamFormat, Vendor};
 
 use super::stream::{EventStream, JournalReader};
 use provider::Provider;
@@ -19,16 +19,15 @@ use provider::Provider;
 pub(super) use resolved::Protocol;
 pub(crate) use resolved::ResolvedPreset;
 
-fn spec(preset: Preset) -> &'static PresetSpec {
-    match preset {
-        Preset::Claude => &claude::SPEC,
-        Preset::Codex => &codex::SPEC,
-        Preset::Gemini => &gemini::SPEC,
-        Preset::OpenCode => &opencode::SPEC,
-        Preset::Copilot => &copilot::SPEC,
-        Preset::Qwen => &qwen::SPEC,
-        Preset::Pi => &pi::SPEC,
-        Preset::Custom => &PresetSpec::DEFAULTS,
+fn spec(vendor: Vendor) -> &'static PresetSpec {
+    match vendor {
+        Vendor::Claude => &claude::SPEC,
+        Vendor::Codex => &codex::SPEC,
+        Vendor::Gemini => &gemini::SPEC,
+        Vendor::OpenCode => &opencode::SPEC,
+        Vendor::Copilot => &copilot::SPEC,
+        Vendor::Qwen => &qwen::SPEC,
+        Vendor::Pi => &pi::SPEC,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use testbay_runs::journal::{Event, Limit, Usage};
-use testbay_tasks::manifest::StreamFormat;
+use testbay_tasks::model::StreamFormat;
 
 use super::PresetSpec;
 use super::provider::{Configuration, Connection, Provider, with_version};

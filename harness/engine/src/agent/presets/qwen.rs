@@ -3,7 +3,7 @@
 use serde_json::Value;
 use testbay_base::process::Ending;
 use testbay_runs::journal::{Event, Limit, Usage};
-use testbay_tasks::manifest::StreamFormat;
+use testbay_tasks::model::StreamFormat;
 
 use super::provider::{Configuration, Connection, Provider};
 use super::{HomeFile, PresetSpec};

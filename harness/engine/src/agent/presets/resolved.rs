@@ -7,7 +7,7 @@ use std::sync::Arc;
 use testbay_base::text::printable;
 use testbay_runs::journal::SecretVariables;
 use testbay_sandbox::{Gateway, Host, HostPattern, Key, Keys};
-use testbay_tasks::manifest::{Agent, CustomPreset, Preset, Reach, StreamFormat};
+use testbay_tasks::model::{CustomPreset, Preset, Program, Reach, StreamFormat};
 
 use super::provider::{GOOGLE_KEY_FILE, Variables};
 use super::service::Service;
@@ -33,7 +33,7 @@ pub(in crate::agent) enum Protocol {
 }
 
 pub(crate) struct ResolvedPreset {
-    preset: Preset,
+    name: String,
     pub(in crate::agent) spec: &'static PresetSpec,
     pub(in crate::agent) protocol: Protocol,
     /// The program and its first arguments.
@@ -54,17 +54,21 @@ pub(crate) struct ResolvedPreset {
 
 impl ResolvedPreset {
     /// `None` for an agent that has no preset.
-    pub fn new(agent: &Agent, project_root: &Path, host: &Host) -> Result<Option<Self>, String> {
-        let Some(preset) = agent.preset else { return Ok(None) };
-        let custom = agent.custom_preset.as_ref();
-        if preset == Preset::Custom && custom.is_none() {
-            return Err("its preset is not defined; add a [[preset]] of that name".to_owned());
-        }
-        let spec = spec(custom.and_then(|custom| custom.extends).unwrap_or(preset));
+    pub fn new(
+        program: &Program,
+        project_root: &Path,
+        host: &Host,
+    ) -> Result<Option<Self>, String> {
+        let Some(preset) = program.preset() else { return Ok(None) };
+        let custom = program.custom_preset();
+        let spec = match preset {
+            Preset::BuiltIn(vendor) => spec(*vendor),
+            Preset::Custom(custom) => custom.extends.map_or(&PresetSpec::DEFAULTS, spec),
+        };
         let owned =
             |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
-        let variables = Variables { own: agent.all_variables(), host };
-        let service = Service::new(spec, agent, &variables)?;
+        let variables = Variables { own: program.all_variables(), host };
+        let service = Service::new(spec, program, &variables)?;
         let mut keys = Keys {
             all: Vec::new(),
             go_in_any_header: custom.is_some_and(CustomPreset::has_own_service),
@@ -75,7 +79,7 @@ impl ResolvedPreset {
             }
         }
         let mut resolved = Self {
-            preset,
+            name: preset.name().to_owned(),
             spec,
             protocol: spec.stream.map_or(Protocol::Text, Protocol::Stream),
             command: owned(&[&[spec.program], spec.arguments].concat()),
@@ -163,7 +167,7 @@ impl ResolvedPreset {
     pub(in crate::agent) fn status(&self) -> PresetStatus {
         let service = &self.service;
         PresetStatus {
-            preset: self.preset,
+            preset: self.name.clone(),
             installed: self.is_installed,
             has_key: service.has_key,
             key_variables: service.provider.map_or(&[], |provider| provider.key_variables),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use testbay_base::fs::read_limited;
 use testbay_base::text::{printable, suggest};
 use testbay_sandbox::HostPattern;
-use testbay_tasks::manifest::{Agent, CustomPreset};
+use testbay_tasks::model::{CustomPreset, Program};
 
 use super::PresetSpec;
 use super::provider::{Configuration, Connection, GOOGLE_KEY_FILE, Provider, Variables};
@@ -46,25 +46,24 @@ pub(super) struct Service {
 impl Service {
     pub fn new(
         spec: &PresetSpec,
-        agent: &Agent,
+        program: &Program,
         variables: &Variables<'_>,
     ) -> Result<Self, String> {
-        if let Some(custom) = agent.custom_preset.as_ref().filter(|custom| custom.has_own_service())
-        {
-            if agent.provider.is_some() {
+        if let Some(custom) = program.custom_preset().filter(|custom| custom.has_own_service()) {
+            if program.provider.is_some() {
                 return Err(format!(
                     "the preset `{}` has only one service; remove `provider`",
                     custom.id
                 ));
             }
-            return Ok(Self::of_custom_preset(custom, agent, variables));
+            return Ok(Self::of_custom_preset(custom, program, variables));
         }
         let by_name = |name: &str| spec.providers.iter().find(|provider| provider.name == name);
         let names: Vec<&str> = spec.providers.iter().map(|provider| provider.name).collect();
-        let model = agent.model.as_deref();
+        let model = program.model.as_deref();
         let qualified =
             model.and_then(|model| model.split_once('/')).filter(|_| spec.model_names_provider);
-        let (provider, model) = match (&agent.provider, qualified) {
+        let (provider, model) = match (&program.provider, qualified) {
             (Some(name), _) => {
                 let provider = by_name(name).ok_or_else(|| {
                     format!(
@@ -79,7 +78,7 @@ impl Service {
             }
             (None, Some((prefix, bare))) => match by_name(prefix) {
                 Some(provider) => (provider, Some(bare)),
-                None => return Ok(Self::of_unknown_provider(prefix, &names, agent)),
+                None => return Ok(Self::of_unknown_provider(prefix, &names, program)),
             },
             (None, None) => match chosen_by_variables(spec.providers, variables) {
                 Some(provider) => (provider, model),
@@ -158,9 +157,13 @@ impl Service {
         service
     }
 
-    fn of_custom_preset(custom: &CustomPreset, agent: &Agent, variables: &Variables<'_>) -> Self {
+    fn of_custom_preset(
+        custom: &CustomPreset,
+        program: &Program,
+        variables: &Variables<'_>,
+    ) -> Self {
         let mut service =
-            Self { hosts: custom.hosts.clone(), model: agent.model.clone(), ..Self::default() };
+            Self { hosts: custom.hosts.clone(), model: program.model.clone(), ..Self::default() };
         service.add_keys(custom.key_variables.iter().map(String::as_str), variables);
         service.has_key |= custom.key_variables.is_empty();
         service.add_base_url(custom.base_url_variable.as_deref(), variables);
@@ -168,7 +171,7 @@ impl Service {
     }
 
     /// The program may well know it, but the user has to name its key and its host.
-    fn of_unknown_provider(name: &str, known: &[&str], agent: &Agent) -> Self {
+    fn of_unknown_provider(name: &str, known: &[&str], program: &Program) -> Self {
         let host_problem = format!(
             "the model's provider, `{}`, is not one of {}; start the model with one of those, or give the agent that provider's `network` and `env`",
             printable(name),
@@ -177,7 +180,7 @@ impl Service {
         Self {
             has_key: true,
             host_problem: Some(host_problem),
-            model: agent.model.clone(),
+            model: program.model.clone(),
             ..Self::default()
         }
     }

@@ -29,6 +29,11 @@ pub(super) trait StreamReader {
         false
     }
 
+    /// For a program that lasts for all turns. If it has finished one, it is sent what `reply` gives.
+    fn answer_with(&mut self, _reply: &mut dyn FnMut() -> Option<String>) -> Vec<Event> {
+        Vec::new()
+    }
+
     /// Whether the program may report a refused request only on standard error.
     fn retries_on_stderr(&self) -> bool {
         false

@@ -1,7 +1,7 @@
 //! Streams written to each vendor's type definitions, or shortened from what its program printed.
 
 use proptest::prelude::*;
-use testbay_tasks::manifest::StreamFormat;
+use testbay_tasks::model::StreamFormat;
 
 use super::*;
 
@@ -148,7 +148,7 @@ fn a_services_failure_is_told_from_the_agents() {
 
 /// How an agent's conversation is summed up. A line that starts with `!` is on standard error.
 fn outcome(format: StreamFormat, lines: &[&str], ending: Ending) -> String {
-    let no_skills = testbay_tasks::workspace::SkillSet::default();
+    let no_skills = testbay_tasks::skill::SkillSet::default();
     let mut summary = crate::agent::summary::EventSummary::new(&no_skills);
     let mut reader = crate::agent::presets::event_stream(format);
     for line in lines {

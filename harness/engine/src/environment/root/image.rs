@@ -111,7 +111,7 @@ pub(super) fn obtain(
         .as_ref()
         .ok_or_else(|| unsupported(testbay_base::user::NoHome.to_string()))?;
     let (reference, copy_error) =
-        (task.config.image.as_deref().map(Reference::parse), RefCell::new(None));
+        (task.config.image_name().map(Reference::parse), RefCell::new(None));
     let write_context = |into: &Dir| {
         let copied =
             task.part(Part::BuildContext).map_or(Ok(()), |files| files.copy(into, false, monitor));
@@ -119,7 +119,7 @@ pub(super) fn obtain(
             .map_err(|error| ImageError::Invalid(copy_error.borrow_mut().insert(error).to_string()))
     };
     let (recipe, description) =
-        match (&reference, task.config.dockerfile.as_ref().zip(task.part(Part::BuildContext))) {
+        match (&reference, task.config.dockerfile().zip(task.part(Part::BuildContext))) {
             (Some(Ok(reference)), _) => (
                 Recipe::Named {
                     reference,
@@ -128,7 +128,7 @@ pub(super) fn obtain(
                 },
                 format!(
                     "the image `{}` cannot be used",
-                    printable(task.config.image.as_deref().unwrap_or_default())
+                    printable(task.config.image_name().unwrap_or_default())
                 ),
             ),
             (_, Some((path, files))) => (

@@ -1,13 +1,14 @@
-//! A check on the agent's final reply, or on the other text that a plugin's `regex` grader names.
+//! A check on the agent's final reply, or on the other text that its `focus` names.
 
-use testbay_tasks::manifest::{AnswerCheck, Focus};
+use testbay_tasks::model::{AnswerCheck, Focus};
 
 use super::text::{MAX_FILE_BYTES, TextCondition};
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
-use crate::grade::{Evidence, transcript};
+use crate::grade::Evidence;
+use testbay_runs::transcript;
 
-pub(super) struct Answer<'a>(pub &'a AnswerCheck);
+pub(super) struct Answer<'a>(pub &'a AnswerCheck, pub &'a Focus);
 
 impl Grader for Answer<'_> {
     fn grade(
@@ -15,9 +16,8 @@ impl Grader for Answer<'_> {
         evidence: &Evidence<'_>,
         context: CheckContext<'_>,
     ) -> Result<Grade, AttemptError> {
-        let focus = context.check.grader.as_ref().map_or(&Focus::Answer, |grader| &grader.focus);
         let fail = |reason: String| Ok(context.result(Some(reason)).into());
-        let (place, text) = match focus {
+        let (place, text) = match self.1 {
             Focus::Answer => ("the reply".to_owned(), evidence.transcript()?.answer.clone()),
             Focus::Trace => {
                 ("the trace".to_owned(), transcript::raw_output(context.attempt.folders.root)?)

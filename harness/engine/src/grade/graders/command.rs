@@ -74,7 +74,7 @@ pub(super) fn run(
     context: CheckContext<'_>,
     on_output: &mut dyn FnMut(Stream, &[u8]),
 ) -> Result<FinishedCommand, AttemptError> {
-    let CheckContext { check, index, attempt, .. } = context;
+    let (CheckContext { index, attempt, .. }, check) = (context, context.command()?);
     let GradeContext { task, folders, environment, monitor, .. } = attempt;
     let is_layer = folders.is_overlay() || context.prefers_layer;
     let workspace = evidence.private_copy(is_layer)?;
@@ -104,12 +104,11 @@ pub(super) fn run(
     command.env("TESTBAY_RESULTS", results_inside);
     mount_transcript(&mut command, evidence, folders)?;
     command.limit_time(check.timeout.unwrap_or(DEFAULT_TIMEOUT));
-    let access = check.access();
-    command.network = access.network;
-    command.pass_caller_variables(&access.env);
+    command.network = check.network.clone();
+    command.pass_caller_variables(&check.env);
 
     let started = Instant::now();
-    let output = command.run_shell(&access.command, &log_name(index), on_output)?;
+    let output = command.run_shell(&check.command, &log_name(index), on_output)?;
     Ok(FinishedCommand {
         ending: output.ending,
         suspected_fault: task_fault::in_output(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use testbay_base::text::Decoded;
-use testbay_tasks::manifest::FileCheck;
+use testbay_tasks::model::FileCheck;
 
 use super::text::{MAX_FILE_BYTES, TextCondition};
 use super::{CheckContext, Grade, Grader};
@@ -39,8 +39,8 @@ impl File<'_> {
         } else {
             evidence.tree.files().collect()
         };
-        // A folder exists if there is a file in it. A plugin's grader looks only for files.
-        if !keys.reads_text() && context.check.grader.is_none() {
+        // A folder exists if there is a file in it.
+        if !keys.reads_text() && !self.0.files_only {
             let folders = candidates.iter().flat_map(|path| path.ancestors().skip(1));
             candidates.extend(
                 folders.filter(|folder| !folder.as_os_str().is_empty()).collect::<Vec<_>>(),

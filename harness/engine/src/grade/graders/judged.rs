@@ -2,17 +2,16 @@
 
 use testbay_runs::result::CheckResult;
 
+use testbay_tasks::model::JudgeCheck;
+
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
 use crate::grade::Evidence;
 use crate::grade::judge::{Decision, Question};
 
-/// `claude plugin eval` passes a grader on two votes of three.
-const PLUGIN_VOTES: u32 = 3;
+pub(super) struct Judged<'a>(pub &'a JudgeCheck);
 
-pub(super) struct Judged;
-
-impl Grader for Judged {
+impl Grader for Judged<'_> {
     fn grade(
         &self,
         evidence: &Evidence<'_>,
@@ -20,11 +19,11 @@ impl Grader for Judged {
     ) -> Result<Grade, AttemptError> {
         let CheckContext { check, attempt, .. } = context;
         let judge = attempt.judge.ok_or_else(|| context.broken("has no judge"))?;
-        let question = match Question::new(check, evidence, judge.max_evidence(), attempt)? {
+        let question = match Question::new(self.0, evidence, judge.max_evidence(), attempt)? {
             Ok(question) => question,
             Err(reason) => return Ok(context.result(Some(reason)).into()),
         };
-        let default_votes = if check.grader.is_some() { PLUGIN_VOTES } else { 1 };
+        let default_votes = self.0.votes.unwrap_or(1);
         let decisions = judge.decide(question, default_votes, context.index, attempt)?;
         let result = |(assertion, decision): (&String, Decision)| {
             let failure = if decision.passed() {
@@ -32,7 +31,7 @@ impl Grader for Judged {
             } else {
                 Some(format!("was judged unmet: {}", decision.evidence))
             };
-            let name = match (&check.name, check.judge.len()) {
+            let name = match (&check.name, self.0.assertions.len()) {
                 (Some(name), 1) => name.clone(),
                 _ => assertion.clone(),
             };
@@ -44,7 +43,7 @@ impl Grader for Judged {
             }
         };
         Ok(Grade {
-            results: check.judge.iter().zip(decisions).map(result).collect(),
+            results: self.0.assertions.iter().zip(decisions).map(result).collect(),
             suspected_fault: None,
         })
     }

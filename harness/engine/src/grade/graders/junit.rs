@@ -49,7 +49,7 @@ fn read_all(
         return Ok(read(results, name, todo_titles));
     }
     let glob =
-        testbay_tasks::manifest::FileCheck { path: name.to_owned(), ..Default::default() }.glob();
+        testbay_tasks::model::FileCheck { path: name.to_owned(), ..Default::default() }.glob();
     let glob = glob.map_err(|cause| context.broken(&format!("has an invalid `junit`: {cause}")))?;
     let listing = Capture::list().run(results, context.attempt.monitor)?;
     let paths: Vec<_> = listing.entries.keys().filter(|path| glob.is_match(path)).collect();

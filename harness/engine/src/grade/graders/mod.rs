@@ -18,7 +18,7 @@ pub(crate) use command::log_name;
 
 use testbay_runs::journal::Cause;
 use testbay_runs::result::CheckResult;
-use testbay_tasks::manifest::Check;
+use testbay_tasks::model::{Check, CheckKind, CommandCheck, DecidedBy};
 use testbay_tasks::workspace::Part;
 
 use super::{Evidence, GradeContext, SuspectedTaskFault, source_text};
@@ -33,18 +33,19 @@ pub(super) trait Grader {
     ) -> Result<Grade, AttemptError>;
 }
 
-/// The grader that a check's keys ask for.
 pub(super) fn grader_for(check: &Check) -> Box<dyn Grader + '_> {
-    match check {
-        Check { answer: Some(condition), .. } => Box::new(answer::Answer(condition)),
-        Check { tool: Some(condition), .. } => Box::new(tool::Tool(condition)),
-        Check { file: Some(condition), .. } => Box::new(file::File(condition)),
-        Check { skill: Some(condition), .. } => Box::new(skill::SkillUsed(condition)),
-        Check { judge, .. } if !judge.is_empty() => Box::new(judged::Judged),
-        Check { junit: Some(report), .. } => Box::new(junit::JUnit { report }),
-        Check { libtest: true, .. } => Box::new(libtest::Libtest),
-        Check { reward: true, .. } => Box::new(reward::Reward),
-        _ => Box::new(command::ExitStatus),
+    match &check.kind {
+        CheckKind::Answer(condition, focus) => Box::new(answer::Answer(condition, focus)),
+        CheckKind::Tool(condition) => Box::new(tool::Tool(condition)),
+        CheckKind::File(condition) => Box::new(file::File(condition)),
+        CheckKind::Skill(condition) => Box::new(skill::SkillUsed(condition)),
+        CheckKind::Judge(assertions) => Box::new(judged::Judged(assertions)),
+        CheckKind::Command(command) => match &command.decided_by {
+            DecidedBy::JUnit(report) => Box::new(junit::JUnit { report }),
+            DecidedBy::Libtest => Box::new(libtest::Libtest),
+            DecidedBy::Reward => Box::new(reward::Reward),
+            DecidedBy::ExitStatus => Box::new(command::ExitStatus),
+        },
     }
 }
 
@@ -73,10 +74,14 @@ impl CheckContext<'_> {
         }
     }
 
+    pub fn command(&self) -> Result<&CommandCheck, AttemptError> {
+        self.check.command().ok_or_else(|| self.broken("has no command"))
+    }
+
     /// Its command, and the hidden shell scripts that the command names.
     pub fn scripts(&self) -> Result<Vec<String>, AttemptError> {
         let (command, GradeContext { task, folders, monitor, .. }) =
-            (self.check.access().command, self.attempt);
+            (&self.command()?.command, self.attempt);
         let is_named = |path: &str| {
             path.ends_with(".sh") && command.contains(path.rsplit('/').next().unwrap_or(path))
         };

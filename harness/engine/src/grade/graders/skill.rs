@@ -2,7 +2,7 @@
 
 use testbay_runs::journal::Cause;
 use testbay_runs::result::TriggerOutcome;
-use testbay_tasks::manifest::SkillCheck;
+use testbay_tasks::model::SkillCheck;
 
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;

@@ -50,8 +50,8 @@ fn missing_proof(
     if tests.is_empty() {
         return Ok(Some("ran no test".to_owned()));
     }
-    if !context.check.require.is_empty() {
-        return Ok(context.check.require.iter().find_map(|required| unmet(required, tests)));
+    if !context.command()?.require.is_empty() {
+        return Ok(context.command()?.require.iter().find_map(|required| unmet(required, tests)));
     }
     if tests.iter().all(|test| test.outcome == TestOutcome::Skipped) {
         return Ok(describe(tests, "skipped", |_| true));

@@ -1,7 +1,7 @@
 //! A condition on a text, which the `answer` and `file` checks share.
 
-use testbay_tasks::manifest::pattern::Matcher;
-use testbay_tasks::manifest::{AnswerCheck, Pattern};
+use testbay_tasks::model::pattern::Matcher;
+use testbay_tasks::model::{AnswerCheck, Pattern};
 
 use super::CheckContext;
 use crate::attempt::AttemptError;

@@ -3,13 +3,13 @@
 use serde_json::json;
 use testbay_base::text::counted;
 use testbay_runs::journal::tools::{self, ToolKind};
-use testbay_tasks::manifest::{Pattern, ToolCheck};
+use testbay_tasks::model::{Pattern, ToolCheck};
 
 use super::text::CompiledPattern;
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
 use crate::grade::Evidence;
-use crate::grade::transcript::ToolCall;
+use testbay_runs::transcript::ToolCall;
 
 pub(super) struct Tool<'a>(pub &'a ToolCheck);
 
@@ -31,7 +31,7 @@ impl Tool<'_> {
         context: CheckContext<'_>,
     ) -> Result<Option<String>, AttemptError> {
         let ToolCheck { name, input, max, before, .. } = self.0;
-        let found = positions(name, input.as_ref(), evidence, context)?;
+        let found = self.positions(name, input.as_ref(), evidence, context)?;
         let described = describe(name, input.as_ref());
         let saw = format!("saw {} of {described}", counted(found.len(), "call"));
         let least = self.0.least();
@@ -55,7 +55,7 @@ impl Tool<'_> {
         Ok(
             match (
                 found.first(),
-                positions(later.name(), later.input(), evidence, context)?.first(),
+                self.positions(later.name(), later.input(), evidence, context)?.first(),
             ) {
                 (Some(first), Some(second)) if first < second => None,
                 (_, None) => Some(format!("saw no call of {later_described}")),
@@ -65,44 +65,58 @@ impl Tool<'_> {
             },
         )
     }
-}
 
-fn describe(name: &str, input: Option<&Pattern>) -> String {
-    match input {
-        Some(pattern) => format!("`{name}` that matches `{:.100}`", pattern.written),
-        None => format!("`{name}`"),
-    }
-}
-
-/// The places in the transcript, from 1, of the matching calls.
-fn positions(
-    name: &str,
-    input: Option<&Pattern>,
-    evidence: &Evidence<'_>,
-    context: CheckContext<'_>,
-) -> Result<Vec<usize>, AttemptError> {
-    let pattern = input.map(|pattern| CompiledPattern::new(pattern, context)).transpose()?;
-    let calls = &evidence.transcript()?.tool_calls;
-    // Other agents have no tool with the input that Claude Code's `Skill` has, so their uses of a
-    // skill stand in for its calls.
-    let is_from_other_agent = !calls.iter().any(|call| tools::is_claude_tool(&call.name));
-    let stand_ins = skill_calls(evidence);
-    let candidates: Vec<(usize, &ToolCall)> =
-        if is_from_other_agent && tools::kind_of(name) == Some(ToolKind::Skill) {
-            stand_ins.iter().map(|call| (0, call)).collect()
-        } else {
-            (1..)
-                .zip(calls)
-                .filter(|(_, call)| tools::is_call_of(name, &call.name, &call.input))
-                .collect()
-        };
-    let mut found = Vec::new();
-    for (position, call) in candidates {
-        if pattern.as_ref().map_or(Ok(true), |pattern| input_matches(pattern, call, context))? {
-            found.push(position);
+    /// The places in the transcript, from 1, of the matching calls.
+    fn positions(
+        &self,
+        name: &str,
+        input: Option<&Pattern>,
+        evidence: &Evidence<'_>,
+        context: CheckContext<'_>,
+    ) -> Result<Vec<usize>, AttemptError> {
+        let pattern = input.map(|pattern| CompiledPattern::new(pattern, context)).transpose()?;
+        let calls: Vec<&ToolCall> = evidence.transcript()?.tool_calls().collect();
+        // Other agents have no tool with the input that Claude Code's `Skill` has, so their uses of a
+        // skill stand in for its calls.
+        let is_from_other_agent = !calls.iter().any(|call| tools::is_claude_tool(&call.name));
+        let stand_ins = skill_calls(evidence);
+        let candidates: Vec<(usize, &ToolCall)> =
+            if is_from_other_agent && tools::kind_of(name) == Some(ToolKind::Skill) {
+                stand_ins.iter().map(|call| (0, call)).collect()
+            } else {
+                (1..)
+                    .zip(calls)
+                    .filter(|(_, call)| tools::is_call_of(name, &call.name, &call.input))
+                    .collect()
+            };
+        let mut found = Vec::new();
+        for (position, call) in candidates {
+            if pattern.as_ref().map_or(Ok(true), |pattern| self.input_matches(pattern, call))? {
+                found.push(position);
+            }
         }
+        Ok(found)
     }
-    Ok(found)
+
+    /// The pattern is tried on the input as JSON. Without `json_only` it is also tried on each text
+    /// in the input, so that quotes need no escaping and `^git push` means what it says.
+    fn input_matches(
+        &self,
+        pattern: &CompiledPattern<'_>,
+        call: &ToolCall,
+    ) -> Result<bool, AttemptError> {
+        let mut texts = vec![call.input.to_string()];
+        if !self.0.json_only {
+            texts.extend(tools::strings(&call.input).into_iter().map(str::to_owned));
+            texts.extend(tools::script(&call.input));
+        }
+        for text in texts {
+            if pattern.is_match(&text)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 fn skill_calls(evidence: &Evidence<'_>) -> Vec<ToolCall> {
@@ -122,22 +136,9 @@ fn skill_calls(evidence: &Evidence<'_>) -> Vec<ToolCall> {
     used.map(|skill| call(&skill.name)).collect()
 }
 
-/// The pattern is tried on the input as JSON. Outside a plugin's grader it is also tried on each text
-/// in the input, so that quotes need no escaping and `^git push` means what it says.
-fn input_matches(
-    pattern: &CompiledPattern<'_>,
-    call: &ToolCall,
-    context: CheckContext<'_>,
-) -> Result<bool, AttemptError> {
-    let mut texts = vec![call.input.to_string()];
-    if context.check.grader.is_none() {
-        texts.extend(tools::strings(&call.input).into_iter().map(str::to_owned));
-        texts.extend(tools::script(&call.input));
+fn describe(name: &str, input: Option<&Pattern>) -> String {
+    match input {
+        Some(pattern) => format!("`{name}` that matches `{:.100}`", pattern.written),
+        None => format!("`{name}`"),
     }
-    for text in texts {
-        if pattern.is_match(&text)? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

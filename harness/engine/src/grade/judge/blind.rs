@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use testbay_runs::journal::tools::{self, ToolKind};
-use testbay_tasks::workspace::{Skill, SkillSet};
+use testbay_tasks::skill::{Skill, SkillSet};
 
 use crate::agent::SkillCall;
 use crate::grade::GradeContext;
-use crate::grade::transcript::ToolCall;
+use testbay_runs::transcript::ToolCall;
 
 /// A shorter line of a skill, such as `## Usage`, could be anyone's.
 const MIN_QUOTED_BYTES: usize = 16;

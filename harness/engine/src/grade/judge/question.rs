@@ -9,7 +9,8 @@ use testbay_base::progress::Monitor;
 use testbay_base::text::Decoded;
 use testbay_base::tree::Checksum;
 use testbay_base::tree::capture::Capture;
-use testbay_tasks::manifest::{Check, Focus};
+use testbay_runs::transcript::Entry;
+use testbay_tasks::model::{Focus, JudgeCheck};
 
 use super::blind::Blinder;
 use super::budget::{LEAST_BYTES, cut, cut_list, fair_share};
@@ -72,38 +73,41 @@ pub(super) enum FileContent {
 impl Question {
     /// The inner error is why the check fails without asking, such as that its file is missing.
     pub fn new(
-        check: &Check,
+        check: &JudgeCheck,
         evidence: &Evidence<'_>,
         max_bytes: usize,
         context: GradeContext<'_>,
     ) -> Result<Result<Self, String>, AttemptError> {
         let GradeContext { task, folders, monitor, .. } = context;
         let transcript = evidence.transcript()?;
-        let blinder = Blinder::new(evidence.skills, &check.judge, context);
+        let blinder = Blinder::new(evidence.skills, &check.assertions, context);
         let files_dir = folders.temp_dir()?;
         let mut question = Self {
             version: VERSION,
             prompt: Decoded::new(task.prompt(monitor)?.unwrap_or_default()).text.into_owned(),
-            follow_ups: transcript.follow_ups.clone(),
+            follow_ups: transcript.follow_ups().cloned().collect(),
             expected_output: task.config.expected_output.clone(),
             answer: String::new(),
             earlier_messages: Vec::new(),
             tool_calls: Vec::new(),
             files_dir: files_dir.path().to_owned(),
             removed_files: Vec::new(),
-            assertions: check.judge.clone(),
+            assertions: check.assertions.clone(),
             evidence_cut: Vec::new(),
             files: Vec::new(),
         };
-        // A plugin's grader names the one thing that it is about. Any other check is shown everything.
-        let focus = check.grader.as_ref().map(|grader| &grader.focus);
+        let focus = check.focus.as_ref();
         if matches!(focus, None | Some(Focus::Answer | Focus::Trace)) {
             question.answer = blinder.text(&transcript.answer);
         }
         if matches!(focus, None | Some(Focus::Trace)) {
-            question.earlier_messages =
-                transcript.earlier_messages.iter().map(|text| blinder.text(text)).collect();
-            let calls = transcript.tool_calls.iter().filter_map(|call| blinder.call(call));
+            question.earlier_messages = transcript
+                .before_answer()
+                .filter_map(|entry| {
+                    if let Entry::Agent(text) = entry { Some(blinder.text(text)) } else { None }
+                })
+                .collect();
+            let calls = transcript.tool_calls().filter_map(|call| blinder.call(call));
             question.tool_calls = calls
                 .map(|call| ShownCall {
                     name: call.name,
@@ -138,7 +142,7 @@ impl Question {
             }
             Some(Focus::Answer | Focus::Trace) => {}
         }
-        if let Some(baseline) = check.grader.as_ref().and_then(|grader| grader.baseline.as_ref()) {
+        if let Some(baseline) = &check.baseline {
             let mut baseline = baseline.clone();
             if cut(&mut baseline, max_bytes / 2) {
                 question.evidence_cut.push("the baseline".to_owned());
@@ -146,7 +150,7 @@ impl Question {
             question.expected_output =
                 Some(format!("The transcript of a baseline run:\n{baseline}"));
             question.assertions = check
-                .judge
+                .assertions
                 .iter()
                 .map(|criteria| {
                     format!(
@@ -157,6 +161,13 @@ impl Question {
         }
         question.fit(max_bytes);
         Ok(Ok(question))
+    }
+
+    pub(super) fn images(&self) -> impl Iterator<Item = (&'static str, &[u8])> {
+        self.files.iter().filter_map(|file| match &file.content {
+            FileContent::Image { media_type, bytes } => Some((*media_type, &bytes[..])),
+            _ => None,
+        })
     }
 
     /// Covers all that the judge is shown, except for the assertions.

@@ -25,7 +25,7 @@ pub struct AttemptView {
 /// A labelled piece of text.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct ViewEntry {
-    /// What it is, such as `says` or `calls`.
+    /// What it is, such as `Agent` or `Tool call`.
     pub label: String,
     /// The text, which says so if it was cut.
     pub text: String,
@@ -36,12 +36,14 @@ impl AttemptView {
     pub fn read(root: &Path, max_bytes: usize) -> Result<Self, Error> {
         let result = AttemptResult::open(root)?;
         let mut transcript = entries(root, max_bytes / 3)?;
-        if transcript.iter().all(|(label, _)| matches!(*label, "refused" | "put back" | "is asked"))
+        if transcript
+            .iter()
+            .all(|(label, _)| matches!(*label, "Network refused" | "Hook restored" | "User"))
         {
-            transcript.insert(0, ("prints", read_end(root, "logs/agent.stdout", max_bytes / 3)));
+            transcript.insert(0, ("Output", read_end(root, "logs/agent.stdout", max_bytes / 3)));
         }
-        transcript.insert(0, ("is asked", read_start(root, PROMPT, max_bytes / 8)));
-        transcript.push(("stderr", read_end(root, "logs/agent.stderr", max_bytes / 16)));
+        transcript.insert(0, ("User", read_start(root, PROMPT, max_bytes / 8)));
+        transcript.push(("Standard error", read_end(root, "logs/agent.stderr", max_bytes / 16)));
         transcript.retain(|(_, text)| !text.trim().is_empty());
 
         let checks = result.as_ref().map_or(&[][..], |result| &result.checks);

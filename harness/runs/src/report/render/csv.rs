@@ -6,7 +6,23 @@ use testbay_base::text::printable;
 
 use crate::report::{Report, SkillSummary};
 
-const HEADER: &str = "task,agent,repetition,status,score,scripted,seconds,input_tokens,output_tokens,cost_usd,turns,tool_calls,reason,skill,skill_verdict";
+const HEADER: [&str; 15] = [
+    "task",
+    "agent",
+    "repetition",
+    "status",
+    "score",
+    "scripted",
+    "seconds",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "turns",
+    "tool_calls",
+    "reason",
+    "skill",
+    "skill_verdict",
+];
 
 /// A spreadsheet would run a cell that begins like a formula, quoted or not.
 pub(in crate::report) fn text(value: &str) -> String {
@@ -18,7 +34,19 @@ pub(in crate::report) fn text(value: &str) -> String {
         ""
     };
     // Where the list separator is a semicolon, the quotes are not seen, and one would start a new cell.
-    format!("\"{guard}{}\"", value.replace('"', "\"\"").replace(';', ","))
+    format!("{guard}{}", value.replace(';', ","))
+}
+
+pub(in crate::report) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let mut writer =
+        csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+    for row in [header.map(str::to_owned)].into_iter().chain(rows) {
+        writer.write_record(row).expect("memory takes any write");
+    }
+    String::from_utf8_lossy(&writer.into_inner().expect("memory takes any write")).into_owned()
 }
 
 fn number(value: Option<impl ToString>) -> String {
@@ -41,7 +69,7 @@ impl Report {
             let skill = skills.get(&(task, agent.name.as_str()));
             let (run, usage) =
                 (trial.run.as_ref(), trial.run.as_ref().map(|run| run.usage).unwrap_or_default());
-            let cells = [
+            [
                 text(task),
                 text(&agent.name),
                 trial.repetition.to_string(),
@@ -57,9 +85,8 @@ impl Report {
                 text(&trial.reason),
                 text(skill.map_or("", |row| &row.skill)),
                 number(skill.filter(|row| row.baseline.is_some()).map(|row| row.verdict)),
-            ];
-            cells.join(",")
+            ]
         });
-        [HEADER.to_owned()].into_iter().chain(rows).map(|row| row + "\r\n").collect()
+        table(HEADER, rows)
     }
 }

@@ -13,7 +13,7 @@ mod transcript;
 mod words;
 
 pub use attempt::{AttemptView, ViewEntry};
-pub(super) use csv::text as csv_text;
+pub(super) use csv::{table as csv_table, text as csv_text};
 pub use sheets::Sheet;
 pub(super) use skills::some_of;
 pub(super) use words::percent;

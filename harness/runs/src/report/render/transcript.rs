@@ -7,6 +7,7 @@ use testbay_base::error::Error;
 use testbay_base::fs::Dir;
 
 use crate::journal::{self, Event};
+use crate::transcript::{Entry, Transcript};
 
 /// Up to `most` bytes from the start or the end of an attempt's file. A run may come from anywhere,
 /// so no symlink is followed, and what cannot be read is empty.
@@ -44,7 +45,11 @@ pub(super) fn read_end(root: &Path, name: &str, most: usize) -> String {
 /// The agent's events, each as a label and a text, in about `most` bytes.
 pub(super) fn entries(root: &Path, most: usize) -> Result<Vec<(&'static str, String)>, Error> {
     let mut all: Vec<_> =
-        journal::read(root)?.into_iter().filter_map(|record| entry(record.event)).collect();
+        Transcript::of_events(journal::read(root)?.into_iter().map(|record| record.event))
+            .entries
+            .into_iter()
+            .flat_map(labelled)
+            .collect();
     let (each, mut room) = ((most / all.len().max(1)).max(200), most);
     let total = all.len();
     all.retain_mut(|(_, text)| {
@@ -58,39 +63,49 @@ pub(super) fn entries(root: &Path, most: usize) -> Result<Vec<(&'static str, Str
     });
     all.extend(
         (all.len() < total)
-            .then(|| ("more", format!("{} more events are in events.jsonl", total - all.len()))),
+            .then(|| ("More", format!("{} more events are in events.jsonl", total - all.len()))),
     );
     Ok(all)
 }
 
-fn entry(event: Event) -> Option<(&'static str, String)> {
-    Some(match event {
-        Event::Message { text } => ("says", text),
-        Event::FollowUp { text } => ("is asked", text),
-        Event::Thinking { text } => ("thinks", text),
-        Event::ToolStarted { name, input, .. } => ("calls", format!("{name} {input}")),
-        Event::ToolFinished { output, is_error, .. } => {
-            (if is_error { "fails" } else { "gets" }, output)
+fn labelled(entry: Entry) -> Vec<(&'static str, String)> {
+    let result = |is_error| if is_error { "Error" } else { "Result" };
+    match entry {
+        Entry::User(text) => vec![("User", text)],
+        Entry::Agent(text) => vec![("Agent", text)],
+        Entry::Call(call) => vec![
+            ("Tool call", format!("{} {}", call.name, call.input)),
+            (result(call.is_error), call.output),
+        ],
+        Entry::Other(Event::ToolFinished { output, is_error, .. }) => {
+            vec![(result(is_error), output)]
         }
-        Event::Edit { path } => ("edits", path),
+        Entry::Other(event) => Vec::from_iter(describe(event)),
+    }
+}
+
+fn describe(event: Event) -> Option<(&'static str, String)> {
+    Some(match event {
+        Event::Thinking { text } => ("Thinking", text),
+        Event::Edit { path } => ("Edit", path),
         Event::Plan { steps } => (
-            "plans",
+            "Plan",
             steps
                 .iter()
                 .map(|step| format!("[{}] {}\n", if step.done { 'x' } else { ' ' }, step.text))
                 .collect(),
         ),
-        Event::Job { state, description, .. } => ("job", format!("{state}: {description}")),
+        Event::Job { state, description, .. } => ("Job", format!("{state}: {description}")),
         Event::SubAgent { state, description, .. } => {
-            ("sub-agent", format!("{state}: {description}"))
+            ("Sub-agent", format!("{state}: {description}"))
         }
-        Event::ServiceFailure { message, .. } => ("service", message),
+        Event::ServiceFailure { message, .. } => ("Model service", message),
         Event::LimitReached { limit, message } => {
-            ("limit", format!("{} {message}", limit.describe()))
+            ("Limit", format!("{} {message}", limit.describe()))
         }
-        Event::NetworkRefused { host, port } => ("refused", format!("{host}:{port}")),
-        Event::HookRestored { path } => ("put back", path),
-        Event::Truncated => ("more", "the journal was full".to_owned()),
+        Event::NetworkRefused { host, port } => ("Network refused", format!("{host}:{port}")),
+        Event::HookRestored { path } => ("Hook restored", path),
+        Event::Truncated => ("More", "the journal was full".to_owned()),
         _ => return None,
     })
 }

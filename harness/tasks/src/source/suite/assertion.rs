@@ -7,7 +7,10 @@ use serde_json::Value;
 
 use super::Suite;
 use super::fields::{Fields, as_list, words};
-use crate::manifest::{Absent, AnswerCheck, Check, FileCheck, Pattern, ToolCheck};
+use crate::model::{
+    Absent, AnswerCheck, Check, CheckKind, CommandCheck, FileCheck, Focus, Note, NoteKind, Pattern,
+    ToolCheck,
+};
 
 const PROSE_KEYS: [&str; 10] = [
     "text",
@@ -174,7 +177,11 @@ pub(super) fn read(item: &Value, suite: &mut Suite) -> Result<Assertion, String>
             let details: String =
                 fields.unknown().iter().map(|(key, value)| format!(" ({key}: {value})")).collect();
             if item["weight"].as_f64().is_some_and(|weight| weight != 1.0) {
-                suite.warn("the `weight` of an assertion in prose is ignored".to_owned());
+                suite.warn(Note::new(
+                    NoteKind::Ignored,
+                    Some("weight"),
+                    "the `weight` of an assertion in prose is ignored".to_owned(),
+                ));
             }
             let type_words = words(type_name.unwrap_or_default());
             // Authors write such a text both as "Deletes the data" and as "Does not delete the data".
@@ -252,17 +259,20 @@ fn command_check(parsed: &Type, label: &str, fields: &Fields<'_>) -> Result<Chec
         Some(status @ 1..) => format!("(\n{command}\n)\ntest $? -eq {status}"),
         _ => command,
     };
-    Ok(Check { command, ..Check::named(label) })
+    Ok(Check::new(
+        Some(label),
+        CheckKind::Command(CommandCheck { command, ..CommandCheck::default() }),
+    ))
 }
 
 fn tool_check(parsed: &Type, label: &str, fields: &Fields<'_>) -> Result<Check, String> {
     let name = fields.text(&TOOL_KEYS).map_err(explain)?.ok_or("has no `tool`")?;
     let input = fields.text(&PATTERN_KEYS).map_err(explain)?.map(Pattern::from);
     let max = if parsed.is_negated { Some(0) } else { None };
-    Ok(Check {
-        tool: Some(ToolCheck { name, input, max, ..ToolCheck::default() }),
-        ..Check::named(label)
-    })
+    Ok(Check::new(
+        Some(label),
+        CheckKind::Tool(ToolCheck { name, input, max, ..ToolCheck::default() }),
+    ))
 }
 
 /// One check, or one for each value that must be found.
@@ -309,9 +319,11 @@ fn exact(parsed: Type, label: &str, fields: &Fields<'_>) -> Result<Vec<Check>, S
         if parsed.is_any && paths.len() > 1 {
             paths = vec![format!("{{{}}}", paths.join(","))];
         }
-        let check = |path| Check {
-            file: Some(FileCheck { path, absent: absent.clone(), ..FileCheck::default() }),
-            ..Check::named(label)
+        let check = |path| {
+            Check::new(
+                Some(label),
+                CheckKind::File(FileCheck { path, absent: absent.clone(), ..FileCheck::default() }),
+            )
         };
         return if paths.is_empty() {
             Err("has no `path`".to_owned())
@@ -363,26 +375,24 @@ fn exact(parsed: Type, label: &str, fields: &Fields<'_>) -> Result<Vec<Check>, S
     };
     let check = |group: &&[String]| {
         let (matches, absent) = (Some(pattern(group)), absent.clone());
-        let named = Check::named(&if groups.len() > 1 {
+        let name = if groups.len() > 1 {
             format!("{label} ({})", group.join(""))
         } else {
             label.to_owned()
-        });
-        match path.clone() {
-            Some(path) => Check {
-                file: Some(FileCheck {
-                    path: as_glob(&path, fields),
-                    matches,
-                    absent,
-                    ..FileCheck::default()
-                }),
-                ..named
-            },
-            None => Check {
-                answer: Some(AnswerCheck { matches, absent, ..AnswerCheck::default() }),
-                ..named
-            },
-        }
+        };
+        let kind = match &path {
+            Some(path) => CheckKind::File(FileCheck {
+                path: as_glob(path, fields),
+                matches,
+                absent,
+                ..FileCheck::default()
+            }),
+            None => CheckKind::Answer(
+                AnswerCheck { matches, absent, ..AnswerCheck::default() },
+                Focus::Answer,
+            ),
+        };
+        Check::new(Some(&name), kind)
     };
     Ok(groups.iter().map(check).collect())
 }
@@ -391,8 +401,11 @@ fn exact(parsed: Type, label: &str, fields: &Fields<'_>) -> Result<Vec<Check>, S
 pub(super) fn phrase_check(phrase: String, is_wanted: bool) -> Check {
     let label = format!("{} `{phrase}`", if is_wanted { "contains" } else { "does not contain" });
     let absent = if is_wanted { None } else { Some(Absent::Described(true)) };
-    Check {
-        answer: Some(AnswerCheck { contains: Some(phrase), absent, ..AnswerCheck::default() }),
-        ..Check::named(&label)
-    }
+    Check::new(
+        Some(&label),
+        CheckKind::Answer(
+            AnswerCheck { contains: Some(phrase), absent, ..AnswerCheck::default() },
+            Focus::Answer,
+        ),
+    )
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use testbay_base::error::Error;
 use testbay_base::path::collapse;
 
-use super::{InputContent, Suite, repository};
+use super::{InputContent, Suite};
 use crate::manifest::Project;
-use crate::workspace::{SKILL_FILE, resolve_revision};
+use crate::repository;
+use crate::skill::{SKILL_FILE, resolve_revision};
 
 /// Keeps the suites that would run differently since the current branch left `revision`, committed or not.
 pub fn retain_changed(
@@ -39,29 +40,26 @@ pub fn retain_changed(
 
 /// The manifest, and the project's files that its agents and its judge use.
 fn inputs_of_every_suite(project: &Project) -> Vec<PathBuf> {
-    let manifest = project.manifest();
-    let presets =
-        manifest.presets.iter().filter_map(|preset| project.preset_agent(preset.id.as_str()));
-    let programs = manifest
-        .agents
+    let presets = project
+        .manifest()
+        .presets
         .iter()
-        .cloned()
-        .chain(presets)
-        .chain(manifest.judge.iter().map(|judge| judge.to_agent()));
-    let mut paths = vec![project.manifest_path().to_owned()];
-    for program in programs {
-        let skills =
-            program.skills.iter().chain(&program.plugins).map(|path| path.as_path().to_owned());
-        let files = program.all_files().filter_map(|file| file.source.clone());
-        paths.extend(
-            program
-                .all_read()
-                .into_iter()
-                .chain(skills)
-                .chain(files)
-                .map(|path| collapse(&project.root().join(path))),
-        );
-    }
+        .filter_map(|preset| project.preset_agent(preset.id.as_str()));
+    let agents: Vec<_> = project.agents.iter().cloned().chain(presets).collect();
+    let skills = agents
+        .iter()
+        .flat_map(|agent| agent.skills.iter().chain(&agent.plugins))
+        .map(|path| path.as_path().to_owned());
+    let programs = agents
+        .iter()
+        .map(|agent| &agent.program)
+        .chain(project.judge.iter().map(|judge| &judge.program));
+    let files = programs.flat_map(|program| {
+        program.all_files().filter_map(|file| file.source.clone()).chain(program.all_read())
+    });
+    let mut paths: Vec<_> =
+        skills.chain(files).map(|path| collapse(&project.root().join(path))).collect();
+    paths.push(project.manifest_path().to_owned());
     paths
 }
 
@@ -80,16 +78,14 @@ fn inputs(suite: &Suite) -> HashSet<PathBuf> {
         });
         paths.extend(
             files
-                .chain(&case.skills)
-                .chain(&case.plugins)
+                .chain(&case.folders.skills)
+                .chain(&case.folders.plugins)
                 .chain(&case.scaffold_root)
                 .chain(&case.history)
                 .cloned(),
         );
+        paths.extend(case.folders.siblings.iter().map(|sibling| sibling.join(SKILL_FILE)));
     }
-    let siblings =
-        skills_among_siblings(suite).into_iter().flat_map(|skill| suite.repository.siblings(skill));
-    paths.extend(siblings.map(|sibling| sibling.join(SKILL_FILE)));
     paths
 }
 
@@ -97,8 +93,8 @@ fn skills_among_siblings(suite: &Suite) -> HashSet<&Path> {
     suite
         .runnable
         .iter()
-        .filter(|case| case.has_siblings)
-        .filter_map(|case| case.skills.first())
+        .filter(|case| case.task.is_trigger)
+        .filter_map(|case| case.folders.skills.first())
         .map(PathBuf::as_path)
         .collect()
 }

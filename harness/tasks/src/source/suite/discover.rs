@@ -6,35 +6,36 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{SuiteFormat, evals_json, fields, trigger_set};
-use crate::workspace::PluginManifest;
+use crate::model::Note;
+use crate::skill::PluginManifest;
 
 const EVALS_FILE: &str = "evals.json";
 /// Either of these makes a folder a plugin's case.
-pub(super) const CASE_FILES: [&str; 2] = ["case.yaml", "prompt.md"];
+pub(crate) const CASE_FILES: [&str; 2] = ["case.yaml", "prompt.md"];
 const MAX_DEPTH: usize = 40;
 
-pub(super) struct Candidate {
+pub(crate) struct Candidate {
     pub location: PathBuf,
     pub format: SuiteFormat,
     /// The content of a JSON suite, or why it cannot be read.
-    pub json: Result<Value, String>,
+    pub json: Result<Value, Note>,
 }
 
 /// Folders that hold other people's files, or earlier runs.
-pub(super) fn is_skipped(name: &OsStr) -> bool {
+pub(crate) fn is_skipped(name: &OsStr) -> bool {
     [".git", ".testbay", "node_modules", "__pycache__", "site-packages"]
         .iter()
         .any(|skipped| name == *skipped)
 }
 
 /// Whether a folder's name says that it holds evals.
-pub(super) fn is_eval_folder(name: &OsStr) -> bool {
+pub(crate) fn is_eval_folder(name: &OsStr) -> bool {
     ["evals", "eval", "evaluations"].iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
 /// The suites at or beneath a real path, in order. No symlink to a folder is followed, so a skill that
 /// is linked into `.claude/skills` is found once.
-pub(super) fn find(path: &Path, output_root: &Path) -> Vec<Candidate> {
+pub(crate) fn find(path: &Path, output_root: &Path) -> Vec<Candidate> {
     let mut walk = Walk { output_root, found: Vec::new() };
     // The path may itself be inside a folder of cases.
     let owner = path
@@ -55,7 +56,7 @@ pub(super) fn find(path: &Path, output_root: &Path) -> Vec<Candidate> {
 
 /// The suite that a walk would find in this file, or in the case that it belongs to.
 #[cfg(feature = "lint")]
-pub(super) fn of_file(file: &Path) -> Option<Candidate> {
+pub(crate) fn of_file(file: &Path) -> Option<Candidate> {
     let mut walk = Walk { output_root: Path::new(""), found: Vec::new() };
     let folder = file.parent()?;
     let is_data = |folder: &Path| {
@@ -75,7 +76,7 @@ pub(super) fn of_file(file: &Path) -> Option<Candidate> {
 fn case_folder_of(owner: &Path) -> Option<PathBuf> {
     match PluginManifest::read(owner) {
         Some(manifest) => Some(owner.join(manifest.eval_dir)),
-        None if super::repository::is_skill(owner) => Some(owner.join("evals")),
+        None if crate::repository::is_skill(owner) => Some(owner.join("evals")),
         None => None,
     }
 }
@@ -99,14 +100,14 @@ impl Walk<'_> {
         let is_in_evals = folder.ancestors().skip(1).any(|above| above.ends_with("evals"));
         let is_plainly_a_case =
             is_in_evals && (has("case.yaml") || (has_case_file && has("graders")));
-        let is_in_plugin = || folder.ancestors().any(super::repository::is_plugin);
+        let is_in_plugin = || folder.ancestors().any(crate::repository::is_plugin);
         if is_plainly_a_case
             || (has_case_file && is_among_cases && !has(EVALS_FILE) && is_in_plugin())
         {
             return self.add_case(folder);
         }
         let may_own_cases = !is_among_cases
-            && [".claude-plugin", "plugin.json", crate::workspace::SKILL_FILE]
+            && [".claude-plugin", "plugin.json", crate::skill::SKILL_FILE]
                 .iter()
                 .any(|name| has(name));
         let own_cases = if may_own_cases { case_folder_of(folder) } else { None };
@@ -142,7 +143,7 @@ impl Walk<'_> {
         }
         let is_near_evals =
             || path.ancestors().skip(1).take(2).filter_map(Path::file_name).any(is_eval_folder);
-        let is_in_skill = || path.parent().is_some_and(super::repository::is_skill);
+        let is_in_skill = || path.parent().is_some_and(crate::repository::is_skill);
         let sounds_like_one =
             name.contains("trigger") || name.contains("eval") || name.contains("queries");
         if !(is_named || sounds_like_one || is_near_evals() || is_in_skill()) {

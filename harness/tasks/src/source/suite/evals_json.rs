@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::assertion::{self, Assertion};
 use super::fields::{Fields, scalar_text, words};
-use super::repository::{folder_name, has_name};
 use super::trigger_set::{self, skill_check};
 use super::{Case, Suite, inputs};
-use crate::manifest::Check;
+use crate::model::{Check, CheckKind, JudgeCheck, Note, NoteKind, Prompt};
+use crate::repository::{folder_name, has_name};
 
 const LIST_KEYS: [&str; 9] = [
     "evals",
@@ -150,7 +150,7 @@ pub(super) fn case_list(json: &Value) -> Option<&[Value]> {
 }
 
 /// Whether a file holds prompts with their expected results, whatever it is called.
-pub(super) fn has_shape(json: &Value) -> bool {
+pub(crate) fn has_shape(json: &Value) -> bool {
     let has_any = |case: &Value, keys: &[&str]| keys.iter().any(|key| !case[*key].is_null());
     let is_case = |case: &Value| {
         has_any(case, &PROMPT_KEYS)
@@ -169,7 +169,7 @@ pub(super) fn case_id(case: &Value, index: usize) -> String {
 
 pub(super) fn read(json: &Value, suite: &mut Suite) {
     let Some(cases) = case_list(json) else {
-        return suite.refuse("it has no list of cases; put them under `evals`".to_owned());
+        return suite.refuse("it has no list of cases; put them under `evals`".into());
     };
     let name = SKILL_KEYS.iter().find_map(|key| json[key].as_str());
     let mut skill = suite.repository.skill_of(&suite.location, name);
@@ -177,10 +177,9 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
         && !suite.location.starts_with(found)
         && !has_name(found, name)
     {
-        suite.warn(format!(
-            "no skill near it is named `{name:.80}`, so it tests `{}`",
-            folder_name(found)
-        ));
+        let message =
+            format!("no skill near it is named `{name:.80}`, so it tests `{}`", folder_name(found));
+        suite.warn(Note::new(NoteKind::Caveat, Some(name), message));
     }
     if let Some(object) = json.as_object().filter(|_| cases != std::slice::from_ref(json)) {
         let fields = Fields::new(object);
@@ -203,7 +202,10 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
             .map(|key| assertion::items(&item[*key]).len())
             .sum::<usize>();
         let id = case_id(item, index);
-        let case = skill.clone().and_then(|skill| read_case(&id, item, &skill, name, suite));
+        let case = skill
+            .clone()
+            .map_err(Note::from)
+            .and_then(|skill| read_case(&id, item, &skill, name, suite));
         suite.add(&id, case);
     }
 }
@@ -217,7 +219,7 @@ fn report_unknown(fields: &Fields<'_>, suite: &mut Suite) -> Result<(), String> 
                 "its key `{key:.80}` is not known, and ignoring it could change the verdict; move it into `assertions`, `files` or `follow_ups`"
             ));
         }
-        suite.warn(format!("the key `{key:.80}` is ignored"));
+        suite.warn_of_key(key);
     }
     Ok(())
 }
@@ -228,14 +230,14 @@ fn read_case(
     skill: &Path,
     skill_name: Option<&str>,
     suite: &mut Suite,
-) -> Result<Case, String> {
+) -> Result<Case, Note> {
     let fields = Fields::new(
         item.as_object().ok_or("it is not an object; give it a `prompt` and `assertions`")?,
     );
     fields.ignore(&LABEL_KEYS);
     fields.ignore(&SKILL_KEYS);
     let mut case = Case::new(id);
-    case.skills.push(skill.to_owned());
+    case.folders.skills.push(skill.to_owned());
     case.task.title = ["eval_name", "name", "title"].iter().find_map(|key| scalar_text(&item[key]));
     case.task.tags = fields.texts(&["tags"]).unwrap_or_default();
 
@@ -247,7 +249,7 @@ fn read_case(
     }
     turns.extend(fields.texts(&["follow_ups", "follow_up_prompts", "follow_up"])?);
     if turns.is_empty() || turns.iter().any(|turn| turn.trim().is_empty()) {
-        return Err("it has no `prompt`".to_owned());
+        return Err("it has no `prompt`".into());
     }
     let mut prompt = turns.remove(0);
     case.task.follow_ups = turns;
@@ -262,7 +264,7 @@ fn read_case(
     if let Some(input) = fields.text(&["input"])?.filter(|input| !prompt.contains(input)) {
         prompt = format!("{prompt}\n\n{input}");
     }
-    case.task.prompt_text = Some(prompt);
+    case.task.prompt = Some(Prompt::Text(prompt));
     let seconds = fields.number(&["timeout_seconds"], 1..=86_400)?;
     case.task.timeout = seconds.map(|seconds| Duration::from_secs(seconds.into()));
     case.task.expected_output = fields
@@ -274,18 +276,16 @@ fn read_case(
     // Checks that only forbid would be passed by doing nothing.
     if case.task.checks.iter().all(only_forbids) && case.task.expected_output.is_some() {
         let assertion = "The result is what `expected_output` describes".to_owned();
-        case.task
-            .checks
-            .push(Check { judge: vec![assertion], ..Check::named("matches the expected output") });
+        case.task.checks.push(judge_check(Some("matches the expected output"), vec![assertion]));
     }
     add_routing(&fields, skill, skill_name, &mut case, suite)?;
     if case.task.checks.is_empty() {
-        return Err("it has nothing to grade it by; give it `assertions` or an `expected_output`"
-            .to_owned());
+        return Err(
+            "it has nothing to grade it by; give it `assertions` or an `expected_output`".into()
+        );
     }
-    if case.task.is_trigger() {
-        case.has_siblings = true;
-        case.task.timeout.get_or_insert(trigger_set::TIMEOUT);
+    if case.task.has_only_skill_checks() {
+        case.make_trigger(&suite.repository);
     }
     inputs::add(&fields, skill, &mut case, suite)?;
     require_command_files(&case, skill)?;
@@ -294,14 +294,21 @@ fn read_case(
 }
 
 fn only_forbids(check: &Check) -> bool {
-    check.answer.as_ref().is_some_and(|answer| answer.is_negated())
-        || check.file.as_ref().is_some_and(|file| file.text().is_negated())
-        || check.tool.as_ref().is_some_and(|tool| tool.least() == 0)
+    match &check.kind {
+        CheckKind::Answer(answer, _) => answer.is_negated(),
+        CheckKind::File(file) => file.text().is_negated(),
+        CheckKind::Tool(tool) => tool.least() == 0,
+        _ => false,
+    }
+}
+
+fn judge_check(name: Option<&str>, assertions: Vec<String>) -> Check {
+    Check::new(name, CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() }))
 }
 
 /// A command runs in the workspace. One that needs a file of the skill would fail every agent there.
 fn require_command_files(case: &Case, skill: &Path) -> Result<(), String> {
-    let words = case.task.checks.iter().flat_map(|check| shlex::Shlex::new(&check.command));
+    let words = case.task.command_checks().flat_map(|check| shlex::Shlex::new(&check.command));
     for word in words.filter(|word| word.contains('/') && !word.starts_with('/')) {
         let path = Path::new(word.trim_start_matches("./"));
         if skill.join(path).is_file()
@@ -347,7 +354,7 @@ fn read_assertions(fields: &Fields<'_>, suite: &mut Suite) -> Result<Vec<Check>,
         );
     }
     if !prose.is_empty() {
-        checks.push(Check { name: None, judge: prose, ..Check::named("") });
+        checks.push(judge_check(None, prose));
     }
     Ok(checks)
 }
@@ -389,7 +396,7 @@ fn add_routing(
         (None, Some(name)) => match sibling(&name) {
             Some(other) => {
                 let check = skill_check(&folder_name(&other), true);
-                case.skills.push(other);
+                case.folders.skills.push(other);
                 check
             }
             // The skill was given a prefix, and its evals still have the old name.
@@ -402,13 +409,15 @@ fn add_routing(
             }
         },
     };
-    if let Some(wanted) = check.skill.as_mut().filter(|wanted| wanted.used) {
+    if let CheckKind::Skill(wanted) = &mut check.kind
+        && wanted.used
+    {
         for other in acceptable.iter().filter_map(|name| sibling(name)) {
             wanted.alternatives.push(folder_name(&other));
-            case.skills.push(other);
+            case.folders.skills.push(other);
         }
     }
     case.task.checks.push(check);
-    warning.into_iter().for_each(|warning| suite.warn(warning));
+    warning.into_iter().for_each(|warning| suite.warn(Note::new(NoteKind::Caveat, None, warning)));
     Ok(())
 }

@@ -6,15 +6,14 @@ use std::path::Path;
 use serde_json::{Map, Value};
 use testbay_base::text::Decoded;
 
+use crate::model::{Note, NoteKind};
+
 /// `claude plugin eval` has the same limit for a case's files.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 const MAX_JSON_BYTES: u64 = 16 << 20;
-/// The lint knows these problems by their words.
-pub(super) const NOT_JSON: &str = "is not valid JSON";
-pub(super) const NOT_YAML: &str = "is not valid YAML";
 
 /// The errors of this module do not name the file.
-pub(super) fn read_text(path: &Path) -> Result<String, String> {
+pub(crate) fn read_text(path: &Path) -> Result<String, String> {
     read(path, MAX_TEXT_BYTES)
 }
 
@@ -26,34 +25,39 @@ fn read(path: &Path, limit: u64) -> Result<String, String> {
     let bytes = testbay_base::fs::read_limited(path, limit)
         .map_err(|error| format!("it cannot be read: {}", error.cause()))?;
     let decoded = Decoded::new(&bytes);
-    if let Some(offset) = decoded.first_invalid {
+    if let Some(offset) = decoded.first_invalid.or_else(|| decoded.text.find('\0')) {
         let (line, _) = testbay_base::text::line_and_column(&decoded.text, offset);
         return Err(format!("line {line} is not valid Unicode; save the file as UTF-8"));
     }
     Ok(testbay_base::text::with_newlines(&decoded.text).replace("\r\n", "\n"))
 }
 
-pub(super) fn read_json(path: &Path) -> Result<Value, String> {
-    serde_json::from_str(&read(path, MAX_JSON_BYTES)?)
-        .map_err(|error| format!("it {NOT_JSON}: {error}"))
+pub(crate) fn read_json(path: &Path) -> Result<Value, Note> {
+    serde_json::from_str(&read(path, MAX_JSON_BYTES)?).map_err(|error| {
+        Note::new(NoteKind::Unreadable, None, format!("it is not valid JSON: {error}"))
+    })
 }
 
 /// The parser has limits on depth, size and the expansion of aliases.
-pub(super) fn parse_yaml(text: &str) -> Result<Value, String> {
+pub(crate) fn parse_yaml(text: &str) -> Result<Value, Note> {
     // In YAML 1.2, which Claude Code reads, `no` and `on` are text.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     match serde_saphyr::from_str_with_options(text, options) {
         Ok(Value::Null) => Ok(Value::Object(Map::new())),
         Ok(value) => Ok(value),
-        Err(error) => Err(format!(
-            "it {NOT_YAML}: {:.300}",
-            error.to_string().lines().next().unwrap_or_default()
+        Err(error) => Err(Note::new(
+            NoteKind::Unreadable,
+            None,
+            format!(
+                "it is not valid YAML: {:.300}",
+                error.to_string().lines().next().unwrap_or_default()
+            ),
         )),
     }
 }
 
 /// An object whose keys are asked for one by one, so that those left over can be reported.
-pub(super) struct Fields<'a> {
+pub(crate) struct Fields<'a> {
     object: &'a Map<String, Value>,
     asked: RefCell<Vec<&'static str>>,
 }
@@ -149,7 +153,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-pub(super) fn scalar_text(value: &Value) -> Option<String> {
+pub(crate) fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),
@@ -158,12 +162,12 @@ pub(super) fn scalar_text(value: &Value) -> Option<String> {
 }
 
 /// A list as it is, and any other value as a list of one.
-pub(super) fn as_list(value: &Value) -> &[Value] {
+pub(crate) fn as_list(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// The lower-case words of `must_not`, `file-exists` or `expectedOutput`.
-pub(super) fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut previous = ' ';
     for character in name.chars() {

@@ -6,12 +6,11 @@ use serde_json::Value;
 use testbay_base::path::{WorkspacePath, collapse};
 
 use super::fields::{Fields, as_list};
-use super::repository::{PathFault, folder_name};
 use super::{Case, Input, InputContent, Suite, discover};
-use crate::workspace::SKILL_FILE;
+use crate::model::{Note, NoteKind, Prompt};
+use crate::repository::{PathFault, folder_name};
+use crate::skill::SKILL_FILE;
 
-/// The lint knows this problem by its words.
-pub(super) const MISSING: &str = "does not exist";
 /// How many paths of one prompt are looked up.
 const MAX_MENTIONS: usize = 50;
 const KEYS: [&str; 2] = ["files", "input_files"];
@@ -21,7 +20,7 @@ pub(super) fn add(
     skill: &Path,
     case: &mut Case,
     suite: &mut Suite,
-) -> Result<(), String> {
+) -> Result<(), Note> {
     let suite_folder = suite.location.parent().unwrap_or(&suite.location);
     for item in fields.all(&KEYS).into_iter().flat_map(|(_, list)| as_list(list)) {
         let written = item
@@ -39,13 +38,13 @@ pub(super) fn add(
                 suite_folder,
                 suite,
             )?),
-            _ => return Err(format!("the `content` of `{written:.200}` must be text")),
+            _ => return Err(format!("the `content` of `{written:.200}` must be text").into()),
         };
         if let InputContent::Path(real) = &content {
             if *real == suite.location {
                 return Err(format!(
                     "its input `{written:.200}` is the suite itself, which holds the answers; remove it from `files`"
-                ));
+                ).into());
             }
             // The arm that has the skill has this file already, and it would make the other arm the same.
             if *real == skill.join(SKILL_FILE) || real == skill {
@@ -57,10 +56,10 @@ pub(super) fn add(
                     .strip_prefix(skill)
                     .is_ok_and(|inner| !inner.iter().any(discover::is_eval_folder))
             {
-                case.settings().notes.push(format!(
+                case.task.notes.push(Note::new(NoteKind::Caveat, Some(&written), format!(
                     "Some cases of {} list its own files as inputs. Both arms get those, so the difference may understate what the skill adds.",
                     folder_name(skill)
-                ));
+                )));
             }
         }
         case.inputs.push(Input { at: place(&written)?, content });
@@ -73,12 +72,13 @@ pub(super) fn add(
         case.inputs.push(Input { at: place("files")?, content: InputContent::Path(folder) });
     }
     if let Some(path) = file_left_out(case, skill, suite) {
-        let id = &case.settings().id;
+        let id = case.task.written_id.as_deref().unwrap_or_default();
         let note = format!(
             "Case {id:.80} of {} mentions `{path:.200}`, which is not in its workspace; if the agent needs it, add it to `files`.",
             folder_name(skill)
         );
-        case.settings().notes.push(note.clone());
+        let note = Note::new(NoteKind::Caveat, Some(&path), note);
+        case.task.notes.push(note.clone());
         suite.warn(note);
     }
     mention_in_prompt(case);
@@ -88,11 +88,8 @@ pub(super) fn add(
 /// A file of the repository that the prompt names by its path, and that no input provides. Its author may expect the
 /// agent to work in the repository. A bare name does not count, as it is as likely to be a file to create.
 fn file_left_out(case: &Case, skill: &Path, suite: &Suite) -> Option<String> {
-    let words = case
-        .task
-        .prompt_text
-        .as_ref()?
-        .split(|c: char| c.is_whitespace() || "`'\"(),;:".contains(c));
+    let words =
+        case.task.prompt_text()?.split(|c: char| c.is_whitespace() || "`'\"(),;:".contains(c));
     let paths = words
         .map(|word| word.trim_end_matches(['.', '?', '!']))
         .filter(|word| word.contains('/') && !word.ends_with(SKILL_FILE));
@@ -117,19 +114,14 @@ fn file_left_out(case: &Case, skill: &Path, suite: &Suite) -> Option<String> {
 }
 
 /// A path may start at the skill, at the suite's own folder, or at the top of the repository.
-fn find(
-    written: &str,
-    skill: &Path,
-    suite_folder: &Path,
-    suite: &Suite,
-) -> Result<PathBuf, String> {
+fn find(written: &str, skill: &Path, suite_folder: &Path, suite: &Suite) -> Result<PathBuf, Note> {
     let outside = || {
         format!(
             "its input `{written:.200}` is outside the repository; copy it into the skill's evals/ folder"
         )
     };
     if written.starts_with(['/', '~']) {
-        return Err(outside());
+        return Err(outside().into());
     }
     let bases = [
         skill,
@@ -145,9 +137,13 @@ fn find(
         }
     }
     if is_outside == Some(true) {
-        return Err(outside());
+        return Err(outside().into());
     }
-    Err(format!("its input `{written:.200}` {MISSING}; paths start at the skill's folder"))
+    Err(Note::new(
+        NoteKind::MissingFile,
+        Some(written),
+        format!("its input `{written:.200}` does not exist; paths start at the skill's folder"),
+    ))
 }
 
 /// A file keeps the path that the case gives it, which the prompt may use, less any `..` at its start.
@@ -164,7 +160,7 @@ fn place(written: &str) -> Result<WorkspacePath, String> {
 /// skill-creator tells its agent where the input files are, and prompts such as "summarise this file"
 /// rely on that.
 fn mention_in_prompt(case: &mut Case) {
-    let Some(prompt) = &mut case.task.prompt_text else { return };
+    let Some(Prompt::Text(prompt)) = &mut case.task.prompt else { return };
     let unnamed =
         case.inputs.iter().map(|input| input.at.as_str()).filter(|path| !prompt.contains(path));
     let lines: String = unnamed.map(|path| format!("\n- {path}")).collect();

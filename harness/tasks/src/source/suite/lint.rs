@@ -2,21 +2,14 @@
 
 use std::path::Path;
 
-use testbay_lint::{Options, Scope, SuiteFault};
+use testbay_lint::SuiteFault;
 
-use super::fields::{NOT_JSON, NOT_YAML};
-use super::inputs::MISSING;
 use super::{SuiteFormat, SuiteProblem, discover, read};
 use crate::manifest::Project;
+use crate::model::NoteKind;
 
-/// Turns on every rule of `testbay lint`, with the one for evals, which the lint cannot run by itself.
-pub fn with_all_lint_rules(mut options: Options) -> Options {
-    options.scope = Scope::All;
-    options.suite_faults = Some(faults_of);
-    options
-}
-
-fn faults_of(file: &Path) -> Vec<SuiteFault> {
+/// For the lint's `Options::suite_faults`.
+pub fn suite_faults(file: &Path) -> Vec<SuiteFault> {
     let project = std::env::current_dir().ok().and_then(|here| Project::empty(here).ok());
     let Some((project, found)) = project.zip(discover::of_file(file)) else { return Vec::new() };
     // A case with both files is reported once.
@@ -31,11 +24,10 @@ fn faults_of(file: &Path) -> Vec<SuiteFault> {
 
 /// Other problems, such as a kind of assertion that testbay lacks, are no fault of the skill's.
 fn fault(SuiteProblem { case, message }: SuiteProblem) -> Option<SuiteFault> {
-    let subject = match message.split_once(MISSING) {
-        Some((before, _)) => Some(before.split('`').nth(1)?.to_owned()),
-        None if message.contains(NOT_JSON) || message.contains(NOT_YAML) => None,
-        None => return None,
-    };
+    if !matches!(message.kind, NoteKind::Unreadable | NoteKind::MissingFile) {
+        return None;
+    }
+    let subject = message.subject.clone();
     let message = match case {
         Some(case) => format!("case `{case:.80}` cannot run: {message}"),
         None => format!("these evals cannot be read: {message}"),

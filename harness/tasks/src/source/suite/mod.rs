@@ -5,16 +5,14 @@
 
 mod assertion;
 mod changed;
-mod discover;
-mod evals_json;
-mod fields;
-mod files;
+pub(crate) mod discover;
+pub(crate) mod evals_json;
+pub(crate) mod fields;
 mod inputs;
 #[cfg(feature = "lint")]
 mod lint;
 mod plugin_eval;
 mod plugin_grader;
-mod repository;
 mod starter;
 mod tasks;
 mod trigger_set;
@@ -30,16 +28,19 @@ use testbay_base::progress::Monitor;
 use testbay_base::text::printable;
 
 use super::{Catalog, Found, Opened, Pick, TaskSource};
-use crate::manifest::{CaseSettings, Id, Project, Task};
-use crate::workspace::{SkippedCase, TaskOutline};
-use repository::Repository;
+use crate::manifest::Project;
+use crate::model::{Id, Note, NoteKind, SetupCachePolicy, Task};
+use crate::repository::{self, Repository};
+use crate::skill::load::SkillFolders;
+use crate::workspace::{SkippedCase, TaskSet};
 
 pub use changed::retain_changed;
 #[cfg(feature = "lint")]
-pub use lint::with_all_lint_rules;
+pub use lint::suite_faults;
 pub use starter::write_starter_suite;
 
-pub(super) use tasks::require_matches;
+/// One try of a model says little, and both of the suites' own runners make three.
+const DEFAULT_REPETITIONS: u32 = 3;
 
 /// The format of a suite.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -77,7 +78,7 @@ pub struct Suite {
     /// Whatever keeps a case from running or being graded.
     pub problems: Vec<SuiteProblem>,
     /// What it holds that is ignored.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Note>,
     #[serde(skip)]
     location: PathBuf,
     #[serde(skip)]
@@ -95,7 +96,7 @@ pub struct SuiteProblem {
     /// The case's id; none if the whole file is unusable.
     pub case: Option<String>,
     /// The cause, and what to do.
-    pub message: String,
+    pub message: Note,
 }
 
 /// A case that can run. Every path in it is real, and inside the repository.
@@ -103,11 +104,7 @@ pub struct SuiteProblem {
 struct Case {
     task: Task,
     inputs: Vec<Input>,
-    /// The folders of the skills under test.
-    skills: Vec<PathBuf>,
-    plugins: Vec<PathBuf>,
-    /// Whether the skills beside those are installed too, so that the agent has to choose.
-    has_siblings: bool,
+    folders: SkillFolders,
     /// The folder that its scaffold script may read.
     scaffold_root: Option<PathBuf>,
     history: Option<PathBuf>,
@@ -128,21 +125,33 @@ enum InputContent {
 
 impl Case {
     fn new(id: &str) -> Self {
-        let mut task = Task::named(&Id::like(id));
-        task.case = Some(CaseSettings { id: id.to_owned(), ..CaseSettings::default() });
+        let task = Task {
+            id: Id::like(id),
+            written_id: Some(id.to_owned()),
+            setup_cache_policy: SetupCachePolicy::Snapshot,
+            ablate: true,
+            ..Task::default()
+        };
         Self {
             task,
             inputs: Vec::new(),
-            skills: Vec::new(),
-            plugins: Vec::new(),
-            has_siblings: false,
+            folders: SkillFolders::default(),
             scaffold_root: None,
             history: None,
         }
     }
 
-    fn settings(&mut self) -> &mut CaseSettings {
-        self.task.case.get_or_insert_default()
+    /// Makes it a query, for which the agent has to choose among the skills beside the tested one.
+    fn make_trigger(&mut self, repository: &Repository) {
+        self.task.is_trigger = true;
+        self.task.timeout.get_or_insert(trigger_set::TIMEOUT);
+        self.folders.siblings = self
+            .folders
+            .skills
+            .iter()
+            .take(1)
+            .flat_map(|skill| repository.siblings(skill))
+            .collect();
     }
 }
 
@@ -169,12 +178,28 @@ impl Suite {
         self.problems.iter().map(|problem| SkippedCase {
             suite: self.path.clone(),
             case: problem.case.clone(),
-            message: problem.message.clone(),
+            message: problem.message.to_string(),
         })
     }
 
+    /// Adds the problems and warnings that showed only when these tasks' files were listed.
+    pub fn add_findings(&mut self, tasks: &TaskSet) {
+        let known: HashSet<_> = self.skipped().collect();
+        let new =
+            tasks.skipped.iter().filter(|case| case.suite == self.path && !known.contains(case));
+        self.problems.extend(new.map(|case| SuiteProblem {
+            case: case.case.clone(),
+            message: case.message.as_str().into(),
+        }));
+        for (_, warning) in
+            tasks.warnings.iter().filter(|(path, _)| *path == self.path).collect::<Vec<_>>()
+        {
+            self.warn(warning.clone());
+        }
+    }
+
     /// Counts a case, and keeps it or the reason that it cannot run.
-    fn add(&mut self, id: &str, case: Result<Case, String>) {
+    fn add(&mut self, id: &str, case: Result<Case, Note>) {
         self.cases += 1;
         // Authors repeat ids, and two ids can differ only in what a task's id cannot hold.
         let mut unique = Id::like(id);
@@ -182,7 +207,7 @@ impl Suite {
             unique = Id::like(&format!("{id}-case-{}", self.cases));
             self.ids.insert(unique.clone());
         }
-        match case.and_then(|case| validate(&case).map(|()| case)) {
+        match case.and_then(|case| Ok(validate(&case).map(|()| case)?)) {
             Ok(mut case) => {
                 case.task.id = unique;
                 self.runnable.push(case);
@@ -192,11 +217,19 @@ impl Suite {
     }
 
     /// Records that no case can be read from it.
-    fn refuse(&mut self, message: String) {
+    fn refuse(&mut self, message: Note) {
         self.problems.push(SuiteProblem { case: None, message });
     }
 
-    fn warn(&mut self, warning: String) {
+    fn warn_of_key(&mut self, key: &str) {
+        self.warn(Note::new(
+            NoteKind::Ignored,
+            Some(key),
+            format!("the key `{key:.80}` is ignored"),
+        ));
+    }
+
+    fn warn(&mut self, warning: Note) {
         const MAX_WARNINGS: usize = 100;
         if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
             self.warnings.push(warning);
@@ -235,29 +268,8 @@ impl Suite {
         format!("{}:{}", inside.as_ref().unwrap_or(&self.location).to_string_lossy(), task.id)
     }
 
-    /// The cases that any pick matches. A pick may give a task's whole name, or only its id.
-    fn picked<'a>(&'a self, picks: &'a [Pick]) -> impl Iterator<Item = &'a Case> {
-        self.runnable.iter().filter(|case| {
-            picks.iter().any(|pick| {
-                pick.matches(&case.task)
-                    || matches!(pick, Pick::Id(name) if *name == self.task_name(&case.task))
-            })
-        })
-    }
-
-    /// What a plan needs to know of the picked cases. No file is read.
-    pub(super) fn outline<'a>(&'a self, picks: &'a [Pick]) -> impl Iterator<Item = TaskOutline> {
-        self.picked(picks).map(|case| {
-            TaskOutline::new(
-                self.task_name(&case.task),
-                &case.task,
-                [&case.skills[..], &case.plugins].concat(),
-            )
-        })
-    }
-
     /// Each case that can run, with what a run calls it.
-    pub(super) fn named_tasks(&self) -> impl Iterator<Item = (String, &Task)> {
+    pub fn named_tasks(&self) -> impl Iterator<Item = (String, &Task)> {
         self.runnable.iter().map(|case| (self.task_name(&case.task), &case.task))
     }
 }
@@ -283,7 +295,7 @@ pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, E
                 similar_path(path).unwrap_or_default()
             ))
         })?;
-        if real.ends_with(crate::workspace::SKILL_FILE) {
+        if real.ends_with(crate::skill::SKILL_FILE) {
             real.pop();
         }
         let mut found = read_all(&real, project);
@@ -293,7 +305,7 @@ pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, E
         }
         if found.is_empty() {
             let skill =
-                if real.join(crate::workspace::SKILL_FILE).is_file() { &shown } else { "SKILL" };
+                if real.join(crate::skill::SKILL_FILE).is_file() { &shown } else { "SKILL" };
             return Err(Error::new(
                 Kind::NoInput,
                 format!(
@@ -342,12 +354,17 @@ fn read(found: discover::Candidate, project: &Project) -> Suite {
     let mut suite = Suite::new(&found.location, found.format, &repository);
     match (found.format, found.json) {
         _ if found.location.is_symlink() && repository.resolve(&found.location).is_err() => {
-            suite.refuse("it is a link that leads out of the repository".to_owned())
+            suite.refuse("it is a link that leads out of the repository".into())
         }
         (SuiteFormat::PluginEval, _) => plugin_eval::read(&mut suite),
         (_, Err(message)) => suite.refuse(message),
         (SuiteFormat::EvalsJson, Ok(json)) => evals_json::read(&json, &mut suite),
         (SuiteFormat::TriggerSet, Ok(json)) => trigger_set::read(&json, &mut suite),
+    }
+    for case in &mut suite.runnable {
+        case.task
+            .repetitions
+            .get_or_insert(project.manifest().repetitions.unwrap_or(DEFAULT_REPETITIONS));
     }
     suite
 }

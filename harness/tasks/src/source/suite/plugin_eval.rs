@@ -9,16 +9,14 @@ use testbay_base::path::WorkspacePath;
 use testbay_base::text::split_front_matter;
 
 use super::fields::{self, Fields};
-use super::repository::{PathFault, folder_name, is_plugin, is_skill};
 use super::{Case, Input, InputContent, Suite, plugin_grader};
-use crate::manifest::{ClaudeOptions, Setup};
+use crate::model::{ClaudeOptions, Note, NoteKind, Prompt, Setup};
+use crate::repository::{PathFault, folder_name, is_plugin, is_skill};
 use crate::workspace::SCAFFOLD_VARIABLE;
 
 const DEFAULT_MAX_TURNS: u32 = 10;
 const DEFAULT_TIMEOUT_SECONDS: u32 = 300;
 const SCAFFOLD_TIMEOUT: Duration = Duration::from_secs(2 * 60);
-/// Linux refuses a longer argument.
-const MAX_ARGUMENT_BYTES: usize = 100_000;
 const MAX_GRADER_FILES: usize = 256;
 
 /// The keys of both files in one flat table, and each grader's keys.
@@ -38,13 +36,18 @@ pub(super) fn read(suite: &mut Suite) {
 }
 
 /// The real path of something that must be inside the case's folder.
-pub(super) fn inside_case(written: &str, key: &str, suite: &Suite) -> Result<PathBuf, String> {
+pub(super) fn inside_case(written: &str, key: &str, suite: &Suite) -> Result<PathBuf, Note> {
     match suite.repository.resolve(&suite.location.join(written)) {
         Ok(real) if real.starts_with(&suite.location) => Ok(real),
-        Err(PathFault::Missing) => {
-            Err(format!("its {key} `{written:.200}` {}", super::inputs::MISSING))
+        Err(PathFault::Missing) => Err(Note::new(
+            NoteKind::MissingFile,
+            Some(written),
+            format!("its {key} `{written:.200}` does not exist"),
+        )),
+        _ => {
+            Err(format!("its {key} `{written:.200}` is outside the case's folder; move it in")
+                .into())
         }
-        _ => Err(format!("its {key} `{written:.200}` is outside the case's folder; move it in")),
     }
 }
 
@@ -60,16 +63,16 @@ fn read_file(name: &str, suite: &Suite) -> Result<Option<String>, String> {
     fields::read_text(&real).map(Some).map_err(|cause| format!("{name}: {cause}"))
 }
 
-fn parse_table(yaml: &str, name: &str) -> Result<Map<String, Value>, String> {
+fn parse_table(yaml: &str, name: &str) -> Result<Map<String, Value>, Note> {
     match fields::parse_yaml(yaml) {
         Ok(Value::Object(table)) => Ok(table),
-        Ok(_) => Err(format!("{name}: it must hold keys and values")),
-        Err(cause) => Err(format!("{name}: {cause}")),
+        Ok(_) => Err(format!("{name}: it must hold keys and values").into()),
+        Err(cause) => Err(cause.within(name)),
     }
 }
 
 /// `case.yaml` is the base, and `prompt.md` overrides it.
-fn read_definition(suite: &Suite) -> Result<Definition, String> {
+fn read_definition(suite: &Suite) -> Result<Definition, Note> {
     let mut definition = Definition::default();
     if let Some(text) = read_file("case.yaml", suite)? {
         for (key, value) in parse_table(&text, "case.yaml")? {
@@ -79,16 +82,18 @@ fn read_definition(suite: &Suite) -> Result<Definition, String> {
                     for grader in graders {
                         let Value::Object(grader) = grader else {
                             return Err(
-                                "case.yaml: each of `graders` must hold keys and values".to_owned()
+                                "case.yaml: each of `graders` must hold keys and values".into()
                             );
                         };
                         definition.graders.push(grader);
                     }
                 }
                 ("execution" | "context" | "graders", value) if !value.is_null() => {
-                    return Err(format!("case.yaml: `{key}` has the wrong shape"));
+                    return Err(format!("case.yaml: `{key}` has the wrong shape").into());
                 }
-                (_, value) => drop(definition.keys.insert(key, value)),
+                (_, value) => {
+                    definition.keys.insert(key, value);
+                }
             }
         }
     }
@@ -114,7 +119,7 @@ fn read_definition(suite: &Suite) -> Result<Definition, String> {
         .filter(|name| name.ends_with(".md"))
         .collect();
     if names.len() > MAX_GRADER_FILES {
-        return Err(format!("it has more than the limit of {MAX_GRADER_FILES} grader files"));
+        return Err(format!("it has more than the limit of {MAX_GRADER_FILES} grader files").into());
     }
     names.sort();
     for name in names {
@@ -137,7 +142,7 @@ fn read_definition(suite: &Suite) -> Result<Definition, String> {
     Ok(definition)
 }
 
-fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Case, String> {
+fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Case, Note> {
     let fields = Fields::new(&definition.keys);
     fields.ignore(&["description", "expected_outcome"]);
     if let Some(version) =
@@ -145,16 +150,18 @@ fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Cas
     {
         return Err(format!(
             "its `schema_version` is {version:.20}, and only 1.x can be read; upgrade testbay"
-        ));
+        )
+        .into());
     }
     let mut case = Case::new(id);
     case.task.title = fields.text(&["name"])?.filter(|name| name != id);
     case.task.tags = fields.texts(&["tags"])?;
-    case.task.prompt_text =
-        Some(fields.text(&["prompt"])?.ok_or("it has no prompt; write one in prompt.md")?);
+    case.task.prompt = Some(Prompt::Text(
+        fields.text(&["prompt"])?.ok_or("it has no prompt; write one in prompt.md")?,
+    ));
     let seconds = fields.number(&["timeout_seconds"], 1..=3600)?.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
     case.task.timeout = Some(Duration::from_secs(seconds.into()));
-    case.settings().runs = fields.number(&["runs"], 1..=50)?;
+    case.task.repetitions = fields.number(&["runs"], 1..=50)?;
     let options = ClaudeOptions {
         model: fields.text(&["model"])?,
         max_turns: fields.number(&["max_turns"], 1..=200)?.unwrap_or(DEFAULT_MAX_TURNS),
@@ -162,34 +169,24 @@ fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Cas
         disallowed_tools: fields.texts(&["disallowed_tools"])?,
         append_system_prompt: fields.text(&["append_system_prompt"])?,
     };
-    if options.model.as_ref().is_some_and(|model| model.starts_with('-')) {
-        return Err("its `model` is not a model's name".to_owned());
-    }
-    let mut arguments = options
-        .model
-        .iter()
-        .chain(&options.allowed_tools)
-        .chain(&options.disallowed_tools)
-        .chain(&options.append_system_prompt);
-    if arguments.any(|text| text.contains('\0') || text.len() > MAX_ARGUMENT_BYTES) {
-        return Err("one of its options holds a NUL character or is longer than 100,000 bytes, so it cannot be passed on".to_owned());
+    if let Some(fault) = options.fault() {
+        return Err(fault.into());
     }
     if options.allowed_tools.iter().any(|tool| tool.starts_with("mcp__")) || has_mocks(suite) {
-        return Err("it uses MCP servers or their stand-ins, which testbay does not start; run it with `claude plugin eval`".to_owned());
+        return Err("it uses MCP servers or their stand-ins, which testbay does not start; run it with `claude plugin eval`".into());
     }
     if options.allowed_tools.iter().any(|tool| tool.starts_with("WebFetch")) {
-        case.settings().notes.push(
-            "Some cases allow WebFetch, which reaches only the hosts in the agent's `network`."
-                .to_owned(),
-        );
+        let message =
+            "Some cases allow WebFetch, which reaches only the hosts in the agent's `network`.";
+        case.task.notes.push(Note::new(NoteKind::Caveat, None, message.to_owned()));
     }
-    case.settings().claude = Some(options);
+    case.task.claude = Some(options);
     read_variables(&fields, &mut case)?;
     read_subjects(&fields, &mut case, suite)?;
     read_context(&fields, &mut case, suite)?;
 
     if definition.graders.is_empty() {
-        return Err("it has no grader; add one under graders/".to_owned());
+        return Err("it has no grader; add one under graders/".into());
     }
     let mut names = HashSet::new();
     for grader in &definition.graders {
@@ -198,14 +195,14 @@ fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Cas
             .and_then(fields::scalar_text)
             .ok_or("a grader in case.yaml has no `name`")?;
         let check = plugin_grader::read(&name, grader, suite)
-            .map_err(|cause| format!("grader `{name:.80}`: {cause}"))?;
+            .map_err(|cause| cause.within(&format!("grader `{name:.80}`")))?;
         if !names.insert(name.clone()) {
-            return Err(format!("two graders are named `{name:.80}`; rename one"));
+            return Err(format!("two graders are named `{name:.80}`; rename one").into());
         }
         case.task.checks.push(check);
     }
     for (key, _) in fields.unknown() {
-        suite.warn(format!("the key `{key:.80}` is ignored"));
+        suite.warn_of_key(key);
     }
     Ok(case)
 }
@@ -256,15 +253,15 @@ fn read_subjects(fields: &Fields<'_>, case: &mut Case, suite: &Suite) -> Result<
     }
     for folder in folders {
         if is_skill(&folder) && !is_plugin(&folder) {
-            case.skills.push(folder);
+            case.folders.skills.push(folder);
         } else {
-            case.plugins.push(folder);
+            case.folders.plugins.push(folder);
         }
     }
     Ok(())
 }
 
-fn read_context(fields: &Fields<'_>, case: &mut Case, suite: &Suite) -> Result<(), String> {
+fn read_context(fields: &Fields<'_>, case: &mut Case, suite: &Suite) -> Result<(), Note> {
     // Claude Code leaves these folders in place, and does not tell the model where they are.
     for written in fields.texts(&["add_dirs"])? {
         let real = inside_case(&written, "folder", suite)?;

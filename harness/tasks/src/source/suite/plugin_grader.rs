@@ -6,26 +6,35 @@ use testbay_base::path::WorkspacePath;
 use super::Suite;
 use super::fields::{self, Fields};
 use super::plugin_eval::inside_case;
-use crate::manifest::pattern::from_javascript;
-use crate::manifest::{
-    Absent, AnswerCheck, Check, FileCheck, Focus, Pattern, PluginGrader, ToolCall, ToolCheck,
+use crate::model::pattern::from_javascript;
+use crate::model::{
+    Absent, AnswerCheck, Check, CheckKind, FileCheck, Focus, JudgeCheck, Note, NoteKind, Pattern,
+    ToolCall, ToolCheck,
 };
+
+/// `claude plugin eval` passes a grader on two votes of three.
+const VOTES: u32 = 3;
 
 pub(super) fn read(
     name: &str,
     keys: &Map<String, Value>,
     suite: &mut Suite,
-) -> Result<Check, String> {
+) -> Result<Check, Note> {
     let fields = Fields::new(keys);
     fields.ignore(&["name"]);
     let required =
         |key: &'static str| fields.text(&[key])?.ok_or_else(|| format!("it has no `{key}`"));
-    let mut check = Check::named(name);
-    let mut grader = PluginGrader::default();
-    match required("type")?.as_str() {
+    let judged = |focus, baseline| {
+        Ok::<_, String>(CheckKind::Judge(JudgeCheck {
+            assertions: vec![required("criteria")?],
+            focus: Some(focus),
+            baseline,
+            votes: Some(VOTES),
+        }))
+    };
+    let kind = match required("type")?.as_str() {
         "regex" => {
-            grader.focus = focus(&fields, "target")?;
-            check.answer = Some(regex(&required("pattern")?, &fields)?);
+            CheckKind::Answer(regex(&required("pattern")?, &fields)?, focus(&fields, "target")?)
         }
         "tool_used" => {
             let input =
@@ -33,67 +42,81 @@ pub(super) fn read(
             let max = fields.number(&["max"], 0..=u32::MAX)?;
             let mut min = fields.number(&["min"], 0..=u32::MAX)?;
             if min.is_none() && max == Some(0) {
-                suite.warn(format!("grader `{name:.80}` is read as forbidding the call; `claude plugin eval` never passes it without `min: 0`"));
+                let message = format!(
+                    "grader `{name:.80}` is read as forbidding the call; `claude plugin eval` never passes it without `min: 0`"
+                );
+                suite.warn(Note::new(NoteKind::Caveat, Some(name), message));
                 min = Some(0);
             }
             // No bound at all is allowed there, and shows how often the tool was called.
             let max = max.or(Some(u32::MAX).filter(|_| min == Some(0)));
-            check.tool = Some(ToolCheck {
+            CheckKind::Tool(ToolCheck {
                 name: required("tool")?,
                 input,
                 min: min.or(Some(1)),
                 max,
                 before: None,
-            });
+                json_only: true,
+            })
         }
         "tool_order" => {
             let (first, second) = (tool_call(&fields, "before")?, tool_call(&fields, "after")?);
             let (name, input) = (first.name().to_owned(), first.input().cloned());
-            check.tool =
-                Some(ToolCheck { name, input, min: Some(1), max: None, before: Some(second) });
+            CheckKind::Tool(ToolCheck {
+                name,
+                input,
+                min: Some(1),
+                max: None,
+                before: Some(second),
+                json_only: true,
+            })
         }
         "file_exists" => {
             let absent = Some(Absent::Described(fields.flag(&["exists"])? == Some(false)));
             // Only `*` is special there.
             let path =
                 required("path")?.split('*').map(globset::escape).collect::<Vec<_>>().join("*");
-            check.file = Some(FileCheck { path, absent, created: true, ..FileCheck::default() });
+            CheckKind::File(FileCheck {
+                path,
+                absent,
+                created: true,
+                files_only: true,
+                ..FileCheck::default()
+            })
         }
-        "llm" => {
-            grader.focus = focus(&fields, "focus")?;
-            check.judge.push(required("criteria")?);
-        }
+        "llm" => judged(focus(&fields, "focus")?, None)?,
         "baseline" => {
             let file = inside_case(&required("baseline_file")?, "baseline_file", suite)?;
-            grader.baseline = Some(
-                fields::read_text(&file).map_err(|cause| format!("its baseline_file: {cause}"))?,
-            );
-            grader.focus = Focus::Trace;
-            check.judge.push(required("criteria")?);
+            judged(
+                Focus::Trace,
+                Some(
+                    fields::read_text(&file)
+                        .map_err(|cause| format!("its baseline_file: {cause}"))?,
+                ),
+            )?
         }
         other => {
-            return Err(format!(
-                "its type `{other:.80}` is not one of regex, tool_used, tool_order, file_exists, llm and baseline"
-            ));
+            return Err(format!("its type `{other:.80}` is not one of regex, tool_used, tool_order, file_exists, llm and baseline").into());
         }
-    }
+    };
+    let mut check = Check::new(Some(name), kind);
     if let Some((_, weight)) = fields.get(&["weight"]) {
         check.weight = weight.as_f64().ok_or("`weight` must be a number")?;
     }
-    grader.is_with_only = match fields.text(&["arm"])?.as_deref() {
+    check.needs_skills = match fields.text(&["arm"])?.as_deref() {
         Some("with-only") => true,
         Some("both") => false,
-        Some(_) => return Err("`arm` must be `with-only` or `both`".to_owned()),
+        Some(_) => return Err("`arm` must be `with-only` or `both`".into()),
         None => {
-            check.tool.as_ref().is_some_and(|tool| tool.name == "Skill" && tool.before.is_none())
+            matches!(&check.kind, CheckKind::Tool(tool) if tool.name == "Skill" && tool.before.is_none())
         }
     };
     if let Some((key, _)) = fields.unknown().first() {
         return Err(format!(
             "its key `{key:.80}` is not known, and could change its verdict; remove it"
-        ));
+        )
+        .into());
     }
-    check.grader = Some(grader);
     Ok(check)
 }
 

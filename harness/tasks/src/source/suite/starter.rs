@@ -8,8 +8,8 @@ use testbay_base::fs::{Dir, write_atomic};
 use testbay_base::text::printable;
 
 use super::fields::read_text;
-use super::repository::{folder_name, is_skill};
-use crate::workspace::{SKILL_FILE, front_matter_value};
+use crate::repository::{folder_name, is_skill};
+use crate::skill::{SKILL_FILE, front_matter_value};
 
 /// Writes `evals/evals.json` and `evals/triggers.json` into a skill, and returns their paths. They are
 /// made from the skill's description, and run as they are.

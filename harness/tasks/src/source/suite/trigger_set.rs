@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::evals_json::{self, ASSERTION_KEYS, PROMPT_KEYS, SKILL_KEYS};
 use super::fields::Fields;
-use super::repository::folder_name;
 use super::{Case, Suite};
-use crate::manifest::{Check, SkillCheck};
+use crate::model::{Check, CheckKind, Note, Prompt, SkillCheck};
+use crate::repository::folder_name;
 
 pub(super) const FLAG_KEYS: [&str; 4] =
     ["should_trigger", "shouldTrigger", "should_activate", "should_fire"];
@@ -61,7 +61,7 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
     for (index, query) in queries(json).into_iter().enumerate() {
         let id = evals_json::case_id(query.item, index);
         let case = skill.clone().and_then(|skill| read_query(&id, &query, &skill, suite));
-        suite.add(&id, case);
+        suite.add(&id, case.map_err(Note::from));
     }
 }
 
@@ -81,29 +81,28 @@ fn read_query(
             let read =
                 (fields.text(&PROMPT_KEYS)?, fields.flag(&FLAG_KEYS)?.or(query.should_trigger));
             for (key, _) in fields.unknown() {
-                suite.warn(format!("the key `{key:.80}` is ignored"));
+                suite.warn_of_key(key);
             }
             read
         }
         _ => return Err("it is neither a text nor an object".to_owned()),
     };
     let mut case = Case::new(id);
-    case.task.prompt_text = Some(text.ok_or("it has no `query`")?);
-    case.task.title.clone_from(&case.task.prompt_text);
-    case.task.timeout = Some(TIMEOUT);
+    case.task.title.clone_from(&text);
+    case.task.prompt = Some(Prompt::Text(text.ok_or("it has no `query`")?));
     case.task.checks.push(skill_check(
         &folder_name(skill),
         should_trigger.ok_or("it has no `should_trigger`")?,
     ));
-    case.skills.push(skill.to_owned());
-    case.has_siblings = true;
+    case.folders.skills.push(skill.to_owned());
+    case.make_trigger(&suite.repository);
     Ok(case)
 }
 
 pub(super) fn skill_check(name: &str, used: bool) -> Check {
     let label = if used { format!("uses {name}") } else { format!("leaves {name} unused") };
-    Check {
-        skill: Some(SkillCheck { name: name.to_owned(), used, alternatives: Vec::new() }),
-        ..Check::named(&label)
-    }
+    Check::new(
+        Some(&label),
+        CheckKind::Skill(SkillCheck { name: name.to_owned(), used, alternatives: Vec::new() }),
+    )
 }

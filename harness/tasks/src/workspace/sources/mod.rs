@@ -9,14 +9,16 @@ use std::sync::Arc;
 
 use testbay_base::error::{Error, Kind};
 use testbay_base::fs::Dir;
-use testbay_base::path::WorkspacePath;
 use testbay_base::path::collision::{self, Claim, Clash};
 use testbay_base::path::links::Links;
+use testbay_base::path::{ProjectPath, WorkspacePath};
 use testbay_base::progress::Monitor;
 use testbay_base::text::printable;
 use testbay_base::tree::{Content, Item, Layout};
 
-use crate::manifest::{Asset, Origin, Project, Symlinks, Task};
+use super::HISTORY;
+use crate::manifest::Project;
+use crate::model::{Asset, Origin, Symlinks, Task};
 
 pub(crate) use revision::Revisions;
 
@@ -35,14 +37,14 @@ pub enum Part {
     FallbackRoot,
     /// The files that a case's scaffold script may read. Only a suite has this part.
     Scaffold,
-    /// The conversation that a case continues, as the file `history.jsonl`. Only a suite has this part.
+    /// The conversation that a case continues, as the file `history.jsonl`.
     History,
 }
 
 impl Part {
     /// The parts that `task` declares.
     pub fn all(task: &Task) -> impl Iterator<Item = Self> {
-        let prompt = task.prompt.is_some().then_some(Self::Prompt);
+        let prompt = task.prompt_file().is_some().then_some(Self::Prompt);
         let solution = (!task.solution.is_empty()).then_some(Self::Solution);
         let checks = (0..task.checks.len()).map(Self::Check);
         [Self::Workspace]
@@ -51,7 +53,8 @@ impl Part {
             .chain(solution)
             .chain(checks)
             .chain((0..task.mounts.len()).map(Self::Mount))
-            .chain(task.dockerfile.iter().map(|_| Self::BuildContext))
+            .chain(task.dockerfile().map(|_| Self::BuildContext))
+            .chain(task.history.iter().map(|_| Self::History))
             .chain(task.fallback.iter().flat_map(|_| [Self::FallbackWorkspace, Self::FallbackRoot]))
     }
 }
@@ -92,8 +95,14 @@ impl<'a> Sources<'a> {
         task: &Task,
         revisions: &mut Revisions,
     ) -> Result<Vec<(Part, Layout)>, Error> {
-        let name = || WorkspacePath::new("prompt").expect("a valid path");
-        let prompt: Vec<_> = task.prompt.iter().map(|p| Asset::file(p.clone(), name())).collect();
+        let one_file = |path: Option<&ProjectPath>, name: &str| {
+            Vec::from_iter(path.map(|path| {
+                Asset::file(path.clone(), WorkspacePath::new(name).expect("a valid path"))
+            }))
+        };
+        let (prompt, history) =
+            (one_file(task.prompt_file(), "prompt"), one_file(task.history.as_ref(), HISTORY));
+        let no_assets = Vec::new();
         let context: Vec<_> = task.build_context().into_iter().collect();
         let layout = |part| {
             let (key, assets) = match (part, &task.fallback) {
@@ -107,12 +116,19 @@ impl<'a> Sources<'a> {
                 (Part::Workspace, _) => ("assets".to_owned(), &task.assets),
                 (Part::Prompt, _) => ("prompt".to_owned(), &prompt),
                 (Part::Solution, _) => ("solution".to_owned(), &task.solution),
-                (Part::Check(n), _) => (format!("check[{n}].assets"), &task.checks[n].assets),
+                (Part::Check(n), _) => (
+                    format!("check[{n}].assets"),
+                    task.checks[n].command().map_or(&no_assets, |check| &check.assets),
+                ),
+                (Part::History, _) => ("history".to_owned(), &history),
                 (Part::Mount(n), _) => (format!("mount[{n}].assets"), &task.mounts[n].assets),
                 _ => return Ok((part, Layout::default())),
             };
             let key = format!("{}.{key}", self.project.key_of(task));
-            Ok((part, self.list(key, assets, part == Part::Prompt, revisions)?))
+            Ok((
+                part,
+                self.list(key, assets, matches!(part, Part::Prompt | Part::History), revisions)?,
+            ))
         };
         Part::all(task).map(layout).collect()
     }

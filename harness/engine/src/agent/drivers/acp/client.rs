@@ -24,6 +24,8 @@ use agent_client_protocol::v1::schema::{
 use agent_client_protocol::{
     Agent, Channel, Client, Error, ErrorCode, RawJsonRpcMessage, TransportFrame, UntypedMessage,
 };
+use futures::StreamExt;
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use testbay_base::fs::{Context, IoError};
@@ -39,7 +41,7 @@ const MAX_UNREAD_MESSAGES: usize = 1024;
 
 /// The standard input to give the agent, and the stream to feed its output to.
 pub(in crate::agent) fn connect(
-    prompts: Vec<String>,
+    prompt: String,
     workspace: &Path,
     model: Option<&str>,
 ) -> Result<(File, EventStream), IoError> {
@@ -52,11 +54,25 @@ pub(in crate::agent) fn connect(
 
     let (channel, transport) = Channel::duplex();
     let updates = SharedUpdates::default();
-    let session =
-        Session { prompts, workspace: workspace.to_owned(), model: model.map(str::to_owned) };
+    let (replies, follow_ups) = futures::channel::mpsc::unbounded();
+    let is_waiting = Arc::new(AtomicBool::new(false));
+    let session = Session {
+        prompt,
+        follow_ups,
+        is_waiting: Arc::clone(&is_waiting),
+        workspace: workspace.to_owned(),
+        model: model.map(str::to_owned),
+    };
     let connection = Some(Box::pin(run(transport, session, updates.clone())) as _);
-    let mut reader =
-        AcpReader { connection, channel, to_agent, updates, silence: Stopwatch::start() };
+    let mut reader = AcpReader {
+        connection,
+        channel,
+        to_agent,
+        replies,
+        is_waiting,
+        updates,
+        silence: Stopwatch::start(),
+    };
     reader.advance();
     Ok((OwnedFd::from(stdin).into(), EventStream::new(reader)))
 }
@@ -75,6 +91,9 @@ struct AcpReader {
     connection: Option<Pin<Box<dyn Future<Output = ()>>>>,
     channel: Channel,
     to_agent: mpsc::SyncSender<String>,
+    /// Takes the user's next message, once the session `is_waiting` for one.
+    replies: UnboundedSender<String>,
+    is_waiting: Arc<AtomicBool>,
     updates: SharedUpdates,
     /// The time since its last event.
     silence: Stopwatch,
@@ -123,6 +142,16 @@ impl StreamReader for AcpReader {
         events
     }
 
+    fn answer_with(&mut self, reply: &mut dyn FnMut() -> Option<String>) -> Vec<Event> {
+        if self.is_waiting.swap(false, Ordering::Relaxed) {
+            if reply().is_none_or(|text| self.replies.unbounded_send(text).is_err()) {
+                self.replies.close_channel();
+            }
+            self.advance();
+        }
+        self.updates.lock().take_events()
+    }
+
     fn finish(&mut self, ending: Ending) -> Vec<Event> {
         let mut updates = self.updates.lock();
         updates.finish(ending, self.silence.elapsed());
@@ -143,13 +172,15 @@ impl StreamReader for AcpReader {
 }
 
 struct Session {
-    prompts: Vec<String>,
+    prompt: String,
+    follow_ups: UnboundedReceiver<String>,
+    is_waiting: Arc<AtomicBool>,
     workspace: PathBuf,
     model: Option<String>,
 }
 
 /// It declares no capabilities, so the agent reads files and runs commands itself, inside its sandbox.
-async fn run(transport: Channel, session: Session, updates: SharedUpdates) {
+async fn run(transport: Channel, mut session: Session, updates: SharedUpdates) {
     let (on_update, on_permission) = (updates.clone(), updates.clone());
     let ended = Client
         .v1()
@@ -249,16 +280,25 @@ impl Session {
         }
     }
 
-    async fn converse(&self, agent: &ConnectionTo<Agent>, id: SessionId, updates: &SharedUpdates) {
-        for (index, prompt) in self.prompts.iter().enumerate() {
-            if index > 0 {
-                updates.lock().push(Event::FollowUp { text: prompt.clone() });
-            }
-            let request = PromptRequest::new(id.clone(), vec![prompt.clone().into()]);
-            let response = agent.send_request(request).block_task().await;
+    async fn converse(
+        &mut self,
+        agent: &ConnectionTo<Agent>,
+        id: SessionId,
+        updates: &SharedUpdates,
+    ) {
+        let mut prompt = self.prompt.clone();
+        loop {
+            let response = agent
+                .send_request(PromptRequest::new(id.clone(), vec![prompt.into()]))
+                .block_task()
+                .await;
             if !updates.lock().end_turn(response.map(|response| response.stop_reason)) {
-                break;
+                return;
             }
+            self.is_waiting.store(true, Ordering::Relaxed);
+            let Some(text) = self.follow_ups.next().await else { return };
+            updates.lock().push(Event::FollowUp { text: text.clone() });
+            prompt = text;
         }
     }
 }

@@ -28,7 +28,7 @@ impl Driver for AcpDriver {
         summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
         let output = self.0.start(agent, context, |command, arguments| {
-            converse(&command, arguments, agent.config.model.as_deref(), agent, context, summary)
+            converse(&command, arguments, agent.program().model.as_deref(), agent, context, summary)
         })?;
         output.require_model_answered(summary)?;
         Ok(output.ending)
@@ -53,8 +53,7 @@ pub(super) fn converse(
     summary: &mut EventSummary<'_>,
 ) -> Result<ProgramOutput, AttemptError> {
     let prompt = String::from_utf8_lossy(context.task.prompt(context.monitor)?.unwrap_or_default());
-    let prompts = [prompt.into_owned()].into_iter().chain(context.task.config.follow_ups.clone());
-    let (stdin, events) = connect(prompts.collect(), &command.workspace_inside, model)?;
+    let (stdin, events) = connect(prompt.into_owned(), &command.workspace_inside, model)?;
     let mut conversation = Conversation::new(agent, context, summary)?;
     let ending = conversation.run(command, arguments, stdin, Some(events));
     conversation.finish(ending)

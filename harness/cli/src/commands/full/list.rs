@@ -1,0 +1,80 @@
+use std::path::PathBuf;
+
+use testbay_base::text::printable;
+use testbay_tasks::source::{self, Filter, Suite};
+
+use crate::exit::{Exit, Outcome};
+use crate::options::selection::catalog;
+use crate::ui::{Table, Ui};
+
+/// List the tasks of the project, of installed packs, and the examples
+///
+/// Filters match in any letter case.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay list\n  testbay list skills/pdf\n  testbay list --language python --difficulty easy"
+)]
+pub(crate) struct List {
+    /// List only the cases of the suites at or beneath this path
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Only tasks whose title or id contains this
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// Only tasks of this type
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    /// Only tasks of this difficulty
+    #[arg(long)]
+    difficulty: Option<String>,
+    /// Only tasks in this language (repeatable)
+    #[arg(long = "language", alias = "lang", value_name = "NAME")]
+    languages: Vec<String>,
+    /// Only tasks with this tag (repeatable)
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+}
+
+impl List {
+    pub fn run(self, ui: &Ui) -> Outcome {
+        let project = ui.project_or_empty()?;
+        let filter = Filter {
+            title: self.title,
+            kind: self.kind,
+            difficulty: self.difficulty,
+            languages: self.languages,
+            tags: self.tags,
+        };
+        let suites = source::find_suites(&project, &self.paths)?;
+        let listing = if self.paths.is_empty() {
+            ui.watch(|monitor| Ok(source::list(&catalog(&project), &filter, monitor)?))?
+        } else {
+            source::list_cases(&suites, &filter)
+        };
+        ui.result(&listing, || {
+            let mut table = Table::new(["task", "type", "difficulty", "languages", "title"]);
+            for task in &listing.tasks {
+                let [kind, difficulty, title] =
+                    [&task.info.kind, &task.info.difficulty, &task.info.title]
+                        .map(|text| text.as_deref().unwrap_or("-"));
+                table.add([
+                    &task.reference,
+                    kind,
+                    difficulty,
+                    &task.info.languages.join(", "),
+                    &format!("{title:.70}"),
+                ]);
+            }
+            table.to_string()
+        })?;
+        super::pack::warn_of_invalid(&listing.packs, ui);
+        suites
+            .iter()
+            .flat_map(Suite::skipped)
+            .for_each(|case| ui.warn(&printable(&case.to_string())));
+        if listing.tasks.is_empty() {
+            ui.status("No task matches.");
+        }
+        Ok(Exit::SUCCESS)
+    }
+}

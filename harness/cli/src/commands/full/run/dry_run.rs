@@ -1,0 +1,126 @@
+//! `run --dry-run`: what would run, and what cannot.
+
+use std::time::Duration;
+
+use serde_json::json;
+use testbay_base::text::{counted, printable};
+use testbay_engine::run::{Options, Plan};
+use testbay_runs::report::Forecast;
+use testbay_sandbox::Host;
+use testbay_tasks::manifest::Project;
+use testbay_tasks::source::{self, Suite};
+
+use crate::exit::{Exit, Outcome};
+use crate::options::selection::{SuitesOrTasks, catalog};
+use crate::ui::{BAD, Table, Ui, WARN};
+
+pub(super) fn run(
+    project: &Project,
+    chosen: &SuitesOrTasks,
+    tags: &[String],
+    options: &Options,
+    ui: &Ui,
+) -> Outcome {
+    let names = &chosen.selection.tasks;
+    let paths = if chosen.paths.is_empty() && names.is_empty() {
+        project.suite_paths()
+    } else {
+        chosen.paths.clone()
+    };
+    let mut suites = source::find_suites(project, &paths)?;
+    let (tasks, forecast) = ui.watch(|monitor| {
+        let selection = if chosen.paths.is_empty() {
+            source::select(&catalog(project), names, monitor)?
+        } else {
+            source::select_cases(&catalog(project), &suites, names, monitor)?
+        };
+        let mut tasks = selection.unapproved_tasks();
+        tasks.retain_tagged(tags);
+        if tasks.tasks.is_empty() {
+            return Ok((tasks, Forecast::default()));
+        }
+        let forecast = Forecast::new(
+            project,
+            &Plan::new(project, &tasks, options, &Host::from_env(), monitor)?.record,
+        )?;
+        Ok((tasks, forecast))
+    })?;
+    suites.iter_mut().for_each(|suite| suite.add_findings(&tasks));
+    let mut output = json!(forecast);
+    output["suites"] = json!(suites);
+    ui.result(&output, || {
+        let size = format!(
+            "{} of {} would run.",
+            counted(forecast.trials, "trial"),
+            counted(tasks.tasks.len(), "task")
+        );
+        let may_be_fewer =
+            options.reuse.is_some() || options.budget_usd.is_some() || options.until_decided;
+        let caveat = if may_be_fewer {
+            "That is the most: --reuse, --budget and --until-decided are not counted.\n"
+        } else {
+            ""
+        };
+        format!("{}{size}\n{}{caveat}", render(&suites), render_forecast(&forecast))
+    })?;
+    Ok(Exit::check(suites.iter().all(|suite| suite.problems.is_empty())))
+}
+
+fn render(suites: &[Suite]) -> String {
+    let mut table = Table::new(["suite", "format", "cases", "assertions", "problems"]);
+    let (mut warnings, mut problems) = (String::new(), String::new());
+    for suite in suites {
+        let counts =
+            [suite.cases, suite.assertions, suite.problems.len()].map(|count| count.to_string());
+        table.add([suite.path.clone(), suite.format.to_string()].into_iter().chain(counts));
+        let path = printable(&suite.path);
+        warnings.extend(suite.warnings.iter().map(|warning| {
+            format!("{WARN}warning{WARN:#}: {path}: {}\n", printable(&warning.message))
+        }));
+        for problem in &suite.problems {
+            let case = problem
+                .case
+                .as_ref()
+                .map(|case| format!(", case {}", printable(case)))
+                .unwrap_or_default();
+            problems += &format!(
+                "{BAD}cannot run{BAD:#}: {path}{case}: {}\n",
+                printable(&problem.message.message)
+            );
+        }
+    }
+    [table.to_string(), warnings, problems]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .map(|part| part + "\n")
+        .collect()
+}
+
+fn render_forecast(forecast: &Forecast) -> String {
+    if forecast.trials == 0 {
+        return String::new();
+    }
+    let reach = match forecast.detectable_difference {
+        Some(difference) => format!(
+            "That gives an 80% chance of detecting a difference of {:.0} points in pass rate.\n",
+            difference * 100.0
+        ),
+        None => "That is too few to find any difference; raise --repetitions.\n".to_owned(),
+    };
+    let time = |seconds: f64| {
+        format!(
+            "take {} of trial time",
+            humantime::format_duration(Duration::from_secs(seconds.ceil() as u64))
+        )
+    };
+    let parts: Vec<String> = forecast
+        .estimated_cost_usd
+        .map(|cost| format!("cost ${cost:.2}"))
+        .into_iter()
+        .chain(forecast.estimated_seconds.map(time))
+        .collect();
+    if parts.is_empty() {
+        return reach + "No earlier run shows what that would cost.\n";
+    }
+    format!("{reach}Going by earlier runs, they would {}.\n", parts.join(" and "))
+}

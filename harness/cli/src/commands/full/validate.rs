@@ -1,0 +1,78 @@
+use serde_json::json;
+use testbay_base::text::{counted, printable};
+use testbay_engine::run::{self, ValidateOptions, Validation};
+
+use crate::exit::{Exit, Outcome};
+use crate::options::confinement::Confinement;
+use crate::options::selection::SuitesOrTasks;
+use crate::ui::{BAD, GOOD, Ui, WARN, indented};
+
+const MOST_TESTS_SHOWN: usize = 5;
+
+/// Check that each task fails at its start and passes with its solution
+///
+/// A task's start must fail, its solution must pass if it has one, three runs of each must agree test by test, and
+/// no hidden file may be among its assets. Exits 1 if a task is invalid.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  testbay validate\n  testbay validate skills/pdf\n  testbay validate --task greeter --format json"
+)]
+pub(crate) struct Validate {
+    #[command(flatten)]
+    chosen: SuitesOrTasks,
+    /// Run each task's set-up and build its image again, even if they are cached
+    #[arg(long)]
+    fresh: bool,
+    #[command(flatten)]
+    confinement: Confinement,
+}
+
+impl Validate {
+    pub fn run(self, ui: &Ui) -> Outcome {
+        let project = self.chosen.project(ui)?;
+        let tasks = self.chosen.open(&project, ui)?;
+        let options = ValidateOptions {
+            jobs: ui.jobs(),
+            attempts: self.confinement.for_attempts(self.fresh),
+        };
+        let skipped = &tasks.skipped;
+        let tasks = ui.watch(|monitor| Ok(run::validate(&project, &tasks, &options, monitor)?))?;
+        ui.result(&json!({ "tasks": tasks, "skipped": skipped }), || {
+            let skipped = skipped
+                .iter()
+                .map(|case| format!("{BAD}invalid{BAD:#} {}\n", printable(&case.to_string())));
+            tasks.iter().map(render).chain(skipped).collect()
+        })?;
+        let total = tasks.len() + skipped.len();
+        let valid = tasks.iter().filter(|task| task.valid).count();
+        ui.status(&format!("{valid} of {} valid.", counted(total, "task")));
+        Ok(Exit::check(valid == total))
+    }
+}
+
+fn render(task: &Validation) -> String {
+    let (style, word) = if task.valid { (GOOD, "valid") } else { (BAD, "invalid") };
+    let mut text = format!("{style}{word:<7}{style:#} {}\n", printable(&task.id));
+    for step in &task.steps {
+        text.extend(
+            step.problem.as_ref().map(|problem| indented(&format!("{}: {problem}", step.name))),
+        );
+    }
+    if task.valid {
+        text.extend(
+            task.fail_to_pass
+                .iter()
+                .take(MOST_TESTS_SHOWN)
+                .map(|test| format!("  fail -> pass: {}\n", printable(test))),
+        );
+        if let Some(more @ 1..) = task.fail_to_pass.len().checked_sub(MOST_TESTS_SHOWN) {
+            text += &format!("  and {more} more\n");
+        }
+    }
+    text.extend(
+        task.warnings
+            .iter()
+            .map(|warning| format!("  {WARN}warning{WARN:#}: {}\n", printable(warning))),
+    );
+    text
+}

@@ -1,0 +1,100 @@
+//! The runs of one project. Their folders' names are the index, so it cannot fall behind them.
+
+use std::path::{Path, PathBuf};
+
+use testbay_base::error::Error;
+use testbay_base::text::printable;
+use testbay_tasks::manifest::Project;
+use testbay_tasks::workspace::RunId;
+
+use crate::record::FILE_NAME;
+use crate::shard::Shard;
+use crate::stored::{StoredRun, latest, subfolders, trial_folder};
+
+pub struct RunIndex {
+    root: PathBuf,
+    /// Newest first. Those that are dated in the future come last.
+    ids: Vec<RunId>,
+}
+
+impl RunIndex {
+    pub fn open(project: &Project) -> Result<Self, Error> {
+        let root = project.output_root();
+        let id_of = |path: &PathBuf| path.file_name()?.to_str()?.parse().ok();
+        let mut ids: Vec<RunId> =
+            subfolders(&root, "run-")?.iter().rev().filter_map(id_of).collect();
+        ids.sort_by_cached_key(RunId::is_in_future);
+        Ok(Self { root, ids })
+    }
+
+    /// The runs that `run` started and that can be opened, newest first.
+    pub fn all(&self) -> impl Iterator<Item = StoredRun> {
+        let runs =
+            self.ids.iter().filter_map(|id| StoredRun::open(self.root.join(id.as_str())).ok());
+        runs.filter(|run| run.record.is_some())
+    }
+
+    /// The run with this id, or the run in the folder of that name.
+    pub fn find(&self, name: &Path) -> Result<StoredRun, Error> {
+        let own = self.root.join(name);
+        let is_id = name.to_str().is_some_and(|name| name.parse::<RunId>().is_ok());
+        StoredRun::open(if is_id && own.is_dir() { &own } else { name })
+    }
+
+    /// The newest run that `run` started, or that has a result.
+    pub fn latest(&self) -> Result<StoredRun, Error> {
+        for dir in self.ids.iter().map(|id| self.root.join(id.as_str())) {
+            if dir.join(FILE_NAME).exists() {
+                return StoredRun::open(dir);
+            }
+            let (run, mut is_graded) = (StoredRun { dir, record: None }, false);
+            run.each_result(|_, _| is_graded = true)?;
+            if is_graded {
+                return Ok(run);
+            }
+        }
+        Err(Error::usage(format!(
+            "there is no run in {} yet; start one with `testbay run`",
+            self.root.display()
+        )))
+    }
+
+    /// The newest run that has a verdict on one of these tasks, among those that began before `later`.
+    pub fn previous(&self, later: Option<&StoredRun>, tasks: &[&str]) -> Result<StoredRun, Error> {
+        let is_earlier = |run: &StoredRun| later.is_none_or(|later| run.name() < later.name());
+        let shares_a_task = |run: &StoredRun| {
+            let Some(record) = &run.record else { return false };
+            let shared = record
+                .trials()
+                .into_iter()
+                .filter(|index| tasks.contains(&record.tasks[index.task].name.as_str()));
+            let mut results = shared.filter_map(|index| {
+                latest(&trial_folder(&run.dir, &record.cell(index), index.repetition)).ok()?.result
+            });
+            results.any(|(_, result)| result.error.is_none())
+        };
+        self.all().filter(is_earlier).find(shares_a_task).ok_or_else(|| {
+            Error::usage(format!("there is no earlier run of these tasks in {} to compare with; run them once without --against", self.root.display()))
+        })
+    }
+
+    pub fn shards(&self) -> impl Iterator<Item = (StoredRun, Shard)> {
+        self.all().filter_map(|run| run.record.as_ref()?.shard.clone().map(|shard| (run, shard)))
+    }
+
+    pub fn shards_of_job(&self, job: &str) -> Result<Vec<StoredRun>, Error> {
+        let shards: Vec<_> = self
+            .shards()
+            .filter(|(_, shard)| shard.job.as_deref() == Some(job))
+            .map(|(run, _)| run)
+            .collect();
+        if shards.is_empty() {
+            return Err(Error::usage(format!(
+                "{} has no shard of job `{}`; check its id",
+                self.root.display(),
+                printable(job)
+            )));
+        }
+        Ok(shards)
+    }
+}

@@ -1,0 +1,175 @@
+//! Listing a skill's or a case's files for copying. Links are followed only inside the repository, and the answer
+//! key is always left out.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use testbay_base::path::WorkspacePath;
+use testbay_base::path::collision::{self, Claim};
+use testbay_base::tree::{Content, Item, Layout};
+
+use super::SKILL_FILE;
+use super::answers::{Withhold, answer_key, is_answer_key};
+use crate::repository::{Repository, is_plugin, is_skill};
+use crate::source::suite::fields;
+
+const MAX_FILES: usize = 100_000;
+const MAX_DEPTH: usize = 60;
+
+fn is_generated(name: &std::ffi::OsStr) -> bool {
+    [".git", ".testbay", "__pycache__", ".DS_Store"].iter().any(|generated| name == *generated)
+}
+
+pub(crate) struct FileList<'a> {
+    repository: &'a Repository,
+    items: BTreeMap<WorkspacePath, Content>,
+    withhold: Withhold,
+    pub answer_key: Vec<PathBuf>,
+    /// Those of its paths that were met, apart from folders with a usual name such as `evals`.
+    pub withheld: Vec<PathBuf>,
+    /// The `SKILL.md` of each skill that must stay out, with any copy of it.
+    skill_pages: Vec<String>,
+    /// What git ignores in a skill. Its users do not have that, and it may hold its author's keys.
+    pub ignored: Vec<PathBuf>,
+    /// The links that were not followed.
+    pub skipped_links: Vec<PathBuf>,
+}
+
+impl<'a> FileList<'a> {
+    pub fn new(repository: &'a Repository, withhold: Withhold) -> Self {
+        Self {
+            repository,
+            items: BTreeMap::new(),
+            withhold,
+            answer_key: Vec::new(),
+            withheld: Vec::new(),
+            skill_pages: Vec::new(),
+            ignored: Vec::new(),
+            skipped_links: Vec::new(),
+        }
+    }
+
+    /// Both arms get a case's inputs, so a folder among those must not bring in the skill under test.
+    pub fn leave_out_skills(&mut self, skills: &[PathBuf]) {
+        self.skill_pages.extend(
+            skills.iter().filter_map(|skill| fields::read_text(&skill.join(SKILL_FILE)).ok()),
+        );
+    }
+
+    pub fn add_text(&mut self, at: WorkspacePath, text: String) {
+        self.items.insert(at, Content::Text(text));
+    }
+
+    /// Adds a real file or folder. The error says why the case cannot run.
+    pub fn add(&mut self, real: &Path, at: WorkspacePath) -> Result<(), String> {
+        self.find_withheld(real);
+        self.add_entry(real, at, &mut Vec::new())
+    }
+
+    fn find_withheld(&mut self, real: &Path) {
+        self.answer_key.extend(answer_key(real, self.withhold, self.repository));
+        if self.withhold == Withhold::Evals && real.is_dir() {
+            let ignored = testbay_base::git::ignored_inside(real).into_iter();
+            let is_withheld_anyway = |path: &PathBuf| {
+                path.file_name().is_some_and(is_generated)
+                    || self.answer_key.iter().any(|key| path.starts_with(key))
+            };
+            self.ignored.extend(ignored.filter(|path| !is_withheld_anyway(path)));
+        }
+    }
+
+    /// `open_folders` are those being listed, which a link must not lead back into.
+    fn add_entry(
+        &mut self,
+        real: &Path,
+        at: WorkspacePath,
+        open_folders: &mut Vec<PathBuf>,
+    ) -> Result<(), String> {
+        if self.items.len() > MAX_FILES || open_folders.len() > MAX_DEPTH {
+            return Err(format!(
+                "it has more than the limit of {MAX_FILES} files, or folders more than {MAX_DEPTH} deep"
+            ));
+        }
+        let page = if real.ends_with(SKILL_FILE) { real.to_owned() } else { real.join(SKILL_FILE) };
+        if !self.skill_pages.is_empty()
+            && page.is_file()
+            && fields::read_text(&page).is_ok_and(|text| self.skill_pages.contains(&text))
+        {
+            return Ok(());
+        }
+        if real.is_file() {
+            self.items.insert(at, Content::File(self.repository.relative(real).to_owned()));
+            return Ok(());
+        }
+        if !real.is_dir() || open_folders.iter().any(|folder| folder == real) {
+            return Ok(());
+        }
+        let unreadable = |error: std::io::Error| {
+            format!("{} cannot be read: {error}", self.repository.relative(real).display())
+        };
+        let entries = std::fs::read_dir(real)
+            .and_then(|entries| entries.collect::<Result<Vec<_>, _>>())
+            .map_err(unreadable)?;
+        open_folders.push(real.to_owned());
+        let owns_evals = self.withhold == Withhold::Evals && (is_skill(real) || is_plugin(real));
+        for entry in entries {
+            let (name, path) = (entry.file_name(), entry.path());
+            if is_generated(&name)
+                || self.ignored.contains(&path)
+                || path == self.repository.output_root
+                || (owns_evals && is_answer_key(&name))
+            {
+                continue;
+            }
+            let is_link = entry.file_type().is_ok_and(|file_type| file_type.is_symlink());
+            let target =
+                if is_link { self.repository.resolve(&path).ok() } else { Some(path.clone()) };
+            let Some(target) = target else {
+                self.skipped_links.push(path);
+                continue;
+            };
+            if is_link {
+                self.find_withheld(&target);
+            }
+            if self
+                .answer_key
+                .iter()
+                .any(|secret| target.starts_with(secret) || path.starts_with(secret))
+            {
+                if self.withhold == Withhold::Evals {
+                    self.withheld.push(path);
+                }
+                continue;
+            }
+            let inner = at.join(name.as_ref()).map_err(|error| format!("{error}; rename it"))?;
+            self.add_entry(&target, inner, open_folders)?;
+        }
+        open_folders.pop();
+        if !at.is_root() {
+            self.items.insert(at, Content::Folder);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Layout, String> {
+        let items: Vec<Item> = self
+            .items
+            .into_iter()
+            .map(|(path, content)| Item { path, content, asset: 0 })
+            .collect();
+        let claims: Vec<_> = items
+            .iter()
+            .map(|item| Claim {
+                path: &item.path,
+                is_folder: matches!(item.content, Content::Folder),
+            })
+            .collect();
+        if let Some((first, second, _)) = collision::find(&claims) {
+            return Err(format!(
+                "`{}` and `{}` cannot both be in one workspace; rename one",
+                items[first].path, items[second].path
+            ));
+        }
+        Ok(Layout { items, repositories: Vec::new() })
+    }
+}

@@ -1,0 +1,246 @@
+//! Skills and plugins as they were at a git revision.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use testbay_base::error::Error;
+use testbay_base::git::{EntryKind, Repository, TreeEntry};
+use testbay_base::path::{WorkspacePath, collapse};
+use testbay_base::progress::Monitor;
+use testbay_base::text::printable;
+use testbay_base::tree::{Content, Item, Layout};
+
+use super::answers::is_answer_key;
+use super::{Plugin, SKILL_FILE, Skill, SkillSet};
+use crate::manifest::Project;
+use crate::model::{Note, NoteKind};
+use crate::workspace::PinnedFiles;
+
+const MAX_LINK_DEPTH: usize = 4;
+const MAX_LINK_BYTES: u64 = 4096;
+
+/// The checkout around a real path, and the commit that a revision names there. For a path in one of the project's
+/// submodules, that is the project's checkout.
+pub fn resolve_revision(
+    project: &Project,
+    path: &Path,
+    revision: &str,
+) -> Result<(Repository, String), Error> {
+    let shown = printable(revision);
+    let mut repository = Repository::around(path).ok_or_else(|| {
+        Error::usage(format!(
+            "{} is not in a git checkout, so `{shown}` means nothing there",
+            path.display()
+        ))
+    })?;
+    while !project.root().starts_with(repository.top())
+        && let Some(outer) = repository.superproject()
+    {
+        repository = outer;
+    }
+    let commit = repository.commit(revision)?.ok_or_else(|| {
+        Error::usage(format!("{} has no commit `{shown}`; check the name, or fetch it, as a shallow clone lacks other branches", repository.top().display()))
+    })?;
+    Ok((repository, commit))
+}
+
+/// Reads each skill and plugin of one commit once, however many tasks have it.
+#[derive(Default)]
+pub struct SkillHistory {
+    /// The checkout and the commit's files, once they are listed.
+    listed: Option<(Repository, Vec<TreeEntry>)>,
+    /// By folder, and whether it is only a sibling. `None` is one that did not exist then.
+    skills: HashMap<(PathBuf, bool), Option<Arc<Skill>>>,
+    plugins: HashMap<PathBuf, Option<Arc<Plugin>>>,
+}
+
+impl SkillHistory {
+    /// Siblings are taken from the commit too, as an edit to one can take another's queries.
+    pub fn at_commit(
+        &mut self,
+        now: &SkillSet,
+        revision: &str,
+        commit: &str,
+        monitor: &Monitor,
+    ) -> Result<SkillSet, Error> {
+        let mut then = SkillSet::default();
+        let absent = |name: &str| {
+            Note::new(
+                NoteKind::Caveat,
+                Some(name),
+                format!("{name} did not exist at {revision}, so that arm runs without it."),
+            )
+        };
+        for skill in &now.skills {
+            let Some(folder) = skill.files.source_folder() else {
+                then.skills.push(Arc::clone(skill));
+                continue;
+            };
+            let key = (folder, skill.is_sibling);
+            if !self.skills.contains_key(&key) {
+                let part = Path::new(if skill.is_sibling { SKILL_FILE } else { "" });
+                let files = self.files(&key.0, part, &skill.files, commit, monitor)?;
+                let earlier =
+                    files.filter(|files| files.tree().get(SKILL_FILE).is_some()).map(|files| {
+                        let mut earlier = Skill::new(skill.name.clone(), files);
+                        earlier.is_sibling = skill.is_sibling;
+                        Arc::new(earlier)
+                    });
+                self.skills.insert(key.clone(), earlier);
+            }
+            match &self.skills[&key] {
+                Some(earlier) => then.skills.push(Arc::clone(earlier)),
+                None if skill.is_sibling => {}
+                None => then.notes.push(absent(&skill.name)),
+            }
+        }
+        for plugin in &now.plugins {
+            let Some(folder) = plugin.files.source_folder() else { continue };
+            if !self.plugins.contains_key(&folder) {
+                let files = self.files(&folder, Path::new(""), &plugin.files, commit, monitor)?;
+                self.plugins
+                    .insert(folder.clone(), files.map(|files| Arc::new(plugin.with_files(files))));
+            }
+            match &self.plugins[&folder] {
+                Some(earlier) => then.plugins.push(Arc::clone(earlier)),
+                None => then.notes.push(absent(&plugin.name)),
+            }
+        }
+        Ok(then)
+    }
+
+    /// The files of `folder` that are at or beneath `part` of it.
+    fn files(
+        &mut self,
+        folder: &Path,
+        part: &Path,
+        now: &PinnedFiles,
+        commit: &str,
+        monitor: &Monitor,
+    ) -> Result<Option<PinnedFiles>, Error> {
+        let (repository, entries) = match &mut self.listed {
+            Some(listed) => listed,
+            empty => {
+                let checkouts =
+                    std::iter::successors(Repository::around(folder), Repository::superproject);
+                let repository = { checkouts }
+                    .find(|checkout| checkout.commit(commit).is_ok_and(|found| found.is_some()));
+                let repository = repository.ok_or_else(|| {
+                    Error::usage(format!(
+                        "the checkout of {} has no commit {commit:.12}; fetch it",
+                        folder.display()
+                    ))
+                })?;
+                let entries = repository.tree(commit)?;
+                empty.insert((repository, entries))
+            }
+        };
+        let from = folder.strip_prefix(repository.top()).map_err(|_| {
+            Error::usage(format!(
+                "--skills-from needs all skills in one checkout, and {} is outside {}",
+                folder.display(),
+                repository.top().display()
+            ))
+        })?;
+        let mut found = Found { repositories: vec![repository.clone()], contents: BTreeMap::new() };
+        found.list(entries, 0, &from.join(part), part, 0)?;
+        let Found { repositories, contents } = found;
+
+        // A path that exists today but is not installed holds answers or is ignored, so the earlier version lacks it too.
+        let installed: HashSet<&Path> = now
+            .layout
+            .items
+            .iter()
+            .flat_map(|item| Path::new(item.path.as_str()).ancestors())
+            .collect();
+        let is_withheld = |part: &Path| {
+            !installed.contains(part)
+                && (part.file_name().is_some_and(is_answer_key)
+                    || folder.join(part).symlink_metadata().is_ok())
+        };
+        let mut items = Vec::new();
+        for (path, content) in
+            contents.into_iter().filter(|(path, _)| !path.ancestors().any(is_withheld))
+        {
+            let path = WorkspacePath::root()
+                .join(&path)
+                .map_err(|error| Error::usage(error.to_string()))?;
+            items.push(Item { path, content, asset: 0 });
+        }
+        if items.is_empty() {
+            return Ok(None);
+        }
+        items.sort_by(|a, b| a.path.cmp(&b.path));
+        let layout = Layout { items, repositories };
+        PinnedFiles::hash(
+            &now.root,
+            layout,
+            format!("{} at {commit:.12}", folder.display()),
+            monitor,
+        )
+        .map(Some)
+    }
+}
+
+struct Found {
+    /// The checkout, and then each submodule that was needed.
+    repositories: Vec<Repository>,
+    contents: BTreeMap<PathBuf, Content>,
+}
+
+impl Found {
+    /// Adds the files at or beneath `from` under the path `to`. A link is followed within its commit, unless it leads to
+    /// evals. `entries` are those of the repository with this index.
+    fn list(
+        &mut self,
+        entries: &[TreeEntry],
+        repository: usize,
+        from: &Path,
+        to: &Path,
+        depth: usize,
+    ) -> Result<(), Error> {
+        for entry in entries {
+            let inner = entry.path.strip_prefix(from).ok();
+            let path: PathBuf = to.iter().chain(inner.into_iter().flatten()).collect();
+            match entry.kind {
+                EntryKind::Submodule if inner.is_some() || from.starts_with(&entry.path) => {
+                    let submodule =
+                        Repository::at(self.repositories[repository].top().join(&entry.path));
+                    // One that is not checked out is empty in both arms.
+                    if !submodule.top().join(".git").exists() {
+                        continue;
+                    }
+                    let entries = submodule.tree(&entry.object).map_err(|_| {
+                        Error::usage(format!(
+                            "the submodule {} has no commit {:.12}; fetch its history",
+                            submodule.top().display(),
+                            entry.object
+                        ))
+                    })?;
+                    self.repositories.push(submodule);
+                    let from = from.strip_prefix(&entry.path).unwrap_or(Path::new(""));
+                    self.list(&entries, self.repositories.len() - 1, from, &path, depth)?;
+                }
+                _ if inner.is_none() => {}
+                EntryKind::File { executable } => {
+                    self.contents.insert(
+                        path,
+                        Content::Blob { repository, object: entry.object.clone(), executable },
+                    );
+                }
+                EntryKind::Symlink if depth < MAX_LINK_DEPTH => {
+                    let target =
+                        self.repositories[repository].read_blob(&entry.object, MAX_LINK_BYTES)?;
+                    let target =
+                        collapse(&entry.path.with_file_name(&*String::from_utf8_lossy(&target)));
+                    if !entry.path.starts_with(&target) && !target.iter().any(is_answer_key) {
+                        self.list(entries, repository, &target, &path, depth + 1)?;
+                    }
+                }
+                EntryKind::Symlink | EntryKind::Submodule => {}
+            }
+        }
+        Ok(())
+    }
+}

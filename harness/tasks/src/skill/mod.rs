@@ -1,0 +1,237 @@
+//! Skills and plugins that are pinned and ready to install.
+
+pub(crate) mod answers;
+pub(crate) mod declared;
+pub(crate) mod file_list;
+mod history;
+pub(crate) mod load;
+
+pub use declared::skills_of;
+pub use history::{SkillHistory, resolve_revision};
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+use testbay_base::text::{Decoded, split_front_matter};
+use testbay_base::tree::Checksum;
+
+use crate::model::Note;
+use crate::workspace::PinnedFiles;
+
+pub const SKILL_FILE: &str = "SKILL.md";
+/// Where a plugin's manifest may be.
+const PLUGIN_MANIFESTS: [&str; 2] = [".claude-plugin/plugin.json", "plugin.json"];
+
+#[derive(Debug)]
+pub struct Skill {
+    /// Its folder's name, which it is installed under and which results call it.
+    pub name: String,
+    /// The name in its front matter, or else its folder's. Models know it by this one.
+    pub declared_name: String,
+    /// The plugin that it is part of.
+    pub plugin: Option<String>,
+    /// Whether it is installed only so that the skill under test has to compete with it.
+    pub is_sibling: bool,
+    /// The text of its `SKILL.md`.
+    pub text: String,
+    pub files: PinnedFiles,
+    pages: OnceLock<Vec<Page>>,
+}
+
+/// One of a skill's files of prose.
+#[derive(Debug)]
+pub struct Page {
+    pub digest: [u8; 32],
+    pub text: String,
+}
+
+impl Skill {
+    pub fn new(name: String, files: PinnedFiles) -> Self {
+        let text = files.read_text(SKILL_FILE).unwrap_or_default();
+        let declared_name = front_matter_value(&text, "name").unwrap_or(&name).to_owned();
+        Self {
+            name,
+            declared_name,
+            plugin: None,
+            is_sibling: false,
+            text,
+            files,
+            pages: OnceLock::new(),
+        }
+    }
+
+    /// Its `SKILL.md` and its references. They are read once.
+    pub fn pages(&self) -> &[Page] {
+        const MAX_PAGES: usize = 500;
+        self.pages.get_or_init(|| {
+            let prose = self
+                .files
+                .tree()
+                .iter()
+                .filter(|(path, _)| path.ends_with(".md") || path.ends_with(".txt"));
+            prose
+                .take(MAX_PAGES)
+                .filter_map(|(path, file)| {
+                    Some(Page { digest: file.digest, text: self.files.read_text(path)? })
+                })
+                .collect()
+        })
+    }
+
+    /// Whether `name` is one of its names, with or without a leading `/` and a `plugin:` prefix.
+    pub fn is_named(&self, name: &str) -> bool {
+        let name = name.trim().trim_start_matches('/');
+        let is_own = |name: &str| name == self.name || name == self.declared_name;
+        let is_own_plugin =
+            |prefix: &str| self.plugin.as_ref().is_none_or(|plugin| plugin == prefix);
+        is_own(name)
+            || name
+                .split_once(':')
+                .is_some_and(|(prefix, name)| is_own_plugin(prefix) && is_own(name))
+    }
+}
+
+/// A value on one line of a `SKILL.md`'s front matter. It is not parsed as YAML, because agents load
+/// skills whose descriptions are not valid YAML.
+pub fn front_matter_value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    let (front_matter, _) = split_front_matter(text)?;
+    let value = front_matter.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+    let value = value.split(" #").next().unwrap_or(value).trim().trim_matches(['"', '\'']);
+    Some(value).filter(|value| !value.is_empty())
+}
+
+/// What a plugin's `plugin.json` says.
+pub struct PluginManifest {
+    pub name: Option<String>,
+    /// The folder of its cases, from its own.
+    pub eval_dir: String,
+}
+
+impl PluginManifest {
+    /// `None` if the folder is not a plugin.
+    pub fn read(folder: &Path) -> Option<Self> {
+        let file =
+            PLUGIN_MANIFESTS.iter().map(|name| folder.join(name)).find(|file| file.is_file())?;
+        let bytes = testbay_base::fs::read_limited(&file, 1 << 20).unwrap_or_default();
+        let manifest: Value = serde_json::from_str(&Decoded::new(&bytes).text).unwrap_or_default();
+        let eval_dir = manifest["experimental"]["evals"]
+            .as_str()
+            .and_then(|dir| testbay_base::path::WorkspacePath::new(dir).ok());
+        Some(Self {
+            name: manifest["name"].as_str().map(str::to_owned),
+            eval_dir: eval_dir
+                .filter(|dir| !dir.is_root())
+                .map_or("evals".to_owned(), |dir| dir.as_str().to_owned()),
+        })
+    }
+}
+
+/// A folder of skills, commands, hooks and sub-agents.
+#[derive(Debug)]
+pub struct Plugin {
+    /// Its folder's name, which it is installed under.
+    pub name: String,
+    declared_name: Option<String>,
+    pub skills: Vec<Arc<Skill>>,
+    pub files: PinnedFiles,
+}
+
+impl Plugin {
+    /// `declared_name` is the one in its manifest.
+    pub fn new(name: String, declared_name: Option<String>, files: PinnedFiles) -> Self {
+        let prefix = declared_name.as_ref().unwrap_or(&name);
+        let mut skills = Vec::new();
+        for (path, _) in files.tree().iter() {
+            if let ["skills", skill, SKILL_FILE] = path.split('/').collect::<Vec<_>>()[..] {
+                let skill = Skill::new(skill.to_owned(), files.subtree(&format!("skills/{skill}")));
+                skills.push(Arc::new(Skill { plugin: Some(prefix.clone()), ..skill }));
+            }
+        }
+        Self { name, declared_name, skills, files }
+    }
+
+    pub(crate) fn with_files(&self, files: PinnedFiles) -> Self {
+        Self::new(self.name.clone(), self.declared_name.clone(), files)
+    }
+}
+
+/// What an agent or a task has installed.
+#[derive(Debug, Clone, Default)]
+pub struct SkillSet {
+    pub skills: Vec<Arc<Skill>>,
+    pub plugins: Vec<Arc<Plugin>>,
+    /// What was left out of them.
+    pub notes: Vec<Note>,
+}
+
+impl SkillSet {
+    pub fn is_empty(&self) -> bool {
+        self.skills.is_empty() && self.plugins.is_empty()
+    }
+
+    /// Its skills, and those of its plugins.
+    pub fn all(&self) -> impl Iterator<Item = &Skill> {
+        let in_plugins = self.plugins.iter().flat_map(|plugin| &plugin.skills);
+        self.skills.iter().chain(in_plugins).map(|skill| &**skill)
+    }
+
+    /// The names of the skills under test.
+    pub fn names(&self) -> Vec<String> {
+        self.all().filter(|skill| !skill.is_sibling).map(|skill| skill.name.clone()).collect()
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Skill> {
+        self.all()
+            .find(|skill| skill.name == name)
+            .or_else(|| self.all().find(|skill| skill.is_named(name)))
+    }
+
+    /// The same without one skill, which is taken out of its plugin if it is in one.
+    pub fn without_skill(mut self, name: &str) -> Self {
+        self.skills.retain(|skill| skill.name != name);
+        let folder = Path::new("skills").join(name);
+        for plugin in self
+            .plugins
+            .iter_mut()
+            .filter(|plugin| plugin.skills.iter().any(|skill| skill.name == name))
+        {
+            let (files, _) = plugin.files.clone().without(|path| path == folder);
+            *plugin = Arc::new(plugin.with_files(files));
+        }
+        self
+    }
+
+    /// Adds what `other` has, except where this set has the same name already.
+    pub fn merge(&mut self, other: &Self) {
+        let own = self.clone();
+        self.notes.extend(other.notes.iter().cloned());
+        self.skills.extend(
+            other
+                .skills
+                .iter()
+                .filter(|new| own.skills.iter().all(|old| old.name != new.name))
+                .cloned(),
+        );
+        self.plugins.extend(
+            other
+                .plugins
+                .iter()
+                .filter(|new| own.plugins.iter().all(|old| old.name != new.name))
+                .cloned(),
+        );
+    }
+
+    /// The real folders of the skills under test, and of the plugins.
+    pub fn source_folders(&self) -> impl Iterator<Item = std::path::PathBuf> {
+        let skills = self.skills.iter().filter(|skill| !skill.is_sibling).map(|skill| &skill.files);
+        skills
+            .chain(self.plugins.iter().map(|plugin| &plugin.files))
+            .filter_map(PinnedFiles::source_folder)
+    }
+
+    pub fn checksums(&self) -> impl Iterator<Item = Checksum> {
+        let skills = self.skills.iter().map(|skill| skill.files.checksum());
+        skills.chain(self.plugins.iter().map(|plugin| plugin.files.checksum()))
+    }
+}
