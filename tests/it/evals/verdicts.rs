@@ -68,7 +68,7 @@ fn one_skills_gain_does_not_hide_anothers_fall_in_any_format() {
             .replace('\\', "");
         assert!(page.find("was-good").unwrap() < page.find("mended").unwrap(), "{page}");
     }
-    fixture.command("report --format csv").stdout(contains("\"was-good\",worse\r\n"));
+    fixture.command("report --format csv").stdout(contains(",was-good,worse\r\n"));
     let screen = stdout(&fixture.command("report"));
     assert!(screen.lines().count() <= 24 && screen.contains("--skill was-good"), "{screen}");
     fixture.command("report --detail").stdout(contains("steady:alpha"));

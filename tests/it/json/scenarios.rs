@@ -233,9 +233,7 @@ pub fn suites() -> Option<Outputs> {
     outputs.run("run tidy --repetitions 1", 1);
     outputs.run("show .testbay/run-*/cells/*1*--a/*1/*1", 0);
     outputs.run("grade latest --write-labels labels.csv", 0);
-    outputs
-        .project
-        .write("labels.csv", outputs.project.read("labels.csv").replace("\",,", "\",no,"));
+    outputs.project.write("labels.csv", outputs.project.read("labels.csv").replace(",,", ",no,"));
     outputs.run("grade latest --labels labels.csv", 0);
     outputs.project.sh("echo other | tee .testbay/run-*/cells/*no-skills/*1/*1/prompt.md");
     outputs.run("grade latest", 3);

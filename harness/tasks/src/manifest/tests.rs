@@ -30,7 +30,7 @@ fn errors_name_the_file_the_line_and_the_key() {
         "[[tasks]]\nid = \"a\"\n[[task.check]]\ncommand = \"x\"".to_owned(),
         task("[[check]]\ncommand = \"x\""),
         task("[task.check]\ncommand = \"x\""),
-        task("repetitions = 3"),
+        task("output_root = \"a\""),
         task("[[task.check]]\ncommand = \"x\"\nprompt = \"p\""),
         task("exclude = []"),
         task("title = “a”"),
@@ -86,8 +86,8 @@ proptest::proptest! {
 
     #[test]
     fn a_damaged_manifest_is_read_or_its_file_is_named(text in testbay_base::testkit::mutated(EVERY_SORT_OF_VALUE)) {
-        let document = testbay_base::text::located::Document::new("testbay.toml".as_ref(), text.as_bytes()).unwrap();
-        if let Err(error) = Project::parse("/".into(), document) {
+        let document = testbay_base::text::located::Document::new("testbay.toml".as_ref(), text.as_bytes());
+        if let Err(error) = document.map_err(Error::from).and_then(|document| Project::parse("/".into(), document)) {
             proptest::prop_assert!(error.to_string().starts_with("testbay.toml"), "{error}");
         }
     }

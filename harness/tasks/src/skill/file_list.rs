@@ -17,7 +17,9 @@ const MAX_FILES: usize = 100_000;
 const MAX_DEPTH: usize = 60;
 
 fn is_generated(name: &std::ffi::OsStr) -> bool {
-    [".git", ".testbay", "__pycache__", ".DS_Store"].iter().any(|generated| name == *generated)
+    [".git", ".testbay", "testbay.lock", "__pycache__", ".DS_Store"]
+        .iter()
+        .any(|generated| name == *generated)
 }
 
 pub(crate) struct FileList<'a> {
@@ -25,7 +27,7 @@ pub(crate) struct FileList<'a> {
     items: BTreeMap<WorkspacePath, Content>,
     withhold: Withhold,
     pub answer_key: Vec<PathBuf>,
-    /// Those of its paths that were met, apart from folders with a usual name such as `evals`.
+    /// Those of its paths that were met, apart from the usual `evals`.
     pub withheld: Vec<PathBuf>,
     /// The `SKILL.md` of each skill that must stay out, with any copy of it.
     skill_pages: Vec<String>,
@@ -117,7 +119,7 @@ impl<'a> FileList<'a> {
             if is_generated(&name)
                 || self.ignored.contains(&path)
                 || path == self.repository.output_root
-                || (owns_evals && is_answer_key(&name))
+                || (owns_evals && name == "evals")
             {
                 continue;
             }
@@ -131,10 +133,11 @@ impl<'a> FileList<'a> {
             if is_link {
                 self.find_withheld(&target);
             }
-            if self
-                .answer_key
-                .iter()
-                .any(|secret| target.starts_with(secret) || path.starts_with(secret))
+            if (owns_evals && is_answer_key(&name))
+                || self
+                    .answer_key
+                    .iter()
+                    .any(|secret| target.starts_with(secret) || path.starts_with(secret))
             {
                 if self.withhold == Withhold::Evals {
                     self.withheld.push(path);
