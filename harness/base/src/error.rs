@@ -75,7 +75,6 @@ pub enum Class {
     Refused,
     /// Wrong usage or invalid input.
     Invalid,
-    /// The machine failed.
     Machine,
     /// The user must approve something first.
     Consent,
@@ -126,7 +125,6 @@ kinds! {
     Usage = "usage", Invalid;
     /// There was nothing to work on.
     NoInput = "no_input", Invalid;
-    /// The manifest is missing or invalid.
     Manifest = "manifest", Invalid;
     /// A stored file is damaged or comes from a newer release.
     Format = "format", Invalid;

@@ -10,7 +10,6 @@ pub enum Event {
     Started {
         /// What is being done, such as `copying`.
         activity: &'static str,
-        /// How many items the phase has.
         items: u64,
     },
     /// Part of the current phase is done.

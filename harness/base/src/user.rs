@@ -9,13 +9,11 @@ use etcetera::BaseStrategy;
 pub struct UserDirs {
     /// Settings that the user edits.
     pub config: PathBuf,
-    /// What the user installed.
     pub data: PathBuf,
     /// What can be fetched again.
     pub cache: PathBuf,
 }
 
-/// The user has no home folder.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot find a home folder for testbay's own files; set HOME or TESTBAY_HOME")]
 pub struct NoHome;

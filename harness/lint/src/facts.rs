@@ -195,7 +195,6 @@ pub struct InstallDir {
     pub rewrite: Option<String>,
 }
 
-/// A set of a guard's steps.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GuardSteps(u8);
 

@@ -19,7 +19,6 @@ const EXCERPT_MARGIN: usize = 120;
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// It fails the lint.
     #[default]
     Error,
     /// It is shown, and the lint still passes.
@@ -29,9 +28,7 @@ pub enum Severity {
 /// One fault at one place.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Finding {
-    /// The rule that found it.
     pub rule: Rule,
-    /// Whether it fails the lint.
     pub severity: Severity,
     /// The file, starting as the caller wrote it.
     pub path: String,
@@ -41,7 +38,6 @@ pub struct Finding {
     pub column: usize,
     /// The column just past its end, or past the end of its first line.
     pub end_column: usize,
-    /// What is wrong.
     pub message: String,
     /// The right form.
     pub help: String,
@@ -63,9 +59,7 @@ pub struct Finding {
 /// A file that was not linted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Skipped {
-    /// The file.
     pub path: String,
-    /// Why.
     pub reason: String,
     /// True for an I/O error, and false for a file that exceeds a limit or is in an unknown language.
     pub unreadable: bool,
@@ -76,9 +70,7 @@ pub struct Skipped {
 pub struct FileFix {
     /// The file, starting as the caller wrote it.
     pub path: PathBuf,
-    /// Its text as it was read.
     pub before: String,
-    /// Its text with the rewrites.
     pub after: String,
     /// How many findings the rewrites fix.
     pub count: usize,
@@ -89,13 +81,11 @@ pub struct FileFix {
 pub struct Report {
     /// The version of the JSON form.
     pub version: u32,
-    /// How many files were read.
     pub files: usize,
     /// The findings, by path and then by position.
     pub findings: Vec<Finding>,
     /// The files that were not linted.
     pub skipped: Vec<Skipped>,
-    /// How many findings the baseline accepted.
     pub baselined: usize,
     /// How many findings were fixed on disk.
     pub fixed: usize,

@@ -15,7 +15,6 @@ use super::reader::Reader;
 use super::source;
 use super::syntax::{Language, Snippet, mentions_temp};
 
-/// A guard, and where it is.
 #[derive(Debug)]
 pub struct GuardSite {
     pub path: String,

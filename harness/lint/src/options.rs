@@ -8,7 +8,6 @@ use super::settings::{Contract, Settings};
 /// How to lint. The default needs no manifest.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    /// The rules and their severities.
     pub settings: Settings,
     /// The absolute path of the manifest that `settings` came from. Its globs start at that folder.
     pub manifest: Option<PathBuf>,
@@ -20,7 +19,6 @@ pub struct Options {
     pub all_files: bool,
     /// Pass over a named file too, if a walk would have.
     pub force_exclude: bool,
-    /// Which rules run.
     pub scope: Scope,
     /// Reads the suites for `broken-evals`, as the lint knows nothing of tasks.
     pub suite_faults: Option<SuiteFaults>,
@@ -47,7 +45,6 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// Whether this set has the rule.
     pub fn has(self, rule: Rule) -> bool {
         self == Self::All || rule.is_about_temp_files()
     }
@@ -56,7 +53,6 @@ impl Scope {
 /// What to do with findings that have a safe rewrite.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Fixing {
-    /// Report them.
     #[default]
     No,
     /// Report them, and put the rewrites in [`Report::fixes`](crate::Report::fixes).

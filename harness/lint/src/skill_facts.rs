@@ -80,7 +80,6 @@ pub enum ReferenceFault {
 /// A command, an option or a piece of syntax that only some shells and systems have.
 #[derive(Debug)]
 pub struct Construct {
-    /// How it is written.
     pub name: &'static str,
     /// Where it works.
     pub platform: Platform,

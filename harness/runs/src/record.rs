@@ -16,16 +16,12 @@ pub const FILE_NAME: &str = "run.json";
 /// repetitions, or has an agent or its judge corrected before any verdict of theirs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunRecord {
-    /// The format's version.
     pub version: u32,
-    /// The run's name.
     pub run_id: RunId,
     /// How often each cell is tried, unless its task says otherwise.
     #[serde(deserialize_with = "repetitions")]
     pub repetitions: u32,
-    /// The tasks.
     pub tasks: Vec<TaskEntry>,
-    /// The agents.
     pub agents: Vec<AgentEntry>,
     /// The share of the trials that this folder holds, if not all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -68,7 +64,6 @@ pub struct RunRecord {
     pub has_uncommitted_edits: bool,
 }
 
-/// One task of a run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskEntry {
     /// What results call it.
@@ -102,7 +97,6 @@ pub struct TaskEntry {
     /// For a case of a suite, the id that its file gives it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case_id: Option<String>,
-    /// Its title, for a case of a suite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     /// The checksum of each skill and plugin that it gives every agent but a twin, by name.
@@ -115,23 +109,19 @@ impl TaskEntry {
     pub const PLUGIN_PREFIX: &str = "plugin ";
 }
 
-/// One agent of a run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AgentEntry {
-    /// Its name.
     pub id: Id,
     /// The agent that it was made from, to be compared with.
     pub twin_of: Option<Id>,
     /// Whether it is a replay, `nop` or `oracle`.
     pub scripted: bool,
-    /// The names of its skills.
     pub skills: Vec<String>,
     /// Covers its settings, its skills and those of the tasks, and the project's files that it reads.
     pub checksum: Checksum,
     /// The declared agent that `--model` made it from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub based_on: Option<Id>,
-    /// Its model, if one was named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// How a twin differs from its agent. A twin without this has no skills.
@@ -202,7 +192,6 @@ impl RunRecord {
         self.agents.iter().position(|other| Some(&other.id) == original).unwrap_or(agent)
     }
 
-    /// Whether this agent attempts this task.
     pub(crate) fn has_cell(&self, task: usize, agent: usize) -> bool {
         let (task, agent) = (&self.tasks[task], &self.agents[agent]);
         let original =
@@ -301,7 +290,6 @@ fn repetitions<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u32, D::Err
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Variant {
-    /// It has no skills or plugins.
     NoSkills,
     /// It lacks the skill of this name.
     Without(String),
@@ -309,7 +297,6 @@ pub enum Variant {
     AtRevision {
         /// The revision, as the user wrote it.
         name: String,
-        /// Its commit.
         commit: String,
     },
     /// It does not differ, and so shows how much results vary by chance.

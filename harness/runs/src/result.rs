@@ -24,7 +24,6 @@ pub const RESULT: &str = "result.json";
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
-    /// Every check passed.
     Passed,
     /// A check did not, which is the agent's doing.
     Failed,
@@ -45,28 +44,21 @@ impl fmt::Display for Status {
 /// The verdict on one attempt, and what it rests on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AttemptResult {
-    /// The format's version.
     pub version: u32,
-    /// What names the attempt.
     pub identity: Identity,
-    /// The task's name in the run.
     pub task: String,
     /// The agent, unless the attempt was prepared without one.
     pub agent: Option<Id>,
-    /// The verdict.
     pub status: Status,
     /// The checks' weighted mean, from 0 to 1. An error has none.
     pub score: Option<f64>,
     /// Why it did not pass, in words.
     pub reason: Option<String>,
-    /// What went wrong, for an error.
     pub error: Option<Fault>,
     /// What the agent did, if testbay ran it.
     pub agent_run: Option<AgentRun>,
-    /// What the judge used, if it was asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judge_run: Option<JudgeRun>,
-    /// Each check's outcome.
     #[serde(default)]
     pub checks: Vec<CheckResult>,
     /// The test-runner hooks that were put back before grading.
@@ -75,7 +67,6 @@ pub struct AttemptResult {
     /// How many files the agent added, changed or removed.
     #[serde(default)]
     pub changed_files: usize,
-    /// What confined the commands.
     pub sandbox: SandboxUsed,
     /// Covers the task's files and settings.
     pub task_checksum: Checksum,
@@ -135,7 +126,6 @@ impl AttemptResult {
 /// What kept an attempt from a verdict.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
-    /// Its sort.
     pub cause: Cause,
     /// What happened, and what to do.
     pub message: String,
@@ -168,17 +158,14 @@ pub struct AgentRun {
     pub seconds: f64,
     /// Tokens, cost and turns, where they are known.
     pub usage: Usage,
-    /// The models that answered it.
     #[serde(flatten)]
     pub answered: Answered,
     /// How many tool calls its stream shows, if it has one.
     pub tool_calls: Option<u64>,
-    /// Each skill that was installed for it.
     pub skills: Vec<SkillUse>,
     /// Whether testbay ended it, because the skill under test had been used and nothing else was asked.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stopped_early: bool,
-    /// The quota that stopped it, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quota: Option<ExhaustedQuota>,
 }
@@ -204,7 +191,6 @@ pub struct JudgeRun {
     pub seconds: f64,
     /// Tokens and cost, where they are known.
     pub usage: Usage,
-    /// The models that answered it.
     #[serde(flatten)]
     pub answered: Answered,
     /// Whether its service refused it for a reason that will last, such as a wrong key or model.
@@ -212,19 +198,15 @@ pub struct JudgeRun {
     pub refused: bool,
     /// The evidence that did not fit and was cut, such as `the reply`.
     pub evidence_cut: Vec<String>,
-    /// The quota that stopped it, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quota: Option<ExhaustedQuota>,
 }
 
-/// Which judge it is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JudgeEntry {
     /// `command`, `openai`, `anthropic`, or a preset's name.
     pub name: String,
-    /// Its model, if one was named.
     pub model: Option<String>,
-    /// Covers its settings.
     pub checksum: Checksum,
     /// Covers its command, and the project's files that it reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -246,7 +228,6 @@ impl JudgeEntry {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SkillUse {
-    /// The skill's folder name.
     pub name: String,
     /// Whether the agent listed it as loaded; `None` if it lists none.
     pub loaded: Option<bool>,
@@ -254,13 +235,10 @@ pub struct SkillUse {
     pub used: bool,
 }
 
-/// The outcome of one check.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CheckResult {
-    /// The check's name.
     pub name: String,
-    /// Whether it passed.
     pub passed: bool,
     /// 1 or 0, or its reward.
     pub score: f64,
@@ -272,7 +250,6 @@ pub struct CheckResult {
     pub reason: Option<String>,
     /// Wall-clock time.
     pub seconds: f64,
-    /// The tests in its report.
     pub tests: Vec<TestCase>,
     /// The end of its output, if it did not pass. More is in `logs/`.
     pub output: Option<String>,
@@ -313,9 +290,7 @@ pub struct TestsSeen {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Votes {
-    /// The votes for it.
     pub passed: u32,
-    /// The votes against it.
     pub failed: u32,
 }
 
@@ -325,9 +300,7 @@ pub struct Votes {
 pub struct TriggerOutcome {
     /// The skill's folder name.
     pub skill: String,
-    /// Whether the task calls for it.
     pub should_fire: bool,
-    /// Whether the agent used it.
     pub fired: bool,
 }
 
@@ -336,7 +309,6 @@ pub struct TriggerOutcome {
 pub struct TestCase {
     /// Its name, after its class and `::` if it has one.
     pub name: String,
-    /// What became of it.
     pub outcome: TestOutcome,
 }
 
@@ -344,11 +316,9 @@ pub struct TestCase {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TestOutcome {
-    /// It ran and passed.
     Passed,
     /// It did not run.
     Skipped,
-    /// It failed, or broke.
     Failed,
 }
 

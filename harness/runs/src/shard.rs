@@ -15,7 +15,6 @@ const MAX_COUNT: u32 = 100_000;
 pub struct Shard {
     /// From 1.
     pub index: u32,
-    /// How many shards there are.
     pub count: u32,
     /// What names the job that it is part of. A shard that is started again under it resumes.
     pub job: Option<String>,

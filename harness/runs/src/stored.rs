@@ -15,7 +15,6 @@ use crate::result::{AttemptResult, CHECKPOINT};
 /// A run on disk. Nothing in it depends on where it is, so it may have been moved or unpacked.
 #[derive(Debug, Clone)]
 pub struct StoredRun {
-    /// Its folder.
     pub dir: PathBuf,
     /// Its plan. A run that `prepare` made has none.
     pub record: Option<RunRecord>,
@@ -48,7 +47,6 @@ impl Latest {
 }
 
 impl StoredRun {
-    /// Opens a run's folder.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
         let given = dir.as_ref();
         let dir = given
@@ -87,7 +85,6 @@ impl StoredRun {
         })
     }
 
-    /// Visits each trial that has begun.
     pub(crate) fn each_trial(&self, mut visit: impl FnMut(Latest)) -> Result<(), Error> {
         for cell in subfolders(&self.dir.join(CELLS), "")? {
             for trial in subfolders(&cell, TRIAL_PREFIX)? {

@@ -48,12 +48,10 @@ impl HostPattern {
         is_named && self.port.map_or(matches!(port, 80 | 443), |allowed| allowed == port)
     }
 
-    /// The port, if it names one.
     pub fn port(&self) -> Option<u16> {
         self.port
     }
 
-    /// A host that it allows.
     pub fn example_host(&self) -> String {
         let host = self.host.replace('*', "www");
         if host.contains(':') { format!("[{host}]") } else { host }

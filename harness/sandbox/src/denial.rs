@@ -29,13 +29,10 @@ const ERRORS: [&str; 7] = [
 /// A path that a command tried to use, and that the sandbox kept from it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Denial {
-    /// The real path.
     pub path: PathBuf,
     /// What is not allowed there.
     pub operation: Operation,
-    /// The rule that decided.
     pub rule: Rule,
-    /// How to allow it.
     pub remedy: String,
 }
 

@@ -10,11 +10,9 @@ use super::{Attempt, Backend, Host, Job, Policy, SandboxError};
 /// Whether one back end works on this machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Diagnosis {
-    /// The back end.
     pub backend: Backend,
     /// What went wrong; `None` when it works.
     pub problem: Option<String>,
-    /// What to do about that.
     pub remedy: Option<&'static str>,
 }
 

@@ -12,7 +12,6 @@ pub(super) const DEFAULT_PATH: &str = "/usr/bin:/bin";
 /// The caller's environment and the machine's temp folders, as a value.
 #[derive(Debug, Clone)]
 pub struct Host {
-    /// The caller's environment.
     pub variables: BTreeMap<OsString, OsString>,
     /// The temp folders that all users share. `TMPDIR` is added to them.
     pub temp_folders: Vec<PathBuf>,

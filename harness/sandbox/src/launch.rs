@@ -23,7 +23,6 @@ use super::{Access, Backend, Denial, Gap, Operation, Origin, Plan, SandboxError}
 pub struct Job {
     /// The program and its arguments. No shell reads them.
     pub command: Vec<OsString>,
-    /// What it may use.
     pub limits: Limits,
     /// Run even if the back end cannot enforce every rule.
     pub best_effort: bool,
@@ -58,7 +57,6 @@ impl Job {
 /// A command that has ended, along with everything that it started.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finished {
-    /// How it ended.
     pub ending: Ending,
     /// What was not enforced, with `best_effort`.
     pub gaps: Vec<Gap>,

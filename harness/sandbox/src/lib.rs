@@ -77,7 +77,6 @@ pub enum SandboxError {
     /// No back end works on this machine.
     #[error("no sandbox works on this machine ({0}); `testbay doctor` says what to do")]
     NoneWorks(String),
-    /// The program is not in the sandbox.
     #[error("cannot find the program `{}` in the sandbox; check its name and PATH", printable(&.0.to_string_lossy()))]
     NoProgram(PathBuf),
     /// The program is there, and cannot be run.

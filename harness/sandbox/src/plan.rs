@@ -33,7 +33,6 @@ pub struct Decision {
     pub path: PathBuf,
     /// The rule that decided; `None` for a path that cannot be resolved.
     pub rule: Option<Rule>,
-    /// The same in words.
     pub reason: String,
 }
 

@@ -44,7 +44,6 @@ impl PlanBuilder {
         self.add(origin, path.as_ref(), Some(true));
     }
 
-    /// The same for a file.
     pub fn file(&mut self, origin: Origin, path: impl AsRef<Path>) {
         self.add(origin, path.as_ref(), Some(false));
     }

@@ -10,11 +10,8 @@ use testbay_base::text::printable;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Access {
-    /// Read and write.
     Writable,
-    /// Read.
     ReadOnly,
-    /// Neither.
     Denied,
     /// Neither, and it appears not to exist.
     Hidden,
@@ -50,7 +47,6 @@ macro_rules! origins {
                 match self { $(Self::$variant => Access::$access,)* }
             }
 
-            /// The reason, in words.
             pub fn reason(self) -> &'static str {
                 match self { $(Self::$variant => $reason,)* }
             }
@@ -151,7 +147,6 @@ pub struct Rule {
     pub path: PathBuf,
     /// What may be done there.
     pub access: Access,
-    /// Why.
     pub origin: Origin,
     #[serde(skip)]
     pub(super) kind: PathKind,

@@ -16,7 +16,6 @@ const NO_TOOL: &str = "77";
 /// One thing that the sandbox promises, and whether it held.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Promise {
-    /// The promise, in words.
     pub name: &'static str,
     /// What trying it showed.
     pub status: PromiseStatus,
@@ -26,7 +25,6 @@ pub struct Promise {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PromiseStatus {
-    /// It held.
     Kept,
     /// It did not hold.
     Broken,

@@ -43,12 +43,10 @@ impl WorkspacePath {
         Self::try_from(path.to_owned())
     }
 
-    /// The workspace itself.
     pub fn root() -> Self {
         Self(".".to_owned())
     }
 
-    /// Whether this is the workspace itself.
     pub fn is_root(&self) -> bool {
         self.0 == "."
     }

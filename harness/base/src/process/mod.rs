@@ -67,9 +67,7 @@ impl<'a> Streams<'a> {
 /// One of a command's two outputs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
-    /// Standard output.
     Out,
-    /// Standard error.
     Err,
 }
 
@@ -84,7 +82,6 @@ pub struct Limits {
     pub processes: Option<u64>,
 }
 
-/// How a command ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     /// By itself, with this status; 128 plus the number of a fatal signal, as in a shell.

@@ -12,7 +12,6 @@ use super::{Decoded, line_and_column, printable, suggest};
 /// A mistake in a settings file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Complaint {
-    /// The file.
     pub file: PathBuf,
     /// The line, from 1, when the mistake has one.
     pub line: Option<usize>,

@@ -13,7 +13,6 @@ use crate::text::printable;
 pub struct Change {
     /// The path inside the tree.
     pub path: String,
-    /// How it differs.
     pub change: ChangeKind,
 }
 
@@ -23,7 +22,6 @@ pub struct Change {
 pub enum ChangeKind {
     /// It was not there before.
     Added,
-    /// It is gone.
     Removed,
     /// Its content or its type differs.
     Changed,

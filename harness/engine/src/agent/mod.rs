@@ -86,6 +86,7 @@ pub(crate) fn command_text(program: &Program) -> String {
 /// The attempt that an agent is to work on.
 #[derive(Clone, Copy)]
 pub(crate) struct AgentContext<'a> {
+    pub agent: &'a ResolvedAgent,
     pub task: &'a ResolvedTask,
     /// What is installed for this attempt: see `Arm::skills_for`.
     pub skills: &'a SkillSet,

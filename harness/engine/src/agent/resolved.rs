@@ -81,7 +81,7 @@ impl ResolvedAgent {
 
     /// The built-in agent that does nothing, even if the manifest has an agent named `nop`.
     pub fn nop(project: &Project) -> Self {
-        Self::built_in(project, Agent::new("nop", Start::Nop), Box::new(drivers::Nop))
+        Self::built_in(project, Agent::new("nop", Start::Nop), Box::new(drivers::Nop::BuiltIn))
     }
 
     /// The built-in agent that applies the solution, even if the manifest has one named `oracle`.
@@ -339,7 +339,7 @@ impl ResolvedAgent {
         }
         let started = Stopwatch::start();
         let mut summary = EventSummary::new(context.skills);
-        let ending = self.driver.run(self, context, &mut summary);
+        let ending = self.driver.run(context, &mut summary);
         *run = summary.to_agent_run(&*self.driver, started.elapsed());
         if self.is_scripted() {
             // A replay's tokens were never bought, but the cost that it states is in its result.

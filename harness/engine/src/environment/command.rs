@@ -29,7 +29,6 @@ pub(crate) fn default_limits(time: Duration) -> Limits {
 /// A builder for one sandboxed command. It starts with no network and no limits.
 pub(crate) struct SandboxCommand<'a> {
     pub(super) environment: &'a Environment<'a>,
-    /// The workspace's real path.
     workspace: PathBuf,
     pub(super) profile: sandbox::Attempt,
     /// The machine's programs that it can start inside an image.

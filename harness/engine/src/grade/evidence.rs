@@ -21,7 +21,6 @@ pub(crate) struct Evidence<'a> {
     pub(super) tree: FinalTree<'a>,
     /// How the agent ended and which skills it used. `None` if testbay did not run it.
     pub(super) agent_run: Option<&'a AgentRun>,
-    /// The skills that it had.
     pub(super) skills: &'a SkillSet,
     /// It is read only if a check asks for it.
     transcript: OnceCell<Transcript>,

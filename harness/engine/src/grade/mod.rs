@@ -104,10 +104,13 @@ pub(crate) fn grade(
         if is_skipped {
             continue;
         }
-        let grade = grade_check(
+        let grade = grade_check(CheckContext {
             evidence,
-            CheckContext { check, index, attempt: context, prefers_layer: false },
-        )?;
+            check,
+            index,
+            attempt: context,
+            prefers_layer: false,
+        })?;
         if grade.results.iter().any(|result| !result.passed) {
             folders.require_free_space()?;
             grades.suspected_fault = grades.suspected_fault.or(grade.suspected_fault);
@@ -123,17 +126,17 @@ pub(crate) fn grade(
 
 /// Tries a quick check on a large workspace in a layer, which saves copying that. A layer cannot rename the
 /// workspace's folders, so a failure there does not count, and the check runs in a copy after all.
-fn grade_check(evidence: &Evidence<'_>, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
+fn grade_check(context: CheckContext<'_>) -> Result<Grade, AttemptError> {
     let (check, task) = (context.check, context.attempt.task);
     let can_run_twice = check.command().is_some_and(|check| check.network == Reach::None);
-    if let Some(copy_time) = evidence
+    if let Some(copy_time) = context
+        .evidence
         .tree
         .copy_time_saved_by_layer
         .filter(|_| can_run_twice && !task.has_slow_checks.load(Ordering::Relaxed))
     {
         let started = Instant::now();
-        let grade =
-            grader_for(check).grade(evidence, CheckContext { prefers_layer: true, ..context })?;
+        let grade = grader_for(check).grade(CheckContext { prefers_layer: true, ..context })?;
         if started.elapsed() > copy_time {
             task.has_slow_checks.store(true, Ordering::Relaxed);
         }
@@ -142,7 +145,7 @@ fn grade_check(evidence: &Evidence<'_>, context: CheckContext<'_>) -> Result<Gra
             return Ok(grade);
         }
     }
-    grader_for(check).grade(evidence, context)
+    grader_for(check).grade(context)
 }
 
 /// Whether applying a task's solution can satisfy this check. Only `solve` can print a reply.

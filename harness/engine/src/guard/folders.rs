@@ -11,7 +11,6 @@ use super::scenario::Existing;
 /// The other user. No account needs to have this id.
 pub(super) const OTHER_UID: u32 = 60_000;
 
-/// One scenario's folders.
 pub(super) struct ScenarioFolders {
     /// The workspace, which holds the TMPDIR and any symlink's target.
     pub work: PathBuf,

@@ -13,9 +13,7 @@ use super::scenario::Scenario;
 pub enum Verdict {
     /// It could not be set up on this machine. That is never a pass.
     Skipped,
-    /// It did what it must.
     Pass,
-    /// It did not.
     Fail,
 }
 
@@ -28,33 +26,26 @@ pub struct Report {
     pub guards: Vec<GuardReport>,
     /// The files that could not be searched.
     pub skipped: Vec<Skipped>,
-    /// How many sandboxes were launched.
     pub launches: usize,
 }
 
-/// One guard or probe.
 #[derive(Debug, Clone, Serialize)]
 pub struct GuardReport {
     /// Its file, as the caller wrote it; for a probe, the manifest.
     pub path: String,
     /// The line where its root is first spelled out, or where the probe is declared.
     pub line: usize,
-    /// The probe's name, if it is one.
     pub probe: Option<String>,
     /// `fail` if any scenario failed, and `skipped` if none could be run.
     pub verdict: Verdict,
-    /// The shells that it ran under.
     pub shells: Vec<&'static str>,
-    /// What was run.
     pub script: String,
     /// Each scenario, under all of those shells.
     pub scenarios: Vec<ScenarioReport>,
 }
 
-/// One guard in one scenario.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct ScenarioReport {
-    /// The scenario's short name.
     pub name: &'static str,
     /// What was set up.
     pub description: &'static str,
@@ -64,7 +55,6 @@ pub struct ScenarioReport {
     pub reason: Option<String>,
     /// The shells under which it failed. `reason` and `output` are from the first.
     pub failed_under: Vec<&'static str>,
-    /// What it printed, if it failed.
     pub output: Option<String>,
 }
 

@@ -20,7 +20,6 @@ use super::target::TestTarget;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_OUTPUT_BYTES: usize = 16 << 10;
 
-/// What all scenarios share.
 pub(super) struct ScenarioRunner<'a> {
     host: &'a Host,
     /// For shell guards, which need no toolchain and so launch faster.

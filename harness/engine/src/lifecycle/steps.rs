@@ -268,6 +268,16 @@ impl OpenAttempt<'_> {
         let Self { runner, spec, skills, prepared, folders, recorder, environment, meter, .. } =
             *self;
         let (task, monitor) = (spec.task, &runner.monitor);
-        AgentContext { task, skills, prepared, folders, environment, recorder, meter, monitor }
+        AgentContext {
+            agent: spec.agent,
+            task,
+            skills,
+            prepared,
+            folders,
+            environment,
+            recorder,
+            meter,
+            monitor,
+        }
     }
 }

@@ -87,7 +87,6 @@ impl Reply {
         has_content
     }
 
-    /// The body has ended.
     pub fn end(&mut self) {
         if let Framing::Whole(buffer) = &mut self.framing {
             let buffer = std::mem::take(buffer);

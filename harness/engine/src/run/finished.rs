@@ -11,9 +11,7 @@ use testbay_tasks::workspace::RunId;
 /// A run in which every trial has a result, unless it was asked to stop early.
 #[derive(Debug, Clone, Serialize)]
 pub struct Finished {
-    /// The run's name.
     pub run_id: RunId,
-    /// Its folder.
     pub run_dir: PathBuf,
     /// By task, agent and repetition.
     pub trials: Vec<Trial>,
@@ -32,7 +30,6 @@ pub struct Finished {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stop {
-    /// The answer was known.
     Decided,
     /// More trials would have passed the budget. It can be resumed.
     Budget,
@@ -46,15 +43,11 @@ pub enum Stop {
 /// The result of one trial, from its last attempt.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Trial {
-    /// The task.
     pub task: String,
-    /// The agent.
     pub agent: Option<Id>,
     /// The repetition, from 1.
     pub repetition: u32,
-    /// The folder of its last attempt.
     pub attempt_root: PathBuf,
-    /// The verdict.
     pub status: Status,
     /// From 0 to 1; none for an error.
     pub score: Option<f64>,

@@ -49,7 +49,9 @@ impl<'a> JudgeChoice<'a> {
         }
         let mut own = project.judge.clone().unwrap_or_default();
         if matches!(own.program.start, Start::Command { .. }) && self.model.is_some() {
-            return Err(Error::usage("--judge-model is for a preset or an `api`; write the model into the judge's `command`".to_owned()));
+            return Err(Error::usage(
+                "--judge-model is for a preset or an `api`; write the model into the judge's `command`",
+            ));
         }
         own.program.model = self.model.clone().or(own.program.model);
         let new = |settings| Judge::new(project, settings, retry_policy, sandbox);

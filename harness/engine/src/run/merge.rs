@@ -17,7 +17,6 @@ use crate::attempt::LARGE_FOLDERS;
 
 const MOST_NAMED: usize = 20;
 
-/// How to merge.
 #[derive(Debug, Clone, Default)]
 pub struct MergeOptions {
     /// Accept shards that are missing or unfinished, and mark the run so.
@@ -131,8 +130,8 @@ fn inspect(shards: &[StoredRun], partial: bool) -> Result<(RunRecord, bool), Err
             ));
         }
     }
-    let (_, plan, count) = first
-        .ok_or_else(|| Error::usage("there is no shard to merge; name their folders".to_owned()))?;
+    let (_, plan, count) =
+        first.ok_or_else(|| Error::usage("there is no shard to merge; name their folders"))?;
     let missing = (1..=count).filter(|index| !seen.contains_key(index) && faults.is_empty());
     gaps.extend(missing.map(|index| format!("shard {index}/{count} is missing")));
     if faults.is_empty() && (gaps.is_empty() || partial) {

@@ -145,7 +145,9 @@ impl<'a> OpenRun<'a> {
             )));
         }
         if self.record.shard.is_some() {
-            return Err(Error::usage("a shard cannot gain repetitions, as that would change every shard's share; start a new job".to_owned()));
+            return Err(Error::usage(
+                "a shard cannot gain repetitions, as that would change every shard's share; start a new job",
+            ));
         }
         self.record.extend_to(repetitions);
         Ok(())

@@ -45,7 +45,6 @@ pub struct Options {
     pub retries: u32,
     /// The first wait after a model service has failed. It doubles each time.
     pub backoff: Duration,
-    /// Which workspaces to keep.
     pub keep: Keep,
     /// Give each attempt a layer over one shared copy of its task, where the task has no image, and no `setup` that each attempt runs.
     pub overlay: bool,
@@ -104,10 +103,8 @@ pub enum Ablation {
 /// Which attempts keep their workspace and session folder. Records, patches and logs always stay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Keep {
-    /// Every one.
     All,
     /// Those that did not pass.
     Failed,
-    /// None.
     None,
 }

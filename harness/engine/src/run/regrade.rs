@@ -46,9 +46,7 @@ pub struct Regraded {
 /// A trial that could not be graded again.
 #[derive(Debug, Clone, Serialize)]
 pub struct KeptResult {
-    /// The folder of its last attempt.
     pub attempt_root: PathBuf,
-    /// Why not.
     pub reason: String,
 }
 

@@ -20,7 +20,6 @@ use crate::lifecycle::{Control, ControlRun, Runner, describe_unmet_needs};
 /// How often the start, and the solution, are each graded.
 const RUNS: usize = 3;
 
-/// How to validate.
 #[derive(Debug, Clone, Default)]
 pub struct ValidateOptions {
     /// How many runs at a time; by default, one for each processor.
@@ -31,15 +30,12 @@ pub struct ValidateOptions {
 /// What was found out about one task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Validation {
-    /// The task.
     pub id: String,
     /// Whether every step held.
     pub valid: bool,
-    /// What was checked.
     pub steps: Vec<Step>,
     /// The tests that the solution makes pass; for a check with no report, its name.
     pub fail_to_pass: Vec<String>,
-    /// The tests that pass from the start.
     pub pass_to_pass: Vec<String>,
     /// What does not make it invalid, but needs attention.
     pub warnings: Vec<String>,
@@ -50,7 +46,6 @@ pub struct Validation {
 pub struct Step {
     /// `hidden-files`, `runs`, `start-fails`, `solution-passes` or `repeatable`.
     pub name: &'static str,
-    /// Whether it held.
     pub ok: bool,
     /// Why not, and what to do.
     pub problem: Option<String>,
@@ -122,7 +117,6 @@ pub fn validate(
     tasks.tasks.iter().map(validation).collect()
 }
 
-/// One task's control runs.
 #[derive(Default)]
 struct ControlRuns {
     start: Vec<ControlRun>,

@@ -43,7 +43,6 @@ pub struct Endpoint {
     pub host: IpAddr,
     /// A port that was free.
     pub port: u16,
-    /// The name to log in with.
     pub user: &'static str,
     /// The client's private key. It is removed when serving ends.
     pub identity_file: PathBuf,

@@ -174,7 +174,6 @@ impl Statement {
         functions
     }
 
-    /// The command that runs first.
     pub fn first_command(&self) -> Option<&Command> {
         match &self.kind {
             Kind::Command(command) => Some(command),

@@ -32,7 +32,6 @@ pub const CUT_SHORT: &str = " [cut short]";
 pub struct Record {
     /// When it was written: RFC 3339, in UTC.
     pub at: Option<String>,
-    /// What happened.
     pub event: Event,
 }
 
@@ -56,7 +55,6 @@ pub fn read(attempt: impl AsRef<Path>) -> Result<Vec<Record>, StoredError> {
     values.filter(Value::is_object).map(record).collect()
 }
 
-/// Appends to a journal.
 pub struct Journal {
     file: File,
     path: PathBuf,

@@ -7,15 +7,11 @@ use super::trials::Trials;
 /// One check or assertion of one task, with one agent. Trials that ended in an error are left out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct CheckSummary {
-    /// The task.
     pub task: String,
-    /// The agent.
     pub agent: String,
     /// The check's name, or the assertion's text.
     pub name: String,
-    /// The trials in which it passed.
     pub passed: u32,
-    /// The trials in which it failed.
     pub failed: u32,
     /// Whether it is only shown, and left out of verdicts and scores.
     pub unscored: bool,

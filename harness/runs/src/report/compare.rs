@@ -21,15 +21,12 @@ pub struct Comparison {
     pub baseline: String,
     /// The run that the baseline is in, when that is another.
     pub baseline_run: Option<String>,
-    /// The agent.
     pub agent: String,
-    /// How many tasks are paired.
     pub tasks: usize,
     /// The mean difference, from -1 to 1; none without a paired task.
     pub difference: Option<f64>,
     /// Its interval, at 95% or more.
     pub interval: [f64; 2],
-    /// What that interval says.
     pub verdict: Verdict,
     /// The tasks that changed most, the largest change first.
     pub changed: Vec<TaskChange>,
@@ -55,7 +52,6 @@ pub struct TheseTasks {
 /// One task's pass rate on both sides of a comparison.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct TaskChange {
-    /// The task.
     pub task: String,
     /// The baseline's rate.
     pub baseline: f64,

@@ -56,7 +56,6 @@ pub struct Effect {
     pub difference: Option<f64>,
     /// Its interval, at 95% or more. It covers every way that the unscored trials could have come out.
     pub interval: [f64; 2],
-    /// What that interval says.
     pub verdict: Verdict,
 }
 

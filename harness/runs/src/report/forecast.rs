@@ -17,7 +17,6 @@ const MAX_EARLIER_RUNS: usize = 10;
 /// The size, the reach and the likely price of a run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Forecast {
-    /// How many trials it has.
     pub trials: usize,
     /// The smallest difference in pass rate, around 50%, that it would find four times in five. There is none
     /// if it could find no difference at all.

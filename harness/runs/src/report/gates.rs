@@ -40,7 +40,9 @@ impl Report {
         }
         if gates.fail_on_regression {
             if self.comparisons.is_empty() {
-                return Err(Error::usage("--fail-on-regression has nothing to compare; add --against, --ablate or a second agent".to_owned()));
+                return Err(Error::usage(
+                    "--fail-on-regression has nothing to compare; add --against, --ablate or a second agent",
+                ));
             }
             missed.extend(self.regressions());
         }

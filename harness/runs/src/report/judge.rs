@@ -11,17 +11,13 @@ use super::trials::Trials;
 pub struct JudgeSummary {
     /// `command`, `openai`, `anthropic`, or a preset's name.
     pub name: Option<String>,
-    /// Its model, if one was named.
     pub model: Option<String>,
-    /// The models that answered it.
     pub models: BTreeSet<String>,
     /// How often it was asked, counting votes and retries.
     pub calls: u64,
     /// Tokens read, where it reported them.
     pub input_tokens: Option<u64>,
-    /// Tokens written.
     pub output_tokens: Option<u64>,
-    /// The cost in US dollars.
     pub cost_usd: Option<f64>,
     /// How many verdicts it gave: one for each assertion of each trial.
     pub verdicts: usize,

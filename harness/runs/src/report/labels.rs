@@ -32,19 +32,13 @@ pub struct Agreement {
 /// The judge's verdict on one assertion in one trial.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct JudgedAssertion {
-    /// The task.
     pub task: String,
-    /// The agent.
     pub agent: String,
     /// The repetition, from 1.
     pub repetition: u32,
-    /// The assertion.
     pub assertion: String,
-    /// The judge's verdict.
     pub judge_passed: bool,
-    /// Its reason.
     pub evidence: String,
-    /// The attempt's folder.
     pub attempt_root: PathBuf,
 }
 

@@ -48,7 +48,6 @@ pub use usage::{UsageChange, UsageChanges};
 
 const VERSION: u32 = 1;
 
-/// What to compare.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// The agent that every other is compared with. By default each agent is compared with its twin,
@@ -61,11 +60,8 @@ pub struct Options {
 /// The figures of one run. The same run always gives the same report.
 #[derive(Debug, Clone, Serialize)]
 pub struct Report {
-    /// The format's version.
     pub version: u32,
-    /// The run's name.
     pub run_id: String,
-    /// Its folder.
     pub run_dir: PathBuf,
     /// Whether some of its trials have no result.
     pub partial: bool,
@@ -73,23 +69,18 @@ pub struct Report {
     pub commit: Option<String>,
     /// Whether they differed from that commit.
     pub has_uncommitted_edits: bool,
-    /// The models that answered its agents.
     pub models: BTreeSet<String>,
     /// Each skill in each comparison, worst first.
     pub skills: Vec<SkillSummary>,
     /// The same for trigger queries, where a trial passes if the skill fired as it should.
     pub triggering: Vec<SkillSummary>,
-    /// Each task with each agent.
     pub cells: Vec<CellSummary>,
-    /// Each agent, over all tasks.
     pub agents: Vec<AgentSummary>,
     /// Each agent against its baseline.
     pub comparisons: Vec<Comparison>,
-    /// Each check and assertion, with each agent.
     pub checks: Vec<CheckSummary>,
     /// Each skill that a check asks about, with each agent that has it.
     pub triggers: Vec<TriggerSummary>,
-    /// The judge's work, if it did any.
     pub judge: Option<JudgeSummary>,
     /// What the whole run cost in US dollars, with retries and the judge, as far as that was reported.
     pub total_cost_usd: Option<f64>,

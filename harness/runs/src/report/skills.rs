@@ -17,7 +17,6 @@ use crate::result::Status;
 pub struct SkillSummary {
     /// The skill, or the plugin that it is in.
     pub skill: String,
-    /// The agent.
     pub agent: String,
     /// The agent that it is compared with, if there is one.
     pub baseline: Option<String>,
@@ -56,9 +55,7 @@ pub struct SkillSummary {
 /// Some of a number of trials.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Fraction {
-    /// How many.
     pub trials: usize,
-    /// Of how many.
     pub of: usize,
 }
 

@@ -11,13 +11,9 @@ const MOST_KS: u32 = 10;
 /// One task with one agent.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct CellSummary {
-    /// The task.
     pub task: String,
-    /// The agent.
     pub agent: String,
-    /// Trials that passed.
     pub passed: u32,
-    /// Trials that failed.
     pub failed: u32,
     /// Trials that have no verdict, and are in no rate.
     pub errors: u32,
@@ -25,7 +21,6 @@ pub struct CellSummary {
     pub pass_rate: Option<f64>,
     /// Wilson's 95% interval.
     pub interval: Option<[f64; 2]>,
-    /// The mean score.
     pub score: Option<f64>,
 }
 
@@ -33,15 +28,12 @@ pub struct CellSummary {
 /// has trigger cases beside other tasks, those are in the counts and the total cost, but in no rate or mean.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct AgentSummary {
-    /// The agent.
     pub agent: String,
     /// Whether it is a replay, `nop` or `oracle`, and so says nothing about a model.
     pub scripted: bool,
     /// How many tasks have a graded trial.
     pub tasks: usize,
-    /// Trials that passed.
     pub passed: u32,
-    /// Trials that failed.
     pub failed: u32,
     /// Trials that have no verdict, and are in no rate.
     pub errors: u32,
@@ -49,21 +41,15 @@ pub struct AgentSummary {
     pub pass_rate: Option<f64>,
     /// Its 95% interval, clustered by task.
     pub interval: Option<[f64; 2]>,
-    /// The mean of the tasks' scores.
     pub score: Option<f64>,
     /// For k from 1 to 10, and for the most that every task allows.
     pub pass_at: Vec<PassAt>,
     /// The agent's own time.
     pub mean_seconds: Option<f64>,
-    /// Tokens read.
     pub mean_input_tokens: Option<f64>,
-    /// Tokens written.
     pub mean_output_tokens: Option<f64>,
-    /// Turns.
     pub mean_turns: Option<f64>,
-    /// Tool calls.
     pub mean_tool_calls: Option<f64>,
-    /// The cost in US dollars.
     pub mean_cost_usd: Option<f64>,
     /// The cost of every trial's last attempt, errors included.
     pub total_cost_usd: Option<f64>,

@@ -10,9 +10,7 @@ use super::trials::{Trials, tally};
 /// One skill with one agent. Trials that ended in an error are left out.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct TriggerSummary {
-    /// The skill.
     pub skill: String,
-    /// The agent.
     pub agent: String,
     /// The trials that call for the skill.
     pub should: TriggerRate,
@@ -25,9 +23,7 @@ pub struct TriggerSummary {
 /// How often a skill fired.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct TriggerRate {
-    /// The trials in which it did.
     pub fired: u32,
-    /// All the trials.
     pub total: u32,
     /// The mean of the queries' rates.
     pub rate: Option<f64>,
@@ -43,15 +39,11 @@ pub struct TriggerRate {
 /// A query on which a skill did not always do as it should.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct WrongQuery {
-    /// Its task.
     pub task: String,
     /// The prompt, if the task asks about nothing but the skill.
     pub query: Option<String>,
-    /// Whether it calls for the skill.
     pub should_fire: bool,
-    /// The trials in which the skill fired.
     pub fired: u32,
-    /// All its trials.
     pub total: u32,
     /// The other skills that were used in the trials that missed it.
     pub instead: BTreeSet<String>,

@@ -13,7 +13,6 @@ use crate::result::{AgentRun, Status};
 pub struct UsageChanges {
     /// Tokens read and written.
     pub tokens: Option<UsageChange>,
-    /// The cost in US dollars.
     pub cost_usd: Option<UsageChange>,
     /// The agent's own time.
     pub seconds: Option<UsageChange>,

@@ -35,7 +35,6 @@ pub enum Backend {
     Bwrap,
     /// Landlock, on Linux; it needs no namespaces and no other program.
     Landlock,
-    /// Seatbelt, on macOS.
     Seatbelt,
     /// Nothing. It is never chosen for you.
     None,

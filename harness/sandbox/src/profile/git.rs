@@ -8,7 +8,6 @@ use crate::placeholder::WORKTREE_LOCK;
 use crate::plan_builder::PlanBuilder;
 use crate::{Backend, Origin};
 
-/// The repository that a folder is in.
 pub(super) struct Repository {
     /// The `.git` that all worktrees share.
     pub common: PathBuf,

@@ -24,10 +24,8 @@ use crate::model::Id;
 use crate::workspace;
 use project_writer::ProjectWriter;
 
-/// What to import.
 #[derive(Debug, Clone)]
 pub struct Request {
-    /// The source's layout.
     pub format: Format,
     /// The folder or repository to read.
     pub source: PathBuf,
@@ -51,9 +49,7 @@ impl Request {
 pub enum Format {
     /// A repository with `<id>_baseline`, `<id>_test` and `<id>_golden` branches.
     ThreeBranch,
-    /// Exercism's practice exercises.
     Exercism,
-    /// Harbor's tasks.
     Harbor,
     /// patchground's packs and challenges.
     Patchground,
@@ -62,9 +58,7 @@ pub enum Format {
 /// The project that was written.
 #[derive(Debug, Clone, Serialize)]
 pub struct Imported {
-    /// Its folder.
     pub project: PathBuf,
-    /// Its tasks.
     pub tasks: Vec<Id>,
     /// What was left out, or needs attention.
     pub warnings: Vec<String>,

@@ -110,7 +110,6 @@ impl Project {
         self.document.file()
     }
 
-    /// What the manifest says.
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
@@ -151,12 +150,10 @@ impl Project {
         self.root.join(self.manifest_path().file_name().unwrap_or_default())
     }
 
-    /// The task with this id.
     pub fn task(&self, id: &str) -> Result<&Task, Error> {
         by_id("task", id, &self.tasks, |task| &task.id)
     }
 
-    /// The agent with this id.
     pub fn agent(&self, id: &str) -> Result<&Agent, Error> {
         by_id("agent", id, &self.agents, |agent| &agent.id)
     }

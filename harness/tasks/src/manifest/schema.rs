@@ -66,9 +66,9 @@ pub struct Manifest {
     #[serde(default)]
     pub lint: testbay_lint::Settings,
     #[cfg(not(feature = "lint"))]
-    #[serde(default)]
+    #[serde(default, rename = "lint")]
     #[schemars(skip)]
-    lint: serde::de::IgnoredAny,
+    _lint: serde::de::IgnoredAny,
     /// Restrictions on the session and remote sandboxes.
     #[serde(default)]
     pub sandbox: testbay_sandbox::Settings,
@@ -136,7 +136,6 @@ pub enum SessionPolicy {
 }
 
 impl Manifest {
-    /// The JSON Schema of the file.
     pub fn schema() -> serde_json::Value {
         schemars::schema_for!(Self).to_value()
     }

@@ -130,7 +130,6 @@ pub struct FileCheck {
 }
 
 impl FileCheck {
-    /// The condition on each file's text.
     pub fn text(&self) -> AnswerCheck {
         let Self { matches, contains, absent, .. } = self.clone();
         AnswerCheck { matches, contains, absent, count: None }

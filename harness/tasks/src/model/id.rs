@@ -34,7 +34,6 @@ impl Id {
         Self::shortened(format!("{first}--{second}"))
     }
 
-    /// The nearest id to any name.
     pub fn like(name: &str) -> Self {
         let kept = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
         let id: String = name.to_ascii_lowercase().chars().map(kept).collect();

@@ -23,7 +23,6 @@ pub enum NoteKind {
     Unsupported,
     /// A key has no effect.
     Ignored,
-    /// Files are not installed.
     LeftOut,
     /// Results may say less than they seem to.
     Caveat,

@@ -48,7 +48,6 @@ pub enum Start {
     Api(JudgeApi),
     /// A script of events and edits.
     Replay(ProjectPath),
-    /// It does nothing.
     Nop,
     /// It applies the task's solution.
     Oracle,

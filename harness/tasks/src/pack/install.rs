@@ -36,12 +36,10 @@ impl Source {
 /// The version that is now a pack's current one.
 #[derive(Debug, Clone, Serialize)]
 pub struct Installed {
-    /// The version.
     #[serde(flatten)]
     pub version: Version,
     /// What consent will be given to.
     pub identity: Checksum,
-    /// Its folder in the store.
     pub path: std::path::PathBuf,
     /// Whether it was the current one already.
     pub unchanged: bool,

@@ -29,37 +29,26 @@ pub struct Pack {
 /// One installed revision of a pack.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
-    /// The pack's name.
     pub name: Id,
-    /// The version that its author gave it.
     pub version: String,
-    /// What it is for.
     pub description: String,
     /// The repository's absolute path, or its URL.
     pub source: String,
-    /// The commit.
     pub commit: String,
     /// The tree checksum of its folder in the store.
     pub checksum: Checksum,
-    /// Its tasks.
     pub tasks: Vec<TaskInfo>,
 }
 
 /// A task's metadata, which is available without reading its files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskInfo {
-    /// The task's id.
     pub id: Id,
-    /// One line about it.
     pub title: Option<String>,
-    /// Its type.
     #[serde(rename = "type")]
     pub kind: Option<String>,
-    /// How hard it is.
     pub difficulty: Option<String>,
-    /// Its programming languages.
     pub languages: Vec<String>,
-    /// Its other labels.
     pub tags: Vec<String>,
     /// In a pack: covers its files and settings.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,9 +60,7 @@ pub struct TaskInfo {
 pub struct TaskChanges {
     /// The earlier version's commit.
     pub since: String,
-    /// The tasks that are new.
     pub added: Vec<Id>,
-    /// The tasks that are gone.
     pub removed: Vec<Id>,
     /// The tasks whose files or settings differ.
     pub changed: Vec<Id>,

@@ -21,15 +21,10 @@ const MAX_REVIEW_BYTES: usize = 1 << 20;
 /// characters spelled out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Review {
-    /// The pack's name.
     pub name: Id,
-    /// Its version.
     pub version: String,
-    /// Where it came from.
     pub source: String,
-    /// The commit.
     pub commit: String,
-    /// Its tree checksum.
     pub checksum: Checksum,
     /// What consent is given to.
     pub identity: Checksum,
@@ -42,7 +37,6 @@ pub struct Review {
 /// What one task would run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct ReviewedTask {
-    /// The task.
     pub id: Id,
     /// Its set-up, its solution's command and its checks.
     pub commands: Vec<ReviewedCommand>,
@@ -52,7 +46,6 @@ pub struct ReviewedTask {
     pub read: Vec<String>,
     /// What it expects and does not get, such as services.
     pub needs: Vec<String>,
-    /// The image that it would pull.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// Which of `recipes` an engine would build, outside the sandbox.
@@ -62,14 +55,11 @@ pub struct ReviewedTask {
     pub recipes: BTreeMap<String, String>,
 }
 
-/// One command, and what it is given.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct ReviewedCommand {
     /// `setup`, `solve`, or `check-1` and so on.
     pub role: String,
-    /// The shell command.
     pub command: String,
-    /// What it may reach.
     pub network: Reach,
     /// The user's own variables that it gets.
     pub env: Vec<String>,

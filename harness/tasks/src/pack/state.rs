@@ -13,14 +13,11 @@ use super::{Store, Version};
 /// A pack's current version, and whether it can be used.
 #[derive(Debug, Clone, Serialize)]
 pub struct PackState {
-    /// The version.
     #[serde(flatten)]
     pub version: Version,
     /// What consent is given to.
     pub identity: Checksum,
-    /// Its folder in the store.
     pub path: PathBuf,
-    /// Whether the user has approved it.
     pub approved: bool,
     /// Whether its files are as they were installed.
     pub valid: bool,

@@ -36,7 +36,6 @@ impl Store {
         Ok(Self::at(UserDirs::from_env().map_err(GitError::from)?.data.join("packs")))
     }
 
-    /// The store in this folder.
     pub fn at(folder: impl Into<PathBuf>) -> Self {
         let folder = folder.into();
         Self { folder: std::path::absolute(&folder).unwrap_or(folder) }

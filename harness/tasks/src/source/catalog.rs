@@ -203,8 +203,7 @@ impl<'a> Resolver<'a> {
         let label = names.next().unwrap_or_default().to_string_lossy();
         if !label.contains('@') {
             return Err(Error::usage(
-                "that path leads into the pack store, but to no pack; see `testbay pack list`"
-                    .to_owned(),
+                "that path leads into the pack store, but to no pack; see `testbay pack list`",
             ));
         }
         let inner = names.as_path();

@@ -40,7 +40,6 @@ pub struct TaskListing {
     /// What to pass to `--task`.
     #[serde(rename = "ref")]
     pub reference: String,
-    /// What its author says of it.
     #[serde(flatten)]
     pub info: TaskInfo,
 }
@@ -48,18 +47,14 @@ pub struct TaskListing {
 /// One task, as far as an agent may know it.
 #[derive(Debug, Clone, Serialize)]
 pub struct Shown {
-    /// Its reference and labels.
     #[serde(flatten)]
     pub task: TaskListing,
     /// The folder of its project or pack; none for an example.
     pub path: Option<PathBuf>,
-    /// Its pack's identity.
     pub identity: Option<Checksum>,
-    /// Its instructions.
     pub prompt: Option<String>,
     /// The workspace paths that it starts with.
     pub files: Vec<String>,
-    /// How many checks it has.
     pub checks: usize,
     /// What it needs that testbay does not provide.
     pub needs: Vec<String>,

@@ -83,7 +83,7 @@ impl Selection {
     pub fn expect_identities(&self, expected: &[String]) -> Result<(), Error> {
         if self.has_local_tasks {
             let message = "--expect-identity is for packs, but a local task is among those chosen; choose with --task";
-            return Err(Error::usage(message.to_owned()));
+            return Err(Error::usage(message));
         }
         match self
             .consents

@@ -33,7 +33,6 @@ pub struct CleanOptions {
 pub struct Cleaned {
     /// Whether nothing was really removed.
     pub dry_run: bool,
-    /// The runs that were removed.
     pub removed: Vec<PathBuf>,
     /// The unfinished work of killed processes that was removed.
     pub swept: Vec<PathBuf>,

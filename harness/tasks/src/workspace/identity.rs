@@ -43,7 +43,6 @@ impl RunId {
         self.0 > format!("run-{}", soon.strftime(TIME_FORMAT))
     }
 
-    /// The id as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -81,9 +80,7 @@ impl fmt::Display for RunId {
 /// The four things that name one attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
-    /// The run.
     pub run_id: RunId,
-    /// The task and agent.
     pub cell_id: Id,
     /// The repetition, from 1.
     pub repetition: u32,
@@ -101,7 +98,6 @@ impl Identity {
         [self.run_id.to_string(), cells, cell, repetition]
     }
 
-    /// The same, from the run's folder.
     pub fn folders_in_run(cell: &Id, repetition: u32) -> [String; 3] {
         [CELLS.to_owned(), cell.to_string(), format!("{TRIAL_PREFIX}{repetition:04}")]
     }

@@ -18,7 +18,6 @@ use crate::model::{Id, Task};
 /// What [`pin`] did.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Pinned {
-    /// The tasks that were hashed.
     pub tasks: Vec<PinnedSummary>,
     /// The skills and plugins of those tasks, and unless tasks were named, of the agents.
     pub skills: Vec<PinnedSkill>,
@@ -26,7 +25,6 @@ pub struct Pinned {
     pub warnings: Vec<String>,
 }
 
-/// What pinning did for one skill.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct PinnedSkill {
     /// Its folder, from the project root.
@@ -40,13 +38,10 @@ pub struct PinnedSkill {
 /// What pinning did for one task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct PinnedSummary {
-    /// The task.
     pub id: Id,
     /// How its entry in the lock changed.
     pub state: PinState,
-    /// The checksum of its workspace.
     pub workspace_checksum: Checksum,
-    /// How many files its workspace has.
     pub files: usize,
     /// What differs from the earlier entry, if there was one.
     pub changed: Vec<PartChanges>,
@@ -56,11 +51,8 @@ pub struct PinnedSummary {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PinState {
-    /// It had none.
     New,
-    /// It was rewritten.
     Updated,
-    /// It was right already.
     Unchanged,
 }
 

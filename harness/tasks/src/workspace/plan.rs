@@ -15,7 +15,6 @@ pub struct Request {
     pub agents: Vec<String>,
     /// Only this repetition.
     pub repetition: Option<u32>,
-    /// The run to add to.
     pub run_id: Option<RunId>,
     /// The attempt's number, if not 1.
     pub attempt: Option<u32>,

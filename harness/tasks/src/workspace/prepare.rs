@@ -18,9 +18,7 @@ use crate::manifest::Project;
 /// The attempts that one call published.
 #[derive(Debug, Clone, Serialize)]
 pub struct PreparedRun {
-    /// Their run.
     pub run_id: RunId,
-    /// That run's folder.
     pub run_dir: PathBuf,
     /// Their records, by cell and then by repetition.
     pub attempts: Vec<Prepared>,

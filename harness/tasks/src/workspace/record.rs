@@ -19,11 +19,8 @@ pub const SESSION: &str = "session";
 /// The record of one published attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Prepared {
-    /// The format's version.
     pub version: u32,
-    /// What names the attempt.
     pub identity: Identity,
-    /// The cell's task.
     pub task: Id,
     /// Where the task came from, when it is not the project's own: `pack:task`, or a path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -37,7 +34,6 @@ pub struct Prepared {
     /// Whether the user vouched for the task's `needs`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_met: bool,
-    /// The cell's agent, if it has one.
     pub agent: Option<Id>,
     /// The attempt's folder; absolute, like the two below.
     pub attempt_root: PathBuf,

@@ -22,7 +22,6 @@ pub const HISTORY: &str = "history.jsonl";
 /// Names the folder that holds a case's scaffold script and its fixtures.
 pub const SCAFFOLD_VARIABLE: &str = "TESTBAY_SCAFFOLD";
 
-/// One task with all its parts.
 #[derive(Debug)]
 pub struct ResolvedTask {
     /// Its settings, as its source wrote them.

@@ -33,7 +33,6 @@ pub struct TaskSet {
 /// A case of a suite that cannot be run or graded.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct SkippedCase {
-    /// The suite's path.
     pub suite: String,
     /// The case's id; none if the whole suite is unusable.
     pub case: Option<String>,
@@ -114,7 +113,6 @@ impl TaskSet {
         Ok(set)
     }
 
-    /// The task that an attempt is at.
     pub fn task_of(&self, attempt: &super::Prepared) -> Result<&ResolvedTask, Error> {
         let is_its = |task: &&ResolvedTask| {
             task.config.id == attempt.task && task.reference == attempt.task_reference

@@ -16,7 +16,6 @@ pub struct Provenance {
     pub path: PathBuf,
     /// The branch, or `None` on a detached head.
     pub branch: Option<String>,
-    /// The commit.
     pub head: String,
     /// The checksum of git's list of changed and untracked paths.
     pub status_digest: Checksum,

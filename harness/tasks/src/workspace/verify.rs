@@ -17,11 +17,8 @@ use crate::model::Id;
 /// A task, or an attempt at one, that matches the lock.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Verified {
-    /// The task.
     pub id: Id,
-    /// The checksum of its workspace.
     pub workspace_checksum: Checksum,
-    /// How many files were hashed.
     pub files: usize,
 }
 

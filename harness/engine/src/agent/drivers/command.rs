@@ -13,7 +13,7 @@ use super::Driver;
 use super::entry_point::MissingEntryPoint;
 use super::program::{ProgramOutput, Turns};
 use crate::agent::summary::EventSummary;
-use crate::agent::{AgentContext, ResolvedAgent, installation};
+use crate::agent::{AgentContext, installation};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxCommand;
 
@@ -42,21 +42,24 @@ impl ShellCommand {
     /// Gives `converse` the sandbox and the command line, and fails if the command could not start.
     pub fn start<'c>(
         &self,
-        agent: &ResolvedAgent,
         context: AgentContext<'c>,
         converse: impl FnOnce(SandboxCommand<'c>, &[String]) -> Result<ProgramOutput, AttemptError>,
     ) -> Result<ProgramOutput, AttemptError> {
-        let command = agent.command(context)?;
-        let missing =
-            MissingEntryPoint::find_all(&self.script, &agent.access.project_root, &command)?;
+        let command = context.agent.command(context)?;
+        let missing = MissingEntryPoint::find_all(
+            &self.script,
+            &context.agent.access.project_root,
+            &command,
+        )?;
         let output = converse(command, &["/bin/sh", "-c", &self.script].map(str::to_owned))?;
-        output.check_error_exit_codes(&agent.arm.agent)?;
+        output.check_error_exit_codes(&context.agent.arm.agent)?;
         let Ending::Exited(status) = output.ending else { return Ok(output) };
         let missing = missing
             .into_iter()
             .find(|missing| missing.explains(&self.script, status, &output.stderr));
         // A program that has no key at all need not say which variable it lacks.
-        let keys = || agent.program().env.iter().filter(|name| is_named_like_key(name.as_ref()));
+        let keys =
+            || context.agent.program().env.iter().filter(|name| is_named_like_key(name.as_ref()));
         let has_no_key = keys().all(|name| self.unset_variables.contains(name));
         let explains = |name: &&String| {
             status != 0
@@ -81,14 +84,13 @@ impl ShellCommand {
 impl Driver for ShellCommand {
     fn run(
         &self,
-        agent: &ResolvedAgent,
         context: AgentContext<'_>,
         summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
-        let output = self.start(agent, context, |command, arguments| {
+        let output = self.start(context, |command, arguments| {
             let program =
                 Turns { first_turn: arguments, later_turns: arguments, stream: self.stream };
-            program.converse(command, agent, context, summary)
+            program.converse(command, context, summary)
         })?;
         Ok(output.ending)
     }

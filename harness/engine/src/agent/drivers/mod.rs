@@ -19,7 +19,7 @@ use testbay_tasks::manifest::Project;
 use testbay_tasks::model::{Agent, Start};
 
 use super::summary::EventSummary;
-use super::{AgentContext, ResolvedAgent, ResolvedPreset};
+use super::{AgentContext, ResolvedPreset};
 use crate::attempt::AttemptError;
 
 pub(super) use nop::Nop;
@@ -29,7 +29,6 @@ pub(super) trait Driver: Send + Sync {
     /// Runs the agent to its end. Each of its events goes to the recorder and to `summary`.
     fn run(
         &self,
-        agent: &ResolvedAgent,
         context: AgentContext<'_>,
         summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError>;
@@ -101,8 +100,8 @@ pub(super) fn for_agent(
         (_, Start::Command { script, stream }) => Box::new(shell(script, *stream)),
         (_, Start::Acp(script)) => Box::new(acp::AcpDriver(shell(script, None))),
         (_, Start::Replay(path)) => Box::new(replay::Replay::read(project, agent, path)?),
-        (_, Start::Nop) => Box::new(Nop),
+        (_, Start::Nop) => Box::new(Nop::BuiltIn),
         (_, Start::Oracle) => Box::new(Oracle),
-        _ => Box::new(nop::External),
+        _ => Box::new(Nop::External),
     })
 }

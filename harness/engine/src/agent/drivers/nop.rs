@@ -3,42 +3,28 @@
 use testbay_base::process::Ending;
 
 use super::Driver;
+use crate::agent::AgentContext;
 use crate::agent::summary::EventSummary;
-use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::AttemptError;
 
-/// The built-in agent that leaves the workspace as it is.
-pub(in crate::agent) struct Nop;
+/// Leaves the workspace as it is.
+#[derive(PartialEq)]
+pub(in crate::agent) enum Nop {
+    BuiltIn,
+    /// The agent has only a name. A person or another harness does its work, through `exec`.
+    External,
+}
 
 impl Driver for Nop {
-    fn run(
-        &self,
-        _: &ResolvedAgent,
-        _: AgentContext<'_>,
-        _: &mut EventSummary<'_>,
-    ) -> Result<Ending, AttemptError> {
+    fn run(&self, _: AgentContext<'_>, _: &mut EventSummary<'_>) -> Result<Ending, AttemptError> {
         Ok(Ending::Exited(0))
     }
 
     fn is_scripted(&self) -> bool {
-        true
-    }
-}
-
-/// An agent that has only a name. A person or another harness does its work, through `exec`.
-pub(super) struct External;
-
-impl Driver for External {
-    fn run(
-        &self,
-        _: &ResolvedAgent,
-        _: AgentContext<'_>,
-        _: &mut EventSummary<'_>,
-    ) -> Result<Ending, AttemptError> {
-        Ok(Ending::Exited(0))
+        *self == Self::BuiltIn
     }
 
     fn can_start(&self) -> bool {
-        false
+        *self == Self::BuiltIn
     }
 }

@@ -7,9 +7,9 @@ use testbay_runs::journal::Cause;
 use testbay_tasks::workspace::Part;
 
 use super::Driver;
+use crate::agent::AgentContext;
 use crate::agent::resolved::DEFAULT_TIMEOUT;
 use crate::agent::summary::EventSummary;
-use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::AttemptError;
 
 pub(in crate::agent) struct Oracle;
@@ -17,7 +17,6 @@ pub(in crate::agent) struct Oracle;
 impl Driver for Oracle {
     fn run(
         &self,
-        _: &ResolvedAgent,
         context: AgentContext<'_>,
         _: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {

@@ -9,10 +9,10 @@ use testbay_tasks::workspace::{HISTORY, Part};
 
 use super::program::Turns;
 use super::{Driver, acp, entry_point};
+use crate::agent::AgentContext;
 use crate::agent::presets::{Protocol, ResolvedPreset};
 use crate::agent::skills::PLUGINS_DIR;
 use crate::agent::summary::EventSummary;
-use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::AttemptError;
 
 pub(super) struct PresetDriver(pub ResolvedPreset);
@@ -44,11 +44,10 @@ impl PresetDriver {
 impl Driver for PresetDriver {
     fn run(
         &self,
-        agent: &ResolvedAgent,
         context: AgentContext<'_>,
         summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
-        let (preset, command) = (&self.0, agent.command(context)?);
+        let (preset, command) = (&self.0, context.agent.command(context)?);
         let program = Path::new(preset.program());
         if !command.has_program(program)? {
             return Err(AttemptError::fault(
@@ -57,7 +56,7 @@ impl Driver for PresetDriver {
             ));
         }
         let mut extra = self.task_arguments(context, &command.home_inside);
-        extra.extend_from_slice(agent.program().args());
+        extra.extend_from_slice(context.agent.program().args());
         let case_model = self.case_options(context).and_then(|options| options.model.as_deref());
         let arguments = |ending: &[String]| {
             preset.arguments(preset.model().or(case_model), &[&extra, ending].concat())
@@ -73,17 +72,18 @@ impl Driver for PresetDriver {
             (&arguments(&resume), &arguments(&preset.continue_arguments));
         let output = match preset.protocol {
             Protocol::Acp => {
-                acp::converse(&command, first_turn, preset.acp_model(), agent, context, summary)
+                acp::converse(&command, first_turn, preset.acp_model(), context, summary)
             }
-            Protocol::Text => Turns { first_turn, later_turns, stream: None }
-                .converse(command, agent, context, summary),
+            Protocol::Text => {
+                Turns { first_turn, later_turns, stream: None }.converse(command, context, summary)
+            }
             Protocol::Stream(format) => Turns { first_turn, later_turns, stream: Some(format) }
-                .converse(command, agent, context, summary),
+                .converse(command, context, summary),
         }?;
         if self.has_events() {
             output.require_model_answered(summary)?;
         }
-        output.check_error_exit_codes(&agent.arm.agent)?;
+        output.check_error_exit_codes(&context.agent.arm.agent)?;
         Ok(output.ending)
     }
 

@@ -16,7 +16,7 @@ use testbay_tasks::model::{Agent, StreamFormat, Task};
 use crate::agent::stream::{EventStream, classify_failure};
 use crate::agent::summary::EventSummary;
 use crate::agent::user::User;
-use crate::agent::{AgentContext, ResolvedAgent, presets};
+use crate::agent::{AgentContext, presets};
 use crate::attempt::{AttemptError, describe_failure, last_lines};
 use crate::environment::SandboxCommand;
 
@@ -44,13 +44,12 @@ impl Turns<'_> {
     pub fn converse<'c>(
         &self,
         mut command: SandboxCommand<'c>,
-        agent: &ResolvedAgent,
         context: AgentContext<'c>,
         summary: &mut EventSummary<'_>,
     ) -> Result<ProgramOutput, AttemptError> {
         let AgentContext { task, folders, recorder, monitor, .. } = context;
         let (time_limit, stopwatch) = (command.limits.time, Stopwatch::start());
-        let mut conversation = Conversation::new(agent, context, summary)?;
+        let mut conversation = Conversation::new(context, summary)?;
         let prompt = String::from_utf8_lossy(task.prompt(monitor)?.unwrap_or_default());
         let mut ending = self.turn(
             &mut conversation,
@@ -67,7 +66,7 @@ impl Turns<'_> {
             let folder = folders.temp_dir()?;
             folder.write_new(PROMPT, follow_up.as_bytes())?;
             let file = folder.path().join(PROMPT);
-            command = agent.command(context)?;
+            command = context.agent.command(context)?;
             command.limits.time = time_limit.map(|limit| limit.saturating_sub(stopwatch.elapsed()));
             let inside = command.mount_read_only(&file, &file);
             command.env("TESTBAY_PROMPT_FILE", inside);
@@ -102,7 +101,6 @@ impl Turns<'_> {
 /// What lasts from one run of the program to the next.
 pub(super) struct Conversation<'a, 's> {
     context: AgentContext<'a>,
-    agent: &'a ResolvedAgent,
     summary: &'a mut EventSummary<'s>,
     user: User<'a>,
     stdout: Log<'a>,
@@ -111,13 +109,14 @@ pub(super) struct Conversation<'a, 's> {
 
 impl<'a, 's> Conversation<'a, 's> {
     pub fn new(
-        agent: &'a ResolvedAgent,
         context: AgentContext<'a>,
         summary: &'a mut EventSummary<'s>,
     ) -> Result<Self, AttemptError> {
-        let (stdout, stderr) =
-            (context.recorder.log("agent.stdout")?, context.recorder.log("agent.stderr")?);
-        Ok(Self { context, agent, summary, user: User::new(&context.task.config), stdout, stderr })
+        let (stdout, stderr) = (
+            context.recorder.log("context.agent.stdout")?,
+            context.recorder.log("context.agent.stderr")?,
+        );
+        Ok(Self { context, summary, user: User::new(&context.task.config), stdout, stderr })
     }
 
     /// Closes the logs. `ending` is that of the last run.
@@ -140,8 +139,7 @@ impl<'a, 's> Conversation<'a, 's> {
         mut events: Option<EventStream>,
     ) -> Result<Ending, AttemptError> {
         let Self {
-            context: AgentContext { task, recorder, meter, .. },
-            agent,
+            context: AgentContext { agent, task, recorder, meter, .. },
             summary,
             user,
             stdout,

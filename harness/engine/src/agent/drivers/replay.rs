@@ -16,8 +16,8 @@ use testbay_tasks::model::Agent;
 use testbay_tasks::workspace::ResolvedTask;
 
 use super::Driver;
+use crate::agent::AgentContext;
 use crate::agent::summary::EventSummary;
-use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::{AttemptError, AttemptFolders};
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -33,7 +33,6 @@ pub(super) struct Replay {
 struct When {
     task: Option<String>,
     repetition: Option<Vec<u32>>,
-    /// A skill that the agent has.
     skill: Option<String>,
 }
 
@@ -83,7 +82,6 @@ impl Replay {
 impl Driver for Replay {
     fn run(
         &self,
-        _: &ResolvedAgent,
         context: AgentContext<'_>,
         summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {

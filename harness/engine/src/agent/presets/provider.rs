@@ -14,7 +14,6 @@ pub(super) struct Provider {
     pub name: &'static str,
     /// The program's own variable for choosing it. If it has one, a key alone does not choose it.
     pub switch_variable: Option<&'static str>,
-    /// The variables that may hold its key.
     pub key_variables: &'static [&'static str],
     /// If the program reads the key from only one variable, that one. The key is copied to it.
     pub required_key_variable: Option<&'static str>,
@@ -25,7 +24,6 @@ pub(super) struct Provider {
     pub account_variables: &'static [&'static str],
     /// Variables that are passed on and are no secret, such as a region.
     pub settings: &'static [&'static str],
-    /// Variables that are always set.
     pub variables: &'static [(&'static str, &'static str)],
     /// Where the model is, unless `base_url_variable` is set.
     pub hosts: fn(&Variables<'_>) -> Vec<String>,

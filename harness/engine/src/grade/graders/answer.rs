@@ -5,30 +5,27 @@ use testbay_tasks::model::{AnswerCheck, Focus};
 use super::text::{MAX_FILE_BYTES, TextCondition};
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
-use crate::grade::Evidence;
 use testbay_runs::transcript;
 
 pub(super) struct Answer<'a>(pub &'a AnswerCheck, pub &'a Focus);
 
 impl Grader for Answer<'_> {
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError> {
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
         let fail = |reason: String| Ok(context.result(Some(reason)).into());
         let (place, text) = match self.1 {
-            Focus::Answer => ("the reply".to_owned(), evidence.transcript()?.answer.clone()),
+            Focus::Answer => {
+                ("the reply".to_owned(), context.evidence.transcript()?.answer.clone())
+            }
             Focus::Trace => {
                 ("the trace".to_owned(), transcript::raw_output(context.attempt.folders.root)?)
             }
             Focus::CreatedFiles => {
                 let paths: Vec<_> =
-                    evidence.tree.created().map(|path| path.to_string_lossy()).collect();
+                    context.evidence.tree.created().map(|path| path.to_string_lossy()).collect();
                 ("the paths of the new files".to_owned(), paths.join("\n"))
             }
             Focus::File(path) => {
-                match evidence.tree.read_file(path.as_str().as_ref(), MAX_FILE_BYTES) {
+                match context.evidence.tree.read_file(path.as_str().as_ref(), MAX_FILE_BYTES) {
                     Ok(Some(content)) => (
                         format!("`{path}`"),
                         testbay_base::text::Decoded::new(&content).text.into_owned(),

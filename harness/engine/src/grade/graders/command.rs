@@ -20,14 +20,10 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 pub(super) struct ExitStatus;
 
 impl Grader for ExitStatus {
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError> {
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
         let runs_tests = context.scripts()?.iter().any(|script| test_summary::runs_tests(script));
         let (mut seen, mut lines) = (TestsSeen::default(), [Lines::default(), Lines::default()]);
-        let finished = run(evidence, context, &mut |stream, bytes| {
+        let finished = run(context, &mut |stream, bytes| {
             if runs_tests {
                 lines[usize::from(stream == Stream::Out)]
                     .feed(bytes, |line| test_summary::read_line(&mut seen, line));
@@ -70,14 +66,13 @@ pub(super) struct FinishedCommand {
 
 /// Runs the check's command in a private copy of the final tree, with the check's hidden files added.
 pub(super) fn run(
-    evidence: &Evidence<'_>,
     context: CheckContext<'_>,
     on_output: &mut dyn FnMut(Stream, &[u8]),
 ) -> Result<FinishedCommand, AttemptError> {
     let (CheckContext { index, attempt, .. }, check) = (context, context.command()?);
     let GradeContext { task, folders, environment, monitor, .. } = attempt;
     let is_layer = folders.is_overlay() || context.prefers_layer;
-    let workspace = evidence.private_copy(is_layer)?;
+    let workspace = context.evidence.private_copy(is_layer)?;
     let home = folders.temp_dir()?;
     // The home folder is as `setup` left it, because the agent could have put hooks in its own. On an image it
     // could put those anywhere, and its work may be there.
@@ -102,7 +97,7 @@ pub(super) fn run(
     let results_at = check.results_at.as_ref().map_or(Path::new("/results"), |at| at.as_path());
     let results_inside = command.mount_for_output(&results, results_at)?;
     command.env("TESTBAY_RESULTS", results_inside);
-    mount_transcript(&mut command, evidence, folders)?;
+    mount_transcript(&mut command, context.evidence, folders)?;
     command.limit_time(check.timeout.unwrap_or(DEFAULT_TIMEOUT));
     command.network = check.network.clone();
     command.pass_caller_variables(&check.env);

@@ -9,35 +9,26 @@ use testbay_tasks::model::FileCheck;
 use super::text::{MAX_FILE_BYTES, TextCondition};
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
-use crate::grade::Evidence;
 
 pub(super) struct File<'a>(pub &'a FileCheck);
 
 impl Grader for File<'_> {
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError> {
-        Ok(context.result(self.failure(evidence, context)?).into())
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
+        Ok(context.result(self.failure(context)?).into())
     }
 }
 
 impl File<'_> {
-    fn failure(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Option<String>, AttemptError> {
+    fn failure(&self, context: CheckContext<'_>) -> Result<Option<String>, AttemptError> {
         let keys = self.0.text();
         let glob = self
             .0
             .glob()
             .map_err(|cause| context.broken(&format!("has an invalid path: {cause}")))?;
         let mut candidates: BTreeSet<&Path> = if self.0.created {
-            evidence.tree.created().collect()
+            context.evidence.tree.created().collect()
         } else {
-            evidence.tree.files().collect()
+            context.evidence.tree.files().collect()
         };
         // A folder exists if there is a file in it.
         if !keys.reads_text() && !self.0.files_only {
@@ -48,7 +39,7 @@ impl File<'_> {
         }
         // The listing has no empty folders, and nothing of `.git`.
         let literal = Path::new(self.0.path.trim_start_matches("./").trim_end_matches('/'));
-        if !keys.reads_text() && !self.0.created && evidence.tree.has_entry(literal) {
+        if !keys.reads_text() && !self.0.created && context.evidence.tree.has_entry(literal) {
             candidates.insert(literal);
         }
         let paths: Vec<&Path> = candidates.into_iter().filter(|path| glob.is_match(path)).collect();
@@ -66,7 +57,7 @@ impl File<'_> {
         let mut failure = no_file;
         for path in paths {
             let shown = path.display();
-            let content = match evidence.tree.read_file(path, MAX_FILE_BYTES) {
+            let content = match context.evidence.tree.read_file(path, MAX_FILE_BYTES) {
                 Ok(Some(content)) => content,
                 Ok(None) => continue,
                 Err(error) if error.is_too_large() => {

@@ -6,20 +6,16 @@ use testbay_tasks::model::JudgeCheck;
 
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
-use crate::grade::Evidence;
 use crate::grade::judge::{Decision, Question};
 
 pub(super) struct Judged<'a>(pub &'a JudgeCheck);
 
 impl Grader for Judged<'_> {
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError> {
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
         let CheckContext { check, attempt, .. } = context;
         let judge = attempt.judge.ok_or_else(|| context.broken("has no judge"))?;
-        let question = match Question::new(self.0, evidence, judge.max_evidence(), attempt)? {
+        let question = match Question::new(self.0, context.evidence, judge.max_evidence(), attempt)?
+        {
             Ok(question) => question,
             Err(reason) => return Ok(context.result(Some(reason)).into()),
         };

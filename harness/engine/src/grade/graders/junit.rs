@@ -13,7 +13,7 @@ use testbay_tasks::workspace::Part;
 use super::test_report::{self, MAX_TESTS, TestReport};
 use super::{CheckContext, Grade, Grader, command};
 use crate::attempt::AttemptError;
-use crate::grade::{Evidence, GradeContext, source_text};
+use crate::grade::{GradeContext, source_text};
 
 const MAX_BYTES: u64 = 32 << 20;
 const MAX_SOURCE_BYTES: u64 = 1 << 20;
@@ -25,13 +25,9 @@ pub(super) struct JUnit<'a> {
 }
 
 impl Grader for JUnit<'_> {
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError> {
-        let finished = command::run(evidence, context, &mut |_, _| {})?;
-        let todo_titles = LazyCell::new(|| todo_titles(evidence, context));
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
+        let finished = command::run(context, &mut |_, _| {})?;
+        let todo_titles = LazyCell::new(|| todo_titles(context));
         let report =
             read_all(&finished.results, self.report.as_str(), &|| todo_titles.clone(), context)?;
         test_report::grade(report, &finished, context)
@@ -168,7 +164,7 @@ fn mark_todos(
 type TodoTitles<'a> = &'a dyn Fn() -> Vec<String>;
 
 /// From the check's hidden files and the workspace.
-fn todo_titles(evidence: &Evidence<'_>, context: CheckContext<'_>) -> Vec<String> {
+fn todo_titles(context: CheckContext<'_>) -> Vec<String> {
     let GradeContext { task, folders, monitor, .. } = context.attempt;
     let is_source = |path: &str| {
         !path.contains("node_modules/")
@@ -177,9 +173,9 @@ fn todo_titles(evidence: &Evidence<'_>, context: CheckContext<'_>) -> Vec<String
     let hidden = task
         .part(Part::Check(context.index))
         .and_then(|files| source_text::read(files, is_source, folders, monitor).ok());
-    let own = evidence.tree.files().filter(|path| is_source(&path.to_string_lossy()));
+    let own = context.evidence.tree.files().filter(|path| is_source(&path.to_string_lossy()));
     let own = own.filter_map(|path| {
-        String::from_utf8(evidence.tree.read_file(path, MAX_SOURCE_BYTES).ok()??).ok()
+        String::from_utf8(context.evidence.tree.read_file(path, MAX_SOURCE_BYTES).ok()??).ok()
     });
     let titles = |text: String| {
         let title = |call: &str| {

@@ -10,7 +10,6 @@ use testbay_runs::result::{TestCase, TestOutcome};
 use super::test_report::{self, MAX_TESTS, TestReport, UNNAMED};
 use super::{CheckContext, Grade, Grader, command};
 use crate::attempt::AttemptError;
-use crate::grade::Evidence;
 
 /// libtest resets colours with `ESC ( B` as well as the usual sequence.
 pub(super) static COLOUR: LazyLock<Regex> =
@@ -19,14 +18,10 @@ pub(super) static COLOUR: LazyLock<Regex> =
 pub(super) struct Libtest;
 
 impl Grader for Libtest {
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError> {
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
         let mut lines = Lines::default();
         let mut parser = OutputParser::default();
-        let finished = command::run(evidence, context, &mut |stream, bytes| {
+        let finished = command::run(context, &mut |stream, bytes| {
             if stream == Stream::Out {
                 lines.feed(bytes, |line| parser.line(&String::from_utf8_lossy(line)));
             }

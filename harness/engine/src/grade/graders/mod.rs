@@ -26,11 +26,7 @@ use crate::attempt::AttemptError;
 
 pub(super) trait Grader {
     /// An error means that there is no verdict. A check that the work fails is an `Ok`.
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError>;
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError>;
 }
 
 pub(super) fn grader_for(check: &Check) -> Box<dyn Grader + '_> {
@@ -49,12 +45,12 @@ pub(super) fn grader_for(check: &Check) -> Box<dyn Grader + '_> {
     }
 }
 
-/// One check of one attempt.
 #[derive(Clone, Copy)]
 pub(super) struct CheckContext<'a> {
     pub check: &'a Check,
     /// Its position among the task's checks.
     pub index: usize,
+    pub evidence: &'a Evidence<'a>,
     pub attempt: GradeContext<'a>,
     /// Whether its command works in a layer over the workspace, and not in a copy.
     pub prefers_layer: bool,
@@ -100,8 +96,8 @@ impl CheckContext<'_> {
     }
 
     /// Fails unless the agent's tool calls are known. Otherwise "never calls X" would pass although nothing was checked.
-    pub fn require_events(&self, evidence: &Evidence<'_>) -> Result<(), AttemptError> {
-        if evidence.agent_run.is_some_and(|run| run.scripted || run.tool_calls.is_some()) {
+    pub fn require_events(&self) -> Result<(), AttemptError> {
+        if self.evidence.agent_run.is_some_and(|run| run.scripted || run.tool_calls.is_some()) {
             return Ok(());
         }
         let name = self.attempt.task.config.check_name(self.index);
@@ -112,7 +108,6 @@ impl CheckContext<'_> {
     }
 }
 
-/// What one check found.
 pub(super) struct Grade {
     /// One result, or for a judged check, one for each assertion.
     pub results: Vec<CheckResult>,

@@ -6,19 +6,15 @@ use testbay_runs::result::CheckResult;
 
 use super::{CheckContext, Grade, Grader, command};
 use crate::attempt::{AttemptError, describe_failure, last_lines};
-use crate::grade::{Evidence, SuspectedTaskFault};
+use crate::grade::SuspectedTaskFault;
 
 const MAX_BYTES: u64 = 1 << 20;
 
 pub(super) struct Reward;
 
 impl Grader for Reward {
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError> {
-        let finished = command::run(evidence, context, &mut |_, _| {})?;
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
+        let finished = command::run(context, &mut |_, _| {})?;
         if finished.exit_code().is_none() {
             return Ok(finished.grade(finished.result(context, describe_failure(finished.ending))));
         }

@@ -6,25 +6,20 @@ use testbay_tasks::model::SkillCheck;
 
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
-use crate::grade::Evidence;
 
 pub(super) struct SkillUsed<'a>(pub &'a SkillCheck);
 
 impl Grader for SkillUsed<'_> {
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError> {
-        context.require_events(evidence)?;
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
+        context.require_events()?;
         let SkillCheck { name, used: should_fire, alternatives } = self.0;
         let use_of = |name: &String| {
-            let skill = evidence.skills.find(name)?;
-            evidence.agent_run?.skills.iter().find(|used| used.name == skill.name)
+            let skill = context.evidence.skills.find(name)?;
+            context.evidence.agent_run?.skills.iter().find(|used| used.name == skill.name)
         };
         let fired = alternatives.iter().chain([name]).filter_map(use_of).any(|skill| skill.used);
-        let installed = evidence.skills.find(name);
-        let problem = evidence.agent_run.and_then(|run| run.problem.as_ref());
+        let installed = context.evidence.skills.find(name);
+        let problem = context.evidence.agent_run.and_then(|run| run.problem.as_ref());
 
         // An agent that crashed or ran out of time might have gone on to use the skill.
         if let Some(problem) = problem

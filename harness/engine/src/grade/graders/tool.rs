@@ -14,24 +14,16 @@ use testbay_runs::transcript::ToolCall;
 pub(super) struct Tool<'a>(pub &'a ToolCheck);
 
 impl Grader for Tool<'_> {
-    fn grade(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Grade, AttemptError> {
-        context.require_events(evidence)?;
-        Ok(context.result(self.failure(evidence, context)?).into())
+    fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
+        context.require_events()?;
+        Ok(context.result(self.failure(context)?).into())
     }
 }
 
 impl Tool<'_> {
-    fn failure(
-        &self,
-        evidence: &Evidence<'_>,
-        context: CheckContext<'_>,
-    ) -> Result<Option<String>, AttemptError> {
+    fn failure(&self, context: CheckContext<'_>) -> Result<Option<String>, AttemptError> {
         let ToolCheck { name, input, max, before, .. } = self.0;
-        let found = self.positions(name, input.as_ref(), evidence, context)?;
+        let found = self.positions(name, input.as_ref(), context)?;
         let described = describe(name, input.as_ref());
         let saw = format!("saw {} of {described}", counted(found.len(), "call"));
         let least = self.0.least();
@@ -43,7 +35,7 @@ impl Tool<'_> {
                 return Ok(Some(format!("{saw}, and allows at most {max}")));
             }
             // An agent must not be able to hide a call by first filling the journal.
-            if evidence.transcript()?.is_truncated {
+            if context.evidence.transcript()?.is_truncated {
                 return Ok(Some(
                     "cannot count the calls, because the agent reported more than 16 MiB of events"
                         .to_owned(),
@@ -52,18 +44,11 @@ impl Tool<'_> {
         }
         let Some(later) = before else { return Ok(None) };
         let later_described = describe(later.name(), later.input());
-        Ok(
-            match (
-                found.first(),
-                self.positions(later.name(), later.input(), evidence, context)?.first(),
-            ) {
-                (Some(first), Some(second)) if first < second => None,
-                (_, None) => Some(format!("saw no call of {later_described}")),
-                _ => Some(format!(
-                    "saw no call of {described} before the first of {later_described}"
-                )),
-            },
-        )
+        Ok(match (found.first(), self.positions(later.name(), later.input(), context)?.first()) {
+            (Some(first), Some(second)) if first < second => None,
+            (_, None) => Some(format!("saw no call of {later_described}")),
+            _ => Some(format!("saw no call of {described} before the first of {later_described}")),
+        })
     }
 
     /// The places in the transcript, from 1, of the matching calls.
@@ -71,15 +56,14 @@ impl Tool<'_> {
         &self,
         name: &str,
         input: Option<&Pattern>,
-        evidence: &Evidence<'_>,
         context: CheckContext<'_>,
     ) -> Result<Vec<usize>, AttemptError> {
         let pattern = input.map(|pattern| CompiledPattern::new(pattern, context)).transpose()?;
-        let calls: Vec<&ToolCall> = evidence.transcript()?.tool_calls().collect();
+        let calls: Vec<&ToolCall> = context.evidence.transcript()?.tool_calls().collect();
         // Other agents have no tool with the input that Claude Code's `Skill` has, so their uses of a
         // skill stand in for its calls.
         let is_from_other_agent = !calls.iter().any(|call| tools::is_claude_tool(&call.name));
-        let stand_ins = skill_calls(evidence);
+        let stand_ins = skill_calls(context.evidence);
         let candidates: Vec<(usize, &ToolCall)> =
             if is_from_other_agent && tools::kind_of(name) == Some(ToolKind::Skill) {
                 stand_ins.iter().map(|call| (0, call)).collect()

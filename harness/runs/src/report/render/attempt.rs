@@ -12,7 +12,6 @@ use crate::result::{AttemptResult, CheckResult, PATCH, PROMPT};
 /// What happened in one attempt. Its text is not escaped, and may be an agent's.
 #[derive(Debug, Clone, Serialize)]
 pub struct AttemptView {
-    /// Its result, if it has one yet.
     pub result: Option<AttemptResult>,
     /// The prompt, and what the agent then said and did.
     pub transcript: Vec<ViewEntry>,

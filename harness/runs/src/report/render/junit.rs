@@ -40,7 +40,6 @@ fn rows_suite(name: &str, rows: &[SkillSummary]) -> String {
 }
 
 impl Report {
-    /// JUnit XML.
     pub fn junit(&self) -> Result<String, Error> {
         let mut xml = format!(
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"{}\">\n",

@@ -42,7 +42,6 @@ pub use starter::write_starter_suite;
 /// One try of a model says little, and both of the suites' own runners make three.
 const DEFAULT_REPETITIONS: u32 = 3;
 
-/// The format of a suite.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SuiteFormat {
@@ -69,7 +68,6 @@ impl std::fmt::Display for SuiteFormat {
 pub struct Suite {
     /// Its file or folder, from the current folder if it is inside that.
     pub path: String,
-    /// Its format.
     pub format: SuiteFormat,
     /// How many cases it holds, runnable or not.
     pub cases: usize,
@@ -77,7 +75,6 @@ pub struct Suite {
     pub assertions: usize,
     /// Whatever keeps a case from running or being graded.
     pub problems: Vec<SuiteProblem>,
-    /// What it holds that is ignored.
     pub warnings: Vec<Note>,
     #[serde(skip)]
     location: PathBuf,

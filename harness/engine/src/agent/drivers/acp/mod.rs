@@ -11,8 +11,8 @@ use testbay_base::process::Ending;
 use super::Driver;
 use super::command::ShellCommand;
 use super::program::{Conversation, ProgramOutput};
+use crate::agent::AgentContext;
 use crate::agent::summary::EventSummary;
-use crate::agent::{AgentContext, ResolvedAgent};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxCommand;
 
@@ -23,12 +23,17 @@ pub(super) struct AcpDriver(pub ShellCommand);
 impl Driver for AcpDriver {
     fn run(
         &self,
-        agent: &ResolvedAgent,
         context: AgentContext<'_>,
         summary: &mut EventSummary<'_>,
     ) -> Result<Ending, AttemptError> {
-        let output = self.0.start(agent, context, |command, arguments| {
-            converse(&command, arguments, agent.program().model.as_deref(), agent, context, summary)
+        let output = self.0.start(context, |command, arguments| {
+            converse(
+                &command,
+                arguments,
+                context.agent.program().model.as_deref(),
+                context,
+                summary,
+            )
         })?;
         output.require_model_answered(summary)?;
         Ok(output.ending)
@@ -48,13 +53,12 @@ pub(super) fn converse(
     command: &SandboxCommand<'_>,
     arguments: &[String],
     model: Option<&str>,
-    agent: &ResolvedAgent,
     context: AgentContext<'_>,
     summary: &mut EventSummary<'_>,
 ) -> Result<ProgramOutput, AttemptError> {
     let prompt = String::from_utf8_lossy(context.task.prompt(context.monitor)?.unwrap_or_default());
     let (stdin, events) = connect(prompt.into_owned(), &command.workspace_inside, model)?;
-    let mut conversation = Conversation::new(agent, context, summary)?;
+    let mut conversation = Conversation::new(context, summary)?;
     let ending = conversation.run(command, arguments, stdin, Some(events));
     conversation.finish(ending)
 }
