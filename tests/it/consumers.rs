@@ -113,7 +113,7 @@ fn with_scratch_and_journal(project: &Project) {
         assert!(testbay_harness::journal::read(".").unwrap().is_empty());
     }"#;
     project.write("tests/library.rs", test);
-    assert_contains(&must(&project.path(""), "cargo test --test library"), "1 passed");
+    assert_contains(must(&project.path(""), "cargo test --test library"), "1 passed");
 }
 
 fn in_an_xtask(project: &Project, library: &str) {

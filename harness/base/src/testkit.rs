@@ -1,5 +1,10 @@
 //! Helpers for this crate's own tests.
 
+#![expect(
+    clippy::unwrap_used,
+    reason = "only tests call these helpers, and a panic fails the test"
+)]
+
 use proptest::test_runner::{Config, RngSeed};
 
 /// A property test that draws the same cases on every run, unless `PROPTEST_RNG_SEED` or

@@ -15,7 +15,8 @@ pub(super) fn next_operation() -> io::Result<()> {
 
 /// Runs `work` on one thread with operation `index` failing. Also says whether it got that far.
 pub fn inject<T: Send>(index: usize, work: impl FnOnce() -> T + Send) -> (T, bool) {
-    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(|| {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build();
+    pool.expect("a test can start one thread").install(|| {
         UNTIL_FAULT.set(Some(index));
         (work(), UNTIL_FAULT.take().is_none())
     })

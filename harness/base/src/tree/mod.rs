@@ -79,6 +79,10 @@ impl Tree {
         self.entries.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, Fingerprint)> {
         self.entries.iter().map(|(path, fingerprint)| (path.as_str(), *fingerprint))
     }

@@ -135,6 +135,8 @@ pub enum SessionPolicy {
     Fresh,
 }
 
+type Tables = (Vec<Task>, Vec<Agent>, Option<JudgeSettings>);
+
 impl Manifest {
     pub fn schema() -> serde_json::Value {
         schemars::schema_for!(Self).to_value()
@@ -159,10 +161,7 @@ impl Manifest {
     }
 
     /// Reads its tables of tasks, agents and the judge into the model.
-    pub(super) fn take_tables(
-        &mut self,
-        document: &Document,
-    ) -> Result<(Vec<Task>, Vec<Agent>, Option<JudgeSettings>), Complaint> {
+    pub(super) fn take_tables(&mut self, document: &Document) -> Result<Tables, Complaint> {
         let at = |table: String| {
             move |error: KeyError| {
                 document.complain(&format!("{table}.{}", error.key), error.message)

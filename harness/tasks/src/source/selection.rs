@@ -115,7 +115,7 @@ impl Selection {
 
     /// Hashes the local tasks against their locks. Packs were verified as they were copied.
     pub fn verify(&self, monitor: &Monitor) -> Result<(), Error> {
-        Ok(self.tasks.verify(monitor)?)
+        self.tasks.verify(monitor)
     }
 
     /// What each task is called.

@@ -112,10 +112,8 @@ impl<'a, 's> Conversation<'a, 's> {
         context: AgentContext<'a>,
         summary: &'a mut EventSummary<'s>,
     ) -> Result<Self, AttemptError> {
-        let (stdout, stderr) = (
-            context.recorder.log("context.agent.stdout")?,
-            context.recorder.log("context.agent.stderr")?,
-        );
+        let (stdout, stderr) =
+            (context.recorder.log("agent.stdout")?, context.recorder.log("agent.stderr")?);
         Ok(Self { context, summary, user: User::new(&context.task.config), stdout, stderr })
     }
 

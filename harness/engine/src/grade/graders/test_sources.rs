@@ -18,7 +18,7 @@ pub(super) struct TestSources {
 impl TestSources {
     pub fn read(context: CheckContext<'_>) -> Result<Self, AttemptError> {
         let (task, attempt) = (context.attempt.task, context.attempt);
-        let hidden = task.part(Part::Check(context.index)).filter(|files| files.tree().len() > 0);
+        let hidden = task.part(Part::Check(context.index)).filter(|files| !files.tree().is_empty());
         let task_files = source_text::read(
             hidden.unwrap_or(task.workspace()),
             |_| true,

@@ -57,7 +57,7 @@ pub fn write_starter_suite(skill: &Path) -> Result<Vec<PathBuf>, Error> {
     if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
         let reason =
             format!("it exists, and `init` overwrites nothing; run it with `testbay run {shown}`");
-        return Err(Error::destination(&taken.clone(), &reason).into());
+        return Err(Error::destination(taken, &reason));
     }
     let evals_dir = Dir::open(&folder)?.subfolder("evals")?;
     for (name, content) in files {
