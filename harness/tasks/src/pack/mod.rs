@@ -1,6 +1,6 @@
 //! Sharing tasks through git, and running them only verified and with consent.
 //!
-//! A pack's tasks carry commands. [`select`] copies a pack into a private folder, verifies that copy
+//! A pack's tasks carry commands. Selecting a task copies a pack into a private folder, verifies that copy
 //! and builds a [`Review`] from it. The tasks come from that same copy, and only once the user has
 //! approved that review.
 
