@@ -19,6 +19,7 @@ const EXCERPT_MARGIN: usize = 120;
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    /// The lint fails.
     #[default]
     Error,
     /// It is shown, and the lint still passes.
