@@ -29,7 +29,7 @@ pub struct PathError {
 ///
 /// assert_eq!(WorkspacePath::new("./src//lib/")?.as_str(), "src/lib");
 /// assert!(WorkspacePath::new("a/../b").is_err());
-/// # Ok::<(), testbay_harness::PathError>(())
+/// # Ok::<(), testbay_base::path::PathError>(())
 /// ```
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
