@@ -9,7 +9,6 @@ use std::sync::mpsc::Sender;
 /// The ports to listen on, and who gets the listeners before the command starts.
 #[derive(Debug, Clone)]
 pub struct NetnsListeners {
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has namespaces"))]
     pub ports: Vec<u16>,
     pub opened: Sender<Vec<TcpListener>>,
 }
