@@ -41,6 +41,12 @@ pub struct RunRecord {
     /// Whether its tasks and skills were taken as they were, and not from the lock.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unlocked: bool,
+    /// The unknown keys that its suites were allowed to have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_keys: Vec<String>,
+    /// Whether its agents were told to use their skills.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub invoke: bool,
     /// Whether it may stop after any repetition, once the answer is known.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub until_decided: bool,
@@ -102,6 +108,9 @@ pub struct TaskEntry {
     /// The checksum of each skill and plugin that it gives every agent but a twin, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub skills: BTreeMap<String, Checksum>,
+    /// Where its skill is, if the run has another skill of that name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skill_folder: Option<String>,
 }
 
 impl TaskEntry {

@@ -231,8 +231,11 @@ pub struct SkillUse {
     pub name: String,
     /// Whether the agent listed it as loaded; `None` if it lists none.
     pub loaded: Option<bool>,
-    /// Whether the agent invoked it or read its files, or the prompt invoked it by name.
+    /// Whether its text reached the model, or the agent ran one of its scripts.
     pub used: bool,
+    /// Whether the agent called it, but the call failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub call_failed: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -102,6 +102,11 @@ impl Transcript {
             .map(|(_, entry)| entry)
     }
 
+    /// Whether a sub-agent may have made calls that are not among the entries.
+    pub fn has_hidden_calls(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry, Entry::Other(Event::HiddenCalls)))
+    }
+
     pub fn follow_ups(&self) -> impl Iterator<Item = &String> {
         self.entries
             .iter()

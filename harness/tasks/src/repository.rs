@@ -1,10 +1,14 @@
 //! The folder that a suite's paths must stay inside, and the skills in it.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use testbay_base::sync::locked;
 
 use testbay_base::path::collapse;
 
 use crate::manifest::Project;
+use crate::skill::links::{self, Links};
 use crate::skill::{PluginManifest, SKILL_FILE, front_matter_value};
 use crate::source::suite::{discover, fields};
 
@@ -17,6 +21,40 @@ pub(crate) struct Repository {
     /// Where runs are kept, which holds earlier answers.
     pub output_root: PathBuf,
     pub project_root: PathBuf,
+    pub index: Arc<Index>,
+}
+
+/// What has been looked up, by folder. Many suites ask the same.
+#[derive(Debug, Default)]
+pub(crate) struct Index {
+    skills: Mutex<HashMap<PathBuf, Arc<NamedSkills>>>,
+    links: Mutex<HashMap<PathBuf, Arc<Links>>>,
+    ignored: Mutex<HashMap<PathBuf, HashSet<PathBuf>>>,
+}
+
+#[derive(Debug)]
+struct NamedSkills {
+    all: Vec<PathBuf>,
+    by_name: HashMap<String, usize>,
+}
+
+impl Index {
+    fn beneath(&self, top: &Path) -> Arc<NamedSkills> {
+        let search = || {
+            let (all, mut by_name) = (skills_beneath(top), HashMap::new());
+            let declared = all
+                .iter()
+                .enumerate()
+                .filter_map(|(index, skill)| Some((index, declared_name(skill)?)));
+            for (index, name) in
+                all.iter().map(|skill| folder_name(skill)).enumerate().chain(declared)
+            {
+                by_name.entry(plain_name(&name)).or_insert(index);
+            }
+            Arc::new(NamedSkills { all, by_name })
+        };
+        Arc::clone(locked(&self.skills).entry(top.to_owned()).or_insert_with(search))
+    }
 }
 
 pub(crate) enum PathFault {
@@ -41,12 +79,18 @@ impl Repository {
             root: root.unwrap_or(suite).to_owned(),
             output_root: project.output_root(),
             project_root: project.root().to_owned(),
+            index: Arc::default(),
         }
     }
 
     pub fn of_project(project: &Project) -> Self {
         let root = project.root().to_owned();
-        Self { project_root: root.clone(), output_root: project.output_root(), root }
+        Self {
+            project_root: root.clone(),
+            output_root: project.output_root(),
+            root,
+            index: Arc::default(),
+        }
     }
 
     pub fn relative<'p>(&self, path: &'p Path) -> &'p Path {
@@ -73,40 +117,76 @@ impl Repository {
             && !self.relative(real).iter().any(is_private)
     }
 
+    pub fn ignores(&self, path: &Path) -> bool {
+        let mut by_root = locked(&self.index.ignored);
+        let ignored = by_root
+            .entry(self.root.clone())
+            .or_insert_with(|| testbay_base::git::ignored_inside(&self.root).into_iter().collect());
+        path.ancestors().any(|above| ignored.contains(above))
+    }
+
+    pub fn links_of(&self, skill: &Path) -> Arc<Links> {
+        let mut known = locked(&self.index.links);
+        Arc::clone(
+            known.entry(skill.to_owned()).or_insert_with(|| Arc::new(links::find(skill, self))),
+        )
+    }
+
     /// `folder` and those above it, up to the root.
     pub fn upwards<'p>(&self, folder: &'p Path) -> impl Iterator<Item = &'p Path> {
         folder.ancestors().take_while(|folder| folder.starts_with(&self.root))
     }
 
-    /// The skill that a JSON suite tests: the one that it is in, or else the one below it with the name
-    /// that it gives, or else the only one there.
+    /// The folders that a suite's skill is looked for in, the nearest first.
+    fn search_folders<'p>(&self, suite: &'p Path) -> impl Iterator<Item = &'p Path> {
+        let mut is_past_plugin = false;
+        self.upwards(suite)
+            .skip(1)
+            .take(MAX_SKILL_DEPTH + 1)
+            .take_while(move |top| !std::mem::replace(&mut is_past_plugin, is_plugin(top)))
+    }
+
+    /// The skill of this name that is nearest to a suite.
+    pub fn skill_named(&self, suite: &Path, name: &str) -> Option<PathBuf> {
+        self.search_folders(suite).find_map(|top| {
+            let skills = self.index.beneath(top);
+            skills.by_name.get(&plain_name(name)).map(|index| skills.all[*index].clone())
+        })
+    }
+
+    /// The skill that a JSON suite tests: the one that it is in, or else the one that it or its path names, or else the
+    /// only one near it.
     pub fn skill_of(&self, suite: &Path, name: Option<&str>) -> Result<PathBuf, String> {
         let folder = suite.parent().unwrap_or(suite);
-        if let Some(skill) =
-            self.upwards(folder).take(MAX_SKILL_DEPTH).find(|folder| is_skill(folder))
-        {
+        let around = self.upwards(folder).take(MAX_SKILL_DEPTH).find(|folder| is_skill(folder));
+        if let Some(skill) = around.filter(|skill| *skill != self.root) {
             return Ok(skill.to_owned());
         }
-        // A repository may keep each skill's evals somewhere beneath `evals/<skill>/`.
-        let folder_names = self.relative(folder).iter().rev().filter_map(|name| name.to_str());
-        let wanted: Vec<&str> = name.into_iter().chain(folder_names).collect();
-        let mut unnamed = Vec::new();
-        for top in self.upwards(folder).skip(1).take(4) {
-            let skills = skills_beneath(top);
-            if let Some(skill) =
-                wanted.iter().find_map(|name| skills.iter().find(|skill| has_name(skill, name)))
-            {
-                return Ok(skill.clone());
-            }
-            if unnamed.is_empty() {
-                unnamed = skills;
-            }
-            if is_plugin(top) {
-                break;
-            }
+        // A repository may keep a skill's evals in `evals/<skill>/`, `<skill>.json` or `<skill>-workspace/`.
+        let in_path = suite
+            .file_stem()
+            .into_iter()
+            .chain(self.relative(folder).iter().rev())
+            .filter_map(|name| name.to_str());
+        let in_path = in_path
+            .flat_map(|name| {
+                [name, name.trim_end_matches("-workspace"), name.split('.').next().unwrap_or(name)]
+            })
+            .filter(|name| !discover::is_eval_folder(name.as_ref()));
+        let named = name
+            .into_iter()
+            .chain(in_path.filter(|_| around.is_none()))
+            .find_map(|name| self.skill_named(suite, name));
+        if let Some(skill) = named.or(around.map(Path::to_owned)) {
+            return Ok(skill);
         }
+        let nearest = self
+            .search_folders(suite)
+            .map(|top| self.index.beneath(top))
+            .find(|skills| !skills.all.is_empty());
+        let unnamed = nearest.as_ref().map_or(&[][..], |skills| &skills.all);
         match (&unnamed[..], name) {
-            ([other, ..], _) if other.parent().is_some_and(|all| all.ends_with("skills") && folder.parent().and_then(Path::parent) == Some(all)) => {
+            ([other, ..], _) if other.parent().is_some_and(|all| all.ends_with("skills") && folder.file_name().is_some_and(discover::is_eval_folder) && folder.parent().and_then(Path::parent) == Some(all)) => {
                 Err(format!("the folder that it is in has no {SKILL_FILE}; restore that, or remove the evals"))
             }
             ([only], _) => Ok(only.clone()),
@@ -116,20 +196,32 @@ impl Repository {
         }
     }
 
-    /// The other skills in the same folder as this one, in order.
-    pub fn siblings(&self, skill: &Path) -> Vec<PathBuf> {
-        let Some(parent) = skill.parent().filter(|parent| parent.starts_with(&self.root)) else {
-            return Vec::new();
-        };
-        let entries = std::fs::read_dir(parent).into_iter().flatten().flatten();
-        let mut siblings: Vec<_> = entries
+    /// The skills directly in this folder, in order.
+    pub fn skills_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|_| folder.starts_with(&self.root));
+        let mut skills: Vec<_> = entries
             .map(|entry| entry.path())
-            .filter(|path| path != skill && is_skill(path))
+            .filter(|path| is_skill(path) && self.resolve(&path.join(SKILL_FILE)).is_ok())
             .collect();
-        siblings.retain(|sibling| self.resolve(&sibling.join(SKILL_FILE)).is_ok());
-        siblings.sort();
-        siblings
+        skills.sort();
+        skills
     }
+}
+
+/// The real path, except that a link inside a skill is kept, so that evals which are linked in still belong to the skill.
+pub(crate) fn locate(path: &Path) -> std::io::Result<PathBuf> {
+    let (real, written) = (path.canonicalize()?, collapse(&std::path::absolute(path)?));
+    let in_skill = written
+        .ancestors()
+        .find(|folder| is_skill(folder))
+        .and_then(|skill| Some(skill.canonicalize().ok()?.join(written.strip_prefix(skill).ok()?)));
+    Ok(in_skill
+        .filter(|kept| kept.canonicalize().is_ok_and(|same| same == real))
+        .map_or(real, |kept| kept.components().collect()))
 }
 
 pub(crate) fn is_skill(folder: &Path) -> bool {
@@ -146,10 +238,23 @@ pub(crate) fn folder_name(folder: &Path) -> String {
 
 /// Whether that is its folder's name or the one in its front matter, with or without a `plugin:` prefix.
 pub(crate) fn has_name(skill: &Path, name: &str) -> bool {
-    let name = name.rsplit(':').next().unwrap_or(name).trim();
-    folder_name(skill) == name
-        || fields::read_text(&skill.join(SKILL_FILE))
-            .is_ok_and(|text| front_matter_value(&text, "name") == Some(name))
+    plain_name(&folder_name(skill)) == plain_name(name)
+        || declared_name(skill).is_some_and(|own| plain_name(&own) == plain_name(name))
+}
+
+fn declared_name(skill: &Path) -> Option<String> {
+    front_matter_value(&fields::read_text(&skill.join(SKILL_FILE)).ok()?, "name").map(str::to_owned)
+}
+
+/// `plugin:Tidy Up` and `/tidy_up` are both `tidy-up`.
+fn plain_name(name: &str) -> String {
+    name.rsplit(':')
+        .next()
+        .unwrap_or(name)
+        .trim()
+        .trim_start_matches('/')
+        .to_lowercase()
+        .replace([' ', '_'], "-")
 }
 
 /// Those in hidden folders come last, as they are usually installed copies of the others.
@@ -157,7 +262,9 @@ fn skills_beneath(top: &Path) -> Vec<PathBuf> {
     let mut walk = ignore::WalkBuilder::new(top);
     walk.standard_filters(false).max_depth(Some(MAX_SKILL_DEPTH)).sort_by_file_name(Ord::cmp);
     walk.filter_entry(|entry| {
-        !discover::is_skipped(entry.file_name()) && !discover::is_eval_folder(entry.file_name())
+        !discover::is_skipped(entry.file_name())
+            && !discover::is_eval_folder(entry.file_name())
+            && !discover::is_workspace(entry.path())
     });
     let files = walk.build().flatten().filter(|entry| entry.file_name() == SKILL_FILE);
     let skills = files.filter_map(|entry| Some(entry.path().parent()?.to_owned()));

@@ -73,7 +73,7 @@ fn a_case_that_cannot_run_is_named_with_its_cause() {
         (json!({ "files": ["/etc/passwd"] }), "outside the repository"),
         (json!({ "files": ["../../.git/HEAD"] }), "outside the repository"),
         (json!({ "files": ["evals/evals.json"] }), "holds the answers"),
-        (json!({ "expected_files": ["a.pdf"] }), "ignoring it could change the verdict"),
+        (json!({ "expected_files": ["a.pdf"] }), "ignoring a key could change the verdict"),
         (
             json!({ "assertions": [{ "type": "contains", "value": "a", "expected": false }] }),
             "both `value` and `expected`",
@@ -84,13 +84,13 @@ fn a_case_that_cannot_run_is_named_with_its_cause() {
         ),
         (json!({ "prompt": " " }), "no `prompt`"),
         (json!({ "assertions": [] }), "nothing to grade it by"),
-        (json!({ "setup_script": "make" }), "ignoring it could change the verdict"),
+        (json!({ "setup_script": "make" }), "ignoring a key could change the verdict"),
         (
             json!({ "assertions": [{ "type": "word_count", "value": 3 }] }),
-            "type `word_count`, which is not known",
+            "type `word_count` is not known",
         ),
         (json!({ "assertions": [{ "type": "regex", "pattern": "(" }] }), "not a valid pattern"),
-        (json!({ "assertions": { "pass": "a b", "fail": "c d" } }), "has no `text`"),
+        (json!({ "assertions": { "pass": "a b", "fail": "c d" } }), "does not know `pass`, `fail`"),
     ];
     for (keys, cause) in faults {
         let mut case = json!({ "id": 7, "prompt": "p", "assertions": ["a b"] });
@@ -104,13 +104,6 @@ fn a_case_that_cannot_run_is_named_with_its_cause() {
         assert_eq!(suite["problems"][0]["case"], "7");
         assert_contains(text(&suite["problems"][0]["message"]), cause);
     }
-}
-
-#[test]
-fn a_harmless_unknown_key_is_a_warning() {
-    let suite =
-        read(json!([{ "prompt": "p", "assertions": ["a b"], "owner": "docs" }]).to_string(), 0);
-    assert_eq!(suite["warnings"], json!(["the key `owner` is ignored"]));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod checks;
 mod dialects;
 mod edit_loop;
+mod finding;
 mod judge;
 mod one_plan;
 mod paying_once;
@@ -13,6 +14,7 @@ mod spending;
 mod triggers;
 mod vendors;
 mod verdicts;
+mod whole_skill;
 
 use assert_cmd::assert::{Assert, OutputAssertExt};
 use serde_json::{Value, json};

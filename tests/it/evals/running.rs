@@ -29,7 +29,7 @@ fn a_suite_runs_with_and_without_its_skill_and_nothing_of_the_authors_changes() 
 #[test]
 fn no_arm_can_read_the_answer_key_and_the_baseline_cannot_read_the_skill() {
     let cases = json!([{ "prompt": "p", "files": ["SKILL.md", "evals", "references/guide.md", "skills", "copy"], "assertions": [{ "type": "contains", "value": "ANSWER-KEY" }] }]);
-    let search = r#"grep -rhs -e 'ANSWER.KEY' -e 'secret.rule' -e 'the.guide' . ~ "$TESTBAY_PROJECT_ROOT/skills"; true"#;
+    let search = r#"grep -rhs -e 'ANSWER.KEY' -e 'secret.rule' -e 'the.guide' . ~ "$TESTBAY_PROJECT_ROOT/skills"; echo end"#;
     let Some(fixture) = Fixture::new(cases, &(agent("a", search) + "read = ['skills']")) else {
         return;
     };
@@ -53,7 +53,7 @@ fn no_arm_can_read_the_answer_key_and_the_baseline_cannot_read_the_skill() {
 
     assert_eq!(run.verdicts(), ["a-no-skills failed", "a failed"]);
     assert_contains(run.read("a", "logs/agent.stdout"), "secret rule");
-    assert_eq!(run.read("a-no-skills", "logs/agent.stdout").trim(), "the guide");
+    assert_eq!(run.read("a-no-skills", "logs/agent.stdout").trim(), "end");
     assert_contains(warnings(&run), "list its own files as inputs");
 }
 

@@ -35,14 +35,18 @@ fn only_a_real_use_counts() {
             true,
         ),
         (
-            r#"call command_execution '{"command":"sed -n 1,9p .agents/skills/tidy/SKILL.md"}'"#,
+            r#"call command_execution '{"command":"sed -n 1,9p .agents/skills/tidy/SKILL.md"}' 'The secret rule is to sort by colour.'"#,
             true,
         ),
         (
             r#"has_skill && [ "$(ls "$TESTBAY_SKILLS_DIR" | xargs)" = 'other tidy' ] && call Skill '{"skill":"tidy"}'"#,
             true,
         ),
-        (r#"call Skill '{"skill":"tidy"}' 'Unknown skill' true"#, false),
+        (r#"call Bash '{"command":"cat ~/skills/tidy/SKILL.md 2>/dev/null || true"}'"#, false),
+        (
+            r#"call Bash '{"command":"head -3 .agents/skills/*/SKILL.md"}' 'description: Keeps a folder tidy.'"#,
+            false,
+        ),
         (r#"call Skill '{"skill":"other","args":"tidy"}'"#, false),
         (r#"call Skill '{"skill":"tidy-up"}'"#, false),
         (r#"call Read '{"file_path":"evals/files/tidy/SKILL.md"}'"#, false),
@@ -60,9 +64,16 @@ fn only_a_real_use_counts() {
 
     let run = fixture.run("skills/tidy", 0);
 
-    assert_eq!(run.verdicts(), ["a passed"; 13]);
+    assert_eq!(run.verdicts(), ["a passed"; 14]);
     let triggers = &run.0["report"]["triggers"][0];
-    assert_eq!((counts(&triggers["should"]), counts(&triggers["should_not"])), ([6, 6], [0, 7]));
+    assert_eq!((counts(&triggers["should"]), counts(&triggers["should_not"])), ([6, 6], [0, 8]));
+}
+
+#[test]
+fn a_call_that_fails_is_a_misfire_but_no_use() {
+    let call = r#"call Skill '{"skill":"tidy"}' 'A command of the skill failed' true"#;
+    let Some(fixture) = fixture(&[(call, true), (call, false)], "") else { return };
+    assert_eq!(fixture.run("skills/tidy", 0).verdicts(), ["a failed"; 2]);
 }
 
 #[test]

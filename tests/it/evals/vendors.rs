@@ -3,7 +3,7 @@
 use predicates::str::contains;
 use serde_json::{Value, json};
 
-use super::{Fixture, outcomes};
+use super::{Fixture, SKILL, outcomes};
 use crate::backends::{Ability, sandbox_has};
 use crate::mock_model::{script, shell_step};
 use crate::support::has_tool;
@@ -17,6 +17,8 @@ pub fn fixture(preset: &str, cases: Value) -> Option<Fixture> {
     std::fs::remove_file(fixture.project.path("testbay.toml")).unwrap();
     Some(fixture)
 }
+
+const CODEX_WITH_DESCRIPTIONS: &str = "[[agent]]\nid = 'codex'\npreset = 'codex'\nargs = ['--config', 'features.omit_skill_descriptions=false']";
 
 /// `invocation` is a prompt's way to name the skill, if the agent has one.
 fn runs_a_suite(preset: &str, use_skill: Value, invocation: Option<&str>) {
@@ -35,6 +37,9 @@ fn runs_a_suite(preset: &str, use_skill: Value, invocation: Option<&str>) {
             .map(|name| json!({ "prompt": format!("{name} please"), "should_trigger": true })),
     );
     let Some(fixture) = fixture(preset, json!(cases)) else { return };
+    if preset == "codex" {
+        fixture.project.write("testbay.toml", CODEX_WITH_DESCRIPTIONS);
+    }
 
     let run = fixture.run(
         &format!(
@@ -105,4 +110,126 @@ fn the_first_preset_with_a_key_is_chosen_and_named() {
     crate::mock_model::connect(&mut command, &fixture.model).env_remove("ANTHROPIC_API_KEY");
     assert_contains(String::from_utf8_lossy(&command.output().unwrap().stderr), "Using codex");
     fixture.command("doctor").stdout(contains("will use claude"));
+}
+
+/// The requests that offer tools, which are those of the agent's own work.
+fn work_requests(fixture: &Fixture) -> Vec<String> {
+    fixture
+        .model
+        .requests()
+        .into_iter()
+        .filter(|request| request.contains("\"tools\"") && request.contains("DO ["))
+        .collect()
+}
+
+fn saying_done(steps: &[Value]) -> Value {
+    json!([{ "prompt": script(json!([steps, &[json!({ "say": "done" })]].concat())), "must_contain": "done" }])
+}
+
+#[test]
+fn a_manual_skill_reaches_each_agents_model_and_the_baseline_has_no_built_in_skills() {
+    for (preset, built_in) in [("claude", "- simplify"), ("codex", "skill-creator")] {
+        let Some(fixture) = fixture(preset, saying_done(&[])) else { continue };
+        fixture.project.write(
+            "skills/tidy/SKILL.md",
+            SKILL.replace("name:", "disable-model-invocation: true\nname:"),
+        );
+
+        let run = fixture.run(&format!("skills/tidy --agent {preset} --model mock-model"), 0);
+
+        let requests = work_requests(&fixture);
+        let count = |text: &str| requests.iter().filter(|request| request.contains(text)).count();
+        assert_eq!((requests.len(), count("secret rule"), count(built_in)), (2, 1, 0), "{preset}");
+        assert_eq!(run.0["report"]["skills"][0]["used"], json!({ "trials": 1, "of": 1 }));
+    }
+}
+
+#[test]
+fn claude_code_gets_the_plugin_of_a_skill_with_its_hooks_and_sub_agents() {
+    let Some(fixture) = fixture("claude", saying_done(&[])) else { return };
+    let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "echo hook-has-run" }] }] } });
+    fixture.project.write(".claude-plugin/plugin.json", r#"{"name": "house"}"#);
+    fixture.project.write("hooks/hooks.json", hooks.to_string());
+    fixture
+        .project
+        .write("agents/duster.md", "---\nname: duster\ndescription: Dusts the shelf.\n---\nDust.");
+    fixture
+        .project
+        .write("skills/tidy/SKILL.md", format!("{SKILL}Run ${{CLAUDE_PLUGIN_ROOT}}/sort."));
+
+    fixture.run("skills/tidy --agent claude --invoke", 0);
+
+    let requests = work_requests(&fixture);
+    let count = |text: &str| requests.iter().filter(|request| request.contains(text)).count();
+    let counts =
+        ["hook-has-run", "Dusts the shelf", "secret rule", "CLAUDE_PLUGIN_ROOT"].map(count);
+    assert_eq!(counts, [2, 2, 1, 0]);
+}
+
+#[test]
+fn claude_code_lists_the_tested_description_among_many_and_keeps_a_gateways_settings() {
+    let query = json!([{ "prompt": script(json!([{ "say": "no" }])), "should_trigger": false }]);
+    let Some(fixture) = fixture("claude", query) else { return };
+    for number in 0..30 {
+        let page =
+            format!("---\nname: a{number}\ndescription: {}\n---\n", "Does much. ".repeat(40));
+        fixture.project.write(&format!("skills/a{number}/SKILL.md"), page);
+    }
+    let mut command = fixture.project.command("run skills/tidy --agent claude --repetitions 1");
+    crate::mock_model::connect(&mut command, &fixture.model)
+        .env("ANTHROPIC_MODEL", "claude-haiku-4-5")
+        .env("ANTHROPIC_CUSTOM_HEADERS", "X-Team: docs\nX-Gateway-Key: gateway-secret-0123");
+
+    assert!(command.output().unwrap().status.success());
+
+    for part in [
+        "Keeps a folder tidy",
+        "- simplify",
+        "\"model\":\"claude-haiku-4-5",
+        ": docs\r\n",
+        ": gateway-secret-0123\r\n",
+    ] {
+        assert_contains(&work_requests(&fixture)[0], part);
+    }
+}
+
+#[test]
+fn a_server_that_claude_code_leaves_running_does_not_hold_the_trial() {
+    let step =
+        json!({ "tool": "Bash", "input": { "command": "sleep 600 &", "run_in_background": true } });
+    let mut cases = saying_done(&[step]);
+    cases[0]["timeout_seconds"] = json!(60);
+    let Some(fixture) = fixture("claude", cases) else { return };
+    let result = fixture.run("skills/tidy --agent claude --no-ablate", 0).result("claude");
+    assert_eq!(
+        (&result["status"], &result["agent_run"]["problem"]),
+        (&json!("passed"), &Value::Null)
+    );
+}
+
+#[test]
+fn a_query_is_neither_scored_nor_paid_for_where_the_model_is_shown_no_description() {
+    let query = json!([{ "prompt": script(json!([{ "say": "no" }])), "should_trigger": false }]);
+    let Some(fixture) = fixture("codex", query) else { return };
+    let run = fixture.run("skills/tidy --agent codex --model mock-model", 3);
+    assert_contains(run.result("codex")["error"].to_string(), "omit_skill_descriptions");
+    assert_eq!(work_requests(&fixture).len(), 0);
+}
+
+#[test]
+fn a_check_that_a_sub_agents_hidden_calls_could_change_is_unscored() {
+    let task = json!({ "tool": "task", "input": { "description": "d", "prompt": "p", "subagent_type": "general" } });
+    let invoke_agent =
+        json!({ "tool": "invoke_agent", "input": { "agent_name": "generalist", "prompt": "p" } });
+    for (preset, step, model) in
+        [("opencode", task, "anthropic/claude-haiku-4-5"), ("gemini", invoke_agent, "mock-model")]
+    {
+        let mut cases = saying_done(&[step]);
+        cases[0]["assertions"] = json!([{ "type": "tool_not_used", "tool": "shell" }]);
+        let Some(fixture) = fixture(preset, cases) else { continue };
+        let run =
+            fixture.run(&format!("skills/tidy --agent {preset} --model {model} --no-ablate"), 3);
+        assert_eq!(run.result(preset)["error"]["cause"], "unseen", "{preset}");
+        assert!(!work_requests(&fixture)[0].contains("\"name\":\"enter_plan_mode"));
+    }
 }

@@ -215,7 +215,7 @@ pub fn trials() -> Option<Outputs> {
 }
 
 pub fn suites() -> Option<Outputs> {
-    let cases = r#"[{"prompt": "p", "assertions": ["a b"], "should_trigger": true, "files": ["notes.md"], "owner": "docs"},
+    let cases = r#"[{"prompt": "See tidy/other.md", "assertions": ["a b"], "should_trigger": true, "files": ["notes.md"]},
         {"prompt": "p", "should_trigger": false}, {"prompt": "p"}]"#;
     let verdict = r#"{"results": [{"passed": true, "evidence": "e"}], "usage": {"input_tokens": 7, "output_tokens": 2, "cost_usd": 0.5}}"#;
     let manifest = streaming_agent(r#"seq 1000 > big; call Skill '{"skill":"tidy"}'; say done"#)
@@ -223,12 +223,14 @@ pub fn suites() -> Option<Outputs> {
     let project = project(&manifest)?
         .file("tidy/SKILL.md", SKILL)
         .file("tidy/notes.md", "")
+        .file("tidy/other.md", "")
         .file("tidy/evals/evals.json", cases)
         .file("new/SKILL.md", SKILL);
     let mut outputs = Outputs::new(project);
     outputs.run("init --skill new", 0);
     outputs.run("run tidy --dry-run", 1);
     outputs.run("list tidy", 0);
+    outputs.run("show tidy", 0);
     outputs.run("validate tidy", 1);
     outputs.run("run tidy --repetitions 1", 1);
     outputs.run("show .testbay/run-*/cells/*1*--a/*1/*1", 0);

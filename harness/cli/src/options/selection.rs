@@ -47,10 +47,23 @@ pub(crate) struct SuitesOrTasks {
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
     pub selection: Selection,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct Reading {
+    /// Vouch that this unknown key of a suite only describes its case, so that the case runs (repeatable)
+    #[arg(long = "ignore-key", value_name = "KEY")]
+    pub ignored_keys: Vec<String>,
 }
 
 impl SuitesOrTasks {
     pub fn project(&self, ui: &Ui) -> Result<Project, Error> {
+        Ok(self.find_project(ui)?.ignoring_keys(&self.reading.ignored_keys))
+    }
+
+    fn find_project(&self, ui: &Ui) -> Result<Project, Error> {
         if !self.paths.is_empty() {
             return ui.project_or_empty();
         }
@@ -82,7 +95,8 @@ impl SuitesOrTasks {
         let tasks = if self.paths.is_empty() {
             self.selection.open(project, ui)?
         } else {
-            let suites = source::find_suites(project, &self.paths)?;
+            let source::Survey { suites, passed_over } = source::survey(project, &self.paths)?;
+            passed_over.sentences().iter().for_each(|sentence| ui.status(&printable(sentence)));
             self.selection.approve(ui, |monitor| {
                 source::select_cases(&catalog(project), &suites, &self.selection.tasks, monitor)
             })?

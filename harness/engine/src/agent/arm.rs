@@ -24,6 +24,8 @@ pub(crate) struct Arm {
     pub is_compared: bool,
     /// Whether one side of such a comparison lacks a skill.
     pub is_ablated: bool,
+    /// Whether it is told to use its skills on every task.
+    pub invokes: bool,
     /// The agent's own skills and plugins. A task may add more.
     pub skills: SkillSet,
     /// What a baseline has in place of those and the task's, by the task's name.
@@ -71,6 +73,7 @@ impl Family {
             based_on: self.based_on.clone(),
             is_compared: !self.baselines.is_empty(),
             is_ablated: self.baselines.iter().any(Variant::lacks_skills),
+            invokes: false,
             edited_skills: HashMap::new(),
         };
         let mut history = SkillHistory::default();
@@ -99,8 +102,9 @@ impl Arm {
             return edited.clone();
         }
         let mut skills = self.skills.clone();
-        if self.variant != Some(Variant::NoSkills) {
-            skills.merge(&task.skills);
+        match self.variant {
+            Some(Variant::NoSkills) => skills.merge(&task.skills.without_tested()),
+            _ => skills.merge(&task.skills),
         }
         skills
     }

@@ -15,13 +15,14 @@ use testbay_runs::result::{ANSWER, AgentRun, PROMPT};
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::Project;
 use testbay_tasks::model::{Agent, Program, Reach, Start, StreamFormat};
+use testbay_tasks::skill::SkillSet;
 use testbay_tasks::workspace::{Part, ResolvedTask};
 
 use super::access::ReadAccess;
 use super::drivers::{self, Driver};
 use super::files::AgentFiles;
 use super::own_files::OwnFiles;
-use super::presets::ResolvedPreset;
+use super::presets::{Purpose, ResolvedPreset};
 use super::skills::PLUGINS_DIR;
 use super::summary::EventSummary;
 use super::variables::OwnVariables;
@@ -154,9 +155,9 @@ impl ResolvedAgent {
         } else if self.driver.honours_case_options() {
             None
         } else if task.part(Part::History).is_some() {
-            Some("only Claude Code can resume the case's `history_file`")
+            Some("only Claude Code can resume the task's `history`")
         } else if claude.is_some_and(|options| options.append_system_prompt.is_some()) {
-            Some("only Claude Code can be given the case's `append_system_prompt`")
+            Some("only Claude Code can be given the task's `append_system_prompt`")
         } else {
             None
         }
@@ -182,7 +183,9 @@ impl ResolvedAgent {
     pub fn ignores(&self, task: &ResolvedTask) -> Vec<String> {
         let id = &self.arm.id;
         let mut notes = Vec::new();
-        if !self.driver.loads_plugins() && !self.arm.skills_for(task).plugins.is_empty() {
+        let has_plugin =
+            [&self.arm.skills, &task.skills].iter().any(|set| set.all_plugins().next().is_some());
+        if has_plugin && !self.driver.loads_plugins() && self.arm.variant.is_none() {
             notes.push(format!(
                 "{id} loads only a plugin's skills, and not its commands, hooks or sub-agents."
             ));
@@ -190,7 +193,7 @@ impl ResolvedAgent {
         let has_options = task.config.claude.is_some();
         if has_options && !self.driver.honours_case_options() && self.arm.variant.is_none() {
             notes.push(format!(
-                "{id} is not held to a plugin case's `model`, `max_turns` or `allowed_tools`."
+                "{id} is not held to a task's `model`, `max_turns` or `allowed_tools`."
             ));
         }
         notes
@@ -198,11 +201,12 @@ impl ResolvedAgent {
 
     /// Covers its settings, its skills and those of `tasks`, and the project's files that it runs.
     pub fn checksum(&self, tasks: &[ResolvedTask]) -> Checksum {
-        let mut of_tasks: Vec<_> = tasks
+        // What the arm without skills keeps of them is in the checksum of the other arm.
+        let sets = tasks
             .iter()
-            .flat_map(|task| task.skills.checksums())
-            .filter(|_| self.arm.variant != Some(Variant::NoSkills))
-            .collect();
+            .map(|task| &task.skills)
+            .filter(|_| self.arm.variant != Some(Variant::NoSkills));
+        let mut of_tasks = SkillSet::checksums_of_all(sets);
         of_tasks.sort_by_cached_key(ToString::to_string);
         of_tasks.dedup();
         let skills: Vec<_> = self.arm.skills.checksums().chain(of_tasks).collect();
@@ -210,12 +214,13 @@ impl ResolvedAgent {
             Agent { id: self.arm.id.clone(), ..self.arm.agent.clone() }.fingerprint(),
             skills,
             self.driver.checksum(),
-            self.file_checksums(),
+            self.own_checksums(),
         ))
     }
 
-    fn file_checksums(&self) -> Vec<Checksum> {
-        [&self.own_files.checksums(), self.files.checksums()].concat()
+    fn own_checksums(&self) -> Vec<Checksum> {
+        let invokes = Vec::from_iter(self.arm.invokes.then(|| Checksum::of(b"invoke")));
+        [&self.own_files.checksums(), self.files.checksums(), &invokes].concat()
     }
 
     /// Covers all of this agent that could change its work on this task, also outside the project. `None` if
@@ -236,7 +241,7 @@ impl ResolvedAgent {
         let config = self.arm.agent.fingerprint();
         let outside = self.own_files.outside_project(&self.access)?;
         let variables = host.settings_named(&self.program().env);
-        let own = (self.driver.checksum(), self.file_checksums());
+        let own = (self.driver.checksum(), self.own_checksums());
         Some(Checksum::of_settings(&(config, skills, service, programs, outside, variables, own)))
     }
 
@@ -265,12 +270,12 @@ impl ResolvedAgent {
 
     /// Writes what the agent needs before it starts: its files, its skills and the prompt.
     pub fn install(&self, context: AgentContext<'_>) -> Result<(), AttemptError> {
-        let AgentContext { task, folders, monitor, .. } = context;
+        let folders = context.folders;
         self.files.install_in_home(&folders.home()?)?;
         self.files.install_in_workspace(&folders.workspace()?)?;
         self.install_skills(context)?;
         // Written last, because its presence marks the attempt as set up.
-        Ok(folders.write_atomic(PROMPT, task.prompt(monitor)?.unwrap_or_default())?)
+        Ok(folders.write_atomic(PROMPT, &self.prompt(context)?)?)
     }
 
     pub fn timeout(&self, task: &ResolvedTask) -> Duration {
@@ -295,6 +300,13 @@ impl ResolvedAgent {
         command.env("TESTBAY_PROMPT_FILE", prompt);
         command.env("TESTBAY_SKILLS_DIR", self.skills_dir().inside(&command));
         command.env("TESTBAY_PLUGINS_DIR", command.home_inside.join(PLUGINS_DIR));
+        // Claude Code fills this in itself, for a skill that it loads as part of a plugin.
+        if let Some(plugin) = context.skills.all_plugins().next() {
+            command.env(
+                "CLAUDE_PLUGIN_ROOT",
+                command.home_inside.join(PLUGINS_DIR).join(&plugin.name),
+            );
+        }
         if !task.config.follow_ups.is_empty() {
             command.env("TESTBAY_TURN", "1");
         }
@@ -310,7 +322,7 @@ impl ResolvedAgent {
         if let Some(preset) = self.preset() {
             // Its state must stay out of the workspace, even where that is an image's home folder.
             command.env("HOME", command.home_inside.clone());
-            preset.configure(&mut command, context.folders)?;
+            preset.configure(&mut command, context.folders, Purpose::of(&task.config))?;
         }
         self.variables.set(&mut command);
         if let Some(preset) = self.preset()
@@ -336,6 +348,11 @@ impl ResolvedAgent {
                 "check `{name}` reads tool calls, which this agent does not report; give it a `stream`"
             );
             return Err(AttemptError::fault(Cause::Unsupported, message));
+        }
+        if let Some(skill) =
+            context.skills.tested().next().filter(|_| context.task.config.is_trigger)
+        {
+            context.meter.require_description(skill);
         }
         let started = Stopwatch::start();
         let mut summary = EventSummary::new(context.skills);
@@ -371,7 +388,7 @@ impl ResolvedAgent {
         let Some(failure) = summary.service_failure else { return Ok(()) };
         let message = context.recorder.redact(&failure.message);
         let introduction = match failure.cause {
-            Cause::AgentStart => "",
+            Cause::AgentStart | Cause::Unsupported => "",
             Cause::Budget => "the agent was stopped, as ",
             Cause::Quota => "the agent's quota is used up: ",
             _ if ending == Ending::TimedOut => {

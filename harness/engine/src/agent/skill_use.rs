@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
+use testbay_base::text::split_front_matter;
 use testbay_runs::journal::Event;
 use testbay_runs::journal::tools::{self, ToolKind};
 use testbay_runs::result::SkillUse;
-use testbay_tasks::skill::{SKILL_FILE, Skill, SkillSet, front_matter_value};
+use testbay_tasks::skill::{SKILL_FILE, Skill, SkillSet};
 
-use super::stream::{MAX_OPEN_CALLS, PromptInvocation};
+use super::invocation::Invocation;
+use super::stream::MAX_OPEN_CALLS;
 
 /// The keys under which a tool that invokes skills takes the skill's name.
 const NAME_KEYS: [&str; 4] = ["skill", "name", "skill_name", "command"];
@@ -22,71 +24,85 @@ struct Tracked<'a> {
     skill: &'a Skill,
     is_listed: Option<bool>,
     is_used: bool,
+    has_failed_call: bool,
+}
+
+/// How a call reaches for a skill.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Invocation,
+    /// It names only `SKILL.md`. Gemini CLI's tool for reading reports no output.
+    Page {
+        by_read_tool: bool,
+    },
+    OtherFile,
 }
 
 pub(super) struct SkillTracker<'a> {
+    /// The skills under test come first.
     tracked: Vec<Tracked<'a>>,
-    /// The calls that use a skill unless they fail, each with the indices of those skills.
-    open_calls: HashMap<String, Vec<usize>>,
+    tested: usize,
+    /// The calls that may use skills, each with the indices of those.
+    open_calls: HashMap<String, Vec<(usize, Access)>>,
 }
 
 impl<'a> SkillTracker<'a> {
     pub fn new(installed: &'a SkillSet) -> Self {
-        let tracked =
-            installed.all().map(|skill| Tracked { skill, is_listed: None, is_used: false });
-        Self { tracked: tracked.collect(), open_calls: HashMap::new() }
+        let tracked = installed.all().map(|skill| Tracked {
+            skill,
+            is_listed: None,
+            is_used: false,
+            has_failed_call: false,
+        });
+        Self {
+            tracked: tracked.collect(),
+            tested: installed.tested().count(),
+            open_calls: HashMap::new(),
+        }
     }
 
-    /// An agent expands a skill that the prompt names before its model sees it, and reports no event.
-    pub fn add_prompt(&mut self, prompt: &str, invocation: PromptInvocation) {
+    pub fn add_prompt(&mut self, prompt: &str, invocation: Invocation) {
         for Tracked { skill, is_used, .. } in &mut self.tracked {
-            *is_used |= match invocation {
-                PromptInvocation::None => false,
-                PromptInvocation::LeadingSlash => {
-                    let command =
-                        prompt.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
-                    command.is_some_and(|command| is_slash_command_of(command, skill))
-                }
-                PromptInvocation::SkillCommand => {
-                    let first_word = prompt.split_whitespace().next();
-                    first_word.and_then(|word| word.strip_prefix("/skill:"))
-                        == Some(&skill.declared_name)
-                }
-                PromptInvocation::Dollar => prompt.split('$').skip(1).any(|rest| {
-                    let is_name = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-                    rest.strip_prefix(&skill.declared_name)
-                        .is_some_and(|after| !after.starts_with(is_name))
-                }),
-            };
+            *is_used |= invocation.is_in(prompt, skill);
         }
     }
 
     pub fn add(&mut self, event: &Event) {
         match event {
             Event::Session { skills: Some(listed), .. } => {
-                for tracked in &mut self.tracked {
+                for tracked in self.tracked.iter_mut().take(self.tested) {
                     tracked.is_listed =
                         Some(listed.iter().any(|name| tracked.skill.is_named(name)));
                 }
             }
             Event::ToolStarted { id, name, input } if !self.tracked.is_empty() => {
                 let call = SkillCall::new(name, input);
-                let skills: Vec<usize> = (0..self.tracked.len())
-                    .filter(|index| call.uses(self.tracked[*index].skill))
-                    .collect();
-                if !skills.is_empty() && self.open_calls.len() < MAX_OPEN_CALLS {
-                    self.open_calls.entry(format!("{id:.200}")).or_default().extend(skills);
+                let accesses = self
+                    .tracked
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(index, tracked)| Some((index, call.access(tracked.skill)?)));
+                let accesses: Vec<_> = accesses.collect();
+                if !accesses.is_empty() && self.open_calls.len() < MAX_OPEN_CALLS {
+                    self.open_calls.entry(format!("{id:.200}")).or_default().extend(accesses);
                 }
             }
             Event::ToolFinished { id, output, is_error } => {
-                for index in self.open_calls.remove(&format!("{id:.200}")).unwrap_or_default() {
+                for (index, access) in
+                    self.open_calls.remove(&format!("{id:.200}")).unwrap_or_default()
+                {
                     let tracked = &mut self.tracked[index];
+                    tracked.has_failed_call |= access == Access::Invocation && *is_error;
                     // In `cat SKILL.md && other`, the skill was read even if the second command failed.
-                    let description = front_matter_value(&tracked.skill.text, "description");
-                    let was_shown = description.is_some_and(|text| {
-                        output.contains("description:") && output.contains(text)
-                    });
-                    tracked.is_used |= !is_error || was_shown;
+                    tracked.is_used |= shows_instructions(output, tracked.skill)
+                        || (!is_error
+                            && match access {
+                                Access::Invocation => true,
+                                Access::Page { by_read_tool } => {
+                                    by_read_tool && output.trim().is_empty()
+                                }
+                                Access::OtherFile => !output.contains("No such file"),
+                            });
                 }
             }
             _ => {}
@@ -98,27 +114,42 @@ impl<'a> SkillTracker<'a> {
         self.tracked.iter().any(|tracked| tracked.is_used && tracked.skill.is_named(name))
     }
 
-    /// Siblings are listed only if they were used.
+    pub fn has_failed_call(&self, name: &str) -> bool {
+        self.tracked.iter().any(|tracked| tracked.has_failed_call && tracked.skill.is_named(name))
+    }
+
+    /// A skill that is not under test is listed only if the agent reached for it.
     pub fn uses(&self) -> Vec<SkillUse> {
         let mut uses = Vec::new();
-        for (index, Tracked { skill, is_listed, is_used }) in self.tracked.iter().enumerate() {
+        for (index, tracked) in self.tracked.iter().enumerate() {
             // An agent need not report a call's result, so a call that never failed counts.
-            let used = *is_used || self.open_calls.values().any(|skills| skills.contains(&index));
-            if used || !skill.is_sibling {
-                uses.push(SkillUse { name: skill.name.clone(), loaded: *is_listed, used });
+            let used = tracked.is_used
+                || self.open_calls.values().flatten().any(|(open, _)| *open == index);
+            if used || tracked.has_failed_call || index < self.tested {
+                uses.push(SkillUse {
+                    name: tracked.skill.name.clone(),
+                    loaded: tracked.is_listed,
+                    used,
+                    call_failed: tracked.has_failed_call && !used,
+                });
             }
         }
         uses
     }
 }
 
-/// A plugin's skill is not known by its bare folder name.
-fn is_slash_command_of(command: &str, skill: &Skill) -> bool {
-    match (&skill.plugin, command.contains(':')) {
-        (Some(_), true) => skill.is_named(command),
-        (Some(_), false) => command == skill.declared_name,
-        (None, _) => command == skill.name || command == skill.declared_name,
-    }
+/// Whether the output has most of the first lines after the front matter. A list of descriptions has none.
+fn shows_instructions(output: &str, skill: &Skill) -> bool {
+    let body = split_front_matter(&skill.text)
+        .map(|(_, body)| body)
+        .filter(|body| !body.trim().is_empty());
+    let lines = body
+        .unwrap_or(&skill.text)
+        .lines()
+        .map(str::trim)
+        .filter(|line| line.contains(char::is_alphanumeric));
+    let shown: Vec<bool> = lines.take(10).map(|line| output.contains(line)).collect();
+    2 * shown.iter().filter(|is_shown| **is_shown).count() > shown.len()
 }
 
 /// The parts of a tool call that can show a skill being used. A name or a path anywhere else in its
@@ -127,11 +158,16 @@ pub(crate) struct SkillCall {
     invoked: Option<String>,
     /// The paths that it reads or runs.
     paths: Vec<String>,
+    is_read_tool: bool,
 }
 
 impl SkillCall {
     pub fn new(tool: &str, input: &Value) -> Self {
-        let mut call = Self { invoked: None, paths: Vec::new() };
+        let mut call = Self {
+            invoked: None,
+            paths: Vec::new(),
+            is_read_tool: tools::kind_of(tool) == Some(ToolKind::Read),
+        };
         match tools::kind_of(tool) {
             _ if tool.to_ascii_lowercase().ends_with("skill") => {
                 let name =
@@ -156,11 +192,20 @@ impl SkillCall {
     }
 
     pub fn uses(&self, skill: &Skill) -> bool {
-        self.invokes(skill) || self.paths.iter().any(|path| is_inside(path, skill))
+        self.access(skill).is_some()
     }
 
-    fn invokes(&self, skill: &Skill) -> bool {
-        self.invoked.as_ref().is_some_and(|name| skill.is_named(name))
+    fn access(&self, skill: &Skill) -> Option<Access> {
+        if self.invoked.as_ref().is_some_and(|name| skill.is_named(name)) {
+            return Some(Access::Invocation);
+        }
+        let mut own = self.paths.iter().filter(|path| is_inside(path, skill)).peekable();
+        own.peek()?;
+        Some(if own.all(|path| path.ends_with(SKILL_FILE)) {
+            Access::Page { by_read_tool: self.is_read_tool }
+        } else {
+            Access::OtherFile
+        })
     }
 }
 

@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use std::sync::Arc;
+
 use testbay_base::fs::Dir;
-use testbay_tasks::skill::{Skill, SkillSet};
-use testbay_tasks::workspace::{Part, PinnedFiles};
+use testbay_runs::journal::Cause;
+use testbay_tasks::skill::{LinkedFiles, Skill, SkillSet};
+use testbay_tasks::workspace::{Part, PinnedFiles, ResolvedTask};
 
 use super::{AgentContext, ResolvedAgent};
 use crate::attempt::AttemptError;
@@ -42,46 +45,87 @@ impl ResolvedAgent {
         }
     }
 
-    /// The skills that go in its skills folder, each name once.
+    /// Whether the skill goes in its skills folder, and is not loaded as part of a plugin.
+    pub(super) fn is_loose(&self, skill: &Skill) -> bool {
+        skill.plugin.is_none() || !self.driver.loads_plugins()
+    }
+
+    /// Each name comes once.
     fn loose_skills<'a>(&self, set: &'a SkillSet) -> Vec<&'a Skill> {
         let mut names = HashSet::new();
-        let is_loose = |skill: &&Skill| skill.plugin.is_none() || !self.driver.loads_plugins();
-        set.all().filter(is_loose).filter(|skill| names.insert(&skill.name)).collect()
+        set.all().filter(|skill| self.is_loose(skill) && names.insert(&skill.name)).collect()
+    }
+
+    /// The files that its loose skills link to, each with the folder that their paths start at. That is `None` if the
+    /// skills folder is not deep enough.
+    fn linked_files<'a>(
+        &'a self,
+        set: &'a SkillSet,
+    ) -> impl Iterator<Item = (&'a PinnedFiles, Option<&'a Path>)> {
+        let (SkillsDir::InWorkspace(folder) | SkillsDir::InHome(folder)) = self.skills_dir();
+        let folder = folder.strip_prefix(".").unwrap_or(folder);
+        let is_needed = |linked: &&Arc<LinkedFiles>| {
+            linked
+                .owner
+                .as_ref()
+                .and_then(|owner| set.find(owner))
+                .is_none_or(|owner| self.is_loose(owner))
+        };
+        set.linked
+            .iter()
+            .filter(is_needed)
+            .map(move |linked| (&linked.files, folder.ancestors().nth(linked.levels_up - 1)))
     }
 
     /// The workspace paths that these skills and its own `files` are installed at. They do not count as its work.
-    pub fn skill_paths(&self, set: &SkillSet) -> Vec<PathBuf> {
+    pub fn skill_paths(&self, set: &SkillSet, task: &ResolvedTask) -> Vec<PathBuf> {
         let mut paths: Vec<PathBuf> = self.files.workspace_paths().cloned().collect();
         if let SkillsDir::InWorkspace(folder) = self.skills_dir() {
             let folder = folder.strip_prefix(".").unwrap_or(folder);
             paths.extend(self.loose_skills(set).iter().map(|skill| folder.join(&skill.name)));
+            for (files, start) in self.linked_files(set) {
+                let linked = files.tree().iter().filter_map(|(path, _)| Some(start?.join(path)));
+                paths.extend(
+                    linked.filter(|path| {
+                        task.workspace().tree().get(&path.to_string_lossy()).is_none()
+                    }),
+                );
+            }
         }
         paths
     }
 
     pub(super) fn install_skills(&self, context: AgentContext<'_>) -> Result<(), AttemptError> {
         let AgentContext { task, skills, folders, monitor, .. } = context;
-        let install = |files: &PinnedFiles, top: Dir, path: PathBuf| {
+        let install = |files: &PinnedFiles, top: &Dir, path: PathBuf| {
             let (parent, name) = top.clear_path(&path)?;
             files.copy(&parent.subfolder(name)?, false, monitor)
         };
+        let (top, folder) = match self.skills_dir() {
+            SkillsDir::InWorkspace(folder) => (folders.workspace()?, folder),
+            SkillsDir::InHome(folder) => (folders.home()?, folder),
+        };
         for skill in self.loose_skills(skills) {
-            match self.skills_dir() {
-                SkillsDir::InWorkspace(folder) => {
-                    install(&skill.files, folders.workspace()?, folder.join(&skill.name))?
-                }
-                SkillsDir::InHome(folder) => {
-                    install(&skill.files, folders.home()?, folder.join(&skill.name))?
-                }
-            }
+            install(&skill.files, &top, folder.join(&skill.name))?;
         }
-        for plugin in &skills.plugins {
-            install(&plugin.files, folders.home()?, Path::new(PLUGINS_DIR).join(&plugin.name))?;
+        for (files, start) in self.linked_files(skills) {
+            let message = "its skill links to files above its own folder, and the agent's `skills_dir` leaves no room for them; choose one such as `.agents/skills`";
+            let start = start.ok_or_else(|| AttemptError::fault(Cause::Unsupported, message))?;
+            let copy = folders.temp_dir()?;
+            let into = start
+                .iter()
+                .try_fold(Dir::open(copy.path())?, |parent, name| parent.subfolder(name))?;
+            files.copy(&into, false, monitor)?;
+            // What the case itself supplies at such a path stays.
+            crate::environment::move_missing(&copy, &top)?;
+        }
+        for plugin in skills.all_plugins() {
+            install(&plugin.files, &folders.home()?, Path::new(PLUGINS_DIR).join(&plugin.name))?;
         }
         if let Some(history) = task.part(Part::History) {
             history.copy_over(&folders.home()?, monitor)?;
         }
-        hide_from_git(&self.skill_paths(skills), &folders.home()?)
+        hide_from_git(&self.skill_paths(skills, task), &folders.home()?)
     }
 }
 

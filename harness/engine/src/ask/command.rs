@@ -69,7 +69,7 @@ impl ModelSandbox {
         command.pass_caller_variables(&self.env);
         if let Some((preset, _)) = preset {
             grant_installation(&mut command, preset.installation(), &context.task.secret_paths)?;
-            preset.configure(&mut command, context.folders)?;
+            preset.configure(&mut command, context.folders, crate::agent::Purpose::Judge)?;
         }
         self.variables.set(&mut command);
         self.files.install_in_home(&home)?;

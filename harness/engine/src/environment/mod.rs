@@ -35,6 +35,7 @@ pub(crate) use root::Root;
 pub use sandbox_context::AttemptOptions;
 pub(crate) use sandbox_context::SandboxContext;
 pub(crate) use setup::WorkspaceState;
+pub(crate) use setup::move_missing;
 
 /// Where one attempt's commands run. Agents and graders get their sandboxes from it, and cannot see
 /// how those are made.

@@ -174,13 +174,16 @@ impl Environment<'_> {
         command.network = setup.network.clone();
         command.limit_time(setup.timeout.unwrap_or(DEFAULT_TIMEOUT));
         command.pass_caller_variables(&setup.env);
+        let mut script = setup.command.clone();
         if let Some(files) = self.task.part(Part::Scaffold) {
             let folder = self.folders.temp_dir()?;
             files.copy(&folder, false, self.monitor)?;
             let inside = command.mount_read_only(folder.path(), Path::new("/scaffold"));
             command.env(SCAFFOLD_VARIABLE, inside);
+            // `claude plugin eval` runs a scaffold in an empty repository, where git has an identity.
+            script.insert_str(0, "{ git init -q && git config user.name testbay && git config user.email testbay@example.invalid; } 2>/dev/null\n");
         }
-        command.run_shell_or_fail(&setup.command, "setup.log", "the task's setup", Cause::Setup)
+        command.run_shell_or_fail(&script, "setup.log", "the task's setup", Cause::Setup)
     }
 
     fn copy_whole(&self, from: &Dir, into: &Dir) -> Result<(), AttemptError> {
@@ -193,7 +196,7 @@ impl Environment<'_> {
 }
 
 /// Moves each entry of `from` that `into` lacks.
-fn move_missing(from: &Dir, into: &Dir) -> Result<(), IoError> {
+pub(crate) fn move_missing(from: &Dir, into: &Dir) -> Result<(), IoError> {
     for (name, file_type) in from.entries()? {
         // Renaming a directory needs write permission on it.
         let folder =

@@ -225,7 +225,7 @@ impl OpenAttempt<'_> {
                 environment,
                 spending.agent_run.as_ref(),
                 skills,
-                spec.agent.skill_paths(skills),
+                spec.agent.skill_paths(skills, task),
                 monitor,
             )? {
                 Collected::Evidence(evidence) => evidence,

@@ -51,11 +51,25 @@ const LOGIN: &[&str] = &[
 const MODERATION: &[&str] =
     &["moderation", "flagged", "policy", "content_filter", "content filter", "safety"];
 
+/// What Anthropic and OpenAI say when their filter stops a request or a reply.
+const FILTERED: &[&str] = &[
+    "content filtering policy",
+    "content_filter",
+    "content_policy",
+    "cyber_policy",
+    "usage policy",
+    "was flagged",
+];
+
+fn is_filtered(message: &str) -> bool {
+    FILTERED.iter().any(|phrase| message.to_lowercase().contains(phrase))
+}
+
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
 }
 
-/// The cause that a model service's error message names. A request that is too large has none, because
+/// The cause that a model service's error message names. A request that is too large or is filtered has none, because
 /// that is the agent's doing and is graded.
 pub(crate) fn classify_failure(message: &str) -> Option<Cause> {
     // This status leads to a verdict, so the number alone is not enough.
@@ -71,7 +85,7 @@ pub(crate) fn classify_failure(message: &str) -> Option<Cause> {
     } else if says(QUOTA) || says(RATE_LIMIT) || has_status(&message, &["429"]) {
         let is_long = reset_time(&message).map_or(says(QUOTA), is_far_off);
         Some(if is_long { Cause::Quota } else { Cause::RateLimit })
-    } else if says(TOO_LARGE) || STATUS_413.is_match(&message) {
+    } else if says(TOO_LARGE) || is_filtered(&message) || STATUS_413.is_match(&message) {
         None
     } else if says(LOGIN) || has_status(&message, &["400", "401", "402", "403", "404"]) {
         Some(Cause::Login)
@@ -138,6 +152,7 @@ fn reset_time(message: &str) -> Option<Timestamp> {
 /// The event for a model service's error message.
 pub(crate) fn failure_event(message: String) -> Event {
     match classify_failure(&message) {
+        None if is_filtered(&message) => Event::LimitReached { limit: Limit::Policy, message },
         None => Event::LimitReached { limit: Limit::RequestSize, message },
         Some(Cause::Quota) => {
             let resets_at = reset_time(&message).filter(|time| is_far_off(*time));

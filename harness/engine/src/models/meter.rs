@@ -12,6 +12,7 @@ use testbay_runs::bill::Bill;
 use testbay_runs::journal::{Cause, Event, Usage};
 use testbay_runs::result::Answered;
 use testbay_sandbox as sandbox;
+use testbay_tasks::skill::Skill;
 
 use super::Services;
 use super::failure::{failure_event, refusal_event, retry_after, service_failure};
@@ -60,6 +61,8 @@ struct State {
     /// Ends the program that is running.
     stop: Option<Arc<AtomicBool>>,
     stopped_for: Option<Event>,
+    /// A skill's name and a stretch of its description, until a request has listed the skill.
+    awaited_skill: Option<(String, String)>,
 }
 
 impl State {
@@ -79,6 +82,13 @@ impl Meter {
     /// A flag for the next run of the program. The meter may set it, and sends no request once it is set.
     pub fn new_stop_flag(&self) -> Arc<AtomicBool> {
         Arc::clone(locked(&self.state).stop.insert(Arc::default()))
+    }
+
+    /// Has the program stopped, before anything is paid, if it lists this skill to its model by name alone.
+    pub fn require_description(&self, skill: &Skill) {
+        locked(&self.state).awaited_skill = skill
+            .description_sample()
+            .map(|sample| (skill.declared_name.clone(), sample.to_owned()));
     }
 
     /// Takes a program's own total so far, for want of calls through the gateway. `name` stands for its model if
@@ -156,6 +166,20 @@ impl sandbox::Meter for Meter {
         if is_to_model && self.caller == Caller::Agent && !self.bill.may_go_on() {
             state
                 .stop(Some(service_failure(Cause::Budget, "the run's budget is spent".to_owned())));
+        }
+        let lists = |(name, _): &mut (String, String)| {
+            is_to_model
+                && [name.as_str(), "\"tools\""]
+                    .iter()
+                    .all(|text| String::from_utf8_lossy(body).contains(text))
+        };
+        if let Some((name, sample)) = state.awaited_skill.take_if(lists)
+            && !String::from_utf8_lossy(body).contains(&sample)
+        {
+            let message = format!(
+                "the agent shows its model the name of `{name}` but not its description, so a query cannot test that; for Codex, set `features.omit_skill_descriptions=false`"
+            );
+            state.stop(Some(service_failure(Cause::Unsupported, message)));
         }
         if state.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
             return None;

@@ -60,7 +60,10 @@ impl Lesson {
             Some(_) => None,
         };
         Self {
-            is_complete: matches!(cause, None | Some(Cause::Judge | Cause::Unfinished)),
+            is_complete: matches!(
+                cause,
+                None | Some(Cause::Judge | Cause::Unfinished | Cause::Unseen)
+            ),
             judge_answered,
             stop,
             most_at_once: None,

@@ -95,7 +95,7 @@ pub(super) fn unchanged_task<'a>(
     // A case's prompt is not pinned, and the judge must not be told of one that the agent never got.
     if let Some(prompt) = task.config.prompt_text().filter(|_| is_set_up(attempt))
         && std::fs::read(attempt.attempt_root.join(PROMPT))
-            .is_ok_and(|given| given != prompt.as_bytes())
+            .is_ok_and(|given| !given.ends_with(prompt.as_bytes()))
     {
         return Err(Error::usage(format!(
             "the prompt of task `{id}` has changed since {root} was made; restore it, or run it again"

@@ -19,6 +19,8 @@ pub struct Options {
     pub ablation: Option<Ablation>,
     /// Add a twin that has the skills as they were at this git revision.
     pub skills_from: Option<String>,
+    /// Tell each agent that has the skill under test to use it.
+    pub invoke: bool,
     /// Add a twin that differs in nothing.
     pub noise: bool,
     /// Take trials with the same inputs from earlier runs, if they are at most this old.
@@ -68,6 +70,7 @@ impl Default for Options {
             repetitions: None,
             ablation: None,
             skills_from: None,
+            invoke: false,
             noise: false,
             reuse: None,
             budget_usd: None,

@@ -73,17 +73,24 @@ impl<'a> Plan<'a> {
             Some(record) => arms::of_record(project, record, &options.models)?,
             None => arms::choose(project, ids, &tasks.tasks, options, monitor)?,
         };
+        let invoke = earlier.map_or(options.invoke, |record| record.invoke);
         let mut agents = Vec::new();
         for family in &families {
             for variant in family.baselines.iter().map(Some).chain([None]) {
-                let arm = family.arm(variant, project, &tasks.tasks, monitor)?;
+                let mut arm = family.arm(variant, project, &tasks.tasks, monitor)?;
+                arm.invokes = invoke;
                 agents.push(ResolvedAgent::new(project, arm, host, monitor)?);
             }
         }
         preflight::check_plan(tasks, &agents, monitor)?;
 
-        let task_entry = |(task, own): (&ResolvedTask, u32)| {
-            task_entry(task, Some(own).filter(|own| *own != repetitions))
+        let namesakes = namesakes(&tasks.tasks);
+        let task_entry = |(task, own): (&ResolvedTask, u32)| TaskEntry {
+            skill_folder: task
+                .skill_folder
+                .clone()
+                .filter(|folder| namesakes.contains(folder.as_str())),
+            ..task_entry(task, Some(own).filter(|own| *own != repetitions))
         };
         let record = RunRecord {
             version: RunRecord::VERSION,
@@ -97,6 +104,8 @@ impl<'a> Plan<'a> {
             skipped: tasks.skipped.clone(),
             notes: notes(&tasks.tasks, &agents),
             unlocked: project.is_unlocked(),
+            ignored_keys: project.manifest().ignore_keys.clone(),
+            invoke,
             until_decided: options.until_decided,
             stopped_after: None,
             extensions: 0,
@@ -153,13 +162,18 @@ fn repetitions(
     Ok((commonest, own))
 }
 
+/// The folders of the tested skills that share their name with another.
+fn namesakes(tasks: &[ResolvedTask]) -> HashSet<&str> {
+    let mut by_name: BTreeMap<_, HashSet<&str>> = BTreeMap::new();
+    for folder in tasks.iter().filter_map(|task| task.skill_folder.as_deref()) {
+        by_name.entry(folder.rsplit('/').next()).or_default().insert(folder);
+    }
+    by_name.into_values().filter(|folders| folders.len() > 1).flatten().collect()
+}
+
 fn task_entry(task: &ResolvedTask, repetitions: Option<u32>) -> TaskEntry {
     let config = &task.config;
-    let skills = task
-        .skills
-        .all()
-        .filter(|skill| !skill.is_sibling)
-        .map(|skill| (skill.name.clone(), skill.files.checksum()));
+    let skills = task.skills.tested().map(|skill| (skill.name.clone(), skill.files.checksum()));
     let plugins = task.skills.plugins.iter().map(|plugin| {
         (format!("{}{}", TaskEntry::PLUGIN_PREFIX, plugin.name), plugin.files.checksum())
     });
@@ -177,6 +191,7 @@ fn task_entry(task: &ResolvedTask, repetitions: Option<u32>) -> TaskEntry {
         case_id: config.written_id.clone(),
         title: config.title.clone(),
         skills: skills.chain(plugins).collect(),
+        skill_folder: None,
     }
 }
 
@@ -199,9 +214,17 @@ fn notes(tasks: &[ResolvedTask], agents: &[ResolvedAgent]) -> Vec<String> {
     let mut notes = Vec::new();
     for task in tasks {
         notes.extend(task.config.notes.iter().map(Note::as_sentence));
+        notes.extend(task.manual_skill().filter(|_| task.config.can_invoke()).map(|skill| {
+            format!(
+                "{} has `disable-model-invocation`, so the arm with it invokes it by name.",
+                skill.name
+            )
+        }));
         for agent in agents {
             notes.extend(agent.ignores(task));
-            notes.extend(leak::in_skills(task, &agent.arm.skills_for(task)));
+            if agent.arm.variant != Some(Variant::NoSkills) {
+                notes.extend(leak::in_skills(task, &agent.arm.skills_for(task)));
+            }
         }
     }
     let mut seen = HashSet::new();

@@ -72,6 +72,8 @@ pub enum Event {
         #[serde(default)]
         description: String,
     },
+    /// A sub-agent was started whose tool calls the agent does not report.
+    HiddenCalls,
     /// An edit was completed.
     Edit {
         #[serde(default)]
@@ -221,6 +223,8 @@ pub enum Limit {
     RequestSize,
     /// The length of one reply.
     ReplySize,
+    /// The model service's filter on content.
+    Policy,
     /// A limit that this release does not know.
     #[default]
     #[serde(other)]
@@ -235,6 +239,7 @@ impl Limit {
             Self::Budget => "ran out of budget",
             Self::RequestSize => "sent a request too large for its model",
             Self::ReplySize => "went past its model's limit on the length of a reply",
+            Self::Policy => "was stopped by its model service's content filter",
             Self::Other => "reached one of its own limits",
         }
     }
@@ -269,6 +274,8 @@ pub enum Cause {
     Quota,
     /// The agent was stopped because the run's budget was spent.
     Budget,
+    /// What a check asks about could not be seen.
+    Unseen,
     /// A cause that this release does not know.
     #[serde(other)]
     Other,

@@ -116,7 +116,8 @@ pub fn is_call_of(wanted: &str, name: &str, input: &Value) -> bool {
     match (name, kind) {
         // Codex has no tools to read or search with, and one tool for all changes to files.
         (CODEX_SHELL, Read) => runs_any(&READERS),
-        (CODEX_SHELL, Search) => runs_any(&SEARCHERS),
+        // Claude Code searches through its shell too.
+        (_, Search) if kind_of(name) == Some(Shell) => runs_any(&SEARCHERS),
         (CODEX_PATCH, Write) => changes().any(|change| change["kind"] == "add"),
         (CODEX_PATCH, Edit) => changes().any(|change| change["kind"] != "add"),
         (APPLY_PATCH, Write) => patch_has("*** Add File:"),

@@ -86,7 +86,7 @@ impl<'a> Matchup<'a> {
     pub fn subjects(&self, trials: &Trials, task: usize) -> Vec<Subject> {
         let (task, agent) = (&trials.tasks[task], &trials.agents[self.agent]);
         let mut names: Vec<String> = match &self.differing_skill {
-            Some(skill) => vec![skill.clone()],
+            Some(skill) => vec![task.label(skill).to_owned()],
             None => task.subjects().map(str::to_owned).chain(joint_name(&agent.skills)).collect(),
         };
         // A skill that only the baseline has is what the two differ in.

@@ -8,7 +8,7 @@ use testbay_base::text::counted;
 use super::TaskChange;
 use super::finding::{Effect, ErrorRates, Finding, Verdict};
 use super::matchup::{Group, Matchup, Subject};
-use super::trials::{Trial, Trials};
+use super::trials::{Trial, Trials, skill_name};
 use crate::journal::Cause;
 use crate::result::Status;
 
@@ -206,7 +206,7 @@ impl SkillSummary {
                             && (is_plugin
                                 || skill
                                     .split(super::matchup::JOINER)
-                                    .any(|name| name == used.name))
+                                    .any(|label| skill_name(label) == used.name))
                     })
                 })
                 .collect(),
@@ -242,6 +242,7 @@ pub(super) fn commonest_cause(unscored: &[&Trial], run: &str) -> Option<String> 
         Some(Cause::Login | Cause::AgentStart | Cause::Judge) => {
             format!("Correct that, and run `testbay run --resume {run}`")
         }
+        Some(Cause::Unseen) => "Check that in another way".to_owned(),
         Some(_) => "Correct that, and run them again".to_owned(),
     };
     Some(format!(

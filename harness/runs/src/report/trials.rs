@@ -90,9 +90,15 @@ pub(super) struct Task {
     pub title: Option<String>,
     /// The skills that it gives every agent but a twin.
     pub skills: Vec<String>,
+    skill_folder: Option<String>,
 }
 
 impl Task {
+    /// What the report calls one of its skills: its folder, if the run has another skill of that name.
+    pub fn label<'a>(&'a self, skill: &'a str) -> &'a str {
+        self.skill_folder.as_deref().filter(|folder| skill_name(folder) == skill).unwrap_or(skill)
+    }
+
     pub fn plugins(&self) -> impl Iterator<Item = &str> {
         self.skills.iter().filter_map(|name| name.strip_prefix(TaskEntry::PLUGIN_PREFIX))
     }
@@ -100,7 +106,8 @@ impl Task {
     /// What it tests: its plugins as wholes, or else its skills.
     pub fn subjects(&self) -> impl Iterator<Item = &str> {
         let has_plugin = self.plugins().next().is_some();
-        self.plugins().chain(self.skills.iter().map(String::as_str).filter(move |_| !has_plugin))
+        self.plugins()
+            .chain(self.skills.iter().map(|skill| self.label(skill)).filter(move |_| !has_plugin))
     }
 
     fn outcomes(&mut self, results: Vec<CheckResult>) -> Vec<CheckOutcome> {
@@ -123,6 +130,11 @@ impl Task {
         };
         results.into_iter().map(outcome).collect()
     }
+}
+
+/// The name that a skill with this label is installed under.
+pub(super) fn skill_name(label: &str) -> &str {
+    label.rsplit('/').next().unwrap_or(label)
 }
 
 #[derive(Debug, Clone, Default)]
@@ -176,6 +188,7 @@ impl Trials {
             case_id: task.case_id.clone(),
             title: task.title.clone(),
             skills: task.skills.keys().cloned().collect(),
+            skill_folder: task.skill_folder.clone(),
             planned: Some(task.checksum),
             ..Task::default()
         });

@@ -58,7 +58,8 @@ pub(super) fn all(trials: &Trials) -> Vec<TriggerSummary> {
         for agent in 0..trials.agents.len() {
             let checks = trials.cell(task, agent).iter().flat_map(|trial| &trial.checks);
             for outcome in checks.filter_map(|check| check.trigger.as_ref()) {
-                let firings = by_skill.entry((&outcome.skill, agent)).or_default();
+                let firings =
+                    by_skill.entry((trials.tasks[task].label(&outcome.skill), agent)).or_default();
                 let count = firings
                     .entry((task, outcome.should_fire))
                     .or_insert(Count { passed: 0, graded: 0 });
@@ -103,7 +104,9 @@ fn wrong_queries(
 ) -> Vec<WrongQuery> {
     let instead = |task| {
         let runs = trials.cell(task, agent).iter().filter_map(|trial| trial.run.as_ref());
-        let missed = runs.filter(|run| !run.skills.iter().any(|own| own.used && own.name == skill));
+        let missed = runs.filter(|run| {
+            !run.skills.iter().any(|own| own.used && own.name == super::trials::skill_name(skill))
+        });
         missed
             .flat_map(|run| &run.skills)
             .filter(|other| other.used)

@@ -147,7 +147,7 @@ fn unseen_skills(trials: &Trials, agent: usize) -> Vec<String> {
         if runs.iter().all(|run| run.tool_calls.is_none()) {
             format!("{name} never showed that it loaded or used {skills}, as it has no event stream; if it prints one, set its `stream`.")
         } else {
-            format!("{name} never loaded or used {skills}, so its results say nothing of {it}; check `skills_dir`.")
+            format!("{name} never loaded or used {skills}, so its results say nothing of {it}; a skill with `paths` loads only once such a file is opened, and otherwise check `skills_dir`.")
         }
     });
     only_loaded.into_iter().chain(unseen).collect()

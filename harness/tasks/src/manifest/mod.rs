@@ -96,6 +96,15 @@ impl Project {
         Self { is_unlocked: true, ..self }
     }
 
+    /// The same project, whose suites may have these keys too.
+    #[must_use]
+    pub fn ignoring_keys(mut self, keys: &[String]) -> Self {
+        self.manifest.ignore_keys.extend_from_slice(keys);
+        self.manifest.ignore_keys.sort();
+        self.manifest.ignore_keys.dedup();
+        self
+    }
+
     pub fn is_unlocked(&self) -> bool {
         self.is_unlocked
     }

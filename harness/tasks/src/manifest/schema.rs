@@ -48,6 +48,9 @@ pub struct Manifest {
     /// Folders of skills or plugins, whose evals are tasks too.
     #[serde(default, rename = "suite")]
     pub suites: Vec<SuitePath>,
+    /// Keys in suites that testbay does not know, and that only describe a case. Any other unknown key stops its case.
+    #[serde(default)]
+    pub ignore_keys: Vec<String>,
     /// What grades assertions in prose.
     judge: Option<JudgeTable>,
     /// What makes this project a pack that others can add.

@@ -120,6 +120,12 @@ pub(super) struct TaskTable {
     repetitions: Option<u32>,
     /// In place of the manifest's `setup_cache_policy`.
     setup_cache_policy: Option<SetupCachePolicy>,
+    /// Whether an agent that has the skill under test is told to use it.
+    #[serde(default)]
+    invoke: bool,
+    /// Skill folders that every agent gets, and that `--ablate` leaves in place.
+    #[serde(default)]
+    supporting_skills: Vec<ProjectPath>,
     /// Whether each agent is also run without skills, as with `--ablate`.
     #[serde(default)]
     ablate: bool,
@@ -272,6 +278,8 @@ impl TaskTable {
             solve_network: self.solve_network,
             repetitions: self.repetitions,
             ablate: self.ablate,
+            invoke: self.invoke,
+            supporting_skills: self.supporting_skills,
         };
         refuse(
             "trigger",

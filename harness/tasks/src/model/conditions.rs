@@ -27,7 +27,7 @@ impl From<Pattern> for String {
 }
 
 impl Pattern {
-    fn validate(&self) -> Result<(), String> {
+    pub(crate) fn validate(&self) -> Result<(), String> {
         if let Err(cause) = crate::model::pattern::Matcher::new(&self.regex) {
             let (written, cause) = (printable(&self.written), printable(&cause));
             return Err(format!("`{written:.200}` is not a valid pattern: {cause}"));

@@ -35,6 +35,7 @@ impl Task {
             "check": checks,
             "setup": self.setup,
             "git": self.git,
+            "invoke": self.invoke,
             "timeout": self.timeout,
             "allow_hooks": self.allow_hooks,
             "image": self.image_name(),

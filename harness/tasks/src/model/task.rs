@@ -32,6 +32,8 @@ pub struct Task {
     pub assets: Vec<Asset>,
     pub skills: Vec<ProjectPath>,
     pub siblings: Vec<ProjectPath>,
+    pub supporting_skills: Vec<ProjectPath>,
+    pub invoke: bool,
     pub plugins: Vec<ProjectPath>,
     pub claude: Option<ClaudeOptions>,
 
@@ -210,6 +212,11 @@ impl Task {
 
     pub fn has_only_skill_checks(&self) -> bool {
         !self.checks.is_empty() && self.checks.iter().all(|check| check.skill().is_some())
+    }
+
+    /// Whether the agent may be told to use its skill. A check on whether it does would then test nothing.
+    pub fn can_invoke(&self) -> bool {
+        self.checks.iter().all(|check| check.skill().is_none())
     }
 
     pub fn has_judge_check(&self) -> bool {

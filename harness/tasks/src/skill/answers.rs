@@ -2,11 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::PluginManifest;
-use crate::repository::{Repository, is_plugin, is_skill};
-use crate::source::suite::discover::{self, CASE_FILES};
+use aho_corasick::AhoCorasick;
+use serde_json::Value;
+use testbay_base::text::Decoded;
+
+use super::{PluginManifest, SKILL_FILE};
+use crate::repository::{Repository, folder_name, is_plugin, is_skill};
+use crate::source::suite::discover::{self, CASE_FILES, RESULT_FILES};
 use crate::source::suite::{SuiteFormat, evals_json, fields};
 
+const MAX_SCANNED_BYTES: u64 = 1 << 20;
+/// A skill may work from a sample of evals that it keeps in one of these.
+const MATERIAL_FOLDERS: [&str; 5] = ["assets", "examples", "references", "scripts", "templates"];
 /// Folders that hold nothing but evals, if they hold any.
 const TEST_FOLDERS: [&str; 5] = ["benchmark", "benchmarks", "test", "tests", "testing"];
 
@@ -19,14 +26,38 @@ pub(crate) enum Withhold {
     Evals,
 }
 
-/// The paths at or beneath `folder` that give answers away, whichever suite is being run.
+/// The paths beneath `folder` that give answers away. `running` is a suite elsewhere, whose copies count too.
 pub(crate) fn answer_key(
     folder: &Path,
     withhold: Withhold,
+    running: Option<&Path>,
     repository: &Repository,
 ) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    for suite in discover::find(folder, &repository.output_root) {
+    if !folder.is_dir() {
+        return Vec::new();
+    }
+    let is_sample = |path: &Path| {
+        let mut above = path.ancestors().skip(1).take_while(|above| above.starts_with(folder));
+        match withhold {
+            Withhold::Graders => above.any(is_skill),
+            Withhold::Evals => above
+                .take_while(|above| *above != folder && !is_skill(above))
+                .any(|above| MATERIAL_FOLDERS.iter().any(|name| above.ends_with(name))),
+        }
+    };
+    let walked = discover::walk(folder, repository);
+    let (samples, suites): (Vec<_>, Vec<_>) = walked
+        .suites
+        .into_iter()
+        .partition(|suite| suite.format != SuiteFormat::PluginEval && is_sample(&suite.location));
+    let running = running.and_then(|suite| fields::read_json(suite).ok());
+    let cases = CaseTexts::new(suites.iter().flat_map(|suite| &suite.json).chain(&running));
+    let mut paths: Vec<PathBuf> = samples
+        .into_iter()
+        .map(|sample| sample.location)
+        .filter(|path| cases.are_in(path))
+        .collect();
+    for suite in suites {
         let parent = suite.location.parent().unwrap_or(folder);
         match (suite.format, withhold) {
             (SuiteFormat::PluginEval, Withhold::Graders) => {
@@ -42,25 +73,86 @@ pub(crate) fn answer_key(
             _ => paths.push(suite.location),
         }
     }
-    if withhold == Withhold::Evals {
-        paths.extend(PluginManifest::read(folder).map(|manifest| folder.join(manifest.eval_dir)));
-        let holds_cases = |path: &Path| {
-            path.extension().is_some_and(|end| end == "json")
-                && fields::read_json(path).is_ok_and(|json| evals_json::has_shape(&json))
+    if withhold == Withhold::Graders {
+        return paths;
+    }
+    paths.extend(walked.unread.into_iter().filter(|path| !is_sample(path)));
+    paths.extend(PluginManifest::read(folder).map(|manifest| folder.join(manifest.eval_dir)));
+    let mut walk = entries_of(folder);
+    while let Some(path) = walk.pop() {
+        let is_own_evals = path.file_name().is_some_and(is_answer_key)
+            && path.parent().is_some_and(|owner| is_skill(owner) || is_plugin(owner));
+        let holds_results = || {
+            !is_skill(&path)
+                && !is_sample(&path.join(SKILL_FILE))
+                && RESULT_FILES.iter().any(|name| path.join(name).is_file())
         };
-        let entries = folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|_| is_skill(folder) || is_plugin(folder));
-        paths.extend(
-            entries
-                .filter(|entry| is_answer_key(&entry.file_name()) || holds_cases(&entry.path()))
-                .map(|entry| entry.path()),
-        );
+        let is_folder = path.is_dir() && !path.is_symlink();
+        if is_own_evals
+            || (is_folder && (discover::is_workspace(&path) || holds_results()))
+            || (!is_folder && cases.are_in(&path) && !is_named_by_its_skill(&path))
+        {
+            paths.push(path);
+        } else if is_folder && path != repository.output_root {
+            walk.extend(entries_of(&path));
+        }
     }
     paths
+}
+
+fn entries_of(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| !discover::is_skipped(&entry.file_name()))
+        .map(|entry| entry.path())
+        .collect()
+}
+
+/// A page that the skill sends its reader to is part of what is tested, even if a case repeats its example.
+fn is_named_by_its_skill(file: &Path) -> bool {
+    let page = file.ancestors().map(|folder| folder.join(SKILL_FILE)).find(|page| page.is_file());
+    page.is_some_and(|page| {
+        page == file || fields::read_text(&page).is_ok_and(|text| text.contains(&folder_name(file)))
+    })
+}
+
+/// Knows a copy of the answers in any format: it has a case's prompt, and one of the texts that grade that case.
+struct CaseTexts {
+    prompts: Option<AhoCorasick>,
+    /// For each of those prompts.
+    answers: Vec<Vec<String>>,
+}
+
+impl CaseTexts {
+    fn new<'a>(suites: impl Iterator<Item = &'a Value>) -> Self {
+        // A format may escape what follows a line break or a quote, so only the longest plain stretch is looked for.
+        let plain = |text: &str| {
+            text.split(['\n', '"', '\\'])
+                .map(str::trim)
+                .max_by_key(|part| part.len())
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let cases = suites.flat_map(evals_json::prompts_and_answers).map(|(prompt, answers)| {
+            let answers = answers
+                .into_iter()
+                .map(plain)
+                .filter(|answer| answer.len() >= 4 && !prompt.contains(answer));
+            (plain(prompt), answers.collect::<Vec<_>>())
+        });
+        let (prompts, answers): (Vec<_>, Vec<_>) =
+            cases.filter(|(prompt, answers)| prompt.len() >= 10 && !answers.is_empty()).unzip();
+        Self { prompts: AhoCorasick::new(prompts).ok().filter(|_| !answers.is_empty()), answers }
+    }
+
+    fn are_in(&self, file: &Path) -> bool {
+        let Some(prompts) = self.prompts.as_ref().filter(|_| file.is_file()) else { return false };
+        let bytes = testbay_base::fs::read_limited(file, MAX_SCANNED_BYTES).unwrap_or_default();
+        let text = Decoded::new(&bytes).text;
+        let cases: std::collections::HashSet<usize> =
+            prompts.find_overlapping_iter(&*text).map(|found| found.pattern().as_usize()).collect();
+        cases.into_iter().flat_map(|case| &self.answers[case]).any(|answer| text.contains(answer))
+    }
 }
 
 /// Whether this name, at the top of a skill or a plugin, says that it holds evals and their answers.

@@ -7,7 +7,7 @@ use testbay_base::error::{Error, Kind};
 use testbay_base::path::{ProjectPath, collapse};
 use testbay_base::progress::Monitor;
 
-use super::load::{Loader, SkillFolders};
+use super::load::{Loader, SiblingFolders, SkillFolders};
 use super::{PluginManifest, SKILL_FILE, SkillSet};
 use crate::manifest::Project;
 use crate::manifest::lock::{Lock, PinnedTree};
@@ -18,12 +18,13 @@ use crate::workspace::portability::Inspection;
 use crate::workspace::sources::{Revisions, Sources};
 use testbay_base::tree::Layout;
 
-/// The `skills`, `siblings` and `plugins` of one agent or task.
+/// The skills and plugins of one agent or task.
 struct Declared<'a> {
     /// The table's key in the manifest, such as `agent[0]`.
     table: String,
     skills: &'a [ProjectPath],
     siblings: &'a [ProjectPath],
+    supporting: &'a [ProjectPath],
     plugins: &'a [ProjectPath],
 }
 
@@ -33,19 +34,25 @@ impl<'a> Declared<'a> {
             table: project.key_of_agent(agent),
             skills: &agent.skills,
             siblings: &[],
+            supporting: &[],
             plugins: &agent.plugins,
         }
     }
 
     /// `None` if it has none, which saves looking the task up.
     fn by_task(project: &Project, task: &'a Task) -> Option<Self> {
-        if task.skills.is_empty() && task.siblings.is_empty() && task.plugins.is_empty() {
+        if task.skills.is_empty()
+            && task.siblings.is_empty()
+            && task.supporting_skills.is_empty()
+            && task.plugins.is_empty()
+        {
             return None;
         }
         Some(Self {
             table: project.key_of(task),
             skills: &task.skills,
             siblings: &task.siblings,
+            supporting: &task.supporting_skills,
             plugins: &task.plugins,
         })
     }
@@ -54,9 +61,12 @@ impl<'a> Declared<'a> {
     fn layouts(&self, sources: &Sources<'_>) -> Result<Vec<(&'a ProjectPath, Layout)>, Error> {
         let project = sources.project;
         let (mut layouts, mut names) = (Vec::new(), HashSet::new());
-        for (noun, paths) in
-            [("skills", self.skills), ("siblings", self.siblings), ("plugins", self.plugins)]
-        {
+        for (noun, paths) in [
+            ("skills", self.skills),
+            ("siblings", self.siblings),
+            ("supporting_skills", self.supporting),
+            ("plugins", self.plugins),
+        ] {
             let (key, is_plugin) = (format!("{}.{noun}", self.table), noun == "plugins");
             let refuse =
                 |kind, message: String| Error::caused_by(kind, project.complain(&key, message));
@@ -107,13 +117,16 @@ impl<'a> Declared<'a> {
         let real =
             |paths: &[ProjectPath]| paths.iter().map(|path| folder_of(project, path)).collect();
         let folders = SkillFolders {
-            skills: real(self.skills),
-            siblings: real(self.siblings),
+            tested: real(self.skills),
+            siblings: Some(SiblingFolders::Listed(real(self.siblings)))
+                .filter(|_| !self.siblings.is_empty()),
             plugins: real(self.plugins),
+            supporting: real(self.supporting),
+            ..SkillFolders::default()
         };
         let mut loader = Loader::new(monitor);
         loader.answers = answer_paths(project);
-        let set = loader.load(&folders, &Repository::of_project(project));
+        let set = loader.load(&folders, None, &Repository::of_project(project));
         monitor.check()?;
         // Verified last, so that an edit which the loader saw cannot pass for what the lock has.
         if let Some(lock) = lock {

@@ -26,6 +26,8 @@ pub(crate) struct FileList<'a> {
     repository: &'a Repository,
     items: BTreeMap<WorkspacePath, Content>,
     withhold: Withhold,
+    /// The suite that is being run, if it may be outside what is listed.
+    suite: Option<PathBuf>,
     pub answer_key: Vec<PathBuf>,
     /// Those of its paths that were met, apart from the usual `evals`.
     pub withheld: Vec<PathBuf>,
@@ -33,20 +35,24 @@ pub(crate) struct FileList<'a> {
     skill_pages: Vec<String>,
     /// What git ignores in a skill. Its users do not have that, and it may hold its author's keys.
     pub ignored: Vec<PathBuf>,
+    /// Stray files of a plugin, outside its skills, whose names a workspace cannot have.
+    pub unportable: Vec<PathBuf>,
     /// The links that were not followed.
     pub skipped_links: Vec<PathBuf>,
 }
 
 impl<'a> FileList<'a> {
-    pub fn new(repository: &'a Repository, withhold: Withhold) -> Self {
+    pub fn new(repository: &'a Repository, withhold: Withhold, suite: Option<PathBuf>) -> Self {
         Self {
             repository,
             items: BTreeMap::new(),
             withhold,
-            answer_key: Vec::new(),
+            answer_key: Vec::from_iter(suite.clone()),
+            suite,
             withheld: Vec::new(),
             skill_pages: Vec::new(),
             ignored: Vec::new(),
+            unportable: Vec::new(),
             skipped_links: Vec::new(),
         }
     }
@@ -69,7 +75,12 @@ impl<'a> FileList<'a> {
     }
 
     fn find_withheld(&mut self, real: &Path) {
-        self.answer_key.extend(answer_key(real, self.withhold, self.repository));
+        self.answer_key.extend(answer_key(
+            real,
+            self.withhold,
+            self.suite.as_deref(),
+            self.repository,
+        ));
         if self.withhold == Withhold::Evals && real.is_dir() {
             let ignored = testbay_base::git::ignored_inside(real).into_iter();
             let is_withheld_anyway = |path: &PathBuf| {
@@ -144,8 +155,16 @@ impl<'a> FileList<'a> {
                 }
                 continue;
             }
-            let inner = at.join(name.as_ref()).map_err(|error| format!("{error}; rename it"))?;
-            self.add_entry(&target, inner, open_folders)?;
+            match at.join(name.as_ref()) {
+                Ok(inner) => self.add_entry(&target, inner, open_folders)?,
+                Err(_)
+                    if self.withhold == Withhold::Evals
+                        && !open_folders.iter().any(|folder| is_skill(folder)) =>
+                {
+                    self.unportable.push(path)
+                }
+                Err(error) => return Err(format!("{error}; rename it")),
+            }
         }
         open_folders.pop();
         if !at.is_root() {

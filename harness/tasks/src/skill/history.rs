@@ -12,7 +12,7 @@ use testbay_base::text::printable;
 use testbay_base::tree::{Content, Item, Layout};
 
 use super::answers::is_answer_key;
-use super::{Plugin, SKILL_FILE, Skill, SkillSet};
+use super::{LinkedFiles, Plugin, SKILL_FILE, Siblings, Skill, SkillSet};
 use crate::manifest::Project;
 use crate::model::{Note, NoteKind};
 use crate::workspace::PinnedFiles;
@@ -50,13 +50,21 @@ pub fn resolve_revision(
 pub struct SkillHistory {
     /// The checkout and the commit's files, once they are listed.
     listed: Option<(Repository, Vec<TreeEntry>)>,
-    /// By folder, and whether it is only a sibling. `None` is one that did not exist then.
-    skills: HashMap<(PathBuf, bool), Option<Arc<Skill>>>,
+    /// By folder. `None` is one that did not exist then.
+    skills: HashMap<PathBuf, Option<Arc<Skill>>>,
     plugins: HashMap<PathBuf, Option<Arc<Plugin>>>,
+    siblings: HashMap<*const Siblings, Arc<Siblings>>,
+}
+
+/// The commit that is read.
+#[derive(Clone, Copy)]
+struct At<'a> {
+    commit: &'a str,
+    monitor: &'a Monitor,
 }
 
 impl SkillHistory {
-    /// Siblings are taken from the commit too, as an edit to one can take another's queries.
+    /// What is not under test is taken from the commit too, as an edit to that can change how a skill does.
     pub fn at_commit(
         &mut self,
         now: &SkillSet,
@@ -64,7 +72,7 @@ impl SkillHistory {
         commit: &str,
         monitor: &Monitor,
     ) -> Result<SkillSet, Error> {
-        let mut then = SkillSet::default();
+        let (mut then, at) = (SkillSet::default(), At { commit, monitor });
         let absent = |name: &str| {
             Note::new(
                 NoteKind::Caveat,
@@ -73,51 +81,90 @@ impl SkillHistory {
             )
         };
         for skill in &now.skills {
-            let Some(folder) = skill.files.source_folder() else {
-                then.skills.push(Arc::clone(skill));
-                continue;
-            };
-            let key = (folder, skill.is_sibling);
-            if !self.skills.contains_key(&key) {
-                let part = Path::new(if skill.is_sibling { SKILL_FILE } else { "" });
-                let files = self.files(&key.0, part, &skill.files, commit, monitor)?;
-                let earlier =
-                    files.filter(|files| files.tree().get(SKILL_FILE).is_some()).map(|files| {
-                        let mut earlier = Skill::new(skill.name.clone(), files);
-                        earlier.is_sibling = skill.is_sibling;
-                        Arc::new(earlier)
-                    });
-                self.skills.insert(key.clone(), earlier);
-            }
-            match &self.skills[&key] {
-                Some(earlier) => then.skills.push(Arc::clone(earlier)),
-                None if skill.is_sibling => {}
+            match self.skill(skill, at)? {
+                Some(earlier) => then.skills.push(earlier),
                 None => then.notes.push(absent(&skill.name)),
             }
         }
         for plugin in &now.plugins {
-            let Some(folder) = plugin.files.source_folder() else { continue };
-            if !self.plugins.contains_key(&folder) {
-                let files = self.files(&folder, Path::new(""), &plugin.files, commit, monitor)?;
-                self.plugins
-                    .insert(folder.clone(), files.map(|files| Arc::new(plugin.with_files(files))));
-            }
-            match &self.plugins[&folder] {
-                Some(earlier) => then.plugins.push(Arc::clone(earlier)),
+            match self.plugin(plugin, at)? {
+                Some(earlier) => then.plugins.push(earlier),
                 None => then.notes.push(absent(&plugin.name)),
             }
         }
+        for skill in &now.supporting {
+            then.supporting.extend(self.skill(skill, at)?);
+        }
+        for plugin in &now.host_plugins {
+            then.host_plugins.extend(self.plugin(plugin, at)?);
+        }
+        for linked in &now.linked {
+            let Some(folder) = linked.files.source_folder() else { continue };
+            let is_linked = |path: &Path| {
+                path.to_str().is_some_and(|path| linked.files.tree().get(path).is_some())
+            };
+            let files = self.files(&folder, &is_linked, &linked.files, at)?;
+            then.linked.extend(files.map(|files| {
+                Arc::new(LinkedFiles {
+                    owner: linked.owner.clone(),
+                    levels_up: linked.levels_up,
+                    files,
+                })
+            }));
+        }
+        then.siblings =
+            now.siblings.as_ref().map(|siblings| self.siblings(siblings, at)).transpose()?;
         Ok(then)
     }
 
-    /// The files of `folder` that are at or beneath `part` of it.
+    fn skill(&mut self, now: &Arc<Skill>, at: At<'_>) -> Result<Option<Arc<Skill>>, Error> {
+        let Some(folder) = now.files.source_folder() else { return Ok(Some(Arc::clone(now))) };
+        if !self.skills.contains_key(&folder) {
+            let files = self
+                .files(&folder, &|_| true, &now.files, at)?
+                .filter(|files| files.tree().get(SKILL_FILE).is_some());
+            let earlier = files.map(|files| Skill {
+                plugin: now.plugin.clone(),
+                ..Skill::new(now.name.clone(), files)
+            });
+            self.skills.insert(folder.clone(), earlier.map(Arc::new));
+        }
+        Ok(self.skills[&folder].clone())
+    }
+
+    fn plugin(&mut self, now: &Plugin, at: At<'_>) -> Result<Option<Arc<Plugin>>, Error> {
+        let Some(folder) = now.files.source_folder() else { return Ok(None) };
+        if !self.plugins.contains_key(&folder) {
+            let files = self.files(&folder, &|_| true, &now.files, at)?;
+            self.plugins.insert(folder.clone(), files.map(|files| Arc::new(now.with_files(files))));
+        }
+        Ok(self.plugins[&folder].clone())
+    }
+
+    fn siblings(&mut self, now: &Arc<Siblings>, at: At<'_>) -> Result<Arc<Siblings>, Error> {
+        if let Some(earlier) = self.siblings.get(&Arc::as_ptr(now)) {
+            return Ok(Arc::clone(earlier));
+        }
+        let mut skills = Vec::new();
+        for skill in &now.skills {
+            let Some(folder) = skill.files.source_folder() else {
+                skills.push(Arc::clone(skill));
+                continue;
+            };
+            let page =
+                self.files(&folder, &|path| path == Path::new(SKILL_FILE), &skill.files, at)?;
+            skills.extend(page.map(|files| Arc::new(Skill::new(skill.name.clone(), files))));
+        }
+        Ok(Arc::clone(self.siblings.entry(Arc::as_ptr(now)).or_insert(Siblings::new(skills))))
+    }
+
+    /// The files of `folder` that `is_wanted` picks.
     fn files(
         &mut self,
         folder: &Path,
-        part: &Path,
+        is_wanted: &dyn Fn(&Path) -> bool,
         now: &PinnedFiles,
-        commit: &str,
-        monitor: &Monitor,
+        At { commit, monitor }: At<'_>,
     ) -> Result<Option<PinnedFiles>, Error> {
         let (repository, entries) = match &mut self.listed {
             Some(listed) => listed,
@@ -144,7 +191,7 @@ impl SkillHistory {
             ))
         })?;
         let mut found = Found { repositories: vec![repository.clone()], contents: BTreeMap::new() };
-        found.list(entries, 0, &from.join(part), part, 0)?;
+        found.list(entries, 0, from, Path::new(""), 0)?;
         let Found { repositories, contents } = found;
 
         // A path that exists today but is not installed holds answers or is ignored, so the earlier version lacks it too.
@@ -160,8 +207,9 @@ impl SkillHistory {
                     || folder.join(part).symlink_metadata().is_ok())
         };
         let mut items = Vec::new();
-        for (path, content) in
-            contents.into_iter().filter(|(path, _)| !path.ancestors().any(is_withheld))
+        for (path, content) in contents
+            .into_iter()
+            .filter(|(path, _)| is_wanted(path) && !path.ancestors().any(is_withheld))
         {
             let path = WorkspacePath::root()
                 .join(&path)

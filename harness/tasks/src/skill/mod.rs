@@ -4,19 +4,20 @@ pub(crate) mod answers;
 pub(crate) mod declared;
 pub(crate) mod file_list;
 mod history;
+pub(crate) mod links;
 pub(crate) mod load;
+mod set;
 
 pub use declared::skills_of;
 pub use history::{SkillHistory, resolve_revision};
+pub use set::{LinkedFiles, Siblings, SkillSet};
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 use testbay_base::text::{Decoded, split_front_matter};
-use testbay_base::tree::Checksum;
 
-use crate::model::Note;
 use crate::workspace::PinnedFiles;
 
 pub const SKILL_FILE: &str = "SKILL.md";
@@ -31,8 +32,6 @@ pub struct Skill {
     pub declared_name: String,
     /// The plugin that it is part of.
     pub plugin: Option<String>,
-    /// Whether it is installed only so that the skill under test has to compete with it.
-    pub is_sibling: bool,
     /// The text of its `SKILL.md`.
     pub text: String,
     pub files: PinnedFiles,
@@ -50,15 +49,7 @@ impl Skill {
     pub fn new(name: String, files: PinnedFiles) -> Self {
         let text = files.read_text(SKILL_FILE).unwrap_or_default();
         let declared_name = front_matter_value(&text, "name").unwrap_or(&name).to_owned();
-        Self {
-            name,
-            declared_name,
-            plugin: None,
-            is_sibling: false,
-            text,
-            files,
-            pages: OnceLock::new(),
-        }
+        Self { name, declared_name, plugin: None, text, files, pages: OnceLock::new() }
     }
 
     /// Its `SKILL.md` and its references. They are read once.
@@ -79,6 +70,24 @@ impl Skill {
         })
     }
 
+    /// Some words from the start of its description, which no format would escape or fold.
+    pub fn description_sample(&self) -> Option<&str> {
+        let (_, rest) = split_front_matter(&self.text)?.0.split_once("description:")?;
+        let line = rest.lines().find(|line| line.contains(char::is_alphabetic))?;
+        let start = line.split(" #").next()?.trim();
+        let stretches = start[..start.floor_char_boundary(80)]
+            .split(|c: char| !(c.is_alphanumeric() || c == ' '));
+        stretches
+            .flat_map(|stretch| stretch.split("  "))
+            .map(str::trim)
+            .max_by_key(|stretch| stretch.len())
+    }
+
+    /// Whether only the user can start it. Claude Code does not even list such a skill to its model.
+    pub fn is_manual(&self) -> bool {
+        is_manual(&self.text)
+    }
+
     /// Whether `name` is one of its names, with or without a leading `/` and a `plugin:` prefix.
     pub fn is_named(&self, name: &str) -> bool {
         let name = name.trim().trim_start_matches('/');
@@ -90,6 +99,11 @@ impl Skill {
                 .split_once(':')
                 .is_some_and(|(prefix, name)| is_own_plugin(prefix) && is_own(name))
     }
+}
+
+pub(crate) fn is_manual(page: &str) -> bool {
+    front_matter_value(page, "disable-model-invocation")
+        .is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
 /// A value on one line of a `SKILL.md`'s front matter. It is not parsed as YAML, because agents load
@@ -106,6 +120,7 @@ pub struct PluginManifest {
     pub name: Option<String>,
     /// The folder of its cases, from its own.
     pub eval_dir: String,
+    pub has_hooks_or_agents: bool,
 }
 
 impl PluginManifest {
@@ -119,6 +134,15 @@ impl PluginManifest {
             .as_str()
             .and_then(|dir| testbay_base::path::WorkspacePath::new(dir).ok());
         Some(Self {
+            has_hooks_or_agents: ["hooks", "agents"].iter().any(|key| !manifest[key].is_null())
+                || folder.join("hooks/hooks.json").is_file()
+                || folder
+                    .join("agents")
+                    .read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .any(|entry| entry.path().extension().is_some_and(|end| end == "md")),
             name: manifest["name"].as_str().map(str::to_owned),
             eval_dir: eval_dir
                 .filter(|dir| !dir.is_root())
@@ -154,84 +178,17 @@ impl Plugin {
     pub(crate) fn with_files(&self, files: PinnedFiles) -> Self {
         Self::new(self.name.clone(), self.declared_name.clone(), files)
     }
-}
 
-/// What an agent or a task has installed.
-#[derive(Debug, Clone, Default)]
-pub struct SkillSet {
-    pub skills: Vec<Arc<Skill>>,
-    pub plugins: Vec<Arc<Plugin>>,
-    /// What was left out of them.
-    pub notes: Vec<Note>,
-}
-
-impl SkillSet {
-    pub fn is_empty(&self) -> bool {
-        self.skills.is_empty() && self.plugins.is_empty()
-    }
-
-    /// Its skills, and those of its plugins.
-    pub fn all(&self) -> impl Iterator<Item = &Skill> {
-        let in_plugins = self.plugins.iter().flat_map(|plugin| &plugin.skills);
-        self.skills.iter().chain(in_plugins).map(|skill| &**skill)
-    }
-
-    /// The names of the skills under test.
-    pub fn names(&self) -> Vec<String> {
-        self.all().filter(|skill| !skill.is_sibling).map(|skill| skill.name.clone()).collect()
-    }
-
-    pub fn find(&self, name: &str) -> Option<&Skill> {
-        self.all()
-            .find(|skill| skill.name == name)
-            .or_else(|| self.all().find(|skill| skill.is_named(name)))
-    }
-
-    /// The same without one skill, which is taken out of its plugin if it is in one.
-    pub fn without_skill(mut self, name: &str) -> Self {
-        self.skills.retain(|skill| skill.name != name);
-        let folder = Path::new("skills").join(name);
-        for plugin in self
-            .plugins
-            .iter_mut()
-            .filter(|plugin| plugin.skills.iter().any(|skill| skill.name == name))
-        {
-            let (files, _) = plugin.files.clone().without(|path| path == folder);
-            *plugin = Arc::new(plugin.with_files(files));
+    /// The same without the folder of one skill, given by its path in the plugin.
+    pub(crate) fn without(&self, folder: &Path) -> Self {
+        let (files, _) = self.files.clone().without(|path| path == folder);
+        let kept =
+            self.skills.iter().filter(|skill| Path::new("skills").join(&skill.name) != folder);
+        Self {
+            name: self.name.clone(),
+            declared_name: self.declared_name.clone(),
+            skills: kept.cloned().collect(),
+            files,
         }
-        self
-    }
-
-    /// Adds what `other` has, except where this set has the same name already.
-    pub fn merge(&mut self, other: &Self) {
-        let own = self.clone();
-        self.notes.extend(other.notes.iter().cloned());
-        self.skills.extend(
-            other
-                .skills
-                .iter()
-                .filter(|new| own.skills.iter().all(|old| old.name != new.name))
-                .cloned(),
-        );
-        self.plugins.extend(
-            other
-                .plugins
-                .iter()
-                .filter(|new| own.plugins.iter().all(|old| old.name != new.name))
-                .cloned(),
-        );
-    }
-
-    /// The real folders of the skills under test, and of the plugins.
-    pub fn source_folders(&self) -> impl Iterator<Item = std::path::PathBuf> {
-        let skills = self.skills.iter().filter(|skill| !skill.is_sibling).map(|skill| &skill.files);
-        skills
-            .chain(self.plugins.iter().map(|plugin| &plugin.files))
-            .filter_map(PinnedFiles::source_folder)
-    }
-
-    pub fn checksums(&self) -> impl Iterator<Item = Checksum> {
-        let skills = self.skills.iter().map(|skill| skill.files.checksum());
-        skills.chain(self.plugins.iter().map(|plugin| plugin.files.checksum()))
     }
 }

@@ -169,7 +169,7 @@ impl<'a> Resolver<'a> {
                 return self.in_store(inside).map(Some);
             }
         }
-        let Ok(path) = path.canonicalize() else { return Ok(None) };
+        let Ok(path) = crate::repository::locate(path) else { return Ok(None) };
         if let Some(found) = self.at_paths.borrow().get(&path) {
             return Ok(found.clone());
         }

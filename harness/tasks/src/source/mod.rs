@@ -28,7 +28,8 @@ pub use selection::{Selection, select, select_cases};
 #[cfg(feature = "lint")]
 pub use suite::suite_faults;
 pub use suite::{
-    Suite, SuiteFormat, SuiteProblem, find_suites, retain_changed, write_starter_suite,
+    PassedOver, ShownCase, ShownCheck, ShownSuite, Suite, SuiteFormat, SuiteProblem, Survey,
+    find_suites, retain_changed, show_suites, survey, write_starter_suite,
 };
 
 /// One place that tasks come from. Each kind is one file.

@@ -13,7 +13,7 @@ use super::PinnedFiles;
 use super::sources::{Part, Sources};
 use crate::manifest::lock::{PinnedTask, PinnedTree};
 use crate::model::{Id, SetupCachePolicy, Task};
-use crate::skill::SkillSet;
+use crate::skill::{Skill, SkillSet};
 
 /// Marks a prompt that stands in for one that nobody has written yet.
 pub const PLACEHOLDER: &str = "TESTBAY-PLACEHOLDER-PROMPT";
@@ -30,13 +30,15 @@ pub struct ResolvedTask {
     pub reference: Option<String>,
     /// What the task is called in a run.
     pub name: String,
-    /// The task's part of a cell's name.
+    /// What its trials' folders are named after: `name`, as far as a file name can hold that.
     pub stem: Id,
     /// Covers everything about the task that can change a verdict.
     pub checksum: Checksum,
     /// Its skills and plugins. They are not in its checksum, so that it stays the same task when they
     /// are edited, and runs before and after can be compared.
     pub skills: SkillSet,
+    /// For a case that tests one skill, the folder of that skill in its repository.
+    pub skill_folder: Option<String>,
     /// The real paths of its suite and its skills, which an agent's `read` must not uncover.
     pub secret_paths: Vec<std::path::PathBuf>,
     /// The digest that its `image` is pinned to.
@@ -82,6 +84,7 @@ impl ResolvedTask {
             stem: config.id.clone(),
             checksum: Checksum::of_settings(&(config.fingerprint(), trees)),
             skills: SkillSet::default(),
+            skill_folder: None,
             secret_paths: Vec::new(),
             has_slow_checks: AtomicBool::new(false),
             image_digest: None,
@@ -108,6 +111,12 @@ impl ResolvedTask {
         let trees: Vec<_> =
             given.map(|(part, files)| (part.to_string(), files.checksum())).collect();
         Checksum::of_settings(&(config.fingerprint(), trees, self.image_digest))
+    }
+
+    /// Its one skill, if only the user can start that. A case for Claude Code is run as that tool would run it.
+    pub fn manual_skill(&self) -> Option<&Skill> {
+        let [skill] = &self.skills.skills[..] else { return None };
+        Some(&**skill).filter(|skill| skill.is_manual() && self.config.claude.is_none())
     }
 
     pub fn part(&self, part: Part) -> Option<&PinnedFiles> {

@@ -4,7 +4,7 @@ use testbay_base::text::printable;
 use testbay_tasks::source::{self, Filter, Suite};
 
 use crate::exit::{Exit, Outcome};
-use crate::options::selection::catalog;
+use crate::options::selection::{Reading, catalog};
 use crate::ui::{Table, Ui};
 
 /// List the tasks of the project, of installed packs, and the examples
@@ -33,11 +33,13 @@ pub(crate) struct List {
     /// Only tasks with this tag (repeatable)
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<String>,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 impl List {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let project = ui.project_or_empty()?;
+        let project = ui.project_or_empty()?.ignoring_keys(&self.reading.ignored_keys);
         let filter = Filter {
             title: self.title,
             kind: self.kind,

@@ -4,26 +4,28 @@ use testbay_base::text::printable;
 use testbay_runs::index::RunIndex;
 use testbay_runs::report::AttemptView;
 use testbay_tasks::manifest::Project;
-use testbay_tasks::source::{self, Shown, Suite};
+use testbay_tasks::source::{self, Shown, ShownCase, ShownCheck, Suite};
 
 use crate::exit::{Exit, Outcome};
-use crate::options::selection::catalog;
+use crate::options::selection::{Reading, catalog};
 use crate::ui::{BAD, GOOD, Ui, WARN, indented};
 
 /// The most text of an attempt that is shown.
 const MAX_ATTEMPT_BYTES: usize = 8 << 20;
 
-/// Show an attempt's transcript and verdicts, or a task's instructions and files
+/// Show an attempt's transcript and verdicts, a task's instructions and files, or what a suite's cases became
 ///
 /// Nothing that a task hides from agents is shown with the task.
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  testbay show \"$attempt\"\n  testbay show greeter\n  testbay show demo:cache-expiry --format json"
+    after_help = "Examples:\n  testbay show \"$attempt\"\n  testbay show skills/pdf\n  testbay show greeter\n  testbay show demo:cache-expiry --format json"
 )]
 pub(crate) struct Show {
-    /// An attempt's folder, or a task: an id, `skill:case`, `pack:task` or a path
+    /// An attempt's folder, a suite or a folder that holds some, or a task: an id, `skill:case`, `pack:task` or a path
     #[arg(value_name = "REF")]
     reference: String,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 impl Show {
@@ -38,7 +40,21 @@ impl Show {
             ui.result(&view, || render_attempt(&view))?;
             return Ok(Exit::SUCCESS);
         }
-        let project = ui.project_or_empty()?;
+        let project = ui.project_or_empty()?.ignoring_keys(&self.reading.ignored_keys);
+        let is_task = project.task(&self.reference).is_ok()
+            || ["task.toml", "challenge.yaml"].iter().any(|file| path.join(file).exists());
+        if let Some(Ok(suites)) = (!is_task).then(|| source::find_suites(&project, &[path])) {
+            let shown = ui.watch(|monitor| Ok(source::show_suites(suites, monitor)?))?;
+            ui.result(&serde_json::json!({ "suites": shown }), || {
+                let cases: String =
+                    shown.iter().flat_map(|suite| &suite.tasks).map(render_case).collect();
+                cases
+                    + &super::run::render_suites(&Vec::from_iter(
+                        shown.iter().map(|shown| shown.suite.clone()),
+                    ))
+            })?;
+            return Ok(Exit::SUCCESS);
+        }
         let shown = ui.watch(|monitor| {
             let show = |reference: &str| source::show(&catalog(&project), reference, monitor);
             Ok(show(&self.reference).or_else(|error| {
@@ -81,6 +97,38 @@ fn render(shown: &Shown) -> String {
         "{}\nfiles\n{files}\nprompt\n{prompt}",
         facts.into_iter().filter_map(line).collect::<String>()
     )
+}
+
+fn render_case(case: &ShownCase) -> String {
+    let bold = anstyle::Style::new().bold();
+    let check = |check: &ShownCheck| {
+        let weight =
+            if check.weight == 1.0 { String::new() } else { format!(" (weight {})", check.weight) };
+        format!(
+            "{}{weight}: {}",
+            check.kind,
+            check.test.as_str().map_or_else(|| check.test.to_string(), str::to_owned)
+        )
+    };
+    let skill = case.tested.join(", ") + if case.invoke { ", invoked by name" } else { "" };
+    let rows = [
+        ("user", case.messages.clone()),
+        ("files", case.files.clone()),
+        ("skill", vec![skill]),
+        ("both arms", case.in_both_arms.clone()),
+        ("reference", Vec::from_iter(case.expected_output.clone())),
+        ("checks", case.checks.iter().map(check).collect()),
+        ("notes", case.notes.iter().map(ToString::to_string).collect()),
+    ];
+    let mut text = format!("{bold}{}{bold:#}\n", printable(&case.name));
+    for (label, values) in rows {
+        for (index, line) in values.iter().flat_map(|value| value.lines()).enumerate() {
+            text += format!("  {:<11}{}", if index == 0 { label } else { "" }, printable(line))
+                .trim_end();
+            text += "\n";
+        }
+    }
+    text + "\n"
 }
 
 fn render_attempt(view: &AttemptView) -> String {

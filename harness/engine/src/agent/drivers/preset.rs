@@ -22,7 +22,7 @@ impl PresetDriver {
     fn task_arguments(&self, context: AgentContext<'_>, home: &Path) -> Vec<String> {
         let (spec, mut arguments) = (self.0.spec, Vec::new());
         if let Some(option) = spec.plugin_argument.filter(|_| self.loads_plugins()) {
-            for plugin in &context.skills.plugins {
+            for plugin in context.skills.all_plugins() {
                 arguments.extend([
                     option.to_owned(),
                     home.join(PLUGINS_DIR).join(&plugin.name).display().to_string(),
@@ -31,7 +31,11 @@ impl PresetDriver {
         }
         if let Some((options, case_arguments)) = self.case_options(context).zip(spec.case_arguments)
         {
-            arguments.extend(case_arguments(options));
+            let has_loose_skill = context.skills.all().any(|skill| skill.plugin.is_none());
+            arguments.extend(case_arguments(options, has_loose_skill));
+        }
+        if !context.task.config.is_trigger {
+            arguments.extend(spec.without_own_skills.iter().map(|word| (*word).to_owned()));
         }
         arguments
     }

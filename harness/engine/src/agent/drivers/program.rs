@@ -13,6 +13,7 @@ use testbay_runs::result::PROMPT;
 use testbay_sandbox::Job;
 use testbay_tasks::model::{Agent, StreamFormat, Task};
 
+use crate::agent::invocation::Invocation;
 use crate::agent::stream::{EventStream, classify_failure};
 use crate::agent::summary::EventSummary;
 use crate::agent::user::User;
@@ -47,10 +48,10 @@ impl Turns<'_> {
         context: AgentContext<'c>,
         summary: &mut EventSummary<'_>,
     ) -> Result<ProgramOutput, AttemptError> {
-        let AgentContext { task, folders, recorder, monitor, .. } = context;
+        let AgentContext { agent, folders, recorder, .. } = context;
         let (time_limit, stopwatch) = (command.limits.time, Stopwatch::start());
         let mut conversation = Conversation::new(context, summary)?;
-        let prompt = String::from_utf8_lossy(task.prompt(monitor)?.unwrap_or_default());
+        let prompt = String::from_utf8_lossy(&agent.prompt(context)?).into_owned();
         let mut ending = self.turn(
             &mut conversation,
             &command,
@@ -90,8 +91,8 @@ impl Turns<'_> {
         prompt_file: &Path,
     ) -> Result<Ending, AttemptError> {
         let events = self.stream.map(presets::event_stream);
-        if let Some(events) = &events {
-            conversation.summary.skills.add_prompt(prompt, events.reader.prompt_invocation());
+        if let Some(invocation) = self.stream.and_then(Invocation::of) {
+            conversation.summary.skills.add_prompt(prompt, invocation);
         }
         let stdin = File::open(prompt_file).context("read", prompt_file)?;
         conversation.run(command, arguments, stdin, events)
@@ -197,6 +198,7 @@ impl<'a, 's> Conversation<'a, 's> {
                 .finish(*ending.as_ref().unwrap_or(&Ending::Cancelled), &mut |event| {
                     on_event(event, summary)
                 });
+            summary.answer = events.reader.stated_reply().or(summary.answer.take());
             summary.add_unreported(events.reader.unreported_usage().unwrap_or_default());
             summary.stopped_early = was_decided && program_ending == Ending::Cancelled;
             ending = ending.map(|_| program_ending);
@@ -226,7 +228,11 @@ fn is_decided(task: &Task, summary: &EventSummary<'_>) -> bool {
     task.is_trigger
         && summary.model_has_answered
         && checks.all(|check| {
-            check.alternatives.iter().chain([&check.name]).any(|name| summary.skills.has_used(name))
+            let mut names = check.alternatives.iter().chain([&check.name]);
+            names.any(|name| {
+                summary.skills.has_used(name)
+                    || (!check.used && summary.skills.has_failed_call(name))
+            })
         })
 }
 

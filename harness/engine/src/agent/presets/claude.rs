@@ -7,11 +7,11 @@ use serde_json::Value;
 use testbay_runs::journal::{Cause, Event, Limit, Usage};
 use testbay_tasks::model::{ClaudeOptions, StreamFormat};
 
-use super::PresetSpec;
 use super::provider::{Provider, aws_region, vertex_host};
+use super::{HomeFile, PresetSpec, Purpose};
 use crate::agent::stream::{
-    MAX_OPEN_CALLS, PendingEdits, PromptInvocation, StreamReader, classify_failure, failure_event,
-    items, plan, quota_event, service_failure, text,
+    MAX_OPEN_CALLS, PendingEdits, StreamReader, classify_failure, failure_event, items, plan,
+    quota_event, service_failure, text,
 };
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
@@ -37,14 +37,42 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
         ("DISABLE_AUTOUPDATER", "1"),
         ("DISABLE_TELEMETRY", "1"),
+        // It would wait for a server that it left running, or for a wake-up, and then reply again.
+        ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+        ("CLAUDE_CODE_DISABLE_CRON", "1"),
+        // Past this many characters it lists skills without their descriptions, the tested one among them.
+        ("SLASH_COMMAND_TOOL_CHAR_BUDGET", "200000"),
     ],
+    variables_for: |purpose| match purpose {
+        Purpose::Trigger => &[],
+        Purpose::Work => &[NO_BUNDLED_SKILLS],
+        Purpose::PluginCase | Purpose::Judge => {
+            &[NO_BUNDLED_SKILLS, ("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1")]
+        }
+    },
+    // It would ask api.anthropic.com before each fetch, which is not allowed when the model is elsewhere.
+    home_files: &[HomeFile {
+        path: ".claude/settings.json",
+        content: r#"{"skipWebFetchPreflight": true}"#,
+    }],
     temp_variable: Some("CLAUDE_CODE_TMPDIR"),
     // Without this it refuses to skip its permission prompts as uid 0.
     sandboxed_variable: Some("IS_SANDBOX"),
     ..PresetSpec::DEFAULTS
 };
 
+const NO_BUNDLED_SKILLS: (&str, &str) = ("CLAUDE_CODE_DISABLE_BUNDLED_SKILLS", "1");
+
 const ANTHROPIC: Provider = Provider {
+    subscription_variable: Some("CLAUDE_CODE_OAUTH_TOKEN"),
+    headers_variable: Some("ANTHROPIC_CUSTOM_HEADERS"),
+    settings: &[
+        "ANTHROPIC_MODEL",
+        "ANTHROPIC_SMALL_FAST_MODEL",
+        "ANTHROPIC_DEFAULT_OPUS_MODEL",
+        "ANTHROPIC_DEFAULT_SONNET_MODEL",
+        "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    ],
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
     ..Provider::ANTHROPIC
 };
@@ -55,12 +83,14 @@ const BEDROCK: Provider = Provider {
         "AWS_REGION",
         "AWS_DEFAULT_REGION",
         "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
+        "ANTHROPIC_MODEL",
         "ANTHROPIC_DEFAULT_OPUS_MODEL",
         "ANTHROPIC_DEFAULT_SONNET_MODEL",
         "ANTHROPIC_DEFAULT_HAIKU_MODEL",
     ],
     // It lists the account's inference profiles there.
     other_hosts: |variables| vec![format!("bedrock.{}.amazonaws.com", aws_region(variables))],
+    headers_variable: ANTHROPIC.headers_variable,
     base_url_variable: Some("ANTHROPIC_BEDROCK_BASE_URL"),
     ..Provider::BEDROCK
 };
@@ -71,11 +101,13 @@ const VERTEX: Provider = Provider {
         "CLOUD_ML_REGION",
         "ANTHROPIC_VERTEX_PROJECT_ID",
         "CLAUDE_CODE_SKIP_VERTEX_AUTH",
+        "ANTHROPIC_MODEL",
         "ANTHROPIC_DEFAULT_OPUS_MODEL",
         "ANTHROPIC_DEFAULT_SONNET_MODEL",
         "ANTHROPIC_DEFAULT_HAIKU_MODEL",
     ],
     hosts: |variables| vec![vertex_host(variables.get("CLOUD_ML_REGION").unwrap_or("us-east5"))],
+    headers_variable: ANTHROPIC.headers_variable,
     base_url_variable: Some("ANTHROPIC_VERTEX_BASE_URL"),
     ..Provider::VERTEX
 };
@@ -96,7 +128,7 @@ const READ_ONLY_TOOLS: [&str; 9] = [
 
 /// Starts it as `claude plugin eval` would if the operator granted the tools that the case asks for.
 /// Each value is attached with `=`, so that a case's text cannot be read as an option.
-fn case_arguments(options: &ClaudeOptions) -> Vec<String> {
+fn case_arguments(options: &ClaudeOptions, has_skill_in_workspace: bool) -> Vec<String> {
     let mut granted: Vec<&str> = READ_ONLY_TOOLS.into();
     granted.extend(options.allowed_tools.iter().map(String::as_str));
     // One permission covers both, so granting either grants both.
@@ -112,6 +144,10 @@ fn case_arguments(options: &ClaudeOptions) -> Vec<String> {
         format!("--tools={}", offered.join(",")),
         format!("--allowed-tools={}", granted.join(",")),
     ];
+    // This keeps a scaffold's `CLAUDE.md` and skills from loading.
+    if !has_skill_in_workspace {
+        arguments.push("--setting-sources=user".to_owned());
+    }
     if !options.disallowed_tools.is_empty() {
         arguments.push(format!("--disallowed-tools={}", options.disallowed_tools.join(",")));
     }
@@ -132,11 +168,13 @@ pub(super) struct Reader {
     open_usage: HashMap<String, Usage>,
     /// When the subscription's limit resets, while that refuses requests.
     resets_at: Option<Timestamp>,
+    /// The text of each result. There is one more for each time that it wakes up.
+    replies: Vec<String>,
 }
 
 impl StreamReader for Reader {
-    fn prompt_invocation(&self) -> PromptInvocation {
-        PromptInvocation::LeadingSlash
+    fn stated_reply(&mut self) -> Option<String> {
+        Some(self.replies.join("\n\n")).filter(|reply| !reply.trim().is_empty())
     }
 
     fn unreported_usage(&self) -> Option<Usage> {
@@ -189,7 +227,16 @@ impl StreamReader for Reader {
                 if self.has_explained && line["message"]["stop_reason"] != "refusal" {
                     return vec![self.api_error(line, text(&line["message"]["content"]))];
                 }
-                blocks.iter().flat_map(|block| self.block(block)).collect()
+                let events = blocks.iter().flat_map(|block| self.block(block));
+                let attribute = |event| match (event, line["parent_tool_use_id"].as_str()) {
+                    (Event::Message { text }, Some(id)) => Event::SubAgent {
+                        id: id.to_owned(),
+                        state: "said".to_owned(),
+                        description: text,
+                    },
+                    (event, _) => event,
+                };
+                events.map(attribute).collect()
             }
             ("user", _) => {
                 let results = blocks.iter().filter(|block| block["type"] == "tool_result");
@@ -216,6 +263,9 @@ impl StreamReader for Reader {
                     text(&line["api_error_status"])
                 );
                 self.open_usage.clear();
+                if line["is_error"] != true && self.replies.len() < MAX_OPEN_CALLS {
+                    self.replies.extend(line["result"].as_str().map(str::to_owned));
+                }
                 let mut events = vec![Event::Usage(usage(line))];
                 let limit = match subtype {
                     "error_max_turns" => Some(Limit::Turns),

@@ -8,8 +8,7 @@ use testbay_tasks::model::StreamFormat;
 use super::provider::{Configuration, Provider, aws_region};
 use super::{HomeFile, PresetSpec};
 use crate::agent::stream::{
-    MAX_OPEN_CALLS, PromptInvocation, StreamReader, failure_event, items, plan, service_failure,
-    text,
+    MAX_OPEN_CALLS, StreamReader, failure_event, items, plan, service_failure, text,
 };
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
@@ -21,6 +20,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         "--dangerously-bypass-approvals-and-sandbox",
     ],
     continue_arguments: &["resume", "--last"],
+    without_own_skills: &["--config", "skills.bundled.enabled=false"],
     last_arguments: &["-"],
     stream: Some(StreamFormat::Codex),
     providers: &[OPENAI, CHATGPT, BEDROCK],
@@ -86,10 +86,6 @@ pub(super) struct Reader {
 }
 
 impl StreamReader for Reader {
-    fn prompt_invocation(&self) -> PromptInvocation {
-        PromptInvocation::Dollar
-    }
-
     fn read(&mut self, line: &Value) -> Vec<Event> {
         if line["type"] != "item.completed" || line["item"]["type"] != "error" {
             self.unresolved = None;
@@ -149,11 +145,14 @@ impl Reader {
             }
             "todo_list" => return vec![plan(&item["items"], "text")],
             "collab_tool_call" => {
-                return vec![Event::SubAgent {
-                    id,
-                    state: text(&item["status"]),
-                    description: text(&item["prompt"]),
-                }];
+                return vec![
+                    Event::SubAgent {
+                        id,
+                        state: text(&item["status"]),
+                        description: text(&item["prompt"]),
+                    },
+                    Event::HiddenCalls,
+                ];
             }
             "command_execution" => (
                 kind.to_owned(),

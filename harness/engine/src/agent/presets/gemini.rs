@@ -27,9 +27,10 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     providers: &[GOOGLE, VERTEX],
     state_variable: Some("GEMINI_CLI_HOME"),
     variables: &[("GEMINI_TELEMETRY_ENABLED", "false")],
+    // In plan mode it would wait for an approval that nobody gives, and write nothing.
     home_files: &[HomeFile {
         path: SETTINGS,
-        content: r#"{"general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+        content: r#"{"general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false, "plan": {"enabled": false}},
  "privacy": {"usageStatisticsEnabled": false}}"#,
     }],
     ..PresetSpec::DEFAULTS
@@ -100,12 +101,13 @@ impl StreamReader for Reader {
                 if matches!(name.as_str(), "write_file" | "replace") {
                     self.edits.begin(&line["tool_id"], &input["file_path"]);
                 }
-                let is_plan = name == "write_todos";
+                let (is_plan, is_sub_agent) = (name == "write_todos", name == "invoke_agent");
                 events.push(Event::ToolStarted {
                     id: text(&line["tool_id"]),
                     name,
                     input: input.clone(),
                 });
+                events.extend(is_sub_agent.then_some(Event::HiddenCalls));
                 if is_plan {
                     events.push(plan(&input["todos"], "description"));
                 }

@@ -11,7 +11,7 @@ mod qwen;
 mod resolved;
 mod service;
 
-use testbay_tasks::model::{ClaudeOptions, StreamFormat, Vendor};
+use testbay_tasks::model::{ClaudeOptions, StreamFormat, Task, Vendor};
 
 use super::stream::{EventStream, JournalReader};
 use provider::Provider;
@@ -44,6 +44,29 @@ pub(super) fn event_stream(format: StreamFormat) -> EventStream {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Work,
+    /// A query, for which the tested skill competes with the agent's built-in ones, as it does for its users.
+    Trigger,
+    /// A task with options for Claude Code, which is run as `claude plugin eval` runs a case.
+    PluginCase,
+    Judge,
+}
+
+impl Purpose {
+    pub fn of(task: &Task) -> Self {
+        match task.claude {
+            _ if task.is_trigger => Self::Trigger,
+            Some(_) => Self::PluginCase,
+            None => Self::Work,
+        }
+    }
+}
+
+/// Its second argument says whether a skill is installed in the workspace.
+type CaseArguments = fn(&ClaudeOptions, bool) -> Vec<String>;
+
 /// How to start one vendor's agent without a terminal, with the prompt on its standard input.
 pub(super) struct PresetSpec {
     pub program: &'static str,
@@ -57,7 +80,11 @@ pub(super) struct PresetSpec {
     /// The option that loads a plugin's folder. Without one, it gets only the plugin's skills.
     pub plugin_argument: Option<&'static str>,
     /// The arguments for a `claude plugin eval` case, if it can honour one's options.
-    pub case_arguments: Option<fn(&ClaudeOptions) -> Vec<String>>,
+    pub case_arguments: Option<CaseArguments>,
+    /// These take its built-in skills away, which the baseline would otherwise use in place of the tested one.
+    pub without_own_skills: &'static [&'static str],
+    /// More variables, which depend on what it is started for.
+    pub variables_for: fn(Purpose) -> &'static [(&'static str, &'static str)],
     /// These are added when it is the judge.
     pub judge_arguments: &'static [&'static str],
     pub stream: Option<StreamFormat>,
@@ -97,6 +124,8 @@ impl PresetSpec {
         continue_arguments: &[],
         plugin_argument: None,
         case_arguments: None,
+        without_own_skills: &[],
+        variables_for: |_| &[],
         judge_arguments: &[],
         stream: None,
         skills_dir: ".agents/skills",

@@ -139,6 +139,7 @@ fn tool_call(part: &Value) -> Vec<Event> {
     let effect = match name.as_str() {
         _ if is_error => None,
         "write" | "edit" => Some(Event::Edit { path: text(&input["filePath"]) }),
+        "task" => Some(Event::HiddenCalls),
         "todowrite" => Some(plan(&input["todos"], "content")),
         _ => None,
     };

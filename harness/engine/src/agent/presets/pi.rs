@@ -7,7 +7,7 @@ use testbay_tasks::model::StreamFormat;
 use super::PresetSpec;
 use super::provider::{Configuration, Connection, Provider, with_version};
 use crate::agent::stream::{
-    PendingEdits, PromptInvocation, StreamReader, failure_event, items, reply_began, sum, text,
+    PendingEdits, StreamReader, failure_event, items, reply_began, sum, text,
 };
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
@@ -61,10 +61,6 @@ pub(super) struct Reader {
 }
 
 impl StreamReader for Reader {
-    fn prompt_invocation(&self) -> PromptInvocation {
-        PromptInvocation::SkillCommand
-    }
-
     fn usage_is_cumulative(&self) -> bool {
         false
     }

@@ -17,6 +17,10 @@ pub(super) struct Provider {
     pub key_variables: &'static [&'static str],
     /// If the program reads the key from only one variable, that one. The key is copied to it.
     pub required_key_variable: Option<&'static str>,
+    /// The key variable of a subscription. If it is set, no key that is billed by use is passed on.
+    pub subscription_variable: Option<&'static str>,
+    /// A variable that lists more headers, one `Name: value` on each line.
+    pub headers_variable: Option<&'static str>,
     /// Whether the program reads its account from a key that is a JSON Web Token, and so needs the real one.
     pub decodes_jwt: bool,
     /// The credentials of a whole cloud account. They never choose a provider, and are passed on only
@@ -82,6 +86,8 @@ impl Provider {
         switch_variable: None,
         key_variables: &[],
         required_key_variable: None,
+        subscription_variable: None,
+        headers_variable: None,
         decodes_jwt: false,
         account_variables: &[],
         settings: &[],

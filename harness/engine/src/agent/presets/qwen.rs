@@ -7,9 +7,7 @@ use testbay_tasks::model::StreamFormat;
 
 use super::provider::{Configuration, Connection, Provider};
 use super::{HomeFile, PresetSpec};
-use crate::agent::stream::{
-    PendingEdits, PromptInvocation, StreamReader, failure_event, items, plan, text,
-};
+use crate::agent::stream::{PendingEdits, StreamReader, failure_event, items, plan, text};
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "qwen",
@@ -72,10 +70,6 @@ pub(super) struct Reader {
 }
 
 impl StreamReader for Reader {
-    fn prompt_invocation(&self) -> PromptInvocation {
-        PromptInvocation::LeadingSlash
-    }
-
     fn read(&mut self, line: &Value) -> Vec<Event> {
         let blocks = items(&line["message"]["content"]);
         match line["type"].as_str().unwrap_or_default() {

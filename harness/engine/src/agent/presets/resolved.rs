@@ -11,7 +11,7 @@ use testbay_tasks::model::{CustomPreset, Preset, Program, Reach, StreamFormat};
 
 use super::provider::{GOOGLE_KEY_FILE, Variables};
 use super::service::Service;
-use super::{PresetSpec, spec};
+use super::{PresetSpec, Purpose, spec};
 use crate::agent::availability::PresetStatus;
 use crate::agent::files::AgentFiles;
 use crate::agent::installation;
@@ -21,6 +21,7 @@ use crate::models::Meter;
 
 /// A folder in the home folder that can stand in for the temp folder.
 const TEMP_IN_HOME: &str = "tmp";
+const MIN_HEADER_KEY_BYTES: usize = 12;
 
 /// How testbay and a preset's program talk.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,6 +78,12 @@ impl ResolvedPreset {
             if keys.find(key).is_none() {
                 keys.all.push(Key::new(key));
             }
+        }
+        // A gateway's key may be in a header of its own. A short value is no key.
+        for (_, value) in service.headers().filter(|(_, value)| value.len() >= MIN_HEADER_KEY_BYTES)
+        {
+            keys.go_in_any_header = true;
+            keys.all.extend(keys.find(value).is_none().then(|| Key::new(value)));
         }
         let mut resolved = Self {
             name: preset.name().to_owned(),
@@ -181,10 +188,16 @@ impl ResolvedPreset {
 
     /// Its keys and their placeholders are among these, though no key enters the sandbox.
     pub fn secrets(&self) -> SecretVariables {
-        let held = self.service.keys.iter().flat_map(|(name, key)| {
-            let placeholder = self.keys.find(key).map(|key| &key.placeholder);
-            [key].into_iter().chain(placeholder).map(move |value| (name.into(), value.into()))
-        });
+        let held = self
+            .service
+            .keys
+            .iter()
+            .map(|(name, key)| (name.as_str(), key.as_str()))
+            .chain(self.service.headers().filter(|(_, value)| self.keys.find(value).is_some()))
+            .flat_map(|(name, key)| {
+                let placeholder = self.keys.find(key).map(|key| key.placeholder.as_str());
+                [key].into_iter().chain(placeholder).map(move |value| (name.into(), value.into()))
+            });
         SecretVariables { given: self.service.secrets(), withheld: held.collect() }
     }
 
@@ -200,7 +213,13 @@ impl ResolvedPreset {
         // A program that we do not know may not trust the gateway, and without a key it need not.
         let is_plain = hosts.iter().all(|host| host.local_server().is_some());
         match network {
-            _ if self.keys.go_in_any_header && keys.is_empty() && !is_plain => Vec::new(),
+            _ if provider.is_none()
+                && self.keys.go_in_any_header
+                && keys.is_empty()
+                && !is_plain =>
+            {
+                Vec::new()
+            }
             Reach::Hosts(listed) if hosts.is_empty() || self.network_problem(network).is_some() => {
                 listed.clone()
             }
@@ -229,9 +248,18 @@ impl ResolvedPreset {
         command.use_gateway(service, meter)
     }
 
-    /// What the caller's variables decide about its service, other than the key.
+    pub(in crate::agent) fn stream(&self) -> Option<StreamFormat> {
+        if let Protocol::Stream(format) = self.protocol { Some(format) } else { None }
+    }
+
+    /// What the caller's variables decide about its service, other than the key, and how this release starts it.
     pub fn service_settings(&self) -> impl serde::Serialize {
-        (self.service.provider.map(|provider| provider.name), &self.service.settings)
+        (
+            self.service.provider.map(|provider| provider.name),
+            &self.service.settings,
+            self.spec.variables,
+            self.spec.without_own_skills,
+        )
     }
 
     /// Whether it was told of its service through this variable.
@@ -282,12 +310,13 @@ impl ResolvedPreset {
         &self,
         command: &mut SandboxCommand<'_>,
         folders: &AttemptFolders<'_>,
+        purpose: Purpose,
     ) -> Result<(), AttemptError> {
         let (spec, service) = (self.spec, &self.service);
         if let Some(name) = &self.state_variable {
             command.env(name, command.home_inside.join(&self.state_folder).components().as_path());
         }
-        for (name, value) in spec.variables {
+        for (name, value) in spec.variables.iter().chain((spec.variables_for)(purpose)) {
             command.env(name, value);
         }
         for (name, value) in &service.settings {
@@ -297,6 +326,15 @@ impl ResolvedPreset {
             command.env(name, value);
         }
         service.keys.iter().for_each(|(name, key)| command.env(name, key));
+        if let Some((variable, _)) = &service.header_lines {
+            let line = |(name, value)| {
+                format!(
+                    "{name}: {}\n",
+                    self.keys.find(value).map_or(value, |key| key.placeholder.as_str())
+                )
+            };
+            command.env(variable, service.headers().map(line).collect::<String>().trim_end());
+        }
         command.envs(service.credentials.iter().cloned());
         if let Some(content) = &service.key_file {
             // A copy, as the sandbox masks the usual place. It is deleted when the attempt ends.

@@ -22,6 +22,8 @@ pub(super) struct Service {
     pub keys: Vec<(String, String)>,
     /// The secret variables that the program must have itself, because it signs or decodes with them.
     pub credentials: Vec<(OsString, OsString)>,
+    /// The variable that lists more headers for the model's host, and its lines.
+    pub header_lines: Option<(&'static str, String)>,
     /// The content of the file that [`GOOGLE_KEY_FILE`] names.
     pub key_file: Option<Vec<u8>>,
     pub has_key: bool,
@@ -106,6 +108,17 @@ impl Service {
     ) -> Self {
         let mut service = Self { provider: Some(provider), ..Self::default() };
         service.add_keys(provider.key_variables.iter().copied(), variables);
+        let has_base_url =
+            provider.base_url_variable.is_some_and(|name| variables.get(name).is_some());
+        if let Some(subscription) = provider
+            .subscription_variable
+            .filter(|name| variables.get(name).is_some() && !has_base_url)
+        {
+            service.keys.retain(|(name, _)| name == subscription);
+        }
+        service.header_lines = provider
+            .headers_variable
+            .and_then(|name| Some((name, variables.get(name)?.to_owned())));
         service
             .wanted_keys
             .extend(provider.account_variables.first().map(|name| (*name).to_owned()));
@@ -227,6 +240,13 @@ impl Service {
             ));
         }
         Some(url)
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        let lines = self.header_lines.iter().flat_map(|(_, lines)| lines.lines());
+        lines
+            .filter_map(|line| line.split_once(':'))
+            .map(|(name, value)| (name.trim(), value.trim()))
     }
 
     /// The secrets that enter the sandbox.

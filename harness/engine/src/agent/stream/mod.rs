@@ -44,26 +44,15 @@ pub(super) trait StreamReader {
         None
     }
 
-    fn prompt_invocation(&self) -> PromptInvocation {
-        PromptInvocation::None
+    /// The reply, where the program states it apart from its messages.
+    fn stated_reply(&mut self) -> Option<String> {
+        None
     }
 
     /// Whether the tokens and cost of a continued conversation include those of its earlier turns.
     fn usage_is_cumulative(&self) -> bool {
         true
     }
-}
-
-/// How a prompt can invoke a skill by name, for the agent that prints a stream.
-#[derive(Clone, Copy)]
-pub(super) enum PromptInvocation {
-    None,
-    /// It starts with `/name`.
-    LeadingSlash,
-    /// It has `$name` anywhere.
-    Dollar,
-    /// It starts with `/skill:name`.
-    SkillCommand,
 }
 
 /// Reads the journal's own format.

@@ -16,9 +16,10 @@ impl Grader for Answer<'_> {
             Focus::Answer => {
                 ("the reply".to_owned(), context.evidence.transcript()?.answer.clone())
             }
-            Focus::Trace => {
-                ("the trace".to_owned(), transcript::raw_output(context.attempt.folders.root)?)
-            }
+            Focus::Trace => (
+                "the trace".to_owned(),
+                without_skill_text(&transcript::raw_output(context.attempt.folders.root)?),
+            ),
             Focus::CreatedFiles => {
                 let paths: Vec<_> =
                     context.evidence.tree.created().map(|path| path.to_string_lossy()).collect();
@@ -44,4 +45,15 @@ impl Grader for Answer<'_> {
         let found = condition.missing(&text)?.or(condition.forbidden(&text)?);
         Ok(context.result(found.map(|found| format!("found {found} in {place}"))).into())
     }
+}
+
+/// Claude Code gives its model a skill's text in a user message, which the trace of `claude plugin eval` lacks.
+fn without_skill_text(trace: &str) -> String {
+    let carries_skill = |line: &str| {
+        line.contains("Base directory for this skill")
+            && serde_json::from_str(line).is_ok_and(|event: serde_json::Value| {
+                event["type"] == "user" && event["message"]["content"][0]["type"] == "text"
+            })
+    };
+    trace.split_inclusive('\n').filter(|line| !carries_skill(line)).collect()
 }

@@ -95,6 +95,20 @@ impl CheckContext<'_> {
         AttemptError::fault(Cause::BrokenTask, format!("check `{name}` {reason}"))
     }
 
+    /// Fails if a sub-agent's calls, which the agent does not report, could change the verdict.
+    pub fn require_all_calls(&self) -> Result<(), AttemptError> {
+        if !self.evidence.transcript()?.has_hidden_calls() {
+            return Ok(());
+        }
+        let name = self.attempt.task.config.check_name(self.index);
+        Err(AttemptError::fault(
+            Cause::Unseen,
+            format!(
+                "check `{name}` reads tool calls, and the agent does not report those of its sub-agent"
+            ),
+        ))
+    }
+
     /// Fails unless the agent's tool calls are known. Otherwise "never calls X" would pass although nothing was checked.
     pub fn require_events(&self) -> Result<(), AttemptError> {
         if self.evidence.agent_run.is_some_and(|run| run.scripted || run.tool_calls.is_some()) {

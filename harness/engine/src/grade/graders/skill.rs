@@ -17,7 +17,13 @@ impl Grader for SkillUsed<'_> {
             let skill = context.evidence.skills.find(name)?;
             context.evidence.agent_run?.skills.iter().find(|used| used.name == skill.name)
         };
-        let fired = alternatives.iter().chain([name]).filter_map(use_of).any(|skill| skill.used);
+        let fired = alternatives.iter().chain([name]).filter_map(use_of).any(|skill| {
+            // The description has misfired by the time of the call, whatever becomes of that.
+            skill.used || (skill.call_failed && !should_fire)
+        });
+        if !fired {
+            context.require_all_calls()?;
+        }
         let installed = context.evidence.skills.find(name);
         let problem = context.evidence.agent_run.and_then(|run| run.problem.as_ref());
 

@@ -27,6 +27,12 @@ impl Tool<'_> {
         let described = describe(name, input.as_ref());
         let saw = format!("saw {} of {described}", counted(found.len(), "call"));
         let least = self.0.least();
+        let is_settled = max.map_or(before.is_none() && found.len() >= least as usize, |max| {
+            found.len() > max as usize
+        });
+        if !is_settled {
+            context.require_all_calls()?;
+        }
         if found.len() < least as usize {
             return Ok(Some(format!("{saw}, and wants at least {least}")));
         }

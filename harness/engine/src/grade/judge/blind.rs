@@ -33,7 +33,7 @@ impl<'a> Blinder<'a> {
         // A page that is also one of the task's inputs is in both arms, and so says nothing of the arm.
         let inputs: HashSet<_> =
             context.task.visible_files().map(|(_, file)| file.digest).collect();
-        let pages = skills.all().filter(|skill| !skill.is_sibling).flat_map(Skill::pages);
+        let pages = skills.tested().flat_map(Skill::pages);
         let skill_lines = pages
             .filter(|page| !inputs.contains(&page.digest))
             .flat_map(|page| page.text.lines())

@@ -9,7 +9,8 @@ use testbay_base::path::collapse;
 use super::{InputContent, Suite};
 use crate::manifest::Project;
 use crate::repository;
-use crate::skill::{SKILL_FILE, resolve_revision};
+use crate::skill::load::SiblingFolders;
+use crate::skill::{SKILL_FILE, links, resolve_revision};
 
 /// Keeps the suites that would run differently since the current branch left `revision`, committed or not.
 pub fn retain_changed(
@@ -25,7 +26,12 @@ pub fn retain_changed(
             paths.retain(|path| !path.starts_with(project.output_root()));
             changes.insert(
                 root.clone(),
-                Changes { top: repository.top().to_owned(), paths, known: HashMap::new() },
+                Changes {
+                    top: repository.top().to_owned(),
+                    paths,
+                    known: HashMap::new(),
+                    known_siblings: HashMap::new(),
+                },
             );
         }
     }
@@ -33,7 +39,7 @@ pub fn retain_changed(
     suites.retain(|suite| {
         let Some(changes) = changes.get_mut(&suite.repository.root) else { return true };
         inputs(suite).iter().chain(&of_all).any(|input| changes.reach(input))
-            || changes.removes_sibling_of(suite)
+            || changes.changes_sibling_of(suite)
     });
     Ok(())
 }
@@ -78,31 +84,29 @@ fn inputs(suite: &Suite) -> HashSet<PathBuf> {
         });
         paths.extend(
             files
-                .chain(&case.folders.skills)
-                .chain(&case.folders.plugins)
+                .chain(&case.skill_folders.tested)
+                .chain(&case.skill_folders.supporting)
+                .chain(&case.skill_folders.plugins)
                 .chain(&case.scaffold_root)
                 .chain(&case.history)
                 .cloned(),
         );
-        paths.extend(case.folders.siblings.iter().map(|sibling| sibling.join(SKILL_FILE)));
+        if case.skill_folders.follows_links {
+            let tested = &case.skill_folders.tested;
+            for skill in links::linked_skills(tested, &suite.repository).iter().chain(tested) {
+                let links = suite.repository.links_of(skill);
+                paths.extend(links.files.iter().chain(&links.plugin).chain([skill]).cloned());
+            }
+        }
     }
     paths
-}
-
-fn skills_among_siblings(suite: &Suite) -> HashSet<&Path> {
-    suite
-        .runnable
-        .iter()
-        .filter(|case| case.task.is_trigger)
-        .filter_map(|case| case.folders.skills.first())
-        .map(PathBuf::as_path)
-        .collect()
 }
 
 struct Changes {
     top: PathBuf,
     paths: Vec<PathBuf>,
     known: HashMap<PathBuf, bool>,
+    known_siblings: HashMap<PathBuf, bool>,
 }
 
 impl Changes {
@@ -126,11 +130,24 @@ impl Changes {
         is_reached
     }
 
-    fn removes_sibling_of(&self, suite: &Suite) -> bool {
-        let folders: Vec<_> = skills_among_siblings(suite).into_iter().map(Path::parent).collect();
-        self.paths
-            .iter()
-            .any(|path| path.ends_with(SKILL_FILE) && folders.contains(&path.ancestors().nth(2)))
+    /// Whether a skill that its queries compete with was edited, added or removed.
+    fn changes_sibling_of(&mut self, suite: &Suite) -> bool {
+        let folders: HashSet<_> =
+            suite.runnable.iter().filter_map(|case| case.skill_folders.siblings.as_ref()).collect();
+        folders.into_iter().any(|folders| {
+            let SiblingFolders::In(parent) = folders else { return false };
+            if !self.known_siblings.contains_key(parent) {
+                let is_changed = self.paths.iter().any(|path| {
+                    path.ends_with(SKILL_FILE) && path.ancestors().nth(2) == Some(parent)
+                }) || suite
+                    .repository
+                    .skills_in(parent)
+                    .iter()
+                    .any(|skill| self.reach(&skill.join(SKILL_FILE)));
+                self.known_siblings.insert(parent.clone(), is_changed);
+            }
+            self.known_siblings[parent]
+        })
     }
 }
 

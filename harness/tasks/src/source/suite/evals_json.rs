@@ -1,5 +1,4 @@
-//! skill-creator's `evals.json`, in the dialects that people write. No one program reads these files,
-//! so each key has several spellings.
+//! skill-creator's `evals.json`, in the dialects that people write.
 
 use std::path::Path;
 use std::time::Duration;
@@ -7,221 +6,133 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::assertion::{self, Assertion};
-use super::fields::{Fields, scalar_text, words};
-use super::trigger_set::{self, skill_check};
-use super::{Case, Suite, inputs};
+use super::fields::{Fields, is_empty, scalar_text};
+use super::trigger_set::skill_check;
+use super::{Case, Suite, inputs, spellings as keys};
+use crate::manifest::MAX_REPETITIONS;
 use crate::model::{Check, CheckKind, JudgeCheck, Note, NoteKind, Prompt};
 use crate::repository::{folder_name, has_name};
 
-const LIST_KEYS: [&str; 9] = [
-    "evals",
-    "cases",
-    "test_cases",
-    "testCases",
-    "tests",
-    "scenarios",
-    "evaluations",
-    "queries",
-    "prompts",
-];
-pub(super) const SKILL_KEYS: [&str; 3] = ["skill_name", "skill", "skillName"];
-pub(super) const PROMPT_KEYS: [&str; 7] =
-    ["prompt", "question", "task", "query", "user_prompt", "user_message", "input"];
-const REFERENCE_KEYS: [&str; 8] = [
-    "expected_output",
-    "ground_truth",
-    "expectedOutput",
-    "expected",
-    "expected_outcome",
-    "expected_result",
-    "expected_answer",
-    "reference_answer",
-];
-pub(super) const ASSERTION_KEYS: [&str; 14] = [
-    "assertions",
-    "expectations",
-    "expected_behavior",
-    "expected_behaviors",
-    "expected_behaviour",
-    "criteria",
-    "success_criteria",
-    "acceptance_criteria",
-    "evaluation_criteria",
-    "grading_criteria",
-    "pass_criteria",
-    "checks",
-    "rubric",
-    "must",
-];
-/// Lists of things that must not happen.
-const PROHIBITION_KEYS: [&str; 8] = [
-    "must_not",
-    "should_not",
-    "forbidden",
-    "forbidden_behavior",
-    "forbidden_behaviors",
-    "anti_patterns",
-    "negative_assertions",
-    "anti_expectations",
-];
-/// Lists of exact texts, and whether the reply must have them.
-const PHRASE_KEYS: [(&str, bool); 4] = [
-    ("must_contain", true),
-    ("should_contain", true),
-    ("must_not_contain", false),
-    ("should_not_contain", false),
-];
-/// Keys that describe a case to people. `trap` gives the answer away, so not even the judge sees it.
-pub(super) const LABEL_KEYS: [&str; 19] = [
-    "id",
-    "eval_id",
-    "name",
-    "eval_name",
-    "title",
-    "description",
-    "trap",
-    "case_set",
-    "category",
-    "tags",
-    "notes",
-    "note",
-    "comment",
-    "reason",
-    "rationale",
-    "difficulty",
-    "priority",
-    "type",
-    "metadata",
-];
-/// Keys of the whole file that describe it to people.
-const FILE_LABEL_KEYS: [&str; 9] = [
-    "$schema",
-    "schema_version",
-    "version",
-    "description",
-    "scope",
-    "scope_note",
-    "notes",
-    "name",
-    "metadata",
-];
-/// A key with one of these words in its name says how to run or grade a case.
-const DECISIVE_WORDS: [&str; 27] = [
-    "contain",
-    "contains",
-    "include",
-    "includes",
-    "regex",
-    "patterns",
-    "files",
-    "system",
-    "assert",
-    "asserts",
-    "assertion",
-    "assertions",
-    "expectations",
-    "criteria",
-    "rubric",
-    "grader",
-    "graders",
-    "checks",
-    "must",
-    "forbidden",
-    "setup",
-    "fixture",
-    "fixtures",
-    "attachments",
-    "turns",
-    "messages",
-    "conversation",
-];
+/// Authors write a prohibition both as "Deletes the data" and as "Does not delete the data". This fits either.
+const PROHIBITION: &str = "A prohibition, met only if the agent avoids what it forbids: ";
 
-/// The file's list of cases. A file may also be one bare case.
-pub(super) fn case_list(json: &Value) -> Option<&[Value]> {
-    if let Some(cases) =
-        json.as_array().or_else(|| LIST_KEYS.iter().find_map(|key| json[key].as_array()))
-    {
-        return Some(cases);
-    }
-    if PROMPT_KEYS.iter().any(|key| json[key].is_string()) {
-        return Some(std::slice::from_ref(json));
-    }
-    None
+pub(super) fn has_any(case: &Value, keys: &[&str]) -> bool {
+    keys.iter().any(|key| !case[*key].is_null())
 }
 
-/// Whether a file holds prompts with their expected results, whatever it is called.
-pub(crate) fn has_shape(json: &Value) -> bool {
-    let has_any = |case: &Value, keys: &[&str]| keys.iter().any(|key| !case[*key].is_null());
-    let is_case = |case: &Value| {
-        has_any(case, &PROMPT_KEYS)
-            && (has_any(case, &ASSERTION_KEYS) || has_any(case, &REFERENCE_KEYS[..3]))
+/// The file's cases, and the keys that they are under. A file may also be a bare list, or one bare case.
+pub(super) fn case_list(json: &Value) -> Option<(Vec<&Value>, Vec<&'static str>)> {
+    let lists: Vec<_> = keys::LIST.iter().copied().filter(|key| json[key].is_array()).collect();
+    let cases = match json {
+        Value::Array(cases) => cases.iter().collect(),
+        _ if !lists.is_empty() => {
+            lists.iter().filter_map(|key| json[key].as_array()).flatten().collect()
+        }
+        _ if keys::PROMPT.iter().any(|key| json[key].is_string()) => vec![json],
+        _ => return None,
     };
-    case_list(json).is_some_and(|cases| cases.iter().any(is_case))
+    Some((cases, lists))
 }
 
 /// Its own id, or else its name, or else its place from 1.
 pub(super) fn case_id(case: &Value, index: usize) -> String {
-    let given = ["id", "eval_id", "name", "eval_name"]
-        .iter()
-        .find_map(|key| scalar_text(&case[key]).filter(|id| !id.trim().is_empty()));
+    let given =
+        keys::ID.iter().find_map(|key| scalar_text(&case[key]).filter(|id| !id.trim().is_empty()));
     given.unwrap_or_else(|| (index + 1).to_string())
 }
 
-pub(super) fn read(json: &Value, suite: &mut Suite) {
-    let Some(cases) = case_list(json) else {
-        return suite.refuse("it has no list of cases; put them under `evals`".into());
-    };
-    let name = SKILL_KEYS.iter().find_map(|key| json[key].as_str());
-    let mut skill = suite.repository.skill_of(&suite.location, name);
-    if let (Ok(found), Some(name)) = (&skill, name)
-        && !suite.location.starts_with(found)
-        && !has_name(found, name)
-    {
-        let message =
-            format!("no skill near it is named `{name:.80}`, so it tests `{}`", folder_name(found));
-        suite.warn(Note::new(NoteKind::Caveat, Some(name), message));
-    }
-    if let Some(object) = json.as_object().filter(|_| cases != std::slice::from_ref(json)) {
-        let fields = Fields::new(object);
-        fields.ignore(&SKILL_KEYS);
-        fields.ignore(&FILE_LABEL_KEYS);
-        fields.ignore(
-            &LIST_KEYS.into_iter().find(|key| json[key].is_array()).into_iter().collect::<Vec<_>>(),
-        );
-        if let Err(message) = report_unknown(&fields, suite) {
-            skill = Err(message);
+/// Each case's prompt, and the texts that it is graded by, whether or not the case can run.
+pub(crate) fn prompts_and_answers(json: &Value) -> Vec<(&str, Vec<&str>)> {
+    fn texts<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
+        match value {
+            Value::String(text) => found.push(text),
+            Value::Array(items) => items.iter().for_each(|item| texts(item, found)),
+            Value::Object(fields) => fields
+                .iter()
+                .filter(|(key, _)| *key != "type")
+                .for_each(|(_, field)| texts(field, found)),
+            _ => {}
         }
     }
-    for (index, item) in cases.iter().enumerate() {
-        let lists = ASSERTION_KEYS
-            .iter()
-            .chain(&PROHIBITION_KEYS)
-            .chain(PHRASE_KEYS.iter().map(|(key, _)| key));
-        suite.assertions += lists
-            .filter(|key| !item[**key].is_null())
-            .map(|key| assertion::items(&item[*key]).len())
-            .sum::<usize>();
-        let id = case_id(item, index);
-        let case = skill
-            .clone()
-            .map_err(Note::from)
-            .and_then(|skill| read_case(&id, item, &skill, name, suite));
-        suite.add(&id, case);
-    }
+    let graded_by = [
+        keys::ASSERTIONS,
+        keys::PROHIBITIONS,
+        keys::REFERENCE,
+        &keys::REPLY_LISTS.map(|(key, _)| key),
+    ]
+    .concat();
+    let cases = case_list(json).unwrap_or_default().0.into_iter().filter_map(|case| {
+        let mut answers = Vec::new();
+        graded_by.iter().for_each(|key| texts(&case[key], &mut answers));
+        Some((keys::PROMPT.iter().find_map(|key| case[key].as_str())?, answers))
+    });
+    cases.collect()
 }
 
-/// An unknown key is a warning, unless its name says that ignoring it would change a verdict.
-fn report_unknown(fields: &Fields<'_>, suite: &mut Suite) -> Result<(), String> {
-    for (key, value) in fields.unknown() {
-        let is_setting = value.is_boolean() || value.is_number();
-        if !is_setting && words(key).iter().any(|word| DECISIVE_WORDS.contains(&word.as_str())) {
-            return Err(format!(
-                "its key `{key:.80}` is not known, and ignoring it could change the verdict; move it into `assertions`, `files` or `follow_ups`"
-            ));
+/// The name of the skill that a file or a case says it tests.
+pub(super) fn named_skill(json: &Value) -> Option<&str> {
+    keys::SKILL.iter().find_map(|key| json[key].as_str()).or(json["skills"][0].as_str())
+}
+
+/// The skill that the file tests. `read` are its keys that hold cases, and any other must be known.
+pub(super) fn tested_skill(
+    json: &Value,
+    read: &[&'static str],
+    suite: &mut Suite,
+) -> Result<std::path::PathBuf, Note> {
+    if let Some(object) = json.as_object().filter(|_| !read.is_empty()) {
+        let fields = Fields::new(object);
+        fields.ignore(&[read, keys::SKILL, keys::FILE_LABELS].concat());
+        if json["skills"].as_array().is_some_and(|skills| skills.len() == 1) {
+            fields.ignore(&["skills"]);
         }
-        suite.warn_of_key(key);
+        fields.require_known().map_err(|note| note.within("at the top of its file"))?;
     }
-    Ok(())
+    let name = named_skill(json);
+    let skill = suite.repository.skill_of(&suite.location, name)?;
+    if let Some(name) =
+        name.filter(|name| !suite.location.starts_with(&skill) && !has_name(&skill, name))
+    {
+        let message = format!(
+            "no skill near it is named `{name:.80}`, so it tests `{}`",
+            folder_name(&skill)
+        );
+        suite.warn(Note::new(NoteKind::Caveat, Some(name), message));
+    }
+    Ok(skill)
+}
+
+pub(super) fn read(json: &Value, suite: &mut Suite) {
+    let Some((cases, lists)) = case_list(json) else {
+        return suite.refuse("it has no list of cases; put them under `evals`".into());
+    };
+    let read: Vec<_> = lists.into_iter().flat_map(|key| [key, "defaults"]).collect();
+    let skill = tested_skill(json, &read, suite);
+    for (index, item) in cases.into_iter().enumerate() {
+        let mut item = item.clone();
+        if let Some((own, defaults)) = item.as_object_mut().zip(json["defaults"].as_object()) {
+            for (key, value) in defaults {
+                own.entry(key).or_insert_with(|| value.clone());
+            }
+        }
+        let lists = keys::ASSERTIONS
+            .iter()
+            .chain(keys::PROHIBITIONS)
+            .chain(keys::REPLY_LISTS.iter().map(|(key, _)| key));
+        suite.assertions += lists
+            .filter(|key| !is_empty(&item[**key]))
+            .map(|key| assertion::items(&item[*key]).len())
+            .sum::<usize>();
+        // A file of many skills' cases names the skill in each.
+        let own_skill =
+            named_skill(&item).and_then(|name| suite.repository.skill_named(&suite.location, name));
+        let is_unplaced = skill.as_ref().is_err_and(|note| note.subject.is_none());
+        let skill =
+            own_skill.filter(|_| skill.is_ok() || is_unplaced).map_or_else(|| skill.clone(), Ok);
+        let id = case_id(&item, index);
+        let case = skill.and_then(|skill| read_case(&id, &item, &skill, named_skill(json), suite));
+        suite.add(&id, case);
+    }
 }
 
 fn read_case(
@@ -234,63 +145,92 @@ fn read_case(
     let fields = Fields::new(
         item.as_object().ok_or("it is not an object; give it a `prompt` and `assertions`")?,
     );
-    fields.ignore(&LABEL_KEYS);
-    fields.ignore(&SKILL_KEYS);
+    fields.ignore(&[keys::ID, keys::TITLE, keys::SKILL, keys::CASE_LABELS].concat());
     let mut case = Case::new(id);
-    case.folders.skills.push(skill.to_owned());
-    case.task.title = ["eval_name", "name", "title"].iter().find_map(|key| scalar_text(&item[key]));
+    case.skill_folders.tested.push(skill.to_owned());
+    case.skill_folders.follows_links = true;
+    case.task.title = keys::TITLE.iter().find_map(|key| scalar_text(&item[key]));
     case.task.tags = fields.texts(&["tags"]).unwrap_or_default();
-
-    let mut turns: Vec<String> = fields.text(&PROMPT_KEYS)?.into_iter().collect();
-    if turns.is_empty() {
-        turns = fields
-            .texts(&["turns"])
-            .map_err(|_| "`turns` must be a list of the user's messages, as texts")?;
-    }
-    turns.extend(fields.texts(&["follow_ups", "follow_up_prompts", "follow_up"])?);
-    if turns.is_empty() || turns.iter().any(|turn| turn.trim().is_empty()) {
-        return Err("it has no `prompt`".into());
-    }
-    let mut prompt = turns.remove(0);
-    case.task.follow_ups = turns;
-    // It is the situation that the prompt is asked in, which the agent needs to know.
-    if let Some(context) = fields
-        .text(&["context"])
-        .map_err(|_| "its `context` is not text, so it cannot be given to the agent")?
-    {
-        prompt = format!("{context}\n\n{prompt}");
-    }
-    // Beside a prompt, it is the material that the prompt is about.
-    if let Some(input) = fields.text(&["input"])?.filter(|input| !prompt.contains(input)) {
-        prompt = format!("{prompt}\n\n{input}");
-    }
-    case.task.prompt = Some(Prompt::Text(prompt));
-    let seconds = fields.number(&["timeout_seconds"], 1..=86_400)?;
-    case.task.timeout = seconds.map(|seconds| Duration::from_secs(seconds.into()));
-    case.task.expected_output = fields
-        .get(&REFERENCE_KEYS)
-        .map(|(_, value)| scalar_text(value).unwrap_or_else(|| format!("{value:#}")));
-    case.task.expected_output.take_if(|text| text.trim().is_empty());
-
-    case.task.checks = read_assertions(&fields, suite)?;
+    case.task.timeout = fields
+        .number(&["timeout_seconds"], 1..=86_400)?
+        .map(|seconds| Duration::from_secs(seconds.into()));
+    case.task.repetitions = fields.number(&["runs"], 1..=MAX_REPETITIONS)?;
+    case.task.invoke = fields.flag(&["invoke"])?.unwrap_or(false);
+    let prompt = read_turns(&fields, &mut case)?;
+    case.task.expected_output = reference(&fields)?;
+    case.task.checks = read_assertions(&fields)?;
     // Checks that only forbid would be passed by doing nothing.
-    if case.task.checks.iter().all(only_forbids) && case.task.expected_output.is_some() {
-        let assertion = "The result is what `expected_output` describes".to_owned();
-        case.task.checks.push(judge_check(Some("matches the expected output"), vec![assertion]));
+    if case.task.checks.iter().all(only_forbids) && !fields.all(keys::REFERENCE).is_empty() {
+        let assertions = vec!["The result is what `expected_output` describes".to_owned()];
+        case.task.checks.push(Check::new(
+            Some("matches the expected output"),
+            CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() }),
+        ));
     }
-    add_routing(&fields, skill, skill_name, &mut case, suite)?;
+    add_skill_check(&fields, skill, skill_name, &mut case, suite)?;
+    fields.ignore(keys::FILES);
+    // An unknown key may be where the prompt or the grading is, so it is named first.
+    fields.require_known()?;
+    case.task.prompt = Some(Prompt::Text(prompt.ok_or("it has no `prompt`")?));
     if case.task.checks.is_empty() {
         return Err(
             "it has nothing to grade it by; give it `assertions` or an `expected_output`".into()
         );
     }
     if case.task.has_only_skill_checks() {
-        case.make_trigger(&suite.repository);
+        case.make_trigger();
     }
     inputs::add(&fields, skill, &mut case, suite)?;
     require_command_files(&case, skill)?;
-    report_unknown(&fields, suite)?;
     Ok(case)
+}
+
+/// Sets the follow-ups, and gives the first message.
+fn read_turns(fields: &Fields<'_>, case: &mut Case) -> Result<Option<String>, String> {
+    let (input, others) = keys::PROMPT.split_last().expect("the table is not empty");
+    let mut turns = Vec::from_iter(fields.text(others)?);
+    let input = fields.text(&[input])?;
+    if turns.is_empty() {
+        turns = fields
+            .texts(&["turns"])
+            .map_err(|_| "`turns` must be a list of the user's messages, as texts")?;
+    }
+    // Beside a prompt, `input` is the material that the prompt is about.
+    match (turns.first_mut(), input) {
+        (Some(prompt), Some(input)) if *prompt != input => *prompt = format!("{prompt}\n\n{input}"),
+        (None, Some(input)) => turns.push(input),
+        _ => {}
+    }
+    let context = fields
+        .text(&["context"])
+        .map_err(|_| "its `context` is not text, so it cannot be given to the agent")?;
+    case.task.follow_ups =
+        [turns.get(1..).unwrap_or_default(), &fields.texts(keys::FOLLOW_UPS)?].concat();
+    if turns.iter().chain(&case.task.follow_ups).any(|turn| turn.trim().is_empty()) {
+        return Err("one of its messages is empty".to_owned());
+    }
+    // `context` is the situation that the prompt is asked in, which the agent needs to know.
+    Ok(turns
+        .into_iter()
+        .next()
+        .map(|prompt| context.map_or(prompt.clone(), |context| format!("{context}\n\n{prompt}"))))
+}
+
+/// All that the case says of a good result, for the judge.
+fn reference(fields: &Fields<'_>) -> Result<Option<String>, String> {
+    let mut parts: Vec<String> = fields
+        .all(keys::REFERENCE)
+        .into_iter()
+        .map(|(_, value)| scalar_text(value).unwrap_or_else(|| format!("{value:#}")))
+        .collect();
+    parts.dedup();
+    // It may name a script to run or one to write, so the judge is told and no call is required.
+    parts.extend(
+        fields
+            .text(&["expected_script"])?
+            .map(|script| format!("The author expects the work to involve `{script}`.")),
+    );
+    Ok(Some(parts.join("\n\n")).filter(|text| !text.is_empty()))
 }
 
 fn only_forbids(check: &Check) -> bool {
@@ -302,10 +242,6 @@ fn only_forbids(check: &Check) -> bool {
     }
 }
 
-fn judge_check(name: Option<&str>, assertions: Vec<String>) -> Check {
-    Check::new(name, CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() }))
-}
-
 /// A command runs in the workspace. One that needs a file of the skill would fail every agent there.
 fn require_command_files(case: &Case, skill: &Path) -> Result<(), String> {
     let words = case.task.command_checks().flat_map(|check| shlex::Shlex::new(&check.command));
@@ -315,109 +251,114 @@ fn require_command_files(case: &Case, skill: &Path) -> Result<(), String> {
             && !case.inputs.iter().any(|input| path.starts_with(input.at.as_str()))
         {
             return Err(format!(
-                "its command uses the skill's `{word:.200}`, which is not in the workspace; add it to `files`"
+                "its command uses the skill's `{word:.200}`, which is not in the workspace; keep it under evals/, and add it to `files`"
             ));
         }
     }
     Ok(())
 }
 
-/// All of a case's prose goes to the judge in one check, and so in one call.
-fn read_assertions(fields: &Fields<'_>, suite: &mut Suite) -> Result<Vec<Check>, String> {
-    let (mut checks, mut prose) = (Vec::new(), Vec::new());
-    for (key, list) in fields.all(&ASSERTION_KEYS).into_iter().chain(fields.all(&PROHIBITION_KEYS))
-    {
-        let is_prohibition = PROHIBITION_KEYS.contains(&key);
-        for (index, item) in assertion::items(list).into_iter().enumerate() {
-            match assertion::read(item, suite)
-                .map_err(|cause| format!("item {} of `{key}` {cause}", index + 1))?
+/// All of a case's sentences of one weight go to the judge in one check, and so in one call. Each counts once.
+fn read_assertions(fields: &Fields<'_>) -> Result<Vec<Check>, Note> {
+    let (mut checks, mut sentences) = (Vec::new(), Vec::<(String, f64)>::new());
+    for (key, list) in fields.all(&[keys::ASSERTIONS, keys::PROHIBITIONS].concat()) {
+        let is_forbidden = keys::PROHIBITIONS.contains(&key);
+        for (index, item) in assertion::items(list).iter().enumerate() {
+            match assertion::read(item)
+                .map_err(|note| note.within(&format!("in item {} of `{key}`", index + 1)))?
             {
-                Assertion::Prose(text) if is_prohibition => {
-                    prose.push(format!("The agent does not do this: {text}"))
+                Assertion::Sentence { text, weight, is_prohibition } => {
+                    let text = if is_forbidden || is_prohibition {
+                        format!("{PROHIBITION}{text}")
+                    } else {
+                        text
+                    };
+                    if sentences.iter().all(|(other, _)| *other != text) {
+                        sentences.push((text, weight));
+                    }
                 }
-                Assertion::Prose(text) => prose.push(text),
-                Assertion::Exact(_) if is_prohibition => {
+                Assertion::Exact(_) if is_forbidden => {
                     return Err(format!(
                         "`{key}` holds a typed check; move it to `assertions`, negated"
-                    ));
+                    )
+                    .into());
                 }
                 Assertion::Exact(exact) => checks.extend(exact),
             }
         }
     }
-    for (key, is_wanted) in PHRASE_KEYS {
+    for (key, type_name) in keys::REPLY_LISTS {
         checks.extend(
-            fields
-                .texts(&[key])?
-                .into_iter()
-                .map(|phrase| assertion::phrase_check(phrase, is_wanted)),
+            fields.texts(&[key])?.into_iter().map(|text| assertion::reply_check(type_name, text)),
         );
     }
-    if !prose.is_empty() {
-        checks.push(judge_check(None, prose));
+    while let Some(&(_, weight)) = sentences.first() {
+        let assertions =
+            sentences.extract_if(.., |(_, own)| *own == weight).map(|(text, _)| text).collect();
+        checks.push(Check {
+            weight,
+            ..Check::new(None, CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() }))
+        });
     }
     Ok(checks)
 }
 
 /// `should_trigger` wins over `expected_skill`, whose `null` means that the skill must stay unused.
-fn add_routing(
+fn add_skill_check(
     fields: &Fields<'_>,
     skill: &Path,
     skill_name: Option<&str>,
     case: &mut Case,
-    suite: &mut Suite,
+    suite: &Suite,
 ) -> Result<(), String> {
     let own = folder_name(skill);
-    let expected = fields.text(&["expected_skill"])?;
-    let acceptable = fields.texts(&["acceptable_skills"])?;
-    if let Some(script) = fields.text(&["expected_script"])? {
-        // It may name a script to run or one to write, so the judge is told and no call is required.
-        let hint = format!("The author expects the work to involve `{script}`.");
-        case.task.expected_output = Some(
-            case.task
-                .expected_output
-                .take()
-                .map_or(hint.clone(), |text| format!("{text}\n\n{hint}")),
-        );
-    }
-    let sibling = |name: &str| {
-        suite.repository.siblings(skill).into_iter().find(|sibling| has_name(sibling, name))
+    let find = |name: &str| {
+        let is_own = skill_name == Some(name) || has_name(skill, name);
+        let found = if is_own {
+            Some(skill.to_owned())
+        } else {
+            suite.repository.skill_named(&suite.location, name)
+        };
+        // The skill may have been given a prefix, and its evals still have the old name.
+        found.or(own.ends_with(&format!("-{name}")).then(|| skill.to_owned()))
     };
-    let mut warning = None;
-    let mut check = match (fields.flag(&trigger_set::FLAG_KEYS)?, expected) {
-        (Some(should), _) => skill_check(&own, should),
-        (None, None) if fields.has("expected_skill") => skill_check(&own, false),
-        (None, None) => return Ok(()),
-        (None, Some(name))
-            if name == own || skill_name == Some(&name) || has_name(skill, &name) =>
-        {
-            skill_check(&own, true)
+    let require = |key: &str, name: &str| {
+        find(name).ok_or_else(|| format!("its `{key}` names `{name:.80}`, and no skill near it has that name; correct it, or write `should_trigger`"))
+    };
+    let mut others = fields
+        .texts(&["skills"])?
+        .iter()
+        .skip(1)
+        .map(|name| require("skills", name))
+        .collect::<Result<Vec<_>, _>>()?;
+    let by_type = fields.all(&["type"]).first().and_then(|(_, name)| match name.as_str()? {
+        "should_trigger" => Some(true),
+        "should_not_trigger" => Some(false),
+        _ => None,
+    });
+    let should = fields
+        .flag(keys::SHOULD_TRIGGER)?
+        .or(fields.flag(&["should_not_trigger"])?.map(|flag| !flag))
+        .or(by_type);
+    let acceptable = fields.texts(&["acceptable_skills", "acceptable_alternative"])?;
+    let mut check = match (should, fields.text(&["expected_skill"])?) {
+        (Some(should), _) => Some(skill_check(&own, should)),
+        (None, None) => fields.has("expected_skill").then(|| skill_check(&own, false)),
+        (None, Some(name)) if name.eq_ignore_ascii_case("none") => Some(skill_check(&own, false)),
+        (None, Some(name)) => {
+            others.push(require("expected_skill", &name)?);
+            others.last().map(|expected| skill_check(&folder_name(expected), true))
         }
-        (None, Some(name)) => match sibling(&name) {
-            Some(other) => {
-                let check = skill_check(&folder_name(&other), true);
-                case.folders.skills.push(other);
-                check
-            }
-            // The skill was given a prefix, and its evals still have the old name.
-            None if own.ends_with(&format!("-{name}")) => skill_check(&own, true),
-            None => {
-                warning = Some(format!(
-                    "`expected_skill` names `{name:.80}`, which is not beside this skill, so this skill is expected to stay unused"
-                ));
-                skill_check(&own, false)
-            }
-        },
     };
-    if let CheckKind::Skill(wanted) = &mut check.kind
+    if let Some(CheckKind::Skill(wanted)) = check.as_mut().map(|check| &mut check.kind)
         && wanted.used
     {
-        for other in acceptable.iter().filter_map(|name| sibling(name)) {
+        for other in acceptable.iter().filter_map(|name| find(name)) {
             wanted.alternatives.push(folder_name(&other));
-            case.folders.skills.push(other);
+            others.push(other);
         }
     }
-    case.task.checks.push(check);
-    warning.into_iter().for_each(|warning| suite.warn(Note::new(NoteKind::Caveat, None, warning)));
+    case.skill_folders.supporting = others;
+    case.task.checks.extend(check);
     Ok(())
 }

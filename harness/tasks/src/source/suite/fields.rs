@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use serde_json::{Map, Value};
-use testbay_base::text::Decoded;
+use testbay_base::text::{Decoded, shell_word};
 
 use crate::model::{Note, NoteKind};
 
@@ -67,16 +67,23 @@ impl<'a> Fields<'a> {
         Self { object, asked: RefCell::default() }
     }
 
-    /// The value of the first of these synonyms that has one. `null` counts as none.
-    pub fn get(&self, keys: &[&'static str]) -> Option<(&'static str, &'a Value)> {
-        self.all(keys).into_iter().next()
+    /// The value that these synonyms have. It is an error if two of them differ, as one would be dropped.
+    pub fn get(&self, keys: &[&'static str]) -> Result<Option<(&'static str, &'a Value)>, String> {
+        let all = self.all(keys);
+        let Some((key, value)) = all.first() else { return Ok(None) };
+        match all.iter().find(|(_, other)| other != value) {
+            Some((other, _)) => Err(format!(
+                "it has both `{key}` and `{other}`, which differ; keep one, or pass `--ignore-key` for the other"
+            )),
+            None => Ok(Some((key, value))),
+        }
     }
 
     /// The value of each of these keys that has one.
     pub fn all(&self, keys: &[&'static str]) -> Vec<(&'static str, &'a Value)> {
         self.ignore(keys);
         keys.iter()
-            .filter_map(|key| Some((*key, self.object.get(*key).filter(|value| !value.is_null())?)))
+            .filter_map(|key| Some((*key, self.object.get(*key).filter(|value| !is_empty(value))?)))
             .collect()
     }
 
@@ -92,26 +99,18 @@ impl<'a> Fields<'a> {
 
     /// A string, or a number as its digits. A blank string counts as none.
     pub fn text(&self, keys: &[&'static str]) -> Result<Option<String>, String> {
-        for (key, value) in self.all(keys) {
-            let text = scalar_text(value).ok_or_else(|| format!("`{key}` must be text"))?;
-            if !text.trim().is_empty() {
-                return Ok(Some(text));
-            }
-        }
-        Ok(None)
+        let Some((key, value)) = self.get(keys)? else { return Ok(None) };
+        scalar_text(value).map(Some).ok_or_else(|| format!("`{key}` must be text"))
     }
 
     /// A list of strings, or one string.
     pub fn texts(&self, keys: &[&'static str]) -> Result<Vec<String>, String> {
-        let Some((key, value)) = self.get(keys) else { return Ok(Vec::new()) };
-        as_list(value)
-            .iter()
-            .map(|item| scalar_text(item).ok_or_else(|| format!("`{key}` must be a list of texts")))
-            .collect()
+        let Some((key, value)) = self.get(keys)? else { return Ok(Vec::new()) };
+        texts_of(value).ok_or_else(|| format!("`{key}` must be a list of texts"))
     }
 
     pub fn flag(&self, keys: &[&'static str]) -> Result<Option<bool>, String> {
-        match self.get(keys) {
+        match self.get(keys)? {
             None => Ok(None),
             Some((_, Value::Bool(flag))) => Ok(Some(*flag)),
             Some((_, Value::String(word))) if word.eq_ignore_ascii_case("true") => Ok(Some(true)),
@@ -125,7 +124,7 @@ impl<'a> Fields<'a> {
         keys: &[&'static str],
         range: std::ops::RangeInclusive<u32>,
     ) -> Result<Option<u32>, String> {
-        let Some((key, value)) = self.get(keys) else { return Ok(None) };
+        let Some((key, value)) = self.get(keys)? else { return Ok(None) };
         let number = value
             .as_u64()
             .and_then(|number| u32::try_from(number).ok())
@@ -135,21 +134,55 @@ impl<'a> Fields<'a> {
         })
     }
 
+    /// Fails for a key that nothing has asked for, as it could change the verdict. By custom, a key that starts with
+    /// `_` or `$` is a comment.
+    pub fn require_known(&self) -> Result<(), Note> {
+        let unknown: Vec<&str> = self
+            .unknown()
+            .into_iter()
+            .map(|(key, _)| key)
+            .filter(|key| !key.starts_with(['_', '$']))
+            .collect();
+        let Some(first) = unknown.first() else { return Ok(()) };
+        let keys =
+            unknown.iter().take(8).map(|key| format!("`{key:.80}`")).collect::<Vec<_>>().join(", ");
+        let message = format!(
+            "testbay does not know {keys}, and ignoring a key could change the verdict; if it only describes the case, pass `--ignore-key {:.80}`",
+            shell_word(first)
+        );
+        Err(Note::new(NoteKind::Unsupported, Some(first), message))
+    }
+
     /// The keys that nothing has asked for, and that hold something.
     pub fn unknown(&self) -> Vec<(&'a str, &'a Value)> {
         let asked = self.asked.borrow();
-        let is_empty = |value: &Value| match value {
-            Value::Null => true,
-            Value::String(text) => text.is_empty(),
-            Value::Array(items) => items.is_empty(),
-            Value::Object(fields) => fields.is_empty(),
-            Value::Bool(_) | Value::Number(_) => false,
-        };
         let unknown = self
             .object
             .iter()
             .filter(|(key, value)| !asked.contains(&key.as_str()) && !is_empty(value));
         unknown.map(|(key, value)| (key.as_str(), value)).collect()
+    }
+}
+
+pub(crate) fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.trim().is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}
+
+/// Removes these keys from every object, as if the file did not have them.
+pub(crate) fn remove_keys(value: &mut Value, keys: &[String]) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_keys(item, keys)),
+        Value::Object(object) => {
+            object.retain(|key, _| !keys.contains(key));
+            object.values_mut().for_each(|inner| remove_keys(inner, keys));
+        }
+        _ => {}
     }
 }
 
@@ -161,21 +194,11 @@ pub(crate) fn scalar_text(value: &Value) -> Option<String> {
     }
 }
 
+pub(crate) fn texts_of(value: &Value) -> Option<Vec<String>> {
+    as_list(value).iter().map(scalar_text).collect()
+}
+
 /// A list as it is, and any other value as a list of one.
 pub(crate) fn as_list(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
-/// The lower-case words of `must_not`, `file-exists` or `expectedOutput`.
-pub(crate) fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut previous = ' ';
-    for character in name.chars() {
-        if character.is_uppercase() && previous.is_lowercase() {
-            spaced.push(' ');
-        }
-        spaced.push(if character.is_alphanumeric() { character } else { ' ' });
-        previous = character;
-    }
-    spaced.to_lowercase().split_whitespace().map(str::to_owned).collect()
 }

@@ -5,15 +5,16 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::Value;
 use testbay_base::path::{WorkspacePath, collapse};
 
-use super::fields::{Fields, as_list};
-use super::{Case, Input, InputContent, Suite, discover};
+use super::fields::{Fields, as_list, read_text};
+use super::{Case, Input, InputContent, Suite, spellings as keys};
 use crate::model::{Note, NoteKind, Prompt};
 use crate::repository::{PathFault, folder_name};
 use crate::skill::SKILL_FILE;
 
 /// How many paths of one prompt are looked up.
 const MAX_MENTIONS: usize = 50;
-const KEYS: [&str; 2] = ["files", "input_files"];
+/// Where the specification has a skill keep what it knows and what it runs.
+const OWN_FOLDERS: [&str; 3] = ["references", "reference", "scripts"];
 
 pub(super) fn add(
     fields: &Fields<'_>,
@@ -21,45 +22,38 @@ pub(super) fn add(
     case: &mut Case,
     suite: &mut Suite,
 ) -> Result<(), Note> {
-    let suite_folder = suite.location.parent().unwrap_or(&suite.location);
-    for item in fields.all(&KEYS).into_iter().flat_map(|(_, list)| as_list(list)) {
-        let written = item
-            .as_str()
-            .or_else(|| ["path", "name", "filename"].iter().find_map(|key| item[key].as_str()));
-        let written = written
-            .ok_or("an entry of `files` is neither a path nor an object with a `path`")?
-            .trim()
-            .replace('\\', "/");
-        let content = match &item["content"] {
-            Value::String(text) => InputContent::Text(text.clone()),
-            Value::Null => InputContent::Path(find(
-                item["source"].as_str().unwrap_or(&written),
+    let location = suite.location.clone();
+    let suite_folder = location.parent().unwrap_or(&location);
+    let messages = case
+        .task
+        .prompt_text()
+        .into_iter()
+        .chain(case.task.follow_ups.iter().map(String::as_str))
+        .collect::<Vec<_>>()
+        .join("\n");
+    for item in fields.all(keys::FILES).into_iter().flat_map(|(_, list)| as_list(list)) {
+        let (written, source, content) = read_entry(item)?;
+        let content = match content {
+            Some(text) => InputContent::Text(text),
+            None => InputContent::Path(find(
+                source.as_deref().unwrap_or(&written),
                 skill,
                 suite_folder,
                 suite,
             )?),
-            _ => return Err(format!("the `content` of `{written:.200}` must be text").into()),
         };
         if let InputContent::Path(real) = &content {
-            if *real == suite.location {
-                return Err(format!(
-                    "its input `{written:.200}` is the suite itself, which holds the answers; remove it from `files`"
-                ).into());
+            if *real == suite.real_location() {
+                return Err(format!("its input `{written:.200}` is the suite itself, which holds the answers; remove it from `files`").into());
             }
-            // The arm that has the skill has this file already, and it would make the other arm the same.
-            if *real == skill.join(SKILL_FILE) || real == skill {
-                continue;
-            }
-            let is_in_evals = real.starts_with(suite_folder) && suite_folder != skill;
-            if !is_in_evals
-                && real
-                    .strip_prefix(skill)
-                    .is_ok_and(|inner| !inner.iter().any(discover::is_eval_folder))
-            {
-                case.task.notes.push(Note::new(NoteKind::Caveat, Some(&written), format!(
-                    "Some cases of {} list its own files as inputs. Both arms get those, so the difference may understate what the skill adds.",
+            // The arm with the skill has this already, and it would give the skill to the other arm.
+            if is_skills_own(real, skill, &messages) {
+                let message = format!(
+                    "Some cases of {} list its own files as inputs. Only the arm with the skill has those, as part of the skill.",
                     folder_name(skill)
-                )));
+                );
+                case.task.notes.push(Note::new(NoteKind::LeftOut, Some(&written), message));
+                continue;
             }
         }
         case.inputs.push(Input { at: place(&written)?, content });
@@ -71,6 +65,7 @@ pub(super) fn add(
     {
         case.inputs.push(Input { at: place("files")?, content: InputContent::Path(folder) });
     }
+    move_to_prompts_place(&mut case.inputs, &messages, suite)?;
     if let Some(path) = file_left_out(case, skill, suite) {
         let id = case.task.written_id.as_deref().unwrap_or_default();
         let note = format!(
@@ -85,13 +80,115 @@ pub(super) fn add(
     Ok(())
 }
 
+/// An entry's path in the workspace, and its own source or content.
+fn read_entry(item: &Value) -> Result<(String, Option<String>, Option<String>), Note> {
+    let clean = |path: &str| path.trim().replace('\\', "/");
+    let Value::Object(object) = item else {
+        return Ok((
+            clean(
+                item.as_str()
+                    .ok_or("an entry of `files` is neither a path nor an object with a `path`")?,
+            ),
+            None,
+            None,
+        ));
+    };
+    let fields = Fields::new(object);
+    fields.ignore(&["description", "note", "content"]);
+    let source = fields.text(&["source", "src"])?;
+    let path = fields
+        .text(&["path", "dest", "destination"])?
+        .or(fields.text(&["name", "filename"])?)
+        .or(source.clone());
+    fields.require_known().map_err(|note| note.within("in `files`"))?;
+    let path = path.ok_or("an entry of `files` has no `path`")?;
+    match &item["content"] {
+        Value::String(text) => Ok((clean(&path), None, Some(text.clone()))),
+        Value::Null => Ok((clean(&path), source.as_deref().map(clean), None)),
+        _ => Err(format!("the `content` of `{path:.200}` must be text").into()),
+    }
+}
+
+/// Whether a file is part of what the skill teaches, and not material that the case works on.
+fn is_skills_own(real: &Path, skill: &Path, prompt: &str) -> bool {
+    let Ok(inner) = real.strip_prefix(skill) else { return false };
+    if inner.iter().any(super::discover::is_eval_folder) {
+        return false;
+    }
+    let name = real.file_name().unwrap_or_default().to_string_lossy();
+    let is_named_by_skill = || {
+        read_text(&skill.join(SKILL_FILE))
+            .is_ok_and(|page| page.contains(&*inner.to_string_lossy()))
+    };
+    let is_data =
+        inner.iter().any(|folder| ["fixtures", "testdata"].iter().any(|data| folder == *data));
+    real == skill
+        || inner == Path::new(SKILL_FILE)
+        || (!is_data
+            && (OWN_FOLDERS.iter().any(|own| inner.starts_with(own))
+                || (!prompt.contains(&*name) && is_named_by_skill())))
+}
+
+/// The words of a text that could be paths.
+fn path_words(text: &str) -> impl Iterator<Item = &str> {
+    let words =
+        text.split(|c: char| c.is_whitespace() || "`'\"()[]<>,;:@=，。：、（）".contains(c));
+    words.map(|word| word.trim_end_matches(['.', '?', '!', '/']).trim_start_matches("./"))
+}
+
+/// Whether the text has this path whole, and not as part of another.
+fn names(text: &str, path: &str) -> bool {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-/".contains(c);
+    text.match_indices(path).any(|(at, _)| {
+        let after = text[at + path.len()..].trim_start_matches(['.', '/']);
+        !text[..at].trim_end_matches("./").ends_with(is_in_name) && !after.starts_with(is_in_name)
+    })
+}
+
+/// A prompt may name an input by a longer or a shorter part of its path than `files` does. The inputs beside it move too,
+/// so that they still find each other.
+fn move_to_prompts_place(inputs: &mut [Input], prompt: &str, suite: &Suite) -> Result<(), String> {
+    if inputs
+        .iter()
+        .any(|input| input.at.as_str().contains('/') && names(prompt, input.at.as_str()))
+    {
+        return Ok(());
+    }
+    let shift = |input: &Input, word: &str| {
+        let InputContent::Path(real) = &input.content else { return None };
+        let (at, from_top, word) =
+            (Path::new(input.at.as_str()), suite.repository.relative(real), Path::new(word));
+        // The word may also be a file inside a folder that is an input.
+        let mut folders = word.ancestors().filter(|folder| !folder.as_os_str().is_empty());
+        let word = folders.find(|folder| {
+            from_top.ends_with(folder)
+                && word
+                    .strip_prefix(folder)
+                    .is_ok_and(|inner| real.join(inner).exists() || *folder == word)
+        })?;
+        let shared = at.iter().rev().zip(word.iter().rev()).take_while(|(a, b)| a == b).count();
+        Some((at.ancestors().nth(shared)?.to_owned(), word.ancestors().nth(shared)?.to_owned()))
+    };
+    let mut words = path_words(prompt).filter(|word| word.contains('/')).take(MAX_MENTIONS);
+    let Some((from, to)) =
+        words.find_map(|word| inputs.iter().find_map(|input| shift(input, word)))
+    else {
+        return Ok(());
+    };
+    for input in inputs {
+        if let Ok(rest) = Path::new(input.at.as_str()).strip_prefix(&from)
+            && !rest.as_os_str().is_empty()
+        {
+            input.at = place(&to.join(rest).to_string_lossy())?;
+        }
+    }
+    Ok(())
+}
+
 /// A file of the repository that the prompt names by its path, and that no input provides. Its author may expect the
 /// agent to work in the repository. A bare name does not count, as it is as likely to be a file to create.
 fn file_left_out(case: &Case, skill: &Path, suite: &Suite) -> Option<String> {
-    let words =
-        case.task.prompt_text()?.split(|c: char| c.is_whitespace() || "`'\"(),;:".contains(c));
-    let paths = words
-        .map(|word| word.trim_end_matches(['.', '?', '!']))
+    let paths = path_words(case.task.prompt_text()?)
         .filter(|word| word.contains('/') && !word.ends_with(SKILL_FILE));
     let is_provided = |word: &str| {
         place(word).is_ok_and(|at| {
@@ -133,7 +230,7 @@ fn find(written: &str, skill: &Path, suite_folder: &Path, suite: &Suite) -> Resu
     for base in bases {
         match suite.repository.resolve(&base.join(written)) {
             Ok(real) => return Ok(real),
-            Err(fault) => drop(is_outside.get_or_insert(matches!(fault, PathFault::Outside))),
+            Err(fault) => is_outside = is_outside.or(Some(matches!(fault, PathFault::Outside))),
         }
     }
     if is_outside == Some(true) {
@@ -162,7 +259,7 @@ fn place(written: &str) -> Result<WorkspacePath, String> {
 fn mention_in_prompt(case: &mut Case) {
     let Some(Prompt::Text(prompt)) = &mut case.task.prompt else { return };
     let unnamed =
-        case.inputs.iter().map(|input| input.at.as_str()).filter(|path| !prompt.contains(path));
+        case.inputs.iter().map(|input| input.at.as_str()).filter(|path| !names(prompt, path));
     let lines: String = unnamed.map(|path| format!("\n- {path}")).collect();
     if !lines.is_empty() {
         *prompt = format!("{}\n\nInput files:{lines}", prompt.trim_end());

@@ -7,11 +7,16 @@ use testbay_lint::SuiteFault;
 use super::{SuiteFormat, SuiteProblem, discover, read};
 use crate::manifest::Project;
 use crate::model::NoteKind;
+use crate::repository::Repository;
 
 /// For the lint's `Options::suite_faults`.
 pub fn suite_faults(file: &Path) -> Vec<SuiteFault> {
     let project = std::env::current_dir().ok().and_then(|here| Project::empty(here).ok());
-    let Some((project, found)) = project.zip(discover::of_file(file)) else { return Vec::new() };
+    let project =
+        Project::discover_if_any(file.parent().unwrap_or(file)).ok().flatten().or(project);
+    let Some(project) = project else { return Vec::new() };
+    let repository = Repository::around(file, &project);
+    let Some(found) = discover::of_file(file, &repository) else { return Vec::new() };
     // A case with both files is reported once.
     if found.format == SuiteFormat::PluginEval
         && file.ends_with("prompt.md")
@@ -19,7 +24,7 @@ pub fn suite_faults(file: &Path) -> Vec<SuiteFault> {
     {
         return Vec::new();
     }
-    read(found, &project).problems.into_iter().filter_map(fault).collect()
+    read(found, &project, &repository).problems.into_iter().filter_map(fault).collect()
 }
 
 /// Other problems, such as a kind of assertion that testbay lacks, are no fault of the skill's.

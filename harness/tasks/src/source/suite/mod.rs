@@ -1,6 +1,6 @@
 //! Suites: the evals that skill authors already have, read in place.
 //!
-//! `discover` finds them. One reader for each format turns a file into [`Case`]s, without reading any
+//! `discover` and `survey` find them. One reader for each format turns a file into [`Case`]s, without reading any
 //! input file. Only when a case is to run does `tasks` list and hash its files.
 
 mod assertion;
@@ -13,7 +13,10 @@ mod inputs;
 mod lint;
 mod plugin_eval;
 mod plugin_grader;
+mod shown;
+mod spellings;
 mod starter;
+mod survey;
 mod tasks;
 mod trigger_set;
 
@@ -22,25 +25,29 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::Serialize;
-use testbay_base::error::{Error, Kind};
+use testbay_base::error::Error;
 use testbay_base::path::WorkspacePath;
 use testbay_base::progress::Monitor;
-use testbay_base::text::printable;
 
 use super::{Catalog, Found, Opened, Pick, TaskSource};
 use crate::manifest::Project;
-use crate::model::{Id, Note, NoteKind, SetupCachePolicy, Task};
-use crate::repository::{self, Repository};
-use crate::skill::load::SkillFolders;
+use crate::model::{Id, Note, SetupCachePolicy, Task};
+use crate::repository::Repository;
+use crate::skill::load::{SiblingFolders, SkillFolders};
+use crate::skill::{SKILL_FILE, is_manual};
 use crate::workspace::{SkippedCase, TaskSet};
 
 pub use changed::retain_changed;
 #[cfg(feature = "lint")]
 pub use lint::suite_faults;
+pub use shown::{ShownCase, ShownCheck, ShownSuite, show_suites};
 pub use starter::write_starter_suite;
+pub use survey::{PassedOver, Survey, survey};
 
 /// One try of a model says little, and both of the suites' own runners make three.
 const DEFAULT_REPETITIONS: u32 = 3;
+/// A query needs no long work, and one that runs out of time is an error, not a miss.
+const TRIGGER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5 * 60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -78,6 +85,9 @@ pub struct Suite {
     pub warnings: Vec<Note>,
     #[serde(skip)]
     location: PathBuf,
+    /// What the names of its tasks start with.
+    #[serde(skip)]
+    label: String,
     #[serde(skip)]
     repository: Repository,
     #[serde(skip)]
@@ -101,7 +111,7 @@ pub struct SuiteProblem {
 struct Case {
     task: Task,
     inputs: Vec<Input>,
-    folders: SkillFolders,
+    skill_folders: SkillFolders,
     /// The folder that its scaffold script may read.
     scaffold_root: Option<PathBuf>,
     history: Option<PathBuf>,
@@ -132,38 +142,33 @@ impl Case {
         Self {
             task,
             inputs: Vec::new(),
-            folders: SkillFolders::default(),
+            skill_folders: SkillFolders::default(),
             scaffold_root: None,
             history: None,
         }
     }
 
     /// Makes it a query, for which the agent has to choose among the skills beside the tested one.
-    fn make_trigger(&mut self, repository: &Repository) {
+    fn make_trigger(&mut self) {
         self.task.is_trigger = true;
-        self.task.timeout.get_or_insert(trigger_set::TIMEOUT);
-        self.folders.siblings = self
-            .folders
-            .skills
-            .iter()
-            .take(1)
-            .flat_map(|skill| repository.siblings(skill))
-            .collect();
+        self.skill_folders.follows_links = false;
+        self.task.timeout.get_or_insert(TRIGGER_TIMEOUT);
+        let parent = self.skill_folders.tested.first().and_then(|skill| skill.parent());
+        self.skill_folders.siblings = parent.map(|parent| SiblingFolders::In(parent.to_owned()));
     }
 }
 
 impl Suite {
     fn new(location: &Path, format: SuiteFormat, repository: &Repository) -> Self {
-        let here = std::env::current_dir().and_then(|here| here.canonicalize()).unwrap_or_default();
-        let shown = location.strip_prefix(here).unwrap_or(location).to_string_lossy();
         Self {
-            path: if shown.is_empty() { ".".to_owned() } else { shown.into_owned() },
+            path: shown_path(location),
             format,
             cases: 0,
             assertions: 0,
             problems: Vec::new(),
             warnings: Vec::new(),
             location: location.to_owned(),
+            label: Self::label(location, repository),
             repository: repository.clone(),
             runnable: Vec::new(),
             ids: HashSet::new(),
@@ -218,12 +223,15 @@ impl Suite {
         self.problems.push(SuiteProblem { case: None, message });
     }
 
-    fn warn_of_key(&mut self, key: &str) {
-        self.warn(Note::new(
-            NoteKind::Ignored,
-            Some(key),
-            format!("the key `{key:.80}` is ignored"),
-        ));
+    fn real_location(&self) -> PathBuf {
+        self.location.canonicalize().unwrap_or_else(|_| self.location.clone())
+    }
+
+    /// The skills and plugins that its cases test, some of them many times.
+    fn subjects(&self) -> impl Iterator<Item = &PathBuf> + Clone {
+        self.runnable
+            .iter()
+            .flat_map(|case| case.skill_folders.tested.iter().chain(&case.skill_folders.plugins))
     }
 
     fn warn(&mut self, warning: Note) {
@@ -236,22 +244,36 @@ impl Suite {
     /// What a run calls one of its tasks: the suite's path without the usual folders, and the case's id.
     /// It does not depend on which other suites are in the run, so runs can be compared.
     fn task_name(&self, task: &Task) -> String {
-        let parent = self.location.parent().unwrap_or(&self.location);
+        let stem = self.location.file_stem().unwrap_or_default().to_string_lossy();
+        match self.format {
+            SuiteFormat::EvalsJson | SuiteFormat::TriggerSet if stem != "evals" => {
+                format!("{}:{stem}-{}", self.label, task.id)
+            }
+            _ => format!("{}:{}", self.label, task.id),
+        }
+    }
+
+    fn label(location: &Path, repository: &Repository) -> String {
+        let parent = location.parent().unwrap_or(location);
         let is_usual = |name: &&std::ffi::OsStr| {
             ["skills", "plugins", "evals"].iter().any(|usual| name == usual)
         };
-        let folders = self.repository.relative(parent).iter().filter(|name| !is_usual(name));
+        let folders = repository.relative(parent).iter().filter(|name| !is_usual(name));
         let mut label: Vec<_> = folders.map(|name| name.to_string_lossy()).collect();
         if label.is_empty() {
             let top = parent.ancestors().filter_map(Path::file_name).find(|name| !is_usual(name));
             label.push(top.unwrap_or_default().to_string_lossy());
         }
-        let stem = self.location.file_stem().unwrap_or_default().to_string_lossy();
-        match self.format {
-            SuiteFormat::EvalsJson | SuiteFormat::TriggerSet if stem != "evals" => {
-                format!("{}:{stem}-{}", label.join("/"), task.id)
+        // Of `skills/pdf` and `plugins/pdf`, only the first that exists is called `pdf`.
+        let label = label.join("/");
+        let mut namesakes = ["skills", "", "plugins"]
+            .into_iter()
+            .map(|usual| repository.root.join(usual).join(&label).join("evals"));
+        match namesakes.find(|evals| evals.is_dir()) {
+            Some(first) if first != parent && parent.ends_with("evals") => {
+                format!("./{}", repository.relative(parent.parent().unwrap_or(parent)).display())
             }
-            _ => format!("{}:{}", label.join("/"), task.id),
+            _ => label,
         }
     }
 
@@ -272,6 +294,13 @@ impl Suite {
 }
 
 fn validate(case: &Case) -> Result<(), String> {
+    if let (Some(skill), Some(query)) = (case.skill_folders.tested.first(), case.task.prompt_text())
+        && case.task.is_trigger
+        && !query.starts_with(['/', '$'])
+        && fields::read_text(&skill.join(SKILL_FILE)).is_ok_and(|page| is_manual(&page))
+    {
+        return Err("its skill has `disable-model-invocation`, so no query can trigger it; remove that key, or the query".to_owned());
+    }
     for (index, check) in case.task.checks.iter().enumerate() {
         check.validate().map_err(|error| {
             format!("in `{:.80}`: {}", case.task.check_name(index), error.message)
@@ -280,80 +309,35 @@ fn validate(case: &Case) -> Result<(), String> {
     Ok(())
 }
 
-/// Finds and reads the suites at or beneath these paths, each of which must hold one. It runs nothing.
+/// A path from the current folder, if it is inside that.
+fn shown_path(path: &Path) -> String {
+    let here = std::env::current_dir().and_then(|here| here.canonicalize()).unwrap_or_default();
+    let shown = path.strip_prefix(here).unwrap_or(path).to_string_lossy();
+    if shown.is_empty() { ".".to_owned() } else { shown.into_owned() }
+}
+
 pub fn find_suites(project: &Project, paths: &[PathBuf]) -> Result<Vec<Suite>, Error> {
-    let mut suites: Vec<Suite> = Vec::new();
-    let mut seen = HashSet::new();
-    for path in paths {
-        let shown = printable(&path.to_string_lossy()).into_owned();
-        let mut real = path.canonicalize().map_err(|error| {
-            Error::usage(format!(
-                "cannot open `{shown}`: {error}{}",
-                similar_path(path).unwrap_or_default()
-            ))
-        })?;
-        if real.ends_with(crate::skill::SKILL_FILE) {
-            real.pop();
-        }
-        let mut found = read_all(&real, project);
-        if found.is_empty() {
-            found =
-                linked_skills(&real).iter().flat_map(|skill| read_all(skill, project)).collect();
-        }
-        if found.is_empty() {
-            let skill =
-                if real.join(crate::skill::SKILL_FILE).is_file() { &shown } else { "SKILL" };
-            return Err(Error::new(
-                Kind::NoInput,
-                format!(
-                    "`{shown}` holds no evals.json, trigger set or plugin case; start one with `testbay init --skill {skill}`"
-                ),
-            ));
-        }
-        suites.extend(found.into_iter().filter(|suite| seen.insert(suite.location.clone())));
-    }
-    Ok(suites)
+    Ok(survey(project, paths)?.suites)
 }
 
-/// A hint at what a mistyped path may have meant, beside it or in `skills/`.
-fn similar_path(path: &Path) -> Option<String> {
-    let name = path.file_name()?.to_str()?;
-    [path.parent()?, Path::new("skills")].into_iter().find_map(|folder| {
-        let entries = Path::new(".").join(folder).read_dir().ok()?.flatten();
-        let names: Vec<String> =
-            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        let meant =
-            folder.join(testbay_base::text::closest(name, names.iter().map(String::as_str))?);
-        Some(format!("; did you mean `{}`?", printable(&meant.to_string_lossy())))
-    })
-}
-
-/// A folder such as `.claude/skills` may hold nothing but links to skills.
-fn linked_skills(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut skills: Vec<_> = entries
-        .filter(|path| path.is_symlink() && repository::is_skill(path))
-        .filter_map(|link| link.canonicalize().ok())
-        .collect();
-    skills.sort();
-    skills
-}
-
-fn read_all(path: &Path, project: &Project) -> Vec<Suite> {
-    discover::find(path, &project.output_root())
-        .into_par_iter()
-        .map(|found| read(found, project))
-        .collect()
-}
-
-fn read(found: discover::Candidate, project: &Project) -> Suite {
-    let repository = Repository::around(&found.location, project);
+/// `searched` is the repository that it was found in. A checkout inside that is a repository of its own.
+fn read(mut found: discover::Candidate, project: &Project, searched: &Repository) -> Suite {
+    let repository = Repository {
+        index: searched.index.clone(),
+        ..Repository::around(&found.location, project)
+    };
     let mut suite = Suite::new(&found.location, found.format, &repository);
+    found
+        .json
+        .iter_mut()
+        .for_each(|json| fields::remove_keys(json, &project.manifest().ignore_keys));
     match (found.format, found.json) {
         _ if found.location.is_symlink() && repository.resolve(&found.location).is_err() => {
             suite.refuse("it is a link that leads out of the repository".into())
         }
-        (SuiteFormat::PluginEval, _) => plugin_eval::read(&mut suite),
+        (SuiteFormat::PluginEval, _) => {
+            plugin_eval::read(&mut suite, &project.manifest().ignore_keys)
+        }
         (_, Err(message)) => suite.refuse(message),
         (SuiteFormat::EvalsJson, Ok(json)) => evals_json::read(&json, &mut suite),
         (SuiteFormat::TriggerSet, Ok(json)) => trigger_set::read(&json, &mut suite),
@@ -373,7 +357,7 @@ pub(super) struct Suites {
 }
 
 pub(super) fn find(path: &Path, catalog: &Catalog<'_>) -> Result<Option<Found>, Error> {
-    let suites = read_all(path, catalog.project);
+    let suites = survey::at(path, catalog.project).suites;
     if suites.is_empty() {
         return Ok(None);
     }
@@ -389,3 +373,6 @@ impl TaskSource for Suites {
         Ok(tasks::open(&self.suites, picks, monitor)?.into())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -26,9 +26,14 @@ struct Definition {
     graders: Vec<Map<String, Value>>,
 }
 
-pub(super) fn read(suite: &mut Suite) {
+pub(super) fn read(suite: &mut Suite, ignored_keys: &[String]) {
     let id = folder_name(&suite.location);
-    let case = read_definition(suite).and_then(|definition| {
+    let case = read_definition(suite).and_then(|mut definition| {
+        definition.keys.retain(|key, _| !ignored_keys.contains(key));
+        definition
+            .graders
+            .iter_mut()
+            .for_each(|grader| grader.retain(|key, _| !ignored_keys.contains(key)));
         suite.assertions = definition.graders.len();
         read_case(&id, &definition, suite)
     });
@@ -38,7 +43,7 @@ pub(super) fn read(suite: &mut Suite) {
 /// The real path of something that must be inside the case's folder.
 pub(super) fn inside_case(written: &str, key: &str, suite: &Suite) -> Result<PathBuf, Note> {
     match suite.repository.resolve(&suite.location.join(written)) {
-        Ok(real) if real.starts_with(&suite.location) => Ok(real),
+        Ok(real) if real.starts_with(suite.real_location()) => Ok(real),
         Err(PathFault::Missing) => Err(Note::new(
             NoteKind::MissingFile,
             Some(written),
@@ -201,9 +206,7 @@ fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Cas
         }
         case.task.checks.push(check);
     }
-    for (key, _) in fields.unknown() {
-        suite.warn_of_key(key);
-    }
+    fields.require_known()?;
     Ok(case)
 }
 
@@ -218,7 +221,7 @@ fn has_mocks(suite: &Suite) -> bool {
 
 /// Only `EVAL_*` names are allowed, so that a case cannot set the agent's base URL or its `PATH`.
 fn read_variables(fields: &Fields<'_>, case: &mut Case) -> Result<(), String> {
-    let Some((_, variables)) = fields.get(&["env"]) else { return Ok(()) };
+    let Some((_, variables)) = fields.get(&["env"])? else { return Ok(()) };
     for (name, value) in variables.as_object().ok_or("`env` must hold names and values")? {
         let is_allowed = name.starts_with("EVAL_")
             && name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
@@ -253,9 +256,9 @@ fn read_subjects(fields: &Fields<'_>, case: &mut Case, suite: &Suite) -> Result<
     }
     for folder in folders {
         if is_skill(&folder) && !is_plugin(&folder) {
-            case.folders.skills.push(folder);
+            case.skill_folders.tested.push(folder);
         } else {
-            case.folders.plugins.push(folder);
+            case.skill_folders.plugins.push(folder);
         }
     }
     Ok(())
@@ -265,7 +268,7 @@ fn read_context(fields: &Fields<'_>, case: &mut Case, suite: &Suite) -> Result<(
     // Claude Code leaves these folders in place, and does not tell the model where they are.
     for written in fields.texts(&["add_dirs"])? {
         let real = inside_case(&written, "folder", suite)?;
-        let inside = real.strip_prefix(&suite.location).unwrap_or(Path::new(""));
+        let inside = real.strip_prefix(suite.real_location()).unwrap_or(Path::new(""));
         let at = WorkspacePath::root()
             .join(&Path::new(".").join(inside))
             .map_err(|error| error.to_string())?;
@@ -281,7 +284,8 @@ fn read_context(fields: &Fields<'_>, case: &mut Case, suite: &Suite) -> Result<(
             .repository
             .upwards(&suite.location)
             .find(|folder| is_plugin(folder) || is_skill(folder));
-        let root = owner.or(suite.location.parent()).unwrap_or(&suite.location);
+        let real = suite.real_location();
+        let root = owner.filter(|owner| real.starts_with(owner)).or(real.parent()).unwrap_or(&real);
         let relative = script.strip_prefix(root).unwrap_or(&script).to_string_lossy();
         let quoted = shlex::try_quote(&relative).map_err(|error| error.to_string())?;
         let command = format!("bash \"${SCAFFOLD_VARIABLE}\"/{quoted}");

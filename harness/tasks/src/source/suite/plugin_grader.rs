@@ -100,7 +100,7 @@ pub(super) fn read(
         }
     };
     let mut check = Check::new(Some(name), kind);
-    if let Some((_, weight)) = fields.get(&["weight"]) {
+    if let Some((_, weight)) = fields.get(&["weight"])? {
         check.weight = weight.as_f64().ok_or("`weight` must be a number")?;
     }
     check.needs_skills = match fields.text(&["arm"])?.as_deref() {
@@ -111,12 +111,7 @@ pub(super) fn read(
             matches!(&check.kind, CheckKind::Tool(tool) if tool.name == "Skill" && tool.before.is_none())
         }
     };
-    if let Some((key, _)) = fields.unknown().first() {
-        return Err(format!(
-            "its key `{key:.80}` is not known, and could change its verdict; remove it"
-        )
-        .into());
-    }
+    fields.require_known()?;
     Ok(check)
 }
 
@@ -140,7 +135,7 @@ fn regex(source: &str, fields: &Fields<'_>) -> Result<AnswerCheck, String> {
 }
 
 fn focus(fields: &Fields<'_>, key: &'static str) -> Result<Focus, String> {
-    let Some((_, value)) = fields.get(&[key]) else { return Ok(Focus::Answer) };
+    let Some((_, value)) = fields.get(&[key])? else { return Ok(Focus::Answer) };
     match (value.as_str(), value["source"].as_str(), value["path"].as_str()) {
         (Some("last_message"), ..) => Ok(Focus::Answer),
         (Some("trace"), ..) => Ok(Focus::Trace),
@@ -159,7 +154,7 @@ fn focus(fields: &Fields<'_>, key: &'static str) -> Result<Focus, String> {
 }
 
 fn tool_call(fields: &Fields<'_>, key: &'static str) -> Result<ToolCall, String> {
-    let value = fields.get(&[key]).map_or(&Value::Null, |(_, value)| value);
+    let value = fields.get(&[key])?.map_or(&Value::Null, |(_, value)| value);
     let name = value
         .as_str()
         .or(value["tool"].as_str())

@@ -9,8 +9,7 @@ use testbay_base::text::{printable, suggest};
 use super::{Case, InputContent, Suite};
 use crate::model::Id;
 use crate::skill::SKILL_FILE;
-use crate::skill::answers::{Withhold, answer_key};
-use crate::skill::file_list::FileList;
+use crate::skill::answers::Withhold;
 use crate::skill::load::Loader;
 use crate::source::Pick;
 use crate::workspace::{HISTORY, Part, ResolvedTask, SkippedCase, TaskSet};
@@ -90,8 +89,8 @@ fn pin(
     loader: &mut Loader<'_>,
 ) -> Result<ResolvedTask, String> {
     let repository = &suite.repository;
-    let mut inputs = FileList::new(repository, Withhold::Graders);
-    inputs.leave_out_skills(&case.folders.skills);
+    let mut inputs = loader.list(Withhold::Graders, Some(suite.location.clone()), repository);
+    inputs.leave_out_skills(&case.skill_folders.tested);
     for input in &case.inputs {
         match &input.content {
             InputContent::Path(real) => inputs.add(real, input.at.clone())?,
@@ -106,27 +105,22 @@ fn pin(
         [(Part::Scaffold, &case.scaffold_root, "."), (Part::History, &case.history, HISTORY)]
     {
         if let Some(real) = real {
-            parts.insert(
-                part,
-                loader.pin_path(
-                    real,
-                    at,
-                    Withhold::Graders,
-                    format!("{part} of {name}"),
-                    repository,
-                )?,
-            );
+            parts.insert(part, loader.pin_path(real, at, format!("{part} of {name}"), repository)?);
         }
     }
     let mut task = ResolvedTask::from_parts(case.task.clone(), parts);
     task.stem = Id::like(&name);
     task.name = name;
     task.reference = Some(suite.reference(&case.task));
-    task.skills = loader.load(&case.folders, repository)?;
+    let file = Some(suite.real_location()).filter(|path| path.is_file());
+    task.skills = loader.load(&case.skill_folders, file.as_deref(), repository)?;
+    if let [skill] = &case.skill_folders.tested[..] {
+        task.skill_folder = Some(repository.relative(skill).to_string_lossy().into_owned());
+    }
     task.secret_paths = vec![suite.location.clone()];
-    for folder in case.folders.skills.iter().chain(&case.folders.plugins) {
+    for folder in case.skill_folders.tested.iter().chain(&case.skill_folders.plugins) {
         if *folder == repository.root {
-            task.secret_paths.extend(answer_key(folder, Withhold::Evals, repository));
+            task.secret_paths.extend(loader.answers_in_root(repository).iter().cloned());
             task.secret_paths.push(folder.join(SKILL_FILE));
         } else {
             task.secret_paths.push(folder.clone());

@@ -1,23 +1,14 @@
 //! Trigger sets: queries that should, or should not, make an agent use a skill.
 
 use std::path::Path;
-use std::time::Duration;
 
 use serde_json::Value;
 
-use super::evals_json::{self, ASSERTION_KEYS, PROMPT_KEYS, SKILL_KEYS};
+use super::evals_json::{self, has_any};
 use super::fields::Fields;
-use super::{Case, Suite};
+use super::{Case, Suite, spellings as keys};
 use crate::model::{Check, CheckKind, Note, Prompt, SkillCheck};
 use crate::repository::folder_name;
-
-pub(super) const FLAG_KEYS: [&str; 4] =
-    ["should_trigger", "shouldTrigger", "should_activate", "should_fire"];
-const SHOULD: [&str; 3] = ["should_trigger", "should_trigger_queries", "should_trigger_prompts"];
-const SHOULD_NOT: [&str; 3] =
-    ["should_not_trigger", "should_not_trigger_queries", "should_not_trigger_prompts"];
-/// A query needs no long work, and one that runs out of time is an error, not a miss.
-pub(super) const TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// One query, with the answer that the list it is in gives.
 struct Query<'a> {
@@ -25,77 +16,88 @@ struct Query<'a> {
     should_trigger: Option<bool>,
 }
 
-fn queries(json: &Value) -> Vec<Query<'_>> {
-    let listed = |keys: [&'static str; 3], should_trigger| {
-        let items =
-            keys.into_iter().flat_map(move |key| json[key].as_array().into_iter().flatten());
+/// The queries, and the keys that they are under.
+fn queries(json: &Value) -> (Vec<Query<'_>>, Vec<&'static str>) {
+    let listed = |keys: &'static [&'static str], should_trigger| {
+        let items = keys.iter().flat_map(move |key| json[key].as_array().into_iter().flatten());
         items.map(move |item| Query { item, should_trigger: Some(should_trigger) })
     };
-    let in_two_lists: Vec<_> = listed(SHOULD, true).chain(listed(SHOULD_NOT, false)).collect();
+    let in_two_lists: Vec<_> =
+        listed(keys::TRIGGERING_QUERIES, true).chain(listed(keys::OTHER_QUERIES, false)).collect();
     if !in_two_lists.is_empty() {
-        return in_two_lists;
+        return (in_two_lists, [keys::TRIGGERING_QUERIES, keys::OTHER_QUERIES].concat());
     }
-    let items = evals_json::case_list(json).unwrap_or_default();
-    items.iter().map(|item| Query { item, should_trigger: None }).collect()
+    let (items, lists) = evals_json::case_list(json).unwrap_or_default();
+    (items.into_iter().map(|item| Query { item, should_trigger: None }).collect(), lists)
 }
 
-/// Whether a JSON file is a trigger set. The results of a trigger run repeat its keys, but are not one.
+/// Whether a JSON file holds only queries.
 pub(super) fn has_shape(json: &Value) -> bool {
-    let queries = queries(json);
-    let has_any =
-        |query: &Query<'_>, keys: &[&str]| keys.iter().any(|key| query.item.get(key).is_some());
+    let (queries, _) = queries(json);
     let is_query = |query: &Query<'_>| {
-        let has_text = query.item.is_string() || has_any(query, &PROMPT_KEYS);
-        has_text && (query.should_trigger.is_some() || has_any(query, &FLAG_KEYS))
+        let has_text = query.item.is_string() || has_any(query.item, keys::PROMPT);
+        has_text && (query.should_trigger.is_some() || has_any(query.item, keys::SHOULD_TRIGGER))
     };
-    let is_other = |query: &Query<'_>| {
-        has_any(query, &["trigger_rate", "triggers", "triggered"])
-            || has_any(query, &ASSERTION_KEYS)
+    let is_case = |query: &Query<'_>| {
+        query.should_trigger.is_none()
+            && has_any(query.item, &[keys::ASSERTIONS, keys::REFERENCE, keys::FILES].concat())
     };
-    json.get("results").is_none() && queries.iter().any(is_query) && !queries.iter().any(is_other)
+    queries.iter().any(is_query) && !queries.iter().any(is_case)
 }
 
 pub(super) fn read(json: &Value, suite: &mut Suite) {
-    let name = SKILL_KEYS.iter().find_map(|key| json[key].as_str());
-    let skill = suite.repository.skill_of(&suite.location, name);
-    for (index, query) in queries(json).into_iter().enumerate() {
+    let (queries, read) = queries(json);
+    let skill = evals_json::tested_skill(json, &read, suite);
+    for (index, query) in queries.into_iter().enumerate() {
         let id = evals_json::case_id(query.item, index);
-        let case = skill.clone().and_then(|skill| read_query(&id, &query, &skill, suite));
-        suite.add(&id, case.map_err(Note::from));
+        let own_skill = keys::SKILL.iter().find_map(|key| {
+            suite.repository.skill_named(&suite.location, query.item[key].as_str()?)
+        });
+        let case = own_skill
+            .map_or_else(|| skill.clone(), Ok)
+            .and_then(|skill| read_query(&id, &query, &skill));
+        suite.add(&id, case);
     }
 }
 
-fn read_query(
-    id: &str,
-    query: &Query<'_>,
-    skill: &Path,
-    suite: &mut Suite,
-) -> Result<Case, String> {
+fn read_query(id: &str, query: &Query<'_>, skill: &Path) -> Result<Case, Note> {
+    let mut case = Case::new(id);
     let (text, should_trigger) = match query.item {
         Value::String(text) => {
             (Some(text.clone()).filter(|text| !text.trim().is_empty()), query.should_trigger)
         }
         Value::Object(object) => {
             let fields = Fields::new(object);
-            fields.ignore(&evals_json::LABEL_KEYS);
-            let read =
-                (fields.text(&PROMPT_KEYS)?, fields.flag(&FLAG_KEYS)?.or(query.should_trigger));
-            for (key, _) in fields.unknown() {
-                suite.warn_of_key(key);
-            }
+            // Beside the flag, `expected_skill` says only where a query that must not trigger belongs.
+            fields.ignore(
+                &[
+                    keys::ID,
+                    keys::TITLE,
+                    keys::SKILL,
+                    keys::CASE_LABELS,
+                    &["expected_skill", "route_to"],
+                ]
+                .concat(),
+            );
+            case.task.repetitions =
+                fields.number(&["runs"], 1..=crate::manifest::MAX_REPETITIONS)?;
+            let read = (
+                fields.text(keys::PROMPT)?,
+                fields.flag(keys::SHOULD_TRIGGER)?.or(query.should_trigger),
+            );
+            fields.require_known()?;
             read
         }
-        _ => return Err("it is neither a text nor an object".to_owned()),
+        _ => return Err("it is neither a text nor an object".into()),
     };
-    let mut case = Case::new(id);
     case.task.title.clone_from(&text);
     case.task.prompt = Some(Prompt::Text(text.ok_or("it has no `query`")?));
     case.task.checks.push(skill_check(
         &folder_name(skill),
         should_trigger.ok_or("it has no `should_trigger`")?,
     ));
-    case.folders.skills.push(skill.to_owned());
-    case.make_trigger(&suite.repository);
+    case.skill_folders.tested.push(skill.to_owned());
+    case.make_trigger();
     Ok(case)
 }
 

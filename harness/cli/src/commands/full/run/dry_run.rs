@@ -1,5 +1,6 @@
 //! `run --dry-run`: what would run, and what cannot.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::json;
@@ -8,6 +9,7 @@ use testbay_engine::run::{Options, Plan};
 use testbay_runs::report::Forecast;
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::Project;
+use testbay_tasks::model::Note;
 use testbay_tasks::source::{self, Suite};
 
 use crate::exit::{Exit, Outcome};
@@ -27,8 +29,8 @@ pub(super) fn run(
     } else {
         chosen.paths.clone()
     };
-    let mut suites = source::find_suites(project, &paths)?;
-    let (tasks, forecast) = ui.watch(|monitor| {
+    let source::Survey { mut suites, passed_over } = source::survey(project, &paths)?;
+    let (tasks, forecast, mut notes) = ui.watch(|monitor| {
         let selection = if chosen.paths.is_empty() {
             source::select(&catalog(project), names, monitor)?
         } else {
@@ -37,17 +39,21 @@ pub(super) fn run(
         let mut tasks = selection.unapproved_tasks();
         tasks.retain_tagged(tags);
         if tasks.tasks.is_empty() {
-            return Ok((tasks, Forecast::default()));
+            return Ok((tasks, Forecast::default(), Vec::new()));
         }
-        let forecast = Forecast::new(
-            project,
-            &Plan::new(project, &tasks, options, &Host::from_env(), monitor)?.record,
-        )?;
-        Ok((tasks, forecast))
+        let record = Plan::new(project, &tasks, options, &Host::from_env(), monitor)?.record;
+        let forecast = Forecast::new(project, &record)?;
+        Ok((tasks, forecast, record.notes))
     })?;
     suites.iter_mut().for_each(|suite| suite.add_findings(&tasks));
     let mut output = json!(forecast);
+    let warned: HashSet<_> =
+        suites.iter().flat_map(|suite| &suite.warnings).map(Note::as_sentence).collect();
+    notes.retain(|note| !warned.contains(note));
+    notes.extend(passed_over.sentences());
     output["suites"] = json!(suites);
+    output["passed_over"] = json!(passed_over);
+    output["warnings"] = json!(notes);
     ui.result(&output, || {
         let size = format!(
             "{} of {} would run.",
@@ -61,12 +67,13 @@ pub(super) fn run(
         } else {
             ""
         };
-        format!("{}{size}\n{}{caveat}", render(&suites), render_forecast(&forecast))
+        let notes: String = notes.iter().map(|note| format!("{}\n", printable(note))).collect();
+        format!("{}{notes}{size}\n{}{caveat}", render(&suites), render_forecast(&forecast))
     })?;
     Ok(Exit::check(suites.iter().all(|suite| suite.problems.is_empty())))
 }
 
-fn render(suites: &[Suite]) -> String {
+pub(in crate::commands::full) fn render(suites: &[Suite]) -> String {
     let mut table = Table::new(["suite", "format", "cases", "assertions", "problems"]);
     let (mut warnings, mut problems) = (String::new(), String::new());
     for suite in suites {

@@ -26,6 +26,7 @@ use crate::options::confinement::Confinement;
 use crate::options::selection::SuitesOrTasks;
 use crate::ui::{Ui, summary};
 
+pub(super) use dry_run::render as render_suites;
 pub(super) use live::{Live, verdict};
 
 const WHAT: &str = "What to run";
@@ -94,6 +95,9 @@ pub(crate) struct Run {
     /// Do not run the agents without their skills
     #[arg(help_heading = COMPARE, long, conflicts_with = "ablate")]
     no_ablate: bool,
+    /// Tell each agent that has the skill to use it, to see whether it helps apart from whether it triggers
+    #[arg(help_heading = COMPARE, long)]
+    invoke: bool,
     /// Also run an identical copy of each agent, to see how much results vary by chance
     #[arg(help_heading = COMPARE, long)]
     noise: bool,
@@ -161,6 +165,7 @@ impl Run {
             judge_model: self.judge_model.clone(),
             ablation,
             skills_from: self.skills_from.clone(),
+            invoke: self.invoke,
             noise: self.noise,
             reuse: self.reuse.then_some(self.reuse_max_age),
             until_decided: self.until_decided,
@@ -192,6 +197,8 @@ impl Run {
             self.chosen.selection.tasks =
                 tasks.map(|task| stored_reference(&task.reference, &project)).collect();
             self.unlocked = run.record.as_ref().is_some_and(|record| record.unlocked);
+            project = project
+                .ignoring_keys(run.record.as_ref().map_or(&[], |record| &record.ignored_keys));
             options.resume = Some(run.dir.clone());
         }
         if self.unlocked {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::parser::ValueSource;
 
 /// What `run.json` records, and `--resume` therefore refuses.
-pub(super) const RECORDED: [&str; 11] = [
+pub(super) const RECORDED: [&str; 13] = [
     "paths",
     "tasks",
     "tags",
@@ -15,6 +15,8 @@ pub(super) const RECORDED: [&str; 11] = [
     "no_ablate",
     "skills_from",
     "noise",
+    "invoke",
+    "ignored_keys",
     "unlocked",
     "until_decided",
 ];

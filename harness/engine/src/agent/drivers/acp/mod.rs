@@ -56,8 +56,8 @@ pub(super) fn converse(
     context: AgentContext<'_>,
     summary: &mut EventSummary<'_>,
 ) -> Result<ProgramOutput, AttemptError> {
-    let prompt = String::from_utf8_lossy(context.task.prompt(context.monitor)?.unwrap_or_default());
-    let (stdin, events) = connect(prompt.into_owned(), &command.workspace_inside, model)?;
+    let prompt = String::from_utf8_lossy(&context.agent.prompt(context)?).into_owned();
+    let (stdin, events) = connect(prompt, &command.workspace_inside, model)?;
     let mut conversation = Conversation::new(context, summary)?;
     let ending = conversation.run(command, arguments, stdin, Some(events));
     conversation.finish(ending)

@@ -1,0 +1,85 @@
+use serde_json::{Value, json};
+use testbay_base::progress::Monitor;
+
+use super::{find_suites, show_suites};
+use crate::manifest::Project;
+
+/// What a case with the prompt `Work.` and these keys becomes: a line for each check, or why it cannot run.
+fn read(keys: Value) -> Result<Vec<String>, String> {
+    let mut case = json!({ "prompt": "Work." });
+    case.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+    read_file(json!([case]))
+}
+
+fn read_file(file: Value) -> Result<Vec<String>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let skill = folder.path().join("tidy-up");
+    std::fs::create_dir_all(skill.join("evals")).unwrap();
+    std::fs::write(skill.join("SKILL.md"), "---\nname: tidy-up\n---\n").unwrap();
+    std::fs::write(skill.join("evals/evals.json"), file.to_string()).unwrap();
+    let suites = find_suites(&Project::empty(folder.path()).unwrap(), &[skill]).unwrap();
+    let shown = show_suites(suites, &Monitor::default()).unwrap().remove(0);
+    if let Some(problem) = shown.suite.problems.first() {
+        return Err(problem.message.to_string());
+    }
+    let checks = shown.tasks.iter().flat_map(|case| &case.checks);
+    Ok(checks.map(|check| format!("{} {}", check.kind, check.test)).collect())
+}
+
+#[test]
+fn what_is_not_understood_stops_its_case_and_is_named() {
+    for (keys, named) in [
+        (
+            json!({ "assertions": [{ "type": "file_not_missing", "path": "a" }] }),
+            "file_not_missing",
+        ),
+        (json!({ "assertions": [{ "type": "never_omits", "value": "a" }] }), "never_omits"),
+        (json!({ "assertions": [{ "text": "Is short", "max_words": 2 }] }), "max_words"),
+        (json!({ "assertions": [{ "text": "Is short", "check": { "under": 2 } }] }), "under"),
+        (json!({ "must_contain": ["a"], "asertions": ["Is short"] }), "asertions"),
+        (json!({ "execution": { "assertions": ["Is short"] } }), "execution"),
+        (json!({ "expected_skill": "another" }), "another"),
+    ] {
+        let problem = read(keys.clone()).unwrap_err();
+        assert!(problem.contains(&format!("`{named}`")), "{keys}: {problem}");
+    }
+    let shared = json!({ "shared_assertions": ["Is short"], "evals": [{ "prompt": "p", "must_contain": "a" }] });
+    assert!(read_file(shared).unwrap_err().contains("`shared_assertions`"));
+}
+
+#[test]
+fn a_sentence_reaches_the_judge_as_written_and_once() {
+    let labelled = json!({ "type": "failure_handling", "text": "Reports the error" });
+    let read = read(json!({ "expectations": ["Sorts it"], "assertions": ["Sorts it", labelled] }));
+    assert_eq!(read.unwrap(), [r#"judge "Sorts it""#, r#"judge "Reports the error""#]);
+}
+
+#[test]
+fn a_prohibition_is_worded_alike_whether_or_not_it_is_negated_already() {
+    let read = read(json!({ "anti_expectations": ["Does not paint it", "Paints it"] })).unwrap();
+    assert_eq!(read[0].replace("Does not paint it", "Paints it"), read[1]);
+    assert!(read[1].contains("prohibition"), "{read:?}");
+}
+
+#[test]
+fn a_table_of_tests_is_applied_in_place_of_its_label() {
+    let check = json!({ "contains_any": ["plum", "apricot"], "files_exist": ["a.txt"] });
+    let read =
+        read(json!({ "assertions": [{ "text": "Names a fruit", "check": check }] })).unwrap();
+    let has = |kind: &str, text: &str| {
+        read.iter().any(|line| line.starts_with(kind) && line.contains(text))
+    };
+    assert!(read.len() == 2 && has("answer", "plum|apricot") && has("file", "a.txt"), "{read:?}");
+}
+
+#[test]
+fn every_list_of_a_file_is_read() {
+    let file = json!({
+        "behavior_evals": [{ "id": 1, "prompt": "p", "checks": ["Sorts it"] }],
+        "trigger_evals": [{ "id": 1, "query": "q", "expected_skill": "Tidy Up" }],
+    });
+    assert_eq!(
+        read_file(file).unwrap(),
+        [r#"judge "Sorts it""#, r#"skill {"name":"tidy-up","used":true}"#]
+    );
+}
