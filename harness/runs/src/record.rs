@@ -108,6 +108,9 @@ pub struct TaskEntry {
     /// The checksum of each skill and plugin that it gives every agent but a twin, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub skills: BTreeMap<String, Checksum>,
+    /// Whether only an agent with the skill could pass any of its checks. Twins without it do not attempt such a task.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_skill: bool,
     /// Where its skill is, if the run has another skill of that name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skill_folder: Option<String>,
@@ -209,9 +212,9 @@ impl RunRecord {
             task.skills.contains_key(name)
                 || original().is_some_and(|agent| agent.skills.iter().any(|own| own == name))
         };
-        agent
-            .variant()
-            .is_none_or(|variant| variant.attempts(task.trigger_query.is_some(), has_skill))
+        agent.variant().is_none_or(|variant| {
+            variant.attempts(task.trigger_query.is_some() || task.needs_skill, has_skill)
+        })
     }
 
     /// How many trials the whole run has, in all its shards.
@@ -328,10 +331,10 @@ impl Variant {
     }
 
     /// Whether running this task with such a twin could show anything.
-    pub fn attempts(&self, is_trigger: bool, has_skill: impl Fn(&str) -> bool) -> bool {
+    pub fn attempts(&self, needs_skill: bool, has_skill: impl Fn(&str) -> bool) -> bool {
         match self {
-            Self::NoSkills => !is_trigger,
-            Self::Without(skill) => !is_trigger && has_skill(skill),
+            Self::NoSkills => !needs_skill,
+            Self::Without(skill) => !needs_skill && has_skill(skill),
             Self::AtRevision { .. } | Self::Same => true,
         }
     }

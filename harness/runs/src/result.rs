@@ -196,7 +196,7 @@ pub struct JudgeRun {
     /// Whether its service refused it for a reason that will last, such as a wrong key or model.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
-    /// The evidence that did not fit and was cut, such as `the reply`.
+    /// The evidence that it could not be shown, such as `the file big.txt`.
     pub evidence_cut: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quota: Option<ExhaustedQuota>,
@@ -263,6 +263,9 @@ pub struct CheckResult {
     /// that needs the skill, when arms with and without the skill are compared.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unscored: bool,
+    /// Whether it could not be decided from the evidence. It is then unscored too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unseen: bool,
     /// The judge's reason for its verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
@@ -295,6 +298,8 @@ pub struct TestsSeen {
 pub struct Votes {
     pub passed: u32,
     pub failed: u32,
+    /// How often it could not tell.
+    pub unseen: u32,
 }
 
 /// Whether an installed skill was used, and whether it should have been.

@@ -9,7 +9,7 @@ use testbay_base::fs::{Dir, IoError, optional};
 use crate::journal::{self, Event};
 use crate::result::ANSWER;
 
-const MAX_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Default)]
 pub struct Transcript {
@@ -128,4 +128,10 @@ pub fn raw_output(attempt: &Dir) -> Result<String, IoError> {
 fn read_text(attempt: &Dir, path: &str) -> Result<Option<String>, IoError> {
     let bytes = optional(attempt.read(path, MAX_BYTES))?;
     Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+/// Whether a reply or an output was too long to be kept whole.
+pub fn is_cut(text: &str) -> bool {
+    text.len() >= 1 << 19
+        && (text.ends_with(journal::CUT_SHORT) || text.contains(" bytes left out]\n"))
 }

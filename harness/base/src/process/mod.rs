@@ -3,6 +3,7 @@
 mod child;
 pub mod descriptors;
 mod error_tail;
+mod forked;
 mod netns;
 pub mod reaper;
 mod servers;
@@ -26,6 +27,7 @@ pub use child::StatusChannel;
 pub(crate) use child::SupervisedChild;
 use error_tail::ErrorRelay;
 pub use error_tail::Tail;
+pub use forked::run_forked;
 pub use netns::{NetnsListeners, join_on_exec};
 pub use servers::{KEEP_ALIVE_SCRIPT, Servers};
 pub use stopwatch::Stopwatch;

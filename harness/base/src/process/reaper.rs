@@ -205,7 +205,7 @@ fn report(fd: Option<RawFd>, key: &str, value: i32) {
 
 /// Closes every descriptor but `kept`. The reaper never calls exec, so close-on-exec would not
 /// release other threads' pipes.
-fn close_all_but(kept: RawFd) {
+pub(super) fn close_all_but(kept: RawFd) {
     // SAFETY: nothing in this process uses any other descriptor again.
     unsafe {
         #[cfg(target_os = "linux")]

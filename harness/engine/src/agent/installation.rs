@@ -9,7 +9,7 @@ use crate::attempt::AttemptError;
 use crate::environment::{HostProgram, SandboxCommand};
 
 /// The paths of a program, and of its interpreter if it is a script. Empty if it is not installed.
-pub(super) fn of_program(program: &str, project_root: &Path, host: &Host) -> Vec<PathBuf> {
+pub(crate) fn of_program(program: &str, project_root: &Path, host: &Host) -> Vec<PathBuf> {
     let Some(found) = find(program, host) else { return Vec::new() };
     let interpreter = interpreter(&found).and_then(|name| find(&name, host));
     let interpreter = interpreter.filter(|path| !path.starts_with(project_root));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use testbay_base::process::{Stream, Streams};
-use testbay_runs::journal::Cause;
+use testbay_runs::journal::{Cause, Limit};
 use testbay_runs::result::{ExhaustedQuota, Fault};
 use testbay_sandbox::Job;
 use testbay_tasks::skill::SkillSet;
@@ -31,6 +31,7 @@ pub(crate) struct OneShotReply {
     /// Its final message, or why there is none.
     pub text: Result<String, Fault>,
     pub quota: Option<ExhaustedQuota>,
+    pub limit: Option<Limit>,
 }
 
 impl OneShot<'_> {
@@ -40,8 +41,13 @@ impl OneShot<'_> {
         preset: &ResolvedPreset,
         command: &SandboxCommand<'_>,
     ) -> Result<OneShotReply, AttemptError> {
-        let mut extra: Vec<String> =
-            preset.spec.judge_arguments.iter().map(|word| (*word).to_owned()).collect();
+        let mut extra: Vec<String> = preset
+            .spec
+            .judge_arguments
+            .iter()
+            .chain(preset.spec.without_own_skills)
+            .map(|word| (*word).to_owned())
+            .collect();
         let (stdin, mut events) = match preset.protocol {
             Protocol::Text => (self.input, None),
             Protocol::Stream(format) => (self.input, Some(presets::event_stream(format))),
@@ -79,7 +85,10 @@ impl OneShot<'_> {
         };
         let mut ending = command.run(job, Streams::Capture { stdin: Some(stdin), sink })?;
         match &mut events {
-            Some(events) => ending = events.finish(ending, &mut |event| summary.add(&event)),
+            Some(events) => {
+                ending = events.finish(ending, &mut |event| summary.add(&event));
+                summary.answer = events.reader.stated_reply().or(summary.answer.take());
+            }
             None => summary.answer = Some(String::from_utf8_lossy(&stdout).into_owned()),
         }
         summary.add_metered_failure(self.meter, ending, command.last_run());
@@ -100,6 +109,6 @@ impl OneShot<'_> {
             }
             (None, None) => Ok(summary.answer.unwrap_or_default()),
         };
-        Ok(OneShotReply { text, quota: summary.quota })
+        Ok(OneShotReply { text, quota: summary.quota, limit: summary.limit })
     }
 }

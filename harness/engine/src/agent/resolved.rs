@@ -324,6 +324,7 @@ impl ResolvedAgent {
             command.env("HOME", command.home_inside.clone());
             preset.configure(&mut command, context.folders, Purpose::of(&task.config))?;
         }
+        environment.agent_folders.borrow_mut().extend(command.own_folders());
         self.variables.set(&mut command);
         if let Some(preset) = self.preset()
             && let Some(gateway) = preset.connect(&mut command, context.meter)?
@@ -354,6 +355,14 @@ impl ResolvedAgent {
         {
             context.meter.require_description(skill);
         }
+        // Read from the file system, whose clock is coarser than the machine's.
+        let installed_at = context
+            .folders
+            .root
+            .path()
+            .join(PROMPT)
+            .metadata()
+            .and_then(|prompt| prompt.modified());
         let started = Stopwatch::start();
         let mut summary = EventSummary::new(context.skills);
         let ending = self.driver.run(context, &mut summary);
@@ -385,6 +394,7 @@ impl ResolvedAgent {
         {
             context.folders.write_atomic(ANSWER, context.recorder.redact(&answer).as_bytes())?;
         }
+        super::outside_files::keep(context, installed_at.unwrap_or(std::time::UNIX_EPOCH))?;
         let Some(failure) = summary.service_failure else { return Ok(()) };
         let message = context.recorder.redact(&failure.message);
         let introduction = match failure.cause {

@@ -1,36 +1,42 @@
 //! A model behind OpenAI's Chat Completions or Anthropic's Messages.
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use base64::Engine;
-use serde_json::{Value, json};
+use serde_json::Value;
 use testbay_base::error::Error;
+use testbay_base::sync::locked;
 use testbay_base::tree::Checksum;
 use testbay_runs::journal::SecretVariables;
 use testbay_sandbox::{Host, Meter as _, crypto_provider, is_loopback};
 use testbay_tasks::model::{JudgeApi, Program};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
+use super::api_format::{self, Dialect, Protocol};
 use super::{AskContext, Backend, Failure, Medium, Reply, Request, Retry};
 use crate::attempt::{AttemptError, last_lines};
-use crate::models::Meter;
+use crate::environment::SandboxContext;
+use crate::models::{Meter, refusal_event, retry_after};
 
 const MAX_RESPONSE_BYTES: u64 = 4 << 20;
-/// Anthropic's protocol requires a limit on the answer.
-const MAX_ANSWER_TOKENS: u32 = 8192;
 
 pub(super) struct ApiModel {
-    api: JudgeApi,
+    dialect: Mutex<Dialect>,
     model: String,
-    url: String,
+    base_url: String,
     headers: Vec<(&'static str, String)>,
     secrets: SecretVariables,
     client: ureq::Agent,
 }
 
 impl ApiModel {
-    pub fn new(api: JudgeApi, program: &Program, role: &str, host: &Host) -> Result<Self, Error> {
+    pub fn new(
+        api: JudgeApi,
+        program: &Program,
+        role: &str,
+        sandbox: &SandboxContext,
+    ) -> Result<Self, Error> {
+        let host = &sandbox.host;
         let (url_variable, default_url, key_variables): (_, _, &[&str]) = match api {
             JudgeApi::OpenAi => {
                 ("OPENAI_BASE_URL", "https://api.openai.com/v1", &["OPENAI_API_KEY"])
@@ -65,11 +71,11 @@ impl ApiModel {
             "ANTHROPIC_API_KEY" => ("x-api-key", key.to_owned()),
             _ => ("authorization", format!("Bearer {key}")),
         }));
-        let url = match api {
-            JudgeApi::OpenAi => format!("{base_url}/chat/completions"),
+        let protocol = match api {
+            JudgeApi::OpenAi => Protocol::ChatCompletions,
             JudgeApi::Anthropic => {
                 headers.push(("anthropic-version", "2023-06-01".to_owned()));
-                format!("{base_url}/v1/messages")
+                Protocol::Messages
             }
         };
         let mut secrets = host.variables_named(key_variables.iter().copied());
@@ -77,45 +83,36 @@ impl ApiModel {
             secrets.extend(host.variables_named([url_variable]));
         }
         let is_local = uri.host().is_some_and(is_loopback);
+        // Claude Code's users often name their company's authority only in this variable.
+        let bundle =
+            host.variable("NODE_EXTRA_CA_CERTS").and_then(|_| sandbox.services.tls(host).ok());
+        let certificate = |item| {
+            if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None }
+        };
+        let roots = bundle.map_or(RootCerts::PlatformVerifier, |tls| {
+            parse_pem(tls.whole_bundle.as_bytes()).filter_map(certificate).into()
+        });
         Ok(Self {
-            api,
+            dialect: Mutex::new(Dialect::new(protocol)),
             model: program.model.clone().unwrap_or_default(),
-            url,
+            base_url: base_url.to_owned(),
             headers,
             secrets: SecretVariables { given: Vec::new(), withheld: secrets },
-            client: client(is_local),
+            client: client(is_local, roots),
         })
-    }
-
-    fn body(&self, Request { text, images, .. }: &Request<'_>) -> Value {
-        let mut parts = vec![json!({ "type": "text", "text": text })];
-        for (media_type, bytes) in images {
-            let data = base64::engine::general_purpose::STANDARD.encode(bytes);
-            parts.push(match self.api {
-                JudgeApi::OpenAi => json!({ "type": "image_url", "image_url": { "url": format!("data:{media_type};base64,{data}") } }),
-                JudgeApi::Anthropic => json!({ "type": "image", "source": { "type": "base64", "media_type": media_type, "data": data } }),
-            });
-        }
-        // A plain string is what the most servers accept. No temperature is sent, as reasoning models refuse one.
-        let content = if parts.len() == 1 { json!(text) } else { json!(parts) };
-        let mut body =
-            json!({ "model": self.model, "messages": [{ "role": "user", "content": content }] });
-        if self.api == JudgeApi::Anthropic {
-            body["max_tokens"] = MAX_ANSWER_TOKENS.into();
-        }
-        body
     }
 
     /// The request runs on a thread of its own, so that Ctrl-C need not wait for it.
     fn post(
         &self,
+        url: &str,
         body: String,
         timeout: Duration,
         context: AskContext<'_>,
     ) -> Result<Result<ureq::http::Response<String>, String>, AttemptError> {
         let mut request = self
             .client
-            .post(&self.url)
+            .post(url)
             .config()
             .timeout_global(Some(timeout))
             .build()
@@ -148,24 +145,12 @@ impl ApiModel {
             }
         }
     }
-
-    fn message(&self, response: &Value) -> Option<String> {
-        match self.api {
-            JudgeApi::OpenAi => {
-                response["choices"][0]["message"]["content"].as_str().map(str::to_owned)
-            }
-            JudgeApi::Anthropic => {
-                let blocks = response["content"].as_array()?;
-                Some(blocks.iter().filter_map(|block| block["text"].as_str()).collect())
-            }
-        }
-    }
 }
 
-/// It trusts the machine's own certificates, and follows no redirect, which would send the key elsewhere.
-fn client(is_local: bool) -> ureq::Agent {
+/// It follows no redirect, which would send the key elsewhere.
+fn client(is_local: bool, roots: RootCerts) -> ureq::Agent {
     let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
+        .root_certs(roots)
         .unversioned_rustls_crypto_provider(crypto_provider())
         .build();
     let config =
@@ -181,38 +166,46 @@ impl Backend for ApiModel {
         meter: &Arc<Meter>,
         context: AskContext<'_>,
     ) -> Result<Reply, AttemptError> {
-        let (timeout, request) = (request.timeout, self.body(request).to_string());
-        let uri: ureq::http::Uri = self.url.parse().unwrap_or_default();
+        let dialect = *locked(&self.dialect);
+        let (url, sent) = (
+            format!("{}{}", self.base_url, dialect.path()),
+            dialect.body(&self.model, request).to_string(),
+        );
+        let uri: ureq::http::Uri = url.parse().unwrap_or_default();
         let call =
-            Arc::clone(meter).begin(uri.host().unwrap_or_default(), uri.path(), request.as_bytes());
-        let (head, body) = match self.post(request, timeout, context)? {
+            Arc::clone(meter).begin(uri.host().unwrap_or_default(), uri.path(), sent.as_bytes());
+        let (head, body) = match self.post(&url, sent, request.timeout, context)? {
             Ok(answer) => answer.into_parts(),
             Err(cause) => {
-                let message = format!("could not be reached at {}: {cause}", self.url);
+                let message = format!("could not be reached at {url}: {cause}");
                 return Ok(Err(Failure { message, retry: Retry::AfterWait }));
             }
         };
-        let status = head.status.as_u16();
-        if let Some(mut call) = call {
+        let (status, response) =
+            (head.status.as_u16(), serde_json::from_str::<Value>(&body).unwrap_or_default());
+        let next = dialect.after(status, &body, &response);
+        // A refusal that only shows how to ask says nothing of the service's health.
+        if let Some(mut call) = call.filter(|_| next == dialect || head.status.is_success()) {
             call.status(status, &head.headers);
             call.data(body.as_bytes());
             call.end();
         }
-        let response: Value = serde_json::from_str(&body).unwrap_or_default();
+        if next != dialect {
+            *locked(&self.dialect) = next;
+            return self.ask(request, meter, context);
+        }
         if !head.status.is_success() {
             let said = response["error"]["message"].as_str().unwrap_or(&body);
-            let message =
-                format!("answered with status {status} at {}: {}", self.url, last_lines(said));
-            let retry = match meter.standing_refusal() {
-                _ if head.status.is_redirection() => Retry::AfterCorrection,
-                refusal => refusal.as_ref().map_or(Retry::Never, Retry::after),
+            let message = format!("answered with status {status} at {url}: {}", last_lines(said));
+            let refusal = refusal_event(status, &body, retry_after(&head.headers));
+            let retry = if head.status.is_redirection() {
+                Retry::AfterCorrection
+            } else {
+                Retry::after(&refusal)
             };
             return Ok(Err(Failure { message, retry }));
         }
-        Ok(self.message(&response).ok_or_else(|| Failure {
-            message: format!("sent no message at {}\n{}", self.url, last_lines(&body)),
-            retry: Retry::AtOnce,
-        }))
+        Ok(api_format::answer(&response, &request.text))
     }
 
     fn medium(&self) -> Medium {
@@ -220,7 +213,7 @@ impl Backend for ApiModel {
     }
 
     fn inputs(&self, _: &Host) -> Checksum {
-        Checksum::of_settings(&self.url)
+        Checksum::of_settings(&self.base_url)
     }
 
     fn secrets(&self) -> &SecretVariables {

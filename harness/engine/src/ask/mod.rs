@@ -1,6 +1,7 @@
 //! Asking a model one question, as the judge does. Each way of reaching one is a file with a [`Backend`].
 
 mod api;
+mod api_format;
 mod command;
 mod preset;
 
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
 use testbay_base::tree::Checksum;
-use testbay_runs::journal::{Cause, Event, Log, SecretVariables};
+use testbay_runs::journal::{Cause, Event, Limit, Log, SecretVariables};
 use testbay_runs::result::{ExhaustedQuota, JudgeRun};
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::Project;
@@ -38,8 +39,10 @@ pub(crate) enum Medium {
 
 pub(crate) struct Request<'a> {
     pub text: String,
-    /// Each with its media type.
-    pub images: Vec<(&'static str, &'a [u8])>,
+    /// Each as its media type, and its bytes in base64.
+    pub images: Vec<(&'a str, &'a str)>,
+    /// The JSON Schema of the answer, for a service that can enforce one.
+    pub schema: serde_json::Value,
     /// A folder that a program may read.
     pub files_dir: &'a Path,
     pub timeout: Duration,
@@ -88,14 +91,24 @@ type Reply = Result<String, Failure>;
 
 /// Why one call gave no usable answer.
 pub(crate) struct Failure {
-    message: String,
+    /// It follows words such as "the judge".
+    pub message: String,
     retry: Retry,
+}
+
+impl Failure {
+    /// Whether a shorter question might be answered.
+    pub fn is_too_large(&self) -> bool {
+        self.retry == Retry::WithLess
+    }
 }
 
 #[derive(PartialEq)]
 enum Retry {
     /// This request would be refused again.
     Never,
+    /// It is too long for the model.
+    WithLess,
     /// Every request would be, so the run stops.
     AfterCorrection,
     AtOnce,
@@ -117,6 +130,7 @@ impl Retry {
                 Cause::Login | Cause::AgentStart => Self::AfterCorrection,
                 _ => Self::AtOnce,
             },
+            Event::LimitReached { limit: Limit::RequestSize, .. } => Self::WithLess,
             _ => Self::Never,
         }
     }
@@ -165,7 +179,7 @@ impl Model {
                 script: script.clone(),
                 sandbox: command::ModelSandbox::new(project, program, role, None, &sandbox.host)?,
             }),
-            Start::Api(api) => Box::new(api::ApiModel::new(*api, program, role, &sandbox.host)?),
+            Start::Api(api) => Box::new(api::ApiModel::new(*api, program, role, sandbox)?),
             Start::Preset { .. } => {
                 Box::new(preset::PresetModel::new(project, program, role, sandbox)?)
             }
@@ -178,14 +192,14 @@ impl Model {
         Ok(Self { backend, retry_policy })
     }
 
-    /// Asks until `parse` accepts an answer, or no retry is left. The inner error follows words such as "the judge".
+    /// Asks until `parse` accepts an answer, or no retry is left.
     pub fn ask<T>(
         &self,
         request: &Request<'_>,
         parse: impl Fn(&str) -> Result<T, String>,
         log: &mut Log<'_>,
         context: AskContext<'_>,
-    ) -> Result<Result<T, String>, AttemptError> {
+    ) -> Result<Result<T, Failure>, AttemptError> {
         let mut retries = 0;
         loop {
             let (started, meter) = (Instant::now(), context.environment.new_meter(context.caller));
@@ -213,7 +227,7 @@ impl Model {
             spent.refused = failure.retry == Retry::AfterCorrection;
             let may_retry = matches!(failure.retry, Retry::AtOnce | Retry::AfterWait);
             if !may_retry || retries == self.retry_policy.retries {
-                return Ok(Err(failure.message));
+                return Ok(Err(failure));
             }
             if failure.retry == Retry::AfterWait {
                 context

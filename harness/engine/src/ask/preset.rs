@@ -66,10 +66,11 @@ impl Backend for PresetModel {
         Ok(reply.text.map_err(|Fault { cause, message }| {
             let resets_at = reply.quota.and_then(|quota| quota.resets_at);
             let shown = format!("failed: {message}");
-            Failure {
-                message: shown,
-                retry: Retry::after(&Event::ServiceFailure { cause, message, resets_at }),
-            }
+            let event = match reply.limit {
+                Some(limit) => Event::LimitReached { limit, message },
+                None => Event::ServiceFailure { cause, message, resets_at },
+            };
+            Failure { message: shown, retry: Retry::after(&event) }
         }))
     }
 

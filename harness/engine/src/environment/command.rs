@@ -220,6 +220,14 @@ impl<'a> SandboxCommand<'a> {
         if self.remaps_paths() { "/tmp".into() } else { self.profile.temp.clone() }
     }
 
+    /// Its temp folder and the attempt's home folder, each as it sees it and as it really is.
+    pub fn own_folders(&self) -> [(PathBuf, PathBuf); 2] {
+        [
+            (self.temp_inside(), self.profile.temp.clone()),
+            (self.home_inside.clone(), self.environment.folders.home_path()),
+        ]
+    }
+
     /// The plan for questions about files.
     fn plan(&self) -> Result<Plan, SandboxError> {
         self.resolve(&self.workspace, self.profile.clone(), Network::None)

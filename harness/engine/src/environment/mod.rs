@@ -53,6 +53,8 @@ pub(crate) struct Environment<'a> {
     /// The rules that the sandbox did not enforce, for any command so far.
     gaps: RefCell<BTreeSet<String>>,
     /// With `keep_servers`, what the agent left running.
+    /// The home and temp folders that the agent has had, each as it saw it and as it really is.
+    pub agent_folders: RefCell<Vec<(PathBuf, PathBuf)>>,
     servers: Arc<Servers>,
     is_agents_turn: Cell<bool>,
     image_users: image_users::ImageUsers,
@@ -90,6 +92,7 @@ impl<'a> Environment<'a> {
             has_neutral_paths: prepared.neutral_paths,
             gaps: RefCell::new(gaps.into_iter().chain(vouched).map(String::from).collect()),
             servers: Arc::default(),
+            agent_folders: RefCell::default(),
             is_agents_turn: Cell::new(false),
             image_users: image_users::ImageUsers::default(),
             monitor,
@@ -177,6 +180,10 @@ impl<'a> Environment<'a> {
         home: &Path,
     ) -> Result<SandboxCommand<'_>, AttemptError> {
         SandboxCommand::without_task(self, workspace, home)
+    }
+
+    pub fn host(&self) -> &testbay_sandbox::Host {
+        &self.sandbox.host
     }
 
     /// A meter that charges this attempt.

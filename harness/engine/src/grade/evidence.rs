@@ -10,6 +10,7 @@ use testbay_runs::result::{AgentRun, PATCH};
 use testbay_tasks::skill::SkillSet;
 use testbay_tasks::workspace::ResolvedTask;
 
+use super::document::{Format, MAX_FILE_BYTES};
 use super::final_tree::FinalTree;
 use super::hooks::{self, Restoration};
 use crate::attempt::{AttemptError, AttemptFolders};
@@ -75,6 +76,26 @@ impl<'a> Evidence<'a> {
         let has_events = self.agent_run.is_some_and(|run| run.tool_calls.is_some());
         let transcript = Transcript::read(self.folders.root, has_events)?;
         Ok(self.transcript.get_or_init(|| transcript))
+    }
+
+    /// A file's text, which for a document is what the judge reads. `None` if there is no such file. The inner error
+    /// says why it cannot be read.
+    pub(super) fn text_of(
+        &self,
+        path: &Path,
+    ) -> Result<Option<Result<String, String>>, AttemptError> {
+        let text = |bytes: Vec<u8>| {
+            Some(Format::of(path, &bytes))
+                .filter(|format| format.is_document())
+                .unwrap_or(Format::Text)
+                .text(&bytes)
+        };
+        match self.tree.read_file(path, MAX_FILE_BYTES) {
+            Err(error) if error.is_too_large() => {
+                Ok(Some(Err("it is larger than 50 MiB".to_owned())))
+            }
+            read => Ok(read?.map(text)),
+        }
     }
 
     /// A copy of the final tree that nothing has run in, with the test-runner hooks restored.

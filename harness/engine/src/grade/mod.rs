@@ -2,6 +2,7 @@
 
 mod caches;
 mod conftest;
+mod document;
 mod evidence;
 mod final_tree;
 mod git_patch;
@@ -78,6 +79,8 @@ pub(crate) struct Grades {
     /// Why the work fails without being checked, such as a workspace that is too large.
     pub rejection: Option<String>,
     pub suspected_fault: Option<SuspectedTaskFault>,
+    /// The first check that would count if it could have been decided, and why it could not.
+    pub unseen: Option<String>,
 }
 
 /// Runs each of the task's checks on the evidence.
@@ -117,7 +120,13 @@ pub(crate) fn grade(
         }
         for mut result in grade.results {
             redact_and_shorten(&mut result, recorder);
-            result.unscored = is_unscored;
+            result.unscored = is_unscored || result.unseen;
+            // Whether an assertion that is not scored could be seen makes no difference.
+            grades.unseen = grades.unseen.take().or(result
+                .reason
+                .as_ref()
+                .filter(|_| result.unseen && !is_unscored)
+                .map(|reason| format!("\"{:.100}\" {reason}", result.name)));
             grades.checks.push(result);
         }
     }

@@ -40,7 +40,10 @@ impl Runner<'_> {
         task: &ResolvedTask,
     ) -> Option<EarlierWork> {
         let (config, prepared) = (&task.config, Prepared::open(root).ok()?);
-        let is_finished = result.error.as_ref().is_none_or(|fault| fault.cause == Cause::Judge);
+        let is_finished = result
+            .error
+            .as_ref()
+            .is_none_or(|fault| matches!(fault.cause, Cause::Judge | Cause::Unseen));
         if !is_finished || config.has_image() || config.keep_servers || !config.folders.is_empty() {
             return None;
         }
@@ -89,6 +92,7 @@ impl EarlierWork {
         let wanted = [journal::FILE_NAME, ANSWER, "logs", "logs/agent.stdout", "logs/agent.stderr"];
         let skips = &|path: &Path| {
             !(wanted.iter().any(|name| path == Path::new(name))
+                || path.starts_with(crate::agent::OUTSIDE)
                 || self.keeps_verdicts && path == Path::new(VERDICTS))
         };
         Capture { skips, ..Capture::copy(&Dir::open(into)?) }

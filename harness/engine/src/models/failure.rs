@@ -26,6 +26,7 @@ const RATE_LIMIT: &[&str] = &[
 const TOO_LARGE: &[&str] = &[
     "context window",
     "context length",
+    "context size",
     "context_length",
     "contextoverflow",
     "prompt is too long",
@@ -105,7 +106,7 @@ pub(crate) fn will_last(cause: Cause, message: &str, has_answered: bool) -> bool
 }
 
 /// The wait that a reply asks for, in seconds or as a date.
-pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(hyper::header::RETRY_AFTER)?.to_str().ok()?.trim();
     let until_date = || {
         let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
@@ -115,7 +116,7 @@ pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// The event for a reply with an error status. The status outranks any number or word in the body.
-pub(super) fn refusal_event(status: u16, body: &str, retry_after: Option<Duration>) -> Event {
+pub(crate) fn refusal_event(status: u16, body: &str, retry_after: Option<Duration>) -> Event {
     let message =
         format!("status {status}: {}", body.split_whitespace().collect::<Vec<_>>().join(" "));
     let resets_at = retry_after.and_then(|wait| Timestamp::now().checked_add(wait).ok());

@@ -20,7 +20,8 @@ use testbay_tasks::manifest::Price;
 use prices::Prices;
 
 pub(crate) use failure::{
-    classify_failure, failure_event, quota_event, retry_notice, service_failure, will_last,
+    classify_failure, failure_event, quota_event, refusal_event, retry_after, retry_notice,
+    service_failure, will_last,
 };
 pub(crate) use meter::{Caller, Meter, Place};
 

@@ -191,6 +191,10 @@ fn task_entry(task: &ResolvedTask, repetitions: Option<u32>) -> TaskEntry {
         case_id: config.written_id.clone(),
         title: config.title.clone(),
         skills: skills.chain(plugins).collect(),
+        // `claude plugin eval` scores such a case in both arms.
+        needs_skill: config.claude.is_none()
+            && config.has_judge_check()
+            && config.checks.iter().all(|check| check.needs_skills),
         skill_folder: None,
     }
 }

@@ -25,6 +25,9 @@ pub struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
+    /// An output up to this long is kept whole.
+    pub const WHOLE_BYTES: usize = HEAD_BYTES;
+
     pub fn new(attempt: &'a Dir, name: &str, secrets: &Secrets) -> Result<Self, IoError> {
         if let Some(logs) = optional(attempt.child(LOGS))? {
             optional(logs.remove_file(name))?;

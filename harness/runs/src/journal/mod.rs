@@ -23,7 +23,7 @@ const VERSION: u32 = 1;
 /// Past this, only testbay's own events are stored.
 const MAX_AGENT_BYTES: u64 = 16 << 20;
 pub const MAX_READ_BYTES: u64 = 64 << 20;
-const MAX_TEXT_BYTES: usize = 64 << 10;
+const MAX_TEXT_BYTES: usize = 1 << 20;
 /// Ends a text that was longer than that.
 pub const CUT_SHORT: &str = " [cut short]";
 

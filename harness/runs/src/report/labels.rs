@@ -57,11 +57,9 @@ fn judged_assertions(run: &StoredRun) -> Result<BTreeMap<Key, JudgedAssertion>, 
     run.each_result(|root, result| {
         let agent = result.agent.map(|agent| agent.to_string()).unwrap_or_default();
         let repetition = result.identity.repetition;
-        for check in result
-            .checks
-            .into_iter()
-            .filter(|check| check.votes.is_some() && result.status != Status::Error)
-        {
+        for check in result.checks.into_iter().filter(|check| {
+            check.votes.is_some() && !check.unseen && result.status != Status::Error
+        }) {
             all.entry(key([&result.task, &agent, &repetition.to_string(), &check.name]))
                 .or_insert_with(|| JudgedAssertion {
                     task: result.task.clone(),

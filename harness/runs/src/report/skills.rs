@@ -242,7 +242,9 @@ pub(super) fn commonest_cause(unscored: &[&Trial], run: &str) -> Option<String> 
         Some(Cause::Login | Cause::AgentStart | Cause::Judge) => {
             format!("Correct that, and run `testbay run --resume {run}`")
         }
-        Some(Cause::Unseen) => "Check that in another way".to_owned(),
+        Some(Cause::Unseen) => format!(
+            "Reword what cannot be seen, or choose another judge, and run `testbay grade {run}`"
+        ),
         Some(_) => "Correct that, and run them again".to_owned(),
     };
     Some(format!(

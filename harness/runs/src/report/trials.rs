@@ -128,7 +128,7 @@ impl Task {
                 trigger: result.trigger.map(Box::new),
             }
         };
-        results.into_iter().map(outcome).collect()
+        results.into_iter().filter(|result| !result.unseen).map(outcome).collect()
     }
 }
 

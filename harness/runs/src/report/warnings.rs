@@ -86,7 +86,7 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
     let cut: Vec<_> = judge_runs.filter_map(|run| run.evidence_cut.first()).collect();
     if let Some(first) = cut.first() {
         warnings.push(format!(
-            "The judge saw only part of the evidence in {}, such as of {first:.200}; `max_evidence` in [judge] sets the limit.",
+            "The judge saw only part of the evidence in {}, such as of {first:.200}.",
             counted(cut.len(), "trial")
         ));
     }

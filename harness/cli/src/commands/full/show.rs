@@ -105,8 +105,9 @@ fn render_case(case: &ShownCase) -> String {
         let weight =
             if check.weight == 1.0 { String::new() } else { format!(" (weight {})", check.weight) };
         format!(
-            "{}{weight}: {}",
+            "{}{weight}{}: {}",
             check.kind,
+            if check.needs_skill { " (not compared)" } else { "" },
             check.test.as_str().map_or_else(|| check.test.to_string(), str::to_owned)
         )
     };
@@ -144,7 +145,13 @@ fn render_attempt(view: &AttemptView) -> String {
     let Some(result) = &view.result else { return text + "\nIt has no result yet.\n" };
     text += "\n";
     for (check, entry) in result.checks.iter().zip(&view.checks) {
-        let (style, mark) = if check.passed { (GOOD, '✓') } else { (BAD, '✗') };
+        let (style, mark) = if check.passed {
+            (GOOD, '✓')
+        } else if check.unseen {
+            (WARN, '?')
+        } else {
+            (BAD, '✗')
+        };
         text += &format!(
             "{style}{mark}{style:#} {}\n{}",
             printable(&entry.label),

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 
 use testbay_base::fs::Context;
 use testbay_base::process::{Ending, Stopwatch, Stream, Streams};
-use testbay_runs::journal::{Cause, Event, Log};
+use testbay_runs::journal::{CUT_SHORT, Cause, Event, Log};
 use testbay_runs::result::PROMPT;
 use testbay_sandbox::Job;
 use testbay_tasks::model::{Agent, StreamFormat, Task};
@@ -21,8 +21,8 @@ use crate::agent::{AgentContext, presets};
 use crate::attempt::{AttemptError, describe_failure, last_lines};
 use crate::environment::SandboxCommand;
 
-/// The most standard output that is kept as the reply to a follow-up.
-const MAX_ANSWER_BYTES: usize = 8 << 20;
+/// The most standard output that is kept as a reply.
+const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 pub(super) struct ProgramOutput {
     /// How its last turn ended.
@@ -144,9 +144,9 @@ impl<'a, 's> Conversation<'a, 's> {
             stdout,
             stderr,
         } = self;
-        // Without events the reply is the standard output. The log has that, but for all turns together.
-        let mut plain_reply =
-            if events.is_none() && summary.answer.is_some() { Some(Vec::new()) } else { None };
+        // Without events the reply is the standard output. The log has that, but for all turns together, and without the
+        // middle of a long one.
+        let mut plain_reply = events.is_none().then(Vec::new);
         let stop = meter.new_stop_flag();
         // The output callback cannot fail, so the first write error waits until the program has ended.
         let mut recorded = Ok(());
@@ -204,8 +204,14 @@ impl<'a, 's> Conversation<'a, 's> {
             ending = ending.map(|_| program_ending);
         }
         recorded?;
-        if let Some(reply) = plain_reply {
-            summary.answer = Some(String::from_utf8_lossy(&reply).into_owned());
+        if let Some(reply) =
+            plain_reply.filter(|reply| summary.answer.is_some() || reply.len() > Log::WHOLE_BYTES)
+        {
+            let mark = if reply.len() >= MAX_ANSWER_BYTES { CUT_SHORT } else { "" };
+            summary.answer = Some(
+                String::from_utf8_lossy(&reply[..reply.len().min(MAX_ANSWER_BYTES)]).into_owned()
+                    + mark,
+            );
         }
         if was_decided && ending.is_ok() {
             // Whatever the agent says as it is being ended does not change the outcome.

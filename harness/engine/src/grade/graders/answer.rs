@@ -2,7 +2,7 @@
 
 use testbay_tasks::model::{AnswerCheck, Focus};
 
-use super::text::{MAX_FILE_BYTES, TextCondition};
+use super::text::TextCondition;
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
 use testbay_runs::transcript;
@@ -25,24 +25,26 @@ impl Grader for Answer<'_> {
                     context.evidence.tree.created().map(|path| path.to_string_lossy()).collect();
                 ("the paths of the new files".to_owned(), paths.join("\n"))
             }
-            Focus::File(path) => {
-                match context.evidence.tree.read_file(path.as_str().as_ref(), MAX_FILE_BYTES) {
-                    Ok(Some(content)) => (
-                        format!("`{path}`"),
-                        testbay_base::text::Decoded::new(&content).text.into_owned(),
-                    ),
-                    Ok(None) => return fail(format!("found no file `{path}`")),
-                    Err(error) if error.is_too_large() => {
-                        return fail(format!(
-                            "cannot search `{path}`, which is larger than 10 MiB"
-                        ));
-                    }
-                    Err(error) => return Err(error.into()),
+            Focus::File(path) => match context.evidence.text_of(path.as_str().as_ref())? {
+                Some(Ok(text)) => (format!("`{path}`"), text),
+                Some(Err(cause)) => {
+                    return Ok(context.unseen(format!("cannot search `{path}`, as {cause}")).into());
                 }
-            }
+                None => return fail(format!("found no file `{path}`")),
+            },
         };
         let condition = TextCondition::new(self.0, context)?;
-        let found = condition.missing(&text)?.or(condition.forbidden(&text)?);
+        let (missing, forbidden) = (condition.missing(&text)?, condition.forbidden(&text)?);
+        let is_settled = forbidden.is_some() || (missing.is_none() && !self.0.is_negated());
+        if !is_settled
+            && matches!(self.1, Focus::Answer | Focus::Trace)
+            && transcript::is_cut(&text)
+        {
+            return Ok(context
+                .unseen(format!("cannot search all of {place}, which is too long to keep"))
+                .into());
+        }
+        let found = missing.or(forbidden);
         Ok(context.result(found.map(|found| format!("found {found} in {place}"))).into())
     }
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use testbay_base::text::Decoded;
 use testbay_tasks::model::FileCheck;
 
-use super::text::{MAX_FILE_BYTES, TextCondition};
+use super::text::TextCondition;
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
 
@@ -14,12 +13,19 @@ pub(super) struct File<'a>(pub &'a FileCheck);
 
 impl Grader for File<'_> {
     fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
-        Ok(context.result(self.failure(context)?).into())
+        let mut unread = None;
+        let failure = self.failure(context, &mut unread)?;
+        Ok(unread.map_or_else(|| context.result(failure), |reason| context.unseen(reason)).into())
     }
 }
 
 impl File<'_> {
-    fn failure(&self, context: CheckContext<'_>) -> Result<Option<String>, AttemptError> {
+    /// `unread` is set if a file that cannot be read could change the verdict.
+    fn failure(
+        &self,
+        context: CheckContext<'_>,
+        unread: &mut Option<String>,
+    ) -> Result<Option<String>, AttemptError> {
         let keys = self.0.text();
         let glob = self
             .0
@@ -57,18 +63,16 @@ impl File<'_> {
         let mut failure = no_file;
         for path in paths {
             let shown = path.display();
-            let content = match context.evidence.tree.read_file(path, MAX_FILE_BYTES) {
-                Ok(Some(content)) => content,
-                Ok(None) => continue,
-                Err(error) if error.is_too_large() => {
-                    return Ok(Some(format!(
-                        "cannot search `{shown}`, which is larger than 10 MiB"
-                    )));
+            let text = match context.evidence.text_of(path)? {
+                Some(Ok(text)) => text,
+                Some(Err(cause)) => {
+                    *unread = Some(format!("cannot search `{shown}`, as {cause}"));
+                    continue;
                 }
-                Err(error) => return Err(error.into()),
+                None => continue,
             };
-            let text = Decoded::new(&content).text;
             if let Some(found) = condition.forbidden(&text)? {
+                *unread = None;
                 return Ok(Some(format!("found {found} in `{shown}`")));
             }
             if failure.is_some() {
@@ -76,6 +80,7 @@ impl File<'_> {
                     condition.missing(&text)?.map(|found| format!("found {found} in `{shown}`"));
             }
         }
+        unread.take_if(|_| failure.is_none() && !keys.is_negated());
         Ok(failure)
     }
 }

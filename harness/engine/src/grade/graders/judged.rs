@@ -14,18 +14,24 @@ impl Grader for Judged<'_> {
     fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
         let CheckContext { check, attempt, .. } = context;
         let judge = attempt.judge.ok_or_else(|| context.broken("has no judge"))?;
-        let question = match Question::new(self.0, context.evidence, judge.max_evidence(), attempt)?
-        {
+        let question = match Question::new(
+            (check, self.0),
+            context.evidence,
+            judge.max_evidence(),
+            attempt,
+        )? {
             Ok(question) => question,
             Err(reason) => return Ok(context.result(Some(reason)).into()),
         };
         let default_votes = self.0.votes.unwrap_or(1);
         let decisions = judge.decide(question, default_votes, context.index, attempt)?;
         let result = |(assertion, decision): (&String, Decision)| {
-            let failure = if decision.passed() {
-                None
-            } else {
-                Some(format!("was judged unmet: {}", decision.evidence))
+            let result = match decision.passed() {
+                Some(true) => context.result(None),
+                Some(false) => {
+                    context.result(Some(format!("was judged unmet: {}", decision.evidence)))
+                }
+                None => context.unseen(format!("could not be judged: {}", decision.evidence)),
             };
             let name = match (&check.name, self.0.assertions.len()) {
                 (Some(name), 1) => name.clone(),
@@ -35,7 +41,7 @@ impl Grader for Judged<'_> {
                 name,
                 evidence: Some(decision.evidence),
                 votes: Some(decision.votes),
-                ..context.result(failure)
+                ..result
             }
         };
         Ok(Grade {

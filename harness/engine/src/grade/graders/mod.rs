@@ -95,6 +95,11 @@ impl CheckContext<'_> {
         AttemptError::fault(Cause::BrokenTask, format!("check `{name}` {reason}"))
     }
 
+    /// For a check whose evidence cannot be read. It neither passes nor fails.
+    pub fn unseen(&self, reason: String) -> CheckResult {
+        CheckResult { unseen: true, ..self.result(Some(reason)) }
+    }
+
     /// Fails if a sub-agent's calls, which the agent does not report, could change the verdict.
     pub fn require_all_calls(&self) -> Result<(), AttemptError> {
         if !self.evidence.transcript()?.has_hidden_calls() {

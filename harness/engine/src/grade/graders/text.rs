@@ -6,9 +6,6 @@ use testbay_tasks::model::{AnswerCheck, Pattern};
 use super::CheckContext;
 use crate::attempt::AttemptError;
 
-/// A file past this size is not searched, and fails the check.
-pub(super) const MAX_FILE_BYTES: u64 = 10 << 20;
-
 /// A pattern of one check. If it cannot be decided, that is an error, and never a pass.
 pub(super) struct CompiledPattern<'a> {
     matcher: Matcher,

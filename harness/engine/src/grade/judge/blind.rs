@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use regex::Regex;
 use testbay_runs::journal::tools::{self, ToolKind};
+use testbay_runs::transcript::ToolCall;
 use testbay_tasks::skill::{Skill, SkillSet};
 
+use super::record::Item;
 use crate::agent::SkillCall;
 use crate::grade::GradeContext;
-use testbay_runs::transcript::ToolCall;
 
-/// A shorter line of a skill, such as `## Usage`, could be anyone's.
-const MIN_QUOTED_BYTES: usize = 16;
-const WITHHELD: &str = "[withheld]";
+const REMOVED: &str = "[removed]";
 /// The folders of a workspace that skills are installed in, unless an agent names another.
 const SKILL_HOMES: [&str; 2] = [".agents", ".claude"];
 /// Claude Code and `cat -n` put a number before each line, and grep a path too.
@@ -23,13 +23,21 @@ pub(super) struct Blinder<'a> {
     skill_lines: HashSet<&'a str>,
     /// Texts that name the agent, each with its neutral stand-in.
     replacements: Vec<(String, &'static str)>,
-    /// Whether an assertion is about the skill, and so cannot be decided without seeing it loaded.
-    shows_loading: bool,
+    /// Matches the folder that a skill is installed in.
+    skill_folder: Option<Regex>,
+    /// Whether the assertions are about the skill, and so cannot be decided blind. They are not compared.
+    shows_skill: bool,
+    assertions: &'a [String],
     context: GradeContext<'a>,
 }
 
 impl<'a> Blinder<'a> {
-    pub fn new(skills: &'a SkillSet, assertions: &[String], context: GradeContext<'a>) -> Self {
+    pub fn new(
+        skills: &'a SkillSet,
+        shows_skill: bool,
+        assertions: &'a [String],
+        context: GradeContext<'a>,
+    ) -> Self {
         // A page that is also one of the task's inputs is in both arms, and so says nothing of the arm.
         let inputs: HashSet<_> =
             context.task.visible_files().map(|(_, file)| file.digest).collect();
@@ -52,11 +60,25 @@ impl<'a> Blinder<'a> {
         if cell.contains("--") {
             replacements.push((cell.into_owned(), "attempt"));
         }
-        let shows_loading = assertions.iter().any(|assertion| {
-            let assertion = assertion.to_lowercase();
-            assertion.contains("skill") || assertion.contains("references/")
+        let names: Vec<String> = skills.all().map(|skill| regex::escape(&skill.name)).collect();
+        let mut folders = vec![format!(
+            r"(?:[\w.~/${{}}-]*/)?(?:skills|\$\{{?TESTBAY_SKILLS_DIR\}}?)/(?:{})",
+            names.join("|")
+        )];
+        folders.extend(
+            skills
+                .all_plugins()
+                .map(|plugin| format!(r"[\w.~/-]*/plugins/{}", regex::escape(&plugin.name))),
+        );
+        let skill_folder =
+            Regex::new(&format!(r#"(?:{})(/|$|[\s"'`\\;)])"#, folders.join("|"))).ok();
+        // An input may have such a path too, and both arms have that.
+        let skill_folder = skill_folder.filter(|folder| {
+            !shows_skill
+                && !names.is_empty()
+                && !context.task.visible_files().any(|(path, _)| folder.is_match(path))
         });
-        Self { skills, skill_lines, replacements, shows_loading, context }
+        Self { skills, skill_lines, replacements, skill_folder, shows_skill, assertions, context }
     }
 
     /// For what the agent wrote itself. It may quote its skill, and that is part of its work.
@@ -67,66 +89,101 @@ impl<'a> Blinder<'a> {
             .fold(text, |text, (private, neutral)| text.replace(private, neutral))
     }
 
-    /// `None` for a call that only loads a skill, unless an assertion asks about that.
-    pub fn call(&self, call: &ToolCall) -> Option<ToolCall> {
+    fn without_skill_paths(&self, text: &str) -> String {
+        let text = self.text(text);
+        self.skill_folder
+            .as_ref()
+            .map(|folder| folder.replace_all(&text, "[tools]$1").into_owned())
+            .unwrap_or(text)
+    }
+
+    /// `None` for a call that only loads a skill, unless an assertion names the file that it reads.
+    pub fn call(&self, call: &ToolCall) -> Option<Item> {
         let touches = |call: SkillCall| self.skills.all().any(|skill| call.uses(skill));
-        let touches_skill = touches(SkillCall::new(&call.name, &call.input));
-        // Running one of a skill's scripts is work, and so is any other command beside the reading.
-        let only_reads_skill = || {
-            let is_loading = |words: &Vec<String>| match tools::program(words) {
-                "cd" => true,
-                program => {
-                    tools::READERS.contains(&program)
-                        && touches(SkillCall::new("shell", &words.join(" ").into()))
-                }
-            };
-            tools::kind_of(&call.name) != Some(ToolKind::Shell)
-                || tools::commands(&call.input).iter().all(is_loading)
+        let commands = tools::commands(&call.input);
+        let reads_skill = |words: &Vec<String>| {
+            tools::READERS.contains(&tools::program(words))
+                && touches(SkillCall::new("shell", &words.join(" ").into()))
         };
-        let loads_skill = tools::kind_of(&call.name) == Some(ToolKind::Skill)
-            || (touches_skill && only_reads_skill());
-        if loads_skill && !self.shows_loading {
-            return None;
-        }
-        let input = self.text(&call.input.to_string());
-        let least_bytes = if touches_skill { 1 } else { MIN_QUOTED_BYTES };
-        Some(ToolCall {
+        // Running one of a skill's scripts is work, and so is any other command beside the reading.
+        let only_loads = match tools::kind_of(&call.name) {
+            Some(ToolKind::Skill) => true,
+            Some(ToolKind::Shell) => {
+                commands.iter().any(reads_skill)
+                    && commands
+                        .iter()
+                        .all(|words| reads_skill(words) || tools::program(words) == "cd")
+            }
+            _ => touches(SkillCall::new(&call.name, &call.input)),
+        };
+        let input = call.input.to_string();
+        let is_asked_about = || {
+            let mut names = input
+                .split(|c: char| !(c.is_alphanumeric() || "._-".contains(c)))
+                .filter(|name| name.trim_matches('.').contains('.'));
+            names.any(|name| self.assertions.iter().any(|assertion| assertion.contains(name)))
+        };
+        let output = match only_loads {
+            _ if self.shows_skill => call.output.clone(),
+            true if is_asked_about() => REMOVED.to_owned(),
+            true => return None,
+            false => self.without_skill_lines(&call.output, commands.iter().any(reads_skill)),
+        };
+        let input = self.without_skill_paths(&input);
+        Some(Item::ToolCall {
             name: call.name.clone(),
             input: serde_json::from_str(&input).unwrap_or(input.into()),
-            output: if loads_skill {
-                WITHHELD.to_owned()
-            } else {
-                self.text(&self.without_skill_lines(&call.output, least_bytes))
-            },
+            output: self.without_skill_paths(&output),
             is_error: call.is_error,
         })
     }
 
-    /// A search can print a skill's text without naming its file, and a listing shows that it is installed.
-    /// Such lines are dropped without a mark, which would tell the arm as well.
-    fn without_skill_lines(&self, output: &str, least_bytes: usize) -> String {
+    /// Removes a skill's text from the output of a command that read it, or of a search that found it, and what shows that
+    /// it is installed from a listing. A script's or a file's own line stays, even if the skill has that line too.
+    fn without_skill_lines(&self, output: &str, has_read_skill: bool) -> String {
         let is_quoted = |line: &str| {
             let after_prefix = line
                 .match_indices(['\t', ':', '→'])
                 .take(MAX_PREFIX_WORDS)
                 .map(|(at, mark)| &line[at + mark.len()..]);
-            after_prefix
-                .chain([line])
-                .map(str::trim)
-                .any(|rest| rest.len() >= least_bytes && self.skill_lines.contains(rest))
+            after_prefix.chain([line]).map(str::trim).any(|rest| self.skill_lines.contains(rest))
         };
         let lists_skills = |line: &str| {
             let last_name =
                 line.trim_end_matches(['/', ':']).rsplit(['/', ' ']).next().unwrap_or(line);
-            !self.shows_loading
-                && SKILL_HOMES
-                    .iter()
-                    .any(|home| last_name == *home || line.contains(&format!("{home}/skills")))
+            let first_word = line.split([' ', ':']).next().unwrap_or(line);
+            SKILL_HOMES.iter().any(|home| {
+                last_name == *home
+                    || (first_word.contains(&format!("{home}/skills"))
+                        && (first_word == line || is_quoted(line)))
+            })
         };
-        output
-            .lines()
-            .filter(|line| !is_quoted(line) && !lists_skills(line))
-            .collect::<Vec<_>>()
-            .join("\n")
+        // A line that comes again once the whole of it has been read is the output of the next command.
+        let mut unread: Vec<&str> = self
+            .skills
+            .tested()
+            .flat_map(Skill::pages)
+            .flat_map(|page| page.text.lines())
+            .map(str::trim)
+            .filter(|_| has_read_skill)
+            .collect();
+        let mut kept: Vec<&str> = Vec::new();
+        for line in output.lines() {
+            let is_read = has_read_skill
+                && is_quoted(line)
+                && unread
+                    .iter()
+                    .position(|own| {
+                        line.trim_end().ends_with(own) && own.is_empty() == line.trim().is_empty()
+                    })
+                    .map(|at| unread.remove(at))
+                    .is_some();
+            if is_read && !line.trim().is_empty() {
+                kept.extend((kept.last() != Some(&REMOVED)).then_some(REMOVED));
+            } else if !is_read && !lists_skills(line) {
+                kept.push(line);
+            }
+        }
+        kept.join("\n")
     }
 }

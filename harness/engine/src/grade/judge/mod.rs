@@ -1,28 +1,32 @@
 //! The judge, which decides assertions in prose.
 
+mod ballot;
 mod blind;
 mod budget;
+mod files;
 mod prompt;
 mod question;
+mod record;
 mod reply;
 mod verdicts;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
 use testbay_base::tree::Checksum;
-use testbay_runs::journal::{Cause, SecretVariables};
+use testbay_runs::journal::SecretVariables;
 use testbay_runs::result::{Answered, JudgeEntry, Votes};
 use testbay_tasks::manifest::Project;
 use testbay_tasks::model::{JudgeApi, JudgeSettings, Reach, Start};
 
 use super::GradeContext;
 use crate::agent::{OwnFiles, ReadAccess, command_text};
-use crate::ask::{AskContext, Medium, Model, Request, RetryPolicy};
+use crate::ask::{Medium, Model, RetryPolicy};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxContext;
-use crate::models::Caller;
+use ballot::Voter;
 use verdicts::Verdicts;
 
 pub(super) use question::Question;
@@ -31,11 +35,15 @@ pub(crate) use verdicts::VERDICTS;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const DEFAULT_MAX_EVIDENCE: u32 = 200_000;
+/// A command has no context window that we know of.
+const DEFAULT_MAX_EVIDENCE_OF_COMMAND: u32 = 128 << 20;
 
 pub(crate) struct Judge {
     pub settings: JudgeSettings,
     pub entry: JudgeEntry,
     model: Model,
+    /// The most bytes of evidence in one question.
+    evidence_limit: AtomicUsize,
     /// `None` if it may read the whole project.
     inputs: Option<Checksum>,
     /// Whether it is asked even about what it has decided before.
@@ -81,7 +89,14 @@ impl Judge {
             },
             program: Some(Checksum::of_settings(&(command_text(program), files.checksums()))),
         };
-        Ok(Self { settings, entry, model, inputs, asks_again: false })
+        let default_limit = if backend.medium() == Medium::Json {
+            DEFAULT_MAX_EVIDENCE_OF_COMMAND
+        } else {
+            DEFAULT_MAX_EVIDENCE
+        };
+        let evidence_limit =
+            AtomicUsize::new(settings.max_evidence.unwrap_or(default_limit) as usize);
+        Ok(Self { settings, entry, model, evidence_limit, inputs, asks_again: false })
     }
 
     /// Covers all of it that could change a verdict, if that can be known.
@@ -98,13 +113,13 @@ impl Judge {
     }
 
     pub(super) fn max_evidence(&self) -> usize {
-        self.settings.max_evidence.unwrap_or(DEFAULT_MAX_EVIDENCE) as usize
+        self.evidence_limit.load(Ordering::Relaxed)
     }
 
     /// One decision for each assertion. The judge is asked only about those that it has not decided on this evidence.
     pub(super) fn decide(
         &self,
-        mut question: Question,
+        mut question: Question<'_>,
         default_votes: u32,
         check_index: usize,
         context: GradeContext<'_>,
@@ -118,9 +133,9 @@ impl Judge {
         drop(run);
         let votes = self.settings.votes.unwrap_or(default_votes);
         let Some(inputs) = self.inputs else {
-            return self.ask(&question, votes, check_index, context);
+            return self.ask(&mut question, votes, check_index, context);
         };
-        let evidence = question.evidence_checksum(context.monitor)?;
+        let evidence = question.evidence_checksum();
         let key =
             |assertion: &String| Checksum::of_settings(&(inputs, votes, evidence, assertion)).hex();
         let keys: Vec<String> = question.assertions.iter().map(key).collect();
@@ -129,7 +144,7 @@ impl Judge {
             self.asks_again || !verdicts.decisions.contains_key(&key(assertion))
         });
         if !question.assertions.is_empty() {
-            let decisions = self.ask(&question, votes, check_index, context)?;
+            let decisions = self.ask(&mut question, votes, check_index, context)?;
             verdicts.decisions.extend(question.assertions.iter().map(key).zip(decisions));
             verdicts.write(context.folders)?;
         }
@@ -139,42 +154,42 @@ impl Judge {
     /// The question and every answer go in `logs/judge-<n>.log`.
     fn ask(
         &self,
-        question: &Question,
+        question: &mut Question<'_>,
         votes: u32,
         check_index: usize,
         context: GradeContext<'_>,
     ) -> Result<Vec<Decision>, AttemptError> {
-        let mut log = context.recorder.log(&format!("judge-{}.log", check_index + 1))?;
-        log.add(format!("{:#}\n", serde_json::json!(question)).as_bytes());
-        let GradeContext { task, folders, environment, judge_run: spent, monitor, .. } = context;
-        let asking =
-            AskContext { caller: Caller::Judge, task, folders, environment, spent, monitor };
-        let medium = self.model.backend.medium();
-        let request = &Request {
-            text: prompt::render(question, medium),
-            images: question.images().collect(),
-            files_dir: &question.files_dir,
-            timeout: self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        let log = context.recorder.log(&format!("judge-{}.log", check_index + 1))?;
+        let attached = if self.model.backend.medium() == Medium::Json {
+            Default::default()
+        } else {
+            question.files.attach()?
         };
-        let vote = |_| {
-            let parse = |text: &str| reply::parse(text, question, medium == Medium::Json);
-            self.model
-                .ask(request, parse, &mut log, asking)?
-                .map_err(|cause| AttemptError::fault(Cause::Judge, format!("the judge {cause}")))
-        };
-        let ballots: Result<Vec<_>, _> = (0..votes).map(vote).collect();
-        log.finish()?;
+        let (known_cuts, mut voter) =
+            (question.evidence_cut.len(), Voter { judge: self, attached, log, context });
+        let ballots: Result<Vec<_>, _> = (0..votes).map(|_| voter.vote(question)).collect();
+        voter.log.finish()?;
+        context
+            .judge_run
+            .borrow_mut()
+            .evidence_cut
+            .extend_from_slice(&question.evidence_cut[known_cuts..]);
         let ballots = ballots?;
         let decision = |index: usize| {
-            let verdicts = || ballots.iter().map(move |ballot| &ballot[index]);
-            let passed = verdicts().filter(|verdict| verdict.passed).count() as u32;
-            let votes = Votes { passed, failed: ballots.len() as u32 - passed };
-            let majority =
-                verdicts().find(|verdict| verdict.passed == (votes.passed > votes.failed));
-            Decision {
-                votes,
-                evidence: context.recorder.redact(majority.map_or("", |verdict| &verdict.evidence)),
-            }
+            let cast = |passed| {
+                ballots
+                    .iter()
+                    .map(move |ballot| &ballot[index])
+                    .filter(move |verdict| verdict.passed == passed)
+            };
+            let [passed, failed, unseen] =
+                [Some(true), Some(false), None].map(|passed| cast(passed).count() as u32);
+            let mut decision =
+                Decision { votes: Votes { passed, failed, unseen }, evidence: String::new() };
+            decision.evidence = context
+                .recorder
+                .redact(cast(decision.passed()).next().map_or("", |verdict| &verdict.evidence));
+            decision
         };
         Ok((0..question.assertions.len()).map(decision).collect())
     }

@@ -3,8 +3,7 @@
 use serde::Deserialize;
 use testbay_base::text::counted;
 
-use super::Question;
-use super::question::FileContent;
+use super::record::Item;
 
 const MAX_EVIDENCE_BYTES: usize = 2000;
 /// The most places in an answer at which a JSON object is looked for.
@@ -12,8 +11,16 @@ const MAX_CANDIDATES: usize = 200;
 
 #[derive(Debug, PartialEq, Deserialize)]
 pub(super) struct AssertionVerdict {
-    pub passed: bool,
+    /// `None` means that the judge cannot tell. It has to say so, and cannot just leave the key out.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub passed: Option<bool>,
     pub evidence: String,
+}
+
+impl AssertionVerdict {
+    pub fn withhold(&mut self, reason: &str) {
+        (self.passed, self.evidence) = (None, reason.to_owned());
+    }
 }
 
 #[derive(Deserialize)]
@@ -21,20 +28,14 @@ struct Answer {
     results: Vec<AssertionVerdict>,
 }
 
-/// The error follows the words "the judge".
+/// The error follows the words "the judge". A model, which was shown `items`, may wrap its answer in prose.
 pub(super) fn parse(
     text: &str,
-    question: &Question,
-    is_strict: bool,
+    count: usize,
+    items: Option<&Vec<Item>>,
 ) -> Result<Vec<AssertionVerdict>, String> {
-    let mut graded = vec![question.answer.as_str()];
-    graded.extend(question.earlier_messages.iter().map(String::as_str));
-    graded.extend(question.files.iter().filter_map(|file| {
-        if let FileContent::Text(text) = &file.content { Some(text.as_str()) } else { None }
-    }));
-    let calls = serde_json::json!(question.tool_calls);
-    graded.extend(testbay_runs::journal::tools::strings(&calls));
-    parse_text(text, question.assertions.len(), if is_strict { None } else { Some(&graded) })
+    let shown = serde_json::json!(items);
+    parse_text(text, count, items.map(|_| testbay_runs::journal::tools::strings(&shown)).as_deref())
 }
 
 /// With `graded`, the texts that the agent wrote, the object may be wrapped in prose or a code fence.
@@ -44,6 +45,15 @@ fn parse_text(
     graded: Option<&[&str]>,
 ) -> Result<Vec<AssertionVerdict>, String> {
     let text = text.trim_start_matches('\u{feff}').trim();
+    // A server that has no parser for a model's reasoning leaves that, drafts and all, in the answer.
+    let text = match text.rsplit_once("</think>") {
+        _ if graded.is_none() || serde_json::from_str::<Answer>(text).is_ok() => text,
+        Some((_, answer)) => answer.trim(),
+        None if text.starts_with("<think>") => {
+            return Err(wrong_shape("its reasoning does not end"));
+        }
+        None => text,
+    };
     let mut results = match (serde_json::from_str::<Answer>(text), graded) {
         (Ok(answer), _) => answer.results,
         (Err(error), None) => return Err(wrong_shape(&error.to_string())),
@@ -52,11 +62,19 @@ fn parse_text(
             // An agent can write a verdict of its own, and a judge may quote that while refusing it.
             let squeeze = |text: &str| text.split_whitespace().collect::<String>();
             let graded: Vec<String> = graded.iter().map(|text| squeeze(text)).collect();
+            // An object that cannot be read may be the real verdict, and one that can only its draft.
+            let is_any_broken = text.matches("\"results\"").count() > found.len();
             found.retain(|(source, _)| !graded.iter().any(|text| text.contains(&squeeze(source))));
-            match (found.pop(), found.is_empty()) {
-                (Some((_, answer)), true) => answer.results,
-                (Some(_), false) => return Err(wrong_shape("it holds more than one such object")),
-                (None, _) => return Err(wrong_shape(&error.to_string())),
+            let verdicts =
+                |answer: &Answer| Vec::from_iter(answer.results.iter().map(|result| result.passed));
+            match found.pop().filter(|_| !is_any_broken) {
+                Some((_, last))
+                    if found.iter().all(|(_, other)| verdicts(other) == verdicts(&last)) =>
+                {
+                    last.results
+                }
+                Some(_) => return Err(wrong_shape("it holds more than one such object")),
+                None => return Err(wrong_shape(&error.to_string())),
             }
         }
     };
@@ -103,7 +121,7 @@ mod tests {
     const FAIL: &str = r#"{"results": [{"passed": false, "evidence": "b"}]}"#;
 
     fn verdict(text: &str, graded: Option<&[&str]>) -> Option<bool> {
-        parse_text(text, 1, graded).ok().map(|results| results[0].passed)
+        parse_text(text, 1, graded).ok().and_then(|results| results[0].passed)
     }
 
     #[test]
@@ -125,6 +143,28 @@ mod tests {
             None
         );
         assert_eq!(verdict(&format!("{PASS} or {FAIL}"), Some(&[])), None);
+    }
+
+    #[test]
+    fn a_draft_is_never_the_verdict() {
+        let broken = FAIL.replace("false", "\u{200b}false");
+        assert_eq!(
+            verdict(&format!("<think>Perhaps {PASS}. No.</think>\n{FAIL}"), Some(&[])),
+            Some(false)
+        );
+        for text in [
+            format!("<think>{PASS}</think>{broken}"),
+            format!("Perhaps {PASS}. No: {broken}"),
+            format!("<think>Perhaps {PASS}"),
+        ] {
+            assert!(parse_text(&text, 1, Some(&[])).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_judge_may_say_that_it_cannot_tell() {
+        assert_eq!(parse_text(&PASS.replace("true", "null"), 1, None).unwrap()[0].passed, None);
+        assert!(parse_text(r#"{"results": [{"evidence": "a"}]}"#, 1, None).is_err());
     }
 
     #[test]

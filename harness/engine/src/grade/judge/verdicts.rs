@@ -18,8 +18,10 @@ pub(in crate::grade) struct Decision {
 }
 
 impl Decision {
-    pub fn passed(&self) -> bool {
-        self.votes.passed > self.votes.failed
+    /// `None` unless most of the votes agree that it is met, or that it is not.
+    pub fn passed(&self) -> Option<bool> {
+        let Votes { passed, failed, unseen } = self.votes;
+        (passed.abs_diff(failed) > unseen).then_some(passed > failed)
     }
 }
 

@@ -102,7 +102,9 @@ fn verdict(check: &CheckResult) -> String {
         Some(_) => check.name.clone(),
         None => format!("{} {}", check.name, check.reason.as_deref().unwrap_or("passed")),
     };
-    if check.unscored {
+    if check.unseen {
+        text += " (unseen)";
+    } else if check.unscored {
         text += " (not scored)";
     }
     text

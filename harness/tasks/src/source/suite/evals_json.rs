@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::assertion::{self, Assertion};
 use super::fields::{Fields, is_empty, scalar_text};
 use super::trigger_set::skill_check;
-use super::{Case, Suite, inputs, spellings as keys};
+use super::{Case, Suite, inputs, skill_only, spellings as keys};
 use crate::manifest::MAX_REPETITIONS;
 use crate::model::{Check, CheckKind, JudgeCheck, Note, NoteKind, Prompt};
 use crate::repository::{folder_name, has_name};
@@ -160,7 +160,13 @@ fn read_case(
     case.task.expected_output = reference(&fields)?;
     case.task.checks = read_assertions(&fields)?;
     // Checks that only forbid would be passed by doing nothing.
-    if case.task.checks.iter().all(only_forbids) && !fields.all(keys::REFERENCE).is_empty() {
+    // "Triggers the skill." only repeats what `should_trigger` says.
+    let repeats_flag = !fields.all(keys::SHOULD_TRIGGER).is_empty()
+        && case.task.expected_output.as_deref().is_some_and(skill_only::is_about_triggering);
+    if case.task.checks.iter().all(only_forbids)
+        && !fields.all(keys::REFERENCE).is_empty()
+        && !repeats_flag
+    {
         let assertions = vec!["The result is what `expected_output` describes".to_owned()];
         case.task.checks.push(Check::new(
             Some("matches the expected output"),
@@ -182,6 +188,7 @@ fn read_case(
     }
     inputs::add(&fields, skill, &mut case, suite)?;
     require_command_files(&case, skill)?;
+    set_apart_skill_only(&mut case, skill);
     Ok(case)
 }
 
@@ -240,6 +247,31 @@ fn only_forbids(check: &Check) -> bool {
         CheckKind::Tool(tool) => tool.least() == 0,
         _ => false,
     }
+}
+
+/// Moves the sentences that only the skill could meet to checks of their own, which the judge need not grade blind.
+fn set_apart_skill_only(case: &mut Case, skill: &Path) {
+    let messages =
+        case.task.prompt_text().into_iter().chain(case.task.follow_ups.iter().map(String::as_str));
+    let given = messages.collect::<Vec<_>>().join("\n");
+    let mut apart = Vec::new();
+    case.task.checks.retain_mut(|check| {
+        let CheckKind::Judge(judge) = &mut check.kind else { return true };
+        let needs_skill = |sentence: &mut String| {
+            skill_only::needs_skill(sentence.trim_start_matches(PROHIBITION), skill, &given)
+        };
+        let assertions: Vec<_> = judge.assertions.extract_if(.., needs_skill).collect();
+        if !assertions.is_empty() {
+            let kind = CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() });
+            apart.push(Check {
+                weight: check.weight,
+                needs_skills: true,
+                ..Check::new(None, kind)
+            });
+        }
+        !judge.assertions.is_empty()
+    });
+    case.task.checks.append(&mut apart);
 }
 
 /// A command runs in the workspace. One that needs a file of the skill would fail every agent there.

@@ -14,6 +14,7 @@ mod lint;
 mod plugin_eval;
 mod plugin_grader;
 mod shown;
+mod skill_only;
 mod spellings;
 mod starter;
 mod survey;

@@ -43,6 +43,8 @@ pub struct ShownCheck {
     /// The sentence that the judge is asked, or the check's settings.
     pub test: Value,
     pub weight: f64,
+    /// Whether it is left out of the comparison with no skill.
+    pub needs_skill: bool,
 }
 
 pub fn show_suites(suites: Vec<Suite>, monitor: &Monitor) -> Result<Vec<ShownSuite>, Error> {
@@ -117,7 +119,10 @@ impl ShownCheck {
             CheckKind::Tool(tool) => ("tool", vec![settings(tool)]),
             CheckKind::Skill(skill) => ("skill", vec![settings(skill)]),
         };
-        tests.into_iter().map(|test| Self { kind, test, weight: check.weight }).collect()
+        tests
+            .into_iter()
+            .map(|test| Self { kind, test, weight: check.weight, needs_skill: check.needs_skills })
+            .collect()
     }
 }
 

@@ -1,0 +1,102 @@
+//! Images and the pages of a PDF, at a size that the model services accept.
+
+use std::io::Cursor;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hayro::vello_cpu::color::palette::css::WHITE;
+use hayro::{PixmapSettings, RenderCache, RenderSettings};
+use image::{DynamicImage, ImageFormat, ImageReader};
+use serde::{Deserialize, Serialize};
+
+use super::{Parsed, within_limits};
+
+/// Anthropic scales a longer side down to this, and refuses one over 8,000.
+const MAX_SIDE: u32 = 1568;
+const MAX_BYTES: usize = 3 << 20;
+/// The longer side of a page.
+const PAGE_SIDE: f32 = 1200.0;
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::grade) struct Picture {
+    pub media_type: String,
+    pub base64: String,
+}
+
+impl Picture {
+    fn new(format: ImageFormat, bytes: &[u8]) -> Self {
+        Self { media_type: format.to_mime_type().to_owned(), base64: STANDARD.encode(bytes) }
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        STANDARD.decode(&self.base64).unwrap_or_default()
+    }
+
+    fn encode(image: &DynamicImage) -> Parsed<Self> {
+        let (mut format, mut bytes) = (ImageFormat::Png, Vec::new());
+        image.write_to(Cursor::new(&mut bytes), format)?;
+        if bytes.len() > MAX_BYTES {
+            (format, bytes) = (ImageFormat::Jpeg, Vec::new());
+            image.to_rgb8().write_to(&mut Cursor::new(&mut bytes), format)?;
+        }
+        Ok(Self::new(format, &bytes))
+    }
+}
+
+/// The first of one file's pages, or of the strips of a tall image.
+#[derive(Serialize, Deserialize)]
+pub(in crate::grade) struct Pictures {
+    pub first: Vec<Picture>,
+    pub total: usize,
+}
+
+impl Pictures {
+    /// A tall image, such as a screenshot of a whole page, is cut into strips, as its text would not survive scaling.
+    pub fn of_image(bytes: &[u8], most: usize) -> Result<Self, String> {
+        within_limits(|| {
+            let format = image::guess_format(bytes)?;
+            let (width, height) =
+                ImageReader::with_format(Cursor::new(bytes), format).into_dimensions()?;
+            if width.max(height) <= MAX_SIDE && bytes.len() <= MAX_BYTES {
+                return Ok(Self { first: vec![Picture::new(format, bytes)], total: 1 });
+            }
+            let image = image::load_from_memory(bytes)?;
+            let strip = if height > 2 * width { width.max(MAX_SIDE) } else { height };
+            let tops = (0..height).step_by(strip as usize);
+            let picture = |top| {
+                let part = image.crop_imm(0, top, width, strip);
+                Picture::encode(&if part.width().max(part.height()) > MAX_SIDE {
+                    part.thumbnail(MAX_SIDE, MAX_SIDE)
+                } else {
+                    part
+                })
+            };
+            Ok(Self {
+                total: tops.len(),
+                first: tops.take(most).map(picture).collect::<Parsed<_>>()?,
+            })
+        })
+    }
+
+    pub fn of_pdf(bytes: &[u8], most: usize) -> Result<Self, String> {
+        within_limits(|| {
+            let pdf = hayro::hayro_syntax::Pdf::new(bytes.to_vec())
+                .map_err(|error| format!("{error:?}"))?;
+            let (cache, mut first) = (RenderCache::new(), Vec::new());
+            for page in pdf.pages().iter().take(most) {
+                let (width, height) = page.render_dimensions();
+                let scale = PAGE_SIDE / width.max(height);
+                let size = PixmapSettings { x_scale: scale, y_scale: scale, bg_color: WHITE };
+                let pixels = hayro::render(
+                    page,
+                    &cache,
+                    &Default::default(),
+                    &RenderSettings::default(),
+                    &size,
+                );
+                first.push(Picture::new(ImageFormat::Png, &pixels.into_png()?));
+            }
+            Ok(Self { first, total: pdf.pages().len() })
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! One vote of the judge on every assertion. Evidence that does not fit in one question is read in parts.
+
+use std::sync::atomic::Ordering;
+
+use testbay_runs::journal::{Cause, Log};
+
+use super::files::Attached;
+use super::prompt::{self, Extent};
+use super::record::{self, Item};
+use super::reply::{self, AssertionVerdict};
+use super::{DEFAULT_TIMEOUT, Judge, Question};
+use crate::ask::{AskContext, Failure, Medium, Request};
+use crate::attempt::AttemptError;
+use crate::grade::GradeContext;
+use crate::models::Caller;
+
+const MAX_PARTS: usize = 12;
+/// A model that cannot take this much evidence is no judge.
+const LEAST_EVIDENCE: usize = 2000;
+
+type Ballot = Vec<AssertionVerdict>;
+
+pub(super) struct Voter<'a, 'l> {
+    pub judge: &'a Judge,
+    pub attached: Attached,
+    pub log: Log<'l>,
+    pub context: GradeContext<'a>,
+}
+
+impl Voter<'_, '_> {
+    /// When a question proves too long for the model, this and all later ones get half as much evidence.
+    pub fn vote(&mut self, question: &mut Question<'_>) -> Result<Ballot, AttemptError> {
+        let size: usize = question.items.iter().map(Item::size).sum();
+        loop {
+            let limit = self.judge.evidence_limit.load(Ordering::Relaxed);
+            let ballot = if size <= limit {
+                self.ask(question, question.items.clone(), Extent::Whole)?
+            } else {
+                self.ask_in_parts(question, limit)?
+            };
+            match ballot {
+                Ok(mut ballot) => {
+                    for verdict in ballot
+                        .iter_mut()
+                        .filter(|verdict| question.lacks_text && verdict.passed == Some(true))
+                    {
+                        verdict.withhold(&format!(
+                            "It was not shown {:.300}.",
+                            question.evidence_cut.join(", ")
+                        ));
+                    }
+                    return Ok(ballot);
+                }
+                Err(failure) if failure.is_too_large() && limit.min(size) / 2 >= LEAST_EVIDENCE => {
+                    self.judge.evidence_limit.fetch_min(limit.min(size) / 2, Ordering::Relaxed);
+                }
+                Err(failure) => {
+                    return Err(AttemptError::fault(
+                        Cause::Judge,
+                        format!("the judge {}", failure.message),
+                    ));
+                }
+            }
+        }
+    }
+
+    fn ask_in_parts(
+        &mut self,
+        question: &mut Question<'_>,
+        limit: usize,
+    ) -> Result<Result<Ballot, Failure>, AttemptError> {
+        let parts = record::parts(&question.items, limit);
+        let (count, mut items) = (parts.len(), record::outline(&question.items, limit / 2));
+        let mut disproofs = vec![None; question.assertions.len()];
+        for (number, part) in (1..).zip(parts).take(MAX_PARTS) {
+            let ballot = match self.ask(question, part, Extent::Part(number, count))? {
+                Ok(ballot) => ballot,
+                failure => return Ok(failure),
+            };
+            let share = limit / 2 / count.min(MAX_PARTS) / ballot.len().max(1);
+            for (index, AssertionVerdict { passed, evidence }) in ballot.into_iter().enumerate() {
+                let verdict = serde_json::json!(passed);
+                items.push(Item::Note {
+                    text: format!(
+                        "Part {number}, assertion {}: {verdict}. {evidence:.most$}",
+                        index + 1,
+                        most = share.max(100)
+                    ),
+                });
+                disproofs[index] = disproofs[index]
+                    .take()
+                    .or((passed == Some(false)).then_some((number, evidence)));
+            }
+        }
+        if count > MAX_PARTS && !question.lacks_text {
+            question.lack_text(&format!("the evidence past {MAX_PARTS} times `max_evidence`"));
+        }
+        let mut ballot = self.ask(question, items, Extent::Outline)?;
+        for (verdict, disproof) in ballot.iter_mut().flatten().zip(disproofs) {
+            if let Some((number, evidence)) = disproof.filter(|_| verdict.passed == Some(true)) {
+                verdict.withhold(&format!(
+                    "It passed the whole, but failed part {number}: {evidence}"
+                ));
+            }
+        }
+        Ok(ballot)
+    }
+
+    /// The question and its answers go in the log.
+    fn ask(
+        &mut self,
+        question: &Question<'_>,
+        mut items: Vec<Item>,
+        extent: Extent,
+    ) -> Result<Result<Ballot, Failure>, AttemptError> {
+        let GradeContext { task, folders, environment, judge_run: spent, monitor, .. } =
+            self.context;
+        let (model, files_dir, mut images) = (&self.judge.model, question.files_dir(), Vec::new());
+        let medium = model.backend.medium();
+        if !matches!(extent, Extent::Part(..)) {
+            items.extend_from_slice(&self.attached.notes);
+            for (number, picture) in (1..).zip(&self.attached.pictures) {
+                images.push((picture.media_type.as_str(), picture.base64.as_str()));
+                if medium == Medium::Files {
+                    let path = format!(
+                        ".pictures/{number}.{}",
+                        picture.media_type.trim_start_matches("image/")
+                    );
+                    let (parent, name) = question.files.folder.clear_path(path.as_ref())?;
+                    parent.write_plain(name, &picture.bytes(), false)?;
+                    items.push(Item::Note {
+                        text: format!(
+                            "To see picture {number}, read {}",
+                            files_dir.join(&path).display()
+                        ),
+                    });
+                }
+            }
+        }
+        let text = prompt::render(question, &items, extent, medium);
+        self.log.add(text.as_bytes());
+        let schema = prompt::answer_schema(question.assertions.len());
+        let request = Request {
+            text,
+            images,
+            schema,
+            files_dir: &files_dir,
+            timeout: self.judge.settings.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        };
+        let parse = |text: &str| {
+            reply::parse(
+                text,
+                question.assertions.len(),
+                (medium != Medium::Json).then_some(&items),
+            )
+        };
+        model.ask(
+            &request,
+            parse,
+            &mut self.log,
+            AskContext { caller: Caller::Judge, task, folders, environment, spent, monitor },
+        )
+    }
+}

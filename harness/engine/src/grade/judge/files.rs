@@ -1,0 +1,268 @@
+//! The files that an agent made, as the judge is shown them.
+
+use std::path::{Path, PathBuf};
+
+use testbay_base::fs::{Dir, IoError, optional};
+use testbay_base::tree::Checksum;
+use testbay_base::tree::capture::Capture;
+
+use super::blind::Blinder;
+use super::record::Item;
+use crate::agent::OUTSIDE;
+use crate::attempt::AttemptError;
+use crate::grade::document::{Format, MAX_FILE_BYTES, Picture, Pictures, Renderer};
+use crate::grade::{Evidence, GradeContext};
+
+const MAX_TOTAL_BYTES: usize = 64 << 20;
+/// With more in one request, Anthropic accepts only smaller ones.
+const MAX_PICTURES: usize = 20;
+/// Each takes a second or more.
+const MAX_LAID_OUT: usize = 4;
+/// What tools write, which would crowd out the agent's own work. It is shown only if an assertion names it.
+#[rustfmt::skip]
+const GENERATED: [&str; 17] = [
+    "node_modules", "__pycache__", "site-packages", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", ".next",
+    "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "Cargo.lock", "uv.lock", "poetry.lock", "go.sum",
+    "composer.lock",
+];
+/// Where the copies of files from outside the workspace are, among the others.
+const OUTSIDE_COPIES: &str = ".outside";
+
+pub(super) struct Files<'a> {
+    /// Holds a copy of each.
+    pub folder: Dir,
+    pub items: Vec<Item>,
+    pub checksums: Vec<Checksum>,
+    /// Those that could not be read.
+    pub unread: Vec<String>,
+    pub is_past_limit: bool,
+    /// Those that have a look: what the record calls each, and its path in `folder`.
+    visual: Vec<(String, PathBuf, Format)>,
+    bytes_read: usize,
+    pub evidence: &'a Evidence<'a>,
+    context: GradeContext<'a>,
+}
+
+/// What is attached to a question, and a note for each file that says which pictures are its own.
+#[derive(Default)]
+pub(super) struct Attached {
+    pub pictures: Vec<Picture>,
+    pub notes: Vec<Item>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(
+        evidence: &'a Evidence<'a>,
+        context: GradeContext<'a>,
+    ) -> Result<Self, AttemptError> {
+        let folder = context.folders.temp_dir()?;
+        Ok(Self {
+            folder,
+            items: Vec::new(),
+            checksums: Vec::new(),
+            unread: Vec::new(),
+            is_past_limit: false,
+            visual: Vec::new(),
+            bytes_read: 0,
+            evidence,
+            context,
+        })
+    }
+
+    /// Adds what the agent changed, and the files that it left as they were but that an assertion names.
+    pub fn add_all(
+        &mut self,
+        assertions: &[String],
+        blinder: &Blinder<'_>,
+    ) -> Result<(), AttemptError> {
+        let tree = &self.evidence.tree;
+        let is_named = |path: &Path| {
+            path.file_name().and_then(|name| name.to_str()).is_some_and(|name| {
+                name.contains('.') && assertions.iter().any(|assertion| assertion.contains(name))
+            })
+        };
+        let caches: Vec<&Path> = tree
+            .files()
+            .filter(|path| path.ends_with("CACHEDIR.TAG"))
+            .filter_map(Path::parent)
+            .filter(|cache| *cache != Path::new(""))
+            .collect();
+        let mut changes: Vec<_> = tree.changes_outside_git().collect();
+        // Shallow files first, so that a build folder cannot use up the limits before them.
+        changes.sort_by_cached_key(|change| change.path.iter().count());
+        let mut generated = std::collections::BTreeSet::new();
+        for change in &changes {
+            let path = &*change.path;
+            let made_by_tool = path
+                .ancestors()
+                .filter(|part| {
+                    caches.contains(part) || GENERATED.iter().any(|name| part.ends_with(name))
+                })
+                .last();
+            let shown = blinder.text(&made_by_tool.unwrap_or(path).to_string_lossy());
+            if change.after.is_none() && made_by_tool.is_none() {
+                self.items.push(Item::RemovedFile { path: shown });
+            } else if made_by_tool.is_some_and(|top| top != path || !is_named(path)) {
+                generated.insert(shown);
+            } else if !self.add(path, blinder)? {
+                self.describe(shown, "a symlink".to_owned());
+            }
+        }
+        generated
+            .into_iter()
+            .for_each(|path| self.describe(path, "changed by a tool, and not shown".to_owned()));
+        for path in tree
+            .files()
+            .filter(|path| is_named(path) && changes.iter().all(|change| *change.path != **path))
+            .take(MAX_PICTURES)
+        {
+            if self.add(path, blinder)?
+                && let Some(Item::File { note, .. }) = self.items.last_mut()
+            {
+                *note = Some(
+                    ["an input, which the agent left unchanged"]
+                        .into_iter()
+                        .chain(note.as_deref())
+                        .collect::<Vec<_>>()
+                        .join("; "),
+                );
+            }
+        }
+        let Some(outside) = optional(self.context.folders.root.child(OUTSIDE))? else {
+            return Ok(());
+        };
+        for path in Capture::list().run(&outside, self.context.monitor)?.entries.keys() {
+            let shown = path
+                .strip_prefix("home")
+                .map_or_else(|_| Path::new("/").join(path), |rest| Path::new("~").join(rest));
+            if outside.path().join(path).is_file() {
+                self.add_content(
+                    &shown,
+                    &Path::new(OUTSIDE_COPIES).join(path),
+                    outside.read(path, MAX_FILE_BYTES),
+                    blinder,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds one file of the workspace. Returns whether there is one at that path.
+    pub fn add(&mut self, path: &Path, blinder: &Blinder<'_>) -> Result<bool, AttemptError> {
+        self.is_past_limit |= self.bytes_read > MAX_TOTAL_BYTES;
+        if self.is_past_limit {
+            return Ok(true);
+        }
+        let Some(read) = self.evidence.tree.read_file(path, MAX_FILE_BYTES).transpose() else {
+            return Ok(false);
+        };
+        self.add_content(path, path, read, blinder).map(|()| true)
+    }
+
+    fn add_content(
+        &mut self,
+        shown: &Path,
+        copy: &Path,
+        read: Result<Vec<u8>, IoError>,
+        blinder: &Blinder<'_>,
+    ) -> Result<(), AttemptError> {
+        let path = blinder.text(&shown.to_string_lossy());
+        let bytes = match read {
+            Err(error) if error.is_too_large() => {
+                self.unread.push(format!("the file {path}"));
+                self.describe(path, "larger than 50 MiB, and not shown".to_owned());
+                return Ok(());
+            }
+            read => read?,
+        };
+        self.bytes_read += bytes.len();
+        let format = Format::of(shown, &bytes);
+        let (note, content) = match format {
+            Format::Image => (Some("an image".to_owned()), String::new()),
+            Format::Binary => {
+                (Some(format!("binary, of {} bytes, and not shown", bytes.len())), String::new())
+            }
+            _ => match format.text(&bytes).map(|text| blinder.text(&text)) {
+                Ok(text) if format.is_document() => {
+                    (Some("a document; this is its text, without its formatting".to_owned()), text)
+                }
+                Ok(text) if format == Format::Archive => (
+                    Some("a zip archive; this lists its files, which are not shown".to_owned()),
+                    text,
+                ),
+                Ok(text) => (text.is_empty().then(|| "empty".to_owned()), text),
+                Err(cause) => {
+                    self.unread.push(format!("the file {path}"));
+                    (Some(format!("not shown, as it could not be read: {cause}")), String::new())
+                }
+            },
+        };
+        let copied =
+            if matches!(format, Format::Text | Format::Html) { content.as_bytes() } else { &bytes };
+        let (parent, name) = self.folder.clear_path(copy)?;
+        parent.write_plain(name, copied, false)?;
+        self.checksums.push(Checksum::of(copied));
+        if format.is_document() || matches!(format, Format::Image | Format::Html) {
+            self.visual.push((path.clone(), copy.to_owned(), format));
+        }
+        self.items.push(Item::File { path, note, content });
+        Ok(())
+    }
+
+    fn describe(&mut self, path: String, note: String) {
+        self.items.push(Item::File { path, note: Some(note), content: String::new() });
+    }
+
+    /// The images, and the pages of the documents. This is slow, so it waits until the judge is really asked.
+    pub fn attach(&self) -> Result<Attached, AttemptError> {
+        let (mut attached, mut workspace, mut laid_out) = (Attached::default(), None, 0);
+        for (index, (path, copy, format)) in self.visual.iter().enumerate() {
+            let room = MAX_PICTURES - attached.pictures.len();
+            let most = (room / (self.visual.len() - index).min(MAX_LAID_OUT)).max(1);
+            let bytes = || self.folder.read(copy, MAX_FILE_BYTES);
+            let pictures = match format {
+                _ if room == 0 => Err(format!("only {MAX_PICTURES} pictures can be")),
+                Format::Image => Pictures::of_image(&bytes()?, most),
+                Format::Pdf => Pictures::of_pdf(&bytes()?, most),
+                _ => {
+                    let Some(renderer) =
+                        Renderer::new(*format, self.context).filter(|_| laid_out < MAX_LAID_OUT)
+                    else {
+                        continue;
+                    };
+                    laid_out += 1;
+                    // A page may use styles and scripts that the agent left as they were.
+                    let folder = match &mut workspace {
+                        _ if *format != Format::Html || copy.starts_with(OUTSIDE_COPIES) => {
+                            &self.folder
+                        }
+                        Some(workspace) => workspace,
+                        none => none.insert(self.evidence.private_copy(false)?),
+                    };
+                    renderer.render(folder, copy, most)?
+                }
+            };
+            let text = match pictures {
+                Ok(Pictures { first, total }) => {
+                    let (from, shown) = (attached.pictures.len() + 1, first.len());
+                    attached.pictures.extend(first);
+                    let extent = match format {
+                        Format::Html => "the top of it in a browser that has no network".to_owned(),
+                        _ if shown < total => {
+                            format!("only the first {shown} of its {total} pages or strips")
+                        }
+                        Format::Image => "all of it".to_owned(),
+                        _ => format!("all {total} of its pages"),
+                    };
+                    format!(
+                        "Pictures {from} to {} are of {path}, and show {extent}.",
+                        attached.pictures.len()
+                    )
+                }
+                Err(cause) => format!("No picture of {path} is shown, as {cause}."),
+            };
+            attached.notes.push(Item::Note { text });
+        }
+        Ok(attached)
+    }
+}
