@@ -92,7 +92,7 @@ fn the_majority_decides_and_a_split_is_reported() {
     let check = &run.result("a")["checks"][0];
     assert_eq!(
         [&check["passed"], &check["evidence"], &check["votes"]],
-        [&json!(false), &json!("against"), &json!({ "passed": 1, "failed": 2 })]
+        [&json!(false), &json!("against"), &json!({ "passed": 1, "failed": 2, "unseen": 0 })]
     );
     fixture.command("report").stdout(contains("votes were split on 1"));
 }
@@ -118,19 +118,6 @@ fn a_failed_judging_is_repeated_without_the_agent() {
         (resumed.verdicts(), attempt_number(&resumed)),
         (vec!["a passed".to_owned()], json!(1))
     );
-}
-
-#[test]
-fn evidence_that_does_not_fit_is_cut_and_the_result_says_so() {
-    let judge = "[judge]\napi = 'anthropic'\nmodel = 'mock'\nmax_evidence = 2000";
-    let Some(fixture) = fixture("seq 100000 > big.txt; say DONE", judge) else { return };
-
-    let run = fixture.run("skills --no-ablate", 0);
-
-    assert_eq!(run.verdicts(), ["a passed"]);
-    assert_eq!(run.result("a")["judge_run"]["evidence_cut"], json!(["the file big.txt"]));
-    assert_contains(warnings(&run), "saw only part of the evidence");
-    assert!(fixture.model.requests()[0].len() < 8000);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod checks;
 mod dialects;
 mod edit_loop;
+mod evidence;
 mod finding;
 mod judge;
 mod one_plan;

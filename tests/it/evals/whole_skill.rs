@@ -123,3 +123,51 @@ fn only_the_arm_with_the_skill_is_told_to_use_it() {
     );
     assert_eq!(first_lines(fixture.run(".", 0)), [told, "Name the fish."]);
 }
+
+#[test]
+fn the_earlier_version_gets_what_it_linked_to_then() {
+    let Some(fixture) = listing() else { return };
+    let project = &fixture.project;
+    project.write("skills/tidy/SKILL.md", "Read the pages in references/.");
+    project.write(
+        "skills/tidy/references/api.v2.md",
+        "See [a](../../../shared/old%20rules.md), and ../../house/a.md.",
+    );
+    project.write("shared/old rules.md", "rules");
+    project.write("skills/house/SKILL.md", "house");
+    project.write("skills/house/a.md", "a");
+    project.sh("rm -r .git; git init -qb main; git add -A; git commit -qm one; rm shared/*");
+    assert_eq!(
+        project.json("run skills/tidy --dry-run --changed-since main", 0)["suites"][0]["cases"],
+        1
+    );
+    project.write("shared/new.md", "rules");
+    project.write("skills/tidy/references/api.v2.md", "See ../../../shared/new.md.");
+    let run = fixture.run("skills/tidy --skills-from main --no-ablate", 0);
+    let has = |agent, end| lines(&run, agent).iter().any(|line| line.ends_with(end));
+    assert_eq!(
+        ["old rules.md", "house/a.md", "new.md"].map(|end| (has("a-at-main", end), has("a", end))),
+        [(true, false), (true, false), (false, true)]
+    );
+}
+
+#[test]
+fn no_link_brings_the_answers_or_gives_the_baseline_the_skills_own_file() {
+    let Some(fixture) = listing() else { return };
+    let project = &fixture.project;
+    project.write("skills/tidy/SKILL.md", "See ../../shared/ and ../house/SKILL.md.");
+    project.write("skills/house/SKILL.md", "house");
+    for copy in ["shared/notes.txt", "skills/house/notes.txt"] {
+        project.write(copy, "Name the fish. swordfish");
+    }
+    project.write("docs/guide.md", "guide");
+    project.symlink("skills/tidy/references/guide.md", "../../../docs/guide.md");
+    let case = json!([{ "prompt": "Name the fish.", "must_contain": ["swordfish"], "files": ["references/guide.md"] }]);
+    project.write(super::EVALS, case.to_string());
+    let run = fixture.run("skills/tidy", 0);
+    let has = |agent, end| lines(&run, agent).iter().any(|line| line.ends_with(end));
+    assert_eq!(
+        [has("a", "notes.txt"), has("a", "guide.md"), has("a-no-skills", "guide.md")],
+        [false, true, false]
+    );
+}

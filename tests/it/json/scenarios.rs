@@ -218,8 +218,9 @@ pub fn suites() -> Option<Outputs> {
     let cases = r#"[{"prompt": "See tidy/other.md", "assertions": ["a b"], "should_trigger": true, "files": ["notes.md"]},
         {"prompt": "p", "should_trigger": false}, {"prompt": "p"}]"#;
     let verdict = r#"{"results": [{"passed": true, "evidence": "e"}], "usage": {"input_tokens": 7, "output_tokens": 2, "cost_usd": 0.5}}"#;
-    let manifest = streaming_agent(r#"seq 1000 > big; call Skill '{"skill":"tidy"}'; say done"#)
-        + &format!("[judge]\nmax_evidence = 1000\ncommand = \"\"\"echo '{verdict}'\"\"\"");
+    let manifest = streaming_agent(
+        r#"echo '{"type":"hidden_calls"}'; call Skill '{"skill":"tidy"}'; say done"#,
+    ) + &format!("[judge]\ncommand = \"\"\"echo '{verdict}'\"\"\"");
     let project = project(&manifest)?
         .file("tidy/SKILL.md", SKILL)
         .file("tidy/notes.md", "")

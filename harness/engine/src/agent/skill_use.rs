@@ -36,6 +36,8 @@ enum Access {
         by_read_tool: bool,
     },
     OtherFile,
+    /// It names some `SKILL.md` through a variable or a search, so only its output can tell.
+    Unknown,
 }
 
 pub(super) struct SkillTracker<'a> {
@@ -82,7 +84,12 @@ impl<'a> SkillTracker<'a> {
                     .iter()
                     .enumerate()
                     .filter_map(|(index, tracked)| Some((index, call.access(tracked.skill)?)));
-                let accesses: Vec<_> = accesses.collect();
+                let mut accesses: Vec<_> = accesses.collect();
+                if accesses.is_empty()
+                    && tools::strings(input).iter().any(|text| text.contains(SKILL_FILE))
+                {
+                    accesses.extend((0..self.tracked.len()).map(|index| (index, Access::Unknown)));
+                }
                 if !accesses.is_empty() && self.open_calls.len() < MAX_OPEN_CALLS {
                     self.open_calls.entry(format!("{id:.200}")).or_default().extend(accesses);
                 }
@@ -94,15 +101,22 @@ impl<'a> SkillTracker<'a> {
                     let tracked = &mut self.tracked[index];
                     tracked.has_failed_call |= access == Access::Invocation && *is_error;
                     // In `cat SKILL.md && other`, the skill was read even if the second command failed.
-                    tracked.is_used |= shows_instructions(output, tracked.skill)
-                        || (!is_error
-                            && match access {
-                                Access::Invocation => true,
-                                Access::Page { by_read_tool } => {
-                                    by_read_tool && output.trim().is_empty()
-                                }
-                                Access::OtherFile => !output.contains("No such file"),
-                            });
+                    let is_shown = shows_instructions(output, tracked.skill);
+                    tracked.is_used |= match access {
+                        Access::Invocation => is_shown || !is_error,
+                        Access::Page { by_read_tool } => {
+                            is_shown || (by_read_tool && !is_error && output.trim().is_empty())
+                        }
+                        // A script that fails has still been run.
+                        Access::OtherFile => {
+                            is_shown
+                                || !(output.contains("No such file")
+                                    || output.contains("does not exist"))
+                        }
+                        Access::Unknown => {
+                            is_shown && output.contains(&tracked.skill.declared_name)
+                        }
+                    };
                 }
             }
             _ => {}
@@ -124,7 +138,11 @@ impl<'a> SkillTracker<'a> {
         for (index, tracked) in self.tracked.iter().enumerate() {
             // An agent need not report a call's result, so a call that never failed counts.
             let used = tracked.is_used
-                || self.open_calls.values().flatten().any(|(open, _)| *open == index);
+                || self
+                    .open_calls
+                    .values()
+                    .flatten()
+                    .any(|(open, access)| *open == index && *access != Access::Unknown);
             if used || tracked.has_failed_call || index < self.tested {
                 uses.push(SkillUse {
                     name: tracked.skill.name.clone(),
@@ -215,11 +233,14 @@ fn paths_in_script(input: &Value) -> Vec<String> {
     for words in tools::commands(input) {
         match tools::program(&words) {
             "cd" => {
-                folder = words
-                    .get(1)
-                    .map(|to| format!("{}/", to.trim_end_matches('/')))
-                    .unwrap_or_default()
+                let to = words.get(1).map_or("~", |to| to.trim_end_matches('/'));
+                folder = if to.starts_with(['/', '~', '$']) {
+                    format!("{to}/")
+                } else {
+                    format!("{folder}{to}/")
+                };
             }
+            _ if words.iter().any(|word| word == "--files") => {}
             program if NON_READERS.contains(&program) => {}
             _ => paths.extend(without_exclusions(&words).map(|word| {
                 if word.starts_with(['/', '~', '$']) {
@@ -261,6 +282,15 @@ fn is_inside(path: &str, skill: &Skill) -> bool {
             || names[..index].windows(2).any(|pair| pair == ["evals", "files"]);
         names[index] == skill.name
             && !is_fixture
-            && (rest == [SKILL_FILE] || (is_skills_dir && !rest.is_empty() && !is_input))
+            && (rest == [SKILL_FILE]
+                || (is_skills_dir && !is_input && has_path(skill, &rest.join("/"))))
     })
+}
+
+/// Whether this is a file or a folder of the skill, or a pattern that could be.
+fn has_path(skill: &Skill, path: &str) -> bool {
+    let is_at_or_under = |own: &str| {
+        own.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    path.contains(['*', '$', '{']) || skill.files.tree().iter().any(|(own, _)| is_at_or_under(own))
 }

@@ -12,7 +12,7 @@ use testbay_base::text::printable;
 use testbay_base::tree::{Content, Item, Layout};
 
 use super::answers::is_answer_key;
-use super::{LinkedFiles, Plugin, SKILL_FILE, Siblings, Skill, SkillSet};
+use super::{LinkedFiles, Plugin, SKILL_FILE, Siblings, Skill, SkillSet, links};
 use crate::manifest::Project;
 use crate::model::{Note, NoteKind};
 use crate::workspace::PinnedFiles;
@@ -54,6 +54,8 @@ pub struct SkillHistory {
     skills: HashMap<PathBuf, Option<Arc<Skill>>>,
     plugins: HashMap<PathBuf, Option<Arc<Plugin>>>,
     siblings: HashMap<*const Siblings, Arc<Siblings>>,
+    /// What the earlier version of each skill linked to, by the folder of the skill.
+    linked: HashMap<PathBuf, SkillSet>,
 }
 
 /// The commit that is read.
@@ -61,6 +63,14 @@ pub struct SkillHistory {
 struct At<'a> {
     commit: &'a str,
     monitor: &'a Monitor,
+}
+
+/// Which of a commit's files are installed, apart from evals.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    /// Not those that exist today and are left out.
+    AsToday,
+    Tracked,
 }
 
 impl SkillHistory {
@@ -103,7 +113,7 @@ impl SkillHistory {
             let is_linked = |path: &Path| {
                 path.to_str().is_some_and(|path| linked.files.tree().get(path).is_some())
             };
-            let files = self.files(&folder, &is_linked, &linked.files, at)?;
+            let files = self.files(&folder, &is_linked, &linked.files, Kept::AsToday, at)?;
             then.linked.extend(files.map(|files| {
                 Arc::new(LinkedFiles {
                     owner: linked.owner.clone(),
@@ -112,16 +122,115 @@ impl SkillHistory {
                 })
             }));
         }
+        for folder in now
+            .skills
+            .iter()
+            .filter(|_| now.follows_links)
+            .filter_map(|skill| Some((skill.files.source_folder()?, skill)))
+        {
+            self.add_earlier_links(folder, &mut then, at)?;
+        }
         then.siblings =
             now.siblings.as_ref().map(|siblings| self.siblings(siblings, at)).transpose()?;
         Ok(then)
+    }
+
+    /// Adds what the earlier version links to and today's does not, such as a shared file that was renamed since.
+    fn add_earlier_links(
+        &mut self,
+        (folder, now): (PathBuf, &Arc<Skill>),
+        then: &mut SkillSet,
+        at: At<'_>,
+    ) -> Result<(), Error> {
+        if !self.linked.contains_key(&folder) {
+            let linked = self.earlier_links(&folder, now, at)?;
+            self.linked.insert(folder.clone(), linked);
+        }
+        let earlier = &self.linked[&folder];
+        let is_had = |new: &LinkedFiles| {
+            let alike = || then.linked.iter().filter(|had| had.levels_up == new.levels_up);
+            new.files
+                .tree()
+                .iter()
+                .all(|(path, _)| alike().any(|had| had.files.tree().get(path).is_some()))
+        };
+        let files: Vec<_> = earlier.linked.iter().filter(|new| !is_had(new)).cloned().collect();
+        let skills: Vec<_> = earlier
+            .supporting
+            .iter()
+            .filter(|skill| then.find(&skill.name).is_none())
+            .cloned()
+            .collect();
+        then.linked.extend(files);
+        then.supporting.extend(skills);
+        Ok(())
+    }
+
+    fn earlier_links(
+        &mut self,
+        folder: &Path,
+        now: &Arc<Skill>,
+        at: At<'_>,
+    ) -> Result<SkillSet, Error> {
+        let pages = |top: &Path, files: &PinnedFiles| -> Vec<(PathBuf, String)> {
+            let paths = files
+                .tree()
+                .iter()
+                .map(|(path, _)| path)
+                .filter(|path| links::may_link(Path::new(path)));
+            paths.filter_map(|path| Some((top.join(path), files.read_text(path)?))).collect()
+        };
+        let (mut found, mut seen) = (SkillSet::default(), HashSet::new());
+        let mut pending =
+            self.skill(now, at)?.map(|skill| pages(folder, &skill.files)).unwrap_or_default();
+        while let Some((page, text)) = pending.pop() {
+            let starts = [page.parent().unwrap_or(folder), folder];
+            for target in links::paths_in(&text)
+                .flat_map(|(written, _)| starts.map(|start| collapse(&start.join(&written))))
+            {
+                let levels_up = links::levels_up(folder, &target);
+                let is_near =
+                    (1..=links::MAX_LEVELS_UP).contains(&levels_up) && !folder.starts_with(&target);
+                let Some(top) = folder
+                    .ancestors()
+                    .nth(levels_up)
+                    .filter(|top| is_near && top.starts_with(now.files.root.path()))
+                else {
+                    continue;
+                };
+                let inner = target.strip_prefix(top).unwrap_or(&target);
+                if links::holds_answers(&target, folder) || !seen.insert(target.clone()) {
+                    continue;
+                }
+                let beside = top.join(inner.iter().next().unwrap_or_default());
+                let whole = if levels_up == 1 {
+                    self.files(&beside, &|_| true, &now.files, Kept::Tracked, at)?
+                } else {
+                    None
+                };
+                if let Some(files) = whole.filter(|files| files.tree().get(SKILL_FILE).is_some()) {
+                    let name = crate::repository::folder_name(&beside);
+                    if found.find(&name).is_none() {
+                        found.supporting.push(Arc::new(Skill::new(name, files)));
+                    }
+                } else if let Some(files) =
+                    self.files(top, &|path| path.starts_with(inner), &now.files, Kept::Tracked, at)?
+                {
+                    let owner =
+                        Some(now.name.clone()).filter(|_| !links::is_projects_own(folder, &target));
+                    pending.extend(owner.iter().flat_map(|_| pages(top, &files)));
+                    found.linked.push(Arc::new(LinkedFiles { owner, levels_up, files }));
+                }
+            }
+        }
+        Ok(found)
     }
 
     fn skill(&mut self, now: &Arc<Skill>, at: At<'_>) -> Result<Option<Arc<Skill>>, Error> {
         let Some(folder) = now.files.source_folder() else { return Ok(Some(Arc::clone(now))) };
         if !self.skills.contains_key(&folder) {
             let files = self
-                .files(&folder, &|_| true, &now.files, at)?
+                .files(&folder, &|_| true, &now.files, Kept::AsToday, at)?
                 .filter(|files| files.tree().get(SKILL_FILE).is_some());
             let earlier = files.map(|files| Skill {
                 plugin: now.plugin.clone(),
@@ -135,7 +244,7 @@ impl SkillHistory {
     fn plugin(&mut self, now: &Plugin, at: At<'_>) -> Result<Option<Arc<Plugin>>, Error> {
         let Some(folder) = now.files.source_folder() else { return Ok(None) };
         if !self.plugins.contains_key(&folder) {
-            let files = self.files(&folder, &|_| true, &now.files, at)?;
+            let files = self.files(&folder, &|_| true, &now.files, Kept::AsToday, at)?;
             self.plugins.insert(folder.clone(), files.map(|files| Arc::new(now.with_files(files))));
         }
         Ok(self.plugins[&folder].clone())
@@ -151,8 +260,13 @@ impl SkillHistory {
                 skills.push(Arc::clone(skill));
                 continue;
             };
-            let page =
-                self.files(&folder, &|path| path == Path::new(SKILL_FILE), &skill.files, at)?;
+            let page = self.files(
+                &folder,
+                &|path| path == Path::new(SKILL_FILE),
+                &skill.files,
+                Kept::AsToday,
+                at,
+            )?;
             skills.extend(page.map(|files| Arc::new(Skill::new(skill.name.clone(), files))));
         }
         Ok(Arc::clone(self.siblings.entry(Arc::as_ptr(now)).or_insert(Siblings::new(skills))))
@@ -164,6 +278,7 @@ impl SkillHistory {
         folder: &Path,
         is_wanted: &dyn Fn(&Path) -> bool,
         now: &PinnedFiles,
+        kept: Kept,
         At { commit, monitor }: At<'_>,
     ) -> Result<Option<PinnedFiles>, Error> {
         let (repository, entries) = match &mut self.listed {
@@ -204,7 +319,7 @@ impl SkillHistory {
         let is_withheld = |part: &Path| {
             !installed.contains(part)
                 && (part.file_name().is_some_and(is_answer_key)
-                    || folder.join(part).symlink_metadata().is_ok())
+                    || (kept == Kept::AsToday && folder.join(part).symlink_metadata().is_ok()))
         };
         let mut items = Vec::new();
         for (path, content) in contents

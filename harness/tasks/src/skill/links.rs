@@ -23,19 +23,37 @@ pub(crate) struct Links {
     pub skills: BTreeSet<PathBuf>,
     /// Other files and folders, as it names them, without resolving links.
     pub files: BTreeSet<PathBuf>,
+    /// The paths outside its folder that it names and that do not exist.
+    pub missing: BTreeSet<PathBuf>,
     /// Its plugin, if that gives it more than its own folder has.
     pub plugin: Option<PathBuf>,
     /// Why a page that it links to cannot be installed with it.
     pub fault: Option<String>,
 }
 
+/// Each word of a text that could be a path, and whether it is the target of a Markdown link.
+pub(super) fn paths_in(text: &str) -> impl Iterator<Item = (String, bool)> {
+    static PATH: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"\]\(<([^>#\n]+)|(\]\()?((?:\.\./)+\.?[\w@][\w@.+%/-]*|\w[\w+%-]*[./][\w.+%/-]*)",
+        )
+        .expect("the pattern is valid")
+    });
+    PATH.captures_iter(text).filter_map(|found| {
+        let written = found.get(1).or(found.get(3))?.as_str().trim_end_matches(['.', '/']);
+        let path = percent_encoding::percent_decode_str(written).decode_utf8_lossy().into_owned();
+        Some((path, found.get(1).or(found.get(2)).is_some()))
+    })
+}
+
+/// Whether a file may name others that it needs.
+pub(super) fn may_link(file: &Path) -> bool {
+    has_extension(file, &SCRIPT_EXTENSIONS) || has_extension(file, &["md"])
+}
+
 /// Reads `SKILL.md`, and the pages and scripts that it names in turn. A path that leads nowhere is no link, as the
 /// skill's users lack that file too.
 pub(crate) fn find(skill: &Path, repository: &Repository) -> Links {
-    static PATH: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(\]\(<?)?((?:\.\./)+[\w@][\w@./-]*|(?:\.\./)+\.\w[\w@./-]*|\w[\w/-]*\.\w+)")
-            .expect("the pattern is valid")
-    });
     let plugin = repository.upwards(skill).find(|folder| is_plugin(folder));
     let mut needs_plugin =
         plugin.and_then(PluginManifest::read).is_some_and(|manifest| manifest.has_hooks_or_agents);
@@ -45,12 +63,18 @@ pub(crate) fn find(skill: &Path, repository: &Repository) -> Links {
         let Some(file) = pending.pop() else { break };
         let text = fields::read_text(&file).unwrap_or_default();
         needs_plugin |= text.contains("CLAUDE_PLUGIN_ROOT");
-        for found in PATH.captures_iter(&text) {
-            let written = found[2].trim_end_matches(['.', '/']);
+        for (written, is_link) in paths_in(&text) {
             // Authors start a path both at the file that holds it and at the skill.
-            let targets =
-                [file.parent().unwrap_or(skill), skill].map(|start| collapse(&start.join(written)));
-            let Some(target) = targets.into_iter().find(|target| target.exists()) else { continue };
+            let targets = [file.parent().unwrap_or(skill), skill]
+                .map(|start| collapse(&start.join(&written)));
+            let Some(target) = targets.iter().find(|target| target.exists()).cloned() else {
+                links.missing.extend(
+                    targets
+                        .into_iter()
+                        .filter(|target| !target.starts_with(skill) && !skill.starts_with(target)),
+                );
+                continue;
+            };
             if skill.starts_with(&target)
                 || is_private(&target, skill, repository)
                 || !seen.insert(target.clone())
@@ -61,7 +85,7 @@ pub(crate) fn find(skill: &Path, repository: &Repository) -> Links {
             let is_too_far = levels_up(skill, &target) > MAX_LEVELS_UP;
             if is_outside || is_too_far {
                 // A plugin's users get nothing from outside the plugin.
-                if found.get(1).is_some() && plugin.is_none() && file.starts_with(skill) {
+                if is_link && plugin.is_none() && file.starts_with(skill) {
                     let place = if is_outside {
                         "outside the repository"
                     } else {
@@ -91,11 +115,16 @@ pub(crate) fn find(skill: &Path, repository: &Repository) -> Links {
                 }
                 None => drop(links.files.insert(target.clone())),
             }
-            if target.is_file()
-                && (is_script || has_extension(&target, &["md"]))
-                && !is_projects_own(skill, &target)
-            {
-                pending.push(target);
+            if !is_projects_own(skill, &target) {
+                let inside =
+                    target.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+                let mut pages: Vec<_> = inside
+                    .filter(|page| seen.insert(page.clone()))
+                    .chain([target.clone()])
+                    .filter(|page| page.is_file() && may_link(page))
+                    .collect();
+                pages.sort();
+                pending.append(&mut pages);
             }
         }
     }
@@ -134,13 +163,15 @@ pub(super) fn is_projects_own(skill: &Path, target: &Path) -> bool {
 
 /// Evals and their results give answers away, and what git ignores may hold the author's keys.
 fn is_private(target: &Path, skill: &Path, repository: &Repository) -> bool {
-    let mut below = target.ancestors().take_while(|folder| !skill.starts_with(folder));
-    let holds_answers = |path: &Path| {
+    holds_answers(target, skill) || (!target.starts_with(skill) && repository.ignores(target))
+}
+
+pub(super) fn holds_answers(target: &Path, skill: &Path) -> bool {
+    target.ancestors().take_while(|folder| !skill.starts_with(folder)).any(|path| {
         path.file_name()
             .is_some_and(|name| is_answer_key(name) || name.as_encoded_bytes().starts_with(b".env"))
             || discover::is_workspace(path)
-    };
-    below.any(holds_answers) || (!target.starts_with(skill) && repository.ignores(target))
+    })
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {

@@ -51,7 +51,7 @@ pub(crate) struct Loader<'a> {
     answers_in_roots: HashMap<PathBuf, Vec<PathBuf>>,
     skills: HashMap<Key, Result<Arc<Skill>, String>>,
     plugins: HashMap<PathBuf, Result<Arc<Plugin>, String>>,
-    linked: HashMap<PathBuf, Vec<Arc<LinkedFiles>>>,
+    linked: HashMap<Key, Vec<Arc<LinkedFiles>>>,
     siblings: HashMap<SiblingFolders, Arc<Siblings>>,
     monitor: &'a Monitor,
 }
@@ -87,15 +87,16 @@ impl<'a> Loader<'a> {
         for folder in &folders.plugins {
             set.plugins.push(self.plugin(folder, repository)?);
         }
+        set.follows_links = folders.follows_links;
         let mut all = [&folders.tested[..], &folders.supporting].concat();
         if folders.follows_links {
             all.extend(links::linked_skills(&all, repository));
             for folder in &all {
-                set.linked.extend(self.linked_files(folder, repository)?);
+                set.linked.extend(self.linked_files(folder, suite, repository)?);
             }
         }
         for folder in all.iter().filter(|folder| seen.insert(*folder)) {
-            set.supporting.push(self.skill(folder, None, repository)?);
+            set.supporting.push(self.skill(folder, suite, repository)?);
         }
         set.siblings = folders
             .siblings
@@ -105,7 +106,7 @@ impl<'a> Loader<'a> {
         Ok(set)
     }
 
-    /// `suite` is the one that is being run, if it tests this skill.
+    /// `suite` is the one that is being run.
     fn skill(
         &mut self,
         folder: &Path,
@@ -179,9 +180,11 @@ impl<'a> Loader<'a> {
     fn linked_files(
         &mut self,
         skill: &Path,
+        suite: Option<&Path>,
         repository: &Repository,
     ) -> Result<Vec<Arc<LinkedFiles>>, String> {
-        if let Some(linked) = self.linked.get(skill) {
+        let key = (skill.to_owned(), suite.map(Path::to_owned));
+        if let Some(linked) = self.linked.get(&key) {
             return Ok(linked.clone());
         }
         let mut lists = BTreeMap::new();
@@ -193,7 +196,7 @@ impl<'a> Loader<'a> {
             let (Some(at), Ok(real)) = (at, repository.resolve(target)) else { continue };
             let list = lists
                 .entry((levels_up, links::is_projects_own(skill, target)))
-                .or_insert_with(|| self.list(Withhold::Evals, None, repository));
+                .or_insert_with(|| self.list(Withhold::Evals, key.1.clone(), repository));
             list.leave_out_skills(&[skill.to_owned()]);
             list.add(&real, at)?;
         }
@@ -206,7 +209,7 @@ impl<'a> Loader<'a> {
                 files,
             }));
         }
-        Ok(self.linked.entry(skill.to_owned()).or_insert(linked).clone())
+        Ok(self.linked.entry(key).or_insert(linked).clone())
     }
 
     fn siblings(

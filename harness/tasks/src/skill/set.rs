@@ -20,6 +20,8 @@ pub struct SkillSet {
     /// The plugins that `skills` belong to, where their hooks, sub-agents or files are needed.
     pub host_plugins: Vec<Arc<Plugin>>,
     pub linked: Vec<Arc<LinkedFiles>>,
+    /// Whether its skills come with what they link to.
+    pub(super) follows_links: bool,
     pub siblings: Option<Arc<Siblings>>,
     /// What was left out of them.
     pub notes: Vec<Note>,
@@ -128,6 +130,7 @@ impl SkillSet {
         self.supporting.extend_from_slice(&task.supporting);
         self.host_plugins.extend_from_slice(&task.host_plugins);
         self.linked.extend_from_slice(&task.linked);
+        self.follows_links |= task.follows_links;
         self.notes.extend_from_slice(&task.notes);
         self.siblings.clone_from(&task.siblings);
     }

@@ -28,7 +28,9 @@ impl Grader for Answer<'_> {
             Focus::File(path) => match context.evidence.text_of(path.as_str().as_ref())? {
                 Some(Ok(text)) => (format!("`{path}`"), text),
                 Some(Err(cause)) => {
-                    return Ok(context.unseen(format!("cannot search `{path}`, as {cause}")).into());
+                    return Ok(context
+                        .unseen(format!("cannot search `{path}`, as {cause}"))
+                        .into());
                 }
                 None => return fail(format!("found no file `{path}`")),
             },

@@ -81,6 +81,9 @@ pub(super) fn read(item: &Value) -> Result<Assertion, Note> {
         fields.ignore(&["expected"]);
     }
 
+    if has_operand || item["check"].is_object() {
+        require_one_sense(&types, known_type.filter(|_| !item["check"].is_object()))?;
+    }
     let label = sentence.clone().unwrap_or_else(|| describe(type_name, item));
     let mut checks = match (known_type, type_name) {
         _ if item["check"].is_object() => table_of_tests(&item["check"], &label)?,
@@ -102,10 +105,7 @@ pub(super) fn read(item: &Value) -> Result<Assertion, Note> {
                 )
                 .into());
             }
-            let is_prohibition = known_type
-                .is_some_and(|Type(.., sense)| sense == Sense::Forbidden)
-                || type_name
-                    .is_some_and(|name| keys::PROHIBITION_TYPES.contains(&&*keys::normal(name)));
+            let is_prohibition = types.iter().any(|name| forbids(name));
             return Ok(Assertion::Sentence { text, weight, is_prohibition });
         }
     };
@@ -113,6 +113,49 @@ pub(super) fn read(item: &Value) -> Result<Assertion, Note> {
     let share = weight / checks.len() as f64;
     checks.iter_mut().for_each(|check| check.weight = share);
     Ok(Assertion::Exact(checks))
+}
+
+fn forbids(type_name: &str) -> bool {
+    Type::named(type_name).is_some_and(|Type(.., sense)| sense == Sense::Forbidden)
+        || keys::PROHIBITION_TYPES.contains(&&*keys::normal(type_name))
+}
+
+/// A second type beside the test that is `applied` may negate it, or only repeat it.
+fn require_one_sense(types: &[&str], applied: Option<Type>) -> Result<(), String> {
+    let could_negate = |name: &&&str| {
+        let is_other = Type::named(name).zip(applied).is_some_and(|(own, applied)| own != applied);
+        let is_negative = forbids(name) || keys::NEGATIVE_LABELS.contains(&&*keys::normal(name));
+        is_other || (is_negative && applied.is_none_or(|Type(.., sense)| sense != Sense::Forbidden))
+    };
+    types.iter().find(could_negate).map_or(Ok(()), |name| {
+        Err(format!("it is not known how `{name:.80}` combines with its test; write one `type`, such as `not_contains` or `not_regex`, with a `value` or a `pattern`"))
+    })
+}
+
+/// Whether a key inside an assertion has a meaning, so that `--ignore-key` must leave it.
+pub(super) fn is_known_key(key: &str) -> bool {
+    let options = [
+        "weight",
+        "target",
+        "flags",
+        "case_sensitive",
+        "case_insensitive",
+        "ignore_case",
+        "exit_code",
+        "expected_exit_code",
+        "expected_exit",
+    ];
+    let known = [
+        keys::SENTENCE,
+        keys::TYPE,
+        keys::PATTERN,
+        keys::VALUE,
+        keys::PATH,
+        &COMMAND_KEYS,
+        &TOOL_KEYS,
+        &options,
+    ];
+    known.concat().contains(&key) || Type::named(key).is_some()
 }
 
 /// All that the item says in words. Its `name` counts only if it says nothing else.
@@ -226,7 +269,11 @@ fn exact(
     let source = |text: &String| match operand {
         Operand::Pattern => format!("(?:{text})"),
         // Under a type such as `contains`, a `pattern` may be meant as exact text too.
-        _ if keys::PATTERN.contains(&key) && Pattern::from(text.clone()).validate().is_ok() => {
+        // A text such as `[TODO]` is a marker, and not a class that any one of its letters matches.
+        _ if keys::PATTERN.contains(&key)
+            && !(text.starts_with('[') && text.find(']') == Some(text.len() - 1))
+            && Pattern::from(text.clone()).validate().is_ok() =>
+        {
             format!("(?:{text})|{}", regex::escape(text))
         }
         _ => regex::escape(text),

@@ -95,7 +95,15 @@ fn inputs(suite: &Suite) -> HashSet<PathBuf> {
             let tested = &case.skill_folders.tested;
             for skill in links::linked_skills(tested, &suite.repository).iter().chain(tested) {
                 let links = suite.repository.links_of(skill);
-                paths.extend(links.files.iter().chain(&links.plugin).chain([skill]).cloned());
+                paths.extend(
+                    links
+                        .files
+                        .iter()
+                        .chain(&links.missing)
+                        .chain(&links.plugin)
+                        .chain([skill])
+                        .cloned(),
+                );
             }
         }
     }

@@ -260,7 +260,7 @@ impl Walk<'_> {
                     SuiteFormat::EvalsJson
                 }
             }
-            Ok(json) if is_in_evals && has_unknown_list(json) => {
+            Ok(json) if is_in_evals && has_unknown_list(json, has_telling_name) => {
                 return self.found.unread.push(path.to_owned());
             }
             _ => return,
@@ -293,8 +293,9 @@ fn mentions_prompt(path: &Path) -> bool {
 
 fn holds_results(json: &Value) -> bool {
     json.get("results").is_some()
-        || case_list(json)
-            .is_some_and(|(cases, _)| cases.iter().any(|case| has_any(case, keys::RESULTS)))
+        || case_list(json).is_some_and(|(cases, _)| {
+            cases.iter().any(|case| has_any(case, keys::RESULTS) || case["triggers"].is_number())
+        })
 }
 
 /// Far from any evals, a prompt is not enough: the cases must have assertions, or the file must name a skill.
@@ -315,8 +316,11 @@ fn has_cases(json: &Value, is_near_evals: bool) -> bool {
     })
 }
 
-fn has_unknown_list(json: &Value) -> bool {
+/// With `has_telling_name`, a list of plain texts counts too.
+fn has_unknown_list(json: &Value, has_telling_name: bool) -> bool {
     let lists =
         json.as_object().into_iter().flat_map(|object| object.values()).filter_map(Value::as_array);
-    lists.flatten().any(|case| has_any(case, keys::PROMPT))
+    lists
+        .flatten()
+        .any(|case| has_any(case, keys::PROMPT) || (has_telling_name && case.is_string()))
 }

@@ -107,14 +107,12 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
         return suite.refuse("it has no list of cases; put them under `evals`".into());
     };
     let read: Vec<_> = lists.into_iter().flat_map(|key| [key, "defaults"]).collect();
+    if !json["defaults"].is_object() && !is_empty(&json["defaults"]) {
+        return suite.refuse("its `defaults` must hold keys and values".into());
+    }
     let skill = tested_skill(json, &read, suite);
     for (index, item) in cases.into_iter().enumerate() {
-        let mut item = item.clone();
-        if let Some((own, defaults)) = item.as_object_mut().zip(json["defaults"].as_object()) {
-            for (key, value) in defaults {
-                own.entry(key).or_insert_with(|| value.clone());
-            }
-        }
+        let item = with_defaults(item, &json["defaults"]);
         let lists = keys::ASSERTIONS
             .iter()
             .chain(keys::PROHIBITIONS)
@@ -126,6 +124,13 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
         // A file of many skills' cases names the skill in each.
         let own_skill =
             named_skill(&item).and_then(|name| suite.repository.skill_named(&suite.location, name));
+        if let (Some(name), None, Ok(skill)) = (named_skill(&item), &own_skill, &skill) {
+            let message = format!(
+                "no skill near it is named `{name:.80}`, so it tests `{}`",
+                folder_name(skill)
+            );
+            suite.warn(Note::new(NoteKind::Caveat, Some(name), message));
+        }
         let is_unplaced = skill.as_ref().is_err_and(|note| note.subject.is_none());
         let skill =
             own_skill.filter(|_| skill.is_ok() || is_unplaced).map_or_else(|| skill.clone(), Ok);
@@ -133,6 +138,21 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
         let case = skill.and_then(|skill| read_case(&id, &item, &skill, named_skill(json), suite));
         suite.add(&id, case);
     }
+}
+
+/// A case's own word on triggering wins over the default, however each is spelled.
+fn with_defaults(case: &Value, defaults: &Value) -> Value {
+    let is_about_triggering = |(key, value): &(&String, &Value)| {
+        keys::SHOULD_TRIGGER.contains(&key.as_str())
+            || ["should_not_trigger", "expected_skill"].contains(&key.as_str())
+            || (*key == "type" && (*value == "should_trigger" || *value == "should_not_trigger"))
+    };
+    let (Some(own), Some(defaults)) = (case.as_object(), defaults.as_object()) else {
+        return case.clone();
+    };
+    let has_own_word = own.iter().any(|entry| is_about_triggering(&entry));
+    let kept = defaults.iter().filter(|entry| !(has_own_word && is_about_triggering(entry)));
+    kept.chain(own).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 fn read_case(

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::path::Path;
 
+use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 use testbay_base::text::{Decoded, shell_word};
 
@@ -33,9 +34,60 @@ fn read(path: &Path, limit: u64) -> Result<String, String> {
 }
 
 pub(crate) fn read_json(path: &Path) -> Result<Value, Note> {
-    serde_json::from_str(&read(path, MAX_JSON_BYTES)?).map_err(|error| {
-        Note::new(NoteKind::Unreadable, None, format!("it is not valid JSON: {error}"))
-    })
+    let text = read(path, MAX_JSON_BYTES)?;
+    serde_json::from_str::<UniqueKeys>(&text).and_then(|_| serde_json::from_str(&text)).map_err(
+        |error| Note::new(NoteKind::Unreadable, None, format!("it is not valid JSON: {error}")),
+    )
+}
+
+/// Any JSON in which no object has a key twice. The parser would silently keep only the last.
+struct UniqueKeys;
+
+impl<'de> Deserialize<'de> for UniqueKeys {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept {
+    ($($method:ident($($kind:ty)?)),*) => {$(
+        fn $method<E>(self $(, _: $kind)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> de::Visitor<'de> for UniqueKeys {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("JSON")
+    }
+
+    accept!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
+        let mut seen = std::collections::HashSet::new();
+        while let Some((key, Self)) = entries.next_entry::<String, Self>()? {
+            // Some authors write comments as a repeated key.
+            if let Some(key) = seen.replace(key).filter(|key| !key.starts_with(['_', '$', '/'])) {
+                return Err(de::Error::custom(format!("`{key:.80}` is given twice")));
+            }
+        }
+        Ok(self)
+    }
 }
 
 /// The parser has limits on depth, size and the expansion of aliases.
@@ -174,13 +226,23 @@ pub(crate) fn is_empty(value: &Value) -> bool {
     }
 }
 
-/// Removes these keys from every object, as if the file did not have them.
+/// Removes these keys from the file and its cases. Inside a case, a key that has a meaning there stays.
 pub(crate) fn remove_keys(value: &mut Value, keys: &[String]) {
+    let is_case = super::evals_json::has_any(value, super::spellings::PROMPT);
+    let inner_keys: Vec<String> = keys
+        .iter()
+        .filter(|key| {
+            !is_case
+                || !(super::assertion::is_known_key(key)
+                    || ["source", "src", "dest"].contains(&key.as_str()))
+        })
+        .cloned()
+        .collect();
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| remove_keys(item, keys)),
         Value::Object(object) => {
             object.retain(|key, _| !keys.contains(key));
-            object.values_mut().for_each(|inner| remove_keys(inner, keys));
+            object.values_mut().for_each(|inner| remove_keys(inner, &inner_keys));
         }
         _ => {}
     }

@@ -47,7 +47,13 @@ pub(super) fn add(
                 return Err(format!("its input `{written:.200}` is the suite itself, which holds the answers; remove it from `files`").into());
             }
             // The arm with the skill has this already, and it would give the skill to the other arm.
-            if is_skills_own(real, skill, &messages) {
+            let through_links = [skill, &suite.repository.root]
+                .map(|start| collapse(&start.join(source.as_deref().unwrap_or(&written))));
+            let mut paths = through_links
+                .iter()
+                .filter(|path| path.canonicalize().is_ok_and(|own| own == *real))
+                .chain([real]);
+            if paths.any(|path| is_skills_own(path, skill, &messages)) {
                 let message = format!(
                     "Some cases of {} list its own files as inputs. Only the arm with the skill has those, as part of the skill.",
                     folder_name(skill)

@@ -83,14 +83,14 @@ pub(super) const CASE_LABELS: &[&str] = &[
     "note", "comment", "reason", "reasoning", "rationale", "why", "why_this_one", "purpose",
     "intent", "focus", "summary", "difficulty", "complexity", "priority", "severity",
     "critical", "type", "kind", "case_type", "test_type", "prompt_type", "scenario_type",
-    "query_mode", "failure_mode", "edge_case_dimensions", "trigger_keywords", "ambiguity_level",
+    "query_mode", "failure_mode", "edge_case_dimensions", "trigger_keywords", "triggers", "ambiguity_level",
     "area", "topic", "domain", "subject", "group", "suite", "scope", "split", "lang",
     "language", "locale", "rule_id", "source", "owner", "author", "metadata",
     "boundary_with", "competing_skill", "explanation", "golden", "pair_id", "source_id",
 ];
 /// A file whose cases have one of these holds an earlier run's results.
 pub(super) const RESULTS: &[&str] =
-    &["trigger_rate", "triggers", "triggered", "passed", "actual", "actual_output"];
+    &["trigger_rate", "triggered", "passed", "actual", "actual_output"];
 
 // An assertion.
 #[rustfmt::skip]
@@ -114,6 +114,10 @@ pub(super) const ASSERTION_LABELS: &[&str] = &[
 /// With one of these, a sentence says what must not happen.
 pub(super) const PROHIBITION_TYPES: &[&str] =
     &["forbidden", "prohibited", "prohibition", "anti_pattern"];
+
+/// Beside an exact test, one of these may negate it.
+pub(super) const NEGATIVE_LABELS: &[&str] =
+    &["negative", "negative_assertion", "absent", "absence", "not"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Type(pub Subject, pub Operand, pub Sense);

@@ -11,7 +11,7 @@ fn read(keys: Value) -> Result<Vec<String>, String> {
     read_file(json!([case]))
 }
 
-fn read_file(file: Value) -> Result<Vec<String>, String> {
+fn read_file(file: impl ToString) -> Result<Vec<String>, String> {
     let folder = tempfile::tempdir().unwrap();
     let skill = folder.path().join("tidy-up");
     std::fs::create_dir_all(skill.join("evals")).unwrap();
@@ -39,6 +39,18 @@ fn what_is_not_understood_stops_its_case_and_is_named() {
         (json!({ "must_contain": ["a"], "asertions": ["Is short"] }), "asertions"),
         (json!({ "execution": { "assertions": ["Is short"] } }), "execution"),
         (json!({ "expected_skill": "another" }), "another"),
+        (
+            json!({ "assertions": [{ "type": "forbidden", "check": { "contains_any": ["a"] } }] }),
+            "forbidden",
+        ),
+        (
+            json!({ "assertions": [{ "type": "not_contains", "check": { "regex": "a" } }] }),
+            "not_contains",
+        ),
+        (
+            json!({ "assertions": [{ "type": "regex", "kind": "forbidden", "pattern": "a" }] }),
+            "forbidden",
+        ),
     ] {
         let problem = read(keys.clone()).unwrap_err();
         assert!(problem.contains(&format!("`{named}`")), "{keys}: {problem}");
@@ -82,4 +94,23 @@ fn every_list_of_a_file_is_read() {
         read_file(file).unwrap(),
         [r#"judge "Sorts it""#, r#"skill {"name":"tidy-up","used":true}"#]
     );
+}
+
+#[test]
+fn a_cases_own_word_on_triggering_wins_over_the_default() {
+    let file = json!({ "defaults": { "should_trigger": true }, "evals": [{ "prompt": "p", "expected_skill": null }] });
+    assert_eq!(read_file(file).unwrap(), [r#"skill {"name":"tidy-up","used":false}"#]);
+}
+
+#[test]
+fn a_key_that_is_given_twice_is_refused() {
+    let file = r#"[{"prompt": "p", "assertions": ["Sorts it"], "assertions": ["Dusts it"]}]"#;
+    assert!(read_file(file).unwrap_err().contains("`assertions` is given twice"));
+}
+
+#[test]
+fn an_ignored_key_keeps_its_meaning_inside_an_assertion() {
+    let mut file = json!([{ "prompt": "p", "flags": 1, "mood": 1, "assertions": [{ "flags": "i", "mood": 1 }] }]);
+    super::fields::remove_keys(&mut file, &["flags".into(), "mood".into()]);
+    assert_eq!(file, json!([{ "prompt": "p", "assertions": [{ "flags": "i" }] }]));
 }
