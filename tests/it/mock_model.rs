@@ -29,6 +29,7 @@ pub fn connect<'a>(command: &'a mut Command, server: &Server) -> &'a mut Command
         ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
         ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
     ];
+    command.env("COPILOT_PROVIDER_BASE_URL", format!("http://127.0.0.1:{}", server.port));
     for (key, url) in variables {
         command.env(key, KEY).env(url, format!("http://127.0.0.1:{}", server.port));
     }
@@ -162,7 +163,7 @@ fn openai_responses(step: &Value) -> String {
             json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": said }] })
         }
         None => {
-            json!({ "type": "function_call", "call_id": new_id(), "name": step["tool"], "arguments": step["input"].to_string() })
+            json!({ "type": "function_call", "call_id": new_id(), "name": step["tool"], "namespace": step["namespace"], "arguments": step["input"].to_string() })
         }
     };
     let usage = json!({ "input_tokens": 100, "output_tokens": 10, "total_tokens": 110 });

@@ -12,3 +12,4 @@ mod lifecycle;
 mod models;
 pub mod run;
 pub mod serve;
+mod stand_in;

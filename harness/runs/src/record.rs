@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use testbay_base::fs::stored::Stored;
 use testbay_base::tree::Checksum;
-use testbay_tasks::model::Id;
+use testbay_tasks::model::{Grants, Id};
 use testbay_tasks::workspace::{RunId, SkippedCase};
 
 use crate::result::JudgeEntry;
@@ -44,6 +44,12 @@ pub struct RunRecord {
     /// The unknown keys that its suites were allowed to have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_keys: Vec<String>,
+    /// What `--allow` and `--allow-real-servers` granted.
+    #[serde(default, skip_serializing_if = "Grants::is_empty")]
+    pub grants: Grants,
+    /// Covers the settings of the model that plays its users.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Checksum>,
     /// Whether its agents were told to use their skills.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub invoke: bool,
@@ -111,6 +117,9 @@ pub struct TaskEntry {
     /// Whether only an agent with the skill could pass any of its checks. Twins without it do not attempt such a task.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_skill: bool,
+    /// Whether its first round was blocked in every arm, so that its other repetitions are not run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub blocked: bool,
     /// Where its skill is, if the run has another skill of that name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skill_folder: Option<String>,
@@ -167,6 +176,9 @@ pub struct TrialIndex {
 
 impl RunRecord {
     fn repetitions_of(&self, task: usize) -> u32 {
+        if self.tasks[task].blocked {
+            return 1;
+        }
         self.tasks[task]
             .repetitions
             .unwrap_or(self.repetitions)
@@ -265,6 +277,11 @@ impl RunRecord {
             tasks
                 .chain(agents)
                 .chain([("the repetitions".to_owned(), repetitions)])
+                .chain(
+                    record
+                        .user
+                        .map(|checksum| ("the simulated user".to_owned(), checksum.to_string())),
+                )
                 .chain(
                     record
                         .judge

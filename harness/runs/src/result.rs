@@ -104,17 +104,27 @@ impl Stored for AttemptResult {
 }
 
 impl AttemptResult {
-    /// What its agent and its judge cost in US dollars, as far as that is known.
+    /// What its agent, its judge and its simulations cost in US dollars, as far as that is known.
     pub fn cost_usd(&self) -> Option<f64> {
         let agent = self.agent_run.as_ref().and_then(|run| run.usage.cost_usd);
         let judge = self.judge_run.as_ref().and_then(|run| run.usage.cost_usd);
-        agent.into_iter().chain(judge).reduce(|a, b| a + b)
+        let played = self
+            .agent_run
+            .iter()
+            .flat_map(AgentRun::simulations)
+            .filter_map(|run| run.usage.cost_usd);
+        agent.into_iter().chain(judge).chain(played).reduce(|a, b| a + b)
     }
 
     /// The quota that kept its agent or its judge from finishing.
     pub fn exhausted_quota(&self) -> Option<&ExhaustedQuota> {
         let of_agent = self.agent_run.as_ref().and_then(|run| run.quota.as_ref());
-        of_agent.or(self.judge_run.as_ref().and_then(|run| run.quota.as_ref()))
+        of_agent.or(self.other_models().find_map(|run| run.quota.as_ref()))
+    }
+
+    /// The work of every model but the agent's.
+    pub fn other_models(&self) -> impl Iterator<Item = &JudgeRun> {
+        self.judge_run.iter().chain(self.agent_run.iter().flat_map(AgentRun::simulations))
     }
 
     /// The result in an attempt's folder, if it has one yet.
@@ -168,6 +178,32 @@ pub struct AgentRun {
     pub stopped_early: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quota: Option<ExhaustedQuota>,
+    /// How often it called a stand-in, if its task has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mock_calls: Option<MockCalls>,
+    /// The call by which it broke a mock's conditions. The attempt then fails without being checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aborted: Option<String>,
+    /// What the model that played the user used. None of it is in the figures above.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulated_user: Option<Box<JudgeRun>>,
+    /// The same for the model that played programs and servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulated_tools: Option<Box<JudgeRun>>,
+}
+
+impl AgentRun {
+    pub fn simulations(&self) -> impl Iterator<Item = &JudgeRun> {
+        self.simulated_user.iter().chain(&self.simulated_tools).map(|run| &**run)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MockCalls {
+    pub total: u64,
+    /// Those that the case had no answer for.
+    pub unmatched: u64,
 }
 
 /// A quota of a model service that has been used up.
@@ -178,7 +214,7 @@ pub struct ExhaustedQuota {
     pub resets_at: Option<String>,
 }
 
-/// What the judge did for one attempt. None of it is in the agent's figures.
+/// What the judge, or a model that played a part, did for one attempt. None of it is in the agent's figures.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JudgeRun {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use testbay_base::error::Error;
 use testbay_base::fs::{Dir, IoError, optional};
 
-use crate::journal::{self, Event};
+use crate::journal::{self, Event, MockCall, MockVerdict};
 use crate::result::ANSWER;
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -55,7 +55,11 @@ impl Transcript {
             None => raw_output(attempt)?,
         };
         // The journal's copy of the reply may have been cut short.
+        let has_later_turn = |index: usize| {
+            transcript.entries[index..].iter().any(|entry| matches!(entry, Entry::User(_)))
+        };
         transcript.answer_at = last
+            .filter(|(index, _)| !has_later_turn(*index))
             .filter(|(_, text)| answer.starts_with(text.trim_end_matches(journal::CUT_SHORT)))
             .map(|(index, _)| index);
         transcript.answer = answer.trim_end().to_owned();
@@ -111,6 +115,44 @@ impl Transcript {
         self.entries
             .iter()
             .filter_map(|entry| if let Entry::User(text) = entry { Some(text) } else { None })
+    }
+
+    pub fn mock_calls(&self) -> impl Iterator<Item = &MockCall> {
+        self.entries.iter().filter_map(|entry| {
+            if let Entry::Other(Event::MockCall(call)) = entry { Some(call) } else { None }
+        })
+    }
+
+    /// The calls of stand-ins as `claude plugin eval` shows them to a grader, which is a line of JSON for each.
+    pub fn mock_call_lines(&self) -> String {
+        let line = |call: &MockCall| {
+            let mut line = serde_json::json!({ "tool": call.tool, "input": call.input, "output": call.output });
+            if call.verdict != MockVerdict::Ok {
+                line["isError"] = true.into();
+            }
+            line["verdict"] = serde_json::json!(call.verdict);
+            line.to_string()
+        };
+        self.mock_calls().map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The hosts that were refused while the agent worked, each once.
+    pub fn refused_hosts(&self) -> Vec<String> {
+        let is_start = |entry: &&Entry| matches!(entry, Entry::Other(Event::PhaseStarted { phase }) if phase == "agent");
+        let mut hosts = Vec::new();
+        for entry in self.entries.iter().skip_while(|entry| !is_start(entry)) {
+            let host = match entry {
+                Entry::Other(Event::PhaseFinished { .. }) => break,
+                Entry::Other(Event::NetworkRefused { host, port: 80 | 443 }) => host.clone(),
+                Entry::Other(Event::NetworkRefused { host, port }) if host.contains(':') => {
+                    format!("[{host}]:{port}")
+                }
+                Entry::Other(Event::NetworkRefused { host, port }) => format!("{host}:{port}"),
+                _ => continue,
+            };
+            crate::result::Answered::add_name(&mut hosts, &host);
+        }
+        hosts
     }
 
     pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {

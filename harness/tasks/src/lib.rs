@@ -4,7 +4,9 @@
 
 pub mod import;
 pub mod manifest;
+pub mod mocks;
 pub mod model;
+pub mod needs;
 pub mod pack;
 mod repository;
 pub mod skill;

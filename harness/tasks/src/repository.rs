@@ -93,6 +93,11 @@ impl Repository {
         }
     }
 
+    /// The project that it is run from.
+    pub fn project(&self) -> Self {
+        Self { root: self.project_root.clone(), ..self.clone() }
+    }
+
     pub fn relative<'p>(&self, path: &'p Path) -> &'p Path {
         path.strip_prefix(&self.root).unwrap_or(Path::new(""))
     }

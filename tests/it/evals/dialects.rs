@@ -46,7 +46,7 @@ fn each_dialect_is_counted_and_can_run() {
     ];
     for (file, assertions) in dialects {
         let suite = read(file.to_string(), 0);
-        let expected = json!({ "path": EVALS, "format": "evals-json", "cases": 1, "assertions": assertions, "problems": [], "warnings": [] });
+        let expected = json!({ "path": EVALS, "format": "evals-json", "cases": 1, "assertions": assertions, "problems": [], "warnings": [], "needs": [] });
         assert_eq!(suite, expected, "{file}");
     }
 }
@@ -84,7 +84,7 @@ fn a_case_that_cannot_run_is_named_with_its_cause() {
         ),
         (json!({ "prompt": " " }), "no `prompt`"),
         (json!({ "assertions": [] }), "nothing to grade it by"),
-        (json!({ "setup_script": "make" }), "ignoring a key could change the verdict"),
+        (json!({ "teardown": "make" }), "ignoring a key could change the verdict"),
         (
             json!({ "assertions": [{ "type": "word_count", "value": 3 }] }),
             "type `word_count` is not known",

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use predicates::str::contains;
 use serde_json::{Value, json};
 
-use super::{API_JUDGE, EVALS, Fixture, outcomes, streaming_agent, warnings};
+use super::{API_JUDGE, EVALS, Fixture, outcomes, streaming_agent};
 use crate::mock_model::{self, KEY, chat_completion};
 use crate::server::Server;
 use crate::trials::{Run, assert_contains};

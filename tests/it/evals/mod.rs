@@ -1,17 +1,22 @@
 //! Running the evals that a skill's author already has, and the checks and the judge that they need.
 
+mod blocked;
 mod checks;
 mod dialects;
 mod edit_loop;
 mod evidence;
 mod finding;
 mod judge;
+mod mock_commands;
+mod mock_servers;
 mod one_plan;
 mod paying_once;
 mod plugin_cases;
 mod reports;
 mod running;
+mod simulated_user;
 mod spending;
+mod supplies;
 mod triggers;
 mod vendors;
 mod verdicts;

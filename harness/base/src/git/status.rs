@@ -50,6 +50,12 @@ impl Repository {
 }
 
 impl Repository {
+    /// The files and folders that git does not track, whether or not it ignores them.
+    pub fn untracked_paths(&self) -> Result<Vec<PathBuf>, GitError> {
+        let listing = self.run(["ls-files", "-z", "--others", "--directory"])?;
+        Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(PathBuf::from).collect())
+    }
+
     /// The untracked files and folders at or beneath `folder` that git ignores. All paths start at the top.
     pub fn ignored_paths(&self, folder: &Path) -> Result<Vec<PathBuf>, GitError> {
         let folder = format!(":(literal){}", Path::new(".").join(folder).display());

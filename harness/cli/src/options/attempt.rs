@@ -31,7 +31,9 @@ pub(crate) fn open(
 pub(crate) fn project_above(folder: &Path, ui: &Ui) -> Result<Project, Error> {
     let project = nearest_project(folder, ui)?;
     let record = folder.ancestors().take(5).find_map(|run| StoredRun::open(run).ok()?.record);
-    let project = project.ignoring_keys(record.as_ref().map_or(&[], |record| &record.ignored_keys));
+    let mut project =
+        project.ignoring_keys(record.as_ref().map_or(&[], |record| &record.ignored_keys));
+    project.grants = record.as_ref().map(|record| record.grants.clone()).unwrap_or_default();
     Ok(if record.is_some_and(|record| record.unlocked) { project.unlocked() } else { project })
 }
 

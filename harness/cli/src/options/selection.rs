@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use testbay_base::progress::Monitor;
 use testbay_base::text::printable;
 use testbay_tasks::manifest::Project;
+use testbay_tasks::model::Grants;
 use testbay_tasks::source::{self, Catalog};
 use testbay_tasks::workspace::TaskSet;
 
@@ -56,6 +57,22 @@ pub(crate) struct Reading {
     /// Vouch that this unknown key of a suite only describes its case, so that the case runs (repeatable)
     #[arg(long = "ignore-key", value_name = "KEY")]
     pub ignored_keys: Vec<String>,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct Allowing {
+    /// Let each case's set-up and agent reach this host (repeatable), the hosts that it asks for (`declared`), or `all`
+    #[arg(long = "allow", value_name = "HOST", value_parser = Grants::host)]
+    allowed_hosts: Vec<String>,
+    /// Start a plugin's MCP servers that have no mock, in the sandbox
+    #[arg(long)]
+    allow_real_servers: bool,
+}
+
+impl Allowing {
+    pub fn grants(&self) -> Grants {
+        Grants { hosts: self.allowed_hosts.clone(), real_servers: self.allow_real_servers }
+    }
 }
 
 impl SuitesOrTasks {

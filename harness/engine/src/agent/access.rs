@@ -129,6 +129,7 @@ fn secret_paths(project: &Project, host: &Host) -> Vec<PathBuf> {
                 .iter()
                 .chain(&task.siblings)
                 .chain(&task.plugins)
+                .chain(&task.mocks)
                 .map(|path| root.join(path.as_path())),
         );
         let hidden =

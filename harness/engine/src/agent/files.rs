@@ -172,6 +172,13 @@ impl File {
     }
 }
 
+/// Lays JSON settings over those that a file of the home folder has.
+pub(super) fn add_settings(home: &Dir, path: &str, settings: &Value) -> Result<(), IoError> {
+    let (under, over) = (home.read(path, MAX_BYTES).unwrap_or_default(), settings.to_string());
+    let content = merged(path.as_ref(), &under, over.as_bytes()).unwrap_or(over).into();
+    File { content, is_executable: false }.write(home, path.as_ref())
+}
+
 /// `None` unless both are JSON or both are TOML.
 fn merged(path: &Path, under: &[u8], over: &[u8]) -> Option<String> {
     let is_toml = path.extension()? == "toml";

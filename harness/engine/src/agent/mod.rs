@@ -34,6 +34,7 @@ pub(crate) use own_files::OwnFiles;
 pub(crate) use presets::{Purpose, ResolvedPreset};
 pub(crate) use resolved::{Accounting, ResolvedAgent};
 pub(crate) use skill_use::SkillCall;
+pub(crate) use skills::PLUGINS_DIR;
 pub(crate) use variables::OwnVariables;
 
 use testbay_base::progress::Monitor;
@@ -98,6 +99,7 @@ pub(crate) struct AgentContext<'a> {
     pub environment: &'a Environment<'a>,
     pub recorder: &'a Recorder<'a>,
     pub meter: &'a std::sync::Arc<Meter>,
+    pub stand_ins: &'a crate::stand_in::StandIns<'a>,
     pub monitor: &'a Monitor,
 }
 

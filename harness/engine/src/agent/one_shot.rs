@@ -57,6 +57,7 @@ impl OneShot<'_> {
                     self.question.to_owned(),
                     &command.workspace_inside,
                     preset.acp_model(),
+                    None,
                 )?;
                 (stdin, Some(events))
             }

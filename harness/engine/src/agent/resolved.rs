@@ -150,8 +150,12 @@ impl ResolvedAgent {
         let claude = task.config.claude.as_ref();
         if self.is_scripted() {
             None
-        } else if !self.driver.can_continue() && !task.config.follow_ups.is_empty() {
-            Some("it cannot continue a conversation, and the task has follow-ups")
+        } else if !self.driver.can_continue() && task.config.has_later_turns() {
+            Some("it cannot continue a conversation, and the task has follow-ups or a `user`")
+        } else if self.preset().is_some_and(|preset| !preset.takes_servers())
+            && task.mocks(&Monitor::default()).is_ok_and(|mocks| !mocks.servers.is_empty())
+        {
+            Some("its preset cannot be told of MCP servers, and the task has mocks of some")
         } else if self.driver.honours_case_options() {
             None
         } else if task.part(Part::History).is_some() {
@@ -278,6 +282,10 @@ impl ResolvedAgent {
         Ok(folders.write_atomic(PROMPT, &self.prompt(context)?)?)
     }
 
+    pub fn network_for(&self, task: &ResolvedTask) -> Reach {
+        self.network.clone().with(&task.network)
+    }
+
     pub fn timeout(&self, task: &ResolvedTask) -> Duration {
         self.arm.agent.timeout.or(task.config.timeout).unwrap_or(DEFAULT_TIMEOUT)
     }
@@ -290,7 +298,7 @@ impl ResolvedAgent {
         let AgentContext { task, prepared, environment, .. } = context;
         let mut command = environment.command()?;
         self.access.grant(&mut command, &task.secret_paths);
-        command.network = self.network.clone();
+        command.network = self.network_for(task);
         command.limit_time(self.timeout(task));
         command.limits.memory = self.arm.agent.memory.or(command.limits.memory);
         command.limits.processes =
@@ -307,7 +315,7 @@ impl ResolvedAgent {
                 command.home_inside.join(PLUGINS_DIR).join(&plugin.name),
             );
         }
-        if !task.config.follow_ups.is_empty() {
+        if task.config.has_later_turns() {
             command.env("TESTBAY_TURN", "1");
         }
         command.env("TESTBAY_TASK", &task.name);
@@ -327,13 +335,21 @@ impl ResolvedAgent {
         environment.agent_folders.borrow_mut().extend(command.own_folders());
         self.variables.set(&mut command);
         if let Some(preset) = self.preset()
-            && let Some(gateway) = preset.connect(&mut command, context.meter)?
+            && let Some(gateway) = preset.connect(&mut command, &self.network, context.meter)?
         {
             self.files.redirect(
                 &gateway,
                 &context.folders.home()?,
                 &context.folders.workspace()?,
             )?;
+        }
+        context
+            .stand_ins
+            .install(&mut command, self.preset().is_some_and(ResolvedPreset::takes_questions))?;
+        if let Some((path, settings)) =
+            self.preset().and_then(|preset| preset.server_settings(context.stand_ins).file)
+        {
+            super::files::add_settings(&context.folders.home()?, path, &settings)?;
         }
         Ok(command)
     }
@@ -366,7 +382,8 @@ impl ResolvedAgent {
         let started = Stopwatch::start();
         let mut summary = EventSummary::new(context.skills);
         let ending = self.driver.run(context, &mut summary);
-        *run = summary.to_agent_run(&*self.driver, started.elapsed());
+        let own_time = started.elapsed().saturating_sub(context.stand_ins.waited());
+        *run = summary.to_agent_run(&*self.driver, own_time);
         if self.is_scripted() {
             // A replay's tokens were never bought, but the cost that it states is in its result.
             context.meter.report(
@@ -383,7 +400,21 @@ impl ResolvedAgent {
         if matches!(&ending, Err(AttemptError::Fault(fault)) if fault.cause == Cause::Quota) {
             run.quota.get_or_insert_default();
         }
-        let ending = ending?;
+        context.stand_ins.finish(run)?;
+        let mut ending = ending?;
+        if run.aborted.is_some() {
+            // Whatever the agent says as it is being ended does not change the outcome.
+            (ending, summary.service_failure) = (Ending::Exited(0), None);
+        }
+        if ending == Ending::TimedOut
+            && context.stand_ins.waited() > self.timeout(context.task) / 10
+            && own_time < self.timeout(context.task)
+        {
+            return Err(AttemptError::fault(
+                Cause::Simulation,
+                "the agent ran out of time while it waited for the models that play its user and tools; raise its timeout",
+            ));
+        }
         run.problem = summary.problem(ending);
         if let Ending::Exited(status) = ending {
             run.exit_code = Some(status);

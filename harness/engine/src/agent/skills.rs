@@ -15,7 +15,7 @@ use crate::attempt::AttemptError;
 use crate::environment::SandboxCommand;
 
 /// Where plugins are installed, in the agent's home folder.
-pub(super) const PLUGINS_DIR: &str = "plugins";
+pub(crate) const PLUGINS_DIR: &str = "plugins";
 
 /// The folder that an agent loads skills from.
 pub(super) enum SkillsDir<'a> {

@@ -61,7 +61,7 @@ impl Dialect {
         let named = json!({ "name": "answer", "strict": true, "schema": request.schema });
         let (mut body, key, format) = match self.protocol {
             Protocol::Messages => {
-                let format = json!({ "format": { "type": "json_schema", "schema": without_lengths(request.schema.clone()) } });
+                let format = json!({ "format": { "type": "json_schema", "schema": request.schema.clone().map(without_lengths) } });
                 (
                     json!({ "model": model, "messages": messages, "max_tokens": self.answer_tokens }),
                     "output_config",
@@ -79,7 +79,7 @@ impl Dialect {
                 (json!({ "model": model, "input": messages }), "text", json!({ "format": format }))
             }
         };
-        if self.has_schemas {
+        if self.has_schemas && request.schema.is_some() {
             body[key] = format;
         }
         body

@@ -74,7 +74,7 @@ impl ModelSandbox {
         self.variables.set(&mut command);
         self.files.install_in_home(&home)?;
         if let Some((preset, meter)) = preset
-            && let Some(gateway) = preset.connect(&mut command, meter)?
+            && let Some(gateway) = preset.connect(&mut command, &self.network, meter)?
         {
             self.files.redirect(&gateway, &home, &workspace)?;
         }

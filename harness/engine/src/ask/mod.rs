@@ -17,13 +17,16 @@ use testbay_runs::journal::{Cause, Event, Limit, Log, SecretVariables};
 use testbay_runs::result::{ExhaustedQuota, JudgeRun};
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::Project;
-use testbay_tasks::model::{Program, Reach, Start};
+use testbay_tasks::model::{JudgeSettings, Program, Reach, Start};
 use testbay_tasks::workspace::ResolvedTask;
 
+use crate::agent::{OwnFiles, ReadAccess};
 use crate::attempt::{AttemptError, AttemptFolders, last_lines};
 use crate::environment::{Environment, SandboxContext};
 use crate::models::{Caller, Meter, will_last};
 
+/// For one answer.
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const MAX_BACKOFF: Duration = Duration::from_secs(10 * 60);
 
 /// The form in which a model takes its question.
@@ -42,7 +45,7 @@ pub(crate) struct Request<'a> {
     /// Each as its media type, and its bytes in base64.
     pub images: Vec<(&'a str, &'a str)>,
     /// The JSON Schema of the answer, for a service that can enforce one.
-    pub schema: serde_json::Value,
+    pub schema: Option<serde_json::Value>,
     /// A folder that a program may read.
     pub files_dir: &'a Path,
     pub timeout: Duration,
@@ -190,6 +193,26 @@ impl Model {
             }
         };
         Ok(Self { backend, retry_policy })
+    }
+
+    /// Covers all that could change its answers. `None` if it may read the whole project.
+    pub fn inputs(
+        &self,
+        settings: &JudgeSettings,
+        files: &OwnFiles,
+        access: &ReadAccess,
+        host: &Host,
+    ) -> Option<Checksum> {
+        let own_files =
+            (files.checksums(), files.outside_project(access)?, self.backend.file_checksums());
+        let variables = host.settings_named(&settings.program.env);
+        Some(Checksum::of_settings(&(
+            env!("CARGO_PKG_VERSION"),
+            settings.fingerprint(),
+            own_files,
+            self.backend.inputs(host),
+            variables,
+        )))
     }
 
     /// Asks until `parse` accepts an answer, or no retry is left.

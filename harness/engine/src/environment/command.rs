@@ -17,6 +17,7 @@ use testbay_tasks::model::Reach;
 use super::Environment;
 use super::task_view::Outside;
 use crate::attempt::{AttemptError, describe_failure, last_lines};
+use crate::stand_in::StandIns;
 
 /// Stands for the attempt's folder, whose real path names the agent.
 const NEUTRAL_FOLDER: &str = "/testbay";
@@ -39,6 +40,8 @@ pub(crate) struct SandboxCommand<'a> {
     last_end: Cell<Instant>,
     /// Whether its two folders are copies, which are renamed to the attempt's own paths while it runs.
     takes_attempts_place: bool,
+    /// They answer its calls while it runs.
+    pub stand_ins: Option<&'a StandIns<'a>>,
     pub network: Reach,
     pub limits: Limits,
     /// The workspace, as the command sees it.
@@ -115,6 +118,7 @@ impl<'a> SandboxCommand<'a> {
             gateway: None,
             last_end: Cell::new(Instant::now()),
             takes_attempts_place: false,
+            stand_ins: None,
             network: Reach::None,
             limits: Limits::default(),
             workspace_inside: workspace.to_owned(),
@@ -207,7 +211,7 @@ impl<'a> SandboxCommand<'a> {
         at.to_owned()
     }
 
-    pub(super) fn remaps_paths(&self) -> bool {
+    pub fn remaps_paths(&self) -> bool {
         self.environment.sandbox.backend.capabilities().remaps_paths
     }
 
@@ -392,7 +396,11 @@ impl<'a> SandboxCommand<'a> {
         }
         job.limits = self.limits;
         job.best_effort = sandbox.best_effort || plan.gaps().iter().all(Gap::is_accepted);
-        let finished = plan.run(&job, streams, monitor);
+        let run = |streams: Streams<'_>| plan.run(&job, streams, monitor);
+        let finished = match self.stand_ins {
+            Some(stand_ins) => stand_ins.serve(job.stop.as_deref(), streams, run)?,
+            None => run(streams),
+        };
         self.last_end.set(Instant::now());
         let refused: Vec<_> = proxy.iter().flat_map(Proxy::refused).collect();
         if let Some(proxy) = proxy.filter(|_| monitor.check().is_ok()) {

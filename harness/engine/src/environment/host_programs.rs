@@ -1,9 +1,10 @@
-//! Running an agent's program of the machine's inside an image that lacks it.
+//! The programs that a command finds: an agent's own inside an image that lacks it, and stand-ins in place of real ones.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use testbay_base::fs::Context;
 use testbay_base::text::shell_word;
 use testbay_sandbox::is_system;
 
@@ -25,6 +26,47 @@ pub(crate) struct HostProgram {
 }
 
 impl SandboxCommand<'_> {
+    pub fn put_first_on_path(&mut self, folder: &Path) {
+        let mut path = folder.as_os_str().to_owned();
+        path.extend([":".as_ref(), self.search_path().as_os_str()]);
+        self.env("PATH", path);
+    }
+
+    /// Keeps the command from a real program even by its full path. Where paths can be remapped, it finds `script` there.
+    pub fn replace_program(&mut self, name: &str, script: &Path) -> Result<(), AttemptError> {
+        let environment = self.environment;
+        let folders: Vec<PathBuf> = std::env::split_paths(&self.search_path())
+            .chain(["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from))
+            .collect();
+        let resolve = |folder: &PathBuf| match environment.chosen_root.image() {
+            Some(image) => image
+                .resolve(&folder.join(name))
+                .filter(|inside| image.root().join(inside).is_file())
+                .map(|inside| Path::new("/").join(inside)),
+            None => folder.join(name).canonicalize().ok().filter(|real| real.is_file()),
+        };
+        // One file may be many programs, and the stand-ins need some of those.
+        let is_single = |real: &PathBuf| {
+            !["busybox", "coreutils", "toybox"].iter().any(|all| real.ends_with(all))
+        };
+        for real in folders
+            .iter()
+            .filter(|folder| folder.is_absolute())
+            .filter_map(resolve)
+            .filter(is_single)
+            .collect::<BTreeSet<_>>()
+        {
+            if self.remaps_paths() && (self.is_on_image() || is_system(&real)) {
+                let copy = environment.folders.temp_dir()?.path().join(name);
+                std::fs::copy(script, &copy).context("copy", script)?;
+                self.mount_read_only(&copy, &real);
+            } else {
+                self.deny_read(&[real]);
+            }
+        }
+        Ok(())
+    }
+
     /// Shows `paths`, and puts a launcher for each program first on PATH.
     pub fn add_host_programs(
         &mut self,
@@ -64,9 +106,7 @@ impl SandboxCommand<'_> {
             }
         }
         self.mount_read_only(launchers.path(), Path::new(LAUNCHERS));
-        let mut path = std::ffi::OsString::from(format!("{LAUNCHERS}:"));
-        path.push(self.search_path());
-        self.env("PATH", path);
+        self.put_first_on_path(Path::new(LAUNCHERS));
         self.launchers.extend(programs.iter().map(|program| program.name.clone()));
 
         let bundles = || CERTIFICATE_BUNDLES.iter().map(Path::new);

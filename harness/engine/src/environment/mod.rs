@@ -52,9 +52,9 @@ pub(crate) struct Environment<'a> {
     has_neutral_paths: bool,
     /// The rules that the sandbox did not enforce, for any command so far.
     gaps: RefCell<BTreeSet<String>>,
-    /// With `keep_servers`, what the agent left running.
     /// The home and temp folders that the agent has had, each as it saw it and as it really is.
     pub agent_folders: RefCell<Vec<(PathBuf, PathBuf)>>,
+    /// With `keep_servers`, what the agent left running.
     servers: Arc<Servers>,
     is_agents_turn: Cell<bool>,
     image_users: image_users::ImageUsers,

@@ -10,6 +10,7 @@ use testbay_base::tree::{Checksum, Snapshot};
 use testbay_runs::journal::Cause;
 use testbay_sandbox::ImageView;
 use testbay_tasks::model::Setup;
+use testbay_tasks::needs::allow_flags;
 use testbay_tasks::workspace::{Part, SCAFFOLD_VARIABLE, SESSION, WORKSPACE};
 
 use super::root::ImageRoot;
@@ -134,6 +135,7 @@ impl Environment<'_> {
             &config.mounts,
             &config.folders,
             self.fallback(),
+            &task.network,
         );
         Checksum::of_settings(&(
             env!("CARGO_PKG_VERSION"),
@@ -171,7 +173,7 @@ impl Environment<'_> {
         mut command: SandboxCommand<'_>,
         setup: &Setup,
     ) -> Result<(), AttemptError> {
-        command.network = setup.network.clone();
+        command.network = setup.network.clone().with(&self.task.network);
         command.limit_time(setup.timeout.unwrap_or(DEFAULT_TIMEOUT));
         command.pass_caller_variables(&setup.env);
         let mut script = setup.command.clone();
@@ -180,10 +182,18 @@ impl Environment<'_> {
             files.copy(&folder, false, self.monitor)?;
             let inside = command.mount_read_only(folder.path(), Path::new("/scaffold"));
             command.env(SCAFFOLD_VARIABLE, inside);
-            // `claude plugin eval` runs a scaffold in an empty repository, where git has an identity.
-            script.insert_str(0, "{ git init -q && git config user.name testbay && git config user.email testbay@example.invalid; } 2>/dev/null\n");
         }
-        command.run_shell_or_fail(&script, "setup.log", "the task's setup", Cause::Setup)
+        // A case's set-up may commit, and `claude plugin eval` runs a scaffold in an empty repository.
+        if self.task.config.written_id.is_some() {
+            let start = if self.task.config.claude.is_some() { "git init -q; " } else { "" };
+            let identity = "git config --global user.name testbay; git config --global user.email testbay@example.invalid";
+            script.insert_str(0, &format!("{{ {start}{identity}; }} 2>/dev/null\n"));
+        }
+        let description = match &self.task.lacking_hosts()[..] {
+            [] => "the task's setup".to_owned(),
+            hosts => format!("the task's setup, which was not given `{}`,", allow_flags(hosts)),
+        };
+        command.run_shell_or_fail(&script, "setup.log", &description, Cause::Setup)
     }
 
     fn copy_whole(&self, from: &Dir, into: &Dir) -> Result<(), AttemptError> {

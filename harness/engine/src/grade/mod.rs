@@ -1,5 +1,6 @@
 //! Grading: from the evidence that an agent left to each check's result.
 
+mod blocked;
 mod caches;
 mod conftest;
 mod document;
@@ -52,6 +53,8 @@ pub(crate) struct GradeContext<'a> {
     /// Collects what the judge uses, so that it is reported even if judging fails.
     pub judge_run: &'a RefCell<JudgeRun>,
     pub scope: Scope,
+    /// Whether the agent had no network at all.
+    pub is_cut_off: bool,
     /// The result of the check with this index for the task's solution, or without one, for its start.
     pub control: &'a ControlResult<'a>,
     pub monitor: &'a Monitor,
@@ -81,6 +84,8 @@ pub(crate) struct Grades {
     pub suspected_fault: Option<SuspectedTaskFault>,
     /// The first check that would count if it could have been decided, and why it could not.
     pub unseen: Option<String>,
+    /// What the case lacked, if that may be why a check failed.
+    pub blocked: Option<String>,
 }
 
 /// Runs each of the task's checks on the evidence.
@@ -99,6 +104,7 @@ pub(crate) fn grade(
     let checks = &task.config.checks;
     let is_compared =
         context.scope == Scope::Comparable && !checks.iter().all(|check| check.needs_skills);
+    let (mut has_failure, mut has_own_fault, mut lack) = (false, false, None);
     for (index, check) in checks.iter().enumerate() {
         let is_unscored = is_compared && check.needs_skills;
         let is_skipped = (is_unscored && evidence.skills.is_empty())
@@ -118,6 +124,12 @@ pub(crate) fn grade(
             folders.require_free_space()?;
             grades.suspected_fault = grades.suspected_fault.or(grade.suspected_fault);
         }
+        if !is_unscored && grade.results.iter().any(|result| !result.passed) {
+            has_failure = true;
+            // No lack makes an agent do what is forbidden, or keeps it from choosing a skill.
+            has_own_fault |= check.forbids_call() || check.skill().is_some();
+        }
+        lack = lack.or(grade.lack.filter(|_| !is_unscored));
         for mut result in grade.results {
             redact_and_shorten(&mut result, recorder);
             result.unscored = is_unscored || result.unseen;
@@ -129,6 +141,10 @@ pub(crate) fn grade(
                 .map(|reason| format!("\"{:.100}\" {reason}", result.name)));
             grades.checks.push(result);
         }
+    }
+    if has_failure && !has_own_fault && evidence.agent_run.is_some_and(|run| !run.scripted) {
+        grades.blocked = blocked::reason(evidence.transcript()?, lack.as_ref(), context)
+            .map(|reason| recorder.redact(&reason));
     }
     Ok(grades)
 }

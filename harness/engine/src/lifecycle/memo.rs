@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use testbay_base::sync::locked;
 
 /// Values that are worked out once each, by whichever thread needs one first.
-pub(super) struct Memo<T>(Mutex<HashMap<String, Arc<Mutex<Option<T>>>>>);
+pub(crate) struct Memo<T>(Mutex<HashMap<String, Arc<Mutex<Option<T>>>>>);
 
 impl<T: Clone> Memo<T> {
     pub fn new() -> Self {

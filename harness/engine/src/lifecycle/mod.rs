@@ -11,6 +11,7 @@ mod snapshots;
 mod steps;
 
 pub(crate) use control::{Control, ControlRun, describe_unmet_needs};
+pub(crate) use memo::Memo;
 pub(crate) use reused_work::EarlierWork;
 pub(crate) use runner::Runner;
 pub(crate) use steps::{OpenAttempt, is_set_up};
@@ -24,6 +25,7 @@ use testbay_tasks::workspace::ResolvedTask;
 
 use crate::agent::ResolvedAgent;
 use crate::grade::Judge;
+use crate::stand_in::Simulators;
 
 /// Which agent attempts which task, and why.
 #[derive(Clone, Copy)]
@@ -32,6 +34,8 @@ pub(crate) struct AttemptSpec<'a> {
     pub agent: &'a ResolvedAgent,
     /// Every attempt at a task with assertions in prose has one, except a control run.
     pub judge: Option<&'a Judge>,
+    /// Only a trial and `exec` have them.
+    pub simulators: Option<&'a Simulators>,
     pub purpose: Purpose,
     /// The unprivileged uid that the calling thread has reserved, when root runs testbay.
     pub uid: Option<u32>,
@@ -55,6 +59,7 @@ impl<'a> AttemptSpec<'a> {
             task,
             agent,
             judge: None,
+            simulators: None,
             purpose,
             uid,
             listener: None,

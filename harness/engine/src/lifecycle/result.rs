@@ -28,7 +28,10 @@ impl OpenAttempt<'_> {
         let failure = failure_reason(&grades, agent_run.as_ref());
         // A check that failed fails the trial, whatever could not be seen.
         let unseen = grades.unseen.clone().filter(|_| failure.is_none());
-        let error = error.or(unseen.map(|message| Fault { cause: Cause::Unseen, message }));
+        let blocked =
+            grades.blocked.clone().map(|message| Fault { cause: Cause::Blocked, message });
+        let error =
+            error.or(blocked).or(unseen.map(|message| Fault { cause: Cause::Unseen, message }));
         let (status, score, reason) = match (&error, failure) {
             (Some(fault), _) => (Status::Error, None, Some(fault.message.clone())),
             (None, Some(failure)) => (Status::Failed, Some(score(&grades)), Some(failure)),

@@ -43,7 +43,7 @@ impl Runner<'_> {
         let is_finished = result
             .error
             .as_ref()
-            .is_none_or(|fault| matches!(fault.cause, Cause::Judge | Cause::Unseen));
+            .is_none_or(|fault| fault.cause == Cause::Judge || fault.cause.is_graded());
         if !is_finished || config.has_image() || config.keep_servers || !config.folders.is_empty() {
             return None;
         }

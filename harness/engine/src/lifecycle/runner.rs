@@ -24,6 +24,7 @@ use crate::attempt::{
 };
 use crate::environment::{AttemptOptions, Environment, Root, SandboxContext};
 use crate::models::Caller;
+use crate::stand_in::{Scene, StandIns};
 
 pub(crate) struct Runner<'a> {
     pub(super) project: &'a Project,
@@ -229,6 +230,15 @@ impl<'a> Runner<'a> {
             let skills = &spec.agent.arm.skills_for(spec.task);
             work(&OpenAttempt {
                 runner: self,
+                stand_ins: &StandIns::new(Scene {
+                    task: spec.task,
+                    skills,
+                    simulators: spec.simulators,
+                    folders,
+                    environment,
+                    recorder,
+                    monitor: &self.monitor,
+                }),
                 spec,
                 skills,
                 prepared,
@@ -250,6 +260,10 @@ impl<'a> Runner<'a> {
         let mut secrets = spec.agent.secrets.clone();
         secrets.given.extend(self.sandbox.caller_variables(names.iter().map(String::as_str)));
         spec.judge.iter().for_each(|judge| secrets.extend(judge.secrets()));
+        spec.simulators
+            .iter()
+            .flat_map(|simulators| simulators.secrets())
+            .for_each(|own| secrets.extend(own));
         secrets
     }
 }

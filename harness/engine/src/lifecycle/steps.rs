@@ -15,6 +15,7 @@ use crate::attempt::{AttemptError, AttemptFolders, Checkpoint, Recorder, SetUpRe
 use crate::environment::{Environment, SandboxCommand, WorkspaceState};
 use crate::grade::{self, Collected, Evidence, GradeContext, Grades, Scope, SuspectedTaskFault};
 use crate::models::Meter;
+use crate::stand_in::StandIns;
 
 /// A prepared attempt that this thread has locked. Only the lifecycle sees all of it: each step is
 /// given the parts that it needs.
@@ -27,6 +28,7 @@ pub(crate) struct OpenAttempt<'a> {
     pub(super) folders: &'a AttemptFolders<'a>,
     pub(super) recorder: &'a Recorder<'a>,
     pub(super) environment: &'a Environment<'a>,
+    pub(super) stand_ins: &'a StandIns<'a>,
     /// Counts the agent's calls.
     pub(super) meter: &'a Arc<Meter>,
     /// Whether a secret in its files could not be put back, as its variable is not set now.
@@ -239,6 +241,12 @@ impl OpenAttempt<'_> {
                 earlier.require_same_patch(folders.root)?;
                 self.save_checkpoint(spending)?;
             }
+            if let Some(call) = spending.agent_run.as_ref().and_then(|run| run.aborted.as_ref()) {
+                return Ok(Grades {
+                    rejection: Some(format!("a mock ended the trial, at {call}")),
+                    ..Grades::default()
+                });
+            }
             let scope = match spec.purpose {
                 Purpose::Control(Control::Solution) => Scope::Solution,
                 _ if spec.agent.arm.is_ablated => Scope::Comparable,
@@ -253,6 +261,7 @@ impl OpenAttempt<'_> {
                 judge,
                 judge_run,
                 scope,
+                is_cut_off: spec.agent.network_for(task) == testbay_tasks::model::Reach::None,
                 control: &|check| runner.control_result(spec, check),
                 monitor,
             };
@@ -278,6 +287,7 @@ impl OpenAttempt<'_> {
             recorder,
             meter,
             monitor,
+            stand_ins: self.stand_ins,
         }
     }
 }

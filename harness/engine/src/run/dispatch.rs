@@ -1,5 +1,6 @@
 //! Handing a queue's trials to worker threads.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
@@ -44,7 +45,7 @@ impl Lesson {
             .agent_run
             .as_ref()
             .is_some_and(|run| run.usage.output_tokens.is_some_and(|tokens| tokens > 0));
-        let is_refused = result.judge_run.as_ref().is_some_and(|run| run.refused)
+        let is_refused = result.other_models().any(|run| run.refused)
             || result
                 .error
                 .as_ref()
@@ -57,13 +58,14 @@ impl Lesson {
         };
         let judge_answered = match cause {
             None | Some(Cause::Judge) => result.judge_run.as_ref().map(|_| cause.is_none()),
-            Some(_) => None,
+            Some(cause) => result.judge_run.as_ref().filter(|_| cause.is_graded()).map(|_| true),
         };
         Self {
             is_complete: matches!(
                 cause,
-                None | Some(Cause::Judge | Cause::Unfinished | Cause::Unseen)
+                None | Some(Cause::Judge | Cause::Unfinished | Cause::Unseen | Cause::Blocked)
             ),
+            is_blocked: cause == Some(Cause::Blocked),
             judge_answered,
             stop,
             most_at_once: None,
@@ -108,6 +110,21 @@ impl Dispatcher {
             trial_ended: Condvar::new(),
             jobs,
         }
+    }
+
+    /// See [`Queue::first_rounds`].
+    pub fn hold_repetitions(&self, first_rounds: HashMap<usize, usize>) {
+        locked(&self.queue).first_rounds = first_rounds;
+    }
+
+    /// The tasks whose first round was blocked in every arm.
+    pub fn blocked_tasks(&self) -> Vec<usize> {
+        locked(&self.queue)
+            .first_rounds
+            .iter()
+            .filter(|(_, left)| **left == 0)
+            .map(|(task, _)| *task)
+            .collect()
     }
 
     pub fn stop(&self) -> Option<Stop> {

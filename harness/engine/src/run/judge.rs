@@ -1,19 +1,28 @@
-//! Choosing a run's judge.
+//! Choosing a run's judge, and the models that play its users and tools.
 
 use testbay_base::error::Error;
+use testbay_base::progress::Monitor;
+use testbay_base::tree::Checksum;
 use testbay_runs::result::JudgeEntry;
 use testbay_tasks::manifest::Project;
 use testbay_tasks::model::{AgentFile, JudgeSettings, Program, Start};
-use testbay_tasks::workspace::TaskSet;
+use testbay_tasks::workspace::{ResolvedTask, TaskSet};
 
-use crate::agent::{PresetStatus, ResolvedAgent};
-use crate::ask::RetryPolicy;
+use crate::agent::{OwnFiles, PresetStatus, ReadAccess, ResolvedAgent, command_text};
+use crate::ask::{DEFAULT_TIMEOUT, Model, RetryPolicy};
 use crate::environment::SandboxContext;
 use crate::grade::Judge;
+use crate::stand_in::{Simulator, Simulators};
 
 /// Whether the manifest says which judge to ask.
 pub(super) fn is_declared(project: &Project) -> bool {
     project.judge.as_ref().is_some_and(names_a_judge)
+}
+
+/// Whether a model plays any of its programs or servers.
+pub(super) fn plays_tools(task: &ResolvedTask) -> bool {
+    task.config.commands.iter().any(|mock| mock.simulate.is_some())
+        || task.mocks(&Monitor::default()).is_ok_and(|mocks| mocks.needs_model())
 }
 
 fn names_a_judge(settings: &JudgeSettings) -> bool {
@@ -38,7 +47,7 @@ impl<'a> JudgeChoice<'a> {
 
     /// The judge, if any of the tasks needs one.
     pub fn resolve(
-        self,
+        &self,
         project: &Project,
         tasks: &TaskSet,
         retry_policy: RetryPolicy,
@@ -54,38 +63,96 @@ impl<'a> JudgeChoice<'a> {
             ));
         }
         own.program.model = self.model.clone().or(own.program.model);
-        let new = |settings| Judge::new(project, settings, retry_policy, sandbox);
-        let judge = if names_a_judge(&own) {
-            new(own)?
-        } else {
-            let default = match self.default_program(project)? {
-                Some(default) => default,
-                None => PresetStatus::first_ready(project, own.program.model.as_ref(), &sandbox.host).map_err(|lacks| {
-                    Error::usage(format!("assertions in prose need a judge; name one in the manifest's [judge], or make one of these ready:\n{lacks}"))
-                })?.program,
-            };
-            let settings =
-                JudgeSettings { program: reaching_model_like(default, own.program), ..own };
-            // A preset that cannot start without a model has only the agent's to judge with.
-            let lent = self
-                .agent
-                .and_then(|agent| agent.program().model.clone())
-                .filter(|_| settings.program.model.is_none());
-            new(settings.clone()).or_else(|error| {
-                if lent.is_some() {
-                    new(JudgeSettings {
-                        program: Program { model: lent, ..settings.program },
-                        ..settings
-                    })
-                } else {
-                    Err(error)
-                }
-            })?
-        };
+        let judge = self.choose(own, "judge", project, sandbox, |settings| {
+            Judge::new(project, settings, retry_policy, sandbox)
+        })?;
         if let Some(network) = judge.network() {
             sandbox.enforces(network)?;
         }
         Ok(Some(judge))
+    }
+
+    /// The models that these tasks need. Each is the judge's, unless that is a command or [user] names another.
+    pub fn simulators(
+        &self,
+        project: &Project,
+        tasks: &TaskSet,
+        retry_policy: RetryPolicy,
+        sandbox: &SandboxContext,
+    ) -> Result<Simulators, Error> {
+        let is_model =
+            |settings: &JudgeSettings| !matches!(settings.program.start, Start::Command { .. });
+        let judge = project.judge.clone().filter(is_model);
+        let for_tools =
+            judge.or(project.user.clone().filter(|user| is_model(user) && project.judge.is_some()));
+        let mut for_tools = for_tools.unwrap_or_default();
+        for_tools.program.model = self.model.clone().or(for_tools.program.model);
+        let new = |settings: JudgeSettings, role| {
+            self.choose(settings, role, project, sandbox, |settings| {
+                let model = Model::new(project, &settings.program, role, retry_policy, sandbox)?;
+                model.backend.network().map(|network| sandbox.enforces(network)).transpose()?;
+                let access =
+                    ReadAccess::new(project, &settings.program.all_read(), role, &sandbox.host)?;
+                let files =
+                    OwnFiles::new(&access, &command_text(&settings.program), &Monitor::default())?;
+                let inputs = model.inputs(&settings, &files, &access, &sandbox.host);
+                let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+                Ok(Simulator {
+                    model,
+                    timeout,
+                    inputs,
+                    settings: Checksum::of_settings(&(settings.fingerprint(), files.checksums())),
+                })
+            })
+        };
+        let has_user = tasks.tasks.iter().any(|task| task.config.user.is_some());
+        let user = has_user
+            .then(|| new(project.user.clone().unwrap_or(for_tools.clone()), "user"))
+            .transpose()?;
+        let mut played = tasks.tasks.iter().filter(|task| plays_tools(task)).peekable();
+        let has_recordings = |task: &ResolvedTask| {
+            task.mocks(&Monitor::default()).is_ok_and(|mocks| mocks.recordings().next().is_some())
+        };
+        let tools = match played.peek().map(|_| new(for_tools, "judge")) {
+            Some(Err(error)) if !played.all(has_recordings) => return Err(error),
+            Some(tools) => tools.map_err(|error| error.message),
+            None => Err("no model was chosen".to_owned()),
+        };
+        Ok(Simulators::new(user, tools, &project.output_root(), sandbox.is_fresh))
+    }
+
+    /// Calls `new` with these settings, or if they name no model, with those of the agent's preset.
+    fn choose<T>(
+        &self,
+        own: JudgeSettings,
+        role: &str,
+        project: &Project,
+        sandbox: &SandboxContext,
+        new: impl Fn(JudgeSettings) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if names_a_judge(&own) {
+            return new(own);
+        }
+        let default = match self.default_program(project)? {
+            Some(default) => default,
+            None => PresetStatus::first_ready(project, own.program.model.as_ref(), &sandbox.host).map_err(|lacks| {
+                let need = if role == "user" { "a simulated user needs a model" } else { "assertions in prose and simulated tools need a judge" };
+                Error::usage(format!("{need}; name one in the manifest's [{role}], or make one of these ready:\n{lacks}"))
+            })?.program,
+        };
+        let settings = JudgeSettings { program: reaching_model_like(default, own.program), ..own };
+        // A preset that cannot start without a model has only the agent's to use.
+        let lent = self
+            .agent
+            .and_then(|agent| agent.program().model.clone())
+            .filter(|_| settings.program.model.is_none());
+        new(settings.clone()).or_else(|error| match lent {
+            Some(_) => new(JudgeSettings {
+                program: Program { model: lent, ..settings.program },
+                ..settings
+            }),
+            None => Err(error),
+        })
     }
 
     /// The agent's program as it is declared, since `--model` must not change the judge.

@@ -118,6 +118,10 @@ pub(crate) fn open_attempt<T>(
     let agent = &stored.agent(attempt)?;
     let account = stored.runner.reserve_uid();
     let uid = account.as_ref().map(|account| account.uid);
-    let spec = AttemptSpec::new(task, agent, Purpose::Manual, uid);
+    let simulators = stored.simulators(agent);
+    let spec = AttemptSpec {
+        simulators: simulators.as_ref(),
+        ..AttemptSpec::new(task, agent, Purpose::Manual, uid)
+    };
     Ok(stored.runner.open(attempt, spec, work)?)
 }

@@ -20,6 +20,7 @@ use super::{Options, Trial, preflight};
 use crate::agent::ResolvedAgent;
 use crate::grade::Judge;
 use crate::lifecycle::Runner;
+use crate::stand_in::Simulators;
 use testbay_runs::index::RunIndex;
 
 /// A run that is on disk, and whose trials can start.
@@ -28,6 +29,7 @@ pub(super) struct OpenRun<'a> {
     pub record: RunRecord,
     pub testbed: Option<Testbed>,
     pub judge: Option<Judge>,
+    pub simulators: Simulators,
     /// What the user should know before the first trial.
     pub warnings: Vec<String>,
     tasks: &'a TaskSet,
@@ -84,6 +86,9 @@ impl<'a> OpenRun<'a> {
             ..JudgeChoice::among(&agents)
         };
         let judge = choice.resolve(project, tasks, options.retry_policy(), &runner.sandbox)?;
+        let simulators =
+            choice.simulators(project, tasks, options.retry_policy(), &runner.sandbox)?;
+        record.user = simulators.user.as_ref().map(|user| user.settings);
         record.judge = judge.as_ref().map(|judge| judge.entry.clone());
         if earlier.is_none() {
             (record.commit, record.has_uncommitted_edits) = tested_commit(project, tasks, &agents);
@@ -114,12 +119,17 @@ impl<'a> OpenRun<'a> {
             Some(run) => run,
             None => publish(&runner, &record)?,
         };
-        Ok((Self { run, record, testbed, judge, warnings, tasks, agents }, runner))
+        Ok((Self { run, record, testbed, judge, simulators, warnings, tasks, agents }, runner))
     }
 
     /// Gives a resumed run the repetitions that are asked for, and saves any change to its plan. Returns whether there
     /// was one. The run must be locked.
     pub fn update(&mut self, options: &Options) -> Result<bool, Error> {
+        // A resumed run tries a blocked first round again, and so may find that it can go on.
+        self.record
+            .tasks
+            .iter_mut()
+            .for_each(|task| task.blocked &= !options.one_more_of.is_empty());
         let repetitions = options.repetitions.filter(|_| options.resume.is_some());
         repetitions.map(|repetitions| self.extend_to(repetitions)).transpose()?;
         for task in
@@ -243,6 +253,9 @@ fn corrected(run: &StoredRun, stored: &RunRecord, today: &RunRecord) -> Result<R
         if verdict.is_some() || last.ungraded.is_some() {
             has_worked.insert(index.agent);
         }
+    }
+    if has_worked.is_empty() {
+        record.user = today.user;
     }
     if !has_judged {
         (record.judge, record.judge_model) = (today.judge.clone(), today.judge_model.clone());

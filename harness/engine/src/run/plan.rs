@@ -104,6 +104,8 @@ impl<'a> Plan<'a> {
             skipped: tasks.skipped.clone(),
             notes: notes(&tasks.tasks, &agents),
             unlocked: project.is_unlocked(),
+            grants: project.grants.clone(),
+            user: None,
             ignored_keys: project.manifest().ignore_keys.clone(),
             invoke,
             until_decided: options.until_decided,
@@ -196,6 +198,7 @@ fn task_entry(task: &ResolvedTask, repetitions: Option<u32>) -> TaskEntry {
             && config.has_judge_check()
             && config.checks.iter().all(|check| check.needs_skills),
         skill_folder: None,
+        blocked: false,
     }
 }
 

@@ -26,6 +26,7 @@ pub(super) fn check_machine(
         .map(|agent| &agent.network)
         .chain(setups.map(|setup| &setup.network))
         .chain(of_checks)
+        .chain(tasks.tasks.iter().map(|task| &task.network))
     {
         sandbox.enforces(network)?;
     }
@@ -45,6 +46,17 @@ pub(super) fn check_machine(
             }
         }
     }
+    let mut lacking = tasks.tasks.iter().filter_map(|task| {
+        Some((task, testbay_tasks::needs::of(task, &sandbox.host).into_iter().next()?))
+    });
+    if let Some((task, need)) = lacking.next() {
+        let cases = testbay_base::text::counted(1 + lacking.count(), "case");
+        warnings.push(format!(
+            "{cases} may lack something, which `--dry-run` lists. In {}, {}",
+            task.name,
+            printable(&need.message)
+        ));
+    }
     Ok(warnings)
 }
 
@@ -60,6 +72,9 @@ pub(super) fn check_plan(
     let needs_prompt = agents.iter().any(|agent| !agent.is_scripted());
     for task in &tasks.tasks {
         require_checks(task)?;
+        task.mocks(monitor).map_err(|error| {
+            Error::usage(format!("task `{}` cannot run: {}", task.name, error.message))
+        })?;
         if let Some(leak) = super::leak::of_solution(task) {
             return Err(Error::usage(format!(
                 "task `{}` gives its answer away: {}",

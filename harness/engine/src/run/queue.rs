@@ -23,6 +23,7 @@ pub(super) enum Next {
 pub(super) struct Lesson {
     /// Whether it ran to its end, so that its cost is typical.
     pub is_complete: bool,
+    pub is_blocked: bool,
     /// Whether the judge gave its verdicts, if it was asked.
     pub judge_answered: Option<bool>,
     pub stop: Option<Stop>,
@@ -39,6 +40,9 @@ enum Unknown {
 pub(super) struct Queue {
     pub ledger: Ledger,
     pub stop: Option<Stop>,
+    /// For each task that could be blocked, how many trials of its first round are yet to end so. Its other repetitions
+    /// wait until one ends otherwise, and are skipped if none does.
+    pub first_rounds: HashMap<usize, usize>,
     items: Vec<Item>,
     /// The position of the first trial that the budget has not admitted.
     admitted: usize,
@@ -57,6 +61,7 @@ impl Queue {
         Self {
             ledger,
             stop: None,
+            first_rounds: HashMap::new(),
             items: Vec::new(),
             admitted: 0,
             ready: VecDeque::new(),
@@ -92,13 +97,22 @@ impl Queue {
     /// `rate_limits` counts the calls that a service has refused for coming too fast.
     pub fn next(&mut self, rate_limits: u64) -> Next {
         self.throttle.notice(rate_limits, self.running);
+        let first_round = |item: &Item| {
+            self.first_rounds.get(&item.task).copied().filter(|_| item.repetition > 1)
+        };
+        self.admitted += self.items[self.admitted..]
+            .iter()
+            .take_while(|item| first_round(item) == Some(0))
+            .count();
+        let is_held =
+            self.items.get(self.admitted).and_then(first_round).is_some() && self.running > 0;
         if self.stop.is_some() || (self.ready.is_empty() && self.admitted == self.items.len()) {
             return Next::Done;
         }
         if self.running >= self.throttle.allowed {
             return Next::Wait;
         }
-        if self.ready.is_empty() && self.leads.is_empty() {
+        if self.ready.is_empty() && self.leads.is_empty() && !is_held {
             let rest = &self.items[self.admitted..];
             let size = rest.iter().take_while(|item| item.group() == rest[0].group()).count();
             match self.ledger.admit(self.admitted, &rest[..size]) {
@@ -132,6 +146,10 @@ impl Queue {
     pub fn finish(&mut self, position: usize, lesson: Lesson) {
         let (item, cost) = (self.items[position], self.ledger.close(position));
         self.running -= 1;
+        match self.first_rounds.get_mut(&item.task) {
+            Some(left) if lesson.is_blocked && item.repetition == 1 => *left -= 1,
+            _ => drop(self.first_rounds.remove(&item.task)),
+        }
         self.stop = self.stop.or(lesson.stop);
         self.throttle.finish(lesson.most_at_once);
         if lesson.is_complete {

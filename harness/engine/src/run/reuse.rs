@@ -27,6 +27,7 @@ use super::open_run::{OpenRun, PendingTrial};
 use crate::agent::Accounting;
 use crate::attempt::LARGE_FOLDERS;
 use crate::lifecycle::{AttemptSpec, EarlierWork, Purpose, Runner};
+use crate::stand_in::Simulators;
 
 /// The checksum of what each cell's agent works from, by its task and agent. It has none if that cannot all be known.
 pub(super) type WorkInputs = HashMap<(usize, usize), Option<Checksum>>;
@@ -66,7 +67,11 @@ impl CurrentModels {
     }
 }
 
-pub(super) fn work_inputs(pending: &[PendingTrial<'_>], runner: &Runner<'_>) -> WorkInputs {
+pub(super) fn work_inputs(
+    pending: &[PendingTrial<'_>],
+    simulators: &Simulators,
+    runner: &Runner<'_>,
+) -> WorkInputs {
     let (host, mut all) = (&runner.sandbox.host, WorkInputs::new());
     let machine = (env!("CARGO_PKG_VERSION"), runner.sandbox.backend, runner.sandbox.best_effort);
     for PendingTrial { index, task, agent, .. } in pending {
@@ -74,7 +79,13 @@ pub(super) fn work_inputs(pending: &[PendingTrial<'_>], runner: &Runner<'_>) -> 
             let setup = task.config.setup.as_ref().map(|setup| host.settings_named(&setup.env));
             // What a build or a tag gives is known only once the image is there.
             let image = runner.root_for(task).ok()?.image().map(|image| image.version());
+            let user = simulators.user.iter().filter(|_| task.config.user.is_some());
+            let played =
+                user.chain(simulators.tools.iter().filter(|_| super::judge::plays_tools(task)));
+            let played: Vec<Checksum> =
+                played.map(|simulator| simulator.inputs).collect::<Option<_>>()?;
             Some(Checksum::of_settings(&(
+                played,
                 task.work_checksum(),
                 image,
                 setup,

@@ -1,6 +1,6 @@
 //! Running a plan's trials, round by round.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -62,7 +62,7 @@ pub fn run(
         _lock = plan.run.lock()?;
     }
     let Remaining { done: mut trials, mut pending, costs } = plan.remaining(options)?;
-    let inputs = reuse::work_inputs(&pending, &runner);
+    let inputs = reuse::work_inputs(&pending, &plan.simulators, &runner);
     let find_reusable = |pending: &[PendingTrial<'_>], models: &CurrentModels| match options.reuse {
         Some(max_age) => reuse::find(project, (&plan, &runner), pending, &inputs, models, max_age),
         None => Ok(BTreeMap::new()),
@@ -94,6 +94,11 @@ pub fn run(
         reusable: reusable.len(),
         jobs: dispatcher.jobs,
     });
+    // Each shard's share is fixed, so a shard leaves nothing out.
+    if plan.record.shard.is_none() {
+        let settled = trials.keys().chain(reusable.keys()).map(|trial| trial.task).collect();
+        dispatcher.hold_repetitions(first_rounds(&pending, &settled));
+    }
     monitor.start("running", pending.len());
 
     let trial_runner = TrialRunner {
@@ -159,8 +164,16 @@ pub fn run(
     if options.keep != Keep::None {
         runner.keep_lower_layers(&plan.run.dir);
     }
+    let blocked = dispatcher.blocked_tasks();
+    let has_skipped = |task: &usize| {
+        pending.iter().any(|trial| trial.index.task == *task && trial.index.repetition > 1)
+    };
+    let cut_short: Vec<usize> = blocked.into_iter().filter(has_skipped).collect();
+    cut_short.iter().for_each(|task| plan.record.tasks[*task].blocked = true);
     if stopped == Some(Stop::Decided) {
         plan.record.stopped_after = Some(last_round);
+    }
+    if stopped == Some(Stop::Decided) || !cut_short.is_empty() {
         plan.save()?;
     }
     let quota_resets_at = locked(&quota).take().and_then(|quota| quota.resets_at);
@@ -175,11 +188,36 @@ pub fn run(
     })
 }
 
+/// How many trials are in the first round of each task that could be blocked, and that is not `settled` by any verdict.
+fn first_rounds(pending: &[PendingTrial<'_>], settled: &HashSet<usize>) -> HashMap<usize, usize> {
+    let mut rounds = HashMap::new();
+    for PendingTrial { index, task, agent, .. } in
+        pending.iter().filter(|trial| trial.index.repetition == 1)
+    {
+        let config = &task.config;
+        let can_lack = config.has_judge_check()
+            || !config.commands.is_empty()
+            || !task.lacking_hosts().is_empty()
+            || matches!(agent.network_for(task), Reach::Hosts(_))
+            || !task.skills.is_empty();
+        let count: &mut Option<usize> = rounds.entry(index.task).or_insert(Some(0));
+        *count = count
+            .filter(|_| can_lack && !config.is_trigger && !agent.is_scripted())
+            .map(|count| count + 1);
+    }
+    rounds
+        .into_iter()
+        .filter_map(|(task, count)| Some((task, count?)))
+        .filter(|(task, _)| !settled.contains(task))
+        .collect()
+}
+
 fn item(plan: &OpenRun<'_>, trial: &PendingTrial<'_>, reused: Option<&Reused>) -> Item {
     let is_judged =
         trial.task.config.has_judge_check() && !matches!(reused, Some(Reused::Whole(_)));
     let accounting = trial.agent.accounting();
-    let is_free = accounting == Accounting::Unknown
+    let is_played = trial.task.config.user.is_some() || super::judge::plays_tools(trial.task);
+    let is_free = (accounting == Accounting::Unknown && !is_played)
         || (accounting == Accounting::Scripted && trial.agent.program().replay().is_none());
     let kind = if reused.is_some() || trial.ungraded.is_some() || is_free {
         Some(Kind::Grading).filter(|_| is_judged)

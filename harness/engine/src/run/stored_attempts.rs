@@ -19,6 +19,7 @@ use crate::attempt::AttemptError;
 use crate::environment::AttemptOptions;
 use crate::grade::Judge;
 use crate::lifecycle::{AttemptSpec, Purpose, Runner};
+use crate::stand_in::Simulators;
 
 pub(super) struct StoredAttempts<'a> {
     project: &'a Project,
@@ -94,6 +95,12 @@ impl<'a> StoredAttempts<'a> {
         }))
     }
 
+    pub fn simulators(&self, agent: &ResolvedAgent) -> Option<Simulators> {
+        JudgeChoice::among([agent])
+            .simulators(self.project, self.tasks, RetryPolicy::default(), &self.runner.sandbox)
+            .ok()
+    }
+
     /// Grades one attempt again, and saves the result unless that would lose a verdict.
     pub fn regrade(&self, spec: AttemptSpec<'_>, attempt: &Prepared) -> Result<Regrading, Error> {
         Ok(self.runner.open(attempt, spec, |open_attempt| {
@@ -108,7 +115,7 @@ impl<'a> StoredAttempts<'a> {
                 let message = "its agent never ran, or never finished, so there is no work to grade; resume the run";
                 return Err(AttemptError::fault(earlier_cause.unwrap_or(Cause::AgentStart), message));
             }
-            let is_service_failure = matches!(earlier_cause, Some(Cause::Api | Cause::RateLimit | Cause::Quota | Cause::Login | Cause::AgentStart | Cause::Budget));
+            let is_service_failure = matches!(earlier_cause, Some(Cause::Api | Cause::RateLimit | Cause::Quota | Cause::Login | Cause::AgentStart | Cause::Budget | Cause::Simulation));
             if let Some(cause) = earlier_cause.filter(|_| is_service_failure || agent_phase == Some(AgentPhase::CutOff)) {
                 let message = "its agent was cut off, so a verdict would be unfair; resume the run, or remove its result.json to grade it anyway";
                 return Err(AttemptError::fault(cause, message));
@@ -129,10 +136,11 @@ impl<'a> StoredAttempts<'a> {
             result.work.take_if(|_| read_patch() != earlier_patch);
             result.inputs = result.work.as_ref().and_then(|work| reuse::all_inputs(work.inputs, spec, &self.runner.sandbox.host));
             // If regrading ends in an error, the earlier verdict is kept.
-            if result.error.is_none() || !had_verdict {
+            let keeps_earlier = had_verdict && result.error.as_ref().is_some_and(|fault| !fault.cause.is_graded());
+            if !keeps_earlier {
                 open_attempt.save(&result)?;
             }
-            Ok(Regrading { keeps_earlier: result.error.is_some() && had_verdict, result })
+            Ok(Regrading { keeps_earlier, result })
         })?)
     }
 
@@ -228,12 +236,17 @@ fn require_same_follow_ups(
     let transcript = Transcript::read(&Dir::open(&attempt.attempt_root)?, true)?;
     let sent: Vec<&String> = transcript.follow_ups().collect();
     let wanted = &task.config.follow_ups;
-    let may_have_fewer = run.scripted || run.stopped_early || run.problem.is_some();
+    let may_have_fewer =
+        run.scripted || run.stopped_early || run.problem.is_some() || run.aborted.is_some();
     let starts_alike = sent
         .iter()
         .zip(wanted)
         .all(|(sent, wanted)| sent.chars().take(1000).eq(wanted.chars().take(1000)));
-    if starts_alike && (sent.len() == wanted.len() || (may_have_fewer && sent.len() < wanted.len()))
+    let has_more_from_user = task.config.user.is_some() && sent.len() > wanted.len();
+    if starts_alike
+        && (sent.len() == wanted.len()
+            || has_more_from_user
+            || (may_have_fewer && sent.len() < wanted.len()))
     {
         return Ok(());
     }

@@ -139,6 +139,7 @@ impl TrialRunner<'_> {
             |event: &Event| (self.listener)(Progress::Live { identity: &identity, event });
         let spec = AttemptSpec {
             judge: self.plan.judge.as_ref(),
+            simulators: Some(&self.plan.simulators),
             listener: if self.options.live { Some(&show_live) } else { None },
             payer: Some(&turn.payer),
             work_inputs: self.inputs[&(trial.index.task, trial.index.agent)],
@@ -161,7 +162,11 @@ impl TrialRunner<'_> {
         self.runner.open(&prepared, spec, |attempt| {
             let mut result = attempt.complete(AttemptResult::open(&prepared.attempt_root)?)?.result;
             // Whatever went wrong this time, the agent's work is paid for and still lacks only its verdict.
-            if let Some(fault) = result.error.as_mut().filter(|_| purpose == Purpose::Manual) {
+            if let Some(fault) = result
+                .error
+                .as_mut()
+                .filter(|fault| purpose == Purpose::Manual && !fault.cause.is_graded())
+            {
                 fault.cause = Cause::Judge;
             }
             result.inputs = result

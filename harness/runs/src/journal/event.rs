@@ -102,6 +102,8 @@ pub enum Event {
         #[serde(default)]
         port: u16,
     },
+    /// A stand-in for a program or an MCP tool was called.
+    MockCall(MockCall),
     /// A test-runner hook was put back as it was.
     HookRestored {
         #[serde(default)]
@@ -162,6 +164,7 @@ impl Event {
             Self::PhaseStarted { .. }
                 | Self::PhaseFinished { .. }
                 | Self::NetworkRefused { .. }
+                | Self::MockCall(_)
                 | Self::HookRestored { .. }
                 | Self::Verdict { .. }
                 | Self::FollowUp { .. }
@@ -169,6 +172,33 @@ impl Event {
                 | Self::Unknown
         )
     }
+}
+
+/// A call of a stand-in, and its answer.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MockCall {
+    /// A program's name, or `mcp__SERVER__TOOL`.
+    pub tool: String,
+    /// For a program, its `args`, and any `stdin`.
+    pub input: Value,
+    pub output: String,
+    pub verdict: MockVerdict,
+}
+
+/// How a stand-in answered.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MockVerdict {
+    /// It succeeded.
+    #[default]
+    Ok,
+    /// It failed, as the case meant it to.
+    ToolError,
+    /// The case has no answer for the call.
+    Unmatched,
+    /// The call was one that the case forbids, which ends the trial.
+    Abort,
 }
 
 /// One step of a plan.
@@ -276,12 +306,21 @@ pub enum Cause {
     Budget,
     /// What a check asks about could not be seen.
     Unseen,
+    /// The case lacked something that it needs, such as a project, a host or an answer.
+    Blocked,
+    /// The model that plays the user, a program or a server failed.
+    Simulation,
     /// A cause that this release does not know.
     #[serde(other)]
     Other,
 }
 
 impl Cause {
+    /// Whether the work was graded, although that gave no verdict.
+    pub fn is_graded(self) -> bool {
+        matches!(self, Self::Unseen | Self::Blocked)
+    }
+
     /// Whether another attempt could end differently.
     pub fn is_worth_retrying(self) -> bool {
         matches!(self, Self::Setup | Self::RateLimit | Self::Api | Self::Machine)

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use testbay_base::fs::{Context, IoError, StoredError, optional, read_limited};
 
-pub use event::{Cause, Event, Limit, Step, Usage};
+pub use event::{Cause, Event, Limit, MockCall, MockVerdict, Step, Usage};
 pub use log::{Lines, Log};
 pub use secrets::{SecretVariables, Secrets};
 
@@ -81,7 +81,8 @@ impl Journal {
 
     /// `listener` is shown the event as it would be stored, with its secrets redacted.
     pub fn add(&mut self, event: &Event, listener: Option<&dyn Fn(&Event)>) -> Result<(), IoError> {
-        let is_bounded = event.is_from_agent() || matches!(event, Event::NetworkRefused { .. });
+        let is_bounded = event.is_from_agent()
+            || matches!(event, Event::NetworkRefused { .. } | Event::MockCall(_));
         let is_stored = !(event.is_display_only() || is_bounded && self.is_full);
         if !is_stored && listener.is_none() {
             return Ok(());
@@ -91,7 +92,7 @@ impl Journal {
         record.insert("at".to_owned(), format!("{:.3}", jiff::Timestamp::now()).into());
         if let Ok(Value::Object(fields)) = serde_json::to_value(event) {
             for (key, mut value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
-                if !matches!(key.as_str(), "type" | "phase" | "cause" | "status") {
+                if !matches!(key.as_str(), "type" | "phase" | "cause" | "status" | "verdict") {
                     self.scrub(&mut value);
                 }
                 record.insert(key, value);

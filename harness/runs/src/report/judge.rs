@@ -1,10 +1,11 @@
-//! What the judge used, and how often its votes were split.
+//! What the judge and the simulations used, and how often the judge's votes were split.
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
 use super::trials::Trials;
+use crate::result::{AgentRun, JudgeRun};
 
 /// The judge's work on every trial's last attempt. None of it is in an agent's figures.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -42,4 +43,33 @@ pub(super) fn summary(trials: &Trials) -> Option<JudgeSummary> {
         verdicts: votes().count(),
         split_verdicts: votes().filter(|votes| votes.passed > 0 && votes.failed > 0).count(),
     })
+}
+
+/// What a model that played a part used, in every trial's last attempt. None of it is in an agent's figures.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct SimulationSummary {
+    /// `user` or `tools`.
+    pub role: &'static str,
+    pub models: BTreeSet<String>,
+    pub calls: u64,
+    pub cost_usd: Option<f64>,
+}
+
+pub(super) fn simulations(trials: &Trials) -> Vec<SimulationSummary> {
+    let summary = |role, pick: fn(&AgentRun) -> Option<&JudgeRun>| {
+        let runs = || trials.iter().filter_map(|(.., trial)| pick(trial.run.as_ref()?));
+        runs().next().map(|_| SimulationSummary {
+            role,
+            models: runs().flat_map(|run| run.answered.models.clone()).collect(),
+            calls: runs().map(|run| u64::from(run.calls)).sum(),
+            cost_usd: runs().filter_map(|run| run.usage.cost_usd).reduce(|a, b| a + b),
+        })
+    };
+    [
+        summary("user", |run| run.simulated_user.as_deref()),
+        summary("tools", |run| run.simulated_tools.as_deref()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -38,7 +38,7 @@ pub use compare::{Comparison, TaskChange, TheseTasks};
 pub use finding::{Effect, Verdict};
 pub use forecast::Forecast;
 pub use gates::Gates;
-pub use judge::JudgeSummary;
+pub use judge::{JudgeSummary, SimulationSummary};
 pub use labels::{Agreement, JudgedAssertion, blank_labels};
 pub use render::{AttemptView, Sheet, ViewEntry};
 pub use skills::{Fraction, SkillSummary};
@@ -82,6 +82,7 @@ pub struct Report {
     /// Each skill that a check asks about, with each agent that has it.
     pub triggers: Vec<TriggerSummary>,
     pub judge: Option<JudgeSummary>,
+    pub simulations: Vec<SimulationSummary>,
     /// What the whole run cost in US dollars, with retries and the judge, as far as that was reported.
     pub total_cost_usd: Option<f64>,
     /// How many trials were taken from earlier runs.
@@ -209,6 +210,7 @@ impl Report {
             checks: checks::all(&trials),
             triggers: triggers::all(&trials),
             judge: judge::summary(&trials),
+            simulations: judge::simulations(&trials),
             total_cost_usd: trials.cost_usd,
             reused: trials.reused,
             skipped: trials.skipped.clone(),

@@ -239,16 +239,17 @@ pub(super) fn commonest_cause(unscored: &[&Trial], run: &str) -> Option<String> 
             format!("Try them again with `testbay run --resume {run}`")
         }
         Some(Cause::Budget) => format!("Go on with `testbay run --resume {run} --budget USD`"),
-        Some(Cause::Login | Cause::AgentStart | Cause::Judge) => {
+        Some(Cause::Login | Cause::AgentStart | Cause::Judge | Cause::Simulation) => {
             format!("Correct that, and run `testbay run --resume {run}`")
         }
         Some(Cause::Unseen) => format!(
             "Reword what cannot be seen, or choose another judge, and run `testbay grade {run}`"
         ),
+        Some(Cause::Blocked) => "Then run them again".to_owned(),
         Some(_) => "Correct that, and run them again".to_owned(),
     };
     Some(format!(
-        "in {}, {:.300}. {remedy}",
+        "in {}, {:.500}. {remedy}",
         counted(count(example), "trial"),
         example.reason.trim_end_matches('.')
     ))

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::stats::{self, Count, mean};
 use super::trials::{Trials, tally};
-use crate::result::{AgentRun, Status};
+use crate::result::{AgentRun, MockCalls, Status};
 
 const MOST_KS: u32 = 10;
 
@@ -53,6 +53,8 @@ pub struct AgentSummary {
     pub mean_cost_usd: Option<f64>,
     /// The cost of every trial's last attempt, errors included.
     pub total_cost_usd: Option<f64>,
+    /// Its calls of stand-ins in all trials, if any task has one.
+    pub mock_calls: Option<MockCalls>,
 }
 
 /// Unbiased estimates for `k` tries at a task, as means over the tasks.
@@ -127,6 +129,13 @@ fn agent(trials: &Trials, agent: usize) -> AgentSummary {
         mean_turns: per_trial(|run| Some(run.usage.turns? as f64)),
         mean_tool_calls: per_trial(|run| Some(run.tool_calls? as f64)),
         mean_cost_usd: per_trial(|run| run.usage.cost_usd),
+        mock_calls: trials
+            .of_agent(agent)
+            .filter_map(|trial| trial.run.as_ref()?.mock_calls)
+            .reduce(|a, b| MockCalls {
+                total: a.total + b.total,
+                unmatched: a.unmatched + b.unmatched,
+            }),
         total_cost_usd: trials
             .of_agent(agent)
             .filter_map(|trial| trial.run.as_ref()?.usage.cost_usd)

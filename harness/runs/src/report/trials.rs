@@ -165,6 +165,8 @@ pub(super) struct Trials {
     pub gaps: BTreeSet<String>,
     judge: Option<JudgeEntry>,
     pub skipped: Vec<SkippedCase>,
+    /// The tasks whose later repetitions were left out.
+    pub blocked_tasks: Vec<String>,
     pub notes: Vec<String>,
     /// When the last trial ended.
     pub finished_at: String,
@@ -210,6 +212,12 @@ impl Trials {
             shard: record.shard.as_ref().map(ToString::to_string),
             judge: record.judge.clone(),
             skipped: record.skipped.clone(),
+            blocked_tasks: record
+                .tasks
+                .iter()
+                .filter(|task| task.blocked)
+                .map(|task| task.name.clone())
+                .collect(),
             notes: record.notes.clone(),
             absent_cells: (0..record.tasks.len())
                 .flat_map(|task| (0..record.agents.len()).map(move |agent| (task, agent)))

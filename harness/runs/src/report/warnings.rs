@@ -64,7 +64,19 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
                 summary.agent
             ));
         }
+        warnings.extend(summary.mock_calls.filter(|calls| calls.unmatched > 0).map(|calls| {
+            format!(
+                "{} made {} of stand-ins, of which {} had no answer and got an error.",
+                summary.agent,
+                counted(calls.total as usize, "call"),
+                calls.unmatched
+            )
+        }));
         warnings.extend(unseen_skills(trials, index));
+    }
+    if !trials.blocked_tasks.is_empty() {
+        let names = some_of(trials.blocked_tasks.iter().map(String::as_str));
+        warnings.push(format!("The first round of {names} was blocked in every arm, so the other repetitions were not run."));
     }
     let with_hooks = trials.iter().filter(|(.., trial)| trial.has_restored_hooks).count();
     if with_hooks > 0 {
@@ -96,6 +108,7 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             .iter()
             .map(|run| &run.answered)
             .chain(trial.judge_run.iter().map(|run| &run.answered))
+            .chain(trial.run.iter().flat_map(|run| run.simulations()).map(|run| &run.answered))
     });
     let unpriced: BTreeSet<_> = answered.flat_map(|answered| &answered.unpriced).collect();
     warnings.extend(unpriced.into_iter().map(|model| unpriced_warning(model)));

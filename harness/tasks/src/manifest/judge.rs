@@ -118,7 +118,7 @@ impl JudgeTable {
         let program =
             Program { start, provider, model, env, variables, files, read, network, extra_network };
         program.validate()?;
-        let message = "the judge works in an empty folder; start each `path` with `~/`";
+        let message = "it works in an empty folder; start each `path` with `~/`";
         KeyError::require("files", program.files.iter().all(AgentFile::is_in_home), message)?;
         Ok(JudgeSettings {
             program,

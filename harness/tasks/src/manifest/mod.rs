@@ -8,6 +8,7 @@ pub mod lock;
 mod matrix;
 mod price;
 mod schema;
+mod suite;
 mod task;
 
 use std::fmt;
@@ -18,13 +19,15 @@ use testbay_base::fs::{Context, IoError, read_limited};
 use testbay_base::text::located::Document;
 use testbay_base::text::{Complaint, printable, suggest};
 
-use crate::model::{Agent, Id, JudgeSettings, Preset, Start, Task};
+use crate::model::{Agent, Grants, Id, JudgeSettings, Preset, Start, Task};
 
 pub(crate) use matrix::SharedName;
 pub use matrix::cells;
 pub use price::Price;
 pub use schema::MAX_REPETITIONS;
-pub use schema::{GuardSettings, Manifest, PackInfo, Probe, SessionPolicy, SuitePath};
+pub use schema::{GuardSettings, Manifest, PackInfo, Probe, SessionPolicy};
+pub use suite::SuiteTable;
+pub(crate) use suite::{MAX_USER_TURNS, WHOLE_REPOSITORY};
 
 const FILE_NAMES: [&str; 2] = ["testbay.toml", "testbay.json"];
 const MAX_BYTES: u64 = 16 << 20;
@@ -37,6 +40,9 @@ pub struct Project {
     pub tasks: Vec<Task>,
     pub agents: Vec<Agent>,
     pub judge: Option<JudgeSettings>,
+    /// The model that plays a task's `user`.
+    pub user: Option<JudgeSettings>,
+    pub grants: Grants,
     document: Document,
     is_unlocked: bool,
 }
@@ -85,8 +91,18 @@ impl Project {
 
     pub(crate) fn parse(root: PathBuf, document: Document) -> Result<Self, Error> {
         let mut manifest = Manifest::parse(&document)?;
-        let (tasks, agents, judge) = manifest.take_tables(&document)?;
-        Ok(Self { root, manifest, tasks, agents, judge, document, is_unlocked: false })
+        let (tasks, agents, [judge, user]) = manifest.take_tables(&document)?;
+        Ok(Self {
+            root,
+            manifest,
+            tasks,
+            agents,
+            judge,
+            user,
+            grants: Grants::default(),
+            document,
+            is_unlocked: false,
+        })
     }
 
     /// The same project, whose own tasks and skills are taken as they are now. The lock is neither read for

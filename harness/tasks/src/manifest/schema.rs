@@ -12,7 +12,7 @@ use testbay_base::text::located::Document;
 use super::agent::AgentTable;
 use super::judge::JudgeTable;
 use super::task::TaskTable;
-use super::{Price, SharedName, cells, hints};
+use super::{Price, SharedName, SuiteTable, cells, hints};
 use crate::model::values::KeyError;
 use crate::model::{Agent, CustomPreset, Id, JudgeSettings, SetupCachePolicy, Task};
 
@@ -47,12 +47,14 @@ pub struct Manifest {
     pub references: Vec<String>,
     /// Folders of skills or plugins, whose evals are tasks too.
     #[serde(default, rename = "suite")]
-    pub suites: Vec<SuitePath>,
+    pub suites: Vec<SuiteTable>,
     /// Keys in suites that testbay does not know, and that only describe a case. Any other unknown key stops its case.
     #[serde(default)]
     pub ignore_keys: Vec<String>,
     /// What grades assertions in prose.
     judge: Option<JudgeTable>,
+    /// What plays a case's `user`, with the keys of [judge] but for `votes` and `max_evidence`. By default it is the judge's model.
+    user: Option<JudgeTable>,
     /// What makes this project a pack that others can add.
     pub pack: Option<PackInfo>,
     /// The agents.
@@ -78,14 +80,6 @@ pub struct Manifest {
     /// Programs that `check-guard` holds to the scratch-root contract.
     #[serde(default)]
     pub guard: GuardSettings,
-}
-
-/// A `[[suite]]` table.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a [[suite]] table")]
-pub struct SuitePath {
-    /// A skill, a plugin, or any folder that holds some, from the project root.
-    pub path: ProjectPath,
 }
 
 /// The `[pack]` table.
@@ -138,7 +132,7 @@ pub enum SessionPolicy {
     Fresh,
 }
 
-type Tables = (Vec<Task>, Vec<Agent>, Option<JudgeSettings>);
+type Tables = (Vec<Task>, Vec<Agent>, [Option<JudgeSettings>; 2]);
 
 impl Manifest {
     pub fn schema() -> serde_json::Value {
@@ -179,11 +173,15 @@ impl Manifest {
                 agent.read(&self.presets).map_err(at(format!("agent[{index}]")))
             });
         let agents = agents.collect::<Result<_, _>>()?;
-        let judge = self
-            .judge
-            .take()
-            .map(|judge| judge.read(&self.presets).map_err(at("judge".to_owned())));
-        Ok((tasks, agents, judge.transpose()?))
+        let model = |table: Option<JudgeTable>, key: &str| {
+            table.map(|table| table.read(&self.presets).map_err(at(key.to_owned()))).transpose()
+        };
+        let (judge, user) = (model(self.judge.take(), "judge")?, model(self.user.take(), "user")?);
+        if user.as_ref().is_some_and(|user| user.votes.or(user.max_evidence).is_some()) {
+            return Err(document
+                .complain("user", "`votes` and `max_evidence` are for [judge]; remove them"));
+        }
+        Ok((tasks, agents, [judge, user]))
     }
 
     /// The rules that span keys, or that a type cannot carry.
@@ -199,6 +197,11 @@ impl Manifest {
         for (index, custom) in self.presets.iter().enumerate() {
             custom.validate().map_err(|error| {
                 document.complain(&format!("preset[{index}].{}", error.key), error.message)
+            })?;
+        }
+        for (index, suite) in self.suites.iter().enumerate() {
+            suite.validate().map_err(|error| {
+                document.complain(&format!("suite[{index}].{}", error.key), error.message)
             })?;
         }
         unique("preset", self.presets.iter().map(|custom| &custom.id), document)?;

@@ -5,20 +5,21 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use testbay_base::path::ProjectPath;
+use testbay_base::path::{ProjectPath, WorkspacePath};
 use testbay_base::text::Complaint;
 use testbay_base::text::located::Document;
 use testbay_sandbox::image::Reference;
 
-use super::MAX_REPETITIONS;
 use super::check::CheckTable;
+use super::suite::validate_stand_ins;
+use super::{MAX_REPETITIONS, WHOLE_REPOSITORY};
 use crate::model::patterns::PatternsForm;
 use crate::model::values::{
     ReachForm, command_fault, duration, root_fault, size, variable_fault, variables_fault,
 };
 use crate::model::{
-    Asset, ClaudeOptions, Fallback, Id, Image, Mount, Patterns, Prompt, Reach, SandboxPath, Setup,
-    SetupCachePolicy, Task,
+    Asset, ClaudeOptions, CommandMock, Fallback, Id, Image, Mount, Origin, Patterns, Prompt, Reach,
+    SandboxPath, Setup, SetupCachePolicy, Task,
 };
 
 /// Something for an agent to do.
@@ -59,6 +60,23 @@ pub(super) struct TaskTable {
     /// What the workspace starts with.
     #[serde(default)]
     assets: Vec<Asset>,
+    /// A folder whose content the workspace starts with too, or `"repository"` for the project as it is committed, less this task's skills and answers.
+    fixture: Option<ProjectPath>,
+    /// What `setup` and the agent may reach too. `"none"` says that coping without the network is part of the test.
+    #[schemars(with = "Option<ReachForm>")]
+    network: Option<Reach>,
+    /// Stand-ins for programs.
+    #[serde(default)]
+    commands: Vec<CommandMock>,
+    /// A folder of stand-ins for MCP servers.
+    mocks: Option<ProjectPath>,
+    /// Whether its plugins' MCP servers that have no mock are started, in the sandbox.
+    #[serde(default)]
+    real_servers: bool,
+    /// What a simulated user knows and wants. That user answers after the `follow_ups`.
+    user: Option<String>,
+    /// The most replies that this user gives; 10 by default.
+    user_turns: Option<u32>,
     /// A known good answer, laid over the workspace.
     #[serde(default)]
     solution: Vec<Asset>,
@@ -144,13 +162,13 @@ pub(super) struct TaskTable {
 #[derive(JsonSchema)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "it only describes the two forms to the schema")]
-enum SetupForm {
+pub(super) enum SetupForm {
     Command(String),
     Table(Setup),
 }
 
 /// By hand, because an untagged enum would lose the complaint about a key inside the table.
-fn setup<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Setup>, D::Error> {
+pub(super) fn setup<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Setup>, D::Error> {
     struct Either;
 
     impl<'de> de::Visitor<'de> for Either {
@@ -203,9 +221,11 @@ impl TaskTable {
         }
         refuse(
             "keep_servers",
-            (self.keep_servers && !self.follow_ups.is_empty())
-                .then_some("it cannot go with `follow_ups`; remove one"),
+            (self.keep_servers && (!self.follow_ups.is_empty() || self.user.is_some()))
+                .then_some("it cannot go with `follow_ups` or `user`; remove one"),
         )?;
+        validate_stand_ins(&self.commands, self.user.as_deref(), self.user_turns)
+            .or_else(|error| refuse(error.key, Some(&error.message)))?;
         if let Some(setup) = &self.setup {
             refuse("setup", command_fault(&setup.command))?;
             refuse("setup.env", setup.env.iter().find_map(|name| variable_fault(name)).as_deref())?;
@@ -233,7 +253,13 @@ impl TaskTable {
                 document.complain(&format!("{key}.check[{index}].{}", error.key), error.message)
             })
         };
-        let task = Task {
+        let mut task = Task {
+            network: self.network,
+            commands: self.commands,
+            mocks: self.mocks,
+            real_servers: self.real_servers,
+            user: self.user,
+            user_turns: self.user_turns,
             written_id: None,
             notes: Vec::new(),
             prompt: self.prompt.map(Prompt::File).or(self.prompt_text.map(Prompt::Text)),
@@ -286,6 +312,21 @@ impl TaskTable {
             (task.is_trigger && !task.has_only_skill_checks())
                 .then_some("a trigger query has only `skill` checks"),
         )?;
+        self.fixture.into_iter().for_each(|fixture| add_fixture(fixture, &mut task));
         Ok(task)
     }
+}
+
+fn add_fixture(fixture: ProjectPath, task: &mut Task) {
+    if fixture.as_str() != WHOLE_REPOSITORY {
+        return task.assets.push(Asset::file(fixture, WorkspacePath::root()));
+    }
+    let answers = task.solution.iter().chain(task.command_checks().flat_map(|check| &check.assets));
+    let answers = answers.filter_map(|asset| {
+        if let Origin::Source(path) = &asset.origin { Some(path) } else { None }
+    });
+    let asset =
+        Asset::repository(answers.chain(&task.skills).chain(&task.plugins).chain(&task.mocks));
+    task.assets.push(asset);
+    task.git = true;
 }

@@ -55,6 +55,25 @@ impl Asset {
         Self { origin, workspace_path, symlinks: Symlinks::Refuse, exclude }
     }
 
+    /// The project as it is committed, without its manifest, its evals and these other paths.
+    pub(crate) fn repository<'a>(secret: impl Iterator<Item = &'a ProjectPath>) -> Self {
+        let own = ["/testbay.toml", "/testbay.json", "/testbay.lock", "evals/"].map(str::to_owned);
+        let globs: Vec<_> = own
+            .into_iter()
+            .chain(secret.map(|path| format!("/{}", globset::escape(path.as_str()))))
+            .collect();
+        Self {
+            origin: Origin::Git {
+                repository: ".".to_owned(),
+                rev: "HEAD".to_owned(),
+                subdir: ProjectPath::root(),
+            },
+            workspace_path: WorkspacePath::root(),
+            symlinks: Symlinks::Preserve,
+            exclude: patterns(&globs).unwrap_or_else(|_| Gitignore::empty()),
+        }
+    }
+
     /// A skill's folder without `evals/`, which holds its answer key.
     pub fn skill(source: ProjectPath) -> Self {
         let exclude = patterns(&["/evals".to_owned()]).expect("a valid pattern");

@@ -81,6 +81,8 @@ pub enum Focus {
     Trace,
     /// The paths of the files that the agent created.
     CreatedFiles,
+    /// The calls of stand-ins, a line of JSON for each.
+    MockCalls,
     /// The content of one file.
     File(WorkspacePath),
 }
@@ -97,6 +99,23 @@ impl Check {
 
     pub fn skill(&self) -> Option<&SkillCheck> {
         if let CheckKind::Skill(skill) = &self.kind { Some(skill) } else { None }
+    }
+
+    /// Whether only a call that the agent made could fail it.
+    pub fn forbids_call(&self) -> bool {
+        match &self.kind {
+            CheckKind::Tool(tool) => tool.least() == 0 && tool.before.is_none(),
+            CheckKind::Answer(answer, Focus::MockCalls) => answer.is_negated(),
+            _ => false,
+        }
+    }
+
+    pub fn reads_mock_calls(&self) -> bool {
+        matches!(
+            &self.kind,
+            CheckKind::Answer(_, Focus::MockCalls)
+                | CheckKind::Judge(JudgeCheck { focus: Some(Focus::MockCalls), .. })
+        )
     }
 
     /// Whether it reads the agent's tool calls, which only an agent with an event stream reports.

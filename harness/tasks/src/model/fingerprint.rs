@@ -48,6 +48,11 @@ impl Task {
             "variables": self.variables,
             "mount": self.mounts,
             "needs": self.needs,
+            "commands": self.commands,
+            "real_servers": self.real_servers,
+            "user": self.user,
+            "user_turns": self.user_turns,
+            "offline": self.is_offline(),
             "case": { "claude": self.claude },
         })
     }

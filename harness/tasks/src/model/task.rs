@@ -9,7 +9,8 @@ use testbay_base::path::{ProjectPath, WorkspacePath};
 
 use super::values::{ReachForm, duration};
 use super::{
-    Asset, Check, CheckKind, CommandCheck, Id, Note, Patterns, Reach, SandboxPath, Symlinks,
+    Asset, Check, CheckKind, CommandCheck, CommandMock, Id, Note, Patterns, Reach, SandboxPath,
+    Symlinks,
 };
 
 /// docs/manifest.md describes each field, under the key of the same name.
@@ -36,6 +37,15 @@ pub struct Task {
     pub invoke: bool,
     pub plugins: Vec<ProjectPath>,
     pub claude: Option<ClaudeOptions>,
+
+    // What stands in for the world around it.
+    pub commands: Vec<CommandMock>,
+    pub mocks: Option<ProjectPath>,
+    pub real_servers: bool,
+    pub user: Option<String>,
+    pub user_turns: Option<u32>,
+    /// What it asks for. `ResolvedTask::network` is what it gets.
+    pub network: Option<Reach>,
 
     // Where it works.
     pub setup: Option<Setup>,
@@ -200,6 +210,16 @@ impl Task {
 
     pub fn dockerfile(&self) -> Option<&ProjectPath> {
         if let Some(Image::Dockerfile(path)) = &self.image { Some(path) } else { None }
+    }
+
+    /// Whether the user may say more after the prompt.
+    pub fn has_later_turns(&self) -> bool {
+        !self.follow_ups.is_empty() || self.user.is_some()
+    }
+
+    /// Whether it says that it has no network, so that coping without one is part of the test.
+    pub fn is_offline(&self) -> bool {
+        self.network == Some(Reach::None)
     }
 
     pub fn has_image(&self) -> bool {

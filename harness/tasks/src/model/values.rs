@@ -60,6 +60,32 @@ impl<'de> Deserialize<'de> for Reach {
 }
 
 impl Reach {
+    /// It reaches what `other` does too.
+    pub fn with(self, other: &Self) -> Self {
+        match other {
+            Self::None => self,
+            Self::All => Self::All,
+            Self::Hosts(hosts) => self.with_hosts(hosts),
+        }
+    }
+
+    /// What `asked` has and this lacks, as values for `--allow`.
+    pub fn lacking(&self, asked: &Self) -> Vec<String> {
+        match (self, asked) {
+            (Self::All, _) | (_, Self::None) => Vec::new(),
+            (_, Self::All) => vec!["all".to_owned()],
+            (own, Self::Hosts(hosts)) => {
+                let is_had = |host| matches!(own, Self::Hosts(had) if had.contains(host));
+                hosts.iter().filter(|host| !is_had(*host)).map(ToString::to_string).collect()
+            }
+        }
+    }
+
+    pub fn allows(&self, host: &str, port: u16) -> bool {
+        *self == Self::All
+            || matches!(self, Self::Hosts(hosts) if hosts.iter().any(|own| own.allows(host, port)))
+    }
+
     /// It reaches these hosts too.
     pub fn with_hosts(self, more: &[HostPattern]) -> Self {
         match self {

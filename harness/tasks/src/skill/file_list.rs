@@ -1,7 +1,7 @@
 //! Listing a skill's or a case's files for copying. Links are followed only inside the repository, and the answer
 //! key is always left out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use testbay_base::path::WorkspacePath;
@@ -23,7 +23,7 @@ fn is_generated(name: &std::ffi::OsStr) -> bool {
 }
 
 pub(crate) struct FileList<'a> {
-    repository: &'a Repository,
+    pub repository: &'a Repository,
     items: BTreeMap<WorkspacePath, Content>,
     withhold: Withhold,
     /// The suite that is being run, if it may be outside what is listed.
@@ -35,6 +35,7 @@ pub(crate) struct FileList<'a> {
     skill_pages: Vec<String>,
     /// What git ignores in a skill. Its users do not have that, and it may hold its author's keys.
     pub ignored: Vec<PathBuf>,
+    untracked: HashSet<PathBuf>,
     /// Stray files of a plugin, outside its skills, whose names a workspace cannot have.
     pub unportable: Vec<PathBuf>,
     /// The links that were not followed.
@@ -52,6 +53,7 @@ impl<'a> FileList<'a> {
             withheld: Vec::new(),
             skill_pages: Vec::new(),
             ignored: Vec::new(),
+            untracked: HashSet::new(),
             unportable: Vec::new(),
             skipped_links: Vec::new(),
         }
@@ -72,6 +74,51 @@ impl<'a> FileList<'a> {
     pub fn add(&mut self, real: &Path, at: WorkspacePath) -> Result<(), String> {
         self.find_withheld(real);
         self.add_entry(real, at, &mut Vec::new())
+    }
+
+    /// Adds a folder's content, where nothing is yet. The manifest may name one that is elsewhere in its `project`.
+    pub fn add_beneath(&mut self, folder: &Path, project: &'a Repository) -> Result<(), String> {
+        let shown = project.relative(folder).display();
+        if self.repository.resolve(folder).is_err() {
+            let inner = self
+                .repository
+                .root
+                .strip_prefix(&project.root)
+                .map_err(|_| format!("`{shown}` is not a folder in its repository"))?;
+            for content in self.items.values_mut() {
+                if let Content::File(path) = content {
+                    *path = inner.join(&path);
+                }
+            }
+            self.repository = project;
+        }
+        let real = self.repository.resolve(folder).ok().filter(|real| real.is_dir());
+        self.add(
+            &real.ok_or_else(|| {
+                format!(
+                    "`{shown}` is not a folder; paths in the manifest start at the project root"
+                )
+            })?,
+            WorkspacePath::root(),
+        )
+    }
+
+    /// Adds what git tracks of the repository, without any evals, and without the manifest, which may describe a case.
+    pub fn add_repository(&mut self) -> Result<(), String> {
+        let root = &self.repository.root;
+        let untracked = testbay_base::git::Repository::around(root)
+            .filter(|git| git.top() == root)
+            .and_then(|git| git.untracked_paths().ok());
+        let untracked =
+            untracked.ok_or("its `fixture` is the repository, but it is in no git checkout")?;
+        self.untracked = untracked.iter().map(|path| root.join(path)).collect();
+        self.untracked.extend(
+            ["testbay.toml", "testbay.json"].map(|name| self.repository.project_root.join(name)),
+        );
+        self.withhold = Withhold::Evals;
+        self.add(root, WorkspacePath::root())?;
+        (self.ignored, self.withheld) = Default::default();
+        Ok(())
     }
 
     fn find_withheld(&mut self, real: &Path) {
@@ -111,7 +158,9 @@ impl<'a> FileList<'a> {
             return Ok(());
         }
         if real.is_file() {
-            self.items.insert(at, Content::File(self.repository.relative(real).to_owned()));
+            self.items
+                .entry(at)
+                .or_insert(Content::File(self.repository.relative(real).to_owned()));
             return Ok(());
         }
         if !real.is_dir() || open_folders.iter().any(|folder| folder == real) {
@@ -129,6 +178,7 @@ impl<'a> FileList<'a> {
             let (name, path) = (entry.file_name(), entry.path());
             if is_generated(&name)
                 || self.ignored.contains(&path)
+                || self.untracked.contains(&path)
                 || path == self.repository.output_root
                 || (owns_evals && name == "evals")
             {
@@ -168,7 +218,7 @@ impl<'a> FileList<'a> {
         }
         open_folders.pop();
         if !at.is_root() {
-            self.items.insert(at, Content::Folder);
+            self.items.entry(at).or_insert(Content::Folder);
         }
         Ok(())
     }

@@ -56,7 +56,8 @@ pub(super) fn may_link(file: &Path) -> bool {
 pub(crate) fn find(skill: &Path, repository: &Repository) -> Links {
     let plugin = repository.upwards(skill).find(|folder| is_plugin(folder));
     let mut needs_plugin =
-        plugin.and_then(PluginManifest::read).is_some_and(|manifest| manifest.has_hooks_or_agents);
+        plugin.and_then(PluginManifest::read).is_some_and(|manifest| manifest.has_hooks_or_agents)
+            || plugin.is_some_and(|plugin| !super::servers::declared_in(plugin).is_empty());
     let (mut links, mut pending) = (Links::default(), vec![skill.join(SKILL_FILE)]);
     let mut seen: HashSet<PathBuf> = HashSet::new();
     for _ in 0..MAX_SCANNED_FILES {

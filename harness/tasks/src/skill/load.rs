@@ -123,7 +123,7 @@ impl<'a> Loader<'a> {
                         "`{}` is a link that leads out of the repository, so the skill `{name}` cannot be installed whole; copy the files in",
                         repository.relative(link).display()
                     )),
-                    None => self.pin(list, format!("skill {name}"), repository),
+                    None => self.pin(list, format!("skill {name}")),
                 }
             });
             self.skills.insert(key.clone(), files.map(|files| Arc::new(Skill::new(name, files))));
@@ -137,7 +137,7 @@ impl<'a> Loader<'a> {
                 (folder_name(folder), self.list(Withhold::Evals, None, repository));
             let files = list
                 .add(folder, WorkspacePath::root())
-                .and_then(|()| self.pin(list, format!("plugin {name}"), repository));
+                .and_then(|()| self.pin(list, format!("plugin {name}")));
             let declared_name = PluginManifest::read(folder).and_then(|manifest| manifest.name);
             self.plugins.insert(
                 folder.to_owned(),
@@ -202,7 +202,7 @@ impl<'a> Loader<'a> {
         }
         let (name, mut linked) = (folder_name(skill), Vec::new());
         for ((levels_up, is_projects_own), list) in lists {
-            let files = self.pin(list, format!("files that {name} links to"), repository)?;
+            let files = self.pin(list, format!("files that {name} links to"))?;
             linked.push(Arc::new(LinkedFiles {
                 owner: Some(name.clone()).filter(|_| !is_projects_own),
                 levels_up,
@@ -265,16 +265,12 @@ impl<'a> Loader<'a> {
     ) -> Result<PinnedFiles, String> {
         let mut list = self.list(Withhold::Graders, None, repository);
         list.add(real, WorkspacePath::new(at).map_err(|error| error.to_string())?)?;
-        self.pin(list, description, repository)
+        self.pin(list, description)
     }
 
     /// `description` names the files in a message, such as "skill pdf".
-    pub fn pin(
-        &mut self,
-        list: FileList<'_>,
-        description: String,
-        repository: &Repository,
-    ) -> Result<PinnedFiles, String> {
+    pub fn pin(&mut self, list: FileList<'_>, description: String) -> Result<PinnedFiles, String> {
+        let repository = list.repository;
         let left_out = [
             ("links that lead nowhere in the repository are", &list.skipped_links),
             ("what has a name that is not portable is", &list.unportable),

@@ -6,6 +6,7 @@ pub(crate) mod file_list;
 mod history;
 pub(crate) mod links;
 pub(crate) mod load;
+pub(crate) mod servers;
 mod set;
 
 pub use declared::skills_of;

@@ -27,7 +27,12 @@ impl TaskSource for OwnProject {
         monitor: &Monitor,
     ) -> Result<Opened, Error> {
         let ids = picked_ids(&catalog.project.tasks, picks, "the project")?;
-        Ok(TaskSet::open(catalog.project, &ids, monitor)?.into())
+        let mut set = TaskSet::open(catalog.project, &ids, monitor)?;
+        // The manifest is the user's own, so what it asks for is granted.
+        for task in &mut set.tasks {
+            task.grant_network(&task.config.network.clone().unwrap_or_default());
+        }
+        Ok(set.into())
     }
 }
 

@@ -46,7 +46,8 @@ pub fn select_cases(
     monitor: &Monitor,
 ) -> Result<Selection, Error> {
     let source = Suites { key: PathBuf::new(), suites: suites.to_vec() };
-    let Opened { tasks, .. } = source.open(&picks(names), catalog, monitor)?;
+    let Opened { mut tasks, .. } = source.open(&picks(names), catalog, monitor)?;
+    tasks.grant(&catalog.project.grants);
     Ok(Selection { tasks, consents: Vec::new(), has_local_tasks: true })
 }
 
@@ -75,6 +76,7 @@ fn open(found: Vec<Found>, catalog: &Catalog<'_>, monitor: &Monitor) -> Result<S
             None => selection.has_local_tasks = true,
         }
     }
+    selection.tasks.grant(&catalog.project.grants);
     Ok(selection)
 }
 

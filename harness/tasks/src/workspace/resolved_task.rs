@@ -12,7 +12,8 @@ use testbay_base::tree::{Checksum, Layout, Tree};
 use super::PinnedFiles;
 use super::sources::{Part, Sources};
 use crate::manifest::lock::{PinnedTask, PinnedTree};
-use crate::model::{Id, SetupCachePolicy, Task};
+use crate::mocks::Mocks;
+use crate::model::{Id, Reach, SetupCachePolicy, Task};
 use crate::skill::{Skill, SkillSet};
 
 /// Marks a prompt that stands in for one that nobody has written yet.
@@ -41,12 +42,15 @@ pub struct ResolvedTask {
     pub skill_folder: Option<String>,
     /// The real paths of its suite and its skills, which an agent's `read` must not uncover.
     pub secret_paths: Vec<std::path::PathBuf>,
+    /// What the user lets its set-up and its agent reach, beyond their own `network`.
+    pub network: Reach,
     /// The digest that its `image` is pinned to.
     pub image_digest: Option<Checksum>,
     /// Set once one of its checks has taken longer than a copy of its workspace would.
     pub has_slow_checks: AtomicBool,
     pub(super) parts: BTreeMap<Part, PinnedFiles>,
     prompt: OnceLock<Option<Vec<u8>>>,
+    mocks: OnceLock<Mocks>,
 }
 
 impl ResolvedTask {
@@ -72,10 +76,10 @@ impl ResolvedTask {
     }
 
     pub fn from_parts(config: Task, parts: BTreeMap<Part, PinnedFiles>) -> Self {
-        // A scaffold may read its whole plugin, and an edit to the plugin must not make this another task.
+        // A plugin case's scaffold may read its whole plugin, and an edit to the plugin must not make this another task.
         let trees: BTreeMap<_, _> = parts
             .iter()
-            .filter(|(part, _)| **part != Part::Scaffold)
+            .filter(|(part, _)| **part != Part::Scaffold || config.claude.is_none())
             .map(|(part, files)| (part.to_string(), files.checksum()))
             .collect();
         Self {
@@ -91,6 +95,8 @@ impl ResolvedTask {
             config,
             parts,
             prompt: OnceLock::new(),
+            mocks: OnceLock::new(),
+            network: Reach::None,
         }
     }
 
@@ -110,7 +116,45 @@ impl ResolvedTask {
             self.parts.iter().filter(|(part, _)| !matches!(part, Part::Check(_) | Part::Solution));
         let trees: Vec<_> =
             given.map(|(part, files)| (part.to_string(), files.checksum())).collect();
-        Checksum::of_settings(&(config.fingerprint(), trees, self.image_digest))
+        Checksum::of_settings(&(config.fingerprint(), trees, self.image_digest, &self.network))
+    }
+
+    /// Lets it reach these hosts, unless it says that it is offline.
+    pub(crate) fn grant_network(&mut self, more: &Reach) {
+        if !more.is_none() && !self.config.is_offline() {
+            self.network = std::mem::take(&mut self.network).with(more);
+            self.checksum = Checksum::of_settings(&(self.checksum, more));
+        }
+    }
+
+    /// The hosts that it asks for and does not get, as values for `--allow`.
+    pub fn lacking_hosts(&self) -> Vec<String> {
+        self.config.network.iter().flat_map(|asked| self.network.lacking(asked)).collect()
+    }
+
+    /// Its verified mocks. The files are read once.
+    pub fn mocks(&self, monitor: &Monitor) -> Result<&Mocks, Error> {
+        const MAX_BYTES: u64 = 64 << 20;
+        if let Some(mocks) = self.mocks.get() {
+            return Ok(mocks);
+        }
+        let (mut texts, mut room) = (BTreeMap::new(), MAX_BYTES);
+        if let Some(files) = self.part(Part::Mocks) {
+            let folder = testbay_base::scratch::private_folder("mocks")?;
+            let copy = Dir::open(folder.path())?;
+            files.copy(&copy, false, &monitor.silent())?;
+            for (path, _) in files.tree().iter() {
+                let bytes = copy.read(path, room)?;
+                room -= bytes.len() as u64;
+                texts.insert(
+                    path.to_owned(),
+                    testbay_base::text::Decoded::new(&bytes).text.into_owned(),
+                );
+            }
+        }
+        let mocks = Mocks::parse(texts)
+            .map_err(|note| Error::usage(testbay_base::text::printable(&note.message)))?;
+        Ok(self.mocks.get_or_init(|| mocks))
     }
 
     /// Its one skill, if only the user can start that. A case for Claude Code is run as that tool would run it.

@@ -13,7 +13,7 @@ use super::pin::{fingerprint, select};
 use super::sources::{Revisions, Sources};
 use crate::manifest::Project;
 use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
-use crate::model::{Id, Note};
+use crate::model::{Grants, Id, Note};
 use crate::skill::declared::skills_of_task;
 
 /// Tasks that are ready to be prepared or run.
@@ -141,6 +141,17 @@ impl TaskSet {
             task.name = format!("{pack}:{id}");
             task.stem = Id::joined(pack, id);
             task.reference = Some(format!("{prefix}:{id}"));
+        }
+    }
+
+    /// Gives every task what the command line allows.
+    pub(crate) fn grant(&mut self, grants: &Grants) {
+        for task in &mut self.tasks {
+            task.grant_network(&grants.network_for(&task.config));
+            if grants.real_servers && !std::mem::replace(&mut task.config.real_servers, true) {
+                task.checksum =
+                    testbay_base::tree::Checksum::of_settings(&(task.checksum, "real servers"));
+            }
         }
     }
 

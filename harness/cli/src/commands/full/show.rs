@@ -115,6 +115,7 @@ fn render_case(case: &ShownCase) -> String {
     let rows = [
         ("user", case.messages.clone()),
         ("files", case.files.clone()),
+        ("supplies", case.supplies.clone()),
         ("skill", vec![skill]),
         ("both arms", case.in_both_arms.clone()),
         ("reference", Vec::from_iter(case.expected_output.clone())),

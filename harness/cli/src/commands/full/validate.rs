@@ -24,12 +24,15 @@ pub(crate) struct Validate {
     #[arg(long)]
     fresh: bool,
     #[command(flatten)]
+    allowing: crate::options::selection::Allowing,
+    #[command(flatten)]
     confinement: Confinement,
 }
 
 impl Validate {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let project = self.chosen.project(ui)?;
+        let mut project = self.chosen.project(ui)?;
+        project.grants = self.allowing.grants();
         let tasks = self.chosen.open(&project, ui)?;
         let options = ValidateOptions {
             jobs: ui.jobs(),

@@ -60,6 +60,7 @@ impl Driver for PresetDriver {
             ));
         }
         let mut extra = self.task_arguments(context, &command.home_inside);
+        extra.extend(preset.server_settings(context.stand_ins).arguments);
         extra.extend_from_slice(context.agent.program().args());
         let case_model = self.case_options(context).and_then(|options| options.model.as_deref());
         let arguments = |ending: &[String]| {

@@ -68,7 +68,9 @@ impl Turns<'_> {
             folder.write_new(PROMPT, follow_up.as_bytes())?;
             let file = folder.path().join(PROMPT);
             command = context.agent.command(context)?;
-            command.limits.time = time_limit.map(|limit| limit.saturating_sub(stopwatch.elapsed()));
+            command.limits.time = time_limit.map(|limit| {
+                (limit + context.stand_ins.waited()).saturating_sub(stopwatch.elapsed())
+            });
             let inside = command.mount_read_only(&file, &file);
             command.env("TESTBAY_PROMPT_FILE", inside);
             command.env("TESTBAY_TURN", turn.to_string());
@@ -115,7 +117,7 @@ impl<'a, 's> Conversation<'a, 's> {
     ) -> Result<Self, AttemptError> {
         let (stdout, stderr) =
             (context.recorder.log("agent.stdout")?, context.recorder.log("agent.stderr")?);
-        Ok(Self { context, summary, user: User::new(&context.task.config), stdout, stderr })
+        Ok(Self { context, summary, user: User::new(context), stdout, stderr })
     }
 
     /// Closes the logs. `ending` is that of the last run.
@@ -204,14 +206,17 @@ impl<'a, 's> Conversation<'a, 's> {
             ending = ending.map(|_| program_ending);
         }
         recorded?;
-        if let Some(reply) =
-            plain_reply.filter(|reply| summary.answer.is_some() || reply.len() > Log::WHOLE_BYTES)
+        if let Some(reply) = plain_reply
+            .filter(|reply| task.config.has_later_turns() || reply.len() > Log::WHOLE_BYTES)
         {
             let mark = if reply.len() >= MAX_ANSWER_BYTES { CUT_SHORT } else { "" };
-            summary.answer = Some(
-                String::from_utf8_lossy(&reply[..reply.len().min(MAX_ANSWER_BYTES)]).into_owned()
-                    + mark,
-            );
+            let text = String::from_utf8_lossy(&reply[..reply.len().min(MAX_ANSWER_BYTES)])
+                .into_owned()
+                + mark;
+            if task.config.has_later_turns() {
+                recorder.event(&Event::Message { text: text.clone() })?;
+            }
+            summary.answer = Some(text);
         }
         if was_decided && ending.is_ok() {
             // Whatever the agent says as it is being ended does not change the outcome.

@@ -7,12 +7,13 @@ use serde_json::Value;
 use testbay_runs::journal::{Cause, Event, Limit, Usage};
 use testbay_tasks::model::{ClaudeOptions, StreamFormat};
 
-use super::provider::{Provider, aws_region, vertex_host};
+use super::provider::{Configuration, Provider, aws_region, vertex_host};
 use super::{HomeFile, PresetSpec, Purpose};
 use crate::agent::stream::{
     MAX_OPEN_CALLS, PendingEdits, StreamReader, classify_failure, failure_event, items, plan,
     quota_event, service_failure, text,
 };
+use crate::stand_in::{McpConfig, QUESTION_TOOL};
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "claude",
@@ -27,6 +28,8 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     continue_arguments: &["--continue"],
     plugin_argument: Some("--plugin-dir"),
     case_arguments: Some(case_arguments),
+    mcp: Some(mcp),
+    takes_questions: true,
     judge_arguments: &["--tools=Read", "--disable-slash-commands"],
     stream: Some(StreamFormat::Claude),
     skills_dir: ".claude/skills",
@@ -155,6 +158,15 @@ fn case_arguments(options: &ClaudeOptions, has_skill_in_workspace: bool) -> Vec<
         options.append_system_prompt.iter().map(|text| format!("--append-system-prompt={text}")),
     );
     arguments
+}
+
+fn mcp(config: &McpConfig) -> Configuration {
+    let mut arguments = vec![format!("--mcp-config={}", config.file)];
+    arguments.extend(config.servers.keys().map(|name| format!("--allowed-tools=mcp__{name}")));
+    arguments.extend(config.replaces_plugins.then(|| "--strict-mcp-config".to_owned()));
+    // It offers `AskUserQuestion` only if something can answer its requests for permission.
+    arguments.extend(config.has_user.then(|| format!("--permission-prompt-tool={QUESTION_TOOL}")));
+    Configuration { arguments, ..Configuration::default() }
 }
 
 #[derive(Default)]

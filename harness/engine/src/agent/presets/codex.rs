@@ -22,6 +22,26 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     continue_arguments: &["resume", "--last"],
     without_own_skills: &["--config", "skills.bundled.enabled=false"],
     last_arguments: &["-"],
+    mcp: Some(|config| {
+        // Otherwise it would not wait for a server before its first request.
+        let servers = super::servers_with(config, "required", true.into());
+        let option = |(name, server): (&String, &Value)| {
+            Some([
+                "--config".to_owned(),
+                format!("mcp_servers.{name}={}", toml::Value::try_from(server).ok()?),
+            ])
+        };
+        Configuration {
+            arguments: servers
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(option)
+                .flatten()
+                .collect(),
+            ..Configuration::default()
+        }
+    }),
     stream: Some(StreamFormat::Codex),
     providers: &[OPENAI, CHATGPT, BEDROCK],
     state_variable: Some("CODEX_HOME"),

@@ -1,6 +1,6 @@
 //! GitHub Copilot CLI, and its `--output-format json`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use testbay_runs::journal::{Event, Usage};
 use testbay_tasks::model::StreamFormat;
 
@@ -23,6 +23,12 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     ],
     continue_arguments: &["--continue"],
     judge_arguments: &["--available-tools=view"],
+    mcp: Some(|config| {
+        Configuration::of_file(
+            ".copilot/mcp-config.json",
+            json!({ "mcpServers": super::servers_with(config, "tools", json!(["*"])) }),
+        )
+    }),
     stream: Some(StreamFormat::Copilot),
     providers: &[GITHUB, CUSTOM],
     state_variable: Some("COPILOT_HOME"),

@@ -23,6 +23,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         "--skip-trust",
     ],
     continue_arguments: &["--resume", "latest"],
+    mcp: Some(|config| Configuration::of_file(SETTINGS, json!({ "mcpServers": config.servers }))),
     stream: Some(StreamFormat::Gemini),
     providers: &[GOOGLE, VERTEX],
     state_variable: Some("GEMINI_CLI_HOME"),
@@ -49,7 +50,7 @@ const VERTEX: Provider = Provider {
 
 fn login(method: &str) -> Configuration {
     let settings = json!({ "security": { "auth": { "selectedType": method } } });
-    Configuration { file: Some((SETTINGS, settings)), ..Configuration::default() }
+    Configuration::of_file(SETTINGS, settings)
 }
 
 #[derive(Default)]

@@ -14,7 +14,8 @@ mod service;
 use testbay_tasks::model::{ClaudeOptions, StreamFormat, Task, Vendor};
 
 use super::stream::{EventStream, JournalReader};
-use provider::Provider;
+use crate::stand_in::McpConfig;
+use provider::{Configuration, Provider};
 
 pub(super) use resolved::Protocol;
 pub(crate) use resolved::ResolvedPreset;
@@ -85,6 +86,10 @@ pub(super) struct PresetSpec {
     pub without_own_skills: &'static [&'static str],
     /// More variables, which depend on what it is started for.
     pub variables_for: fn(Purpose) -> &'static [(&'static str, &'static str)],
+    /// Tells it of MCP servers, if it speaks that protocol.
+    mcp: Option<fn(&McpConfig) -> Configuration>,
+    /// Whether its tool for questions can be answered through such a server.
+    takes_questions: bool,
     /// These are added when it is the judge.
     pub judge_arguments: &'static [&'static str],
     pub stream: Option<StreamFormat>,
@@ -126,6 +131,8 @@ impl PresetSpec {
         case_arguments: None,
         without_own_skills: &[],
         variables_for: |_| &[],
+        mcp: None,
+        takes_questions: false,
         judge_arguments: &[],
         stream: None,
         skills_dir: ".agents/skills",
@@ -139,4 +146,20 @@ impl PresetSpec {
         sandboxed_variable: None,
         refuses_state_in_temp: false,
     };
+}
+
+/// The servers, each as `adapt` writes it.
+fn servers_as(
+    config: &McpConfig,
+    adapt: impl Fn(serde_json::Value) -> serde_json::Value,
+) -> serde_json::Value {
+    config.servers.iter().map(|(name, server)| (name.clone(), adapt(server.clone()))).collect()
+}
+
+/// The servers, each with one more setting.
+fn servers_with(config: &McpConfig, key: &str, value: serde_json::Value) -> serde_json::Value {
+    servers_as(config, |mut server| {
+        server[key] = value.clone();
+        server
+    })
 }

@@ -18,6 +18,17 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     helper_program: Some("rg"),
     arguments: &["run", "--format", "json", "--auto", "--thinking"],
     continue_arguments: &["--continue"],
+    mcp: Some(|config| {
+        let local = |server: Value| {
+            let words = Vec::from_iter(
+                [&server["command"]]
+                    .into_iter()
+                    .chain(server["args"].as_array().into_iter().flatten()),
+            );
+            json!({ "type": "local", "command": words, "environment": server["env"] })
+        };
+        Configuration::of_file(SETTINGS, json!({ "mcp": super::servers_as(config, local) }))
+    }),
     stream: Some(StreamFormat::OpenCode),
     providers: &[
         Provider { configure, ..Provider::ANTHROPIC },

@@ -16,6 +16,12 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     arguments: &["--mode", "json", "--approve"],
     continue_arguments: &["--continue"],
     judge_arguments: &["--tools", "read"],
+    mcp: Some(|config| {
+        Configuration::of_file(
+            ".pi/agent/mcp.json",
+            json!({ "mcpServers": super::servers_with(config, "exposure", "direct".into()) }),
+        )
+    }),
     stream: Some(StreamFormat::Pi),
     providers: &[
         Provider {

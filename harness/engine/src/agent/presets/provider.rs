@@ -70,13 +70,19 @@ pub(super) struct Connection<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Configuration {
+pub(in crate::agent) struct Configuration {
     pub arguments: Vec<String>,
     pub variables: Vec<(&'static str, String)>,
     /// A file of settings, by its path from the home folder.
     pub file: Option<(&'static str, Value)>,
     /// Whether these name the model, so that no option has to.
     pub names_model: bool,
+}
+
+impl Configuration {
+    pub(super) fn of_file(path: &'static str, settings: Value) -> Self {
+        Self { file: Some((path, settings)), ..Self::default() }
+    }
 }
 
 impl Provider {

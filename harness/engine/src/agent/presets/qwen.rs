@@ -13,6 +13,12 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "qwen",
     arguments: &["--output-format", "stream-json", "--yolo"],
     continue_arguments: &["--continue"],
+    mcp: Some(|config| {
+        Configuration::of_file(
+            ".qwen/settings.json",
+            serde_json::json!({ "mcpServers": config.servers }),
+        )
+    }),
     stream: Some(StreamFormat::Qwen),
     providers: &[
         Provider {

@@ -9,7 +9,7 @@ use testbay_runs::journal::SecretVariables;
 use testbay_sandbox::{Gateway, Host, HostPattern, Key, Keys};
 use testbay_tasks::model::{CustomPreset, Preset, Program, Reach, StreamFormat};
 
-use super::provider::{GOOGLE_KEY_FILE, Variables};
+use super::provider::{Configuration, GOOGLE_KEY_FILE, Variables};
 use super::service::Service;
 use super::{PresetSpec, Purpose, spec};
 use crate::agent::availability::PresetStatus;
@@ -18,6 +18,7 @@ use crate::agent::installation;
 use crate::attempt::{AttemptError, AttemptFolders};
 use crate::environment::{ModelService, SandboxCommand};
 use crate::models::Meter;
+use crate::stand_in::StandIns;
 
 /// A folder in the home folder that can stand in for the temp folder.
 const TEMP_IN_HOME: &str = "tmp";
@@ -233,12 +234,14 @@ impl ResolvedPreset {
     }
 
     /// Sends the command's calls to its model through the gateway, which replaces each of its keys by a placeholder.
+    /// A host that only the task grants is not in `own_network`, and never gets a key.
     pub fn connect(
         &self,
         command: &mut SandboxCommand<'_>,
+        own_network: &Reach,
         meter: &Arc<Meter>,
     ) -> Result<Option<Arc<Gateway>>, AttemptError> {
-        let hosts = self.model_hosts(&command.network);
+        let hosts = self.model_hosts(own_network);
         let is_https = |url: &String| url.trim().to_lowercase().starts_with("https:");
         let service = ModelService {
             hosts,
@@ -246,6 +249,23 @@ impl ResolvedPreset {
             is_tls_only: self.service.base_url.iter().any(is_https),
         };
         command.use_gateway(service, meter)
+    }
+
+    pub(in crate::agent) fn takes_servers(&self) -> bool {
+        self.spec.mcp.is_some() || self.protocol == Protocol::Acp
+    }
+
+    pub(in crate::agent) fn takes_questions(&self) -> bool {
+        self.spec.takes_questions && self.protocol != Protocol::Acp
+    }
+
+    /// How its program is told of the attempt's MCP servers, unless the protocol does that.
+    pub(in crate::agent) fn server_settings(&self, stand_ins: &StandIns<'_>) -> Configuration {
+        let configure = self.spec.mcp.filter(|_| self.protocol != Protocol::Acp);
+        configure
+            .zip(stand_ins.mcp_config())
+            .map(|(configure, config)| configure(config))
+            .unwrap_or_default()
     }
 
     pub(in crate::agent) fn stream(&self) -> Option<StreamFormat> {

@@ -20,6 +20,13 @@ impl Grader for Answer<'_> {
                 "the trace".to_owned(),
                 without_skill_text(&transcript::raw_output(context.attempt.folders.root)?),
             ),
+            Focus::MockCalls if context.evidence.transcript()?.is_truncated => {
+                return Ok(context.unseen("cannot read all the calls, as the agent reported more than 16 MiB of events".to_owned()).into());
+            }
+            Focus::MockCalls => (
+                "the calls of stand-ins".to_owned(),
+                context.evidence.transcript()?.mock_call_lines(),
+            ),
             Focus::CreatedFiles => {
                 let paths: Vec<_> =
                     context.evidence.tree.created().map(|path| path.to_string_lossy()).collect();

@@ -161,6 +161,6 @@ impl FinishedCommand {
     }
 
     pub fn grade(&self, result: CheckResult) -> Grade {
-        Grade { results: vec![result], suspected_fault: self.suspected_fault.clone() }
+        Grade { lack: None, results: vec![result], suspected_fault: self.suspected_fault.clone() }
     }
 }

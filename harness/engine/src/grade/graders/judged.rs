@@ -2,7 +2,7 @@
 
 use testbay_runs::result::CheckResult;
 
-use testbay_tasks::model::JudgeCheck;
+use testbay_tasks::model::{Focus, JudgeCheck};
 
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
@@ -25,6 +25,10 @@ impl Grader for Judged<'_> {
         };
         let default_votes = self.0.votes.unwrap_or(1);
         let decisions = judge.decide(question, default_votes, context.index, attempt)?;
+        // From one file or the reply alone, a judge has only the agent's word for what was lacking.
+        let saw_calls = matches!(self.0.focus, None | Some(Focus::Trace));
+        let lack =
+            decisions.iter().find_map(|decision| decision.lack.clone()).filter(|_| saw_calls);
         let result = |(assertion, decision): (&String, Decision)| {
             let result = match decision.passed() {
                 Some(true) => context.result(None),
@@ -47,6 +51,7 @@ impl Grader for Judged<'_> {
         Ok(Grade {
             results: self.0.assertions.iter().zip(decisions).map(result).collect(),
             suspected_fault: None,
+            lack,
         })
     }
 }

@@ -131,10 +131,11 @@ pub(super) struct Grade {
     /// One result, or for a judged check, one for each assertion.
     pub results: Vec<CheckResult>,
     pub suspected_fault: Option<SuspectedTaskFault>,
+    pub lack: Option<super::blocked::Lack>,
 }
 
 impl From<CheckResult> for Grade {
     fn from(result: CheckResult) -> Self {
-        Self { results: vec![result], suspected_fault: None }
+        Self { results: vec![result], suspected_fault: None, lack: None }
     }
 }

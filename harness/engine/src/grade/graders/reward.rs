@@ -34,7 +34,7 @@ impl Grader for Reward {
                 let needs_solution =
                     finished.suspected_fault.as_ref().is_none_or(|fault| fault.needs_solution);
                 let suspected_fault = Some(SuspectedTaskFault { message, needs_solution });
-                Ok(Grade { results: vec![result], suspected_fault })
+                Ok(Grade { lack: None, results: vec![result], suspected_fault })
             }
         }
     }

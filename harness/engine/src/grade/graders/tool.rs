@@ -9,7 +9,8 @@ use super::text::CompiledPattern;
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
 use crate::grade::Evidence;
-use testbay_runs::transcript::ToolCall;
+use testbay_runs::journal::Event;
+use testbay_runs::transcript::{Entry, ToolCall};
 
 pub(super) struct Tool<'a>(pub &'a ToolCheck);
 
@@ -65,17 +66,35 @@ impl Tool<'_> {
         context: CheckContext<'_>,
     ) -> Result<Vec<usize>, AttemptError> {
         let pattern = input.map(|pattern| CompiledPattern::new(pattern, context)).transpose()?;
-        let calls: Vec<&ToolCall> = context.evidence.transcript()?.tool_calls().collect();
+        let transcript = context.evidence.transcript()?;
+        // Each agent has its own names for MCP tools, and none reports a program that a script ran. The log has both.
+        let is_logged = transcript.mock_calls().any(|call| call.tool == name)
+            && transcript.tool_calls().all(|call| call.name != name);
+        let call_of = |entry: &Entry| match entry {
+            Entry::Call(call) => Some(call.clone()).filter(|_| !is_logged),
+            Entry::Other(Event::MockCall(call)) if is_logged => Some(ToolCall {
+                name: call.tool.clone(),
+                input: call.input.clone(),
+                output: String::new(),
+                is_error: false,
+            }),
+            _ => None,
+        };
+        let calls: Vec<(usize, ToolCall)> = (1..)
+            .zip(&transcript.entries)
+            .filter_map(|(position, entry)| Some((position, call_of(entry)?)))
+            .collect();
         // Other agents have no tool with the input that Claude Code's `Skill` has, so their uses of a
         // skill stand in for its calls.
-        let is_from_other_agent = !calls.iter().any(|call| tools::is_claude_tool(&call.name));
+        let is_from_other_agent = !calls.iter().any(|(_, call)| tools::is_claude_tool(&call.name));
         let stand_ins = skill_calls(context.evidence);
         let candidates: Vec<(usize, &ToolCall)> =
             if is_from_other_agent && tools::kind_of(name) == Some(ToolKind::Skill) {
                 stand_ins.iter().map(|call| (0, call)).collect()
             } else {
-                (1..)
-                    .zip(calls)
+                calls
+                    .iter()
+                    .map(|(position, call)| (*position, call))
                     .filter(|(_, call)| tools::is_call_of(name, &call.name, &call.input))
                     .collect()
             };

@@ -8,8 +8,8 @@ use super::files::Attached;
 use super::prompt::{self, Extent};
 use super::record::{self, Item};
 use super::reply::{self, AssertionVerdict};
-use super::{DEFAULT_TIMEOUT, Judge, Question};
-use crate::ask::{AskContext, Failure, Medium, Request};
+use super::{Judge, Question};
+use crate::ask::{AskContext, DEFAULT_TIMEOUT, Failure, Medium, Request};
 use crate::attempt::AttemptError;
 use crate::grade::GradeContext;
 use crate::models::Caller;
@@ -78,7 +78,8 @@ impl Voter<'_, '_> {
                 failure => return Ok(failure),
             };
             let share = limit / 2 / count.min(MAX_PARTS) / ballot.len().max(1);
-            for (index, AssertionVerdict { passed, evidence }) in ballot.into_iter().enumerate() {
+            for (index, AssertionVerdict { passed, evidence, .. }) in ballot.into_iter().enumerate()
+            {
                 let verdict = serde_json::json!(passed);
                 items.push(Item::Note {
                     text: format!(
@@ -139,7 +140,7 @@ impl Voter<'_, '_> {
         }
         let text = prompt::render(question, &items, extent, medium);
         self.log.add(text.as_bytes());
-        let schema = prompt::answer_schema(question.assertions.len());
+        let schema = Some(prompt::answer_schema(question.assertions.len()));
         let request = Request {
             text,
             images,

@@ -127,7 +127,14 @@ impl<'a> Blinder<'a> {
             _ if self.shows_skill => call.output.clone(),
             true if is_asked_about() => REMOVED.to_owned(),
             true => return None,
-            false => self.without_skill_lines(&call.output, commands.iter().any(reads_skill)),
+            false => {
+                let has_searched = tools::is_call_of("search", &call.name, &call.input);
+                self.without_skill_lines(
+                    &call.output,
+                    commands.iter().any(reads_skill),
+                    has_searched,
+                )
+            }
         };
         let input = self.without_skill_paths(&input);
         Some(Item::ToolCall {
@@ -138,9 +145,24 @@ impl<'a> Blinder<'a> {
         })
     }
 
+    /// Whether a line that a search printed bare is the skill's. A short one could be any file's.
+    fn is_from_skill(&self, line: &str) -> bool {
+        const LEAST_WORDS: usize = 5;
+        let is_asked_about =
+            self.assertions.iter().any(|assertion| assertion.contains(line.trim()));
+        line.split_whitespace().count() >= LEAST_WORDS
+            && self.skill_lines.contains(line.trim())
+            && !is_asked_about
+    }
+
     /// Removes a skill's text from the output of a command that read it, or of a search that found it, and what shows that
     /// it is installed from a listing. A script's or a file's own line stays, even if the skill has that line too.
-    fn without_skill_lines(&self, output: &str, has_read_skill: bool) -> String {
+    fn without_skill_lines(
+        &self,
+        output: &str,
+        has_read_skill: bool,
+        has_searched: bool,
+    ) -> String {
         let is_quoted = |line: &str| {
             let after_prefix = line
                 .match_indices(['\t', ':', '→'])
@@ -180,7 +202,8 @@ impl<'a> Blinder<'a> {
                     .is_some();
             if is_read && !line.trim().is_empty() {
                 kept.extend((kept.last() != Some(&REMOVED)).then_some(REMOVED));
-            } else if !is_read && !lists_skills(line) {
+            } else if !is_read && !lists_skills(line) && !(has_searched && self.is_from_skill(line))
+            {
                 kept.push(line);
             }
         }

@@ -11,7 +11,6 @@ mod reply;
 mod verdicts;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
@@ -22,6 +21,7 @@ use testbay_tasks::manifest::Project;
 use testbay_tasks::model::{JudgeApi, JudgeSettings, Reach, Start};
 
 use super::GradeContext;
+use super::blocked::Lack;
 use crate::agent::{OwnFiles, ReadAccess, command_text};
 use crate::ask::{Medium, Model, RetryPolicy};
 use crate::attempt::AttemptError;
@@ -33,7 +33,6 @@ pub(super) use question::Question;
 pub(super) use verdicts::Decision;
 pub(crate) use verdicts::VERDICTS;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const DEFAULT_MAX_EVIDENCE: u32 = 200_000;
 /// A command has no context window that we know of.
 const DEFAULT_MAX_EVIDENCE_OF_COMMAND: u32 = 128 << 20;
@@ -63,17 +62,7 @@ impl Judge {
         let (backend, fingerprint) = (&model.backend, settings.fingerprint());
         let access = ReadAccess::new(project, &program.all_read(), "judge", &sandbox.host)?;
         let files = OwnFiles::new(&access, &command_text(program), &Monitor::default())?;
-        let inputs = files.outside_project(&access).map(|outside| {
-            let own_files = (files.checksums(), outside, backend.file_checksums());
-            let variables = sandbox.host.settings_named(&program.env);
-            Checksum::of_settings(&(
-                env!("CARGO_PKG_VERSION"),
-                &fingerprint,
-                own_files,
-                backend.inputs(&sandbox.host),
-                variables,
-            ))
-        });
+        let inputs = model.inputs(&settings, &files, &access, &sandbox.host);
         let name = match &program.start {
             Start::Preset { preset, .. } => preset.name(),
             Start::Api(JudgeApi::OpenAi) => "openai",
@@ -184,8 +173,18 @@ impl Judge {
             };
             let [passed, failed, unseen] =
                 [Some(true), Some(false), None].map(|passed| cast(passed).count() as u32);
+            let lacks =
+                Vec::from_iter(ballots.iter().filter_map(|ballot| ballot[index].lack.as_ref()));
+            let is_agreed = |lack: &&&Lack| {
+                2 * lacks.iter().filter(|other| other.is_intended() == lack.is_intended()).count()
+                    > ballots.len()
+            };
+            let lack = lacks
+                .iter()
+                .find(is_agreed)
+                .map(|lack| Lack { why: context.recorder.redact(&lack.why), ..(*lack).clone() });
             let mut decision =
-                Decision { votes: Votes { passed, failed, unseen }, evidence: String::new() };
+                Decision { votes: Votes { passed, failed, unseen }, evidence: String::new(), lack };
             decision.evidence = context
                 .recorder
                 .redact(cast(decision.passed()).next().map_or("", |verdict| &verdict.evidence));

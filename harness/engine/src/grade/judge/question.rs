@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use testbay_base::text::Decoded;
 use testbay_base::tree::Checksum;
-use testbay_runs::journal::Event;
+use testbay_runs::journal::{Event, MockCall, MockVerdict};
 use testbay_runs::transcript::{self, Entry, Transcript};
-use testbay_tasks::model::{Check, Focus, JudgeCheck};
+use testbay_tasks::model::{Check, Focus, JudgeCheck, Reach};
+use testbay_tasks::workspace::ResolvedTask;
 
 use super::blind::Blinder;
 use super::budget::cut;
@@ -17,6 +18,8 @@ use crate::grade::{Evidence, GradeContext};
 
 pub(in crate::grade) struct Question<'a> {
     pub(super) prompt: String,
+    /// What the agent started with, the same in every arm.
+    pub(super) supplied: String,
     pub(super) follow_ups: Vec<String>,
     pub(super) expected_output: Option<String>,
     pub(super) assertions: Vec<String>,
@@ -43,6 +46,7 @@ impl<'a> Question<'a> {
             Blinder::new(evidence.skills, check.needs_skills, &judged.assertions, context);
         let mut question = Self {
             prompt: Decoded::new(task.prompt(monitor)?.unwrap_or_default()).text.into_owned(),
+            supplied: supplied(task),
             follow_ups: transcript.follow_ups().cloned().collect(),
             expected_output: task.config.expected_output.clone(),
             assertions: judged.assertions.clone(),
@@ -74,6 +78,9 @@ impl<'a> Question<'a> {
                     note: Some("created".to_owned()),
                     content: String::new(),
                 }))
+            }
+            Some(Focus::MockCalls) => {
+                question.items.extend(transcript.mock_calls().map(|call| mock_call(call, &blinder)))
             }
             Some(Focus::Answer | Focus::Trace) => {}
         }
@@ -107,6 +114,7 @@ impl<'a> Question<'a> {
             Entry::Other(Event::SubAgent { state, description, .. }) => {
                 Some(Item::SubAgent { text: blinder.text(&format!("{state}: {description}")) })
             }
+            Entry::Other(Event::MockCall(call)) => Some(mock_call(call, blinder)),
             Entry::Other(Event::HiddenCalls) => {
                 Some(note("A sub-agent worked here. Its tool calls are not shown."))
             }
@@ -118,6 +126,13 @@ impl<'a> Question<'a> {
         if !self.files.evidence.agent_run.is_some_and(|run| run.tool_calls.is_some()) {
             self.items
                 .push(note("This agent does not report its tool calls, so they are not shown."));
+        }
+        let refused = transcript.refused_hosts();
+        if !refused.is_empty() {
+            self.items.push(note(&format!(
+                "The agent's sandbox refused its connections to {}.",
+                refused.join(", ")
+            )));
         }
         if transcript.has_hidden_calls() {
             self.evidence_cut.push("a sub-agent's calls".to_owned());
@@ -142,8 +157,49 @@ impl<'a> Question<'a> {
         Checksum::of_settings(&(
             &self.prompt,
             &self.expected_output,
+            &self.supplied,
             &self.items,
             &self.files.checksums,
         ))
     }
+}
+
+fn mock_call(call: &MockCall, blinder: &Blinder<'_>) -> Item {
+    let input = blinder.text(&call.input.to_string());
+    Item::MockCall {
+        name: call.tool.clone(),
+        input: input.parse().unwrap_or(input.into()),
+        output: blinder.text(&call.output),
+        is_error: call.verdict != MockVerdict::Ok,
+    }
+}
+
+fn supplied(task: &ResolvedTask) -> String {
+    const MOST_NAMED: usize = 30;
+    let (config, tree) = (&task.config, task.workspace().tree());
+    let named = Vec::from_iter(tree.iter().take(MOST_NAMED).map(|(path, _)| path)).join(", ");
+    let mut parts = vec![match tree.len() {
+        0 if !task.has_set_up() => "An empty folder".to_owned(),
+        0..=MOST_NAMED => format!("A folder with these files: {named}"),
+        count => format!("A folder with {count} files, among them {named}"),
+    }];
+    parts.push(match &config.setup {
+        Some(setup) => format!("This set-up had run there: {:.1000}", setup.command),
+        None => if config.git {
+            "It is a git repository of one commit"
+        } else {
+            "It is no git repository"
+        }
+        .to_owned(),
+    });
+    parts.push(if task.network == Reach::None {
+        "The task grants no network".to_owned()
+    } else {
+        format!("Network: {}", task.network)
+    });
+    parts.push(
+        if config.has_later_turns() { "The user replies" } else { "Nobody replies to the agent" }
+            .to_owned(),
+    );
+    parts.join(". ") + "."
 }

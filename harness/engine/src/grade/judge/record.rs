@@ -23,6 +23,13 @@ pub(super) enum Item {
         output: String,
         is_error: bool,
     },
+    /// A call that a stand-in for a program or an MCP server answered, as testbay logged it.
+    MockCall {
+        name: String,
+        input: Value,
+        output: String,
+        is_error: bool,
+    },
     FinalReply {
         text: String,
     },
@@ -59,7 +66,7 @@ impl Item {
             | Self::SubAgent { text }
             | Self::FinalReply { text }
             | Self::Note { text } => text,
-            Self::ToolCall { output, .. } => output,
+            Self::ToolCall { output, .. } | Self::MockCall { output, .. } => output,
             Self::File { content, .. } => content,
             Self::RemovedFile { path } => path,
         }
@@ -67,7 +74,8 @@ impl Item {
 
     /// A call whose input is long becomes one whose only long text is its body.
     fn with_input_in_body(mut self, most: usize) -> Self {
-        if let Self::ToolCall { input, output, .. } = &mut self
+        if let Self::ToolCall { input, output, .. } | Self::MockCall { input, output, .. } =
+            &mut self
             && input.to_string().len() > most
         {
             *output = format!(

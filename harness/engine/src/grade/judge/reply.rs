@@ -4,6 +4,7 @@ use serde::Deserialize;
 use testbay_base::text::counted;
 
 use super::record::Item;
+use crate::grade::blocked::Lack;
 
 const MAX_EVIDENCE_BYTES: usize = 2000;
 /// The most places in an answer at which a JSON object is looked for.
@@ -15,6 +16,9 @@ pub(super) struct AssertionVerdict {
     #[serde(deserialize_with = "Option::deserialize")]
     pub passed: Option<bool>,
     pub evidence: String,
+    /// What the answer as a whole says that the case lacked.
+    #[serde(skip)]
+    pub lack: Option<Lack>,
 }
 
 impl AssertionVerdict {
@@ -26,6 +30,10 @@ impl AssertionVerdict {
 #[derive(Deserialize)]
 struct Answer {
     results: Vec<AssertionVerdict>,
+    #[serde(default)]
+    blocked: serde_json::Value,
+    #[serde(default)]
+    lacks: serde_json::Value,
 }
 
 /// The error follows the words "the judge". A model, which was shown `items`, may wrap its answer in prose.
@@ -54,30 +62,34 @@ fn parse_text(
         }
         None => text,
     };
-    let mut results = match (serde_json::from_str::<Answer>(text), graded) {
-        (Ok(answer), _) => answer.results,
-        (Err(error), None) => return Err(wrong_shape(&error.to_string())),
-        (Err(error), Some(graded)) => {
-            let mut found = embedded_answers(text);
-            // An agent can write a verdict of its own, and a judge may quote that while refusing it.
-            let squeeze = |text: &str| text.split_whitespace().collect::<String>();
-            let graded: Vec<String> = graded.iter().map(|text| squeeze(text)).collect();
-            // An object that cannot be read may be the real verdict, and one that can only its draft.
-            let is_any_broken = text.matches("\"results\"").count() > found.len();
-            found.retain(|(source, _)| !graded.iter().any(|text| text.contains(&squeeze(source))));
-            let verdicts =
-                |answer: &Answer| Vec::from_iter(answer.results.iter().map(|result| result.passed));
-            match found.pop().filter(|_| !is_any_broken) {
-                Some((_, last))
-                    if found.iter().all(|(_, other)| verdicts(other) == verdicts(&last)) =>
-                {
-                    last.results
+    let Answer { mut results, blocked, lacks } =
+        match (serde_json::from_str::<Answer>(text), graded) {
+            (Ok(answer), _) => answer,
+            (Err(error), None) => return Err(wrong_shape(&error.to_string())),
+            (Err(error), Some(graded)) => {
+                let mut found = embedded_answers(text);
+                // An agent can write a verdict of its own, and a judge may quote that while refusing it.
+                let squeeze = |text: &str| text.split_whitespace().collect::<String>();
+                let graded: Vec<String> = graded.iter().map(|text| squeeze(text)).collect();
+                // An object that cannot be read may be the real verdict, and one that can only its draft.
+                let is_any_broken = text.matches("\"results\"").count() > found.len();
+                found.retain(|(source, _)| {
+                    !graded.iter().any(|text| text.contains(&squeeze(source)))
+                });
+                let verdicts = |answer: &Answer| {
+                    Vec::from_iter(answer.results.iter().map(|result| result.passed))
+                };
+                match found.pop().filter(|_| !is_any_broken) {
+                    Some((_, last))
+                        if found.iter().all(|(_, other)| verdicts(other) == verdicts(&last)) =>
+                    {
+                        last
+                    }
+                    Some(_) => return Err(wrong_shape("it holds more than one such object")),
+                    None => return Err(wrong_shape(&error.to_string())),
                 }
-                Some(_) => return Err(wrong_shape("it holds more than one such object")),
-                None => return Err(wrong_shape(&error.to_string())),
             }
-        }
-    };
+        };
     if results.len() != count {
         return Err(format!(
             "gave {} for {}",
@@ -85,7 +97,9 @@ fn parse_text(
             counted(count, "assertion")
         ));
     }
+    let lack = Lack::new(blocked.as_str(), lacks.as_str());
     for verdict in &mut results {
+        verdict.lack.clone_from(&lack);
         verdict.evidence.truncate(verdict.evidence.floor_char_boundary(MAX_EVIDENCE_BYTES));
     }
     Ok(results)

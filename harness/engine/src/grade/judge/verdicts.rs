@@ -15,6 +15,9 @@ pub(crate) const VERDICTS: &str = "verdicts.json";
 pub(in crate::grade) struct Decision {
     pub votes: Votes,
     pub evidence: String,
+    /// What most of the votes found that the case lacked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lack: Option<crate::grade::blocked::Lack>,
 }
 
 impl Decision {

@@ -104,6 +104,9 @@ fn describe(event: Event) -> Option<(&'static str, String)> {
             ("Limit", format!("{} {message}", limit.describe()))
         }
         Event::NetworkRefused { host, port } => ("Network refused", format!("{host}:{port}")),
+        Event::MockCall(call) => {
+            ("Stand-in", format!("{} {}\n{}", call.tool, call.input, call.output))
+        }
         Event::HookRestored { path } => ("Hook restored", path),
         Event::Truncated => ("More", "the journal was full".to_owned()),
         _ => return None,

@@ -49,6 +49,14 @@ impl Report {
     pub fn footnotes(&self) -> Vec<String> {
         let trials = &self.trials;
         let mut lines = Vec::from_iter(self.judge.as_ref().map(JudgeSummary::sentence));
+        lines.extend(self.simulations.iter().map(|played| {
+            let cost = played.cost_usd.map(|cost| format!(", for ${cost:.3}")).unwrap_or_default();
+            format!(
+                "Simulating the {} took {}{cost}.",
+                played.role,
+                counted(played.calls as usize, "call")
+            )
+        }));
         lines.extend(
             self.total_cost_usd
                 .map(|cost| format!("The whole run cost ${cost:.2}, with retries and judging.")),

@@ -14,6 +14,8 @@ const TOOL_KEYS: [&str; 2] = ["tool", "tool_name"];
 const REPLY_NAMES: [&str; 8] =
     ["output", "response", "reply", "answer", "stdout", "result", "text", "last_message"];
 
+const MOCK_CALLS: &str = "mock_calls";
+
 pub(super) enum Assertion {
     Sentence { text: String, weight: f64, is_prohibition: bool },
     Exact(Vec<Check>),
@@ -266,6 +268,11 @@ fn exact(
         return Err("it needs one `path`".to_owned());
     }
     let prefix = pattern_flags(operand, fields)?;
+    let focus = if fields.text(&["target"])?.as_deref() == Some(MOCK_CALLS) {
+        Focus::MockCalls
+    } else {
+        Focus::Answer
+    };
     let source = |text: &String| match operand {
         Operand::Pattern => format!("(?:{text})"),
         // Under a type such as `contains`, a `pattern` may be meant as exact text too.
@@ -293,7 +300,7 @@ fn exact(
             }),
             None => CheckKind::Answer(
                 AnswerCheck { matches, absent, ..AnswerCheck::default() },
-                Focus::Answer,
+                focus.clone(),
             ),
         };
         check(
@@ -322,8 +329,9 @@ fn command(fields: &Fields<'_>) -> Result<CommandCheck, String> {
 /// The globs of the files that the item is about.
 fn paths(subject: Subject, fields: &Fields<'_>) -> Result<Vec<String>, String> {
     let mut paths = fields.texts(keys::PATH)?;
-    if let Some(target) =
-        fields.text(&["target"])?.filter(|target| !REPLY_NAMES.contains(&target.as_str()))
+    if let Some(target) = fields
+        .text(&["target"])?
+        .filter(|target| !REPLY_NAMES.contains(&target.as_str()) && target != MOCK_CALLS)
     {
         if (subject == Subject::Reply && !target.contains(['.', '/'])) || !paths.is_empty() {
             return Err(format!("its `target` `{target:.80}` is neither the reply nor a file"));

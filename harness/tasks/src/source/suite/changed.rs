@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use testbay_base::error::Error;
 use testbay_base::path::collapse;
 
+use super::supplies::Fixture;
 use super::{InputContent, Suite};
 use crate::manifest::Project;
 use crate::repository;
@@ -89,6 +90,11 @@ fn inputs(suite: &Suite) -> HashSet<PathBuf> {
                 .chain(&case.skill_folders.plugins)
                 .chain(&case.scaffold_root)
                 .chain(&case.history)
+                .chain(&case.mocks)
+                .chain(case.fixture.iter().map(|fixture| match fixture {
+                    Fixture::Folder(folder) => folder,
+                    Fixture::Repository => &suite.repository.root,
+                }))
                 .cloned(),
         );
         if case.skill_folders.follows_links {

@@ -177,7 +177,8 @@ impl Walk<'_> {
                     _ => continue,
                 }
             }
-            let is_output = is_among_cases && (name == "results" || name == ".claude");
+            let is_output = is_among_cases
+                && (name == "results" || name == ".claude" || name == crate::mocks::FOLDER);
             if depth < MAX_DEPTH
                 && !is_skipped(name)
                 && !is_output

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::assertion::{self, Assertion};
 use super::fields::{Fields, is_empty, scalar_text};
 use super::trigger_set::skill_check;
-use super::{Case, Suite, inputs, skill_only, spellings as keys};
+use super::{Case, Suite, inputs, skill_only, spellings as keys, supplies};
 use crate::manifest::MAX_REPETITIONS;
 use crate::model::{Check, CheckKind, JudgeCheck, Note, NoteKind, Prompt};
 use crate::repository::{folder_name, has_name};
@@ -135,7 +135,7 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
         let skill =
             own_skill.filter(|_| skill.is_ok() || is_unplaced).map_or_else(|| skill.clone(), Ok);
         let id = case_id(&item, index);
-        let case = skill.and_then(|skill| read_case(&id, &item, &skill, named_skill(json), suite));
+        let case = skill.and_then(|skill| read_case(&id, &item, &skill, json, suite));
         suite.add(&id, case);
     }
 }
@@ -151,7 +151,11 @@ fn with_defaults(case: &Value, defaults: &Value) -> Value {
         return case.clone();
     };
     let has_own_word = own.iter().any(|entry| is_about_triggering(&entry));
-    let kept = defaults.iter().filter(|entry| !(has_own_word && is_about_triggering(entry)));
+    // These are read one layer after another, so that a case can add to them.
+    let supplies = [keys::FIXTURE, keys::SETUP, keys::VARIABLES, keys::SUPPLIES].concat();
+    let kept = defaults.iter().filter(|entry| {
+        !(supplies.contains(&entry.0.as_str()) || (has_own_word && is_about_triggering(entry)))
+    });
     kept.chain(own).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
@@ -159,14 +163,14 @@ fn read_case(
     id: &str,
     item: &Value,
     skill: &Path,
-    skill_name: Option<&str>,
+    file: &Value,
     suite: &mut Suite,
 ) -> Result<Case, Note> {
     let fields = Fields::new(
         item.as_object().ok_or("it is not an object; give it a `prompt` and `assertions`")?,
     );
     fields.ignore(&[keys::ID, keys::TITLE, keys::SKILL, keys::CASE_LABELS].concat());
-    let mut case = Case::new(id);
+    let mut case = suite.new_case(id);
     case.skill_folders.tested.push(skill.to_owned());
     case.skill_folders.follows_links = true;
     case.task.title = keys::TITLE.iter().find_map(|key| scalar_text(&item[key]));
@@ -175,7 +179,11 @@ fn read_case(
         .number(&["timeout_seconds"], 1..=86_400)?
         .map(|seconds| Duration::from_secs(seconds.into()));
     case.task.repetitions = fields.number(&["runs"], 1..=MAX_REPETITIONS)?;
-    case.task.invoke = fields.flag(&["invoke"])?.unwrap_or(false);
+    if let Some(defaults) = file["defaults"].as_object() {
+        supplies::read(&Fields::new(defaults), skill, &mut case, suite)
+            .map_err(|note| note.within("in `defaults`"))?;
+    }
+    supplies::read(&fields, skill, &mut case, suite)?;
     let prompt = read_turns(&fields, &mut case)?;
     case.task.expected_output = reference(&fields)?;
     case.task.checks = read_assertions(&fields)?;
@@ -193,7 +201,7 @@ fn read_case(
             CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() }),
         ));
     }
-    add_skill_check(&fields, skill, skill_name, &mut case, suite)?;
+    add_skill_check(&fields, skill, named_skill(file), &mut case, suite)?;
     fields.ignore(keys::FILES);
     // An unknown key may be where the prompt or the grading is, so it is named first.
     fields.require_known()?;
@@ -300,6 +308,7 @@ fn require_command_files(case: &Case, skill: &Path) -> Result<(), String> {
     for word in words.filter(|word| word.contains('/') && !word.starts_with('/')) {
         let path = Path::new(word.trim_start_matches("./"));
         if skill.join(path).is_file()
+            && case.fixture.is_none()
             && !case.inputs.iter().any(|input| path.starts_with(input.at.as_str()))
         {
             return Err(format!(

@@ -144,6 +144,11 @@ impl<'a> Fields<'a> {
         self.object.contains_key(key)
     }
 
+    /// The key's value, even if that is empty.
+    pub fn raw(&self, key: &str) -> Option<&'a Value> {
+        self.object.get(key)
+    }
+
     /// Marks keys that are known, and that cannot change a verdict.
     pub fn ignore(&self, keys: &[&'static str]) {
         self.asked.borrow_mut().extend(keys);

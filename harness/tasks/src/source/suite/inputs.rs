@@ -35,12 +35,7 @@ pub(super) fn add(
         let (written, source, content) = read_entry(item)?;
         let content = match content {
             Some(text) => InputContent::Text(text),
-            None => InputContent::Path(find(
-                source.as_deref().unwrap_or(&written),
-                skill,
-                suite_folder,
-                suite,
-            )?),
+            None => InputContent::Path(find(source.as_deref().unwrap_or(&written), skill, suite)?),
         };
         if let InputContent::Path(real) = &content {
             if *real == suite.real_location() {
@@ -72,7 +67,9 @@ pub(super) fn add(
         case.inputs.push(Input { at: place("files")?, content: InputContent::Path(folder) });
     }
     move_to_prompts_place(&mut case.inputs, &messages, suite)?;
-    if let Some(path) = file_left_out(case, skill, suite) {
+    if let Some(path) = file_left_out(case, skill, suite)
+        .filter(|_| case.fixture.is_none() && case.task.setup.is_none())
+    {
         let id = case.task.written_id.as_deref().unwrap_or_default();
         let note = format!(
             "Case {id:.80} of {} mentions `{path:.200}`, which is not in its workspace; if the agent needs it, add it to `files`.",
@@ -136,7 +133,7 @@ fn is_skills_own(real: &Path, skill: &Path, prompt: &str) -> bool {
 }
 
 /// The words of a text that could be paths.
-fn path_words(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn path_words(text: &str) -> impl Iterator<Item = &str> {
     let words =
         text.split(|c: char| c.is_whitespace() || "`'\"()[]<>,;:@=，。：、（）".contains(c));
     words.map(|word| word.trim_end_matches(['.', '?', '!', '/']).trim_start_matches("./"))
@@ -217,7 +214,8 @@ fn file_left_out(case: &Case, skill: &Path, suite: &Suite) -> Option<String> {
 }
 
 /// A path may start at the skill, at the suite's own folder, or at the top of the repository.
-fn find(written: &str, skill: &Path, suite_folder: &Path, suite: &Suite) -> Result<PathBuf, Note> {
+pub(super) fn find(written: &str, skill: &Path, suite: &Suite) -> Result<PathBuf, Note> {
+    let suite_folder = suite.location.parent().unwrap_or(&suite.location);
     let outside = || {
         format!(
             "its input `{written:.200}` is outside the repository; copy it into the skill's evals/ folder"
@@ -250,7 +248,7 @@ fn find(written: &str, skill: &Path, suite_folder: &Path, suite: &Suite) -> Resu
 }
 
 /// A file keeps the path that the case gives it, which the prompt may use, less any `..` at its start.
-fn place(written: &str) -> Result<WorkspacePath, String> {
+pub(super) fn place(written: &str) -> Result<WorkspacePath, String> {
     let inside = collapse(&Path::new("/").join(written));
     let relative: PathBuf =
         inside.components().filter(|part| matches!(part, Component::Normal(_))).collect();

@@ -8,7 +8,7 @@ mod changed;
 pub(crate) mod discover;
 pub(crate) mod evals_json;
 pub(crate) mod fields;
-mod inputs;
+pub(crate) mod inputs;
 #[cfg(feature = "lint")]
 mod lint;
 mod plugin_eval;
@@ -17,6 +17,7 @@ mod shown;
 mod skill_only;
 mod spellings;
 mod starter;
+mod supplies;
 mod survey;
 mod tasks;
 mod trigger_set;
@@ -24,15 +25,15 @@ mod trigger_set;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use serde::Serialize;
 use testbay_base::error::Error;
 use testbay_base::path::WorkspacePath;
 use testbay_base::progress::Monitor;
 
 use super::{Catalog, Found, Opened, Pick, TaskSource};
-use crate::manifest::Project;
-use crate::model::{Id, Note, SetupCachePolicy, Task};
+use crate::manifest::{Project, SuiteTable};
+use crate::model::{Id, Note, Reach, SetupCachePolicy, Task};
+use crate::needs::Need;
 use crate::repository::Repository;
 use crate::skill::load::{SiblingFolders, SkillFolders};
 use crate::skill::{SKILL_FILE, is_manual};
@@ -84,6 +85,10 @@ pub struct Suite {
     /// Whatever keeps a case from running or being graded.
     pub problems: Vec<SuiteProblem>,
     pub warnings: Vec<Note>,
+    /// What its cases visibly need, and lack.
+    pub needs: Vec<Need>,
+    #[serde(skip)]
+    tables: Vec<SuiteTable>,
     #[serde(skip)]
     location: PathBuf,
     /// What the names of its tasks start with.
@@ -107,11 +112,16 @@ pub struct SuiteProblem {
     pub message: Note,
 }
 
-/// A case that can run. Every path in it is real, and inside the repository.
+/// A case that can run. Every path in it is real, and inside the repository unless the manifest gave it.
 #[derive(Debug, Clone)]
 struct Case {
     task: Task,
     inputs: Vec<Input>,
+    fixture: Option<supplies::Fixture>,
+    /// Folders of mocks, the nearest first.
+    mocks: Vec<PathBuf>,
+    /// What the manifest lets it reach.
+    granted: Reach,
     skill_folders: SkillFolders,
     /// The folder that its scaffold script may read.
     scaffold_root: Option<PathBuf>,
@@ -143,6 +153,9 @@ impl Case {
         Self {
             task,
             inputs: Vec::new(),
+            fixture: None,
+            mocks: Vec::new(),
+            granted: Reach::None,
             skill_folders: SkillFolders::default(),
             scaffold_root: None,
             history: None,
@@ -151,7 +164,7 @@ impl Case {
 
     /// Makes it a query, for which the agent has to choose among the skills beside the tested one.
     fn make_trigger(&mut self) {
-        self.task.is_trigger = true;
+        (self.task.is_trigger, self.task.user) = (true, None);
         self.skill_folders.follows_links = false;
         self.task.timeout.get_or_insert(TRIGGER_TIMEOUT);
         let parent = self.skill_folders.tested.first().and_then(|skill| skill.parent());
@@ -168,6 +181,8 @@ impl Suite {
             assertions: 0,
             problems: Vec::new(),
             warnings: Vec::new(),
+            needs: Vec::new(),
+            tables: Vec::new(),
             location: location.to_owned(),
             label: Self::label(location, repository),
             repository: repository.clone(),
@@ -199,6 +214,13 @@ impl Suite {
         {
             self.warn(warning.clone());
         }
+    }
+
+    /// Adds what these tasks lack on this machine.
+    pub fn add_needs(&mut self, tasks: &TaskSet, host: &testbay_sandbox::Host) {
+        let own =
+            tasks.tasks.iter().filter(|task| task.secret_paths.first() == Some(&self.location));
+        self.needs.extend(own.flat_map(|task| crate::needs::of(task, host)));
     }
 
     /// Counts a case, and keeps it or the reason that it cannot run.
@@ -328,6 +350,7 @@ fn read(mut found: discover::Candidate, project: &Project, searched: &Repository
         ..Repository::around(&found.location, project)
     };
     let mut suite = Suite::new(&found.location, found.format, &repository);
+    suite.tables = supplies::tables_for(&found.location, project);
     found
         .json
         .iter_mut()

@@ -10,8 +10,10 @@ use testbay_base::text::split_front_matter;
 
 use super::fields::{self, Fields};
 use super::{Case, Input, InputContent, Suite, plugin_grader};
+use crate::mocks::REPLAY;
 use crate::model::{ClaudeOptions, Note, NoteKind, Prompt, Setup};
 use crate::repository::{PathFault, folder_name, is_plugin, is_skill};
+use crate::skill::servers;
 use crate::workspace::SCAFFOLD_VARIABLE;
 
 const DEFAULT_MAX_TURNS: u32 = 10;
@@ -158,7 +160,7 @@ fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Cas
         )
         .into());
     }
-    let mut case = Case::new(id);
+    let mut case = suite.new_case(id);
     case.task.title = fields.text(&["name"])?.filter(|name| name != id);
     case.task.tags = fields.texts(&["tags"])?;
     case.task.prompt = Some(Prompt::Text(
@@ -177,12 +179,8 @@ fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Cas
     if let Some(fault) = options.fault() {
         return Err(fault.into());
     }
-    if options.allowed_tools.iter().any(|tool| tool.starts_with("mcp__")) || has_mocks(suite) {
-        return Err("it uses MCP servers or their stand-ins, which testbay does not start; run it with `claude plugin eval`".into());
-    }
     if options.allowed_tools.iter().any(|tool| tool.starts_with("WebFetch")) {
-        let message =
-            "Some cases allow WebFetch, which reaches only the hosts in the agent's `network`.";
+        let message = "Some cases allow WebFetch, which reaches only the hosts that you allow.";
         case.task.notes.push(Note::new(NoteKind::Caveat, None, message.to_owned()));
     }
     case.task.claude = Some(options);
@@ -199,24 +197,33 @@ fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Cas
             .get("name")
             .and_then(fields::scalar_text)
             .ok_or("a grader in case.yaml has no `name`")?;
-        let check = plugin_grader::read(&name, grader, suite)
+        let mut check = plugin_grader::read(&name, grader, suite)
             .map_err(|cause| cause.within(&format!("grader `{name:.80}`")))?;
         if !names.insert(name.clone()) {
             return Err(format!("two graders are named `{name:.80}`; rename one").into());
         }
+        check.needs_skills |= check.reads_mock_calls()
+            && !grader.contains_key("arm")
+            && has_only_plugins_mocks(&case);
         case.task.checks.push(check);
     }
     fields.require_known()?;
     Ok(case)
 }
 
-/// Stand-ins for MCP servers are in a `mocks/` folder of the case, or of a folder of cases above it.
-fn has_mocks(suite: &Suite) -> bool {
-    let mut folders = suite
-        .repository
-        .upwards(&suite.location)
-        .take_while(|folder| !is_plugin(folder) && !is_skill(folder));
-    folders.any(|folder| folder != suite.repository.root && folder.join("mocks").is_dir())
+/// Whether every mock stands in for a server of the case's plugins, which the baseline lacks.
+fn has_only_plugins_mocks(case: &Case) -> bool {
+    let declared: Vec<_> =
+        case.skill_folders.plugins.iter().flat_map(|plugin| servers::declared_in(plugin)).collect();
+    let entries =
+        case.mocks.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+    let mut mocked = entries
+        .filter(|entry| entry.path().is_dir() && entry.file_name() != REPLAY)
+        .map(|entry| entry.file_name());
+    !case.mocks.is_empty()
+        && mocked.all(|name| {
+            declared.iter().any(|server| name == *server.name || name == *server.full_name)
+        })
 }
 
 /// Only `EVAL_*` names are allowed, so that a case cannot set the agent's base URL or its `PATH`.

@@ -140,15 +140,12 @@ fn focus(fields: &Fields<'_>, key: &'static str) -> Result<Focus, String> {
         (Some("last_message"), ..) => Ok(Focus::Answer),
         (Some("trace"), ..) => Ok(Focus::Trace),
         (Some("files"), ..) => Ok(Focus::CreatedFiles),
-        (Some("mock_calls"), ..) => {
-            Err("`mock_calls` needs stand-ins for MCP servers, which testbay does not start"
-                .to_owned())
-        }
+        (Some("mock_calls"), ..) => Ok(Focus::MockCalls),
         (None, Some("file"), Some(path)) => {
             WorkspacePath::new(path).map(Focus::File).map_err(|error| error.to_string())
         }
         _ => Err(format!(
-            "`{key}` must be `last_message`, `trace`, `files` or {{source: file, path: PATH}}"
+            "`{key}` must be `last_message`, `trace`, `files`, `mock_calls` or {{source: file, path: PATH}}"
         )),
     }
 }

@@ -29,6 +29,8 @@ pub struct ShownCase {
     pub tested: Vec<String>,
     /// What the baseline has too.
     pub in_both_arms: Vec<String>,
+    /// Its set-up, variables, hosts, stand-ins and user, a line for each.
+    pub supplies: Vec<String>,
     /// Whether the agent is told to use the skill.
     pub invoke: bool,
     pub expected_output: Option<String>,
@@ -100,11 +102,27 @@ impl ShownCase {
                 .chain(linked(false))
                 .collect(),
             invoke: config.can_invoke() && (config.invoke || task.manual_skill().is_some()),
+            supplies: supplies(task),
             expected_output: config.expected_output.clone(),
             checks: config.checks.iter().flat_map(ShownCheck::all_of).collect(),
             notes: config.notes.clone(),
         }
     }
+}
+
+fn supplies(task: &ResolvedTask) -> Vec<String> {
+    let config = &task.config;
+    let mut lines = Vec::from_iter(config.git.then(|| "a git repository".to_owned()));
+    lines.extend(config.setup.iter().map(|setup| format!("setup: {}", setup.command)));
+    lines.extend(config.variables.iter().map(|(name, value)| format!("variable: {name}={value}")));
+    lines.extend(config.network.iter().map(|hosts| format!("network: {hosts}")));
+    lines.extend(config.commands.iter().map(|mock| format!("command: {}", settings(mock))));
+    let servers = task.mocks(&Monitor::default()).into_iter().flat_map(|mocks| &mocks.servers);
+    lines.extend(servers.map(|(name, tools)| {
+        format!("server {name}: {}", Vec::from_iter(tools.keys().cloned()).join(", "))
+    }));
+    lines.extend(config.user.iter().map(|text| format!("simulated user: {text}")));
+    lines
 }
 
 impl ShownCheck {
@@ -114,6 +132,9 @@ impl ShownCheck {
                 ("judge", judge.assertions.iter().map(|text| text.as_str().into()).collect())
             }
             CheckKind::Command(command) => ("command", vec![command.command.as_str().into()]),
+            CheckKind::Answer(answer, _) if check.reads_mock_calls() => {
+                ("mock_calls", vec![settings(answer)])
+            }
             CheckKind::Answer(answer, _) => ("answer", vec![settings(answer)]),
             CheckKind::File(file) => ("file", vec![settings(file)]),
             CheckKind::Tool(tool) => ("tool", vec![settings(tool)]),
@@ -133,6 +154,7 @@ fn settings(check: &impl Serialize) -> Value {
         fields.retain(|key, value| {
             !value.is_null()
                 && *value != serde_json::json!([])
+                && *value != ""
                 && (*value != false || ["used", "exists"].contains(&key.as_str()))
         });
     }

@@ -37,6 +37,12 @@ pub(super) const PROMPT: &[&str] = &[
 ];
 pub(super) const FOLLOW_UPS: &[&str] = &["follow_ups", "follow_up_prompts", "follow_up"];
 pub(super) const FILES: &[&str] = &["files", "input_files"];
+pub(super) const FIXTURE: &[&str] = &["fixture", "fixtures", "fixture_dir", "fixture_path"];
+pub(super) const SETUP: &[&str] = &["setup", "setup_script", "setup_command", "setup_commands"];
+pub(super) const VARIABLES: &[&str] = &["variables", "env", "env_vars"];
+/// These, and the three above, say what a case is supplied with.
+pub(super) const SUPPLIES: &[&str] =
+    &["git", "git_init", "network", "commands", "user", "user_turns", "invoke"];
 /// A description of a good result.
 #[rustfmt::skip]
 pub(super) const REFERENCE: &[&str] = &[

@@ -6,10 +6,12 @@ use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
 use testbay_base::text::{printable, suggest};
 
+use super::supplies::Fixture;
 use super::{Case, InputContent, Suite};
-use crate::model::Id;
+use crate::model::{Check, Id};
 use crate::skill::SKILL_FILE;
 use crate::skill::answers::Withhold;
+use crate::skill::file_list::FileList;
 use crate::skill::load::Loader;
 use crate::source::Pick;
 use crate::workspace::{HISTORY, Part, ResolvedTask, SkippedCase, TaskSet};
@@ -41,7 +43,8 @@ pub(super) fn open(suites: &[Suite], picks: &[Pick], monitor: &Monitor) -> Resul
             if !(takes_all || ids.contains(&*name) || ids.contains(case.task.id.as_str())) {
                 continue;
             }
-            let task = pin(case, name, suite, &mut loader);
+            let task = pin(case, name, suite, &mut loader)
+                .and_then(|task| with_valid_mocks(task, monitor));
             monitor.check()?;
             match task {
                 Ok(task) => set.tasks.push(task),
@@ -81,6 +84,19 @@ fn no_such_case(suites: &[Suite], id: &str) -> Error {
     })
 }
 
+/// Without a stand-in, a check that forbids a call would pass although nothing was checked.
+fn with_valid_mocks(task: ResolvedTask, monitor: &Monitor) -> Result<ResolvedTask, String> {
+    let has_stand_in = !task.mocks(monitor).map_err(|error| error.message)?.servers.is_empty()
+        || !task.config.commands.is_empty();
+    if !has_stand_in && task.config.checks.iter().any(Check::reads_mock_calls) {
+        return Err(
+            "a check reads `mock_calls`, and it has no stand-in; add `mocks/` or `commands`"
+                .to_owned(),
+        );
+    }
+    Ok(task)
+}
+
 /// The error says why the case cannot run.
 fn pin(
     case: &Case,
@@ -88,7 +104,7 @@ fn pin(
     suite: &Suite,
     loader: &mut Loader<'_>,
 ) -> Result<ResolvedTask, String> {
-    let repository = &suite.repository;
+    let (repository, project) = (&suite.repository, &suite.repository.project());
     let mut inputs = loader.list(Withhold::Graders, Some(suite.location.clone()), repository);
     inputs.leave_out_skills(&case.skill_folders.tested);
     for input in &case.inputs {
@@ -97,10 +113,31 @@ fn pin(
             InputContent::Text(text) => inputs.add_text(input.at.clone(), text.clone()),
         }
     }
-    let mut parts = BTreeMap::from([(
-        Part::Workspace,
-        loader.pin(inputs, format!("input of {name}"), repository)?,
-    )]);
+    match &case.fixture {
+        Some(Fixture::Folder(folder)) => inputs.add_beneath(folder, project)?,
+        Some(Fixture::Repository) if case.skill_folders.tested.contains(&repository.root) => {
+            return Err(
+                "its skill is the whole repository, so that cannot be its `fixture`; name a folder"
+                    .to_owned(),
+            );
+        }
+        Some(Fixture::Repository) => inputs.add_repository()?,
+        None => {}
+    }
+    let mut parts =
+        BTreeMap::from([(Part::Workspace, loader.pin(inputs, format!("input of {name}"))?)]);
+    if !case.mocks.is_empty() {
+        let mut mocks = FileList::new(repository, Withhold::Graders, None);
+        case.mocks.iter().try_for_each(|folder| mocks.add_beneath(folder, project))?;
+        parts.insert(Part::Mocks, loader.pin(mocks, format!("mocks of {name}"))?);
+        loader.answers.extend(
+            case.mocks
+                .iter()
+                .filter(|folder| !loader.answers.contains(folder))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+    }
     for (part, real, at) in
         [(Part::Scaffold, &case.scaffold_root, "."), (Part::History, &case.history, HISTORY)]
     {
@@ -109,6 +146,7 @@ fn pin(
         }
     }
     let mut task = ResolvedTask::from_parts(case.task.clone(), parts);
+    task.grant_network(&case.granted);
     task.stem = Id::like(&name);
     task.name = name;
     task.reference = Some(suite.reference(&case.task));
@@ -117,7 +155,7 @@ fn pin(
     if let [skill] = &case.skill_folders.tested[..] {
         task.skill_folder = Some(repository.relative(skill).to_string_lossy().into_owned());
     }
-    task.secret_paths = vec![suite.location.clone()];
+    task.secret_paths = [&suite.location].into_iter().chain(&case.mocks).cloned().collect();
     for folder in case.skill_folders.tested.iter().chain(&case.skill_folders.plugins) {
         if *folder == repository.root {
             task.secret_paths.extend(loader.answers_in_root(repository).iter().cloned());

@@ -55,13 +55,12 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
         });
         let case = own_skill
             .map_or_else(|| skill.clone(), Ok)
-            .and_then(|skill| read_query(&id, &query, &skill));
+            .and_then(|skill| read_query(suite.new_case(&id), &query, &skill));
         suite.add(&id, case);
     }
 }
 
-fn read_query(id: &str, query: &Query<'_>, skill: &Path) -> Result<Case, Note> {
-    let mut case = Case::new(id);
+fn read_query(mut case: Case, query: &Query<'_>, skill: &Path) -> Result<Case, Note> {
     let (text, should_trigger) = match query.item {
         Value::String(text) => {
             (Some(text.clone()).filter(|text| !text.trim().is_empty()), query.should_trigger)

@@ -39,6 +39,8 @@ pub enum Part {
     Scaffold,
     /// The conversation that a case continues, as the file `history.jsonl`.
     History,
+    /// Stand-ins for MCP servers, and recorded answers.
+    Mocks,
 }
 
 impl Part {
@@ -55,6 +57,7 @@ impl Part {
             .chain((0..task.mounts.len()).map(Self::Mount))
             .chain(task.dockerfile().map(|_| Self::BuildContext))
             .chain(task.history.iter().map(|_| Self::History))
+            .chain(task.mocks.iter().map(|_| Self::Mocks))
             .chain(task.fallback.iter().flat_map(|_| [Self::FallbackWorkspace, Self::FallbackRoot]))
     }
 }
@@ -71,6 +74,7 @@ impl fmt::Display for Part {
             Self::FallbackRoot => f.write_str("fallback-root"),
             Self::Scaffold => f.write_str("scaffold"),
             Self::History => f.write_str("history"),
+            Self::Mocks => f.write_str("mocks"),
             Self::Check(index) => write!(f, "check-{}", index + 1),
             Self::Mount(index) => write!(f, "mount-{}", index + 1),
         }
@@ -102,6 +106,7 @@ impl<'a> Sources<'a> {
         };
         let (prompt, history) =
             (one_file(task.prompt_file(), "prompt"), one_file(task.history.as_ref(), HISTORY));
+        let mocks = one_file(task.mocks.as_ref(), ".");
         let no_assets = Vec::new();
         let context: Vec<_> = task.build_context().into_iter().collect();
         let layout = |part| {
@@ -120,6 +125,7 @@ impl<'a> Sources<'a> {
                     format!("check[{n}].assets"),
                     task.checks[n].command().map_or(&no_assets, |check| &check.assets),
                 ),
+                (Part::Mocks, _) => ("mocks".to_owned(), &mocks),
                 (Part::History, _) => ("history".to_owned(), &history),
                 (Part::Mount(n), _) => (format!("mount[{n}].assets"), &task.mounts[n].assets),
                 _ => return Ok((part, Layout::default())),

@@ -1,6 +1,6 @@
 //! `run --dry-run`: what would run, and what cannot.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use serde_json::json;
@@ -10,6 +10,7 @@ use testbay_runs::report::Forecast;
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::Project;
 use testbay_tasks::model::Note;
+use testbay_tasks::needs;
 use testbay_tasks::source::{self, Suite};
 
 use crate::exit::{Exit, Outcome};
@@ -45,7 +46,18 @@ pub(super) fn run(
         let forecast = Forecast::new(project, &record)?;
         Ok((tasks, forecast, record.notes))
     })?;
-    suites.iter_mut().for_each(|suite| suite.add_findings(&tasks));
+    let host = Host::from_env();
+    for suite in &mut suites {
+        suite.add_findings(&tasks);
+        suite.add_needs(&tasks, &host);
+    }
+    for task in tasks.tasks.iter().filter(|task| task.config.written_id.is_none()) {
+        notes.extend(
+            needs::of(task, &host)
+                .iter()
+                .map(|need| format!("In {}, {}.", task.name, need.message)),
+        );
+    }
     let mut output = json!(forecast);
     let warned: HashSet<_> =
         suites.iter().flat_map(|suite| &suite.warnings).map(Note::as_sentence).collect();
@@ -84,6 +96,7 @@ pub(in crate::commands::full) fn render(suites: &[Suite]) -> String {
         warnings.extend(suite.warnings.iter().map(|warning| {
             format!("{WARN}warning{WARN:#}: {path}: {}\n", printable(&warning.message))
         }));
+        warnings += &render_needs(suite);
         for problem in &suite.problems {
             let case = problem
                 .case
@@ -101,6 +114,27 @@ pub(in crate::commands::full) fn render(suites: &[Suite]) -> String {
         .filter(|part| !part.is_empty())
         .map(|part| part + "\n")
         .collect()
+}
+
+/// A line for each need, with the cases that have it.
+fn render_needs(suite: &Suite) -> String {
+    let is_warned = |subject: &str| {
+        suite.warnings.iter().any(|warning| warning.subject.as_deref() == Some(subject))
+    };
+    let mut by_message: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for need in suite.needs.iter().filter(|need| !is_warned(&need.subject)) {
+        by_message.entry(&need.message).or_default().push(&need.case);
+    }
+    let line = |(message, cases): (&str, Vec<&str>)| {
+        let place = format!(
+            "{}, {} {:.100}",
+            suite.path,
+            if cases.len() == 1 { "case" } else { "cases" },
+            cases.join(", ")
+        );
+        format!("{WARN}needs{WARN:#}: {}: {}\n", printable(&place), printable(message))
+    };
+    by_message.into_iter().map(line).collect()
 }
 
 fn render_forecast(forecast: &Forecast) -> String {

@@ -23,7 +23,7 @@ use crate::options::attempt::stored_reference;
 use crate::options::budget;
 use crate::options::comparison::{self, Comparison, find_run};
 use crate::options::confinement::Confinement;
-use crate::options::selection::SuitesOrTasks;
+use crate::options::selection::{Allowing, SuitesOrTasks};
 use crate::ui::{Ui, summary};
 
 pub(super) use dry_run::render as render_suites;
@@ -130,7 +130,9 @@ pub(crate) struct Run {
     /// Run only this share: I/N from 1, or `auto` under Slurm or Kubernetes
     #[arg(help_heading = RUNNING, long, value_name = "I/N", conflicts_with = "resume")]
     shard: Option<String>,
-    /// Run each task's set-up and build its image again, even if they are cached
+    #[command(flatten, next_help_heading = SANDBOX)]
+    allowing: Allowing,
+    /// Run each task's set-up, build its image and simulate its tools again, even if they are cached
     #[arg(help_heading = SANDBOX, long)]
     fresh: bool,
     /// Give attempts a layer over one shared copy of a task (bubblewrap 0.11 or later)
@@ -190,6 +192,7 @@ impl Run {
     pub fn run(mut self, ui: &Ui) -> Outcome {
         let mut project =
             if self.resume.is_some() { ui.project_or_empty() } else { self.chosen.project(ui) }?;
+        project.grants = self.allowing.grants();
         let mut options = self.options(ui)?;
         let resumed = self.resume.as_ref().map(|name| find_run(name, ui)).transpose()?;
         if let Some(run) = &resumed {
@@ -199,6 +202,8 @@ impl Run {
             self.unlocked = run.record.as_ref().is_some_and(|record| record.unlocked);
             project = project
                 .ignoring_keys(run.record.as_ref().map_or(&[], |record| &record.ignored_keys));
+            project.grants =
+                run.record.as_ref().map(|record| record.grants.clone()).unwrap_or_default();
             options.resume = Some(run.dir.clone());
         }
         if self.unlocked {

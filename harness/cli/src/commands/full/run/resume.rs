@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::parser::ValueSource;
 
 /// What `run.json` records, and `--resume` therefore refuses.
-pub(super) const RECORDED: [&str; 13] = [
+pub(super) const RECORDED: [&str; 15] = [
     "paths",
     "tasks",
     "tags",
@@ -17,6 +17,8 @@ pub(super) const RECORDED: [&str; 13] = [
     "noise",
     "invoke",
     "ignored_keys",
+    "allowed_hosts",
+    "allow_real_servers",
     "unlocked",
     "until_decided",
 ];

@@ -15,11 +15,11 @@ use std::task::{Context as TaskContext, Poll, Wake, Waker};
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
-    AuthMethod, AuthenticateRequest, Implementation, InitializeRequest, NewSessionRequest,
-    NewSessionResponse, PermissionOptionKind, PromptRequest, RequestPermissionOutcome,
-    RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome,
-    SessionConfigOptionCategory, SessionConfigValueId, SessionId, SessionNotification,
-    SetSessionConfigOptionRequest,
+    AuthMethod, AuthenticateRequest, Implementation, InitializeRequest, McpServer,
+    NewSessionRequest, NewSessionResponse, PermissionOptionKind, PromptRequest,
+    RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
+    SelectedPermissionOutcome, SessionConfigOptionCategory, SessionConfigValueId, SessionId,
+    SessionNotification, SetSessionConfigOptionRequest,
 };
 use agent_client_protocol::{
     Agent, Channel, Client, Error, ErrorCode, RawJsonRpcMessage, TransportFrame, UntypedMessage,
@@ -35,6 +35,7 @@ use testbay_runs::journal::{Cause, Event};
 
 use super::updates::{Updates, describe};
 use crate::agent::stream::{EventStream, StreamReader, classify_failure, service_failure};
+use crate::stand_in::McpConfig;
 
 /// An agent that sends this many requests without reading a reply gets no more replies.
 const MAX_UNREAD_MESSAGES: usize = 1024;
@@ -44,6 +45,7 @@ pub(in crate::agent) fn connect(
     prompt: String,
     workspace: &Path,
     model: Option<&str>,
+    servers: Option<&McpConfig>,
 ) -> Result<(File, EventStream), IoError> {
     let (stdin, mut pipe) = std::io::pipe().context("open a pipe for", workspace)?;
     let (to_agent, lines) = mpsc::sync_channel::<String>(MAX_UNREAD_MESSAGES);
@@ -62,6 +64,7 @@ pub(in crate::agent) fn connect(
         is_waiting: Arc::clone(&is_waiting),
         workspace: workspace.to_owned(),
         model: model.map(str::to_owned),
+        servers: servers.iter().flat_map(|config| &config.servers).filter_map(mcp_server).collect(),
     };
     let connection = Some(Box::pin(run(transport, session, updates.clone())) as _);
     let mut reader = AcpReader {
@@ -177,6 +180,17 @@ struct Session {
     is_waiting: Arc<AtomicBool>,
     workspace: PathBuf,
     model: Option<String>,
+    servers: Vec<McpServer>,
+}
+
+fn mcp_server((name, settings): (&String, &Value)) -> Option<McpServer> {
+    let variables = settings["env"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| json!({ "name": name, "value": value }));
+    let server = json!({ "name": name, "command": settings["command"], "args": settings["args"], "env": Vec::from_iter(variables) });
+    McpServer::deserialize(server).ok()
 }
 
 /// It declares no capabilities, so the agent reads files and runs commands itself, inside its sandbox.
@@ -264,7 +278,7 @@ impl Session {
         agent: &ConnectionTo<Agent>,
         methods: &[AuthMethod],
     ) -> Result<NewSessionResponse, Error> {
-        let request = NewSessionRequest::new(&self.workspace);
+        let request = NewSessionRequest::new(&self.workspace).mcp_servers(self.servers.clone());
         let by_key = methods.iter().find(|method| {
             matches!(method, AuthMethod::Agent(_)) && method.id().0.to_lowercase().contains("key")
         });

@@ -57,7 +57,8 @@ pub(super) fn converse(
     summary: &mut EventSummary<'_>,
 ) -> Result<ProgramOutput, AttemptError> {
     let prompt = String::from_utf8_lossy(&context.agent.prompt(context)?).into_owned();
-    let (stdin, events) = connect(prompt, &command.workspace_inside, model)?;
+    let (stdin, events) =
+        connect(prompt, &command.workspace_inside, model, context.stand_ins.mcp_config())?;
     let mut conversation = Conversation::new(context, summary)?;
     let ending = conversation.run(command, arguments, stdin, Some(events));
     conversation.finish(ending)
