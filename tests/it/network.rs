@@ -33,7 +33,7 @@ fn an_agent_reaches_the_allowed_host_and_nothing_else() {
         let project =
             if is_ordinary { project.pinned().for_ordinary_user() } else { project.pinned() };
 
-        let run = Run::of(&project, "", 0);
+        let run = Run::of(&project, "", 3);
 
         assert_eq!(run.read("a", "logs/agent.stdout"), "model model model no no no ");
         let refused: Vec<_> = run
