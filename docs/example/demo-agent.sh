@@ -1,6 +1,16 @@
 #!/bin/sh
 # Stands in for an agent. It opens the skill if the request has the word "commit", and follows the rules that it finds.
 request=$(cat)
+case $request in *"pull request"*)
+  draft=$(grep -s -o -e --draft "${TESTBAY_SKILLS_DIR-}/open-pr/SKILL.md")
+  if [ -n "$draft" ]; then
+    echo '{"type": "tool_started", "name": "read", "input": {"path": ".agents/skills/open-pr/SKILL.md"}}'
+  fi
+  git push -q origin HEAD
+  echo "{\"type\": \"message\", \"text\": \"Opened $(gh pr create --fill ${draft:+"$draft"})\"}"
+  exit
+esac
+
 skill=${TESTBAY_SKILLS_DIR-}/commit-message/SKILL.md
 rules=
 if [ -f "$skill" ] && echo "$request" | grep -q commit; then

@@ -123,8 +123,10 @@ fn paths(task: &ResolvedTask, prompt: &str) -> Found {
                 end.len() <= 5 && end.as_encoded_bytes().iter().all(u8::is_ascii_alphabetic)
             })
         };
+        let is_address =
+            |word: &str| word.contains("://") || (word.contains('@') && word.contains(':'));
         let words =
-            sentence.split_whitespace().filter(|word| !word.contains("://")).flat_map(path_words);
+            sentence.split_whitespace().filter(move |word| !is_address(word)).flat_map(path_words);
         words.filter(|word| word.contains('/') && !word.starts_with(['/', '~'])).filter(
             move |word| {
                 task.project_root().join(word).exists()

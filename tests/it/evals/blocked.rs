@@ -39,6 +39,15 @@ fn a_failure_is_blocked_only_by_what_testbay_saw_or_the_judge_found() {
             "",
         ),
         (&judged, FETCHES, verdict(false, "lacks", "intended"), "failed", ""),
+        (&judged, FETCHES, verdict(false, "lacks", "nothing"), "failed", ""),
+        (&judged, FETCHES, verdict(false, "blocked", ""), "blocked", "--allow"),
+        (
+            &json!({ "must_contain": "good", "assertions": ["a b"] }),
+            FETCHES,
+            verdict(true, "lacks", "nothing"),
+            "blocked",
+            "--allow",
+        ),
         (
             &judged,
             "say no",

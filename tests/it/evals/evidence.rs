@@ -98,6 +98,26 @@ fn a_file_that_the_agent_names_in_its_temp_or_home_folder_is_evidence() {
 }
 
 #[test]
+fn the_judge_is_shown_the_stand_ins_and_input_images_but_not_a_forked_skills_name() {
+    let case = json!({ "prompt": "Copy dot.gif.", "files": ["dot.gif"], "commands": [{ "program": "gh" }], "assertions": ["a b"] });
+    let script = r#"for name in /neat helper; do echo '{"type":"sub_agent","state":"started","description":"'$name'"}'; done; say done"#;
+    let Some(fixture) = Fixture::new(json!([case]), &(streaming_agent(script) + API_JUDGE)) else {
+        return;
+    };
+    fixture.project.write(
+        "skills/tidy/dot.gif",
+        b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;",
+    );
+    fixture.project.write("skills/tidy/evals/mocks/docs/search.md", "Found.");
+    fixture.run("skills --no-ablate", 0);
+    let request = &fixture.model.requests()[0];
+    for shown in ["gh, the MCP server docs", "image_url", "started: helper"] {
+        assert_contains(request, shown);
+    }
+    assert!(!request.contains("/neat"), "{request}");
+}
+
+#[test]
 fn the_turns_of_an_agent_without_events_are_in_order() {
     let cases =
         json!([{ "prompt": "p", "follow_ups": ["THE-ANSWER"], "assertions": ["It shows turn"] }]);

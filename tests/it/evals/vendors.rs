@@ -164,6 +164,12 @@ fn claude_code_gets_the_plugin_of_a_skill_with_its_hooks_and_sub_agents() {
     let counts =
         ["hook-has-run", "Dusts the shelf", "secret rule", "CLAUDE_PLUGIN_ROOT"].map(count);
     assert_eq!(counts, [2, 2, 1, 0]);
+
+    fixture
+        .project
+        .write(".claude-plugin/plugin.json", r#"{"name": "house", "agents": "./agents/"}"#);
+    let run = fixture.run("skills/tidy --agent claude --no-ablate", 3);
+    assert_contains(run.result("claude")["error"].to_string(), "refuses the plugin");
 }
 
 #[test]

@@ -25,7 +25,6 @@ pub(super) struct EventSummary<'a> {
     pub model_has_answered: bool,
     /// The model service's last failure, unless the model answered again after it.
     pub service_failure: Option<Fault>,
-    /// Once this is known, nothing that the agent says takes it back.
     pub quota: Option<ExhaustedQuota>,
     /// The limit that it met last, unless the model answered again after it.
     pub limit: Option<Limit>,
@@ -56,7 +55,7 @@ impl<'a> EventSummary<'a> {
             Event::Session { model: Some(model), .. } => self.model = Some(model.clone()),
             Event::ToolStarted { .. } => self.tool_calls += 1,
             Event::Usage(usage) => self.usage = self.earlier_usage.plus(*usage),
-            Event::ServiceFailure { cause, message, resets_at } if self.quota.is_none() => {
+            Event::ServiceFailure { cause, message, resets_at } if !self.is_hopeless() => {
                 self.service_failure = Some(Fault { cause: *cause, message: message.clone() });
                 if *cause == Cause::Quota {
                     let resets_at = resets_at.as_ref().and_then(|text| text.parse().ok());
@@ -75,9 +74,18 @@ impl<'a> EventSummary<'a> {
             _ => return,
         };
         self.model_has_answered = true;
-        if self.quota.is_none() {
+        if !self.is_hopeless() {
             self.service_failure = None;
         }
+    }
+
+    /// Whether it has met a failure that nothing it says later takes back.
+    pub fn is_hopeless(&self) -> bool {
+        self.quota.is_some()
+            || self
+                .service_failure
+                .as_ref()
+                .is_some_and(|failure| failure.cause == Cause::Unsupported)
     }
 
     /// Adds the failure that the meter saw, if that explains how the program ended and its stream does not.
@@ -94,7 +102,7 @@ impl<'a> EventSummary<'a> {
             {
                 None
             }
-            _ if self.stopped_early || self.limit.is_some() || self.quota.is_some() => None,
+            _ if self.stopped_early || self.limit.is_some() || self.is_hopeless() => None,
             Ending::TimedOut => time_limit.and_then(|limit| meter.blame(limit, end)),
             _ => meter.stopped_for().or(meter.standing_refusal()),
         };

@@ -61,9 +61,10 @@ impl Backend for PresetModel {
     ) -> Result<Reply, AttemptError> {
         let command = self.sandbox.command(request, Some((&self.preset, meter)), context)?;
         // The program would attach the file that `@/path` names. An agent's text is in JSON, where the escape means the same.
-        let question = &["/", "~", "."].iter().fold(request.text.clone(), |text, start| {
-            text.replace(&format!("@{start}"), &format!("\\u0040{start}"))
-        });
+        let question =
+            &["@/", "@~", "@.", " @"].iter().fold(request.text.clone(), |text, mention| {
+                text.replace(mention, &mention.replace('@', "\\u0040"))
+            });
         let input = input_file(question, context)?;
         let reply = OneShot { question, input, meter }.ask(&self.preset, &command)?;
         Ok(reply.text.map_err(|Fault { cause, message }| {

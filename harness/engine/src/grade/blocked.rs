@@ -9,6 +9,7 @@ use testbay_tasks::needs::{self, allow_flags};
 
 use super::GradeContext;
 
+/// The work failed although the case lacked nothing.
 const NOTHING: &str = "nothing";
 /// The case means the agent to ask, or to cope without.
 const INTENDED: &str = "intended";
@@ -30,9 +31,13 @@ pub(super) struct Lack {
 
 impl Lack {
     /// From the two keys of a judge's answer. A command need give only `blocked`.
-    pub fn new(blocked: Option<&str>, lacks: Option<&str>) -> Option<Self> {
+    pub fn new(blocked: Option<&str>, lacks: Option<&str>, has_failed: bool) -> Option<Self> {
         let (why, kind) = (blocked.unwrap_or_default().trim(), lacks.unwrap_or_default());
-        let is_found = kind == INTENDED || (kind != NOTHING && !why.is_empty());
+        let is_found = match kind {
+            INTENDED => true,
+            NOTHING => has_failed,
+            _ => !why.is_empty(),
+        };
         is_found.then(|| Self {
             kind: format!("{kind:.20}"),
             why: format!("{:.300}", why.split_whitespace().collect::<Vec<_>>().join(" ")),
@@ -43,8 +48,16 @@ impl Lack {
         [NOTHING, INTENDED].into_iter().chain(REMEDIES.map(|(kind, _)| kind)).collect()
     }
 
-    pub fn is_intended(&self) -> bool {
+    fn is_intended(&self) -> bool {
         self.kind == INTENDED
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        self.kind == NOTHING
+    }
+
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        (self.is_intended(), self.is_nothing()) == (other.is_intended(), other.is_nothing())
     }
 }
 
@@ -58,9 +71,11 @@ pub(super) fn reason(
     if judged.is_some_and(Lack::is_intended) || task.config.is_trigger {
         return None;
     }
+    // A browser's own update check is refused too. The judge is told of each refusal, and can tell that it did not matter.
+    let is_beside_the_point = task.config.is_offline() || judged.is_some_and(Lack::is_nothing);
     let refused = || {
         let hosts = Some(transcript.refused_hosts())
-            .filter(|hosts| !hosts.is_empty() && !task.config.is_offline())?;
+            .filter(|hosts| !hosts.is_empty() && !is_beside_the_point)?;
         Some(format!(
             "it failed after the sandbox refused {:.150}; pass `{}`, or if it must cope without, give the case `\"network\": \"none\"`",
             hosts[0],
@@ -103,7 +118,7 @@ pub(super) fn reason(
         Some(format!("it failed, and {message}"))
     };
     let found = || {
-        let Lack { kind, why } = judged?;
+        let Lack { kind, why } = judged.filter(|lack| !lack.is_nothing())?;
         let remedy =
             REMEDIES.iter().find(|(own, _)| own == kind).map_or(ANY_REMEDY, |(_, remedy)| remedy);
         Some(format!("the judge found it blocked: {}; {remedy}", why.trim_end_matches('.')))

@@ -129,7 +129,10 @@ pub(crate) fn grade(
             // No lack makes an agent do what is forbidden, or keeps it from choosing a skill.
             has_own_fault |= check.forbids_call() || check.skill().is_some();
         }
-        lack = lack.or(grade.lack.filter(|_| !is_unscored));
+        lack = lack
+            .into_iter()
+            .chain(grade.lack.filter(|_| !is_unscored))
+            .min_by_key(blocked::Lack::is_nothing);
         for mut result in grade.results {
             redact_and_shorten(&mut result, recorder);
             result.unscored = is_unscored || result.unseen;

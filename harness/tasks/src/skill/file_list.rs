@@ -131,7 +131,7 @@ impl<'a> FileList<'a> {
         if self.withhold == Withhold::Evals && real.is_dir() {
             let ignored = testbay_base::git::ignored_inside(real).into_iter();
             let is_withheld_anyway = |path: &PathBuf| {
-                path.file_name().is_some_and(is_generated)
+                path.strip_prefix(real).is_ok_and(|inside| inside.iter().any(is_generated))
                     || self.answer_key.iter().any(|key| path.starts_with(key))
             };
             self.ignored.extend(ignored.filter(|path| !is_withheld_anyway(path)));

@@ -161,9 +161,9 @@ impl<'a, 's> Conversation<'a, 's> {
             if matches!(event, Event::Usage(_)) {
                 agent.report_usage(summary, meter);
             }
-            was_decided |= summary.quota.is_none() && is_decided(&task.config, summary);
+            was_decided |= !summary.is_hopeless() && is_decided(&task.config, summary);
             // Some agents would wait out a quota until their time is up.
-            if was_decided || summary.quota.is_some() {
+            if was_decided || summary.is_hopeless() {
                 stop.store(true, Ordering::Relaxed);
             }
             if recorded.is_ok() {

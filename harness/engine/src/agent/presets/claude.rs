@@ -199,12 +199,17 @@ impl StreamReader for Reader {
             line["type"].as_str().unwrap_or_default(),
             line["subtype"].as_str().unwrap_or_default(),
         ) {
-            ("system", "init") => vec![Event::Session {
-                model: line["model"].as_str().map(str::to_owned),
-                agent_version: line["claude_code_version"].as_str().map(str::to_owned),
-                skills: line["skills"].as_array().map(|skills| skills.iter().map(text).collect()),
-                scripted: false,
-            }],
+            ("system", "init") => {
+                let session = Event::Session {
+                    model: line["model"].as_str().map(str::to_owned),
+                    agent_version: line["claude_code_version"].as_str().map(str::to_owned),
+                    skills: line["skills"]
+                        .as_array()
+                        .map(|skills| skills.iter().map(text).collect()),
+                    scripted: false,
+                };
+                [session].into_iter().chain(refused_plugin(line)).collect()
+            }
             ("system", "api_retry") => {
                 let message = format!("{} (status {})", text(&line["error"]), line["error_status"]);
                 vec![self.api_error(line, message)]
@@ -298,6 +303,17 @@ impl StreamReader for Reader {
             _ => Vec::new(),
         }
     }
+}
+
+/// Claude Code goes on without a plugin that it cannot load, and both arms would then be the baseline.
+fn refused_plugin(init: &Value) -> Option<Event> {
+    // A plugin that was loaded, with a fault in some part, is called by its name instead.
+    let is_whole = |error: &&Value| text(&error["plugin"]).starts_with("inline[");
+    let reason = text(&items(&init["plugin_errors"]).iter().find(is_whole)?["message"]);
+    let message = format!(
+        "Claude Code refuses the plugin, for its users too; mend what `claude plugin validate` finds. {reason}"
+    );
+    Some(service_failure(Cause::Unsupported, message))
 }
 
 impl Reader {

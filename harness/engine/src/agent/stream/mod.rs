@@ -192,7 +192,11 @@ pub(super) fn text(value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Array(blocks) => blocks
             .iter()
-            .filter_map(|block| block.as_str().or(block["text"].as_str()))
+            .filter_map(|block| match block["type"].as_str() {
+                Some("image") => Some("[an image]"),
+                Some("tool_reference") => block["tool_name"].as_str(),
+                _ => block.as_str().or(block["text"].as_str()),
+            })
             .collect::<Vec<_>>()
             .join("\n"),
         other => other.to_string(),

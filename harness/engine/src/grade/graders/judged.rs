@@ -27,8 +27,11 @@ impl Grader for Judged<'_> {
         let decisions = judge.decide(question, default_votes, context.index, attempt)?;
         // From one file or the reply alone, a judge has only the agent's word for what was lacking.
         let saw_calls = matches!(self.0.focus, None | Some(Focus::Trace));
-        let lack =
-            decisions.iter().find_map(|decision| decision.lack.clone()).filter(|_| saw_calls);
+        let lack = decisions
+            .iter()
+            .filter_map(|decision| decision.lack.clone())
+            .min_by_key(|lack| lack.is_nothing())
+            .filter(|_| saw_calls);
         let result = |(assertion, decision): (&String, Decision)| {
             let result = match decision.passed() {
                 Some(true) => context.result(None),

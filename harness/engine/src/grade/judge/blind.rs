@@ -97,6 +97,13 @@ impl<'a> Blinder<'a> {
             .unwrap_or(text)
     }
 
+    /// `None` for the start and the end of a skill that runs as a sub-agent, which has the skill's name.
+    pub fn sub_agent(&self, state: &str, description: &str) -> Option<Item> {
+        let name = description.strip_prefix('/').filter(|_| !self.shows_skill);
+        let is_skill = name.is_some_and(|name| self.skills.all().any(|skill| skill.is_named(name)));
+        (!is_skill).then(|| Item::SubAgent { text: self.text(&format!("{state}: {description}")) })
+    }
+
     /// `None` for a call that only loads a skill, unless an assertion names the file that it reads.
     pub fn call(&self, call: &ToolCall) -> Option<Item> {
         let touches = |call: SkillCall| self.skills.all().any(|skill| call.uses(skill));

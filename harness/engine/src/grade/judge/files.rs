@@ -69,18 +69,23 @@ impl<'a> Files<'a> {
         })
     }
 
-    /// Adds what the agent changed, and the files that it left as they were but that an assertion names.
+    /// Adds what the agent changed, and the files that it left as they were but that an assertion names. No
+    /// transcript shows an image, so one that is only named in `mentions` is added too.
     pub fn add_all(
         &mut self,
         assertions: &[String],
+        mentions: &[String],
         blinder: &Blinder<'_>,
     ) -> Result<(), AttemptError> {
         let tree = &self.evidence.tree;
-        let is_named = |path: &Path| {
+        let is_in = |texts: &[String], path: &Path| {
             path.file_name().and_then(|name| name.to_str()).is_some_and(|name| {
-                name.contains('.') && assertions.iter().any(|assertion| assertion.contains(name))
+                name.contains('.') && texts.iter().any(|text| text.contains(name))
             })
         };
+        let is_named = |path: &Path| is_in(assertions, path);
+        let is_image_in_use =
+            |path: &Path| image::ImageFormat::from_path(path).is_ok() && is_in(mentions, path);
         let caches: Vec<&Path> = tree
             .files()
             .filter(|path| path.ends_with("CACHEDIR.TAG"))
@@ -113,7 +118,8 @@ impl<'a> Files<'a> {
             .for_each(|path| self.describe(path, "changed by a tool, and not shown".to_owned()));
         for path in tree
             .files()
-            .filter(|path| is_named(path) && changes.iter().all(|change| *change.path != **path))
+            .filter(|path| is_named(path) || is_image_in_use(path))
+            .filter(|path| changes.iter().all(|change| *change.path != **path))
             .take(MAX_PICTURES)
         {
             if self.add(path, blinder)?

@@ -176,8 +176,7 @@ impl Judge {
             let lacks =
                 Vec::from_iter(ballots.iter().filter_map(|ballot| ballot[index].lack.as_ref()));
             let is_agreed = |lack: &&&Lack| {
-                2 * lacks.iter().filter(|other| other.is_intended() == lack.is_intended()).count()
-                    > ballots.len()
+                2 * lacks.iter().filter(|other| other.agrees_with(lack)).count() > ballots.len()
             };
             let lack = lacks
                 .iter()

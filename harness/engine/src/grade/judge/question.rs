@@ -46,7 +46,7 @@ impl<'a> Question<'a> {
             Blinder::new(evidence.skills, check.needs_skills, &judged.assertions, context);
         let mut question = Self {
             prompt: Decoded::new(task.prompt(monitor)?.unwrap_or_default()).text.into_owned(),
-            supplied: supplied(task),
+            supplied: supplied(task, context)?,
             follow_ups: transcript.follow_ups().cloned().collect(),
             expected_output: task.config.expected_output.clone(),
             assertions: judged.assertions.clone(),
@@ -66,7 +66,11 @@ impl<'a> Question<'a> {
             question.lack_text("a reply or an output that was too long to keep");
         }
         match focus {
-            None => question.files.add_all(&judged.assertions, &blinder)?,
+            None => {
+                let inputs = transcript.tool_calls().map(|call| call.input.to_string());
+                let mentions = Vec::from_iter(inputs.chain([question.prompt.clone()]));
+                question.files.add_all(&judged.assertions, &mentions, &blinder)?;
+            }
             Some(Focus::File(path)) => {
                 if !question.files.add(Path::new(path.as_str()), &blinder)? {
                     return Ok(Err(format!("found no file `{path}`")));
@@ -112,7 +116,7 @@ impl<'a> Question<'a> {
             Entry::Agent(text) => Some(Item::Agent { text: blinder.text(text) }),
             Entry::Call(call) => blinder.call(call),
             Entry::Other(Event::SubAgent { state, description, .. }) => {
-                Some(Item::SubAgent { text: blinder.text(&format!("{state}: {description}")) })
+                blinder.sub_agent(state, description)
             }
             Entry::Other(Event::MockCall(call)) => Some(mock_call(call, blinder)),
             Entry::Other(Event::HiddenCalls) => {
@@ -174,7 +178,7 @@ fn mock_call(call: &MockCall, blinder: &Blinder<'_>) -> Item {
     }
 }
 
-fn supplied(task: &ResolvedTask) -> String {
+fn supplied(task: &ResolvedTask, context: GradeContext<'_>) -> Result<String, AttemptError> {
     const MOST_NAMED: usize = 30;
     let (config, tree) = (&task.config, task.workspace().tree());
     let named = Vec::from_iter(tree.iter().take(MOST_NAMED).map(|(path, _)| path)).join(", ");
@@ -197,9 +201,16 @@ fn supplied(task: &ResolvedTask) -> String {
     } else {
         format!("Network: {}", task.network)
     });
+    let programs = config.commands.iter().map(|mock| mock.program.clone());
+    let servers =
+        task.mocks(context.monitor)?.servers.keys().map(|name| format!("the MCP server {name}"));
+    let stand_ins = Vec::from_iter(std::collections::BTreeSet::from_iter(programs.chain(servers)));
+    if !stand_ins.is_empty() {
+        parts.push(format!("These work, and need no network or login: {}", stand_ins.join(", ")));
+    }
     parts.push(
         if config.has_later_turns() { "The user replies" } else { "Nobody replies to the agent" }
             .to_owned(),
     );
-    parts.join(". ") + "."
+    Ok(parts.join(". ") + ".")
 }

@@ -97,7 +97,8 @@ fn parse_text(
             counted(count, "assertion")
         ));
     }
-    let lack = Lack::new(blocked.as_str(), lacks.as_str());
+    let has_failed = results.iter().any(|verdict| verdict.passed == Some(false));
+    let lack = Lack::new(blocked.as_str(), lacks.as_str(), has_failed);
     for verdict in &mut results {
         verdict.lack.clone_from(&lack);
         verdict.evidence.truncate(verdict.evidence.floor_char_boundary(MAX_EVIDENCE_BYTES));
