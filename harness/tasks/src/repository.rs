@@ -190,7 +190,7 @@ impl Repository {
             .map(|top| self.index.beneath(top))
             .find(|skills| !skills.all.is_empty());
         let unnamed = nearest.as_ref().map_or(&[][..], |skills| &skills.all);
-        match (&unnamed[..], name) {
+        match (unnamed, name) {
             ([other, ..], _) if other.parent().is_some_and(|all| all.ends_with("skills") && folder.file_name().is_some_and(discover::is_eval_folder) && folder.parent().and_then(Path::parent) == Some(all)) => {
                 Err(format!("the folder that it is in has no {SKILL_FILE}; restore that, or remove the evals"))
             }

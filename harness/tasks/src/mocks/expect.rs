@@ -7,7 +7,9 @@ use crate::model::Pattern;
 use crate::model::pattern::{Matcher, from_javascript};
 use crate::source::suite::fields::as_list;
 
-const TYPES: [(&str, fn(&Value) -> bool); 5] = [
+type IsOfType = fn(&Value) -> bool;
+
+const TYPES: [(&str, IsOfType); 5] = [
     ("string", Value::is_string),
     ("number", Value::is_number),
     ("boolean", Value::is_boolean),

@@ -209,7 +209,7 @@ impl<'a> Blinder<'a> {
                     .is_some();
             if is_read && !line.trim().is_empty() {
                 kept.extend((kept.last() != Some(&REMOVED)).then_some(REMOVED));
-            } else if !is_read && !lists_skills(line) && !(has_searched && self.is_from_skill(line))
+            } else if !(is_read || lists_skills(line) || (has_searched && self.is_from_skill(line)))
             {
                 kept.push(line);
             }

@@ -127,7 +127,7 @@ impl<'a> Question<'a> {
             }
             Entry::Other(_) => None,
         }));
-        if !self.files.evidence.agent_run.is_some_and(|run| run.tool_calls.is_some()) {
+        if self.files.evidence.agent_run.is_none_or(|run| run.tool_calls.is_none()) {
             self.items
                 .push(note("This agent does not report its tool calls, so they are not shown."));
         }
