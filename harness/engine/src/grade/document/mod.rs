@@ -1,6 +1,8 @@
 //! The files that an agent makes, as text and as pictures. Each parser runs in a process of its own, within limits.
 
 mod layout;
+mod office;
+mod pdf;
 mod pictures;
 mod sheet;
 
@@ -11,7 +13,6 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use testbay_base::text::Decoded;
-use undoc::render::{RenderOptions, RevisionHandling, SectionMarkerStyle};
 
 pub(super) use layout::Renderer;
 pub(super) use pictures::{Picture, Pictures};
@@ -65,8 +66,8 @@ impl Format {
     /// The error says why there is none.
     pub fn text(self, bytes: &[u8]) -> Result<String, String> {
         match self {
-            Self::Pdf => within_limits(|| pdf_text(bytes)),
-            Self::Office => within_limits(|| office_text(bytes)),
+            Self::Pdf => within_limits(|| pdf::text(bytes)),
+            Self::Office => within_limits(|| office::text(bytes)),
             Self::Spreadsheet => within_limits(|| sheet::text(bytes)),
             Self::Archive => within_limits(|| archive_text(bytes)),
             Self::Text | Self::Html | Self::Image | Self::Binary => {
@@ -94,31 +95,6 @@ fn within_limits<T: Serialize + DeserializeOwned>(
             .to_owned())
     };
     answer.and_then(|answer| serde_json::from_slice(&answer).ok()).unwrap_or_else(beyond)
-}
-
-/// It starts as the file does, so that a check for `%PDF` holds.
-fn pdf_text(bytes: &[u8]) -> Parsed<String> {
-    let page = |(number, text): (usize, String)| format!("\n\n## Page {number}\n\n{}", text.trim());
-    let pages: String =
-        (1..).zip(pdf_extract::extract_text_from_mem_by_pages(bytes)?).map(page).collect();
-    if pages.is_empty() {
-        return Err("none of its pages can be read".into());
-    }
-    Ok(format!("{}{pages}\n", String::from_utf8_lossy(&bytes[..bytes.len().min(8)])))
-}
-
-fn office_text(bytes: &[u8]) -> Parsed<String> {
-    let options = RenderOptions {
-        max_heading_level: 6,
-        preserve_line_breaks: true,
-        escape_special_chars: false,
-        revision_handling: RevisionHandling::ShowMarkup,
-        emit_page_breaks: true,
-        include_headers_footers: true,
-        section_markers: SectionMarkerStyle::Comment,
-        ..RenderOptions::default()
-    };
-    Ok(undoc::render::to_markdown(&undoc::parse_bytes(bytes)?, &options)?)
 }
 
 fn archive_text(bytes: &[u8]) -> Parsed<String> {

@@ -80,8 +80,7 @@ impl Pictures {
 
     pub fn of_pdf(bytes: &[u8], most: usize) -> Result<Self, String> {
         within_limits(|| {
-            let pdf = hayro::hayro_syntax::Pdf::new(bytes.to_vec())
-                .map_err(|error| format!("{error:?}"))?;
+            let pdf = super::pdf::open(bytes)?;
             let (cache, mut first) = (RenderCache::new(), Vec::new());
             for page in pdf.pages().iter().take(most) {
                 let (width, height) = page.render_dimensions();
