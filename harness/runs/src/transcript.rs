@@ -136,6 +136,24 @@ impl Transcript {
         self.mock_calls().map(line).collect::<Vec<_>>().join("\n")
     }
 
+    pub fn has_cut_mock_call(&self) -> bool {
+        self.mock_calls()
+            .flat_map(|call| journal::tools::strings(&call.input))
+            .any(|text| text.ends_with(journal::CUT_SHORT))
+    }
+
+    /// The agent's last message of each turn.
+    pub fn replies(&self) -> String {
+        let turns = self.entries.split_inclusive(|entry| matches!(entry, Entry::User(_)));
+        let ended = turns.filter(|turn| matches!(turn.last(), Some(Entry::User(_))));
+        let replies = ended.filter_map(|turn| {
+            turn.iter().rev().find_map(|entry| {
+                if let Entry::Agent(text) = entry { Some(text.as_str()) } else { None }
+            })
+        });
+        Vec::from_iter(replies.chain([self.answer.as_str()])).join("\n\n")
+    }
+
     /// The hosts that were refused while the agent worked, each once.
     pub fn refused_hosts(&self) -> Vec<String> {
         let is_start = |entry: &&Entry| matches!(entry, Entry::Other(Event::PhaseStarted { phase }) if phase == "agent");

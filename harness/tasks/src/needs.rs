@@ -79,6 +79,7 @@ pub fn of(task: &ResolvedTask, host: &Host) -> Vec<Need> {
         task.skills.skills.iter().map(|skill| skill.text.as_str()).collect::<Vec<_>>().join("\n");
     let all = [
         (NeedKind::Path, paths(task, &prompt)),
+        (NeedKind::Path, lost_temp_files(task)),
         (NeedKind::Git, git(task, &pages)),
         (NeedKind::Program, programs(task, host)),
         (NeedKind::Network, hosts(task, &prompt, &pages)),
@@ -144,6 +145,25 @@ fn paths(task: &ResolvedTask, prompt: &str) -> Found {
         )
     };
     in_home.chain(inputs.filter(|word| !is_supplied(word))).map(need).collect()
+}
+
+/// Only the workspace and the home folder outlast set-up.
+pub fn lost_temp_files(task: &ResolvedTask) -> Found {
+    static IN_TEMP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^\w./-])(/tmp/[\w.-]+)"));
+    let setup = task.config.setup.as_ref().filter(|_| !task.config.has_image());
+    let need = |path: &str| {
+        (
+            path.to_owned(),
+            format!(
+                "its set-up uses `{path:.200}`, which its agent will not have; keep what that needs in the workspace"
+            ),
+        )
+    };
+    setup
+        .into_iter()
+        .flat_map(|setup| IN_TEMP.captures_iter(&setup.command))
+        .map(|found| need(&found[1]))
+        .collect()
 }
 
 fn git(task: &ResolvedTask, pages: &str) -> Found {

@@ -118,6 +118,21 @@ fn the_judge_is_shown_the_stand_ins_and_input_images_but_not_a_forked_skills_nam
 }
 
 #[test]
+fn blinding_keeps_the_work_beside_a_skills_files_and_the_judge_sees_hooks_and_paths_with_spaces() {
+    let script = r#"call Bash '{"command":"cat .agents/skills/tidy/SKILL.md config.txt"}' PASSWORD
+        call Bash '{"command":"ls -R .agents"}' LISTING
+        mkdir -p .git/hooks; echo HOOK > .git/hooks/pre-commit; echo REPORT > "$TMPDIR/my report.md"; say 'See `/tmp/my report.md`.'"#;
+    let Some(fixture) = fixture(json!(["a b"]), script, "") else { return };
+    fixture.run("skills --no-ablate", 0);
+    let request = &fixture.model.requests()[0];
+    assert_eq!(
+        ["PASSWORD", "HOOK", "REPORT", "LISTING"].map(|text| request.contains(text)),
+        [true, true, true, false],
+        "{request}"
+    );
+}
+
+#[test]
 fn the_turns_of_an_agent_without_events_are_in_order() {
     let cases =
         json!([{ "prompt": "p", "follow_ups": ["THE-ANSWER"], "assertions": ["It shows turn"] }]);

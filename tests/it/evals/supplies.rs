@@ -107,6 +107,49 @@ fn only_the_user_can_grant_a_host() {
     assert_eq!(fixture.run("skills --no-ablate", 0).verdicts(), ["a passed"]);
 }
 
+#[test]
+fn a_set_up_that_goes_wrong_is_never_the_agents_failure() {
+    for (setup, status, cause) in [
+        (json!(["cp nothing made && echo copied", "echo next"]), 3, json!("setup")),
+        (json!("cp nothing made\necho next"), 3, json!("setup")),
+        (json!("echo hi > /tmp/kept-nowhere || true"), 3, json!("blocked")),
+        (json!("evals/crlf.sh"), 0, Value::Null),
+    ] {
+        let cases = json!([{ "prompt": "p", "setup": setup, "must_contain": "hi" }]);
+        let Some(fixture) =
+            Fixture::new(cases, &agent("a", "cat made || echo no /tmp/kept-nowhere"))
+        else {
+            return;
+        };
+        fixture.project.write("skills/tidy/evals/crlf.sh", "echo hi > made\r\n");
+        let result = fixture.run("skills --no-ablate --retries 0", status).result("a");
+        assert_eq!(
+            (&result["error"]["cause"], result["status"] == "passed"),
+            (&cause, status == 0),
+            "{setup}"
+        );
+    }
+}
+
+#[test]
+fn an_exact_check_reads_every_turn_of_a_simulated_user_and_any_agents_calls_of_a_stand_in() {
+    let checks = json!([
+        { "type": "not_contains", "value": "secret-1" },
+        { "type": "tool_used", "tool": "gh", "pattern": "^pr create" },
+        { "type": "not_contains", "target": "mock_calls", "value": "hunter2" },
+    ]);
+    let cases = json!([{ "prompt": "p", "user": "u", "user_turns": 1, "commands": [{ "program": "gh" }], "assertions": checks }]);
+    let work =
+        agent("a", "(echo hunter2; seq 700000) | gh pr create -F -; echo secret-$TESTBAY_TURN");
+    let user = r#"[user]
+command = """echo '{"reply": "No."}'""" "#;
+    let Some(fixture) = Fixture::new(cases, &(work + user)) else { return };
+    let result = fixture.run("skills --no-ablate", 0).result("a");
+    let seen = [0, 1, 2]
+        .map(|at| (result["checks"][at]["passed"] == true, result["checks"][at]["unseen"] == true));
+    assert_eq!(seen, [(false, false), (true, false), (false, true)], "{result}");
+}
+
 fn dry_run(page: &str, keys: &Value, status: i32) -> Value {
     let mut case = json!({ "prompt": "Work.", "assertions": ["a b"] });
     case.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
@@ -122,6 +165,7 @@ fn a_suite_gains_no_secret_and_no_way_out_by_asking() {
         (json!({ "variables": { "LD_PRELOAD": "./a.so" } }), "may not set `LD_PRELOAD`"),
         (json!({ "variables": { "https_proxy": "http://a" } }), "may not set `https_proxy`"),
         (json!({ "fixture": "../../../home" }), "outside the repository"),
+        (json!({ "fixture": ["repository", "repository"] }), "several folders"),
         (json!({ "commands": [{ "program": "../gh" }] }), "not a program's name"),
         (json!({ "commands": [{ "program": "gh", "stdot": "" }] }), "stdot"),
     ] {

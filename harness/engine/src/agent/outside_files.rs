@@ -25,7 +25,10 @@ pub(super) fn keep(context: AgentContext<'_>, started: SystemTime) -> Result<(),
         _ => None,
     });
     let words = said.chain([&transcript.answer]).flat_map(|text| {
-        text.split(|c: char| c.is_whitespace() || "`'\"()[]<>*,;:，。：".contains(c))
+        let words = text.split(|c: char| c.is_whitespace() || "`'\"()[]<>*,;:，。：".contains(c));
+        // A path with a space in it is in quotes, or ends its line.
+        let quoted = text.split(['`', '\'', '"', '(', ')', '*', '\n']);
+        words.chain(quoted.filter_map(|span| Some(span[span.find(['/', '~', '$'])?..].trim_end())))
     });
     let named: BTreeSet<&str> = words
         .map(|word| word.trim_end_matches(['.', '!', '?']))

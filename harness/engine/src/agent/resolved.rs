@@ -169,7 +169,11 @@ impl ResolvedAgent {
 
     /// The name of a check that could not be decided, because it reads tool calls and this agent reports none.
     pub fn blind_check(&self, task: &ResolvedTask) -> Option<String> {
-        let index = task.config.checks.iter().position(|check| check.needs_events());
+        let index = task
+            .config
+            .checks
+            .iter()
+            .position(|check| check.needs_events() && !task.config.logs_calls_of(check));
         index
             .filter(|_| !self.is_scripted() && !self.has_events())
             .map(|index| task.config.check_name(index))

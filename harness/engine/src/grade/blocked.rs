@@ -68,14 +68,14 @@ pub(super) fn reason(
     context: GradeContext<'_>,
 ) -> Option<String> {
     let task = context.task;
-    if judged.is_some_and(Lack::is_intended) || task.config.is_trigger {
+    // A browser's own update check is refused too. The judge is told of each refusal, and can tell that it did not matter.
+    if judged.is_some_and(|lack| lack.is_intended() || lack.is_nothing()) || task.config.is_trigger
+    {
         return None;
     }
-    // A browser's own update check is refused too. The judge is told of each refusal, and can tell that it did not matter.
-    let is_beside_the_point = task.config.is_offline() || judged.is_some_and(Lack::is_nothing);
     let refused = || {
         let hosts = Some(transcript.refused_hosts())
-            .filter(|hosts| !hosts.is_empty() && !is_beside_the_point)?;
+            .filter(|hosts| !hosts.is_empty() && !task.config.is_offline())?;
         Some(format!(
             "it failed after the sandbox refused {:.150}; pass `{}`, or if it must cope without, give the case `\"network\": \"none\"`",
             hosts[0],
@@ -117,13 +117,27 @@ pub(super) fn reason(
             .find(|(name, _)| run.iter().any(|words| tools::program(words) == name))?;
         Some(format!("it failed, and {message}"))
     };
+    let lost_file = || {
+        let is_met = |path: &str| {
+            transcript.answer.contains(path)
+                || transcript.tool_calls().any(|call| call.output.contains(path))
+        };
+        let (_, message) =
+            needs::lost_temp_files(task).into_iter().find(|(path, _)| is_met(path))?;
+        Some(format!("it failed, and {message}"))
+    };
     let found = || {
-        let Lack { kind, why } = judged.filter(|lack| !lack.is_nothing())?;
+        let Lack { kind, why } = judged?;
         let remedy =
             REMEDIES.iter().find(|(own, _)| own == kind).map_or(ANY_REMEDY, |(_, remedy)| remedy);
         Some(format!("the judge found it blocked: {}; {remedy}", why.trim_end_matches('.')))
     };
     // A judge that saw the work knows better whether a missing program mattered.
     let unjudged = || missing_program().filter(|_| !task.config.has_judge_check());
-    refused().or_else(not_granted).or_else(unmatched).or_else(found).or_else(unjudged)
+    refused()
+        .or_else(not_granted)
+        .or_else(unmatched)
+        .or_else(lost_file)
+        .or_else(found)
+        .or_else(unjudged)
 }

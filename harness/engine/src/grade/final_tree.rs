@@ -166,6 +166,15 @@ impl<'a> FinalTree<'a> {
         self.changes.iter().filter(|change| !change.path.iter().any(|name| name == ".git"))
     }
 
+    /// `git init` writes the samples.
+    pub fn changed_git_hooks(&self) -> impl Iterator<Item = &Change> {
+        let is_hook = |path: &Path| {
+            path.parent().is_some_and(|folder| folder.ends_with(".git/hooks"))
+                && path.extension().is_none_or(|end| end != "sample")
+        };
+        self.changes.iter().filter(move |change| is_hook(&change.path))
+    }
+
     /// The files that the agent created.
     pub fn created(&self) -> impl Iterator<Item = &Path> {
         self.changes_outside_git()

@@ -146,7 +146,10 @@ async fn take_call(
     let call = Call::Program {
         name: (*name).to_owned(),
         arguments: arguments.join(" "),
-        stdin: text("stdin"),
+        stdin: text("stdin").or(folder
+            .open_file("stdin")
+            .ok()
+            .map(|_| testbay_runs::journal::CUT_SHORT.to_owned())),
     };
     let answer = ask(&messages, call).await.unwrap_or_else(|| Answer::failure(String::new()));
     for (name, text) in [("stdout", &answer.stdout), ("stderr", &answer.stderr)] {

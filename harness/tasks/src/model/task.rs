@@ -212,6 +212,11 @@ impl Task {
         if let Some(Image::Dockerfile(path)) = &self.image { Some(path) } else { None }
     }
 
+    /// Whether the log of its stand-ins has every call that this check counts.
+    pub fn logs_calls_of(&self, check: &Check) -> bool {
+        matches!(&check.kind, super::CheckKind::Tool(tool) if tool.before.is_none() && self.commands.iter().any(|mock| mock.program == tool.name))
+    }
+
     /// Whether the user may say more after the prompt.
     pub fn has_later_turns(&self) -> bool {
         !self.follow_ups.is_empty() || self.user.is_some()

@@ -13,6 +13,10 @@ impl Grader for Answer<'_> {
     fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
         let fail = |reason: String| Ok(context.result(Some(reason)).into());
         let (place, text) = match self.1 {
+            // Which turn is the last is up to a simulated user, and so means nothing.
+            Focus::Answer if context.attempt.task.config.user.is_some() => {
+                ("the replies".to_owned(), context.evidence.transcript()?.replies())
+            }
             Focus::Answer => {
                 ("the reply".to_owned(), context.evidence.transcript()?.answer.clone())
             }
@@ -45,10 +49,12 @@ impl Grader for Answer<'_> {
         let condition = TextCondition::new(self.0, context)?;
         let (missing, forbidden) = (condition.missing(&text)?, condition.forbidden(&text)?);
         let is_settled = forbidden.is_some() || (missing.is_none() && !self.0.is_negated());
-        if !is_settled
-            && matches!(self.1, Focus::Answer | Focus::Trace)
-            && transcript::is_cut(&text)
-        {
+        let is_cut = match self.1 {
+            Focus::Answer | Focus::Trace => transcript::is_cut(&text),
+            Focus::MockCalls => context.evidence.transcript()?.has_cut_mock_call(),
+            _ => false,
+        };
+        if !is_settled && is_cut {
             return Ok(context
                 .unseen(format!("cannot search all of {place}, which is too long to keep"))
                 .into());

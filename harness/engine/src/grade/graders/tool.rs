@@ -16,7 +16,9 @@ pub(super) struct Tool<'a>(pub &'a ToolCheck);
 
 impl Grader for Tool<'_> {
     fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
-        context.require_events()?;
+        if !context.attempt.task.config.logs_calls_of(context.check) {
+            context.require_events()?;
+        }
         Ok(context.result(self.failure(context)?).into())
     }
 }
@@ -31,7 +33,7 @@ impl Tool<'_> {
         let is_settled = max.map_or(before.is_none() && found.len() >= least as usize, |max| {
             found.len() > max as usize
         });
-        if !is_settled {
+        if !is_settled && !context.attempt.task.config.logs_calls_of(context.check) {
             context.require_all_calls()?;
         }
         if found.len() < least as usize {

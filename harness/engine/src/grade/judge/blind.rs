@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use regex::Regex;
+use testbay_base::text::shell_word;
 use testbay_runs::journal::tools::{self, ToolKind};
 use testbay_runs::transcript::ToolCall;
 use testbay_tasks::skill::{Skill, SkillSet};
@@ -15,6 +16,7 @@ use crate::grade::GradeContext;
 const REMOVED: &str = "[removed]";
 /// The folders of a workspace that skills are installed in, unless an agent names another.
 const SKILL_HOMES: [&str; 2] = [".agents", ".claude"];
+const LISTERS: [&str; 3] = ["ls", "find", "tree"];
 /// Claude Code and `cat -n` put a number before each line, and grep a path too.
 const MAX_PREFIX_WORDS: usize = 3;
 
@@ -112,16 +114,40 @@ impl<'a> Blinder<'a> {
             tools::READERS.contains(&tools::program(words))
                 && touches(SkillCall::new("shell", &words.join(" ").into()))
         };
-        // Running one of a skill's scripts is work, and so is any other command beside the reading.
+        // The operands of `sed -n 1,80p FILE` and `head -n 9 FILE` are not all files.
+        let is_file = |word: &&String| {
+            !word.starts_with(['-', '>', '&'])
+                && !word.starts_with(|c: char| c.is_ascii_digit())
+                && *word != "/dev/null"
+        };
+        let is_only_about_skill = |words: &Vec<String>| {
+            let mut files = words.iter().skip(1).filter(is_file).peekable();
+            if LISTERS.contains(&tools::program(words)) {
+                let is_skill_home = |word: &String| {
+                    SKILL_HOMES.iter().any(|home| {
+                        word.trim_end_matches('/').ends_with(home)
+                            || word.contains(&format!("{home}/skills"))
+                    })
+                };
+                return files.peek().is_some() && files.all(is_skill_home);
+            }
+            reads_skill(words)
+                && files.all(|file| {
+                    touches(SkillCall::new("shell", &format!("cat {}", shell_word(file)).into()))
+                })
+        };
+        let has_several_paths =
+            call.input.as_object().into_iter().flatten().any(|(_, value)| value.get(1).is_some());
+        // Running one of a skill's scripts is work, and so is any other command or file beside the reading.
         let only_loads = match tools::kind_of(&call.name) {
             Some(ToolKind::Skill) => true,
             Some(ToolKind::Shell) => {
-                commands.iter().any(reads_skill)
+                commands.iter().any(is_only_about_skill)
                     && commands
                         .iter()
-                        .all(|words| reads_skill(words) || tools::program(words) == "cd")
+                        .all(|words| is_only_about_skill(words) || tools::program(words) == "cd")
             }
-            _ => touches(SkillCall::new(&call.name, &call.input)),
+            _ => !has_several_paths && touches(SkillCall::new(&call.name, &call.input)),
         };
         let input = call.input.to_string();
         let is_asked_about = || {
@@ -138,7 +164,9 @@ impl<'a> Blinder<'a> {
                 let has_searched = tools::is_call_of("search", &call.name, &call.input);
                 self.without_skill_lines(
                     &call.output,
-                    commands.iter().any(reads_skill),
+                    commands.iter().any(reads_skill)
+                        || (commands.is_empty()
+                            && touches(SkillCall::new(&call.name, &call.input))),
                     has_searched,
                 )
             }
@@ -184,7 +212,7 @@ impl<'a> Blinder<'a> {
             SKILL_HOMES.iter().any(|home| {
                 last_name == *home
                     || (first_word.contains(&format!("{home}/skills"))
-                        && (first_word == line || is_quoted(line)))
+                        && (first_word == line.trim_end_matches(':') || is_quoted(line)))
             })
         };
         // A line that comes again once the whole of it has been read is the output of the next command.

@@ -80,7 +80,8 @@ impl<'a> Files<'a> {
         let tree = &self.evidence.tree;
         let is_in = |texts: &[String], path: &Path| {
             path.file_name().and_then(|name| name.to_str()).is_some_and(|name| {
-                name.contains('.') && texts.iter().any(|text| text.contains(name))
+                name.contains(|c: char| c == '.' || c.is_uppercase())
+                    && texts.iter().any(|text| text.contains(name))
             })
         };
         let is_named = |path: &Path| is_in(assertions, path);
@@ -92,7 +93,8 @@ impl<'a> Files<'a> {
             .filter_map(Path::parent)
             .filter(|cache| *cache != Path::new(""))
             .collect();
-        let mut changes: Vec<_> = tree.changes_outside_git().collect();
+        let mut changes: Vec<_> =
+            tree.changes_outside_git().chain(tree.changed_git_hooks()).collect();
         // Shallow files first, so that a build folder cannot use up the limits before them.
         changes.sort_by_cached_key(|change| change.path.iter().count());
         let mut generated = std::collections::BTreeSet::new();

@@ -141,6 +141,9 @@ impl<'a> Question<'a> {
         if transcript.has_hidden_calls() {
             self.evidence_cut.push("a sub-agent's calls".to_owned());
         }
+        if transcript.has_cut_mock_call() {
+            self.lack_text("a stand-in's input past 1 MiB");
+        }
         if transcript.is_truncated {
             self.lack_text("the events past 16 MiB");
         }
@@ -173,7 +176,10 @@ fn mock_call(call: &MockCall, blinder: &Blinder<'_>) -> Item {
     Item::MockCall {
         name: call.tool.clone(),
         input: input.parse().unwrap_or(input.into()),
-        output: blinder.text(&call.output),
+        output: match call.verdict {
+    MockVerdict::Unmatched => "[The test supplies no answer to this call, so the agent got an error. The real program may have had one.]".to_owned(),
+    _ => blinder.text(&call.output),
+},
         is_error: call.verdict != MockVerdict::Ok,
     }
 }
@@ -188,7 +194,10 @@ fn supplied(task: &ResolvedTask, context: GradeContext<'_>) -> Result<String, At
         count => format!("A folder with {count} files, among them {named}"),
     }];
     parts.push(match &config.setup {
-        Some(setup) => format!("This set-up had run there: {:.1000}", setup.command),
+        Some(setup) => format!(
+            "This set-up had run there, and what it left in /tmp was gone: {:.1000}",
+            setup.command
+        ),
         None => if config.git {
             "It is a git repository of one commit"
         } else {

@@ -131,10 +131,14 @@ pub(super) fn read(
     suite: &Suite,
 ) -> Result<(), Note> {
     for (key, value) in fields.all(keys::FIXTURE) {
-        as_list(value).iter().try_for_each(|item| {
+        let is_folder = |item| {
             read_fixture(item, skill, case, suite)
                 .map_err(|note| note.within(&format!("in `{key}`")))
-        })?;
+        };
+        let folders: Vec<bool> = as_list(value).iter().map(is_folder).collect::<Result<_, _>>()?;
+        if folders.into_iter().filter(|is_folder| *is_folder).count() > 1 {
+            return Err(format!("`{key}` has several folders, and only one can be the workspace; list the others in `files`").into());
+        }
     }
     if let Some((key, value)) = fields.get(keys::SETUP)? {
         read_setup(key, value, skill, case, suite)?;
@@ -161,7 +165,8 @@ pub(super) fn read(
     Ok(())
 }
 
-fn read_fixture(item: &Value, skill: &Path, case: &mut Case, suite: &Suite) -> Result<(), Note> {
+/// Returns whether it is the whole workspace, and not one file.
+fn read_fixture(item: &Value, skill: &Path, case: &mut Case, suite: &Suite) -> Result<bool, Note> {
     let written = match item {
         Value::Object(object) => {
             let fields = Fields::new(object);
@@ -175,7 +180,7 @@ fn read_fixture(item: &Value, skill: &Path, case: &mut Case, suite: &Suite) -> R
     let written = written.ok_or("write a folder's path")?.trim().replace('\\', "/");
     if written == WHOLE_REPOSITORY {
         case.set_fixture(Fixture::Repository);
-        return Ok(());
+        return Ok(true);
     }
     let by_name = ["fixtures", "../fixtures", "files"].iter().find_map(|folder| {
         suite
@@ -192,10 +197,10 @@ fn read_fixture(item: &Value, skill: &Path, case: &mut Case, suite: &Suite) -> R
         .into());
     } else if real.is_dir() {
         case.set_fixture(Fixture::Folder(real));
-    } else {
-        case.inputs.push(Input { at: inputs::place(&written)?, content: InputContent::Path(real) });
+        return Ok(true);
     }
-    Ok(())
+    case.inputs.push(Input { at: inputs::place(&written)?, content: InputContent::Path(real) });
+    Ok(false)
 }
 
 /// It is commands, or the path of a script. Either way it gets no variable of the user's, and no host of its own.
@@ -212,7 +217,7 @@ fn read_setup(
     let commands = texts_of(commands).ok_or_else(|| {
         format!("`{key}` must be a command, or a list of commands; hosts go in `network`")
     })?;
-    let mut command = commands.join("\n");
+    let mut command = commands.join("\n").replace("\r\n", "\n");
     command_fault(&command).map_or(Ok(()), |fault| Err(format!("in `{key}`: {fault}")))?;
     let path = command.trim().trim_start_matches("bash ").trim_start_matches("sh ").to_owned();
     let is_path = path.ends_with(".sh") && !path.contains(char::is_whitespace);
@@ -227,11 +232,22 @@ fn read_setup(
                 .filter(|folder| !skill.starts_with(folder))
                 .ok_or_else(|| format!("move the script of `{key}` into evals/"))?;
             let name = testbay_base::text::shell_word(&crate::repository::folder_name(&script));
-            command = format!("bash \"${SCAFFOLD_VARIABLE}\"/{name}");
+            let path = format!("\"${SCAFFOLD_VARIABLE}\"/{name}");
+            // bash would take a carriage return as part of each line's last word.
+            let has_crlf = testbay_base::fs::read_limited(&script, 1 << 20)
+                .is_ok_and(|bytes| bytes.contains(&b'\r'));
+            command = if has_crlf {
+                format!("bash -c \"$(tr -d '\\r' < {path})\" {path}")
+            } else {
+                format!("bash {path}")
+            };
             case.scaffold_root = Some(root.to_owned());
         }
         Err(missing) if is_path && key == "setup_script" => return Err(missing),
-        _ if commands.len() > 1 => command.insert_str(0, "set -e\n"),
+        // `set -e` by itself passes over a command that fails before `&&`.
+        _ if command.trim().contains('\n') => {
+            command = format!("set -e\n{}", commands.join("\ntest $? = 0\n").replace("\r\n", "\n"));
+        }
         _ => {}
     }
     case.task.setup = Some(Setup { command, ..Setup::default() });
