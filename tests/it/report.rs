@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, has_python_module, has_tool, repository, stdout};
+use crate::support::{Project, has_tool, stdout};
 use crate::trials::*;
 
 const HOSTILE: &str = "=cmd()</pre></dd><script>document.title='owned'</script><img src=x>]]> |@team `x` [a](https://a.test) \u{1b}[2J\u{202e}\u{1}";
@@ -143,25 +143,6 @@ fn a_trajectory_pairs_each_result_with_its_call() {
         steps[1]["observation"]["results"][0]["source_call_id"],
         steps[1]["tool_calls"][0]["tool_call_id"]
     );
-}
-
-#[test]
-fn the_page_works_by_keyboard_in_light_and_dark_and_runs_nothing() {
-    let Some(project) =
-        hostile_run().filter(|_| has_tool("chromium") && has_python_module("playwright"))
-    else {
-        return;
-    };
-    project.run("report --format html --output report.html").success();
-    let script = repository().join("tests/it/browse_report.py");
-    let seen: Value =
-        project.sh(&format!("python3 '{}' report.html", script.display())).parse().unwrap();
-
-    assert_eq!([&seen["requests"], &seen["foreign_elements"]], [1, 0]);
-    assert_contains(text(&seen["title"]), "testbay: run-");
-    assert_eq!(text(&seen["opened"]).matches("<script>document.title='owned'</script>").count(), 7);
-    assert_eq!(seen["focus_after_closing"], "t, a (scripted), repetition 1: failed");
-    assert_ne!(seen["backgrounds"][0], seen["backgrounds"][1]);
 }
 
 #[test]

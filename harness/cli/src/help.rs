@@ -6,7 +6,10 @@ use clap::Command;
 
 /// The common jobs come first. A command that is not here is listed under the last heading.
 const GROUPS: [(&str, &[&str]); 6] = [
-    ("Test a skill or an agent", &["run", "report", "show", "init", "doctor"]),
+    (
+        "Test a skill or an agent",
+        &["run", "view", "compare", "report", "runs", "show", "init", "doctor"],
+    ),
     ("Check a skill's files", &["lint", "lint-scratch", "check-guard"]),
     ("Write and share tasks", &["list", "pin", "verify", "validate", "import", "pack"]),
     ("Do one step by hand", &["prepare", "exec", "serve", "grade", "merge", "clean"]),
@@ -15,7 +18,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
 ];
 
 #[cfg(feature = "all-commands")]
-const EXAMPLES: &str = "Examples:\n  testbay run skills/pdf\n  testbay report --output report.html\n  testbay lint skills\n  testbay init && testbay run\n\n`testbay COMMAND --help` describes a command.";
+const EXAMPLES: &str = "Examples:\n  testbay run skills/pdf\n  testbay view\n  testbay lint skills\n  testbay init && testbay run\n\n`testbay COMMAND --help` describes a command.";
 #[cfg(not(feature = "all-commands"))]
 const EXAMPLES: &str = "Examples:\n  testbay prepare\n  testbay lint-scratch skills\n\nThis build has only these commands. The `testbay` package has `run` and the others too.";
 

@@ -13,3 +13,5 @@ mod models;
 pub mod run;
 pub mod serve;
 mod stand_in;
+pub mod view;
+mod work;

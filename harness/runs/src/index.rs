@@ -8,6 +8,7 @@ use testbay_tasks::manifest::Project;
 use testbay_tasks::workspace::RunId;
 
 use crate::record::FILE_NAME;
+use crate::report::{Report, RunSummary};
 use crate::shard::Shard;
 use crate::stored::{StoredRun, latest, subfolders, trial_folder};
 
@@ -32,6 +33,24 @@ impl RunIndex {
         let runs =
             self.ids.iter().filter_map(|id| StoredRun::open(self.root.join(id.as_str())).ok());
         runs.filter(|run| run.record.is_some())
+    }
+
+    /// The newest runs, and why any of those could not be read.
+    pub fn summaries(&self, most: usize) -> (Vec<RunSummary>, Vec<Error>) {
+        let (mut summaries, mut problems) = (Vec::new(), Vec::new());
+        for dir in self
+            .ids
+            .iter()
+            .map(|id| self.root.join(id.as_str()))
+            .filter(|dir| dir.join(FILE_NAME).exists())
+            .take(most)
+        {
+            match StoredRun::open(dir).and_then(|run| Report::new(&run, &Default::default())) {
+                Ok(report) => summaries.push(report.summary()),
+                Err(error) => problems.push(error),
+            }
+        }
+        (summaries, problems)
     }
 
     /// The run with this id, or the run in the folder of that name.

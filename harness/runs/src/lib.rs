@@ -5,9 +5,12 @@
 pub mod bill;
 pub mod index;
 pub mod journal;
+pub mod patch;
 pub mod record;
 pub mod report;
 pub mod result;
+pub mod reviews;
 pub mod shard;
+pub mod skill_texts;
 pub mod stored;
 pub mod transcript;

@@ -120,6 +120,9 @@ pub struct TaskEntry {
     /// Whether its first round was blocked in every arm, so that its other repetitions are not run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocked: bool,
+    /// Whether it has no check, so that its trials are in no rate.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ungraded: bool,
     /// Where its skill is, if the run has another skill of that name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skill_folder: Option<String>,

@@ -116,6 +116,11 @@ impl AttemptResult {
         agent.into_iter().chain(judge).chain(played).reduce(|a, b| a + b)
     }
 
+    /// Whether it lacks a verdict that it should have had.
+    pub fn is_error(&self) -> bool {
+        self.error.as_ref().is_some_and(|fault| fault.cause != Cause::Ungraded)
+    }
+
     /// The quota that kept its agent or its judge from finishing.
     pub fn exhausted_quota(&self) -> Option<&ExhaustedQuota> {
         let of_agent = self.agent_run.as_ref().and_then(|run| run.quota.as_ref());
@@ -302,6 +307,9 @@ pub struct CheckResult {
     /// Whether it could not be decided from the evidence. It is then unscored too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unseen: bool,
+    /// For one that is unseen, whether it would be unscored anyway.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_skill: bool,
     /// The judge's reason for its verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
@@ -313,6 +321,14 @@ pub struct CheckResult {
     pub trigger: Option<TriggerOutcome>,
     #[serde(skip)]
     pub tests_seen: TestsSeen,
+}
+
+/// The weighted mean of the checks' scores.
+pub fn score(checks: &[CheckResult]) -> f64 {
+    let scored = || checks.iter().filter(|check| !check.unscored);
+    let weight: f64 = scored().map(|check| check.weight).sum();
+    let earned: f64 = scored().map(|check| check.weight * check.score).sum();
+    if weight > 0.0 { earned / weight } else { 0.0 }
 }
 
 /// What the output of a plain command showed of a test runner.

@@ -142,16 +142,18 @@ impl Transcript {
             .any(|text| text.ends_with(journal::CUT_SHORT))
     }
 
-    /// The agent's last message of each turn.
-    pub fn replies(&self) -> String {
-        let turns = self.entries.split_inclusive(|entry| matches!(entry, Entry::User(_)));
-        let ended = turns.filter(|turn| matches!(turn.last(), Some(Entry::User(_))));
-        let replies = ended.filter_map(|turn| {
-            turn.iter().rev().find_map(|entry| {
-                if let Entry::Agent(text) = entry { Some(text.as_str()) } else { None }
-            })
-        });
-        Vec::from_iter(replies.chain([self.answer.as_str()])).join("\n\n")
+    /// The agent's last message of each turn, with the user's message between one and the next.
+    pub fn turns(&self) -> Vec<&str> {
+        let (mut turns, mut reply) = (Vec::new(), "");
+        for entry in &self.entries {
+            match entry {
+                Entry::Agent(text) => reply = text,
+                Entry::User(text) => turns.extend([std::mem::take(&mut reply), text]),
+                _ => {}
+            }
+        }
+        turns.push(&self.answer);
+        turns
     }
 
     /// The hosts that were refused while the agent worked, each once.

@@ -83,7 +83,6 @@ fn a_case_that_cannot_run_is_named_with_its_cause() {
             "add it to `files`",
         ),
         (json!({ "prompt": " " }), "no `prompt`"),
-        (json!({ "assertions": [] }), "nothing to grade it by"),
         (json!({ "teardown": "make" }), "ignoring a key could change the verdict"),
         (
             json!({ "assertions": [{ "type": "word_count", "value": 3 }] }),

@@ -8,6 +8,10 @@ use crate::server::Server;
 use crate::support::has_tool;
 use crate::trials::{agent, assert_contains};
 
+/// An image of one pixel.
+pub const DOT: &[u8] =
+    b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+
 fn fixture(assertions: Value, script: &str, judge: &str) -> Option<Fixture> {
     let cases = json!([{ "prompt": "Work.", "assertions": assertions }]);
     Fixture::new(cases, &format!("{}{API_JUDGE}{judge}", streaming_agent(script)))
@@ -104,10 +108,7 @@ fn the_judge_is_shown_the_stand_ins_and_input_images_but_not_a_forked_skills_nam
     let Some(fixture) = Fixture::new(json!([case]), &(streaming_agent(script) + API_JUDGE)) else {
         return;
     };
-    fixture.project.write(
-        "skills/tidy/dot.gif",
-        b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;",
-    );
+    fixture.project.write("skills/tidy/dot.gif", DOT);
     fixture.project.write("skills/tidy/evals/mocks/docs/search.md", "Found.");
     fixture.run("skills --no-ablate", 0);
     let request = &fixture.model.requests()[0];

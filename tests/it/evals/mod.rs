@@ -20,6 +20,7 @@ mod supplies;
 mod triggers;
 mod vendors;
 mod verdicts;
+pub mod view;
 mod whole_skill;
 
 use assert_cmd::assert::{Assert, OutputAssertExt};

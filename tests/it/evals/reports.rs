@@ -39,16 +39,9 @@ tidy:4  It shows <b>NEVER  0/2          0/2  passes in neither
     let page = stdout(&fixture.command("report --format html").success());
     assert!(
         page.contains("passes in neither")
-            && !page.contains("<script>")
+            && page.contains("I looked for")
             && !page.contains("<b>NEVER")
     );
-    let dialogs: Vec<_> = page.split("<div popover").skip(1).collect();
-    assert_eq!(dialogs.len(), 2);
-    for part in
-        ["tidy:4, a-no-skills, repetition 1", "tidy:4, a, repetition 1", "I looked for", "+SORTED"]
-    {
-        assert_contains(dialogs[0], part);
-    }
 }
 
 #[test]

@@ -215,9 +215,9 @@ pub fn trials() -> Option<Outputs> {
 }
 
 pub fn suites() -> Option<Outputs> {
-    let cases = r#"[{"prompt": "See tidy/other.md", "assertions": ["a b"], "should_trigger": true, "files": ["notes.md"]},
-        {"prompt": "p", "should_trigger": false}, {"prompt": "p"}]"#;
-    let verdict = r#"{"results": [{"passed": true, "evidence": "e"}], "usage": {"input_tokens": 7, "output_tokens": 2, "cost_usd": 0.5}}"#;
+    let cases = r#"[{"prompt": "See tidy/other.md and ~/notes.md", "assertions": ["a b"], "should_trigger": true, "files": ["notes.md"]},
+        {"prompt": "p", "should_trigger": false}, {"assertions": ["a b"]}]"#;
+    let verdict = r#"{"better": "a", "results": [{"passed": true, "evidence": "e"}], "usage": {"input_tokens": 7, "output_tokens": 2, "cost_usd": 0.5}}"#;
     let manifest = streaming_agent(
         r#"echo '{"type":"hidden_calls"}'; call Skill '{"skill":"tidy"}'; say done"#,
     ) + &format!("[judge]\ncommand = \"\"\"echo '{verdict}'\"\"\"");
@@ -235,6 +235,11 @@ pub fn suites() -> Option<Outputs> {
     outputs.run("validate tidy", 1);
     outputs.run("run tidy --repetitions 1", 1);
     outputs.run("show .testbay/run-*/cells/*1*--a/*1/*1", 0);
+    outputs.run("compare", 0);
+    outputs.run("runs", 0);
+    let served = crate::evals::view::Served::start(&outputs.project);
+    outputs.add("view", serde_json::json!({ "url": served.url }).to_string().as_bytes());
+    outputs.run("report --notes", 0);
     outputs.run("grade latest --write-labels labels.csv", 0);
     outputs.project.write("labels.csv", outputs.project.read("labels.csv").replace(",,", ",no,"));
     outputs.run("grade latest --labels labels.csv", 0);

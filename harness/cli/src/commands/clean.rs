@@ -15,7 +15,7 @@ pub(crate) struct Clean {
     /// Remove every run, without asking
     #[arg(long)]
     all: bool,
-    /// Remove every run but the newest N, without asking, and leave the snapshots
+    /// Remove every run but the newest N and those with reviews, without asking, and leave the snapshots
     #[arg(long, value_name = "N")]
     keep: Option<usize>,
     /// Also remove the images in your cache

@@ -47,6 +47,7 @@ fn render(report: &Report, length: Length) -> String {
         heading,
         table(report.skill_sheet(), SKILL_ROWS),
         table(report.triggering_sheet(), OTHER_ROWS),
+        table(report.preference_sheet(), OTHER_ROWS),
     ];
     if is_whole {
         parts.push(table(report.check_sheet(TEXT_WIDTH), 0));

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use sha1::{Digest, Sha1};
 use testbay_base::tree::EntryKind;
+use testbay_runs::patch::BASE85;
 
 /// After this timeout the diff is still correct, but may not be minimal.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
-const BASE85: &[u8; 85] =
-    b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 
 /// A file on one side of a change. A symlink's content is its target.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -104,4 +103,18 @@ fn literal(content: &[u8]) -> String {
         text.push('\n');
     }
     text + "\n"
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(testbay_base::testkit::seeded(200))]
+
+    #[test]
+    fn a_new_file_reads_back_as_it_was(name in "[a-z é\"\\\\\n]{1,9}", text in "(diff --git |@@ |\\\\| |\\+|a|\r|\n){0,9}", binary: Vec<u8>) {
+        for content in [text.into_bytes(), binary] {
+            let patch = render(name.as_ref(), None, Some(&Blob { kind: EntryKind::File, content: content.clone() })).repeat(2);
+            let read = Vec::from_iter(testbay_runs::patch::changes(&patch).iter().map(|change| (change.path.clone(), change.content())));
+            proptest::prop_assert_eq!(read, vec![(name.clone().into(), Some(content)); 2]);
+        }
+    }
 }

@@ -3,7 +3,7 @@
 mod blocked;
 mod caches;
 mod conftest;
-mod document;
+pub(crate) mod document;
 mod evidence;
 mod final_tree;
 mod git_patch;
@@ -60,7 +60,7 @@ pub(crate) struct GradeContext<'a> {
     pub monitor: &'a Monitor,
 }
 
-type ControlResult<'a> = dyn Fn(usize) -> Result<Option<CheckResult>, AttemptError> + 'a;
+pub(crate) type ControlResult<'a> = dyn Fn(usize) -> Result<Option<CheckResult>, AttemptError> + 'a;
 
 /// Which of a task's checks count.
 #[derive(Clone, Copy, PartialEq)]
@@ -136,6 +136,7 @@ pub(crate) fn grade(
         for mut result in grade.results {
             redact_and_shorten(&mut result, recorder);
             result.unscored = is_unscored || result.unseen;
+            result.needs_skill = is_unscored && result.unseen;
             // Whether an assertion that is not scored could be seen makes no difference.
             grades.unseen = grades.unseen.take().or(result
                 .reason

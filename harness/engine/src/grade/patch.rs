@@ -5,13 +5,13 @@ use std::path::Path;
 use testbay_base::progress::Monitor;
 use testbay_base::text::printable;
 use testbay_runs::journal::Secrets;
+use testbay_runs::patch::{MAX_FILE_BYTES, TOO_LARGE};
 
 use super::final_tree::{Change, FinalTree};
 use crate::attempt::AttemptError;
 use crate::grade::git_patch::{self, Blob};
 
 const MAX_PATCH_BYTES: usize = 16 << 20;
-const MAX_FILE_BYTES: u64 = 2 << 20;
 const MAX_OMISSIONS_LISTED: usize = 100;
 
 struct Omission<'a> {
@@ -50,7 +50,7 @@ pub(super) fn render(
                 text += &git_patch::render(path, redact(before).as_ref(), redact(after).as_ref());
             }
             Err(error) if error.is_too_large() => {
-                omissions.push(Omission { path, reason: "larger than 2 MiB" });
+                omissions.push(Omission { path, reason: TOO_LARGE });
             }
             Err(error) => return Err(error.into()),
         }

@@ -2,7 +2,7 @@
 
 use testbay_base::fs::stored::{self, Stored};
 use testbay_runs::journal::{Cause, Event};
-use testbay_runs::result::{AgentRun, AttemptResult, Fault, RESULT, Status};
+use testbay_runs::result::{AgentRun, AttemptResult, Fault, RESULT, Status, score};
 
 use super::OpenAttempt;
 use super::steps::Spending;
@@ -32,10 +32,15 @@ impl OpenAttempt<'_> {
             grades.blocked.clone().map(|message| Fault { cause: Cause::Blocked, message });
         let error =
             error.or(blocked).or(unseen.map(|message| Fault { cause: Cause::Unseen, message }));
+        let ungraded = || Fault {
+            cause: Cause::Ungraded,
+            message: "it has no check, and can only be compared".to_owned(),
+        };
+        let error = error.or(self.spec.task.config.checks.is_empty().then(ungraded));
         let (status, score, reason) = match (&error, failure) {
             (Some(fault), _) => (Status::Error, None, Some(fault.message.clone())),
-            (None, Some(failure)) => (Status::Failed, Some(score(&grades)), Some(failure)),
-            (None, None) => (Status::Passed, Some(score(&grades)), None),
+            (None, Some(failure)) => (Status::Failed, Some(score(&grades.checks)), Some(failure)),
+            (None, None) => (Status::Passed, Some(score(&grades.checks)), None),
         };
         let mut sandbox = self.environment.sandbox_used();
         sandbox.gaps.extend(earlier_gaps);
@@ -87,14 +92,6 @@ impl OpenAttempt<'_> {
     pub fn discard_workspace(&self) -> Result<(), AttemptError> {
         Ok(self.folders.discard_workspace()?)
     }
-}
-
-/// The weighted mean of the checks' scores.
-fn score(grades: &Grades) -> f64 {
-    let scored = || grades.checks.iter().filter(|check| !check.unscored);
-    let weight: f64 = scored().map(|check| check.weight).sum();
-    let earned: f64 = scored().map(|check| check.weight * check.score).sum();
-    if weight > 0.0 { earned / weight } else { 0.0 }
 }
 
 /// Why the attempt failed, or `None` if it passed.

@@ -247,30 +247,40 @@ impl OpenAttempt<'_> {
                     ..Grades::default()
                 });
             }
-            let scope = match spec.purpose {
-                Purpose::Control(Control::Solution) => Scope::Solution,
-                _ if spec.agent.arm.is_ablated => Scope::Comparable,
-                _ => Scope::All,
-            };
-            let (judge, judge_run) = (spec.judge, &spending.judge_run);
-            let context = GradeContext {
-                task,
-                folders,
-                environment,
-                recorder,
-                judge,
-                judge_run,
-                scope,
-                is_cut_off: spec.agent.network_for(task) == testbay_tasks::model::Reach::None,
-                control: &|check| runner.control_result(spec, check),
-                monitor,
-            };
+            let control = |check| runner.control_result(spec, check);
+            let context = self.grade_context(&spending.judge_run, &control);
             let grades = grade::grade(&evidence, context)?;
             if grades.suspected_fault.is_some() {
                 runner.require_task_not_broken(spec)?;
             }
             Ok(grades)
         })
+    }
+
+    pub fn grade_context<'b>(
+        &'b self,
+        judge_run: &'b RefCell<JudgeRun>,
+        control: &'b grade::ControlResult<'b>,
+    ) -> GradeContext<'b> {
+        let Self { runner, spec, folders, recorder, environment, .. } = *self;
+        let scope = match spec.purpose {
+            Purpose::Control(Control::Solution) => Scope::Solution,
+            _ if spec.agent.arm.is_ablated => Scope::Comparable,
+            _ => Scope::All,
+        };
+        let is_cut_off = spec.agent.network_for(spec.task) == testbay_tasks::model::Reach::None;
+        GradeContext {
+            task: spec.task,
+            folders,
+            environment,
+            recorder,
+            judge: spec.judge,
+            judge_run,
+            scope,
+            is_cut_off,
+            control,
+            monitor: &runner.monitor,
+        }
     }
 
     fn agent_context(&self) -> AgentContext<'_> {

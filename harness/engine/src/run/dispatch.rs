@@ -63,7 +63,13 @@ impl Lesson {
         Self {
             is_complete: matches!(
                 cause,
-                None | Some(Cause::Judge | Cause::Unfinished | Cause::Unseen | Cause::Blocked)
+                None | Some(
+                    Cause::Judge
+                        | Cause::Unfinished
+                        | Cause::Unseen
+                        | Cause::Blocked
+                        | Cause::Ungraded
+                )
             ),
             is_blocked: cause == Some(Cause::Blocked),
             judge_answered,

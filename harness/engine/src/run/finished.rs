@@ -78,3 +78,10 @@ impl Trial {
         }
     }
 }
+
+impl Trial {
+    /// Whether it lacks a verdict that it should have had.
+    pub fn is_error(&self) -> bool {
+        self.cause.is_some_and(|cause| cause != Cause::Ungraded)
+    }
+}

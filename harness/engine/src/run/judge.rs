@@ -53,9 +53,16 @@ impl<'a> JudgeChoice<'a> {
         retry_policy: RetryPolicy,
         sandbox: &SandboxContext,
     ) -> Result<Option<Judge>, Error> {
-        if !tasks.tasks.iter().any(|task| task.config.has_judge_check()) {
-            return Ok(None);
-        }
+        let is_needed = tasks.tasks.iter().any(|task| task.config.has_judge_check());
+        is_needed.then(|| self.judge(project, retry_policy, sandbox)).transpose()
+    }
+
+    pub fn judge(
+        &self,
+        project: &Project,
+        retry_policy: RetryPolicy,
+        sandbox: &SandboxContext,
+    ) -> Result<Judge, Error> {
         let mut own = project.judge.clone().unwrap_or_default();
         if matches!(own.program.start, Start::Command { .. }) && self.model.is_some() {
             return Err(Error::usage(
@@ -69,7 +76,7 @@ impl<'a> JudgeChoice<'a> {
         if let Some(network) = judge.network() {
             sandbox.enforces(network)?;
         }
-        Ok(Some(judge))
+        Ok(judge)
     }
 
     /// The models that these tasks need. Each is the judge's, unless that is a command or [user] names another.
@@ -136,7 +143,7 @@ impl<'a> JudgeChoice<'a> {
         let default = match self.default_program(project)? {
             Some(default) => default,
             None => PresetStatus::first_ready(project, own.program.model.as_ref(), &sandbox.host).map_err(|lacks| {
-                let need = if role == "user" { "a simulated user needs a model" } else { "assertions in prose and simulated tools need a judge" };
+                let need = if role == "user" { "a simulated user needs a model" } else { "assertions in prose, comparisons and simulated tools need a judge" };
                 Error::usage(format!("{need}; name one in the manifest's [{role}], or make one of these ready:\n{lacks}"))
             })?.program,
         };

@@ -40,6 +40,9 @@ pub fn merge(
     monitor.start("merging", record.trials().len());
     for (shard, own) in shards.iter().filter_map(|shard| Some((shard, shard.record.as_ref()?))) {
         let root = Dir::open(&shard.dir)?;
+        testbay_runs::reviews::lines(&shard.dir)?
+            .iter()
+            .try_for_each(|review| review.save(folder.dir().path()))?;
         for index in own.trials() {
             let trial = trial_folder(Path::new(""), &own.cell(index), index.repetition);
             // Read before the copy, so that a shard that is still running cannot be ahead of it.

@@ -3,6 +3,7 @@
 
 mod arms;
 mod budget;
+mod compare;
 mod dispatch;
 mod finished;
 mod judge;
@@ -24,6 +25,7 @@ mod workers;
 
 pub use crate::agent::PresetStatus;
 pub use budget::DEFAULT_BUDGET_USD;
+pub use compare::compare;
 pub use finished::{Finished, Stop, Trial};
 pub(crate) use manual::open_attempt;
 pub use manual::{exec, grade, set_up};

@@ -8,7 +8,7 @@ use testbay_base::fs::{stored, write_atomic};
 use testbay_base::git::Repository;
 use testbay_base::progress::Monitor;
 use testbay_runs::record::{FILE_NAME, RunRecord, TrialIndex};
-use testbay_runs::result::Status;
+use testbay_runs::skill_texts::SkillTexts;
 use testbay_runs::stored::{StoredRun, latest, trial_folder};
 use testbay_tasks::manifest::{MAX_REPETITIONS, Project};
 use testbay_tasks::skill::SkillSet;
@@ -117,7 +117,23 @@ impl<'a> OpenRun<'a> {
         }
         let run = match resumed {
             Some(run) => run,
-            None => publish(&runner, &record)?,
+            None => {
+                let run = publish(&runner, &record)?;
+                let of_agents = agents
+                    .iter()
+                    .filter(|agent| agent.arm.variant.is_none())
+                    .map(|agent| &agent.arm.skills);
+                SkillTexts::save(
+                    tasks
+                        .tasks
+                        .iter()
+                        .map(|task| &task.skills)
+                        .chain(of_agents)
+                        .flat_map(SkillSet::tested),
+                    &run.dir,
+                )?;
+                run
+            }
         };
         Ok((Self { run, record, testbed, judge, simulators, warnings, tasks, agents }, runner))
     }
@@ -189,9 +205,10 @@ impl<'a> OpenRun<'a> {
                 next_attempt: last.number + 1,
                 ungraded: last.ungraded,
             };
-            match last.result.filter(|(_, result)| {
-                result.status != Status::Error || !options.one_more_of.is_empty()
-            }) {
+            match last
+                .result
+                .filter(|(_, result)| !result.is_error() || !options.one_more_of.is_empty())
+            {
                 Some((root, result)) => {
                     let cost = result.cost_usd().filter(|_| result.reused_from.is_none());
                     remaining
@@ -248,7 +265,7 @@ fn corrected(run: &StoredRun, stored: &RunRecord, today: &RunRecord) -> Result<R
     let (mut has_worked, mut has_judged) = (HashSet::new(), false);
     for index in stored.trials() {
         let last = latest(&trial_folder(&run.dir, &stored.cell(index), index.repetition))?;
-        let verdict = last.result.filter(|(_, result)| result.status != Status::Error);
+        let verdict = last.result.filter(|(_, result)| !result.is_error());
         has_judged |= verdict.as_ref().is_some_and(|(_, result)| result.judge_run.is_some());
         if verdict.is_some() || last.ungraded.is_some() {
             has_worked.insert(index.agent);

@@ -199,6 +199,7 @@ fn task_entry(task: &ResolvedTask, repetitions: Option<u32>) -> TaskEntry {
             && config.checks.iter().all(|check| check.needs_skills),
         skill_folder: None,
         blocked: false,
+        ungraded: config.checks.is_empty(),
     }
 }
 

@@ -208,7 +208,8 @@ fn require_private_skills(tasks: &TaskSet, agents: &[ResolvedAgent]) -> Result<(
 }
 
 pub(super) fn require_checks(task: &ResolvedTask) -> Result<(), Error> {
-    if task.config.checks.is_empty() {
+    // Two arms can be compared without one.
+    if task.config.checks.is_empty() && !task.config.ablate {
         return Err(Error::usage(format!(
             "task `{}` has nothing to grade it by; add a [[task.check]]",
             task.name

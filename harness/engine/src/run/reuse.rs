@@ -14,7 +14,7 @@ use testbay_base::tree::capture::Capture;
 use testbay_runs::bill::COSTS;
 use testbay_runs::index::RunIndex;
 use testbay_runs::record::{AgentEntry, TrialIndex};
-use testbay_runs::result::{Answered, AttemptResult, RESULT, Status, Work};
+use testbay_runs::result::{Answered, AttemptResult, RESULT, Work};
 use testbay_runs::stored::{StoredRun, latest, subfolders};
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::Project;
@@ -155,7 +155,7 @@ pub(super) fn find(
         let agent =
             plan.record.agents.iter().position(|agent| Some(&agent.id) == result.agent.as_ref());
         agent.into_iter().for_each(|agent| models.add(plan.record.family(agent), &result));
-        if result.status != Status::Error {
+        if !result.is_error() {
             taken.insert(origin(&result));
         }
     }
@@ -191,7 +191,7 @@ pub(super) fn find(
                 }
                 let keeps_verdicts = !models.has_other_judge(&result);
                 let reused = if keeps_verdicts
-                    && result.status != Status::Error
+                    && !result.is_error()
                     && all_inputs.is_some()
                     && result.inputs == all_inputs
                 {

@@ -81,18 +81,29 @@ impl<'a> StoredAttempts<'a> {
         agents: impl IntoIterator<Item = &'b ResolvedAgent>,
         model: Option<String>,
     ) -> Result<Option<Judge>, Error> {
+        tasks
+            .tasks
+            .iter()
+            .any(|task| task.config.has_judge_check())
+            .then(|| self.any_judge(agents, model))
+            .transpose()
+    }
+
+    /// The same, whether or not a check needs one.
+    pub fn any_judge<'b>(
+        &'b self,
+        agents: impl IntoIterator<Item = &'b ResolvedAgent>,
+        model: Option<String>,
+    ) -> Result<Judge, Error> {
         let record = self.record.as_ref();
         let choice = JudgeChoice {
             recorded: record.and_then(|record| record.judge.as_ref()),
             model: model.or_else(|| record?.judge_model.clone()),
             ..JudgeChoice::among(agents)
         };
-        let judge =
-            choice.resolve(self.project, tasks, RetryPolicy::default(), &self.runner.sandbox)?;
-        Ok(judge.map(|mut judge| {
-            judge.asks_again = self.runner.sandbox.is_fresh;
-            judge
-        }))
+        let mut judge = choice.judge(self.project, RetryPolicy::default(), &self.runner.sandbox)?;
+        judge.asks_again = self.runner.sandbox.is_fresh;
+        Ok(judge)
     }
 
     pub fn simulators(&self, agent: &ResolvedAgent) -> Option<Simulators> {

@@ -54,6 +54,7 @@ impl TrialRunner<'_> {
                     self.runner,
                     &self.monitor.silent(),
                 )?;
+                self.pass_on_reviews(earlier, &result)?;
                 self.announce(&result, None);
                 return Ok((result, Lesson::default()));
             }
@@ -66,6 +67,9 @@ impl TrialRunner<'_> {
             self.monitor.check()?;
             require_room(self.runner.staging.dir())?;
             let result = self.attempt(trial, work, number, turn)?;
+            if let Work::Earlier(earlier) = work {
+                self.pass_on_reviews(&earlier.root, &result)?;
+            }
             let lesson =
                 Lesson { most_at_once: self.most_at_once(trial, &result), ..Lesson::of(&result) };
             let cause = result.error.as_ref().map(|fault| fault.cause);
@@ -91,6 +95,22 @@ impl TrialRunner<'_> {
             retries += u32::from(!is_not_restored);
             (work, number) = (Work::Agent, result.identity.attempt + 1);
         }
+    }
+
+    fn pass_on_reviews(
+        &self,
+        earlier: &std::path::Path,
+        result: &AttemptResult,
+    ) -> Result<(), Error> {
+        let (Some(from), root) = (
+            AttemptResult::open(earlier)?,
+            self.runner.staging.output().attempt_root(&result.identity),
+        ) else {
+            return Ok(());
+        };
+        root.ancestors().nth(4).map_or(Ok(()), |run| {
+            testbay_runs::reviews::Reviews::around(earlier)?.pass_on(&from, result, run)
+        })
     }
 
     pub fn finished(&self, result: AttemptResult) -> Trial {

@@ -310,6 +310,8 @@ pub enum Cause {
     Blocked,
     /// The model that plays the user, a program or a server failed.
     Simulation,
+    /// The case has no check. The work is whole, and can be compared with another arm's.
+    Ungraded,
     /// A cause that this release does not know.
     #[serde(other)]
     Other,
@@ -318,7 +320,7 @@ pub enum Cause {
 impl Cause {
     /// Whether the work was graded, although that gave no verdict.
     pub fn is_graded(self) -> bool {
-        matches!(self, Self::Unseen | Self::Blocked)
+        matches!(self, Self::Unseen | Self::Blocked | Self::Ungraded)
     }
 
     /// Whether another attempt could end differently.

@@ -8,8 +8,11 @@ use testbay_base::error::Error;
 use testbay_base::fs::Context;
 use testbay_base::text::{Decoded, printable};
 
+use super::WorkPair;
 use super::render::{csv_table, csv_text};
+use super::trials::Trials;
 use crate::result::Status;
+use crate::reviews::{Outcome, Reviewer};
 use crate::stored::StoredRun;
 
 const COLUMNS: [&str; 5] = ["task", "agent", "repetition", "assertion", "passed"];
@@ -27,6 +30,90 @@ pub struct Agreement {
     pub kappa: Option<f64>,
     /// The verdicts that differ from their label, which is then the opposite.
     pub differences: Vec<JudgedAssertion>,
+}
+
+/// What a person has said on the page.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct ReviewSummary {
+    /// How many of the judge's verdicts a person has checked.
+    pub labelled: usize,
+    /// How many of those they gave otherwise, or decided where the judge could not.
+    pub replaced: usize,
+    pub kappa: Option<f64>,
+    /// How many pairs of work both a person and the judge have compared.
+    pub compared_by_both: usize,
+    /// In how many of those they chose alike.
+    pub chose_alike: usize,
+    pub notes: Vec<ReviewNote>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct ReviewNote {
+    pub task: String,
+    pub agent: String,
+    pub repetition: u32,
+    pub text: String,
+    pub attempt_root: PathBuf,
+}
+
+impl ReviewSummary {
+    pub(super) fn new(trials: &Trials, pairs: &[WorkPair]) -> Option<Self> {
+        let (reviews, mut notes) = (&trials.reviews, Vec::new());
+        for (index, task) in trials.tasks.iter().enumerate() {
+            for (arm, agent) in trials.agents.iter().enumerate() {
+                notes.extend(trials.all_of(index, arm).iter().filter_map(|trial| {
+                    let text = reviews.note(&trial.work)?.to_owned();
+                    Some(ReviewNote {
+                        task: task.name.clone(),
+                        agent: agent.name.clone(),
+                        repetition: trial.repetition,
+                        text,
+                        attempt_root: trial.root.clone(),
+                    })
+                }));
+            }
+        }
+        let mut alike = Vec::new();
+        for pair in pairs {
+            let Some(person) = reviews.preference(Reviewer::Person, &pair.work) else { continue };
+            alike.extend(
+                reviews
+                    .preference(Reviewer::Judge, &pair.work)
+                    .map(|judge| judge.outcome == person.outcome),
+            );
+            let chosen = match person.outcome {
+                Outcome::Win => &pair.agent,
+                Outcome::Loss => &pair.baseline,
+                Outcome::Tie => "neither",
+            };
+            notes.extend(Some(person.reason.trim()).filter(|text| !text.is_empty()).map(|text| {
+                ReviewNote {
+                    task: pair.task.clone(),
+                    agent: pair.agent.clone(),
+                    repetition: pair.work[1].repetition,
+                    text: format!("Preferred {chosen} in blind review. {text}"),
+                    attempt_root: pair.attempts[1].clone(),
+                }
+            }));
+        }
+        let decided = Vec::from_iter(
+            trials.labels.iter().filter_map(|(person, judge)| Some((*person, (*judge)?))),
+        );
+        let summary = Self {
+            labelled: trials.labels.len(),
+            replaced: trials
+                .labels
+                .iter()
+                .filter(|(person, judge)| Some(*person) != *judge)
+                .count(),
+            kappa: kappa(&decided),
+            compared_by_both: alike.len(),
+            chose_alike: alike.into_iter().filter(|is_alike| *is_alike).count(),
+            notes,
+        };
+        Some(summary)
+            .filter(|summary| summary.labelled + summary.compared_by_both + summary.notes.len() > 0)
+    }
 }
 
 /// The judge's verdict on one assertion in one trial.

@@ -5,9 +5,11 @@ mod compare;
 mod finding;
 mod forecast;
 mod gates;
+mod history;
 mod judge;
 mod labels;
 mod matchup;
+mod preferences;
 mod render;
 #[cfg(test)]
 mod simulation;
@@ -38,9 +40,11 @@ pub use compare::{Comparison, TaskChange, TheseTasks};
 pub use finding::{Effect, Verdict};
 pub use forecast::Forecast;
 pub use gates::Gates;
+pub use history::RunSummary;
 pub use judge::{JudgeSummary, SimulationSummary};
-pub use labels::{Agreement, JudgedAssertion, blank_labels};
-pub use render::{AttemptView, Sheet, ViewEntry};
+pub use labels::{Agreement, JudgedAssertion, ReviewNote, ReviewSummary, blank_labels};
+pub use preferences::{PreferenceSummary, WorkPair};
+pub use render::{AttemptView, Sheet, ViewEntry, legible, trial_key};
 pub use skills::{Fraction, SkillSummary};
 pub use summary::{AgentSummary, CellSummary, PassAt};
 pub use triggers::{TriggerRate, TriggerSummary, WrongQuery};
@@ -74,6 +78,12 @@ pub struct Report {
     pub skills: Vec<SkillSummary>,
     /// The same for trigger queries, where a trial passes if the skill fired as it should.
     pub triggering: Vec<SkillSummary>,
+    /// Whose work a person or the judge preferred, worst first.
+    pub preferences: Vec<PreferenceSummary>,
+    /// What a person has said of its trials, if anything.
+    pub review: Option<ReviewSummary>,
+    #[serde(skip)]
+    pub pairs: Vec<WorkPair>,
     pub cells: Vec<CellSummary>,
     pub agents: Vec<AgentSummary>,
     /// Each agent against its baseline.
@@ -121,8 +131,13 @@ impl Report {
     /// Leaves out what is not about this skill, whose verdict stays the one that the whole run gives it.
     pub fn narrow_to(&mut self, skill: &str) -> Result<(), Error> {
         let of_triggers = self.triggers.iter().map(|row| row.skill.as_str());
-        let names: Vec<&str> =
-            self.skills.iter().map(|row| row.skill.as_str()).chain(of_triggers).collect();
+        let names: Vec<&str> = self
+            .skills
+            .iter()
+            .map(|row| row.skill.as_str())
+            .chain(of_triggers)
+            .chain(self.preferences.iter().filter_map(|row| row.skill.as_deref()))
+            .collect();
         if !names.contains(&skill) {
             return Err(Error::usage(format!(
                 "the run has no skill `{}`; {}",
@@ -133,6 +148,7 @@ impl Report {
         self.skills.retain(|row| row.skill == skill);
         self.triggering.retain(|row| row.skill == skill);
         self.triggers.retain(|row| row.skill == skill);
+        self.preferences.retain(|row| row.skill.as_deref() == Some(skill));
         let of_whole_run = warnings::of(&self.trials, &self.agents);
         self.warnings.retain(|warning| !of_whole_run.contains(warning));
         self.trials
@@ -141,6 +157,11 @@ impl Report {
         (self.cells, self.agents, self.checks) =
             (summary::cells(trials), summary::agents(trials), checks::all(trials));
         self.warnings.extend(warnings::of(trials, &self.agents));
+        self.review.iter_mut().for_each(|review| {
+            review.notes.retain(|note| {
+                trials.tasks.iter().any(|task| task.name == note.task && !task.skills.is_empty())
+            })
+        });
         (self.comparisons, self.rest) = (Vec::new(), Vec::new());
         Ok(())
     }
@@ -173,6 +194,7 @@ impl Report {
             groups.iter().for_each(|group| rows.add(&trials, matchup, group));
         }
         rows.finish(&trials);
+        let pairs = preferences::pairs(&trials, &matchups);
         let twins = trials
             .agents
             .iter()
@@ -204,6 +226,9 @@ impl Report {
             skills: rows.skills,
             triggering: rows.triggering,
             rest: rows.rest,
+            preferences: preferences::summaries(&trials, &pairs),
+            review: ReviewSummary::new(&trials, &pairs),
+            pairs,
             cells,
             agents,
             comparisons,

@@ -15,6 +15,7 @@ use crate::result::{
     AgentRun, Answered, CheckResult, JudgeEntry, JudgeRun, SandboxUsed, Status, TriggerOutcome,
     Votes,
 };
+use crate::reviews::{Reviews, WorkId};
 use crate::stored::StoredRun;
 
 /// Stands for the agent of an attempt that was prepared without one.
@@ -24,6 +25,7 @@ const NO_AGENT: &str = "(by hand)";
 pub(super) struct Trial {
     pub repetition: u32,
     pub root: PathBuf,
+    pub work: WorkId,
     pub status: Status,
     pub score: Option<f64>,
     /// In one line.
@@ -91,6 +93,7 @@ pub(super) struct Task {
     /// The skills that it gives every agent but a twin.
     pub skills: Vec<String>,
     skill_folder: Option<String>,
+    pub is_ungraded: bool,
 }
 
 impl Task {
@@ -155,6 +158,11 @@ pub(super) struct Trials {
     pub agents: Vec<Agent>,
     /// By the indices of the task and the agent.
     cells: BTreeMap<(usize, usize), Vec<Trial>>,
+    /// The same for tasks that have no check, which are in no figure.
+    ungraded_cells: BTreeMap<(usize, usize), Vec<Trial>>,
+    pub reviews: Reviews,
+    /// Each verdict of a person's, with the judge's.
+    pub labels: Vec<(bool, Option<bool>)>,
     pub missing: usize,
     /// Whether `merge --partial` has accepted that some are missing.
     pub accepts_gaps: bool,
@@ -192,6 +200,7 @@ impl Trials {
             skills: task.skills.keys().cloned().collect(),
             skill_folder: task.skill_folder.clone(),
             planned: Some(task.checksum),
+            is_ungraded: task.ungraded,
             ..Task::default()
         });
         let agents = record.agents.iter().map(|agent| Agent {
@@ -227,20 +236,28 @@ impl Trials {
             stopped_after: record.stopped_after,
             extensions: record.extensions,
             repetitions: record.rounds(),
-            has_only_trigger_cases: record.tasks.iter().all(|task| task.trigger_query.is_some()),
+            has_only_trigger_cases: record
+                .tasks
+                .iter()
+                .all(|task| task.trigger_query.is_some() || task.ungraded),
             ..Self::default()
         }
     }
 
     pub fn read(run: &StoredRun) -> Result<Self, Error> {
-        let mut all =
-            Self { name: run.name(), ..run.record.as_ref().map(Self::planned).unwrap_or_default() };
+        let mut all = Self {
+            name: run.name(),
+            reviews: Reviews::read(&run.dir)?,
+            ..run.record.as_ref().map(Self::planned).unwrap_or_default()
+        };
         let mut tasks: BTreeMap<String, usize> =
             all.tasks.iter().enumerate().map(|(index, task)| (task.name.clone(), index)).collect();
         run.each_trial(|last| {
             let cost_usd = last.cost_usd();
             all.cost_usd = cost_usd.into_iter().chain(all.cost_usd).reduce(|a, b| a + b);
-            let Some((root, result)) = last.result else { return };
+            let Some((root, mut result)) = last.result else { return };
+            all.labels.extend(all.reviews.apply(&mut result));
+            let work = WorkId::of(&result);
             all.reused += usize::from(
                 result
                     .reused_from
@@ -278,13 +295,18 @@ impl Trials {
             if backend == "none" {
                 all.gaps.insert("there was no sandbox at all".to_owned());
             }
+            let cause = result.error.map(|fault| fault.cause);
+            // Checks may have been added since the run, or removed.
+            all.tasks[task].is_ungraded = cause == Some(Cause::Ungraded)
+                || (all.tasks[task].is_ungraded && result.score.is_none());
             all.cells.entry((task, agent)).or_default().push(Trial {
+                work,
                 repetition: result.identity.repetition,
                 root,
                 status: result.status,
                 score: result.score,
                 reason: result.reason.iter().flat_map(|reason| reason.lines().next()).collect(),
-                cause: result.error.map(|fault| fault.cause),
+                cause,
                 cost_usd,
                 grading,
                 finished_at: result.finished_at,
@@ -297,7 +319,14 @@ impl Trials {
         })?;
         let planned = run.record.as_ref().map_or(0, RunRecord::trial_count);
         all.missing = planned.saturating_sub(all.cells.values().map(Vec::len).sum());
-        (0..all.tasks.len()).for_each(|task| all.keep_newest_grading(task));
+        (all.ungraded_cells, all.cells) = std::mem::take(&mut all.cells)
+            .into_iter()
+            .partition(|((task, _), _)| all.tasks[*task].is_ungraded);
+        for task in 0..all.tasks.len() {
+            let agents = if all.tasks[task].is_ungraded { all.agents.len() } else { 0 };
+            all.absent_cells.extend((0..agents).map(|agent| (task, agent)));
+            all.keep_newest_grading(task);
+        }
         Ok(all)
     }
 
@@ -341,6 +370,7 @@ impl Trials {
     pub fn keep_only(&mut self, is_kept: impl Fn(&Task) -> bool) {
         for (index, task) in self.tasks.iter_mut().enumerate().filter(|(_, task)| !is_kept(task)) {
             (task.checks, task.skills) = Default::default();
+            self.ungraded_cells.retain(|(own, _), _| *own != index);
             self.absent_cells.extend((0..self.agents.len()).map(|agent| (index, agent)));
         }
         self.cells.retain(|cell, _| !self.absent_cells.contains(cell));
@@ -362,7 +392,8 @@ impl Trials {
     }
 
     pub fn is_rated(&self, task: usize) -> bool {
-        self.has_only_trigger_cases || self.tasks[task].trigger_query.is_none()
+        !self.tasks[task].is_ungraded
+            && (self.has_only_trigger_cases || self.tasks[task].trigger_query.is_none())
     }
 
     /// The share of the error rates that a verdict at this point of the run may use.
@@ -384,6 +415,15 @@ impl Trials {
 
     pub fn cell(&self, task: usize, agent: usize) -> &[Trial] {
         self.cells.get(&(task, agent)).map_or(&[], Vec::as_slice)
+    }
+
+    /// A cell's trials, even if its task has no check.
+    pub fn all_of(&self, task: usize, agent: usize) -> &[Trial] {
+        self.ungraded_cells.get(&(task, agent)).map_or(self.cell(task, agent), Vec::as_slice)
+    }
+
+    pub fn ungraded_tasks(&self) -> usize {
+        self.tasks.iter().filter(|task| task.is_ungraded).count()
     }
 
     /// Errors are left out. `None` when that leaves nothing.

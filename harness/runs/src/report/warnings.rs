@@ -119,8 +119,9 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
 
 /// The agent's own skills, and those of the tasks on which it is compared.
 fn skills_under_test(trials: &Trials, agent: usize) -> BTreeSet<&str> {
-    let is_compared =
-        |task: &&Task| task.trigger_query.is_none() && trials.agents[agent].twin_of.is_none();
+    let is_compared = |task: &&Task| {
+        task.trigger_query.is_none() && !task.is_ungraded && trials.agents[agent].twin_of.is_none()
+    };
     let of_tasks = trials.tasks.iter().filter(is_compared).flat_map(|task| &task.skills);
     // A plugin of hooks or commands leaves no such sign, and its skills are listed by themselves.
     let of_tasks = of_tasks.filter(|name| {

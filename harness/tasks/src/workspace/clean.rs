@@ -85,6 +85,8 @@ pub fn clean(
             // A run that is dated in the future may or may not be among the newest, so it is kept as well.
             newest_kept += usize::from(!id.is_some_and(|id| id.is_in_future()));
             cleaned.kept.push(path);
+        } else if is_run && options.keep > 0 && path.join(super::REVIEWS).exists() {
+            cleaned.kept.push(path);
         } else if is_run && !options.all && !super::worth::can_be_made_again(&path) {
             cleaned.spared.push(path);
         } else if is_run || is_private(&name) {

@@ -11,6 +11,8 @@ use testbay_base::text::printable;
 use crate::model::Id;
 
 pub const CELLS: &str = "cells";
+/// In a run: what a person has said of it.
+pub const REVIEWS: &str = "reviews.jsonl";
 pub const TRIAL_PREFIX: &str = "repetition-";
 pub const ATTEMPT_PREFIX: &str = "attempt-";
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";

@@ -25,7 +25,7 @@ mod worth;
 pub use clean::SNAPSHOTS;
 pub use clean::{CleanOptions, Cleaned, clean};
 pub use external::{ExternalFolder, ExternalRoot, move_folder};
-pub use identity::{ATTEMPT_PREFIX, CELLS, TRIAL_PREFIX};
+pub use identity::{ATTEMPT_PREFIX, CELLS, REVIEWS, TRIAL_PREFIX};
 pub use identity::{Identity, RunId, RunIdError};
 pub use init::write_new;
 pub use masking::{Unmasked, find_text, is_masked, is_named_like_key};

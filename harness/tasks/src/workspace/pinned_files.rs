@@ -103,7 +103,7 @@ impl PinnedFiles {
     }
 
     /// The text of one small file. It is not hashed, so it must not be handed to an agent.
-    pub(crate) fn read_text(&self, path: &str) -> Option<String> {
+    pub fn read_text(&self, path: &str) -> Option<String> {
         let item = self.layout.items.iter().find(|item| item.path.as_str() == path)?;
         let bytes = match &item.content {
             Content::File(source) => self.root.read(source, MAX_TEXT_BYTES).ok()?,

@@ -14,6 +14,9 @@ const ATTEMPT_DEPTH: usize = 4;
 
 /// Whatever cannot be read counts as worth keeping.
 pub(super) fn can_be_made_again(run: &Path) -> bool {
+    if run.join(super::REVIEWS).exists() {
+        return false;
+    }
     let plan = run.join("run.json");
     let is_scripted = || {
         let plan: Value =

@@ -7,6 +7,8 @@ use testbay_engine::run::{self, RegradeOptions};
 use testbay_runs::report::{self, Agreement, Report};
 use testbay_runs::result::Status;
 use testbay_runs::stored::StoredRun;
+use testbay_tasks::manifest::Project;
+use testbay_tasks::workspace::TaskSet;
 
 use super::run::{Live, verdict};
 use crate::exit::{Error, Exit, Outcome};
@@ -88,19 +90,15 @@ impl Grade {
                 output.chain(error).map(indented).collect::<String>()
             )
         })?;
-        Ok(if result.status == Status::Error {
+        Ok(if result.is_error() {
             Exit::MACHINE
         } else {
-            Exit::check(result.status == Status::Passed)
+            Exit::check(result.status != Status::Failed)
         })
     }
 
     fn grade_run(self, run: &StoredRun, ui: &Ui) -> Outcome {
-        let project = attempt::project_above(&run.dir, ui)?;
-        let entries = run.record.iter().flat_map(|record| &record.tasks);
-        let references = entries.map(|task| attempt::stored_reference(&task.reference, &project));
-        let tasks = Selection { tasks: references.collect(), consent: self.consent }
-            .open_remaining(&project, ui)?;
+        let (project, tasks) = open_tasks(run, self.consent, ui)?;
         let options = RegradeOptions {
             jobs: ui.jobs(),
             budget_usd: self.budget,
@@ -124,10 +122,23 @@ impl Grade {
                 first.reason
             ));
         }
-        let is_whole = regraded.kept.is_empty()
-            && regraded.trials.iter().all(|trial| trial.status != Status::Error);
+        let is_whole =
+            regraded.kept.is_empty() && regraded.trials.iter().all(|trial| !trial.is_error());
         Ok(if is_whole { Exit::SUCCESS } else { Exit::MACHINE })
     }
+}
+
+/// The tasks of a stored run, as they are now.
+pub(super) fn open_tasks(
+    run: &StoredRun,
+    consent: Consent,
+    ui: &Ui,
+) -> Result<(Project, TaskSet), Error> {
+    let project = attempt::project_above(&run.dir, ui)?;
+    let entries = run.record.iter().flat_map(|record| &record.tasks);
+    let references = entries.map(|task| attempt::stored_reference(&task.reference, &project));
+    let tasks = Selection { tasks: references.collect(), consent }.open_remaining(&project, ui)?;
+    Ok((project, tasks))
 }
 
 fn write_labels(run: &StoredRun, path: &Path, ui: &Ui) -> Outcome {

@@ -1,6 +1,7 @@
 //! The commands that the quick starter leaves out.
 
 mod check_guard;
+mod compare;
 mod completions;
 mod doctor;
 mod exec;
@@ -12,6 +13,7 @@ mod merge;
 mod pack;
 mod report;
 mod run;
+mod runs;
 mod sandbox;
 mod schema;
 mod scratch;
@@ -19,6 +21,7 @@ mod serve;
 mod show;
 mod validate;
 mod verify;
+mod view;
 
 use clap::Subcommand;
 
@@ -34,6 +37,9 @@ pub(crate) enum OtherCommand {
     Verify(verify::Verify),
     Run(Box<run::Run>),
     Report(report::Report),
+    View(view::View),
+    Runs(runs::Runs),
+    Compare(compare::Compare),
     Merge(merge::Merge),
     Exec(exec::Exec),
     Serve(serve::Serve),
@@ -64,6 +70,9 @@ impl OtherCommand {
             Self::Verify(command) => command.run(ui),
             Self::Run(command) => command.run(ui),
             Self::Report(command) => command.run(ui),
+            Self::View(command) => command.run(ui),
+            Self::Runs(command) => command.run(ui),
+            Self::Compare(command) => command.run(ui),
             Self::Merge(command) => command.run(ui),
             Self::Exec(command) => command.run(ui),
             Self::Serve(command) => command.run(ui),

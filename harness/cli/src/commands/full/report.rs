@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use testbay_base::fs::{IoError, write_atomic};
+use testbay_base::text::{counted, printable, shell_word};
 use testbay_runs::report;
 
 use crate::exit::{Error, Outcome};
@@ -25,6 +26,10 @@ pub(crate) struct Report {
     /// Show only this skill, with each of its cases and assertions
     #[arg(long, value_name = "NAME")]
     skill: Option<String>,
+    /// Print only the notes of a person's review, for a coding agent to act on
+    #[arg(long, conflicts_with = "output")]
+    notes: bool,
+
     /// Write to this file, whose extension can choose the format; for atif, into this folder, one file for each trial
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
@@ -72,6 +77,22 @@ impl Report {
             report::Report::new(&run, &self.comparison.options(Some(&run), &tasks, ui)?)?;
         let missed = self.comparison.missed(&report)?;
         self.skill.iter().try_for_each(|skill| report.narrow_to(skill))?;
+        if self.notes {
+            let notes = report.review.map(|review| review.notes).unwrap_or_default();
+            let note = |note: &report::ReviewNote| {
+                let heading =
+                    format!("{}, {}, repetition {}", note.task, note.agent, note.repetition);
+                format!(
+                    "## {}\n\n{}\n\nThe trial: `testbay show {}`\n\n",
+                    printable(&heading),
+                    report::legible(&note.text),
+                    shell_word(&shown(&note.attempt_root))
+                )
+            };
+            ui.result(&json!({ "notes": notes }), || notes.iter().map(note).collect())?;
+            ui.status(&format!("{}. `testbay view` takes more.", counted(notes.len(), "note")));
+            return comparison::conclude(&missed, ui);
+        }
         let length = if self.skill.is_some() || self.output.is_some() {
             Length::Whole
         } else {
@@ -83,7 +104,7 @@ impl Report {
                 value["missed_gates"] = json!(missed);
                 json_text(&format!("{value:#}"))
             }
-            Format::Html => report.html()?,
+            Format::Html => testbay_engine::view::saved_page(&report)?,
             Format::Markdown => report.markdown(),
             Format::Junit => report.junit()?,
             Format::Csv => report.csv(),
@@ -92,11 +113,7 @@ impl Report {
                 return trajectories(&report, self.output.as_deref(), ui)
                     .and_then(|()| comparison::conclude(&missed, ui));
             }
-            _ => format!(
-                "{}\n\n{}",
-                testbay_base::text::printable(&report.run_id),
-                summary(&report, length)
-            ),
+            _ => format!("{}\n\n{}", printable(&report.run_id), summary(&report, length)),
         };
         match &self.output {
             Some(path) => {

@@ -141,7 +141,10 @@ fn render_attempt(view: &AttemptView) -> String {
         .map(|entry| format!("{bold}{}{bold:#}\n{}", entry.label, indented(&entry.text)))
         .collect();
     if !view.patch.is_empty() {
-        text += &format!("{bold}changes{bold:#}\n{}", indented(&view.patch));
+        text += &format!(
+            "{bold}changes{bold:#}\n{}",
+            indented(&testbay_runs::patch::readable(&view.patch))
+        );
     }
     let Some(result) = &view.result else { return text + "\nIt has no result yet.\n" };
     text += "\n";

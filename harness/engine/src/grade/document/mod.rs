@@ -15,15 +15,15 @@ use serde::de::DeserializeOwned;
 use testbay_base::text::Decoded;
 
 pub(super) use layout::Renderer;
-pub(super) use pictures::{Picture, Pictures};
+pub(crate) use pictures::{Picture, Pictures};
 
 /// A larger file is not read.
-pub(super) const MAX_FILE_BYTES: u64 = 50 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 50 << 20;
 const MAX_TIME: Duration = Duration::from_secs(30);
 const MAX_MEMORY: u64 = 1 << 30;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Format {
+pub(crate) enum Format {
     Text,
     Html,
     Image,

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Cursor};
 
 use quick_xml::events::Event;
-use undoc::render::{RenderOptions, RevisionHandling, SectionMarkerStyle};
+use undoc::render::{RenderOptions, RevisionHandling};
 
 use super::Parsed;
 
@@ -22,7 +22,6 @@ pub(super) fn text(bytes: &[u8]) -> Parsed<String> {
         revision_handling: RevisionHandling::ShowMarkup,
         emit_page_breaks: true,
         include_headers_footers: true,
-        section_markers: SectionMarkerStyle::Comment,
         ..RenderOptions::default()
     };
     let mut text = undoc::render::to_markdown(&undoc::parse_bytes(bytes)?, &options)?;

@@ -8,6 +8,7 @@ use hayro::vello_cpu::color::palette::css::WHITE;
 use hayro::{PixmapSettings, RenderCache, RenderSettings};
 use image::{DynamicImage, ImageFormat, ImageReader};
 use serde::{Deserialize, Serialize};
+use testbay_base::fs::{Dir, IoError};
 
 use super::{Parsed, within_limits};
 
@@ -16,9 +17,10 @@ const MAX_SIDE: u32 = 1568;
 const MAX_BYTES: usize = 3 << 20;
 /// The longer side of a page.
 const PAGE_SIDE: f32 = 1200.0;
+const PAGES: &str = "pages";
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::grade) struct Picture {
+pub(crate) struct Picture {
     pub media_type: String,
     pub base64: String,
 }
@@ -45,7 +47,7 @@ impl Picture {
 
 /// The first of one file's pages, or of the strips of a tall image.
 #[derive(Serialize, Deserialize)]
-pub(in crate::grade) struct Pictures {
+pub(crate) struct Pictures {
     pub first: Vec<Picture>,
     pub total: usize,
 }
@@ -76,6 +78,22 @@ impl Pictures {
                 first: tops.take(most).map(picture).collect::<Parsed<_>>()?,
             })
         })
+    }
+
+    /// Where an attempt keeps the pages that were laid out for the judge, of the file with this content.
+    fn place(content: &[u8]) -> String {
+        format!("{PAGES}/{}.json", testbay_base::tree::Checksum::of(content).hex())
+    }
+
+    pub fn keep(&self, attempt: &Dir, content: &[u8]) -> Result<(), IoError> {
+        let place = Self::place(content);
+        let (folder, name) = attempt.clear_path(place.as_ref())?;
+        folder.write_plain(name, serde_json::json!(self).to_string().as_bytes(), false)
+    }
+
+    pub fn kept(attempt: &Dir, content: &[u8]) -> Option<Self> {
+        serde_json::from_slice(&attempt.read(Self::place(content), super::MAX_FILE_BYTES).ok()?)
+            .ok()
     }
 
     pub fn of_pdf(bytes: &[u8], most: usize) -> Result<Self, String> {

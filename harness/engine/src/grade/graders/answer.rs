@@ -14,9 +14,11 @@ impl Grader for Answer<'_> {
         let fail = |reason: String| Ok(context.result(Some(reason)).into());
         let (place, text) = match self.1 {
             // Which turn is the last is up to a simulated user, and so means nothing.
-            Focus::Answer if context.attempt.task.config.user.is_some() => {
-                ("the replies".to_owned(), context.evidence.transcript()?.replies())
-            }
+            Focus::Answer if context.attempt.task.config.user.is_some() => (
+                "the replies".to_owned(),
+                Vec::from_iter(context.evidence.transcript()?.turns().into_iter().step_by(2))
+                    .join("\n\n"),
+            ),
             Focus::Answer => {
                 ("the reply".to_owned(), context.evidence.transcript()?.answer.clone())
             }

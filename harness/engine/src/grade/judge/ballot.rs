@@ -119,24 +119,8 @@ impl Voter<'_, '_> {
         let (model, files_dir, mut images) = (&self.judge.model, question.files_dir(), Vec::new());
         let medium = model.backend.medium();
         if !matches!(extent, Extent::Part(..)) {
-            items.extend_from_slice(&self.attached.notes);
-            for (number, picture) in (1..).zip(&self.attached.pictures) {
-                images.push((picture.media_type.as_str(), picture.base64.as_str()));
-                if medium == Medium::Files {
-                    let path = format!(
-                        ".pictures/{number}.{}",
-                        picture.media_type.trim_start_matches("image/")
-                    );
-                    let (parent, name) = question.files.folder.clear_path(path.as_ref())?;
-                    parent.write_plain(name, &picture.bytes(), false)?;
-                    items.push(Item::Note {
-                        text: format!(
-                            "To see picture {number}, read {}",
-                            files_dir.join(&path).display()
-                        ),
-                    });
-                }
-            }
+            items.extend(question.files.picture_notes(&self.attached, medium)?);
+            images = self.attached.images();
         }
         let text = prompt::render(question, &items, extent, medium);
         self.log.add(text.as_bytes());

@@ -9,22 +9,17 @@ use testbay_base::tree::capture::Capture;
 use super::blind::Blinder;
 use super::record::Item;
 use crate::agent::OUTSIDE;
+use crate::ask::Medium;
 use crate::attempt::AttemptError;
 use crate::grade::document::{Format, MAX_FILE_BYTES, Picture, Pictures, Renderer};
 use crate::grade::{Evidence, GradeContext};
+use crate::work::GENERATED;
 
 const MAX_TOTAL_BYTES: usize = 64 << 20;
 /// With more in one request, Anthropic accepts only smaller ones.
 const MAX_PICTURES: usize = 20;
 /// Each takes a second or more.
 const MAX_LAID_OUT: usize = 4;
-/// What tools write, which would crowd out the agent's own work. It is shown only if an assertion names it.
-#[rustfmt::skip]
-const GENERATED: [&str; 17] = [
-    "node_modules", "__pycache__", "site-packages", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", ".next",
-    "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "Cargo.lock", "uv.lock", "poetry.lock", "go.sum",
-    "composer.lock",
-];
 /// Where the copies of files from outside the workspace are, among the others.
 const OUTSIDE_COPIES: &str = ".outside";
 
@@ -39,7 +34,6 @@ pub(super) struct Files<'a> {
     /// Those that have a look: what the record calls each, and its path in `folder`.
     visual: Vec<(String, PathBuf, Format)>,
     bytes_read: usize,
-    pub evidence: &'a Evidence<'a>,
     context: GradeContext<'a>,
 }
 
@@ -50,11 +44,17 @@ pub(super) struct Attached {
     pub notes: Vec<Item>,
 }
 
+impl Attached {
+    pub fn images(&self) -> Vec<(&str, &str)> {
+        self.pictures
+            .iter()
+            .map(|picture| (picture.media_type.as_str(), picture.base64.as_str()))
+            .collect()
+    }
+}
+
 impl<'a> Files<'a> {
-    pub fn new(
-        evidence: &'a Evidence<'a>,
-        context: GradeContext<'a>,
-    ) -> Result<Self, AttemptError> {
+    pub fn new(context: GradeContext<'a>) -> Result<Self, AttemptError> {
         let folder = context.folders.temp_dir()?;
         Ok(Self {
             folder,
@@ -64,7 +64,6 @@ impl<'a> Files<'a> {
             is_past_limit: false,
             visual: Vec::new(),
             bytes_read: 0,
-            evidence,
             context,
         })
     }
@@ -73,11 +72,12 @@ impl<'a> Files<'a> {
     /// transcript shows an image, so one that is only named in `mentions` is added too.
     pub fn add_all(
         &mut self,
+        evidence: &Evidence<'_>,
         assertions: &[String],
         mentions: &[String],
         blinder: &Blinder<'_>,
     ) -> Result<(), AttemptError> {
-        let tree = &self.evidence.tree;
+        let tree = &evidence.tree;
         let is_in = |texts: &[String], path: &Path| {
             path.file_name().and_then(|name| name.to_str()).is_some_and(|name| {
                 name.contains(|c: char| c == '.' || c.is_uppercase())
@@ -111,7 +111,7 @@ impl<'a> Files<'a> {
                 self.items.push(Item::RemovedFile { path: shown });
             } else if made_by_tool.is_some_and(|top| top != path || !is_named(path)) {
                 generated.insert(shown);
-            } else if !self.add(path, blinder)? {
+            } else if !self.add(evidence, path, blinder)? {
                 self.describe(shown, "a symlink".to_owned());
             }
         }
@@ -124,7 +124,7 @@ impl<'a> Files<'a> {
             .filter(|path| changes.iter().all(|change| *change.path != **path))
             .take(MAX_PICTURES)
         {
-            if self.add(path, blinder)?
+            if self.add(evidence, path, blinder)?
                 && let Some(Item::File { note, .. }) = self.items.last_mut()
             {
                 *note = Some(
@@ -148,7 +148,7 @@ impl<'a> Files<'a> {
                     &shown,
                     &Path::new(OUTSIDE_COPIES).join(path),
                     outside.read(path, MAX_FILE_BYTES),
-                    blinder,
+                    &|text| blinder.text(text),
                 )?;
             }
         }
@@ -156,25 +156,30 @@ impl<'a> Files<'a> {
     }
 
     /// Adds one file of the workspace. Returns whether there is one at that path.
-    pub fn add(&mut self, path: &Path, blinder: &Blinder<'_>) -> Result<bool, AttemptError> {
+    pub fn add(
+        &mut self,
+        evidence: &Evidence<'_>,
+        path: &Path,
+        blinder: &Blinder<'_>,
+    ) -> Result<bool, AttemptError> {
         self.is_past_limit |= self.bytes_read > MAX_TOTAL_BYTES;
         if self.is_past_limit {
             return Ok(true);
         }
-        let Some(read) = self.evidence.tree.read_file(path, MAX_FILE_BYTES).transpose() else {
+        let Some(read) = evidence.tree.read_file(path, MAX_FILE_BYTES).transpose() else {
             return Ok(false);
         };
-        self.add_content(path, path, read, blinder).map(|()| true)
+        self.add_content(path, path, read, &|text| blinder.text(text)).map(|()| true)
     }
 
-    fn add_content(
+    pub fn add_content(
         &mut self,
         shown: &Path,
         copy: &Path,
         read: Result<Vec<u8>, IoError>,
-        blinder: &Blinder<'_>,
+        blinded: &dyn Fn(&str) -> String,
     ) -> Result<(), AttemptError> {
-        let path = blinder.text(&shown.to_string_lossy());
+        let path = blinded(&shown.to_string_lossy());
         let bytes = match read {
             Err(error) if error.is_too_large() => {
                 self.unread.push(format!("the file {path}"));
@@ -190,7 +195,7 @@ impl<'a> Files<'a> {
             Format::Binary => {
                 (Some(format!("binary, of {} bytes, and not shown", bytes.len())), String::new())
             }
-            _ => match format.text(&bytes).map(|text| blinder.text(&text)) {
+            _ => match format.text(&bytes).map(|text| blinded(&text)) {
                 Ok(text) if format.is_document() => {
                     (Some("a document; this is its text, without its formatting".to_owned()), text)
                 }
@@ -221,8 +226,30 @@ impl<'a> Files<'a> {
         self.items.push(Item::File { path, note: Some(note), content: String::new() });
     }
 
+    /// Says which pictures are of which file. A model that reads files is told where they are.
+    pub fn picture_notes(
+        &self,
+        attached: &Attached,
+        medium: Medium,
+    ) -> Result<Vec<Item>, AttemptError> {
+        let mut notes = attached.notes.clone();
+        for (number, picture) in (1..).zip(&attached.pictures).filter(|_| medium == Medium::Files) {
+            let path =
+                format!(".pictures/{number}.{}", picture.media_type.trim_start_matches("image/"));
+            let (parent, name) = self.folder.clear_path(path.as_ref())?;
+            parent.write_plain(name, &picture.bytes(), false)?;
+            notes.push(Item::Note {
+                text: format!(
+                    "To see picture {number}, read {}",
+                    self.folder.path().join(&path).display()
+                ),
+            });
+        }
+        Ok(notes)
+    }
+
     /// The images, and the pages of the documents. This is slow, so it waits until the judge is really asked.
-    pub fn attach(&self) -> Result<Attached, AttemptError> {
+    pub fn attach(&self, evidence: Option<&Evidence<'_>>) -> Result<Attached, AttemptError> {
         let (mut attached, mut workspace, mut laid_out) = (Attached::default(), None, 0);
         for (index, (path, copy, format)) in self.visual.iter().enumerate() {
             let room = MAX_PICTURES - attached.pictures.len();
@@ -240,14 +267,18 @@ impl<'a> Files<'a> {
                     };
                     laid_out += 1;
                     // A page may use styles and scripts that the agent left as they were.
-                    let folder = match &mut workspace {
-                        _ if *format != Format::Html || copy.starts_with(OUTSIDE_COPIES) => {
-                            &self.folder
-                        }
-                        Some(workspace) => workspace,
-                        none => none.insert(self.evidence.private_copy(false)?),
+                    let whole = evidence
+                        .filter(|_| *format == Format::Html && !copy.starts_with(OUTSIDE_COPIES));
+                    let folder = match (whole, &mut workspace) {
+                        (None, _) => &self.folder,
+                        (_, Some(workspace)) => workspace,
+                        (Some(evidence), none) => none.insert(evidence.private_copy(false)?),
                     };
-                    renderer.render(folder, copy, most)?
+                    let (content, pictures) = (bytes()?, renderer.render(folder, copy, most)?);
+                    pictures.iter().try_for_each(|pictures| {
+                        pictures.keep(self.context.folders.root, &content)
+                    })?;
+                    pictures
                 }
             };
             let text = match pictures {

@@ -4,6 +4,7 @@ mod ballot;
 mod blind;
 mod budget;
 mod files;
+mod preference;
 mod prompt;
 mod question;
 mod record;
@@ -152,7 +153,7 @@ impl Judge {
         let attached = if self.model.backend.medium() == Medium::Json {
             Default::default()
         } else {
-            question.files.attach()?
+            question.files.attach(Some(question.evidence))?
         };
         let (known_cuts, mut voter) =
             (question.evidence_cut.len(), Voter { judge: self, attached, log, context });

@@ -26,6 +26,7 @@ pub(in crate::grade) struct Question<'a> {
     /// The conversation in order, and then the files.
     pub(super) items: Vec<Item>,
     pub(super) files: Files<'a>,
+    pub(super) evidence: &'a Evidence<'a>,
     /// What the judge cannot be shown.
     pub(super) evidence_cut: Vec<String>,
     /// Whether any text is among that. Something forbidden could be in it, so nothing can pass.
@@ -51,7 +52,8 @@ impl<'a> Question<'a> {
             expected_output: task.config.expected_output.clone(),
             assertions: judged.assertions.clone(),
             items: Vec::new(),
-            files: Files::new(evidence, context)?,
+            files: Files::new(context)?,
+            evidence,
             evidence_cut: Vec::new(),
             lacks_text: false,
         };
@@ -69,10 +71,10 @@ impl<'a> Question<'a> {
             None => {
                 let inputs = transcript.tool_calls().map(|call| call.input.to_string());
                 let mentions = Vec::from_iter(inputs.chain([question.prompt.clone()]));
-                question.files.add_all(&judged.assertions, &mentions, &blinder)?;
+                question.files.add_all(evidence, &judged.assertions, &mentions, &blinder)?;
             }
             Some(Focus::File(path)) => {
-                if !question.files.add(Path::new(path.as_str()), &blinder)? {
+                if !question.files.add(evidence, Path::new(path.as_str()), &blinder)? {
                     return Ok(Err(format!("found no file `{path}`")));
                 }
             }
@@ -127,7 +129,7 @@ impl<'a> Question<'a> {
             }
             Entry::Other(_) => None,
         }));
-        if self.files.evidence.agent_run.is_none_or(|run| run.tool_calls.is_none()) {
+        if self.evidence.agent_run.is_none_or(|run| run.tool_calls.is_none()) {
             self.items
                 .push(note("This agent does not report its tool calls, so they are not shown."));
         }

@@ -8,6 +8,7 @@ use testbay_base::error::Error;
 use super::transcript::{entries, read_end, read_start};
 use super::words::shortened;
 use crate::result::{AttemptResult, CheckResult, PATCH, PROMPT};
+use crate::reviews::Reviews;
 
 /// What happened in one attempt. Its text is not escaped, and may be an agent's.
 #[derive(Debug, Clone, Serialize)]
@@ -33,7 +34,14 @@ pub struct ViewEntry {
 impl AttemptView {
     /// Reads about `max_bytes` of text from an attempt's folder.
     pub fn read(root: &Path, max_bytes: usize) -> Result<Self, Error> {
-        let result = AttemptResult::open(root)?;
+        Self::with_reviews(root, &Reviews::around(root)?, max_bytes)
+    }
+
+    pub fn with_reviews(root: &Path, reviews: &Reviews, max_bytes: usize) -> Result<Self, Error> {
+        let mut result = AttemptResult::open(root)?;
+        if let Some(result) = &mut result {
+            reviews.apply(result);
+        }
         let mut transcript = entries(root, max_bytes / 3)?;
         if transcript
             .iter()
@@ -104,6 +112,8 @@ fn verdict(check: &CheckResult) -> String {
     };
     if check.unseen {
         text += " (unseen)";
+    } else if check.votes.is_some_and(|votes| check.passed != (votes.passed > votes.failed)) {
+        text += " (by a person's verdict)";
     } else if check.unscored {
         text += " (not scored)";
     }

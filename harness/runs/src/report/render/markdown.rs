@@ -66,7 +66,10 @@ impl Report {
         let mut skills = self.skill_sheet();
         let other_skills = [&skills[..1], &skills[skills.len().min(SKILL_ROWS + 1)..]].concat();
         skills.truncate(SKILL_ROWS + 1);
-        for sheet in [skills, self.triggering_sheet()].iter().filter(|sheet| sheet.len() > 1) {
+        for sheet in [skills, self.triggering_sheet(), self.preference_sheet()]
+            .iter()
+            .filter(|sheet| sheet.len() > 1)
+        {
             text += &format!("{}\n", table(sheet, SUMMARY_TABLE_BYTES));
         }
         if other_skills.len() > 1 {

@@ -4,9 +4,9 @@ mod atif;
 mod attempt;
 mod benchmark;
 mod csv;
-mod html;
 mod junit;
 mod markdown;
+mod overview;
 mod sheets;
 mod skills;
 mod transcript;
@@ -14,13 +14,13 @@ mod words;
 
 pub use attempt::{AttemptView, ViewEntry};
 pub(super) use csv::{table as csv_table, text as csv_text};
+pub use overview::trial_key;
 pub use sheets::Sheet;
 pub(super) use skills::some_of;
 pub(super) use words::percent;
-use words::range;
 
 /// Like `printable`, but lines and tabs stay, and it holds only what XML allows.
-fn legible(text: &str) -> String {
+pub fn legible(text: &str) -> String {
     let line = |line: &str| {
         line.split('\t').map(testbay_base::text::printable).collect::<Vec<_>>().join("\t")
     };

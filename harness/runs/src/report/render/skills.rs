@@ -125,6 +125,45 @@ impl Report {
         sheet("triggering of", &self.triggering)
     }
 
+    /// A row for each skill, comparison and reviewer.
+    pub fn preference_sheet(&self) -> Sheet {
+        let header = [
+            "preference for",
+            "against",
+            "by",
+            "verdict",
+            "wins",
+            "losses",
+            "ties",
+            "lead, in points",
+        ]
+        .map(str::to_owned);
+        let rows = self.preferences.iter().map(|row| {
+            let effect = Effect {
+                difference: Some(row.difference),
+                interval: row.interval,
+                verdict: row.verdict,
+            };
+            let name = row
+                .skill
+                .as_ref()
+                .map_or(row.agent.clone(), |skill| format!("{skill} in {}", row.agent));
+            let [wins, losses, ties] =
+                [row.tally.wins, row.tally.losses, row.tally.ties].map(|count| count.to_string());
+            vec![
+                name,
+                row.baseline.clone(),
+                format!("{:?}", row.by).to_lowercase(),
+                row.verdict.to_string(),
+                wins,
+                losses,
+                ties,
+                effect.text(),
+            ]
+        });
+        [header.into()].into_iter().chain(rows).collect()
+    }
+
     /// If so, a figure for all tasks could hide the fall of one skill behind the gain of another.
     pub fn has_several_skills(&self) -> bool {
         self.skills
@@ -242,6 +281,14 @@ impl Report {
                 row.skill, row.used.trials, row.used.of
             )
         });
-        [worse, blocked, too_few, seldom].into_iter().flatten().collect()
+        let ungraded = Some(self.trials.ungraded_tasks())
+            .filter(|count| *count > 0 && self.preferences.is_empty() && !self.pairs.is_empty());
+        let ungraded = ungraded.map(|count| {
+            format!(
+                "Find the better work in {} without assertions: `testbay compare {run}`.",
+                counted(count, "case")
+            )
+        });
+        [worse, blocked, too_few, seldom, ungraded].into_iter().flatten().collect()
     }
 }

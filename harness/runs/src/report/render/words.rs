@@ -49,6 +49,21 @@ impl Report {
     pub fn footnotes(&self) -> Vec<String> {
         let trials = &self.trials;
         let mut lines = Vec::from_iter(self.judge.as_ref().map(JudgeSummary::sentence));
+        if let Some(review) = self.review.as_ref().filter(|review| review.labelled > 0) {
+            let kappa =
+                review.kappa.map(|kappa| format!(" Kappa is {kappa:.2}.")).unwrap_or_default();
+            lines.push(format!(
+                "A person checked {} of the judge's verdicts, and replaced {}.{kappa}",
+                review.labelled, review.replaced
+            ));
+        }
+        if let Some(review) = self.review.as_ref().filter(|review| review.compared_by_both > 0) {
+            lines.push(format!(
+                "The judge chose as a person did in {} of {}.",
+                review.chose_alike,
+                counted(review.compared_by_both, "pair")
+            ));
+        }
         lines.extend(self.simulations.iter().map(|played| {
             let cost = played.cost_usd.map(|cost| format!(", for ${cost:.3}")).unwrap_or_default();
             format!(

@@ -207,9 +207,12 @@ fn read_case(
     fields.require_known()?;
     case.task.prompt = Some(Prompt::Text(prompt.ok_or("it has no `prompt`")?));
     if case.task.checks.is_empty() {
-        return Err(
-            "it has nothing to grade it by; give it `assertions` or an `expected_output`".into()
+        let message = format!(
+            "case {id} has nothing to grade it by, so it is in no rate; give it `assertions`, or use `testbay compare` after the run"
         );
+        let note = Note::new(NoteKind::Caveat, None, message);
+        case.task.notes.push(note.clone());
+        suite.warn(note);
     }
     if case.task.has_only_skill_checks() {
         case.make_trigger();

@@ -11,6 +11,7 @@ mod models;
 mod prepare;
 mod run;
 mod sandbox;
+mod view;
 
 use std::path::PathBuf;
 
@@ -37,6 +38,8 @@ pub enum Bench {
     Image(environments::ImageOptions),
     /// `check-guard` beside the bare launches that it involves
     Guard(guard::Options),
+    /// Opening a run of 10,000 trials in Chromium, beside one of 100; needs Playwright for Python
+    View,
     /// A cold `cargo xtask` beside the released commit's, and a short xtask beside a whole one
     Build,
 }
@@ -57,6 +60,7 @@ impl Bench {
             Self::Image(options) => environments::image(&options, &testbay()?, &mut table)?,
             Self::Build => build::run(shell, &mut table)?,
             Self::Run => run::run(&testbay()?, &mut table)?,
+            Self::View => view::run(&testbay()?, &mut table)?,
             Self::Models => models::run(&testbay()?, &mut table)?,
             Self::Sandbox => sandbox::run(&testbay()?, &mut table)?,
             Self::Lint(options) => lint::run(&options, &testbay()?, &mut table)?,

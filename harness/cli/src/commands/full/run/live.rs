@@ -97,9 +97,8 @@ impl<'a> Live<'a> {
                 if result.reused_from.is_none() && retry_in.is_none() {
                     tally.finish_trial(began.elapsed());
                 }
-                let is_shown = total <= MOST_LINES
-                    || done.is_multiple_of(total / STEPS)
-                    || result.status == Status::Error;
+                let is_shown =
+                    total <= MOST_LINES || done.is_multiple_of(total / STEPS) || result.is_error();
                 if !self.ui.is_talkative() || !is_shown {
                     return;
                 }
@@ -126,7 +125,12 @@ pub(in crate::commands) fn verdict(result: &AttemptResult) -> String {
         Status::Failed => BAD,
         Status::Error => WARN,
     };
-    let mut line = format!("{style}{:<6}{style:#} {}", result.status, printable(&result.task));
+    let status = if result.error.is_some() && !result.is_error() {
+        "done".to_owned()
+    } else {
+        result.status.to_string()
+    };
+    let mut line = format!("{style}{status:<6}{style:#} {}", printable(&result.task));
     line.extend(result.agent.as_ref().map(|agent| format!(" {agent}")));
     line += &format!(" #{}", result.identity.repetition);
     line.extend(result.agent_run.as_ref().filter(|run| run.scripted).map(|_| " (scripted)"));

@@ -13,7 +13,6 @@ use testbay_base::text::printable;
 use testbay_engine::run::{self, Ablation, DEFAULT_BUDGET_USD, Keep, Options, Plan, Stop};
 use testbay_runs::journal::Cause;
 use testbay_runs::report::Report;
-use testbay_runs::result::Status;
 use testbay_runs::shard::Shard;
 use testbay_runs::stored::StoredRun;
 use testbay_sandbox::Host;
@@ -282,16 +281,17 @@ impl Run {
         })?;
         let report = Report::new(&StoredRun::open(&finished.run_dir)?, &comparing)?;
         let missed = self.comparison.missed(&report)?;
+        if comparing.baseline.is_none() && comparing.against.is_none() {
+            testbay_engine::view::keep_overview(&report);
+        }
         ui.status("");
         ui.result(&Output { finished: &finished, report: &report, missed_gates: &missed }, || {
             summary(&report, self.comparison.length())
         })?;
-        ui.status("\nFor a page with every transcript, run `testbay report --output report.html`.");
+        ui.status("\nTo look at the work, run `testbay view`.");
         stop::explain(&finished, ui);
         let gated = comparison::conclude(&missed, ui)?;
-        let is_error = |trial: &run::Trial| {
-            trial.status == Status::Error && trial.cause != Some(Cause::Budget)
-        };
+        let is_error = |trial: &run::Trial| trial.is_error() && trial.cause != Some(Cause::Budget);
         Ok(if finished.trials.iter().any(is_error) {
             Exit::MACHINE
         } else if report.skipped.is_empty() && finished.stopped != Some(Stop::Budget) {

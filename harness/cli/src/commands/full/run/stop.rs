@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 use testbay_base::text::printable;
 use testbay_engine::run::{Finished, Stop};
 use testbay_runs::journal::Cause;
-use testbay_runs::result::Status;
 
 use super::resume::flags_to_repeat;
 use crate::ui::Ui;
@@ -32,7 +31,7 @@ pub(super) fn explain(finished: &Finished, ui: &Ui) {
             resume(&[])
         )),
         Some(Stop::Refused) => {
-            let errors = || finished.trials.iter().filter(|trial| trial.status == Status::Error);
+            let errors = || finished.trials.iter().filter(|trial| trial.is_error());
             let refused = errors().find(|trial| matches!(trial.cause, Some(Cause::Login | Cause::Judge)));
             let reason = refused.or(errors().next()).and_then(|trial| trial.reason.as_deref());
             let is_judge = refused.is_some_and(|trial| trial.cause == Some(Cause::Judge));

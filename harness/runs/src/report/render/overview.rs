@@ -1,0 +1,108 @@
+//! A run as the page shows it, apart from its trials' own content.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use testbay_base::text::counted;
+
+use crate::report::stats::mean;
+use crate::report::trials::Trial;
+use crate::report::{Report, SkillSummary};
+use crate::result::Status;
+
+const TEXT_WIDTH: usize = 300;
+
+/// What the page calls a trial, which is its attempt's path in `cells`.
+pub fn trial_key(attempt: &Path) -> String {
+    let names = Vec::from_iter(attempt.iter().rev().take(3).map(|name| name.to_string_lossy()));
+    Vec::from_iter(names.into_iter().rev()).join("/")
+}
+
+impl Report {
+    fn each_trial(&self) -> impl Iterator<Item = &Trial> {
+        let cells = (0..self.trials.tasks.len())
+            .flat_map(|task| (0..self.trials.agents.len()).map(move |agent| (task, agent)));
+        cells.flat_map(|(task, agent)| self.trials.all_of(task, agent))
+    }
+
+    /// Each trial's last attempt, and whether it passed.
+    pub fn attempts(&self) -> impl Iterator<Item = (&Path, bool)> {
+        self.each_trial().map(|trial| (&*trial.root, trial.status == Status::Passed))
+    }
+
+    /// The agent's mean score on this skill's cases.
+    pub(in crate::report) fn mean_score(&self, row: &SkillSummary) -> Option<f64> {
+        let agent = self.trials.agent(&row.agent)?;
+        mean(row.tasks.iter().filter_map(|task| {
+            mean(self.trials.cell(*task, agent).iter().filter_map(|trial| trial.score))
+        }))
+    }
+
+    pub fn overview(&self) -> Value {
+        let trials = &self.trials;
+        let mark = |trial: &Trial| {
+            let status = if trial.cause == Some(crate::journal::Cause::Ungraded) {
+                "ungraded".to_owned()
+            } else {
+                trial.status.to_string()
+            };
+            json!([
+                trial.repetition,
+                status,
+                trial.root.file_name().unwrap_or_default().to_string_lossy()
+            ])
+        };
+        let case = |(index, task): (usize, &crate::report::trials::Task)| {
+            let cell = |agent| {
+                let all = trials.all_of(index, agent);
+                Some(
+                    json!({ "cell": all.first()?.work.cell, "trials": Vec::from_iter(all.iter().map(mark)) }),
+                )
+            };
+            let cells = Vec::from_iter((0..trials.agents.len()).map(cell));
+            let rows =
+                self.skills.iter().chain(&self.triggering).filter(|row| row.tasks.contains(&index));
+            let skills = std::collections::BTreeSet::from_iter(
+                rows.map(|row| row.skill.as_str()).chain(task.subjects()),
+            );
+            let about = task
+                .trigger_query
+                .as_ref()
+                .or(task.title.as_ref())
+                .map(|text| super::words::shortened(text, TEXT_WIDTH));
+            cells.iter().any(Option::is_some).then(
+                || json!({ "name": task.name, "about": about, "skills": skills, "cells": cells }),
+            )
+        };
+        let size = [
+            (trials.tasks.len(), "case"),
+            (self.agents.len(), "arm"),
+            (self.each_trial().count(), "trial"),
+        ];
+        let comparisons = self.comparisons.iter().map(|comparison| {
+            [vec![comparison.headline()], comparison.details()].concat().join(" ")
+        });
+        json!({
+            "run_id": self.run_id,
+            "partial": self.partial,
+            "facts": Vec::from_iter([size.map(|(count, noun)| counted(count, noun)).join(", ") + "."].into_iter().chain(self.provenance())).join(" "),
+            "headline": self.skill_headline(),
+            "skills": self.skills,
+            "triggering": self.triggering,
+            "preferences": self.preferences,
+            "pairs": self.pairs.len(),
+            "comparisons": Vec::from_iter(comparisons),
+            "advice": self.next_steps(),
+            "warnings": self.warnings,
+            "footnotes": self.footnotes(),
+            "sheets": {
+                "Arms": self.agent_sheet(),
+                "Assertions": self.check_sheet(TEXT_WIDTH),
+                "Triggers": self.trigger_sheet(),
+                "Queries that went wrong": self.wrong_query_sheet(TEXT_WIDTH),
+            },
+            "agents": Vec::from_iter(self.agents.iter().map(|agent| agent.label())),
+            "cases": Vec::from_iter(trials.tasks.iter().enumerate().filter_map(case)),
+        })
+    }
+}
