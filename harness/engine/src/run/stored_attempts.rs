@@ -166,7 +166,7 @@ impl<'a> StoredAttempts<'a> {
         let gone = || no_workspace(attempt);
         let old = AttemptResult::open(root)?.ok_or_else(gone)?;
         let inputs = old.work.as_ref().and_then(|work| reuse::all_inputs(work.inputs, spec, host));
-        if old.error.is_none()
+        if !old.is_error()
             && inputs.is_some()
             && inputs == old.inputs
             && !self.runner.sandbox.is_fresh
@@ -204,11 +204,12 @@ impl<'a> StoredAttempts<'a> {
         work.copy_records(&prepared.attempt_root, &self.monitor.silent())?;
         Ok(self.runner.open(&prepared, spec, |restored| {
             let result = AttemptResult { inputs, ..restored.complete(None)?.result };
-            if result.error.is_none() {
+            let keeps_earlier = result.error.as_ref().is_some_and(|fault| !fault.cause.is_graded());
+            if !keeps_earlier {
                 restored.save(&result)?;
             }
             restored.discard_workspace()?;
-            Ok(Regrading { keeps_earlier: result.error.is_some(), result })
+            Ok(Regrading { keeps_earlier, result })
         })?)
     }
 }

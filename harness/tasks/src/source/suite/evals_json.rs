@@ -207,9 +207,7 @@ fn read_case(
     fields.require_known()?;
     case.task.prompt = Some(Prompt::Text(prompt.ok_or("it has no `prompt`")?));
     if case.task.checks.is_empty() {
-        let message = format!(
-            "case {id} has nothing to grade it by, so it is in no rate; give it `assertions`, or use `testbay compare` after the run"
-        );
+        let message = "a case with nothing to grade it by is in no rate; give it `assertions`, or use `testbay compare` after the run".to_owned();
         let note = Note::new(NoteKind::Caveat, None, message);
         case.task.notes.push(note.clone());
         suite.warn(note);
