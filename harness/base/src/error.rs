@@ -119,6 +119,8 @@ kinds! {
     Pack = "pack", Invalid;
     /// Shards are missing, repeated, unfinished or of different runs.
     Shards = "shards", Refused;
+    /// The budget cannot cover the next step.
+    Budget = "budget", Refused;
     /// Another process is at work on the same run or attempt.
     InUse = "in_use", Machine;
     /// The arguments are wrong.

@@ -5,11 +5,9 @@ use std::fmt::Write;
 use clap::Command;
 
 /// The common jobs come first. A command that is not here is listed under the last heading.
-const GROUPS: [(&str, &[&str]); 6] = [
-    (
-        "Test a skill or an agent",
-        &["run", "view", "compare", "report", "runs", "show", "init", "doctor"],
-    ),
+const GROUPS: [(&str, &[&str]); 7] = [
+    ("Test a skill or an agent", &["run", "view", "compare", "report", "runs", "show", "doctor"]),
+    ("Write evals, and improve a skill", &["init", "draft", "improve"]),
     ("Check a skill's files", &["lint", "lint-scratch", "check-guard"]),
     ("Write and share tasks", &["list", "pin", "verify", "validate", "import", "pack"]),
     ("Do one step by hand", &["prepare", "exec", "serve", "grade", "merge", "clean"]),

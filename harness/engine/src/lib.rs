@@ -5,6 +5,7 @@
 pub mod agent;
 mod ask;
 pub mod attempt;
+pub mod edit;
 pub mod environment;
 mod grade;
 pub mod guard;

@@ -331,6 +331,12 @@ pub enum Variant {
         name: String,
         commit: String,
     },
+    /// It has one skill with an edit that is on trial. Its agent, which has the original, is then the baseline.
+    Edited {
+        skill: String,
+        edit: testbay_tasks::skill::Edit,
+        patch: String,
+    },
     /// It does not differ, and so shows how much results vary by chance.
     Same,
 }
@@ -343,6 +349,7 @@ impl Variant {
             Self::Without(skill) => format!("-without-{skill}"),
             Self::AtRevision { name, .. } => format!("-at-{name}"),
             Self::Same => "-again".to_owned(),
+            Self::Edited { .. } => "-edited".to_owned(),
         }
     }
 
@@ -355,7 +362,7 @@ impl Variant {
         match self {
             Self::NoSkills => !needs_skill,
             Self::Without(skill) => !needs_skill && has_skill(skill),
-            Self::AtRevision { .. } | Self::Same => true,
+            Self::AtRevision { .. } | Self::Edited { .. } | Self::Same => true,
         }
     }
 }

@@ -4,6 +4,7 @@ mod blocked;
 mod checks;
 mod dialects;
 mod edit_loop;
+mod editing;
 mod evidence;
 mod finding;
 mod judge;

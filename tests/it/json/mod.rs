@@ -41,6 +41,7 @@ scenarios!(
     suites,
     shards,
     gaps,
+    editing,
     serving,
     interruption
 );

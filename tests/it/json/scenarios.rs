@@ -248,6 +248,25 @@ pub fn suites() -> Option<Outputs> {
     Some(outputs)
 }
 
+pub fn editing() -> Option<Outputs> {
+    let cases: Vec<_> = (0..6)
+        .map(|id| serde_json::json!({ "prompt": format!("p{id}"), "must_contain": "sorted" }))
+        .collect();
+    let editor = r#"echo sorted >> SKILL.md; mkdir -p evals; echo '[{"prompt": "p0", "git": true}, {"prompt": "q", "must_contain": "x"}]' > evals/evals.json
+        echo '{"findings": [{"kind": "duplicate", "case": "c", "message": "m"}]}'"#;
+    let project = project(&(agent("a", "cat .agents/skills/*/SKILL.md") + &agent("e", editor)))?;
+    let mut outputs = Outputs::new(
+        project
+            .file("tidy/SKILL.md", SKILL)
+            .file("tidy/evals/evals.json", serde_json::json!(cases).to_string()),
+    );
+    outputs.run("improve tidy --editor e --dry-run", 0);
+    outputs.run("improve tidy --editor e", 0);
+    outputs.run("draft tidy --editor e", 0);
+    outputs.run("validate tidy --review --editor e", 0);
+    Some(outputs)
+}
+
 pub fn shards() -> Option<Outputs> {
     let manifest = format!("repetitions = 2\n{TASK}{}", agent("a", "false"));
     let mut outputs = Outputs::new(project(&manifest)?.pinned());

@@ -14,7 +14,10 @@ pub enum Content {
     /// A symlink. Its target is read once, so the one that was judged is the one that is written.
     Symlink(String),
     /// A file that exists only in memory.
-    Text(String),
+    Text {
+        text: String,
+        executable: bool,
+    },
     /// A blob in one of the layout's repositories.
     Blob {
         repository: usize,

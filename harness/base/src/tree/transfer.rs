@@ -127,10 +127,10 @@ fn transfer_local(
     match &item.content {
         Content::Folder | Content::Blob { .. } => Ok(None),
         Content::Symlink(target) => writer.symlink(&item.path, target).map(Some),
-        Content::Text(text) => {
+        Content::Text { text, executable } => {
             let failed = |cause| IoError::new("read", item.path.as_str(), cause);
             writer
-                .file(&item.path, false, &mut text.as_bytes(), text.len() as u64, failed)
+                .file(&item.path, *executable, &mut text.as_bytes(), text.len() as u64, failed)
                 .map(Some)
         }
         Content::File(source) => {

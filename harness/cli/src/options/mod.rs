@@ -8,5 +8,7 @@ pub(crate) mod budget;
 pub(crate) mod comparison;
 #[cfg(feature = "all-commands")]
 pub(crate) mod confinement;
+#[cfg(feature = "all-commands")]
+pub(crate) mod editing;
 pub(crate) mod globals;
 pub(crate) mod selection;

@@ -83,6 +83,9 @@ impl Family {
                 Some(Variant::AtRevision { name, commit }) => {
                     history.at_commit(&arm.skills_for(task), name, commit, monitor)?
                 }
+                Some(Variant::Edited { skill, edit, .. }) => {
+                    arm.skills_for(task).edited(skill, edit, monitor)?
+                }
                 _ => break,
             };
             arm.edited_skills.insert(task.name.clone(), edited);

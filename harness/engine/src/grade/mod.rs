@@ -6,7 +6,7 @@ mod conftest;
 pub(crate) mod document;
 mod evidence;
 mod final_tree;
-mod git_patch;
+pub(crate) mod git_patch;
 mod graders;
 mod hooks;
 mod judge;

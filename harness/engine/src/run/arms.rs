@@ -93,6 +93,7 @@ fn baselines_of(
         }
         Ablation::All | Ablation::None => {}
     }
+    baselines.extend(options.edited.clone());
     if options.noise {
         baselines.push(Variant::Same);
     }

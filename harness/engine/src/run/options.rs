@@ -19,6 +19,10 @@ pub struct Options {
     pub ablation: Option<Ablation>,
     /// Add a twin that has the skills as they were at this git revision.
     pub skills_from: Option<String>,
+    /// Add this twin, which has an edit of a skill.
+    pub edited: Option<testbay_runs::record::Variant>,
+    /// How often the same question was put to these tasks before. Each look leaves less of the error rate for this one.
+    pub earlier_looks: u32,
     /// Tell each agent that has the skill under test to use it.
     pub invoke: bool,
     /// Add a twin that differs in nothing.
@@ -70,6 +74,8 @@ impl Default for Options {
             repetitions: None,
             ablation: None,
             skills_from: None,
+            edited: None,
+            earlier_looks: 0,
             invoke: false,
             noise: false,
             reuse: None,

@@ -110,7 +110,7 @@ impl<'a> Plan<'a> {
             invoke,
             until_decided: options.until_decided,
             stopped_after: None,
-            extensions: 0,
+            extensions: options.earlier_looks,
             budget_usd: options.budget_usd.filter(|usd| usd.is_finite()),
             judge_model: options.judge_model.clone().or_else(|| earlier?.judge_model.clone()),
             commit: None,

@@ -149,7 +149,10 @@ pub(super) fn within<'a>(
         .iter()
         .enumerate()
         .filter_map(|(twin, agent)| Some((twin, trials.agent(agent.twin_of.as_ref()?)?)));
-    let mut pairs: Vec<(usize, usize)> = twins.collect();
+    let is_edited = |twin: usize| matches!(agents[twin].variant, Some(Variant::Edited { .. }));
+    let mut pairs = Vec::from_iter(
+        twins.map(|(twin, agent)| if is_edited(twin) { (agent, twin) } else { (twin, agent) }),
+    );
     if let Some(name) = baseline {
         pairs = with_all(trials.agent(name).ok_or_else(|| {
             let names: Vec<&str> = agents.iter().map(|agent| agent.name.as_str()).collect();

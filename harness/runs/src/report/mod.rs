@@ -14,6 +14,7 @@ mod render;
 #[cfg(test)]
 mod simulation;
 mod skills;
+pub mod split;
 mod stats;
 mod stratified;
 mod summary;
@@ -126,6 +127,22 @@ impl Report {
             rows.filter(|row| row.baseline.is_some()).map(|row| row.pass_rate.verdict).peekable();
         verdicts.peek().is_some()
             && verdicts.all(|verdict| matches!(verdict, Verdict::Better | Verdict::Worse))
+    }
+
+    /// Each check of each task that was compared with no skill, and whether it passed every time in every arm.
+    pub fn checks_against_no_skill(&self) -> Vec<(&str, &str, bool)> {
+        let lacks_skill = |row: &CheckSummary| {
+            self.trials.agents.iter().any(|agent| {
+                agent.name == row.agent
+                    && agent.variant.as_ref().is_some_and(crate::record::Variant::lacks_skills)
+            })
+        };
+        let rows = self
+            .checks
+            .chunk_by(|a, b| (&a.task, &a.name) == (&b.task, &b.name))
+            .filter(|arms| arms.len() > 1 && arms.iter().any(lacks_skill));
+        rows.map(|arms| (&*arms[0].task, &*arms[0].name, arms.iter().all(|arm| arm.failed == 0)))
+            .collect()
     }
 
     /// Leaves out what is not about this skill, whose verdict stays the one that the whole run gives it.

@@ -156,7 +156,7 @@ impl CaseTexts {
 }
 
 /// Whether this name, at the top of a skill or a plugin, says that it holds evals and their answers.
-pub(crate) fn is_answer_key(name: &std::ffi::OsStr) -> bool {
+pub fn is_answer_key(name: &std::ffi::OsStr) -> bool {
     let name = name.to_string_lossy().to_lowercase();
     let name = name.trim_start_matches('.');
     let stem = [".md", ".json", ".jsonl", ".yaml", ".yml"]

@@ -67,7 +67,7 @@ impl<'a> FileList<'a> {
     }
 
     pub fn add_text(&mut self, at: WorkspacePath, text: String) {
-        self.items.insert(at, Content::Text(text));
+        self.items.insert(at, Content::Text { text, executable: false });
     }
 
     /// Adds a real file or folder. The error says why the case cannot run.

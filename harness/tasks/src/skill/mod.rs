@@ -2,6 +2,7 @@
 
 pub(crate) mod answers;
 pub(crate) mod declared;
+mod edit;
 pub(crate) mod file_list;
 mod history;
 pub(crate) mod links;
@@ -9,7 +10,9 @@ pub(crate) mod load;
 pub(crate) mod servers;
 mod set;
 
+pub use answers::is_answer_key;
 pub use declared::skills_of;
+pub use edit::Edit;
 pub use history::{SkillHistory, resolve_revision};
 pub use set::{LinkedFiles, Siblings, SkillSet};
 

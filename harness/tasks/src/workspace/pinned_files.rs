@@ -110,6 +110,7 @@ impl PinnedFiles {
             Content::Blob { repository, object, .. } => {
                 self.layout.repositories[*repository].read_blob(object, MAX_TEXT_BYTES).ok()?
             }
+            Content::Text { text, .. } => text.clone().into_bytes(),
             _ => return None,
         };
         Some(Decoded::new(&bytes).text.into_owned())

@@ -30,7 +30,7 @@ impl Init {
         if let Some(skill) = &self.skill {
             print(&source::write_starter_suite(skill)?, ui)?;
             ui.status(&format!(
-                "Next, put in requests that users really make, and run `testbay run {}`.",
+                "Next, put in requests that users really make, and run `testbay run {0}`. `testbay draft {0}` has an agent write more.",
                 shown(skill)
             ));
             return Ok(Exit::SUCCESS);

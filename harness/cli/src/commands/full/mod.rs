@@ -4,9 +4,11 @@ mod check_guard;
 mod compare;
 mod completions;
 mod doctor;
+mod draft;
 mod exec;
 mod grade;
 mod import;
+mod improve;
 mod init;
 mod list;
 mod merge;
@@ -29,6 +31,7 @@ use crate::exit::Outcome;
 use crate::ui::Ui;
 
 pub(super) use report::Report;
+pub(crate) use run::Live;
 pub(crate) use sandbox::Sandbox;
 
 #[derive(Debug, Subcommand)]
@@ -40,6 +43,8 @@ pub(crate) enum OtherCommand {
     View(view::View),
     Runs(runs::Runs),
     Compare(compare::Compare),
+    Draft(draft::Draft),
+    Improve(improve::Improve),
     Merge(merge::Merge),
     Exec(exec::Exec),
     Serve(serve::Serve),
@@ -73,6 +78,8 @@ impl OtherCommand {
             Self::View(command) => command.run(ui),
             Self::Runs(command) => command.run(ui),
             Self::Compare(command) => command.run(ui),
+            Self::Draft(command) => command.run(ui),
+            Self::Improve(command) => command.run(ui),
             Self::Merge(command) => command.run(ui),
             Self::Exec(command) => command.run(ui),
             Self::Serve(command) => command.run(ui),

@@ -20,6 +20,10 @@ const MOST_TESTS_SHOWN: usize = 5;
 pub(crate) struct Validate {
     #[command(flatten)]
     chosen: SuitesOrTasks,
+    /// Also criticise the cases of each skill that is named, by rule and with an agent
+    #[arg(long, requires = "paths")]
+    review: bool,
+
     /// Run each task's set-up and build its image again, even if they are cached
     #[arg(long)]
     fresh: bool,
@@ -27,6 +31,9 @@ pub(crate) struct Validate {
     allowing: crate::options::selection::Allowing,
     #[command(flatten)]
     confinement: Confinement,
+
+    #[command(flatten, next_help_heading = "With --review")]
+    editing: crate::options::editing::Editing,
 }
 
 impl Validate {
@@ -40,11 +47,30 @@ impl Validate {
         };
         let skipped = &tasks.skipped;
         let tasks = ui.watch(|monitor| Ok(run::validate(&project, &tasks, &options, monitor)?))?;
-        ui.result(&json!({ "tasks": tasks, "skipped": skipped }), || {
+        let mut review = Vec::new();
+        for skill in self.chosen.paths.iter().filter(|_| self.review) {
+            let options = run::Options { attempts: options.attempts.clone(), ..Default::default() };
+            review.extend(self.editing.with_session(
+                (&project, skill),
+                options,
+                ui,
+                testbay_engine::edit::critique,
+            )?);
+        }
+        ui.result(&json!({ "tasks": tasks, "skipped": skipped, "review": review }), || {
+            let review = review.iter().map(|found| {
+                let case =
+                    found.case.as_ref().map(|case| format!(" in {case}")).unwrap_or_default();
+                format!(
+                    "{WARN}{}{WARN:#}{}\n",
+                    printable(&found.kind.replace('_', " ")),
+                    printable(&format!("{case}: {}", found.message))
+                )
+            });
             let skipped = skipped
                 .iter()
                 .map(|case| format!("{BAD}invalid{BAD:#} {}\n", printable(&case.to_string())));
-            tasks.iter().map(render).chain(skipped).collect()
+            tasks.iter().map(render).chain(skipped).chain(review).collect()
         })?;
         let total = tasks.len() + skipped.len();
         let valid = tasks.iter().filter(|task| task.valid).count();

@@ -156,6 +156,7 @@ async function runScreen(run) {
     ...(across
       ? [skillTable("skill", across.skills.filter((row) => !isBaseline(run, row.agent))), h("h2", {}, "How the skills differ"), ...(diffs?.length ? diffs : [h("p.quiet", {}, diffs ? "They are the same." : "One of the runs has no record of its skills.")])]
       : [skillTable("skill", run.skills), skillTable("triggering of", run.triggering), preferenceTable(run.preferences), ...(run.skills.length ? [] : run.comparisons.map((text) => sentence(text)))]),
+    ...run.edits.map((patch) => h("div.file", {}, fold(h("b", {}, "The edit"), () => diff(patch), true))),
     warnings.length > 0 && fold(`${warnings.length} warning${warnings.length > 1 ? "s" : ""}`, () => warnings.map((text) => sentence(text, "p.warning")), warnings.length < 3),
     ...caseTable(await gridOf(run)),
     h("h2", {}, "Details"),

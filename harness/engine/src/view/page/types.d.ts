@@ -23,7 +23,7 @@ interface Cell { cell: string; trials: [number, string, string][] }
 interface Case { name: string; about: string | null; skills: string[]; cells: (Cell | null)[] }
 
 interface Overview {
-  run_id: string; partial: boolean; facts: string; headline: string | null; pairs: number;
+  run_id: string; partial: boolean; facts: string; headline: string | null; pairs: number; edits: string[];
   skills: SkillRow[]; triggering: SkillRow[]; preferences: PreferenceRow[];
   comparisons: string[]; advice: string[]; warnings: string[]; footnotes: string[];
   sheets: Record<string, string[][]>; agents: string[]; cases: Case[];

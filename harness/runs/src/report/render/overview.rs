@@ -74,6 +74,12 @@ impl Report {
                 || json!({ "name": task.name, "about": about, "skills": skills, "cells": cells }),
             )
         };
+        let edit = |agent: &crate::report::trials::Agent| match &agent.variant {
+            Some(crate::record::Variant::Edited { patch, .. }) => {
+                Some(crate::patch::readable(patch))
+            }
+            _ => None,
+        };
         let size = [
             (trials.tasks.len(), "case"),
             (self.agents.len(), "arm"),
@@ -91,6 +97,7 @@ impl Report {
             "triggering": self.triggering,
             "preferences": self.preferences,
             "pairs": self.pairs.len(),
+            "edits": Vec::from_iter(trials.agents.iter().filter_map(edit)),
             "comparisons": Vec::from_iter(comparisons),
             "advice": self.next_steps(),
             "warnings": self.warnings,

@@ -18,7 +18,8 @@ impl Fraction {
 }
 
 impl Effect {
-    fn text(&self) -> String {
+    /// In points, with its interval.
+    pub fn text(&self) -> String {
         let [low, high] = self.interval.map(points);
         self.difference.map_or(NONE.to_owned(), |difference| {
             format!("{} ({low} to {high})", points(difference))
@@ -33,7 +34,7 @@ impl SkillSummary {
             .map_or(self.baseline.clone().unwrap_or_default(), |run| format!("itself in {run}"))
     }
 
-    pub(in crate::report) fn figures(&self) -> String {
+    pub fn figures(&self) -> String {
         let score = self.score.difference.filter(|_| self.score != self.pass_rate);
         let score =
             score.map(|change| format!(", and its score changed by {} points", points(change)));

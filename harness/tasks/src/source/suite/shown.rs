@@ -126,7 +126,7 @@ fn supplies(task: &ResolvedTask) -> Vec<String> {
 }
 
 impl ShownCheck {
-    fn all_of(check: &Check) -> Vec<Self> {
+    pub fn all_of(check: &Check) -> Vec<Self> {
         let (kind, tests) = match &check.kind {
             CheckKind::Judge(judge) => {
                 ("judge", judge.assertions.iter().map(|text| text.as_str().into()).collect())

@@ -137,7 +137,7 @@ fn render_needs(suite: &Suite) -> String {
     by_message.into_iter().map(line).collect()
 }
 
-fn render_forecast(forecast: &Forecast) -> String {
+pub(in crate::commands::full) fn render_forecast(forecast: &Forecast) -> String {
     if forecast.trials == 0 {
         return String::new();
     }

@@ -18,7 +18,7 @@ use crate::ui::{BAD, GOOD, Ui, WARN};
 const MOST_LINES: usize = 100;
 const STEPS: usize = 20;
 
-pub(in crate::commands) struct Live<'a> {
+pub(crate) struct Live<'a> {
     ui: &'a Ui,
     run_id: OnceLock<String>,
     done: AtomicUsize,
@@ -41,6 +41,15 @@ impl<'a> Live<'a> {
             warned: Mutex::default(),
             tally: Mutex::new((Instant::now(), Tally::default())),
             may_stop_early: false,
+        }
+    }
+
+    /// For a command that makes several runs, each of which is counted by itself.
+    pub fn begin_again_if_other(&mut self, progress: Progress<'_>) {
+        if let Progress::Started { run, .. } = progress
+            && self.run_id() != Some(&run.name())
+        {
+            (self.run_id, self.total) = Default::default();
         }
     }
 
@@ -139,6 +148,7 @@ pub(in crate::commands) fn verdict(result: &AttemptResult) -> String {
         result
             .reason
             .iter()
+            .filter(|_| status != "done")
             .flat_map(|reason| reason.lines().next())
             .map(|r| format!(": {}", printable(r))),
     );

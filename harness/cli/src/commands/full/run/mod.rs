@@ -26,7 +26,9 @@ use crate::options::selection::{Allowing, SuitesOrTasks};
 use crate::ui::{Ui, summary};
 
 pub(super) use dry_run::render as render_suites;
-pub(super) use live::{Live, verdict};
+pub(super) use dry_run::render_forecast;
+pub(crate) use live::Live;
+pub(super) use live::verdict;
 
 const WHAT: &str = "What to run";
 const COMPARE: &str = "What to compare, and when to fail";

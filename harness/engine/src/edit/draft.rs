@@ -1,0 +1,310 @@
+//! Having the editor add cases to a skill's `evals/`. Its work is checked in a copy, and only then written.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+use testbay_base::error::{Error, Kind};
+use testbay_base::fs::{Dir, optional};
+use testbay_base::path::WorkspacePath;
+use testbay_base::text::Decoded;
+use testbay_base::tree::capture::Capture;
+use testbay_base::tree::{Content, EntryKind, Item, Layout};
+use testbay_runs::journal::Cause;
+use testbay_runs::stored::StoredRun;
+use testbay_sandbox::Host;
+use testbay_tasks::skill::SKILL_FILE;
+use testbay_tasks::workspace::{PinnedFiles, TaskSet};
+
+use super::improve::write_file;
+use super::{Session, additions, critique, editors_work, section};
+use crate::run::{ValidateOptions, validate};
+
+const EVALS: &str = "evals";
+const TRIES: u32 = 3;
+const INSTRUCTIONS: &str = "\
+This folder is an agent skill. Read it, and then write evals for it in `evals/`, or add to those that are there. Change nothing else.
+
+- Aim for 12 to 16 cases in all in `evals/evals.json`, that differ in kind, and 16 to 20 queries in `evals/triggers.json`.
+- Half of the queries should not trigger the skill. Make those near misses, among them requests that belong to a skill beside it.
+- Give each case all that it needs. Put its input files in `evals/files/`.
+- So that skill-creator can read the file too, give each case a whole number as its `id`, and an `expected_output`.
+- Leave the existing cases as they are, except to supply what one is said below to lack.
+- You cannot run testbay here. What you write will be checked, and will come back to you if it has errors.";
+
+#[derive(Debug, Serialize)]
+pub struct Drafted {
+    /// The names of the new cases and queries.
+    pub added: Vec<String>,
+    pub files: Vec<PathBuf>,
+    /// What the editor would supply existing cases with, or change in their files. It is not applied.
+    pub patch: Option<String>,
+    pub patch_file: Option<PathBuf>,
+    pub cost_usd: f64,
+}
+
+/// Files by their paths in the skill.
+type Files = BTreeMap<String, Vec<u8>>;
+
+/// A copy of the skill and its evals, with some files replaced.
+struct Copy {
+    folder: Dir,
+    _temp: testbay_base::scratch::Temporary,
+}
+
+pub fn draft(session: &mut Session<'_>) -> Result<Drafted, Error> {
+    let prompt = prompt(session)?;
+    let original = Copy::new(session, &Files::new())?;
+    let known = session.cases_in(original.folder.path())?;
+    let (mut written, mut errors) = (Files::new(), Vec::new());
+    for _ in 0..TRIES {
+        let workspace = Copy::new(session, &written)?;
+        let prompt = prompt.clone()
+            + &section("Errors in what you wrote, which is in this folder", errors.iter().cloned());
+        let (work, problem) = editors_work(&session.ask_editor(
+            "draft",
+            prompt,
+            workspace.pinned(session)?,
+            &|_| {},
+        )?)?;
+        for file in work.files.into_iter().filter(|file| file.path.starts_with(EVALS)) {
+            let path = file.path.to_string_lossy().into_owned();
+            match file.content {
+                Some(content) => written.insert(path, content),
+                None => written.remove(&path),
+            };
+        }
+        let (mut added, mut patch) = (Files::new(), String::new());
+        errors = Vec::from_iter(written.iter().filter_map(|(path, content)| {
+            take(session, &original, (path, content), &mut added, &mut patch).err()
+        }));
+        let candidate = Copy::new(session, &added)?;
+        let mut cases = session.cases_in(candidate.folder.path())?;
+        errors.extend(faults(session, &mut cases, &known)?);
+        let (within, own) =
+            (candidate.folder.path().to_string_lossy().into_owned() + "/", &session.folder);
+        errors.iter_mut().for_each(|error| *error = error.replace(&within, ""));
+        if errors.is_empty() && cases.tasks.is_empty() && patch.is_empty() {
+            errors.push(problem.unwrap_or(format!("there is no new case in {EVALS}/")));
+        }
+        if !errors.is_empty() {
+            continue;
+        }
+        if let Some(path) =
+            added.keys().find(|path| std::fs::read(own.join(path)).ok() != original.read(path))
+        {
+            return Err(Error::new(
+                Kind::InputsChanged,
+                format!(
+                    "{path} was edited while the agent worked, so nothing is written; `testbay view` shows its work"
+                ),
+            ));
+        }
+        // Inputs come first, so that an interruption leaves no case without its files.
+        for (path, content) in [true, false].iter().flat_map(|is_input| {
+            added.iter().filter(move |(path, _)| (path.matches('/').count() > 1) == *is_input)
+        }) {
+            write_file(&own.join(path), content)?;
+        }
+        let patch = Some(patch).filter(|patch| !patch.is_empty());
+        return Ok(Drafted {
+            added: cases.names().map(str::to_owned).collect(),
+            files: added.keys().map(|path| own.join(path)).collect(),
+            patch_file: patch
+                .as_ref()
+                .map(|patch| session.save_patch("draft", patch))
+                .transpose()?,
+            patch,
+            cost_usd: session.spent_usd(None),
+        });
+    }
+    let message = format!(
+        "after {TRIES} tries the agent's evals still have errors, so nothing is written; `testbay view` shows its work:\n  {:.4000}",
+        errors.join("\n  ")
+    );
+    Err(Error::new(Kind::Attempt, message))
+}
+
+/// Sorts one file that the editor wrote into what is added, and what is only offered. The error is for the editor.
+fn take(
+    session: &Session<'_>,
+    original: &Copy,
+    (path, content): (&str, &[u8]),
+    added: &mut Files,
+    patch: &mut String,
+) -> Result<(), String> {
+    WorkspacePath::new(path).map_err(|error| error.to_string())?;
+    let (text, old) = (Decoded::new(content).text, original.read(path));
+    let is_suite = path.ends_with(".json") && path.matches('/').count() == 1;
+    let invalid = |error| format!("{path} is not valid JSON: {error}");
+    match (old.as_deref().map(std::str::from_utf8), is_suite) {
+        (None, _) if session.folder.join(path).symlink_metadata().is_ok() => {
+            return Err(format!("{path} is in use; choose another name"));
+        }
+        (None, true) => {
+            let mut suite: Value = text.parse().map_err(invalid)?;
+            if path.ends_with("/evals.json") {
+                let Some(cases) =
+                    suite.get_mut("evals").filter(|cases| cases.is_array()).map(Value::take)
+                else {
+                    return Err(format!("{path} must be an object with a list under `evals`"));
+                };
+                (suite["skill_name"], suite["evals"]) =
+                    (session.skill.declared_name.clone().into(), cases);
+            }
+            added.insert(path.to_owned(), format!("{suite:#}\n").into_bytes());
+        }
+        (None, false) => drop(added.insert(path.to_owned(), content.to_owned())),
+        (Some(Ok(old)), true) => {
+            let additions::Merged { text, offered } =
+                additions::merge(old, &text).map_err(invalid)?;
+            patch.extend(
+                (offered != text)
+                    .then(|| session.patch(path, Some(text.as_bytes()), Some(offered.as_bytes()))),
+            );
+            added.extend((text != old).then(|| (path.to_owned(), text.into_bytes())));
+        }
+        (Some(_), _) => patch.extend(
+            (old.as_deref() != Some(content))
+                .then(|| session.patch(path, old.as_deref(), Some(content))),
+        ),
+    }
+    Ok(())
+}
+
+/// What is wrong with the cases that are not among `known`. Only those are left in `cases`.
+fn faults(
+    session: &Session<'_>,
+    cases: &mut TaskSet,
+    known: &TaskSet,
+) -> Result<Vec<String>, Error> {
+    let is_known = |case: &testbay_tasks::workspace::SkippedCase| {
+        known.skipped.iter().any(|old| {
+            old.case == case.case
+                && Path::new(&old.suite).file_name() == Path::new(&case.suite).file_name()
+        })
+    };
+    let mut faults = Vec::from_iter(
+        cases.skipped.iter().filter(|case| !is_known(case)).map(ToString::to_string),
+    );
+    cases.tasks.retain(|task| known.tasks.iter().all(|old| old.name != task.name));
+    faults.extend(
+        cases
+            .tasks
+            .iter()
+            .filter_map(|task| Some(format!("{}: {}", task.name, critique::leaked_answer(task)?))),
+    );
+    let options =
+        ValidateOptions { jobs: session.options.jobs, attempts: session.options.attempts.clone() };
+    for validation in validate(session.project, cases, &options, session.monitor)? {
+        faults.extend(
+            validation
+                .steps
+                .iter()
+                .filter_map(|step| Some(format!("{}: {}", validation.id, step.problem.as_ref()?))),
+        );
+    }
+    Ok(faults)
+}
+
+fn prompt(session: &Session<'_>) -> Result<String, Error> {
+    let guide = include_str!("guide.md")
+        .split("\n## ")
+        .find_map(|part| part.strip_prefix("Write the evals"))
+        .unwrap_or_default();
+    let beside = session
+        .folder
+        .parent()
+        .into_iter()
+        .flat_map(Path::read_dir)
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let describe = |folder: PathBuf| {
+        let page = testbay_base::fs::read_limited(&folder.join(SKILL_FILE), 1 << 20).ok()?;
+        Some(format!(
+            "{:.600}",
+            testbay_base::text::split_front_matter(&Decoded::new(&page).text)?.0.trim()
+        ))
+    };
+    let siblings = std::collections::BTreeSet::from_iter(
+        beside.filter(|folder| *folder != session.folder).filter_map(describe),
+    );
+    let (cases, host) = (session.cases_in(&session.folder)?, Host::from_env());
+    let names = Vec::from_iter(cases.names());
+    let needs = cases.tasks.iter().flat_map(|task| {
+        testbay_tasks::needs::of(task, &host).into_iter().map(|need| (&task.name, need.message))
+    });
+    let mut lacks = BTreeMap::from_iter(needs.map(|(task, message)| (task.clone(), message)));
+    if let Some(report) = session.earlier_reports(&names)?.first() {
+        StoredRun::open(&report.run_dir)?.each_result(|_, result| {
+            let fault = result.error.filter(|fault| {
+                fault.cause == Cause::Blocked && names.contains(&result.task.as_str())
+            });
+            lacks.extend(fault.map(|fault| (result.task, fault.message)));
+        })?;
+    }
+    let lacks = section(
+        "What existing cases lack",
+        lacks.iter().map(|(task, message)| format!("{task}: {message}")),
+    );
+    Ok(format!(
+        "{INSTRUCTIONS}\n\n## How to write evals{guide}{}{lacks}{}",
+        section("The skills beside it", siblings),
+        session.notes_on(&names)?
+    ))
+}
+
+impl Copy {
+    fn new(session: &Session<'_>, replaced: &Files) -> Result<Self, Error> {
+        let (temp, monitor) =
+            (testbay_base::scratch::private_folder("draft")?, &session.monitor.silent());
+        let folder = Dir::open(temp.path())?.subfolder(&session.skill.name)?;
+        session.skill.files.copy(&folder, false, monitor)?;
+        if let Some(evals) = session
+            .folder
+            .join(EVALS)
+            .canonicalize()
+            .ok()
+            .map(|evals| optional(Dir::open(&evals)))
+            .transpose()?
+            .flatten()
+        {
+            // What git ignores may hold the author's keys.
+            let ignored = testbay_base::git::ignored_inside(evals.path());
+            let skips = &|path: &Path| ignored.contains(&evals.path().join(path));
+            Capture { skips, ..Capture::copy(&folder.subfolder(EVALS)?) }.run(&evals, monitor)?;
+        }
+        for (path, content) in replaced {
+            let (parent, name) = folder.clear_path(path.as_ref())?;
+            parent.write_plain(name, content, false)?;
+        }
+        Ok(Self { folder, _temp: temp })
+    }
+
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        self.folder.read(path, 64 << 20).ok()
+    }
+
+    fn pinned(&self, session: &Session<'_>) -> Result<PinnedFiles, Error> {
+        let entries = Capture::list().run(&self.folder, session.monitor)?.entries;
+        let files = entries.into_iter().filter(|(_, entry)| entry.kind != EntryKind::Symlink);
+        let item = |(path, _): (PathBuf, _)| {
+            Some(Item {
+                path: WorkspacePath::new(path.to_str()?).ok()?,
+                content: Content::File(path),
+                asset: 0,
+            })
+        };
+        let mut items = Vec::from_iter(files.filter_map(item));
+        items.sort_by(|a, b| a.path.cmp(&b.path));
+        PinnedFiles::hash(
+            &Arc::new(Dir::open(self.folder.path())?),
+            Layout { items, ..Layout::default() },
+            "copy of the skill".to_owned(),
+            session.monitor,
+        )
+    }
+}
