@@ -245,7 +245,8 @@ fn a_cancelled_job_stops_its_run_and_writes_a_summary() {
     let mut lines = BufReader::new(job.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert!(lines.any(|line| line.ends_with(" trials")));
 
-    kill_process(Pid::from_child(&job), Signal::INT).unwrap();
+    // The runner sends INT and then TERM. A shell cannot trap INT where the tests were started in the background.
+    kill_process(Pid::from_child(&job), Signal::TERM).unwrap();
 
     assert!(lines.any(|line| line.contains("Finished trials are kept")));
     lines.for_each(drop);

@@ -28,7 +28,8 @@ const PLATFORM: &[(&str, &str)] = if cfg!(target_os = "macos") {
 };
 
 static WORKING: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    let report: Value = stdout(&Project::empty().run("doctor --format json")).parse().unwrap();
+    let report: Value =
+        stdout(&Project::empty().run("doctor --quick --format json")).parse().unwrap();
     let checks = report["checks"].as_array().unwrap();
     let works = |name| checks.iter().any(|check| check["name"] == name && check["ok"] == true);
     PLATFORM.iter().filter(|(_, name)| works(*name)).map(|(flag, _)| *flag).collect()

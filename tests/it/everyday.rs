@@ -175,7 +175,7 @@ fn ssh_accepts_roots_drop_ins_for_an_ordinary_user() {
 #[test]
 fn doctor_tries_each_promise() {
     if crate::backends::has_sandbox() {
-        let report = Project::empty().json("doctor", 0);
+        let report = Project::empty().json("doctor --quick", 0);
         let kept = report["self_test"]
             .as_array()
             .unwrap()

@@ -25,12 +25,14 @@ fn each_rule_has_a_fixture_a_snapshot_and_a_manual() {
 
         let command = if Scope::TempFiles.has(*rule) { "lint-scratch" } else { "lint" };
 
-        let output = stdout(&project.run(&format!("{command} --extend-select {rule}")).code(1));
-        project.run(command).code(i32::from(rule.is_on_by_default()));
+        let result = project.run(&format!("{command} --extend-select {rule}"));
+        let output = stdout(&result);
+        result.code(i32::from(output.contains("error[")));
+        assert_eq!(stdout(&project.run(command)) == output, rule.is_on_by_default());
 
-        assert_eq!(
-            output.matches("error[").count(),
-            output.matches(&format!("error[{rule}]")).count(),
+        let own = output.matches(&format!("[{rule}]: ")).count();
+        assert!(
+            own > 0 && own == output.matches("error[").count() + output.matches("warning[").count(),
             "{output}"
         );
         insta::assert_snapshot!(rule.name(), output);
@@ -172,4 +174,86 @@ fn a_file_that_is_tracked_though_ignored_is_read() {
         .file("dist/b.sh", FAULT);
     project.sh("git init -q && git add -f dist/a.sh");
     assert_eq!(paths(&project, ""), ["dist/a.sh"]);
+}
+
+#[test]
+fn a_file_that_was_not_read_never_passes() {
+    let project = Project::empty().file("a.sh", "true").file("big.sh", "true\n".repeat(1 << 20));
+    project.run("lint").code(3).stderr(contains("`exclude`"));
+}
+
+#[test]
+fn many_findings_are_counted_by_rule_with_errors_first() {
+    let project = Project::empty().file("a.sh", FAULT).file("b.sh", "tac a\n".repeat(5));
+    let summary = "    1  error    predictable-path\n    5  warning  platform-command\n6 findings in 2 files.\nTo accept these";
+    project.run("lint").code(1).stderr(contains(summary));
+}
+
+#[test]
+fn each_fault_has_its_rule_and_is_an_error_only_if_it_breaks_a_skill() {
+    let page = |body: &str| format!("---\nname: a\ndescription: A.\n---\n{body}\n");
+    let late = |start: &str| format!("#!/bin/bash\n{}{start}\ntac a\n", "true\n".repeat(50));
+    let (skill, script, manifest) =
+        ("p/skills/a/SKILL.md", "p/skills/a/run.sh", "p/.claude-plugin/plugin.json");
+    for (path, text, expected) in [
+        (script, "tac a".to_owned(), "error[platform-command]"),
+        (
+            "p/skills/a/log.md",
+            "It came from `/Users/mreyes/notes`.".to_owned(),
+            "warning[home-folder]",
+        ),
+        (
+            ".github/workflows/a.yml",
+            "run: date > /tmp/stamp".to_owned(),
+            "warning[predictable-path]",
+        ),
+        ("scripts/release.sh", "tac a".to_owned(), "warning[platform-command]"),
+        ("scripts/release.sh", FAULT.to_owned(), "error[predictable-path]"),
+        (script, late("echo 'On Ubuntu, install jq.'"), "error[platform-command]"),
+        (script, late("((BASH_VERSINFO[0] > 3)) || exit"), "error[platform-command]"),
+        (
+            script,
+            late("if [ $(uname) = Darwin ]; then brew -v || exit; fi"),
+            "error[platform-command]",
+        ),
+        (script, late("if [ $(uname) = Darwin ]; then exit; fi"), ""),
+        (skill, page("```sh\nfind -E . -regex a\n```"), "error[platform-command]"),
+        (skill, page("Read `references/gone.md`."), "warning[missing-file]"),
+        (skill, page("Read `${CLAUDE_SKILL_DIR}/gone.md`."), "error[missing-file]"),
+        (skill, page("Read `references/shared.md`."), "warning[outside-skill]"),
+        (skill, page("Read [it](../../references/shared.md)."), ""),
+        (skill, page("Read [it](../../../notes.md)."), "warning[outside-skill]"),
+        (skill, page("It costs $1.50."), "warning[dollar-digit]"),
+        (skill, page("```sh\ngh pr view $1\n```"), ""),
+        (
+            skill,
+            page("```sh\ntop=$(pwd)\n```\n\n```sh\nls \"$top\"\n```"),
+            "warning[lost-variable]",
+        ),
+        (skill, page("Otherwise search beneath `/tmp/tool/notes/`."), "error[shared-root]"),
+        (skill, page("End it with `... (continued in /tmp/tool/<run>/)`."), "error[shared-root]"),
+        (
+            manifest,
+            r#"{"skills": "./skills", "commands": ["./gone.md"]}"#.to_owned(),
+            "error[missing-file]",
+        ),
+        (
+            "p/.mcp.json",
+            r#"{"mcpServers": {"s": {"command": "${CLAUDE_PLUGIN_ROOT}/gone.js"}}}"#.to_owned(),
+            "error[missing-file]",
+        ),
+    ] {
+        let project = Project::empty()
+            .file(manifest, "{}")
+            .file(skill, page(""))
+            .file("notes.md", "")
+            .file("p/references/shared.md", "");
+        project.write(path, &text);
+        let output = stdout(&project.run("lint --format concise"));
+        assert_eq!(
+            Vec::from_iter(output.lines().filter_map(|line| line.split(": ").nth(1))).join(" "),
+            expected,
+            "{text}"
+        );
+    }
 }

@@ -47,7 +47,7 @@ fn front_matter_is_held_to_the_specification() {
     let described = |text: &str| page(&format!("name: forms\ndescription: {text}"));
     let named = |name: &str| page(&format!("name: {name}\ndescription: Fills."));
     check_pages(&[
-        ("", format!("\u{feff}{}", FRONT_MATTER.replace('\n', "\r\n"))),
+        ("skill-file", format!("\u{feff}{}", FRONT_MATTER.replace('\n', "\r\n"))),
         ("", described("Fills.\nargument-hint: [file]\nuser-invocable: true")),
         ("", described(&"é".repeat(1024))),
         ("description", described(&"é".repeat(1025))),
@@ -137,11 +137,23 @@ fn what_is_said_to_fail_on_linux_does_fail_there() {
         return;
     }
     let project = Project::empty().file("a", "a\n");
-    let commands =
-        ["sed -i '' s/a/b/ a", "date -v-1d", "date -j", "stat -f %z a", "tail -r a", "base64 -D a"];
+    let commands = [
+        "sed -i '' s/a/b/ a",
+        "date -v-1d",
+        "date -j",
+        "stat -f %z a",
+        "tail -r a",
+        "base64 -D a",
+        "base64 -b 9 a",
+        "stat -x a",
+        "find -E .",
+        "xargs -J % ls < a",
+        "date -r 17",
+        "md5 -q a",
+    ];
     for command in commands {
         project.write("run.sh", command);
-        project.run("lint run.sh").code(1).stdout(contains("fails on Linux"));
+        project.run("lint run.sh").stdout(contains("fails on Linux"));
         project.sh(&format!("! {command}"));
     }
 }

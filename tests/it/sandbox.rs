@@ -175,14 +175,14 @@ fn where_namespaces_are_forbidden_landlock_takes_over_and_nothing_runs_unconfine
     if !sandbox_has(Ability::Namespaces) || !has_landlock() {
         return;
     }
-    assert_eq!(project.json("doctor", 0)["backend"], "bwrap");
+    assert_eq!(project.json("doctor --quick", 0)["backend"], "bwrap");
     let confined = |command: &str| {
         project.sh(&format!("bwrap --unshare-user --disable-userns --uid 1000 --dev-bind / / $TESTBAY {command} 2>&1 || echo $?"))
     };
 
     assert!(
-        confined("doctor").contains("failed bubblewrap")
-            && confined("doctor").contains("run under Landlock.")
+        confined("doctor --quick").contains("failed bubblewrap")
+            && confined("doctor --quick").contains("run under Landlock.")
     );
     assert!(confined("sandbox run -- touch ran").ends_with("125") && !project.path("ran").exists());
     confined("sandbox run --best-effort -- touch ran");

@@ -17,4 +17,4 @@ if [ "$RUNNER_OS" = Linux ] && [ "${RUNNER_ENVIRONMENT:-}" = github-hosted ]; th
     "${as_root[@]}" sysctl "$setting=0" || echo "::warning::bubblewrap cannot be allowed here, so a weaker sandbox may be used."
   fi
 fi
-testbay doctor
+testbay doctor --quick

@@ -154,6 +154,8 @@ pub struct Mktemp {
     /// It gives a name without creating anything.
     pub racy: bool,
     pub makes_folder: bool,
+    /// Its template names no folder.
+    pub is_relative: bool,
     pub in_shell: bool,
     /// A corrected call, given only when it is certain to behave the same.
     pub rewrite: Option<String>,

@@ -22,6 +22,7 @@ mod shell;
 mod skill;
 mod skill_facts;
 mod source;
+mod splitting;
 mod suppress;
 mod syntax;
 mod tmp_names;

@@ -9,7 +9,7 @@ use testbay_base::tree::Checksum;
 
 use super::baseline::Baseline;
 use super::discover::Input;
-use super::finding::{FileFix, Finding, Report, Skipped};
+use super::finding::{FileFix, Finding, Report, Severity, Skipped};
 use super::lines::{Columns, Lines};
 use super::options::{Fixing, Options, Scope};
 use super::rule::Rule;
@@ -18,7 +18,7 @@ use super::skill::{self, Places};
 use super::syntax::{Dialect, Language, mentions_temp};
 use super::tmp_names::{TmpNames, TmpNamesByFolder};
 use super::violation::Violation;
-use super::{source, suppress};
+use super::{source, splitting, suppress};
 
 pub(super) struct Linter<'a> {
     pub options: &'a Options,
@@ -153,6 +153,14 @@ impl<'a> Linter<'a> {
         violations.retain(|violation| {
             violation.rule != Rule::LostVariable || lost_variable::applies_to(&input.absolute)
         });
+        for violation in violations.iter_mut() {
+            let adds_tmpdir = violation.fix.as_ref().is_some_and(|fix| fix.contains("TMPDIR"))
+                && !text[violation.span.clone()].contains("TMPDIR");
+            if adds_tmpdir && splitting::may_split_result(text, violation.span.start) {
+                violation.fix = None;
+                violation.help += "; first put each use of its result in double quotes, as TMPDIR may have a space";
+            }
+        }
         self.drop_unsafe_fixes(input, text, &mut violations);
         for violation in violations.iter_mut().filter(|_| decoded.utf8_prefix.is_none()) {
             if violation.fix.take().is_some() {
@@ -160,7 +168,12 @@ impl<'a> Linter<'a> {
             }
         }
         if let Some(dialect) = dialect.filter(|_| self.options.scope == Scope::All) {
-            violations.extend(rules::check(&skill::facts(input, text, dialect, &self.places)));
+            violations.extend(rules::check(&skill::facts(
+                input,
+                (text, decoded),
+                dialect,
+                &self.places,
+            )));
         }
         if let Some(suite_faults) = self.options.suite_faults.filter(|_| self.may_be_suite(input)) {
             violations
@@ -200,6 +213,10 @@ impl<'a> Linter<'a> {
         let Some(folder) = moving.peek().and(input.absolute.parent()) else { return };
         let place = self.places.of(folder);
         let package = place.plugin.as_ref().or(place.skill.as_ref()).map(|package| &*package.root);
+        // To find out would mean reading all that was named a second time, which is worth it only for a fix.
+        if package.is_none() && input.depth > 0 && self.options.fixing == Fixing::No {
+            return moving.for_each(|violation| violation.fix = None);
+        }
         // Outside a skill, the files that belong together are those that the user named together.
         let folder =
             package.or(input.absolute.ancestors().nth(input.depth.max(1))).unwrap_or(folder);
@@ -234,9 +251,22 @@ impl<'a> Linter<'a> {
 
         let (path, mut is_accepted) =
             (input.display_path.to_string_lossy(), self.baseline.matcher(&input.absolute));
+        let is_shipped = || {
+            self.places
+                .of(input.absolute.parent().unwrap_or(&input.absolute))
+                .ships(&input.absolute)
+                || self.may_be_suite(input)
+        };
+        // A job has a machine to itself.
+        let is_workflow =
+            input.absolute.parent().is_some_and(|folder| folder.ends_with(".github/workflows"));
         let (mut checked, mut columns) = (FileFindings::default(), Columns::default());
         for violation in violations {
-            let severity = settings.severity.get(&violation.rule).copied().unwrap_or_default();
+            let is_advice = violation.is_advice
+                || is_workflow
+                || !(violation.rule.is_about_temp_files() || is_shipped());
+            let by_default = if is_advice { Severity::Warning } else { Severity::Error };
+            let severity = settings.severity.get(&violation.rule).copied().unwrap_or(by_default);
             let finding = Finding::new(&violation, severity, &path, lines, &mut columns);
             if is_accepted(&finding) {
                 checked.baselined += 1;

@@ -15,6 +15,7 @@ macro_rules! with_rules {
             PredictablePath = "predictable-path", predictable_path, TempFiles, check;
             MktempIgnoresTmpdir = "mktemp-ignores-tmpdir", mktemp_ignores_tmpdir, TempFiles, check;
             MktempNotPortable = "mktemp-not-portable", mktemp_not_portable, TempFiles, check;
+            MktempRelative = "mktemp-relative", mktemp_relative, TempFiles, check;
             MktempRacy = "mktemp-racy", mktemp_racy, TempFiles, check;
             UncheckedMktemp = "unchecked-mktemp", unchecked_mktemp, TempFiles, check;
             TmpdirClobbered = "tmpdir-clobbered", tmpdir_clobbered, TempFiles, check;
@@ -29,11 +30,14 @@ macro_rules! with_rules {
             TrapOnLocal = "trap-on-local", trap_on_local, TempFiles, check;
             GlobDelete = "glob-delete", glob_delete, TempFiles, check;
             LostVariable = "lost-variable", lost_variable, TempFiles, check;
+            SkillFile = "skill-file", skill_file, Skills, check;
             FrontMatter = "front-matter", front_matter, Skills, check;
             SkillName = "skill-name", skill_name, Skills, check;
             NameMismatch = "name-mismatch", name_mismatch, Skills, check;
             Description = "description", description, Skills, check;
+            DollarDigit = "dollar-digit", dollar_digit, Skills, check;
             BrokenLink = "broken-link", broken_link, Skills, check;
+            OutsideSkill = "outside-skill", outside_skill, Skills, check;
             MissingFile = "missing-file", missing_file, Skills, check;
             MissingScript = "missing-script", missing_script, OptIn, check;
             NotExecutable = "not-executable", not_executable, Skills, check;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::finding::Severity;
 use super::rule::Rule;
 
-/// How a project configures the lint. By default, each rule that is on is an error in every file.
+/// How a project configures the lint.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a [lint] table")]
 #[schemars(rename = "Lint")]
@@ -20,7 +20,7 @@ pub struct Settings {
     pub extend_select: Vec<Rule>,
     /// Not these rules.
     pub ignore: Vec<Rule>,
-    /// The rules that are not errors.
+    /// The severity of all findings of a rule.
     pub severity: BTreeMap<Rule, Severity>,
     /// The file of accepted findings, from the project root.
     pub baseline: Option<PathBuf>,

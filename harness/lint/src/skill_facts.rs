@@ -13,6 +13,14 @@ pub struct SkillFacts {
     pub home_folders: Vec<Named>,
     pub unportable: Vec<(Span, &'static Construct)>,
     pub suite_faults: Vec<Fault>,
+    /// Where one of these starts that may be only a mention, in order.
+    pub mentions: Vec<usize>,
+    /// What is wrong with the name or the encoding of a `SKILL.md`.
+    pub file_faults: Vec<Fault>,
+    /// Each `$1` and the like that is not meant as the skill's argument.
+    pub dollar_digits: Vec<Named>,
+    /// Variables that a later fence reads, other than those for temp files.
+    pub lost_variables: Vec<Named>,
 }
 
 /// A place, and the name of what is there.
@@ -35,6 +43,10 @@ pub struct FrontMatter {
     pub name: Field,
     pub description: Field,
     pub compatibility: Field,
+    /// Its line, if it is no mapping.
+    pub odd_metadata: Option<Span>,
+    /// Why the YAML is not valid, if agents read it all the same.
+    pub tolerated: Option<Fault>,
     /// The folder's name in NFKC, unless the skill's author does not choose it.
     pub folder: Option<String>,
 }
@@ -44,6 +56,8 @@ pub struct Field {
     /// Its line, or without one, the front matter's first.
     pub span: Span,
     pub is_present: bool,
+    /// Whether a comment follows a value without quotes.
+    pub is_cut_short: bool,
     /// `None` for a list or a mapping too.
     pub text: Option<String>,
 }
@@ -71,6 +85,10 @@ pub struct Reference {
 pub enum ReferenceFault {
     BrokenLink,
     Missing,
+    /// Its path starts with no variable, so it may be a file of the user's project.
+    LikelyMissing,
+    /// It is there, but not where an installed skill would look.
+    Outside,
     /// A missing script, which may be one of the user's project.
     MaybeMissing,
     NotExecutable,

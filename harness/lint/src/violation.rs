@@ -17,6 +17,8 @@ pub(super) struct Violation {
     pub fix: Option<String>,
     /// The start of the names that `fix` would move out of `/tmp`. It is safe only if nothing looks for them there.
     pub moved_name: Option<String>,
+    /// The fault is only likely, or the skill works in spite of it. By default it is then a warning.
+    pub is_advice: bool,
 }
 
 impl Violation {
@@ -34,6 +36,11 @@ impl Violation {
             cause: None,
             fix: None,
             moved_name: None,
+            is_advice: false,
         }
+    }
+
+    pub fn advice_if(self, is_advice: bool) -> Self {
+        Self { is_advice, ..self }
     }
 }

@@ -52,6 +52,15 @@ impl Placeholders {
         Err(IoError::new("make a mount point at", path, ErrorKind::NotFound))
     }
 
+    /// Keeps what is at `path` if it is another sandbox's placeholder, and says whether anything is there. Nothing is
+    /// created, as its owner may be removing the folder that holds it.
+    pub fn keep(&mut self, path: &Path, is_folder: bool) -> Result<bool, IoError> {
+        match path.symlink_metadata() {
+            Ok(metadata) if is_placeholder(&metadata) => self.ensure(path, is_folder),
+            found => Ok(found.is_ok()),
+        }
+    }
+
     /// `git clean` and `git stash -u` fail on an empty folder that they cannot remove, but pass over one
     /// that holds only ignored files.
     pub fn hide_from_git(&self, path: &Path) {

@@ -47,7 +47,7 @@ asks_proxy() {
     printf "CONNECT 127.0.0.1:$0 HTTP/1.1\r\n\r\n" >&3 && head -n 1 <&3' "$1" | grep -q " $2 "
 }
 "#;
-const ATTEMPT: [Probe; 9] = [
+const ATTEMPT: [Probe; 10] = [
     ("an attempt can write its workspace and home folder", r#"writes file && writes "$HOME/file""#),
     (
         "an attempt can read a `read` path, and not change it",
@@ -66,6 +66,10 @@ const ATTEMPT: [Probe; 9] = [
     (
         "mktemp works in an attempt",
         r#"file=$(mktemp) && writes "$file" && rm "$file" && rmdir "$(mktemp -d)""#,
+    ),
+    (
+        "here-documents and git work quietly in an attempt",
+        r#"need git; cd / && [ "$(sh -c "$(printf 'cat <<E\ntext\nE')")" = text ] && [ -z "$(git --version 2>&1 >/dev/null)" ]"#,
     ),
     (
         "zsh's here-documents work in an attempt",

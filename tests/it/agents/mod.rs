@@ -3,6 +3,7 @@
 mod acp;
 mod custom_presets;
 mod keys;
+mod odd_skills;
 mod programs;
 mod providers;
 mod quota;

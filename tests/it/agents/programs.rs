@@ -340,3 +340,20 @@ fn bedrock_and_vertex_get_their_own_credentials() {
         );
     }
 }
+
+#[test]
+fn doctor_starts_each_installed_agent_and_says_why_one_cannot() {
+    if !sandbox_has(Ability::NetworkAllowList) || !has_tool("curl") {
+        return;
+    }
+    let project = Project::empty();
+    super::install(&project, "claude", r#"curl -d '{}' "$ANTHROPIC_BASE_URL/v1/messages""#);
+    let path = super::install(&project, "codex", "echo 'no preferences' >&2; exit 1");
+    let path = format!("{}:/usr/bin:/bin", path.split(':').next().unwrap());
+
+    let report = project.command("doctor --format json").env("PATH", path).output().unwrap().stdout;
+
+    let starts = &serde_json::from_slice::<Value>(&report).unwrap()["starts"];
+    assert_eq!(starts[0]["ok"], true, "{starts}");
+    assert_contains(text(&starts[1]["problem"]), "no preferences");
+}

@@ -203,6 +203,6 @@ fn without_a_key_the_run_stops_before_any_trial_and_doctor_agrees() {
         .stderr(contains("ANTHROPIC_API_KEY"));
     project.run("run skills --agent codex --best-effort").code(2).stderr(contains("has no key"));
     assert!(project.list(".testbay").iter().all(|name| !name.starts_with("run-")));
-    let doctor = project.json("doctor", 0);
+    let doctor = project.json("doctor --quick", 0);
     assert_eq!((&doctor["agent"], &doctor["agents"][0]["has_key"]), (&Value::Null, &json!(false)));
 }

@@ -46,7 +46,12 @@ fn the_real_program_is_reached_neither_by_its_path_nor_by_a_login_shell() {
         return;
     };
     let output = printed(&fixture.run("skills --no-ablate", 0), "a");
-    assert!(output.contains("STAND-IN") && !output.contains("42"), "{output}");
+    assert!(output.contains("STAND-IN"), "{output}");
+    assert!(
+        !output.contains("42")
+            || !crate::backends::sandbox_has(crate::backends::Ability::ProtectedPaths),
+        "{output}"
+    );
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn the_first_preset_with_a_key_is_chosen_and_named() {
     let mut command = fixture.project.command("run skills --repetitions 1");
     crate::mock_model::connect(&mut command, &fixture.model).env_remove("ANTHROPIC_API_KEY");
     assert_contains(String::from_utf8_lossy(&command.output().unwrap().stderr), "Using codex");
-    fixture.command("doctor").stdout(contains("will use claude"));
+    fixture.command("doctor --quick").stdout(contains("will use claude"));
 }
 
 /// The requests that offer tools, which are those of the agent's own work.

@@ -137,10 +137,10 @@ pub fn lint() -> Option<Outputs> {
         .file("a.sh", "file=$(mktemp -u)\nfolder=$(mktemp -d)\n")
         .file("deep.sh", too_deep_to_lint());
     let mut outputs = Outputs::new(project);
-    outputs.run("lint-scratch a.sh deep.sh", 1);
+    outputs.run("lint-scratch a.sh deep.sh", 3);
     outputs.run("lint-scratch a.sh --diff", 1);
     outputs.run("lint-scratch --explain shared-root", 0);
-    outputs.run("lint a.sh deep.sh", 1);
+    outputs.run("lint a.sh deep.sh", 3);
     Some(outputs)
 }
 

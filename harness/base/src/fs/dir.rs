@@ -78,11 +78,18 @@ impl Dir {
                 Err(Errno::EXIST) => return Ok(false),
                 other => other?,
             }
-            let made = sys::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)?;
-            if made.st_mode & 0o777 != mode {
-                chmod_nofollow(self, name, mode | (made.st_mode & 0o2000))?;
+            let set_mode = || {
+                let made = sys::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)?;
+                if made.st_mode & 0o777 != mode {
+                    chmod_nofollow(self, name, mode | (made.st_mode & 0o2000))?;
+                }
+                io::Result::Ok(())
+            };
+            // In a shared folder, another process may already have taken it for abandoned and removed it.
+            match set_mode() {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+                _ => Ok(true),
             }
-            io::Result::Ok(true)
         })?;
         Ok(made)
     }

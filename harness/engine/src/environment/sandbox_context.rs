@@ -22,6 +22,8 @@ pub struct AttemptOptions {
     pub best_effort: bool,
     /// Make each snapshot and image again, and when grading again ask the judge again, even if that is cached.
     pub fresh: bool,
+    /// In place of this process's own environment.
+    pub host: Option<Host>,
 }
 
 /// The chosen back end, and the folders that it must hide from every command.
@@ -46,7 +48,7 @@ impl SandboxContext {
         tasks: &TaskSet,
         chosen: &AttemptOptions,
     ) -> Result<Self, SandboxError> {
-        let host = Host::from_env();
+        let host = chosen.host.clone().unwrap_or_else(Host::from_env);
         let backend = match chosen.backend {
             None => Backend::detect(&host)?,
             Some(backend) if !backend.capabilities().confines => backend,

@@ -126,6 +126,18 @@ pub(super) fn reason(
             needs::lost_temp_files(task).into_iter().find(|(path, _)| is_met(path))?;
         Some(format!("it failed, and {message}"))
     };
+    let denied = || {
+        let outputs = transcript
+            .tool_calls()
+            .filter(|_| !context.environment.has_loopback())
+            .map(|call| &call.output);
+        let (what, line) = outputs
+            .flat_map(|output| output.lines())
+            .find_map(|line| Some((denied_without_namespaces(line)?, line.trim())))?;
+        Some(format!(
+            "it failed after the sandbox denied it {what} ({line:.150}); only bubblewrap can give it that, so see `testbay doctor`"
+        ))
+    };
     let found = || {
         let Lack { kind, why } = judged?;
         let remedy =
@@ -138,6 +150,39 @@ pub(super) fn reason(
         .or_else(not_granted)
         .or_else(unmatched)
         .or_else(lost_file)
+        .or_else(denied)
         .or_else(found)
         .or_else(unjudged)
+}
+
+/// What a line of a program's errors shows it to lack, of the things that only namespaces can give an attempt.
+fn denied_without_namespaces(line: &str) -> Option<&'static str> {
+    static SIGNS: std::sync::LazyLock<regex::RegexSet> = std::sync::LazyLock::new(|| {
+        regex::RegexSet::new([
+            r"(?i)permission denied|operation not permitted|\bE(ACCES|PERM)\b",
+            // Python's error for a socket is the only one that names no file.
+            r"(?i)\b(listen|bind|socket|connect)\b|^PermissionError: \[Errno \d+\] [a-z ]+$",
+            r"(^|[^\w./])/tmp/",
+        ])
+        .expect("the patterns are valid")
+    });
+    match SIGNS.matches(line).iter().collect::<Vec<_>>()[..] {
+        [0, 1, ..] => Some("a port on loopback"),
+        [0, 2] => Some("a `/tmp` of its own"),
+        _ => None,
+    }
+}
+
+#[test]
+fn a_denied_port_or_temp_folder_is_told_from_other_denials() {
+    for (line, is_denied) in [
+        ("Error: listen EPERM: operation not permitted 127.0.0.1:3000", true),
+        ("PermissionError: [Errno 13] Permission denied", true),
+        ("sh: 1: cannot create /tmp/notes: Permission denied", true),
+        ("PermissionError: [Errno 13] Permission denied: '/etc/shadow'", false),
+        ("sh: /var/tmp/work/run.sh: Permission denied", false),
+        ("listen on /tmp/socket", false),
+    ] {
+        assert_eq!(denied_without_namespaces(line).is_some(), is_denied, "{line}");
+    }
 }

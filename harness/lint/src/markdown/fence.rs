@@ -42,7 +42,12 @@ pub(super) fn read(
     let language = Language::of_label(&label)
         .or_else(|| Language::of_shebang(&block.text).filter(|_| label.is_empty()));
     if language == Some(Language::Shell) && !is_bad_example {
-        lost_variables::read(reader, block);
+        lost_variables::read(
+            block,
+            "mktemp",
+            &mut reader.fence_variables,
+            &mut reader.facts.lost_variables,
+        );
     }
     if !is_relevant(reader, &block.text) {
         return Ok(());

@@ -1,9 +1,8 @@
-//! Variables that get a mktemp result in one fence and are read in a later one.
+//! Variables that get the result of a command in one fence and are read in a later one.
 
 use std::collections::HashSet;
 
 use crate::facts::Named;
-use crate::reader::Reader;
 use crate::syntax::{Snippet, variables_read};
 
 /// Words by which a document deals with the problem: it keeps one shell, or has the value passed on.
@@ -29,12 +28,15 @@ pub(super) fn explains_shells(document: &str) -> bool {
     CARRYING_WORDS.iter().any(|words| text.contains(words))
 }
 
-/// Records the first use of each variable that this fence does not set, and notes those that it does.
-pub(super) fn read(reader: &mut Reader, fence: &Snippet<'_>) {
+/// Records the first use of each variable that this fence does not set, and notes those that it sets from `program`.
+pub(super) fn read(
+    fence: &Snippet<'_>,
+    program: &str,
+    carried: &mut HashSet<String>,
+    lost: &mut Vec<Named>,
+) {
     // A fence with a shebang is a file of its own.
-    if fence.text.starts_with("#!")
-        || (reader.fence_variables.is_empty() && !fence.text.contains("mktemp"))
-    {
+    if fence.text.starts_with("#!") || (carried.is_empty() && !fence.text.contains(program)) {
         return;
     }
     let mut own: HashSet<&str> = HashSet::new();
@@ -47,7 +49,7 @@ pub(super) fn read(reader: &mut Reader, fence: &Snippet<'_>) {
             let has_default =
                 line[at + name.len()..].starts_with([':', '-']) && line[..at].ends_with('{');
             if own.contains(name)
-                || !reader.fence_variables.contains(name)
+                || !carried.contains(name)
                 || assignments.iter().any(|(set, _)| *set == name)
             {
                 continue;
@@ -55,7 +57,7 @@ pub(super) fn read(reader: &mut Reader, fence: &Snippet<'_>) {
             own.insert(name);
             if !has_default && !line[..at].ends_with("\\$") {
                 let span = fence.span(range.start + at..range.start + at + name.len());
-                reader.facts.lost_variables.push(Named { span, name: name.to_owned() });
+                lost.push(Named { span, name: name.to_owned() });
             }
         }
         if loads_more {
@@ -64,17 +66,17 @@ pub(super) fn read(reader: &mut Reader, fence: &Snippet<'_>) {
         for (name, value) in assignments {
             own.insert(name);
             // The split cuts `$(mktemp` at its bracket.
-            let is_mktemp = line.len() < 2000
-                && ["=$(mktemp", "=\"$(mktemp", "=`mktemp"]
+            let is_result = line.len() < 2000
+                && ["=$(", "=\"$(", "=`"]
                     .iter()
-                    .any(|call| line.contains(&format!("{name}{call}")));
+                    .any(|call| line.contains(&format!("{name}{call}{program}")));
             let is_derived = variables_read(value).next().is_some_and(|(at, source)| {
-                at <= 3 && own.contains(source) && reader.fence_variables.contains(source)
+                at <= 3 && own.contains(source) && carried.contains(source)
             });
-            if (is_mktemp || is_derived) && name != "TMPDIR" {
-                reader.fence_variables.insert(name.to_owned());
+            if (is_result || is_derived) && name != "TMPDIR" {
+                carried.insert(name.to_owned());
             } else {
-                reader.fence_variables.remove(name);
+                carried.remove(name);
             }
         }
         // The agent sees a path that is printed, and can pass it on.
@@ -83,7 +85,7 @@ pub(super) fn read(reader: &mut Reader, fence: &Snippet<'_>) {
             && !printed.contains(['>', '|'])
         {
             for (_, name) in variables_read(printed) {
-                reader.fence_variables.remove(name);
+                carried.remove(name);
             }
         }
     }

@@ -16,7 +16,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 use self::examples::DocumentContext;
 pub(super) use self::front_matter::front_matter_end;
-pub(super) use self::outline::{Fence, Outline};
+pub(super) use self::outline::{Fence, Outline, lost_results};
 use self::prose::Paragraph;
 use super::hooks;
 use super::reader::Reader;

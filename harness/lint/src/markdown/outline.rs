@@ -1,5 +1,6 @@
 //! Where a document's fences, sections and comments are, for readers that start from a search of its text.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
@@ -7,6 +8,8 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use super::examples::{self, DocumentContext};
 use super::fence::{label_of, prompted_lines};
 use super::front_matter::front_matter_end;
+use super::lost_variables;
+use crate::facts::Named;
 use crate::shell::looks_like_command;
 use crate::syntax::{Language, Snippet};
 
@@ -137,5 +140,20 @@ impl Fence {
                 .map(|(range, _)| range),
         );
         Some(commands).filter(|commands| !commands.text.is_empty())
+    }
+}
+
+/// The variables that get the result of any command in one fence, and are read in another.
+pub(crate) fn lost_results(document: &Snippet<'_>, outline: &Outline) -> Vec<Named> {
+    let (mut carried, mut lost) = (HashSet::new(), Vec::new());
+    let fences = outline.fences.iter().filter(|fence| fence.language() == Some(Language::Shell));
+    fences
+        .filter_map(|fence| fence.commands(document))
+        .for_each(|fence| lost_variables::read(&fence, "", &mut carried, &mut lost));
+    lost.retain(|variable| !outline.is_ignored(variable.span.start));
+    if lost.is_empty() || lost_variables::explains_shells(&document.text) {
+        Vec::new()
+    } else {
+        lost
     }
 }

@@ -105,6 +105,19 @@ impl Paragraph {
                 reader.facts.record_use(path, code.span(0..code.text.len()), usage);
             } else if candidate.is_code && sentence.presents_as_command(&code.text) {
                 reader.read(Language::Shell, &code)?;
+            } else if candidate.is_code && !context.is_in_table() {
+                // A text that the agent is to pass on may cite a folder of the skill's, as `/tmp/tool/<run>/`.
+                for start in
+                    temp_words(&code.text).filter(|start| code.text[*start..].starts_with("/tmp/"))
+                {
+                    let word = code.slice(start..start + word_length(&code.text[start..]));
+                    if let Some(path) =
+                        shell::single_path(&word)?.filter(|_| word.text.ends_with(">/"))
+                    {
+                        let usage = sentence.usage_of(&path, true, false);
+                        reader.facts.record_use(path, word.span(0..word.text.len()), usage);
+                    }
+                }
             }
         }
         Ok(())

@@ -24,6 +24,8 @@ const READ_VERBS: &[&str] = &[
     "read", "open", "see", "check", "inspect", "view", "load", "delete", "remove", "look",
     "contains",
 ];
+/// A folder that the reader is to search is one that the skill keeps its files in.
+const SEARCH_VERBS: &[&str] = &["search", "enumerate", "scan", "glob", "list", "cite"];
 /// Words that make a sentence about the skill and whoever follows it, or an order to them.
 const READER_WORDS: &[&str] = &[
     "agent",
@@ -148,6 +150,12 @@ impl Sentence {
             }
             false if self.is_quoted() => Usage::Mention,
             true if is_layout || (!is_source && self.says_to_write(WEAK_WRITE_VERBS)) => {
+                Usage::Write
+            }
+            true if temp.ends_with_slash
+                && !is_in_table
+                && words(&self.clause()).take(3).any(|word| SEARCH_VERBS.contains(&word)) =>
+            {
                 Usage::Write
             }
             true => Usage::Mention,

@@ -5,8 +5,8 @@ use crate::violation::Violation;
 manual! {
     /// A skill's `description` that is missing, or longer than 1,024 characters.
     ///
-    /// An agent chooses a skill by its description alone. Past the limit, some agents cut it off, and others
-    /// refuse the skill.
+    /// An agent chooses a skill by its description alone. Text past the specification's limit, or after a ` #` without
+    /// quotes, may not reach it. Those two are warnings.
     ///
     /// Bad:
     ///
@@ -40,8 +40,12 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
             ),
             "keep what the skill does and when to use it, and move the rest to the body",
         ),
+        Some(_) if field.is_cut_short => {
+            ("the description ends at ` #`, which starts a comment".to_owned(), "put it in quotes")
+        }
         Some(text) if !text.trim().is_empty() => return,
         _ => ("the skill has no `description`".to_owned(), "say what it does, and when to use it"),
     };
-    found.push(Violation::new(Rule::Description, &field.span, message, help));
+    let loads = field.text.as_ref().is_some_and(|text| !text.trim().is_empty());
+    found.push(Violation::new(Rule::Description, &field.span, message, help).advice_if(loads));
 }

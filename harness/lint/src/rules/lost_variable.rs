@@ -9,7 +9,8 @@ manual! {
     ///
     /// An agent runs each fence in a new shell, where the variable is empty: `"$work/notes.md"` is then
     /// `/notes.md`. The rule is quiet if the first fence prints the path, if the text says how to carry it
-    /// over, and in a README and its kin, whose reader keeps one shell.
+    /// over, and in a README and its kin, whose reader keeps one shell. In a `SKILL.md`, `testbay lint` also warns
+    /// of the result of any other command.
     ///
     /// Bad:
     ///
@@ -45,12 +46,15 @@ pub(crate) fn applies_to(file: &Path) -> bool {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    for lost in &facts.lost_variables {
+    let others = facts.skill.lost_variables.iter().map(|lost| (lost, true));
+    for (lost, is_advice) in facts.lost_variables.iter().map(|lost| (lost, false)).chain(others) {
         let message = format!(
             "`{}` was set in an earlier fence, and is empty in the new shell that runs this one",
             lost.name
         );
-        let help = "print the path where it is made, and tell the agent to put that path here; or join the fences";
-        found.push(Violation::new(Rule::LostVariable, &lost.span, message, help));
+        let help = "print the value where it is set, and tell the agent to put that here; or join the fences";
+        found.push(
+            Violation::new(Rule::LostVariable, &lost.span, message, help).advice_if(is_advice),
+        );
     }
 }

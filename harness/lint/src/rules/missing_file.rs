@@ -10,7 +10,8 @@ manual! {
     ///
     /// A path is taken for the skill's own if it starts with `${CLAUDE_SKILL_DIR}`, `${CLAUDE_PLUGIN_ROOT}`,
     /// `{baseDir}` or the like, or with a folder such as `scripts/` or `references/`. The rule is quiet where the
-    /// text gives an example, has the file created, or may mean the user's project.
+    /// text gives an example, has the file created, or may mean the user's project. Without such a variable the
+    /// finding is a warning. The paths in a plugin's `plugin.json`, `hooks.json` and `.mcp.json` are checked too.
     ///
     /// Bad:
     ///
@@ -26,9 +27,12 @@ manual! {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    found.extend(violations(facts, ReferenceFault::Missing, Rule::MissingFile, |reference| {
-        let message = format!("`{}` does not exist", reference.target);
-        let help = for_missing_path(reference);
-        (message, help)
-    }));
+    for (fault, is_advice) in
+        [(ReferenceFault::Missing, false), (ReferenceFault::LikelyMissing, true)]
+    {
+        let missing = violations(facts, fault, Rule::MissingFile, |reference| {
+            (format!("`{}` does not exist", reference.target), for_missing_path(reference))
+        });
+        found.extend(missing.map(|violation| violation.advice_if(is_advice)));
+    }
 }

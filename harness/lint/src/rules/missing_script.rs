@@ -25,14 +25,12 @@ manual! {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    found.extend(violations(
-        facts,
-        ReferenceFault::MaybeMissing,
-        Rule::MissingScript,
-        |reference| {
+    found.extend(
+        violations(facts, ReferenceFault::MaybeMissing, Rule::MissingScript, |reference| {
             let message = format!("`{}` does not exist", reference.target);
             let help = for_missing_path(reference);
             (message, help)
-        },
-    ));
+        })
+        .map(|violation| violation.advice_if(true)),
+    );
 }

@@ -17,6 +17,7 @@ mod broken_link;
 pub(super) mod contract;
 mod crlf_script;
 mod description;
+mod dollar_digit;
 mod faulty_references;
 mod front_matter;
 mod glob_delete;
@@ -31,11 +32,14 @@ mod missing_script;
 mod mktemp_ignores_tmpdir;
 mod mktemp_not_portable;
 mod mktemp_racy;
+mod mktemp_relative;
 mod name_mismatch;
 mod not_executable;
+mod outside_skill;
 mod platform_command;
 mod predictable_path;
 mod shared_root;
+mod skill_file;
 mod skill_name;
 mod tmpdir_assumed;
 mod tmpdir_clobbered;
@@ -69,6 +73,9 @@ pub(super) fn check(facts: &Facts) -> Vec<Violation> {
     let mut found = Vec::new();
     for check in Rule::ALL.iter().filter_map(|rule| definition(*rule).check) {
         check(facts, &mut found);
+    }
+    for violation in &mut found {
+        violation.is_advice |= facts.skill.mentions.binary_search(&violation.span.start).is_ok();
     }
     let mut exempt = facts.exempt.clone();
     exempt.sort_by_key(|span| span.start);

@@ -6,8 +6,8 @@ use crate::violation::Violation;
 manual! {
     /// A skill whose `name` differs from its folder's.
     ///
-    /// The Agent Skills specification wants them equal. Agents differ in which of the two they go by, and some
-    /// refuse the skill. A skill at the top of a git checkout is left alone, as whoever clones it names that folder.
+    /// The Agent Skills specification wants them equal. Agents load the skill, but differ in which of the two they go by,
+    /// so this is a warning. A skill at the top of a git checkout is left alone, as whoever clones it names that folder.
     ///
     /// Bad, in `pdf/SKILL.md`:
     ///
@@ -36,11 +36,14 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         name.zip(front_matter.folder.as_ref()).filter(|(name, folder)| name != *folder)
     {
         let message = format!("the name `{name}` differs from the folder's, `{folder}`");
-        found.push(Violation::new(
-            Rule::NameMismatch,
-            &front_matter.name.span,
-            message,
-            "rename one of them",
-        ));
+        found.push(
+            Violation::new(
+                Rule::NameMismatch,
+                &front_matter.name.span,
+                message,
+                "rename one of them",
+            )
+            .advice_if(true),
+        );
     }
 }

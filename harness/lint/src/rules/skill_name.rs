@@ -6,6 +6,7 @@ manual! {
     /// A skill's `name` that is missing, or that the Agent Skills specification does not allow.
     ///
     /// A name has 1 to 64 lower-case letters, digits and hyphens, with no hyphen first, last or doubled.
+    /// It is an error only where [an agent refuses the skill](lint.md#what-agents-refuse).
     ///
     /// Bad:
     ///
@@ -39,7 +40,9 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         },
     };
     let help = "use the folder's name, in up to 64 lower-case letters, digits and single hyphens";
-    found.push(Violation::new(Rule::SkillName, &field.span, problem, help));
+    let loads =
+        front_matter.normalised_name().is_some_and(|name| name.chars().count() <= MAX_LENGTH);
+    found.push(Violation::new(Rule::SkillName, &field.span, problem, help).advice_if(loads));
 }
 
 pub(super) fn problem_of(name: &str) -> Option<&'static str> {

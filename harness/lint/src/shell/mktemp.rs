@@ -96,6 +96,12 @@ pub(super) fn analyse(words: &[Word], variables: &Variables, text: &str) -> Opti
         racy: arguments.flags.contains('u'),
         makes_folder: arguments.flags.contains('d'),
         in_shell: true,
+        is_relative: arguments.folder.is_none()
+            && !arguments.dash_t
+            && unportable.is_none()
+            && template.as_ref().is_some_and(
+                |template| matches!(template.parts(), [Part::Text(name)] if !name.contains('/')),
+            ),
         rewrite: rewrite(&arguments, ignores_tmpdir, unportable, text),
         unportable: unportable.filter(|_| !is_prefix || arguments.suffix),
         ..Mktemp::default()

@@ -141,6 +141,10 @@ fn sentence_before(file: &SourceFile<'_>, span: &Span) -> String {
     text.rsplit(". ").next().unwrap_or_default().to_owned()
 }
 
+pub(super) fn is_excused_here(file: &SourceFile<'_>, span: &Span) -> bool {
+    is_excused(file, span, &sentence_before(file, span))
+}
+
 /// Whether the text says that the file need not be there.
 fn is_excused(file: &SourceFile<'_>, span: &Span, sentence: &str) -> bool {
     let around = file.around(span);

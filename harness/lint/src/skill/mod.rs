@@ -3,6 +3,7 @@
 //! Each reader first searches the raw text, and most files end there. Only when something looks wrong is the
 //! document's structure parsed, to see whether that is an instruction or only an example.
 
+mod arguments;
 mod constructs;
 mod context;
 mod expected_files;
@@ -17,18 +18,25 @@ mod unguarded;
 pub use constructs::CONSTRUCTS;
 pub(super) use place::Places;
 
+use testbay_base::text::Decoded;
+
 use self::context::SourceFile;
 use self::place::Package;
 use super::discover::Input;
 use super::facts::Facts;
 use super::options::SuiteFault;
-use super::skill_facts::Fault;
+use super::skill_facts::{Fault, ReferenceFault};
 use super::syntax::{Dialect, Language};
 
 /// These hold data for a skill's tests, which is often faulty on purpose.
 const DATA_FOLDERS: [&str; 4] = ["evals", "eval", "evaluations", "fixtures"];
 
-pub(super) fn facts(input: &Input, text: &str, dialect: Dialect, places: &Places) -> Facts {
+pub(super) fn facts(
+    input: &Input,
+    (text, decoded): (&str, &Decoded<'_>),
+    dialect: Dialect,
+    places: &Places,
+) -> Facts {
     let mut facts = Facts::default();
     let mut walked = input.absolute.iter().rev().take(input.depth).skip(1);
     if walked.any(|folder| DATA_FOLDERS.iter().any(|data| folder == *data)) {
@@ -49,9 +57,33 @@ pub(super) fn facts(input: &Input, text: &str, dialect: Dialect, places: &Places
     if dialect.language == Language::Markdown {
         facts.skill.front_matter = front_matter::read(&file);
     }
+    if facts.skill.front_matter.is_some() {
+        facts.skill.file_faults = front_matter::file_faults(&file, decoded);
+        facts.skill.dollar_digits = arguments::read(&file);
+        if text.contains("=$(") || text.contains("=\"$(") {
+            facts.skill.lost_variables =
+                crate::markdown::lost_results(&file.snippet(), file.outline());
+        }
+    }
     facts.skill.references = references::read(&file);
+    facts.skill.references.extend(references::in_plugin_manifest(&file));
     facts.skill.home_folders = home_folders::read(&file);
     facts.skill.unportable = portability::read(&file);
+    // The prose of a page other than `SKILL.md` more often describes than instructs.
+    if file.is_markdown() && facts.skill.front_matter.is_none() {
+        let skill = &facts.skill;
+        let calls = skill
+            .references
+            .iter()
+            .filter(|call| call.fault == ReferenceFault::NotExecutable)
+            .map(|call| &call.span);
+        let spans = calls
+            .chain(skill.home_folders.iter().map(|home| &home.span))
+            .chain(skill.unportable.iter().map(|(span, _)| span));
+        facts.skill.mentions =
+            spans.filter(|span| file.fence_at(span).is_none()).map(|span| span.start).collect();
+        facts.skill.mentions.sort_unstable();
+    }
     facts
 }
 

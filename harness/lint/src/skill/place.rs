@@ -59,6 +59,32 @@ impl Places {
     }
 }
 
+impl Place {
+    /// Whether an agent is given this file to follow or to run. A repository's own notes and scripts are not.
+    pub fn ships(&self, file: &Path) -> bool {
+        let is_in = |root: &Path, folders: &[&str]| {
+            folders.iter().any(|folder| file.starts_with(root.join(folder)))
+        };
+        let by_plugin = self.plugin.as_ref().is_some_and(|plugin| {
+            is_in(
+                &plugin.root,
+                &["commands", "agents", "hooks", "bin", ".claude-plugin", ".mcp.json"],
+            ) || (self.checkout.as_ref() != Some(&plugin.root) && is_in(&plugin.root, &["scripts"]))
+        });
+        let by_skill =
+            self.skill.as_ref().is_some_and(|skill| !is_in(&skill.root, &[".github", "docs"]));
+        if file.iter().rev().take(5).any(|folder| folder == "templates")
+            && file.ends_with("SKILL.md")
+        {
+            return false;
+        }
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        name == "skill.md"
+            || ((by_plugin || by_skill)
+                && !["readme", "contributing"].iter().any(|start| name.starts_with(start)))
+    }
+}
+
 impl Package {
     /// Its files with this name, at any depth.
     pub fn files_named(&self, name: &std::ffi::OsStr) -> &[PathBuf] {

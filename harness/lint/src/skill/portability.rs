@@ -61,6 +61,8 @@ const NEGATIONS: [&str; 9] =
     ["not", "never", "don't", "avoid", "instead of", "no", "fails", "without", "rather than"];
 const RUN_WORDS: [&str; 7] = ["run", "use", "using", "with", "via", "try", "execute"];
 
+const HEADER_LINES: usize = 40;
+
 type Found = Vec<(Span, &'static Construct)>;
 
 pub(super) fn read(file: &SourceFile<'_>) -> Found {
@@ -188,7 +190,19 @@ fn read_script(file: &SourceFile<'_>, script: &Snippet<'_>, setting: &str, found
     if unguarded.is_empty() {
         return;
     }
-    let (text, functions) = (code.text.to_lowercase(), statement.functions());
+    // Far into a script, a comment or a message that names a system says nothing of the rest.
+    let is_remark = |line: &str| {
+        ["#", "echo ", "printf "].iter().any(|start| line.trim_start().starts_with(start))
+    };
+    let lines = code
+        .text
+        .lines()
+        .enumerate()
+        .filter(|(number, line)| *number < HEADER_LINES || !is_remark(line));
+    let (text, functions) = (
+        String::from_iter(lines.map(|(_, line)| line.to_lowercase() + "\n")),
+        statement.functions(),
+    );
     let about = file.place.skill.as_ref().map_or("", |skill| skill.about());
     let path = file.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_about =

@@ -7,7 +7,7 @@ use memchr::{memchr_iter, memmem};
 use testbay_base::path::collapse;
 
 use super::context::SourceFile;
-use super::expected_files::{OWN_FOLDERS, is_expected_to_exist};
+use super::expected_files::{OWN_FOLDERS, is_excused_here, is_expected_to_exist};
 use super::script_calls;
 use crate::skill_facts::{Reference, ReferenceFault};
 use crate::syntax::{Language, Span};
@@ -58,6 +58,34 @@ pub(super) fn read(file: &SourceFile<'_>) -> Vec<Reference> {
         }
     }
     reader.found
+}
+
+/// The components that a plugin's manifest lists by their paths, and that are not there.
+pub(super) fn in_plugin_manifest(file: &SourceFile<'_>) -> Vec<Reference> {
+    const COMPONENTS: [&str; 7] =
+        ["skills", "commands", "agents", "hooks", "mcpServers", "lspServers", "outputStyles"];
+    let Some(plugin) =
+        file.place.plugin.as_ref().filter(|_| file.path.ends_with(".claude-plugin/plugin.json"))
+    else {
+        return Vec::new();
+    };
+    let manifest: serde_json::Value = file.text.parse().unwrap_or_default();
+    let listed = COMPONENTS.iter().flat_map(|key| {
+        manifest[key].as_array().map_or(std::slice::from_ref(&manifest[key]), Vec::as_slice)
+    });
+    let missing = listed.filter_map(|path| path.as_str()).filter(|path| {
+        !path.contains(['$', ':', '*']) && existing(&plugin.root.join(path)).is_none()
+    });
+    let reference = |path: &str| {
+        let start = file.text.find(&format!("\"{path}\""))? + 1;
+        Some(Reference {
+            span: start..start + path.len(),
+            target: path.to_owned(),
+            fault: ReferenceFault::Missing,
+            similar: None,
+        })
+    };
+    missing.filter_map(reference).collect()
 }
 
 /// Whether a path inside a skill is that of a template or a sample.
@@ -130,12 +158,14 @@ impl<'a> References<'a> {
             && !written.starts_with(['/', '~', '@'])
             && !written.contains("...");
         // Without an extension it may be a page of the site that the text was taken from.
-        if !is_local
-            || !(has_extension(written) || written.ends_with('/'))
-            || self.find(&target).is_some()
-        {
+        if !is_local || !(has_extension(written) || written.ends_with('/')) {
             return;
         }
+        let fault = match self.find(&target) {
+            None => ReferenceFault::BrokenLink,
+            Some(real) if self.is_left_behind(&real, written) => ReferenceFault::Outside,
+            Some(_) => return,
+        };
         let around = file.around(&span);
         let is_code = around.is_in_code_span() || file.fence_at(&span).is_some();
         let is_host = written.split('/').next().is_some_and(|first| {
@@ -146,7 +176,7 @@ impl<'a> References<'a> {
             && !is_placeholder(written)
             && !file.outline().is_ignored(span.start)
         {
-            self.add_missing(span, &target, ReferenceFault::BrokenLink);
+            self.add_missing(span, &target, fault);
         }
     }
 
@@ -172,7 +202,8 @@ impl<'a> References<'a> {
         let target = if root.is_some() || first == "." { rest } else { written };
         let folder = target.split('/').next().unwrap_or_default();
         let is_candidate = root.is_some()
-            || (file.place.skill.is_some() && (first == "." || OWN_FOLDERS.contains(&folder)));
+            || (file.place.skill.is_some()
+                && (first == "." || first == ".." || OWN_FOLDERS.contains(&folder)));
         if !is_candidate
             || target.contains(['$', '{', '<', '>', '*', '%'])
             || target.contains("...")
@@ -193,6 +224,20 @@ impl<'a> References<'a> {
         };
         self.checked.insert(written, found.clone());
         match found {
+            Some(real)
+                if !first.contains("PLUGIN_ROOT")
+                    && has_extension(target)
+                    && self.is_left_behind(&real, target)
+                    && !is_excused_here(file, &span) =>
+            {
+                self.found.push(Reference {
+                    span,
+                    target: target.to_owned(),
+                    fault: ReferenceFault::Outside,
+                    similar: None,
+                })
+            }
+            _ if first == ".." => {}
             Some(real) => {
                 if let Some(fault) = script_calls::fault_of(file, &span, &real) {
                     self.found.push(Reference {
@@ -214,6 +259,8 @@ impl<'a> References<'a> {
                     target,
                     if may_be_the_projects {
                         ReferenceFault::MaybeMissing
+                    } else if root.is_none() {
+                        ReferenceFault::LikelyMissing
                     } else {
                         ReferenceFault::Missing
                     },
@@ -221,6 +268,24 @@ impl<'a> References<'a> {
             }
             None => {}
         }
+    }
+
+    /// Whether the path leads to this file only in the author's repository.
+    fn is_left_behind(&self, real: &Path, written: &str) -> bool {
+        let place = self.file.place;
+        let Some(skill) = place.skill.as_ref().filter(|skill| !real.starts_with(&skill.root))
+        else {
+            return false;
+        };
+        let holder = skill
+            .root
+            .parent()
+            .filter(|parent| parent.ends_with("skills"))
+            .and_then(|skills| skills.parent()?.file_name());
+        let is_used_in_place = holder.is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let is_in_plugin = written.starts_with("../")
+            && place.plugin.as_ref().is_some_and(|plugin| real.starts_with(&plugin.root));
+        !is_used_in_place && !is_in_plugin && place.ships(self.file.path)
     }
 
     /// Authors write paths from the page, the skill, the plugin or the checkout, and an agent tries each.
@@ -278,6 +343,7 @@ fn is_placeholder(path: &str) -> bool {
     let stem = Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let first_word = stem.split(['-', '_']).next().unwrap_or_default();
     path.contains("path/to")
+        || stem.ends_with("-name")
         || PLACEHOLDER_WORDS.contains(&&*stem)
         || matches!(first_word, "my" | "your" | "some" | "foo" | "xxx" | "yyyy" | "nnn")
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::constructs::{CONSTRUCTS, MAX_ARGUMENTS, matching_row};
 use super::context::has_word;
 use crate::shell::ast::{Command, Kind, Piece, Statement, WRAPPERS, Word};
-use crate::skill_facts::{Construct, Pattern};
+use crate::skill_facts::{Construct, Pattern, Platform};
 use crate::syntax::Snippet;
 
 /// A condition with one of these, in lower case, chooses by platform.
@@ -34,15 +34,16 @@ const PLATFORM_TESTS: [&str; 22] = [
     "have",
 ];
 /// Of those, the ones that do not merely look for some program.
-const SYSTEM_TESTS: [&str; 6] =
-    ["uname", "ostype", "darwin", "linux", "bash_versinfo", "bash_version"];
+const SYSTEM_TESTS: [&str; 4] = ["uname", "ostype", "darwin", "linux"];
 
 pub(super) fn constructs(
     code: &Snippet<'_>,
     script: &Statement,
 ) -> Vec<(Range<usize>, &'static Construct)> {
-    let mut walk = Walk { code, found: Vec::new(), has_left_other_systems: false };
+    let mut walk =
+        Walk { code, found: Vec::new(), has_left_other_systems: false, has_bash4: false };
     walk.statement(script);
+    walk.found.retain(|(_, construct)| !walk.has_bash4 || construct.platform != Platform::Bash4);
     walk.found
 }
 
@@ -52,6 +53,7 @@ struct Walk<'a> {
     found: Vec<(Range<usize>, &'static Construct)>,
     /// An earlier test of the system can end the script, so the rest runs on one system only.
     has_left_other_systems: bool,
+    has_bash4: bool,
 }
 
 impl Walk<'_> {
@@ -76,10 +78,9 @@ impl Walk<'_> {
         if let Some(condition) = condition.map(|range| self.code.text[range].to_lowercase())
             && self.chooses_by_platform(&condition)
         {
-            let text = &self.code.text[statement.range.clone()];
-            self.has_left_other_systems = has_word(&condition, &SYSTEM_TESTS)
-                && has_word(text, &["exit", "exec", "die"])
-                && !matches!(statement.kind, Kind::Case { .. });
+            let leaves = self.may_end_script(statement);
+            self.has_left_other_systems = leaves && has_word(&condition, &SYSTEM_TESTS);
+            self.has_bash4 |= leaves && has_word(&condition, &["bash_versinfo", "bash_version"]);
             return;
         }
         match &statement.kind {
@@ -104,6 +105,24 @@ impl Walk<'_> {
             word.substitutions().into_iter().for_each(|inner| self.statement(inner));
         }
         statement.children().into_iter().for_each(|child| self.statement(child));
+    }
+
+    /// An `exit` that depends on something more than the platform does not count.
+    fn may_end_script(&self, statement: &Statement) -> bool {
+        let ends = |branch: &Statement| {
+            let last = if let Kind::Sequence(all) = &branch.kind {
+                all.last().unwrap_or(branch)
+            } else {
+                branch
+            };
+            !matches!(last.kind, Kind::If(..) | Kind::Chain(..) | Kind::Case { .. })
+                && has_word(&self.code.text[last.range.clone()], &["exit", "exec", "die"])
+        };
+        let is_about_bash = self.code.text[statement.range.clone()].contains("BASH_VERS");
+        (is_about_bash
+            && has_word(&self.code.text[statement.range.clone()], &["exit", "exec", "die"]))
+            || (!matches!(statement.kind, Kind::Case { .. })
+                && statement.children().into_iter().any(ends))
     }
 
     /// A search for a program counts only if it is for one that the table names.

@@ -80,8 +80,9 @@ impl Dialect {
         let extension = path.extension()?.to_str()?;
         if matches!(
             path.file_name()?.to_str()?,
-            "hooks.json" | "settings.json" | "settings.local.json"
-        ) {
+            "hooks.json" | "settings.json" | "settings.local.json" | ".mcp.json"
+        ) || path.ends_with(".claude-plugin/plugin.json")
+        {
             return Some(Self { language: Language::Hooks, is_template: false });
         }
         if TEMPLATE_EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str()) {

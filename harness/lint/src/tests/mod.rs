@@ -11,7 +11,7 @@ use testbay_base::text::Decoded;
 
 use super::discover::Input;
 use super::linter::{Linter, apply_fixes};
-use super::{Finding, Options};
+use super::{Finding, Options, Severity};
 
 /// Lints `bytes` as a file of this name. Gives the findings and the fixed bytes, or why it is skipped.
 fn lint_bytes(name: &str, bytes: &[u8]) -> Result<(Vec<Finding>, Vec<u8>), String> {
@@ -33,14 +33,17 @@ fn findings(name: &str, text: &str) -> Vec<Finding> {
     lint_bytes(name, text.as_bytes()).unwrap().0
 }
 
-/// Checks that each text gives exactly these rules, in order, and reports all that do not.
+/// Checks that each text gives errors of exactly these rules, in order, and reports all that do not.
 #[track_caller]
 fn check(name: &str, expected: &str, texts: &[&str]) {
     let wrong: Vec<String> = texts
         .iter()
         .filter_map(|text| {
-            let rules: Vec<&str> =
-                findings(name, text).iter().map(|finding| finding.rule.name()).collect();
+            let rules: Vec<&str> = findings(name, text)
+                .iter()
+                .filter(|finding| finding.severity == Severity::Error)
+                .map(|finding| finding.rule.name())
+                .collect();
             (rules.join(" ") != expected).then(|| format!("{text}\n  => {rules:?}"))
         })
         .collect();

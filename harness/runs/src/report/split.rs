@@ -26,8 +26,10 @@ impl Split {
         });
         let mut split = Self::default();
         for same in order.chunk_by(|a, b| cases[*a].0 == cases[*b].0) {
-            let size = |half: &[usize]| (half.iter().filter(|case| cases[**case].1 == cases[same[0]].1).count(), half.len());
-let is_held_out = size(&split.held_out) <= size(&split.training);
+            let size = |half: &[usize]| {
+                (half.iter().filter(|case| cases[**case].1 == cases[same[0]].1).count(), half.len())
+            };
+            let is_held_out = size(&split.held_out) <= size(&split.training);
             if is_held_out { &mut split.held_out } else { &mut split.training }.extend(same);
         }
         split

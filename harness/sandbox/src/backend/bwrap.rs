@@ -288,10 +288,7 @@ pub(super) fn launch(
         let exists = match rule.kind {
             _ if plan.isolation.is_some() && rule.origin != Origin::Protected => true,
             PathKind::Missing { folder } => placeholders.ensure(&rule.path, folder)?,
-            // It may be another sandbox's placeholder, which must now stay for this one too.
-            kind => {
-                rule.path.exists() && placeholders.ensure(&rule.path, kind == PathKind::Folder)?
-            }
+            kind => placeholders.keep(&rule.path, kind == PathKind::Folder)?,
         };
         if matches!(rule.origin, Origin::OutputRoot | Origin::Protected) {
             placeholders.hide_from_git(&rule.path);

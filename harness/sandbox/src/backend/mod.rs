@@ -9,6 +9,7 @@ mod landlock_kernel;
 #[cfg(target_os = "linux")]
 mod loopback_sockets;
 mod seatbelt;
+mod seatbelt_members;
 #[cfg(target_os = "linux")]
 mod seccomp;
 mod ssh_includes;
@@ -201,9 +202,10 @@ impl Plan {
         if self.backend != Backend::None && !Backend::candidates().contains(&self.backend) {
             return Err(unavailable("it belongs to another operating system"));
         }
-        let words = match self.backend {
-            Backend::Bwrap => return bwrap::launch(self, job, uid, has_terminal),
-            Backend::Seatbelt => seatbelt::Profile::new(self).wrap(&job.command),
+        let members = (self.backend == Backend::Seatbelt).then(seatbelt_members::Members::new);
+        let words = match (self.backend, &members) {
+            (Backend::Bwrap, _) => return bwrap::launch(self, job, uid, has_terminal),
+            (_, Some(members)) => seatbelt::Profile::new(self).wrap(&job.command, members),
             _ => job.command.clone(),
         };
         let channel =
@@ -217,7 +219,7 @@ impl Plan {
             landlock_kernel::install(&landlock::Ruleset::new(self), &mut command)
                 .map_err(|reason| unavailable(&reason))?;
         }
-        Ok(Launch { command, channel, resources: Box::new(()) })
+        Ok(Launch { command, channel, resources: Box::new(members) })
     }
 
     fn drop_privileges(&self, command: &mut Command, job: &Job, uid: Option<u32>) {

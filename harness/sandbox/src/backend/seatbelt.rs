@@ -12,6 +12,7 @@ use std::path::Path;
 
 use testbay_base::text::printable;
 
+use super::seatbelt_members::Members;
 use crate::{Access, Network, Origin, Plan};
 
 /// Metadata is not among these. It stays readable, or no path through a hidden folder would resolve.
@@ -62,7 +63,7 @@ const SYSCTLS: [&str; 16] = [
     "sysctl.proc_translated",
     "vm.loadavg",
 ];
-const SERVICES: [&str; 7] = [
+const SERVICES: [&str; 11] = [
     "com.apple.system.opendirectoryd.libinfo",
     "com.apple.system.opendirectoryd.membership",
     "com.apple.system.notification_center",
@@ -70,6 +71,12 @@ const SERVICES: [&str; 7] = [
     "com.apple.logd",
     "com.apple.bsd.dirhelper",
     "com.apple.PowerManagement.control",
+    // Codex quits if it cannot read its managed preferences.
+    "com.apple.cfprefsd.daemon",
+    "com.apple.cfprefsd.agent",
+    // For file watchers, and for `pgrep`.
+    "com.apple.FSEvents",
+    "com.apple.sysmond",
 ];
 /// What HTTP clients ask for certificates and proxy settings. The security server also unlocks keychain
 /// files, but the client must be able to read those itself.
@@ -85,6 +92,11 @@ const KEYCHAIN_SERVICES: [&str; 2] = ["com.apple.SecurityServer", "com.apple.sec
 /// The kernel gives this extension for terminals that the sandbox opened, and not for the user's others.
 const OWN_TERMINALS: &str =
     r#"(require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty"))"#;
+/// Chromium's processes find each other by this name.
+const BROWSER_SERVICE: &str =
+    r#"(global-name-regex #"^[a-zA-Z.]+\.MachPortRendezvousServer\.[0-9]+$")"#;
+/// macOS's `sh` and `bash` ignore TMPDIR for a here-document. They first ask whether this folder is writable.
+const HERE_DOCUMENTS: &str = r#"(regex #"^/private/var/tmp/sh-thd-[0-9]+$")"#;
 const RUNTIME_DEVICES: &str = r#"(literal "/dev/dtracehelper") (literal "/dev/autofs_nowait")"#;
 
 pub(super) struct Profile<'a> {
@@ -101,12 +113,26 @@ impl<'a> Profile<'a> {
         if plan.isolation.is_none() && !plan.is_remote {
             profile.allow_named("mach-lookup", "global-name", &KEYCHAIN_SERVICES);
         }
+        profile.rules.push(format!("(allow mach-register mach-lookup {BROWSER_SERVICE})"));
         profile.add_network(plan);
         profile.add_paths(plan);
         if plan.rule_for(Path::new("/")).origin == Origin::Unlisted {
             // Every program reads the root folder itself as it starts.
             profile.rules.push(r#"(allow file-read-data (literal "/"))"#.to_owned());
-            profile.rules.push(format!("(allow {READ} {WRITE} {})", mktemp_names()));
+            // Bun, on which Claude Code and OpenCode are built, opens each folder above its own.
+            for parent in plan
+                .workspace
+                .ancestors()
+                .skip(1)
+                .filter(|parent| plan.rule_for(parent).origin == Origin::Unlisted)
+            {
+                let place = profile.parameter(parent);
+                profile.rules.push(format!("(allow file-read-data (literal {place}))"));
+            }
+            profile
+                .rules
+                .push(format!("(allow {READ} {WRITE} {} {HERE_DOCUMENTS})", mktemp_names()));
+            profile.allow_named("file-write-data", "literal", &["/private/var/tmp"]);
             if plan.network == Network::All {
                 profile.allow_named(
                     "network-outbound",
@@ -180,7 +206,8 @@ impl<'a> Profile<'a> {
     }
 
     /// The whole command line.
-    pub fn wrap(&self, command: &[OsString]) -> Vec<OsString> {
+    pub fn wrap(mut self, command: &[OsString], members: &Members) -> Vec<OsString> {
+        self.allow_named("mach-lookup", "global-name", &[&members.mark]);
         let mut words: Vec<OsString> =
             vec!["/usr/bin/sandbox-exec".into(), "-p".into(), self.rules.join("\n").into()];
         for (index, path) in self.parameters.iter().enumerate() {

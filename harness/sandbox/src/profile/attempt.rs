@@ -188,6 +188,11 @@ pub fn attempt(
         if builder.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
     // zsh puts here-documents at this prefix, and ignores TMPDIR.
     variables.insert("TMPPREFIX".into(), tmpdir.join("zsh").into());
+    if builder.plan.backend == Backend::Seatbelt {
+        // Apple's git and python3 find their programs through this cache. The user's own must stay closed, as it
+        // decides what runs outside the sandbox too.
+        variables.insert("xcrun_db".into(), tmpdir.join("xcrun_db").into());
+    }
     variables.extend([("HOME".into(), session.clone().into()), ("TMPDIR".into(), tmpdir.into())]);
     variables.extend(
         ["USER", "LOGNAME"]

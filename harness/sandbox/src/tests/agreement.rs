@@ -235,6 +235,13 @@ fn agrees_with_the_seatbelt_model(case: &Case) -> Result<(), TestCaseError> {
             if decision.rule.is_none() || (operation == Operation::Read && !path.exists()) {
                 continue;
             }
+            // Seatbelt alone lets the folders above an attempt be listed.
+            if operation == Operation::Read
+                && !decision.allowed
+                && plan.workspace.starts_with(&decision.path)
+            {
+                continue;
+            }
             let target = Target::File(&decision.path);
             let answers = [model.allows(name, target), model.allows_by_order_alone(name, target)];
             prop_assert_eq!(answers, [decision.allowed; 2], "{} {:?}", name, decision);

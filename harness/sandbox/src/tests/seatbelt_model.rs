@@ -107,6 +107,9 @@ impl Model {
             }
             "remote" => matches!(target, Target::Tcp(address) if address == last()),
             "sysctl-name" | "global-name" => matches!(target, Target::Name(name) if name == last()),
+            "global-name-regex" => {
+                matches!(target, Target::Name(name) if regex::Regex::new(last()).unwrap().is_match(name))
+            }
             "sysctl-name-prefix" => {
                 matches!(target, Target::Name(name) if name.starts_with(last()))
             }

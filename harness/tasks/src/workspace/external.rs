@@ -92,16 +92,7 @@ impl ExternalRoot {
 
     /// Moves back what killed processes left in any root. What fails is left for the next time.
     pub fn recover_all() {
-        for root in scratch::existing_attempts_roots(&temp_folders()) {
-            for (name, _) in root.entries().unwrap_or_default() {
-                let Ok(dir) = root.child(&name) else { continue };
-                let is_abandoned = || Ok::<_, IoError>(dir.try_lock()? && root.holds(&name, &dir)?);
-                if name.as_bytes().starts_with(PREFIX.as_bytes()) && is_abandoned().unwrap_or(false)
-                {
-                    let _ = ExternalFolder { root: &root, dir }.move_back();
-                }
-            }
-        }
+        scratch::existing_attempts_roots(&temp_folders()).iter().for_each(recover);
     }
 
     /// Moves an attempt's workspace and home folder out of its run. An attempt always gets the same path,
@@ -127,6 +118,16 @@ impl ExternalRoot {
         match moved {
             Ok(()) => Ok(folder),
             Err(error) => folder.move_back().and(Err(error)),
+        }
+    }
+}
+
+fn recover(root: &Dir) {
+    for (name, _) in root.entries().unwrap_or_default() {
+        let Ok(dir) = root.child(&name) else { continue };
+        let is_abandoned = || Ok::<_, IoError>(dir.try_lock()? && root.holds(&name, &dir)?);
+        if name.as_bytes().starts_with(PREFIX.as_bytes()) && is_abandoned().unwrap_or(false) {
+            let _ = ExternalFolder { root, dir }.move_back();
         }
     }
 }
@@ -262,4 +263,21 @@ pub fn move_folder(
         }
         result => Ok(result?),
     }
+}
+
+#[test]
+fn a_folder_can_be_taken_while_another_process_recovers_abandoned_ones() {
+    let temp = scratch::private_folder("test").unwrap();
+    let top = Dir::open(temp.path()).unwrap();
+    let (root, attempt) =
+        (ExternalRoot(top.subfolder("root").unwrap()), top.subfolder("attempt").unwrap());
+    std::thread::scope(|scope| {
+        let taking = scope.spawn(|| {
+            (0..2000).try_for_each(|_| root.take(&attempt, &Monitor::default())?.move_back())
+        });
+        while !taking.is_finished() {
+            recover(root.dir());
+        }
+        taking.join().unwrap().unwrap();
+    });
 }

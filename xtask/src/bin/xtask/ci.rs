@@ -5,9 +5,6 @@ use xshell::{Shell, cmd};
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo fmt --check").run()?;
     cmd!(shell, "cargo clippy --all-targets --all-features -- -D warnings").run()?;
-    cmd!(shell, "cargo doc --workspace --lib --no-deps --all-features")
-        .env("RUSTDOCFLAGS", "-D warnings")
-        .run()?;
     crate::docs::run(true)?;
     crate::surface::run(shell, true)?;
     cmd!(shell, "cargo test").run()?;
@@ -21,6 +18,9 @@ pub fn packages(shell: &Shell) -> anyhow::Result<()> {
         cmd!(shell, "cargo clippy -p testbay-harness --no-default-features --features {feature} -- -D warnings").run()?;
     }
     cmd!(shell, "cargo clippy -p testbay-cli --all-targets -- -D warnings").run()?;
+    cmd!(shell, "cargo doc --workspace --lib --no-deps --all-features")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()?;
     // Those need `cargo xtask dist` first, and the other job runs them.
     cmd!(shell, "cargo test --test it -- --ignored --skip prebuilt::").run()?;
     Ok(())

@@ -5,16 +5,19 @@ use std::collections::BTreeSet;
 use anyhow::{Context, ensure};
 use xshell::{Shell, cmd};
 
+/// These take most of the time, and test the agents, the statistics or the pages, or need bubblewrap.
+const NOT_ABOUT_LANDLOCK: &str = "action:: agents::acp agents::odd_skills agents::programs evals::checks evals::editing \
+    evals::spending evals::vendors evals::verdicts evals::view guide:: images:: lint:: report:: runners:: shards::";
+
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo test --test it --no-run").run()?;
     // bubblewrap covers its own program, for these processes alone, and confines nothing else.
     let program = cmd!(shell, "sh -c 'command -v bwrap'").read().context("bwrap is not on PATH")?;
     let program = std::fs::canonicalize(program)?;
-    // These take over a minute of CPU time, and test the agents and not the sandbox.
-    let skip = ["--", "--skip", "agents::programs"];
+    let skip = NOT_ABOUT_LANDLOCK.split_whitespace().flat_map(|name| ["--skip", name]);
     let output = cmd!(
         shell,
-        "bwrap --dev-bind / / --ro-bind /dev/null {program} cargo test --test it {skip...}"
+        "bwrap --dev-bind / / --ro-bind /dev/null {program} cargo test --test it -- {skip...}"
     )
     // With these, the tests fail unless Landlock is the only back end that works, and skip only
     // for an ability that it lacks.

@@ -12,10 +12,14 @@ use crate::ui::{BAD, GOOD, Ui, WARN};
 ///
 /// Each sandbox is really launched, and each promise of the best one is tried. Exits 3 if none works, if a
 /// promise is broken, or if git or the settings are unusable.
-/// An agent that is not ready does not change the exit status.
+/// Each installed agent is started in the sandbox against a mock service, which costs nothing. An agent that is not ready does not change the exit status.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  testbay doctor")]
-pub(crate) struct Doctor {}
+pub(crate) struct Doctor {
+    /// Do not start the agents, which takes a few seconds each
+    #[arg(long)]
+    quick: bool,
+}
 
 #[derive(Serialize)]
 struct Probe {
@@ -79,19 +83,27 @@ impl Doctor {
         let probes: Vec<Probe> = backends.chain(required).collect();
 
         let presets = PresetStatus::all(&host);
+        let mut starts = Vec::new();
+        for PresetStatus { preset, .. } in
+            presets.iter().filter(|status| status.installed && is_usable && !self.quick)
+        {
+            ui.status(&format!("Starting {preset}"));
+            let problem = testbay_engine::run::start_problem(preset, &host)?;
+            starts.push(Probe::new(format!("{preset} starts in the sandbox"), problem, "update or reinstall it; if it works outside the sandbox, please report this output"));
+        }
         let agent = presets
             .iter()
             .find(|status| status.problem().is_none())
             .map(|status| status.preset.as_str());
 
-        ui.result(&json!({ "ok": is_usable, "backend": backend, "checks": probes, "self_test": promises, "agent": agent, "agents": presets }), || {
+        ui.result(&json!({ "ok": is_usable, "backend": backend, "checks": probes, "self_test": promises, "agent": agent, "agents": presets, "starts": starts }), || {
             let verdict = backend.map_or("No sandbox works here.".to_owned(), |backend| {
                 let lines: String = promises.iter().map(render_promise).collect();
                 let warning = if is_sound { "" } else { " It broke a promise, so do not trust its results; please report this output." };
                 format!("Self-test of {backend}:\n{lines}\nCommands will run under {backend}.{warning}")
             });
             let agent = agent.map_or("No agent is ready, so `testbay run PATH` needs one from a manifest.".to_owned(), |name| format!("`testbay run PATH` will use {name}."));
-            let lines = probes.iter().map(Probe::render).chain(presets.iter().map(render_preset));
+            let lines = probes.iter().map(Probe::render).chain(presets.iter().map(render_preset)).chain(starts.iter().map(Probe::render));
             format!("{}\n{verdict}\n{agent}\n", lines.collect::<String>())
         })?;
         Ok(if is_usable { Exit::SUCCESS } else { Exit::MACHINE })

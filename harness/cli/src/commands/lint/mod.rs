@@ -29,7 +29,7 @@ pub(crate) struct LintScratch {
 /// Find what will break a skill on someone else's machine
 ///
 /// Checks front matter, links and scripts, shell that works on one platform only, evals and temp
-/// files. It never runs what it reads, and needs no manifest. Exits 1 when there are findings.
+/// files. It never runs what it reads, and needs no manifest. Exits 1 when a finding is an error.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  testbay lint\n  testbay lint skills --fix\n  testbay lint --explain missing-file"
@@ -114,10 +114,10 @@ impl LintFlags {
             _ => ui.print(&human::full(&report))?,
         }
         ui.status(&summary(&report, &options));
-        let is_incomplete = report.skipped.iter().any(|skipped| skipped.unreadable);
+        let is_unreadable = report.skipped.iter().any(|skipped| skipped.unreadable);
         Ok(match report.files {
-            _ if is_incomplete => Exit::MACHINE,
-            0 if !self.force_exclude => Exit::INVALID,
+            0 if !self.force_exclude && !is_unreadable => Exit::INVALID,
+            _ if !report.skipped.is_empty() => Exit::MACHINE,
             _ => Exit::check(report.passed()),
         })
     }
@@ -168,7 +168,7 @@ fn summary(report: &Report, options: &Options) -> String {
     let found = match report.findings.len() {
         0 if !report.skipped.is_empty() => {
             return format!(
-                "{} could not be linted; {} passed.",
+                "{} could not be linted; {} passed. To leave a file out, list it under `exclude` in [lint].",
                 counted(report.skipped.len(), "file"),
                 report.files
             );
@@ -192,7 +192,35 @@ fn summary(report: &Report, options: &Options) -> String {
         .filter(|note| note.0 > 0)
         .map(|(count, what)| format!("; {count} {what}"))
         .collect();
-    format!("{found} in {}{notes}.", counted(report.files, "file"))
+    format!(
+        "{}{found} in {}{notes}.{}",
+        by_rule(report),
+        counted(report.files, "file"),
+        baseline_offer(report, options)
+    )
+}
+
+/// More findings than this no longer fit on a screen.
+const MANY_FINDINGS: usize = 5;
+
+/// Errors first, and then the most frequent.
+fn by_rule(report: &Report) -> String {
+    let mut counts = std::collections::BTreeMap::<_, usize>::new();
+    for finding in report.findings.iter().filter(|_| report.findings.len() > MANY_FINDINGS) {
+        *counts.entry((level(finding.severity), finding.rule)).or_default() += 1;
+    }
+    let mut rows = Vec::from_iter(counts);
+    rows.sort_by_key(|((level, _), count)| (*level, std::cmp::Reverse(*count)));
+    rows.iter().map(|((level, rule), count)| format!("{count:>5}  {level:7}  {rule}\n")).collect()
+}
+
+fn baseline_offer(report: &Report, options: &Options) -> &'static str {
+    match options.baseline.is_none() && !report.passed() && report.findings.len() > MANY_FINDINGS {
+        true => {
+            "\nTo accept these, and fail only on new ones, add `--baseline lint-baseline.json --update-baseline`."
+        }
+        false => "",
+    }
 }
 
 /// The word that terminals, SARIF and GitHub all use.
