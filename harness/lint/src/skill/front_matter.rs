@@ -7,6 +7,8 @@ use unicode_normalization::UnicodeNormalization;
 use super::context::{SourceFile, line_named_in};
 use crate::skill_facts::{Fault, Field, FrontMatter};
 
+type Keys = Map<String, Value>;
+
 const ADD_IT: &str = "start the file with `---`, a `name:` and a `description:`, and another `---`";
 
 /// A page about skills may be called `skill.md` too.
@@ -91,7 +93,7 @@ pub(super) fn read(file: &SourceFile<'_>) -> Option<Result<FrontMatter, Fault>> 
 }
 
 /// Gives where the YAML ends, its keys, and a fault that agents forgive.
-fn parse(text: &str) -> Result<(usize, Map<String, Value>, Option<Fault>), Fault> {
+fn parse(text: &str) -> Result<(usize, Keys, Option<Fault>), Fault> {
     let first = text.split_inclusive('\n').next().unwrap_or_default();
     let fault = |message: &str, help| Fault {
         span: 0..first.trim_end().len(),
