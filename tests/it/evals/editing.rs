@@ -190,3 +190,34 @@ fn a_review_finds_faults_by_rule_and_by_reading() {
     let kinds = Vec::from_iter(review.as_array().unwrap().iter().map(|found| text(&found["kind"])));
     assert_eq!(kinds, ["leaked_answer", "duplicate", "passes_in_both", "untested"]);
 }
+
+#[test]
+fn an_edit_never_writes_through_a_link_or_over_a_file_that_it_did_not_see() {
+    for setup in [
+        "echo mine > notes.md; echo notes.md > .gitignore",
+        "echo mine > other.md; ln -s other.md notes.md",
+    ] {
+        let Some(fixture) = fixture(6, "echo 'Always sort.' | tee -a SKILL.md > notes.md") else {
+            return;
+        };
+        fixture.project.sh(&format!("git init -q; cd skills/tidy; {setup}"));
+        assert_contains(
+            text(&improve(&fixture, "--apply")["candidates"][0]["dropped"]),
+            "notes.md is reached",
+        );
+        assert_eq!(fixture.project.read("skills/tidy/notes.md"), "mine\n");
+    }
+}
+
+#[test]
+fn a_draft_cannot_take_over_an_existing_input_and_its_patch_applies_below_a_checkouts_top() {
+    let editor = r#"grep -q 'belongs to existing cases' || echo other > evals/files/in.txt
+        echo '{"evals": [{"prompt": "Please put shelf 100 in order", "git": true}]}' > evals/evals.json"#;
+    let Some(fixture) = fixture(1, editor) else { return };
+    fixture.project.write("skills/tidy/evals/files/in.txt", "mine");
+    fixture.project.sh("rm -r .git; git init -q ..");
+    let drafted = fixture.json("draft skills/tidy --editor editor", 0);
+    fixture.project.sh(&format!("git apply '{}'", text(&drafted["patch_file"])));
+    assert_contains(fixture.project.read(EVALS), "\"git\": true");
+    assert_eq!(fixture.project.read("skills/tidy/evals/files/in.txt"), "mine");
+}

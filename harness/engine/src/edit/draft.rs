@@ -80,6 +80,7 @@ pub fn draft(session: &mut Session<'_>) -> Result<Drafted, Error> {
         errors = Vec::from_iter(written.iter().filter_map(|(path, content)| {
             take(session, &original, (path, content), &mut added, &mut patch).err()
         }));
+        written.retain(|path, _| !is_input(path) || original.read(path).is_none());
         let candidate = Copy::new(session, &added)?;
         let mut cases = session.cases_in(candidate.folder.path())?;
         errors.extend(faults(session, &mut cases, &known)?);
@@ -103,8 +104,8 @@ pub fn draft(session: &mut Session<'_>) -> Result<Drafted, Error> {
             ));
         }
         // Inputs come first, so that an interruption leaves no case without its files.
-        for (path, content) in [true, false].iter().flat_map(|is_input| {
-            added.iter().filter(move |(path, _)| (path.matches('/').count() > 1) == *is_input)
+        for (path, content) in [true, false].iter().flat_map(|is_nested| {
+            added.iter().filter(move |(path, _)| (path.matches('/').count() > 1) == *is_nested)
         }) {
             write_file(&own.join(path), content)?;
         }
@@ -166,12 +167,23 @@ fn take(
             );
             added.extend((text != old).then(|| (path.to_owned(), text.into_bytes())));
         }
+        (Some(_), _) if is_input(path) && old.as_deref() != Some(content) => {
+            return Err(format!(
+                "{path} belongs to existing cases, so your change to it is undone; give a new case's input another name"
+            ));
+        }
         (Some(_), _) => patch.extend(
             (old.as_deref() != Some(content))
                 .then(|| session.patch(path, old.as_deref(), Some(content))),
         ),
     }
     Ok(())
+}
+
+/// Whether a file of `evals/` is given to a case, and does not declare one.
+fn is_input(path: &str) -> bool {
+    path.matches('/').count() > 1
+        && !["/case.yaml", "/prompt.md"].iter().any(|name| path.ends_with(name))
 }
 
 /// What is wrong with the cases that are not among `known`. Only those are left in `cases`.

@@ -81,7 +81,7 @@ impl<'a> Session<'a> {
             .iter()
             .filter(|run| Some(run.as_path()) != except)
             .filter_map(|run| StoredRun::open(run).ok()?.cost_usd().ok()?)
-            .sum()
+            .fold(0.0, |sum, cost| sum + cost)
     }
 
     fn budget_usd(&self) -> f64 {
@@ -214,12 +214,16 @@ impl<'a> Session<'a> {
         ))
     }
 
-    /// One file's part of a patch that `git apply` takes in the project's root.
+    /// One file's part of a patch that `git apply` takes. Its path starts at the top of the checkout, if there is one.
     fn patch(&self, path: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
         let kind = self.skill.files.tree().get(path).map_or(EntryKind::File, |file| file.kind);
         let [before, after] = [before, after]
             .map(|content| content.map(|content| Blob { kind, content: content.to_owned() }));
-        let folder = self.folder.strip_prefix(self.project.root()).unwrap_or(Path::new(""));
+        let checkout = self.folder.ancestors().find(|top| top.join(".git").exists());
+        let folder = self
+            .folder
+            .strip_prefix(checkout.unwrap_or(self.project.root()))
+            .unwrap_or(Path::new(""));
         git_patch::render(&folder.join(path), before.as_ref(), after.as_ref())
     }
 

@@ -57,6 +57,11 @@ impl Session<'_> {
                     .map(|page| (SKILL_FILE.to_owned(), Some(page))),
             );
         }
+        if let Some(path) = edit.keys().find(|path| !self.is_writable(path)) {
+            return Ok(Err(format!(
+                "{path:.200} is reached by a link, or is the name of a file that is not installed"
+            )));
+        }
         if edit == *earlier || edit.is_empty() {
             return Ok(Err("it changes nothing".to_owned()));
         }
@@ -89,6 +94,13 @@ impl Session<'_> {
         Ok(findings.iter().find(is_new).map_or(Ok(edit), |finding| {
             Err(format!("it fails the lint: {}; {}", finding.message, finding.help))
         }))
+    }
+
+    /// Whether to write this path of the skill would change only what the editor saw there.
+    fn is_writable(&self, path: &str) -> bool {
+        let real = self.folder.join(path);
+        let is_unseen = real.exists() && self.skill.files.tree().get(path).is_none();
+        !is_unseen && !real.ancestors().any(std::path::Path::is_symlink)
     }
 
     fn lint(&self, files: &PinnedFiles) -> Result<Vec<testbay_lint::Finding>, Error> {

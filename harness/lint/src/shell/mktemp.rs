@@ -100,7 +100,7 @@ pub(super) fn analyse(words: &[Word], variables: &Variables, text: &str) -> Opti
             && !arguments.dash_t
             && unportable.is_none()
             && template.as_ref().is_some_and(
-                |template| matches!(template.parts(), [Part::Text(name)] if !name.contains('/')),
+                |template| matches!(template.parts(), [Part::Text(name)] if !name.contains('/') && name.ends_with('X')),
             ),
         rewrite: rewrite(&arguments, ignores_tmpdir, unportable, text),
         unportable: unportable.filter(|_| !is_prefix || arguments.suffix),
