@@ -153,14 +153,6 @@ impl<'a> Linter<'a> {
         violations.retain(|violation| {
             violation.rule != Rule::LostVariable || lost_variable::applies_to(&input.absolute)
         });
-        for violation in violations.iter_mut() {
-            let adds_tmpdir = violation.fix.as_ref().is_some_and(|fix| fix.contains("TMPDIR"))
-                && !text[violation.span.clone()].contains("TMPDIR");
-            if adds_tmpdir && splitting::may_split_result(text, violation.span.start) {
-                violation.fix = None;
-                violation.help += "; first put each use of its result in double quotes, as TMPDIR may have a space";
-            }
-        }
         self.drop_unsafe_fixes(input, text, &mut violations);
         for violation in violations.iter_mut().filter(|_| decoded.utf8_prefix.is_none()) {
             if violation.fix.take().is_some() {
@@ -204,8 +196,17 @@ impl<'a> Linter<'a> {
         self.options.suite_faults.is_some() && is_named_so
     }
 
-    /// Drops each fix that would move a file which this file, or another of its skill or plugin, looks for.
+    /// Drops each fix whose new path the script could split at a space, and each that would move a file which
+    /// this file, or another of its skill or plugin, looks for.
     fn drop_unsafe_fixes(&self, input: &Input, text: &str, violations: &mut [Violation]) {
+        for violation in violations.iter_mut() {
+            let adds_tmpdir = violation.fix.as_ref().is_some_and(|fix| fix.contains("TMPDIR"))
+                && !text[violation.span.clone()].contains("TMPDIR");
+            if adds_tmpdir && splitting::may_split_result(text, violation.span.start) {
+                violation.fix = None;
+                violation.help += "; first put each use of its result in double quotes, as TMPDIR may have a space";
+            }
+        }
         let mut moving = violations
             .iter_mut()
             .filter(|violation| violation.fix.is_some() && violation.moved_name.is_some())

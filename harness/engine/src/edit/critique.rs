@@ -8,7 +8,7 @@ use testbay_base::error::{Error, Kind};
 use testbay_tasks::model::{CheckKind, Focus};
 use testbay_tasks::workspace::ResolvedTask;
 
-use super::screening::{copied, words};
+use super::screening::{assertions, copied, words};
 use super::{Session, editors_work, section};
 use crate::run::Progress;
 
@@ -129,12 +129,6 @@ pub fn critique(session: &mut Session<'_>) -> Result<Vec<Criticism>, Error> {
         by_rule.iter().all(|other| (&other.kind, &other.case) != (&own.kind, &own.case))
     }));
     Ok(found)
-}
-
-fn assertions(task: &ResolvedTask) -> impl Iterator<Item = &String> {
-    task.config.checks.iter().flat_map(|check| {
-        if let CheckKind::Judge(judge) = &check.kind { &judge.assertions[..] } else { &[] }
-    })
 }
 
 /// Says so if an agent could pass a case by repeating its prompt.

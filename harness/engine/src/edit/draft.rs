@@ -18,8 +18,7 @@ use testbay_sandbox::Host;
 use testbay_tasks::skill::SKILL_FILE;
 use testbay_tasks::workspace::{PinnedFiles, TaskSet};
 
-use super::improve::write_file;
-use super::{Session, additions, critique, editors_work, section};
+use super::{Session, additions, critique, editors_work, section, write_file};
 use crate::run::{ValidateOptions, validate};
 
 const EVALS: &str = "evals";

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use testbay_base::error::{Error, Kind};
-use testbay_base::fs::stored::{self, Stored};
-use testbay_base::fs::{Context, Dir, write_atomic};
+use testbay_base::fs::{Context, Dir, stored};
 use testbay_base::sync::locked;
 use testbay_base::text::{counted, shell_word, split_front_matter};
 use testbay_base::tree::Checksum;
@@ -20,7 +19,8 @@ use testbay_sandbox::Host;
 use testbay_tasks::skill::{Edit, SKILL_FILE};
 use testbay_tasks::workspace::{Output, ResolvedTask, TaskSet};
 
-use super::{Session, editors_work, section};
+use super::history::{History, Step, save};
+use super::{Session, editors_work, section, write_file};
 use crate::run::{Ablation, Options, Plan, Progress};
 use crate::work::Work;
 
@@ -72,34 +72,6 @@ pub struct Candidate {
     pub training_score: Option<f64>,
     /// Why it was not tried.
     pub dropped: Option<String>,
-}
-
-/// What is kept of one skill's searches. `clean` leaves it.
-#[derive(Default, Serialize, Deserialize)]
-struct History {
-    version: u32,
-    /// How many confirmations each held-out case has been in since one last succeeded, by a checksum of its prompt.
-    looks: BTreeMap<String, u32>,
-    /// Covers what the search below was of. It is absent once that has ended.
-    inputs: Option<Checksum>,
-    steps: Vec<Step>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Step {
-    name: String,
-    run: String,
-    is_done: bool,
-}
-
-impl Stored for History {
-    const VERSION: u32 = 1;
-    const MAX_BYTES: u64 = 16 << 20;
-    const REMEDY: &'static str = "remove it";
-
-    fn version(&self) -> u32 {
-        self.version
-    }
 }
 
 struct Search<'a, 's> {
@@ -552,24 +524,6 @@ impl<'a, 's> Search<'a, 's> {
         }
         Ok(())
     }
-}
-
-pub(super) fn write_file(path: &Path, content: &[u8]) -> Result<(), Error> {
-    path.parent()
-        .map(|folder| std::fs::create_dir_all(folder).context("create", folder))
-        .transpose()?;
-    Ok(write_atomic(path, content)?)
-}
-
-fn save(
-    history: &Mutex<History>,
-    file: &Path,
-    change: impl FnOnce(&mut History),
-) -> Result<(), Error> {
-    let mut history = locked(history);
-    change(&mut history);
-    history.version = History::VERSION;
-    write_file(file, &stored::encode(file, &*history)?)
 }
 
 /// One training case and how it went, for the editor.

@@ -3,6 +3,7 @@
 mod additions;
 mod critique;
 mod draft;
+mod history;
 mod improve;
 mod screening;
 
@@ -219,11 +220,9 @@ impl<'a> Session<'a> {
         let kind = self.skill.files.tree().get(path).map_or(EntryKind::File, |file| file.kind);
         let [before, after] = [before, after]
             .map(|content| content.map(|content| Blob { kind, content: content.to_owned() }));
-        let checkout = self.folder.ancestors().find(|top| top.join(".git").exists());
-        let folder = self
-            .folder
-            .strip_prefix(checkout.unwrap_or(self.project.root()))
-            .unwrap_or(Path::new(""));
+        let checkout = testbay_base::git::Repository::around(&self.folder);
+        let top = checkout.as_ref().map_or(self.project.root(), |checkout| checkout.top());
+        let folder = self.folder.strip_prefix(top).unwrap_or(Path::new(""));
         git_patch::render(&folder.join(path), before.as_ref(), after.as_ref())
     }
 
@@ -233,6 +232,13 @@ impl<'a> Session<'a> {
         testbay_base::fs::write_atomic(&path, patch.as_bytes())?;
         Ok(path)
     }
+}
+
+fn write_file(path: &Path, content: &[u8]) -> Result<(), Error> {
+    path.parent()
+        .map(|folder| std::fs::create_dir_all(folder).context("create", folder))
+        .transpose()?;
+    Ok(testbay_base::fs::write_atomic(path, content)?)
 }
 
 fn first_error(finished: &Finished) -> Error {

@@ -113,17 +113,20 @@ impl Session<'_> {
     }
 }
 
+pub(super) fn assertions(task: &ResolvedTask) -> impl Iterator<Item = &String> {
+    task.config.checks.iter().flat_map(|check| {
+        if let CheckKind::Judge(judge) = &check.kind { &judge.assertions[..] } else { &[] }
+    })
+}
+
 fn texts_of(task: &ResolvedTask) -> impl Iterator<Item = &str> {
     let config = &task.config;
-    let assertions = config.checks.iter().flat_map(|check| {
-        if let CheckKind::Judge(judge) = &check.kind { &judge.assertions[..] } else { &[] }
-    });
     config.prompt_text().into_iter().chain(
         config
             .follow_ups
             .iter()
             .chain(&config.expected_output)
-            .chain(assertions)
+            .chain(assertions(task))
             .map(String::as_str),
     )
 }
