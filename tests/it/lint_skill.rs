@@ -224,3 +224,40 @@ fn this_repository_is_clean() {
         Project::empty().command(command).current_dir(repository()).assert().success();
     }
 }
+
+#[test]
+fn only_what_will_break_is_an_error() {
+    let fence = |code: &str| format!("```sh\n{code}\n```\n");
+    let page = |body: &str| format!("{FRONT_MATTER}{body}\nSee notes.md.\n");
+    let (edit, home) = ("sed -i 's/a/b/' x", "cd /Users/mreyes/code");
+    let version_check = "[ \"${BASH_VERSINFO[0]}\" -ge 4 ] || exit 1";
+    let cases = [
+        ("error", "SKILL.md", page(&fence(edit))),
+        ("error", "SKILL.md", page(&format!("Today: !`{edit}`"))),
+        ("warning", "SKILL.md", page(&format!("Run `{edit}`."))),
+        ("warning", "SKILL.md", page(&fence("make -j$(nproc)"))),
+        ("warning", "references/edit.md", fence(edit)),
+        ("error", "notes.md", "See [the guide](guide.md).\n".to_owned()),
+        ("warning", "NEXT.md", "See [the guide](guide.md).\n".to_owned()),
+        ("warning", "SKILL.md", page("- [part.md](./part.md) - [Description]")),
+        ("error", "scripts/a.sh", format!("{home}\n")),
+        ("error", "scripts/a.py", "VAULT = '/Users/mreyes/vault'\n".to_owned()),
+        ("warning", "scripts/a.py", "places = [\n  '/Users/mreyes/.env',\n]\n".to_owned()),
+        ("error", "scripts/a.sh", format!("declare -A seen\n{version_check}\n")),
+        ("", "scripts/a.sh", format!("f() {{ declare -A seen; }}\n{version_check}\nmapfile x\n")),
+    ];
+    // A folder above the repository that is called `templates` does not make its skills templates.
+    let project = Project::empty();
+    for (index, (_, path, text)) in cases.iter().enumerate() {
+        project.write(&format!("templates/skills/{index}/forms/SKILL.md"), page(""));
+        project.write(&format!("templates/skills/{index}/forms/{path}"), text);
+    }
+    let report = project.json("lint", 1);
+    for (index, (expected, _, text)) in cases.iter().enumerate() {
+        let own = report["findings"].as_array().unwrap().iter().filter(|finding| {
+            finding["path"].as_str().unwrap().starts_with(&format!("templates/skills/{index}/"))
+        });
+        let severities = Vec::from_iter(own.map(|finding| finding["severity"].as_str().unwrap()));
+        assert_eq!(severities.join(" "), *expected, "{text}");
+    }
+}

@@ -99,6 +99,15 @@ impl TempPath {
 }
 
 impl Facts {
+    /// The paths in the shared temp folder. Once a file has pointed `TMPDIR` at a folder of its own, in
+    /// another fence or function too, a path below `TMPDIR` is private.
+    pub fn shared_paths(&self) -> impl Iterator<Item = &TempPath> + Clone {
+        let private_from = self.tmpdir_overwrites.iter().map(|span| span.start).min();
+        self.paths.iter().filter(move |path| {
+            path.temp.base != Base::Tmpdir || private_from.is_none_or(|at| path.span.start < at)
+        })
+    }
+
     /// Records one use of `value`. Returns it with `origin` set, so that later uses are added to
     /// the same `TempPath`.
     pub fn record_use(&mut self, mut value: Value, span: Span, usage: Usage) -> Value {

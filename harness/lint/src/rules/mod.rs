@@ -75,7 +75,7 @@ pub(super) fn check(facts: &Facts) -> Vec<Violation> {
         check(facts, &mut found);
     }
     for violation in &mut found {
-        violation.is_advice |= facts.skill.mentions.binary_search(&violation.span.start).is_ok();
+        violation.is_advice |= facts.skill.uncertain.binary_search(&violation.span.start).is_ok();
     }
     let mut exempt = facts.exempt.clone();
     exempt.sort_by_key(|span| span.start);

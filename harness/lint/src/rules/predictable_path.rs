@@ -31,7 +31,7 @@ manual! {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    let paths = facts.paths.iter().filter(|path| {
+    let paths = facts.shared_paths().filter(|path| {
         path.is_written_or_reserved() && !path.is_root() && !shared_root::applies_to(path)
     });
     for path in paths {

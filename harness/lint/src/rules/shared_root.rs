@@ -31,7 +31,7 @@ pub(super) fn applies_to(path: &TempPath) -> bool {
 }
 
 pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
-    let folders = facts.paths.iter().filter(|path| applies_to(path));
+    let folders = facts.shared_paths().filter(|path| applies_to(path));
     // If a file writes to a root, every other place where it names that root must change too.
     let claimed: HashSet<String> = folders
         .clone()

@@ -4,6 +4,7 @@
 //! document's structure parsed, to see whether that is an instruction or only an example.
 
 mod arguments;
+mod certainty;
 mod constructs;
 mod context;
 mod expected_files;
@@ -25,7 +26,7 @@ use self::place::Package;
 use super::discover::Input;
 use super::facts::Facts;
 use super::options::SuiteFault;
-use super::skill_facts::{Fault, ReferenceFault};
+use super::skill_facts::Fault;
 use super::syntax::{Dialect, Language};
 
 /// These hold data for a skill's tests, which is often faulty on purpose.
@@ -69,21 +70,7 @@ pub(super) fn facts(
     facts.skill.references.extend(references::in_plugin_manifest(&file));
     facts.skill.home_folders = home_folders::read(&file);
     facts.skill.unportable = portability::read(&file);
-    // The prose of a page other than `SKILL.md` more often describes than instructs.
-    if file.is_markdown() && facts.skill.front_matter.is_none() {
-        let skill = &facts.skill;
-        let calls = skill
-            .references
-            .iter()
-            .filter(|call| call.fault == ReferenceFault::NotExecutable)
-            .map(|call| &call.span);
-        let spans = calls
-            .chain(skill.home_folders.iter().map(|home| &home.span))
-            .chain(skill.unportable.iter().map(|(span, _)| span));
-        facts.skill.mentions =
-            spans.filter(|span| file.fence_at(span).is_none()).map(|span| span.start).collect();
-        facts.skill.mentions.sort_unstable();
-    }
+    facts.skill.uncertain = certainty::uncertain(&file, &facts.skill);
     facts
 }
 

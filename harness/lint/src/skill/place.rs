@@ -23,7 +23,7 @@ pub struct Place {
 pub struct Package {
     pub root: PathBuf,
     files: OnceLock<HashMap<std::ffi::OsString, Vec<PathBuf>>>,
-    about: OnceLock<String>,
+    main_page: OnceLock<String>,
 }
 
 /// Each folder is looked at once.
@@ -46,7 +46,7 @@ impl Places {
             Some(Arc::new(Package {
                 root: folder.to_owned(),
                 files: OnceLock::new(),
-                about: OnceLock::new(),
+                main_page: OnceLock::new(),
             }))
         };
         if folder.join("SKILL.md").is_file() {
@@ -71,17 +71,22 @@ impl Place {
                 &["commands", "agents", "hooks", "bin", ".claude-plugin", ".mcp.json"],
             ) || (self.checkout.as_ref() != Some(&plugin.root) && is_in(&plugin.root, &["scripts"]))
         });
-        let by_skill =
-            self.skill.as_ref().is_some_and(|skill| !is_in(&skill.root, &[".github", "docs"]));
-        if file.iter().rev().take(5).any(|folder| folder == "templates")
-            && file.ends_with("SKILL.md")
-        {
-            return false;
-        }
+        let by_skill = self.skill.as_ref().is_some_and(|skill| {
+            // A page beside `SKILL.md` that it never names is for people, as a README is.
+            let is_for_people = file.parent() == Some(&skill.root)
+                && file.extension().is_some_and(|extension| extension == "md")
+                && !file.file_name().is_some_and(|name| skill.names(&name.to_string_lossy()));
+            !is_for_people && !is_in(&skill.root, &[".github", "docs"])
+        });
         let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        name == "skill.md"
-            || ((by_plugin || by_skill)
-                && !["readme", "contributing"].iter().any(|start| name.starts_with(start)))
+        if name == "skill.md" {
+            // As in `templates/SKILL.md` and `templates/basic/SKILL.md`, but not a checkout called `templates`.
+            let folders = file.ancestors().skip(1).take(2);
+            let mut inside = folders.take_while(|folder| Some(*folder) != self.checkout.as_deref());
+            return !inside.any(|folder| folder.ends_with("templates"));
+        }
+        (by_plugin || by_skill)
+            && !["readme", "contributing"].iter().any(|start| name.starts_with(start))
     }
 }
 
@@ -103,11 +108,18 @@ impl Package {
     }
 
     /// The skill's front matter, in lower case.
-    pub fn about(&self) -> &str {
-        self.about.get_or_init(|| {
+    pub fn about(&self) -> String {
+        self.main_page()[..front_matter_end(self.main_page())].to_lowercase()
+    }
+
+    fn names(&self, file_name: &str) -> bool {
+        self.main_page().contains(file_name)
+    }
+
+    fn main_page(&self) -> &str {
+        self.main_page.get_or_init(|| {
             let bytes = read_limited(&self.root.join("SKILL.md"), 4 << 20).unwrap_or_default();
-            let text = Decoded::new(&bytes).text;
-            text[..front_matter_end(&text)].to_lowercase()
+            Decoded::new(&bytes).text.into_owned()
         })
     }
 }

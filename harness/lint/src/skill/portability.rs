@@ -203,10 +203,11 @@ fn read_script(file: &SourceFile<'_>, script: &Snippet<'_>, setting: &str, found
         String::from_iter(lines.map(|(_, line)| line.to_lowercase() + "\n")),
         statement.functions(),
     );
-    let about = file.place.skill.as_ref().map_or("", |skill| skill.about());
+    let about = file.place.skill.as_ref().map(|skill| skill.about()).unwrap_or_default();
     let path = file.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_about =
-        |words: &[&str]| [&*text, setting, about, &*path].iter().any(|text| has_word(text, words));
+    let is_about = |words: &[&str]| {
+        [&*text, setting, &*about, &*path].iter().any(|text| has_word(text, words))
+    };
     let (is_linux, is_macos, has_bash4) =
         (is_about(&LINUX_WORDS), is_about(&MACOS_WORDS), is_about(&BASH4_WORDS));
     // A script with both platforms' forms of one program chooses between them somehow.

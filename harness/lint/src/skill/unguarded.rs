@@ -41,9 +41,17 @@ pub(super) fn constructs(
     script: &Statement,
 ) -> Vec<(Range<usize>, &'static Construct)> {
     let mut walk =
-        Walk { code, found: Vec::new(), has_left_other_systems: false, has_bash4: false };
+        Walk { code, found: Vec::new(), has_left_other_systems: false, bash_check: None };
     walk.statement(script);
-    walk.found.retain(|(_, construct)| !walk.has_bash4 || construct.platform != Platform::Bash4);
+    if let Some(check) = walk.bash_check {
+        // A function that is defined before the check is most likely called after it.
+        let functions = script.functions();
+        let is_checked = |at: usize| {
+            at > check || functions.values().any(|function| function.range.contains(&at))
+        };
+        walk.found
+            .retain(|(range, row)| row.platform != Platform::Bash4 || !is_checked(range.start));
+    }
     walk.found
 }
 
@@ -53,7 +61,8 @@ struct Walk<'a> {
     found: Vec<(Range<usize>, &'static Construct)>,
     /// An earlier test of the system can end the script, so the rest runs on one system only.
     has_left_other_systems: bool,
-    has_bash4: bool,
+    /// The offset of the first test of bash's version that can end the script.
+    bash_check: Option<usize>,
 }
 
 impl Walk<'_> {
@@ -80,7 +89,9 @@ impl Walk<'_> {
         {
             let leaves = self.may_end_script(statement);
             self.has_left_other_systems = leaves && has_word(&condition, &SYSTEM_TESTS);
-            self.has_bash4 |= leaves && has_word(&condition, &["bash_versinfo", "bash_version"]);
+            if leaves && has_word(&condition, &["bash_versinfo", "bash_version"]) {
+                self.bash_check.get_or_insert(statement.range.start);
+            }
             return;
         }
         match &statement.kind {

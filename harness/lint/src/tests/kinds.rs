@@ -135,3 +135,10 @@ fn an_sdks_file_system_is_another_machines() {
         &["await page.screenshot({ path: '/tmp/a.png' })", "this.fs.writeFileSync('/tmp/a', '')"],
     );
 }
+
+#[test]
+fn a_path_below_a_tmpdir_of_the_files_own_is_private() {
+    let page =
+        format!("```sh\nexport TMPDIR=$({MAKE})\n```\n\n```sh\ntouch \"$TMPDIR/a.txt\"\n```\n");
+    check("a.md", "tmpdir-clobbered", &[&page]);
+}
