@@ -1,6 +1,12 @@
 #!/bin/sh
 # Stands in for an agent. It opens the skill if the request has the word "commit", and follows the rules that it finds.
 request=$(cat)
+# As the editor of `testbay draft`, it adds one query.
+case $request in "This folder is an agent skill."*)
+  queries=$(sed 's/false}$/false}, {"query": "Undo my last commit", "should_trigger": false}/' evals/triggers.json)
+  echo "$queries" >evals/triggers.json
+  exit
+esac
 case $request in *"pull request"*)
   draft=$(grep -s -o -e --draft "${TESTBAY_SKILLS_DIR-}/open-pr/SKILL.md")
   if [ -n "$draft" ]; then
