@@ -4,17 +4,14 @@ use std::any::Any;
 use std::fmt;
 use std::path::Path;
 
-/// More fields for an error's JSON form.
-pub type Details = serde_json::Map<String, serde_json::Value>;
-
 /// A failure, in words that name its cause and its remedy.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub kind: Kind,
     pub message: String,
-    /// What a program may want to know beyond the message, such as the paths that differ from the lock.
-    pub details: Box<Details>,
+    /// More fields for the JSON form, such as the paths that differ from the lock.
+    pub details: Box<serde_json::Map<String, serde_json::Value>>,
     cause: Option<Box<dyn Any + Send + Sync>>,
 }
 
@@ -38,7 +35,7 @@ impl Error {
         Self::new(Kind::Destination, format!("cannot use {}: {reason}", path.display()))
     }
 
-    /// For a folder that was to be new.
+    /// A folder that had to be new or empty has files in it.
     pub fn occupied(path: &Path) -> Self {
         Self::destination(
             path,
@@ -57,7 +54,7 @@ impl Error {
     }
 }
 
-/// A narrower error, which its direct callers tell apart. `?` turns it into an [`Error`].
+/// An error type whose variants a direct caller can match on. `?` turns it into an [`Error`].
 pub trait Failure: std::error::Error + Send + Sync + 'static {
     fn kind(&self) -> Kind;
 }
@@ -94,7 +91,6 @@ macro_rules! kinds {
                 match self { $(Self::$variant => $name,)* }
             }
 
-            /// The broad cause of this kind of failure.
             pub fn class(self) -> Class {
                 match self { $(Self::$variant => Class::$class,)* }
             }

@@ -1,4 +1,4 @@
-//! How long work reports progress and learns that it should stop.
+//! Progress reports from slow work, and its cancellation.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -34,7 +34,6 @@ pub struct Monitor {
 pub struct Interrupted;
 
 impl Monitor {
-    /// Sends every event to `listener`.
     pub fn with_listener(mut self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
         self.listener = Some(Arc::new(listener));
         self

@@ -1,4 +1,4 @@
-//! Helpers for this crate's own tests.
+//! Helpers for the tests of every crate.
 
 #![expect(
     clippy::unwrap_used,
@@ -37,7 +37,7 @@ pub fn mutated(text: &'static str) -> impl proptest::strategy::Strategy<Value = 
     })
 }
 
-/// Says aloud that a test cannot run here. In CI that is a failure.
+/// Prints why a test cannot run on this machine. In CI that is a failure.
 pub fn skip(reason: &str) {
     use std::io::Write;
     assert!(std::env::var_os("CI").is_none(), "{reason}, and CI must run every test");
@@ -63,14 +63,9 @@ pub fn again_as_ordinary_user(filter: &str) {
     let temp = tempfile::tempdir().unwrap();
     std::fs::set_permissions(temp.path(), PermissionsExt::from_mode(0o777)).unwrap();
     let copy = temp.path().join("tests");
-    assert!(
-        Command::new("cp")
-            .arg(std::env::current_exe().unwrap())
-            .arg(&copy)
-            .status()
-            .unwrap()
-            .success()
-    );
+    // Not `fs::copy`: a child of another test could inherit the open file, and exec would fail with ETXTBSY.
+    let this_program = std::env::current_exe().unwrap();
+    assert!(Command::new("cp").arg(this_program).arg(&copy).status().unwrap().success());
     let mut command = Command::new(copy);
     command
         .arg(filter)

@@ -73,7 +73,10 @@ fn run_case(project: &Project, suites: &[Suite], name: String) -> Result<(), Fai
         let of_agent = || finished.trials.iter().filter(|other| other.agent == trial.agent);
         2 * of_agent().filter(|other| other.status == Status::Passed).count() > of_agent().count()
     };
-    if !finished.trials.is_empty()
+    // The trials that ran before a service refused the rest are no verdict on the case.
+    let was_cut_short = finished.stopped.is_some_and(|stop| stop != run::Stop::Decided);
+    if !was_cut_short
+        && !finished.trials.is_empty()
         && finished.trials.iter().all(|trial| trial.status != Status::Error && passes_most(trial))
     {
         return Ok(());
@@ -84,5 +87,6 @@ fn run_case(project: &Project, suites: &[Suite], name: String) -> Result<(), Fai
         format!("{} {agent} #{} {reason}\n", trial.status, trial.repetition)
     };
     let lines: String = finished.trials.iter().map(describe).collect();
-    Err(format!("{lines}The run is in {}.", finished.run_dir.display()).into())
+    let note = if was_cut_short { "The model service stopped the run early. " } else { "" };
+    Err(format!("{lines}{note}The run is in {}.", finished.run_dir.display()).into())
 }

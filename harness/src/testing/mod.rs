@@ -49,15 +49,9 @@ pub fn assert_clean(skills: impl AsRef<std::path::Path>) {
     let findings = report.findings.iter().map(|f| {
         format!("{}:{}:{}: [{}] {}; {}", f.path, f.line, f.column, f.rule, f.message, f.help)
     });
-    let unread = report
-        .skipped
-        .iter()
-        .filter(|file| file.unreadable)
-        .map(|file| format!("{}: {}", file.path, file.reason));
+    let unreadable: Vec<_> = report.skipped.iter().filter(|file| file.unreadable).collect();
+    let unread = unreadable.iter().map(|file| format!("{}: {}", file.path, file.reason));
     let lines: String =
         findings.chain(unread).map(|line| format!("\n{}", printable(&line))).collect();
-    assert!(
-        report.passed() && !report.skipped.iter().any(|file| file.unreadable),
-        "the skills are not clean:{lines}"
-    );
+    assert!(report.passed() && unreadable.is_empty(), "the skills are not clean:{lines}");
 }

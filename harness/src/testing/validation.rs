@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use testbay_base::progress::Monitor;
+use testbay_base::text::printable;
 use testbay_engine::run::{self, ValidateOptions};
 use testbay_tasks::manifest::Project;
 use testbay_tasks::workspace::TaskSet;
@@ -38,18 +39,13 @@ fn validate(project: &Project, id: String) -> Result<(), Failed> {
     // The test runner decides how much runs at once.
     let options =
         ValidateOptions { jobs: Some(std::num::NonZeroUsize::MIN), ..ValidateOptions::default() };
-    let steps =
-        run::validate(project, &TaskSet::open(project, &[id], &monitor)?, &options, &monitor)?
-            .remove(0)
-            .steps;
+    let tasks = TaskSet::open(project, &[id], &monitor)?;
+    let validations = run::validate(project, &tasks, &options, &monitor)?;
+    let steps = validations[0].steps.iter();
     let problems: Vec<_> = steps
-        .iter()
         .filter_map(|step| Some(format!("{}: {}", step.name, step.problem.as_ref()?)))
         .collect();
-    let lines: Vec<_> = problems
-        .iter()
-        .flat_map(|problem| problem.lines())
-        .map(testbay_base::text::printable)
-        .collect();
+    let lines: Vec<_> =
+        problems.iter().flat_map(|problem| problem.lines()).map(printable).collect();
     if problems.is_empty() { Ok(()) } else { Err(lines.join("\n").into()) }
 }

@@ -11,7 +11,9 @@ const MIN_CLONE_BYTES: u64 = 16 << 10;
 
 /// Clones the files of one tree, and stops trying after the first refusal.
 #[derive(Default)]
-pub struct Cloner(AtomicBool);
+pub struct Cloner {
+    was_refused: AtomicBool,
+}
 
 impl Cloner {
     /// The new file, open for reading; `None`, and no file, if it must be copied instead.
@@ -22,7 +24,7 @@ impl Cloner {
         folder: &Dir,
         name: &OsStr,
     ) -> Result<Option<File>, IoError> {
-        if size < MIN_CLONE_BYTES || self.0.load(Ordering::Relaxed) {
+        if size < MIN_CLONE_BYTES || self.was_refused.load(Ordering::Relaxed) {
             return Ok(None);
         }
         #[cfg(target_os = "linux")]
@@ -35,7 +37,7 @@ impl Cloner {
         {
             return Ok(Some(clone));
         }
-        self.0.store(true, Ordering::Relaxed);
+        self.was_refused.store(true, Ordering::Relaxed);
         optional(folder.remove_file(name)).map(|_| None)
     }
 }

@@ -21,7 +21,6 @@ pub struct Dir {
     path: PathBuf,
 }
 
-/// How an advisory lock is held.
 #[derive(Debug, Clone, Copy)]
 pub enum LockMode {
     Shared,
@@ -50,17 +49,17 @@ impl Dir {
     ) -> Result<T, IoError> {
         #[cfg(any(test, feature = "testkit"))]
         super::fault::next_operation().context(action, &self.path.join(name))?;
-        operation().map_err(|cause| {
-            let path = if name == "." { self.path.clone() } else { self.path.join(name) };
-            IoError::new(action, path, cause)
-        })
+        operation().map_err(|cause| IoError::new(action, self.path_of(name), cause))
+    }
+
+    fn path_of(&self, name: &OsStr) -> PathBuf {
+        if name == "." { self.path.clone() } else { self.path.join(name) }
     }
 
     pub fn child(&self, name: impl AsRef<OsStr>) -> Result<Self, IoError> {
         let name = name.as_ref();
         let open = || sys::openat(self, name, OPEN_FOLDER_FLAGS | OFlags::NOFOLLOW, Mode::empty());
-        let path = if name == "." { self.path.clone() } else { self.path.join(name) };
-        Ok(Self { fd: self.run_operation("open", name, open)?, path })
+        Ok(Self { fd: self.run_operation("open", name, open)?, path: self.path_of(name) })
     }
 
     /// Opens a folder any depth below, one component at a time.
@@ -73,7 +72,7 @@ impl Dir {
     /// Makes a folder with exactly this mode, whatever the umask. False if the name is taken.
     pub fn make_dir(&self, name: impl AsRef<OsStr>, mode: RawMode) -> Result<bool, IoError> {
         let name = name.as_ref();
-        let made = self.run_operation("create", name, || {
+        self.run_operation("create", name, || {
             match sys::mkdirat(self, name, Mode::from_raw_mode(mode)) {
                 Err(Errno::EXIST) => return Ok(false),
                 other => other?,
@@ -85,13 +84,12 @@ impl Dir {
                 }
                 io::Result::Ok(())
             };
-            // In a shared folder, another process may already have taken it for abandoned and removed it.
+            // Another process's sweep of abandoned folders may already have removed the new folder.
             match set_mode() {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
                 _ => Ok(true),
             }
-        })?;
-        Ok(made)
+        })
     }
 
     /// Opens a child folder, making it with mode 755 if need be.

@@ -12,9 +12,9 @@ use rustix::process::{getegid, geteuid};
 
 /// With `none`, no range is used.
 const VARIABLE: &str = "TESTBAY_ID_RANGE";
-/// An image's ids from 1 to this are mapped. That takes in `nobody`, and is what `useradd` gives each user.
+/// An image's ids from 1 to this are mapped. That includes `nobody`, and fits the range that `useradd` gives a user.
 pub const MAPPED_IDS: u32 = 65535;
-/// The arguments with which `find` picks out their files, in a namespace.
+/// The arguments with which `find`, in a [`UserNamespace`], selects the files that the mapped ids own.
 pub const OF_OTHER_USERS: &str = "-xdev ( ! -uid 0 -o ! -gid 0 )";
 const SYSTEM_PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
 
@@ -115,7 +115,7 @@ fn system_command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// What a command that must succeed prints.
+/// Runs a command and returns its standard output. A failing status is an error.
 pub fn output(command: &mut Command) -> io::Result<Vec<u8>> {
     let output = command.output()?;
     if output.status.success() {

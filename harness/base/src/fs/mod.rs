@@ -113,7 +113,7 @@ pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>, IoError> {
     read().context("read", path)
 }
 
-fn read_up_to(file: File, size: u64, limit: u64) -> io::Result<Vec<u8>> {
+pub(crate) fn read_up_to(file: impl Read, size: u64, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if size <= limit {
         bytes.reserve_exact(size as usize + 1);

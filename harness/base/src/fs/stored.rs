@@ -23,16 +23,13 @@ pub trait Stored: DeserializeOwned {
 /// A stored file could not be opened.
 #[derive(Debug, thiserror::Error)]
 pub enum StoredError {
-    /// A later release wrote it.
     #[error(
         "{} has format version {found}, but this testbay reads only up to {known}; upgrade testbay",
         path.display()
     )]
     Newer { path: PathBuf, found: u32, known: u32 },
-    /// It is not what its format says.
     #[error("{} is damaged: {cause}; {remedy}", path.display())]
     Damaged { path: PathBuf, cause: String, remedy: &'static str },
-    /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] IoError),
 }

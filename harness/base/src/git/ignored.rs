@@ -1,18 +1,21 @@
-//! What git ignores in a folder, and so what nobody who clones it has.
+//! The paths in a folder that git ignores, and that a clone would therefore lack.
 
 use std::path::{Path, PathBuf};
 
 use super::Repository;
 
-/// The ignored files and folders inside `folder`, which is a real path. If git knows nothing of the folder, or
+/// The ignored files and folders inside `folder`, which is a real path. If the folder is in no checkout, or git
 /// ignores all of it, only the folder's own `.gitignore` and the usual `.env` count.
 pub fn ignored_inside(folder: &Path) -> Vec<PathBuf> {
     let by_git = Repository::around(folder).and_then(|git| {
         let paths = git.ignored_paths(folder.strip_prefix(git.top()).ok()?).ok()?;
         Some(paths.iter().map(|path| git.top().join(path)).collect::<Vec<_>>())
     });
-    let is_whole = |path: &PathBuf| folder.starts_with(path) || *path == folder.join("SKILL.md");
-    by_git.filter(|paths| !paths.iter().any(is_whole)).unwrap_or_else(|| by_own_rules(folder))
+    let hides_the_skill =
+        |path: &PathBuf| folder.starts_with(path) || *path == folder.join("SKILL.md");
+    by_git
+        .filter(|paths| !paths.iter().any(hides_the_skill))
+        .unwrap_or_else(|| by_own_rules(folder))
 }
 
 fn by_own_rules(folder: &Path) -> Vec<PathBuf> {
@@ -24,10 +27,11 @@ fn by_own_rules(folder: &Path) -> Vec<PathBuf> {
     if is_ignored(&folder.join("SKILL.md")) {
         return Vec::from_iter(Some(folder.join(".env")).filter(|path| path.exists()));
     }
-    let (is_closed, top) = (is_ignored.clone(), folder.to_owned());
+    // An ignored folder is listed, but its content is not.
+    let (is_ignored_parent, top) = (is_ignored.clone(), folder.to_owned());
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false).filter_entry(move |entry| {
-        entry.path().parent().is_none_or(|parent| parent == top || !is_closed(parent))
+        entry.path().parent().is_none_or(|parent| parent == top || !is_ignored_parent(parent))
     });
     walk.build()
         .flatten()

@@ -1,9 +1,9 @@
 //! The one way to call git.
 
 mod cache;
+mod files;
 mod fresh;
 mod ignored;
-mod index;
 mod objects;
 mod status;
 mod untrusted;
@@ -46,22 +46,16 @@ const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
-/// A call to git went wrong.
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
-    /// git cannot be started.
     #[error("cannot start git: {0}; install git and put it on PATH")]
     Unavailable(io::Error),
-    /// git ended in failure.
     #[error("`git {command}` failed in {}: {detail}", folder.display())]
     Failed { command: String, folder: PathBuf, detail: String },
-    /// A remote repository cannot be reached.
     #[error("cannot fetch {}: {detail}", crate::text::printable(location))]
     Fetch { location: String, detail: String },
-    /// The user has no home folder.
     #[error(transparent)]
     NoHome(#[from] NoHome),
-    /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] IoError),
 }
@@ -82,7 +76,7 @@ pub fn probe() -> Result<(), GitError> {
 pub struct Repository {
     folder: PathBuf,
     program: PathBuf,
-    variables: Vec<(String, String)>,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl Repository {
@@ -91,20 +85,40 @@ impl Repository {
         Self { folder, program: "git".into(), variables: Vec::new() }
     }
 
+    /// The checkout that a real path is in.
+    pub fn around(path: &Path) -> Option<Self> {
+        let top = path.ancestors().find(|folder| folder.join(".git").exists())?;
+        Some(Self::at(top.to_owned()))
+    }
+
+    /// The checkout that this one is a submodule of.
+    pub fn superproject(&self) -> Option<Self> {
+        let outer = Self::around(self.folder.parent()?)?;
+        let answer = self.run(["rev-parse", "--show-superproject-working-tree"]).ok()?;
+        Some(outer).filter(|_| !answer.trim_ascii().is_empty())
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.folder
+    }
+
     /// Leaves out the user's and the system's configuration, attributes and ignore files.
-    pub fn without_configuration(mut self) -> Self {
-        let variables = [
+    fn without_configuration(self) -> Self {
+        self.with_variables(&[
             ("GIT_CONFIG_GLOBAL", "/dev/null"),
             ("GIT_CONFIG_NOSYSTEM", "1"),
             ("GIT_CONFIG_COUNT", "0"),
             ("GIT_ATTR_NOSYSTEM", "1"),
             ("XDG_CONFIG_HOME", "/dev/null"),
-        ];
-        self.variables.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        ])
+    }
+
+    fn with_variables(mut self, variables: &[(&'static str, &str)]) -> Self {
+        self.variables.extend(variables.iter().map(|(name, value)| (*name, (*value).to_owned())));
         self
     }
 
-    /// Why git does not take the folder for a repository, if it does not.
+    /// Why the folder is not a repository, or `None` if it is one.
     pub fn defect(&self) -> Result<Option<String>, GitError> {
         match self.run(["rev-parse", "--git-dir"]) {
             Ok(_) => Ok(None),
@@ -125,7 +139,7 @@ impl Repository {
             .env("GIT_CEILING_DIRECTORIES", self.folder.parent().unwrap_or(Path::new("/")))
             .env("GIT_TERMINAL_PROMPT", "0")
             .env("LC_ALL", "C")
-            .envs(self.variables.iter().map(|(name, value)| (name, value)))
+            .envs(self.variables.iter().cloned())
             .args(["--no-optional-locks", "--no-replace-objects"])
             .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"])
             .args(["-c", "gc.auto=0", "-c", "maintenance.auto=false", "-C"])
@@ -145,8 +159,9 @@ impl Repository {
             return Ok(output.stdout);
         }
         let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        let mut words = arguments.iter().map(|word| word.as_ref().to_string_lossy());
         let name =
-            arguments.first().map(|name| name.as_ref().to_string_lossy()).unwrap_or_default();
+            words.find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default();
         Err(self.failed(&name, if stderr.is_empty() { output.status.to_string() } else { stderr }))
     }
 

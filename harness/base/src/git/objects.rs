@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 
 use super::{GitError, Repository};
+use crate::fs::{IoError, read_up_to};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EntryKind {
@@ -58,6 +59,15 @@ impl Repository {
                 parse_entry(record).ok_or_else(|| self.failed("ls-tree", "unreadable output"))
             })
             .collect()
+    }
+
+    /// Reads a blob of at most `limit` bytes.
+    pub fn read_blob(&self, object: &str, limit: u64) -> Result<Vec<u8>, GitError> {
+        self.blobs()?.read(object, |blob| {
+            let size = blob.limit();
+            read_up_to(blob, size, limit)
+                .map_err(|cause| IoError::new("read", format!("git object {object}"), cause).into())
+        })
     }
 
     pub fn blobs(&self) -> Result<Blobs<'_>, GitError> {
@@ -122,4 +132,17 @@ impl Drop for Blobs<'_> {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+#[test]
+fn a_blob_past_the_limit_is_too_large_and_not_damaged() {
+    let temp = tempfile::tempdir().unwrap();
+    std::fs::write(temp.path().join("file"), "four").unwrap();
+    let repository = Repository::at(temp.path().canonicalize().unwrap());
+    repository.clone().commit_fresh().unwrap();
+    let object = repository.tree("HEAD").unwrap().remove(0).object;
+
+    assert_eq!(repository.read_blob(&object, 4).unwrap(), b"four");
+    let refused = repository.read_blob(&object, 3);
+    assert!(matches!(refused, Err(GitError::Io(error)) if error.is_too_large()));
 }

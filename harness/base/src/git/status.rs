@@ -1,7 +1,7 @@
 //! The state of a checkout, read without writing to it.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{GitError, Repository};
 
@@ -46,88 +46,5 @@ impl Repository {
             }
         }
         Ok(status)
-    }
-}
-
-impl Repository {
-    /// The files and folders that git does not track, whether or not it ignores them.
-    pub fn untracked_paths(&self) -> Result<Vec<PathBuf>, GitError> {
-        let listing = self.run(["ls-files", "-z", "--others", "--directory"])?;
-        Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(PathBuf::from).collect())
-    }
-
-    /// The untracked files and folders at or beneath `folder` that git ignores. All paths start at the top.
-    pub fn ignored_paths(&self, folder: &Path) -> Result<Vec<PathBuf>, GitError> {
-        let folder = format!(":(literal){}", Path::new(".").join(folder).display());
-        let listing = self.run([
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--directory",
-            "--",
-            &folder,
-        ])?;
-        Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(PathBuf::from).collect())
-    }
-
-    /// The files beneath `folder` that have CRLF line ends here and LF in the repository, unless their
-    /// attributes give every clone the same.
-    pub fn converted_paths(&self, folder: &Path) -> Result<Vec<PathBuf>, GitError> {
-        let folder = format!(":(literal){}", Path::new(".").join(folder).display());
-        let listing = self.run(["ls-files", "-z", "--eol", "--", &folder])?;
-        let converted = |entry: &str| {
-            let (facts, path) = entry.split_once('\t')?;
-            let is_converted = facts.starts_with("i/lf")
-                && facts.contains("w/crlf")
-                && !facts.contains("eol=crlf")
-                && !facts.contains("attr/-text");
-            Some(PathBuf::from(path)).filter(|_| is_converted)
-        };
-        Ok(String::from_utf8_lossy(&listing).split_terminator('\0').filter_map(converted).collect())
-    }
-
-    /// The checkout that a real path is in.
-    pub fn around(path: &Path) -> Option<Self> {
-        path.ancestors()
-            .find(|folder| folder.join(".git").exists())
-            .map(|top| Self::at(top.to_owned()))
-    }
-
-    /// The checkout that this one is a submodule of.
-    pub fn superproject(&self) -> Option<Self> {
-        let outer = Self::around(self.folder.parent()?)?;
-        let answer = self.run(["rev-parse", "--show-superproject-working-tree"]).ok()?;
-        Some(outer).filter(|_| !answer.trim_ascii().is_empty())
-    }
-
-    pub fn top(&self) -> &Path {
-        &self.folder
-    }
-
-    /// The start of a small blob.
-    pub fn read_blob(&self, object: &str, limit: u64) -> Result<Vec<u8>, GitError> {
-        let mut bytes = Vec::new();
-        self.blobs()?.read(object, |blob| {
-            std::io::Read::read_to_end(&mut std::io::Read::take(blob, limit), &mut bytes)
-                .map_err(GitError::Unavailable)
-        })?;
-        Ok(bytes)
-    }
-
-    /// The real paths that were changed, committed or not, since this branch left `commit`.
-    pub fn changed_since(&self, commit: &str) -> Result<Vec<PathBuf>, GitError> {
-        // A shallow clone may have no common ancestor, and then every difference counts.
-        let base = self
-            .run(["merge-base", commit, "HEAD"])
-            .map_or(commit.to_owned(), |id| String::from_utf8_lossy(&id).trim().to_owned());
-        let mut listing =
-            self.run(["diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", &base, "--"])?;
-        listing.extend(self.run(["ls-files", "-z", "--others", "--exclude-standard"])?);
-        Ok(String::from_utf8_lossy(&listing)
-            .split_terminator('\0')
-            .map(|path| self.folder.join(path))
-            .collect())
     }
 }

@@ -1,11 +1,17 @@
 //! Fetching from an untrusted repository, within limits and without executing anything from it.
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Instant;
 
+use rustix::process::Resource;
+
 use super::{GitError, Repository};
-use crate::process::{self, Ending, Stream};
+use crate::process::{self, Ending, Limits, Stream};
 use crate::progress::Monitor;
+
+const MAX_MEMORY: u64 = 2 << 30;
 
 /// How a bounded call to git ended.
 pub enum BoundedOutcome {
@@ -31,24 +37,21 @@ impl Repository {
             .filter(|folder| !folder.join("git").exists() || is_trusted(&folder.join("git")))
             .collect();
         let program = folders.iter().map(|folder| folder.join("git")).find(|git| git.is_file());
-        let mut repository = Self::at(folder).without_configuration();
-        repository.program =
+        let program =
             program.ok_or_else(|| GitError::Unavailable(std::io::ErrorKind::NotFound.into()))?;
         let path = std::env::join_paths(folders).unwrap_or_default();
-        let variables = [
-            ("PATH", &*path.to_string_lossy()),
-            // curl would send the credentials in ~/.netrc.
-            ("HOME", "/dev/null"),
-            ("GIT_ALLOW_PROTOCOL", "file:https"),
-            ("GIT_ASKPASS", ""),
-            ("SSH_ASKPASS", ""),
-            ("GIT_EXEC_PATH", ""),
-            // A partial clone's configuration names a command to fetch what it lacks.
-            ("GIT_NO_LAZY_FETCH", "1"),
-        ];
-        repository
-            .variables
-            .extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let repository =
+            Self { program, ..Self::at(folder) }.without_configuration().with_variables(&[
+                ("PATH", &*path.to_string_lossy()),
+                // curl would send the credentials in ~/.netrc.
+                ("HOME", "/dev/null"),
+                ("GIT_ALLOW_PROTOCOL", "file:https"),
+                ("GIT_ASKPASS", ""),
+                ("SSH_ASKPASS", ""),
+                ("GIT_EXEC_PATH", ""),
+                // A partial clone's configuration names a command to fetch what it lacks.
+                ("GIT_NO_LAZY_FETCH", "1"),
+            ]);
         repository.run(["init", "--quiet", "--bare", "--template="])?;
         Ok(repository)
     }
@@ -64,6 +67,7 @@ impl Repository {
         let mut command = self.command();
         // Keep the download as one pack file, so that the file size limit applies to all of it.
         command.args(["-c", "fetch.unpackLimit=1"]).args(arguments);
+        limit_file_size(&mut command, max_bytes);
         let (mut output, mut stderr, is_output_too_large) =
             (Vec::new(), Vec::new(), std::cell::Cell::new(false));
         let sink = &mut |stream, bytes: &[u8]| {
@@ -77,7 +81,8 @@ impl Repository {
         };
         let should_stop = || is_output_too_large.get() || monitor.check().is_err();
         let time = deadline.saturating_duration_since(Instant::now());
-        let ending = process::run(command, time, max_bytes, sink, &should_stop)
+        let limits = Limits { time: Some(time), memory: Some(MAX_MEMORY), processes: None };
+        let ending = process::run_within(command, limits, sink, &should_stop)
             .map_err(GitError::Unavailable)?;
         let is_at_limit =
             |entry: std::fs::DirEntry| entry.metadata().is_ok_and(|file| file.len() >= max_bytes);
@@ -99,4 +104,14 @@ impl Repository {
             _ => Ok(BoundedOutcome::TooLarge),
         }
     }
+}
+
+fn limit_file_size(command: &mut Command, max_bytes: u64) {
+    let hook = move || {
+        process::lower_limit(Resource::Fsize, max_bytes);
+        process::lower_limit(Resource::Core, 0);
+        Ok(())
+    };
+    // SAFETY: the hook makes only async-signal-safe calls.
+    unsafe { command.pre_exec(hook) };
 }

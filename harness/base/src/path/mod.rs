@@ -51,7 +51,6 @@ impl WorkspacePath {
         self.0 == "."
     }
 
-    /// The normalised text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -82,6 +81,12 @@ impl TryFrom<String> for WorkspacePath {
     }
 }
 
+impl std::borrow::Borrow<str> for WorkspacePath {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
 impl fmt::Display for WorkspacePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.0))
@@ -99,12 +104,10 @@ impl ProjectPath {
         Self::try_from(path.to_owned())
     }
 
-    /// The project root itself.
     pub fn root() -> Self {
         Self(".".to_owned())
     }
 
-    /// The normalised text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -184,7 +187,6 @@ fn check(path: &[u8]) -> Result<bool, &'static str> {
 
 #[cfg(test)]
 mod tests {
-
     use proptest::prelude::*;
 
     use super::*;

@@ -53,13 +53,12 @@ pub fn resolve(path: &Path) -> Result<Resolved, &'static str> {
                 return Err("its symlinks form a loop");
             }
             pending.extend(names(&target));
-            let from = if target.is_absolute() {
-                Path::new("/")
-            } else {
-                resolved.path.parent().unwrap_or(&resolved.path)
+            let link = resolved.path.clone();
+            resolved.path.pop();
+            if target.is_absolute() {
+                resolved.path = "/".into();
             }
-            .to_owned();
-            resolved.links.push((std::mem::replace(&mut resolved.path, from), target));
+            resolved.links.push((link, target));
             resolved.is_folder = Some(true);
         }
     }

@@ -25,7 +25,7 @@ pub struct StatusChannel {
     block_pipe: Option<(PipeReader, PipeWriter)>,
     listeners: Option<NetnsListeners>,
     is_namespace: bool,
-    /// Takes the sandbox over, if that reports that it stays.
+    /// Becomes the sandbox's owner, if the sandbox reports that it outlives its command.
     pub(super) servers: Option<std::sync::Arc<Servers>>,
     command_writer: Option<PipeWriter>,
 }
@@ -45,11 +45,8 @@ impl StatusChannel {
     }
 
     pub fn for_namespace(limits: Limits, listeners: Option<NetnsListeners>) -> io::Result<Self> {
-        let block_pipe = if limits.processes.is_some() || listeners.is_some() {
-            Some(io::pipe()?)
-        } else {
-            None
-        };
+        let must_wait = limits.processes.is_some() || listeners.is_some();
+        let block_pipe = must_wait.then(io::pipe).transpose()?;
         Ok(Self { block_pipe, listeners, is_namespace: true, ..Self::for_reaper()? })
     }
 
@@ -154,7 +151,7 @@ impl SupervisedChild {
             if let Some(status) = report["exit-code"].as_u64() {
                 (self.status, self.has_exited) = (Some(status as u8), true);
                 self.stays = report["stays"] == true;
-            // Only the first is sure to come from bubblewrap.
+            // The command could forge a later `child-pid`, so only the first counts.
             } else if let Some(pid) =
                 report["child-pid"].as_i64().filter(|pid| *pid > 1 && self.group.is_none())
             {
@@ -208,7 +205,7 @@ impl SupervisedChild {
 
     /// Waits until all descendants are gone, and returns the command's status if it was started.
     pub fn finish(&mut self) -> io::Result<Option<u8>> {
-        // Its command may have reported a status and gone on running.
+        // A sandbox that is kept alive goes on running after it has reported a status.
         if self.is_kept_alive && self.status.is_some() {
             self.kill();
         }

@@ -5,7 +5,9 @@ use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use rustix::process::{Pid, Resource, Rlimit, WaitOptions, setrlimit, waitpid};
+use rustix::process::{Pid, Resource, WaitOptions, waitpid};
+
+use super::lower_limit;
 
 /// The bytes that `work` gives, or `None` if it panicked, or took more time or memory than this. It runs in a copy of
 /// this process that has no other thread and no open file, so it must only compute. macOS does not limit memory.
@@ -19,15 +21,13 @@ pub fn run_forked(
         .ok()
         .and_then(|sizes| sizes.split(' ').next()?.parse::<u64>().ok());
     // SAFETY: the child never returns, and shares no lock with other threads but the allocator's, which is safe across
-    // a fork. Were it to wait for another all the same, the alarm would end it.
+    // a fork. If the child does block on some other lock, the alarm ends it.
     let child = unsafe { libc::fork() };
     if child == 0 {
         super::reaper::close_all_but(writer.as_raw_fd());
-        let limit = |bytes| Rlimit { current: Some(bytes), maximum: Some(bytes) };
-        let _ = setrlimit(Resource::Core, limit(0));
+        lower_limit(Resource::Core, 0);
         if let Some(pages) = pages_in_use {
-            let _ =
-                setrlimit(Resource::As, limit(pages * rustix::param::page_size() as u64 + memory));
+            lower_limit(Resource::As, pages * rustix::param::page_size() as u64 + memory);
         }
         // SAFETY: these calls take no pointer.
         unsafe {

@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 
 pub use child::StatusChannel;
 pub(crate) use child::SupervisedChild;
@@ -55,12 +55,10 @@ pub enum Streams<'a> {
 }
 
 impl<'a> Streams<'a> {
-    /// See [`Streams::Inherit`].
     pub fn inherit(signal: Arc<AtomicUsize>) -> Self {
         Self::Inherit { signal }
     }
 
-    /// See [`Streams::Capture`].
     pub fn capture(stdin: Option<File>, sink: &'a mut dyn FnMut(Stream, &[u8])) -> Self {
         Self::Capture { stdin, sink }
     }
@@ -76,7 +74,7 @@ pub enum Stream {
 /// What a command and all its descendants may use together. The default is no limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Limits {
-    /// Wall-clock time, less any while in which the caller was suspended.
+    /// Wall-clock time, not counting any time in which the caller was suspended.
     pub time: Option<Duration>,
     /// Bytes of resident memory that no file backs.
     pub memory: Option<u64>,
@@ -88,11 +86,8 @@ pub struct Limits {
 pub enum Ending {
     /// By itself, with this status; 128 plus the number of a fatal signal, as in a shell.
     Exited(u8),
-    /// It ran past its time limit.
     TimedOut,
-    /// It went past its memory limit.
     OutOfMemory,
-    /// It went past its process limit.
     TooManyProcesses,
     /// The caller cancelled it, or the caller's terminal was closed.
     Cancelled,
@@ -107,9 +102,9 @@ struct StopRequest {
 
 /// Runs `command`, which reports on `channel`, until it and its descendants are gone.
 ///
-/// With inherited streams, `error_tail` gets the end of the error output, where that can be seen.
+/// With inherited streams, `error_tail` gets the end of the error output, if that passes through this process.
 ///
-/// Gives `None` when the program behind the wrapper never started. The calling thread must stay in
+/// Returns `None` if the sandbox never started its command. The calling thread must stay in
 /// here throughout, because a parent-death signal follows the thread that spawned.
 pub fn supervise(
     mut command: Command,
@@ -169,16 +164,16 @@ pub fn supervise(
             }
         }
         stopwatch::tick(&mut last_tick);
-        if stopping.is_none()
-            && (is_cancelled() || relay.as_ref().is_some_and(terminal::Relay::has_hung_up))
-        {
+        if let Some(stop) = stopping {
+            if stop.since.elapsed() >= GRACE_PERIOD {
+                child.kill();
+            }
+        } else if is_cancelled() || relay.as_ref().is_some_and(terminal::Relay::has_hung_up) {
             stopping = Some(StopRequest { ending: Ending::Cancelled, since: Instant::now() });
             child.signal(Signal::TERM);
-        } else if stopping.is_none() && limits.time.is_some_and(|limit| began.elapsed() >= limit) {
+        } else if limits.time.is_some_and(|limit| began.elapsed() >= limit) {
             stopping = Some(StopRequest { ending: Ending::TimedOut, since: Instant::now() });
             child.signal(Signal::TERM);
-        } else if stopping.is_some_and(|stop| stop.since.elapsed() >= GRACE_PERIOD) {
-            child.kill();
         }
         if measured.elapsed() >= 2 * POLL_INTERVAL {
             measured = Instant::now();
@@ -217,32 +212,12 @@ pub fn supervise(
     Ok(stopping.map(|stop| stop.ending).or(status.map(Ending::Exited)))
 }
 
-/// Runs one of our own tools, with no sandbox, for at most this long and with no file growing past this
-/// size. Nothing that it starts outlives it, or us.
-pub fn run(
-    mut command: Command,
-    time: Duration,
-    file_bytes: u64,
-    sink: &mut dyn FnMut(Stream, &[u8]),
-    is_cancelled: &dyn Fn() -> bool,
-) -> io::Result<Ending> {
-    use std::os::unix::process::CommandExt;
-
-    use rustix::process::{Resource, Rlimit, setrlimit};
-    let hook = move || {
-        for (resource, max) in [(Resource::Fsize, file_bytes), (Resource::Core, 0)] {
-            // It fails only where the limit is lower already.
-            let _ = setrlimit(resource, Rlimit { current: Some(max), maximum: Some(max) });
-        }
-        Ok(())
-    };
-    // SAFETY: the hook makes only async-signal-safe calls.
-    unsafe { command.pre_exec(hook) };
-    let limits = Limits { time: Some(time), memory: Some(2 << 30), processes: None };
-    run_within(command, limits, sink, is_cancelled)
+/// Lowers one of this process's resource limits. A failure is ignored, as it means that the limit is lower already.
+pub(crate) fn lower_limit(resource: Resource, max: u64) {
+    let _ = setrlimit(resource, Rlimit { current: Some(max), maximum: Some(max) });
 }
 
-/// Like [`run`], with any limits.
+/// Runs a trusted program without a sandbox. No process that it starts outlives it, or testbay.
 pub fn run_within(
     mut command: Command,
     limits: Limits,
@@ -251,16 +226,9 @@ pub fn run_within(
 ) -> io::Result<Ending> {
     let channel = StatusChannel::for_reaper()?;
     reaper::install(&mut command, channel.status_fd(), false);
-    let ending = supervise(
-        command,
-        channel,
-        &mut Streams::Capture { stdin: None, sink },
-        None,
-        limits,
-        None,
-        is_cancelled,
-    )?;
-    ending.ok_or(io::ErrorKind::NotFound.into())
+    let streams = &mut Streams::capture(None, sink);
+    supervise(command, channel, streams, None, limits, None, is_cancelled)?
+        .ok_or(io::ErrorKind::NotFound.into())
 }
 
 /// Moves one read's worth to the sink, and says whether there may be more.

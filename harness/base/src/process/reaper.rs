@@ -4,8 +4,8 @@
 //! up, so killing testbay before then would leave the sandbox hanging or unsupervised.
 //!
 //! The reaper is forked off just before the command is executed. It adopts every orphan, and kills
-//! them all when the command exits or when we ask, or die. As a copy of a threaded process it may
-//! only make system calls: nothing here allocates, locks or panics.
+//! them all when the command exits, or when testbay asks or dies. As a copy of a threaded process it
+//! may only make system calls: nothing here allocates, locks or panics.
 
 use std::ffi::CString;
 use std::io::{self, Write};
@@ -110,28 +110,21 @@ impl CStringArray {
     }
 }
 
-/// Gives the signals that the reaper must wait for.
+/// Makes this process a subreaper, and returns the signals that it must wait for.
 fn become_reaper(supervisor: Pid) -> io::Result<libc::sigset_t> {
     // Leave the caller's process group, or Ctrl-C would kill the reaper before it has cleaned up.
     rustix::process::setsid()?;
     let watched = block(&[libc::SIGCHLD, libc::SIGTERM]);
-    set_parent_death_signal(supervisor, Signal::TERM)?;
     #[cfg(target_os = "linux")]
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    Ok(watched)
-}
-
-/// Asks for `signal` when the thread that spawned us ends. macOS has no such thing.
-fn set_parent_death_signal(supervisor: Pid, signal: Signal) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    rustix::process::set_parent_process_death_signal(Some(signal))?;
-    #[cfg(not(target_os = "linux"))]
-    let _ = signal;
-    if rustix::process::getppid() == Some(supervisor) {
-        Ok(())
-    } else {
-        Err(io::ErrorKind::BrokenPipe.into())
+    {
+        rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     }
+    // The supervisor may have died before the signal was requested.
+    if rustix::process::getppid() != Some(supervisor) {
+        return Err(io::ErrorKind::BrokenPipe.into());
+    }
+    Ok(watched)
 }
 
 fn block(signals: &[libc::c_int]) -> libc::sigset_t {

@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::io::PipeReader;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustix::process::Pid;
 
 use super::SupervisedChild;
+use crate::sync::locked;
 
-/// Runs the command that follows, then reports its status to the file `$0` and stays, unless only this shell and
-/// the namespace's first process are left. It uses only built-ins, as the agent may have removed any program.
+/// Runs its arguments as a command. If the command leaves processes running, the script reports its status to the
+/// file `$0` and never exits. It uses only built-ins, as the agent may have removed any program.
 pub const KEEP_ALIVE_SCRIPT: &str = r#""$@"; status=$?; set -- /proc/[0-9]*; [ $# -le 2 ] && exit $status
 echo "{\"exit-code\": $status, \"stays\": true}" >"$0"; while :; do kill -STOP $$; done"#;
 
@@ -25,16 +26,16 @@ impl Servers {
             let _ = std::thread::Builder::new()
                 .spawn(move || std::io::copy(&mut pipe, &mut std::io::sink()));
         }
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(child);
+        *locked(&self.0) = Some(child);
     }
 
     /// The first process of the sandbox, while that is kept.
     pub fn init(&self) -> Option<Pid> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_ref()?.init()
+        locked(&self.0).as_ref()?.init()
     }
 
     pub fn stop(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *locked(&self.0) = None;
     }
 }
 

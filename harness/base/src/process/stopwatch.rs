@@ -1,4 +1,4 @@
-//! Time that leaves out any while in which this process was suspended, as by Ctrl-Z or a laptop's sleep.
+//! Elapsed time that does not count the time in which this process was suspended, as by Ctrl-Z or a laptop's sleep.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};

@@ -16,7 +16,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod snippet;
 mod temporary;
 
 pub use temporary::{Temporary, attempts_root, existing_attempts_roots, private_folder};
@@ -27,10 +26,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags, Mode, OFlags};
 
-pub use snippet::SnippetLanguage;
-
 use crate::error::{Failure, Kind};
-use crate::fs::{Context, Dir, FileType, IoError, describe, optional};
+use crate::fs::{Context, Dir, FileType, IoError, describe};
 use crate::path::{PathError, ProjectPath};
 use crate::text::printable;
 
@@ -75,6 +72,15 @@ pub struct Scratch {
     roots: Vec<PathBuf>,
 }
 
+/// The language of a snippet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SnippetLanguage {
+    /// POSIX shell, as dash, bash, BusyBox and zsh run it.
+    Shell,
+    /// Python 3.
+    Python,
+}
+
 /// An open private folder.
 #[derive(Debug)]
 pub struct Folder(Dir);
@@ -88,11 +94,10 @@ pub struct Lock {
 impl Scratch {
     /// The scratch space called `name`, placed by the environment. Nothing is created yet.
     pub fn new(name: &str) -> Result<Self, ScratchError> {
-        let from_env = |variable: &str| {
-            std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
-        };
-        let scratch = Self::without_override(name)?;
-        match from_env(OVERRIDE_VARIABLE) {
+        check_name(name)?;
+        let scratch = Self::beneath(name, &temp_folders());
+        let root = std::env::var_os(OVERRIDE_VARIABLE).filter(|value| !value.is_empty());
+        match root.map(PathBuf::from) {
             None => Ok(scratch),
             Some(root) if root.is_absolute() && root.file_name().is_some() => {
                 Ok(scratch.with_roots([root]))
@@ -101,22 +106,10 @@ impl Scratch {
         }
     }
 
-    fn without_override(name: &str) -> Result<Self, ScratchError> {
-        let is_valid = name.len() <= 64
-            && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        if !is_valid {
-            return Err(ScratchError::Name(name.to_owned()));
-        }
+    fn beneath(name: &str, temp_folders: &[PathBuf]) -> Self {
         let folder = format!("{name}-{}", rustix::process::geteuid().as_raw());
-        let tmpdir = std::env::var_os("TMPDIR").and_then(|tmpdir| std::path::absolute(tmpdir).ok());
-        let mut roots: Vec<PathBuf> = ["/tmp".into()]
-            .into_iter()
-            .chain(tmpdir)
-            .map(|base: PathBuf| base.join(&folder))
-            .collect();
-        roots.dedup();
-        Ok(Self { name: name.to_owned(), roots })
+        let roots = temp_folders.iter().map(|temp| temp.join(&folder)).collect();
+        Self { name: name.to_owned(), roots }
     }
 
     /// Uses these roots, in this order, in place of the usual ones.
@@ -129,12 +122,7 @@ impl Scratch {
     pub fn root(&self) -> Result<Folder, ScratchError> {
         let mut problems = Vec::new();
         for root in &self.roots {
-            match open_root(root, true)
-                .and_then(|dir| {
-                    dir.ok_or_else(|| IoError::new("open", root, std::io::ErrorKind::NotFound))
-                })
-                .and_then(writable)
-            {
+            match open_root(root, IfMissing::Create).and_then(writable) {
                 Ok(dir) => return Ok(Folder(dir)),
                 Err(error) => problems.push(format!("{}: {}", root.display(), error.cause())),
             }
@@ -151,9 +139,7 @@ impl Scratch {
             .find(|root| lookup(root, relative.as_path()) == Some(FileType::Directory));
         let mut dir = existing.map_or_else(|| self.root().map(|root| root.0), Ok)?;
         for name in relative.as_path() {
-            dir = open_private(&dir, name, true)?.ok_or_else(|| {
-                IoError::new("open", dir.path().join(name), std::io::ErrorKind::NotFound)
-            })?;
+            dir = open_private(&dir, name, IfMissing::Create)?;
         }
         Ok(Folder(dir))
     }
@@ -172,11 +158,16 @@ impl Scratch {
 
     /// A guard for this name that stands alone, for pasting into a skill.
     pub fn snippet(&self, language: SnippetLanguage) -> String {
-        snippet::render(&self.name, language)
+        // Every step of these guards is needed: the tests remove each in turn.
+        let template = match language {
+            SnippetLanguage::Shell => include_str!("snippet.sh"),
+            SnippetLanguage::Python => include_str!("snippet.py"),
+        };
+        template.replace("skill-name", &self.name)
     }
 
     fn safe_roots(&self) -> impl Iterator<Item = Dir> {
-        self.roots.iter().filter_map(|root| open_root(root, false).ok().flatten())
+        self.roots.iter().filter_map(|root| open_root(root, IfMissing::Fail).ok())
     }
 }
 
@@ -189,35 +180,53 @@ impl Folder {
     /// Waits for the lock `<name>.lock` in this folder. A lock lives beside the state that it guards,
     /// so processes that would pick different roots for new state still meet at the same one.
     pub fn lock(&self, name: &str) -> Result<Lock, ScratchError> {
-        let file_name = format!("{}.lock", Scratch::without_override(name)?.name);
+        check_name(name)?;
+        let file_name = format!("{name}.lock");
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let file = self.0.run_operation("lock", file_name.as_ref(), || {
-            let file = File::from(rustix::fs::openat(
-                &self.0,
-                &file_name,
-                flags,
-                Mode::from_raw_mode(0o600),
-            )?);
-            rustix::fs::fchmod(&file, Mode::from_raw_mode(0o600))?;
+            let mode = Mode::from_raw_mode(0o600);
+            let file = File::from(rustix::fs::openat(&self.0, &file_name, flags, mode)?);
+            rustix::fs::fchmod(&file, mode)?;
             file.lock().map(|()| file)
         })?;
         Ok(Lock { _file: file })
     }
 }
 
-fn open_root(root: &Path, create: bool) -> Result<Option<Dir>, IoError> {
-    let (parent, name) = (root.parent().unwrap_or(root), root.file_name().unwrap_or_default());
-    open_private(&Dir::open(parent)?, name, create)
+fn check_name(name: &str) -> Result<(), ScratchError> {
+    let is_valid = name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    if is_valid { Ok(()) } else { Err(ScratchError::Name(name.to_owned())) }
 }
 
-/// Opens a real folder of the caller's own, with mode 700. `None` if nothing is there.
-fn open_private(parent: &Dir, name: &OsStr, create: bool) -> Result<Option<Dir>, IoError> {
+/// `/tmp`, and then `TMPDIR` if that is another folder.
+fn temp_folders() -> Vec<PathBuf> {
+    let mut folders = vec![PathBuf::from("/tmp")];
+    folders.extend(std::env::var_os("TMPDIR").and_then(|tmpdir| std::path::absolute(tmpdir).ok()));
+    folders.dedup();
+    folders
+}
+
+#[derive(PartialEq)]
+enum IfMissing {
+    Create,
+    Fail,
+}
+
+fn open_root(root: &Path, if_missing: IfMissing) -> Result<Dir, IoError> {
+    let (parent, name) = (root.parent().unwrap_or(root), root.file_name().unwrap_or_default());
+    open_private(&Dir::open(parent)?, name, if_missing)
+}
+
+/// Opens a real folder of the caller's own, and sets its mode to 700.
+fn open_private(parent: &Dir, name: &OsStr, if_missing: IfMissing) -> Result<Dir, IoError> {
     let refuse =
         |why: String| IoError::new("use", parent.path().join(name), std::io::Error::other(why));
-    if create && parent.file_type(name)?.is_none() {
+    if if_missing == IfMissing::Create && parent.file_type(name)?.is_none() {
         parent.make_dir(name, 0o700)?;
     }
-    let Some(named) = optional(parent.stat(name))? else { return Ok(None) };
+    let named = parent.stat(name)?;
     let is_ours = |stat: &rustix::fs::Stat| stat.st_uid == rustix::process::geteuid().as_raw();
     match FileType::from_raw_mode(named.st_mode) {
         // Root owns /tmp itself, and making that private would lock everyone else out.
@@ -239,7 +248,7 @@ fn open_private(parent: &Dir, name: &OsStr, create: bool) -> Result<Option<Dir>,
         rustix::fs::fchmod(&dir, Mode::from_raw_mode(0o700))
             .context("set the mode of", dir.path())?;
     }
-    Ok(Some(dir))
+    Ok(dir)
 }
 
 fn writable(dir: Dir) -> Result<Dir, IoError> {

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Scratch, ScratchError};
+use super::{Scratch, ScratchError, temp_folders};
 use crate::fs::{Context, Dir, IoError, PrivateFolder};
 
 /// How often to start over when another process removes the empty root just as we open it.
 const RETRIES: usize = 8;
+const ATTEMPTS: &str = "testbay-work";
 
 /// A new folder for testbay's own use, removed with all in it when this is dropped.
 #[derive(Debug)]
@@ -23,7 +24,7 @@ struct RemovedIfEmpty(PathBuf);
 /// Creates a private temp folder. No other process needs to find it, so `TMPDIR` is preferred to
 /// `/tmp`.
 pub fn private_folder(purpose: &str) -> Result<Temporary, IoError> {
-    let mut scratch = Scratch::without_override("testbay").expect("a valid name");
+    let mut scratch = Scratch::beneath("testbay", &temp_folders());
     scratch.roots.reverse();
     let prefix = format!("{purpose}-");
     let make = || {
@@ -38,20 +39,11 @@ pub fn private_folder(purpose: &str) -> Result<Temporary, IoError> {
 
 /// The private root for attempts, in the first of these temp folders where it can be made.
 pub fn attempts_root(temp_folders: &[PathBuf]) -> Result<Dir, IoError> {
-    Ok(for_attempts(temp_folders).root().map_err(unusable)?.0)
+    Ok(Scratch::beneath(ATTEMPTS, temp_folders).root().map_err(unusable)?.0)
 }
 
 pub fn existing_attempts_roots(temp_folders: &[PathBuf]) -> Vec<Dir> {
-    for_attempts(temp_folders).safe_roots().collect()
-}
-
-fn for_attempts(temp_folders: &[PathBuf]) -> Scratch {
-    let name = "testbay-work";
-    let folder = format!("{name}-{}", rustix::process::geteuid().as_raw());
-    Scratch {
-        name: name.to_owned(),
-        roots: temp_folders.iter().map(|temp| temp.join(&folder)).collect(),
-    }
+    Scratch::beneath(ATTEMPTS, temp_folders).safe_roots().collect()
 }
 
 fn unusable(error: ScratchError) -> IoError {

@@ -11,11 +11,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{AtFlags, Mode, SeekFrom, Stat, Timespec, Timestamps};
+use rustix::fs::{AtFlags, Dev, Mode, SeekFrom, Stat, Timespec, Timestamps};
 use sha2::{Digest, Sha256};
 
 use super::EntryKind;
-use super::transfer::BUFFER;
+use super::transfer::for_each_chunk;
 use crate::error::Error;
 use crate::fs::{Cloner, Dir, FileType, describe};
 use crate::progress::Monitor;
@@ -24,7 +24,7 @@ const MAX_BYTES: u64 = 16 << 30;
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_PATH_BYTES: usize = 96 << 20;
 pub const MAX_DEPTH: usize = 300;
-/// A file with more than this in holes is copied around them, and is not hashed.
+/// A file with more than this in holes counts as sparse: only its data is copied, and it is not hashed.
 const SPARSE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,11 +38,11 @@ pub struct Entry {
 #[derive(Debug, Default)]
 pub struct Listing {
     pub entries: BTreeMap<PathBuf, Entry>,
-    /// What cannot be copied, and what it is.
+    /// Each path that cannot be copied, with a description such as "a FIFO".
     pub left_out: Vec<(PathBuf, &'static str)>,
-    /// In an overlay's upper layer: the paths at and beneath which the lower one does not show.
+    /// The whiteouts and opaque folders of an overlay's upper layer, which hide the lower layer's paths.
     pub masked: Vec<PathBuf>,
-    /// Whether a file is dated in the future, which its copy would not be.
+    /// Whether a file is dated in the future. Its copy gets the present time.
     pub has_future_time: bool,
     pub has_hard_links: bool,
     /// The limit that the folder is past. The rest of the listing is then incomplete.
@@ -155,8 +155,8 @@ struct Pass<'a> {
     listing: Listing,
     cloner: Cloner,
     size: Size,
-    /// The first path of each copied file that has several, by its inode.
-    linked: HashMap<u64, PathBuf>,
+    /// The first path of each copied file that has several, by device and inode. An overlay spans devices.
+    linked: HashMap<(Dev, u64), PathBuf>,
     /// The folders that were copied, each after its parent.
     folders: Vec<(PathBuf, Stat)>,
     /// Paths and not handles, so that a deep tree cannot use up the descriptors that other trials need.
@@ -227,7 +227,8 @@ impl Pass<'_> {
         path: &Path,
         stat: &Stat,
     ) -> Result<bool, Error> {
-        let first = self.linked.entry(stat.st_ino).or_insert_with(|| path.to_owned());
+        let first =
+            self.linked.entry((stat.st_dev, stat.st_ino)).or_insert_with(|| path.to_owned());
         let (Some(into), Some(parent), Some(first_name)) =
             (self.capture.into.filter(|_| first != path), first.parent(), first.file_name())
         else {
@@ -308,12 +309,12 @@ fn capture_file(
             if let Some(copy) = copy.as_mut().filter(|_| start > 0) {
                 copy.seek(io::SeekFrom::Start(start))?;
             }
-            copy_and_hash(
-                &mut (&source).take(end - start),
-                copy.as_mut(),
-                hasher.as_mut(),
-                monitor,
-            )?;
+            let consume = |chunk: &[u8]| {
+                monitor.check().map_err(io::Error::other)?;
+                hasher.iter_mut().for_each(|hasher| hasher.update(chunk));
+                copy.iter_mut().try_for_each(|copy| copy.write_all(chunk))
+            };
+            for_each_chunk((&source).take(end - start), |error| error, consume)?;
             offset = end;
         }
         copy.iter().filter(|_| offset < size).try_for_each(|copy| copy.set_len(size))?;
@@ -342,24 +343,4 @@ fn next_data(file: &mut File, offset: u64, stat: &Stat) -> io::Result<Option<(u6
     let end = rustix::fs::seek(&*file, SeekFrom::Hole(start))?;
     file.seek(io::SeekFrom::Start(start))?;
     Ok(Some((start, end)))
-}
-
-fn copy_and_hash(
-    source: &mut impl Read,
-    mut copy: Option<&mut File>,
-    mut hasher: Option<&mut Sha256>,
-    monitor: &Monitor,
-) -> io::Result<()> {
-    BUFFER.with_borrow_mut(|buffer| {
-        loop {
-            monitor.check().map_err(io::Error::other)?;
-            let length = match source.read(buffer) {
-                Ok(0) => return Ok(()),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                other => other?,
-            };
-            hasher.iter_mut().for_each(|hasher| hasher.update(&buffer[..length]));
-            copy.iter_mut().try_for_each(|copy| copy.write_all(&buffer[..length]))?;
-        }
-    })
 }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 /// A SHA-256 digest, written `sha256:<hex>`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Checksum(pub(super) [u8; 32]);
+pub struct Checksum([u8; 32]);
 
 impl Checksum {
     pub fn of(bytes: &[u8]) -> Self {
@@ -32,7 +32,10 @@ impl Checksum {
                 _ => {}
             }
         }
-        let mut value = serde_json::to_value(value).unwrap_or_default();
+        // JSON cannot hold a path that is not UTF-8. Such settings must not pass for any others.
+        let Ok(mut value) = serde_json::to_value(value) else {
+            return Self::of(crate::fs::random_hex(64).as_bytes());
+        };
         prune(&mut value);
         Self::of(value.to_string().as_bytes())
     }
@@ -41,9 +44,7 @@ impl Checksum {
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
     }
-}
 
-impl Checksum {
     pub fn from_hasher(hasher: Sha256) -> Self {
         Self(hasher.finalize().into())
     }

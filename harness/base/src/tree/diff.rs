@@ -1,6 +1,5 @@
 //! How one tree differs from another.
 
-use std::cmp::Ordering;
 use std::fmt;
 
 use serde::Serialize;
@@ -16,11 +15,9 @@ pub struct Change {
     pub change: ChangeKind,
 }
 
-/// The ways in which a path can differ.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ChangeKind {
-    /// It was not there before.
     Added,
     Removed,
     /// Its content or its type differs.
@@ -51,33 +48,23 @@ impl fmt::Display for Change {
 impl Tree {
     /// What happened to this tree to make it `newer`, in order of path.
     pub fn changes_to(&self, newer: &Tree) -> Vec<Change> {
-        let (mut old, mut new) = (self.entries.as_slice(), newer.entries.as_slice());
-        let mut changes = Vec::new();
-        loop {
-            let order = match (old.first(), new.first()) {
-                (None, None) => return changes,
-                (Some(_), None) => Ordering::Less,
-                (None, Some(_)) => Ordering::Greater,
-                (Some(before), Some(after)) => before.0.cmp(&after.0),
-            };
-            let (path, change) = match order {
-                Ordering::Less => (&old[0].0, Some(ChangeKind::Removed)),
-                Ordering::Greater => (&new[0].0, Some(ChangeKind::Added)),
-                Ordering::Equal => (&old[0].0, compare(&old[0].1, &new[0].1)),
-            };
-            changes.extend(change.map(|change| Change::new(path.as_str(), change)));
-            old = &old[usize::from(order.is_le())..];
-            new = &new[usize::from(order.is_ge())..];
-        }
+        let removed_or_changed = self.iter().filter_map(|(path, before)| {
+            Some(Change::new(path, compare(before, newer.get(path))?))
+        });
+        let added = newer.iter().filter(|(path, _)| self.get(path).is_none());
+        let added = added.map(|(path, _)| Change::new(path, ChangeKind::Added));
+        let mut changes: Vec<Change> = removed_or_changed.chain(added).collect();
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        changes
     }
 }
 
-fn compare(before: &Fingerprint, after: &Fingerprint) -> Option<ChangeKind> {
+fn compare(before: Fingerprint, after: Option<Fingerprint>) -> Option<ChangeKind> {
+    let Some(after) = after else { return Some(ChangeKind::Removed) };
+    let are_files = ![before.kind, after.kind].contains(&EntryKind::Symlink);
     if before == after {
         None
-    } else if before.digest == after.digest
-        && ![before.kind, after.kind].contains(&EntryKind::Symlink)
-    {
+    } else if are_files && before.digest == after.digest {
         Some(ChangeKind::Remoded)
     } else {
         Some(ChangeKind::Changed)

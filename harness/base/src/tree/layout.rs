@@ -11,7 +11,7 @@ pub enum Content {
     Folder,
     /// A file at this path beneath the source root.
     File(PathBuf),
-    /// A symlink. Its target is read once, so the one that was judged is the one that is written.
+    /// A symlink. Its target is read only once, so that it cannot change between the check and the copy.
     Symlink(String),
     /// A file that exists only in memory.
     Text {
@@ -72,7 +72,7 @@ impl Layout {
     }
 
     /// Every folder that the tree needs, grouped by depth, shallowest first.
-    pub fn folders_by_depth(&self) -> Vec<Vec<&str>> {
+    pub(super) fn folders_by_depth(&self) -> Vec<Vec<&str>> {
         let mut seen = std::collections::HashSet::new();
         let mut levels: Vec<Vec<&str>> = Vec::new();
         let mut last_parent = None;

@@ -9,10 +9,8 @@ mod snapshot;
 mod transfer;
 pub mod walk;
 
-use std::fmt;
+use std::collections::BTreeMap;
 
-use serde::de::{self, MapAccess, Visitor};
-use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -33,7 +31,8 @@ pub enum EntryKind {
 }
 
 /// What the checksum knows of one entry, apart from its path.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Fingerprint {
     pub kind: EntryKind,
     pub digest: [u8; 32],
@@ -51,28 +50,39 @@ impl Fingerprint {
         hex::encode_to_slice(self.digest, &mut text[2..]).expect("32 bytes are 64 digits");
         text
     }
+}
 
-    fn parse(text: &str) -> Option<Self> {
-        let (kind, digest) = match text.split_at_checked(2)? {
-            ("f ", digest) => (EntryKind::File, digest),
-            ("x ", digest) => (EntryKind::Executable, digest),
-            ("l ", digest) => (EntryKind::Symlink, digest),
-            _ => return None,
+impl From<Fingerprint> for String {
+    fn from(fingerprint: Fingerprint) -> Self {
+        String::from_utf8_lossy(&fingerprint.text()).into_owned()
+    }
+}
+
+impl TryFrom<String> for Fingerprint {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        const EXPECTED: &str = "an entry is `f`, `x` or `l`, a space and 64 hexadecimal digits";
+        let (kind, digest) = match text.split_once(' ') {
+            Some(("f", digest)) => (EntryKind::File, digest),
+            Some(("x", digest)) => (EntryKind::Executable, digest),
+            Some(("l", digest)) => (EntryKind::Symlink, digest),
+            _ => return Err(EXPECTED),
         };
-        Some(Self { kind, digest: checksum::parse_hex(digest)? })
+        Ok(Self { kind, digest: checksum::parse_hex(digest).ok_or(EXPECTED)? })
     }
 }
 
 /// The fingerprint of every file and symlink in a tree, in byte order of path.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Tree {
-    entries: Vec<(WorkspacePath, Fingerprint)>,
+    entries: BTreeMap<WorkspacePath, Fingerprint>,
 }
 
 impl Tree {
-    pub fn new(mut entries: Vec<(WorkspacePath, Fingerprint)>) -> Self {
-        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Self { entries }
+    pub fn new(entries: Vec<(WorkspacePath, Fingerprint)>) -> Self {
+        Self { entries: entries.into_iter().collect() }
     }
 
     pub fn len(&self) -> usize {
@@ -88,62 +98,23 @@ impl Tree {
     }
 
     pub fn get(&self, path: &str) -> Option<Fingerprint> {
-        let index = self.entries.binary_search_by(|(own, _)| own.as_str().cmp(path)).ok()?;
-        Some(self.entries[index].1)
+        self.entries.get(path).copied()
     }
 
     pub fn subset(&self, wanted: impl Fn(&str) -> bool) -> Self {
-        Self { entries: self.entries.iter().filter(|e| wanted(e.0.as_str())).cloned().collect() }
+        let kept = self.entries.iter().filter(|(path, _)| wanted(path.as_str()));
+        Self { entries: kept.map(|(path, fingerprint)| (path.clone(), *fingerprint)).collect() }
     }
 
     pub fn checksum(&self) -> Checksum {
         let mut hasher = Sha256::new();
-        let mut record = Vec::new();
-        for (path, fingerprint) in &self.entries {
-            record.clear();
-            record.extend_from_slice(&fingerprint.text());
-            record.push(b' ');
-            record.extend_from_slice(path.as_str().as_bytes());
-            record.push(0);
-            hasher.update(&record);
+        for (path, fingerprint) in self.iter() {
+            hasher.update(fingerprint.text());
+            hasher.update(" ");
+            hasher.update(path);
+            hasher.update("\0");
         }
-        Checksum(hasher.finalize().into())
-    }
-}
-
-impl Serialize for Tree {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(self.entries.len()))?;
-        for (path, fingerprint) in &self.entries {
-            map.serialize_entry(path, &String::from_utf8_lossy(&fingerprint.text()))?;
-        }
-        map.end()
-    }
-}
-
-impl<'de> Deserialize<'de> for Tree {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Entries;
-
-        impl<'de> Visitor<'de> for Entries {
-            type Value = Tree;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a map from path to `<kind> <digest>`")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Tree, A::Error> {
-                let mut entries = Vec::new();
-                while let Some((path, text)) = map.next_entry::<WorkspacePath, &str>()? {
-                    let fingerprint = Fingerprint::parse(text)
-                        .ok_or_else(|| de::Error::custom(format!("bad entry for `{path}`")))?;
-                    entries.push((path, fingerprint));
-                }
-                Ok(Tree::new(entries))
-            }
-        }
-
-        deserializer.deserialize_map(Entries)
+        Checksum::from_hasher(hasher)
     }
 }
 

@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -46,6 +48,12 @@ fn the_checksum_follows_the_documented_recipe() {
     let snapshot = Snapshot::take(&Dir::open(temp.path()).unwrap(), &Monitor::default()).unwrap();
 
     assert_eq!(snapshot.tree.checksum().to_string(), format!("sha256:{}", hash(&records)));
+}
+
+#[test]
+fn settings_that_json_cannot_hold_do_not_share_a_checksum() {
+    let path = Path::new(OsStr::from_bytes(b"caf\xe9"));
+    assert_ne!(Checksum::of_settings(&(path, "one")), Checksum::of_settings(&(path, "another")));
 }
 
 proptest! {

@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use rayon::prelude::*;
-use rustix::fs::Mode;
+use rustix::fs::{Mode, RawMode};
 use sha2::{Digest, Sha256};
 
 use super::{Content, EntryKind, Fingerprint, Item, Layout, Tree};
@@ -17,12 +17,30 @@ use crate::path::WorkspacePath;
 use crate::progress::Monitor;
 
 /// Small enough to stay in the processor's cache between the read, the hash and the write.
-pub(super) const BUFFER_BYTES: usize = 256 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
 /// The most files that one worker takes at a time, so that a run of large ones is shared out.
 const BATCH_FILES: usize = 256;
 
 thread_local! {
-    pub(super) static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; BUFFER_BYTES]);
+    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; BUFFER_BYTES]);
+}
+
+/// Reads `source` to its end, and hands each chunk to `consume`.
+pub(super) fn for_each_chunk<E>(
+    mut source: impl Read,
+    read_failed: impl Fn(io::Error) -> E,
+    mut consume: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    BUFFER.with_borrow_mut(|buffer| {
+        loop {
+            match source.read(buffer) {
+                Ok(0) => return Ok(()),
+                Ok(length) => consume(&buffer[..length])?,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(read_failed(error)),
+            }
+        }
+    })
 }
 
 /// A private folder to copy into.
@@ -130,12 +148,12 @@ fn transfer_local(
         Content::Text { text, executable } => {
             let failed = |cause| IoError::new("read", item.path.as_str(), cause);
             writer
-                .file(&item.path, *executable, &mut text.as_bytes(), text.len() as u64, failed)
+                .file(&item.path, *executable, text.as_bytes(), text.len() as u64, failed)
                 .map(Some)
         }
         Content::File(source) => {
             let (folder, name) = sources.locate(source.as_os_str().as_bytes())?;
-            let (mut file, stat) = folder.open_file(name)?;
+            let (file, stat) = folder.open_file(name)?;
             let failed = |cause| IoError::new("read", folder.path().join(name), cause);
             let executable = stat.st_mode & 0o100 != 0;
             if let Some(entry) =
@@ -143,9 +161,13 @@ fn transfer_local(
             {
                 return Ok(Some(entry));
             }
-            writer.file(&item.path, executable, &mut file, stat.st_size as u64, failed).map(Some)
+            writer.file(&item.path, executable, file, stat.st_size as u64, failed).map(Some)
         }
     }
+}
+
+fn mode_of(executable: bool) -> RawMode {
+    if executable { 0o755 } else { 0o644 }
 }
 
 /// A copy that is being written, with its location for error messages.
@@ -182,14 +204,11 @@ impl Writer<'_> {
     ) -> Result<Option<Entry>, Error> {
         let Some((destination, cursor)) = &mut self.output else { return Ok(None) };
         let (folder, name) = cursor.locate(path.as_str().as_bytes())?;
-        let Some(mut clone) = destination.cloner.clone_into(source, size, folder, name)? else {
+        let Some(clone) = destination.cloner.clone_into(source, size, folder, name)? else {
             return Ok(None);
         };
         let size = folder.run_operation("write", name, || {
-            rustix::fs::fchmod(
-                &clone,
-                Mode::from_raw_mode(if executable { 0o755 } else { 0o644 }),
-            )?;
+            rustix::fs::fchmod(&clone, Mode::from_raw_mode(mode_of(executable)))?;
             if destination.durable {
                 clone.sync_all()?;
             }
@@ -197,7 +216,7 @@ impl Writer<'_> {
         })?;
         let failed = |cause| IoError::new("read", folder.path().join(name), cause);
         Writer { output: None, monitor: self.monitor }
-            .file(path, executable, &mut clone, size, failed)
+            .file(path, executable, clone, size, failed)
             .map(Some)
     }
 
@@ -206,12 +225,12 @@ impl Writer<'_> {
         &mut self,
         path: &WorkspacePath,
         executable: bool,
-        source: &mut dyn Read,
+        source: impl Read,
         size: u64,
         read_failed: impl Fn(io::Error) -> IoError,
     ) -> Result<Entry, Error> {
-        let (kind, mode) =
-            if executable { (EntryKind::Executable, 0o755) } else { (EntryKind::File, 0o644) };
+        let kind = if executable { EntryKind::Executable } else { EntryKind::File };
+        let mode = mode_of(executable);
         let mut copy: Option<OutputFile<'_>> = None;
         if let Some((destination, cursor)) = &mut self.output {
             let (folder, name) = cursor.locate(path.as_str().as_bytes())?;
@@ -224,24 +243,16 @@ impl Writer<'_> {
         }
 
         let mut hasher = Sha256::new();
-        BUFFER.with_borrow_mut(|buffer| {
-            let mut remaining = size;
-            loop {
-                self.monitor.check()?;
-                let wanted = remaining.min(BUFFER_BYTES as u64) as usize;
-                let length = match (wanted > 0).then(|| source.read(&mut buffer[..wanted])) {
-                    None | Some(Ok(0)) => return Ok::<_, Error>(()),
-                    Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => continue,
-                    Some(result) => result.map_err(&read_failed)?,
-                };
-                hasher.update(&buffer[..length]);
-                if let Some(OutputFile { file, folder, name, .. }) = &mut copy {
-                    folder.run_operation("write", name, || file.write_all(&buffer[..length]))?;
-                }
-                remaining -= length as u64;
-                self.monitor.advance(0, length as u64);
+        let consume = |chunk: &[u8]| -> Result<(), Error> {
+            hasher.update(chunk);
+            if let Some(OutputFile { file, folder, name, .. }) = &mut copy {
+                folder.run_operation("write", name, || file.write_all(chunk))?;
             }
-        })?;
+            self.monitor.advance(0, chunk.len() as u64);
+            Ok(self.monitor.check()?)
+        };
+        self.monitor.check()?;
+        for_each_chunk(source.take(size), |cause| read_failed(cause).into(), consume)?;
         if let Some(OutputFile { file, folder, name, durable: true }) = copy {
             folder.run_operation("sync", name, || file.sync_all())?;
         }
