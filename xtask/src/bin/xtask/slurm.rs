@@ -20,7 +20,7 @@ command = '[ "$SLURM_ARRAY_TASK_ID-$TESTBAY_REPETITION-$TESTBAY_ATTEMPT" != 2-5-
 "#;
 const REPETITIONS: &str = "--repetitions 6";
 
-/// The daemons, which are stopped in the reverse order of their start.
+/// Slurm's and munge's daemons, which are stopped in the reverse order of their start.
 struct Cluster<'a> {
     project: &'a TestProject,
     daemons: Vec<Child>,

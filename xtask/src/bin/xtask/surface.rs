@@ -1,5 +1,5 @@
 //! The names that programs rely on, which may be added to and never taken away: commands, flags,
-//! and the manifest's keys and values. The libraries are checked in `api.rs`.
+//! and the manifest's keys and values.
 
 use std::collections::BTreeSet;
 

@@ -56,12 +56,12 @@ impl TestProject {
     }
 
     pub fn write(&self, name: &str, content: &str) -> anyhow::Result<()> {
+        // A name that starts with `../` needs the root to exist.
         std::fs::create_dir_all(&self.root)?;
-        self.path(name).parent().map(std::fs::create_dir_all).transpose()?;
-        Ok(std::fs::write(self.path(name), content)?)
+        write_file(&self.path(name), content)
     }
 
-    /// A program in the project's folder, for which `$TESTBAY` is the command.
+    /// A command that runs in the project's folder, with `$TESTBAY` set to this binary.
     pub fn program(&self, program: impl AsRef<Path>) -> anyhow::Result<Command> {
         let mut command = Command::new(program.as_ref());
         command
@@ -80,7 +80,7 @@ impl TestProject {
         Ok(command)
     }
 
-    /// What a command that must succeed prints.
+    /// Runs a testbay command, which must succeed, and parses its output.
     pub fn json(&self, arguments: &str) -> anyhow::Result<Value> {
         let output = self.command(arguments)?.output()?;
         ensure!(output.status.success(), "`{arguments}` failed: {}", describe_output(&output));
@@ -101,6 +101,12 @@ impl TestProject {
         ))?;
         Ok(listing.lines().map(|line| self.root.join(line)).collect())
     }
+}
+
+/// Writes a file, and makes the folders above it.
+pub fn write_file(path: &Path, content: &str) -> anyhow::Result<()> {
+    path.parent().map(std::fs::create_dir_all).transpose()?;
+    Ok(std::fs::write(path, content)?)
 }
 
 pub fn describe_output(output: &Output) -> String {

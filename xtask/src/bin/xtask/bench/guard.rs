@@ -29,11 +29,7 @@ pub fn run(options: &Options, testbay: &Path, table: &mut Table) -> anyhow::Resu
         7,
         [&mut || once(&mut check(), &[0, 1]), &mut || bare_launches(launches)],
     )?;
-    table.ratio(
-        &format!("{guards} guards: check-guard / {launches} bare launches"),
-        ours,
-        bare,
-        4.0,
-    );
+    let what = format!("{guards} guards: check-guard / {launches} bare launches");
+    table.ratio(&what, ours, bare, 4.0);
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use rayon::prelude::*;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Sample {
@@ -27,6 +28,13 @@ pub fn once(command: &mut Command, statuses: &[i32]) -> anyhow::Result<Sample> {
     ensure!(ended_well, "{command:?} failed");
     let units_per_mib = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
     Ok(Sample { time, peak_mib: usage.ru_maxrss as f64 / f64::from(units_per_mib) })
+}
+
+/// Times `count` runs of a command, as many at once as testbay would start.
+pub fn in_parallel(count: u64, command: impl Fn() -> Command + Sync) -> anyhow::Result<Sample> {
+    let start = Instant::now();
+    (0..count).into_par_iter().try_for_each(|_| once(&mut command(), &[0]).map(drop))?;
+    Ok(Sample { time: start.elapsed(), peak_mib: 0.0 })
 }
 
 pub type TimedCommand<'a> = &'a mut dyn FnMut() -> anyhow::Result<Sample>;
@@ -68,12 +76,8 @@ impl Table {
 
     pub fn size_ratio(&mut self, what: &str, our_mib: f64, baseline_mib: f64, at_most: f64) {
         let ratio = our_mib / baseline_mib;
-        self.row(
-            what,
-            &format!("{our_mib} / {baseline_mib} MiB = {ratio:.3}"),
-            &format!("at most {at_most}"),
-            ratio <= at_most,
-        );
+        let figure = format!("{our_mib} / {baseline_mib} MiB = {ratio:.3}");
+        self.row(what, &figure, &format!("at most {at_most}"), ratio <= at_most);
     }
 
     /// A ratio that has no target.

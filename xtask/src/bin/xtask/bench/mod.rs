@@ -9,6 +9,7 @@ mod lint;
 mod measure;
 mod models;
 mod prepare;
+mod project;
 mod run;
 mod sandbox;
 mod view;
@@ -31,7 +32,7 @@ pub enum Bench {
     /// Claude Code on a mock service: the gateway beside a tunnel, and the default -j beside the best
     Models,
     /// Many attempts at a large fixture, as copies and as overlays, beside `cp -a`
-    Attempts(attempts::Options),
+    Attempts(project::Place),
     /// 50 trials of a task whose `setup` installs 30,000 files, with a snapshot and without
     Setup,
     /// Trials on a cached image, beside bare bubblewrap launches on it and `podman run`
@@ -46,7 +47,7 @@ pub enum Bench {
 
 impl Bench {
     pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
-        // To measure as another user, or another commit.
+        // `TESTBAY` names a finished build, to measure as another user or to measure another commit.
         let testbay = || {
             std::env::var_os("TESTBAY")
                 .map_or_else(|| release_build(shell), |built| Ok(built.into()))
@@ -55,7 +56,7 @@ impl Bench {
         match self {
             Self::Prepare(options) => prepare::run(&options, &testbay()?, &mut table)?,
             Self::Guard(options) => guard::run(&options, &testbay()?, &mut table)?,
-            Self::Attempts(options) => attempts::run(&options, &testbay()?, &mut table)?,
+            Self::Attempts(place) => attempts::run(&place, &testbay()?, &mut table)?,
             Self::Setup => environments::setup(&testbay()?, &mut table)?,
             Self::Image(options) => environments::image(&options, &testbay()?, &mut table)?,
             Self::Build => build::run(shell, &mut table)?,

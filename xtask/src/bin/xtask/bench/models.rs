@@ -9,6 +9,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::measure::{Table, once, time_interleaved};
+use super::project::Project;
 use crate::hosted::Hosted;
 use crate::mock_model::{self, script, shell_step};
 
@@ -26,13 +27,13 @@ variables = { IS_SANDBOX = "1", CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1", 
 "#;
 
 pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
-    let project = tempfile::tempdir()?;
-    write_project(project.path())?;
+    let project = Project::new(testbay)?;
+    write_project(&project)?;
     let time = |program: &Path, service: &Hosted, arguments: &str| {
         let mut command = Command::new(program);
         command
             .args(arguments.split(' '))
-            .current_dir(&project)
+            .current_dir(project.path())
             .env("HOME", project.path().join("home"))
             .stderr(std::process::Stdio::null());
         once(
@@ -80,25 +81,24 @@ pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn write_project(root: &Path) -> anyhow::Result<()> {
-    let write = |name: &str, content: &str| {
-        root.join(name).parent().map(std::fs::create_dir_all).transpose()?;
-        std::fs::write(root.join(name), content)
-    };
+fn write_project(project: &Project) -> anyhow::Result<()> {
     let steps: Vec<Value> =
         (0..9).map(|_| shell_step("claude", "true")).chain([json!({ "say": "Done." })]).collect();
-    write("testbay.toml", MANIFEST)?;
-    write("home/.keep", "")?;
-    write("busy/SKILL.md", "---\nname: busy\ndescription: Works.\n---\n")?;
-    write(
+    project.write("testbay.toml", MANIFEST)?;
+    project.write("home/.keep", "")?;
+    project.write("busy/SKILL.md", "---\nname: busy\ndescription: Works.\n---\n")?;
+    project.write(
         "busy/evals/evals.json",
         &json!([{ "prompt": script(steps.into()), "must_contain": "Done" }]).to_string(),
     )?;
-    write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#)?;
-    write("kit/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Keeps work neat.\n---\n")?;
+    project.write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#)?;
+    project.write(
+        "kit/skills/tidy/SKILL.md",
+        "---\nname: tidy\ndescription: Keeps work neat.\n---\n",
+    )?;
     for case in 1..=3 {
-        write(&format!("kit/evals/case-{case}/prompt.md"), &format!("Case {case}."))?;
-        write(
+        project.write(&format!("kit/evals/case-{case}/prompt.md"), &format!("Case {case}."))?;
+        project.write(
             &format!("kit/evals/case-{case}/graders/done.md"),
             "---\ntype: regex\npattern: Done\n---\n",
         )?;
@@ -106,8 +106,8 @@ fn write_project(root: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// For each request of one arm but the first, the share of it that an earlier one began with too. A cache reads the
-/// tools first, then the system prompt, and then the messages.
+/// For each of one arm's requests after the first, the longest prefix that it shares with an earlier request, as a
+/// fraction of its length. A cache reads the tools first, then the system prompt, and then the messages.
 fn shared_starts(requests: &[String]) -> Vec<f64> {
     let in_cache_order = |request: &String| {
         let mut body: Value = request.split_once("\r\n\r\n")?.1.parse().ok()?;

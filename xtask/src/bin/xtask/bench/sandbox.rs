@@ -2,12 +2,9 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
 
-use rayon::prelude::*;
-
-use super::measure::{Sample, Table, once, time_interleaved};
-use super::prepare::write_project;
+use super::measure::{Sample, Table, in_parallel, once, time_interleaved};
+use super::project::{FIXTURE_TASK, Project};
 
 const ROUNDS: usize = 101;
 
@@ -20,49 +17,30 @@ fn bare_launch() -> Command {
     command
 }
 
-/// Times `count` bare launches, as many at once as testbay would make.
 pub fn bare_launches(count: u64) -> anyhow::Result<Sample> {
-    let start = Instant::now();
-    (0..count).into_par_iter().try_for_each(|_| once(&mut bare_launch(), &[0]).map(drop))?;
-    Ok(Sample { time: start.elapsed(), peak_mib: 0.0 })
+    in_parallel(count, bare_launch)
 }
 
 /// Fills a temp folder as months of use do: 1,000 files, 200 folders with 200 more in them, and 5 repositories.
-fn crowd(temp: &Path) -> anyhow::Result<()> {
-    for index in 0..1000 {
-        std::fs::write(temp.join(format!("file-{index}")), "")?;
-    }
-    for index in 0..200 {
-        std::fs::create_dir_all(temp.join(format!("folder-{index}/inner")))?;
-    }
-    for index in 0..5 {
-        once(
-            Command::new("git").args(["init", "-q", &format!("clone-{index}")]).current_dir(temp),
-            &[0],
-        )?;
-    }
-    Ok(())
-}
+const CROWD: &str = "for n in $(seq 0 999); do : > file-$n; done
+    for n in $(seq 0 199); do mkdir -p folder-$n/inner; done
+    for n in $(seq 0 4); do git init -q clone-$n; done";
 
 pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
     for (files, is_crowded, at_most) in [(10, false, 2.0), (10, true, 2.0), (100_000, false, 10.0)]
     {
-        let (workspace, temp) = (tempfile::tempdir()?, tempfile::tempdir()?);
-        write_project(workspace.path(), files, (0, 0))?;
-        once(Command::new("git").args(["init", "-q"]).current_dir(&workspace), &[0])?;
+        let (workspace, temp) = (Project::new(testbay)?, Project::new(testbay)?);
+        workspace.write_fixture(files, (0, 0))?;
+        workspace.write("testbay.toml", FIXTURE_TASK)?;
+        workspace.shell("git init -q")?;
         if is_crowded {
-            crowd(temp.path())?;
+            temp.shell(CROWD)?;
         }
         once(&mut Command::new("sync"), &[0])?;
         let mut ours = || {
             let mut command = Command::new(testbay);
-            once(
-                command
-                    .args(["sandbox", "run", "--", "true"])
-                    .env("TMPDIR", temp.path())
-                    .current_dir(&workspace),
-                &[0],
-            )
+            command.args(["sandbox", "run", "--", "true"]).env("TMPDIR", temp.path());
+            once(command.current_dir(workspace.path()), &[0])
         };
         let [ours, bare] =
             time_interleaved(ROUNDS, [&mut ours, &mut || once(&mut bare_launch(), &[0])])?;

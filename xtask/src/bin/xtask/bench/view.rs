@@ -6,23 +6,16 @@ use std::process::Command;
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::measure::{Sample, Table, once, time_interleaved};
+use super::measure::{Sample, Table, time_interleaved};
+use super::project::Project;
 
 pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
-    let project = tempfile::tempdir()?;
-    let command = |arguments: &str| {
-        once(Command::new(testbay).args(arguments.split(' ')).current_dir(&project), &[0])
-    };
-    let cases = Vec::from_iter((0..10).map(|_| json!({ "prompt": "Go.", "must_contain": "42" })));
-    std::fs::create_dir_all(project.path().join("skill/evals"))?;
-    for (name, content) in [
-        ("testbay.toml", "[[agent]]\nid = 'a'\ncommand = 'echo 42'".to_owned()),
-        ("skill/SKILL.md", "---\nname: skill\ndescription: Answers.\n---\n".to_owned()),
-        ("skill/evals/evals.json", json!({ "evals": cases }).to_string()),
-    ] {
-        std::fs::write(project.path().join(name), content)?;
-    }
-    command("run skill -q --repetitions 5")?;
+    let project = Project::new(testbay)?;
+    let cases = vec![json!({ "prompt": "Go.", "must_contain": "42" }); 10];
+    project.write("testbay.toml", "[[agent]]\nid = 'a'\ncommand = 'echo 42'")?;
+    project.write("skill/SKILL.md", "---\nname: skill\ndescription: Answers.\n---\n")?;
+    project.write("skill/evals/evals.json", &json!({ "evals": cases }).to_string())?;
+    project.testbay("run skill -q --repetitions 5")?;
     let small = std::fs::read_dir(project.path().join(".testbay"))?
         .flatten()
         .map(|entry| entry.path())
@@ -34,7 +27,8 @@ pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
         let output = Command::new("python3")
             .args(["-c", include_str!("open_page.py")])
             .args(arguments)
-            .current_dir(&project)
+            .env("TESTBAY_HOME", project.path().join("home"))
+            .current_dir(project.path())
             .output()?;
         let seconds = String::from_utf8_lossy(&output.stdout)
             .trim()
@@ -53,8 +47,8 @@ pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
     );
     let [many, few] = time_interleaved(5, [&mut || served(&large), &mut || served(&small)])?;
     table.ratio("10,000 trials / 100, served", many, few, 2.0);
-    command("report -q -o small.html")?;
-    command("report large -q -o large.html")?;
+    project.testbay("report -q -o small.html")?;
+    project.testbay("report large -q -o large.html")?;
     let saved = |name: &str| open(&[&format!("file://{}/{name}", project.path().display())]);
     let [many, few] =
         time_interleaved(5, [&mut || saved("large.html"), &mut || saved("small.html")])?;
@@ -62,7 +56,7 @@ pub fn run(testbay: &Path, table: &mut Table) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Writes a run that has each case of another several times.
+/// Copies a stored run, with each of its cases repeated `times` times under new names.
 fn multiply(from: &Path, to: &Path, times: usize) -> anyhow::Result<()> {
     let renamed = |text: &str, copy| {
         text.replace("skill:", &format!("skill:{copy}-"))

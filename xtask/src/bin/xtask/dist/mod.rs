@@ -5,7 +5,7 @@ mod npm;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use sha2::{Digest, Sha256};
+use testbay_base::tree::Checksum;
 use xshell::{Shell, cmd};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -72,7 +72,7 @@ pub fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Gives the binary that went into the wheel.
+/// Builds the wheel, and returns the path of the binary that went into it.
 fn build_wheel(
     shell: &Shell,
     options: &Options,
@@ -131,16 +131,7 @@ fn pack(shell: &Shell, folder: &Path, archive: &Path) -> anyhow::Result<()> {
 
 /// In the form that `sha256sum --check` reads.
 fn write_checksum(shell: &Shell, file: &Path) -> anyhow::Result<()> {
-    let digest: String = Sha256::digest(shell.read_binary_file(file)?)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
+    let digest = Checksum::of(&shell.read_binary_file(file)?).hex();
     let name = file.file_name().unwrap_or_default().display();
-    Ok(shell.write_file(
-        file.with_added_extension("sha256"),
-        format!(
-            "{digest}  {name}
-"
-        ),
-    )?)
+    Ok(shell.write_file(file.with_added_extension("sha256"), format!("{digest}  {name}\n"))?)
 }
