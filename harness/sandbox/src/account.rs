@@ -1,5 +1,6 @@
 //! The unprivileged uid that an attempt runs under when root starts it.
 
+use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,7 @@ use testbay_base::tree::walk::walk;
 const UIDS: std::ops::Range<u32> = 61184..65519;
 const MAX_DEPTH: usize = 200;
 
-/// A uid that no other running attempt has, so that they share no process limit and cannot signal
+/// A uid that no other running attempt has, so that attempts share no process limit and cannot signal
 /// each other. It is reserved until this is dropped or the process dies.
 pub struct Account {
     pub uid: u32,
@@ -65,7 +66,7 @@ impl Account {
     /// Makes this uid the owner of a folder and everything in it, following no symlink.
     pub fn chown_tree(&self, folder: &Path) -> Result<(), IoError> {
         let root = Dir::open(folder)?;
-        let chown = |parent: &Dir, name: &std::ffi::OsStr| {
+        let chown = |parent: &Dir, name: &OsStr| {
             let stat = parent.stat(name)?;
             // Skip root's hard-linked files: chown would also change the owner of a file outside
             // the folder.
@@ -75,16 +76,25 @@ impl Account {
             if stat.st_uid == self.uid || is_roots_hard_link {
                 return Ok(());
             }
-            let (uid, gid) = (Some(Uid::from_raw(self.uid)), Some(Gid::from_raw(self.uid)));
-            parent.run_operation("change the owner of", name, || {
-                chownat(parent, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW)
-            })
+            give(parent, name, self.uid)
         };
         chown(&root, ".".as_ref())?;
         walk(&root, &mut |visit| {
             chown(visit.parent, visit.name).map(|()| visit.path.components().count() < MAX_DEPTH)
         })
     }
+}
+
+pub(super) fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// Makes `id` the owner and the group of an entry, without following a symlink.
+pub(super) fn give(parent: &Dir, name: &OsStr, id: u32) -> Result<(), IoError> {
+    let (uid, gid) = (Some(Uid::from_raw(id)), Some(Gid::from_raw(id)));
+    parent.run_operation("change the owner of", name, || {
+        chownat(parent, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW)
+    })
 }
 
 /// Enough of `/etc/passwd` for programs that look themselves up.

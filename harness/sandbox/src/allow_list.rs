@@ -16,7 +16,6 @@ pub struct HostPattern {
     port: Option<u16>,
 }
 
-/// The text is not a [`HostPattern`].
 #[derive(Debug, thiserror::Error)]
 #[error(
     "`{}` is not a host; write a name such as `api.example.com`, `*.example.com` or `localhost:8080`, with no scheme or path",
@@ -26,6 +25,16 @@ pub struct HostPatternError(String);
 
 fn normalise(host: &str) -> String {
     host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+}
+
+/// The host as a URL writes it: an IPv6 address goes in brackets.
+pub(super) fn bracketed(host: &str) -> String {
+    if host.contains(':') { format!("[{host}]") } else { host.to_owned() }
 }
 
 impl HostPattern {
@@ -38,7 +47,6 @@ impl HostPattern {
         Some(Self { host, port: Some(port.unwrap_or(default)) })
     }
 
-    /// Whether a connection to this host and port is allowed.
     pub fn allows(&self, host: &str, port: u16) -> bool {
         let host = normalise(host);
         let is_named = match self.host.strip_prefix('*') {
@@ -53,15 +61,12 @@ impl HostPattern {
     }
 
     pub fn example_host(&self) -> String {
-        let host = self.host.replace('*', "www");
-        if host.contains(':') { format!("[{host}]") } else { host }
+        bracketed(&self.host.replace('*', "www"))
     }
 
     /// The address of a server on the caller's own loopback, if that is what this names.
     pub fn local_server(&self) -> Option<(&str, u16)> {
-        let is_local = self.host == "localhost"
-            || self.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-        self.port.filter(|_| is_local).map(|port| (self.host.as_str(), port))
+        self.port.filter(|_| is_loopback(&self.host)).map(|port| (self.host.as_str(), port))
     }
 }
 
@@ -92,11 +97,7 @@ impl FromStr for HostPattern {
 
 impl fmt::Display for HostPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.host.contains(':') {
-            write!(f, "[{}]", self.host)
-        } else {
-            f.write_str(&self.host)
-        }?;
+        f.write_str(&bracketed(&self.host))?;
         self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }

@@ -8,14 +8,15 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access as Permission;
-use testbay_base::text::{printable, shell_word};
+use testbay_base::text::shell_word;
 
+use super::paths::shown;
 use super::{Access, Operation, Origin, Plan, Rule};
 
 const MAX_DENIALS: usize = 5;
 const MAX_LINES: usize = 200;
 const MAX_LINE_BYTES: usize = 2000;
-/// How the back ends' refusals read, in lower case.
+/// The error messages that a denied path causes, in lower case.
 const ERRORS: [&str; 7] = [
     "permission denied",
     "operation not permitted",
@@ -29,21 +30,16 @@ const ERRORS: [&str; 7] = [
 /// A path that a command tried to use, and that the sandbox kept from it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Denial {
-    pub path: PathBuf,
-    /// What is not allowed there.
-    pub operation: Operation,
-    pub rule: Rule,
-    pub remedy: String,
+    path: PathBuf,
+    operation: Operation,
+    rule: Rule,
+    remedy: String,
 }
 
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let action = if self.operation == Operation::Read { "reading" } else { "changing" };
-        write!(
-            f,
-            "the sandbox kept the command from {action} {}",
-            printable(&self.path.to_string_lossy())
-        )?;
+        write!(f, "the sandbox kept the command from {action} {}", shown(&self.path))?;
         if self.rule.path == self.path {
             write!(f, " ({})", self.rule.origin.reason())?;
         } else {
@@ -79,7 +75,7 @@ impl Plan {
         let in_arguments = in_arguments.filter(|denial| denial.operation == Operation::Read);
         let mut denials: Vec<Denial> = Vec::new();
         for denial in in_output.chain(in_arguments) {
-            // A command that succeeded did not need what it could not read, but may not have said so of a write.
+            // A command that succeeded did not need what it could not read, but it may have lost a write.
             let matters = has_failed || denial.operation == Operation::Write;
             if matters
                 && denials.len() < MAX_DENIALS
@@ -150,19 +146,15 @@ fn paths_in(line: &str) -> impl Iterator<Item = &str> {
         .clone()
         .flat_map(|field| field.split([' ', '\t', '\'', '"', '`', '‘', '’', '(', ')', ',']));
     // Of `cannot move 'a' to 'b'`, it is the later path that was written.
-    let mut paths: Vec<&str> = words
-        .chain(fields.map(|field| {
-            field.find('/').map_or(field, |start| {
-                // A path with spaces in it runs to the end of its field.
-                if field[..start].is_empty() || field[..start].ends_with(' ') {
-                    &field[start..]
-                } else {
-                    field
-                }
-            })
-        }))
-        .chain(quoted)
-        .collect();
+    let mut paths: Vec<&str> = words.chain(fields.map(path_to_end)).chain(quoted).collect();
     paths.retain(|path| !path.is_empty());
     paths.into_iter().rev()
+}
+
+/// An absolute path with spaces in it runs to the end of its field.
+fn path_to_end(field: &str) -> &str {
+    match field.find('/') {
+        Some(start) if field[..start].ends_with(' ') => &field[start..],
+        _ => field,
+    }
 }

@@ -1,7 +1,9 @@
 //! Finding out which back ends work here, by really launching them.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
-use testbay_base::fs::Context;
+use testbay_base::fs::{Dir, IoError};
 use testbay_base::process::Ending;
 use testbay_base::progress::Monitor;
 
@@ -41,7 +43,7 @@ impl Backend {
     /// Launches this back end once.
     pub fn diagnose(self, host: &Host) -> Diagnosis {
         let problem = match self.probe(host) {
-            Ok(problem) => problem,
+            Ok(()) => None,
             Err(
                 SandboxError::Unavailable { reason: said, .. } | SandboxError::Launch { said, .. },
             ) => Some(said),
@@ -55,54 +57,39 @@ impl Backend {
     }
 
     /// Runs the strictest profile, and checks that only the workspace is writable.
-    fn probe(self, host: &Host) -> Result<Option<String>, SandboxError> {
+    fn probe(self, host: &Host) -> Result<(), SandboxError> {
         let scratch = testbay_base::scratch::private_folder("probe")?;
-        let folder = |name: &str| {
-            std::fs::create_dir(scratch.path().join(name))
-                .context("create", scratch.path())
-                .map(|()| scratch.path().join(name))
-        };
-        let plan = Policy::attempt(
-            folder("workspace")?,
-            Attempt::new(folder("session")?, folder("temp")?),
-        )
-        .resolve(host, self)?;
+        let top = Dir::open(scratch.path())?;
+        let attempt = Attempt::new(subfolder(&top, "session")?, subfolder(&top, "temp")?);
+        let workspace = subfolder(&top, "workspace")?;
+        let plan = Policy::attempt(&workspace, attempt).resolve(host, self)?;
         let mut job =
             Job::new(["/bin/sh", "-c", "echo > inside; (echo > ../outside) 2>/dev/null; exit 0"]);
         job.best_effort = true;
         job.limits.time = Some(std::time::Duration::from_secs(20));
         let (finished, [_, said]) = plan.output(&job, 4096, &Monitor::default())?;
-        Ok(
-            if finished.ending != Ending::Exited(0)
-                || !scratch.path().join("workspace/inside").exists()
-            {
-                Some(format!("a shell failed inside it: {}", said.trim()))
-            } else {
-                scratch
-                    .path()
-                    .join("outside")
-                    .exists()
-                    .then(|| "it did not stop a write outside the workspace".to_owned())
-            },
-        )
+        let reason = if finished.ending != Ending::Exited(0) || !workspace.join("inside").exists() {
+            format!("a shell failed inside it: {}", said.trim())
+        } else if top.path().join("outside").exists() {
+            "it did not stop a write outside the workspace".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(SandboxError::Unavailable { backend: self, reason })
     }
 
     /// Checks that this back end can mount a workspace as an overlay.
-    pub fn probe_overlay(
-        self,
-        host: &Host,
-        dir: &testbay_base::fs::Dir,
-    ) -> Result<(), SandboxError> {
+    pub fn probe_overlay(self, host: &Host, dir: &Dir) -> Result<(), SandboxError> {
         let unavailable = |said: &str| {
             let reason = format!(
                 "an overlay needs bubblewrap 0.11 and Linux 5.11 or later, and a local disk{said}"
             );
             SandboxError::Unavailable { backend: self, reason }
         };
-        if self != Self::Bwrap {
+        if !self.capabilities().remaps_paths {
             return Err(unavailable(""));
         }
-        let folder = |name| dir.subfolder(name).map(|folder| folder.path().to_owned());
+        let folder = |name| subfolder(dir, name);
         let mut attempt = Attempt::new(folder("session")?, folder("temp")?);
         attempt.view.overlay = Some((vec![folder("lower")?], folder("work")?));
         let plan = Policy::attempt(folder("workspace")?, attempt).resolve(host, self)?;
@@ -140,4 +127,8 @@ impl Backend {
             _ => "run testbay outside any other sandbox: Seatbelt profiles do not nest",
         }
     }
+}
+
+fn subfolder(parent: &Dir, name: &str) -> Result<PathBuf, IoError> {
+    Ok(parent.subfolder(name)?.path().to_owned())
 }

@@ -7,6 +7,7 @@ use testbay_base::path::resolve::resolve;
 use testbay_base::text::printable;
 
 use super::SandboxError;
+use super::paths::entries;
 
 /// A real folder, and a pattern for what lies beneath it.
 #[derive(Debug, Clone)]
@@ -22,7 +23,7 @@ fn has_wildcard(text: &str) -> bool {
 }
 
 impl Glob {
-    /// `None` for a plain path. Only `pattern` is read as a glob, whatever `start` is called.
+    /// `None` for a plain path. Wildcards count only in `pattern`, and never in `start`.
     pub fn new(start: &Path, pattern: &str) -> Result<Option<Self>, SandboxError> {
         let mut base = if pattern.starts_with('/') { PathBuf::from("/") } else { start.to_owned() };
         let mut names = pattern.split('/').filter(|name| !matches!(*name, "" | ".")).peekable();
@@ -69,7 +70,7 @@ impl Glob {
     pub fn expand(&self) -> Vec<PathBuf> {
         let (mut found, mut pending) = (Vec::new(), vec![(self.base.clone(), 1)]);
         while let Some((folder, depth)) = pending.pop() {
-            for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            for entry in entries(&folder) {
                 let path = entry.path();
                 let may_enter = match self.depth {
                     Some(max_depth) => depth < max_depth && path.is_dir(),

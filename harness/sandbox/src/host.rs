@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use testbay_base::user::UserDirs;
 
+use super::paths::is_executable;
+
 /// Where programs are looked for when PATH is unset.
 pub(super) const DEFAULT_PATH: &str = "/usr/bin:/bin";
 
@@ -20,7 +22,6 @@ pub struct Host {
 }
 
 impl Host {
-    /// This process's own.
     pub fn from_env() -> Self {
         let temp_folders = ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from).into();
         Self {
@@ -30,7 +31,7 @@ impl Host {
         }
     }
 
-    /// The variables with these names, less those that hold a key, whose value changes nothing that a command does.
+    /// The variables with these names, except for keys and passwords: their values do not change what a command does.
     pub fn settings_named(&self, names: &[String]) -> Vec<(OsString, OsString)> {
         let is_key = |name: &&String| {
             ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|end| name.ends_with(end))
@@ -66,6 +67,15 @@ impl Host {
         self.path("HOME").or_else(|| std::env::home_dir().filter(|home| home.is_absolute()))
     }
 
+    pub(super) fn real_home(&self) -> Option<PathBuf> {
+        self.home()?.canonicalize().ok()
+    }
+
+    /// testbay's own configuration, store and cache.
+    pub(super) fn own_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache])
+    }
+
     /// Where a tool keeps its files: in its variable, or else at `default` below the home folder.
     pub(super) fn tool_home(&self, variable: &str, default: &str) -> Option<PathBuf> {
         self.path(variable).or_else(|| Some(self.home()?.join(default)))
@@ -79,10 +89,10 @@ impl Host {
 
     /// `path` with a leading `~` replaced.
     pub fn expand_tilde(&self, path: &Path) -> PathBuf {
-        path.strip_prefix("~")
-            .ok()
-            .zip(self.home())
-            .map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
+        match (path.strip_prefix("~"), self.home()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.to_owned(),
+        }
     }
 
     /// A system program, from the system's own folders before any that PATH adds.
@@ -94,10 +104,4 @@ impl Host {
             .map(|folder| folder.join(name))
             .find(|program| is_executable(program))
     }
-}
-
-pub(super) fn is_executable(path: &Path) -> bool {
-    use std::os::unix::fs::PermissionsExt;
-    path.metadata()
-        .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }

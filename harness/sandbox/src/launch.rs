@@ -1,6 +1,6 @@
 //! Running one command under a plan.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -12,14 +12,15 @@ use testbay_base::fs::{Context, IoError, random_hex};
 use testbay_base::process::{self, Ending, Limits, Stream, Streams, Tail, Terminal};
 use testbay_base::progress::Monitor;
 
-use super::account::Account;
-use super::backend::Launch;
-use super::host::{DEFAULT_PATH, is_executable};
+use super::account::{Account, is_root};
+use super::backend::{Description, Launch};
+use super::host::DEFAULT_PATH;
+use super::paths::is_executable;
 use super::placeholder::{Placeholders, WORKTREE_LOCK};
-use super::{Access, Backend, Denial, Gap, Operation, Origin, Plan, SandboxError};
+use super::{Access, Denial, Gap, Operation, Origin, Plan, SandboxError};
 
 /// A command to run in a sandbox.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Job {
     /// The program and its arguments. No shell reads them.
     pub command: Vec<OsString>,
@@ -29,28 +30,19 @@ pub struct Job {
     /// With inherited streams, fill [`Finished::denials`]. Unless it is a terminal, the command's standard error
     /// then passes through a pipe.
     pub explain_denials: bool,
-    /// Setting this ends the command, as cancelling the monitor would, but no other work.
+    /// Setting this ends only this command, whereas cancelling the monitor ends all work.
     pub stop: Option<Arc<AtomicBool>>,
     pub listeners: Option<process::NetnsListeners>,
-    /// Takes the sandbox over if the command leaves processes running. Only bubblewrap honours this and the next.
+    /// Keeps the sandbox alive if the command leaves processes running. Only bubblewrap honours it.
     pub leaves_servers: Option<Arc<process::Servers>>,
-    /// Share the network of the sandbox whose first process this is.
+    /// Share the network of the sandbox whose first process this is. Only bubblewrap honours it.
     pub joins_network: Option<rustix::process::Pid>,
 }
 
 impl Job {
     /// This program and these arguments, with no limits.
     pub fn new(command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        Self {
-            command: command.into_iter().map(Into::into).collect(),
-            limits: Limits::default(),
-            best_effort: false,
-            explain_denials: false,
-            stop: None,
-            listeners: None,
-            leaves_servers: None,
-            joins_network: None,
-        }
+        Self { command: command.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 }
 
@@ -60,7 +52,7 @@ pub struct Finished {
     pub ending: Ending,
     /// What was not enforced, with `best_effort`.
     pub gaps: Vec<Gap>,
-    /// Protected paths that no back end can pin, which the command changed and which were put back.
+    /// Protected paths that the back end could not stop the command from changing, and that were put back.
     pub restored: Vec<PathBuf>,
     /// With `explain_denials`, the paths that the sandbox kept from the command, as far as its errors show.
     pub denials: Vec<Denial>,
@@ -86,18 +78,7 @@ impl Plan {
         if self.image().is_none() {
             self.find_program(job)?;
         }
-        let account = if description.changes_user && self.overrides().uid.is_none() {
-            let reserved = self.overrides().account;
-            let account =
-                reserved.map_or_else(|| Account::reserve(&self.workspace), Account::borrowed);
-            self.chown_writable_folders(&account)?;
-            Some(account)
-        } else {
-            if self.was_handed_to_another_uid() && self.overrides().uid.is_none() {
-                self.chown_writable_folders(&Account::borrowed(0))?;
-            }
-            None
-        };
+        let account = self.hand_over_folders(&description)?;
         let uid = self.overrides().uid.or(account.as_ref().map(|account| account.uid));
 
         let mut locks = Placeholders::default();
@@ -120,7 +101,7 @@ impl Plan {
             }
         };
         let mut denials = Vec::new();
-        if job.explain_denials && self.backend != Backend::None {
+        if job.explain_denials && self.backend.capabilities().confines {
             denials = self.explain(&error_tail.0, &job.command, ending != Ending::Exited(0));
         }
         Ok(Finished { ending, gaps: description.gaps, restored: self.restore()?, denials })
@@ -138,7 +119,7 @@ impl Plan {
             let output = &mut outputs[usize::from(stream == Stream::Err)];
             output.extend(&bytes[..bytes.len().min(max_bytes - output.len())]);
         };
-        let result = self.run(job, Streams::Capture { stdin: None, sink: &mut sink }, monitor);
+        let result = self.run(job, Streams::capture(None, &mut sink), monitor);
         let outputs = outputs.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         match result {
             Err(SandboxError::Launch { backend, said }) if said.is_empty() => {
@@ -195,15 +176,11 @@ impl Plan {
     /// Checks that the program exists before launching. Otherwise a missing program would be
     /// reported as a sandbox failure.
     pub fn find_program(&self, job: &Job) -> Result<(), SandboxError> {
-        let program = Path::new(
-            job.command
-                .first()
-                .ok_or_else(|| SandboxError::Policy("there is no command to run".to_owned()))?,
-        );
-        let search_path = self
-            .variables()
-            .get(std::ffi::OsStr::new("PATH"))
-            .map_or(DEFAULT_PATH.as_ref(), OsString::as_os_str);
+        let Some(program) = job.command.first().map(Path::new) else {
+            return Err(SandboxError::Policy("there is no command to run".to_owned()));
+        };
+        let search_path = self.variables().get(OsStr::new("PATH"));
+        let search_path = search_path.map_or(DEFAULT_PATH.as_ref(), OsString::as_os_str);
         let is_path = program.as_os_str().as_encoded_bytes().contains(&b'/');
         let folders: Vec<PathBuf> = if is_path {
             vec![PathBuf::new()]
@@ -213,7 +190,8 @@ impl Plan {
         let is_usable = |candidate: PathBuf| {
             is_executable(&candidate)
                 && has_interpreter(&candidate, &self.workspace)
-                && (self.backend == Backend::None || self.check(Operation::Read, candidate).allowed)
+                && (!self.backend.capabilities().confines
+                    || self.check(Operation::Read, candidate).allowed)
         };
         let found =
             folders.into_iter().any(|folder| is_usable(self.workspace.join(folder).join(program)));
@@ -226,11 +204,26 @@ impl Plan {
         }
     }
 
-    /// Whether root, which has no capabilities here, would be locked out of an attempt that another back end ran.
-    fn was_handed_to_another_uid(&self) -> bool {
-        self.isolation.is_some()
-            && rustix::process::geteuid().is_root()
+    /// Gives an attempt's folders to the uid that the command will run as, and returns that uid's reservation.
+    fn hand_over_folders(&self, description: &Description) -> Result<Option<Account>, IoError> {
+        let overrides = self.overrides();
+        if overrides.uid.is_some() {
+            return Ok(None);
+        }
+        if description.changes_user {
+            let reserve = || Account::reserve(&self.workspace);
+            let account = overrides.account.map_or_else(reserve, Account::borrowed);
+            self.chown_writable_folders(&account)?;
+            return Ok(Some(account));
+        }
+        // Root has no capabilities in the sandbox, so it takes back the folders that an earlier command's uid owns.
+        if self.isolation.is_some()
+            && is_root()
             && self.workspace.metadata().is_ok_and(|folder| Account::is_ours(folder.uid()))
+        {
+            self.chown_writable_folders(&Account::borrowed(0))?;
+        }
+        Ok(None)
     }
 
     fn chown_writable_folders(&self, account: &Account) -> Result<(), IoError> {
@@ -262,20 +255,17 @@ impl Plan {
             replaced.map(|(link, target)| (link, Some(target))).chain(made.map(|path| (path, None)))
         {
             // Skip a path whose parent has been replaced by a symlink.
-            if restored.contains(path)
-                || path
-                    .parent()
-                    .is_none_or(|folder| folder.canonicalize().ok().as_deref() != Some(folder))
-            {
+            let is_real = |folder: &Path| folder.canonicalize().is_ok_and(|real| real == folder);
+            if restored.contains(path) || !path.parent().is_some_and(is_real) {
                 continue;
             }
             if path.symlink_metadata().is_ok() {
                 let aside = path.with_added_extension(format!("replaced-{}", random_hex(6)));
                 std::fs::rename(path, aside).context("restore", path)?;
             }
-            target
-                .map_or(Ok(()), |target| std::os::unix::fs::symlink(target, path))
-                .context("restore", path)?;
+            if let Some(target) = target {
+                std::os::unix::fs::symlink(target, path).context("restore", path)?;
+            }
             restored.push(path.clone());
         }
         Ok(restored)
@@ -290,7 +280,5 @@ fn has_interpreter(program: &Path, workspace: &Path) -> bool {
     let line = head[..length]
         .strip_prefix(b"#!")
         .and_then(|line| line.trim_ascii_start().split(|byte| b" \t\n".contains(byte)).next());
-    line.is_none_or(|interpreter| {
-        is_executable(&workspace.join(std::ffi::OsStr::from_bytes(interpreter)))
-    })
+    line.is_none_or(|interpreter| is_executable(&workspace.join(OsStr::from_bytes(interpreter))))
 }

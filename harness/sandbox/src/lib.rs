@@ -12,6 +12,7 @@ mod glob;
 mod host;
 pub mod image;
 mod launch;
+mod paths;
 mod placeholder;
 mod plan;
 mod plan_builder;
@@ -29,23 +30,24 @@ use std::path::PathBuf;
 
 use testbay_base::error::{Failure, Kind};
 use testbay_base::fs::IoError;
-use testbay_base::text::{Complaint, printable};
+use testbay_base::text::Complaint;
 use testbay_base::user::NoHome;
 
+use paths::shown;
+
 pub use account::Account;
-pub use allow_list::{HostPattern, HostPatternError};
+pub use allow_list::{HostPattern, HostPatternError, is_loopback};
 pub use backend::{Backend, Description, Gap};
 pub use denial::Denial;
 pub use doctor::{Diagnosis, diagnose};
 pub use host::Host;
 pub use launch::{Finished, Job};
 pub use plan::{Decision, Operation, Plan};
-pub use policy::ChmodOverride;
-pub use policy::{Attempt, Network, Policy};
+pub use policy::{Attempt, ChmodOverride, Network, Policy};
 pub use profile::{SharedRules, TRUST_STORES, is_system};
 #[cfg(feature = "attempts")]
 pub use proxy::{
-    Call, Front, Gateway, Key, Keys, Meter, Proxy, Tls, UpstreamProxy, crypto_provider, is_loopback,
+    Call, Front, Gateway, Key, Keys, Meter, Proxy, Tls, UpstreamProxy, crypto_provider,
 };
 pub use rule::{Access, Origin, Rule};
 #[cfg(feature = "attempts")]
@@ -56,13 +58,10 @@ pub use view::ImageView;
 /// A policy could not be resolved or enforced.
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
-    /// The policy is not valid here.
     #[error("{0}")]
     Policy(String),
-    /// A settings file is not valid.
     #[error(transparent)]
     Settings(#[from] Complaint),
-    /// This back end does not work on this machine.
     #[error("{backend} cannot be used here: {reason}{}", resource_limit_remedy(reason).unwrap_or("; `testbay doctor` says what to do"))]
     Unavailable { backend: Backend, reason: String },
     /// The back end cannot enforce every rule, and its best effort was not asked for.
@@ -74,18 +73,14 @@ pub enum SandboxError {
     /// The back end failed before the command started.
     #[error("{backend} could not set the sandbox up{}", if said.is_empty() { String::new() } else { format!(": {said}{}", resource_limit_remedy(said).unwrap_or_default()) })]
     Launch { backend: Backend, said: String },
-    /// No back end works on this machine.
     #[error("no sandbox works on this machine ({0}); `testbay doctor` says what to do")]
     NoneWorks(String),
-    #[error("cannot find the program `{}` in the sandbox; check its name and PATH", printable(&.0.to_string_lossy()))]
+    #[error("cannot find the program `{}` in the sandbox; check its name and PATH", shown(.0))]
     NoProgram(PathBuf),
-    /// The program is there, and cannot be run.
-    #[error("`{}` cannot be run in the sandbox; check its mode, its `#!` line, and that it is readable there", printable(&.0.to_string_lossy()))]
+    #[error("`{}` cannot be run in the sandbox; check its mode, its `#!` line, and that it is readable there", shown(.0))]
     NotExecutable(PathBuf),
-    /// The user has no home folder.
     #[error(transparent)]
     NoHome(#[from] NoHome),
-    /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] IoError),
 }

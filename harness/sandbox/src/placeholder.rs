@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use testbay_base::fs::{Context, IoError};
 
+use super::paths::entries;
+
 const STICKY_BIT: u32 = 0o1000;
 const GITIGNORE: &str = ".gitignore";
 /// The file in a worktree's admin folder that makes git refuse to remove, move or prune it.
@@ -52,8 +54,8 @@ impl Placeholders {
         Err(IoError::new("make a mount point at", path, ErrorKind::NotFound))
     }
 
-    /// Keeps what is at `path` if it is another sandbox's placeholder, and says whether anything is there. Nothing is
-    /// created, as its owner may be removing the folder that holds it.
+    /// Holds `path` if it is another sandbox's placeholder, and says whether it exists. A path that has vanished is
+    /// not created again, because its owner may be removing the folder that held it.
     pub fn keep(&mut self, path: &Path, is_folder: bool) -> Result<bool, IoError> {
         match path.symlink_metadata() {
             Ok(metadata) if is_placeholder(&metadata) => self.ensure(path, is_folder),
@@ -67,18 +69,12 @@ impl Placeholders {
         let is_ours = self.0.iter().any(|(held, handle)| {
             held == path && handle.metadata().is_ok_and(|m| m.is_dir() && is_placeholder(&m))
         });
-        if is_ours
-            && let Ok(mut file) = File::options()
-                .write(true)
-                .create_new(true)
-                .mode(STICKY_BIT | 0o600)
-                .open(path.join(GITIGNORE))
-        {
+        if is_ours && let Ok(mut file) = create_file(&path.join(GITIGNORE)) {
             let _ = file.write_all(b"*\n");
         }
     }
 
-    /// Locks a worktree, unless its user has. git would otherwise start to remove it, and stop at the first
+    /// Locks a worktree, unless the user has locked it already. git would otherwise start to remove it, and stop at the first
     /// protected file.
     pub fn lock_worktree(&mut self, lock: &Path) -> Result<(), IoError> {
         if self.ensure(lock, false)?
@@ -99,12 +95,7 @@ impl Placeholders {
     fn create_and_lock(&mut self, path: &Path, is_folder: bool) -> std::io::Result<()> {
         let made = match is_folder {
             true => std::fs::DirBuilder::new().mode(STICKY_BIT | 0o700).create(path),
-            false => File::options()
-                .write(true)
-                .create_new(true)
-                .mode(STICKY_BIT | 0o600)
-                .open(path)
-                .map(drop),
+            false => create_file(path).map(drop),
         };
         made.or_else(
             |error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) },
@@ -120,6 +111,10 @@ impl Placeholders {
         self.0.push((path.to_owned(), handle));
         Ok(())
     }
+}
+
+fn create_file(path: &Path) -> std::io::Result<File> {
+    File::options().write(true).create_new(true).mode(STICKY_BIT | 0o600).open(path)
 }
 
 fn is_placeholder(metadata: &std::fs::Metadata) -> bool {
@@ -168,9 +163,8 @@ fn remove_if_unused(path: &Path, metadata: &std::fs::Metadata) -> bool {
             || (path.ends_with(WORKTREE_LOCK) && metadata.len() == LOCK_REASON.len() as u64);
         return is_unused && std::fs::remove_file(path).is_ok();
     }
-    let entries: Vec<_> = std::fs::read_dir(path).into_iter().flatten().flatten().collect();
     let is_unused =
-        entries.iter().all(|entry| entry.metadata().is_ok_and(|inner| is_placeholder(&inner)));
+        entries(path).all(|entry| entry.metadata().is_ok_and(|inner| is_placeholder(&inner)));
     if is_unused {
         let _ = std::fs::remove_file(path.join(GITIGNORE));
         let _ = std::fs::remove_dir(path);

@@ -13,7 +13,7 @@ use super::policy::AttemptOverrides;
 use super::rule::{PathKind, lossy};
 use super::{Access, Backend, Host, Network, Origin, Rule};
 
-/// What is asked of a path.
+/// What a command may try to do with a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Operation {
@@ -72,17 +72,11 @@ pub(super) struct Isolation {
 }
 
 impl Plan {
-    /// The back end that this plan is for.
-    pub fn backend(&self) -> Backend {
-        self.backend
-    }
-
     /// The folder that commands start in, and that relative paths start from.
     pub fn workspace(&self) -> &Path {
         &self.workspace
     }
 
-    /// What commands may reach.
     pub fn network(&self) -> Network {
         self.network
     }
@@ -124,23 +118,7 @@ impl Plan {
         };
         let mut rule = self.rule_for(&resolved.path).clone();
         if operation == Operation::Read && resolved.is_folder.is_none() && rule.access.can_read() {
-            let by_glob = || {
-                let path =
-                    self.globs.iter().find_map(|glob| glob.covering(&resolved.path))?.to_owned();
-                Some(Rule {
-                    path,
-                    access: Access::Denied,
-                    origin: Origin::DenyRead,
-                    kind: PathKind::Missing { folder: false },
-                })
-            };
-            rule = self
-                .missing_denied
-                .iter()
-                .find(|denied| resolved.path.starts_with(&denied.path))
-                .cloned()
-                .or_else(by_glob)
-                .unwrap_or(rule);
+            rule = self.denial_of_missing(&resolved.path).unwrap_or(rule);
         }
         // A path cannot be resolved through a masked folder or symlink either.
         let links = resolved
@@ -161,6 +139,15 @@ impl Plan {
             rule.access.can_read()
         };
         Decision { allowed, path: resolved.path, reason: rule.to_string(), rule: Some(rule) }
+    }
+
+    /// The rule that would deny a missing path, if that existed.
+    fn denial_of_missing(&self, path: &Path) -> Option<Rule> {
+        if let Some(rule) = self.missing_denied.iter().find(|rule| path.starts_with(&rule.path)) {
+            return Some(rule.clone());
+        }
+        let matched = self.globs.iter().find_map(|glob| glob.covering(path))?;
+        Some(Rule::new(Origin::DenyRead, matched, PathKind::Missing { folder: false }))
     }
 
     pub(super) fn overrides(&self) -> AttemptOverrides {

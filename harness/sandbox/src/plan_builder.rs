@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use testbay_base::path::resolve::resolve;
-use testbay_base::text::printable;
 
+use super::paths::shown;
 use super::plan::deepest;
 use super::rule::PathKind;
 use super::{Access, Backend, Host, Network, Origin, Plan, Rule, SandboxError};
@@ -41,11 +41,11 @@ impl PlanBuilder {
 
     /// Adds a rule that holds whether or not a folder is there yet.
     pub fn folder(&mut self, origin: Origin, path: impl AsRef<Path>) {
-        self.add(origin, path.as_ref(), Some(true));
+        self.add(origin, path.as_ref(), Some(PathKind::Missing { folder: true }));
     }
 
     pub fn file(&mut self, origin: Origin, path: impl AsRef<Path>) {
-        self.add(origin, path.as_ref(), Some(false));
+        self.add(origin, path.as_ref(), Some(PathKind::Missing { folder: false }));
     }
 
     /// Adds a rule only if something is there, and gives its real path.
@@ -57,13 +57,13 @@ impl PlanBuilder {
         &mut self,
         origin: Origin,
         path: &Path,
-        folder_if_missing: Option<bool>,
+        if_missing: Option<PathKind>,
     ) -> Option<PathBuf> {
         let mut resolved = resolve(path).ok()?;
         let mut kind = match resolved.is_folder {
             Some(true) => PathKind::Folder,
             Some(false) => PathKind::File,
-            None => PathKind::Missing { folder: folder_if_missing? },
+            None => if_missing?,
         };
         if matches!(kind, PathKind::Missing { .. }) {
             let nearest = resolved.path.ancestors().find(|ancestor| ancestor.exists())?;
@@ -80,16 +80,11 @@ impl PlanBuilder {
         if origin.access() != Access::Hidden {
             links.extend(resolved.links);
         }
-        self.requested.push(Rule {
-            path: resolved.path.clone(),
-            access: origin.access(),
-            origin,
-            kind,
-        });
+        self.exact(origin, &resolved.path, kind);
         Some(resolved.path)
     }
 
-    /// Adds what another builder for an attempt was asked for.
+    /// Adds the rules that all attempts share.
     pub fn extend(&mut self, other: &Self) {
         self.requested.extend_from_slice(&other.requested);
         self.plan.visible_links.extend_from_slice(&other.plan.visible_links);
@@ -97,7 +92,7 @@ impl PlanBuilder {
 
     /// Adds a path that is known to be free of symlinks.
     pub fn exact(&mut self, origin: Origin, path: impl Into<PathBuf>, kind: PathKind) {
-        self.requested.push(Rule { path: path.into(), access: origin.access(), origin, kind });
+        self.requested.push(Rule::new(origin, path, kind));
     }
 
     pub fn finish(self) -> Result<Plan, SandboxError> {
@@ -116,8 +111,7 @@ impl PlanBuilder {
                 plan.missing_denied.push(rule);
             } else if rule.origin.is_grant() && is_missing && !is_writable_anyway {
                 // It could be meant as a file or as a folder, and only what exists can be mounted.
-                let problem =
-                    format!("the grant {} does not exist", printable(&rule.path.to_string_lossy()));
+                let problem = format!("the grant {} does not exist", shown(&rule.path));
                 if rule.origin == Origin::Grant {
                     return Err(SandboxError::Policy(format!(
                         "{problem}; create it first, or grant the folder above it"
@@ -140,10 +134,7 @@ impl PlanBuilder {
             links.sort();
             links.dedup();
         }
-        let replaceable = plan
-            .replaceable_links
-            .iter()
-            .map(|(link, _)| printable(&link.to_string_lossy()).into_owned());
+        let replaceable = plan.replaceable_links.iter().map(|(link, _)| shown(link));
         plan.notes.extend(replaceable.map(|link| {
             format!("{link} is a symlink: its target is protected, and if a command replaces the link, it is put back afterwards")
         }));

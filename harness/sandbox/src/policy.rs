@@ -38,7 +38,7 @@ pub struct Attempt {
     /// Real paths that testbay created, and whether each is writable.
     pub provided: Vec<(PathBuf, bool)>,
     pub view: super::view::View,
-    /// For a back end without a loopback of its own: the ports of the machine's that stay reachable.
+    /// The ports of the machine's loopback that stay reachable, under a back end that has no loopback of its own.
     pub(crate) loopback_ports: Vec<u16>,
     /// Filled by the first plan and used by later ones, which must have the same host, back end and `hide`.
     pub shared: Option<Arc<OnceLock<profile::SharedRules>>>,
@@ -49,7 +49,7 @@ pub struct Attempt {
 pub struct AttemptOverrides {
     pub temp_is_read_only: bool,
     pub unsets_tmpdir: bool,
-    /// The uid to run as. The caller has reserved it, and has arranged who owns what.
+    /// The uid to run as. The caller has reserved it and has set the folders' owners, so nothing is chowned.
     pub uid: Option<u32>,
     /// A uid that the caller has reserved. The folders are chowned to it, and no new one is
     /// reserved.
@@ -154,7 +154,7 @@ impl Policy {
         host.variables.keys().filter(is_withheld).collect()
     }
 
-    /// Chooses the network, over any configuration.
+    /// Overrides the network of any configuration.
     pub fn network(mut self, network: Network) -> Self {
         self.network = Some(network);
         self
@@ -205,30 +205,15 @@ impl Policy {
             grants.extend(path.canonicalize().ok().filter(|_| origin.is_grant()));
         }
         for (start, pattern) in &self.deny_read {
-            let (start, pattern) = match pattern
-                .strip_prefix("~/")
-                .or((pattern == "~").then_some(""))
-                .zip(host.home())
-            {
-                Some((rest, home)) => (home, rest),
-                None => (workspace.join(start), pattern.as_str()),
-            };
-            let (literal, glob) = (start.join(pattern), Glob::new(&start, pattern));
-            match glob {
-                Ok(None) => builder.file(Origin::DenyRead, literal),
-                // A name that exists is denied as it stands, even where it also reads as a pattern.
-                _ if builder.existing(Origin::DenyRead, literal).is_some() && glob.is_err() => {}
-                glob => {
-                    for glob in glob?.into_iter() {
-                        glob.expand().iter().for_each(|path| builder.file(Origin::DenyRead, path));
-                        builder.plan.globs.push(glob);
-                    }
-                }
+            let in_home = pattern.strip_prefix("~/").or((pattern == "~").then_some(""));
+            match in_home.zip(host.home()) {
+                Some((rest, home)) => deny_matches(&mut builder, &home, rest)?,
+                None => deny_matches(&mut builder, &workspace.join(start), pattern)?,
             }
         }
+        builder.plan.is_remote = matches!(self.profile, Profile::Remote);
         match &self.profile {
-            Profile::Session => profile::session(&mut builder, host, &grants, false),
-            Profile::Remote => profile::session(&mut builder, host, &grants, true),
+            Profile::Session | Profile::Remote => profile::session(&mut builder, host, &grants),
             Profile::Attempt(attempt) => profile::attempt(&mut builder, host, attempt)?,
         }
         for name in self.withheld_variables(host) {
@@ -236,4 +221,24 @@ impl Policy {
         }
         builder.finish()
     }
+}
+
+fn deny_matches(
+    builder: &mut PlanBuilder,
+    start: &Path,
+    pattern: &str,
+) -> Result<(), SandboxError> {
+    let literal = start.join(pattern);
+    let Some(glob) = Glob::new(start, pattern).transpose() else {
+        builder.file(Origin::DenyRead, literal);
+        return Ok(());
+    };
+    // A path that exists is denied by its literal name too, even if that name is not a valid pattern.
+    if builder.existing(Origin::DenyRead, literal).is_some() && glob.is_err() {
+        return Ok(());
+    }
+    let glob = glob?;
+    glob.expand().iter().for_each(|path| builder.file(Origin::DenyRead, path));
+    builder.plan.globs.push(glob);
+    Ok(())
 }

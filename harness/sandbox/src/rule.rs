@@ -1,10 +1,11 @@
 //! One line of a resolved policy.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
-use testbay_base::text::printable;
+
+use super::paths::shown;
 
 /// What a command may do at a path and beneath it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -13,7 +14,7 @@ pub enum Access {
     Writable,
     ReadOnly,
     Denied,
-    /// Neither, and it appears not to exist.
+    /// Like `Denied`, but the path appears not to exist.
     Hidden,
 }
 
@@ -133,10 +134,17 @@ impl Origin {
 pub(super) enum PathKind {
     Folder,
     File,
-    /// Nothing; where something must be there to mount on, it is a folder or a file as given.
+    /// `folder` says which kind of placeholder to make, if a back end needs something to mount on.
     Missing {
         folder: bool,
     },
+}
+
+impl PathKind {
+    /// For a path that exists.
+    pub fn of(path: &Path) -> Self {
+        if path.is_dir() { Self::Folder } else { Self::File }
+    }
 }
 
 /// The access to one real path and all beneath it, unless a deeper rule says otherwise.
@@ -145,28 +153,24 @@ pub struct Rule {
     /// Absolute, with symlinks resolved.
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
-    /// What may be done there.
     pub access: Access,
     pub origin: Origin,
     #[serde(skip)]
     pub(super) kind: PathKind,
 }
 
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} is {} ({})",
-            printable(&self.path.to_string_lossy()),
-            self.access,
-            self.origin.reason()
-        )
+impl Rule {
+    pub(super) fn new(origin: Origin, path: impl Into<PathBuf>, kind: PathKind) -> Self {
+        Self { path: path.into(), access: origin.access(), origin, kind }
     }
 }
 
-pub(super) fn lossy<S: Serializer>(
-    path: &std::path::Path,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is {} ({})", shown(&self.path), self.access, self.origin.reason())
+    }
+}
+
+pub(super) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
 }

@@ -1,7 +1,7 @@
 //! Proving the sandbox's promises on this machine, by trying each on folders and servers made for the purpose.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -17,16 +17,13 @@ const NO_TOOL: &str = "77";
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Promise {
     pub name: &'static str,
-    /// What trying it showed.
     pub status: PromiseStatus,
 }
 
-/// What trying a [`Promise`] showed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PromiseStatus {
     Kept,
-    /// It did not hold.
     Broken,
     /// This back end does not make the promise, and refuses work that needs it.
     Unsupported,
@@ -126,7 +123,7 @@ pub fn self_test(host: &Host, backend: Backend) -> Result<Vec<Promise>, SandboxE
     let (allowed_port, _allowed) = listen().context("start a server for", top.path())?;
     let (other_port, _other) = listen().context("start a server for", top.path())?;
 
-    // Only these folders are at stake, whatever fails.
+    // The probes get a home folder of their own, so that a broken sandbox cannot harm the user's.
     let mut variables = host.variables.clone();
     variables.retain(|name, _| ["PATH", "PYENV_ROOT"].iter().any(|kept| name == kept));
     variables.extend([("HOME".into(), path("home").into()), ("SECRET".into(), "text".into())]);
@@ -141,7 +138,7 @@ pub fn self_test(host: &Host, backend: Backend) -> Result<Vec<Promise>, SandboxE
     attempt
         .variables
         .extend(numbers.map(|(name, number)| (name.into(), number.to_string().into())));
-    attempt.variables.push(("TOP".into(), PathBuf::from(top.path()).into()));
+    attempt.variables.push(("TOP".into(), top.path().into()));
     let attempt_plan = |attempt| Policy::attempt(path("workspace"), attempt).resolve(host, backend);
 
     let capabilities = backend.capabilities();

@@ -14,6 +14,7 @@ use testbay_base::user::NoHome;
 use super::{Host, Network, SandboxError};
 
 const FILE_NAME: &str = "sandbox.json";
+const KEYS: [&str; 5] = ["write", "protect", "deny_read", "sockets", "network"];
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -92,32 +93,19 @@ fn read(path: &Path) -> Result<(UserSettings, Content), SandboxError> {
     // Unknown keys are allowed for other tools, but a misspelt one would silently drop a
     // restriction.
     for key in content.keys() {
-        if let Some(known) = closest(key, ["write", "protect", "deny_read", "sockets", "network"])
-            .filter(|known| known != key)
-        {
-            return Err(document
-                .complain(key, format!("unknown key; did you mean `{known}`?"))
-                .into());
+        if let Some(known) = closest(key, KEYS).filter(|known| known != key) {
+            let problem = format!("unknown key; did you mean `{known}`?");
+            return Err(document.complain(key, problem).into());
         }
     }
-    if let Some(index) =
-        keys.write.iter().position(|path| !path.is_absolute() && !path.starts_with("~"))
-    {
-        return Err(document
-            .complain(
-                &format!("write[{index}]"),
-                "a grant must be an absolute path, or start with `~`",
-            )
-            .into());
+    let is_relative = |path: &PathBuf| !path.is_absolute() && !path.starts_with("~");
+    if let Some(index) = keys.write.iter().position(is_relative) {
+        let problem = "a grant must be an absolute path, or start with `~`";
+        return Err(document.complain(&format!("write[{index}]"), problem).into());
     }
     let UserKeys { write, protect, deny_read, sockets, network, .. } = keys;
-    Ok((
-        UserSettings {
-            write,
-            restrictions: Settings { protect, deny_read, sockets, network, write: NoGrants },
-        },
-        content,
-    ))
+    let restrictions = Settings { protect, deny_read, sockets, network, write: NoGrants };
+    Ok((UserSettings { write, restrictions }, content))
 }
 
 /// Saves a lasting grant. Gives the path as it was saved, and whether it is new.

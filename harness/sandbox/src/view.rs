@@ -24,8 +24,8 @@ pub struct ImageView {
     pub lower: Vec<PathBuf>,
     /// Holds the writable layer and the kernel's work folder, which are made if need be.
     pub top: PathBuf,
-    /// False if only the session's entries are mounted. The command must then not reach the folder that holds them,
-    /// where it could put a symlink in the place of one before its next turn.
+    /// False if the session folder's entries are mounted one by one. The folder itself must then stay out of reach,
+    /// or the command could replace an entry with a symlink before its next turn.
     pub mounts_session: bool,
     /// Has a range of ids. Without it, the command gets a namespace with one uid.
     pub namespace: Option<UserNamespace>,

@@ -1,182 +1,32 @@
-//! bubblewrap: a mount for each rule that changes the access.
+//! Starting bubblewrap. `bwrap_mounts` and `bwrap_image` translate the rules into its options.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::io::{PipeReader, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
 
 use testbay_base::process::{KEEP_ALIVE_SCRIPT, StatusChannel, reaper};
-use testbay_base::text::shell_word;
 
 use super::tracked_stubs::TrackedStubs;
-use super::{Launch, bwrap_image, close_inherited_on_exec, ssh_includes};
-use crate::account::passwd;
+use super::{Launch, bwrap_image, bwrap_mounts, close_inherited_on_exec, ssh_includes};
+use crate::account::{is_root, passwd};
 use crate::placeholder::Placeholders;
 use crate::rule::PathKind;
 use crate::{Access, Backend, ChmodOverride, Job, Network, Origin, Plan, Rule, SandboxError};
 
-/// bubblewrap accepts 9,000 arguments, and some must be left for the command.
-const MAX_ARGUMENTS: usize = 8000;
 /// Only a session leader can acquire a controlling terminal, and bubblewrap's init process does
 /// not. So this shell runs as the leader, and acquires the terminal by reopening it.
 const TERMINAL_SHIM: &str =
     r#"exec 0<>/proc/self/fd/0; trap : HUP INT QUIT TERM USR1 USR2; "$@"; exit $?"#;
 
-/// Options with their values, one option to a line.
-#[derive(Default)]
-pub(super) struct Arguments(pub Vec<Vec<OsString>>);
-
-impl Arguments {
-    pub fn add(&mut self, words: &str, paths: &[&Path]) {
-        self.0.push(
-            words
-                .split(' ')
-                .map(OsString::from)
-                .chain(paths.iter().map(|path| path.as_os_str().to_owned()))
-                .collect(),
-        );
-    }
-}
-
-pub(super) fn lines(plan: &Plan, changes_user: bool) -> Result<Vec<String>, SandboxError> {
-    let quote = |word: &OsString| shell_word(&word.to_string_lossy());
-    let arguments = arguments(plan, changes_user, &BTreeMap::new(), |_| Ok(true))?;
-    Ok(arguments
-        .0
-        .iter()
-        .map(|option| option.iter().map(quote).collect::<Vec<_>>().join(" "))
-        .collect())
-}
-
-/// Builds bubblewrap's options. `ensure` creates a rule's path if needed, and returns false if it
-/// cannot. `stubs` are mounted in place of the usual masks.
-fn arguments(
-    plan: &Plan,
-    changes_user: bool,
-    stubs: &BTreeMap<PathBuf, PathBuf>,
-    mut ensure: impl FnMut(&Rule) -> Result<bool, SandboxError>,
-) -> Result<Arguments, SandboxError> {
-    let mut arguments = Arguments::default();
-    arguments.add("--die-with-parent --new-session --unshare-pid --cap-drop ALL", &[]);
-    if plan.isolation.is_some() {
-        arguments.add("--unshare-ipc", &[]);
-    }
-    if changes_user {
-        // These capabilities are held only until setpriv has entered the workspace and changed
-        // user.
-        arguments.add("--cap-add CAP_SETUID --cap-add CAP_SETGID --cap-add CAP_SETPCAP --cap-add CAP_DAC_READ_SEARCH", &[]);
-    }
-    if plan.network == Network::None {
-        arguments.add("--unshare-net", &[]);
-    }
-    let mut mounted = Vec::new();
-    for rule in plan.access_changes().filter(|rule| rule.origin != Origin::Device) {
-        if rule.path.parent().is_none() || ensure(rule)? {
-            mounted.push(rule);
-        }
-    }
-
-    let (mut remount_read_only, mut made) = (Vec::new(), BTreeSet::new());
-    let mut moved: Vec<_> =
-        mounted.iter().filter_map(|rule| Some((plan.moved(&rule.path)?, *rule))).collect();
-    moved.sort_by(|a, b| a.0.cmp(&b.0));
-    mounted.retain(|rule| moved.iter().all(|(_, other)| other.path != rule.path));
-    let to_rebuild = plan.folders_to_rebuild();
-    for rule in &mounted {
-        let path = rule.path.as_path();
-        add_parent(plan, path, &mut made, &mut arguments);
-        match (rule.origin, rule.access, rule.kind) {
-            (Origin::Unlisted, ..) => remount_read_only.push(path),
-            (Origin::System, ..) if path == Path::new("/proc") => {}
-            (Origin::Devices, ..) => {
-                arguments.add("--dev", &[path]);
-                remount_read_only.push(path);
-            }
-            (_, Access::Writable, _) => bind(plan, rule, path, &mut arguments),
-            // Someone else's repository in a temp folder may be gone by now.
-            (Origin::GitControl | Origin::OutputRoot, ..) if !path.starts_with(&plan.workspace) => {
-                arguments.add("--ro-bind-try", &[path, path])
-            }
-            (_, Access::ReadOnly, _) => arguments.add("--ro-bind", &[path, path]),
-            _ if stubs.contains_key(path) => arguments.add("--ro-bind", &[&stubs[path], path]),
-            // Mounted without device access, so opening it fails.
-            (_, _, PathKind::File) => arguments.add("--ro-bind /dev/null", &[path]),
-            (_, access, _) => {
-                let mode = if access == Access::Hidden {
-                    "0755"
-                } else if plan.leads_to_visible(path) {
-                    "0111"
-                } else {
-                    "0000"
-                };
-                arguments.add(&format!("--perms {mode} --tmpfs"), &[path]);
-                // Without a read-only remount, writes to the tmpfs would succeed and then be lost.
-                remount_read_only.push(path);
-            }
-        }
-        if path.parent().is_none() {
-            add_base_mounts(plan, &mounted, &mut arguments);
-            arguments.add("--proc /proc", &[]);
-        } else if rule.origin == Origin::Devices && plan.isolation.is_some() {
-            let size = if has_size_option(plan) { "--size 1073741824 " } else { "" };
-            arguments.add(&format!("--perms 1777 {size}--tmpfs /dev/shm"), &[]);
-        }
-        let owner = |folder: &Path| mounted.iter().rfind(|outer| folder.starts_with(&outer.path));
-        for folder in to_rebuild.iter().filter(|folder| owner(folder) == Some(rule)) {
-            rebuild(folder, &mut arguments);
-            remount_read_only.push(folder);
-        }
-    }
-    // The temp folder is at /tmp already.
-    for (target, rule) in moved.iter().filter(|(_, rule)| rule.origin != Origin::Temp) {
-        if let Some(parent) = target.parent().filter(|parent| parent.parent().is_some()) {
-            arguments.add("--dir", &[parent]);
-        }
-        bind(plan, rule, target, &mut arguments);
-    }
-    for (link, target) in &plan.visible_links {
-        add_parent(plan, link, &mut made, &mut arguments);
-        arguments.add("--symlink", &[target, link]);
-    }
-
-    remount_read_only.iter().rev().for_each(|path| arguments.add("--remount-ro", &[path]));
-    if plan.overrides().temp_is_read_only {
-        arguments.add("--remount-ro /tmp", &[]);
-    }
-    arguments.add("--chdir", &[plan.moved(&plan.workspace).as_ref().unwrap_or(&plan.workspace)]);
-    if arguments.0.iter().map(Vec::len).sum::<usize>() > MAX_ARGUMENTS {
-        let count = mounted.len();
-        return Err(SandboxError::Policy(format!(
-            "this policy needs {count} mounts, more than bubblewrap takes; deny or protect a folder instead of each file in it"
-        )));
-    }
-    Ok(arguments)
-}
-
-/// `--size` came with bubblewrap 0.7, and Ubuntu 22.04 has 0.6.
-fn has_size_option(plan: &Plan) -> bool {
-    static HAS_SIZE: OnceLock<bool> = OnceLock::new();
-    if let Some(has_size) = HAS_SIZE.get() {
-        return *has_size;
-    }
-    let help = program(plan, "bwrap")
-        .ok()
-        .and_then(|bwrap| Command::new(bwrap).arg("--help").output().ok());
-    help.is_none_or(|help| {
-        *HAS_SIZE.get_or_init(|| memchr::memmem::find(&help.stdout, b"--size").is_some())
-    })
-}
-
-fn unavailable(reason: String) -> SandboxError {
-    SandboxError::Unavailable { backend: Backend::Bwrap, reason }
+fn unavailable(reason: impl ToString) -> SandboxError {
+    SandboxError::Unavailable { backend: Backend::Bwrap, reason: reason.to_string() }
 }
 
 /// Rejects a program that a sandboxed command could have written, because it runs outside the sandbox.
-fn program(plan: &Plan, name: &str) -> Result<PathBuf, SandboxError> {
+pub(super) fn program(plan: &Plan, name: &str) -> Result<PathBuf, SandboxError> {
     let is_trusted = |path: &PathBuf| {
         path.canonicalize().is_ok_and(|real| {
             plan.rule_for(&real).access != Access::Writable || real.starts_with("/usr")
@@ -188,91 +38,57 @@ fn program(plan: &Plan, name: &str) -> Result<PathBuf, SandboxError> {
         .ok_or_else(|| unavailable(format!("`{name}` is not installed")))
 }
 
-fn bind(plan: &Plan, rule: &Rule, target: &Path, arguments: &mut Arguments) {
-    match plan.view().and_then(|view| view.overlay.as_ref()) {
-        Some((layers, work)) if rule.origin == Origin::Workspace => {
-            layers.iter().for_each(|layer| arguments.add("--overlay-src", &[layer]));
-            arguments.add("--overlay", &[&rule.path, work, target]);
-        }
-        _ if rule.access == Access::Writable => arguments.add("--bind", &[&rule.path, target]),
-        _ => arguments.add("--ro-bind", &[&rule.path, target]),
-    }
-}
-
-/// Covers a read-only folder with one that has the same entries, and room for mount points.
-fn rebuild(folder: &Path, arguments: &mut Arguments) {
-    arguments.add("--perms 0755 --tmpfs", &[folder]);
-    for path in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-    {
-        match path.read_link() {
-            Ok(target) => arguments.add("--symlink", &[&target, &path]),
-            Err(_) => arguments.add("--ro-bind-try", &[&path, &path]),
-        }
-    }
-}
-
-/// Creates a mount point's parent explicitly, because bubblewrap may give it a mode that another
-/// uid cannot enter.
-fn add_parent<'p>(
-    plan: &Plan,
-    path: &'p Path,
-    made: &mut BTreeSet<&'p Path>,
-    arguments: &mut Arguments,
-) {
-    let parent = path.parent().filter(|parent| {
-        parent.parent().is_some()
-            && *parent != Path::new("/dev")
-            && !plan.rule_for(parent).access.can_read()
-    });
-    if let Some(parent) = parent.filter(|parent| made.insert(parent)) {
-        arguments.add("--dir", &[parent]);
-    }
-}
-
-/// Adds the mounts that lie beneath those of the rules.
-fn add_base_mounts(plan: &Plan, mounted: &[&Rule], arguments: &mut Arguments) {
-    if let Some(isolation) = &plan.isolation {
-        arguments.add("--bind", &[&isolation.temp, Path::new("/tmp")]);
-        return;
-    }
-    // Renaming a parent folder would move a rule's mount with it. The kernel refuses to rename a
-    // folder that is a mount point anywhere in the namespace, even under another mount. So each
-    // parent gets a tmpfs that is then covered: the parent cannot be renamed, and moving files in
-    // and out of it is still a plain rename. A saved grant is pinned in the same way, because a
-    // symlink in its place would redirect the grant at the next launch.
-    let grants = plan
-        .rules()
-        .filter(|rule| rule.origin == Origin::LastingGrant && rule.kind == PathKind::Folder);
-    let parents = mounted
-        .iter()
-        .flat_map(|rule| rule.path.ancestors().skip(1))
-        .chain(grants.flat_map(|rule| rule.path.ancestors()));
-    let is_renamable = |folder: &&Path| {
-        folder.parent().is_some_and(|above| plan.rule_for(above).access == Access::Writable)
-    };
-    let pinned: BTreeSet<&Path> = parents
-        .filter(is_renamable)
-        .filter(|folder| mounted.iter().all(|rule| rule.path != *folder))
-        .collect();
-    pinned.iter().rev().for_each(|folder| arguments.add("--tmpfs", &[folder]));
-    // With a writable root there is no later mount to cover them.
-    if !pinned.is_empty() && mounted[0].access == Access::Writable {
-        arguments.add("--bind / /", &[]);
-    }
-}
-
 /// The command that runs another as `uid`. bubblewrap's own `--uid` only renames root, who would still own every
 /// system file.
-fn change_user(plan: &Plan, uid: u32, keeps_fowner: bool) -> Result<Vec<OsString>, SandboxError> {
-    let kept = if keeps_fowner { "-all,+fowner" } else { "-all" };
-    let mut options = vec![format!("--reuid={uid}"), format!("--regid={uid}")];
-    options
-        .extend(["inh-caps", "ambient-caps", "bounding-set"].map(|set| format!("--{set}={kept}")));
-    options.extend(["--clear-groups", "--pdeathsig=keep", "--"].map(String::from));
-    Ok([program(plan, "setpriv")?.into()]
-        .into_iter()
-        .chain(options.into_iter().map(OsString::from))
-        .collect())
+fn change_user(plan: &Plan, uid: u32, capabilities: &str) -> Result<Vec<OsString>, SandboxError> {
+    let mut words: Vec<OsString> = vec![program(plan, "setpriv")?.into()];
+    words.extend(["reuid", "regid"].map(|id| format!("--{id}={uid}").into()));
+    for set in ["inh-caps", "ambient-caps", "bounding-set"] {
+        words.push(format!("--{set}={capabilities}").into());
+    }
+    words.extend(["--clear-groups", "--pdeathsig=keep", "--"].map(OsString::from));
+    Ok(words)
+}
+
+/// The descriptors that bubblewrap inherits.
+#[derive(Default)]
+struct Inherited {
+    descriptors: Vec<RawFd>,
+    pipes: Vec<PipeReader>,
+}
+
+impl Inherited {
+    /// Gives the descriptor's number, for an option.
+    fn pass(&mut self, descriptor: RawFd) -> String {
+        self.descriptors.push(descriptor);
+        descriptor.to_string()
+    }
+
+    /// `content` must fit in a pipe, because nothing reads it yet.
+    fn pass_content(&mut self, content: &[u8]) -> Result<String, SandboxError> {
+        let (reader, mut writer) = std::io::pipe().map_err(unavailable)?;
+        writer.write_all(content).map_err(unavailable)?;
+        let number = self.pass(reader.as_raw_fd());
+        self.pipes.push(reader);
+        Ok(number)
+    }
+}
+
+/// The files of `/etc` that bubblewrap replaces, each with the content that the command sees.
+fn replaced_files(plan: &Plan, uid: Option<u32>) -> Vec<(PathBuf, Vec<u8>)> {
+    let mut files = Vec::new();
+    if let Some((uid, isolation)) = uid.zip(plan.isolation.as_ref())
+        && Path::new("/etc/passwd").is_file()
+    {
+        let home = isolation.variables.get(OsStr::new("HOME")).map_or(Path::new("/"), Path::new);
+        files.push(("/etc/passwd".into(), passwd(uid, home).into_bytes()));
+    }
+    let may_use_ssh = plan.isolation.is_none() || plan.network == Network::All;
+    if may_use_ssh && !is_root() {
+        let included = ssh_includes::included_files().into_iter();
+        files.extend(included.filter(|(path, _)| plan.rule_for(path).access == Access::ReadOnly));
+    }
+    files
 }
 
 pub(super) fn launch(
@@ -296,18 +112,15 @@ pub(super) fn launch(
         Ok(exists)
     };
     let mut arguments = match plan.image() {
-        None => arguments(plan, uid.is_some(), &stubs.stubs, &mut ensure)?,
+        None => bwrap_mounts::arguments(plan, uid.is_some(), &stubs.stubs, &mut ensure)?,
         Some(image) => {
-            let (mut arguments, handover) = bwrap_image::arguments(plan, image, uid)?;
+            let (arguments, handover) = bwrap_image::arguments(plan, image, uid)?;
             if let Some(uid) = uid {
                 command
                     .args(handover.arguments())
                     .arg("--")
-                    .args(change_user(plan, uid, false)?)
+                    .args(change_user(plan, uid, "-all")?)
                     .arg(program(plan, "bwrap")?);
-            }
-            if plan.network == Network::None {
-                arguments.add("--unshare-net", &[]);
             }
             arguments
         }
@@ -331,50 +144,21 @@ pub(super) fn launch(
     // On an image, bubblewrap itself runs as that uid, and the image has its own users and settings.
     let (uid, is_image) = (uid.filter(|_| plan.image().is_none()), plan.image().is_some());
 
-    let mut channel = StatusChannel::for_namespace(job.limits, job.listeners.clone())
-        .map_err(|error| unavailable(error.to_string()))?;
-    let mut passed: Vec<RawFd> = vec![channel.status_fd()];
-    command.arg("--json-status-fd").arg(channel.status_fd().to_string());
+    let mut channel =
+        StatusChannel::for_namespace(job.limits, job.listeners.clone()).map_err(unavailable)?;
+    let mut inherited = Inherited::default();
+    command.arg("--json-status-fd").arg(inherited.pass(channel.status_fd()));
     if let Some(block_fd) = channel.block_fd() {
-        command.arg("--block-fd").arg(block_fd.to_string());
-        passed.push(block_fd);
+        command.arg("--block-fd").arg(inherited.pass(block_fd));
     }
-    let status_writer = job
-        .leaves_servers
-        .as_ref()
-        .map(|servers| channel.keep_alive(servers))
-        .transpose()
-        .map_err(|error| unavailable(error.to_string()))?;
-    passed.extend(status_writer);
-    let mut pipes = Vec::new();
-    let mut pipe_with = |content: &[u8]| {
-        let filled = std::io::pipe()
-            .and_then(|(reader, mut writer)| writer.write_all(content).map(|()| reader));
-        let reader = filled.map_err(|error| unavailable(error.to_string()))?;
-        passed.push(reader.as_raw_fd());
-        pipes.push(reader);
-        Ok::<_, SandboxError>(passed[passed.len() - 1].to_string())
+    let status_writer = match &job.leaves_servers {
+        Some(servers) => Some(inherited.pass(channel.keep_alive(servers).map_err(unavailable)?)),
+        None => None,
     };
-    if let Some((uid, isolation)) =
-        uid.zip(plan.isolation.as_ref()).filter(|_| Path::new("/etc/passwd").is_file())
-    {
-        let home = isolation.variables.get(OsStr::new("HOME")).map_or(Path::new("/"), Path::new);
-        command.args([
-            "--perms",
-            "0644",
-            "--ro-bind-data",
-            &pipe_with(passwd(uid, home).as_bytes())?,
-            "/etc/passwd",
-        ]);
-    }
-    let may_use_ssh = !is_image && (plan.isolation.is_none() || plan.network == Network::All);
-    if may_use_ssh && !rustix::process::geteuid().is_root() {
-        for (path, content) in ssh_includes::included_files() {
-            if plan.rule_for(&path).access == Access::ReadOnly {
-                command
-                    .args(["--perms", "0644", "--ro-bind-data", &pipe_with(&content)?])
-                    .arg(path);
-            }
+    if !is_image {
+        for (path, content) in replaced_files(plan, uid) {
+            let descriptor = inherited.pass_content(&content)?;
+            command.args(["--perms", "0644", "--ro-bind-data", &descriptor]).arg(path);
         }
     }
     let chmod = plan.overrides().chmod;
@@ -382,8 +166,7 @@ pub(super) fn launch(
     if (is_image && namespace.is_none()) || chmod == Some(ChmodOverride::InertChmod) {
         let filter =
             if is_image { super::seccomp::inert_ids() } else { super::seccomp::inert_chmod() };
-        let filter = filter.map_err(|error| unavailable(error.to_string()))?;
-        command.args(["--seccomp", &pipe_with(&filter)?]);
+        command.args(["--seccomp", &inherited.pass_content(&filter.map_err(unavailable)?)?]);
     }
     let keeps_fowner = chmod == Some(ChmodOverride::ChmodAnything);
     if keeps_fowner {
@@ -394,7 +177,7 @@ pub(super) fn launch(
     }
     command.arg("--");
     if let Some(uid) = uid {
-        command.args(change_user(plan, uid, keeps_fowner)?);
+        command.args(change_user(plan, uid, if keeps_fowner { "-all,+fowner" } else { "-all" })?);
     }
     if let Some(writer) = status_writer {
         command.args(["/bin/sh", "-c", KEEP_ALIVE_SCRIPT, &format!("/proc/self/fd/{writer}")]);
@@ -405,18 +188,18 @@ pub(super) fn launch(
     command.args(&job.command);
     command.env_clear().envs(plan.variables()).envs(stubs.variables(plan));
 
+    let Inherited { descriptors, pipes } = inherited;
     let is_isolated = plan.isolation.is_some();
     let hook = move || {
         if is_isolated {
             close_inherited_on_exec();
         }
-        passed.iter().try_for_each(|fd| {
-            // SAFETY: the channel and the pipe keep these open until after the spawn.
-            Ok(rustix::io::fcntl_setfd(
-                unsafe { BorrowedFd::borrow_raw(*fd) },
-                rustix::io::FdFlags::empty(),
-            )?)
-        })
+        for descriptor in &descriptors {
+            // SAFETY: the channel and the pipes keep these open until after the spawn.
+            let descriptor = unsafe { BorrowedFd::borrow_raw(*descriptor) };
+            rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::empty())?;
+        }
+        Ok(())
     };
     // SAFETY: the hook makes only async-signal-safe calls.
     unsafe { command.pre_exec(hook) };

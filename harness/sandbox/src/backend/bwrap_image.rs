@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use testbay_base::fs::{Dir, FileType, IoError};
 
-use super::bwrap::Arguments;
+use super::bwrap_mounts::Arguments;
+use crate::account::give;
 use crate::image::resolve_in_root;
 use crate::rule::PathKind;
-use crate::{Access, ImageView, Origin, Plan, SandboxError};
+use crate::{Access, ImageView, Network, Origin, Plan, SandboxError};
 
 /// Root may write any file and bind any port. These reach no further than the sandbox's own namespaces.
 const CAPABILITIES: &str = "--cap-add CAP_DAC_OVERRIDE --cap-add CAP_FOWNER --cap-add CAP_NET_BIND_SERVICE --cap-add CAP_KILL";
@@ -24,15 +25,23 @@ enum Content {
     Link(PathBuf),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum MountPoint {
+    Folder,
+    File,
+    /// The name must be free, because bubblewrap puts a symlink there.
+    Vacant,
+}
+
 struct Mount {
-    /// From the root, with no symlink of the image's in it.
+    /// Relative to the image's root, with the image's symlinks resolved.
     target: PathBuf,
-    is_folder: bool,
+    point: MountPoint,
     content: Content,
 }
 
-/// Root must not be root in the image, and an unprivileged uid cannot reach root's folders. So a first bubblewrap
-/// mounts each of those where that uid finds it.
+/// When root starts the command, bubblewrap runs under an unprivileged uid, which cannot reach root's folders. So an
+/// outer bubblewrap first mounts each of those folders where that uid can reach it.
 pub(super) struct Handover {
     uid: Option<u32>,
     sources: Vec<PathBuf>,
@@ -47,7 +56,7 @@ impl Handover {
         Path::new(HANDED_OVER).join(self.sources.len().to_string())
     }
 
-    /// The first bubblewrap's options.
+    /// The outer bubblewrap's options.
     pub fn arguments(&self) -> Vec<OsString> {
         let mut arguments = Arguments::default();
         arguments
@@ -60,14 +69,11 @@ impl Handover {
     }
 
     fn give(&self, parent: &Dir, name: &std::ffi::OsStr) -> Result<(), IoError> {
-        let Some(uid) = self.uid else { return Ok(()) };
-        parent.run_operation("change the owner of", name, || {
-            std::os::unix::fs::lchown(parent.path().join(name), Some(uid), Some(uid))
-        })
+        self.uid.map_or(Ok(()), |uid| give(parent, name, uid))
     }
 }
 
-/// Also makes every mount point. With `uid`, root is starting the command.
+/// Also makes every mount point. `uid` is the uid to run as, if root starts the command.
 pub(super) fn arguments(
     plan: &Plan,
     image: &ImageView,
@@ -108,29 +114,24 @@ pub(super) fn arguments(
     let upper = top.open_writable(ImageView::UPPER.as_ref())?;
     for (option, path) in [("--proc", "/proc"), ("--dev", "/dev")] {
         let target = inside(path.as_ref())?;
-        make_mount_point(&upper, &target, Some(true), Some(image), &handover)?;
+        make_mount_point(&upper, &target, MountPoint::Folder, Some(image), &handover)?;
         arguments.add(option, &[&Path::new("/").join(target)]);
     }
     arguments.add("--perms 1777 --size 1073741824 --tmpfs /dev/shm", &[]);
 
     let mounts = mounts(plan, inside)?;
-    for (index, Mount { target, is_folder, content }) in mounts.iter().enumerate() {
-        let kind = Some(*is_folder).filter(|_| !matches!(content, Content::Link(_)));
+    for (index, Mount { target, point, content }) in mounts.iter().enumerate() {
         match mounts[..index].iter().rfind(|outer| target.starts_with(&outer.target)) {
-            None => make_mount_point(&upper, target, kind, Some(image), &handover)?,
-            Some(Mount {
-                target: outer,
-                content: Content::Bind { source, is_writable: true },
-                ..
-            }) if outer != target => make_mount_point(
-                &Dir::open(source)?,
-                target.strip_prefix(outer).unwrap_or(target),
-                kind,
-                None,
-                &handover,
-            )?,
-            // A command cannot have changed a read-only folder.
-            Some(_) => {}
+            None => make_mount_point(&upper, target, *point, Some(image), &handover)?,
+            Some(outer) => {
+                // A command cannot have changed a read-only folder.
+                if let Content::Bind { source, is_writable: true } = &outer.content
+                    && outer.target != *target
+                {
+                    let rest = target.strip_prefix(&outer.target).unwrap_or(target);
+                    make_mount_point(&Dir::open(source)?, rest, *point, None, &handover)?;
+                }
+            }
         }
         let target = Path::new("/").join(target);
         match content {
@@ -138,7 +139,7 @@ pub(super) fn arguments(
                 if *is_writable { "--bind" } else { "--ro-bind" },
                 &[&handover.reachable(source), &target],
             ),
-            Content::Mask if *is_folder => arguments.add("--tmpfs", &[&target]),
+            Content::Mask if *point == MountPoint::Folder => arguments.add("--tmpfs", &[&target]),
             Content::Mask => arguments.add("--ro-bind /dev/null", &[&target]),
             Content::Link(to) => arguments.add("--symlink", &[to, &target]),
         }
@@ -146,6 +147,9 @@ pub(super) fn arguments(
     let workspace =
         plan.view().and_then(|view| view.moved.get(&plan.workspace)).unwrap_or(&plan.workspace);
     arguments.add("--chdir", &[&Path::new("/").join(inside(workspace)?)]);
+    if plan.network == Network::None {
+        arguments.add("--unshare-net", &[]);
+    }
     Ok((arguments, handover))
 }
 
@@ -169,13 +173,9 @@ fn mounts(
             continue;
         }
         let outer = plan.outer(rule).map(|outer| outer.access);
+        let is_moved = plan.view().is_some_and(|view| view.moved.contains_key(&rule.path));
         let content = match rule.access {
-            access
-                if outer == Some(access)
-                    && plan.view().is_none_or(|view| !view.moved.contains_key(&rule.path)) =>
-            {
-                continue;
-            }
+            access if outer == Some(access) && !is_moved => continue,
             access if access.can_read() => {
                 Content::Bind { source: rule.path.clone(), is_writable: access == Access::Writable }
             }
@@ -183,13 +183,18 @@ fn mounts(
             _ => continue,
         };
         let target = inside(&moved(&rule.path).unwrap_or_else(|| rule.path.clone()))?;
-        mounts.push(Mount { target, is_folder: rule.kind != PathKind::File, content });
+        let point = if rule.kind == PathKind::File { MountPoint::File } else { MountPoint::Folder };
+        mounts.push(Mount { target, point, content });
     }
-    // A link in a system folder, such as /bin itself, is the machine's business and not the image's.
+    // The machine's system symlinks, such as /bin, must not replace the image's own.
     for (link, to) in plan.visible_links.iter().filter(|(link, _)| !crate::is_system(link)) {
         let target =
             inside(link.parent().unwrap_or(link))?.join(link.file_name().unwrap_or_default());
-        mounts.push(Mount { target, is_folder: false, content: Content::Link(to.clone()) });
+        mounts.push(Mount {
+            target,
+            point: MountPoint::Vacant,
+            content: Content::Link(to.clone()),
+        });
     }
     if mounts.iter().any(|mount| mount.target.as_os_str().is_empty()) {
         return Err(SandboxError::Policy(
@@ -201,43 +206,38 @@ fn mounts(
 }
 
 /// Puts real folders on the way to `target`, whatever an earlier command left there, as bubblewrap would follow a
-/// symlink. At the end goes a folder, a file, or for `None`, nothing.
+/// symlink.
 fn make_mount_point(
     top: &Dir,
     target: &Path,
-    is_folder: Option<bool>,
+    point: MountPoint,
     beneath: Option<&ImageView>,
     handover: &Handover,
 ) -> Result<(), IoError> {
     let (mut parent, mut path) = (top.child(".")?, PathBuf::new());
-    let folders = if is_folder == Some(true) { target } else { target.parent().unwrap_or(target) };
+    let folders =
+        if point == MountPoint::Folder { target } else { target.parent().unwrap_or(target) };
     for name in folders {
         path.push(name);
         let is_new = parent.file_type(name)? != Some(FileType::Directory);
         let child = parent.force_folder(name.as_ref())?;
         if is_new {
             // The topmost layer's folder decides the mode, and /tmp must stay sticky.
-            let in_image = beneath.and_then(|image| {
-                let stat_in = |layer: &PathBuf| {
-                    Dir::open(layer).ok()?.descend(path.parent()?).ok()?.stat(name).ok()
-                };
-                image
-                    .lower
-                    .iter()
-                    .rev()
-                    .filter_map(stat_in)
-                    .find(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Directory)
-            });
-            in_image
-                .map(|stat| parent.set_mode(name, stat.st_mode & 0o1777 | 0o700))
-                .transpose()?;
+            let stat_in = |layer: &PathBuf| {
+                Dir::open(layer).ok()?.descend(path.parent()?).ok()?.stat(name).ok()
+            };
+            let layers = beneath.into_iter().flat_map(|image| image.lower.iter().rev());
+            let mut modes = layers.filter_map(stat_in).map(|stat| stat.st_mode);
+            if let Some(mode) = modes.find(|mode| FileType::from_raw_mode(*mode).is_dir()) {
+                parent.set_mode(name, mode & 0o1777 | 0o700)?;
+            }
             handover.give(&parent, name)?;
         }
         parent = child;
     }
-    if let Some(name) = target.file_name().filter(|_| is_folder != Some(true)) {
+    if let Some(name) = target.file_name().filter(|_| point != MountPoint::Folder) {
         parent.remove_all(name)?;
-        if is_folder.is_some() {
+        if point == MountPoint::File {
             parent.create_file(name, 0o644)?;
             handover.give(&parent, name)?;
         } else if beneath.is_some() {

@@ -3,7 +3,7 @@
 use super::Backend;
 
 /// The abilities that differ between back ends.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Capabilities {
     /// It restricts the command at all.
     pub confines: bool,
@@ -21,14 +21,7 @@ pub struct Capabilities {
 
 impl Backend {
     pub fn capabilities(self) -> Capabilities {
-        let none = Capabilities {
-            confines: false,
-            remaps_paths: false,
-            protects_inside_writable: false,
-            filters_hosts: false,
-            has_own_loopback: false,
-            changes_user: false,
-        };
+        let none = Capabilities::default();
         match self {
             Self::Bwrap => Capabilities {
                 confines: true,

@@ -5,9 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
-use testbay_base::text::printable;
-
 use super::{Description, Gap};
+use crate::paths::{entries, shown};
 use crate::rule::PathKind;
 use crate::{Access, Network, Origin, Plan, Rule};
 
@@ -39,8 +38,7 @@ pub(super) fn has_port_rules() -> bool {
 pub(super) struct Ruleset<'a> {
     pub plan: &'a Plan,
     pub grants: Vec<(Grant, PathBuf)>,
-    /// The kernel's Landlock version; 0 without one.
-    pub abi: i32,
+    abi: i32,
     gaps: Vec<Gap>,
 }
 
@@ -101,9 +99,9 @@ impl<'a> Ruleset<'a> {
             self.grants.push((Grant::Read, path.to_owned()));
             return;
         }
-        let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+
         // Skip symlinks, because a grant on one would apply to its target.
-        let mut children: Vec<PathBuf> = entries
+        let mut children: Vec<PathBuf> = entries(path)
             .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
             .map(|entry| entry.path())
             .collect();
@@ -118,7 +116,7 @@ impl<'a> Ruleset<'a> {
         self.plan.network == Network::None
     }
 
-    /// Whether the allowed ports can be reached on this machine only.
+    /// Whether seccomp can close the allowed ports on every host but this machine.
     pub fn keeps_to_loopback(&self) -> bool {
         #[cfg(target_os = "linux")]
         return !self.plan.loopback_ports().is_empty() && super::loopback_sockets::is_available();
@@ -132,19 +130,16 @@ impl<'a> Ruleset<'a> {
     }
 
     pub fn describe(mut self, description: &mut Description) {
-        let mut gap = |is_open: bool, message: &str| {
-            if is_open {
-                self.gaps.push(Gap::new(message));
-            }
-        };
-        gap(
-            (1..3).contains(&self.abi),
-            "before version 3, Landlock cannot stop a read-only file from being truncated",
-        );
-        gap(
-            (1..6).contains(&self.abi) && self.plan.isolation.is_some(),
-            "before version 6, Landlock cannot stop signals to the user's other processes",
-        );
+        if (1..3).contains(&self.abi) {
+            let gap =
+                "before version 3, Landlock cannot stop a read-only file from being truncated";
+            self.gaps.push(Gap::new(gap));
+        }
+        if (1..6).contains(&self.abi) && self.plan.isolation.is_some() {
+            let gap =
+                "before version 6, Landlock cannot stop signals to the user's other processes";
+            self.gaps.push(Gap::new(gap));
+        }
         if !self.plan.loopback_ports().is_empty() && !self.keeps_to_loopback() {
             let message = "the ports of the network allow-list were open on every host, as seccomp could not keep connections on this machine";
             self.gaps.push(Gap::accepted(message, message));
@@ -163,23 +158,17 @@ impl<'a> Ruleset<'a> {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let line = |(grant, path): &(Grant, PathBuf)| {
-            format!(
-                "{:<5} {}",
-                format!("{grant:?}").to_lowercase(),
-                printable(&path.to_string_lossy())
-            )
-        };
-        let filters = [
-            (self.blocks_network(), "deny  network sockets (seccomp)"),
-            (self.blocks_local_sockets(), "deny  local sockets (seccomp)"),
-        ];
-        let ports = self.plan.loopback_ports().iter().map(|port| format!("tcp   {port}"));
-        self.grants
-            .iter()
-            .map(line)
-            .chain(ports)
-            .chain(filters.iter().filter(|filter| filter.0).map(|filter| filter.1.to_owned()))
-            .collect()
+        let mut lines = Vec::new();
+        for (grant, path) in &self.grants {
+            lines.push(format!("{:<5} {}", format!("{grant:?}").to_lowercase(), shown(path)));
+        }
+        lines.extend(self.plan.loopback_ports().iter().map(|port| format!("tcp   {port}")));
+        if self.blocks_network() {
+            lines.push("deny  network sockets (seccomp)".to_owned());
+        }
+        if self.blocks_local_sockets() {
+            lines.push("deny  local sockets (seccomp)".to_owned());
+        }
+        lines
     }
 }

@@ -28,13 +28,13 @@ pub(super) fn is_available() -> bool {
             let Ok(filter) = super::seccomp::notify_on_inet_socket() else { return false };
             is_bound && rustix::thread::set_no_new_privs(true).is_ok() && load(&filter).is_ok()
         };
-        // Without a thread nothing is known, and claiming success makes the launch report the cause.
+        // If no thread can start, answer yes: the launch then fails too, and reports the real cause.
         std::thread::Builder::new().spawn(probe).map_or(true, |probe| probe.join().unwrap_or(false))
     });
     *IS_AVAILABLE
 }
 
-/// The command must have set `no_new_privs` by then. The thread ends with its last descendant.
+/// An earlier hook must set `no_new_privs`. The answering thread ends with the command's last descendant.
 pub(super) fn install(command: &mut Command) -> io::Result<()> {
     let filter = super::seccomp::notify_on_inet_socket().map_err(io::Error::other)?;
     let (ours, theirs) = UnixStream::pair()?;

@@ -2,6 +2,7 @@
 
 mod bwrap;
 mod bwrap_image;
+mod bwrap_mounts;
 mod capabilities;
 mod landlock;
 #[cfg(target_os = "linux")]
@@ -25,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use testbay_base::process::{StatusChannel, reaper};
 use testbay_base::text::printable;
 
-use super::account::untraversable_ancestor;
+use super::account::{is_root, untraversable_ancestor};
 use super::{Job, Origin, Plan, SandboxError};
 
 /// What enforces a plan.
@@ -37,7 +38,7 @@ pub enum Backend {
     /// Landlock, on Linux; it needs no namespaces and no other program.
     Landlock,
     Seatbelt,
-    /// Nothing. It is never chosen for you.
+    /// No sandbox. Only `--no-sandbox` chooses it.
     None,
 }
 
@@ -82,7 +83,7 @@ pub struct Gap {
     pub path: Option<PathBuf>,
     /// What is not enforced, and why.
     pub message: String,
-    /// Set if an attempt runs with this gap even without `--best-effort`: what its result then says.
+    /// For a gap that an attempt accepts even without `--best-effort`: the warning in the attempt's result.
     #[serde(skip)]
     accepted_as: Option<&'static str>,
 }
@@ -96,7 +97,6 @@ impl Gap {
         Self { accepted_as: Some(summary), ..Self::new(message) }
     }
 
-    /// Whether an attempt runs with this gap even without `--best-effort`.
     pub fn is_accepted(&self) -> bool {
         self.accepted_as.is_some()
     }
@@ -139,7 +139,7 @@ impl Plan {
     pub fn describe(&self) -> Result<Description, SandboxError> {
         let mut description = self.describe_for(false);
         description.lines = match self.backend {
-            Backend::Bwrap => bwrap::lines(self, description.changes_user)?,
+            Backend::Bwrap => bwrap_mounts::lines(self, description.changes_user)?,
             Backend::Landlock => landlock::Ruleset::new(self).lines(),
             Backend::Seatbelt => seatbelt::Profile::new(self).lines(),
             Backend::None => Vec::new(),
@@ -153,9 +153,7 @@ impl Plan {
     }
 
     pub(super) fn describe_for(&self, best_effort: bool) -> Description {
-        let changes_user = self.isolation.is_some()
-            && rustix::process::geteuid().is_root()
-            && self.backend != Backend::None;
+        let changes_user = self.isolation.is_some() && is_root() && self.backend != Backend::None;
         let mut description = Description { changes_user, ..Description::default() };
         if self.backend == Backend::Landlock {
             landlock::Ruleset::new(self).describe(&mut description);

@@ -10,9 +10,8 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
-use testbay_base::text::printable;
-
 use super::seatbelt_members::Members;
+use crate::paths::shown;
 use crate::{Access, Network, Origin, Plan};
 
 /// Metadata is not among these. It stays readable, or no path through a hidden folder would resolve.
@@ -117,32 +116,27 @@ impl<'a> Profile<'a> {
         profile.add_network(plan);
         profile.add_paths(plan);
         if plan.rule_for(Path::new("/")).origin == Origin::Unlisted {
-            // Every program reads the root folder itself as it starts.
-            profile.rules.push(r#"(allow file-read-data (literal "/"))"#.to_owned());
-            // Bun, on which Claude Code and OpenCode are built, opens each folder above its own.
-            for parent in plan
-                .workspace
-                .ancestors()
-                .skip(1)
-                .filter(|parent| plan.rule_for(parent).origin == Origin::Unlisted)
-            {
-                let place = profile.parameter(parent);
-                profile.rules.push(format!("(allow file-read-data (literal {place}))"));
-            }
-            profile
-                .rules
-                .push(format!("(allow {READ} {WRITE} {} {HERE_DOCUMENTS})", mktemp_names()));
-            profile.allow_named("file-write-data", "literal", &["/private/var/tmp"]);
-            if plan.network == Network::All {
-                profile.allow_named(
-                    "network-outbound",
-                    "literal",
-                    &["/private/var/run/mDNSResponder"],
-                );
-            }
+            profile.add_attempt_exceptions(plan);
         }
         profile.rules.push(format!("(allow {READ} {WRITE} {OWN_TERMINALS} {RUNTIME_DEVICES})"));
         profile
+    }
+
+    /// What programs on macOS need outside an attempt's allow-list.
+    fn add_attempt_exceptions(&mut self, plan: &'a Plan) {
+        // Every program reads the root folder itself as it starts.
+        self.allow_named("file-read-data", "literal", &["/"]);
+        // Bun, on which Claude Code and OpenCode are built, opens each folder above its own.
+        let parents = plan.workspace.ancestors().skip(1);
+        for parent in parents.filter(|parent| plan.rule_for(parent).origin == Origin::Unlisted) {
+            let place = self.parameter(parent);
+            self.rules.push(format!("(allow file-read-data (literal {place}))"));
+        }
+        self.rules.push(format!("(allow {READ} {WRITE} {} {HERE_DOCUMENTS})", mktemp_names()));
+        self.allow_named("file-write-data", "literal", &["/private/var/tmp"]);
+        if plan.network == Network::All {
+            self.allow_named("network-outbound", "literal", &["/private/var/run/mDNSResponder"]);
+        }
     }
 
     fn allow_named(&mut self, operation: &str, filter: &str, names: &[&str]) {
@@ -198,10 +192,8 @@ impl<'a> Profile<'a> {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let parameters =
-            self.parameters.iter().enumerate().map(|(index, path)| {
-                format!("; -D P{index}={}", printable(&path.to_string_lossy()))
-            });
+        let define = |(index, path): (usize, &&Path)| format!("; -D P{index}={}", shown(path));
+        let parameters = self.parameters.iter().enumerate().map(define);
         self.rules.iter().cloned().chain(parameters).collect()
     }
 

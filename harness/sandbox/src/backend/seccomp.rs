@@ -115,8 +115,8 @@ pub(super) fn inert_chmod() -> Result<Vec<u8>, BackendError> {
     succeeding(&calls)
 }
 
-/// With one uid, no other owner or user exists. This makes every change to either succeed and do nothing, so that
-/// packages install.
+/// Makes every change of a file's owner or a process's user succeed and do nothing, so that packages install in a
+/// namespace that has only one uid.
 pub(super) fn inert_ids() -> Result<Vec<u8>, BackendError> {
     succeeding(&[
         #[cfg(target_arch = "x86_64")]

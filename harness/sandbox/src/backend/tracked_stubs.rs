@@ -14,7 +14,7 @@ use testbay_base::scratch::{Temporary, private_folder};
 
 use crate::{Access, Origin, Plan, Rule};
 
-/// A stub's inode, owner and change time cannot match.
+/// These stop git from comparing the inode, owner and change time, in which a stub differs from the original.
 const GIT_SETTINGS: [(&str, &str); 2] =
     [("core.checkStat", "minimal"), ("core.trustctime", "false")];
 
@@ -43,7 +43,7 @@ impl TrackedStubs {
             let repository = Repository::at(top.to_owned());
             // Where git fails, nothing shows as deleted either.
             let tracked = repository.tracked_files(&denied).unwrap_or_default();
-            // A command may have written the configuration of a repository further down.
+            // Only the workspace's own repository is refreshed: a command may have written a nested one's configuration.
             if plan.workspace.starts_with(top) {
                 let _ = repository.refresh_if_racy(&tracked);
             }
@@ -53,10 +53,9 @@ impl TrackedStubs {
                 }
             }
         }
-        stubs
-            .stubs
-            .values()
-            .try_for_each(|stub| close_folders(stub).context("set the mode of", stub))?;
+        for stub in stubs.stubs.values() {
+            close_folders(stub).context("set the mode of", stub)?;
+        }
         Ok(stubs)
     }
 

@@ -50,33 +50,22 @@ impl<'a> Engine<'a> {
     }
 
     pub fn pull(&self, name: &str) -> Result<(), ImageError> {
-        // docker makes this exception by itself.
-        let plain_http =
-            Some("--tls-verify=false").filter(|_| !self.is_docker() && is_on_loopback(name));
-        let words: Vec<&str> =
-            ["pull", "--quiet"].into_iter().chain(plain_http).chain([name]).collect();
-        self.run(&words, &[]).map(drop)
+        let mut words = vec!["pull", "--quiet"];
+        // docker allows plain HTTP on loopback by itself.
+        if !self.is_docker() && is_on_loopback(name) {
+            words.push("--tls-verify=false");
+        }
+        self.run(&words, &[name.as_ref()]).map(drop)
     }
 
     /// Pulls an image, and gives the digest that its registry has for it.
     pub fn digest_of(&self, name: &str) -> Result<Checksum, ImageError> {
         self.pull(name)?;
-        let printed = match self.program {
-            "buildah" => self.run(
-                &["inspect", "--type", "image", "--format", "{{.FromImageDigest}}", name],
-                &[],
-            ),
-            _ => self.run(
-                &[
-                    "image",
-                    "inspect",
-                    "--format",
-                    "{{range .RepoDigests}}{{println .}}{{end}}",
-                    name,
-                ],
-                &[],
-            ),
-        }?;
+        let inspect: &[&str] = match self.program {
+            "buildah" => &["inspect", "--type", "image", "--format", "{{.FromImageDigest}}"],
+            _ => &["image", "inspect", "--format", "{{range .RepoDigests}}{{println .}}{{end}}"],
+        };
+        let printed = self.run(inspect, &[name.as_ref()])?;
         // An image that was pulled from several repositories has a digest in each.
         let in_repository = printed
             .lines()
@@ -100,7 +89,7 @@ impl<'a> Engine<'a> {
         exported
     }
 
-    /// Writes an image of the engine's as an OCI layout in `work`.
+    /// Writes an image that the engine holds as an OCI layout in `work`.
     pub fn export(&self, name: &str, work: &Path) -> Result<(), ImageError> {
         if !self.is_docker() {
             // From inside the folder, as a colon in its path would be read as a tag.
@@ -123,9 +112,9 @@ impl<'a> Engine<'a> {
         self.program == "docker"
     }
 
-    fn run(&self, words: &[&str], paths: &[&OsStr]) -> Result<String, ImageError> {
+    fn run(&self, words: &[&str], operands: &[&OsStr]) -> Result<String, ImageError> {
         let mut command = Command::new(self.program);
-        command.args(words).args(paths);
+        command.args(words).args(operands);
         self.finish(command, words[0])
     }
 

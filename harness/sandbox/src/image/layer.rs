@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{AtFlags, Gid, Mode, Uid};
+use rustix::fs::{AtFlags, Mode};
 use sha2::{Digest, Sha256};
 use tar::{Archive, Entry, EntryType};
 use testbay_base::fs::{Dir, FileType};
@@ -20,6 +20,8 @@ use testbay_base::tree::Checksum;
 use super::layout::damaged;
 use super::owners::Owners;
 use super::{ImageError, resolve_in_root};
+use crate::account::give;
+use crate::paths::shown;
 
 const MAX_BYTES: u64 = 64 << 30;
 const MAX_ENTRIES: usize = 2_000_000;
@@ -61,7 +63,11 @@ impl<R: Read> Read for Metered<'_, R> {
     }
 }
 
-impl<R: Read> Metered<'_, R> {
+impl<'a, R: Read> Metered<'a, R> {
+    fn new(inner: R, allowance: &'a Cell<u64>) -> Self {
+        Self { inner, hasher: Sha256::new(), allowance }
+    }
+
     fn finish(mut self) -> io::Result<Checksum> {
         io::copy(&mut self, &mut io::sink())?;
         Ok(Checksum::from_hasher(self.hasher))
@@ -105,21 +111,14 @@ impl<'a> Unpacker<'a> {
             )
         };
         let allowance = Cell::new(MAX_BYTES);
-        let stored = Metered {
-            inner: File::open(blob).map_err(unreadable)?,
-            hasher: Sha256::new(),
-            allowance: &allowance,
-        };
+        let stored = Metered::new(File::open(blob).map_err(unreadable)?, &allowance);
         if stored.finish().map_err(unreadable)? != digest {
             return Err(damaged(blob));
         }
         self.written.clear();
         allowance.set(MAX_HEADER_BYTES);
-        let mut archive = Archive::new(Metered {
-            inner: decompressed(blob).map_err(unreadable)?,
-            hasher: Sha256::new(),
-            allowance: &allowance,
-        });
+        let plain = decompressed(blob).map_err(unreadable)?;
+        let mut archive = Archive::new(Metered::new(plain, &allowance));
         for entry in archive.entries().map_err(unreadable)? {
             self.monitor.check()?;
             let mut entry = entry.map_err(unreadable)?;
@@ -147,10 +146,7 @@ impl<'a> Unpacker<'a> {
         let Some((folder, name)) = self.locate(&written_path)? else { return Ok(()) };
         let (parent, path) = (self.open_folder(&folder)?, folder.join(name));
         if name == OPAQUE {
-            return parent
-                .entries()?
-                .iter()
-                .try_for_each(|(name, _)| self.remove_lower(&parent, &folder.join(name)));
+            return self.remove_lower_inside(&parent, &folder);
         } else if let Some(hidden) = name.as_bytes().strip_prefix(WHITEOUT) {
             if matches!(hidden, b"" | b"." | b"..") {
                 return Err(hostile(&written_path, "removes no file"));
@@ -158,7 +154,7 @@ impl<'a> Unpacker<'a> {
             return self.remove_lower(&parent, &folder.join(OsStr::from_bytes(hidden)));
         }
         let header = entry.header();
-        // No set-id bit is kept, and the owner can always read what it has to delete later.
+        // Set-id bits are dropped. The owner always gets access, so that testbay can delete the image later.
         let (kind, mode) = (header.entry_type(), header.mode().unwrap_or(0o644) & 0o1777);
         let (uid, gid) = (header.uid().unwrap_or(0), header.gid().unwrap_or(0));
         let modified = SystemTime::UNIX_EPOCH
@@ -231,25 +227,23 @@ impl<'a> Unpacker<'a> {
             return Ok(parent.remove_all(name)?);
         }
         let Ok(folder) = parent.child(name) else { return Ok(()) };
-        folder
-            .entries()?
-            .iter()
-            .try_for_each(|(name, _)| self.remove_lower(&folder, &path.join(name)))
+        self.remove_lower_inside(&folder, path)
+    }
+
+    fn remove_lower_inside(&self, folder: &Dir, path: &Path) -> Result<(), ImageError> {
+        let entries = folder.entries()?;
+        entries.iter().try_for_each(|(name, _)| self.remove_lower(folder, &path.join(name)))
     }
 
     pub fn give_away(&self, parent: &Dir, name: &OsStr) -> Result<(), ImageError> {
-        let Some(owner) = self.owner else { return Ok(()) };
-        let (uid, gid) = (Some(Uid::from_raw(owner)), Some(Gid::from_raw(owner)));
-        Ok(parent.run_operation("change the owner of", name, || {
-            rustix::fs::chownat(parent, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW)
-        })?)
+        Ok(self.owner.map_or(Ok(()), |owner| give(parent, name, owner))?)
     }
 }
 
 fn hostile(path: &Path, problem: &str) -> ImageError {
     ImageError::Invalid(format!(
         "`{:.200}` in one of its layers {problem}; build the image again",
-        printable(&path.to_string_lossy())
+        shown(path)
     ))
 }
 

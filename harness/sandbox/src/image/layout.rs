@@ -29,7 +29,7 @@ pub struct Contents {
     pub settings: Settings,
 }
 
-/// What commands start with.
+/// The variables, working folder and user that the image's commands start with.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Settings {
@@ -124,12 +124,8 @@ impl Layout {
                 image.annotations.get(TAG_ANNOTATION).is_some_and(|own| own == tag)
             })
         };
-        let mut digests: Vec<Checksum> = listed
-            .iter()
-            .filter(has_tag)
-            .filter(|image| image.runs_here())
-            .map(|image| image.digest)
-            .collect();
+        let usable = listed.iter().filter(has_tag).filter(|image| image.runs_here());
+        let mut digests: Vec<Checksum> = usable.map(|image| image.digest).collect();
         digests.dedup();
         match digests[..] {
             [digest] => Ok(Self { folder, digest }),
@@ -145,12 +141,8 @@ impl Layout {
         let mut manifest: Document = self.read(self.digest)?;
         while let Some(images) = &manifest.manifests {
             let own = images.iter().find(|image| image.runs_here());
-            manifest = self.read(
-                own.ok_or_else(|| {
-                    invalid(&self.folder, "has no image for this machine's processor")
-                })?
-                .digest,
-            )?;
+            let missing = || invalid(&self.folder, "has no image for this machine's processor");
+            manifest = self.read(own.ok_or_else(missing)?.digest)?;
         }
         let named = manifest
             .config

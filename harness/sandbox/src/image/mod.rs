@@ -24,8 +24,8 @@ pub use store::{Image, Recipe, Store};
 
 /// The folder of the user's cache that holds images.
 pub const CACHE_FOLDER: &str = "images";
-/// When root runs testbay, this uid owns every unpacked image, and is root inside one. It is just below those that
-/// other attempts run as.
+/// When root runs testbay, this uid owns every unpacked image, and is root inside one. It is just below the range
+/// of `Account`'s uids.
 pub const OWNER_UNDER_ROOT: u32 = 61183;
 
 #[derive(Debug, thiserror::Error)]

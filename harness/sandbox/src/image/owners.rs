@@ -100,8 +100,8 @@ impl Owners {
         script
     }
 
-    /// Fills the empty folder `layer` with copies of these files of `root`, which really have their owners. Over the
-    /// image, it saves changing them in each attempt.
+    /// Copies these files from `root` into the empty folder `layer`, and gives the copies their owners. With that
+    /// layer over the image, no attempt has to change owners itself.
     pub(super) fn write_layer(
         &self,
         root: &Dir,

@@ -2,6 +2,17 @@
 
 use testbay_base::tree::Checksum;
 
+/// podman reads a name such as `dir:/path` as a place on this machine.
+const TRANSPORTS: [&str; 7] = [
+    "dir",
+    "oci-archive",
+    "docker-archive",
+    "docker-daemon",
+    "containers-storage",
+    "tarball",
+    "sif",
+];
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reference {
     /// `oci:PATH`, or `oci:PATH:TAG`.
@@ -21,20 +32,10 @@ impl Reference {
         }
         let (name, digest) =
             text.split_once('@').map_or((text, None), |(name, digest)| (name, Some(digest)));
-        // podman reads `dir:/path` and its like as places on this machine.
-        let has_transport = name.contains(":/")
-            || name.contains(":.")
-            || [
-                "dir",
-                "oci-archive",
-                "docker-archive",
-                "docker-daemon",
-                "containers-storage",
-                "tarball",
-                "sif",
-            ]
-            .iter()
-            .any(|transport| name.split(':').next() == Some(transport) && name.contains(':'));
+        let has_transport =
+            name.split_once(':').is_some_and(|(first, _)| TRANSPORTS.contains(&first))
+                || name.contains(":/")
+                || name.contains(":.");
         let is_valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:".contains(c));
         if !is_valid || has_transport {

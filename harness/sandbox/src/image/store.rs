@@ -15,6 +15,7 @@ use super::layout::{Layout, Settings};
 use super::owners::Owners;
 use super::reference::repository;
 use super::{CACHE_FOLDER, ImageError, OWNER_UNDER_ROOT, Reference, resolve_in_root};
+use crate::account::is_root;
 
 const WORK_PREFIX: &str = ".work-";
 const ROOTFS: &str = "rootfs";
@@ -23,10 +24,10 @@ const ID: &str = "id";
 
 /// An unpacked image. `clean` leaves it alone while this exists.
 pub struct Image {
-    /// Covers its layers and its settings.
+    /// The checksum of its layers and its settings.
     pub id: Checksum,
     pub settings: Settings,
-    /// With this range it has real users, and this layer over it gives its files their owners.
+    /// Set if the image can have several users: their range of ids, and the layer that gives files their owners.
     pub users: Option<(IdRange, PathBuf)>,
     dir: Dir,
 }
@@ -90,68 +91,60 @@ impl<'a> Store<'a> {
 
     /// The cached image, or else a new one. With `is_fresh`, a build or an unpinned pull is done again.
     pub fn obtain(&self, recipe: &Recipe<'_>, is_fresh: bool) -> Result<Image, ImageError> {
-        let (key, can_change) = match recipe {
+        match recipe {
             Recipe::Named { reference: Reference::Layout(path), pinned, project } => {
-                return self.unpack(&Self::pinned_layout(project, path, *pinned)?);
+                let layout = Layout::at(project, path)?;
+                if pinned.is_some_and(|pinned| pinned != layout.digest) {
+                    let problem =
+                        "it differs from testbay.lock; if that is intended, run `testbay pin`";
+                    return Err(ImageError::Invalid(problem.to_owned()));
+                }
+                self.unpack(&layout)
             }
             Recipe::Named { reference: Reference::Registry { name, digest }, pinned, .. } => {
                 let digest = digest.or(*pinned);
-                (Checksum::of_settings(&(name, digest)), digest.is_none())
+                let key = Checksum::of_settings(&(name, digest));
+                let name =
+                    digest.map_or(name.clone(), |digest| format!("{}@{digest}", repository(name)));
+                self.ask_engine_once(key, is_fresh && digest.is_none(), |engine, _, layout| {
+                    engine.pull(&name)?;
+                    engine.export(&name, layout)
+                })
             }
-            Recipe::Dockerfile { name, context, .. } => {
-                (Checksum::of_settings(&(context, name)), true)
+            Recipe::Dockerfile { name, context, write_context } => {
+                let key = Checksum::of_settings(&(context, name));
+                self.ask_engine_once(key, is_fresh, |engine, work, layout| {
+                    let context = work.subfolder("context")?;
+                    write_context(&context)?;
+                    engine.build(&context.path().join(name), context.path(), layout)
+                })
             }
-        };
+        }
+    }
+
+    /// The image that `key` gave last time, unless `is_fresh`. Otherwise `export` gets a work folder, and must write
+    /// an OCI layout at the path that it is given.
+    fn ask_engine_once(
+        &self,
+        key: Checksum,
+        is_fresh: bool,
+        export: impl FnOnce(&Engine<'_>, &Dir, &Path) -> Result<(), ImageError>,
+    ) -> Result<Image, ImageError> {
         let source =
             lock_folder::<ImageError>(&self.dir, &format!("source-{}", key.hex()), self.monitor)?;
         let known = optional(source.read(ID, 100))?
             .and_then(|id| Checksum::try_from(String::from_utf8(id).ok()?).ok());
-        if let Some(image) = known
-            .filter(|_| !(is_fresh && can_change))
-            .map(|id| self.by_id(id))
-            .transpose()?
-            .flatten()
+        if !is_fresh
+            && let Some(id) = known
+            && let Some(image) = self.by_id(id)?
         {
             return Ok(image);
         }
-        let image = self.ask_engine(recipe)?;
+        let (engine, work) = (Engine::find(self.monitor)?, self.work_folder()?);
+        export(&engine, work.dir(), work.dir().subfolder("layout")?.path())?;
+        let image = self.unpack(&Layout::at(work.dir().path(), "layout")?)?;
         write_atomic(&source.path().join(ID), image.id.to_string().as_bytes())?;
         Ok(image)
-    }
-
-    fn pinned_layout(
-        project: &Path,
-        path: &str,
-        pinned: Option<Checksum>,
-    ) -> Result<Layout, ImageError> {
-        let layout = Layout::at(project, path)?;
-        if pinned.is_some_and(|pinned| pinned != layout.digest) {
-            return Err(ImageError::Invalid(
-                "it differs from testbay.lock; if that is intended, run `testbay pin`".to_owned(),
-            ));
-        }
-        Ok(layout)
-    }
-
-    fn ask_engine(&self, recipe: &Recipe<'_>) -> Result<Image, ImageError> {
-        let (engine, work) = (Engine::find(self.monitor)?, self.work_folder()?);
-        let exported = work.dir().subfolder("layout")?;
-        match recipe {
-            Recipe::Named { reference: Reference::Registry { name, digest }, pinned, .. } => {
-                let name = digest
-                    .or(*pinned)
-                    .map_or(name.clone(), |digest| format!("{}@{digest}", repository(name)));
-                engine.pull(&name)?;
-                engine.export(&name, exported.path())?;
-            }
-            Recipe::Dockerfile { name, write_context, .. } => {
-                let context = work.dir().subfolder("context")?;
-                write_context(&context)?;
-                engine.build(&context.path().join(name), context.path(), exported.path())?;
-            }
-            Recipe::Named { reference: Reference::Layout(_), .. } => {}
-        }
-        self.unpack(&Layout::at(work.dir().path(), "layout")?)
     }
 
     fn unpack(&self, layout: &Layout) -> Result<Image, ImageError> {
@@ -165,7 +158,7 @@ impl<'a> Store<'a> {
         let work = self.work_folder()?;
         let image = work.dir().subfolder("image")?;
         let root = image.subfolder(ROOTFS)?;
-        let owner = Some(OWNER_UNDER_ROOT).filter(|_| rustix::process::geteuid().is_root());
+        let owner = Some(OWNER_UNDER_ROOT).filter(|_| is_root());
         let mut unpacker = Unpacker::new(&root, owner, self.monitor);
         unpacker.give_away(&image, ROOTFS.as_ref())?;
         for (digest, diff_id) in contents.blobs.iter().zip(&contents.diff_ids) {
@@ -190,7 +183,7 @@ impl<'a> Store<'a> {
 }
 
 impl Image {
-    /// Covers what its commands find, which a range of ids changes.
+    /// Like `id`, but it also depends on whether the image has several users, because commands can tell.
     pub fn version(&self) -> Checksum {
         Checksum::of_settings(&(self.id, self.users.is_some()))
     }

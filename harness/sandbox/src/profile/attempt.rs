@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use testbay_base::fs::Context;
 
 use super::{credentials, devices, toolchains};
+use crate::account::is_root;
+use crate::paths::entries;
 use crate::plan::Isolation;
 use crate::plan_builder::PlanBuilder;
 use crate::rule::PathKind;
@@ -64,7 +66,7 @@ pub const TRUST_STORES: &[&str] = &[
 ];
 
 /// Whether an attempt sees the machine's own files at this path.
-pub fn is_system(path: &std::path::Path) -> bool {
+pub fn is_system(path: &Path) -> bool {
     SYSTEM.iter().any(|folder| path.starts_with(folder))
 }
 
@@ -81,8 +83,7 @@ impl SharedRules {
     fn for_image(host: &Host, backend: Backend, hide: &[PathBuf]) -> Self {
         let mut builder = PlanBuilder::new(host, backend, "/".into(), Network::None);
         builder.exact(Origin::Unlisted, "/", PathKind::Folder);
-        let own = host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]);
-        for path in hide.iter().chain(own).filter(|path| path.parent().is_some()) {
+        for path in hide.iter().chain(host.own_folders()).filter(|path| path.parent().is_some()) {
             builder.existing(Origin::Invisible, path);
         }
         Self {
@@ -97,16 +98,10 @@ impl SharedRules {
         devices(&mut builder);
         let system: Vec<PathBuf> =
             SYSTEM.iter().filter_map(|folder| builder.existing(Origin::System, folder)).collect();
-        let own =
-            host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]).cloned();
-        let hidden = hide
-            .iter()
-            .cloned()
-            .chain(own)
-            .chain(host.home())
-            // macOS shows the whole data volume here too, home folders included.
-            .chain(["/System/Volumes/Data".into()])
-            .filter(|path| path.parent().is_some());
+        // macOS shows the whole data volume at this path too, home folders included.
+        let homes = host.home().into_iter().chain(["/System/Volumes/Data".into()]);
+        let hidden = hide.iter().chain(host.own_folders()).cloned().chain(homes);
+        let hidden = hidden.filter(|path| path.parent().is_some());
         let hidden: Vec<PathBuf> =
             hidden.filter_map(|path| builder.existing(Origin::Invisible, path)).collect();
 
@@ -114,7 +109,7 @@ impl SharedRules {
         for folder in &toolchains.folders {
             builder.existing(Origin::Toolchain, folder);
         }
-        if backend == Backend::Landlock && rustix::process::geteuid().is_root() {
+        if backend == Backend::Landlock && is_root() {
             // The command may have to stay uid 0, which owns these.
             for private in private_files("/etc".into(), 2) {
                 builder.existing(Origin::Invisible, private);
@@ -157,13 +152,11 @@ pub fn attempt(
     }
     for path in &attempt.read {
         let path = workspace.join(host.expand_tilde(path));
-        let missing = || {
-            SandboxError::Policy(format!(
-                "the `read` path {} does not exist; correct or remove it",
-                path.display()
-            ))
-        };
-        path.metadata().map_err(|_| missing())?;
+        if !path.exists() {
+            let path = path.display();
+            let problem = format!("the `read` path {path} does not exist; correct or remove it");
+            return Err(SandboxError::Policy(problem));
+        }
         for readable in reachable_parts(path, builder.plan.backend) {
             builder.existing(Origin::DeclaredRead, readable);
         }
@@ -176,8 +169,8 @@ pub fn attempt(
         builder.existing(Origin::Withheld, path);
     }
     for (path, is_writable) in &attempt.provided {
-        let kind = if path.is_dir() { PathKind::Folder } else { PathKind::File };
-        builder.exact(if *is_writable { Origin::Session } else { Origin::Provided }, path, kind);
+        let origin = if *is_writable { Origin::Session } else { Origin::Provided };
+        builder.exact(origin, path, PathKind::of(path));
     }
     builder.exact(Origin::Workspace, &workspace, PathKind::Folder);
     builder.exact(Origin::Session, &session, PathKind::Folder);
@@ -185,7 +178,7 @@ pub fn attempt(
 
     let mut variables = shared.variables.clone();
     let tmpdir: PathBuf =
-        if builder.plan.backend == Backend::Bwrap { "/tmp".into() } else { temp.clone() };
+        if builder.plan.backend.capabilities().remaps_paths { "/tmp".into() } else { temp.clone() };
     // zsh puts here-documents at this prefix, and ignores TMPDIR.
     variables.insert("TMPPREFIX".into(), tmpdir.join("zsh").into());
     if builder.plan.backend == Backend::Seatbelt {
@@ -213,7 +206,7 @@ pub fn attempt(
 
 /// Whether every attempt can read this path, under whatever uid. The folders are real paths: on
 /// macOS, /etc is itself a symlink.
-fn is_public(path: &std::path::Path, system: &[PathBuf], hidden: &[PathBuf]) -> bool {
+fn is_public(path: &Path, system: &[PathBuf], hidden: &[PathBuf]) -> bool {
     let Some(real) = path.canonicalize().ok().filter(|_| is_system(path)) else { return false };
     let is_in = |folders: &[PathBuf]| folders.iter().any(|folder| real.starts_with(folder));
     is_in(system)
@@ -226,25 +219,18 @@ fn is_public(path: &std::path::Path, system: &[PathBuf], hidden: &[PathBuf]) -> 
 fn reachable_parts(path: PathBuf, backend: Backend) -> Vec<PathBuf> {
     let is_closed =
         path.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.mode() & 0o005 != 0o005);
-    if !(is_closed && backend == Backend::Bwrap && rustix::process::geteuid().is_root()) {
+    if !(is_closed && backend.capabilities().changes_user && is_root()) {
         return vec![path];
     }
-    std::fs::read_dir(path)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|entry| !entry.is_symlink())
-        .collect()
+    entries(&path).map(|entry| entry.path()).filter(|entry| !entry.is_symlink()).collect()
 }
 
 /// What only its owner or group may read, up to `depth` folders down.
 fn private_files(folder: PathBuf, depth: u32) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let inspect = |entry: std::fs::DirEntry| match entry.metadata() {
         Ok(metadata) if metadata.mode() & 0o004 == 0 => vec![entry.path()],
         Ok(metadata) if metadata.is_dir() && depth > 1 => private_files(entry.path(), depth - 1),
         _ => Vec::new(),
     };
-    entries.flat_map(inspect).collect()
+    entries(&folder).flat_map(inspect).collect()
 }

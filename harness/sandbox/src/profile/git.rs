@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use testbay_base::fs::read_limited;
 
+use super::scan::Coverage;
+use crate::paths::entries;
 use crate::placeholder::WORKTREE_LOCK;
 use crate::plan_builder::PlanBuilder;
 use crate::{Backend, Origin};
@@ -20,8 +22,7 @@ fn first_line(file: &Path) -> Option<String> {
 }
 
 fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
+    entries(folder)
         .filter(|entry| entry.file_type().is_ok_and(|file_type| file_type.is_dir()))
         .map(|entry| entry.path())
 }
@@ -94,9 +95,7 @@ impl Repository {
         }
         let folder = reference.parent().unwrap_or(&reference);
         builder.folder(Origin::Commit, folder);
-        for sibling in
-            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-        {
+        for sibling in entries(folder).map(|entry| entry.path()) {
             if sibling != reference
                 && sibling.extension().is_none_or(|extension| extension != "lock")
             {
@@ -112,9 +111,9 @@ impl Repository {
     }
 }
 
-/// Protects what makes git run code, in a `.git` folder or file. With `even_if_missing`, also what
-/// could be created there.
-pub(super) fn protect(builder: &mut PlanBuilder, git_dir: &Path, even_if_missing: bool) {
+/// Protects what makes git run code, in a `.git` folder or file.
+pub(super) fn protect(builder: &mut PlanBuilder, git_dir: &Path, coverage: Coverage) {
+    let even_if_missing = coverage == Coverage::Whole;
     if let Some(file) = git_dir.metadata().ok().filter(|metadata| metadata.is_file()) {
         // An empty file is no repository. uv keeps one in its cache, to stop git from searching higher up.
         if file.len() > 0 || git_dir.parent() == Some(&builder.plan.workspace) {
@@ -158,7 +157,7 @@ pub(super) fn protect(builder: &mut PlanBuilder, git_dir: &Path, even_if_missing
     let mut pending: Vec<PathBuf> = subfolders(&git_dir.join("modules")).collect();
     while let Some(folder) = pending.pop() {
         if folder.join("HEAD").is_file() {
-            protect(builder, &folder, even_if_missing);
+            protect(builder, &folder, coverage);
         } else {
             pending.extend(subfolders(&folder));
         }

@@ -13,17 +13,22 @@ const MAX_DEPTH: usize = 128;
 /// Starting threads costs more than listing this many folders.
 const PARALLEL_ABOVE: usize = 200;
 
-#[derive(Clone, Copy)]
-pub(super) enum ScanDepth {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Coverage {
+    /// The whole tree is searched, and git's files are protected even if they do not exist yet.
     Whole,
-    /// The user's own folders, two levels down. Temp folders and caches have no bound on their size.
+    /// Only what exists in the user's own folders, two levels down. Temp folders and caches have no bound on their size.
     Shallow,
 }
 
-pub(super) fn find_protected_paths(root: &Path, scan_depth: ScanDepth) -> Vec<PathBuf> {
+pub(super) fn is_protected_name(name: &OsStr) -> bool {
+    PROTECTED_NAMES.iter().any(|protected| name == *protected)
+}
+
+pub(super) fn find_protected_paths(root: &Path, coverage: Coverage) -> Vec<PathBuf> {
     let Ok(dir) = Dir::open(root) else { return Vec::new() };
     let scan = Scan {
-        scan_depth,
+        coverage,
         counts_links: counts_subfolders_in_links(&dir),
         uid: rustix::process::geteuid().as_raw(),
         root: dir,
@@ -51,7 +56,7 @@ pub(super) fn find_protected_paths(root: &Path, scan_depth: ScanDepth) -> Vec<Pa
 
 struct Scan {
     root: Dir,
-    scan_depth: ScanDepth,
+    coverage: Coverage,
     counts_links: bool,
     uid: u32,
 }
@@ -60,7 +65,7 @@ impl Scan {
     /// The protected names in one folder, and its other sub-folders.
     fn folder(&self, relative: &Path, depth: usize) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let stat = |path: &Path| statat(&self.root, path, AtFlags::SYMLINK_NOFOLLOW).ok();
-        let is_shallow = matches!(self.scan_depth, ScanDepth::Shallow);
+        let is_shallow = self.coverage == Coverage::Shallow;
         let present = |names: &[&str]| -> Vec<PathBuf> {
             names
                 .iter()
@@ -90,7 +95,7 @@ impl Scan {
         };
         for entry in rustix::fs::Dir::read_from(&dir).into_iter().flatten().map_while(Result::ok) {
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            if PROTECTED_NAMES.iter().any(|protected| name == *protected) {
+            if is_protected_name(name) {
                 protected.push(relative.join(name));
             } else if matches!(entry.file_type(), FileType::Directory | FileType::Unknown)
                 && name != "."

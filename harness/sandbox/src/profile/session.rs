@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::git::{self, Repository};
-use super::scan::{ScanDepth, find_protected_paths};
+use super::scan::{Coverage, find_protected_paths, is_protected_name};
 use super::{credentials, devices};
-use crate::host::is_executable;
+use crate::paths::is_executable;
 use crate::plan_builder::PlanBuilder;
 use crate::rule::PathKind;
 use crate::{Host, Origin};
 
 /// `grants` are the real paths of the grants that exist.
-pub fn session(builder: &mut PlanBuilder, host: &Host, grants: &[PathBuf], is_remote: bool) {
-    let workspace = builder.plan.workspace.clone();
+pub fn session(builder: &mut PlanBuilder, host: &Host, grants: &[PathBuf]) {
+    let (workspace, is_remote) = (builder.plan.workspace.clone(), builder.plan.is_remote);
     builder.exact(Origin::Everything, "/", PathKind::Folder);
     devices(builder);
     builder.exact(Origin::Workspace, &workspace, PathKind::Folder);
@@ -21,13 +21,13 @@ pub fn session(builder: &mut PlanBuilder, host: &Host, grants: &[PathBuf], is_re
     credentials::deny_credentials(builder, host);
     // The cache is included, because testbay's own git calls obey the configuration of the clones
     // in it.
-    for folder in host.user_dirs.iter().flat_map(|own| [&own.config, &own.data, &own.cache]) {
+    for folder in host.own_folders() {
         builder.folder(Origin::OwnFiles, folder);
     }
 
     let mut trees = [std::slice::from_ref(&workspace), grants].concat();
     // If the repository is the home folder, as with dotfiles, do not make all of it writable.
-    let home = host.home().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let home = host.real_home().unwrap_or_default();
     if let Some(repository) = Repository::around(&workspace) {
         let main = repository.main_checkout();
         if is_remote {
@@ -36,40 +36,34 @@ pub fn session(builder: &mut PlanBuilder, host: &Host, grants: &[PathBuf], is_re
         } else if !home.starts_with(main) {
             trees.extend(builder.existing(Origin::MainCheckout, main));
         }
-        git::protect(builder, &repository.common, true);
+        git::protect(builder, &repository.common, Coverage::Whole);
         if let Some((dot_git, admin)) = &repository.linked {
             builder.existing(Origin::GitControl, dot_git);
             builder.file(Origin::GitControl, admin.join("config.worktree"));
         }
     }
     if is_remote {
-        builder.plan.is_remote = true;
         credentials::deny_sockets(builder, host);
     } else {
         credentials::allow_ssh_settings(builder, host);
     }
 
     builder.folder(Origin::OutputRoot, workspace.join(".testbay"));
-    git::protect(builder, &workspace.join(".git"), true);
+    git::protect(builder, &workspace.join(".git"), Coverage::Whole);
     trees.sort();
     let is_in_protected = |inner: &Path, outer: &Path| {
-        inner
-            .strip_prefix(outer)
-            .is_ok_and(|rest| rest.iter().any(|name| name == ".git" || name == ".testbay"))
+        inner.strip_prefix(outer).is_ok_and(|rest| rest.iter().any(is_protected_name))
     };
     trees.dedup_by(|inner, outer| inner.starts_with(&*outer) && !is_in_protected(inner, outer));
-    for (root, scan_depth) in trees
-        .iter()
-        .map(|tree| (tree, ScanDepth::Whole))
-        .chain(shared.iter().map(|folder| (folder, ScanDepth::Shallow)))
-    {
+    let whole = trees.iter().map(|tree| (tree, Coverage::Whole));
+    for (root, coverage) in whole.chain(shared.iter().map(|folder| (folder, Coverage::Shallow))) {
         let above = root
             .ancestors()
-            .filter(|path| path.ends_with(".git") || path.ends_with(".testbay"))
+            .filter(|path| path.file_name().is_some_and(is_protected_name))
             .map(Path::to_owned);
-        for protected in find_protected_paths(root, scan_depth).into_iter().chain(above) {
+        for protected in find_protected_paths(root, coverage).into_iter().chain(above) {
             if protected.ends_with(".git") {
-                git::protect(builder, &protected, matches!(scan_depth, ScanDepth::Whole));
+                git::protect(builder, &protected, coverage);
             } else if protected.is_dir() {
                 builder.existing(Origin::OutputRoot, protected);
             }
@@ -82,14 +76,13 @@ pub fn session(builder: &mut PlanBuilder, host: &Host, grants: &[PathBuf], is_re
     );
 }
 
-/// Gives the real paths of those that exist.
+/// Makes the temp folders and caches writable, and gives the real paths of those that exist.
 fn temp_and_caches(builder: &mut PlanBuilder, host: &Host) -> Vec<PathBuf> {
     let home = host.home();
     // A variable that names the root or the home folder would make the whole policy void.
     let is_narrow = |folder: &PathBuf| {
         let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
-        real.parent().is_some()
-            && home.as_ref().is_none_or(|home| home.canonicalize().ok().as_ref() != Some(&real))
+        real.parent().is_some() && host.real_home() != Some(real)
     };
     let tmpdir = host.path("TMPDIR").filter(is_narrow);
     let mut found: Vec<PathBuf> = host
@@ -127,9 +120,8 @@ fn download_stores(builder: &mut PlanBuilder, host: &Host) {
     if let Some(cargo) =
         host.tool_home("CARGO_HOME", ".cargo").filter(|home| is_in_use("CARGO_HOME", home, "cargo"))
     {
-        ["registry", "git"]
-            .iter()
-            .for_each(|store| builder.folder(Origin::DownloadStore, cargo.join(store)));
+        builder.folder(Origin::DownloadStore, cargo.join("registry"));
+        builder.folder(Origin::DownloadStore, cargo.join("git"));
         for lock in [".package-cache", ".package-cache-mutate"] {
             builder.existing(Origin::DownloadStore, cargo.join(lock));
         }
@@ -141,12 +133,11 @@ fn download_stores(builder: &mut PlanBuilder, host: &Host) {
         .or_else(|| Some(host.home()?.join("go")))
         .filter(|home| is_in_use("GOPATH", home, "go"))
     {
-        ["pkg/mod", "pkg/sumdb"]
-            .iter()
-            .for_each(|store| builder.folder(Origin::DownloadStore, go.join(store)));
+        builder.folder(Origin::DownloadStore, go.join("pkg/mod"));
+        builder.folder(Origin::DownloadStore, go.join("pkg/sumdb"));
         builder.folder(Origin::ToolBinaries, go.join("bin"));
     }
-    host.path("GOMODCACHE")
-        .into_iter()
-        .for_each(|store| builder.folder(Origin::DownloadStore, store));
+    if let Some(store) = host.path("GOMODCACHE") {
+        builder.folder(Origin::DownloadStore, store);
+    }
 }

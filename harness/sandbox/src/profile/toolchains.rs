@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use testbay_base::fs::read_limited;
 
 use crate::Host;
+use crate::paths::entries;
 
 /// Paths that mark the parent of a `bin` folder as a toolchain's installation prefix.
 const PREFIX_MARKERS: [&str; 7] = [
@@ -34,7 +35,7 @@ pub(super) struct Toolchains {
     pub variables: Vec<(OsString, OsString)>,
 }
 
-/// `hidden` are real paths. Inside one that is not the home folder, only a virtualenv counts.
+/// `hidden` are real paths. Inside those, except for the home folder, only a virtualenv counts as a toolchain.
 pub(super) fn find(host: &Host, hidden: &[PathBuf]) -> Toolchains {
     let mut found = Toolchains::default();
     for (variable, default) in MANAGERS {
@@ -63,24 +64,18 @@ pub(super) fn find(host: &Host, hidden: &[PathBuf]) -> Toolchains {
             pending.extend(
                 base.map(|base| PathBuf::from(base.trim())).filter(|base| base.is_absolute()),
             );
-            pending.extend(
-                bin.join("python")
-                    .canonicalize()
-                    .ok()
-                    .and_then(|python| Some(python.parent()?.to_owned())),
-            );
+            let python = bin.join("python").canonicalize().ok();
+            pending.extend(python.and_then(|python| Some(python.parent()?.to_owned())));
         }
         found.folders.push(folder);
     }
-    let home = host.home().and_then(|home| home.canonicalize().ok());
+    let home = host.real_home();
     found.folders.retain(|folder| {
         let Ok(real) = folder.canonicalize() else { return false };
+        // A hidden folder that holds the home folder, or is the home folder, does not hide the toolchains there.
+        let home = home.as_ref().filter(|home| real.starts_with(home));
         let is_in_project = hidden.iter().any(|hidden| {
-            Some(hidden) != home.as_ref()
-                && real.starts_with(hidden)
-                && !home
-                    .as_ref()
-                    .is_some_and(|home| home.starts_with(hidden) && real.starts_with(home))
+            real.starts_with(hidden) && !home.is_some_and(|home| home.starts_with(hidden))
         });
         let is_shared = host.temp_folders.contains(&real)
             || hidden.iter().any(|hidden| hidden.starts_with(&real));
@@ -91,8 +86,7 @@ pub(super) fn find(host: &Host, hidden: &[PathBuf]) -> Toolchains {
 
 fn is_toolchain(prefix: &Path) -> bool {
     let has_python = || {
-        let mut libraries = std::fs::read_dir(prefix.join("lib")).into_iter().flatten().flatten();
-        libraries.any(|entry| {
+        entries(&prefix.join("lib")).any(|entry| {
             entry.file_name().to_string_lossy().starts_with("python3")
                 && entry.path().join("os.py").exists()
         })

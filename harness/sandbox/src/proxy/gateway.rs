@@ -12,14 +12,14 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::keys::Keys;
 use super::relay::{Relay, Scheme};
+use super::server::Routes;
 use super::tls::Tls;
 use super::upstream::Connection;
-use super::{Routes, is_loopback};
-use crate::HostPattern;
+use crate::{HostPattern, is_loopback};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 
-/// Is told of each request that passes the gateway.
+/// The gateway tells this of each request that passes through it.
 pub trait Meter: Send + Sync {
     /// `body` is that of a `POST` or a WebSocket message. `None` means that the request must not be sent.
     fn begin(self: Arc<Self>, host: &str, path: &str, body: &[u8]) -> Option<Box<dyn Call>>;
@@ -55,7 +55,7 @@ pub struct Gateway {
 }
 
 /// A port that stands in for a model server on loopback. Clients use no proxy for loopback, so a command that
-/// shares the machine's would otherwise bypass the gateway.
+/// shares the machine's network would otherwise bypass the gateway.
 pub struct Front {
     pub(super) listener: TcpListener,
     pub(super) server: (String, u16),

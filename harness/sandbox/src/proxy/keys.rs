@@ -6,7 +6,7 @@ use hyper::http::request::Parts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use testbay_base::fs::random_hex;
 
-/// Programs tell kinds of key apart by these, so a placeholder keeps its key's. The first match counts.
+/// Programs tell kinds of key apart by these, so a placeholder keeps its key's prefix. The first match counts.
 const PREFIXES: [&str; 11] = [
     "sk-ant-api03-",
     "sk-ant-oat01-",

@@ -4,59 +4,33 @@
 mod gateway;
 mod keys;
 mod relay;
+mod server;
 mod tls;
 mod upstream;
 mod websocket;
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use http_body_util::combinators::BoxBody;
-use http_body_util::{BodyExt, Full};
-use hyper::body::{Bytes, Incoming};
-use hyper::{Method, Request, Response, StatusCode, header};
-use hyper_util::rt::TokioIo;
 use testbay_base::process::NetnsListeners;
-use tokio::net::TcpListener;
-use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, oneshot};
+use testbay_base::sync::locked;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::{Attempt, HostPattern, Job};
-use relay::{Relay, Scheme};
-use upstream::HttpRoute;
+use server::{Routes, accept};
 
 pub use gateway::{Call, Front, Gateway, Meter};
 pub use keys::{Key, Keys};
 pub use tls::{Tls, crypto_provider};
-pub use upstream::{UpstreamProxy, is_loopback};
+pub use upstream::UpstreamProxy;
 
 /// Above the ephemeral port range, and unlikely to be chosen by a test server.
 const NAMESPACE_PORT: u16 = 61080;
+const NOT_PROXIED: &str = "localhost,127.0.0.1,::1";
 /// So that one agent cannot use up the descriptors that other trials need.
 const MAX_CONNECTIONS: usize = 64;
-const MAX_REFUSALS: usize = 100;
-
-type Reply = Response<BoxBody<Bytes, hyper::Error>>;
-
-struct Routes {
-    /// `None` allows every host.
-    allowed: Option<Vec<HostPattern>>,
-    upstream: UpstreamProxy,
-    refused: Mutex<Vec<(String, u16)>>,
-    gateway: Option<Arc<Gateway>>,
-    /// Each call to a model holds a read lock, so the write lock waits for them all.
-    in_flight: Arc<RwLock<()>>,
-}
-
-impl Routes {
-    /// The gateway, and the server that it should relay to, if this host is a model's.
-    fn gateway_for(&self, host: &str, port: u16) -> Option<(Arc<Gateway>, (String, u16))> {
-        let gateway = self.gateway.as_ref()?;
-        Some((Arc::clone(gateway), (gateway.model_host(host, port)?, port)))
-    }
-}
 
 /// Serves one command, until this is dropped.
 pub struct Proxy {
@@ -99,6 +73,7 @@ impl Proxy {
             refused: Mutex::default(),
             gateway,
             in_flight: Arc::default(),
+            connection_limit: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
         });
         let ((opened, listeners), (stop, stopped)) =
             (mpsc::channel::<Vec<std::net::TcpListener>>(), oneshot::channel());
@@ -116,21 +91,13 @@ impl Proxy {
             }
             let _ = opened.send(own);
         }
-        let (runtime, own) = (
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-            Arc::clone(&routes),
-        );
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let own = Arc::clone(&routes);
         let thread = std::thread::Builder::new().spawn(move || {
-            let connection_limit = Arc::new(Semaphore::new(MAX_CONNECTIONS));
             let targets = [None].into_iter().chain(local.into_iter().map(Some));
             for (listener, target) in listeners.recv().unwrap_or_default().into_iter().zip(targets)
             {
-                runtime.spawn(accept(
-                    listener,
-                    target,
-                    Arc::clone(&own),
-                    Arc::clone(&connection_limit),
-                ));
+                runtime.spawn(accept(listener, target, Arc::clone(&own)));
             }
             runtime.block_on(async {
                 let grace = stopped.await.unwrap_or_default();
@@ -155,8 +122,18 @@ impl Proxy {
         } else {
             attempt.loopback_ports.clone_from(&self.ports);
         }
-        let variables = self.variables().map(|(name, value)| (name.into(), value.into()));
-        // With the whole network, the command's own choice of proxy stands. With a list or a gateway, no other would work.
+        let url = format!("http://127.0.0.1:{}", self.ports[0]);
+        let variables = [
+            ("http_proxy", url.as_str()),
+            ("HTTP_PROXY", &url),
+            ("https_proxy", &url),
+            ("HTTPS_PROXY", &url),
+            ("no_proxy", NOT_PROXIED),
+            ("NO_PROXY", NOT_PROXIED),
+            ("NODE_USE_ENV_PROXY", "1"),
+        ];
+        let variables = variables.map(|(name, value)| (name.into(), value.into()));
+        // Later variables win. The command may choose another proxy only if it has the whole network and no gateway.
         let is_optional = self.routes.allowed.is_none() && self.routes.gateway.is_none();
         let position = if is_optional { 0 } else { attempt.variables.len() };
         attempt.variables.splice(position..position, variables);
@@ -170,22 +147,9 @@ impl Proxy {
         }
     }
 
-    fn variables(&self) -> impl Iterator<Item = (String, String)> + use<> {
-        let url = format!("http://127.0.0.1:{}", self.ports[0]);
-        let pairs = [
-            ("http_proxy", url.clone()),
-            ("https_proxy", url),
-            ("no_proxy", "localhost,127.0.0.1,::1".to_owned()),
-        ];
-        let both_cases = pairs.into_iter().flat_map(|(name, value)| {
-            [(name.to_owned(), value.clone()), (name.to_uppercase(), value)]
-        });
-        both_cases.chain([("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned())])
-    }
-
     /// Each host and port that was refused, once.
     pub fn refused(&self) -> Vec<(String, u16)> {
-        self.routes.refused.lock().map(|refused| refused.clone()).unwrap_or_default()
+        locked(&self.routes.refused).clone()
     }
 
     /// Waits a little for the end of each reply that the command did not wait for.
@@ -205,146 +169,4 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.stop(Duration::ZERO);
     }
-}
-
-async fn accept(
-    listener: std::net::TcpListener,
-    target: Option<(String, u16)>,
-    routes: Arc<Routes>,
-    connection_limit: Arc<Semaphore>,
-) -> io::Result<()> {
-    listener.set_nonblocking(true)?;
-    let listener = TcpListener::from_std(listener)?;
-    loop {
-        let permit = Arc::new(
-            Arc::clone(&connection_limit).acquire_owned().await.map_err(io::Error::other)?,
-        );
-        let Ok((mut client, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
-        };
-        let (target, routes, _) = (target.clone(), Arc::clone(&routes), client.set_nodelay(true));
-        tokio::spawn(async move {
-            if let Some((host, port)) = target {
-                if let Some((gateway, server)) = routes.gateway_for(&host, port) {
-                    return gateway.serve(client, server, routes).await;
-                }
-                return tokio::io::copy_bidirectional(
-                    &mut client,
-                    &mut routes.upstream.tunnel(&host, port).await?,
-                )
-                .await
-                .map(drop);
-            }
-            let service = hyper::service::service_fn(|request| {
-                answer(request, Arc::clone(&routes), Arc::clone(&permit))
-            });
-            let mut server = hyper::server::conn::http1::Builder::new();
-            let connection =
-                server.half_close(true).serve_connection(TokioIo::new(client), service);
-            connection.with_upgrades().await.map_err(io::Error::other)
-        });
-    }
-}
-
-async fn answer(
-    request: Request<Incoming>,
-    routes: Arc<Routes>,
-    permit: Arc<OwnedSemaphorePermit>,
-) -> Result<Reply, Infallible> {
-    let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
-    let port = uri.port_u16().or((uri.scheme_str() == Some("http")).then_some(80));
-    let Some((host, port)) = uri
-        .host()
-        .map(str::to_owned)
-        .zip(port)
-        .filter(|_| is_tunnel || uri.scheme_str() == Some("http"))
-    else {
-        return Ok(reply(
-            StatusCode::BAD_REQUEST,
-            "this is a proxy; use CONNECT, or a whole http:// URL".to_owned(),
-        ));
-    };
-    if routes
-        .allowed
-        .as_ref()
-        .is_some_and(|allowed| !allowed.iter().any(|pattern| pattern.allows(&host, port)))
-    {
-        let entry = (format!("{host:.253}"), port);
-        if let Ok(mut refused) = routes.refused.lock()
-            && refused.len() < MAX_REFUSALS
-            && !refused.contains(&entry)
-        {
-            refused.push(entry);
-        }
-        return Ok(reply(
-            StatusCode::FORBIDDEN,
-            format!("{host}:{port} is not in this attempt's `network`"),
-        ));
-    }
-    if let Some((gateway, server)) = routes.gateway_for(&host, port) {
-        if !is_tunnel {
-            return Arc::new(Relay::new(gateway, routes, server, Scheme::Http))
-                .answer(request)
-                .await;
-        }
-        tokio::spawn(async move {
-            let (_permit, client) =
-                (permit, hyper::upgrade::on(request).await.map_err(io::Error::other)?);
-            gateway.serve(TokioIo::new(client), server, routes).await
-        });
-        return Ok(reply(StatusCode::OK, String::new()));
-    }
-    let relayed = async {
-        if !is_tunnel {
-            let route = routes.upstream.route_http(&host, port).await?;
-            return forward(request, route).await.map_err(io::Error::other);
-        }
-        let mut server = routes.upstream.tunnel(&host, port).await?;
-        tokio::spawn(async move {
-            let (_permit, client) =
-                (permit, hyper::upgrade::on(request).await.map_err(io::Error::other)?);
-            tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut server).await
-        });
-        Ok(reply(StatusCode::OK, String::new()))
-    };
-    Ok(relayed.await.unwrap_or_else(|error: io::Error| {
-        reply(StatusCode::BAD_GATEWAY, format!("cannot reach {host}:{port}: {error}"))
-    }))
-}
-
-async fn forward(mut request: Request<Incoming>, route: HttpRoute) -> hyper::Result<Reply> {
-    // Overwrite the Host header: another value could select a different virtual host at the same
-    // address.
-    let host = request.uri().authority().and_then(|authority| {
-        authority.as_str().rsplit('@').next()?.parse::<header::HeaderValue>().ok()
-    });
-    request.headers_mut().remove(header::HOST);
-    request.headers_mut().extend(host.map(|host| (header::HOST, host)));
-    for name in ["proxy-connection", "proxy-authorization"] {
-        request.headers_mut().remove(name);
-    }
-    let server = match route {
-        HttpRoute::Direct(server) => {
-            *request.uri_mut() =
-                request.uri().path_and_query().cloned().map(Into::into).unwrap_or_default();
-            server
-        }
-        HttpRoute::Proxy(proxy, credentials) => {
-            request
-                .headers_mut()
-                .extend(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
-            proxy
-        }
-    };
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(server)).await?;
-    tokio::spawn(connection);
-    Ok(sender.send_request(request).await?.map(BodyExt::boxed))
-}
-
-fn reply(status: StatusCode, text: String) -> Reply {
-    let mut reply = Response::new(Full::from(text).map_err(|never| match never {}).boxed());
-    *reply.status_mut() = status;
-    reply
 }

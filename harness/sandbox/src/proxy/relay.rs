@@ -15,15 +15,17 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::{Mutex, oneshot};
 
 use super::gateway::{Call, Gateway};
-use super::upstream::{Connection, HttpRoute};
-use super::{Reply, Routes, reply, websocket};
+use super::server::{Reply, Routes, reply};
+use super::upstream::{Connection, Peer};
+use super::websocket;
+use crate::allow_list::bracketed;
 
 /// How long a reply is still read after its client has gone, as its last event says what the call cost.
 pub(super) const GRACE: Duration = Duration::from_secs(5);
 /// Twice what the model services accept.
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 
-/// One connection of the command's, and the connection to the service that it is relayed over.
+/// Relays the requests of one of the command's connections, over one connection to the service.
 pub(super) struct Relay {
     pub gateway: Arc<Gateway>,
     pub routes: Arc<Routes>,
@@ -42,8 +44,7 @@ pub(super) enum Scheme {
 
 struct Server {
     sender: SendRequest<Full<Bytes>>,
-    /// Set if this is the caller's own proxy, with its `Proxy-Authorization` if it has one.
-    proxy: Option<Option<HeaderValue>>,
+    peer: Peer,
 }
 
 impl Relay {
@@ -141,7 +142,7 @@ impl Relay {
             _ => kept.insert(self.connect().await?),
         };
         self.rewrite(&mut head)?;
-        if let Some(credentials) = &server.proxy {
+        if let Peer::Proxy(credentials) = &server.peer {
             head.uri = format!("http://{}{}", self.authority(), head.uri)
                 .parse()
                 .map_err(io::Error::other)?;
@@ -175,30 +176,24 @@ impl Relay {
         Ok(())
     }
 
-    fn bracketed_host(&self) -> String {
-        if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() }
-    }
-
     fn authority(&self) -> String {
         let (host, usual_port) =
-            (self.bracketed_host(), if self.scheme == Scheme::Https { 443 } else { 80 });
+            (bracketed(&self.host), if self.scheme == Scheme::Https { 443 } else { 80 });
         if self.port == usual_port { host } else { format!("{host}:{}", self.port) }
     }
 
     async fn connect(&self) -> io::Result<Server> {
-        let (upstream, host) = (&self.routes.upstream, &self.bracketed_host());
-        let (stream, proxy): (Box<dyn Connection>, _) = if self.scheme == Scheme::Https {
+        let (upstream, host) = (&self.routes.upstream, &bracketed(&self.host));
+        let (stream, peer): (Box<dyn Connection>, _) = if self.scheme == Scheme::Https {
             let tunnel = upstream.tunnel(host, self.port).await?;
-            (self.gateway.tls.connect(&self.host, tunnel).await?, None)
+            (self.gateway.tls.connect(&self.host, tunnel).await?, Peer::Server)
         } else {
-            match upstream.route_http(host, self.port).await? {
-                HttpRoute::Direct(server) => (Box::new(server), None),
-                HttpRoute::Proxy(proxy, credentials) => (Box::new(proxy), Some(credentials)),
-            }
+            let (stream, peer) = upstream.route_http(host, self.port).await?;
+            (Box::new(stream), peer)
         };
         let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
         let (sender, connection) = handshake.await.map_err(io::Error::other)?;
         tokio::spawn(connection.with_upgrades());
-        Ok(Server { sender, proxy })
+        Ok(Server { sender, peer })
     }
 }

@@ -1,7 +1,6 @@
 //! Reaching a host directly, or through the caller's own proxy, as on a company's network.
 
 use std::io;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use crate::{Host, SandboxError};
+use crate::{Host, SandboxError, is_loopback};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -20,7 +19,7 @@ pub(super) trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
-/// The proxy that the caller's `HTTPS_PROXY` and its kin name, if any. Its password stays in this process.
+/// The proxy that the caller's `HTTPS_PROXY`, `HTTP_PROXY` or `ALL_PROXY` names, if any. Its password stays in this process.
 #[derive(Clone, Default)]
 pub struct UpstreamProxy {
     matcher: Option<Arc<Matcher>>,
@@ -28,11 +27,11 @@ pub struct UpstreamProxy {
     unsupported: Option<String>,
 }
 
-/// Where a plain `http://` request goes.
-pub(super) enum HttpRoute {
-    Direct(TcpStream),
-    /// With the value of its `Proxy-Authorization` header.
-    Proxy(TcpStream, Option<HeaderValue>),
+/// What is at the other end of a connection for HTTP requests.
+pub(super) enum Peer {
+    Server,
+    /// The caller's proxy, with the value of its `Proxy-Authorization` header.
+    Proxy(Option<HeaderValue>),
 }
 
 impl UpstreamProxy {
@@ -107,19 +106,14 @@ impl UpstreamProxy {
         Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await.map_err(io::Error::other)?)))
     }
 
-    pub(super) async fn route_http(&self, host: &str, port: u16) -> io::Result<HttpRoute> {
+    pub(super) async fn route_http(&self, host: &str, port: u16) -> io::Result<(TcpStream, Peer)> {
         Ok(match self.route("http", host) {
             Some(proxy) => {
-                HttpRoute::Proxy(connect_to_proxy(&proxy).await?, proxy.basic_auth().cloned())
+                (connect_to_proxy(&proxy).await?, Peer::Proxy(proxy.basic_auth().cloned()))
             }
-            None => HttpRoute::Direct(connect(host, port).await?),
+            None => (connect(host, port).await?, Peer::Server),
         })
     }
-}
-
-pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
 async fn connect_to_proxy(proxy: &Intercept) -> io::Result<TcpStream> {

@@ -137,7 +137,7 @@ fn plan_for(case: &Case, machine: &Machine, backend: Backend) -> Result<Plan, Sa
 
 fn agrees(case: &Case, backend: Backend) -> Result<(), TestCaseError> {
     let machine = Machine::new(&case.entries);
-    // A grant of something that is not there is refused, the same way for both.
+    // A policy that grants a missing path does not resolve.
     let Ok(plan) = plan_for(case, &machine, backend) else { return Ok(()) };
     let before = machine.contents();
     let named = ENTRIES
@@ -155,7 +155,7 @@ fn agrees(case: &Case, backend: Backend) -> Result<(), TestCaseError> {
     probes.sort();
     probes.dedup();
 
-    // What could be done with no sandbox at all. A placeholder is a folder, and cannot be written as a file.
+    // A probe is judged only if it could succeed without a sandbox. A placeholder is a folder, so writing to it fails.
     let gaps = plan.gaps();
     let is_placeholder = |real: &Path| {
         plan.rules().any(|rule| {

@@ -8,7 +8,7 @@ use super::*;
 fn a_protected_path_cannot_be_moved_away_but_files_still_move_freely() {
     for backend in bwrap() {
         let machine = Machine::new(&["ws/a/b/.git/hooks/x", "ws/a/b/file"]);
-        let plan = machine.session().resolve(&machine.host, backend).unwrap();
+        let plan = machine.plan(machine.session(), backend);
         for folder in ["a", "a/b", "a/b/.git", "a/b/.git/hooks"] {
             assert_ne!(sh(&plan, "mv \"$1\" moved", &[folder.as_ref()]).0, 0, "{folder}");
         }
@@ -24,7 +24,7 @@ fn a_protected_path_cannot_be_moved_away_but_files_still_move_freely() {
 fn a_replaced_symlink_is_put_back() {
     for backend in bwrap() {
         let machine = Machine::new(&["ws/team/x", "ws/.git/hooks -> ../team"]);
-        let plan = machine.session().resolve(&machine.host, backend).unwrap();
+        let plan = machine.plan(machine.session(), backend);
         sh(&plan, "rm .git/hooks; mkdir .git/hooks; echo > .git/hooks/pre-commit", &[]);
         assert_eq!(machine.path("ws/.git/hooks").read_link().unwrap(), Path::new("../team"));
     }
@@ -35,20 +35,16 @@ fn a_placeholder_stays_until_the_last_sandbox_has_ended() {
     for backend in bwrap() {
         let machine = Machine::new(&[]);
         let before = machine.contents();
-        let plan = || machine.session().protect("not/yet").resolve(&machine.host, backend).unwrap();
+        let plan = || machine.plan(machine.session().protect("not/yet"), backend);
         let wait_for = |name: &str| format!("until [ -e {name} ]; do sleep 0.01; done");
         std::thread::scope(|scope| {
             let first =
                 scope.spawn(|| sh(&plan(), &format!("touch one; {}", wait_for("two")), &[]));
-            while !machine.path("ws/one").exists() && !first.is_finished() {
-                std::thread::yield_now();
-            }
+            machine.wait_for("ws/one", &first);
             let second = scope.spawn(|| {
-                sh(
-                    &plan(),
-                    &format!("touch two; {}; rm one two go; mkdir -p not/yet/x", wait_for("go")),
-                    &[],
-                )
+                let script =
+                    format!("touch two; {}; rm one two go; mkdir -p not/yet/x", wait_for("go"));
+                sh(&plan(), &script, &[])
             });
             first.join().unwrap();
             machine.add("ws/go");
@@ -65,22 +61,17 @@ fn no_descendant_outlives_the_command_or_its_time_limit() {
     {
         for (ending, last) in [(Ending::Exited(0), "exit 0"), (Ending::TimedOut, "sleep 100")] {
             let machine = Machine::new(&["ws/lock"]);
-            let plan = machine.session().resolve(&machine.host, backend).unwrap();
+            let plan = machine.plan(machine.session(), backend);
             let daemon = "(setsid flock lock sh -c 'trap \"\" TERM; touch held; sleep 100' &); until [ -e held ]; do sleep 0.01; done";
             let mut job = Job::new(["sh", "-c", &format!("{daemon}; {last}")]);
             (job.best_effort, job.limits.time) =
                 (true, (ending == Ending::TimedOut).then_some(Duration::from_millis(300)));
 
-            assert_eq!(
-                plan.output(&job, 1000, &Monitor::default()).unwrap().0.ending,
-                ending,
-                "{backend}"
-            );
+            let (finished, _) = plan.output(&job, 1000, &Monitor::default()).unwrap();
 
-            assert!(
-                std::fs::File::open(machine.path("ws/lock")).unwrap().try_lock().is_ok(),
-                "{backend}"
-            );
+            assert_eq!(finished.ending, ending, "{backend}");
+            let lock = std::fs::File::open(machine.path("ws/lock")).unwrap();
+            assert!(lock.try_lock().is_ok(), "{backend}");
         }
     }
 }
@@ -96,15 +87,14 @@ fn an_attempt_is_unprivileged_and_sees_only_what_it_was_given() {
             "out/answer",
             "out/script",
         ]);
-        machine.host.variables.insert("TOKEN".into(), "secret".into());
-        machine.host.variables.insert(
-            "PATH".into(),
-            format!("{}:/usr/bin:/bin", machine.path("home/venv/bin").display()).into(),
+        machine.set_variable("TOKEN", "secret");
+        machine.set_variable(
+            "PATH",
+            format!("{}:/usr/bin:/bin", machine.path("home/venv/bin").display()),
         );
         let mut attempt = machine.attempt();
         attempt.read.push(machine.path("out/script"));
-        let plan =
-            Policy::attempt(machine.path("ws"), attempt).resolve(&machine.host, backend).unwrap();
+        let plan = machine.plan(Policy::attempt(machine.path("ws"), attempt), backend);
         let script = r#"set -e; [ "$(id -u)" != 0 ]; [ -z "$TOKEN" ]; touch mine "$HOME/mine" "$TMPDIR/mine"
             cat ../out/script ../home/venv/lib/module; for hidden in ../home/secret ../out/answer /etc/shadow; do cat $hidden 2>/dev/null && exit 9; done
             grep -E 'CapEff|CapPrm|NoNewPrivs' /proc/self/status | tr -d '\t\n'"#;
@@ -116,11 +106,9 @@ fn an_attempt_is_unprivileged_and_sees_only_what_it_was_given() {
             (0, "old\nold\nCapPrm:0000000000000000CapEff:0000000000000000NoNewPrivs:1"),
             "{backend}"
         );
-        assert!(
-            ["ws", "session", "private"]
-                .iter()
-                .all(|folder| machine.path(folder).join("mine").exists())
-        );
+        for folder in ["ws", "session", "private"] {
+            assert!(machine.path(folder).join("mine").exists(), "{backend} {folder}");
+        }
     }
 }
 
@@ -129,9 +117,7 @@ fn a_home_of_mode_700_does_not_keep_an_attempt_from_its_toolchain() {
     for backend in bwrap() {
         let machine = Machine::new(&["home/.rustup/settings.toml"]);
         std::fs::set_permissions(machine.path("home"), PermissionsExt::from_mode(0o700)).unwrap();
-        let plan = Policy::attempt(machine.path("ws"), machine.attempt())
-            .resolve(&machine.host, backend)
-            .unwrap();
+        let plan = machine.plan(Policy::attempt(machine.path("ws"), machine.attempt()), backend);
         assert_eq!(sh(&plan, "cat \"$RUSTUP_HOME/settings.toml\"", &[]), (0, "old".to_owned()));
     }
 }
@@ -151,9 +137,8 @@ fn the_network_and_listed_sockets_are_cut_off() {
         let machine = Machine::new(&["out/sockets/"]);
         let _agent =
             std::os::unix::net::UnixListener::bind(machine.path("out/sockets/agent")).unwrap();
-        let status = |policy: Policy, script: &str| {
-            sh(&policy.resolve(&machine.host, backend).unwrap(), script, &[]).0
-        };
+        let status =
+            |policy: Policy, script: &str| sh(&machine.plan(policy, backend), script, &[]).0;
         assert_eq!(status(machine.session(), &connect), 0);
         assert_eq!(status(machine.session().network(Network::None), &connect), 1);
         assert_eq!(status(Policy::attempt(machine.path("ws"), machine.attempt()), &connect), 1);
@@ -172,12 +157,8 @@ fn the_network_and_listed_sockets_are_cut_off() {
         settings.restrictions.sockets.push(machine.path("out/sockets"));
         let remote = Policy::remote(machine.path("ws")).with_user(&settings);
         assert_eq!(status(machine.session().with_user(&settings), &to_agent), 0);
-        let is_reported = remote
-            .resolve(&machine.host, backend)
-            .unwrap()
-            .gaps()
-            .iter()
-            .any(|gap| gap.message.contains("connection"));
+        let gaps = machine.plan(remote.clone(), backend).gaps();
+        let is_reported = gaps.iter().any(|gap| gap.message.contains("connection"));
         assert_eq!(status(remote, &to_agent), u8::from(!is_reported), "{backend}");
     }
 }
@@ -185,7 +166,7 @@ fn the_network_and_listed_sockets_are_cut_off() {
 #[test]
 fn landlock_refuses_what_it_cannot_enforce_and_names_it() {
     let machine = Machine::new(&["ws/.git/hooks/"]);
-    let plan = machine.session().resolve(&machine.host, Backend::Landlock).unwrap();
+    let plan = machine.plan(machine.session(), Backend::Landlock);
 
     let error = plan.output(&Job::new(["touch", "ran"]), 100, &Monitor::default()).unwrap_err();
 
@@ -202,16 +183,11 @@ fn placeholders_neither_trip_git_nor_take_a_real_file_with_them() {
     for backend in bwrap() {
         let machine = Machine::new(&["ws/a"]);
         let outside = |script: &str| {
-            assert!(
-                std::process::Command::new("sh")
-                    .args(["-ec", script])
-                    .current_dir(machine.path("ws"))
-                    .status()
-                    .unwrap()
-                    .success()
-            )
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-ec", script]).current_dir(machine.path("ws"));
+            assert!(shell.status().unwrap().success());
         };
-        let plan = || machine.session().resolve(&machine.host, backend).unwrap();
+        let plan = || machine.plan(machine.session(), backend);
         assert_ne!(sh(&plan(), "git init -q", &[]).0, 0);
         assert!(!machine.path("ws/.git").exists());
 
@@ -228,9 +204,7 @@ fn placeholders_neither_trip_git_nor_take_a_real_file_with_them() {
         std::thread::scope(|scope| {
             let running =
                 scope.spawn(|| sh(&plan(), "touch up; until [ -e go ]; do sleep 0.01; done", &[]));
-            while !machine.path("ws/up").exists() && !running.is_finished() {
-                std::thread::yield_now();
-            }
+            machine.wait_for("ws/up", &running);
             outside("mv real .git/config; touch go");
         });
         assert!(machine.path("ws/.git/config").exists());
@@ -241,23 +215,12 @@ fn placeholders_neither_trip_git_nor_take_a_real_file_with_them() {
 fn work_that_is_put_in_a_placeholder_from_outside_becomes_ordinary() {
     for backend in bwrap() {
         let machine = Machine::new(&[]);
-        let plan = machine
-            .session()
-            .protect("docs")
-            .deny_read("/proc/version")
-            .resolve(&machine.host, backend)
-            .unwrap();
+        let plan =
+            machine.plan(machine.session().protect("docs").deny_read("/proc/version"), backend);
+        let script = "touch up; until [ -e docs/a.md ]; do sleep 0.01; done; cat /proc/version";
         std::thread::scope(|scope| {
-            let running = scope.spawn(|| {
-                sh(
-                    &plan,
-                    "touch up; until [ -e docs/a.md ]; do sleep 0.01; done; cat /proc/version",
-                    &[],
-                )
-            });
-            while !machine.path("ws/up").exists() && !running.is_finished() {
-                std::thread::yield_now();
-            }
+            let running = scope.spawn(|| sh(&plan, script, &[]));
+            machine.wait_for("ws/up", &running);
             machine.add("ws/docs/a.md");
             assert_eq!(running.join().unwrap().0, 1);
         });

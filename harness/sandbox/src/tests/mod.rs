@@ -7,8 +7,10 @@ mod seatbelt;
 mod seatbelt_model;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::thread::ScopedJoinHandle;
 
 use testbay_base::process::Ending;
 use testbay_base::progress::Monitor;
@@ -67,6 +69,22 @@ impl Machine {
         Policy::session(self.path("ws"))
     }
 
+    fn set_variable(&mut self, name: &str, value: impl Into<OsString>) {
+        self.host.variables.insert(name.into(), value.into());
+    }
+
+    #[track_caller]
+    fn plan(&self, policy: Policy, backend: Backend) -> Plan {
+        policy.resolve(&self.host, backend).unwrap()
+    }
+
+    /// Waits until a command on another thread has made this file, or has ended.
+    fn wait_for<T>(&self, name: &str, command: &ScopedJoinHandle<'_, T>) {
+        while !self.path(name).exists() && !command.is_finished() {
+            std::thread::yield_now();
+        }
+    }
+
     fn attempt(&self) -> Attempt {
         ["session/", "private/"].iter().for_each(|folder| self.add(folder));
         Attempt::new(self.path("session"), self.path("private"))
@@ -74,17 +92,13 @@ impl Machine {
 
     /// Every path beneath the root, with each file's content.
     fn contents(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        let walk = ignore::WalkBuilder::new(&self.root)
-            .standard_filters(false)
-            .build()
-            .map(Result::unwrap);
-        let content = |entry: &ignore::DirEntry| {
-            entry
-                .file_type()
-                .filter(|kind| kind.is_file())
-                .map(|_| std::fs::read(entry.path()).unwrap())
+        let walk = ignore::WalkBuilder::new(&self.root).standard_filters(false).build();
+        let with_content = |path: PathBuf| {
+            let is_file = path.is_file() && !path.is_symlink();
+            let content = if is_file { std::fs::read(&path).unwrap() } else { Vec::new() };
+            (path, content)
         };
-        walk.map(|entry| (entry.path().to_owned(), content(&entry).unwrap_or_default())).collect()
+        walk.map(|entry| with_content(entry.unwrap().into_path())).collect()
     }
 }
 
@@ -94,12 +108,9 @@ fn backends() -> Vec<Backend> {
     let probe = || {
         let (working, broken): (Vec<_>, Vec<_>) =
             diagnose(&Host::from_env()).into_iter().partition(|found| found.problem.is_none());
-        broken.iter().for_each(|found| {
-            testbay_base::testkit::skip(&format!(
-                "{} does not work: {:?}",
-                found.backend, found.problem
-            ))
-        });
+        for Diagnosis { backend, problem, .. } in broken {
+            testbay_base::testkit::skip(&format!("{backend} does not work: {problem:?}"));
+        }
         working.into_iter().map(|found| found.backend).collect()
     };
     WORKING.get_or_init(probe).clone()

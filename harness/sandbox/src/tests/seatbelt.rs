@@ -9,7 +9,7 @@ fn file(path: &str) -> Target<'_> {
 
 fn attempt_with_ports(machine: &Machine, ports: &[u16]) -> Plan {
     let attempt = Attempt { loopback_ports: ports.to_vec(), ..machine.attempt() };
-    Policy::attempt(machine.path("ws"), attempt).resolve(&machine.host, Backend::Seatbelt).unwrap()
+    machine.plan(Policy::attempt(machine.path("ws"), attempt), Backend::Seatbelt)
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_protected_paths_parents_cannot_be_renamed_and_denied_sockets_stay_closed() 
     let mut settings = UserSettings::default();
     settings.restrictions.sockets.push(machine.path("out/agent"));
     let policy = Policy::remote(machine.path("ws")).with_user(&settings);
-    let model = Model::of(&policy.resolve(&machine.host, Backend::Seatbelt).unwrap());
+    let model = Model::of(&machine.plan(policy, Backend::Seatbelt));
     let allows = |operation, name| model.allows(operation, Target::File(&machine.path(name)));
 
     assert!(

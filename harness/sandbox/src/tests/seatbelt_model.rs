@@ -1,4 +1,4 @@
-//! An evaluator for the part of Seatbelt's language that testbay writes, since macOS cannot run here.
+//! An evaluator for the part of Seatbelt's language that testbay writes, so that profiles can be tested on Linux.
 //!
 //! It models what other projects report of Seatbelt, and panics at anything that it does not know.
 
