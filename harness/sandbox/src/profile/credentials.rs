@@ -1,7 +1,8 @@
 //! The locations of credentials, and of the sockets of the user's services.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use crate::paths::entries;
 use crate::plan_builder::PlanBuilder;
 use crate::rule::PathKind;
 use crate::{Host, Origin};
@@ -57,7 +58,6 @@ const LOCATION_VARIABLES: &[(&str, &str)] = &[
     ("NETRC", ""),
     ("GH_CONFIG_DIR", ""),
     ("DOCKER_CONFIG", ""),
-    ("KUBECONFIG", ""),
     ("CLOUDSDK_CONFIG", ""),
     ("AZURE_CONFIG_DIR", ""),
     ("AWS_SHARED_CREDENTIALS_FILE", ""),
@@ -65,9 +65,17 @@ const LOCATION_VARIABLES: &[(&str, &str)] = &[
     ("NPM_CONFIG_USERCONFIG", ""),
     ("CARGO_HOME", "credentials"),
     ("CARGO_HOME", "credentials.toml"),
+    ("HF_HOME", "token"),
+    ("HF_HOME", "stored_tokens"),
+    ("XDG_CACHE_HOME", "huggingface/token"),
+    ("XDG_CACHE_HOME", "huggingface/stored_tokens"),
+    ("XDG_DATA_HOME", "keyrings"),
+    ("XDG_DATA_HOME", "opencode/auth.json"),
+    ("CLAUDE_CONFIG_DIR", ".claude.json"),
     ("CLAUDE_CONFIG_DIR", ".credentials.json"),
     ("CODEX_HOME", "auth.json"),
     ("GEMINI_CLI_HOME", ".gemini/oauth_creds.json"),
+    ("GEMINI_CLI_HOME", ".gemini/.env"),
 ];
 /// The variables that hold the same credentials as those files. A `*` stands for a host or a registry.
 #[rustfmt::skip]
@@ -107,7 +115,7 @@ pub(crate) fn is_credential_variable(name: &std::ffi::OsStr) -> bool {
 }
 
 pub(super) fn deny_credentials(builder: &mut PlanBuilder, host: &Host) {
-    let home = host.home().and_then(|home| home.canonicalize().ok());
+    let home = host.real_home();
     let in_config = |config: PathBuf| IN_CONFIG.iter().map(move |name| config.join(name));
     let in_home = home.iter().flat_map(|home| {
         IN_HOME.iter().map(|name| home.join(name)).chain(in_config(home.join(".config")))
@@ -120,12 +128,20 @@ pub(super) fn deny_credentials(builder: &mut PlanBuilder, host: &Host) {
             builder.exact(Origin::Credential, path, PathKind::Missing { folder: false });
         }
     }
-    // Such a variable is often set to /dev/null, to turn a login off.
-    let moved = LOCATION_VARIABLES.iter().filter_map(|(variable, name)| {
-        Some(host.path(variable).filter(|path| !path.starts_with("/dev"))?.join(name))
-    });
-    let moved = moved.chain(host.path("XDG_CONFIG_HOME").into_iter().flat_map(in_config));
-    moved.for_each(|path| builder.file(Origin::Credential, path));
+    let moved = LOCATION_VARIABLES
+        .iter()
+        .filter_map(|(variable, name)| Some(host.path(variable)?.join(name)))
+        .chain(host.path("XDG_CONFIG_HOME").into_iter().flat_map(in_config))
+        // This variable holds a list of files.
+        .chain(host.variable("KUBECONFIG").into_iter().flat_map(std::env::split_paths));
+    // A variable is often set to /dev/null, to turn a login off.
+    for path in moved.filter(|path| path.is_absolute() && !is_device(path)) {
+        builder.file(Origin::Credential, path);
+    }
+}
+
+fn is_device(path: &Path) -> bool {
+    path.starts_with("/dev") && !path.starts_with("/dev/shm")
 }
 
 /// Leaves ssh its host aliases, known hosts and public keys, with which it can use the SSH agent.
@@ -133,7 +149,7 @@ pub(super) fn allow_ssh_settings(builder: &mut PlanBuilder, host: &Host) {
     let Some(folder) = host.home().and_then(|home| home.join(".ssh").canonicalize().ok()) else {
         return;
     };
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
+    for entry in entries(&folder) {
         let (path, name) = (entry.path(), entry.file_name());
         if !SSH_SETTINGS.iter().any(|known| name == *known)
             && path.extension().is_none_or(|end| end != "pub")
@@ -141,10 +157,9 @@ pub(super) fn allow_ssh_settings(builder: &mut PlanBuilder, host: &Host) {
             continue;
         }
         match path.read_link() {
-            // The target may be where a command can point it at a key, so it keeps the access that it has.
+            // The target gets no rule of its own, because a command might be able to point it at a private key.
             Ok(target) => builder.links_in_credentials.push((path, target)),
-            Err(_) if path.is_dir() => builder.exact(Origin::SshSettings, path, PathKind::Folder),
-            Err(_) => builder.exact(Origin::SshSettings, path, PathKind::File),
+            Err(_) => builder.exact(Origin::SshSettings, &path, PathKind::of(&path)),
         }
     }
 }

@@ -5,7 +5,7 @@ use super::*;
 /// Checks paths from the machine's root, each written after its expected `rw`, `r-` or `--`.
 #[track_caller]
 fn check(machine: &Machine, policy: &Policy, expected: &[&str]) {
-    let plan = policy.resolve(&machine.host, Backend::Bwrap).unwrap();
+    let plan = machine.plan(policy.clone(), Backend::Bwrap);
     let answer = |line: &&str| {
         let mark = |operation, letter| {
             if plan.check(operation, machine.path(&line[3..])).allowed { letter } else { '-' }
@@ -25,8 +25,8 @@ fn the_session_profile() {
         "tmp/x/y/.git/config",
         "ws/link -> ../out",
     ]);
-    machine.host.variables.insert("GOPATH".into(), machine.path("out/go").into());
-    machine.host.variables.insert("GOMODCACHE".into(), "relative".into());
+    machine.set_variable("GOPATH", machine.path("out/go"));
+    machine.set_variable("GOMODCACHE", "relative");
     check(
         &machine,
         &machine.session(),
@@ -54,7 +54,7 @@ fn the_session_profile() {
             "-- ws/missing/../a",
         ],
     );
-    let plan = machine.session().resolve(&machine.host, Backend::Bwrap).unwrap();
+    let plan = machine.plan(machine.session(), Backend::Bwrap);
     assert!(
         plan.check_lexical(Operation::Write, "link/../a").allowed
             && plan.check_lexical(Operation::Write, "~/a").allowed
@@ -63,6 +63,19 @@ fn the_session_profile() {
         !plan.check(Operation::Write, "~/a").allowed
             && plan.check(Operation::Write, "/dev/stdout").allowed
     );
+}
+
+#[test]
+fn credentials_stay_denied_where_a_variable_moves_them() {
+    let mut machine = Machine::new(&["out/a", "out/b", "out/c", "out/opencode/auth.json"]);
+    let list = [machine.path("out/a"), "/dev/null".into(), machine.path("out/b")];
+    machine.set_variable("KUBECONFIG", std::env::join_paths(list).unwrap());
+    machine.set_variable("XDG_DATA_HOME", machine.path("out"));
+    machine.set_variable("XDG_CACHE_HOME", machine.path("tmp"));
+    machine.add("tmp/huggingface/token");
+
+    check(&machine, &machine.session(), &["-- out/a", "-- out/b", "r- out/c", "rw /dev/null"]);
+    check(&machine, &machine.session(), &["-- out/opencode/auth.json", "-- tmp/huggingface/token"]);
 }
 
 #[test]
@@ -117,7 +130,7 @@ fn a_project_cannot_widen_anything() {
         &policy,
         &["-- home/.ssh/id", "r- ws/docs/a", "r- ws/testbay.toml", "r- out/a"],
     );
-    assert_eq!(policy.resolve(&machine.host, Backend::Bwrap).unwrap().network(), Network::None);
+    assert_eq!(machine.plan(policy, Backend::Bwrap).network(), Network::None);
 }
 
 #[test]
@@ -138,12 +151,11 @@ fn globs_match_dotfiles_and_take_the_workspace_name_literally() {
 #[test]
 fn an_attempt_is_told_only_of_certificates_that_it_can_read() {
     let mut machine = Machine::new(&["home/own.pem"]);
-    machine.host.variables.insert("SSL_CERT_FILE".into(), machine.path("home/own.pem").into());
-    machine.host.variables.insert("SSL_CERT_DIR".into(), "/usr/share:/etc".into());
+    machine.set_variable("SSL_CERT_FILE", machine.path("home/own.pem"));
+    machine.set_variable("SSL_CERT_DIR", "/usr/share:/etc");
     let policy = Policy::attempt(machine.path("ws"), machine.attempt());
 
-    let variables =
-        policy.resolve(&machine.host, Backend::Bwrap).unwrap().isolation.unwrap().variables;
+    let variables = machine.plan(policy, Backend::Bwrap).isolation.unwrap().variables;
 
     let told: Vec<_> =
         variables.keys().filter(|name| name.to_string_lossy().starts_with("SSL")).collect();
@@ -153,9 +165,8 @@ fn an_attempt_is_told_only_of_certificates_that_it_can_read() {
 #[test]
 fn the_seatbelt_profile() {
     let mut machine = Machine::new(&["ws/a\"b\\c/.git/hooks/", "home/.ssh/"]);
-    machine.host.variables.insert("PATH".into(), "".into());
-    let plan =
-        machine.session().network(Network::None).resolve(&machine.host, Backend::Seatbelt).unwrap();
+    machine.set_variable("PATH", "");
+    let plan = machine.plan(machine.session().network(Network::None), Backend::Seatbelt);
     let profile = plan
         .describe()
         .unwrap()
