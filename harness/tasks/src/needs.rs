@@ -1,4 +1,4 @@
-//! What a case visibly needs, and lacks. This is advice before anything is paid. No verdict rests on it alone.
+//! What a case visibly needs, and lacks. The user is told before a run costs anything. No verdict rests on this alone.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -10,6 +10,7 @@ use testbay_base::progress::Monitor;
 use testbay_base::text::split_front_matter;
 use testbay_sandbox::Host;
 
+use crate::model::pattern::constant;
 use crate::skill::front_matter_value;
 use crate::source::suite::inputs::path_words;
 use crate::workspace::ResolvedTask;
@@ -50,10 +51,6 @@ pub enum NeedKind {
     Mcp,
 }
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
-
 /// The flags that grant these hosts.
 pub fn allow_flags(hosts: &[String]) -> String {
     let flags = hosts
@@ -63,18 +60,13 @@ pub fn allow_flags(hosts: &[String]) -> String {
     flags.collect::<Vec<_>>().join(" ")
 }
 
-/// A query is decided before its agent needs anything.
+/// What a task lacks on this host. A trigger query lacks nothing, as its agent is stopped before it does any work.
 pub fn of(task: &ResolvedTask, host: &Host) -> Vec<Need> {
     let config = &task.config;
     if config.is_trigger {
         return Vec::new();
     }
-    let prompt = config
-        .prompt_text()
-        .into_iter()
-        .chain(config.follow_ups.iter().map(String::as_str))
-        .collect::<Vec<_>>()
-        .join("\n");
+    let prompt = config.user_text();
     let pages =
         task.skills.skills.iter().map(|skill| skill.text.as_str()).collect::<Vec<_>>().join("\n");
     let all = [
@@ -86,16 +78,13 @@ pub fn of(task: &ResolvedTask, host: &Host) -> Vec<Need> {
         (NeedKind::Mcp, servers(task, &format!("{prompt}\n{pages}"))),
     ];
     let case = config.written_id.clone().unwrap_or_else(|| task.name.clone());
-    let of_kind = |(kind, found): (NeedKind, Found)| {
-        let case = &case;
-        found.into_iter().take(MOST_OF_A_KIND).map(move |(subject, message)| Need {
-            case: case.clone(),
-            kind,
-            message,
-            subject,
-        })
-    };
-    all.into_iter().flat_map(of_kind).collect()
+    let mut needs = Vec::new();
+    for (kind, found) in all {
+        for (subject, message) in found.into_iter().take(MOST_OF_A_KIND) {
+            needs.push(Need { case: case.clone(), kind, message, subject });
+        }
+    }
+    needs
 }
 
 /// Each thing that is lacking, with its message.
@@ -103,10 +92,10 @@ type Found = BTreeSet<(String, String)>;
 
 fn paths(task: &ResolvedTask, prompt: &str) -> Found {
     static IN_HOME: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"(?:^|[\s`'"(@])((?:~|/Users|/home|/mnt|[A-Z]:\\Users)[/\\][^\s`'"),;]*[\w/])"#)
+        constant(r#"(?:^|[\s`'"(@])((?:~|/Users|/home|/mnt|[A-Z]:\\Users)[/\\][^\s`'"),;]*[\w/])"#)
     });
     static MAKES: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i)\b(create|write|save|generate|output|add|make|new|export|scaffold)\b")
+        constant(r"(?i)\b(create|write|save|generate|output|add|make|new|export|scaffold)\b")
     });
     if task.config.setup.is_some() || task.config.needs_mounts() || task.config.has_image() {
         return Found::new();
@@ -147,9 +136,9 @@ fn paths(task: &ResolvedTask, prompt: &str) -> Found {
     in_home.chain(inputs.filter(|word| !is_supplied(word))).map(need).collect()
 }
 
-/// Only the workspace and the home folder outlast set-up.
+/// The paths under `/tmp` that set-up uses. The agent gets only the workspace and the home folder from set-up.
 pub fn lost_temp_files(task: &ResolvedTask) -> Found {
-    static IN_TEMP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^\w./-])(/tmp/[\w.-]+)"));
+    static IN_TEMP: LazyLock<Regex> = LazyLock::new(|| constant(r"(?:^|[^\w./-])(/tmp/[\w.-]+)"));
     let setup = task.config.setup.as_ref().filter(|_| !task.config.has_image());
     let need = |path: &str| {
         (
@@ -168,7 +157,7 @@ pub fn lost_temp_files(task: &ResolvedTask) -> Found {
 
 fn git(task: &ResolvedTask, pages: &str) -> Found {
     static READS: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?m)(^\s*|[`(])git (diff|status|log|commit|branch|show)\b"));
+        LazyLock::new(|| constant(r"(?m)(^\s*|[`(])git (diff|status|log|commit|branch|show)\b"));
     let message = "its skill runs git, and its workspace is no repository; add `\"git\": true`, and make its changes in `setup`";
     let is_lacking = !task.config.git && task.config.setup.is_none() && READS.is_match(pages);
     Found::from_iter(is_lacking.then(|| ("git".to_owned(), message.to_owned())))
@@ -204,12 +193,12 @@ pub fn programs(task: &ResolvedTask, host: &Host) -> Found {
 
 fn programs_in(page: &str) -> BTreeSet<String> {
     static DECLARED: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"Bash\(([\w-]+)[ :)]|"?bins"?:\s*\[([^\]]*)\]"#));
+        LazyLock::new(|| constant(r#"Bash\(([\w-]+)[ :)]|"?bins"?:\s*\[([^\]]*)\]"#));
     static FENCE: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?ms)^\s*```(?:bash|sh|shell|zsh)\s*$(.*?)^\s*```"));
+        LazyLock::new(|| constant(r"(?ms)^\s*```(?:bash|sh|shell|zsh)\s*$(.*?)^\s*```"));
     static COMMAND: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(?:\$ )?([a-z][a-z0-9-]+)(?: [^=]|$)"));
-    static IN_PROSE: LazyLock<Regex> = LazyLock::new(|| pattern(r"[`(]([a-z-]+) [a-z]"));
+        LazyLock::new(|| constant(r"^(?:\$ )?([a-z][a-z0-9-]+)(?: [^=]|$)"));
+    static IN_PROSE: LazyLock<Regex> = LazyLock::new(|| constant(r"[`(]([a-z-]+) [a-z]"));
     let (front_matter, body) = split_front_matter(page).unwrap_or(("", page));
     let mut names: Vec<&str> = DECLARED
         .captures_iter(front_matter)
@@ -260,7 +249,7 @@ fn programs_in(page: &str) -> BTreeSet<String> {
 
 fn hosts(task: &ResolvedTask, prompt: &str, pages: &str) -> Found {
     static URL: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"https?://([a-zA-Z0-9.-]+\.[a-z]{2,})"));
+        LazyLock::new(|| constant(r"https?://([a-zA-Z0-9.-]+\.[a-z]{2,})"));
     let asked = task.lacking_hosts().into_iter().map(|host| {
         let message = format!(
             "it asks for the network, which only you can grant; pass `{}`",
@@ -271,10 +260,10 @@ fn hosts(task: &ResolvedTask, prompt: &str, pages: &str) -> Found {
     let is_real = |host: &&str| {
         !host.split('.').any(|name| ["example", "test", "invalid", "local"].contains(&name))
     };
-    let has_no_word = task.config.network.is_none();
+    let is_undeclared = task.config.network.is_none();
     let linked = URL.captures_iter(prompt).filter_map(|found| Some(found.get(1)?.as_str()));
     let linked =
-        linked.filter(|host| has_no_word && is_real(host) && !task.network.allows(host, 443));
+        linked.filter(|host| is_undeclared && is_real(host) && !task.network.allows(host, 443));
     let linked = linked.map(|host| {
         (
             host.to_owned(),
@@ -285,7 +274,7 @@ fn hosts(task: &ResolvedTask, prompt: &str, pages: &str) -> Found {
     });
     let fetches = ["WebFetch", "WebSearch"]
         .into_iter()
-        .find(|tool| has_no_word && task.network.is_none() && pages.contains(tool));
+        .find(|tool| is_undeclared && task.network.is_none() && pages.contains(tool));
     let fetches = fetches.map(|tool| {
         (
             tool.to_owned(),
@@ -296,7 +285,7 @@ fn hosts(task: &ResolvedTask, prompt: &str, pages: &str) -> Found {
 }
 
 fn servers(task: &ResolvedTask, text: &str) -> Found {
-    static TOOL: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bmcp__([\w-]+?)(?:__|\b[^\w-]|$)"));
+    static TOOL: LazyLock<Regex> = LazyLock::new(|| constant(r"\bmcp__([\w-]+?)(?:__|\b[^\w-]|$)"));
     let Ok(mocks) = task.mocks(&Monitor::default()) else { return Found::new() };
     let (mut found, mut known) = (Found::new(), Vec::from_iter(mocks.servers.keys().cloned()));
     let is_tested = |name: &String| task.skills.plugins.iter().any(|plugin| plugin.name == *name);

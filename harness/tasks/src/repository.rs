@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use testbay_base::sync::locked;
 
 use testbay_base::path::collapse;
+use testbay_base::sync::locked;
 
 use crate::manifest::Project;
 use crate::skill::links::{self, Links};
-use crate::skill::{PluginManifest, SKILL_FILE, front_matter_value};
+use crate::skill::{PLUGIN_MANIFESTS, SKILL_FILE, front_matter_value};
 use crate::source::suite::{discover, fields};
 
 /// How far below a suite's own folder its skill is looked for.
@@ -24,7 +24,7 @@ pub(crate) struct Repository {
     pub index: Arc<Index>,
 }
 
-/// What has been looked up, by folder. Many suites ask the same.
+/// Caches by folder, because many suites look up the same skills, links and ignored paths.
 #[derive(Debug, Default)]
 pub(crate) struct Index {
     skills: Mutex<HashMap<PathBuf, Arc<NamedSkills>>>,
@@ -190,8 +190,14 @@ impl Repository {
             .map(|top| self.index.beneath(top))
             .find(|skills| !skills.all.is_empty());
         let unnamed = nearest.as_ref().map_or(&[][..], |skills| &skills.all);
+        // The suite is in `skills/<name>/evals/`, and that skill's page is gone.
+        let is_orphan_beside = |other: &Path| {
+            other.parent().is_some_and(|all| {
+                all.ends_with("skills") && folder.ancestors().nth(2) == Some(all)
+            }) && folder.file_name().is_some_and(discover::is_eval_folder)
+        };
         match (unnamed, name) {
-            ([other, ..], _) if other.parent().is_some_and(|all| all.ends_with("skills") && folder.file_name().is_some_and(discover::is_eval_folder) && folder.parent().and_then(Path::parent) == Some(all)) => {
+            ([other, ..], _) if is_orphan_beside(other) => {
                 Err(format!("the folder that it is in has no {SKILL_FILE}; restore that, or remove the evals"))
             }
             ([only], _) => Ok(only.clone()),
@@ -203,13 +209,8 @@ impl Repository {
 
     /// The skills directly in this folder, in order.
     pub fn skills_in(&self, folder: &Path) -> Vec<PathBuf> {
-        let entries = std::fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|_| folder.starts_with(&self.root));
-        let mut skills: Vec<_> = entries
-            .map(|entry| entry.path())
+        let mut skills: Vec<_> = children(folder)
+            .filter(|_| folder.starts_with(&self.root))
             .filter(|path| is_skill(path) && self.resolve(&path.join(SKILL_FILE)).is_ok())
             .collect();
         skills.sort();
@@ -234,7 +235,12 @@ pub(crate) fn is_skill(folder: &Path) -> bool {
 }
 
 pub(crate) fn is_plugin(folder: &Path) -> bool {
-    PluginManifest::read(folder).is_some()
+    PLUGIN_MANIFESTS.iter().any(|name| folder.join(name).is_file())
+}
+
+/// The paths in a folder, in no order. A folder that cannot be read has none.
+pub(crate) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 pub(crate) fn folder_name(folder: &Path) -> String {

@@ -12,6 +12,7 @@ use super::project_writer::ProjectWriter;
 use super::shell::quoted;
 use super::source::{folders_with, read_text};
 use super::source_error;
+use crate::source::suite::fields::text_of;
 
 /// Programs that may download something.
 const DOWNLOADERS: &str = "apt apt-get apk dnf yum curl wget uv uvx pip pip3 pipx conda npm npx pnpm yarn gem bundle cargo go mvn gradle clone";
@@ -166,7 +167,7 @@ fn without_canary(prompt: &str) -> &str {
 /// Harbor fills `${NAME}` in from the user's environment, which a task is never given here.
 fn literal_variables(table: &Value, needs: &mut Vec<String>) -> BTreeMap<String, String> {
     let pairs = table.as_object().into_iter().flatten().filter_map(|(name, value)| {
-        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let value = text_of(value);
         let Some(template) = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'))
         else {
             return Some((name.clone(), value));

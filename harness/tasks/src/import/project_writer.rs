@@ -38,18 +38,17 @@ pub(super) struct ProjectWriter<'a> {
 
 impl<'a> ProjectWriter<'a> {
     pub fn new(root: &'a Dir, monitor: &'a Monitor) -> Self {
-        let (tasks, ids, folders_with_symlinks, warnings) = Default::default();
         Self {
             root,
             monitor,
             top_level_keys: json!({}),
-            tasks,
-            ids,
+            tasks: Vec::new(),
+            ids: BTreeSet::new(),
             latest: None,
-            folders_with_symlinks,
+            folders_with_symlinks: BTreeSet::new(),
             files_written: 0,
             bytes_written: 0,
-            warnings,
+            warnings: Vec::new(),
         }
     }
 

@@ -119,27 +119,16 @@ impl AgentTable {
         let program =
             Program { start, provider, model, env, variables, files, read, network, extra_network };
         program.validate()?;
-        let Self {
-            id,
-            skills,
-            plugins,
-            skills_dir,
-            timeout,
-            memory,
-            processes,
-            error_exit_codes,
-            ..
-        } = self;
         Ok(Agent {
-            id,
+            id: self.id,
             program,
-            skills,
-            plugins,
-            skills_dir,
-            timeout,
-            memory,
-            processes,
-            error_exit_codes,
+            skills: self.skills,
+            plugins: self.plugins,
+            skills_dir: self.skills_dir,
+            timeout: self.timeout,
+            memory: self.memory,
+            processes: self.processes,
+            error_exit_codes: self.error_exit_codes,
         })
     }
 }

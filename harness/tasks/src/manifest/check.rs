@@ -163,29 +163,17 @@ impl CheckTable {
                 reports.next().is_none(),
                 "choose one of `junit`, `libtest` and `reward`",
             )?;
-            let Self {
-                command,
-                assets,
-                require,
-                timeout,
-                network,
-                env,
-                visible,
-                assets_at,
-                results_at,
-                ..
-            } = self;
             CheckKind::Command(CommandCheck {
-                command,
-                assets,
+                command: self.command,
+                assets: self.assets,
                 decided_by,
-                require,
-                timeout,
-                network,
-                env,
-                visible,
-                assets_at,
-                results_at,
+                require: self.require,
+                timeout: self.timeout,
+                network: self.network,
+                env: self.env,
+                visible: self.visible,
+                assets_at: self.assets_at,
+                results_at: self.results_at,
             })
         };
         let mut check = Check::new(self.name.as_deref(), kind);

@@ -19,13 +19,13 @@ use testbay_base::fs::{Context, IoError, read_limited};
 use testbay_base::text::located::Document;
 use testbay_base::text::{Complaint, printable, suggest};
 
+use crate::model::values::KeyError;
 use crate::model::{Agent, Grants, Id, JudgeSettings, Preset, Start, Task};
 
 pub(crate) use matrix::SharedName;
 pub use matrix::cells;
 pub use price::Price;
-pub use schema::MAX_REPETITIONS;
-pub use schema::{GuardSettings, Manifest, PackInfo, Probe, SessionPolicy};
+pub use schema::{GuardSettings, MAX_REPETITIONS, Manifest, PackInfo, Probe, SessionPolicy};
 pub use suite::SuiteTable;
 pub(crate) use suite::{MAX_USER_TURNS, WHOLE_REPOSITORY};
 
@@ -171,7 +171,7 @@ impl Project {
         policy.with_project(&self.manifest.sandbox, &self.absolute_manifest_path())
     }
 
-    fn absolute_manifest_path(&self) -> PathBuf {
+    pub(crate) fn absolute_manifest_path(&self) -> PathBuf {
         self.root.join(self.manifest_path().file_name().unwrap_or_default())
     }
 
@@ -229,12 +229,15 @@ fn by_id<'a, T>(
     id_of: fn(&T) -> &Id,
 ) -> Result<&'a T, Error> {
     let found = items.iter().find(|item| id_of(item).as_str() == id);
-    found.ok_or_else(|| unknown(noun, id, items.iter().map(|item| id_of(item).as_str())))
+    found.ok_or_else(|| {
+        let hint = suggest(id, &Vec::from_iter(items.iter().map(|item| id_of(item).as_str())));
+        Error::usage(format!("there is no {noun} `{}`; {hint}", printable(id)))
+    })
 }
 
-fn unknown<'a>(noun: &'static str, id: &str, choices: impl Iterator<Item = &'a str>) -> Error {
-    let hint = suggest(id, &choices.collect::<Vec<_>>());
-    Error::usage(format!("there is no {noun} `{}`; {hint}", printable(id)))
+/// Turns an error in a key of `table` into one with its line in the manifest.
+fn complaint_in(table: &str, document: &Document) -> impl FnOnce(KeyError) -> Complaint {
+    move |error| document.complain(&format!("{table}.{}", error.key), error.message)
 }
 
 fn unreadable(error: IoError) -> Error {

@@ -12,8 +12,7 @@ use testbay_base::text::located::Document;
 use super::agent::AgentTable;
 use super::judge::JudgeTable;
 use super::task::TaskTable;
-use super::{Price, SharedName, SuiteTable, cells, hints};
-use crate::model::values::KeyError;
+use super::{Price, SharedName, SuiteTable, cells, complaint_in, hints};
 use crate::model::{Agent, CustomPreset, Id, JudgeSettings, SetupCachePolicy, Task};
 
 const VERSION: u32 = 1;
@@ -159,22 +158,18 @@ impl Manifest {
 
     /// Reads its tables of tasks, agents and the judge into the model.
     pub(super) fn take_tables(&mut self, document: &Document) -> Result<Tables, Complaint> {
-        let at = |table: String| {
-            move |error: KeyError| {
-                document.complain(&format!("{table}.{}", error.key), error.message)
-            }
-        };
         let tasks = self.tasks.drain(..).enumerate().map(|(index, task)| {
             task.read(&format!("task[{index}]"), self.setup_cache_policy, document)
         });
         let tasks = tasks.collect::<Result<_, _>>()?;
-        let agents =
-            self.agents.drain(..).enumerate().map(|(index, agent)| {
-                agent.read(&self.presets).map_err(at(format!("agent[{index}]")))
-            });
+        let agents = self.agents.drain(..).enumerate().map(|(index, agent)| {
+            agent.read(&self.presets).map_err(complaint_in(&format!("agent[{index}]"), document))
+        });
         let agents = agents.collect::<Result<_, _>>()?;
         let model = |table: Option<JudgeTable>, key: &str| {
-            table.map(|table| table.read(&self.presets).map_err(at(key.to_owned()))).transpose()
+            table
+                .map(|table| table.read(&self.presets).map_err(complaint_in(key, document)))
+                .transpose()
         };
         let (judge, user) = (model(self.judge.take(), "judge")?, model(self.user.take(), "user")?);
         if user.as_ref().is_some_and(|user| user.votes.or(user.max_evidence).is_some()) {
@@ -195,14 +190,10 @@ impl Manifest {
             return Err(document.complain("repetitions", message));
         }
         for (index, custom) in self.presets.iter().enumerate() {
-            custom.validate().map_err(|error| {
-                document.complain(&format!("preset[{index}].{}", error.key), error.message)
-            })?;
+            custom.validate().map_err(complaint_in(&format!("preset[{index}]"), document))?;
         }
         for (index, suite) in self.suites.iter().enumerate() {
-            suite.validate().map_err(|error| {
-                document.complain(&format!("suite[{index}].{}", error.key), error.message)
-            })?;
+            suite.validate().map_err(complaint_in(&format!("suite[{index}]"), document))?;
         }
         unique("preset", self.presets.iter().map(|custom| &custom.id), document)?;
         unique("task", self.tasks.iter().map(|task| &task.id), document)?;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use testbay_base::path::ProjectPath;
 
 use super::task::{SetupForm, setup};
-use crate::model::values::{KeyError, ReachForm, command_fault, variable_fault, variables_fault};
+use crate::model::values::{KeyError, ReachForm, variables_fault};
 use crate::model::{CommandMock, Reach, Setup};
 
 /// The `fixture` that stands for the skill's own repository.
@@ -60,13 +60,7 @@ fn ids<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Err
 
 impl SuiteTable {
     pub(super) fn validate(&self) -> Result<(), KeyError> {
-        if let Some(setup) = &self.setup {
-            KeyError::refuse("setup", command_fault(&setup.command))?;
-            KeyError::refuse(
-                "setup.env",
-                setup.env.iter().find_map(|name| variable_fault(name)).as_deref(),
-            )?;
-        }
+        self.setup.iter().try_for_each(Setup::validate)?;
         KeyError::refuse("variables", variables_fault(&self.variables).as_deref())?;
         validate_stand_ins(&self.commands, self.user.as_deref(), self.user_turns)
     }

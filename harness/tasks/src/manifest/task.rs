@@ -12,13 +12,13 @@ use testbay_sandbox::image::Reference;
 
 use super::check::CheckTable;
 use super::suite::validate_stand_ins;
-use super::{MAX_REPETITIONS, WHOLE_REPOSITORY};
+use super::{MAX_REPETITIONS, WHOLE_REPOSITORY, complaint_in};
 use crate::model::patterns::PatternsForm;
 use crate::model::values::{
-    ReachForm, command_fault, duration, root_fault, size, variable_fault, variables_fault,
+    KeyError, ReachForm, command_fault, duration, root_fault, size, variables_fault,
 };
 use crate::model::{
-    Asset, ClaudeOptions, CommandMock, Fallback, Id, Image, Mount, Origin, Patterns, Prompt, Reach,
+    Asset, ClaudeOptions, CommandMock, Fallback, Id, Image, Mount, Patterns, Prompt, Reach,
     SandboxPath, Setup, SetupCachePolicy, Task,
 };
 
@@ -191,68 +191,56 @@ pub(super) fn setup<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Setup>
 }
 
 impl TaskTable {
+    fn validate(&self) -> Result<(), KeyError> {
+        let (refuse, require) = (KeyError::refuse, KeyError::require);
+        refuse("solve", self.solve.as_deref().and_then(command_fault))?;
+        refuse("workdir", root_fault(self.workdir.as_ref()))?;
+        refuse("variables", variables_fault(&self.variables).as_deref())?;
+        refuse("folders", self.folders.iter().find_map(|folder| root_fault(Some(folder))))?;
+        refuse("image", self.image.as_deref().and_then(|image| Reference::parse(image).err()))?;
+        let (has_image, has_dockerfile) = (self.image.is_some(), self.dockerfile.is_some());
+        require(
+            "dockerfile",
+            !(has_image && has_dockerfile),
+            "give `image` or `dockerfile`, not both",
+        )?;
+        if let Some(fallback) = &self.fallback {
+            require(
+                "fallback",
+                has_image || has_dockerfile,
+                "it goes with `image` or `dockerfile`",
+            )?;
+            refuse("fallback.workdir", root_fault(fallback.workdir.as_ref()))?;
+            refuse("fallback.variables", variables_fault(&fallback.variables).as_deref())?;
+        }
+        let has_one_turn = self.follow_ups.is_empty() && self.user.is_none();
+        let message = "it cannot go with `follow_ups` or `user`; remove one";
+        require("keep_servers", !self.keep_servers || has_one_turn, message)?;
+        validate_stand_ins(&self.commands, self.user.as_deref(), self.user_turns)?;
+        self.setup.iter().try_for_each(Setup::validate)?;
+        let has_two_prompts = self.prompt.is_some() && self.prompt_text.is_some();
+        require("prompt_text", !has_two_prompts, "give `prompt` or `prompt_text`, not both")?;
+        let has_text = |text: &String| !text.trim().is_empty();
+        require("prompt_text", self.prompt_text.iter().all(has_text), "it is empty")?;
+        require("follow_ups", self.follow_ups.iter().all(has_text), "one of them is empty")?;
+        refuse("claude", self.claude.as_ref().and_then(ClaudeOptions::fault))?;
+        let is_in_range =
+            self.repetitions.is_none_or(|count| (1..=MAX_REPETITIONS).contains(&count));
+        require("repetitions", is_in_range, &format!("must be from 1 to {MAX_REPETITIONS}"))
+    }
+
     pub fn read(
         self,
         key: &str,
         default_policy: SetupCachePolicy,
         document: &Document,
     ) -> Result<Task, Complaint> {
-        let refuse = |inner: &str, fault: Option<&str>| {
-            fault.map_or(Ok(()), |fault| Err(document.complain(&format!("{key}.{inner}"), fault)))
-        };
-        refuse("solve", self.solve.as_deref().and_then(command_fault))?;
-        refuse("workdir", root_fault(self.workdir.as_ref()))?;
-        refuse("variables", variables_fault(&self.variables).as_deref())?;
-        refuse("folders", self.folders.iter().find_map(|folder| root_fault(Some(folder))))?;
-        refuse("image", self.image.as_deref().and_then(|image| Reference::parse(image).err()))?;
-        refuse(
-            "dockerfile",
-            (self.image.is_some() && self.dockerfile.is_some())
-                .then_some("give `image` or `dockerfile`, not both"),
-        )?;
-        if let Some(fallback) = &self.fallback {
-            refuse(
-                "fallback",
-                (self.image.is_none() && self.dockerfile.is_none())
-                    .then_some("it goes with `image` or `dockerfile`"),
-            )?;
-            refuse("fallback.workdir", root_fault(fallback.workdir.as_ref()))?;
-            refuse("fallback.variables", variables_fault(&fallback.variables).as_deref())?;
+        self.validate().map_err(complaint_in(key, document))?;
+        let mut checks = Vec::new();
+        for (index, table) in self.checks.into_iter().enumerate() {
+            let key = format!("{key}.check[{index}]");
+            checks.push(table.read().map_err(complaint_in(&key, document))?);
         }
-        refuse(
-            "keep_servers",
-            (self.keep_servers && (!self.follow_ups.is_empty() || self.user.is_some()))
-                .then_some("it cannot go with `follow_ups` or `user`; remove one"),
-        )?;
-        validate_stand_ins(&self.commands, self.user.as_deref(), self.user_turns)
-            .or_else(|error| refuse(error.key, Some(&error.message)))?;
-        if let Some(setup) = &self.setup {
-            refuse("setup", command_fault(&setup.command))?;
-            refuse("setup.env", setup.env.iter().find_map(|name| variable_fault(name)).as_deref())?;
-        }
-        let has_two_prompts = self.prompt.is_some() && self.prompt_text.is_some();
-        refuse(
-            "prompt_text",
-            has_two_prompts.then_some("give `prompt` or `prompt_text`, not both"),
-        )?;
-        let is_blank = |text: &String| text.trim().is_empty();
-        refuse("prompt_text", self.prompt_text.iter().any(is_blank).then_some("it is empty"))?;
-        refuse(
-            "follow_ups",
-            self.follow_ups.iter().any(is_blank).then_some("one of them is empty"),
-        )?;
-        refuse("claude", self.claude.as_ref().and_then(ClaudeOptions::fault))?;
-        let is_out_of_range =
-            self.repetitions.is_some_and(|count| !(1..=MAX_REPETITIONS).contains(&count));
-        refuse(
-            "repetitions",
-            is_out_of_range.then_some(&format!("must be from 1 to {MAX_REPETITIONS}")),
-        )?;
-        let read_check = |(index, table): (usize, CheckTable)| {
-            table.read().map_err(|error| {
-                document.complain(&format!("{key}.check[{index}].{}", error.key), error.message)
-            })
-        };
         let mut task = Task {
             network: self.network,
             commands: self.commands,
@@ -264,12 +252,7 @@ impl TaskTable {
             notes: Vec::new(),
             prompt: self.prompt.map(Prompt::File).or(self.prompt_text.map(Prompt::Text)),
             image: self.image.map(Image::Named).or(self.dockerfile.map(Image::Dockerfile)),
-            checks: self
-                .checks
-                .into_iter()
-                .enumerate()
-                .map(read_check)
-                .collect::<Result<_, _>>()?,
+            checks,
             setup_cache_policy: self.setup_cache_policy.unwrap_or(default_policy),
             is_trigger: self.trigger,
             id: self.id,
@@ -307,11 +290,10 @@ impl TaskTable {
             invoke: self.invoke,
             supporting_skills: self.supporting_skills,
         };
-        refuse(
-            "trigger",
-            (task.is_trigger && !task.has_only_skill_checks())
-                .then_some("a trigger query has only `skill` checks"),
-        )?;
+        if task.is_trigger && !task.has_only_skill_checks() {
+            let message = "a trigger query has only `skill` checks";
+            return Err(document.complain(&format!("{key}.trigger"), message));
+        }
         self.fixture.into_iter().for_each(|fixture| add_fixture(fixture, &mut task));
         Ok(task)
     }
@@ -321,10 +303,7 @@ fn add_fixture(fixture: ProjectPath, task: &mut Task) {
     if fixture.as_str() != WHOLE_REPOSITORY {
         return task.assets.push(Asset::file(fixture, WorkspacePath::root()));
     }
-    let answers = task.solution.iter().chain(task.command_checks().flat_map(|check| &check.assets));
-    let answers = answers.filter_map(|asset| {
-        if let Origin::Source(path) = &asset.origin { Some(path) } else { None }
-    });
+    let answers = task.hidden_assets().filter_map(Asset::source);
     let asset =
         Asset::repository(answers.chain(&task.skills).chain(&task.plugins).chain(&task.mocks));
     task.assets.push(asset);

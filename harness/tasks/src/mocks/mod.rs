@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use testbay_base::text::split_front_matter;
 
 use crate::model::Note;
-use crate::source::suite::fields::{Fields, parse_yaml};
+use crate::source::suite::fields::{Fields, parse_yaml, text_of};
 use expect::Expectation;
 
 pub const FOLDER: &str = "mocks";
@@ -168,11 +168,6 @@ fn part<'a>(input: &'a Value, path: &str) -> Option<&'a Value> {
     path.split('.').try_fold(input, |value, name| {
         value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?))
     })
-}
-
-/// A string as it is, and anything else as JSON.
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 #[cfg(test)]

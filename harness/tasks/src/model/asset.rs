@@ -88,7 +88,12 @@ impl Asset {
         Self { exclude, ..Self::file(source, WorkspacePath::root()) }
     }
 
-    /// Whether a path inside the asset is left out. Its parents are the caller's to ask about.
+    /// Its path in the project, unless it comes from git.
+    pub(crate) fn source(&self) -> Option<&ProjectPath> {
+        if let Origin::Source(path) = &self.origin { Some(path) } else { None }
+    }
+
+    /// Whether a path inside the asset is left out. The caller must check the folders above it too.
     pub(crate) fn excludes(&self, relative: &Path, is_folder: bool) -> bool {
         self.exclude.matched(relative, is_folder).is_ignore()
     }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use testbay_base::path::WorkspacePath;
 
-use super::values::{KeyError, command_fault, root_fault, variable_fault};
+use super::values::{KeyError, command_fault, root_fault};
 use super::{AnswerCheck, Asset, FileCheck, Patterns, Reach, SandboxPath, SkillCheck, ToolCheck};
 
 #[derive(Debug, Clone)]
@@ -156,7 +156,7 @@ pub(crate) fn votes_fault(votes: u32) -> Option<&'static str> {
 impl CommandCheck {
     fn validate(&self) -> Result<(), KeyError> {
         KeyError::refuse("command", command_fault(&self.command))?;
-        KeyError::refuse("env", self.env.iter().find_map(|name| variable_fault(name)).as_deref())?;
+        KeyError::require_variable_names("env", &self.env)?;
         KeyError::refuse("assets_at", root_fault(self.assets_at.as_ref()))?;
         KeyError::refuse("results_at", root_fault(self.results_at.as_ref()))?;
         let names_tests = matches!(self.decided_by, DecidedBy::JUnit(_) | DecidedBy::Libtest);

@@ -28,7 +28,7 @@ impl Grants {
             .map_err(|error| error.to_string())
     }
 
-    /// `declared` grants only hosts that a task names, as asking for everything names none.
+    /// `declared` grants only the hosts that a task lists, and so nothing to a task that asks for `all`.
     pub(crate) fn network_for(&self, task: &Task) -> Reach {
         let grant = |word: &String| match (word.as_str(), &task.network) {
             (ALL, _) => Reach::All,

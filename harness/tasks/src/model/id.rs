@@ -24,7 +24,6 @@ pub struct IdError(String);
 impl Id {
     pub(crate) const MAX_LENGTH: usize = 64;
 
-    /// Checks `id`.
     pub fn new(id: &str) -> Result<Self, IdError> {
         Self::try_from(id.to_owned())
     }
@@ -34,6 +33,7 @@ impl Id {
         Self::shortened(format!("{first}--{second}"))
     }
 
+    /// The nearest valid id. Several names may give the same one.
     pub fn like(name: &str) -> Self {
         let kept = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
         let id: String = name.to_ascii_lowercase().chars().map(kept).collect();
@@ -52,7 +52,6 @@ impl Id {
         Self(id)
     }
 
-    /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }

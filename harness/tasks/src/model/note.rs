@@ -21,8 +21,6 @@ pub enum NoteKind {
     MissingFile,
     /// A case says something that testbay cannot do, or cannot be sure to understand.
     Unsupported,
-    /// A key has no effect.
-    Ignored,
     LeftOut,
     /// Results may say less than they seem to.
     Caveat,

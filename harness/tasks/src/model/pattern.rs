@@ -69,6 +69,11 @@ impl Matcher {
     }
 }
 
+/// Compiles a pattern that is written in testbay's own source.
+pub(crate) fn constant(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("the pattern is valid")
+}
+
 /// Rewrites a JavaScript pattern and its flags in the syntax of [`Matcher`], with the same meaning.
 pub(crate) fn from_javascript(pattern: &str, flags: &str) -> Result<String, String> {
     if let Some(flag) = flags.chars().find(|flag| !"dgimsuvy".contains(*flag)) {

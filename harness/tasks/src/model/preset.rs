@@ -9,7 +9,7 @@ use testbay_base::path::WorkspacePath;
 use testbay_base::text::{printable, suggest};
 use testbay_sandbox::HostPattern;
 
-use super::values::{KeyError, hosts, variable_fault, variables_fault};
+use super::values::{KeyError, hosts, variables_fault};
 use super::{AgentFile, Id, Start, StreamFormat};
 
 /// A vendor's command-line agent.
@@ -181,7 +181,7 @@ impl CustomPreset {
             ("base_url_variable", self.base_url_variable.as_slice()),
             ("state_variable", self.state_variable.as_slice()),
         ] {
-            KeyError::refuse(key, names.iter().find_map(|name| variable_fault(name)).as_deref())?;
+            KeyError::require_variable_names(key, names)?;
         }
         KeyError::refuse("variables", variables_fault(&self.variables).as_deref())?;
         KeyError::refuse("files", self.files.iter().find_map(AgentFile::fault).as_deref())

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use testbay_base::path::{ProjectPath, WorkspacePath};
 use testbay_sandbox::HostPattern;
 
-use super::values::{KeyError, command_fault, variable_fault, variables_fault};
+use super::values::{KeyError, command_fault, variables_fault};
 use super::{AgentFile, CustomPreset, Id, Preset, Reach};
 
 /// How an agent or a judge is started, and what it may read and reach.
@@ -31,7 +31,7 @@ pub struct Program {
 
 #[derive(Debug, Clone, Default)]
 pub enum Start {
-    /// A person or another harness is this agent, and such a judge is the agent's preset.
+    /// For an agent, a person or another harness does the work. For a judge, the agent's own preset is used.
     #[default]
     Unset,
     Command {
@@ -184,7 +184,7 @@ impl Program {
             Start::Acp(script) => KeyError::refuse("acp", command_fault(script))?,
             _ => {}
         }
-        KeyError::refuse("env", self.env.iter().find_map(|name| variable_fault(name)).as_deref())?;
+        KeyError::require_variable_names("env", &self.env)?;
         KeyError::refuse("variables", variables_fault(&self.variables).as_deref())?;
         KeyError::refuse("files", self.files.iter().find_map(AgentFile::fault).as_deref())
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use testbay_base::path::{ProjectPath, WorkspacePath};
 
-use super::values::{ReachForm, duration};
+use super::values::{KeyError, ReachForm, command_fault, duration};
 use super::{
     Asset, Check, CheckKind, CommandCheck, CommandMock, Id, Note, Patterns, Reach, SandboxPath,
     Symlinks,
@@ -164,6 +164,13 @@ pub struct Setup {
     pub timeout: Option<Duration>,
 }
 
+impl Setup {
+    pub(crate) fn validate(&self) -> Result<(), KeyError> {
+        KeyError::refuse("setup", command_fault(&self.command))?;
+        KeyError::require_variable_names("setup.env", &self.env)
+    }
+}
+
 /// Files that a task expects outside its workspace.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[task.mount]] table")]
@@ -204,6 +211,28 @@ impl Task {
         if let Some(Prompt::Text(text)) = &self.prompt { Some(text) } else { None }
     }
 
+    /// The prompt, unless that is a file, and then the follow-ups.
+    pub(crate) fn messages(&self) -> impl Iterator<Item = &str> {
+        self.prompt_text().into_iter().chain(self.follow_ups.iter().map(String::as_str))
+    }
+
+    /// Its messages as one text.
+    pub(crate) fn user_text(&self) -> String {
+        Vec::from_iter(self.messages()).join("\n")
+    }
+
+    /// Its solution and the files of its checks, which no agent may see.
+    pub(crate) fn hidden_assets(&self) -> impl Iterator<Item = &Asset> {
+        self.solution.iter().chain(self.command_checks().flat_map(|check| &check.assets))
+    }
+
+    pub(crate) fn all_assets(&self) -> impl Iterator<Item = &Asset> {
+        let mounted = self.mounts.iter().flat_map(|mount| &mount.assets);
+        let fallback =
+            self.fallback.iter().flat_map(|own| own.assets.iter().chain(&own.root_assets));
+        self.assets.iter().chain(self.hidden_assets()).chain(mounted).chain(fallback)
+    }
+
     pub fn image_name(&self) -> Option<&str> {
         if let Some(Image::Named(name)) = &self.image { Some(name) } else { None }
     }
@@ -214,7 +243,8 @@ impl Task {
 
     /// Whether the log of its stand-ins has every call that this check counts.
     pub fn logs_calls_of(&self, check: &Check) -> bool {
-        matches!(&check.kind, super::CheckKind::Tool(tool) if tool.before.is_none() && self.commands.iter().any(|mock| mock.program == tool.name))
+        let CheckKind::Tool(tool) = &check.kind else { return false };
+        tool.before.is_none() && self.commands.iter().any(|mock| mock.program == tool.name)
     }
 
     /// Whether the user may say more after the prompt.
@@ -239,7 +269,7 @@ impl Task {
         !self.checks.is_empty() && self.checks.iter().all(|check| check.skill().is_some())
     }
 
-    /// Whether the agent may be told to use its skill. A check on whether it does would then test nothing.
+    /// Whether the agent may be told to use its skill. It may not if a check tests whether it chooses that skill.
     pub fn can_invoke(&self) -> bool {
         self.checks.iter().all(|check| check.skill().is_none())
     }

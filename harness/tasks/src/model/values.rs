@@ -25,12 +25,6 @@ pub enum Reach {
     Hosts(Vec<HostPattern>),
 }
 
-impl Reach {
-    pub(crate) fn is_none(&self) -> bool {
-        *self == Self::None
-    }
-}
-
 /// The ways of writing a [`Reach`].
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "write \"none\", \"all\", or a list of hosts")]
@@ -60,7 +54,11 @@ impl<'de> Deserialize<'de> for Reach {
 }
 
 impl Reach {
-    /// It reaches what `other` does too.
+    pub(crate) fn is_none(&self) -> bool {
+        *self == Self::None
+    }
+
+    /// Adds what `other` reaches.
     pub fn with(self, other: &Self) -> Self {
         match other {
             Self::None => self,
@@ -86,7 +84,6 @@ impl Reach {
             || matches!(self, Self::Hosts(hosts) if hosts.iter().any(|own| own.allows(host, port)))
     }
 
-    /// It reaches these hosts too.
     pub fn with_hosts(self, more: &[HostPattern]) -> Self {
         match self {
             Self::None if !more.is_empty() => Self::Hosts(more.to_vec()),
@@ -120,7 +117,6 @@ impl fmt::Display for Reach {
 pub struct SandboxPath(String);
 
 impl SandboxPath {
-    /// The normalised path.
     pub fn as_path(&self) -> &Path {
         Path::new(&self.0)
     }
@@ -175,7 +171,7 @@ pub(crate) fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D
 }
 
 /// Why `name` cannot name an environment variable, if it cannot.
-pub(crate) fn variable_fault(name: &str) -> Option<String> {
+fn variable_fault(name: &str) -> Option<String> {
     let is_valid = !name.is_empty() && !name.contains(|c: char| c == '=' || c.is_control());
     // Only what precedes `=` is shown: the rest may be a secret.
     let shown = printable(name.split('=').next().unwrap_or_default());
@@ -221,5 +217,9 @@ impl KeyError {
 
     pub(crate) fn refuse(key: &'static str, fault: Option<&str>) -> Result<(), Self> {
         Self::require(key, fault.is_none(), fault.unwrap_or_default())
+    }
+
+    pub(crate) fn require_variable_names(key: &'static str, names: &[String]) -> Result<(), Self> {
+        Self::refuse(key, names.iter().find_map(|name| variable_fault(name)).as_deref())
     }
 }

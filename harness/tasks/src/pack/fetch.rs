@@ -8,18 +8,18 @@ use testbay_base::error::{Error, Kind};
 use testbay_base::fs::{Context, Dir};
 use testbay_base::git::{BoundedOutcome, GitError, Repository};
 use testbay_base::path::WorkspacePath;
-use testbay_base::path::collision::{self, Claim};
 use testbay_base::progress::{Interrupted, Monitor};
 use testbay_base::text::printable;
 use testbay_base::tree::{Content, Destination, Item, Layout};
 
 use super::Source;
+use crate::workspace::portability::LFS_POINTER;
+use crate::workspace::sources::find_collision;
 
 pub(super) const MAX_FILES: usize = 10_000;
 pub(super) const MAX_BYTES: u64 = 100 << 20;
 const MAX_DOWNLOAD_BYTES: u64 = 200 << 20;
 const MAX_LISTING_BYTES: u64 = 8 << 20;
-const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
 /// A source as it is recorded: an HTTPS URL, or a real path.
 pub(super) fn normalise(location: &str) -> Result<String, Error> {
@@ -146,12 +146,8 @@ fn explain_fetch_error(location: &str, error: Error) -> Error {
     GitError::Fetch { location: location.to_owned(), detail: detail.clone() }.into()
 }
 
-pub(super) fn too_many_files() -> String {
+fn too_many_files() -> String {
     format!("it is past the limit of {MAX_FILES} files; split it")
-}
-
-pub(super) fn too_many_bytes() -> String {
-    format!("it is past the limit of {} MiB; split it", MAX_BYTES >> 20)
 }
 
 fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, Error> {
@@ -173,12 +169,11 @@ fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, Error> {
             Err(error) => return Err(super::refused(format!("{error}; rename it"))),
         };
         bytes = bytes.saturating_add(size);
-        if bytes > MAX_BYTES || items.len() == MAX_FILES {
-            return Err(super::refused(if bytes > MAX_BYTES {
-                too_many_bytes()
-            } else {
-                too_many_files()
-            }));
+        if bytes > MAX_BYTES {
+            let limit = MAX_BYTES >> 20;
+            return Err(super::refused(format!("it is past the limit of {limit} MiB; split it")));
+        } else if items.len() == MAX_FILES {
+            return Err(super::refused(too_many_files()));
         }
         if (100..1024).contains(&size) {
             possible_lfs_pointers.push((path.clone(), object.clone()));
@@ -189,10 +184,8 @@ fn items(listing: &[u8], repository: &Repository) -> Result<Vec<Item>, Error> {
             asset: 0,
         });
     }
-    let claims: Vec<_> =
-        items.iter().map(|item| Claim { path: &item.path, is_folder: false }).collect();
-    if let Some((a, b, _)) = collision::find(&claims) {
-        let (a, b) = (&items[a].path, &items[b].path);
+    if let Some((a, b, _)) = find_collision(&items) {
+        let (a, b) = (&a.path, &b.path);
         return Err(super::refused(format!(
             "`{a}` and `{b}` cannot both exist on every file system; rename one"
         )));

@@ -33,12 +33,8 @@ pub(super) struct LockedStore {
 impl Store {
     /// The user's own, which `TESTBAY_HOME` moves. Nothing is created.
     pub fn from_env() -> Result<Self, Error> {
-        Ok(Self::at(UserDirs::from_env().map_err(GitError::from)?.data.join("packs")))
-    }
-
-    pub fn at(folder: impl Into<PathBuf>) -> Self {
-        let folder = folder.into();
-        Self { folder: std::path::absolute(&folder).unwrap_or(folder) }
+        let folder = UserDirs::from_env().map_err(GitError::from)?.data.join("packs");
+        Ok(Self { folder: std::path::absolute(&folder).unwrap_or(folder) })
     }
 
     /// Where a version's files are. They are verified only when copied.

@@ -13,7 +13,6 @@ use testbay_base::tree::{Checksum, Content, Destination, Item, Layout, Tree};
 
 use super::{Review, Store, TaskInfo, Version, fetch};
 use crate::manifest::{PackInfo, Project};
-use crate::model::Origin;
 use crate::workspace::TaskSet;
 
 /// The pack name that the built-in examples use, and that no real pack may.
@@ -100,10 +99,7 @@ impl VerifiedPack {
             return refuse("it has no [[task]]; add one".to_owned());
         }
         for task in &project.tasks {
-            let hidden = task.command_checks().flat_map(|check| &check.assets);
-            let mounted = task.mounts.iter().flat_map(|mount| &mount.assets);
-            let mut assets = task.assets.iter().chain(&task.solution).chain(hidden).chain(mounted);
-            if assets.any(|asset| !matches!(asset.origin, Origin::Source(_))) {
+            if task.all_assets().any(|asset| asset.source().is_none()) {
                 return refuse(format!(
                     "task `{}` has a `git` asset, which the pack's checksum would not cover; commit its files",
                     task.id
@@ -179,4 +175,23 @@ impl VerifiedPack {
             earlier.map(|earlier| earlier.changes_to(&self.task_infos())),
         )
     }
+}
+
+#[test]
+fn a_git_asset_is_refused_in_a_fallback_too() {
+    let manifest = r#"pack = { name = "p", version = "1" }
+[[task]]
+id = "t"
+image = "debian:12"
+fallback = { root_assets = [{ git = "elsewhere", rev = "main" }] }
+check = [{ command = "true" }]
+"#;
+    let (temp, monitor) = (tempfile::tempdir().unwrap(), Monitor::default());
+    std::fs::write(temp.path().join("testbay.toml"), manifest).unwrap();
+    let files =
+        testbay_base::tree::Snapshot::take(&Dir::open(temp.path()).unwrap(), &monitor).unwrap();
+
+    let error = VerifiedPack::open(temp.path(), &files.tree, &monitor).err().unwrap();
+
+    assert!(error.message.contains("has a `git` asset"), "{error}");
 }

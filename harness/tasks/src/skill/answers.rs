@@ -7,7 +7,7 @@ use serde_json::Value;
 use testbay_base::text::Decoded;
 
 use super::{PluginManifest, SKILL_FILE};
-use crate::repository::{Repository, folder_name, is_plugin, is_skill};
+use crate::repository::{Repository, children, folder_name, is_plugin, is_skill};
 use crate::source::suite::discover::{self, CASE_FILES, RESULT_FILES};
 use crate::source::suite::{SuiteFormat, evals_json, fields};
 
@@ -101,11 +101,7 @@ pub(crate) fn answer_key(
 }
 
 fn entries_of(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries
-        .filter(|entry| !discover::is_skipped(&entry.file_name()))
-        .map(|entry| entry.path())
-        .collect()
+    children(folder).filter(|path| !path.file_name().is_some_and(discover::is_skipped)).collect()
 }
 
 /// A page that the skill sends its reader to is part of what is tested, even if a case repeats its example.
@@ -116,10 +112,10 @@ fn is_named_by_its_skill(file: &Path) -> bool {
     })
 }
 
-/// Knows a copy of the answers in any format: it has a case's prompt, and one of the texts that grade that case.
+/// Recognises a copy of the answers in any format: a file with a case's prompt and one of the texts that grade that case.
 struct CaseTexts {
     prompts: Option<AhoCorasick>,
-    /// For each of those prompts.
+    /// The grading texts of each prompt, by its index.
     answers: Vec<Vec<String>>,
 }
 

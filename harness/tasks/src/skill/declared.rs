@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use testbay_base::error::{Error, Kind};
 use testbay_base::path::{ProjectPath, collapse};
 use testbay_base::progress::Monitor;
+use testbay_base::tree::Layout;
 
 use super::load::{Loader, SiblingFolders, SkillFolders};
 use super::{PluginManifest, SKILL_FILE, SkillSet};
 use crate::manifest::Project;
 use crate::manifest::lock::{Lock, PinnedTree};
-use crate::model::{Agent, Asset, Origin, Task};
+use crate::model::{Agent, Asset, Task};
 use crate::repository::{Repository, folder_name};
 use crate::workspace::PinnedFiles;
 use crate::workspace::portability::Inspection;
-use crate::workspace::sources::{Revisions, Sources};
-use testbay_base::tree::Layout;
+use crate::workspace::sources::{Revisions, Shape, Sources};
 
 /// The skills and plugins of one agent or task.
 struct Declared<'a> {
@@ -39,7 +39,7 @@ impl<'a> Declared<'a> {
         }
     }
 
-    /// `None` if it has none, which saves looking the task up.
+    /// `None` if the task has no skill or plugin, which saves searching the manifest for its key.
     fn by_task(project: &Project, task: &'a Task) -> Option<Self> {
         if task.skills.is_empty()
             && task.siblings.is_empty()
@@ -90,8 +90,12 @@ impl<'a> Declared<'a> {
                         ));
                     }
                 };
-                let layout =
-                    sources.list(key.clone(), &[asset], false, &mut Revisions::default())?;
+                let layout = sources.list(
+                    key.clone(),
+                    &[asset],
+                    Shape::Assets,
+                    &mut Revisions::default(),
+                )?;
                 let has_page = folder.is_dir()
                     && layout.items.iter().any(|item| item.path.as_str() == SKILL_FILE);
                 if !is_plugin && !has_page {
@@ -128,7 +132,7 @@ impl<'a> Declared<'a> {
         loader.answers = answer_paths(project);
         let set = loader.load(&folders, None, &Repository::of_project(project));
         monitor.check()?;
-        // Verified last, so that an edit which the loader saw cannot pass for what the lock has.
+        // The lock is checked after loading. Otherwise an edit between the two steps would be loaded unchecked.
         if let Some(lock) = lock {
             for (path, layout) in layouts {
                 let pinned = lock
@@ -153,12 +157,8 @@ fn folder_of(project: &Project, path: &ProjectPath) -> PathBuf {
 
 /// The manifest, and every task's checks and solution. A skill's folder may hold them, as `skills = ["."]` does.
 fn answer_paths(project: &Project) -> Vec<PathBuf> {
-    let hidden = project.tasks.iter().flat_map(|task| {
-        task.solution.iter().chain(task.command_checks().flat_map(|check| &check.assets))
-    });
-    let sources = hidden.filter_map(|asset| {
-        if let Origin::Source(source) = &asset.origin { Some(source.as_path()) } else { None }
-    });
+    let hidden = project.tasks.iter().flat_map(Task::hidden_assets);
+    let sources = hidden.filter_map(Asset::source).map(ProjectPath::as_path);
     let manifest = project.manifest_path().file_name().map(Path::new);
     sources.chain(manifest).map(|path| collapse(&project.root().join(path))).collect()
 }

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use testbay_base::path::WorkspacePath;
-use testbay_base::path::collision::{self, Claim};
 use testbay_base::tree::{Content, Item, Layout};
 
 use super::SKILL_FILE;
 use super::answers::{Withhold, answer_key, is_answer_key};
 use crate::repository::{Repository, is_plugin, is_skill};
 use crate::source::suite::fields;
+use crate::workspace::sources::find_collision;
 
 const MAX_FILES: usize = 100_000;
 const MAX_DEPTH: usize = 60;
@@ -29,7 +29,7 @@ pub(crate) struct FileList<'a> {
     /// The suite that is being run, if it may be outside what is listed.
     suite: Option<PathBuf>,
     pub answer_key: Vec<PathBuf>,
-    /// Those of its paths that were met, apart from the usual `evals`.
+    /// The paths that were left out because they give answers away, apart from the usual `evals`.
     pub withheld: Vec<PathBuf>,
     /// The `SKILL.md` of each skill that must stay out, with any copy of it.
     skill_pages: Vec<String>,
@@ -76,7 +76,8 @@ impl<'a> FileList<'a> {
         self.add_entry(real, at, &mut Vec::new())
     }
 
-    /// Adds a folder's content, where nothing is yet. The manifest may name one that is elsewhere in its `project`.
+    /// Adds a folder's content at the root, and keeps the files that are listed already. The manifest may name a
+    /// folder outside the suite's repository, and then all source paths start at `project` instead.
     pub fn add_beneath(&mut self, folder: &Path, project: &'a Repository) -> Result<(), String> {
         let shown = project.relative(folder).display();
         if self.repository.resolve(folder).is_err() {
@@ -229,17 +230,10 @@ impl<'a> FileList<'a> {
             .into_iter()
             .map(|(path, content)| Item { path, content, asset: 0 })
             .collect();
-        let claims: Vec<_> = items
-            .iter()
-            .map(|item| Claim {
-                path: &item.path,
-                is_folder: matches!(item.content, Content::Folder),
-            })
-            .collect();
-        if let Some((first, second, _)) = collision::find(&claims) {
+        if let Some((first, second, _)) = find_collision(&items) {
             return Err(format!(
                 "`{}` and `{}` cannot both be in one workspace; rename one",
-                items[first].path, items[second].path
+                first.path, second.path
             ));
         }
         Ok(Layout { items, repositories: Vec::new() })

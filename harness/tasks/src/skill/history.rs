@@ -12,9 +12,11 @@ use testbay_base::text::printable;
 use testbay_base::tree::{Content, Item, Layout};
 
 use super::answers::is_answer_key;
+use super::moved::Moves;
 use super::{LinkedFiles, Plugin, SKILL_FILE, Siblings, Skill, SkillSet, links};
 use crate::manifest::Project;
 use crate::model::{Note, NoteKind};
+use crate::repository::folder_name;
 use crate::workspace::PinnedFiles;
 
 const MAX_LINK_DEPTH: usize = 4;
@@ -48,14 +50,39 @@ pub fn resolve_revision(
 /// Reads each skill and plugin of one commit once, however many tasks have it.
 #[derive(Default)]
 pub struct SkillHistory {
-    /// The checkout and the commit's files, once they are listed.
-    listed: Option<(Repository, Vec<TreeEntry>)>,
+    listed: Option<Listed>,
+    moves: Moves,
     /// By folder. `None` is one that did not exist then.
     skills: HashMap<PathBuf, Option<Arc<Skill>>>,
     plugins: HashMap<PathBuf, Option<Arc<Plugin>>>,
     siblings: HashMap<*const Siblings, Arc<Siblings>>,
     /// What the earlier version of each skill linked to, by the folder of the skill.
     linked: HashMap<PathBuf, SkillSet>,
+}
+
+/// The checkout that has the commit, and the commit's files.
+type Listed = (Repository, Vec<TreeEntry>);
+
+/// Lists the commit once. `folder` is in its checkout, or in a submodule of that.
+fn list_commit<'a>(
+    listed: &'a mut Option<Listed>,
+    folder: &Path,
+    commit: &str,
+) -> Result<&'a Listed, Error> {
+    if let Some(listed) = listed {
+        return Ok(listed);
+    }
+    let mut checkouts = std::iter::successors(Repository::around(folder), Repository::superproject);
+    let repository = checkouts
+        .find(|checkout| checkout.commit(commit).is_ok_and(|found| found.is_some()))
+        .ok_or_else(|| {
+            Error::usage(format!(
+                "the checkout of {} has no commit {commit:.12}; fetch it",
+                folder.display()
+            ))
+        })?;
+    let entries = repository.tree(commit)?;
+    Ok(listed.insert((repository, entries)))
 }
 
 /// The commit that is read.
@@ -74,7 +101,7 @@ enum Kept {
 }
 
 impl SkillHistory {
-    /// What is not under test is taken from the commit too, as an edit to that can change how a skill does.
+    /// Supporting skills, host plugins and linked files come from the commit too, as an edit to them can change a result.
     pub fn at_commit(
         &mut self,
         now: &SkillSet,
@@ -83,30 +110,26 @@ impl SkillHistory {
         monitor: &Monitor,
     ) -> Result<SkillSet, Error> {
         let (mut then, at) = (SkillSet::default(), At { commit, monitor });
-        let absent = |name: &str| {
-            Note::new(
-                NoteKind::Caveat,
-                Some(name),
-                format!("{name} did not exist at {revision}, so that arm runs without it."),
-            )
-        };
+        for plugin in &now.host_plugins {
+            then.host_plugins.extend(self.plugin(plugin, at)?);
+        }
         for skill in &now.skills {
-            match self.skill(skill, at)? {
-                Some(earlier) => then.skills.push(earlier),
-                None => then.notes.push(absent(&skill.name)),
-            }
+            let earlier = self.skill(skill, at)?;
+            then.notes.extend(self.note(&skill.name, &skill.files, earlier.is_some(), revision));
+            // A skill that was renamed inside its plugin is installed with that plugin, under its earlier name.
+            let earlier_name =
+                self.moved_from(&skill.files).filter(|_| skill.plugin.is_some()).map(folder_name);
+            let mut hosted = then.host_plugins.iter().flat_map(|plugin| &plugin.skills);
+            let hosted = hosted.find(|own| Some(&own.name) == earlier_name.as_ref()).cloned();
+            then.skills.extend(hosted.or(earlier));
         }
         for plugin in &now.plugins {
-            match self.plugin(plugin, at)? {
-                Some(earlier) => then.plugins.push(earlier),
-                None => then.notes.push(absent(&plugin.name)),
-            }
+            let earlier = self.plugin(plugin, at)?;
+            then.notes.extend(self.note(&plugin.name, &plugin.files, earlier.is_some(), revision));
+            then.plugins.extend(earlier);
         }
         for skill in &now.supporting {
             then.supporting.extend(self.skill(skill, at)?);
-        }
-        for plugin in &now.host_plugins {
-            then.host_plugins.extend(self.plugin(plugin, at)?);
         }
         for linked in &now.linked {
             let Some(folder) = linked.files.source_folder() else { continue };
@@ -122,39 +145,55 @@ impl SkillHistory {
                 })
             }));
         }
-        for folder in now
-            .skills
-            .iter()
-            .filter(|_| now.follows_links)
-            .filter_map(|skill| Some((skill.files.source_folder()?, skill)))
-        {
-            self.add_earlier_links(folder, &mut then, at)?;
+        for skill in now.skills.iter().filter(|_| now.follows_links) {
+            self.add_earlier_links(skill, &mut then, at)?;
         }
         then.siblings =
             now.siblings.as_ref().map(|siblings| self.siblings(siblings, at)).transpose()?;
         Ok(then)
     }
 
+    fn moved_from(&self, now: &PinnedFiles) -> Option<&Path> {
+        self.moves.earlier(&now.source_folder()?)
+    }
+
+    /// Says so if a skill or a plugin under test was elsewhere at the revision, or did not exist.
+    fn note(&self, name: &str, now: &PinnedFiles, existed: bool, revision: &str) -> Option<Note> {
+        let message = if existed {
+            let folder = self.moved_from(now)?;
+            let shown = folder.strip_prefix(now.root.path()).unwrap_or(folder).display();
+            format!(
+                "{name} seems to have been moved from {shown}, so the arm at {revision} has that."
+            )
+        } else {
+            format!("{name} did not exist at {revision}, so that arm runs without it.")
+        };
+        Some(Note::new(NoteKind::Caveat, Some(name), message))
+    }
+
     /// Adds what the earlier version links to and today's does not, such as a shared file that was renamed since.
     fn add_earlier_links(
         &mut self,
-        (folder, now): (PathBuf, &Arc<Skill>),
+        now: &Arc<Skill>,
         then: &mut SkillSet,
         at: At<'_>,
     ) -> Result<(), Error> {
+        let Some(folder) = now.files.source_folder() else { return Ok(()) };
         if !self.linked.contains_key(&folder) {
-            let linked = self.earlier_links(&folder, now, at)?;
+            let earlier_folder = self.moves.earlier(&folder).unwrap_or(&folder).to_owned();
+            let linked = self.earlier_links(&earlier_folder, now, at)?;
             self.linked.insert(folder.clone(), linked);
         }
         let earlier = &self.linked[&folder];
-        let is_had = |new: &LinkedFiles| {
+        let is_installed = |new: &LinkedFiles| {
             let alike = || then.linked.iter().filter(|had| had.levels_up == new.levels_up);
             new.files
                 .tree()
                 .iter()
                 .all(|(path, _)| alike().any(|had| had.files.tree().get(path).is_some()))
         };
-        let files: Vec<_> = earlier.linked.iter().filter(|new| !is_had(new)).cloned().collect();
+        let files: Vec<_> =
+            earlier.linked.iter().filter(|new| !is_installed(new)).cloned().collect();
         let skills: Vec<_> = earlier
             .supporting
             .iter()
@@ -209,7 +248,7 @@ impl SkillHistory {
                     None
                 };
                 if let Some(files) = whole.filter(|files| files.tree().get(SKILL_FILE).is_some()) {
-                    let name = crate::repository::folder_name(&beside);
+                    let name = folder_name(&beside);
                     if found.find(&name).is_none() {
                         found.supporting.push(Arc::new(Skill::new(name, files)));
                     }
@@ -229,6 +268,7 @@ impl SkillHistory {
     fn skill(&mut self, now: &Arc<Skill>, at: At<'_>) -> Result<Option<Arc<Skill>>, Error> {
         let Some(folder) = now.files.source_folder() else { return Ok(Some(Arc::clone(now))) };
         if !self.skills.contains_key(&folder) {
+            self.trace_move(&folder, at)?;
             let files = self
                 .files(&folder, &|_| true, &now.files, Kept::AsToday, at)?
                 .filter(|files| files.tree().get(SKILL_FILE).is_some());
@@ -244,6 +284,7 @@ impl SkillHistory {
     fn plugin(&mut self, now: &Plugin, at: At<'_>) -> Result<Option<Arc<Plugin>>, Error> {
         let Some(folder) = now.files.source_folder() else { return Ok(None) };
         if !self.plugins.contains_key(&folder) {
+            self.trace_move(&folder, at)?;
             let files = self.files(&folder, &|_| true, &now.files, Kept::AsToday, at)?;
             self.plugins.insert(folder.clone(), files.map(|files| Arc::new(now.with_files(files))));
         }
@@ -260,6 +301,7 @@ impl SkillHistory {
                 skills.push(Arc::clone(skill));
                 continue;
             };
+            self.trace_move(&folder, at)?;
             let page = self.files(
                 &folder,
                 &|path| path == Path::new(SKILL_FILE),
@@ -272,7 +314,13 @@ impl SkillHistory {
         Ok(Arc::clone(self.siblings.entry(Arc::as_ptr(now)).or_insert(Siblings::new(skills))))
     }
 
-    /// The files of `folder` that `is_wanted` picks.
+    fn trace_move(&mut self, folder: &Path, at: At<'_>) -> Result<(), Error> {
+        let (repository, entries) = list_commit(&mut self.listed, folder, at.commit)?;
+        self.moves.trace(folder, repository, entries);
+        Ok(())
+    }
+
+    /// The files that `is_wanted` picks of those that today's `folder` had, wherever it was then.
     fn files(
         &mut self,
         folder: &Path,
@@ -281,30 +329,17 @@ impl SkillHistory {
         kept: Kept,
         At { commit, monitor }: At<'_>,
     ) -> Result<Option<PinnedFiles>, Error> {
-        let (repository, entries) = match &mut self.listed {
-            Some(listed) => listed,
-            empty => {
-                let checkouts =
-                    std::iter::successors(Repository::around(folder), Repository::superproject);
-                let repository = { checkouts }
-                    .find(|checkout| checkout.commit(commit).is_ok_and(|found| found.is_some()));
-                let repository = repository.ok_or_else(|| {
+        let (repository, entries) = list_commit(&mut self.listed, folder, commit)?;
+        let from =
+            self.moves.earlier(folder).unwrap_or(folder).strip_prefix(repository.top()).map_err(
+                |_| {
                     Error::usage(format!(
-                        "the checkout of {} has no commit {commit:.12}; fetch it",
-                        folder.display()
+                        "--skills-from needs all skills in one checkout, and {} is outside {}",
+                        folder.display(),
+                        repository.top().display()
                     ))
-                })?;
-                let entries = repository.tree(commit)?;
-                empty.insert((repository, entries))
-            }
-        };
-        let from = folder.strip_prefix(repository.top()).map_err(|_| {
-            Error::usage(format!(
-                "--skills-from needs all skills in one checkout, and {} is outside {}",
-                folder.display(),
-                repository.top().display()
-            ))
-        })?;
+                },
+            )?;
         let mut found = Found { repositories: vec![repository.clone()], contents: BTreeMap::new() };
         found.list(entries, 0, from, Path::new(""), 0)?;
         let Found { repositories, contents } = found;

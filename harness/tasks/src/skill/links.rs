@@ -9,7 +9,7 @@ use testbay_base::path::collapse;
 
 use super::answers::is_answer_key;
 use super::{PluginManifest, SKILL_FILE};
-use crate::repository::{PathFault, Repository, is_plugin, is_skill};
+use crate::repository::{PathFault, Repository, children, is_plugin, is_skill};
 use crate::source::suite::{discover, fields};
 
 /// An installed skill, such as `.claude/skills/pdf`, is this far below the workspace.
@@ -117,9 +117,7 @@ pub(crate) fn find(skill: &Path, repository: &Repository) -> Links {
                 None => drop(links.files.insert(target.clone())),
             }
             if !is_projects_own(skill, &target) {
-                let inside =
-                    target.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-                let mut pages: Vec<_> = inside
+                let mut pages: Vec<_> = children(&target)
                     .filter(|page| seen.insert(page.clone()))
                     .chain([target.clone()])
                     .filter(|page| page.is_file() && may_link(page))

@@ -7,6 +7,7 @@ pub(crate) mod file_list;
 mod history;
 pub(crate) mod links;
 pub(crate) mod load;
+mod moved;
 pub(crate) mod servers;
 mod set;
 
@@ -22,11 +23,12 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 use testbay_base::text::{Decoded, split_front_matter};
 
+use crate::repository::children;
 use crate::workspace::PinnedFiles;
 
 pub const SKILL_FILE: &str = "SKILL.md";
 /// Where a plugin's manifest may be.
-const PLUGIN_MANIFESTS: [&str; 2] = [".claude-plugin/plugin.json", "plugin.json"];
+pub(crate) const PLUGIN_MANIFESTS: [&str; 2] = [".claude-plugin/plugin.json", "plugin.json"];
 
 #[derive(Debug)]
 pub struct Skill {
@@ -74,7 +76,7 @@ impl Skill {
         })
     }
 
-    /// Some words from the start of its description, which no format would escape or fold.
+    /// A stretch of plain words from the start of its description. It reads the same in any format that quotes it.
     pub fn description_sample(&self) -> Option<&str> {
         let (_, rest) = split_front_matter(&self.text)?.0.split_once("description:")?;
         let line = rest.lines().find(|line| line.contains(char::is_alphabetic))?;
@@ -140,13 +142,8 @@ impl PluginManifest {
         Some(Self {
             has_hooks_or_agents: ["hooks", "agents"].iter().any(|key| !manifest[key].is_null())
                 || folder.join("hooks/hooks.json").is_file()
-                || folder
-                    .join("agents")
-                    .read_dir()
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .any(|entry| entry.path().extension().is_some_and(|end| end == "md")),
+                || children(&folder.join("agents"))
+                    .any(|file| file.extension().is_some_and(|end| end == "md")),
             name: manifest["name"].as_str().map(str::to_owned),
             eval_dir: eval_dir
                 .filter(|dir| !dir.is_root())
@@ -185,7 +182,7 @@ impl Plugin {
 
     /// The same without the folder of one skill, given by its path in the plugin.
     pub(crate) fn without(&self, folder: &Path) -> Self {
-        let (files, _) = self.files.clone().without(|path| path == folder);
+        let files = self.files.clone().without(folder);
         let kept =
             self.skills.iter().filter(|skill| Path::new("skills").join(&skill.name) != folder);
         Self {

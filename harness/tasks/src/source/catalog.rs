@@ -12,7 +12,7 @@ use super::examples::{self, Examples};
 use super::manifest::OwnProject;
 use super::pack::InstalledPack;
 use super::suite::Suites;
-use super::{Found, PATH_SOURCES, Pick, Suite, TaskSource, find_suites};
+use super::{Found, PATH_SOURCES, Pick, TaskSource, find_suites};
 use crate::manifest::Project;
 use crate::manifest::lock::{Lock, PinnedPack};
 use crate::model::Id;
@@ -122,7 +122,13 @@ impl<'a> Resolver<'a> {
         }
         let project = self.catalog.project;
         let suites = find_suites(project, &project.suite_paths())?;
-        let names = suites.iter().flat_map(Suite::named_tasks).map(|(name, _)| name).collect();
+        let mut names = HashSet::new();
+        for suite in &suites {
+            for (name, task) in suite.named_tasks() {
+                let [_, written_name] = suite.written_names(task);
+                names.extend([name, written_name]);
+            }
+        }
         let source = Suites { key: project.manifest_path().to_owned(), suites };
         Ok(self.suites.get_or_init(|| (Found::new(source, Pick::All), names)))
     }

@@ -1,5 +1,7 @@
 //! The example tasks that are built into the binary.
 
+use std::path::PathBuf;
+
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
 use testbay_base::text::located::Document;
@@ -10,7 +12,6 @@ use crate::manifest::Project;
 use crate::model::{Id, Task};
 use crate::pack::EXAMPLES;
 use crate::workspace::write_new;
-use std::path::PathBuf;
 
 pub(super) struct Examples;
 

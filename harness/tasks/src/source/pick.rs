@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use testbay_base::error::Error;
 use testbay_base::text::{printable, suggest};
 
-use crate::model::{Origin, Task};
+use crate::model::{Asset, Task};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Pick {
@@ -21,9 +21,7 @@ impl Pick {
             Self::All => true,
             Self::Id(id) => task.id.as_str() == id,
             Self::Beneath(folder) => {
-                let sources = task.assets.iter().filter_map(|asset| {
-                    if let Origin::Source(path) = &asset.origin { Some(path) } else { None }
-                });
+                let sources = task.assets.iter().filter_map(Asset::source);
                 folder == Path::new(task.id.as_str())
                     || sources
                         .chain(task.prompt_file())

@@ -125,7 +125,7 @@ impl Selection {
         self.tasks.names()
     }
 
-    /// For saying what would run, which needs no consent. Nothing of these may be run.
+    /// For a dry run, which needs no consent. The caller must not run any of these tasks.
     pub fn unapproved_tasks(self) -> TaskSet {
         self.tasks
     }

@@ -11,7 +11,7 @@ use testbay_base::text::printable;
 use crate::model::Id;
 
 pub const CELLS: &str = "cells";
-/// In a run: what a person has said of it.
+/// The file in a run that holds a person's verdicts and comments.
 pub const REVIEWS: &str = "reviews.jsonl";
 pub const TRIAL_PREFIX: &str = "repetition-";
 pub const ATTEMPT_PREFIX: &str = "attempt-";

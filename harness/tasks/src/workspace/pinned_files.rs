@@ -1,6 +1,5 @@
 //! Handing out one pinned tree. Every copy is hashed as it is made.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -83,23 +82,13 @@ impl PinnedFiles {
         }
     }
 
-    /// The same without the paths that `is_withheld` picks, and all beneath them. Also gives those paths.
-    pub(crate) fn without(mut self, is_withheld: impl Fn(&Path) -> bool) -> (Self, Vec<String>) {
-        let mut withheld = BTreeSet::new();
-        let mut is_kept = |path: &str| {
-            let top = Path::new(path)
-                .ancestors()
-                .filter(|part| !part.as_os_str().is_empty() && is_withheld(part))
-                .last();
-            withheld.extend(top.map(|top| top.to_string_lossy().into_owned()));
-            top.is_none()
-        };
+    /// The same without the files in `folder`. The top folder itself is never taken out.
+    pub(crate) fn without(mut self, folder: &Path) -> Self {
+        let is_kept =
+            |path: &str| folder.as_os_str().is_empty() || !Path::new(path).starts_with(folder);
         self.layout.items.retain(|item| is_kept(item.path.as_str()));
-        let files = self.tree().iter().filter(|(path, _)| is_kept(path));
-        let files =
-            files.filter_map(|(path, file)| Some((WorkspacePath::new(path).ok()?, file))).collect();
-        self.pinned = PinnedTree::new(Tree::new(files));
-        (self, withheld.into_iter().collect())
+        self.pinned = PinnedTree::new(self.tree().subset(is_kept));
+        self
     }
 
     /// The text of one small file. It is not hashed, so it must not be handed to an agent.

@@ -10,7 +10,7 @@ use testbay_base::git::Repository;
 use testbay_base::text::printable;
 use testbay_base::tree::{Change, ChangeKind, Content, Layout, Tree};
 
-const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
+pub(crate) const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 /// A pointer has three lines of nearly fixed length.
 const LFS_POINTER_BYTES: std::ops::Range<u64> = 120..200;
 const MAX_TEXT_BYTES: u64 = 16 << 20;
@@ -149,12 +149,9 @@ pub(crate) fn explain(
     let sources: HashMap<&str, &Path> = layout
         .items
         .iter()
-        .filter_map(|item| {
-            if let Content::File(source) = &item.content {
-                Some((item.path.as_str(), source.as_path()))
-            } else {
-                None
-            }
+        .filter_map(|item| match &item.content {
+            Content::File(source) => Some((item.path.as_str(), source.as_path())),
+            _ => None,
         })
         .collect();
     let cause_of = |change: &Change| {

@@ -78,7 +78,7 @@ impl Prepared {
             task: task.config.id.clone(),
             task_reference: task.reference.clone(),
             overlay: false,
-            // What set-up records of its paths must hold for every attempt.
+            // Set-up may store absolute paths, so each attempt must see the same ones.
             neutral_paths: task.has_snapshot() || task.config.has_image(),
             needs_met: false,
             agent: agent.cloned(),

@@ -58,7 +58,7 @@ impl TaskSet {
         let tasks = select(project, ids)?;
         let mut lock = Lock::read(&project.lock_path())?;
         let sources = Sources::open(project, monitor)?;
-        // All are listed first, so that a task that cannot be pinned is not answered with "pin it".
+        // Every task is listed before any is looked up, so that the user is not told to pin a task that cannot be pinned.
         let mut listed = Vec::new();
         for task in tasks {
             let pinned = lock.tasks.remove(&task.id);

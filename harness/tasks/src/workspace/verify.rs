@@ -11,7 +11,7 @@ use super::record::WORKSPACE;
 use super::sources::{Part, Revisions, Sources};
 use super::{Mismatch, Prepared, TaskSet, portability};
 use crate::manifest::Project;
-use crate::manifest::lock::{Lock, PinnedTask, PinnedTree};
+use crate::manifest::lock::Lock;
 use crate::model::Id;
 
 /// A task, or an attempt at one, that matches the lock.
@@ -40,7 +40,9 @@ pub fn verify_sources(
             &mut Revisions::locked(locked.unwrap_or_default()),
             monitor,
         )?;
-        let (pinned, workspace) = pinned_workspace(&lock, &task.id)?;
+        let not_pinned = || super::not_pinned(&task.id);
+        let pinned = lock.tasks.get(&task.id).ok_or_else(not_pinned)?;
+        let workspace = pinned.trees.get(&Part::Workspace.to_string()).ok_or_else(not_pinned)?;
         for PartChanges { part, changes } in differences(pinned, &now) {
             let layout = layouts.iter().find(|(own, _)| own.to_string() == part);
             let cause = layout.zip(pinned.trees.get(&part)).and_then(|((_, layout), tree)| {
@@ -102,13 +104,4 @@ pub fn verify_attempt(
         "the workspace of {attempt} differs from testbay.lock:\n{changes}Run `testbay prepare` for a fresh one."
     );
     Err(Error::new(Kind::ChecksumMismatch, message).with("mismatches", [mismatch]))
-}
-
-pub(super) fn pinned_workspace<'a>(
-    lock: &'a Lock,
-    task: &Id,
-) -> Result<(&'a PinnedTask, &'a PinnedTree), Error> {
-    let pinned = lock.tasks.get(task);
-    (pinned.and_then(|pinned| Some((pinned, pinned.trees.get(&Part::Workspace.to_string())?))))
-        .ok_or_else(|| super::not_pinned(task))
 }

@@ -1,4 +1,4 @@
-//! Choosing the suites whose inputs a branch has changed. Those are the inputs that reuse compares.
+//! Choosing the suites whose inputs a branch has changed. `--reuse` compares the same inputs.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -66,7 +66,7 @@ fn inputs_of_every_suite(project: &Project) -> Vec<PathBuf> {
     });
     let mut paths: Vec<_> =
         skills.chain(files).map(|path| collapse(&project.root().join(path))).collect();
-    paths.push(project.manifest_path().to_owned());
+    paths.push(project.absolute_manifest_path());
     paths
 }
 
@@ -98,8 +98,8 @@ fn inputs(suite: &Suite) -> HashSet<PathBuf> {
                 .cloned(),
         );
         if case.skill_folders.follows_links {
-            let tested = &case.skill_folders.tested;
-            for skill in links::linked_skills(tested, &suite.repository).iter().chain(tested) {
+            let skills = [&case.skill_folders.tested[..], &case.skill_folders.supporting].concat();
+            for skill in links::linked_skills(&skills, &suite.repository).iter().chain(&skills) {
                 let links = suite.repository.links_of(skill);
                 paths.extend(
                     links
@@ -124,7 +124,7 @@ struct Changes {
 }
 
 impl Changes {
-    /// Whether one of them is in this file or folder, behind one of its links, or is the submodule that it is in.
+    /// Whether a changed path is in `input`, is behind one of its links, or is the submodule that holds it.
     fn reach(&mut self, input: &Path) -> bool {
         if let Some(known) = self.known.get(input) {
             return *known;
@@ -165,7 +165,7 @@ impl Changes {
     }
 }
 
-/// As they are written, so that a target which was deleted is among them.
+/// The targets of the links at or beneath `path`. They are not resolved, so a deleted target is among them.
 fn link_targets(path: &Path) -> Vec<PathBuf> {
     let target = |link: &Path| Some(collapse(&link.with_file_name(link.read_link().ok()?)));
     if let Some(target) = target(path) {

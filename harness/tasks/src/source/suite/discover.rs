@@ -75,7 +75,7 @@ pub(crate) fn walk(path: &Path, repository: &Repository) -> Walked {
     } else if let Some(case) =
         path.parent().filter(|_| CASE_FILES.iter().any(|name| path.ends_with(name)))
     {
-        walk.add_case(case);
+        walk.add_unparsed(case, SuiteFormat::PluginEval);
     } else {
         walk.file(path, Naming::ByUser);
     }
@@ -145,7 +145,7 @@ impl Walk<'_> {
                 && !has_json_suite
                 && folder.ancestors().any(is_plugin))
         {
-            return self.add_case(folder);
+            return self.add_unparsed(folder, SuiteFormat::PluginEval);
         }
         if has(SKILL_FILE) {
             self.found.skills.push(folder.to_owned());
@@ -167,11 +167,7 @@ impl Walk<'_> {
                     Ok(_) if has(SKILL_FILE) && (is_eval_folder(name) || name == "tests") => {}
                     Ok(real) if !folder.ancestors().any(is_skill) => path = real,
                     Err(_) if has(SKILL_FILE) && is_eval_folder(name) => {
-                        self.found.suites.push(Candidate {
-                            location: path,
-                            format: SuiteFormat::EvalsJson,
-                            json: Ok(Value::Null),
-                        });
+                        self.add_unparsed(&path, SuiteFormat::EvalsJson);
                         continue;
                     }
                     _ => continue,
@@ -189,10 +185,10 @@ impl Walk<'_> {
         }
     }
 
-    fn add_case(&mut self, folder: &Path) {
+    fn add_unparsed(&mut self, path: &Path, format: SuiteFormat) {
         self.found.suites.push(Candidate {
-            location: folder.to_owned(),
-            format: SuiteFormat::PluginEval,
+            location: path.to_owned(),
+            format,
             json: Ok(Value::Null),
         });
     }
@@ -304,13 +300,8 @@ fn has_cases(json: &Value, is_near_evals: bool) -> bool {
     let Some((cases, lists)) = case_list(json) else { return false };
     let is_list = !lists.is_empty() || json.is_array();
     let is_for_skill = is_near_evals || has_any(json, keys::SKILL);
-    let graded_by = [
-        keys::ASSERTIONS,
-        keys::PROHIBITIONS,
-        &keys::REPLY_LISTS.map(|(key, _)| key),
-        if is_for_skill { keys::REFERENCE } else { &keys::REFERENCE[..1] },
-    ]
-    .concat();
+    let reference = if is_for_skill { keys::REFERENCE } else { &keys::REFERENCE[..1] };
+    let graded_by = [&keys::check_lists(), reference].concat();
     cases.iter().any(|case| {
         (has_any(case, keys::PROMPT) || has_any(case, &["turns"]))
             && (has_any(case, &graded_by) || (is_list && is_for_skill))

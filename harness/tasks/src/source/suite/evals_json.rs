@@ -1,6 +1,6 @@
 //! skill-creator's `evals.json`, in the dialects that people write.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -54,13 +54,7 @@ pub(crate) fn prompts_and_answers(json: &Value) -> Vec<(&str, Vec<&str>)> {
             _ => {}
         }
     }
-    let graded_by = [
-        keys::ASSERTIONS,
-        keys::PROHIBITIONS,
-        keys::REFERENCE,
-        &keys::REPLY_LISTS.map(|(key, _)| key),
-    ]
-    .concat();
+    let graded_by = [&keys::check_lists(), keys::REFERENCE].concat();
     let cases = case_list(json).unwrap_or_default().0.into_iter().filter_map(|case| {
         let mut answers = Vec::new();
         graded_by.iter().for_each(|key| texts(&case[key], &mut answers));
@@ -79,7 +73,7 @@ pub(super) fn tested_skill(
     json: &Value,
     read: &[&'static str],
     suite: &mut Suite,
-) -> Result<std::path::PathBuf, Note> {
+) -> Result<PathBuf, Note> {
     if let Some(object) = json.as_object().filter(|_| !read.is_empty()) {
         let fields = Fields::new(object);
         fields.ignore(&[read, keys::SKILL, keys::FILE_LABELS].concat());
@@ -93,13 +87,33 @@ pub(super) fn tested_skill(
     if let Some(name) =
         name.filter(|name| !suite.location.starts_with(&skill) && !has_name(&skill, name))
     {
-        let message = format!(
-            "no skill near it is named `{name:.80}`, so it tests `{}`",
-            folder_name(&skill)
-        );
-        suite.warn(Note::new(NoteKind::Caveat, Some(name), message));
+        warn_of_unknown_skill(name, &skill, suite);
     }
     Ok(skill)
+}
+
+/// A file with the cases of many skills names the skill in each case. `of_file` is from [`tested_skill`].
+pub(super) fn skill_of_case(
+    case: &Value,
+    of_file: &Result<PathBuf, Note>,
+    suite: &mut Suite,
+) -> Result<PathBuf, Note> {
+    // A note with a subject is about an unknown key of the file, which stops every case.
+    let has_unknown_key = of_file.as_ref().is_err_and(|note| note.subject.is_some());
+    if let Some(name) = named_skill(case).filter(|_| !has_unknown_key) {
+        if let Some(own) = suite.repository.skill_named(&suite.location, name) {
+            return Ok(own);
+        } else if let Ok(skill) = of_file {
+            warn_of_unknown_skill(name, skill, suite);
+        }
+    }
+    of_file.clone()
+}
+
+fn warn_of_unknown_skill(name: &str, tested: &Path, suite: &mut Suite) {
+    let message =
+        format!("no skill near it is named `{name:.80}`, so it tests `{}`", folder_name(tested));
+    suite.warn(Note::new(NoteKind::Caveat, Some(name), message));
 }
 
 pub(super) fn read(json: &Value, suite: &mut Suite) {
@@ -113,34 +127,19 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
     let skill = tested_skill(json, &read, suite);
     for (index, item) in cases.into_iter().enumerate() {
         let item = with_defaults(item, &json["defaults"]);
-        let lists = keys::ASSERTIONS
+        suite.assertions += keys::check_lists()
             .iter()
-            .chain(keys::PROHIBITIONS)
-            .chain(keys::REPLY_LISTS.iter().map(|(key, _)| key));
-        suite.assertions += lists
             .filter(|key| !is_empty(&item[**key]))
             .map(|key| assertion::items(&item[*key]).len())
             .sum::<usize>();
-        // A file of many skills' cases names the skill in each.
-        let own_skill =
-            named_skill(&item).and_then(|name| suite.repository.skill_named(&suite.location, name));
-        if let (Some(name), None, Ok(skill)) = (named_skill(&item), &own_skill, &skill) {
-            let message = format!(
-                "no skill near it is named `{name:.80}`, so it tests `{}`",
-                folder_name(skill)
-            );
-            suite.warn(Note::new(NoteKind::Caveat, Some(name), message));
-        }
-        let is_unplaced = skill.as_ref().is_err_and(|note| note.subject.is_none());
-        let skill =
-            own_skill.filter(|_| skill.is_ok() || is_unplaced).map_or_else(|| skill.clone(), Ok);
+        let skill = skill_of_case(&item, &skill, suite);
         let id = case_id(&item, index);
         let case = skill.and_then(|skill| read_case(&id, &item, &skill, json, suite));
         suite.add(&id, case);
     }
 }
 
-/// A case's own word on triggering wins over the default, however each is spelled.
+/// If a case says whether it triggers its skill, the default on that is dropped, even if it uses another key.
 fn with_defaults(case: &Value, defaults: &Value) -> Value {
     let is_about_triggering = |(key, value): &(&String, &Value)| {
         keys::SHOULD_TRIGGER.contains(&key.as_str())
@@ -150,11 +149,11 @@ fn with_defaults(case: &Value, defaults: &Value) -> Value {
     let (Some(own), Some(defaults)) = (case.as_object(), defaults.as_object()) else {
         return case.clone();
     };
-    let has_own_word = own.iter().any(|entry| is_about_triggering(&entry));
-    // These are read one layer after another, so that a case can add to them.
+    let has_own_flag = own.iter().any(|entry| is_about_triggering(&entry));
+    // `read_case` reads these from the defaults and then from the case, so that a case can add to them.
     let supplies = [keys::FIXTURE, keys::SETUP, keys::VARIABLES, keys::SUPPLIES].concat();
     let kept = defaults.iter().filter(|entry| {
-        !(supplies.contains(&entry.0.as_str()) || (has_own_word && is_about_triggering(entry)))
+        !(supplies.contains(&entry.0.as_str()) || (has_own_flag && is_about_triggering(entry)))
     });
     kept.chain(own).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
@@ -187,8 +186,8 @@ fn read_case(
     let prompt = read_turns(&fields, &mut case)?;
     case.task.expected_output = reference(&fields)?;
     case.task.checks = read_assertions(&fields)?;
-    // Checks that only forbid would be passed by doing nothing.
-    // "Triggers the skill." only repeats what `should_trigger` says.
+    // Doing nothing would pass checks that only forbid, so the judge also compares the result with the expected output.
+    // An expected output such as "Triggers the skill." is no use for that, as it only repeats `should_trigger`.
     let repeats_flag = !fields.all(keys::SHOULD_TRIGGER).is_empty()
         && case.task.expected_output.as_deref().is_some_and(skill_only::is_about_triggering);
     if case.task.checks.iter().all(only_forbids)
@@ -196,10 +195,7 @@ fn read_case(
         && !repeats_flag
     {
         let assertions = vec!["The result is what `expected_output` describes".to_owned()];
-        case.task.checks.push(Check::new(
-            Some("matches the expected output"),
-            CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() }),
-        ));
+        case.task.checks.push(Check::new(Some("matches the expected output"), judged(assertions)));
     }
     add_skill_check(&fields, skill, named_skill(file), &mut case, suite)?;
     fields.ignore(keys::FILES);
@@ -269,6 +265,10 @@ fn reference(fields: &Fields<'_>) -> Result<Option<String>, String> {
     Ok(Some(parts.join("\n\n")).filter(|text| !text.is_empty()))
 }
 
+fn judged(assertions: Vec<String>) -> CheckKind {
+    CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() })
+}
+
 fn only_forbids(check: &Check) -> bool {
     match &check.kind {
         CheckKind::Answer(answer, _) => answer.is_negated(),
@@ -280,9 +280,7 @@ fn only_forbids(check: &Check) -> bool {
 
 /// Moves the sentences that only the skill could meet to checks of their own, which the judge need not grade blind.
 fn set_apart_skill_only(case: &mut Case, skill: &Path) {
-    let messages =
-        case.task.prompt_text().into_iter().chain(case.task.follow_ups.iter().map(String::as_str));
-    let given = messages.collect::<Vec<_>>().join("\n");
+    let given = case.task.user_text();
     let mut apart = Vec::new();
     case.task.checks.retain_mut(|check| {
         let CheckKind::Judge(judge) = &mut check.kind else { return true };
@@ -291,12 +289,8 @@ fn set_apart_skill_only(case: &mut Case, skill: &Path) {
         };
         let assertions: Vec<_> = judge.assertions.extract_if(.., needs_skill).collect();
         if !assertions.is_empty() {
-            let kind = CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() });
-            apart.push(Check {
-                weight: check.weight,
-                needs_skills: true,
-                ..Check::new(None, kind)
-            });
+            let judge = Check::new(None, judged(assertions));
+            apart.push(Check { weight: check.weight, needs_skills: true, ..judge });
         }
         !judge.assertions.is_empty()
     });
@@ -357,10 +351,7 @@ fn read_assertions(fields: &Fields<'_>) -> Result<Vec<Check>, Note> {
     while let Some(&(_, weight)) = sentences.first() {
         let assertions =
             sentences.extract_if(.., |(_, own)| *own == weight).map(|(text, _)| text).collect();
-        checks.push(Check {
-            weight,
-            ..Check::new(None, CheckKind::Judge(JudgeCheck { assertions, ..JudgeCheck::default() }))
-        });
+        checks.push(Check { weight, ..Check::new(None, judged(assertions)) });
     }
     Ok(checks)
 }

@@ -261,6 +261,11 @@ pub(crate) fn scalar_text(value: &Value) -> Option<String> {
     }
 }
 
+/// A string as it is, and anything else as JSON.
+pub(crate) fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 pub(crate) fn texts_of(value: &Value) -> Option<Vec<String>> {
     as_list(value).iter().map(scalar_text).collect()
 }

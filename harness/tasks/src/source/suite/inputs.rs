@@ -24,13 +24,7 @@ pub(super) fn add(
 ) -> Result<(), Note> {
     let location = suite.location.clone();
     let suite_folder = location.parent().unwrap_or(&location);
-    let messages = case
-        .task
-        .prompt_text()
-        .into_iter()
-        .chain(case.task.follow_ups.iter().map(String::as_str))
-        .collect::<Vec<_>>()
-        .join("\n");
+    let messages = case.task.user_text();
     for item in fields.all(keys::FILES).into_iter().flat_map(|(_, list)| as_list(list)) {
         let (written, source, content) = read_entry(item)?;
         let content = match content {
@@ -87,14 +81,10 @@ pub(super) fn add(
 fn read_entry(item: &Value) -> Result<(String, Option<String>, Option<String>), Note> {
     let clean = |path: &str| path.trim().replace('\\', "/");
     let Value::Object(object) = item else {
-        return Ok((
-            clean(
-                item.as_str()
-                    .ok_or("an entry of `files` is neither a path nor an object with a `path`")?,
-            ),
-            None,
-            None,
-        ));
+        let path = item
+            .as_str()
+            .ok_or("an entry of `files` is neither a path nor an object with a `path`")?;
+        return Ok((clean(path), None, None));
     };
     let fields = Fields::new(object);
     fields.ignore(&["description", "note", "content"]);

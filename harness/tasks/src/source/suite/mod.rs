@@ -46,7 +46,7 @@ pub use shown::{ShownCase, ShownCheck, ShownSuite, show_suites};
 pub use starter::write_starter_suite;
 pub use survey::{PassedOver, Survey, survey};
 
-/// One try of a model says little, and both of the suites' own runners make three.
+/// One trial of a model says little. skill-creator and `claude plugin eval` also run three.
 const DEFAULT_REPETITIONS: u32 = 3;
 /// A query needs no long work, and one that runs out of time is an error, not a miss.
 const TRIGGER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5 * 60);
@@ -200,7 +200,7 @@ impl Suite {
         })
     }
 
-    /// Adds the problems and warnings that showed only when these tasks' files were listed.
+    /// Adds the problems and warnings that were found only when these tasks' files were listed.
     pub fn add_findings(&mut self, tasks: &TaskSet) {
         let known: HashSet<_> = self.skipped().collect();
         let new =
@@ -209,10 +209,10 @@ impl Suite {
             case: case.case.clone(),
             message: case.message.as_str().into(),
         }));
-        for (_, warning) in
-            tasks.warnings.iter().filter(|(path, _)| *path == self.path).collect::<Vec<_>>()
-        {
-            self.warn(warning.clone());
+        for (path, warning) in &tasks.warnings {
+            if *path == self.path {
+                self.warn(warning.clone());
+            }
         }
     }
 
@@ -266,14 +266,20 @@ impl Suite {
 
     /// What a run calls one of its tasks: the suite's path without the usual folders, and the case's id.
     /// It does not depend on which other suites are in the run, so runs can be compared.
-    fn task_name(&self, task: &Task) -> String {
+    fn task_name(&self, id: &str) -> String {
         let stem = self.location.file_stem().unwrap_or_default().to_string_lossy();
         match self.format {
             SuiteFormat::EvalsJson | SuiteFormat::TriggerSet if stem != "evals" => {
-                format!("{}:{stem}-{}", self.label, task.id)
+                format!("{}:{stem}-{id}", self.label)
             }
-            _ => format!("{}:{}", self.label, task.id),
+            _ => format!("{}:{id}", self.label),
         }
+    }
+
+    /// A case's id as its file spells it, such as `résumé`, alone and as part of a task's name.
+    pub(super) fn written_names(&self, task: &Task) -> [String; 2] {
+        let id = task.written_id.as_deref().unwrap_or(task.id.as_str());
+        [id.to_owned(), self.task_name(id)]
     }
 
     fn label(location: &Path, repository: &Repository) -> String {
@@ -312,7 +318,7 @@ impl Suite {
 
     /// Each case that can run, with what a run calls it.
     pub fn named_tasks(&self) -> impl Iterator<Item = (String, &Task)> {
-        self.runnable.iter().map(|case| (self.task_name(&case.task), &case.task))
+        self.runnable.iter().map(|case| (self.task_name(case.task.id.as_str()), &case.task))
     }
 }
 

@@ -12,7 +12,7 @@ use super::fields::{self, Fields};
 use super::{Case, Input, InputContent, Suite, plugin_grader};
 use crate::mocks::REPLAY;
 use crate::model::{ClaudeOptions, Note, NoteKind, Prompt, Setup};
-use crate::repository::{PathFault, folder_name, is_plugin, is_skill};
+use crate::repository::{PathFault, children, folder_name, is_plugin, is_skill};
 use crate::skill::servers;
 use crate::workspace::SCAFFOLD_VARIABLE;
 
@@ -120,9 +120,8 @@ fn read_definition(suite: &Suite) -> Result<Definition, Note> {
             definition.keys.insert("prompt".to_owned(), body.trim().into());
         }
     }
-    let entries = std::fs::read_dir(suite.location.join("graders")).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries
-        .filter_map(|entry| entry.file_name().into_string().ok())
+    let mut names: Vec<String> = children(&suite.location.join("graders"))
+        .filter_map(|file| Some(file.file_name()?.to_str()?.to_owned()))
         .filter(|name| name.ends_with(".md"))
         .collect();
     if names.len() > MAX_GRADER_FILES {
@@ -215,14 +214,15 @@ fn read_case(id: &str, definition: &Definition, suite: &mut Suite) -> Result<Cas
 fn has_only_plugins_mocks(case: &Case) -> bool {
     let declared: Vec<_> =
         case.skill_folders.plugins.iter().flat_map(|plugin| servers::declared_in(plugin)).collect();
-    let entries =
-        case.mocks.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
-    let mut mocked = entries
-        .filter(|entry| entry.path().is_dir() && entry.file_name() != REPLAY)
-        .map(|entry| entry.file_name());
+    let mut mocked = case
+        .mocks
+        .iter()
+        .flat_map(|folder| children(folder))
+        .filter(|path| path.is_dir() && !path.ends_with(REPLAY))
+        .map(|path| folder_name(&path));
     !case.mocks.is_empty()
         && mocked.all(|name| {
-            declared.iter().any(|server| name == *server.name || name == *server.full_name)
+            declared.iter().any(|server| name == server.name || name == server.full_name)
         })
 }
 
@@ -232,7 +232,7 @@ fn read_variables(fields: &Fields<'_>, case: &mut Case) -> Result<(), String> {
     for (name, value) in variables.as_object().ok_or("`env` must hold names and values")? {
         let is_allowed = name.starts_with("EVAL_")
             && name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
-        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let value = fields::text_of(value);
         if !is_allowed || value.contains('\0') {
             return Err(format!(
                 "its variable `{name:.80}` is not allowed; a name must start with EVAL_"

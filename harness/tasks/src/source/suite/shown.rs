@@ -80,12 +80,7 @@ impl ShownCase {
             |plugin: &std::sync::Arc<crate::skill::Plugin>| format!("plugin {}", plugin.name);
         Self {
             name: task.name.clone(),
-            messages: config
-                .prompt_text()
-                .map(str::to_owned)
-                .into_iter()
-                .chain(config.follow_ups.clone())
-                .collect(),
+            messages: config.messages().map(str::to_owned).collect(),
             files: task.workspace().tree().iter().map(|(path, _)| path.to_owned()).collect(),
             tested: skills
                 .skills
@@ -147,7 +142,7 @@ impl ShownCheck {
     }
 }
 
-/// Only those that are set.
+/// The settings of a check or a stand-in, without those that are unset.
 fn settings(check: &impl Serialize) -> Value {
     let mut all = serde_json::json!(check);
     if let Some(fields) = all.as_object_mut() {

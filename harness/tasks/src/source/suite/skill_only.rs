@@ -6,16 +6,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::repository::{folder_name, is_skill};
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
+use crate::model::pattern::constant;
+use crate::repository::{children, folder_name, is_skill};
 
 /// Whether the sentence says that the skill is triggered, or that it is not.
 pub(super) fn is_about_triggering(sentence: &str) -> bool {
     static TRIGGERING: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
+        constant(
             r"(?i)^\W*(the |this )?skill (is |was |does |did |should |must )?(not )?(be )?(trigger|activat|invoked|loaded)|\b(trigger|activate|invoke|load)(s|d|ed)? (the|this) skill\b",
         )
     });
@@ -25,15 +22,15 @@ pub(super) fn is_about_triggering(sentence: &str) -> bool {
 /// `given` is all that the case tells both arms: its messages, and the paths of its inputs.
 pub(super) fn needs_skill(sentence: &str, skill: &Path, given: &str) -> bool {
     static CITES: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i)\b(from|per) (the|this) skill\b|\b(the|this) skill['’]s\b|\bSKILL\.md")
+        constant(r"(?i)\b(from|per) (the|this) skill\b|\b(the|this) skill['’]s\b|\bSKILL\.md")
     });
     static OPENS: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
+        constant(
             r"(?i)\b(reads?|loads?|opens?|consults?|cites?|runs?|ran|calls?|executes?|follows?)\b",
         )
     });
-    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"([\w./-]*\w)[`'\x22]?( skill\b)?"));
-    // Where the work is itself a skill, "the skill" is that one.
+    static WORD: LazyLock<Regex> = LazyLock::new(|| constant(r"([\w./-]*\w)[`'\x22]?( skill\b)?"));
+    // If the case asks the agent to work on a skill, "the skill" in an assertion means that one.
     let is_work_a_skill = given.to_lowercase().contains("skill");
     let names_part = |found: regex::Captures<'_>| {
         let word = found[1].trim_start_matches("./");
@@ -68,15 +65,10 @@ pub(super) fn needs_skill(sentence: &str, skill: &Path, given: &str) -> bool {
             .any(names_part)
 }
 
-/// Its own, and those in it that hold no evals.
+/// The names in a skill's folder that hold no evals, and the empty name for that folder itself.
 fn folders_of(skill: &Path) -> Vec<String> {
-    let inner = skill
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().into_string().ok());
-    inner
+    children(skill)
+        .map(|path| folder_name(&path))
         .filter(|name| !super::discover::is_eval_folder(name.as_ref()))
         .chain([String::new()])
         .collect()

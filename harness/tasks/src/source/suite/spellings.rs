@@ -73,6 +73,12 @@ pub(super) const REPLY_LISTS: [(&str, &str); 7] = [
     ("required_regex", "regex"),
     ("forbidden_regex", "not_regex"),
 ];
+
+/// Every key of a case that holds things to check.
+pub(super) fn check_lists() -> Vec<&'static str> {
+    [ASSERTIONS, PROHIBITIONS, &REPLY_LISTS.map(|(key, _)| key)].concat()
+}
+
 #[rustfmt::skip]
 pub(super) const SHOULD_TRIGGER: &[&str] = &[
     "should_trigger", "shouldTrigger", "should_activate", "should_fire", "should_invoke",

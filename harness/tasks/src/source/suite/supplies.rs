@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::fields::{Fields, as_list, is_empty, texts_of};
+use super::fields::{Fields, as_list, is_empty, text_of, texts_of};
 use super::{Case, Input, InputContent, Suite, inputs, spellings as keys};
 use crate::manifest::{MAX_USER_TURNS, Project, SuiteTable, WHOLE_REPOSITORY};
 use crate::mocks;
@@ -14,8 +14,8 @@ use crate::model::{CommandMock, Note, Reach, Setup};
 use crate::repository::{is_plugin, is_skill};
 use crate::workspace::SCAFFOLD_VARIABLE;
 
-/// The sandbox's own program is started with a command's variables, and the C library acts on these. The others would
-/// change how the agent reaches its model.
+/// The sandbox's launcher gets a command's variables too, so those that the C library acts on could run code outside
+/// the sandbox. The others would change how the agent reaches its model.
 #[rustfmt::skip]
 const RESERVED_VARIABLES: &[&str] = &[
     "LD_*", "DYLD_*", "MALLOC_*", "GCONV_PATH", "GETCONF_DIR", "GLIBC_TUNABLES", "HOSTALIASES", "LOCALDOMAIN", "LOCPATH",
@@ -114,7 +114,7 @@ impl Case {
         self.fixture = Some(fixture);
     }
 
-    /// They replace the answers of the same programs.
+    /// For each program in `nearer`, its answers replace those that the case had.
     fn add_commands(&mut self, nearer: Vec<CommandMock>) {
         self.task
             .commands
@@ -268,10 +268,8 @@ fn read_variables(key: &str, value: &Value, case: &mut Case) -> Result<(), Strin
                 "a suite may not set `{name:.80}`; set it in the `variables` of a [[suite]] in testbay.toml"
             ));
         }
-        let text = value.as_str().map_or_else(
-            || if is_empty(value) { String::new() } else { value.to_string() },
-            str::to_owned,
-        );
+        let text =
+            if is_empty(value) && !value.is_string() { String::new() } else { text_of(value) };
         case.task.variables.insert(name.clone(), text);
     }
     variables_fault(&case.task.variables).map_or(Ok(()), Err)

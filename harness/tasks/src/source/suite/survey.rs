@@ -12,7 +12,7 @@ use testbay_base::tree::Checksum;
 use super::discover::{self, is_eval_folder, is_workspace};
 use super::{Suite, read, shown_path};
 use crate::manifest::Project;
-use crate::repository::{Repository, folder_name, is_plugin, is_skill, locate};
+use crate::repository::{Repository, children, folder_name, is_plugin, is_skill, locate};
 use crate::skill::SKILL_FILE;
 
 /// In a skill, what is beneath one of these is material for the skill or for a case.
@@ -77,13 +77,11 @@ pub enum Reason {
 impl PassedOver {
     pub fn sentences(&self) -> Vec<String> {
         let some = |paths: &[&String]| {
-            let more = paths
-                .len()
-                .checked_sub(3)
-                .filter(|more| *more > 0)
-                .map(|more| format!(" and {more} more"));
-            paths.iter().take(3).map(|path| path.as_str()).collect::<Vec<_>>().join(", ")
-                + &more.unwrap_or_default()
+            let first = Vec::from_iter(paths.iter().take(3).map(|path| path.as_str())).join(", ");
+            match paths.len().saturating_sub(3) {
+                0 => first,
+                more => format!("{first} and {more} more"),
+            }
         };
         let mut by_reason: BTreeMap<Reason, Vec<&String>> = BTreeMap::new();
         self.left_out
@@ -158,7 +156,7 @@ pub fn survey(project: &Project, paths: &[PathBuf]) -> Result<Survey, Error> {
     Ok(all)
 }
 
-/// Only the part of a path beneath `top` can leave it out, so whatever the user names does run.
+/// The suites at or beneath `top`. Only folder names beneath `top` can exclude one, so a suite that the user names runs.
 pub(super) fn at(top: &Path, project: &Project) -> Survey {
     let repository = Repository::around(
         &if top.is_dir() { top.join(SKILL_FILE) } else { top.to_owned() },
@@ -352,8 +350,7 @@ fn similar_path(path: &Path) -> Option<String> {
 
 /// A folder such as `.claude/skills` may hold nothing but links to skills.
 fn linked_skills(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut skills: Vec<_> = entries
+    let mut skills: Vec<_> = children(folder)
         .filter(|path| path.is_symlink() && is_skill(path))
         .filter_map(|link| link.canonicalize().ok())
         .collect();

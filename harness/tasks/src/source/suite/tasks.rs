@@ -19,28 +19,37 @@ use crate::workspace::{HISTORY, Part, ResolvedTask, SkippedCase, TaskSet};
 /// A pick may give a task's whole name, or only its id. One that matches no case that can run is an error.
 pub(super) fn open(suites: &[Suite], picks: &[Pick], monitor: &Monitor) -> Result<TaskSet, Error> {
     let takes_all = picks.contains(&Pick::All);
-    let ids = || {
-        picks
-            .iter()
-            .filter_map(|pick| if let Pick::Id(id) = pick { Some(id.as_str()) } else { None })
-    };
-    let known: HashSet<String> = suites
-        .iter()
-        .flat_map(Suite::named_tasks)
-        .flat_map(|(name, task)| [name, task.id.to_string()])
-        .collect();
-    if let Some(id) = ids().find(|id| !known.contains(*id)) {
-        return Err(no_such_case(suites, id));
+    let (mut known, mut written) = (HashSet::new(), HashSet::new());
+    for suite in suites {
+        for (name, task) in suite.named_tasks() {
+            known.extend([name, task.id.to_string()]);
+            written.extend(suite.written_names(task));
+        }
     }
-    let (ids, mut set, mut loader) =
-        (ids().collect::<HashSet<_>>(), TaskSet::default(), Loader::new(monitor));
+    // Stored runs name their tasks exactly, so a written id counts only if no task has that name or id.
+    let (mut ids, mut written_ids) = (HashSet::new(), HashSet::new());
+    for pick in picks {
+        let Pick::Id(id) = pick else { continue };
+        if known.contains(id) {
+            ids.insert(id.as_str());
+        } else if written.contains(id) {
+            written_ids.insert(id);
+        } else {
+            return Err(no_such_case(suites, id));
+        }
+    }
+    let (mut set, mut loader) = (TaskSet::default(), Loader::new(monitor));
     for suite in suites {
         if takes_all {
             set.skipped.extend(suite.skipped());
         }
         for case in &suite.runnable {
-            let name = suite.task_name(&case.task);
-            if !(takes_all || ids.contains(&*name) || ids.contains(case.task.id.as_str())) {
+            let name = suite.task_name(case.task.id.as_str());
+            let is_picked = takes_all
+                || ids.contains(&*name)
+                || ids.contains(case.task.id.as_str())
+                || suite.written_names(&case.task).iter().any(|own| written_ids.contains(own));
+            if !is_picked {
                 continue;
             }
             let task = pin(case, name, suite, &mut loader)
@@ -62,10 +71,9 @@ pub(super) fn open(suites: &[Suite], picks: &[Pick], monitor: &Monitor) -> Resul
 }
 
 fn no_such_case(suites: &[Suite], id: &str) -> Error {
+    let bare_id = id.rsplit(':').next().unwrap_or(id);
     let is_about_it = |case: &SkippedCase| {
-        case.case
-            .as_ref()
-            .is_none_or(|case| Id::like(case).as_str() == id.rsplit(':').next().unwrap_or(id))
+        case.case.as_ref().is_none_or(|case| case == bare_id || Id::like(case).as_str() == bare_id)
     };
     let names: Vec<String> =
         suites.iter().flat_map(Suite::named_tasks).map(|(name, _)| name).collect();
@@ -130,13 +138,11 @@ fn pin(
         let mut mocks = FileList::new(repository, Withhold::Graders, None);
         case.mocks.iter().try_for_each(|folder| mocks.add_beneath(folder, project))?;
         parts.insert(Part::Mocks, loader.pin(mocks, format!("mocks of {name}"))?);
-        loader.answers.extend(
-            case.mocks
-                .iter()
-                .filter(|folder| !loader.answers.contains(folder))
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
+        for folder in &case.mocks {
+            if !loader.answers.contains(folder) {
+                loader.answers.push(folder.clone());
+            }
+        }
     }
     for (part, real, at) in
         [(Part::Scaffold, &case.scaffold_root, "."), (Part::History, &case.history, HISTORY)]

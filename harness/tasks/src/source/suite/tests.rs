@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use testbay_base::progress::Monitor;
 
-use super::{find_suites, show_suites};
+use super::{Pick, Suite, find_suites, show_suites};
 use crate::manifest::Project;
 
 /// What a case with the prompt `Work.` and these keys becomes: a line for each check, or why it cannot run.
@@ -11,13 +11,18 @@ fn read(keys: Value) -> Result<Vec<String>, String> {
     read_file(json!([case]))
 }
 
-fn read_file(file: impl ToString) -> Result<Vec<String>, String> {
+fn suites_of(file: impl ToString) -> (tempfile::TempDir, Vec<Suite>) {
     let folder = tempfile::tempdir().unwrap();
     let skill = folder.path().join("tidy-up");
     std::fs::create_dir_all(skill.join("evals")).unwrap();
     std::fs::write(skill.join("SKILL.md"), "---\nname: tidy-up\n---\n").unwrap();
     std::fs::write(skill.join("evals/evals.json"), file.to_string()).unwrap();
     let suites = find_suites(&Project::empty(folder.path()).unwrap(), &[skill]).unwrap();
+    (folder, suites)
+}
+
+fn read_file(file: impl ToString) -> Result<Vec<String>, String> {
+    let (_folder, suites) = suites_of(file);
     let shown = show_suites(suites, &Monitor::default()).unwrap().remove(0);
     if let Some(problem) = shown.suite.problems.first() {
         return Err(problem.message.to_string());
@@ -113,4 +118,19 @@ fn an_ignored_key_keeps_its_meaning_inside_an_assertion() {
     let mut file = json!([{ "prompt": "p", "flags": 1, "mood": 1, "assertions": [{ "flags": "i", "mood": 1 }] }]);
     super::fields::remove_keys(&mut file, &["flags".into(), "mood".into()]);
     assert_eq!(file, json!([{ "prompt": "p", "assertions": [{ "flags": "i" }] }]));
+}
+
+#[test]
+fn a_case_is_picked_by_its_id_as_written() {
+    let cases = ["résumé", "案例1", "测试1"]
+        .map(|id| json!({ "id": id, "prompt": "p", "must_contain": "a" }));
+    let (_folder, suites) = suites_of(json!(cases));
+    for (pick, written) in
+        [("résumé", "résumé"), ("r-sum", "résumé"), ("tidy-up:案例1", "案例1"), ("测试1", "测试1")]
+    {
+        let set =
+            super::tasks::open(&suites, &[Pick::Id(pick.to_owned())], &Monitor::default()).unwrap();
+        let picked = set.tasks.iter().map(|task| task.config.written_id.as_deref());
+        assert_eq!(Vec::from_iter(picked), [Some(written)], "{pick}");
+    }
 }

@@ -10,9 +10,9 @@ use super::{Case, Suite, spellings as keys};
 use crate::model::{Check, CheckKind, Note, Prompt, SkillCheck};
 use crate::repository::folder_name;
 
-/// One query, with the answer that the list it is in gives.
 struct Query<'a> {
     item: &'a Value,
+    /// Set if the file has one list of queries that should trigger, and one of those that should not.
     should_trigger: Option<bool>,
 }
 
@@ -50,11 +50,7 @@ pub(super) fn read(json: &Value, suite: &mut Suite) {
     let skill = evals_json::tested_skill(json, &read, suite);
     for (index, query) in queries.into_iter().enumerate() {
         let id = evals_json::case_id(query.item, index);
-        let own_skill = keys::SKILL.iter().find_map(|key| {
-            suite.repository.skill_named(&suite.location, query.item[key].as_str()?)
-        });
-        let case = own_skill
-            .map_or_else(|| skill.clone(), Ok)
+        let case = evals_json::skill_of_case(query.item, &skill, suite)
             .and_then(|skill| read_query(suite.new_case(&id), &query, &skill));
         suite.add(&id, case);
     }

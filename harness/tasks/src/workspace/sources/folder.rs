@@ -11,7 +11,7 @@ use testbay_base::path::{ProjectPath, is_git_name};
 use testbay_base::tree::Content;
 use testbay_base::tree::walk::walk;
 
-use super::{Scan, quoted};
+use super::{Scan, Shape, quoted};
 use crate::manifest::lock;
 
 impl Scan<'_> {
@@ -26,7 +26,7 @@ impl Scan<'_> {
         let name = path.file_name().unwrap_or(OsStr::new("."));
         match parent.file_type(name)? {
             None => Err(self.missing(path)),
-            Some(FileType::Directory) if self.is_prompt => {
+            Some(FileType::Directory) if self.shape == Shape::OneFile => {
                 Err(self.refuse(format!("`{source}` is a folder; a prompt is one file")))
             }
             Some(FileType::Directory) => self.add_folder(&parent.child(name)?, path),
@@ -100,7 +100,7 @@ impl Scan<'_> {
 
     fn missing(&self, path: &Path) -> Error {
         let root = self.sources.project.root().display();
-        let hint = if self.is_prompt { "`prompt` names a file, and " } else { "" };
+        let hint = if self.shape == Shape::OneFile { "`prompt` names a file, and " } else { "" };
         self.refuse(format!(
             "{} does not exist; {hint}paths start at the project root, {root}",
             quoted(path)

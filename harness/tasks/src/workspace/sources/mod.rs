@@ -81,6 +81,14 @@ impl fmt::Display for Part {
     }
 }
 
+/// What a key of the manifest holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Assets,
+    /// The path of one regular file, such as a prompt.
+    OneFile,
+}
+
 /// A project's files, reached through one handle on its root.
 pub struct Sources<'a> {
     pub project: &'a Project,
@@ -131,10 +139,9 @@ impl<'a> Sources<'a> {
                 _ => return Ok((part, Layout::default())),
             };
             let key = format!("{}.{key}", self.project.key_of(task));
-            Ok((
-                part,
-                self.list(key, assets, matches!(part, Part::Prompt | Part::History), revisions)?,
-            ))
+            let is_file = matches!(part, Part::Prompt | Part::History);
+            let shape = if is_file { Shape::OneFile } else { Shape::Assets };
+            Ok((part, self.list(key, assets, shape, revisions)?))
         };
         Part::all(task).map(layout).collect()
     }
@@ -144,11 +151,11 @@ impl<'a> Sources<'a> {
         &self,
         key: String,
         assets: &[Asset],
-        is_prompt: bool,
+        shape: Shape,
         revisions: &mut Revisions,
     ) -> Result<Layout, Error> {
         let mut scan =
-            Scan { sources: self, key, is_prompt, assets, index: 0, layout: Layout::default() };
+            Scan { sources: self, key, shape, assets, index: 0, layout: Layout::default() };
         for (index, asset) in assets.iter().enumerate() {
             scan.index = index;
             match &asset.origin {
@@ -168,7 +175,7 @@ impl<'a> Sources<'a> {
 struct Scan<'a> {
     sources: &'a Sources<'a>,
     key: String,
-    is_prompt: bool,
+    shape: Shape,
     assets: &'a [Asset],
     index: usize,
     layout: Layout,
@@ -180,7 +187,10 @@ impl<'a> Scan<'a> {
     }
 
     fn key(&self, index: usize) -> String {
-        if self.is_prompt { self.key.clone() } else { format!("{}[{index}]", self.key) }
+        match self.shape {
+            Shape::OneFile => self.key.clone(),
+            Shape::Assets => format!("{}[{index}]", self.key),
+        }
     }
 
     fn refuse(&self, message: impl fmt::Display) -> Error {
@@ -210,7 +220,7 @@ impl<'a> Scan<'a> {
 
     fn symlink(&self, shown: &Path, target: Vec<u8>) -> Result<Content, Error> {
         let shown = quoted(shown);
-        if self.is_prompt {
+        if self.shape == Shape::OneFile {
             return Err(
                 self.refuse(format!("{shown} is a symlink; name the file that it points to"))
             );
@@ -228,16 +238,9 @@ impl<'a> Scan<'a> {
     }
 
     fn check_collisions(&self) -> Result<(), Error> {
-        let items = &self.layout.items;
-        let claims: Vec<Claim<'_>> = items
-            .iter()
-            .map(|item| Claim {
-                path: &item.path,
-                is_folder: matches!(item.content, Content::Folder),
-            })
-            .collect();
-        let Some((first, second, clash)) = collision::find(&claims) else { return Ok(()) };
-        let (first, second) = (&items[first], &items[second]);
+        let Some((first, second, clash)) = find_collision(&self.layout.items) else {
+            return Ok(());
+        };
         let name = |item: &Item| {
             format!("{} (`{}`)", self.key(item.asset), self.assets[item.asset].origin)
         };
@@ -276,6 +279,15 @@ impl<'a> Scan<'a> {
         }
         Ok(())
     }
+}
+
+/// Two items that cannot both exist on every file system.
+pub(crate) fn find_collision(items: &[Item]) -> Option<(&Item, &Item, Clash)> {
+    let claims: Vec<_> = items
+        .iter()
+        .map(|item| Claim { path: &item.path, is_folder: matches!(item.content, Content::Folder) })
+        .collect();
+    collision::find(&claims).map(|(first, second, clash)| (&items[first], &items[second], clash))
 }
 
 fn quoted(path: &Path) -> String {
