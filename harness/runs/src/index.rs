@@ -14,8 +14,8 @@ use crate::stored::{StoredRun, latest, subfolders, trial_folder};
 
 pub struct RunIndex {
     root: PathBuf,
-    /// Newest first. Those that are dated in the future come last.
-    ids: Vec<RunId>,
+    /// The runs' folders, newest first. Those that are dated in the future come last.
+    folders: Vec<PathBuf>,
 }
 
 impl RunIndex {
@@ -25,26 +25,19 @@ impl RunIndex {
         let mut ids: Vec<RunId> =
             subfolders(&root, "run-")?.iter().rev().filter_map(id_of).collect();
         ids.sort_by_cached_key(RunId::is_in_future);
-        Ok(Self { root, ids })
+        Ok(Self { folders: ids.iter().map(|id| root.join(id.as_str())).collect(), root })
     }
 
     /// The runs that `run` started and that can be opened, newest first.
     pub fn all(&self) -> impl Iterator<Item = StoredRun> {
-        let runs =
-            self.ids.iter().filter_map(|id| StoredRun::open(self.root.join(id.as_str())).ok());
+        let runs = self.folders.iter().filter_map(|dir| StoredRun::open(dir).ok());
         runs.filter(|run| run.record.is_some())
     }
 
     /// The newest runs, and why any of those could not be read.
     pub fn summaries(&self, most: usize) -> (Vec<RunSummary>, Vec<Error>) {
         let (mut summaries, mut problems) = (Vec::new(), Vec::new());
-        for dir in self
-            .ids
-            .iter()
-            .map(|id| self.root.join(id.as_str()))
-            .filter(|dir| dir.join(FILE_NAME).exists())
-            .take(most)
-        {
+        for dir in self.folders.iter().filter(|dir| dir.join(FILE_NAME).exists()).take(most) {
             match StoredRun::open(dir).and_then(|run| Report::new(&run, &Default::default())) {
                 Ok(report) => summaries.push(report.summary()),
                 Err(error) => problems.push(error),
@@ -62,11 +55,11 @@ impl RunIndex {
 
     /// The newest run that `run` started, or that has a result.
     pub fn latest(&self) -> Result<StoredRun, Error> {
-        for dir in self.ids.iter().map(|id| self.root.join(id.as_str())) {
+        for dir in self.folders.iter() {
             if dir.join(FILE_NAME).exists() {
                 return StoredRun::open(dir);
             }
-            let (run, mut is_graded) = (StoredRun { dir, record: None }, false);
+            let (run, mut is_graded) = (StoredRun { dir: dir.clone(), record: None }, false);
             run.each_result(|_, _| is_graded = true)?;
             if is_graded {
                 return Ok(run);
@@ -83,14 +76,11 @@ impl RunIndex {
         let is_earlier = |run: &StoredRun| later.is_none_or(|later| run.name() < later.name());
         let shares_a_task = |run: &StoredRun| {
             let Some(record) = &run.record else { return false };
-            let shared = record
-                .trials()
-                .into_iter()
-                .filter(|index| tasks.contains(&record.tasks[index.task].name.as_str()));
-            let mut results = shared.filter_map(|index| {
-                latest(&trial_folder(&run.dir, &record.cell(index), index.repetition)).ok()?.result
-            });
-            results.any(|(_, result)| result.error.is_none())
+            record.trials().into_iter().any(|index| {
+                tasks.contains(&record.tasks[index.task].name.as_str())
+                    && latest(&trial_folder(&run.dir, &record.cell(index), index.repetition))
+                        .is_ok_and(|last| last.result.is_some_and(|(_, last)| last.error.is_none()))
+            })
         };
         self.all().filter(is_earlier).find(shares_a_task).ok_or_else(|| {
             Error::usage(format!("there is no earlier run of these tasks in {} to compare with; run them once without --against", self.root.display()))

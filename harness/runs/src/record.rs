@@ -1,6 +1,6 @@
 //! `run.json`: what a run set out to do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use testbay_base::fs::stored::Stored;
@@ -47,7 +47,7 @@ pub struct RunRecord {
     /// What `--allow` and `--allow-real-servers` granted.
     #[serde(default, skip_serializing_if = "Grants::is_empty")]
     pub grants: Grants,
-    /// Covers the settings of the model that plays its users.
+    /// The checksum of the settings of the model that plays its users.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<Checksum>,
     /// Whether its agents were told to use their skills.
@@ -56,7 +56,7 @@ pub struct RunRecord {
     /// Whether it may stop after any repetition, once the answer is known.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub until_decided: bool,
-    /// The repetition after which it did.
+    /// The repetition after which `until_decided` stopped it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped_after: Option<u32>,
     /// How often repetitions were added to it.
@@ -84,7 +84,7 @@ pub struct TaskEntry {
     pub reference: String,
     /// Its part of a cell's name.
     pub stem: Id,
-    /// Covers its files and settings.
+    /// Of its files and settings.
     pub checksum: Checksum,
     /// A check's file, or its solution, that is among what agents are given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -141,7 +141,7 @@ pub struct AgentEntry {
     /// Whether it is a replay, `nop` or `oracle`.
     pub scripted: bool,
     pub skills: Vec<String>,
-    /// Covers its settings, its skills and those of the tasks, and the project's files that it reads.
+    /// Of its settings, its skills and those of the tasks, and the project's files that it reads.
     pub checksum: Checksum,
     /// The declared agent that `--model` made it from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -178,30 +178,30 @@ pub struct TrialIndex {
 }
 
 impl RunRecord {
+    /// A task's repetitions before any early stop or addition.
+    pub(crate) fn planned_repetitions(&self, task: &TaskEntry) -> u32 {
+        task.repetitions.unwrap_or(self.repetitions)
+    }
+
     fn repetitions_of(&self, task: usize) -> u32 {
-        if self.tasks[task].blocked {
+        let task = &self.tasks[task];
+        if task.blocked {
             return 1;
         }
-        self.tasks[task]
-            .repetitions
-            .unwrap_or(self.repetitions)
-            .min(self.stopped_after.unwrap_or(u32::MAX))
-            + self.tasks[task].added.unwrap_or(0)
+        let planned = self.planned_repetitions(task).min(self.stopped_after.unwrap_or(u32::MAX));
+        planned + task.added.unwrap_or(0)
     }
 
     /// The most repetitions that any task was planned with.
     pub fn rounds(&self) -> u32 {
-        self.tasks
-            .iter()
-            .map(|task| task.repetitions.unwrap_or(self.repetitions))
-            .max()
-            .unwrap_or(self.repetitions)
+        let planned = self.tasks.iter().map(|task| self.planned_repetitions(task));
+        planned.max().unwrap_or(self.repetitions)
     }
 
     /// Raises every task's repetitions to at least this many.
     pub fn extend_to(&mut self, repetitions: u32) {
         for task in 0..self.tasks.len() {
-            let planned = repetitions.max(self.tasks[task].repetitions.unwrap_or(self.repetitions));
+            let planned = repetitions.max(self.planned_repetitions(&self.tasks[task]));
             self.tasks[task].added =
                 self.repetitions_of(task).checked_sub(planned).filter(|added| *added > 0);
         }
@@ -262,43 +262,26 @@ impl RunRecord {
 
     /// The tasks and agents that are not the same in both, by name.
     pub fn differences(&self, other: &Self) -> Vec<String> {
-        let inputs = |record: &Self| -> std::collections::BTreeSet<(String, String)> {
-            let tasks = record
-                .tasks
-                .iter()
-                .map(|task| (format!("task `{}`", task.name), task.checksum.to_string()));
-            let agents = record
-                .agents
-                .iter()
-                .map(|agent| (format!("agent `{}`", agent.id), agent.checksum.to_string()));
-            let own: BTreeMap<_, _> = record
-                .tasks
-                .iter()
-                .filter_map(|task| Some((&task.name, task.repetitions?)))
-                .collect();
-            let repetitions = format!("{} {own:?}", record.repetitions);
-            tasks
-                .chain(agents)
-                .chain([("the repetitions".to_owned(), repetitions)])
-                .chain(
-                    record
-                        .user
-                        .map(|checksum| ("the simulated user".to_owned(), checksum.to_string())),
-                )
-                .chain(
-                    record
-                        .judge
-                        .iter()
-                        .map(|judge| ("the judge".to_owned(), judge.checksum.to_string())),
-                )
-                .collect()
-        };
-        let mut names: Vec<_> = inputs(self)
-            .symmetric_difference(&inputs(other))
-            .map(|(name, _)| name.clone())
-            .collect();
+        let (own, other) = (self.inputs(), other.inputs());
+        let mut names =
+            Vec::from_iter(own.symmetric_difference(&other).map(|(name, _)| name.clone()));
         names.dedup();
         names
+    }
+
+    /// What a message calls each part of the plan, with a text that changes when that part does.
+    fn inputs(&self) -> BTreeSet<(String, String)> {
+        let tasks = self.tasks.iter().map(|task| (format!("task `{}`", task.name), task.checksum));
+        let agents =
+            self.agents.iter().map(|agent| (format!("agent `{}`", agent.id), agent.checksum));
+        let user = self.user.map(|checksum| ("the simulated user".to_owned(), checksum));
+        let judge = self.judge.as_ref().map(|judge| ("the judge".to_owned(), judge.checksum));
+        let by_task: BTreeMap<_, _> =
+            self.tasks.iter().filter_map(|task| Some((&task.name, task.repetitions?))).collect();
+        let repetitions =
+            ("the repetitions".to_owned(), format!("{} {by_task:?}", self.repetitions));
+        let checksums = tasks.chain(agents).chain(user).chain(judge);
+        checksums.map(|(name, sum)| (name, sum.to_string())).chain([repetitions]).collect()
     }
 }
 

@@ -25,9 +25,9 @@ pub const RESULT: &str = "result.json";
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Passed,
-    /// A check did not, which is the agent's doing.
+    /// A check did not pass, which counts against the agent.
     Failed,
-    /// There is no verdict, through no doing of the agent's. It is never scored.
+    /// Something other than the agent prevented a verdict. It is never scored.
     Error,
 }
 
@@ -107,13 +107,8 @@ impl AttemptResult {
     /// What its agent, its judge and its simulations cost in US dollars, as far as that is known.
     pub fn cost_usd(&self) -> Option<f64> {
         let agent = self.agent_run.as_ref().and_then(|run| run.usage.cost_usd);
-        let judge = self.judge_run.as_ref().and_then(|run| run.usage.cost_usd);
-        let played = self
-            .agent_run
-            .iter()
-            .flat_map(AgentRun::simulations)
-            .filter_map(|run| run.usage.cost_usd);
-        agent.into_iter().chain(judge).chain(played).reduce(|a, b| a + b)
+        let others = self.other_models().filter_map(|run| run.usage.cost_usd);
+        agent.into_iter().chain(others).reduce(|a, b| a + b)
     }
 
     /// Whether it lacks a verdict that it should have had.
@@ -159,6 +154,11 @@ pub struct SandboxUsed {
     pub image: Option<Checksum>,
 }
 
+impl SandboxUsed {
+    /// Stored among the gaps after `--needs-met`, although it says nothing about the sandbox.
+    pub const VOUCHED_NEEDS: &str = "a task's `needs` were vouched for, and not tested";
+}
+
 /// What an agent did in one attempt.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -167,7 +167,7 @@ pub struct AgentRun {
     pub scripted: bool,
     /// Its exit status, if it ended by itself.
     pub exit_code: Option<u8>,
-    /// How it ended, unless that was well: `ran out of time`, say.
+    /// What went wrong at its end, such as `ran out of time`.
     pub problem: Option<String>,
     /// Wall-clock time.
     pub seconds: f64,
@@ -255,7 +255,7 @@ pub struct JudgeEntry {
 }
 
 impl JudgeEntry {
-    /// Whether their verdicts can be compared. A time limit or a key makes no other judge.
+    /// Whether their verdicts can be compared. Judges that differ only in a time limit or a key are alike.
     pub fn is_like(&self, other: &Self) -> bool {
         let has_same_program = match self.program.zip(other.program) {
             Some((own, other)) => own == other,

@@ -7,14 +7,14 @@ use std::io::Write;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use testbay_base::error::Error;
-use testbay_base::fs::{Context, Dir, StoredError, optional};
+use testbay_base::fs::{Context, Dir, optional};
 use testbay_base::tree::Checksum;
 use testbay_tasks::workspace::REVIEWS;
 
-use crate::journal::Cause;
-use crate::result::{AttemptResult, CheckResult, Status};
+use crate::journal::{Cause, json_lines};
+use crate::result::{AttemptResult, CheckResult, Fault, Status, score};
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 64 << 20;
@@ -93,12 +93,12 @@ impl Review {
         let (path, mut line) = (run.join(REVIEWS), json!(self));
         line["version"] = VERSION.into();
         line["at"] = format!("{:.0}", jiff::Timestamp::now()).into();
-        // A run may come from anywhere.
+        // A downloaded run could link this name to any of the user's files.
         if path.is_symlink() {
             return Err(Error::usage(format!("{} is a symlink; remove it", path.display())));
         }
         let file = std::fs::File::options().append(true).create(true).open(&path);
-        // The first line end closes any line that a kill has torn.
+        // The leading newline ends any line that a kill left incomplete.
         let write = |mut file: std::fs::File| {
             file.write_all(format!("\n{line}\n").as_bytes()).and_then(|()| file.sync_data())
         };
@@ -131,7 +131,7 @@ impl Reviews {
         Ok(reviews)
     }
 
-    /// Those of the run that this attempt is in.
+    /// The reviews of the run that this attempt is in.
     pub fn around(attempt: &Path) -> Result<Self, Error> {
         let attempt = attempt.canonicalize().context("open", attempt)?;
         attempt.ancestors().nth(4).map_or(Ok(Self::default()), Self::read)
@@ -150,7 +150,8 @@ impl Reviews {
         self.preferences.get(&(by, pair.clone()))
     }
 
-    /// Puts a person's verdicts in place of the judge's. Gives each with the judge's, which is `None` for unseen.
+    /// Puts a person's verdicts in place of the judge's. Returns each of them with the judge's verdict, which is `None`
+    /// where the judge could not tell.
     pub fn apply(&self, result: &mut AttemptResult) -> Vec<(bool, Option<bool>)> {
         let (work, mut labels) = (WorkId::of(result), Vec::new());
         for check in &mut result.checks {
@@ -181,13 +182,12 @@ impl Reviews {
             (None, None) => (Status::Passed, None),
         };
         let message = result.reason.clone().filter(|_| result.status == Status::Error);
-        result.error =
-            message.map(|message| crate::result::Fault { cause: Cause::Unseen, message });
-        result.score = result.error.is_none().then(|| crate::result::score(&result.checks));
+        result.error = message.map(|message| Fault { cause: Cause::Unseen, message });
+        result.score = result.error.is_none().then(|| score(&result.checks));
         labels
     }
 
-    /// Gives reused work what a person said of it in the run that it came from.
+    /// Copies a person's verdicts on reused work into the run that reuses it.
     pub fn pass_on(
         &self,
         from: &AttemptResult,
@@ -195,37 +195,19 @@ impl Reviews {
         run: &Path,
     ) -> Result<(), Error> {
         let (earlier, work) = (WorkId::of(from), WorkId::of(to));
-        let verdict = |(assertion, passed): (&String, &Option<bool>)| Review::Verdict {
-            work: work.clone(),
-            assertion: assertion.clone(),
-            passed: *passed,
-        };
-        self.verdicts
-            .get(&earlier)
-            .into_iter()
-            .flatten()
-            .map(verdict)
-            .try_for_each(|review| review.save(run))
+        for (assertion, passed) in self.verdicts.get(&earlier).cloned().unwrap_or_default() {
+            Review::Verdict { work: work.clone(), assertion, passed }.save(run)?;
+        }
+        Ok(())
     }
 }
 
-/// A line that is torn is passed over.
+/// A run's reviews in the order that they were saved, without any line that a kill left incomplete.
 pub fn lines(run: &Path) -> Result<Vec<Review>, Error> {
     let bytes = optional(Dir::open(run)?.read(REVIEWS, MAX_BYTES))?.unwrap_or_default();
     let mut reviews = Vec::new();
-    for line in String::from_utf8_lossy(&bytes)
-        .lines()
-        .filter_map(|line| line.trim_start_matches('\u{feff}').parse::<Value>().ok())
-    {
-        if let Some(found) = line["version"].as_u64().filter(|found| *found > VERSION.into()) {
-            return Err(StoredError::Newer {
-                path: run.join(REVIEWS),
-                found: found as u32,
-                known: VERSION,
-            }
-            .into());
-        }
-        reviews.extend(serde_json::from_value::<Review>(line).ok());
+    for line in json_lines(&run.join(REVIEWS), &bytes, VERSION) {
+        reviews.extend(serde_json::from_value::<Review>(line?).ok());
     }
     Ok(reviews)
 }

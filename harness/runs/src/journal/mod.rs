@@ -24,7 +24,7 @@ const VERSION: u32 = 1;
 const MAX_AGENT_BYTES: u64 = 16 << 20;
 pub const MAX_READ_BYTES: u64 = 64 << 20;
 const MAX_TEXT_BYTES: usize = 1 << 20;
-/// Ends a text that was longer than that.
+/// Ends a text that was longer than `MAX_TEXT_BYTES`.
 pub const CUT_SHORT: &str = " [cut short]";
 
 /// One line of a journal.
@@ -42,17 +42,31 @@ pub struct Record {
 pub fn read(attempt: impl AsRef<Path>) -> Result<Vec<Record>, StoredError> {
     let path = attempt.as_ref().join(FILE_NAME);
     let bytes = optional(read_limited(&path, MAX_READ_BYTES))?.unwrap_or_default();
-    let lines = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).split(|b| *b == b'\n');
-    let values = lines.filter_map(|line| serde_json::from_slice::<Value>(line).ok());
-    let record = |value: Value| {
-        if let Some(found) = value["version"].as_u64().filter(|found| *found > VERSION.into()) {
-            let found = found.try_into().unwrap_or(u32::MAX);
-            return Err(StoredError::Newer { path: path.clone(), found, known: VERSION });
-        }
-        let at = value["at"].as_str().map(str::to_owned);
-        Ok(Record { at, event: Event::deserialize(value).unwrap_or(Event::Unknown) })
+    let record = |line: Value| Record {
+        at: line["at"].as_str().map(str::to_owned),
+        event: Event::deserialize(line).unwrap_or(Event::Unknown),
     };
-    values.filter(Value::is_object).map(record).collect()
+    json_lines(&path, &bytes, VERSION).map(|line| line.map(record)).collect()
+}
+
+/// The objects in a file of JSON lines, skipping any line that is damaged. A line of a newer format is an error.
+pub(crate) fn json_lines(
+    path: &Path,
+    bytes: &[u8],
+    known: u32,
+) -> impl Iterator<Item = Result<Value, StoredError>> {
+    let parse = |line: &[u8]| {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        serde_json::from_slice(line).ok().filter(Value::is_object)
+    };
+    bytes.split(|byte| *byte == b'\n').filter_map(parse).map(move |line| {
+        match line["version"].as_u64().map(|found| u32::try_from(found).unwrap_or(u32::MAX)) {
+            Some(found) if found > known => {
+                Err(StoredError::Newer { path: path.to_owned(), found, known })
+            }
+            _ => Ok(line),
+        }
+    })
 }
 
 pub struct Journal {

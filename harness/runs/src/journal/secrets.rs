@@ -1,11 +1,20 @@
 //! Keeping the values of passed-on variables out of what we write.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 
 /// A shorter value, such as `1`, is no secret, and hiding it would shred every log.
 const MIN_BYTES: usize = 4;
+/// A shorter run of base64 would turn up by chance in an encoded image.
+const MIN_BASE64_BYTES: usize = 8;
+/// Where the `base64` program breaks its lines.
+const BASE64_LINE_BYTES: usize = 76;
+/// The punctuation that percent-encoding leaves alone in RFC 3986, Python, JavaScript and HTML forms.
+const KEPT_IN_URLS: [&str; 4] = ["-_.~", "-_.~/", "-_.~!*'()", "-_.*"];
 
 /// The secret variables of an agent or a judge.
 #[derive(Clone, Default)]
@@ -34,20 +43,16 @@ impl Secrets {
     pub fn new<'a>(variables: impl IntoIterator<Item = &'a (OsString, OsString)>) -> Self {
         let (mut patterns, mut replacements) = (Vec::new(), Vec::new());
         for (name, value) in variables {
-            // Agents print JSON, where a value with quotes or line breaks is spelled differently.
-            let json = serde_json::Value::from(value.to_string_lossy()).to_string();
-            for form in [value.as_encoded_bytes().trim_ascii(), &json.as_bytes()[1..json.len() - 1]]
-            {
-                if form.len() >= MIN_BYTES {
-                    patterns.push(form.to_vec());
-                    replacements.push(format!("[redacted {}]", name.to_string_lossy()));
-                }
-            }
+            patterns.extend(spellings(value.as_encoded_bytes()));
+            replacements.resize(patterns.len(), format!("[redacted {}]", name.to_string_lossy()));
         }
         let build = || {
-            let built =
-                AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns);
-            built.expect("an environment is far smaller than the matcher's limits")
+            // The default kind, a DFA, would take megabytes for the spellings of a private key.
+            AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(&patterns)
+                .expect("an environment is far smaller than the matcher's limits")
         };
         Self { matcher: (!patterns.is_empty()).then(build), replacements }
     }
@@ -71,4 +76,58 @@ impl Secrets {
         let rest = pending.split_off(begun.last().map_or(safe, |found| found.end().max(safe)));
         self.redact(std::mem::replace(pending, rest))
     }
+}
+
+/// The ways in which a tool may print this value.
+fn spellings(untrimmed: &[u8]) -> BTreeSet<Vec<u8>> {
+    let value = untrimmed.trim_ascii();
+    if value.len() < MIN_BYTES {
+        return BTreeSet::new();
+    }
+    let mut forms = BTreeSet::from_iter(in_base64(value));
+    for kept in KEPT_IN_URLS {
+        let encode = |byte: &u8| match char::from(*byte) {
+            plain if plain.is_ascii_alphanumeric() || kept.contains(plain) => plain.to_string(),
+            _ => format!("%{byte:02X}"),
+        };
+        let encoded = String::from_iter(value.iter().map(encode));
+        forms.extend([encoded.replace("%20", "+"), encoded]);
+    }
+    // Python escapes what is not ASCII, Go escapes HTML's characters, and PHP escapes slashes too.
+    let json = in_json(&String::from_utf8_lossy(value));
+    let ascii = with_unicode_escapes(&json, |character| !character.is_ascii());
+    let html_safe = with_unicode_escapes(&json, |character| "<>&".contains(character));
+    let escaped = [ascii.replace('/', "\\/"), ascii, html_safe, json];
+    // A tool's JSON is escaped once more in the agent's own stream of JSON.
+    forms.extend(escaped.iter().map(|form| in_json(form)));
+    forms.extend(escaped);
+    forms.insert(in_json(&String::from_utf8_lossy(untrimmed)));
+    forms.into_iter().map(String::into_bytes).chain([value.to_vec()]).collect()
+}
+
+/// The characters that depend on the value alone, for each of the three alignments that it can have in a longer text.
+fn in_base64(value: &[u8]) -> Vec<String> {
+    let mut forms = Vec::from_iter((0..3_usize).map(|offset| {
+        let encoded = STANDARD.encode([&[0_u8; 2][..offset], value].concat());
+        encoded[(offset * 8).div_ceil(6)..(offset + value.len()) * 8 / 6].to_owned()
+    }));
+    let lines = forms[0].as_bytes().chunks(BASE64_LINE_BYTES);
+    let lines = Vec::from_iter(lines.map(|line| String::from_utf8_lossy(line).into_owned()));
+    forms.extend(lines);
+    forms.retain(|form| form.len() >= MIN_BASE64_BYTES);
+    forms.into_iter().flat_map(|form| [form.replace('+', "-").replace('/', "_"), form]).collect()
+}
+
+/// A JSON string, without its quotes.
+fn in_json(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+fn with_unicode_escapes(text: &str, is_escaped: fn(char) -> bool) -> String {
+    let escape = |unit: u16| match char::from_u32(unit.into()) {
+        Some(character) if !is_escaped(character) => character.to_string(),
+        Some(_) | None => format!("\\u{unit:04x}"),
+    };
+    text.encode_utf16().map(escape).collect()
 }

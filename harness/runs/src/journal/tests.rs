@@ -39,6 +39,41 @@ fn display_only_events_are_shown_and_not_stored() {
 }
 
 #[test]
+fn a_secret_is_redacted_in_base64_at_any_alignment_and_over_several_lines() {
+    use base64::Engine;
+    use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+
+    let key = "sk-~~~???>>>".repeat(9);
+    let redact = |text: &str| secrets(&key).redact_text(text);
+    for user in ["", "a:", "me:", "you:"] {
+        for alphabet in [&STANDARD, &URL_SAFE] {
+            let redacted = redact(&alphabet.encode(format!("{user}{key}\n")));
+            assert!(redacted.replace("[redacted KEY]", "").len() <= 10, "{redacted}");
+        }
+    }
+    let mut wrapped = STANDARD.encode(&key);
+    wrapped.insert(76, '\n');
+    assert_eq!(redact(&wrapped), "[redacted KEY]\n[redacted KEY]");
+    assert_eq!(secrets("true").redact_text("dHJ1ZQ=="), "dHJ1ZQ==");
+}
+
+#[test]
+fn a_secret_is_redacted_in_a_url_and_in_json() {
+    for spelling in [
+        "a%2Fb%20%22%C3%A9%26",
+        "a/b%20%22%C3%A9%26",
+        "a%2Fb+%22%C3%A9%26",
+        r#"a/b \"é&"#,
+        r#"a/b \"\u00e9&"#,
+        r#"a\/b \"\u00e9&"#,
+        r#"a/b \"é\u0026"#,
+        r#"a/b \\\"\\u00e9&"#,
+    ] {
+        assert_eq!(secrets("a/b \"é&").redact_text(spelling), "[redacted KEY]", "{spelling}");
+    }
+}
+
+#[test]
 fn a_flood_keeps_its_start_and_its_end() {
     let attempt = tempfile::tempdir().unwrap();
     let dir = Dir::open(attempt.path()).unwrap();

@@ -9,7 +9,7 @@ use super::trials::Trials;
 use super::usage::UsageChanges;
 
 /// With fewer, no result says much about other tasks.
-pub(super) const LEAST_TASKS: usize = 3;
+const LEAST_TASKS: usize = 3;
 const MOST_CHANGES: usize = 5;
 /// More would cost more than the answer is worth, and the estimate is then mostly noise.
 const MAX_SUGGESTED_REPETITIONS: f64 = 200.0;
@@ -30,6 +30,9 @@ pub struct Comparison {
     pub verdict: Verdict,
     /// The tasks that changed most, the largest change first.
     pub changed: Vec<TaskChange>,
+    /// How many further tasks changed.
+    #[serde(skip)]
+    pub(super) more_changed: usize,
     /// The answer about these very tasks. The fields above are about other tasks like them.
     pub these_tasks: TheseTasks,
     /// The tasks whose pass rate has clearly fallen, corrected for how many there are.
@@ -64,6 +67,11 @@ impl TaskChange {
         let (baseline, agent) = task.pair.counts(Unscored::LeftOut)?;
         Some(Self { task: task.name.to_owned(), baseline: baseline.rate(), agent: agent.rate() })
     }
+
+    /// `finding` was made from these tasks, in this order.
+    pub(super) fn collapsed(finding: &Finding, tasks: &[&PairedTask<'_>]) -> Vec<Self> {
+        finding.collapsed.iter().filter_map(|task| Self::of(tasks[*task])).collect()
+    }
 }
 
 impl Comparison {
@@ -87,6 +95,7 @@ impl Comparison {
         // Rounded, so that equal changes keep the manifest's order.
         changed
             .sort_by_key(|change| -((change.agent - change.baseline).abs() * 1e9).round() as i64);
+        let more_changed = changed.len().saturating_sub(MOST_CHANGES);
         changed.truncate(MOST_CHANGES);
 
         let repetitions = mean(paired.iter().map(|task| task.pair.agent.scored.len() as f64));
@@ -107,16 +116,13 @@ impl Comparison {
             interval,
             verdict,
             changed,
+            more_changed,
             these_tasks: TheseTasks {
                 pass_rate: finding.pass_rate,
                 score: finding.score,
                 more_repetitions: more.map(|more| more as u32),
             },
-            collapsed: finding
-                .collapsed
-                .iter()
-                .filter_map(|task| TaskChange::of(paired[*task]))
-                .collect(),
+            collapsed: TaskChange::collapsed(&finding, &paired),
             usage: UsageChanges::new(&paired),
         }
     }
@@ -126,11 +132,10 @@ fn on_other_tasks(paired: &[&PairedTask<'_>], unscored: Unscored, share: f64) ->
     let counts: Vec<_> = paired.iter().filter_map(|task| task.pair.counts(unscored)).collect();
     let (difference, interval) = stats::paired(&counts, 0.05 * share).unzip();
     let interval = interval.unwrap_or([-1.0, 1.0]);
-    let verdict = match interval {
-        _ if counts.len() < LEAST_TASKS => Verdict::Inconclusive,
-        [low, _] if low > 0.0 => Verdict::Better,
-        [_, high] if high < 0.0 => Verdict::Worse,
-        _ => Verdict::Inconclusive,
+    let verdict = if counts.len() < LEAST_TASKS {
+        Verdict::Inconclusive
+    } else {
+        Verdict::of_interval(interval)
     };
     Effect { difference, interval, verdict }
 }

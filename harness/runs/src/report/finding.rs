@@ -32,7 +32,20 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// What stands, given the verdicts with every unscored trial counted against the agent and for it.
+    /// For a difference with this interval.
+    pub(super) fn of_interval(interval: [f64; 2]) -> Self {
+        match interval {
+            [low, _] if low > 0.0 => Self::Better,
+            [_, high] if high < 0.0 => Self::Worse,
+            _ => Self::Inconclusive,
+        }
+    }
+
+    pub(super) fn is_decided(self) -> bool {
+        matches!(self, Self::Better | Self::Worse)
+    }
+
+    /// The verdict that holds, given the verdicts with every unscored trial counted against the agent and for it.
     pub(super) fn of_bounds(worst: Self, best: Self) -> Self {
         if worst == best { worst } else { Self::Blocked }
     }
@@ -73,6 +86,7 @@ impl Effect {
         }
     }
 
+    /// Widens this effect to cover the worst and the best outcome of the unscored trials.
     pub(super) fn within(self, worst: Self, best: Self) -> Self {
         let interval =
             [worst.interval[0].min(self.interval[0]), best.interval[1].max(self.interval[1])];
@@ -186,7 +200,7 @@ pub(super) struct Finding {
     pub verdict: Verdict,
     /// The positions of the tasks whose pass rate has clearly fallen.
     pub collapsed: Vec<usize>,
-    /// Those that look worse, and have had too few repetitions to tell.
+    /// The positions of the tasks that look worse, and have had too few repetitions to tell.
     pub too_few: Vec<usize>,
     /// Whether the unscored trials could have come out so that a gate would not pass.
     pub may_hide_fall: bool,

@@ -14,7 +14,7 @@ use crate::result::{AttemptResult, Status};
 
 const MAX_EARLIER_RUNS: usize = 10;
 
-/// The size, the reach and the likely price of a run.
+/// A run's size, statistical power and likely cost.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Forecast {
     pub trials: usize,
@@ -65,14 +65,8 @@ impl Forecast {
                 if result.status != Status::Error {
                     let agent = result.agent_run.as_ref().map_or(0.0, |run| run.seconds);
                     let judge = result.judge_run.as_ref().map_or(0.0, |run| run.seconds);
-                    times.add(
-                        &result,
-                        Some(
-                            agent
-                                + judge
-                                + result.checks.iter().map(|check| check.seconds).sum::<f64>(),
-                        ),
-                    );
+                    let checks: f64 = result.checks.iter().map(|check| check.seconds).sum();
+                    times.add(&result, Some(agent + judge + checks));
                     costs.add(&result, result.cost_usd());
                 }
             });
@@ -80,8 +74,7 @@ impl Forecast {
         let has_other_tasks = plan.tasks.iter().any(|task| task.trigger_query.is_none());
         let compared =
             plan.tasks.iter().filter(|task| task.trigger_query.is_none() || !has_other_tasks);
-        let repetitions: Vec<u32> =
-            compared.map(|task| task.repetitions.unwrap_or(plan.repetitions)).collect();
+        let repetitions: Vec<u32> = compared.map(|task| plan.planned_repetitions(task)).collect();
         Ok(Self {
             trials: plan.trial_count(),
             detectable_difference: stratified::detectable_difference(&repetitions),

@@ -1,16 +1,15 @@
 //! Conditions that a run must meet, for CI. One is met only if it would be however the unscored trials had come out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use testbay_base::error::Error;
 use testbay_base::text::counted;
 
-use super::render::percent;
+use super::render::{percent, some_of};
 use super::skills::commonest_cause;
 use super::stats::mean;
 use super::trials::{Trial, tally};
 use super::{Report, SkillSummary, TriggerSummary, Verdict};
-use crate::result::Status;
 
 /// Only a comparison with a small earlier run asks for more than this, and then more would not help much.
 const MOST_REPETITIONS: usize = 20;
@@ -83,7 +82,7 @@ impl Report {
                     .map(|task| format!(" {}", task.collapse(&row.agent)))
                     .collect();
                 if row.fallen.len() > row.collapsed.len() {
-                    cases += &format!(" It fell on {:.300}.", row.fallen.join(", "));
+                    cases += &format!(" It fell on {}.", some_of(&row.fallen));
                 }
                 found.push(format!("{name} is worse {arms}: {}.{cases}", row.figures()));
             } else if row.may_hide_fall {
@@ -104,7 +103,7 @@ impl Report {
                         self.run_id
                     ),
                 };
-                found.push(format!("{name} looks worse {arms}, but there were too few repetitions of {:.200} to tell. {remedy}.", row.too_few.join(", ")));
+                found.push(format!("{name} looks worse {arms}, but there were too few repetitions of {} to tell. {remedy}.", some_of(&row.too_few)));
             }
         }
         for comparison in &self.comparisons {
@@ -145,21 +144,31 @@ impl Report {
                     && !row.tasks.is_empty()
                     && seen.insert(&row.skill)
             });
-            found.extend(rows.filter_map(|row| {
-                Some(format!(
-                    "with {name}, {} {}",
-                    row.skill,
-                    self.shortfall(agent, &row.tasks, least)?
-                ))
-            }));
+            let skills = rows.map(|row| (row.skill.clone(), row.tasks.clone()));
+            for (subject, tasks) in skills.chain(self.with_unscored_query(agent)) {
+                let shortfall = self.shortfall(agent, &tasks, least);
+                found.extend(shortfall.map(|words| format!("with {name}, {subject} {words}")));
+            }
         }
-        found.extend(
-            self.triggers
-                .iter()
-                .filter(|triggers| is_gated(&triggers.agent))
-                .flat_map(|triggers| triggers.below(least)),
-        );
+        let triggers = self.triggers.iter().filter(|triggers| is_gated(&triggers.agent));
+        found.extend(triggers.flat_map(|triggers| triggers.below(least)));
         found
+    }
+
+    /// All the trigger queries of each skill that has a query without any scored trial. No result says whether the
+    /// skill should fire on that query, so it is in neither of the skill's trigger rates.
+    fn with_unscored_query(&self, agent: usize) -> BTreeMap<String, Vec<usize>> {
+        let (trials, mut queries) = (&self.trials, BTreeMap::<_, Vec<_>>::new());
+        for task in (0..trials.tasks.len()).filter(|task| !trials.is_rated(*task)) {
+            for skill in trials.tasks[task].subjects() {
+                queries.entry(format!("the triggering of {skill}")).or_default().push(task);
+            }
+        }
+        let is_unscored = |task: &usize| {
+            !trials.cell(*task, agent).is_empty() && trials.count(*task, agent).is_none()
+        };
+        queries.retain(|_, tasks| tasks.iter().any(is_unscored));
+        queries
     }
 
     /// Words that follow the name of what does not pass at this rate on these tasks.
@@ -171,18 +180,11 @@ impl Report {
         else {
             return Some("has no graded trial".to_owned());
         };
-        let unscored: Vec<&Trial> =
-            cells().flatten().filter(|trial| trial.status == Status::Error).collect();
+        let unscored: Vec<&Trial> = cells().flatten().filter(|trial| !trial.is_scored()).collect();
         let cause = commonest_cause(&unscored, &self.run_id)
             .map(|cause| format!(", if its unscored trials failed: {cause}"));
-        is_below(rate, least).then(|| {
-            format!(
-                "passes {:.1}%, below {}{}",
-                rate * 100.0,
-                percent(Some(least)),
-                cause.unwrap_or_default()
-            )
-        })
+        let (cause, wanted) = (cause.unwrap_or_default(), percent(Some(least)));
+        is_below(rate, least).then(|| format!("passes {:.1}%, below {wanted}{cause}", rate * 100.0))
     }
 }
 

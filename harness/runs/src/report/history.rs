@@ -38,7 +38,10 @@ impl Report {
             agent: row.agent.clone(),
             verdict: row.baseline.as_ref().map(|_| row.verdict),
             passed: row.passed,
-            score: self.mean_score(row),
+            score: self
+                .trials
+                .agent(&row.agent)
+                .and_then(|agent| self.trials.mean_score(agent, row.tasks.iter().copied())),
         });
         RunSummary {
             run_id: self.run_id.clone(),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::trials::Trials;
+use crate::journal::Usage;
 use crate::result::{AgentRun, JudgeRun};
 
 /// The judge's work on every trial's last attempt. None of it is in an agent's figures.
@@ -27,19 +28,19 @@ pub struct JudgeSummary {
 }
 
 pub(super) fn summary(trials: &Trials) -> Option<JudgeSummary> {
-    let runs = || trials.iter().filter_map(|(.., trial)| trial.judge_run.as_ref());
+    let runs = || trials.judge_runs();
     let votes =
         || trials.iter().flat_map(|(.., trial)| &trial.checks).filter_map(|check| check.votes);
-    runs().next()?;
+    let usage = runs().map(|run| run.usage).reduce(Usage::plus)?;
     let judge = trials.latest_judge();
     Some(JudgeSummary {
         name: judge.map(|judge| judge.name.clone()),
         model: judge.and_then(|judge| judge.model.clone()),
         models: runs().flat_map(|run| run.answered.models.clone()).collect(),
         calls: runs().map(|run| u64::from(run.calls)).sum(),
-        input_tokens: runs().filter_map(|run| run.usage.input_tokens).reduce(u64::saturating_add),
-        output_tokens: runs().filter_map(|run| run.usage.output_tokens).reduce(u64::saturating_add),
-        cost_usd: runs().filter_map(|run| run.usage.cost_usd).reduce(|a, b| a + b),
+        input_tokens: usage.input_tokens,
+        output_tokens: usage.output_tokens,
+        cost_usd: usage.cost_usd,
         verdicts: votes().count(),
         split_verdicts: votes().filter(|votes| votes.passed > 0 && votes.failed > 0).count(),
     })
@@ -57,7 +58,7 @@ pub struct SimulationSummary {
 
 pub(super) fn simulations(trials: &Trials) -> Vec<SimulationSummary> {
     let summary = |role, pick: fn(&AgentRun) -> Option<&JudgeRun>| {
-        let runs = || trials.iter().filter_map(|(.., trial)| pick(trial.run.as_ref()?));
+        let runs = || trials.agent_runs().filter_map(pick);
         runs().next().map(|_| SimulationSummary {
             role,
             models: runs().flat_map(|run| run.answered.models.clone()).collect(),
@@ -65,11 +66,7 @@ pub(super) fn simulations(trials: &Trials) -> Vec<SimulationSummary> {
             cost_usd: runs().filter_map(|run| run.usage.cost_usd).reduce(|a, b| a + b),
         })
     };
-    [
-        summary("user", |run| run.simulated_user.as_deref()),
-        summary("tools", |run| run.simulated_tools.as_deref()),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let user = summary("user", |run| run.simulated_user.as_deref());
+    let tools = summary("tools", |run| run.simulated_tools.as_deref());
+    user.into_iter().chain(tools).collect()
 }

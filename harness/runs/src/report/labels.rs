@@ -3,16 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
+use encoding_rs::WINDOWS_1252;
 use serde::Serialize;
 use testbay_base::error::Error;
 use testbay_base::fs::Context;
 use testbay_base::text::{Decoded, printable};
 
-use super::WorkPair;
 use super::render::{csv_table, csv_text};
-use super::trials::Trials;
 use crate::result::Status;
-use crate::reviews::{Outcome, Reviewer};
 use crate::stored::StoredRun;
 
 const COLUMNS: [&str; 5] = ["task", "agent", "repetition", "assertion", "passed"];
@@ -30,90 +28,6 @@ pub struct Agreement {
     pub kappa: Option<f64>,
     /// The verdicts that differ from their label, which is then the opposite.
     pub differences: Vec<JudgedAssertion>,
-}
-
-/// What a person has said on the page.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct ReviewSummary {
-    /// How many of the judge's verdicts a person has checked.
-    pub labelled: usize,
-    /// How many of those they gave otherwise, or decided where the judge could not.
-    pub replaced: usize,
-    pub kappa: Option<f64>,
-    /// How many pairs of work both a person and the judge have compared.
-    pub compared_by_both: usize,
-    /// In how many of those they chose alike.
-    pub chose_alike: usize,
-    pub notes: Vec<ReviewNote>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct ReviewNote {
-    pub task: String,
-    pub agent: String,
-    pub repetition: u32,
-    pub text: String,
-    pub attempt_root: PathBuf,
-}
-
-impl ReviewSummary {
-    pub(super) fn new(trials: &Trials, pairs: &[WorkPair]) -> Option<Self> {
-        let (reviews, mut notes) = (&trials.reviews, Vec::new());
-        for (index, task) in trials.tasks.iter().enumerate() {
-            for (arm, agent) in trials.agents.iter().enumerate() {
-                notes.extend(trials.all_of(index, arm).iter().filter_map(|trial| {
-                    let text = reviews.note(&trial.work)?.to_owned();
-                    Some(ReviewNote {
-                        task: task.name.clone(),
-                        agent: agent.name.clone(),
-                        repetition: trial.repetition,
-                        text,
-                        attempt_root: trial.root.clone(),
-                    })
-                }));
-            }
-        }
-        let mut alike = Vec::new();
-        for pair in pairs {
-            let Some(person) = reviews.preference(Reviewer::Person, &pair.work) else { continue };
-            alike.extend(
-                reviews
-                    .preference(Reviewer::Judge, &pair.work)
-                    .map(|judge| judge.outcome == person.outcome),
-            );
-            let chosen = match person.outcome {
-                Outcome::Win => &pair.agent,
-                Outcome::Loss => &pair.baseline,
-                Outcome::Tie => "neither",
-            };
-            notes.extend(Some(person.reason.trim()).filter(|text| !text.is_empty()).map(|text| {
-                ReviewNote {
-                    task: pair.task.clone(),
-                    agent: pair.agent.clone(),
-                    repetition: pair.work[1].repetition,
-                    text: format!("Preferred {chosen} in blind review. {text}"),
-                    attempt_root: pair.attempts[1].clone(),
-                }
-            }));
-        }
-        let decided = Vec::from_iter(
-            trials.labels.iter().filter_map(|(person, judge)| Some((*person, (*judge)?))),
-        );
-        let summary = Self {
-            labelled: trials.labels.len(),
-            replaced: trials
-                .labels
-                .iter()
-                .filter(|(person, judge)| Some(*person) != *judge)
-                .count(),
-            kappa: kappa(&decided),
-            compared_by_both: alike.len(),
-            chose_alike: alike.into_iter().filter(|is_alike| *is_alike).count(),
-            notes,
-        };
-        Some(summary)
-            .filter(|summary| summary.labelled + summary.compared_by_both + summary.notes.len() > 0)
-    }
 }
 
 /// The judge's verdict on one assertion in one trial.
@@ -172,19 +86,19 @@ fn judged_assertions(run: &StoredRun) -> Result<BTreeMap<Key, JudgedAssertion>, 
 /// The judge's verdicts are not in it, so that they cannot sway the user.
 pub fn blank_labels(run: &StoredRun) -> Result<String, Error> {
     let row = |judged: &JudgedAssertion| {
-        let [task, agent, assertion, attempt] = [
-            &*judged.task,
-            &judged.agent,
-            &judged.assertion,
-            &judged.attempt_root.to_string_lossy(),
+        [
+            csv_text(&judged.task),
+            csv_text(&judged.agent),
+            judged.repetition.to_string(),
+            csv_text(&judged.assertion),
+            String::new(),
+            csv_text(&judged.attempt_root.to_string_lossy()),
         ]
-        .map(csv_text);
-        [task, agent, judged.repetition.to_string(), assertion, String::new(), attempt]
     };
-    Ok(csv_table(
-        ["task", "agent", "repetition", "assertion", "passed", "attempt"],
-        judged_assertions(run)?.values().map(row),
-    ))
+    let header = ["task", "agent", "repetition", "assertion", "passed", "attempt"];
+    let table = csv_table(header, judged_assertions(run)?.values().map(row));
+    // Without a byte order mark Excel reads a legacy encoding, and the assertions that it saves no longer match.
+    Ok(if table.is_ascii() { table } else { format!("\u{feff}{table}") })
 }
 
 impl Agreement {
@@ -202,14 +116,14 @@ impl Agreement {
             )));
         }
         let bytes = std::fs::read(labels).context("read", labels)?;
-        // The parser miscounts lines that end in CRLF.
-        let text = Decoded::new(&bytes).text.replace("\r\n", "\n");
+        let (text, is_legacy_encoding) = decode(&bytes).map_err(invalid)?;
+        let advice = if is_legacy_encoding { "save the file as CSV UTF-8, " } else { "" };
         let (mut pairs, mut differences) = (Vec::new(), Vec::new());
         for Label { line, key, passed } in parse(&text).map_err(invalid)? {
             let verdict = judged.get(&key).ok_or_else(|| {
                 let [task, agent, repetition, assertion] = &key;
                 invalid(format!(
-                    "line {line}: the run has no verdict on `{assertion:.80}` for {task} {agent} #{repetition}; correct the row, or empty its `passed`"
+                    "line {line}: the run has no verdict on `{assertion:.80}` for {task} {agent} #{repetition}; {advice}correct the row, or empty its `passed`"
                 ))
             })?;
             pairs.push((passed, verdict.judge_passed));
@@ -232,11 +146,28 @@ struct Label {
     passed: bool,
 }
 
+/// The text of a file that a spreadsheet saved, and whether its encoding had to be guessed.
+fn decode(bytes: &[u8]) -> Result<(String, bool), String> {
+    // The signatures of .xlsx and .ods, and of .xls.
+    if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
+        return Err("it is a workbook; save it as CSV UTF-8".to_owned());
+    }
+    let Decoded { text, first_invalid, .. } = Decoded::new(bytes);
+    // Excel's plain CSV is in the system's code page, which is most often this one.
+    let text = if first_invalid.is_some() { WINDOWS_1252.decode(bytes).0 } else { text };
+    // The CSV parser miscounts lines that end in CRLF.
+    Ok((text.replace("\r\n", "\n"), first_invalid.is_some()))
+}
+
 fn parse(text: &str) -> Result<Vec<Label>, String> {
-    // A spreadsheet saves with the list separator of its locale.
-    let delimiter = text.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
+    // A spreadsheet saves with the list separator of its locale, and Excel lets a first line such as `sep=;` name it.
+    let (delimiter, text) = match text.trim_start_matches('"').strip_prefix("sep=") {
+        // The line's end stays, so that line numbers are still the file's.
+        Some(rest) => (rest.bytes().next(), rest.trim_start_matches(|character| character != '\n')),
+        None => (text.bytes().find(|byte| b",;\t".contains(byte)), text),
+    };
     let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
+        .delimiter(delimiter.unwrap_or(b','))
         .flexible(true)
         .trim(csv::Trim::All)
         .from_reader(text.as_bytes());
@@ -280,7 +211,7 @@ fn parse(text: &str) -> Result<Vec<Label>, String> {
     Ok(labels)
 }
 
-fn kappa(pairs: &[(bool, bool)]) -> Option<f64> {
+pub(super) fn kappa(pairs: &[(bool, bool)]) -> Option<f64> {
     let share = |has: fn(&(bool, bool)) -> bool| {
         pairs.iter().filter(|pair| has(pair)).count() as f64 / pairs.len() as f64
     };
@@ -291,7 +222,26 @@ fn kappa(pairs: &[(bool, bool)]) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
-    use super::kappa;
+    use super::*;
+
+    #[test]
+    fn what_excel_saves_is_read_or_refused_with_a_remedy() {
+        let csv =
+            "task,agent,repetition,assertion,passed\r\nt,a,1,café,TRUE\r\nt,a,2,café,FALSE\r\n";
+        let unicode_text = format!("\u{feff}{}", csv.replace(',', "\t"));
+        let files: [(Vec<u8>, u64); 4] = [
+            (unicode_text.encode_utf16().flat_map(u16::to_le_bytes).collect(), 2),
+            (WINDOWS_1252.encode(csv).0.into_owned(), 2),
+            (format!("\u{feff}\"sep=,\"\r\n{csv}").into_bytes(), 3),
+            (format!("sep=|\r\n{}", csv.replace(',', "|")).into_bytes(), 3),
+        ];
+        for (bytes, line) in files {
+            let labels = parse(&decode(&bytes).unwrap().0).unwrap();
+            assert_eq!((labels[0].line, &*labels[0].key[3]), (line, "café"));
+            assert!(labels[0].passed && !labels[1].passed);
+        }
+        assert!(decode(b"PK\x03\x04").unwrap_err().contains("save it as CSV"));
+    }
 
     #[test]
     fn kappa_matches_a_worked_table() {

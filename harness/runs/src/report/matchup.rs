@@ -6,6 +6,7 @@ use testbay_base::error::Error;
 use testbay_base::text::{printable, suggest};
 
 use super::finding::{ErrorRates, Finding, Pair, Side};
+use super::render::some_of;
 use super::trials::{Trial, Trials};
 use crate::record::Variant;
 use crate::result::Status;
@@ -172,12 +173,9 @@ pub(super) fn within<'a>(
         let paired = |task| {
             PairedTask::new(trials, task, [baseline, agent].map(|arm| trials.cell(task, arm)))
         };
-        let lacked = |arm: usize| {
-            if let Some(Variant::Without(skill)) = &agents[arm].variant {
-                Some(skill.clone())
-            } else {
-                None
-            }
+        let lacked = |arm: usize| match &agents[arm].variant {
+            Some(Variant::Without(skill)) => Some(skill.clone()),
+            _ => None,
         };
         Matchup {
             baseline: agents[baseline].name.clone(),
@@ -227,14 +225,14 @@ pub(super) fn across<'a>(
     let name = &earlier.name;
     if !changed.is_empty() {
         warnings.push(format!(
-            "These tasks are not in {name} or have changed since, so they are not compared: {:.300}.",
-            changed.join(", ")
+            "These tasks are not in {name} or have changed since, so they are not compared: {}.",
+            some_of(changed)
         ));
     }
     if !judged_otherwise.is_empty() {
         warnings.push(format!(
-            "Another judge graded these tasks in {name}, so they are not compared: {:.300}. Have today's judge grade it with `testbay grade {name}`.",
-            judged_otherwise.join(", ")
+            "Another judge graded these tasks in {name}, so they are not compared: {}. Have today's judge grade it with `testbay grade {name}`.",
+            some_of(judged_otherwise)
         ));
     }
     let matchup = |agent: usize| {

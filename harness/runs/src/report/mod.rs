@@ -11,6 +11,7 @@ mod labels;
 mod matchup;
 mod preferences;
 mod render;
+mod review;
 #[cfg(test)]
 mod simulation;
 mod skills;
@@ -43,9 +44,10 @@ pub use forecast::Forecast;
 pub use gates::Gates;
 pub use history::RunSummary;
 pub use judge::{JudgeSummary, SimulationSummary};
-pub use labels::{Agreement, JudgedAssertion, ReviewNote, ReviewSummary, blank_labels};
+pub use labels::{Agreement, JudgedAssertion, blank_labels};
 pub use preferences::{PreferenceSummary, WorkPair};
 pub use render::{AttemptView, Sheet, ViewEntry, legible, trial_key};
+pub use review::{ReviewNote, ReviewSummary};
 pub use skills::{Fraction, SkillSummary};
 pub use summary::{AgentSummary, CellSummary, PassAt};
 pub use triggers::{TriggerRate, TriggerSummary, WrongQuery};
@@ -125,8 +127,7 @@ impl Report {
             .chain(self.triggering.iter().filter(|row| !has_work(row)));
         let mut verdicts =
             rows.filter(|row| row.baseline.is_some()).map(|row| row.pass_rate.verdict).peekable();
-        verdicts.peek().is_some()
-            && verdicts.all(|verdict| matches!(verdict, Verdict::Better | Verdict::Worse))
+        verdicts.peek().is_some() && verdicts.all(Verdict::is_decided)
     }
 
     /// Each check of each task that was compared with no skill, and whether it passed every time in every arm.
@@ -200,23 +201,15 @@ impl Report {
         let pairs = matchups.iter().flat_map(|matchup| &matchup.tasks).map(|task| &task.pair);
         let rates = ErrorRates::of_comparison(look, matchups.len(), pairs);
         let (mut comparisons, mut rows) = (Vec::new(), Rows::default());
+        let share = look / matchups.len() as f64;
         for matchup in &matchups {
             let (whole, groups) = matchup.groups(&trials, rates);
-            comparisons.push(Comparison::new(
-                matchup,
-                &trials,
-                whole,
-                look / matchups.len() as f64,
-            ));
+            comparisons.push(Comparison::new(matchup, &trials, whole, share));
             groups.iter().for_each(|group| rows.add(&trials, matchup, group));
         }
         rows.finish(&trials);
         let pairs = preferences::pairs(&trials, &matchups);
-        let twins = trials
-            .agents
-            .iter()
-            .filter(|agent| agent.twin_of.is_some())
-            .map(|agent| agent.name.clone());
+        let twins = trials.agents.iter().filter(|agent| agent.twin_of.is_some());
         let has_skills = |name: &str| {
             trials.agent(name).is_some_and(|agent| !trials.agents[agent].skills.is_empty())
         };
@@ -224,22 +217,20 @@ impl Report {
             .iter()
             .filter(|c| has_skills(&c.agent) && !has_skills(&c.baseline))
             .map(|c| c.baseline.clone());
-        let controls = twins.chain(skill_less).chain(options.baseline.clone()).collect();
+        let record = run.record.as_ref();
+        let controls = twins
+            .map(|agent| agent.name.clone())
+            .chain(skill_less)
+            .chain(options.baseline.clone())
+            .collect();
         Ok(Self {
             version: VERSION,
             run_id: run.name(),
             run_dir: run.dir.clone(),
             partial: trials.missing > 0,
-            commit: run.record.as_ref().and_then(|record| record.commit.clone()),
-            has_uncommitted_edits: run
-                .record
-                .as_ref()
-                .is_some_and(|record| record.has_uncommitted_edits),
-            models: trials
-                .iter()
-                .filter_map(|(.., trial)| trial.run.as_ref())
-                .flat_map(|run| run.answered.models.clone())
-                .collect(),
+            commit: record.and_then(|record| record.commit.clone()),
+            has_uncommitted_edits: record.is_some_and(|record| record.has_uncommitted_edits),
+            models: trials.agent_runs().flat_map(|run| run.answered.models.clone()).collect(),
             skills: rows.skills,
             triggering: rows.triggering,
             rest: rows.rest,

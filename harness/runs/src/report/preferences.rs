@@ -111,11 +111,6 @@ pub(super) fn summaries(trials: &Trials, pairs: &[WorkPair]) -> Vec<PreferenceSu
         let tests = groups.keys().filter(|key| key.3 == by).count();
         let error_rate = trials.look_share() * stratified::ERROR_RATE / tests as f64;
         let (difference, interval) = estimate(&Vec::from_iter(cases.values().copied()), error_rate);
-        let verdict = match interval {
-            [low, _] if low > 0.0 => Verdict::Better,
-            [_, high] if high < 0.0 => Verdict::Worse,
-            _ => Verdict::Inconclusive,
-        };
         rows.push(PreferenceSummary {
             skill: skill.cloned(),
             agent: agent.clone(),
@@ -124,7 +119,7 @@ pub(super) fn summaries(trials: &Trials, pairs: &[WorkPair]) -> Vec<PreferenceSu
             tally: *tally,
             difference,
             interval,
-            verdict,
+            verdict: Verdict::of_interval(interval),
             cases: cases.clone(),
         });
     }

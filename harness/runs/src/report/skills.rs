@@ -1,13 +1,14 @@
 //! One row for each skill and comparison: the first thing that every view shows.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 use testbay_base::text::counted;
 
 use super::TaskChange;
 use super::finding::{Effect, ErrorRates, Finding, Verdict};
-use super::matchup::{Group, Matchup, Subject};
+use super::matchup::{Group, JOINER, Matchup, Subject};
 use super::trials::{Trial, Trials, skill_name};
 use crate::journal::Cause;
 use crate::result::Status;
@@ -81,29 +82,17 @@ impl Rows {
     pub fn add(&mut self, trials: &Trials, matchup: &Matchup<'_>, group: &Group<'_>) {
         let tasks: Vec<usize> = group.tasks.iter().map(|task| task.task).collect();
         let baseline: Vec<&Trial> = group.tasks.iter().flat_map(|task| task.trials[0]).collect();
+        let Group { subject, finding, .. } = group;
+        let too_few = finding.too_few.iter().map(|task| group.tasks[*task].name.to_owned());
+        let changes = group.tasks.iter().filter_map(|task| TaskChange::of(task));
+        let fallen = changes.filter(|change| change.agent < change.baseline);
         let mut row = SkillSummary {
             baseline: Some(matchup.baseline.clone()),
             baseline_run: matchup.baseline_run.clone(),
-            collapsed: group
-                .finding
-                .collapsed
-                .iter()
-                .filter_map(|task| TaskChange::of(group.tasks[*task]))
-                .collect(),
-            too_few: group
-                .finding
-                .too_few
-                .iter()
-                .map(|task| group.tasks[*task].name.to_owned())
-                .collect(),
-            fallen: group
-                .tasks
-                .iter()
-                .filter_map(|task| TaskChange::of(task))
-                .filter(|change| change.agent < change.baseline)
-                .map(|change| change.task)
-                .collect(),
-            ..SkillSummary::new(trials, matchup, &group.subject, tasks, &baseline, &group.finding)
+            collapsed: TaskChange::collapsed(finding, &group.tasks),
+            too_few: too_few.collect(),
+            fallen: fallen.map(|change| change.task).collect(),
+            ..SkillSummary::new(trials, matchup, subject, tasks, &baseline, finding)
         };
         if group.tasks.is_empty() || !group.uncompared.is_empty() {
             (row.verdict, row.may_hide_fall) = (row.verdict.min(Verdict::Blocked), true);
@@ -128,10 +117,9 @@ impl Rows {
             let (alone, mut by_skill) = (Matchup::alone(agent), BTreeMap::<_, Vec<_>>::new());
             for task in (0..trials.tasks.len()).filter(|task| !trials.cell(*task, agent).is_empty())
             {
-                alone
-                    .subjects(trials, task)
-                    .into_iter()
-                    .for_each(|subject| by_skill.entry(subject).or_default().push(task));
+                for subject in alone.subjects(trials, task) {
+                    by_skill.entry(subject).or_default().push(task);
+                }
             }
             for (subject, tasks) in
                 by_skill.into_iter().filter(|(subject, _)| matches!(subject, Subject::Skill(_)))
@@ -175,19 +163,21 @@ impl SkillSummary {
         };
         let own: Vec<&Trial> =
             tasks.iter().flat_map(|task| trials.cell(*task, matchup.agent)).collect();
-        let is_scored = |trial: &&&Trial| trial.status != Status::Error;
         let passed = |trials: &[&Trial]| {
-            trials.iter().filter(is_scored).map(|trial| trial.status == Status::Passed).collect()
+            let scored = trials.iter().filter(|trial| trial.is_scored());
+            scored.map(|trial| trial.status == Status::Passed).collect()
         };
         let is_plugin =
             tasks.iter().any(|task| trials.tasks[*task].plugins().any(|plugin| plugin == skill));
-        let runs = own
-            .iter()
-            .filter(is_scored)
-            .filter_map(|trial| trial.run.as_ref())
-            .filter(|run| run.tool_calls.is_some());
+        let is_own =
+            |name: &str| is_plugin || skill.split(JOINER).any(|label| skill_name(label) == name);
+        let runs = own.iter().filter(|trial| trial.is_scored()).flat_map(|trial| &trial.run);
+        let used = runs
+            .filter(|run| run.tool_calls.is_some())
+            .map(|run| run.skills.iter().any(|skill| skill.used && is_own(&skill.name)))
+            .collect();
         let unscored: Vec<&Trial> =
-            own.iter().chain(baseline).filter(|trial| !is_scored(trial)).copied().collect();
+            own.iter().chain(baseline).filter(|trial| !trial.is_scored()).copied().collect();
         let paid_here =
             own.iter().chain(baseline.iter().filter(|_| matchup.baseline_run.is_none()));
         Self {
@@ -199,17 +189,7 @@ impl SkillSummary {
             score: finding.score,
             passed: passed(&own),
             baseline_passed: passed(baseline),
-            used: runs
-                .map(|run| {
-                    run.skills.iter().any(|used| {
-                        used.used
-                            && (is_plugin
-                                || skill
-                                    .split(super::matchup::JOINER)
-                                    .any(|label| skill_name(label) == used.name))
-                    })
-                })
-                .collect(),
+            used,
             unscored: unscored.len(),
             unscored_because: commonest_cause(&unscored, &trials.name),
             cost_usd: paid_here.filter_map(|trial| trial.cost_usd).reduce(|a, b| a + b),
@@ -224,15 +204,9 @@ impl SkillSummary {
 }
 
 pub(super) fn commonest_cause(unscored: &[&Trial], run: &str) -> Option<String> {
-    let count = |trial: &Trial| unscored.iter().filter(|other| other.cause == trial.cause).count();
-    let mut causes = Vec::new();
-    let first_of_each = unscored.iter().filter(|trial| {
-        !causes.contains(&trial.cause) && {
-            causes.push(trial.cause);
-            true
-        }
-    });
-    let example = first_of_each.min_by_key(|trial| std::cmp::Reverse(count(trial)))?;
+    let mut counts = HashMap::<_, usize>::new();
+    unscored.iter().for_each(|trial| *counts.entry(trial.cause).or_default() += 1);
+    let example = unscored.iter().min_by_key(|trial| Reverse(counts[&trial.cause]))?;
     let remedy = match example.cause {
         None => format!("Grade them again with `testbay grade {run}`"),
         Some(Cause::Api | Cause::RateLimit | Cause::Quota | Cause::Machine | Cause::Unfinished) => {
@@ -250,7 +224,7 @@ pub(super) fn commonest_cause(unscored: &[&Trial], run: &str) -> Option<String> 
     };
     Some(format!(
         "in {}, {:.500}. {remedy}",
-        counted(count(example), "trial"),
+        counted(counts[&example.cause], "trial"),
         example.reason.trim_end_matches('.')
     ))
 }

@@ -17,8 +17,8 @@ pub struct Split {
 }
 
 impl Split {
-    /// Each case is its prompt, and a kind that both halves should have as many of. The prompts are the seed, so that
-    /// nothing but new cases gives another split. Cases with the same prompt stay together.
+    /// Each case is given as its prompt and a flag, and the halves get equally many cases with either flag. The order
+    /// comes from the prompts' checksums, so only new cases change the split. Cases with the same prompt stay together.
     pub fn new(cases: &[(&str, bool)]) -> Self {
         let mut order = Vec::from_iter(0..cases.len());
         order.sort_by_cached_key(|case| {

@@ -42,7 +42,7 @@ impl Count {
         1.0 - self.all_among(self.graded - self.passed, k)
     }
 
-    /// The same, that all of them do.
+    /// The unbiased estimate that all of `k` trials pass.
     pub fn all_of(self, k: u32) -> f64 {
         self.all_among(self.passed, k)
     }
@@ -62,7 +62,7 @@ pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (count > 0.0).then(|| sum / count)
 }
 
-/// The sample variance, and Student's quantile for its degrees of freedom. It takes two values.
+/// The sample variance, and Student's quantile for its degrees of freedom. It needs at least two values.
 fn spread(values: &[f64], mean: f64, error_rate: f64) -> Option<(f64, f64)> {
     let freedom = values.len() as f64 - 1.0;
     let quantile = StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(1.0 - error_rate / 2.0);
@@ -104,9 +104,9 @@ pub(super) fn paired(pairs: &[(Count, Count)], error_rate: f64) -> Option<Estima
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{RngAlgorithm, TestRng};
 
     use super::*;
+    use crate::report::simulation::Simulation;
 
     fn counts(passed: &[u32], graded: u32) -> Vec<Count> {
         passed.iter().map(|passed| Count { passed: *passed, graded }).collect()
@@ -139,8 +139,8 @@ mod tests {
     #[test]
     fn intervals_cover_and_equal_agents_are_rarely_told_apart() {
         const EXPERIMENTS: u32 = 2000;
-        let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
-        let mut uniform = || f64::from(random.next_u32()) / f64::from(u32::MAX);
+        let mut simulation = Simulation::new();
+        let mut uniform = || simulation.uniform();
         // A uniform draw raised to `skew`, times `range`, plus `least`: spread out, mostly hard, or alike.
         for (least, range, skew) in [(0.0, 1.0, 1.0), (0.0, 1.0, 4.0), (0.45, 0.1, 1.0)] {
             let truth = least + range / (skew + 1.0);
@@ -160,14 +160,8 @@ mod tests {
                         }
                     }
                     let against = |arm: usize| {
-                        paired(
-                            &arms[0]
-                                .iter()
-                                .copied()
-                                .zip(arms[arm].iter().copied())
-                                .collect::<Vec<_>>(),
-                            0.05,
-                        )
+                        let pairs = arms[0].iter().copied().zip(arms[arm].iter().copied());
+                        paired(&Vec::from_iter(pairs), 0.05)
                     };
                     let cases = [
                         (over_tasks(&arms[0]), truth),

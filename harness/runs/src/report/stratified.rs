@@ -7,7 +7,7 @@ use super::stats::{Count, mean};
 
 /// How often equal agents may be called different. With [`COLLAPSE_ERROR_RATE`] that makes 5%.
 pub(super) const ERROR_RATE: f64 = 0.04;
-/// The part of that which all early looks of `--until-decided` share.
+/// The part of [`ERROR_RATE`] that all early looks of `--until-decided` share.
 const EARLY_LOOKS_ERROR_RATE: f64 = 0.01;
 pub(super) const COLLAPSE_ERROR_RATE: f64 = 0.01;
 /// Scores are rounded to this many steps, which holds every share of up to six assertions exactly.

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::stats::{self, Count, mean};
 use super::trials::{Trials, tally};
-use crate::result::{AgentRun, MockCalls, Status};
+use crate::result::{AgentRun, MockCalls};
 
 const MOST_KS: u32 = 10;
 
@@ -69,8 +69,6 @@ pub struct PassAt {
 }
 
 pub(super) fn cells(trials: &Trials) -> Vec<CellSummary> {
-    let places = (0..trials.tasks.len())
-        .flat_map(|task| (0..trials.agents.len()).map(move |agent| (task, agent)));
     let summary = |(task, agent): (usize, usize)| {
         let (cell, count) = (trials.cell(task, agent), trials.count(task, agent));
         let [passed, failed, errors] = tally(cell);
@@ -85,7 +83,7 @@ pub(super) fn cells(trials: &Trials) -> Vec<CellSummary> {
             score: mean(cell.iter().filter_map(|trial| trial.score)),
         }
     };
-    places.filter(|(task, agent)| trials.has_cell(*task, *agent)).map(summary).collect()
+    trials.places().filter(|(task, agent)| trials.has_cell(*task, *agent)).map(summary).collect()
 }
 
 pub(super) fn agents(trials: &Trials) -> Vec<AgentSummary> {
@@ -103,13 +101,12 @@ fn agent(trials: &Trials, agent: usize) -> AgentSummary {
             |chance: fn(Count, u32) -> f64| mean(counts.iter().map(|count| chance(*count, k)));
         Some(PassAt { k, any: over_tasks(Count::any_of)?, all: over_tasks(Count::all_of)? })
     });
-    let graded = tasks
-        .clone()
-        .flat_map(|task| trials.cell(task, agent))
-        .filter(|trial| trial.status != Status::Error);
+    let graded =
+        tasks.clone().flat_map(|task| trials.cell(task, agent)).filter(|trial| trial.is_scored());
     let per_trial = |figure: fn(&AgentRun) -> Option<f64>| {
         mean(graded.clone().filter_map(|trial| figure(trial.run.as_ref()?)))
     };
+    let runs = trials.of_agent(agent).filter_map(|trial| trial.run.as_ref());
     AgentSummary {
         agent: trials.agents[agent].name.clone(),
         scripted: trials.agents[agent].scripted,
@@ -119,9 +116,7 @@ fn agent(trials: &Trials, agent: usize) -> AgentSummary {
         errors,
         pass_rate: estimate.map(|(rate, _)| rate),
         interval: estimate.map(|(_, interval)| interval),
-        score: mean(tasks.clone().filter_map(|task| {
-            mean(trials.cell(task, agent).iter().filter_map(|trial| trial.score))
-        })),
+        score: trials.mean_score(agent, tasks.clone()),
         pass_at: pass_at.collect(),
         mean_seconds: per_trial(|run| Some(run.seconds)),
         mean_input_tokens: per_trial(|run| Some(run.usage.input_tokens? as f64)),
@@ -129,16 +124,10 @@ fn agent(trials: &Trials, agent: usize) -> AgentSummary {
         mean_turns: per_trial(|run| Some(run.usage.turns? as f64)),
         mean_tool_calls: per_trial(|run| Some(run.tool_calls? as f64)),
         mean_cost_usd: per_trial(|run| run.usage.cost_usd),
-        mock_calls: trials
-            .of_agent(agent)
-            .filter_map(|trial| trial.run.as_ref()?.mock_calls)
-            .reduce(|a, b| MockCalls {
-                total: a.total + b.total,
-                unmatched: a.unmatched + b.unmatched,
-            }),
-        total_cost_usd: trials
-            .of_agent(agent)
-            .filter_map(|trial| trial.run.as_ref()?.usage.cost_usd)
-            .reduce(|a, b| a + b),
+        mock_calls: runs.clone().filter_map(|run| run.mock_calls).reduce(|a, b| MockCalls {
+            total: a.total.saturating_add(b.total),
+            unmatched: a.unmatched.saturating_add(b.unmatched),
+        }),
+        total_cost_usd: runs.filter_map(|run| run.usage.cost_usd).reduce(|a, b| a + b),
     }
 }

@@ -7,7 +7,7 @@ use testbay_base::error::Error;
 use testbay_base::tree::Checksum;
 use testbay_tasks::workspace::SkippedCase;
 
-use super::stats::Count;
+use super::stats::{Count, mean};
 use super::stratified;
 use crate::journal::Cause;
 use crate::record::{RunRecord, TaskEntry, Variant};
@@ -28,7 +28,7 @@ pub(super) struct Trial {
     pub work: WorkId,
     pub status: Status,
     pub score: Option<f64>,
-    /// In one line.
+    /// The first line of why it did not pass.
     pub reason: String,
     /// Why it is unscored. One that has no cause was graded otherwise than its task's newest trial.
     pub cause: Option<Cause>,
@@ -44,7 +44,13 @@ pub(super) struct Trial {
     pub checks: Vec<CheckOutcome>,
 }
 
-/// What a verdict was reached by. Only verdicts that are alike in this are compared.
+impl Trial {
+    pub fn is_scored(&self) -> bool {
+        self.status != Status::Error
+    }
+}
+
+/// The checks and the judge that gave a verdict. Only verdicts with like gradings are compared.
 #[derive(Debug, Clone)]
 pub(super) struct Grading {
     pub task: Checksum,
@@ -80,7 +86,7 @@ pub(super) struct CheckOutcome {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Task {
     pub name: String,
-    /// That of its scored trials.
+    /// How its scored trials were graded.
     pub grading: Option<Grading>,
     planned: Option<Checksum>,
     /// The names of its checks and assertions, in the order that they were met.
@@ -164,7 +170,7 @@ pub(super) struct Trials {
     /// Each verdict of a person's, with the judge's.
     pub labels: Vec<(bool, Option<bool>)>,
     pub missing: usize,
-    /// Whether `merge --partial` has accepted that some are missing.
+    /// Whether `merge --partial` has accepted that some trials are missing.
     pub accepts_gaps: bool,
     pub shard: Option<String>,
     /// Each task that shows agents what it should hide, and what that is.
@@ -213,6 +219,7 @@ impl Trials {
         });
         let leaks =
             record.tasks.iter().filter_map(|task| Some((task.name.clone(), task.leak.clone()?)));
+        let blocked = record.tasks.iter().filter(|task| task.blocked);
         Self {
             tasks: tasks.collect(),
             agents: agents.collect(),
@@ -221,12 +228,7 @@ impl Trials {
             shard: record.shard.as_ref().map(ToString::to_string),
             judge: record.judge.clone(),
             skipped: record.skipped.clone(),
-            blocked_tasks: record
-                .tasks
-                .iter()
-                .filter(|task| task.blocked)
-                .map(|task| task.name.clone())
-                .collect(),
+            blocked_tasks: blocked.map(|task| task.name.clone()).collect(),
             notes: record.notes.clone(),
             absent_cells: (0..record.tasks.len())
                 .flat_map(|task| (0..record.agents.len()).map(move |agent| (task, agent)))
@@ -258,12 +260,8 @@ impl Trials {
             let Some((root, mut result)) = last.result else { return };
             all.labels.extend(all.reviews.apply(&mut result));
             let work = WorkId::of(&result);
-            all.reused += usize::from(
-                result
-                    .reused_from
-                    .as_ref()
-                    .is_some_and(|origin| origin.run_id != result.identity.run_id),
-            );
+            let origin = result.reused_from.as_ref().map(|origin| &origin.run_id);
+            all.reused += usize::from(origin.is_some_and(|run| *run != result.identity.run_id));
             let task = *tasks.entry(result.task.clone()).or_insert_with(|| {
                 all.tasks.push(Task { name: result.task, ..Task::default() });
                 all.tasks.len() - 1
@@ -356,14 +354,10 @@ impl Trials {
 
     /// The judge of its newest verdict.
     pub fn latest_judge(&self) -> Option<&JudgeEntry> {
-        let judged = self
-            .iter()
-            .map(|(.., trial)| trial)
-            .filter(|trial| trial.score.is_some() && trial.grading.judge.is_some());
-        judged
-            .max_by_key(|trial| &trial.finished_at)
-            .and_then(|trial| trial.grading.judge.as_ref())
-            .or(self.judge.as_ref())
+        let scored = self.cells.values().flatten().filter(|trial| trial.score.is_some());
+        let judged =
+            scored.filter_map(|trial| Some((&trial.finished_at, trial.grading.judge.as_ref()?)));
+        judged.max_by_key(|(time, _)| *time).map(|(_, judge)| judge).or(self.judge.as_ref())
     }
 
     /// Takes the other tasks' trials out. Their indices stay.
@@ -401,7 +395,7 @@ impl Trials {
         self.share_after(self.extensions)
     }
 
-    /// The same, once it has been given more repetitions.
+    /// The share that a verdict may use after the run has gained repetitions once more.
     pub fn next_look_share(&self) -> f64 {
         self.share_after(self.extensions + 1)
     }
@@ -430,6 +424,26 @@ impl Trials {
     pub fn count(&self, task: usize, agent: usize) -> Option<Count> {
         let [passed, failed, _] = tally(self.cell(task, agent));
         (passed + failed > 0).then_some(Count { passed, graded: passed + failed })
+    }
+
+    /// The mean of these tasks' mean scores.
+    pub fn mean_score(&self, agent: usize, tasks: impl Iterator<Item = usize>) -> Option<f64> {
+        let of_task = |task| mean(self.cell(task, agent).iter().filter_map(|trial| trial.score));
+        mean(tasks.filter_map(of_task))
+    }
+
+    /// The indices of each task and each agent, by task.
+    pub fn places(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let agents = self.agents.len();
+        (0..self.tasks.len()).flat_map(move |task| (0..agents).map(move |agent| (task, agent)))
+    }
+
+    pub fn agent_runs(&self) -> impl Iterator<Item = &AgentRun> {
+        self.cells.values().flatten().filter_map(|trial| trial.run.as_ref())
+    }
+
+    pub fn judge_runs(&self) -> impl Iterator<Item = &JudgeRun> {
+        self.cells.values().flatten().filter_map(|trial| trial.judge_run.as_deref())
     }
 
     pub fn of_agent(&self, agent: usize) -> impl Iterator<Item = &Trial> + Clone {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::stats::{self, Count};
-use super::trials::{Trials, tally};
+use super::trials::{Trials, skill_name, tally};
 
 /// One skill with one agent. Trials that ended in an error are left out.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -31,7 +31,7 @@ pub struct TriggerRate {
     pub interval: Option<[f64; 2]>,
     /// The trials of these queries that ended in an error.
     pub unscored: u32,
-    /// The mean rate at which the skill did as it should, with those counted against it.
+    /// The mean rate at which the skill did as it should, with the unscored trials counted against it.
     #[serde(skip)]
     pub(super) surely_right: Option<f64>,
 }
@@ -54,18 +54,16 @@ type Firings = BTreeMap<(usize, bool), Count>;
 
 pub(super) fn all(trials: &Trials) -> Vec<TriggerSummary> {
     let mut by_skill: BTreeMap<(&str, usize), Firings> = BTreeMap::new();
-    for task in 0..trials.tasks.len() {
-        for agent in 0..trials.agents.len() {
-            let checks = trials.cell(task, agent).iter().flat_map(|trial| &trial.checks);
-            for outcome in checks.filter_map(|check| check.trigger.as_ref()) {
-                let firings =
-                    by_skill.entry((trials.tasks[task].label(&outcome.skill), agent)).or_default();
-                let count = firings
-                    .entry((task, outcome.should_fire))
-                    .or_insert(Count { passed: 0, graded: 0 });
-                count.passed += u32::from(outcome.fired);
-                count.graded += 1;
-            }
+    for (task, agent) in trials.places() {
+        let checks = trials.cell(task, agent).iter().flat_map(|trial| &trial.checks);
+        for outcome in checks.filter_map(|check| check.trigger.as_ref()) {
+            let skill = trials.tasks[task].label(&outcome.skill);
+            let firings = by_skill.entry((skill, agent)).or_default();
+            let count = firings
+                .entry((task, outcome.should_fire))
+                .or_insert(Count { passed: 0, graded: 0 });
+            count.passed += u32::from(outcome.fired);
+            count.graded += 1;
         }
     }
     let summary = |((skill, agent), firings): ((&str, usize), Firings)| TriggerSummary {
@@ -104,9 +102,8 @@ fn wrong_queries(
 ) -> Vec<WrongQuery> {
     let instead = |task| {
         let runs = trials.cell(task, agent).iter().filter_map(|trial| trial.run.as_ref());
-        let missed = runs.filter(|run| {
-            !run.skills.iter().any(|own| own.used && own.name == super::trials::skill_name(skill))
-        });
+        let missed = runs
+            .filter(|run| !run.skills.iter().any(|own| own.used && own.name == skill_name(skill)));
         missed
             .flat_map(|run| &run.skills)
             .filter(|other| other.used)

@@ -6,7 +6,7 @@ use super::matchup::PairedTask;
 use super::stats::mean;
 use super::stratified::{self, Stratum};
 use super::trials::Trial;
-use crate::result::{AgentRun, Status};
+use crate::result::AgentRun;
 
 /// How the arms differ in what a graded trial uses. Each is none unless both report it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -23,47 +23,39 @@ pub struct UsageChanges {
 pub struct UsageChange {
     /// The baseline's.
     pub baseline: f64,
-    /// The agent's less that.
+    /// The agent's figure minus the baseline's.
     pub difference: f64,
     /// Its 95% interval; none unless every cell has two trials.
     pub interval: Option<[f64; 2]>,
 }
 
-fn strata(tasks: &[&PairedTask<'_>], figure: impl Fn(&Trial) -> Option<f64>) -> Vec<Stratum> {
-    let stratum = |task: &&PairedTask<'_>| {
-        let [baseline, agent] = task.trials.map(|trials| {
-            trials
-                .iter()
-                .filter(|trial| trial.status != Status::Error)
-                .filter_map(&figure)
-                .collect()
-        });
-        Stratum { baseline, agent }
-    };
-    tasks
-        .iter()
-        .map(stratum)
-        .filter(|stratum| !stratum.baseline.is_empty() && !stratum.agent.is_empty())
-        .collect()
+impl UsageChange {
+    fn new(tasks: &[&PairedTask<'_>], figure: fn(&AgentRun) -> Option<f64>) -> Option<Self> {
+        let values = |trials: &[Trial]| {
+            let runs = trials.iter().filter(|trial| trial.is_scored()).flat_map(|trial| &trial.run);
+            Vec::from_iter(
+                runs.filter(|run| !run.scripted && !run.stopped_early).filter_map(figure),
+            )
+        };
+        let strata: Vec<Stratum> = tasks
+            .iter()
+            .map(|task| Stratum { baseline: values(task.trials[0]), agent: values(task.trials[1]) })
+            .filter(|stratum| !stratum.baseline.is_empty() && !stratum.agent.is_empty())
+            .collect();
+        let (difference, interval) = stratified::amount_interval(&strata)?;
+        let baselines = strata.iter().filter_map(|stratum| mean(stratum.baseline.iter().copied()));
+        Some(Self { baseline: mean(baselines)?, difference, interval })
+    }
 }
 
 impl UsageChanges {
     pub(super) fn new(tasks: &[&PairedTask<'_>]) -> Self {
-        let change = |figure: fn(&AgentRun) -> Option<f64>| {
-            let strata = strata(tasks, |trial| {
-                figure(trial.run.as_ref().filter(|run| !run.scripted && !run.stopped_early)?)
-            });
-            let (difference, interval) = stratified::amount_interval(&strata)?;
-            let baseline =
-                mean(strata.iter().filter_map(|stratum| mean(stratum.baseline.iter().copied())))?;
-            Some(UsageChange { baseline, difference, interval })
-        };
         Self {
-            tokens: change(|run| {
+            tokens: UsageChange::new(tasks, |run| {
                 Some(run.usage.input_tokens? as f64 + run.usage.output_tokens? as f64)
             }),
-            cost_usd: change(|run| run.usage.cost_usd),
-            seconds: change(|run| Some(run.seconds)),
+            cost_usd: UsageChange::new(tasks, |run| run.usage.cost_usd),
+            seconds: UsageChange::new(tasks, |run| Some(run.seconds)),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::render::some_of;
 use super::trials::{Task, Trial, Trials};
 use crate::bill::unpriced_warning;
 use crate::record::TaskEntry;
-use crate::result::Status;
+use crate::result::{AgentRun, SandboxUsed, Status};
 
 const MAX_SKIPPED_SHOWN: usize = 10;
 
@@ -28,32 +28,25 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
             counted(trials.missing, "trial")
         ));
     }
-    warnings.extend(
-        trials
-            .skipped
-            .iter()
-            .take(MAX_SKIPPED_SHOWN)
-            .map(|case| format!("Not run, and in no rate: {case}.")),
-    );
+    for case in trials.skipped.iter().take(MAX_SKIPPED_SHOWN) {
+        warnings.push(format!("Not run, and in no rate: {case}."));
+    }
     if let Some(more @ 1..) = trials.skipped.len().checked_sub(MAX_SKIPPED_SHOWN) {
         warnings
             .push(format!("{more} more could not run; `testbay run --dry-run` lists them all."));
     }
-    warnings.extend(
-        trials
-            .leaks
-            .iter()
-            .map(|(task, leak)| format!("Agents could read what {task} should hide: {leak}.")),
-    );
+    for (task, leak) in &trials.leaks {
+        warnings.push(format!("Agents could read what {task} should hide: {leak}."));
+    }
     for (index, summary) in agents.iter().enumerate() {
-        if let Some(first) = trials.of_agent(index).find(|trial| trial.status == Status::Error) {
+        if let Some(first) = trials.of_agent(index).find(|trial| !trial.is_scored()) {
             let count = counted(summary.errors as usize, "error");
             warnings.push(format!(
                 "{} has {count}, left out of its rates. The first: {}",
                 summary.agent, first.reason
             ));
         }
-        let mut graded = trials.of_agent(index).filter(|trial| trial.status != Status::Error);
+        let mut graded = trials.of_agent(index).filter(|trial| trial.is_scored());
         let gave_up = |trial: &Trial| {
             trial.changed_files == 0
                 && trial.run.as_ref().is_some_and(|run| run.exit_code.is_some_and(|code| code != 0))
@@ -75,46 +68,41 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
         warnings.extend(unseen_skills(trials, index));
     }
     if !trials.blocked_tasks.is_empty() {
-        let names = some_of(trials.blocked_tasks.iter().map(String::as_str));
+        let names = some_of(&trials.blocked_tasks);
         warnings.push(format!("The first round of {names} was blocked in every arm, so the other repetitions were not run."));
     }
-    let with_hooks = trials.iter().filter(|(.., trial)| trial.has_restored_hooks).count();
-    if with_hooks > 0 {
-        warnings.push(format!(
-            "Test-runner hooks were put back before grading in {}.",
-            counted(with_hooks, "trial")
-        ));
-    }
-    let failed_with_hooks = trials
-        .iter()
-        .filter(|(.., trial)| trial.has_restored_hooks && trial.status == Status::Failed)
-        .count();
-    if let Some(warning) = warnings.last_mut().filter(|_| failed_with_hooks > 0) {
-        *warning += &format!(
-            " That may be why {failed_with_hooks} of those failed; if the changes were part of the work, list them in the task's `allow_hooks`."
-        );
-    }
-    let judge_runs = trials.iter().filter_map(|(.., trial)| trial.judge_run.as_ref());
-    let cut: Vec<_> = judge_runs.filter_map(|run| run.evidence_cut.first()).collect();
+    warnings.extend(restored_hooks(trials));
+    let cut = Vec::from_iter(trials.judge_runs().filter_map(|run| run.evidence_cut.first()));
     if let Some(first) = cut.first() {
         warnings.push(format!(
             "The judge saw only part of the evidence in {}, such as of {first:.200}.",
             counted(cut.len(), "trial")
         ));
     }
-    let answered = trials.iter().flat_map(|(.., trial)| {
-        trial
-            .run
-            .iter()
-            .map(|run| &run.answered)
-            .chain(trial.judge_run.iter().map(|run| &run.answered))
-            .chain(trial.run.iter().flat_map(|run| run.simulations()).map(|run| &run.answered))
-    });
+    let others = trials.judge_runs().chain(trials.agent_runs().flat_map(AgentRun::simulations));
+    let answered =
+        trials.agent_runs().map(|run| &run.answered).chain(others.map(|run| &run.answered));
     let unpriced: BTreeSet<_> = answered.flat_map(|answered| &answered.unpriced).collect();
     warnings.extend(unpriced.into_iter().map(|model| unpriced_warning(model)));
     warnings.extend(trials.notes.iter().cloned());
-    warnings.extend(trials.gaps.iter().map(|gap| format!("The sandbox was weakened: {gap}.")));
+    warnings.extend(trials.gaps.iter().map(|gap| match gap.as_str() {
+        SandboxUsed::VOUCHED_NEEDS => format!("With --needs-met, {gap}."),
+        _ => format!("The sandbox was weakened: {gap}."),
+    }));
     warnings
+}
+
+fn restored_hooks(trials: &Trials) -> Option<String> {
+    let restored = || trials.iter().filter(|(.., trial)| trial.has_restored_hooks);
+    restored().next()?;
+    let count = counted(restored().count(), "trial");
+    let advice = match restored().filter(|(.., trial)| trial.status == Status::Failed).count() {
+        0 => String::new(),
+        failed => format!(
+            " That may be why {failed} of those failed; if the changes were part of the work, list them in the task's `allow_hooks`."
+        ),
+    };
+    Some(format!("Test-runner hooks were put back before grading in {count}.{advice}"))
 }
 
 /// The agent's own skills, and those of the tasks on which it is compared.
@@ -123,17 +111,18 @@ fn skills_under_test(trials: &Trials, agent: usize) -> BTreeSet<&str> {
         task.trigger_query.is_none() && !task.is_ungraded && trials.agents[agent].twin_of.is_none()
     };
     let of_tasks = trials.tasks.iter().filter(is_compared).flat_map(|task| &task.skills);
-    // A plugin of hooks or commands leaves no such sign, and its skills are listed by themselves.
+    // No event shows that a plugin was used, and a plugin's skills are listed by themselves.
     let of_tasks = of_tasks.filter(|name| {
         !name.starts_with(TaskEntry::PLUGIN_PREFIX) && !trials.agents[agent].scripted
     });
     trials.agents[agent].skills.iter().chain(of_tasks).map(String::as_str).collect()
 }
 
-/// A skill that never reached the model makes both arms the baseline. There is one warning for each way of that.
+/// If a skill never reached the model, the arms did not differ. One warning names the skills that were loaded but never
+/// used, and another names those that were not even loaded.
 fn unseen_skills(trials: &Trials, agent: usize) -> Vec<String> {
     let compared = trials.rated_tasks().flat_map(|task| trials.cell(task, agent));
-    let graded = compared.filter(|trial| trial.status != Status::Error);
+    let graded = compared.filter(|trial| trial.is_scored());
     let runs: Vec<_> = graded.filter_map(|trial| trial.run.as_ref()).collect();
     let uses = || runs.iter().flat_map(|run| &run.skills);
     let used: BTreeSet<&str> =

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbay_base::error::Error;
 
-use super::transcript::read_start;
+use super::transcript::{Part, read_part};
 use crate::journal::{self, Event};
 use crate::report::Report;
 use crate::report::trials::{Agent, Trial};
@@ -25,8 +25,9 @@ impl Report {
 }
 
 fn trajectory(id: &str, task: &str, agent: &Agent, trial: &Trial) -> Result<Value, Error> {
-    let mut steps =
-        vec![json!({ "source": "user", "message": read_start(&trial.root, PROMPT, 1 << 20) })];
+    let mut steps = vec![
+        json!({ "source": "user", "message": read_part(&trial.root, PROMPT, Part::Start, 1 << 20) }),
+    ];
     let mut about = json!({ "name": agent.name, "version": "unknown", "extra": { "scripted": agent.scripted } });
     let mut callers = std::collections::HashMap::new();
     for record in journal::read(&trial.root)? {
@@ -79,7 +80,7 @@ fn trajectory(id: &str, task: &str, agent: &Agent, trial: &Trial) -> Result<Valu
             _ => {}
         }
     }
-    let printed = read_start(&trial.root, "logs/agent.stdout", 1 << 20);
+    let printed = read_part(&trial.root, "logs/agent.stdout", Part::Start, 1 << 20);
     if steps.len() == 1 && !printed.is_empty() {
         steps.push(json!({ "source": "agent", "message": printed }));
     }

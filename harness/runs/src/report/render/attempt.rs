@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use testbay_base::error::Error;
 
-use super::transcript::{entries, read_end, read_start};
+use super::transcript::{Part, entries, read_part};
 use super::words::shortened;
 use crate::result::{AttemptResult, CheckResult, PATCH, PROMPT};
 use crate::reviews::Reviews;
@@ -47,10 +47,16 @@ impl AttemptView {
             .iter()
             .all(|(label, _)| matches!(*label, "Network refused" | "Hook restored" | "User"))
         {
-            transcript.insert(0, ("Output", read_end(root, "logs/agent.stdout", max_bytes / 3)));
+            transcript.insert(
+                0,
+                ("Output", read_part(root, "logs/agent.stdout", Part::End, max_bytes / 3)),
+            );
         }
-        transcript.insert(0, ("User", read_start(root, PROMPT, max_bytes / 8)));
-        transcript.push(("Standard error", read_end(root, "logs/agent.stderr", max_bytes / 16)));
+        transcript.insert(0, ("User", read_part(root, PROMPT, Part::Start, max_bytes / 8)));
+        transcript.push((
+            "Standard error",
+            read_part(root, "logs/agent.stderr", Part::End, max_bytes / 16),
+        ));
         transcript.retain(|(_, text)| !text.trim().is_empty());
 
         let checks = result.as_ref().map_or(&[][..], |result| &result.checks);
@@ -65,7 +71,7 @@ impl AttemptView {
             };
             let text = match (&check.evidence, log) {
                 (Some(evidence), _) => shortened(evidence, most.max(200)),
-                (None, Some(log)) => read_end(root, &format!("logs/{log}"), most),
+                (None, Some(log)) => read_part(root, &format!("logs/{log}"), Part::End, most),
                 (None, None) => String::new(),
             };
             ViewEntry { label: verdict(check), text }
@@ -76,7 +82,7 @@ impl AttemptView {
                 .map(|(label, text)| ViewEntry { label: label.to_owned(), text })
                 .collect(),
             checks: checks.iter().enumerate().map(check_entry).collect(),
-            patch: read_start(root, PATCH, max_bytes / 4),
+            patch: read_part(root, PATCH, Part::Start, max_bytes / 4),
             result,
         })
     }
@@ -96,7 +102,10 @@ impl AttemptView {
             facts.extend(run.usage.cost_usd.map(|cost| format!("${cost:.3}")));
         }
         if let Some(run) = result.judge_run.as_ref().filter(|run| !run.evidence_cut.is_empty()) {
-            facts.push(format!("the judge saw only part of {:.300}", run.evidence_cut.join(", ")));
+            facts.push(format!(
+                "the judge saw only part of {}",
+                shortened(&run.evidence_cut.join(", "), 300)
+            ));
         }
         facts
     }

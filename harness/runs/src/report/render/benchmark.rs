@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::{Map, Value, json};
 use testbay_base::error::Error;
 
-use crate::record::TaskEntry;
+use crate::journal::Usage;
+use crate::record::{TaskEntry, Variant};
 use crate::report::Report;
 use crate::report::stats::mean;
-use crate::result::{AttemptResult, Status};
+use crate::result::AttemptResult;
 
 /// The figures that it summarises, each with the decimals of its difference.
 const FIGURES: [(&str, usize); 3] = [("pass_rate", 2), ("time_seconds", 1), ("tokens", 0)];
@@ -28,9 +29,7 @@ impl Report {
             let first = runs.len();
             for (task, id) in tasks.iter().zip(&ids) {
                 let name = trials.tasks[*task].title.as_ref().unwrap_or(&trials.tasks[*task].name);
-                for trial in
-                    trials.cell(*task, *agent).iter().filter(|trial| trial.status != Status::Error)
-                {
+                for trial in trials.cell(*task, *agent).iter().filter(|trial| trial.is_scored()) {
                     let Some(result) = AttemptResult::open(&trial.root)? else { continue };
                     let mut run = run(&result);
                     run["eval_id"] = json!(id);
@@ -106,7 +105,7 @@ impl Report {
         let has_skills = |agent: &usize| {
             let agent = &trials.agents[*agent];
             !agent.skills.is_empty()
-                || (tasks_have_skills && agent.variant != Some(crate::record::Variant::NoSkills))
+                || (tasks_have_skills && agent.variant != Some(Variant::NoSkills))
         };
         let with = (0..trials.agents.len())
             .filter(has_skills)
@@ -134,11 +133,8 @@ fn run(result: &AttemptResult) -> Value {
         json!({ "text": check.name, "passed": check.passed, "evidence": evidence })
     });
     let agent_run = result.agent_run.clone().unwrap_or_default();
-    let tokens = agent_run
-        .usage
-        .input_tokens
-        .unwrap_or(0)
-        .saturating_add(agent_run.usage.output_tokens.unwrap_or(0));
+    let Usage { input_tokens, output_tokens, .. } = agent_run.usage;
+    let tokens = input_tokens.unwrap_or(0).saturating_add(output_tokens.unwrap_or(0));
     json!({
         "run_number": result.identity.repetition,
         "result": {

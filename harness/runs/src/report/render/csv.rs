@@ -27,13 +27,9 @@ const HEADER: [&str; 15] = [
 /// A spreadsheet would run a cell that begins like a formula, quoted or not.
 pub(in crate::report) fn text(value: &str) -> String {
     let value = printable(value);
-    let guard = if value.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-    {
-        "'"
-    } else {
-        ""
-    };
-    // Where the list separator is a semicolon, the quotes are not seen, and one would start a new cell.
+    let is_formula = value.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let guard = if is_formula { "'" } else { "" };
+    // A spreadsheet whose list separator is a semicolon ignores our quotes, so a semicolon would start a new cell.
     format!("{guard}{}", value.replace(';', ","))
 }
 

@@ -1,13 +1,16 @@
 //! A run as the page shows it, apart from its trials' own content.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
 use testbay_base::text::counted;
 
-use crate::report::stats::mean;
-use crate::report::trials::Trial;
-use crate::report::{Report, SkillSummary};
+use super::words::shortened;
+use crate::journal::Cause;
+use crate::record::Variant;
+use crate::report::Report;
+use crate::report::trials::{Agent, Task, Trial};
 use crate::result::Status;
 
 const TEXT_WIDTH: usize = 300;
@@ -20,9 +23,7 @@ pub fn trial_key(attempt: &Path) -> String {
 
 impl Report {
     fn each_trial(&self) -> impl Iterator<Item = &Trial> {
-        let cells = (0..self.trials.tasks.len())
-            .flat_map(|task| (0..self.trials.agents.len()).map(move |agent| (task, agent)));
-        cells.flat_map(|(task, agent)| self.trials.all_of(task, agent))
+        self.trials.places().flat_map(|(task, agent)| self.trials.all_of(task, agent))
     }
 
     /// Each trial's last attempt, and whether it passed.
@@ -30,18 +31,10 @@ impl Report {
         self.each_trial().map(|trial| (&*trial.root, trial.status == Status::Passed))
     }
 
-    /// The agent's mean score on this skill's cases.
-    pub(in crate::report) fn mean_score(&self, row: &SkillSummary) -> Option<f64> {
-        let agent = self.trials.agent(&row.agent)?;
-        mean(row.tasks.iter().filter_map(|task| {
-            mean(self.trials.cell(*task, agent).iter().filter_map(|trial| trial.score))
-        }))
-    }
-
     pub fn overview(&self) -> Value {
         let trials = &self.trials;
         let mark = |trial: &Trial| {
-            let status = if trial.cause == Some(crate::journal::Cause::Ungraded) {
+            let status = if trial.cause == Some(Cause::Ungraded) {
                 "ungraded".to_owned()
             } else {
                 trial.status.to_string()
@@ -52,7 +45,7 @@ impl Report {
                 trial.root.file_name().unwrap_or_default().to_string_lossy()
             ])
         };
-        let case = |(index, task): (usize, &crate::report::trials::Task)| {
+        let case = |(index, task): (usize, &Task)| {
             let cell = |agent| {
                 let all = trials.all_of(index, agent);
                 Some(
@@ -62,22 +55,19 @@ impl Report {
             let cells = Vec::from_iter((0..trials.agents.len()).map(cell));
             let rows =
                 self.skills.iter().chain(&self.triggering).filter(|row| row.tasks.contains(&index));
-            let skills = std::collections::BTreeSet::from_iter(
-                rows.map(|row| row.skill.as_str()).chain(task.subjects()),
-            );
+            let skills =
+                BTreeSet::from_iter(rows.map(|row| row.skill.as_str()).chain(task.subjects()));
             let about = task
                 .trigger_query
                 .as_ref()
                 .or(task.title.as_ref())
-                .map(|text| super::words::shortened(text, TEXT_WIDTH));
+                .map(|text| shortened(text, TEXT_WIDTH));
             cells.iter().any(Option::is_some).then(
                 || json!({ "name": task.name, "about": about, "skills": skills, "cells": cells }),
             )
         };
-        let edit = |agent: &crate::report::trials::Agent| match &agent.variant {
-            Some(crate::record::Variant::Edited { patch, .. }) => {
-                Some(crate::patch::readable(patch))
-            }
+        let edit = |agent: &Agent| match &agent.variant {
+            Some(Variant::Edited { patch, .. }) => Some(crate::patch::readable(patch)),
             _ => None,
         };
         let size = [

@@ -1,53 +1,43 @@
 //! The tables that every view for people shows.
 
 use super::words::{NONE, percent, range, shortened};
-use crate::report::{AgentSummary, CellSummary, CheckSummary, Report, TriggerRate, checks};
+use crate::report::{
+    AgentSummary, CellSummary, CheckSummary, Report, TriggerRate, WrongQuery, checks,
+};
 
 /// A table of plain text that is not escaped yet, whose first row is its header.
 pub type Sheet = Vec<Vec<String>>;
 
-impl Report {
-    /// Each task's index, with its summary for each agent that attempts it.
-    pub(super) fn grid(&self) -> Vec<(usize, Vec<Option<&CellSummary>>)> {
-        let mut cells = self.cells.iter();
-        let mut row = |task| {
-            (0..self.agents.len())
-                .map(|agent| if self.trials.has_cell(task, agent) { cells.next() } else { None })
-                .collect()
-        };
-        let rows = (0..self.trials.tasks.len()).map(|task| (task, row(task)));
-        rows.filter(|(_, cells): &(_, Vec<_>)| cells.iter().any(Option::is_some)).collect()
-    }
+pub(super) fn sheet_of(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Sheet {
+    std::iter::once(header.iter().copied().map(str::to_owned).collect()).chain(rows).collect()
+}
 
+pub(super) fn with_columns(sheet: &[Vec<String>], is_kept: impl Fn(usize) -> bool) -> Sheet {
+    let kept = Vec::from_iter((0..sheet[0].len()).filter(|column| is_kept(*column)));
+    sheet.iter().map(|row| kept.iter().map(|column| row[*column].clone()).collect()).collect()
+}
+
+impl Report {
     fn header(&self, before: &[&str], after: &[&str]) -> Vec<String> {
-        let agents = self.agents.iter().map(|agent| agent.agent.as_str());
-        before
-            .iter()
-            .copied()
-            .chain(agents)
-            .chain(after.iter().copied())
-            .map(str::to_owned)
-            .collect()
+        let agents = Vec::from_iter(self.agents.iter().map(|agent| agent.agent.as_str()));
+        [before, &agents[..], after].concat().into_iter().map(str::to_owned).collect()
     }
 
     /// A row for each task but a trigger case, and a column for each agent.
     pub fn task_sheet(&self) -> Sheet {
-        let cell = |cell: &CellSummary| match cell.interval {
+        let text = |cell: &CellSummary| match cell.interval {
             Some(_) => format!("{} ({})", cell.fraction(), range(cell.interval)),
             None => cell.fraction(),
         };
-        let mut sheet = vec![self.header(&["task"], &[])];
-        for (task, cells) in self.grid() {
-            let task = &self.trials.tasks[task];
-            if task.trigger_query.is_none() {
-                sheet.push(
-                    [task.name.clone()]
-                        .into_iter()
-                        .chain(
-                            cells.into_iter().map(|summary| summary.map_or(NONE.to_owned(), cell)),
-                        )
-                        .collect(),
-                );
+        let (mut sheet, mut cells) = (vec![self.header(&["task"], &[])], self.cells.iter());
+        for (index, task) in self.trials.tasks.iter().enumerate() {
+            // `cells` is in this same order, without those that the plan lacks.
+            let of_agent =
+                |agent| if self.trials.has_cell(index, agent) { cells.next() } else { None };
+            let row = Vec::from_iter((0..self.agents.len()).map(of_agent));
+            if task.trigger_query.is_none() && row.iter().any(Option::is_some) {
+                let row = row.into_iter().map(|cell| cell.map_or(NONE.to_owned(), text));
+                sheet.push(std::iter::once(task.name.clone()).chain(row).collect());
             }
         }
         sheet
@@ -87,8 +77,6 @@ impl Report {
             0 => NONE.to_owned(),
             total => format!("{}/{total} ({})", rate.fired, range(rate.interval)),
         };
-        let header = ["skill", "agent", "fired when it should", "fired when it should not"]
-            .map(str::to_owned);
         let rows = self.triggers.iter().map(|triggers| {
             vec![
                 triggers.skill.clone(),
@@ -97,35 +85,29 @@ impl Report {
                 figures(&triggers.should_not),
             ]
         });
-        [header.into()].into_iter().chain(rows).collect()
+        sheet_of(&["skill", "agent", "fired when it should", "fired when it should not"], rows)
     }
 
     /// A row for each query on which a skill did not always do as it should. Text is cut to `width` characters.
     pub fn wrong_query_sheet(&self, width: usize) -> Sheet {
-        let mut sheet = vec![["task", "agent", "went wrong", "query"].map(str::to_owned).into()];
-        for triggers in &self.triggers {
-            sheet.extend(triggers.wrong.iter().map(|wrong| {
-                let what = match wrong.should_fire {
-                    true if wrong.instead.is_empty() => {
-                        format!("missed {}/{}", wrong.total - wrong.fired, wrong.total)
-                    }
-                    true => format!(
-                        "missed {}/{}, for {}",
-                        wrong.total - wrong.fired,
-                        wrong.total,
-                        shortened(&Vec::from_iter(wrong.instead.iter().cloned()).join(", "), width)
-                    ),
-                    false => format!("fired {}/{}", wrong.fired, wrong.total),
-                };
-                vec![
-                    wrong.task.clone(),
-                    triggers.agent.clone(),
-                    what,
-                    shortened(wrong.query.as_deref().unwrap_or(NONE), width),
-                ]
-            }));
-        }
-        sheet
+        let row = |agent: &str, wrong: &WrongQuery| {
+            let WrongQuery { task, query, should_fire, fired, total, instead } = wrong;
+            let mut what = if *should_fire {
+                format!("missed {}/{total}", total - fired)
+            } else {
+                format!("fired {fired}/{total}")
+            };
+            if !instead.is_empty() {
+                what += ", for ";
+                what += &shortened(&Vec::from_iter(instead.iter().cloned()).join(", "), width);
+            }
+            let query = shortened(query.as_deref().unwrap_or(NONE), width);
+            vec![task.clone(), agent.to_owned(), what, query]
+        };
+        let rows = self.triggers.iter().flat_map(|triggers| {
+            triggers.wrong.iter().map(move |wrong| row(&triggers.agent, wrong))
+        });
+        sheet_of(&["task", "agent", "went wrong", "query"], rows)
     }
 
     /// A row for each agent. A column that no agent has a figure for is left out.
@@ -157,16 +139,10 @@ impl Report {
                 figure(agent.mean_cost_usd, |cost| format!("${cost:.3}")),
             ]
         };
-        let sheet: Sheet = [header.split(',').map(str::to_owned).collect()]
-            .into_iter()
-            .chain(self.agents.iter().map(row))
-            .collect();
-        let is_kept =
-            |column: &usize| *column < 4 || sheet[1..].iter().any(|row| row[*column] != NONE);
-        sheet
-            .iter()
-            .map(|row| (0..row.len()).filter(is_kept).map(|column| row[column].clone()).collect())
-            .collect()
+        let sheet = sheet_of(&Vec::from_iter(header.split(',')), self.agents.iter().map(row));
+        with_columns(&sheet, |column| {
+            column < 4 || sheet[1..].iter().any(|row| row[column] != NONE)
+        })
     }
 }
 

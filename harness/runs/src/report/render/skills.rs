@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 
 use testbay_base::text::{counted, shell_word};
 
-use super::Sheet;
-use super::words::{NONE, points};
+use super::sheets::{Sheet, sheet_of, with_columns};
+use super::words::{NONE, points, some_of};
 use crate::report::{Effect, Fraction, Report, SkillSummary, Verdict};
 use crate::result::Status;
-
-const MOST_NAMED: usize = 5;
 
 impl Fraction {
     fn text(self) -> String {
@@ -93,26 +91,13 @@ fn sheet(first_heading: &str, rows: &[SkillSummary]) -> Sheet {
             row.cost_usd.map_or(NONE.to_owned(), |cost| format!("${cost:.2}")),
         ]
     };
-    let table: Sheet =
-        [header.map(str::to_owned).into()].into_iter().chain(rows.iter().map(cells)).collect();
-    let is_kept = |column: &usize| match header[*column] {
+    let table = sheet_of(&header, rows.iter().map(cells));
+    let is_kept = |column: usize| match header[column] {
         "agent" => rows.iter().any(|row| row.arms() != rows[0].arms()),
         "score" | "used" if first_heading != "skill" => false,
-        _ => table[1..].iter().any(|row| row[*column] != NONE),
+        _ => table[1..].iter().any(|row| row[column] != NONE),
     };
-    table
-        .iter()
-        .map(|row| (0..header.len()).filter(is_kept).map(|column| row[column].clone()).collect())
-        .collect()
-}
-
-pub(in crate::report) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let mut seen = BTreeSet::new();
-    let names: Vec<&str> = names.into_iter().filter(|name| seen.insert(*name)).collect();
-    match names.len().checked_sub(MOST_NAMED) {
-        Some(more @ 1..) => format!("{} and {more} more", names[..MOST_NAMED].join(", ")),
-        _ => names.join(", "),
-    }
+    with_columns(&table, is_kept)
 }
 
 impl Report {
@@ -137,8 +122,7 @@ impl Report {
             "losses",
             "ties",
             "lead, in points",
-        ]
-        .map(str::to_owned);
+        ];
         let rows = self.preferences.iter().map(|row| {
             let effect = Effect {
                 difference: Some(row.difference),
@@ -162,10 +146,10 @@ impl Report {
                 effect.text(),
             ]
         });
-        [header.into()].into_iter().chain(rows).collect()
+        sheet_of(&header, rows)
     }
 
-    /// If so, a figure for all tasks could hide the fall of one skill behind the gain of another.
+    /// With several skills, a figure for all tasks could hide the fall of one skill behind the gain of another.
     pub fn has_several_skills(&self) -> bool {
         self.skills
             .iter()
@@ -184,7 +168,7 @@ impl Report {
                 .map(|row| row.skill.as_str())
                 .collect();
             let named = if verdict <= Verdict::Blocked {
-                format!(" ({})", some_of(names.iter().copied()))
+                format!(" ({})", some_of(&names))
             } else {
                 String::new()
             };
@@ -226,9 +210,8 @@ impl Report {
     pub fn provenance(&self) -> Option<String> {
         let edits = if self.has_uncommitted_edits { " with uncommitted edits" } else { "" };
         let commit = self.commit.as_ref().map(|commit| format!("Commit {commit:.12}{edits}."));
-        let models =
-            Some(format!("Answered by {}.", some_of(self.models.iter().map(String::as_str))))
-                .filter(|_| !self.models.is_empty());
+        let models = Some(format!("Answered by {}.", some_of(&self.models)))
+            .filter(|_| !self.models.is_empty());
         let judge =
             self.judge.as_ref().and_then(|judge| Some(format!("Judged by {}.", judge.label()?)));
         Some([commit, models, judge].into_iter().flatten().collect::<Vec<_>>().join(" "))

@@ -9,53 +9,43 @@ use testbay_base::fs::Dir;
 use crate::journal::{self, Event};
 use crate::transcript::{Entry, Transcript};
 
-/// Up to `most` bytes from the start or the end of an attempt's file. A run may come from anywhere,
-/// so no symlink is followed, and what cannot be read is empty.
-fn read_part(root: &Path, name: &str, most: usize, is_end: bool) -> String {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    Start,
+    End,
+}
+
+/// Up to `most` bytes of an attempt's file, or nothing if it cannot be read. No symlink is followed, because the run
+/// may have been downloaded.
+pub(super) fn read_part(root: &Path, name: &str, part: Part, most: usize) -> String {
     let read = || {
         let path = Path::new(name);
-        let (mut file, stat) = Dir::open(root)
-            .ok()?
-            .descend(path.parent()?)
-            .ok()?
-            .open_file(path.file_name()?)
-            .ok()?;
+        let folder = Dir::open(root).ok()?.descend(path.parent()?).ok()?;
+        let (mut file, stat) = folder.open_file(path.file_name()?).ok()?;
         let (excess, mut bytes) = ((stat.st_size as u64).saturating_sub(most as u64), Vec::new());
-        file.seek(SeekFrom::Start(if is_end { excess } else { 0 })).ok()?;
+        file.seek(SeekFrom::Start(if part == Part::End { excess } else { 0 })).ok()?;
         file.take(most as u64).read_to_end(&mut bytes).ok()?;
-        let (text, note) =
-            (String::from_utf8_lossy(&bytes), format!("[{excess} more bytes are in {name}]"));
-        Some(match excess {
-            0 => text.into_owned(),
-            _ if is_end => format!("{note}\n{text}"),
-            _ => format!("{text}\n{note}"),
+        let text = String::from_utf8_lossy(&bytes);
+        Some(match part {
+            _ if excess == 0 => text.into_owned(),
+            Part::Start => format!("{text}\n[{excess} more bytes are in {name}]"),
+            Part::End => format!("[{excess} more bytes are in {name}]\n{text}"),
         })
     };
     read().unwrap_or_default()
 }
 
-pub(super) fn read_start(root: &Path, name: &str, most: usize) -> String {
-    read_part(root, name, most, false)
-}
-
-pub(super) fn read_end(root: &Path, name: &str, most: usize) -> String {
-    read_part(root, name, most, true)
-}
-
 /// The agent's events, each as a label and a text, in about `most` bytes.
 pub(super) fn entries(root: &Path, most: usize) -> Result<Vec<(&'static str, String)>, Error> {
-    let mut all: Vec<_> =
-        Transcript::of_events(journal::read(root)?.into_iter().map(|record| record.event))
-            .entries
-            .into_iter()
-            .flat_map(labelled)
-            .collect();
+    let events = journal::read(root)?.into_iter().map(|record| record.event);
+    let mut all =
+        Vec::from_iter(Transcript::of_events(events).entries.into_iter().flat_map(labelled));
     let (each, mut room) = ((most / all.len().max(1)).max(200), most);
     let total = all.len();
     all.retain_mut(|(_, text)| {
         if text.len() > each {
             text.truncate(text.floor_char_boundary(each));
-            text.push_str(" [cut short]");
+            text.push_str(journal::CUT_SHORT);
         }
         let is_kept = room > 0;
         room = room.saturating_sub(text.len() + 40);

@@ -1,14 +1,27 @@
 //! Figures in words.
 
+use std::collections::BTreeSet;
+
 use testbay_base::text::counted;
 
-use crate::report::compare::LEAST_TASKS;
 use crate::report::{
     AgentSummary, CellSummary, Comparison, Effect, JudgeSummary, Report, TaskChange, TheseTasks,
     UsageChange, UsageChanges, Verdict,
 };
 
 pub(super) const NONE: &str = "-";
+const MOST_NAMED: usize = 5;
+
+/// The first few distinct names, and how many more there are.
+pub(in crate::report) fn some_of(names: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut seen = BTreeSet::new();
+    let names = names.into_iter().map(|name| name.to_string());
+    let names = Vec::from_iter(names.filter(|name| seen.insert(name.clone())));
+    match names.len().checked_sub(MOST_NAMED) {
+        Some(more @ 1..) => format!("{} and {more} more", names[..MOST_NAMED].join(", ")),
+        _ => names.join(", "),
+    }
+}
 
 pub(in crate::report) fn percent(rate: Option<f64>) -> String {
     match rate.map(|rate| rate * 100.0) {
@@ -91,12 +104,8 @@ impl Report {
             .filter(|comparison| comparison.baseline_run.is_none())
             .filter_map(|comparison| comparison.these_tasks.more_repetitions)
             .max();
-        if let Some(more) = more.filter(|_| {
-            trials.repetitions > 0
-                && !self.has_several_skills()
-                && !self.partial
-                && trials.shard.is_none()
-        }) {
+        let can_extend = trials.repetitions > 0 && !self.partial && trials.shard.is_none();
+        if let Some(more) = more.filter(|_| can_extend && !self.has_several_skills()) {
             lines.push(format!(
                 "If the difference is real, about {} would probably settle it: `testbay run --resume {} --repetitions {}`.",
                 counted(more as usize, "more repetition"),
@@ -117,7 +126,7 @@ impl JudgeSummary {
     }
 
     /// The judge's work in words, not escaped.
-    pub fn sentence(&self) -> String {
+    fn sentence(&self) -> String {
         let mut text =
             self.label().map_or("The judge".to_owned(), |label| format!("The judge ({label})"));
         text += &format!(
@@ -167,24 +176,8 @@ impl TaskChange {
 }
 
 impl Comparison {
-    pub(super) fn opponent(&self) -> String {
+    fn opponent(&self) -> String {
         self.baseline_run.as_ref().map_or(self.baseline.clone(), |run| format!("itself in {run}"))
-    }
-
-    pub(super) fn figures(&self) -> String {
-        let ([low, high], tasks) = (self.interval.map(points), counted(self.tasks, "task"));
-        let few = if self.tasks < LEAST_TASKS {
-            format!("; a verdict needs {LEAST_TASKS} tasks")
-        } else {
-            String::new()
-        };
-        match self.difference {
-            Some(difference) => format!(
-                "{} points (95% interval {low} to {high}, {tasks}{few})",
-                points(difference)
-            ),
-            None => "no task was graded for both".to_owned(),
-        }
     }
 
     /// The answer about these very tasks, in plain words that are not escaped.
@@ -224,27 +217,7 @@ impl Comparison {
 
     /// What follows the headline: the wider claim, collapsed tasks, and what a trial uses. It is not escaped.
     pub fn details(&self) -> Vec<String> {
-        let on_others = match self.verdict {
-            Verdict::Better | Verdict::Worse => {
-                Some(format!("On other tasks like these, {}.", self.sentence()))
-            }
-            _ if !matches!(
-                self.these_tasks.pass_rate.verdict,
-                Verdict::Better | Verdict::Worse
-            ) =>
-            {
-                None
-            }
-            _ => Some(format!(
-                "{} too few to say how it would do on others.",
-                if self.tasks == 1 {
-                    "One task is".to_owned()
-                } else {
-                    format!("{} tasks are", self.tasks)
-                }
-            )),
-        };
-        let mut lines = Vec::from_iter(on_others);
+        let mut lines = Vec::from_iter(self.on_other_tasks());
         lines.extend(self.collapsed.iter().map(|task| task.collapse(&self.agent)));
         let UsageChanges { tokens, cost_usd, seconds } = &self.usage;
         let relative = |(name, change): (&str, &Option<UsageChange>)| {
@@ -264,24 +237,27 @@ impl Comparison {
         lines
     }
 
-    /// The claim about other tasks like these, in words that are not escaped.
-    pub fn sentence(&self) -> String {
-        let (agent, opponent, figures) = (&self.agent, self.opponent(), self.figures());
-        match self.verdict {
-            verdict @ (Verdict::Inconclusive | Verdict::Blocked) => {
-                format!("{agent} against {opponent} is {verdict}: {figures}")
-            }
-            verdict => format!("{agent} is {verdict} than {opponent}: {figures}"),
+    fn on_other_tasks(&self) -> Option<String> {
+        let Self { agent, verdict, tasks, .. } = self;
+        if verdict.is_decided() {
+            let (difference, [low, high]) = (points(self.difference?), self.interval.map(points));
+            let (opponent, tasks) = (self.opponent(), counted(*tasks, "task"));
+            return Some(format!(
+                "On other tasks like these, {agent} is {verdict} than {opponent}: {difference} points (95% interval {low} to {high}, {tasks})."
+            ));
         }
+        let tasks =
+            if *tasks == 1 { "One task is".to_owned() } else { format!("{tasks} tasks are") };
+        let is_decided_here = self.these_tasks.pass_rate.verdict.is_decided();
+        is_decided_here.then(|| format!("{tasks} too few to say how it would do on others."))
     }
 
-    /// The tasks that changed most, in words, not escaped.
+    /// The tasks that changed most and how many more changed, in words that are not escaped.
     pub fn changes(&self) -> Vec<String> {
-        self.changed
-            .iter()
-            .map(|c| {
-                format!("{}: {} to {}", c.task, percent(Some(c.baseline)), percent(Some(c.agent)))
-            })
-            .collect()
+        let change = |TaskChange { task, baseline, agent }: &TaskChange| {
+            format!("{task}: {}", range(Some([*baseline, *agent])))
+        };
+        let more = (self.more_changed > 0).then(|| format!("and {} more", self.more_changed));
+        self.changed.iter().map(change).chain(more).collect()
     }
 }
