@@ -17,7 +17,7 @@ pub(crate) struct ReadAccess {
     pub allowed: Vec<PathBuf>,
     /// The checks, solutions, skills and runs inside those, which stay hidden.
     pub denied: Vec<PathBuf>,
-    /// The same, as few enough paths for a sandbox to mount and to mask.
+    /// `allowed` and `denied`, reduced to few enough paths for a sandbox to mount and to mask.
     mounts: Vec<PathBuf>,
     masks: Vec<PathBuf>,
 }

@@ -28,7 +28,7 @@ pub(crate) struct Arm {
     pub invokes: bool,
     /// The agent's own skills and plugins. A task may add more.
     pub skills: SkillSet,
-    /// What a baseline has in place of those and the task's, by the task's name.
+    /// For a baseline with a removed or edited skill, all of its skills for each task, by the task's name.
     edited_skills: HashMap<String, SkillSet>,
 }
 

@@ -79,7 +79,7 @@ impl ResolvedPreset {
     /// What keeps this agent from attempting these tasks, and what to do.
     pub fn problem(&self, program: &Program, tasks: &[&Task], host: &Host) -> Option<String> {
         let mut status = self.status();
-        // It may be set up to need no key, or to log in with a variable of the user's own choosing.
+        // The agent may be set up to need no key, or to log in with a variable of the user's own choosing.
         status.has_key |= status.has_base_url
             || has_own_settings(program)
             || program.env.iter().any(|name| host.text_variable(name).is_some())

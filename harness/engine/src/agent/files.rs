@@ -18,12 +18,12 @@ use super::ResolvedPreset;
 const MAX_BYTES: u64 = 64 << 20;
 const HOME: &str = "~";
 
-/// They are read once, so that every attempt of a run gets the same.
+/// The sources are read once, so that every attempt of a run gets the same content.
 #[derive(Default)]
 pub(crate) struct AgentFiles {
     /// By their paths from the workspace, or from `~`.
     files: BTreeMap<PathBuf, File>,
-    /// The checksum of each of the agent's own, as it was read.
+    /// The checksum of each file that was read from a `source`.
     own: Vec<Checksum>,
     bytes: u64,
     /// The folders of the home folder that must exist, even if they are empty.
@@ -126,7 +126,7 @@ impl AgentFiles {
         self.files.insert(path, file);
     }
 
-    /// One for each file that was read from a `source`. The manifest holds the others.
+    /// A file with inline `content` has none, because the manifest's checksum covers it.
     pub fn checksums(&self) -> &[Checksum] {
         &self.own
     }
@@ -139,11 +139,11 @@ impl AgentFiles {
         for folder in &self.home_folders {
             home.force_folder(folder)?;
         }
-        let in_home = self
+        let mut in_home = self
             .files
             .iter()
             .filter_map(|(path, file)| Some((path.strip_prefix(HOME).ok()?, file)));
-        in_home.into_iter().try_for_each(|(path, file)| file.write(home, path))
+        in_home.try_for_each(|(path, file)| file.write(home, path))
     }
 
     /// Writes each file that names a model server on loopback again, with the address of the gateway's front.
@@ -176,6 +176,13 @@ impl File {
 pub(super) fn add_settings(home: &Dir, path: &str, settings: &Value) -> Result<(), IoError> {
     let (under, over) = (home.read(path, MAX_BYTES).unwrap_or_default(), settings.to_string());
     let content = merged(path.as_ref(), &under, over.as_bytes()).unwrap_or(over).into();
+    File { content, is_executable: false }.write(home, path.as_ref())
+}
+
+/// Adds text to a file of the home folder, which need not exist.
+pub(crate) fn append_to_file(home: &Dir, path: &str, text: &str) -> Result<(), IoError> {
+    let mut content = home.read(path, MAX_BYTES).unwrap_or_default();
+    content.extend(text.bytes());
     File { content, is_executable: false }.write(home, path.as_ref())
 }
 

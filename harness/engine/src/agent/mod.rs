@@ -10,6 +10,7 @@ mod drivers;
 mod files;
 mod installation;
 mod invocation;
+mod launch;
 mod one_shot;
 mod outside_files;
 mod own_files;
@@ -26,7 +27,7 @@ pub(crate) mod version;
 pub(crate) use access::ReadAccess;
 pub(crate) use arm::{Arm, Family};
 pub use availability::PresetStatus;
-pub(crate) use files::AgentFiles;
+pub(crate) use files::{AgentFiles, append_to_file};
 pub(crate) use installation::{grant_installation, of_program as installation_of};
 pub(crate) use one_shot::OneShot;
 pub(crate) use outside_files::OUTSIDE;
@@ -103,7 +104,7 @@ pub(crate) struct AgentContext<'a> {
     pub monitor: &'a Monitor,
 }
 
-/// Where the model of a command with this network is.
+/// A model is local if the network allows only servers on this machine.
 pub(crate) fn place_of(network: &Reach) -> Place {
     match network {
         Reach::Hosts(hosts) if hosts.iter().all(|host| host.local_server().is_some()) => {

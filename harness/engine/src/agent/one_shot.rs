@@ -8,7 +8,6 @@ use testbay_base::process::{Stream, Streams};
 use testbay_runs::journal::{Cause, Limit};
 use testbay_runs::result::{ExhaustedQuota, Fault};
 use testbay_sandbox::Job;
-use testbay_tasks::skill::SkillSet;
 
 use super::drivers::acp;
 use super::place_of;
@@ -62,8 +61,7 @@ impl OneShot<'_> {
                 (stdin, Some(events))
             }
         };
-        let no_skills = SkillSet::default();
-        let mut summary = EventSummary::new(&no_skills);
+        let mut summary = EventSummary::default();
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let stop = self.meter.new_stop_flag();
         let sink = &mut |stream, bytes: &[u8]| {

@@ -1,4 +1,4 @@
-//! Keeping what an agent made in its temp or home folder and named, which is evidence like its workspace.
+//! Keeping the files in an agent's temp or home folder that its replies or edits name. They are evidence, like its workspace.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -41,18 +41,11 @@ impl OwnFiles {
         for path in access.allowed.iter().filter_map(inside) {
             own.declared.push(own.watch(path, monitor)?);
         }
-        let words = shlex::Shlex::new(command);
-        let named = words.filter_map(|word| {
-            Some(
-                root.join(
-                    word.split_once("TESTBAY_PROJECT_ROOT")?
-                        .1
-                        .trim_start_matches(['}', '/'])
-                        .trim_end_matches(';'),
-                ),
-            )
+        let named = shlex::Shlex::new(command).filter_map(|word| {
+            let (_, path) = word.split_once("TESTBAY_PROJECT_ROOT")?;
+            inside(&root.join(path.trim_start_matches(['}', '/']).trim_end_matches(';')))
         });
-        for path in named.filter_map(|path| inside(&path)).filter(|path| path.is_file()) {
+        for path in named.filter(|path| path.is_file()) {
             own.named.push(own.watch(path, monitor)?);
         }
         Ok(own)
@@ -101,7 +94,7 @@ impl OwnFiles {
         self.declared.iter().map(checksum).collect()
     }
 
-    /// Stands for the versions of what it reads outside the project. `None` if it reads the whole project.
+    /// The metadata of the `read` paths outside the project. `None` if the agent may read the whole project.
     pub fn outside_project(&self, access: &ReadAccess) -> Option<Vec<[i64; 4]>> {
         let mut metadata = Vec::new();
         for path in access.allowed.iter().filter_map(|path| path.canonicalize().ok()) {
@@ -115,7 +108,7 @@ impl OwnFiles {
         Some(metadata)
     }
 
-    /// Stands for the version of a program's installation, which may be a checkout that is being edited.
+    /// A checksum of a program's installation, which may be a checkout that is being edited.
     pub fn version_of(&self, installation: &[PathBuf]) -> Checksum {
         super::version::of_paths(installation, &|path| self.is_skipped(path))
     }

@@ -31,15 +31,16 @@ struct Tracked<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
     Invocation,
-    /// It names only `SKILL.md`. Gemini CLI's tool for reading reports no output.
+    /// The call names only `SKILL.md`. Gemini CLI's tool for reading reports no output.
     Page {
         by_read_tool: bool,
     },
     OtherFile,
-    /// It names some `SKILL.md` through a variable or a search, so only its output can tell.
+    /// The call names some `SKILL.md` through a variable or a search, so only its output can tell.
     Unknown,
 }
 
+#[derive(Default)]
 pub(super) struct SkillTracker<'a> {
     /// The skills under test come first.
     tracked: Vec<Tracked<'a>>,

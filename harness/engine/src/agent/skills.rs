@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-
 use std::sync::Arc;
 
 use testbay_base::fs::Dir;
@@ -10,12 +9,13 @@ use testbay_runs::journal::Cause;
 use testbay_tasks::skill::{LinkedFiles, Skill, SkillSet};
 use testbay_tasks::workspace::{Part, PinnedFiles, ResolvedTask};
 
-use super::{AgentContext, ResolvedAgent};
+use super::{AgentContext, ResolvedAgent, ResolvedPreset, append_to_file};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxCommand;
 
 /// Where plugins are installed, in the agent's home folder.
 pub(crate) const PLUGINS_DIR: &str = "plugins";
+pub(super) const DEFAULT_SKILLS_DIR: &str = ".agents/skills";
 
 /// The folder that an agent loads skills from.
 pub(super) enum SkillsDir<'a> {
@@ -37,7 +37,9 @@ impl ResolvedAgent {
     pub(super) fn skills_dir(&self) -> SkillsDir<'_> {
         let folder = match &self.arm.agent.skills_dir {
             Some(declared) => Path::new(declared.as_str()),
-            None => Path::new(self.driver.default_skills_dir()),
+            None => Path::new(
+                self.preset().map_or(DEFAULT_SKILLS_DIR, |preset| preset.skills_dir.as_str()),
+            ),
         };
         match folder.strip_prefix("~") {
             Ok(in_home) => SkillsDir::InHome(in_home),
@@ -47,10 +49,10 @@ impl ResolvedAgent {
 
     /// Whether the skill goes in its skills folder, and is not loaded as part of a plugin.
     pub(super) fn is_loose(&self, skill: &Skill) -> bool {
-        skill.plugin.is_none() || !self.driver.loads_plugins()
+        skill.plugin.is_none() || !self.preset().is_some_and(ResolvedPreset::loads_plugins)
     }
 
-    /// Each name comes once.
+    /// Of two skills with the same name, the first is kept.
     fn loose_skills<'a>(&self, set: &'a SkillSet) -> Vec<&'a Skill> {
         let mut names = HashSet::new();
         set.all().filter(|skill| self.is_loose(skill) && names.insert(&skill.name)).collect()
@@ -132,14 +134,9 @@ impl ResolvedAgent {
 /// Keeps skills out of `git status` and of commits, so that those are the same with and without them. The
 /// user's own ignore file does that for any repository, whoever makes it, and leaves `.git` as it is.
 fn hide_from_git(paths: &[PathBuf], home: &Dir) -> Result<(), AttemptError> {
-    const IGNORE_FILE: &str = ".config/git/ignore";
     if paths.is_empty() {
         return Ok(());
     }
-    let mut lines = home.read(IGNORE_FILE, 1 << 20).unwrap_or_default();
-    for path in paths {
-        lines.extend(format!("\n/{}\n", globset::escape(&path.to_string_lossy())).bytes());
-    }
-    let (folder, name) = home.clear_path(IGNORE_FILE.as_ref())?;
-    Ok(folder.write_plain(name, &lines, false)?)
+    let line = |path: &PathBuf| format!("\n/{}\n", globset::escape(&path.to_string_lossy()));
+    Ok(append_to_file(home, ".config/git/ignore", &paths.iter().map(line).collect::<String>())?)
 }

@@ -12,8 +12,9 @@ use super::skill_use::SkillTracker;
 use crate::attempt::describe_failure;
 use crate::models::Meter;
 
+#[derive(Default)]
 pub(super) struct EventSummary<'a> {
-    /// What the turns before this one used, as far as this turn's figures leave it out.
+    /// The usage of earlier turns that this turn's figures do not include.
     earlier_usage: Usage,
     usage: Usage,
     /// The model that the agent says it uses.
@@ -33,19 +34,7 @@ pub(super) struct EventSummary<'a> {
 
 impl<'a> EventSummary<'a> {
     pub fn new(installed: &'a SkillSet) -> Self {
-        Self {
-            earlier_usage: Usage::default(),
-            usage: Usage::default(),
-            model: None,
-            tool_calls: 0,
-            skills: SkillTracker::new(installed),
-            answer: None,
-            model_has_answered: false,
-            service_failure: None,
-            quota: None,
-            limit: None,
-            stopped_early: false,
-        }
+        Self { skills: SkillTracker::new(installed), ..Self::default() }
     }
 
     pub fn add(&mut self, event: &Event) {
@@ -79,7 +68,7 @@ impl<'a> EventSummary<'a> {
         }
     }
 
-    /// Whether it has met a failure that nothing it says later takes back.
+    /// Whether the agent has met a failure that no later answer of its model can undo.
     pub fn is_hopeless(&self) -> bool {
         self.quota.is_some()
             || self
@@ -150,7 +139,7 @@ impl<'a> EventSummary<'a> {
             scripted: driver.is_scripted(),
             seconds: time.as_millis() as f64 / 1000.0,
             usage: self.usage,
-            tool_calls: if driver.has_events() { Some(self.tool_calls) } else { None },
+            tool_calls: driver.has_events().then_some(self.tool_calls),
             skills: self.skills.uses(),
             stopped_early: self.stopped_early,
             quota: self.quota.clone(),

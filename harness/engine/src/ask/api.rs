@@ -24,6 +24,8 @@ pub(super) struct ApiModel {
     dialect: Mutex<Dialect>,
     model: String,
     base_url: String,
+    /// Unlike other servers, a vendor's own service never cuts a long question short without an error.
+    is_vendors_own: bool,
     headers: Vec<(&'static str, String)>,
     secrets: SecretVariables,
     client: ureq::Agent,
@@ -96,6 +98,7 @@ impl ApiModel {
             dialect: Mutex::new(Dialect::new(protocol)),
             model: program.model.clone().unwrap_or_default(),
             base_url: base_url.to_owned(),
+            is_vendors_own: base_url == default_url,
             headers,
             secrets: SecretVariables { given: Vec::new(), withheld: secrets },
             client: client(is_local, roots),
@@ -145,9 +148,57 @@ impl ApiModel {
             }
         }
     }
+
+    fn ask_in(
+        &self,
+        dialect: Dialect,
+        request: &Request<'_>,
+        meter: &Arc<Meter>,
+        context: AskContext<'_>,
+    ) -> Result<Reply, AttemptError> {
+        let (url, sent) = (
+            format!("{}{}", self.base_url, dialect.path()),
+            dialect.body(&self.model, request).to_string(),
+        );
+        let uri: ureq::http::Uri = url.parse().unwrap_or_default();
+        let call =
+            Arc::clone(meter).begin(uri.host().unwrap_or_default(), uri.path(), sent.as_bytes());
+        let (head, body) = match self.post(&url, sent, request.timeout, context)? {
+            Ok(answer) => answer.into_parts(),
+            Err(cause) => {
+                let message = format!("could not be reached at {url}: {cause}");
+                return Ok(Err(Failure { message, retry: Retry::AfterWait }));
+            }
+        };
+        let (status, response) =
+            (head.status.as_u16(), serde_json::from_str::<Value>(&body).unwrap_or_default());
+        let next = dialect.after(status, &body, &response);
+        // A refusal that only leads to another dialect says nothing about the service's health.
+        if let Some(mut call) = call.filter(|_| next == dialect || head.status.is_success()) {
+            call.status(status, &head.headers);
+            call.data(body.as_bytes());
+            call.end();
+        }
+        if next != dialect {
+            *locked(&self.dialect) = next.for_later_questions();
+            return self.ask_in(next, request, meter, context);
+        }
+        if !head.status.is_success() {
+            let said = response["error"]["message"].as_str().unwrap_or(&body);
+            let message = format!("answered with status {status} at {url}: {}", last_lines(said));
+            let refusal = refusal_event(status, &body, retry_after(&head.headers));
+            let retry = if head.status.is_redirection() {
+                Retry::AfterCorrection
+            } else {
+                Retry::after(&refusal)
+            };
+            return Ok(Err(Failure { message, retry }));
+        }
+        Ok(api_format::answer(&response, (!self.is_vendors_own).then_some(request.text.as_str())))
+    }
 }
 
-/// It follows no redirect, which would send the key elsewhere.
+/// The client follows no redirect, which would send the key elsewhere.
 fn client(is_local: bool, roots: RootCerts) -> ureq::Agent {
     let tls = TlsConfig::builder()
         .root_certs(roots)
@@ -167,45 +218,7 @@ impl Backend for ApiModel {
         context: AskContext<'_>,
     ) -> Result<Reply, AttemptError> {
         let dialect = *locked(&self.dialect);
-        let (url, sent) = (
-            format!("{}{}", self.base_url, dialect.path()),
-            dialect.body(&self.model, request).to_string(),
-        );
-        let uri: ureq::http::Uri = url.parse().unwrap_or_default();
-        let call =
-            Arc::clone(meter).begin(uri.host().unwrap_or_default(), uri.path(), sent.as_bytes());
-        let (head, body) = match self.post(&url, sent, request.timeout, context)? {
-            Ok(answer) => answer.into_parts(),
-            Err(cause) => {
-                let message = format!("could not be reached at {url}: {cause}");
-                return Ok(Err(Failure { message, retry: Retry::AfterWait }));
-            }
-        };
-        let (status, response) =
-            (head.status.as_u16(), serde_json::from_str::<Value>(&body).unwrap_or_default());
-        let next = dialect.after(status, &body, &response);
-        // A refusal that only shows how to ask says nothing of the service's health.
-        if let Some(mut call) = call.filter(|_| next == dialect || head.status.is_success()) {
-            call.status(status, &head.headers);
-            call.data(body.as_bytes());
-            call.end();
-        }
-        if next != dialect {
-            *locked(&self.dialect) = next;
-            return self.ask(request, meter, context);
-        }
-        if !head.status.is_success() {
-            let said = response["error"]["message"].as_str().unwrap_or(&body);
-            let message = format!("answered with status {status} at {url}: {}", last_lines(said));
-            let refusal = refusal_event(status, &body, retry_after(&head.headers));
-            let retry = if head.status.is_redirection() {
-                Retry::AfterCorrection
-            } else {
-                Retry::after(&refusal)
-            };
-            return Ok(Err(Failure { message, retry }));
-        }
-        Ok(api_format::answer(&response, &request.text))
+        self.ask_in(dialect, request, meter, context)
     }
 
     fn medium(&self) -> Medium {

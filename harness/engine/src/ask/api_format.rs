@@ -16,10 +16,10 @@ pub(super) enum Protocol {
     Responses,
 }
 
-/// How one server is asked. Each server is first asked with everything, and says what it lacks.
+/// The features that a request uses. The first request uses all, and the server's errors show which to drop.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Dialect {
-    pub protocol: Protocol,
+    protocol: Protocol,
     has_schemas: bool,
     has_vision: bool,
     answer_tokens: u32,
@@ -28,6 +28,12 @@ pub(super) struct Dialect {
 impl Dialect {
     pub fn new(protocol: Protocol) -> Self {
         Self { protocol, has_schemas: true, has_vision: true, answer_tokens: MAX_ANSWER_TOKENS }
+    }
+
+    /// The dialect to keep for later questions. A server may have refused only this question's pictures, such as a
+    /// damaged one, and other trials must not be judged without theirs.
+    pub fn for_later_questions(self) -> Self {
+        Self { has_vision: true, ..self }
     }
 
     pub fn path(self) -> &'static str {
@@ -119,8 +125,8 @@ fn without_lengths(mut schema: Value) -> Value {
     schema
 }
 
-/// The answer in a reply whose status is 200.
-pub(super) fn answer(reply: &Value, question: &str) -> Reply {
+/// The answer in a reply whose status is 200. `question` is given for a server that might have cut it short.
+pub(super) fn answer(reply: &Value, question: Option<&str>) -> Reply {
     let fail = |message: &str, retry| Err(Failure { message: message.to_owned(), retry });
     let choice = &reply["choices"][0];
     let output =
@@ -152,7 +158,9 @@ pub(super) fn answer(reply: &Value, question: &str) -> Reply {
             ),
             Retry::Never,
         );
-    } else if was_cut(question, tokens_read) || stop == Some("model_context_window_exceeded") {
+    } else if question.is_some_and(|question| was_cut(question, tokens_read))
+        || stop == Some("model_context_window_exceeded")
+    {
         return fail(
             &format!(
                 "read only {tokens_read} tokens of the question; give its model a larger context window"
@@ -197,6 +205,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_refused_picture_does_not_cost_later_questions_theirs() {
+        let first = Dialect::new(Protocol::Messages);
+        let retry = first.after(400, "cannot decode the image", &Value::Null);
+        assert!(!retry.has_vision && retry.for_later_questions() == first);
+    }
+
+    #[test]
+    fn a_vendors_own_service_may_read_a_round_number_of_tokens() {
+        let reply = json!({ "content": "a", "usage": { "input_tokens": 4096 } });
+        assert!(answer(&reply, None).is_ok() && answer(&reply, Some("")).is_err());
+    }
+
+    #[test]
     fn each_kind_of_reply_is_an_answer_or_says_what_to_do() {
         let chat = |message: Value, stop: &str| json!({ "choices": [{ "message": message, "finish_reason": stop }] });
         let long = "word ".repeat(9000);
@@ -234,7 +255,7 @@ mod tests {
             (json!({ "error": { "message": "Provider disconnected" } }), "", Err(Retry::AfterWait)),
         ] {
             assert!(
-                answer(&reply, question).map_err(|failure| failure.retry)
+                answer(&reply, Some(question)).map_err(|failure| failure.retry)
                     == expected.map(str::to_owned),
                 "{reply}"
             );

@@ -52,7 +52,7 @@ impl ModelSandbox {
         })
     }
 
-    /// It works in an empty folder. In `files_dir` an agent would load any `CLAUDE.md` or `AGENTS.md`
+    /// The program works in an empty folder. In `files_dir` an agent would load any `CLAUDE.md` or `AGENTS.md`
     /// that the graded agent wrote as its own instructions.
     pub fn command<'a>(
         &self,

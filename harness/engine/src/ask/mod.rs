@@ -25,18 +25,18 @@ use crate::attempt::{AttemptError, AttemptFolders, last_lines};
 use crate::environment::{Environment, SandboxContext};
 use crate::models::{Caller, Meter, will_last};
 
-/// For one answer.
+/// The time limit for one answer.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const MAX_BACKOFF: Duration = Duration::from_secs(10 * 60);
 
 /// The form in which a model takes its question.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Medium {
-    /// It is a command, which reads JSON and prints nothing else.
+    /// JSON, for a command that prints JSON too.
     Json,
     /// Text, with images after it in the same message.
     Message,
-    /// Text. It has a tool that reads files.
+    /// Text, for an agent that can read files itself.
     Files,
 }
 
@@ -94,7 +94,7 @@ type Reply = Result<String, Failure>;
 
 /// Why one call gave no usable answer.
 pub(crate) struct Failure {
-    /// It follows words such as "the judge".
+    /// The rest of a sentence that starts with words such as "the judge".
     pub message: String,
     retry: Retry,
 }
@@ -110,14 +110,14 @@ impl Failure {
 enum Retry {
     /// This request would be refused again.
     Never,
-    /// It is too long for the model.
+    /// The question is too long for the model.
     WithLess,
-    /// Every request would be, so the run stops.
+    /// Every request would be refused, so the run stops.
     AfterCorrection,
     AtOnce,
     /// The service is overloaded, or has asked us to slow down.
     AfterWait,
-    /// That is too long to wait, so the run stops.
+    /// The wait for the quota is too long, so the run stops.
     AfterQuotaResets(ExhaustedQuota),
 }
 

@@ -26,9 +26,8 @@ fn report(
             ScenarioReport { reason: remark, ..ScenarioReport::new(scenario, Verdict::Pass) }
         }
         Err(reason) => ScenarioReport {
-            reason: Some(reason),
             output: Some(output.printed_text()).filter(|text| !text.is_empty()),
-            ..ScenarioReport::new(scenario, Verdict::Fail)
+            ..ScenarioReport::failed(scenario, reason)
         },
     }
 }
@@ -71,20 +70,15 @@ pub(super) fn check_first(
     root: Option<&str>,
     output: &LaunchOutput,
 ) -> ScenarioReport {
-    match root {
-        Some(root) if !is_per_user_name(Path::new(root), folders) => report(
-            scenario,
-            output,
-            Err(format!("the root's name, {root}, is the same for every user")),
-        ),
-        Some(root) => check_scenario(target, scenario, folders, root, output),
-        None => report(
-            scenario,
-            output,
-            check_finished(scenario, output)
-                .and(Err("it made no root in /tmp or TMPDIR".to_owned())),
-        ),
-    }
+    let result = match root {
+        Some(root) if !is_per_user_name(Path::new(root), folders) => {
+            Err(format!("the root's name, {root}, is the same for every user"))
+        }
+        Some(root) => check_expectations(target, scenario, folders, root, output),
+        None => check_finished(scenario, output)
+            .and(Err("it made no root in /tmp or TMPDIR".to_owned())),
+    };
+    report(scenario, output, result)
 }
 
 pub(super) fn check_scenario(
@@ -251,8 +245,5 @@ pub(super) fn check_same_root(root: &String, shell_roots: &BTreeSet<&String>) ->
     }
     let names: Vec<&str> = shell_roots.iter().map(|root| root.as_str()).collect();
     let reason = format!("it picks {root}, but the shell guards pick {}", names.join(", "));
-    ScenarioReport {
-        reason: Some(reason),
-        ..ScenarioReport::new(&Scenario::SAME_ROOT, Verdict::Fail)
-    }
+    ScenarioReport::failed(&Scenario::SAME_ROOT, reason)
 }

@@ -40,23 +40,21 @@ impl ScenarioFolders {
     /// Creates what the scenario puts at a root's path. A file or symlink belongs to the sandbox
     /// user, which is the stricter test: the guard is able to remove it.
     pub fn create_existing(&self, existing: Existing, path: &Path) -> Result<(), IoError> {
-        match existing {
+        let created = match existing {
             Existing::Nothing => return Ok(()),
             Existing::Own(mode) => return self.make_folder(path, mode),
             Existing::OtherUsers => {
-                return self
-                    .make_folder(path, 0o777)
-                    .and_then(|()| lchown(path, Some(OTHER_UID), None).context("stage", path));
+                self.make_folder(path, 0o777)?;
+                return lchown(path, Some(OTHER_UID), None).context("stage", path);
             }
-            Existing::File => fs::write(path, "").context("stage", path)?,
-            Existing::DanglingSymlink => {
-                symlink(self.symlink_target(), path).context("stage", path)?
+            Existing::File => fs::write(path, ""),
+            Existing::DanglingSymlink => symlink(self.symlink_target(), path),
+            Existing::Symlink => {
+                self.make_folder(&self.symlink_target(), 0o755)?;
+                symlink(self.symlink_target(), path)
             }
-            Existing::Symlink => self
-                .make_folder(&self.symlink_target(), 0o755)
-                .and_then(|()| symlink(self.symlink_target(), path).context("stage", path))?,
-        }
-        lchown(path, Some(self.uid), None).context("stage", path)
+        };
+        created.and_then(|()| lchown(path, Some(self.uid), None)).context("stage", path)
     }
 
     /// Translates a path in the sandbox to the host.

@@ -70,6 +70,10 @@ impl ScenarioReport {
         }
     }
 
+    pub(super) fn failed(scenario: &Scenario, reason: String) -> Self {
+        Self { reason: Some(reason), ..Self::new(scenario, Verdict::Fail) }
+    }
+
     pub(super) fn skipped(scenario: Scenario, reason: &str) -> Self {
         Self { reason: Some(reason.to_owned()), ..Self::new(&scenario, Verdict::Skipped) }
     }
@@ -127,12 +131,8 @@ impl GuardReport {
                     .extend(shell.filter(|_| result.verdict == Verdict::Fail));
             }
         }
-        self.verdict = self
-            .scenarios
-            .iter()
-            .map(|scenario| scenario.verdict)
-            .max()
-            .unwrap_or(Verdict::Skipped);
+        let verdicts = self.scenarios.iter().map(|scenario| scenario.verdict);
+        self.verdict = verdicts.max().unwrap_or(Verdict::Skipped);
         self
     }
 }

@@ -63,6 +63,7 @@ impl<'a> ScenarioRunner<'a> {
             folder,
             account,
             next_folder_number: AtomicUsize::new(0),
+            // `diagnose` has made the first.
             launches: AtomicUsize::new(1),
         })
     }
@@ -75,7 +76,7 @@ impl<'a> ScenarioRunner<'a> {
     pub fn run_first(&self, target: &TestTarget) -> Result<FirstRun, Error> {
         let scenario = adapt_to_target(Scenario::FIRST, target);
         let folders = self.create_folders(&scenario)?;
-        let output = self.launch(target, &scenario, &folders, false)?;
+        let output = self.launch(target, &scenario, &folders)?;
         let root = assertions::root_name(&folders, &output, self.folder.path());
         self.monitor.advance(1, 0);
         let report = assertions::check_first(target, &scenario, &folders, root.as_deref(), &output);
@@ -101,42 +102,31 @@ impl<'a> ScenarioRunner<'a> {
         let folders = self.create_folders(&scenario)?;
         folders.create_existing(scenario.primary, &folders.tmp.join(root))?;
         folders.create_existing(scenario.fallback, &folders.tmpdir.join(root))?;
-        let output = self.launch(target, &scenario, &folders, false)?;
+        let output = self.launch(target, &scenario, &folders)?;
         let report = assertions::check_scenario(target, &scenario, &folders, root, &output);
         if scenario.runs != Runs::ThenLookup || report.verdict != Verdict::Pass {
             return Ok(report);
         }
         let later = ScenarioFolders { tmp: folders.tmp.with_file_name("tmp-later"), ..folders };
         later.make_folder(&later.tmp, 0o1777)?;
-        let lookup =
-            self.launch(target, &Scenario { tmp_is_read_only: false, ..scenario }, &later, true)?;
-        Ok(assertions::check_lookup(&scenario, &later, root, &lookup))
+        let lookup = Scenario { tmp_is_read_only: false, runs: Runs::Lookup, ..scenario };
+        let output = self.launch(target, &lookup, &later)?;
+        Ok(assertions::check_lookup(&scenario, &later, root, &output))
     }
 
     fn create_folders(&self, scenario: &Scenario) -> Result<ScenarioFolders, IoError> {
-        let base = self
-            .folder
-            .path()
-            .join(self.next_folder_number.fetch_add(1, Ordering::Relaxed).to_string());
+        let number = self.next_folder_number.fetch_add(1, Ordering::Relaxed);
+        let base = self.folder.path().join(number.to_string());
         let (work, tmp) = (base.join("work"), base.join("tmp"));
-        let tmpdir = work.join(if scenario.tmpdir == Tmpdir::WithSpaces {
-            "my temp  folder"
-        } else {
-            "tmpdir"
-        });
-        let uid = self
-            .account
-            .as_ref()
-            .map_or(rustix::process::geteuid().as_raw(), |account| account.uid);
+        let name = if scenario.tmpdir == Tmpdir::WithSpaces { "my temp  folder" } else { "tmpdir" };
+        let tmpdir = work.join(name);
+        let own_uid = rustix::process::geteuid().as_raw();
+        let uid = self.account.as_ref().map_or(own_uid, |account| account.uid);
         let folders = ScenarioFolders { work, tmp, tmpdir, uid };
-        for (folder, mode) in [
-            (&base, 0o700),
-            (&folders.work, 0o700),
-            (&folders.tmpdir, 0o700),
-            (&folders.tmp, 0o1777),
-        ] {
-            folders.make_folder(folder, mode)?;
+        for folder in [&base, &folders.work, &folders.tmpdir] {
+            folders.make_folder(folder, 0o700)?;
         }
+        folders.make_folder(&folders.tmp, 0o1777)?;
         // As in the real /tmp, the sticky bit must stop the guard from removing another user's
         // folder.
         if self.account.is_some() {
@@ -150,7 +140,6 @@ impl<'a> ScenarioRunner<'a> {
         target: &TestTarget,
         scenario: &Scenario,
         folders: &ScenarioFolders,
-        is_lookup: bool,
     ) -> Result<LaunchOutput, Error> {
         self.monitor.check()?;
         self.launches.fetch_add(1, Ordering::Relaxed);
@@ -168,20 +157,18 @@ impl<'a> ScenarioRunner<'a> {
         let mut host = &self.minimal_host;
         if let TestTarget::Probe { probe, project, output_root } = target {
             host = self.host;
-            attempt.read = [project.clone()]
-                .into_iter()
-                .chain(probe.read.iter().map(|path| project.join(host.expand_tilde(path))))
-                .collect();
-            attempt.hide.push(output_root.clone());
-            let variable = probe
-                .override_variable
-                .as_ref()
-                .filter(|_| scenario.expected == Expected::Override);
+            attempt.read = vec![project.clone()];
             attempt
-                .variables
-                .extend(variable.map(|name| (name.into(), folders.override_root().into())));
+                .read
+                .extend(probe.read.iter().map(|path| project.join(host.expand_tilde(path))));
+            attempt.hide.push(output_root.clone());
+            if let Some(name) = &probe.override_variable
+                && scenario.expected == Expected::Override
+            {
+                attempt.variables.push((name.into(), folders.override_root().into()));
+            }
         }
-        let mut job = Job::new(target.command(scenario, is_lookup));
+        let mut job = Job::new(target.command(scenario));
         job.limits.time = Some(TIME_LIMIT);
         let plan = Policy::attempt(&folders.work, attempt).resolve(host, Backend::remapping())?;
         let (finished, [stdout, stderr]) = plan.output(&job, MAX_OUTPUT_BYTES, self.monitor)?;

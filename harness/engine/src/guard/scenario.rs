@@ -38,8 +38,10 @@ pub(super) enum Runs {
     Once,
     Twice,
     TwiceAtOnce,
-    /// Once, and then a probe's lookup command with `/tmp` usable again.
+    /// Once, and then `Lookup` with `/tmp` usable again.
     ThenLookup,
+    /// A probe's lookup command, in place of its main one.
+    Lookup,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -107,7 +107,7 @@ impl TestTarget {
     }
 
     /// The command line for a scenario. Each run prints a line with its root, then one with its status.
-    pub fn command(&self, scenario: &Scenario, is_lookup: bool) -> Vec<OsString> {
+    pub fn command(&self, scenario: &Scenario) -> Vec<OsString> {
         let (mut words, body, arguments) = match self {
             Self::Guard { extracted, command, .. } => {
                 let result =
@@ -119,7 +119,11 @@ impl TestTarget {
                 )
             }
             Self::Probe { probe, project, .. } => {
-                let command = probe.lookup.as_ref().filter(|_| is_lookup).unwrap_or(&probe.command);
+                let command = probe
+                    .lookup
+                    .as_ref()
+                    .filter(|_| scenario.runs == Runs::Lookup)
+                    .unwrap_or(&probe.command);
                 let body = format!(
                     "cd \"$1\" && said=$(sh -c \"$2\") || {{ status=$?; printf '%s\\n' \"$said\"; exit $status; }}\nprintf '{MARKER}root %s\\n' \"${{said##*\n}}\""
                 );
@@ -135,7 +139,7 @@ impl TestTarget {
         // Each run gets its own shell, so that a root named after `$$` differs between them and
         // fails.
         let repeat = match scenario.runs {
-            Runs::Once | Runs::ThenLookup => return [words, arguments].concat(),
+            Runs::Once | Runs::ThenLookup | Runs::Lookup => return [words, arguments].concat(),
             Runs::Twice => r#""$@"; "$@""#,
             Runs::TwiceAtOnce => r#""$@" & "$@"; wait"#,
         };

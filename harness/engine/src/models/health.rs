@@ -10,7 +10,7 @@ use super::failure::{service_failure, will_last};
 const REFUSALS_TO_STOP: u32 = 3;
 /// A model that reasons at length can be silent for about this long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
-/// A service is to blame for a timeout if it took one part in this many of the time without answering.
+/// A service is to blame for a timeout if it went without answering for the time limit divided by this.
 const SHARE_OF_TIME: u32 = 4;
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl Health {
         self.lasting_refusals >= REFUSALS_TO_STOP
     }
 
-    /// The service has had its last word on a call.
+    /// The service has finished or refused a call.
     pub fn call_ended(&mut self, now: Instant) {
         self.open_calls = self.open_calls.saturating_sub(1);
         self.silent_since = Some(now).filter(|_| self.open_calls > 0);
@@ -70,7 +70,7 @@ impl Health {
         self.last_refusal.clone().filter(|_| self.refused_since.is_some())
     }
 
-    /// What the service did to an agent that ran out of `time_limit` at `end`, if it is to blame.
+    /// The service's failure, if that is why the agent ran out of `time_limit` at `end`.
     pub fn blame(&self, time_limit: Duration, end: Instant) -> Option<Event> {
         let share = time_limit / SHARE_OF_TIME;
         let silence = self.silent_since.map(|since| end.saturating_duration_since(since));

@@ -25,21 +25,15 @@ const MAX_ERROR_BYTES: usize = 8 << 10;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Caller {
     Agent,
-    /// The budget never stops one, because the work that it judges has been paid for.
+    /// The budget never stops a judge, because the work that it judges has been paid for.
     Judge,
 }
 
-/// Where a model runs. One on this machine is free, unless it has a price and so is only relayed from here.
+/// Where a model runs. A local model is free. If its name has a price, the local server is taken for a relay.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Place {
     Local,
     Hosted,
-}
-
-impl Place {
-    pub fn of(host: &str) -> Self {
-        if sandbox::is_loopback(host) { Self::Local } else { Self::Hosted }
-    }
 }
 
 pub(crate) struct Meter {
@@ -84,15 +78,15 @@ impl Meter {
         Arc::clone(locked(&self.state).stop.insert(Arc::default()))
     }
 
-    /// Has the program stopped, before anything is paid, if it lists this skill to its model by name alone.
+    /// Makes the meter stop the program, before anything is paid, if a request names this skill without its description.
     pub fn require_description(&self, skill: &Skill) {
         locked(&self.state).awaited_skill = skill
             .description_sample()
             .map(|sample| (skill.declared_name.clone(), sample.to_owned()));
     }
 
-    /// Takes a program's own total so far, for want of calls through the gateway. `name` stands for its model if
-    /// it names none.
+    /// Takes the running total that a program reports, unless its calls pass the gateway. `name` is used if `model` is
+    /// unknown.
     pub fn report(&self, usage: Usage, model: Option<&str>, name: &str, place: Place) {
         let state = &mut *locked(&self.state);
         if state.is_metering {
@@ -167,14 +161,10 @@ impl sandbox::Meter for Meter {
             state
                 .stop(Some(service_failure(Cause::Budget, "the run's budget is spent".to_owned())));
         }
-        let lists = |(name, _): &mut (String, String)| {
-            is_to_model
-                && [name.as_str(), "\"tools\""]
-                    .iter()
-                    .all(|text| String::from_utf8_lossy(body).contains(text))
-        };
-        if let Some((name, sample)) = state.awaited_skill.take_if(lists)
-            && !String::from_utf8_lossy(body).contains(&sample)
+        let has = |text: &str| memchr::memmem::find(body, text.as_bytes()).is_some();
+        if let Some((name, sample)) =
+            state.awaited_skill.take_if(|(name, _)| is_to_model && has(name) && has("\"tools\""))
+            && !has(&sample)
         {
             let message = format!(
                 "the agent shows its model the name of `{name}` but not its description, so a query cannot test that; for Codex, set `features.omit_skill_descriptions=false`"
@@ -193,7 +183,7 @@ impl sandbox::Meter for Meter {
         drop(state);
         Some(Box::new(Call {
             meter: self,
-            place: Place::of(host),
+            place: if sandbox::is_loopback(host) { Place::Local } else { Place::Hosted },
             asked,
             is_to_model,
             request_bytes: body.len(),
@@ -240,7 +230,7 @@ fn asked_model(path: &str, body: &[u8]) -> String {
     format!("{:.200}", in_body.or_else(in_path).unwrap_or_default())
 }
 
-/// It is counted when it is dropped, however far it got.
+/// A call is counted when it is dropped, so that one that was cut off is paid for too.
 struct Call {
     meter: Arc<Meter>,
     place: Place,

@@ -51,7 +51,7 @@ impl Services {
         Self { prices: Prices::new(own_prices), tls: Mutex::default(), pressure: Mutex::default() }
     }
 
-    /// It is made on first use, because reading the machine's certificates takes a while.
+    /// The TLS configuration is made on first use, because reading the machine's certificates takes a while.
     pub fn tls(&self, host: &Host) -> io::Result<Arc<Tls>> {
         let mut kept = locked(&self.tls);
         let tls = kept.take().map_or_else(|| Tls::new(host).map(Arc::new), Ok)?;

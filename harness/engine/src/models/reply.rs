@@ -56,7 +56,7 @@ pub(super) struct Reply {
 }
 
 impl Reply {
-    /// Returns whether these bytes were more than a sign of life.
+    /// Returns whether these bytes had content, and not only a keep-alive.
     pub fn feed(&mut self, bytes: &[u8]) -> bool {
         let mut framing =
             match (std::mem::take(&mut self.framing), bytes.trim_ascii_start().first()) {
@@ -96,7 +96,7 @@ impl Reply {
         self.is_complete = true;
     }
 
-    /// Reads one JSON text. Returns whether it was more than a sign of life.
+    /// Reads one JSON text. Returns whether it had content, and was not a keep-alive.
     pub fn read(&mut self, json: &[u8]) -> bool {
         match serde_json::from_slice(json) {
             Ok(Value::Array(events)) => events.iter().for_each(|event| self.read_event(event)),

@@ -174,16 +174,9 @@ async fn report(
         Ok(status) => {
             match SIGNALS.iter().find(|known| Some(known.0.as_raw()) == status.signal()) {
                 Some((_, name)) => {
-                    let signal = Sig::Custom((*name).to_owned());
-                    let _ = session
-                        .exit_signal_request(
-                            output.id(),
-                            signal,
-                            status.core_dumped(),
-                            String::new(),
-                            String::new(),
-                        )
-                        .await;
+                    let (id, signal) = (output.id(), Sig::Custom((*name).to_owned()));
+                    let (dumped, none) = (status.core_dumped(), String::new);
+                    let _ = session.exit_signal_request(id, signal, dumped, none(), none()).await;
                 }
                 None => {
                     let code = status.code().or(status.signal().map(|signal| 128 + signal));

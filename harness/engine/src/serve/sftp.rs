@@ -154,10 +154,9 @@ impl Handler for Files {
                 .open(&path)?
                 .set_len(size)?;
         }
-        wanted
-            .permissions
-            .map(|mode| fs::set_permissions(&path, Permissions::from_mode(mode)))
-            .transpose()?;
+        if let Some(mode) = wanted.permissions {
+            fs::set_permissions(&path, Permissions::from_mode(mode))?;
+        }
         let dated = times(&wanted)
             .map_or(Ok(()), |times| rustix::fs::utimensat(CWD, &path, &times, AtFlags::empty()));
         status(id, dated.map_err(Into::into))
@@ -171,10 +170,9 @@ impl Handler for Files {
     ) -> Result<Status, Refusal> {
         let file = self.file(&handle)?;
         wanted.size.map(|size| file.set_len(size)).transpose()?;
-        wanted
-            .permissions
-            .map(|mode| file.set_permissions(Permissions::from_mode(mode)))
-            .transpose()?;
+        if let Some(mode) = wanted.permissions {
+            file.set_permissions(Permissions::from_mode(mode))?;
+        }
         status(id, times(&wanted).map_or(Ok(()), |times| Ok(rustix::fs::futimens(file, &times)?)))
     }
 

@@ -54,16 +54,16 @@ impl StandIns<'_> {
             }
             Call::Program { name, arguments, stdin } => {
                 let mut input = json!({ "args": arguments });
-                stdin.iter().for_each(|text| input["stdin"] = json!(text));
-                (name.clone(), input.clone(), self.as_program(name, arguments, &input)?)
+                if let Some(text) = stdin {
+                    input["stdin"] = json!(text);
+                }
+                let answer = self.as_program(name, arguments, &input)?;
+                (name.clone(), input, answer)
             }
             Call::Tool { server, name, input } => {
                 let folder = installed.mock_folders.get(server).map_or("", String::as_str);
-                (
-                    format!("mcp__{server}__{name}"),
-                    input.clone(),
-                    self.as_tool(folder, name, input)?,
-                )
+                let answer = self.as_tool(folder, name, input)?;
+                (format!("mcp__{server}__{name}"), input.clone(), answer)
             }
         };
         let mut state = self.state.borrow_mut();
@@ -114,16 +114,14 @@ impl StandIns<'_> {
                 verdict,
             });
         };
-        let answer = self.play(
-            &Part {
-                kind: "command-line program",
-                owner: name,
-                tool: "run",
-                instructions,
-                abort_when: None,
-            },
-            input,
-        )?;
+        let part = Part {
+            kind: "command-line program",
+            owner: name,
+            tool: "run",
+            instructions,
+            abort_when: None,
+        };
+        let answer = self.play(&part, input)?;
         Ok(Answer::new(format!("{}\n", answer.text()), answer.verdict))
     }
 
@@ -140,16 +138,17 @@ impl StandIns<'_> {
                 Answer::failure(text)
             }
             (Ok(text), Responder::Fixed { is_error: false }) => Answer::new(text, MockVerdict::Ok),
-            (Ok(instructions), Responder::Model { abort_when }) => self.play(
-                &Part {
+            (Ok(text), Responder::Model { abort_when }) => {
+                let (instructions, abort_when) = (text.as_str(), abort_when.as_deref());
+                let part = Part {
                     kind: "MCP server",
                     owner: server,
                     tool: name,
-                    instructions: &instructions,
-                    abort_when: abort_when.as_deref(),
-                },
-                input,
-            )?,
+                    instructions,
+                    abort_when,
+                };
+                self.play(&part, input)?
+            }
         })
     }
 }

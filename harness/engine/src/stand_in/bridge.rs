@@ -16,6 +16,7 @@ use serde_json::Value;
 use testbay_base::fs::{Context, Dir, IoError};
 use testbay_base::process::Stream;
 use testbay_base::text::shell_word;
+use testbay_runs::journal::CUT_SHORT;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::oneshot;
@@ -26,7 +27,7 @@ const SCRIPT: &str = include_str!("call.sh");
 const CALLS: &str = "calls";
 const MAX_NAME_BYTES: u64 = 64;
 const MAX_INPUT_BYTES: u64 = 4 << 20;
-/// Each holds open files.
+/// Each open call holds file descriptors.
 const MAX_OPEN_CALLS: usize = 64;
 
 pub(super) enum Message {
@@ -61,7 +62,7 @@ pub(super) struct Bridge {
 }
 
 impl Bridge {
-    /// Makes the pipe for one command. What is returned answers its calls, until `ended` is dropped.
+    /// Makes the pipe for one command. The returned function takes its calls, until the sender of `ended` is dropped.
     pub fn listener(
         &self,
         messages: SyncSender<Message>,
@@ -79,16 +80,13 @@ impl Bridge {
                 if (&mut names).take(MAX_NAME_BYTES).read_until(b'\n', &mut name).await.is_err() {
                     return;
                 }
-                while open.try_join_next().is_some()
-                    || (open.len() >= MAX_OPEN_CALLS && open.join_next().await.is_some())
-                {
+                while open.try_join_next().is_some() {}
+                if open.len() >= MAX_OPEN_CALLS {
+                    open.join_next().await;
                 }
                 let name = String::from_utf8_lossy(name.trim_ascii());
-                if let Some(folder) = name
-                    .bytes()
-                    .all(|byte| byte.is_ascii_digit() || byte == b'-')
-                    .then(|| self.folder.child(&*name).ok())
-                    .flatten()
+                if name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
+                    && let Ok(folder) = self.folder.child(&*name)
                 {
                     open.spawn(take_call(folder, messages.clone(), Arc::clone(&self.listings)));
                 }
@@ -143,19 +141,12 @@ async fn take_call(
     if *kind == "server" {
         return super::mcp::serve(name, listings.get(*name)?, (input, output), messages).await;
     }
-    let call = Call::Program {
-        name: (*name).to_owned(),
-        arguments: arguments.join(" "),
-        stdin: text("stdin").or(folder
-            .open_file("stdin")
-            .ok()
-            .map(|_| testbay_runs::journal::CUT_SHORT.to_owned())),
-    };
+    // An input that is there but too large to read is logged as cut short.
+    let stdin = text("stdin").or(folder.open_file("stdin").ok().map(|_| CUT_SHORT.to_owned()));
+    let call = Call::Program { name: (*name).to_owned(), arguments: arguments.join(" "), stdin };
     let answer = ask(&messages, call).await.unwrap_or_else(|| Answer::failure(String::new()));
     for (name, text) in [("stdout", &answer.stdout), ("stderr", &answer.stderr)] {
-        let mut file = folder.create_file(name, 0o644).ok()?;
-        rustix::fs::fchmod(&file, Mode::from_raw_mode(0o644)).ok()?;
-        io::Write::write_all(&mut file, text.as_bytes()).ok()?;
+        folder.write_new(name, text.as_bytes()).ok()?;
     }
     output.write_all(format!("{}\n", answer.exit_code).as_bytes()).await.ok()
 }

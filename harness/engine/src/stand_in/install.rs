@@ -1,7 +1,7 @@
 //! Putting the stand-ins' scripts in an agent's sandbox, where it finds them and not the real programs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Map, Value, json};
 use testbay_base::fs::Dir;
@@ -9,7 +9,7 @@ use testbay_base::text::shell_word;
 
 use super::bridge::{Bridge, script};
 use super::{Scene, StandIns};
-use crate::agent::PLUGINS_DIR;
+use crate::agent::{PLUGINS_DIR, append_to_file};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxCommand;
 
@@ -60,7 +60,7 @@ impl<'a> StandIns<'a> {
         if self.installed.get().is_none() {
             let _ = self.installed.set(self.write_scripts(command, takes_questions)?);
         }
-        let Some(Some(installed)) = self.installed.get() else { return Ok(()) };
+        let Some(installed) = self.installed() else { return Ok(()) };
         command.mount_for_output(&installed.bridge.folder, Path::new(BRIDGE_AT))?;
         let scripts = command.mount_read_only(installed.scripts.path(), Path::new(SCRIPTS_AT));
         for program in self.programs() {
@@ -73,16 +73,16 @@ impl<'a> StandIns<'a> {
         Ok(())
     }
 
-    /// Known once they are installed.
+    /// `None` before [`Self::install`], and for an attempt without MCP servers.
     pub fn mcp_config(&self) -> Option<&McpConfig> {
-        self.installed.get()?.as_ref()?.config.as_ref()
+        self.installed()?.config.as_ref()
     }
 
     fn programs(&self) -> BTreeSet<&str> {
         self.scene.task.config.commands.iter().map(|mock| mock.program.as_str()).collect()
     }
 
-    /// `None` if the task needs none.
+    /// `None` if the task needs no stand-in.
     fn write_scripts(
         &self,
         command: &SandboxCommand<'_>,
@@ -113,39 +113,26 @@ impl<'a> StandIns<'a> {
         let (scripts_at, bridge_at) = (inside(&scripts, SCRIPTS_AT), inside(&bridge, BRIDGE_AT));
         let (bin, server_scripts) = (scripts.subfolder("bin")?, scripts.subfolder("servers")?);
         for program in &programs {
-            bin.write_plain(
-                program.as_ref(),
-                script("program", program, &bridge_at).as_bytes(),
-                true,
-            )?;
+            bin.write_new(program, script("program", program, &bridge_at).as_bytes())?;
         }
         for name in listings.keys() {
-            server_scripts.write_plain(
-                name.as_ref(),
-                script("server", name, &bridge_at).as_bytes(),
-                true,
-            )?;
-            servers.insert(
-                name.clone(),
-                json!({ "command": format!("{scripts_at}/servers/{name}"), "args": [], "env": {} }),
-            );
+            server_scripts.write_new(name, script("server", name, &bridge_at).as_bytes())?;
+            let command = format!("{scripts_at}/servers/{name}");
+            servers.insert(name.clone(), json!({ "command": command, "args": [], "env": {} }));
         }
-        scripts.write_plain(
-            CONFIG.as_ref(),
-            json!({ "mcpServers": servers }).to_string().as_bytes(),
-            false,
-        )?;
-        for path in ["bin", "servers"].into_iter().map(PathBuf::from).chain([".".into()]) {
-            let folder = scripts.descend(path)?;
+        scripts.write_new(CONFIG, json!({ "mcpServers": servers }).to_string().as_bytes())?;
+        // Any user of an image must be able to run them, whatever the umask.
+        for folder in [&bin, &server_scripts, &scripts] {
             folder.entries()?.iter().try_for_each(|(name, _)| folder.set_mode(name, 0o755))?;
         }
         scripts.set_mode(".", 0o755)?;
         let home = folders.home()?;
         for profile in PROFILES.iter().filter(|_| !programs.is_empty()) {
-            let mut text = home.read(profile, 1 << 20).unwrap_or_default();
-            text.extend(format!("\nPATH={}/bin:$PATH\n", shell_word(&scripts_at)).bytes());
-            let (folder, name) = home.clear_path(profile.as_ref())?;
-            folder.write_plain(name, &text, false)?;
+            append_to_file(
+                &home,
+                profile,
+                &format!("\nPATH={}/bin:$PATH\n", shell_word(&scripts_at)),
+            )?;
         }
         let config = McpConfig {
             servers,
@@ -173,11 +160,13 @@ impl<'a> StandIns<'a> {
             .chain(skills.all_plugins())
             .flat_map(|plugin| plugin.servers())
         {
-            server.mock(mocks).map(|folder| loose.remove(folder));
+            if let Some(folder) = server.mock(mocks) {
+                loose.remove(folder);
+            }
         }
         servers.mocked.extend(loose.into_iter().map(|name| (name.to_owned(), name.to_owned())));
         for plugin in skills.all_plugins() {
-            // An agent's own plugin is the user's choice.
+            // The user chose the agent's own plugins, so their real servers may run.
             let is_own = task.skills.all_plugins().all(|other| other.name != plugin.name);
             let root = home.join(PLUGINS_DIR).join(&plugin.name).display().to_string();
             for server in plugin.servers() {

@@ -31,18 +31,11 @@ pub(super) async fn serve(
     (input, output): (Receiver, Sender),
     messages: SyncSender<Message>,
 ) -> Option<()> {
+    let mut tools: Vec<Tool> =
+        listing.iter().filter_map(|entry| Tool::deserialize(entry).ok()).collect();
     // A client would refuse a text from a tool that promises structured output.
-    let tool = |entry: &Value| {
-        Tool::deserialize(entry).ok().map(|mut tool| {
-            tool.output_schema = None;
-            tool
-        })
-    };
-    let server = Server {
-        name: name.to_owned(),
-        tools: listing.iter().filter_map(tool).collect(),
-        messages,
-    };
+    tools.iter_mut().for_each(|tool| tool.output_schema = None);
+    let server = Server { name: name.to_owned(), tools, messages };
     server.serve((input.take(MAX_SESSION_BYTES), output)).await.ok()?.waiting().await.ok().map(drop)
 }
 

@@ -24,7 +24,7 @@ use testbay_runs::result::{AgentRun, JudgeRun, MockCalls};
 use testbay_tasks::skill::SkillSet;
 use testbay_tasks::workspace::ResolvedTask;
 
-use crate::ask::{AskContext, Model, Request};
+use crate::ask::{AskContext, Request};
 use crate::attempt::{AttemptError, AttemptFolders, Recorder};
 use crate::environment::Environment;
 use crate::models::Caller;
@@ -46,13 +46,18 @@ pub(crate) struct Scene<'a> {
 
 pub(crate) struct StandIns<'a> {
     scene: Scene<'a>,
-    /// It is made when the agent's first command is, and lasts for all its turns.
+    /// Set up with the agent's first command, and kept for all its turns.
     installed: OnceCell<Option<install::Installed>>,
     state: RefCell<State>,
     /// How long the agent has waited for a model that plays a part.
     waited: Cell<Duration>,
     user_run: RefCell<JudgeRun>,
     tools_run: RefCell<JudgeRun>,
+}
+
+enum Role {
+    User,
+    Tools,
 }
 
 #[derive(Default)]
@@ -63,10 +68,10 @@ struct State {
     /// The calls that a model has answered, by server or program.
     played: HashMap<String, Vec<MockCall>>,
     user_replies: u32,
-    /// What the user has said through the agent's own tool for questions, with each question.
+    /// Each question that the agent asked through its own tool: the transcript's length then, the question and the reply.
     answered_questions: Vec<(usize, String, String)>,
     aborted: Option<String>,
-    /// It is kept until the agent has ended, as a call cannot fail the attempt from inside the sandbox.
+    /// The first error. It is reported once the agent has ended.
     fault: Option<AttemptError>,
 }
 
@@ -86,6 +91,10 @@ impl<'a> StandIns<'a> {
         self.waited.get()
     }
 
+    fn installed(&self) -> Option<&install::Installed> {
+        self.installed.get()?.as_ref()
+    }
+
     fn is_over(&self) -> bool {
         let state = self.state.borrow();
         state.aborted.is_some() || state.fault.is_some()
@@ -99,7 +108,7 @@ impl<'a> StandIns<'a> {
         run: impl FnOnce(Streams<'_>) -> T + Send,
     ) -> Result<T, AttemptError> {
         const BACKLOG: usize = 64;
-        let Some(Some(installed)) = self.installed.get() else { return Ok(run(streams)) };
+        let Some(installed) = self.installed() else { return Ok(run(streams)) };
         let (sender, messages) = sync_channel(BACKLOG);
         let (running, ended) = tokio::sync::oneshot::channel::<()>();
         let (inherited, stdin, mut sink) = match streams {
@@ -145,29 +154,27 @@ impl<'a> StandIns<'a> {
     /// Asks a model that plays a part. The question and the answer go in `logs/<role>-<n>.log`.
     fn ask<T>(
         &self,
-        role: &str,
-        (model, timeout): (&Model, Duration),
+        role: Role,
+        simulator: &Simulator,
         text: String,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<T, AttemptError> {
         let Scene { task, folders, environment, recorder, monitor, .. } = self.scene;
-        let spent = if role == "user" { &self.user_run } else { &self.tools_run };
-        let (mut log, empty) = (
-            recorder.log(&format!("{role}-{}.log", spent.borrow().calls + 1))?,
-            folders.temp_dir()?,
-        );
+        let (role, spent) = match role {
+            Role::User => ("user", &self.user_run),
+            Role::Tools => ("tools", &self.tools_run),
+        };
+        let mut log = recorder.log(&format!("{role}-{}.log", spent.borrow().calls + 1))?;
+        let (empty, timeout) = (folders.temp_dir()?, simulator.timeout);
         let text = recorder.redact(&text);
         log.add(text.as_bytes());
         let request =
             Request { text, images: Vec::new(), schema: None, files_dir: empty.path(), timeout };
         let without_reasoning =
             |text: &str| parse(text.rsplit("</think>").next().unwrap_or(text).trim());
-        let answer = model.ask(
-            &request,
-            without_reasoning,
-            &mut log,
-            AskContext { caller: Caller::Judge, task, folders, environment, spent, monitor },
-        );
+        let context =
+            AskContext { caller: Caller::Judge, task, folders, environment, spent, monitor };
+        let answer = simulator.model.ask(&request, without_reasoning, &mut log, context);
         log.finish()?;
         answer?.map_err(|failure| {
             AttemptError::fault(
@@ -183,16 +190,13 @@ impl<'a> StandIns<'a> {
         result
     }
 
-    /// Adds what they did to the agent's record, and fails if any of them did.
+    /// Adds the stand-ins' calls and usage to the agent's record, and returns their first error.
     pub fn finish(&self, run: &mut AgentRun) -> Result<(), AttemptError> {
         let mut state = self.state.borrow_mut();
         let used = |run: &RefCell<JudgeRun>| Some(Box::new(run.take())).filter(|run| run.calls > 0);
         (run.simulated_user, run.simulated_tools) = (used(&self.user_run), used(&self.tools_run));
-        run.mock_calls = Some(state.counts).filter(|_| {
-            self.installed
-                .get()
-                .is_some_and(|installed| installed.as_ref().is_some_and(|own| own.has_mocks))
-        });
+        run.mock_calls = Some(state.counts)
+            .filter(|_| self.installed().is_some_and(|installed| installed.has_mocks));
         run.aborted = state.aborted.as_deref().map(|call| self.scene.recorder.redact(call));
         state.fault.take().map_or(Ok(()), Err)
     }

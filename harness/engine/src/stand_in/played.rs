@@ -9,8 +9,8 @@ use testbay_base::fs::{Context, read_limited, write_atomic};
 use testbay_base::tree::Checksum;
 use testbay_runs::journal::{Cause, MockCall, MockVerdict, SecretVariables};
 
-use super::StandIns;
 use super::answers::Answer;
+use super::{Role, StandIns};
 use crate::ask::Model;
 use crate::attempt::AttemptError;
 use crate::lifecycle::Memo;
@@ -18,7 +18,7 @@ use crate::lifecycle::Memo;
 /// The folder of the output root that keeps the answers between runs. It is laid out as `mocks/.replay` is.
 const RECORDINGS: &str = "recordings";
 const MAX_RECORDING_BYTES: u64 = 16 << 20;
-/// For one server or program in one attempt.
+/// The most calls that a model answers for one server or program in one attempt.
 const MAX_CALLS: usize = 100;
 const MAX_HISTORY_BYTES: usize = 100_000;
 
@@ -78,7 +78,7 @@ pub(super) struct Part<'a> {
     pub abort_when: Option<&'a str>,
 }
 
-/// `claude plugin eval` writes the same, but for the last key.
+/// The format of `claude plugin eval`, with `repeat` added.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Recording {
@@ -186,23 +186,15 @@ impl StandIns<'_> {
         };
         let simulator = simulators.tools.as_ref().map_err(lacking)?;
         let parse = |text: &str| {
-            Ok(
-                match (
-                    text.strip_prefix("ERROR:"),
-                    text.strip_prefix("ABORT:").filter(|_| part.abort_when.is_some()),
-                ) {
-                    (Some(message), _) => (message.trim().to_owned(), MockVerdict::ToolError),
-                    (_, Some(reason)) => (reason.trim().to_owned(), MockVerdict::Abort),
-                    _ => (text.to_owned(), MockVerdict::Ok),
-                },
-            )
+            let abort = text.strip_prefix("ABORT:").filter(|_| part.abort_when.is_some());
+            Ok(match (text.strip_prefix("ERROR:"), abort) {
+                (Some(message), _) => (message.trim().to_owned(), MockVerdict::ToolError),
+                (_, Some(reason)) => (reason.trim().to_owned(), MockVerdict::Abort),
+                _ => (text.to_owned(), MockVerdict::Ok),
+            })
         };
-        let (output, verdict) = self.ask(
-            "tools",
-            (&simulator.model, simulator.timeout),
-            prompt(part, history, input),
-            parse,
-        )?;
+        let (output, verdict) =
+            self.ask(Role::Tools, simulator, prompt(part, history, input), parse)?;
         let recorder = self.scene.recorder;
         let recording = Recording {
             input: recorder.redact(&input.to_string()).parse().unwrap_or_default(),

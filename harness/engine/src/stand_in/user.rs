@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 use testbay_runs::journal::Cause;
 use testbay_runs::transcript::{Entry, Transcript};
 
-use super::{Scene, StandIns};
+use super::{Role, Scene, StandIns};
 use crate::ask::Medium;
 use crate::attempt::AttemptError;
 
 const DEFAULT_TURNS: u32 = 10;
 const END: &str = "[END]";
-/// Of one message of the agent's, the user reads the end.
+/// The user is shown only the end of a longer message.
 const MAX_MESSAGE_BYTES: usize = 20_000;
 
 const RULES: &str = "\
@@ -89,9 +89,7 @@ impl StandIns<'_> {
             )
         };
         let parse = if is_command { reply_of_command } else { reply_of_model };
-        let reply = self.while_agent_waits(|| {
-            self.ask("user", (&simulator.model, simulator.timeout), text, parse)
-        })?;
+        let reply = self.while_agent_waits(|| self.ask(Role::User, simulator, text, parse))?;
         let mut state = self.state.borrow_mut();
         state.user_replies += 1;
         state.answered_questions.extend(
@@ -113,12 +111,12 @@ impl StandIns<'_> {
         for (count, entry) in (1..).zip(&transcript.entries) {
             match entry {
                 Entry::User(text) => messages.push(message("user", text)),
-                // The attempt's path names the arm.
-                Entry::Agent(text) => messages.push(message(
-                    "agent",
-                    &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_MESSAGE_BYTES))..]
-                        .replace(&root, ""),
-                )),
+                Entry::Agent(text) => {
+                    let start =
+                        text.ceil_char_boundary(text.len().saturating_sub(MAX_MESSAGE_BYTES));
+                    // The attempt's path names the arm.
+                    messages.push(message("agent", &text[start..].replace(&root, "")));
+                }
                 _ => {}
             }
             let asked = state.answered_questions.iter().filter(|(after, ..)| *after == count);

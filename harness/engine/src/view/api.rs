@@ -13,6 +13,7 @@ use testbay_runs::reviews::{Outcome, Preference, Review, Reviewer, Reviews, Work
 use testbay_runs::skill_texts::SkillTexts;
 use testbay_runs::stored::StoredRun;
 use testbay_tasks::manifest::Project;
+use testbay_tasks::workspace::RunId;
 
 use super::trial;
 use crate::work::Work;
@@ -22,7 +23,7 @@ const OVERVIEW: &str = "overview.json";
 const MAX_BYTES: usize = 128 << 20;
 const MOST_LISTED: usize = 50;
 
-/// A run that cannot be written to only opens more slowly.
+/// Saves the overview in the run's folder. A failure is ignored, because the run then only opens more slowly.
 pub fn keep_overview(report: &Report) {
     let path = report.run_dir.join(OVERVIEW);
     if !path.is_symlink() && !report.partial {
@@ -36,6 +37,7 @@ pub(super) enum Request {
     Runs,
     Run {
         run: String,
+        /// Whether the kept overview will do, although it may be out of date.
         #[serde(default)]
         quickly: bool,
     },
@@ -94,8 +96,7 @@ impl Runs {
         if name == self.named.name() {
             return StoredRun::open(&self.named.dir);
         }
-        let id: testbay_tasks::workspace::RunId =
-            name.parse().map_err(|_| Error::usage("there is no such run"))?;
+        let id: RunId = name.parse().map_err(|_| Error::usage("there is no such run"))?;
         StoredRun::open(Dir::open(&self.project.output_root())?.child(id.as_str())?.path())
     }
 
@@ -108,25 +109,30 @@ impl Runs {
         trial::open(&Dir::open(&run.dir)?, key).map(|attempt| (run, attempt))
     }
 
-    /// A name that says nothing of the pair, and whether its agent's work is shown first.
-    fn disguise(&self, pair: &WorkPair) -> (String, bool) {
-        let hash = |purpose| Checksum::of_settings(&(&self.secret, purpose, &pair.work)).hex();
-        (hash("name"), hash("order").as_str() < "8")
+    /// A name for the pair that does not give its arms away.
+    fn name_of(&self, pair: &WorkPair) -> String {
+        Checksum::of_settings(&(&self.secret, "name", &pair.work)).hex()
+    }
+
+    fn find_pair<'r>(&self, report: &'r Report, name: &str) -> Option<&'r WorkPair> {
+        report.pairs.iter().find(|pair| self.name_of(pair) == name)
+    }
+
+    /// The position, 0 or 1, at which the agent's work is shown. The baseline's has the other.
+    fn agents_side(&self, pair: &WorkPair) -> usize {
+        usize::from(
+            Checksum::of_settings(&(&self.secret, "order", &pair.work)).hex().as_str() >= "8",
+        )
     }
 
     pub(super) fn answer(&self, request: Request) -> Result<Value, Error> {
-        let saved = |review: Review, run: &Path| {
-            let _ = std::fs::remove_file(run.join(OVERVIEW));
-            review.save(run).map(|()| json!({}))
-        };
         match request {
             Request::Runs => Ok(json!(RunIndex::open(&self.project)?.summaries(MOST_LISTED).0)),
             Request::Run { run, quickly } => {
                 let run = self.open(&run)?;
-                let kept =
-                    Dir::open(&run.dir)?.read(OVERVIEW, MAX_BYTES as u64).ok().filter(|_| quickly);
-                if let Some(overview) =
-                    kept.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok())
+                if quickly
+                    && let Ok(bytes) = Dir::open(&run.dir)?.read(OVERVIEW, MAX_BYTES as u64)
+                    && let Ok(overview) = serde_json::from_slice(&bytes)
                 {
                     return Ok(overview);
                 }
@@ -139,11 +145,9 @@ impl Runs {
                 let diffs = SkillTexts::differences([&against.dir, &run.dir])?;
                 let report =
                     Report::new(&run, &Options { against: Some(against), baseline: None })?;
-                let is_across =
-                    |row: &&testbay_runs::report::SkillSummary| row.baseline_run.is_some();
-                Ok(
-                    json!({ "skills": Vec::from_iter(report.skills.iter().filter(is_across)), "warnings": report.warnings, "diffs": diffs }),
-                )
+                let skills =
+                    Vec::from_iter(report.skills.iter().filter(|row| row.baseline_run.is_some()));
+                Ok(json!({ "skills": skills, "warnings": report.warnings, "diffs": diffs }))
             }
             Request::Trial { run, trial } => {
                 let (run, attempt) = self.attempt(&run, &trial)?;
@@ -152,34 +156,30 @@ impl Runs {
             Request::Verdict { run, trial, check, passed } => {
                 let (run, trial::Attempt { result, .. }) = self.attempt(&run, &trial)?;
                 let check = result.checks.get(check).filter(|check| check.votes.is_some());
-                let assertion = check
-                    .ok_or_else(|| Error::usage("the judge gave no such verdict"))?
-                    .name
-                    .clone();
-                saved(Review::Verdict { work: WorkId::of(&result), assertion, passed }, &run.dir)
+                let check = check.ok_or_else(|| Error::usage("the judge gave no such verdict"))?;
+                let (work, assertion) = (WorkId::of(&result), check.name.clone());
+                save(&Review::Verdict { work, assertion, passed }, &run.dir)
             }
             Request::Note { run, trial, text } => {
                 let (run, attempt) = self.attempt(&run, &trial)?;
-                saved(Review::Note { work: WorkId::of(&attempt.result), text }, &run.dir)
+                save(&Review::Note { work: WorkId::of(&attempt.result), text }, &run.dir)
             }
             Request::Pair { run, pair } => self.next_pair(&self.report(&run)?, pair.as_deref()),
             Request::Choice { run, pair, better, text } => {
                 let report = self.report(&run)?;
-                let found = report.pairs.iter().find(|own| self.disguise(own).0 == pair);
-                let pair = found
+                let pair = self
+                    .find_pair(&report, &pair)
                     .ok_or_else(|| Error::usage("the run has no such pair; reload the page"))?;
                 let outcome = match better {
-                    Some(side) if (side == 0) == self.disguise(pair).1 => Outcome::Win,
-                    Some(_) => Outcome::Loss,
                     None => Outcome::Tie,
+                    Some(side) if side == self.agents_side(pair) => Outcome::Win,
+                    Some(0 | 1) => Outcome::Loss,
+                    Some(_) => return Err(Error::usage("a pair has only the sides 0 and 1")),
                 };
-                let preference = Preference { outcome, reason: text, judge: None };
-                saved(
-                    Review::Preference {
-                        by: Reviewer::Person,
-                        pair: pair.work.clone(),
-                        preference,
-                    },
+                let (pair, preference) =
+                    (pair.work.clone(), Preference { outcome, reason: text, judge: None });
+                save(
+                    &Review::Preference { by: Reviewer::Person, pair, preference },
                     &report.run_dir,
                 )
             }
@@ -188,35 +188,32 @@ impl Runs {
 
     fn next_pair(&self, report: &Report, wanted: Option<&str>) -> Result<Value, Error> {
         let reviews = Reviews::read(&report.run_dir)?;
-        let open = Vec::from_iter(
-            report
-                .pairs
-                .iter()
-                .filter(|pair| reviews.preference(Reviewer::Person, &pair.work).is_none()),
-        );
-        let mut document =
-            json!({ "done": report.pairs.len() - open.len(), "total": report.pairs.len() });
-        let named =
-            wanted.and_then(|name| report.pairs.iter().find(|pair| self.disguise(pair).0 == name));
+        let is_open = |pair: &&WorkPair| reviews.preference(Reviewer::Person, &pair.work).is_none();
+        let (open, total) =
+            (Vec::from_iter(report.pairs.iter().filter(is_open)), report.pairs.len());
+        let mut document = json!({ "done": total - open.len(), "total": total });
         // Every case comes once before any comes again, so that someone who stops early has seen the most cases.
-        let Some(pair) = named.or(open
-            .into_iter()
-            .min_by_key(|pair| (pair.work[1].repetition, self.disguise(pair).0)))
-        else {
+        let next =
+            open.into_iter().min_by_key(|pair| (pair.work[1].repetition, self.name_of(pair)));
+        let Some(pair) = wanted.and_then(|name| self.find_pair(report, name)).or(next) else {
             return Ok(document);
         };
-        let ((name, is_agent_first), (prompt, work)) =
-            (self.disguise(pair), Work::read_pair(&pair.attempts)?);
+        let (prompt, work) = Work::read_pair(&pair.attempts)?;
         let mut sides = Vec::new();
-        for side in if is_agent_first { [1, 0] } else { [0, 1] } {
-            sides.push(trial::work_document(
-                &work[side],
-                &Dir::open(&pair.attempts[side])?,
-                MAX_BYTES / 2,
-            ));
-            sides.last_mut().into_iter().for_each(|side| side["prompt"] = json!(prompt));
+        // A `WorkPair` has the baseline first.
+        for arm in if self.agents_side(pair) == 0 { [1, 0] } else { [0, 1] } {
+            let attempt = Dir::open(&pair.attempts[arm])?;
+            let mut side = trial::work_document(&work[arm], &attempt, MAX_BYTES / 2);
+            side["prompt"] = json!(prompt);
+            sides.push(side);
         }
-        (document["pair"], document["sides"]) = (name.into(), sides.into());
+        (document["pair"], document["sides"]) = (self.name_of(pair).into(), sides.into());
         Ok(document)
     }
+}
+
+/// A review can change the run's figures, so the kept overview is removed.
+fn save(review: &Review, run: &Path) -> Result<Value, Error> {
+    let _ = std::fs::remove_file(run.join(OVERVIEW));
+    review.save(run).map(|()| json!({}))
 }

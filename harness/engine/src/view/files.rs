@@ -1,7 +1,11 @@
 //! Each file that an agent made, in the form that shows it as itself.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use regex::Regex;
 use serde_json::{Value, json};
 use testbay_base::fs::Dir;
 
@@ -12,9 +16,10 @@ use crate::work::MadeFile;
 const MAX_FILES: usize = 300;
 const MAX_PAGES: usize = 12;
 const MAX_ROWS: usize = 500;
+const MAX_COLUMNS: usize = 100;
 const MAX_TEXT_BYTES: usize = 512 << 10;
 
-/// They take about `room` bytes. A file that does not fit is only named.
+/// The files as the page reads them, in about `room` bytes. A file that does not fit is only named.
 pub(super) fn documents(files: &[MadeFile], attempt: &Dir, mut room: usize) -> Value {
     let document = |file: &MadeFile| {
         let mut document = json!({ "path": file.path.to_string_lossy(), "action": file.action, "size": file.content.as_ref().map(Vec::len) });
@@ -54,7 +59,7 @@ fn shown(file: &MadeFile, content: &[u8], attempt: &Dir) -> Vec<(&'static str, V
         (Format::Html, _) => vec![("is_page", true.into()), ("text", text.into())],
         (Format::Office, _) | (_, "md" | "markdown") => vec![("markdown", markdown::tokens(&text))],
         (Format::Spreadsheet, _) => vec![("tables", sheets(&text))],
-        (_, "csv" | "tsv") => vec![("tables", json!([["", rows(&text)]]))],
+        (_, "csv" | "tsv") => vec![("tables", json!([["", rows(&text, &extension)]]))],
         _ => vec![("text", text.into())],
     };
     parts.extend(is_cut.then(|| ("problem", "Only its start is shown.".into())));
@@ -70,8 +75,11 @@ fn shown(file: &MadeFile, content: &[u8], attempt: &Dir) -> Vec<(&'static str, V
     parts
 }
 
-fn rows(text: &str) -> Vec<Vec<String>> {
-    let delimiter = text.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
+fn rows(text: &str, extension: &str) -> Vec<Vec<String>> {
+    let delimiter = match extension {
+        "tsv" => b'\t',
+        _ => text.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b','),
+    };
     let reader = csv::ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
@@ -85,49 +93,51 @@ fn rows(text: &str) -> Vec<Vec<String>> {
     rows
 }
 
-/// The judge's text of a workbook as a title and a grid for each sheet. Only the rows and columns in use are there.
+/// The judge's text of a workbook as a title and a grid for each sheet.
 fn sheets(text: &str) -> Value {
-    static CELL: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-        regex::Regex::new(r"(?:\n| \| )([A-Z]{1,3})(\d+): ").expect("the pattern is valid")
+    // The workbook's defined names follow its last sheet, and are no part of a cell.
+    let cells = text.split_once("\nDefined name ").map_or(text, |(cells, _)| cells);
+    format!("\n{cells}").split("\n## Sheet ").skip(1).map(sheet).collect()
+}
+
+/// The grid has only the rows and columns that are in use.
+fn sheet(text: &str) -> Value {
+    static CELL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:\n| \| )([A-Z]{1,3})(\d+): ").expect("the pattern is valid")
     });
-    let sheet = |text: &str| {
-        let mut parts = CELL.split(text);
-        let title = parts.next().unwrap_or_default().trim().to_owned();
-        let mut rows = std::collections::BTreeMap::<u32, std::collections::BTreeMap<_, _>>::new();
-        for (place, value) in CELL.captures_iter(text).zip(parts) {
-            rows.entry(place[2].parse().unwrap_or(0))
-                .or_default()
-                .insert((place[1].len(), place[1].to_owned()), value.trim_end());
-        }
-        let columns =
-            std::collections::BTreeSet::from_iter(rows.values().flat_map(|row| row.keys()));
-        let columns = Vec::from_iter(columns.into_iter().take(MAX_ROWS / 5));
-        let mut grid = vec![Vec::from_iter(
-            [String::new()].into_iter().chain(columns.iter().map(|(_, name)| name.clone())),
-        )];
-        for (number, row) in rows.iter().take(MAX_ROWS) {
-            grid.push(
-                [number.to_string()]
-                    .into_iter()
-                    .chain(
-                        columns
-                            .iter()
-                            .map(|column| row.get(*column).copied().unwrap_or_default().to_owned()),
-                    )
-                    .collect(),
-            );
-        }
-        grid.extend((rows.len() > MAX_ROWS).then(|| vec!["…".to_owned()]));
-        json!([title, grid])
-    };
-    format!("\n{text}").split("\n## Sheet ").skip(1).map(sheet).collect()
+    let mut parts = CELL.split(text);
+    let title = parts.next().unwrap_or_default().trim();
+    let mut rows = BTreeMap::<u32, BTreeMap<_, _>>::new();
+    for (place, value) in CELL.captures_iter(text).zip(parts) {
+        let (_, [column, row]) = place.extract();
+        // The length comes first, so that Z sorts before AA.
+        let cells = rows.entry(row.parse().unwrap_or(0)).or_default();
+        cells.insert((column.len(), column), value.trim_end());
+    }
+    let columns = BTreeSet::from_iter(rows.values().flat_map(BTreeMap::keys));
+    let columns = || columns.iter().copied().take(MAX_COLUMNS);
+    let header = Vec::from_iter([""].into_iter().chain(columns().map(|(_, name)| *name)));
+    let mut grid = vec![json!(header)];
+    for (number, row) in rows.iter().take(MAX_ROWS) {
+        let cells = columns().map(|column| row.get(column).copied().unwrap_or_default());
+        grid.push([number.to_string().as_str()].into_iter().chain(cells).collect());
+    }
+    grid.extend((rows.len() > MAX_ROWS).then(|| json!(["…"])));
+    json!([title, grid])
 }
 
 #[test]
 fn a_workbooks_text_becomes_a_grid() {
     let grid = json!([["", "A", "B"], ["1", "Item", "a | b"], ["4", "", "=SUM(B2:B3) (7)"]]);
     assert_eq!(
-        sheets("## Sheet One\nA1: Item | B1: a | b\nB4: =SUM(B2:B3) (7)\n\n## Sheet Two\n"),
+        sheets(
+            "## Sheet One\nA1: Item | B1: a | b\nB4: =SUM(B2:B3) (7)\n\n## Sheet Two\n\nDefined name n: A1\n"
+        ),
         json!([["One", grid], ["Two", [[""]]]])
     );
+}
+
+#[test]
+fn a_comma_does_not_split_a_tab_separated_cell() {
+    assert_eq!(rows("a, b\tc\n", "tsv"), [["a, b", "c"]]);
 }

@@ -7,8 +7,6 @@ mod markdown;
 mod server;
 mod trial;
 
-use std::collections::BTreeMap;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
@@ -27,7 +25,7 @@ const SCRIPT: &str = concat!(
     include_str!("page/screens.js"),
     include_str!("page/main.js")
 );
-/// The trials of a saved page share this much.
+/// The most bytes that the trials of a saved page take together.
 const SAVED_BYTES: usize = 48 << 20;
 
 /// The only script that may run is the page's own. A frame inherits this policy.
@@ -38,7 +36,7 @@ fn policy() -> String {
     )
 }
 
-/// The page draws itself before the browser has read `after`.
+/// `before` and `after` surround the script, which draws the first screen without waiting for `after` to load.
 fn page(before: &str, after: &str) -> String {
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta http-equiv=\"Content-Security-Policy\" content=\"{}\">\n\
@@ -65,32 +63,26 @@ fn encode(mut document: Value) -> String {
     document.to_string().replace('<', "\\u003c")
 }
 
+/// An element from which the page's script reads an encoded document.
+fn embed(id: &str, document: &str) -> String {
+    format!("<script type=\"application/json\" id=\"{id}\">{document}</script>\n")
+}
+
 /// The page with one run in it, which needs nothing else.
 pub fn saved_page(report: &Report) -> Result<String, Error> {
-    // A trial that did not pass is the likelier to be read. What one does not use goes to those after it.
+    // A trial that did not pass is likelier to be read, so it gets more room. Room that is left goes to later trials.
     let shares = |has_passed| if has_passed { 1 } else { 3 };
-    let (mut room, mut shares_left) =
-        (SAVED_BYTES, report.attempts().map(|(_, has_passed)| shares(has_passed)).sum::<usize>());
-    let (run, reviews, mut trials) =
-        (Dir::open(&report.run_dir)?, Reviews::read(&report.run_dir)?, BTreeMap::new());
+    let mut shares_left: usize = report.attempts().map(|(_, has_passed)| shares(has_passed)).sum();
+    let (run, reviews) = (Dir::open(&report.run_dir)?, Reviews::read(&report.run_dir)?);
+    let (mut room, mut trials) = (SAVED_BYTES, Vec::new());
     for (root, has_passed) in report.attempts() {
-        let key = trial_key(root);
-        let document = encode(trial::document(
-            &trial::open(&run, &key)?,
-            &reviews,
-            room / shares_left * shares(has_passed),
-        )?);
-        (room, shares_left) =
-            (room.saturating_sub(document.len()), shares_left - shares(has_passed));
-        trials.insert(encode(key.into()), document);
+        let (key, own_room) = (trial_key(root), room / shares_left * shares(has_passed));
+        let document = encode(trial::document(&trial::open(&run, &key)?, &reviews, own_room)?);
+        room = room.saturating_sub(document.len());
+        shares_left -= shares(has_passed);
+        trials.push(format!("{}:{document}", encode(key.into())));
     }
-    let element = |id: &str, json: String| {
-        format!("<script type=\"application/json\" id=\"{id}\">{json}</script>\n")
-    };
-    let trials = Vec::from_iter(trials.iter().map(|(key, document)| format!("{key}:{document}")))
-        .join(",\n");
-    Ok(page(
-        &element("run", encode(report.overview())),
-        &element("trials", format!("{{{trials}}}")),
-    ))
+    trials.sort();
+    let trials = format!("{{{}}}", trials.join(",\n"));
+    Ok(page(&embed("run", &encode(report.overview())), &embed("trials", &trials)))
 }

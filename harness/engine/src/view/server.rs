@@ -7,18 +7,19 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HOST, ORIGIN};
+use hyper::header::{CONTENT_TYPE, HOST, HeaderValue, LOCATION, ORIGIN};
 use hyper::{Method, Request, Response, StatusCode};
 use serde_json::json;
 use testbay_base::error::{Error, Kind};
 use testbay_base::fs::random_hex;
 use testbay_base::progress::Monitor;
+use testbay_base::sync::locked;
 use testbay_base::tree::Checksum;
 
-use super::Runs;
+use super::{Runs, embed, encode};
 
 const MAX_REQUEST_BYTES: usize = 1 << 20;
-/// How soon it notices Ctrl-C.
+/// How often the server checks for Ctrl-C.
 const TICK: Duration = Duration::from_millis(100);
 
 pub struct Server {
@@ -30,7 +31,8 @@ pub struct Server {
 struct Site {
     runs: Runs,
     token: String,
-    /// Leads to the token once. Other users can read a browser's arguments, so the browser is given this.
+    /// A one-time secret that redirects to the token. The browser is started with it, because other users can read a
+    /// program's arguments.
     ticket: Mutex<Option<String>>,
 }
 
@@ -55,11 +57,7 @@ impl Server {
 
     /// An address that works once.
     pub fn ticket(&self) -> String {
-        format!(
-            "{}/{}/",
-            self.origin,
-            testbay_base::sync::locked(&self.site.ticket).insert(random_hex(32))
-        )
+        format!("{}/{}/", self.origin, locked(&self.site.ticket).insert(random_hex(32)))
     }
 
     /// Serves until the monitor is cancelled.
@@ -95,7 +93,7 @@ impl Site {
     ) -> Result<Response<String>, Infallible> {
         let header =
             |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-        // Any port is allowed, for ssh's forwarding. Another name may be a site that has pointed itself at loopback.
+        // Any port is allowed, for ssh's forwarding. Other host names are refused, against DNS rebinding.
         let host = header(HOST)
             .filter(|host| matches!(host.split(':').next(), Some("127.0.0.1" | "localhost")));
         let is_own = host.is_some_and(|host| {
@@ -103,60 +101,42 @@ impl Site {
         });
         let (given, page) =
             request.uri().path().trim_start_matches('/').split_once('/').unwrap_or_default();
-        // Comparing checksums takes no longer for a guess that is partly right.
+        // Checksums are compared, so that timing does not show how much of a guess was right.
         let is_given = |secret: &str| {
             is_own && Checksum::of(secret.as_bytes()) == Checksum::of(given.as_bytes())
         };
-        if testbay_base::sync::locked(&self.ticket).take_if(|ticket| is_given(ticket)).is_some() {
+        if locked(&self.ticket).take_if(|ticket| is_given(ticket)).is_some() {
             let mut response = respond(StatusCode::SEE_OTHER, "text/plain", String::new());
-            response.headers_mut().extend(
-                format!("/{}/", self.token)
-                    .parse()
-                    .ok()
-                    .map(|place| (hyper::header::LOCATION, place)),
-            );
+            let location = HeaderValue::from_str(&format!("/{}/", self.token));
+            response.headers_mut().extend(location.ok().map(|location| (LOCATION, location)));
             return Ok(response);
         }
         if !is_given(&self.token) {
-            return Ok(respond(
-                StatusCode::FORBIDDEN,
-                "text/plain",
-                "Open the address that `testbay view` printed.\n".to_owned(),
-            ));
+            let advice = "Open the address that `testbay view` printed.\n".to_owned();
+            return Ok(respond(StatusCode::FORBIDDEN, "text/plain", advice));
         }
         Ok(match (request.method(), page) {
             (&Method::GET, "") => {
-                let first = format!(
-                    "<script type=\"application/json\" id=\"first\">{}</script>\n",
-                    super::encode(self.runs.first().into())
-                );
+                let first = embed("first", &encode(self.runs.first().into()));
                 respond(StatusCode::OK, "text/html; charset=utf-8", super::page(&first, ""))
             }
             (&Method::POST, "api") if header(CONTENT_TYPE) == Some("application/json") => {
-                let body = Limited::new(request.into_body(), MAX_REQUEST_BYTES)
-                    .collect()
-                    .await
-                    .map(|body| body.to_bytes());
-                let work = move || {
-                    let body = body.map_err(|_| "the request is over 1 MiB".to_owned())?;
-                    let request =
-                        serde_json::from_slice(&body).map_err(|error| error.to_string())?;
-                    self.runs.answer(request).map(super::encode).map_err(|error| error.to_string())
+                let (status, document) = match self.call_api(request.into_body()).await {
+                    Ok(document) => (StatusCode::OK, document),
+                    Err(message) => (StatusCode::BAD_REQUEST, encode(json!({ "error": message }))),
                 };
-                match tokio::task::spawn_blocking(work)
-                    .await
-                    .unwrap_or_else(|error| Err(error.to_string()))
-                {
-                    Ok(document) => respond(StatusCode::OK, "application/json", document),
-                    Err(message) => respond(
-                        StatusCode::BAD_REQUEST,
-                        "application/json",
-                        super::encode(json!({ "error": message })),
-                    ),
-                }
+                respond(status, "application/json", document)
             }
             _ => respond(StatusCode::NOT_FOUND, "text/plain", String::new()),
         })
+    }
+
+    async fn call_api(self: Arc<Self>, body: Incoming) -> Result<String, String> {
+        let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
+        let body = body.map_err(|_| "the request is over 1 MiB")?.to_bytes();
+        let request = serde_json::from_slice(&body).map_err(|error| error.to_string())?;
+        let work = move || self.runs.answer(request).map(encode).map_err(|error| error.to_string());
+        tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
     }
 }
 
@@ -171,7 +151,7 @@ fn respond(status: StatusCode, media_type: &'static str, body: String) -> Respon
         ("x-dns-prefetch-control", "off"),
         ("x-frame-options", "DENY"),
     ] {
-        response.headers_mut().insert(name, hyper::header::HeaderValue::from_static(value));
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbay_base::error::Error;
 use testbay_base::fs::Dir;
-use testbay_runs::report::AttemptView;
+use testbay_runs::report::{AttemptView, ViewEntry};
 use testbay_runs::result::{AttemptResult, CheckResult};
 use testbay_runs::reviews::{Reviews, WorkId};
 use testbay_tasks::workspace::CELLS;
@@ -18,7 +18,7 @@ pub(super) struct Attempt {
     pub result: AttemptResult,
 }
 
-/// `key` may come from a request, so it can lead nowhere but to an attempt of this run.
+/// `key` may come from a request, so any path but that of one of this run's attempts is refused.
 pub(super) fn open(run: &Dir, key: &str) -> Result<Attempt, Error> {
     let names = Vec::from_iter(key.split('/'));
     let missing = || Error::usage("the run has no such trial");
@@ -30,7 +30,7 @@ pub(super) fn open(run: &Dir, key: &str) -> Result<Attempt, Error> {
     Ok(Attempt { folder, result })
 }
 
-/// It takes about `room` bytes.
+/// The trial as the page reads it, in about `room` bytes.
 pub(super) fn document(
     Attempt { folder, result }: &Attempt,
     reviews: &Reviews,
@@ -39,19 +39,15 @@ pub(super) fn document(
     let view =
         AttemptView::with_reviews(folder.path(), reviews, (room / 2).min(MAX_TRANSCRIPT_BYTES))?;
     let (id, reviewed) = (WorkId::of(result), view.result.as_ref().unwrap_or(result));
-    let check = |(check, entry): (&CheckResult, &testbay_runs::report::ViewEntry)| {
-        let judge = check.votes.map(|_| {
-            if check.unseen {
-                "unseen"
-            } else if check.passed {
-                "passed"
-            } else {
-                "failed"
-            }
+    let check = |(check, entry): (&CheckResult, &ViewEntry)| {
+        let judge = check.votes.map(|_| match (check.unseen, check.passed) {
+            (true, _) => "unseen",
+            (_, true) => "passed",
+            _ => "failed",
         });
         json!({ "label": entry.label, "text": entry.text, "passed": check.passed, "unseen": check.unseen, "judge": judge, "person": reviews.verdict(&id, check) })
     };
-    let entry = |entry: &testbay_runs::report::ViewEntry| match &*entry.label {
+    let entry = |entry: &ViewEntry| match &*entry.label {
         "Agent" => json!({ "label": entry.label, "markdown": markdown::tokens(&entry.text) }),
         _ => json!(entry),
     };

@@ -54,30 +54,45 @@ impl ShellCommand {
         let output = converse(command, &["/bin/sh", "-c", &self.script].map(str::to_owned))?;
         output.check_error_exit_codes(&context.agent.arm.agent)?;
         let Ending::Exited(status) = output.ending else { return Ok(output) };
-        let missing = missing
-            .into_iter()
-            .find(|missing| missing.explains(&self.script, status, &output.stderr));
-        // A program that has no key at all need not say which variable it lacks.
-        let keys =
-            || context.agent.program().env.iter().filter(|name| is_named_like_key(name.as_ref()));
-        let has_no_key = keys().all(|name| self.unset_variables.contains(name));
-        let explains = |name: &&String| {
-            status != 0
-                && (output.stderr.contains(*name) || (has_no_key && keys().any(|key| key == *name)))
+        let stderr = &output.stderr;
+        let missing =
+            missing.into_iter().find(|missing| missing.explains(&self.script, status, stderr));
+        let lack = match missing {
+            Some(missing) => Some(missing.message),
+            None if status == 0 => None,
+            None => self
+                .missing_module(stderr)
+                .or_else(|| self.missing_variable(context.agent.program(), stderr)),
         };
-        let unset = self.unset_variables.iter().find(explains).map(|name| format!("the agent failed, and {name} of its `env` is not set; set it, or take it out of `env`"));
-        let module = self.script.split_whitespace().skip_while(|word| *word != "-m").nth(1);
-        let module = module.filter(|module| {
-            status != 0 && output.stderr.ends_with(&format!("No module named {module}"))
-        });
-        let module = module.map(|module| format!("the agent's module `{module}` is not in the sandbox; install it, or list it in the agent's `read`"));
-        if let Some(message) = missing.map(|missing| missing.message).or(module).or(unset) {
-            return Err(AttemptError::fault(
-                Cause::AgentStart,
-                format!("{message}\n{}", output.stderr),
-            ));
+        match lack {
+            Some(message) => {
+                Err(AttemptError::fault(Cause::AgentStart, format!("{message}\n{stderr}")))
+            }
+            None => Ok(output),
         }
-        Ok(output)
+    }
+
+    fn missing_module(&self, stderr: &str) -> Option<String> {
+        let module = self.script.split_whitespace().skip_while(|word| *word != "-m").nth(1);
+        let module =
+            module.filter(|module| stderr.ends_with(&format!("No module named {module}")))?;
+        Some(format!(
+            "the agent's module `{module}` is not in the sandbox; install it, or list it in the agent's `read`"
+        ))
+    }
+
+    fn missing_variable(&self, program: &Program, stderr: &str) -> Option<String> {
+        let is_key = |name: &&String| is_named_like_key(name.as_ref());
+        // If none of its keys is set, that explains a failure even if the program does not name the variable.
+        let has_no_key =
+            program.env.iter().filter(is_key).all(|name| self.unset_variables.contains(name));
+        let name = self
+            .unset_variables
+            .iter()
+            .find(|name| stderr.contains(*name) || (has_no_key && is_key(name)))?;
+        Some(format!(
+            "the agent failed, and {name} of its `env` is not set; set it, or take it out of `env`"
+        ))
     }
 }
 

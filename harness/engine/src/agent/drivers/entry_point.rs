@@ -77,7 +77,7 @@ impl MissingEntryPoint {
         Ok(missing)
     }
 
-    /// Whether the command ended as it did for want of this. A name that is not on PATH may be a shell built-in, and an
+    /// Whether this missing entry point is why the command ended. A name that is not on PATH may be a shell built-in, and an
     /// earlier step may have made a file, so the shell or the interpreter must have complained of it.
     pub fn explains(&self, command: &str, status: u8, stderr: &str) -> bool {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();

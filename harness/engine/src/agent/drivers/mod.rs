@@ -48,29 +48,9 @@ pub(super) trait Driver: Send + Sync {
         false
     }
 
-    /// Whether it loads whole plugins. If not, their skills are installed like any others.
-    fn loads_plugins(&self) -> bool {
-        false
-    }
-
-    /// Whether it can be started with the options of a `claude plugin eval` case.
-    fn honours_case_options(&self) -> bool {
-        false
-    }
-
-    /// Whether it can be given a follow-up in the same conversation.
-    fn can_continue(&self) -> bool {
-        true
-    }
-
     /// Covers any file of its own that decides what it does.
     fn checksum(&self) -> Option<Checksum> {
         None
-    }
-
-    /// Where it loads skills from, unless the agent has a `skills_dir`.
-    fn default_skills_dir(&self) -> &str {
-        ".agents/skills"
     }
 
     /// The preset that it starts, which knows its model service and its settings.

@@ -21,7 +21,7 @@ impl PresetDriver {
     /// The options that depend on the task: its plugins, and its case's settings.
     fn task_arguments(&self, context: AgentContext<'_>, home: &Path) -> Vec<String> {
         let (spec, mut arguments) = (self.0.spec, Vec::new());
-        if let Some(option) = spec.plugin_argument.filter(|_| self.loads_plugins()) {
+        if let Some(option) = spec.plugin_argument.filter(|_| self.0.loads_plugins()) {
             for plugin in context.skills.all_plugins() {
                 arguments.extend([
                     option.to_owned(),
@@ -41,7 +41,7 @@ impl PresetDriver {
     }
 
     fn case_options<'a>(&self, context: AgentContext<'a>) -> Option<&'a ClaudeOptions> {
-        context.task.config.claude.as_ref().filter(|_| self.honours_case_options())
+        context.task.config.claude.as_ref().filter(|_| self.0.honours_case_options())
     }
 }
 
@@ -79,11 +79,10 @@ impl Driver for PresetDriver {
             Protocol::Acp => {
                 acp::converse(&command, first_turn, preset.acp_model(), context, summary)
             }
-            Protocol::Text => {
-                Turns { first_turn, later_turns, stream: None }.converse(command, context, summary)
+            Protocol::Text | Protocol::Stream(_) => {
+                Turns { first_turn, later_turns, stream: preset.stream() }
+                    .converse(command, context, summary)
             }
-            Protocol::Stream(format) => Turns { first_turn, later_turns, stream: Some(format) }
-                .converse(command, context, summary),
         }?;
         if self.has_events() {
             output.require_model_answered(summary)?;
@@ -94,22 +93,6 @@ impl Driver for PresetDriver {
 
     fn has_events(&self) -> bool {
         self.0.protocol != Protocol::Text
-    }
-
-    fn loads_plugins(&self) -> bool {
-        self.0.spec.plugin_argument.is_some() && self.0.protocol != Protocol::Acp
-    }
-
-    fn honours_case_options(&self) -> bool {
-        self.0.spec.case_arguments.is_some() && self.0.protocol != Protocol::Acp
-    }
-
-    fn can_continue(&self) -> bool {
-        !self.0.continue_arguments.is_empty() || self.0.protocol == Protocol::Acp
-    }
-
-    fn default_skills_dir(&self) -> &str {
-        &self.0.skills_dir
     }
 
     fn preset(&self) -> Option<&ResolvedPreset> {

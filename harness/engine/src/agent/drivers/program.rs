@@ -146,8 +146,8 @@ impl<'a, 's> Conversation<'a, 's> {
             stdout,
             stderr,
         } = self;
-        // Without events the reply is the standard output. The log has that, but for all turns together, and without the
-        // middle of a long one.
+        // Without events the reply is the standard output. It is kept apart from the log, which joins all turns and drops
+        // the middle of a long output.
         let mut plain_reply = events.is_none().then(Vec::new);
         let stop = meter.new_stop_flag();
         // The output callback cannot fail, so the first write error waits until the program has ended.
@@ -248,7 +248,7 @@ fn is_decided(task: &Task, summary: &EventSummary<'_>) -> bool {
 }
 
 impl ProgramOutput {
-    /// Fails if the program did before its model answered, because then the model was never tested.
+    /// A program that failed before its model answered is an error, because the model was never tested.
     pub fn require_model_answered(&self, summary: &EventSummary<'_>) -> Result<(), AttemptError> {
         let failure = describe_failure(self.ending)
             .filter(|_| !summary.model_has_answered && summary.service_failure.is_none());

@@ -163,11 +163,10 @@ fn parse(line: &str) -> Result<(When, Action), String> {
             "{} is not a `type` that an agent has; use `write`, `remove`, or an event such as `message`",
             printable(&value["type"].to_string())
         );
-        Action::Emit(
-            Some(Event::deserialize(value).map_err(explain)?)
-                .filter(Event::is_from_agent)
-                .ok_or(unknown)?,
-        )
+        match Event::deserialize(value).map_err(explain)? {
+            event if event.is_from_agent() => Action::Emit(event),
+            _ => return Err(unknown),
+        }
     };
     Ok((when.unwrap_or_default(), action))
 }

@@ -11,7 +11,7 @@ use super::provider::{Configuration, Provider, aws_region, vertex_host};
 use super::{HomeFile, PresetSpec, Purpose};
 use crate::agent::stream::{
     MAX_OPEN_CALLS, PendingEdits, StreamReader, classify_failure, failure_event, items, plan,
-    quota_event, service_failure, text,
+    quota_event, service_failure, session, speech, text,
 };
 use crate::stand_in::{McpConfig, QUESTION_TOOL};
 
@@ -40,7 +40,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
         ("DISABLE_AUTOUPDATER", "1"),
         ("DISABLE_TELEMETRY", "1"),
-        // It would wait for a server that it left running, or for a wake-up, and then reply again.
+        // Otherwise Claude Code would wait for a server that it left running, or for a wake-up, and then reply again.
         ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
         ("CLAUDE_CODE_DISABLE_CRON", "1"),
         // Past this many characters it lists skills without their descriptions, the tested one among them.
@@ -166,7 +166,7 @@ fn mcp(config: &McpConfig) -> Configuration {
     arguments.extend(config.replaces_plugins.then(|| "--strict-mcp-config".to_owned()));
     // It offers `AskUserQuestion` only if something can answer its requests for permission.
     arguments.extend(config.has_user.then(|| format!("--permission-prompt-tool={QUESTION_TOOL}")));
-    Configuration { arguments, ..Configuration::default() }
+    Configuration::of_arguments(arguments)
 }
 
 #[derive(Default)]
@@ -180,7 +180,7 @@ pub(super) struct Reader {
     open_usage: HashMap<String, Usage>,
     /// When the subscription's limit resets, while that refuses requests.
     resets_at: Option<Timestamp>,
-    /// The text of each result. There is one more for each time that it wakes up.
+    /// The text of each result. Claude Code prints another each time that a background task wakes it.
     replies: Vec<String>,
 }
 
@@ -200,14 +200,9 @@ impl StreamReader for Reader {
             line["subtype"].as_str().unwrap_or_default(),
         ) {
             ("system", "init") => {
-                let session = Event::Session {
-                    model: line["model"].as_str().map(str::to_owned),
-                    agent_version: line["claude_code_version"].as_str().map(str::to_owned),
-                    skills: line["skills"]
-                        .as_array()
-                        .map(|skills| skills.iter().map(text).collect()),
-                    scripted: false,
-                };
+                let skills =
+                    line["skills"].as_array().map(|skills| skills.iter().map(text).collect());
+                let session = session(&line["model"], &line["claude_code_version"], skills);
                 [session].into_iter().chain(refused_plugin(line)).collect()
             }
             ("system", "api_retry") => {
@@ -255,18 +250,7 @@ impl StreamReader for Reader {
                 };
                 events.map(attribute).collect()
             }
-            ("user", _) => {
-                let results = blocks.iter().filter(|block| block["type"] == "tool_result");
-                results
-                    .flat_map(|r| {
-                        self.edits.finish(
-                            &r["tool_use_id"],
-                            text(&r["content"]),
-                            r["is_error"] == true,
-                        )
-                    })
-                    .collect()
-            }
+            ("user", _) => self.edits.finish_all(blocks),
             ("stream_event", _) => line["event"]["delta"]["text"]
                 .as_str()
                 .map(|text| Event::TextDelta { text: text.to_owned() })
@@ -359,27 +343,17 @@ impl Reader {
     }
 
     fn block(&mut self, block: &Value) -> Vec<Event> {
-        let (name, input) = (text(&block["name"]), &block["input"]);
-        match block["type"].as_str().unwrap_or_default() {
-            "text" => vec![Event::Message { text: text(&block["text"]) }],
-            "thinking" => vec![Event::Thinking { text: text(&block["thinking"]) }],
-            "tool_use" => {
-                if ["Write", "Edit", "MultiEdit", "NotebookEdit"].contains(&name.as_str()) {
-                    self.edits.begin(
-                        &block["id"],
-                        input.get("file_path").unwrap_or(&input["notebook_path"]),
-                    );
-                }
-                let is_plan = name == "TodoWrite";
-                let mut events =
-                    vec![Event::ToolStarted { id: text(&block["id"]), name, input: input.clone() }];
-                if is_plan {
-                    events.push(plan(&input["todos"], "content"));
-                }
-                events
-            }
-            _ => Vec::new(),
+        if block["type"] != "tool_use" {
+            return speech(block).into_iter().collect();
         }
+        let (name, input) = (text(&block["name"]), &block["input"]);
+        if ["Write", "Edit", "MultiEdit", "NotebookEdit"].contains(&name.as_str()) {
+            self.edits
+                .begin(&block["id"], input.get("file_path").unwrap_or(&input["notebook_path"]));
+        }
+        let steps = (name == "TodoWrite").then(|| plan(&input["todos"], "content"));
+        let started = Event::ToolStarted { id: text(&block["id"]), name, input: input.clone() };
+        [started].into_iter().chain(steps).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use testbay_tasks::model::StreamFormat;
 use super::provider::{Configuration, Provider, aws_region};
 use super::{HomeFile, PresetSpec};
 use crate::agent::stream::{
-    MAX_OPEN_CALLS, StreamReader, failure_event, items, plan, service_failure, text,
+    MAX_OPEN_CALLS, StreamReader, failure_event, items, plan, service_failure, session, text,
 };
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
@@ -31,16 +31,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
                 format!("mcp_servers.{name}={}", toml::Value::try_from(server).ok()?),
             ])
         };
-        Configuration {
-            arguments: servers
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter_map(option)
-                .flatten()
-                .collect(),
-            ..Configuration::default()
-        }
+        Configuration::of_arguments(servers.iter().filter_map(option).flatten().collect())
     }),
     stream: Some(StreamFormat::Codex),
     providers: &[OPENAI, CHATGPT, BEDROCK],
@@ -50,7 +41,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
         path: ".codex/config.toml",
         content: "check_for_update_on_startup = false\nanalytics.enabled = false\nfeedback.enabled = false\nfeatures.plugins = false\n",
     }],
-    // It would not install its helper programs there.
+    // Codex does not install its helper programs in a temp folder.
     refuses_state_in_temp: true,
     ..PresetSpec::DEFAULTS
 };
@@ -89,8 +80,7 @@ fn overrides<const N: usize>(settings: [(&str, Option<&str>); N]) -> Configurati
     let option = |(key, value): (&str, Option<&str>)| {
         Some(["--config".to_owned(), format!("{key}={}", toml::Value::from(value?))])
     };
-    let arguments = settings.into_iter().filter_map(option).flatten().collect();
-    Configuration { arguments, ..Configuration::default() }
+    Configuration::of_arguments(settings.into_iter().filter_map(option).flatten().collect())
 }
 
 #[derive(Default)]
@@ -111,22 +101,17 @@ impl StreamReader for Reader {
             self.unresolved = None;
         }
         match line["type"].as_str().unwrap_or_default() {
-            "thread.started" => vec![Event::Session {
-                model: None,
-                agent_version: None,
-                skills: None,
-                scripted: false,
-            }],
+            "thread.started" => vec![session(&Value::Null, &Value::Null, None)],
             "item.started" | "item.updated" => self.item(&line["item"], false),
             "item.completed" => self.item(&line["item"], true),
             "turn.completed" => {
-                let add = |total: &mut Option<u64>, more: Option<u64>| {
-                    *total = [*total, more].into_iter().flatten().reduce(u64::saturating_add)
-                };
-                add(&mut self.usage.input_tokens, line["usage"]["input_tokens"].as_u64());
-                add(&mut self.usage.cached_tokens, line["usage"]["cached_input_tokens"].as_u64());
-                add(&mut self.usage.output_tokens, line["usage"]["output_tokens"].as_u64());
-                add(&mut self.usage.turns, Some(1));
+                self.usage = self.usage.plus(Usage {
+                    input_tokens: line["usage"]["input_tokens"].as_u64(),
+                    cached_tokens: line["usage"]["cached_input_tokens"].as_u64(),
+                    output_tokens: line["usage"]["output_tokens"].as_u64(),
+                    cost_usd: None,
+                    turns: Some(1),
+                });
                 vec![Event::Usage(self.usage)]
             }
             "turn.failed" => vec![failure_event(text(&line["error"]["message"]))],

@@ -7,7 +7,7 @@ use testbay_tasks::model::StreamFormat;
 use super::PresetSpec;
 use super::provider::{Configuration, Connection, Provider};
 use crate::agent::stream::{
-    PendingEdits, StreamReader, failure_event, items, quota_event, reply_began, text,
+    PendingEdits, StreamReader, failure_event, items, quota_event, reply_began, session, text,
 };
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
@@ -95,12 +95,7 @@ impl StreamReader for Reader {
             }
             "session.tools_updated" if !self.has_introduced_itself => {
                 self.has_introduced_itself = true;
-                vec![Event::Session {
-                    model: data["model"].as_str().map(str::to_owned),
-                    agent_version: None,
-                    skills: self.skills.take(),
-                    scripted: false,
-                }]
+                vec![session(&data["model"], &Value::Null, self.skills.take())]
             }
             "assistant.message_start" | "assistant.reasoning_delta" => vec![reply_began()],
             "assistant.reasoning" => vec![Event::Thinking { text: text(&data["content"]) }],

@@ -7,7 +7,7 @@ use testbay_tasks::model::StreamFormat;
 
 use super::provider::{Configuration, Provider};
 use super::{HomeFile, PresetSpec};
-use crate::agent::stream::{PendingEdits, StreamReader, failure_event, plan, text};
+use crate::agent::stream::{PendingEdits, StreamReader, failure_event, plan, session, text};
 
 const SETTINGS: &str = ".gemini/settings.json";
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -56,7 +56,7 @@ fn login(method: &str) -> Configuration {
 #[derive(Default)]
 pub(super) struct Reader {
     edits: PendingEdits,
-    /// A message comes in pieces, and ends when anything else does.
+    /// A message comes in pieces, and ends at the next line of another kind.
     message: String,
     /// It reports no count of turns. One begins whenever the model speaks after someone else.
     turns: u64,
@@ -91,27 +91,20 @@ impl StreamReader for Reader {
         }
         let mut events = Vec::from_iter(self.end_message());
         match kind {
-            "init" => events.push(Event::Session {
-                model: line["model"].as_str().map(str::to_owned),
-                agent_version: None,
-                skills: None,
-                scripted: false,
-            }),
+            "init" => events.push(session(&line["model"], &Value::Null, None)),
             "tool_use" => {
                 let (name, input) = (text(&line["tool_name"]), &line["parameters"]);
                 if matches!(name.as_str(), "write_file" | "replace") {
                     self.edits.begin(&line["tool_id"], &input["file_path"]);
                 }
-                let (is_plan, is_sub_agent) = (name == "write_todos", name == "invoke_agent");
-                events.push(Event::ToolStarted {
-                    id: text(&line["tool_id"]),
-                    name,
-                    input: input.clone(),
-                });
-                events.extend(is_sub_agent.then_some(Event::HiddenCalls));
-                if is_plan {
-                    events.push(plan(&input["todos"], "description"));
-                }
+                let effect = match name.as_str() {
+                    "write_todos" => Some(plan(&input["todos"], "description")),
+                    "invoke_agent" => Some(Event::HiddenCalls),
+                    _ => None,
+                };
+                let id = text(&line["tool_id"]);
+                events.push(Event::ToolStarted { id, name, input: input.clone() });
+                events.extend(effect);
             }
             "tool_result" => {
                 let output = text(line.get("output").unwrap_or(&line["error"]["message"]));

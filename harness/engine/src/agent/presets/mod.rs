@@ -11,8 +11,10 @@ mod qwen;
 mod resolved;
 mod service;
 
+use serde_json::Value;
 use testbay_tasks::model::{ClaudeOptions, StreamFormat, Task, Vendor};
 
+use super::skills::DEFAULT_SKILLS_DIR;
 use super::stream::{EventStream, JournalReader};
 use crate::stand_in::McpConfig;
 use provider::{Configuration, Provider};
@@ -76,19 +78,19 @@ pub(super) struct PresetSpec {
     pub arguments: &'static [&'static str],
     /// These follow the agent's own `args`.
     pub last_arguments: &'static [&'static str],
-    /// These continue its last conversation. It has none if it cannot.
+    /// The arguments that continue the last conversation. Empty if the program cannot.
     pub continue_arguments: &'static [&'static str],
     /// The option that loads a plugin's folder. Without one, it gets only the plugin's skills.
     pub plugin_argument: Option<&'static str>,
     /// The arguments for a `claude plugin eval` case, if it can honour one's options.
     pub case_arguments: Option<CaseArguments>,
-    /// These take its built-in skills away, which the baseline would otherwise use in place of the tested one.
+    /// Arguments that turn off the program's built-in skills, which the baseline would otherwise use in place of the tested one.
     pub without_own_skills: &'static [&'static str],
     /// More variables, which depend on what it is started for.
     pub variables_for: fn(Purpose) -> &'static [(&'static str, &'static str)],
     /// Tells it of MCP servers, if it speaks that protocol.
     mcp: Option<fn(&McpConfig) -> Configuration>,
-    /// Whether its tool for questions can be answered through such a server.
+    /// Whether the simulated user can answer the program's question tool through an MCP server.
     takes_questions: bool,
     /// These are added when it is the judge.
     pub judge_arguments: &'static [&'static str],
@@ -120,7 +122,6 @@ pub(super) struct HomeFile {
 }
 
 impl PresetSpec {
-    /// What a table does not mention.
     const DEFAULTS: Self = Self {
         program: "",
         helper_program: None,
@@ -135,7 +136,7 @@ impl PresetSpec {
         takes_questions: false,
         judge_arguments: &[],
         stream: None,
-        skills_dir: ".agents/skills",
+        skills_dir: DEFAULT_SKILLS_DIR,
         providers: &[],
         model_names_provider: false,
         state_variable: None,
@@ -148,18 +149,9 @@ impl PresetSpec {
     };
 }
 
-/// The servers, each as `adapt` writes it.
-fn servers_as(
-    config: &McpConfig,
-    adapt: impl Fn(serde_json::Value) -> serde_json::Value,
-) -> serde_json::Value {
-    config.servers.iter().map(|(name, server)| (name.clone(), adapt(server.clone()))).collect()
-}
-
 /// The servers, each with one more setting.
-fn servers_with(config: &McpConfig, key: &str, value: serde_json::Value) -> serde_json::Value {
-    servers_as(config, |mut server| {
-        server[key] = value.clone();
-        server
-    })
+fn servers_with(config: &McpConfig, key: &str, value: Value) -> serde_json::Map<String, Value> {
+    let mut servers = config.servers.clone();
+    servers.values_mut().for_each(|server| server[key] = value.clone());
+    servers
 }

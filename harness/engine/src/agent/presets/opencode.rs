@@ -6,7 +6,7 @@ use testbay_tasks::model::StreamFormat;
 
 use super::provider::{Configuration, Connection, Provider, with_version};
 use super::{HomeFile, PresetSpec};
-use crate::agent::stream::{StreamReader, failure_event, plan, reply_began, sum, text};
+use crate::agent::stream::{StreamReader, failure_event, items, plan, reply_began, sum, text};
 
 const SETTINGS: &str = ".config/opencode/opencode.json";
 /// Its `openai` provider speaks only the Responses API, which few other servers have.
@@ -19,15 +19,13 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     arguments: &["run", "--format", "json", "--auto", "--thinking"],
     continue_arguments: &["--continue"],
     mcp: Some(|config| {
-        let local = |server: Value| {
-            let words = Vec::from_iter(
-                [&server["command"]]
-                    .into_iter()
-                    .chain(server["args"].as_array().into_iter().flatten()),
-            );
-            json!({ "type": "local", "command": words, "environment": server["env"] })
-        };
-        Configuration::of_file(SETTINGS, json!({ "mcp": super::servers_as(config, local) }))
+        let mut servers = config.servers.clone();
+        for server in servers.values_mut() {
+            let words =
+                Vec::from_iter([&server["command"]].into_iter().chain(items(&server["args"])));
+            *server = json!({ "type": "local", "command": words, "environment": server["env"] });
+        }
+        Configuration::of_file(SETTINGS, json!({ "mcp": servers }))
     }),
     stream: Some(StreamFormat::OpenCode),
     providers: &[
@@ -95,8 +93,7 @@ fn configure(connection: &Connection<'_>) -> Result<Configuration, &'static str>
         settings["model"] = format!("{name}/{model}").into();
     }
     settings["provider"][name] = provider;
-    let file = Some((SETTINGS, settings));
-    Ok(Configuration { file, names_model: true, ..Configuration::default() })
+    Ok(Configuration { names_model: true, ..Configuration::of_file(SETTINGS, settings) })
 }
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use testbay_tasks::model::StreamFormat;
 use super::PresetSpec;
 use super::provider::{Configuration, Connection, Provider, with_version};
 use crate::agent::stream::{
-    PendingEdits, StreamReader, failure_event, items, reply_began, sum, text,
+    PendingEdits, StreamReader, failure_event, items, reply_began, session, speech, sum, text,
 };
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
@@ -42,7 +42,7 @@ pub(super) const SPEC: PresetSpec = PresetSpec {
     ..PresetSpec::DEFAULTS
 };
 
-/// It reads no base URL from a variable.
+/// pi reads a base URL only from its settings file.
 fn configure(connection: &Connection<'_>) -> Result<Configuration, &'static str> {
     let Some(url) = connection.base_url else { return Ok(Configuration::default()) };
     let name = connection.provider;
@@ -55,8 +55,7 @@ fn configure(connection: &Connection<'_>) -> Result<Configuration, &'static str>
         // It insists on a key even for a server that needs none.
         provider["apiKey"] = "none".into();
     }
-    let file = Some((".pi/agent/models.json", json!({ "providers": { name: provider } })));
-    Ok(Configuration { file, ..Configuration::default() })
+    Ok(Configuration::of_file(".pi/agent/models.json", json!({ "providers": { name: provider } })))
 }
 
 #[derive(Default)]
@@ -98,26 +97,14 @@ impl Reader {
     fn message(&mut self, message: &Value) -> Vec<Event> {
         let mut events = Vec::new();
         if !std::mem::replace(&mut self.has_introduced_itself, true) {
-            let model = message["model"].as_str().map(str::to_owned);
-            events.push(Event::Session {
-                model,
-                agent_version: None,
-                skills: None,
-                scripted: false,
-            });
+            events.push(session(&message["model"], &Value::Null, None));
         }
         // It exits 0 after an error, so this is the only sign of one.
         if message["stopReason"] == "error" {
             events.push(failure_event(text(&message["errorMessage"])));
             return events;
         }
-        for block in items(&message["content"]) {
-            match block["type"].as_str().unwrap_or_default() {
-                "text" => events.push(Event::Message { text: text(&block["text"]) }),
-                "thinking" => events.push(Event::Thinking { text: text(&block["thinking"]) }),
-                _ => {}
-            }
-        }
+        events.extend(items(&message["content"]).iter().filter_map(speech));
         let used = &message["usage"];
         self.usage = self.usage.plus(Usage {
             input_tokens: sum([&used["input"], &used["cacheRead"], &used["cacheWrite"]]),

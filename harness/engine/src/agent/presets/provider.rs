@@ -80,13 +80,16 @@ pub(in crate::agent) struct Configuration {
 }
 
 impl Configuration {
+    pub(super) fn of_arguments(arguments: Vec<String>) -> Self {
+        Self { arguments, ..Self::default() }
+    }
+
     pub(super) fn of_file(path: &'static str, settings: Value) -> Self {
         Self { file: Some((path, settings)), ..Self::default() }
     }
 }
 
 impl Provider {
-    /// What a table does not mention.
     pub const DEFAULTS: Self = Self {
         name: "",
         switch_variable: None,

@@ -1,23 +1,22 @@
 //! Qwen Code, and its `--output-format stream-json`, which is modelled on Claude Code's.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use testbay_base::process::Ending;
 use testbay_runs::journal::{Event, Limit, Usage};
 use testbay_tasks::model::StreamFormat;
 
 use super::provider::{Configuration, Connection, Provider};
 use super::{HomeFile, PresetSpec};
-use crate::agent::stream::{PendingEdits, StreamReader, failure_event, items, plan, text};
+use crate::agent::stream::{
+    PendingEdits, StreamReader, failure_event, items, plan, session, speech, text,
+};
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "qwen",
     arguments: &["--output-format", "stream-json", "--yolo"],
     continue_arguments: &["--continue"],
     mcp: Some(|config| {
-        Configuration::of_file(
-            ".qwen/settings.json",
-            serde_json::json!({ "mcpServers": config.servers }),
-        )
+        Configuration::of_file(".qwen/settings.json", json!({ "mcpServers": config.servers }))
     }),
     stream: Some(StreamFormat::Qwen),
     providers: &[
@@ -79,12 +78,9 @@ impl StreamReader for Reader {
     fn read(&mut self, line: &Value) -> Vec<Event> {
         let blocks = items(&line["message"]["content"]);
         match line["type"].as_str().unwrap_or_default() {
-            "system" if line["subtype"] == "init" => vec![Event::Session {
-                model: line["model"].as_str().map(str::to_owned),
-                agent_version: line["qwen_code_version"].as_str().map(str::to_owned),
-                skills: None,
-                scripted: false,
-            }],
+            "system" if line["subtype"] == "init" => {
+                vec![session(&line["model"], &line["qwen_code_version"], None)]
+            }
             "system" if line["subtype"] == "retry" => {
                 vec![failure_event(format!("rate limit, retrying: {}", line["data"]))]
             }
@@ -96,14 +92,7 @@ impl StreamReader for Reader {
                 Vec::new()
             }
             "assistant" => blocks.iter().flat_map(|block| self.block(block)).collect(),
-            "user" => {
-                let results = blocks.iter().filter(|block| block["type"] == "tool_result");
-                let finish = |result: &Value| {
-                    let is_error = result["is_error"] == true;
-                    self.edits.finish(&result["tool_use_id"], text(&result["content"]), is_error)
-                };
-                results.flat_map(finish).collect()
-            }
+            "user" => self.edits.finish_all(blocks),
             "result" => {
                 let mut events = vec![Event::Usage(Usage {
                     input_tokens: line["usage"]["input_tokens"].as_u64(),
@@ -135,20 +124,15 @@ impl StreamReader for Reader {
 
 impl Reader {
     fn block(&mut self, block: &Value) -> Vec<Event> {
-        let (name, input) = (text(&block["name"]), &block["input"]);
-        match block["type"].as_str().unwrap_or_default() {
-            "text" => vec![Event::Message { text: text(&block["text"]) }],
-            "thinking" => vec![Event::Thinking { text: text(&block["thinking"]) }],
-            "tool_use" => {
-                if matches!(name.as_str(), "write_file" | "edit") {
-                    self.edits.begin(&block["id"], &input["file_path"]);
-                }
-                let steps = Some(plan(&input["todos"], "content")).filter(|_| name == "todo_write");
-                let started =
-                    Event::ToolStarted { id: text(&block["id"]), name, input: input.clone() };
-                [started].into_iter().chain(steps).collect()
-            }
-            _ => Vec::new(),
+        if block["type"] != "tool_use" {
+            return speech(block).into_iter().collect();
         }
+        let (name, input) = (text(&block["name"]), &block["input"]);
+        if matches!(name.as_str(), "write_file" | "edit") {
+            self.edits.begin(&block["id"], &input["file_path"]);
+        }
+        let steps = (name == "todo_write").then(|| plan(&input["todos"], "content"));
+        let started = Event::ToolStarted { id: text(&block["id"]), name, input: input.clone() };
+        [started].into_iter().chain(steps).collect()
     }
 }

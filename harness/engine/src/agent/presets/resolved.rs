@@ -187,7 +187,7 @@ impl ResolvedPreset {
         }
     }
 
-    /// Its keys and their placeholders are among these, though no key enters the sandbox.
+    /// The values to redact. They include the keys, which never enter the sandbox, and their placeholders.
     pub fn secrets(&self) -> SecretVariables {
         let held = self
             .service
@@ -207,11 +207,11 @@ impl ResolvedPreset {
         value.to_str().is_some_and(|value| self.keys.find(value).is_some())
     }
 
-    /// The hosts that get its key, and whose replies are metered. If its `network` leaves out its provider's, then
-    /// its own settings must name one of those that are listed.
+    /// The hosts that get the key, and whose replies are metered. If `network` leaves out the provider's hosts, the
+    /// agent's settings must point the program at another, so every listed host counts.
     pub fn model_hosts(&self, network: &Reach) -> Vec<HostPattern> {
         let Service { hosts, other_hosts, keys, provider, .. } = &self.service;
-        // A program that we do not know may not trust the gateway, and without a key it need not.
+        // An unknown program may reject the gateway's certificate, so one that has no key to protect connects directly.
         let is_plain = hosts.iter().all(|host| host.local_server().is_some());
         match network {
             _ if provider.is_none()
@@ -251,6 +251,20 @@ impl ResolvedPreset {
         command.use_gateway(service, meter)
     }
 
+    /// Whether the program loads whole plugins. If not, their skills are installed like any others.
+    pub(in crate::agent) fn loads_plugins(&self) -> bool {
+        self.spec.plugin_argument.is_some() && self.protocol != Protocol::Acp
+    }
+
+    /// Whether the program can be started with the options of a `claude plugin eval` case.
+    pub(in crate::agent) fn honours_case_options(&self) -> bool {
+        self.spec.case_arguments.is_some() && self.protocol != Protocol::Acp
+    }
+
+    pub(in crate::agent) fn takes_follow_ups(&self) -> bool {
+        !self.continue_arguments.is_empty() || self.protocol == Protocol::Acp
+    }
+
     pub(in crate::agent) fn takes_servers(&self) -> bool {
         self.spec.mcp.is_some() || self.protocol == Protocol::Acp
     }
@@ -272,7 +286,7 @@ impl ResolvedPreset {
         if let Protocol::Stream(format) = self.protocol { Some(format) } else { None }
     }
 
-    /// What the caller's variables decide about its service, other than the key, and how this release starts it.
+    /// For checksums: the provider, its variables other than keys, and the options that this release adds.
     pub fn service_settings(&self) -> impl serde::Serialize {
         (
             self.service.provider.map(|provider| provider.name),
@@ -282,12 +296,12 @@ impl ResolvedPreset {
         )
     }
 
-    /// Whether it was told of its service through this variable.
+    /// Whether this variable is one of the provider's own settings.
     pub(in crate::agent) fn sets(&self, variable: &str) -> bool {
         self.service.settings.iter().any(|(name, _)| name == variable)
     }
 
-    /// Its model service and nothing else.
+    /// The hosts of the model service, and no others.
     pub fn default_network(&self) -> Result<Reach, String> {
         let Service { hosts, other_hosts, host_problem, .. } = &self.service;
         match host_problem {
@@ -296,7 +310,7 @@ impl ResolvedPreset {
         }
     }
 
-    /// What is wrong and what to do, if this network keeps it from its model.
+    /// What is wrong and what to do, if this network keeps the agent from its model.
     pub fn network_problem(&self, network: &Reach) -> Option<String> {
         let allowed: &[HostPattern] = match network {
             Reach::All => return None,

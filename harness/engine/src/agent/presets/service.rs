@@ -90,7 +90,7 @@ impl Service {
         Ok(Self::of_provider(spec, provider, model, variables))
     }
 
-    /// The first provider, though a key for any would do.
+    /// With no key the first provider is used, and the advice names keys of the others too.
     fn without_key(spec: &PresetSpec, model: Option<&str>, variables: &Variables<'_>) -> Self {
         let Some((first, others)) = spec.providers.split_first() else { return Self::default() };
         let mut service = Self::of_provider(spec, first, model, variables);
@@ -183,7 +183,7 @@ impl Service {
         service
     }
 
-    /// The program may well know it, but the user has to name its key and its host.
+    /// The program may know a provider that testbay does not, but the user then has to name its key and its host.
     fn of_unknown_provider(name: &str, known: &[&str], program: &Program) -> Self {
         let host_problem = format!(
             "the model's provider, `{}`, is not one of {}; start the model with one of those, or give the agent that provider's `network` and `env`",
@@ -259,7 +259,7 @@ impl Service {
     }
 }
 
-/// A switch says more of what the user wants than a base URL does, and that says more than a key.
+/// A provider's switch outranks a base URL, and a base URL outranks a key.
 fn chosen_by_variables(
     providers: &'static [Provider],
     variables: &Variables<'_>,
@@ -272,7 +272,7 @@ fn chosen_by_variables(
                 + u8::from(provider.key_variables.iter().any(is_set))
         }
     };
-    // Of equals, `max_by_key` gives the last.
+    // The list is reversed so that the first provider wins a tie.
     providers
         .iter()
         .rev()

@@ -1,7 +1,7 @@
 //! Turning the lines that an agent prints into journal events. A line that is not understood is
 //! skipped, and stays in the log.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -29,7 +29,7 @@ pub(super) trait StreamReader {
         false
     }
 
-    /// For a program that lasts for all turns. If it has finished one, it is sent what `reply` gives.
+    /// For a program that lasts for all turns. If a turn has ended, `reply` gives the next message to send.
     fn answer_with(&mut self, _reply: &mut dyn FnMut() -> Option<String>) -> Vec<Event> {
         Vec::new()
     }
@@ -104,7 +104,7 @@ impl EventStream {
         }
     }
 
-    /// Returns how the program ended, which is well if it was stopped once its conversation was over.
+    /// Returns how the program ended. One that was stopped after its conversation was over counts as exiting with 0.
     pub fn finish(&mut self, ending: Ending, on_event: &mut dyn FnMut(Event)) -> Ending {
         self.feed(Stream::Out, b"\n", on_event);
         let ending = match ending {
@@ -167,9 +167,24 @@ pub(super) fn sum<const N: usize>(counts: [&Value; N]) -> Option<u64> {
     counts.into_iter().filter_map(Value::as_u64).reduce(u64::saturating_add)
 }
 
-/// The edits that have begun, by the id of their tool call.
+/// The event for an agent's introduction of itself.
+pub(super) fn session(model: &Value, version: &Value, skills: Option<Vec<String>>) -> Event {
+    let owned = |value: &Value| value.as_str().map(str::to_owned);
+    Event::Session { model: owned(model), agent_version: owned(version), skills, scripted: false }
+}
+
+/// The event for a content block with text or a thought, as Anthropic's API writes one.
+pub(super) fn speech(block: &Value) -> Option<Event> {
+    match block["type"].as_str()? {
+        "text" => Some(Event::Message { text: text(&block["text"]) }),
+        "thinking" => Some(Event::Thinking { text: text(&block["thinking"]) }),
+        _ => None,
+    }
+}
+
+/// The paths of the edits that have begun, by the id of their tool call.
 #[derive(Default)]
-pub(super) struct PendingEdits(std::collections::HashMap<String, String>);
+pub(super) struct PendingEdits(HashMap<String, String>);
 
 impl PendingEdits {
     pub fn begin(&mut self, id: &Value, path: &Value) {
@@ -182,6 +197,19 @@ impl PendingEdits {
     pub fn finish(&mut self, id: &Value, output: String, is_error: bool) -> Vec<Event> {
         let edit = self.0.remove(&text(id)).filter(|_| !is_error).map(|path| Event::Edit { path });
         [Event::ToolFinished { id: text(id), output, is_error }].into_iter().chain(edit).collect()
+    }
+
+    /// The same for each `tool_result` among Anthropic's content blocks.
+    pub fn finish_all(&mut self, blocks: &[Value]) -> Vec<Event> {
+        let results = blocks.iter().filter(|block| block["type"] == "tool_result");
+        let finish = |result: &Value| {
+            self.finish(
+                &result["tool_use_id"],
+                text(&result["content"]),
+                result["is_error"] == true,
+            )
+        };
+        results.flat_map(finish).collect()
     }
 }
 

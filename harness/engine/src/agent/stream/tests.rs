@@ -148,8 +148,7 @@ fn a_services_failure_is_told_from_the_agents() {
 
 /// How an agent's conversation is summed up. A line that starts with `!` is on standard error.
 fn outcome(format: StreamFormat, lines: &[&str], ending: Ending) -> String {
-    let no_skills = testbay_tasks::skill::SkillSet::default();
-    let mut summary = crate::agent::summary::EventSummary::new(&no_skills);
+    let mut summary = crate::agent::summary::EventSummary::default();
     let mut reader = crate::agent::presets::event_stream(format);
     for line in lines {
         let (stream, line) =

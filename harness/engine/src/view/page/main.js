@@ -77,7 +77,7 @@ async function draw(isNew) {
   /** @type {Overview} */
   let run = await ask({ ask: "run", run: here.run, quickly: true });
   present(await (here.case ? caseScreen(run) : runScreen(run)));
-  // What came quickly may be a copy from before the run last changed.
+  // The first answer may have been the kept overview, which can be out of date.
   while (isServed && own === draws) {
     /** @type {Overview} */
     const now = await ask({ ask: "run", run: here.run });

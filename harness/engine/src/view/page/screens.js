@@ -81,7 +81,7 @@ function preferenceTable(rows) {
   return rows.length > 0 && withoutEmptyColumns(["preference for", "arms", "by", "verdict", "pairs", "lead, in points"], cells);
 }
 
-/** Between two runs, a baseline would only be in the way. @param {Overview} run @param {string} agent */
+/** Baseline arms are left out when two runs are set side by side. @param {Overview} run @param {string} agent */
 function isBaseline(run, agent) {
   return run.skills.some((row) => row.baseline === agent);
 }
@@ -178,7 +178,7 @@ async function caseScreen(run) {
   const own = cases[index] ?? (!place().against && run.cases.find((other) => other.name === place().case));
   if (!own) return [h("p", {}, "The run has no such case. ", h("a", { href: changed({ case: "" }) }, "See its cases."))];
   const all = own.cells.flatMap((cell) => cell?.trials ?? []);
-  const repetition = Number(place().repetition ?? all[0][0]);
+  const repetition = Number(place().repetition ?? all[0]?.[0]);
   const load = (/** @type {Cell | null} */ cell, /** @type {number} */ arm) => {
     const trial = cell?.trials.find(([number]) => number === repetition);
     return cell && trial ? [trialColumn(arms[arm].run, `${cell.cell}/repetition-${String(repetition).padStart(4, "0")}/${trial[2]}`, arms[arm].label)] : [];

@@ -1,4 +1,4 @@
-// What an agent said and made, and what was found of it.
+// One trial: the agent's replies, files and transcript, and the verdicts on them.
 
 /** @param {MadeFile} file */
 function bytesOf(file) {
@@ -25,7 +25,7 @@ function frame(file, others) {
     const picture = named(image.getAttribute("src"));
     if (picture?.image) image.src = `data:${picture.image};base64,${picture.data}`;
   }
-  // No policy keeps a browser from opening a connection ahead of time, as these can ask it to.
+  // These elements can make a browser preconnect, which a content security policy does not stop.
   for (const element of page.querySelectorAll("link, iframe, frame, object, embed, meta[http-equiv], base")) element.remove();
   for (const element of page.querySelectorAll("a, area, form")) for (const name of ["href", "xlink:href", "action"]) element.removeAttribute(name);
   const srcdoc = `<!doctype html>${page.documentElement.outerHTML.replace(/<(?=link|i?frame)/gi, "&lt;")}`;

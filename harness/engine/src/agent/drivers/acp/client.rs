@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::task::{Context as TaskContext, Poll, Wake, Waker};
 
 use agent_client_protocol::schema::ProtocolVersion;
@@ -30,9 +30,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use testbay_base::fs::{Context, IoError};
 use testbay_base::process::{Ending, Stopwatch};
+use testbay_base::sync::locked;
 use testbay_base::text::printable;
 use testbay_runs::journal::{Cause, Event};
 
+use super::tool_call::Source;
 use super::updates::{Updates, describe};
 use crate::agent::stream::{EventStream, StreamReader, classify_failure, service_failure};
 use crate::stand_in::McpConfig;
@@ -80,14 +82,7 @@ pub(in crate::agent) fn connect(
     Ok((OwnedFd::from(stdin).into(), EventStream::new(reader)))
 }
 
-#[derive(Clone, Default)]
-struct SharedUpdates(Arc<Mutex<Updates>>);
-
-impl SharedUpdates {
-    fn lock(&self) -> MutexGuard<'_, Updates> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+type SharedUpdates = Arc<Mutex<Updates>>;
 
 struct AcpReader {
     /// `None` once the conversation is over.
@@ -98,7 +93,7 @@ struct AcpReader {
     replies: UnboundedSender<String>,
     is_waiting: Arc<AtomicBool>,
     updates: SharedUpdates,
-    /// The time since its last event.
+    /// The time since the agent's last event.
     silence: Stopwatch,
 }
 
@@ -138,7 +133,7 @@ impl StreamReader for AcpReader {
         {
             self.advance();
         }
-        let events = self.updates.lock().take_events();
+        let events = locked(&self.updates).take_events();
         if !events.is_empty() && !self.is_done() {
             self.silence = Stopwatch::start();
         }
@@ -152,11 +147,11 @@ impl StreamReader for AcpReader {
             }
             self.advance();
         }
-        self.updates.lock().take_events()
+        locked(&self.updates).take_events()
     }
 
     fn finish(&mut self, ending: Ending) -> Vec<Event> {
-        let mut updates = self.updates.lock();
+        let mut updates = locked(&self.updates);
         updates.finish(ending, self.silence.elapsed());
         if ending == Ending::Exited(0) && !self.is_done() && !updates.has_heard_model() {
             let message = "the agent exited without answering; check that its command starts it as an agent of the Agent Client Protocol";
@@ -193,14 +188,14 @@ fn mcp_server((name, settings): (&String, &Value)) -> Option<McpServer> {
     McpServer::deserialize(server).ok()
 }
 
-/// It declares no capabilities, so the agent reads files and runs commands itself, inside its sandbox.
+/// The client declares no capabilities, so the agent reads files and runs commands itself, inside its sandbox.
 async fn run(transport: Channel, mut session: Session, updates: SharedUpdates) {
     let (on_update, on_permission) = (updates.clone(), updates.clone());
     let ended = Client
         .v1()
         .on_receive_notification(
             async move |notification: SessionNotification, _| {
-                on_update.lock().add(notification.update);
+                locked(&on_update).add(notification.update);
                 Ok(())
             },
             agent_client_protocol::on_receive_notification!(),
@@ -208,7 +203,7 @@ async fn run(transport: Channel, mut session: Session, updates: SharedUpdates) {
         .on_receive_request(
             async move |request: RequestPermissionRequest, responder, _| {
                 let outcome = permit(&request);
-                on_permission.lock().add_permitted(request.tool_call);
+                locked(&on_permission).add_call(request.tool_call, Source::PermissionRequest);
                 responder.respond(RequestPermissionResponse::new(outcome))
             },
             agent_client_protocol::on_receive_request!(),
@@ -216,13 +211,13 @@ async fn run(transport: Channel, mut session: Session, updates: SharedUpdates) {
         .connect_with(transport, async |agent: ConnectionTo<Agent>| {
             match session.open(&agent, &updates).await {
                 Ok(id) => session.converse(&agent, id, &updates).await,
-                Err(failure) => updates.lock().push(failure),
+                Err(failure) => locked(&updates).push(failure),
             }
             Ok(())
         })
         .await;
     if let Err(error) = ended {
-        updates.lock().push(start_failure("keep to the Agent Client Protocol", &error));
+        locked(&updates).push(start_failure("keep to the Agent Client Protocol", &error));
     }
 }
 
@@ -268,7 +263,7 @@ impl Session {
                 start_failure(&format!("use the model `{}`", printable(model)), &error)
             })?;
         }
-        updates.lock().introduce(introduction.agent_info, self.model.clone());
+        locked(updates).introduce(introduction.agent_info, self.model.clone());
         Ok(session.session_id)
     }
 
@@ -306,12 +301,12 @@ impl Session {
                 .send_request(PromptRequest::new(id.clone(), vec![prompt.into()]))
                 .block_task()
                 .await;
-            if !updates.lock().end_turn(response.map(|response| response.stop_reason)) {
+            if !locked(updates).end_turn(response.map(|response| response.stop_reason)) {
                 return;
             }
             self.is_waiting.store(true, Ordering::Relaxed);
             let Some(text) = self.follow_ups.next().await else { return };
-            updates.lock().push(Event::FollowUp { text: text.clone() });
+            locked(updates).push(Event::FollowUp { text: text.clone() });
             prompt = text;
         }
     }

@@ -12,6 +12,13 @@ use testbay_runs::journal::{Event, tools};
 use super::updates::text_of;
 use crate::agent::stream::text;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    Update,
+    /// It may be the only message that has the call's input. Its content is a preview, not the call's output.
+    PermissionRequest,
+}
+
 pub(super) struct ToolCall {
     id: ToolCallId,
     /// The tool's own name, if the agent gave it away.
@@ -55,7 +62,7 @@ impl ToolCall {
     }
 
     /// The events that the update completes. A pending call has none, as its input may be yet to come.
-    pub fn update(&mut self, update: ToolCallUpdate, is_permitted: bool) -> Vec<Event> {
+    pub fn update(&mut self, update: ToolCallUpdate, source: Source) -> Vec<Event> {
         let fields = update.fields;
         self.name = fields.name.or(self.name.take());
         self.title = fields.title.unwrap_or(std::mem::take(&mut self.title));
@@ -68,10 +75,10 @@ impl ToolCall {
             self.paths =
                 locations.iter().map(|location| location.path.display().to_string()).collect();
         }
-        if self.status == ToolCallStatus::Pending && !is_permitted {
+        if self.status == ToolCallStatus::Pending && source == Source::Update {
             return Vec::new();
         }
-        if !is_permitted {
+        if source == Source::Update {
             self.set_output(fields.content, fields.raw_output);
         }
         let mut events = Vec::from_iter(self.start());
@@ -100,7 +107,7 @@ impl ToolCall {
         }
     }
 
-    /// Its `tool_started` event, unless that has been given.
+    /// The call's `tool_started` event, the first time that it is asked for.
     pub fn start(&mut self) -> Option<Event> {
         if std::mem::replace(&mut self.has_started, true) {
             return None;

@@ -9,7 +9,7 @@ use agent_client_protocol::{Error, ErrorCode};
 use testbay_base::process::Ending;
 use testbay_runs::journal::{Cause, Event, Limit, Step, Usage};
 
-use super::tool_call::ToolCall;
+use super::tool_call::{Source, ToolCall};
 use crate::agent::stream::{MAX_OPEN_CALLS, failure_event, reply_began, service_failure, text};
 
 const MAX_MESSAGE_BYTES: usize = 8 << 20;
@@ -64,8 +64,8 @@ impl Updates {
                 append(&mut self.thought, &text_of(chunk.content));
                 self.push(reply_began());
             }
-            SessionUpdate::ToolCall(call) => self.add_call(call.into(), false),
-            SessionUpdate::ToolCallUpdate(update) => self.add_call(update, false),
+            SessionUpdate::ToolCall(call) => self.add_call(call.into(), Source::Update),
+            SessionUpdate::ToolCallUpdate(update) => self.add_call(update, Source::Update),
             SessionUpdate::Plan(plan) => {
                 let steps = plan.entries.into_iter().map(|entry| Step {
                     done: entry.status == PlanEntryStatus::Completed,
@@ -73,7 +73,7 @@ impl Updates {
                 });
                 self.push(Event::Plan { steps: steps.collect() });
             }
-            // Its tokens are the size of the context, and not what was spent.
+            // This update's token count is the size of the context, so only its cost is used.
             SessionUpdate::UsageUpdate(usage) => {
                 if let Some(cost) =
                     usage.cost.filter(|cost| cost.currency == "USD" && cost.amount > 0.0)
@@ -88,11 +88,6 @@ impl Updates {
         }
     }
 
-    /// A request for permission may be the only message that has a call's input.
-    pub fn add_permitted(&mut self, update: ToolCallUpdate) {
-        self.add_call(update, true);
-    }
-
     fn add_text(&mut self, text: String) {
         let is_notice = |prefix| self.reports_errors_as_text && text.starts_with(prefix);
         if is_notice("Error: ") || (is_notice("Info: ") && text.to_lowercase().contains("retry")) {
@@ -105,7 +100,7 @@ impl Updates {
         }
     }
 
-    fn add_call(&mut self, update: ToolCallUpdate, is_permitted: bool) {
+    pub fn add_call(&mut self, update: ToolCallUpdate, source: Source) {
         let position = self.calls.iter().position(|call| call.is(&update.tool_call_id));
         // An update without a title is about a call that has already ended.
         if position.is_none() && update.fields.title.is_none() {
@@ -121,7 +116,7 @@ impl Updates {
             self.calls.push(ToolCall::new(&update));
             self.calls.len() - 1
         });
-        self.events.extend(self.calls[index].update(update, is_permitted));
+        self.events.extend(self.calls[index].update(update, source));
         if self.calls[index].has_ended() {
             self.calls.remove(index);
         }
@@ -140,7 +135,7 @@ impl Updates {
     }
 
     /// Reports what is still incomplete.
-    pub fn flush(&mut self) {
+    fn flush(&mut self) {
         self.events.extend(self.calls.iter_mut().filter_map(ToolCall::start));
         self.end_thought();
         self.end_message();
@@ -153,6 +148,9 @@ impl Updates {
         match self.turn_error.take() {
             // An agent that is being stopped may answer with an error such as "aborted".
             Some(Event::ServiceFailure { cause: Cause::Api, .. }) if timed_out => {}
+            // An agent that is stopped at a limit may cancel its turn. The limit is then the outcome.
+            Some(Event::ServiceFailure { cause: Cause::Unfinished, .. })
+                if !matches!(ending, Ending::Exited(_)) => {}
             Some(error) => self.push(error),
             None => {}
         }
@@ -171,7 +169,11 @@ impl Updates {
         match response {
             Ok(StopReason::MaxTokens) => self.push(limit(Limit::ReplySize)),
             Ok(StopReason::MaxTurnRequests) => self.push(limit(Limit::Turns)),
-            Ok(StopReason::Cancelled) => return false,
+            // testbay sends no `session/cancel`, so the agent has dropped the turn or is being stopped by a signal.
+            Ok(StopReason::Cancelled) if !self.is_failing => {
+                let message = "the agent cancelled its own turn, so its work is unfinished";
+                self.turn_error = Some(service_failure(Cause::Unfinished, message.to_owned()));
+            }
             // A refusal is the model's answer, and is graded like any other.
             Ok(_) => {}
             Err(error) => self.turn_error = Some(failure_event(describe(&error))),
@@ -275,6 +277,22 @@ mod tests {
             assert_eq!(
                 after(agent, &[says("Error: HTTP 401")]).end_turn(Ok(StopReason::EndTurn)),
                 goes_on
+            );
+        }
+    }
+
+    #[test]
+    fn a_cancelled_turn_is_unfinished_unless_a_limit_stopped_the_agent() {
+        for (ending, is_unfinished) in
+            [(Ending::Exited(0), true), (Ending::TimedOut, false), (Ending::OutOfMemory, false)]
+        {
+            let mut updates = after("any", &[says("Hm")]);
+            assert!(!updates.end_turn(Ok(StopReason::Cancelled)));
+            updates.finish(ending, Duration::ZERO);
+            let last = updates.take_events().pop();
+            assert_eq!(
+                matches!(last, Some(Event::ServiceFailure { cause: Cause::Unfinished, .. })),
+                is_unfinished
             );
         }
     }
