@@ -23,11 +23,8 @@ impl DiskWatch {
         let watch = Self { times_full: Arc::default() };
         let (own, counter) = (folder.child(".")?, Arc::downgrade(&watch.times_full));
         let work = move || {
-            while counter
-                .upgrade()
-                .map(|times| times.fetch_add(is_full(&own).into(), Ordering::Relaxed))
-                .is_some()
-            {
+            while let Some(times_full) = counter.upgrade() {
+                times_full.fetch_add(is_full(&own).into(), Ordering::Relaxed);
                 std::thread::sleep(INTERVAL);
             }
         };
@@ -53,7 +50,7 @@ pub(super) fn full_disk_error() -> AttemptError {
     AttemptError::fault(Cause::Machine, message)
 }
 
-/// Fails if an attempt that began now could not have a verdict.
+/// Fails if the disk is full now.
 pub(crate) fn require_room(folder: &Dir) -> Result<(), AttemptError> {
     if is_full(folder) { Err(full_disk_error()) } else { Ok(()) }
 }

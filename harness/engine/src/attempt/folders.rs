@@ -19,8 +19,17 @@ pub(crate) const BASELINE: &str = "baseline";
 pub(crate) const ROOT_LAYER: &str = "root";
 /// Holds each of the task's `folders`, by its position.
 pub(crate) const FOLDERS: &str = "folders";
-/// What is not kept when an attempt is merged or reused.
+/// The folders that are not copied when an attempt is merged or reused.
 pub(crate) const LARGE_FOLDERS: [&str; 5] = [WORKSPACE, SESSION, BASELINE, ROOT_LAYER, FOLDERS];
+
+/// The folder of the run that holds an attempt's folder.
+pub(crate) fn run_folder(attempt: &Path) -> Option<&Path> {
+    attempt.ancestors().nth(4)
+}
+
+pub(crate) fn make_empty(folder: &Dir) -> Result<(), IoError> {
+    folder.entries()?.iter().try_for_each(|(name, _)| folder.remove_all(name))
+}
 
 pub(crate) struct AttemptFolders<'a> {
     /// The attempt's own folder, which holds `workspace/`, `session/` and the records.
@@ -99,7 +108,7 @@ impl<'a> AttemptFolders<'a> {
         self.temp_holder().subfolder(number.to_string())
     }
 
-    /// Moves one of those into the attempt's folder.
+    /// Moves a temp folder into the attempt's folder.
     pub fn keep_temp_dir(&self, folder: &Dir, name: &str, monitor: &Monitor) -> Result<(), Error> {
         move_folder(folder, self.scratch, self.root, name.as_ref(), monitor)
     }

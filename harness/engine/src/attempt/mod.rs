@@ -11,7 +11,9 @@ mod snapshot;
 pub(crate) use checkpoint::Checkpoint;
 pub(crate) use disk_watch::{DiskWatch, require_room};
 pub(crate) use error::{AttemptError, describe_failure, last_lines};
-pub(crate) use folders::{AttemptFolders, BASELINE, FOLDERS, LARGE_FOLDERS, ROOT_LAYER};
+pub(crate) use folders::{
+    AttemptFolders, BASELINE, FOLDERS, LARGE_FOLDERS, ROOT_LAYER, make_empty, run_folder,
+};
 pub(crate) use recorder::Recorder;
 pub(crate) use set_up_record::SetUpRecord;
 pub(crate) use snapshot::SetupSnapshot;

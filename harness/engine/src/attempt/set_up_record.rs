@@ -1,4 +1,4 @@
-//! `environment.json`.
+//! `environment.json`: the image and the snapshot that an attempt started from.
 
 use serde::{Deserialize, Serialize};
 use testbay_base::fs::stored::{self, Stored};

@@ -143,23 +143,21 @@ impl SetupSnapshot {
         Ok(())
     }
 
-    /// Whether a copy differs from it, once [`Self::relocate`] is done.
+    /// Whether [`Self::relocate`] changes any file, so that a copy differs from the snapshot.
     pub fn needs_relocating(&self) -> bool {
         !self.record.to_relocate.is_empty()
     }
 
-    /// Makes the copy in `holder` name that folder, and not the one that set-up ran in. The two names are equally
-    /// long, so a binary file stays valid.
+    /// In the files of the copy in `holder`, replaces the name of the folder that set-up ran in by the name of
+    /// `holder`. The two names are equally long, so a binary file stays valid.
     pub fn relocate(&self, holder: &Dir) -> Result<(), AttemptError> {
         let new = holder.path().file_name().unwrap_or_default().as_bytes();
         let Some(old) = self.record.made_in.as_ref().filter(|old| old.len() == new.len()) else {
             return Ok(());
         };
         for path in self.record.to_relocate.iter().map(Path::new) {
-            let (parent, name) = (
-                holder.descend(path.parent().unwrap_or(path))?,
-                path.file_name().unwrap_or_default(),
-            );
+            let parent = holder.descend(path.parent().unwrap_or(path))?;
+            let name = path.file_name().unwrap_or_default();
             let metadata = holder.path().join(path).symlink_metadata().context("inspect", path)?;
             let kind = if metadata.is_symlink() { EntryKind::Symlink } else { EntryKind::File };
             let mut bytes = content(holder, path, kind).unwrap_or_default();
@@ -187,12 +185,10 @@ impl SetupSnapshot {
 /// A file's bytes or a symlink's target.
 fn content(top: &Dir, path: &Path, kind: EntryKind) -> Option<Vec<u8>> {
     match kind {
-        EntryKind::Symlink => top
-            .descend(path.parent()?)
-            .ok()?
-            .read_link(path.file_name()?)
-            .ok()
-            .map(OsStringExt::into_vec),
+        EntryKind::Symlink => {
+            let parent = top.descend(path.parent()?).ok()?;
+            Some(parent.read_link(path.file_name()?).ok()?.into_vec())
+        }
         _ => top.read(path, MAX_RELOCATED_BYTES).ok(),
     }
 }
@@ -213,15 +209,10 @@ fn hash(dir: &Dir, monitor: &Monitor) -> Result<(Checksum, Entries, Entries), At
         }
         masked.sort();
         for (path, entry) in &entries {
-            hasher.update(
-                [
-                    name.as_bytes(),
-                    path.as_os_str().as_bytes(),
-                    &[0, entry.kind as u8],
-                    &entry.digest.unwrap_or_default(),
-                ]
-                .concat(),
-            );
+            hasher.update(name);
+            hasher.update(path.as_os_str().as_bytes());
+            hasher.update([0, entry.kind as u8]);
+            hasher.update(entry.digest.unwrap_or_default());
         }
         masked.iter().for_each(|path| hasher.update([path.as_os_str().as_bytes(), &[0]].concat()));
         walk(&folder, &mut |visit| {

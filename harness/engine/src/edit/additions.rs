@@ -7,14 +7,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 const PROMPTS: [&str; 4] = ["prompt", "query", "question", "task"];
-/// What an existing case may be offered. Nothing that grades it is among these.
+/// The keys that the editor may propose for an existing case. None of them affects how the case is graded.
 const SUPPLIES: [&str; 9] =
     ["files", "fixture", "git", "setup", "variables", "network", "commands", "user", "user_turns"];
 
 pub(super) struct Merged {
     /// The old text, with the new cases after its own.
     pub text: String,
-    /// The same, where its own cases also have what the editor supplied them with.
+    /// The same text, with the editor's values for [`SUPPLIES`] in the old cases.
     pub offered: String,
 }
 
@@ -60,10 +60,12 @@ pub(super) fn merge(old: &str, edited: &str) -> serde_json::Result<Merged> {
         {
             if let Some(index) = cases.iter().position(|other| prompt(other) == prompt(&case)) {
                 let mut offered = cases[index].clone();
-                SUPPLIES
-                    .iter()
-                    .filter_map(|key| Some((key, case.get(key)?)))
-                    .for_each(|(key, value)| offered[key] = value.clone());
+                // A query may be a bare string, which cannot take a key.
+                for key in SUPPLIES.into_iter().filter(|_| cases[index].is_object()) {
+                    if let Some(value) = case.get(key) {
+                        offered[key] = value.clone();
+                    }
+                }
                 let place = own.get(index).map(|raw| span(raw)).filter(|_| offered != cases[index]);
                 offers.extend(place.map(|place| {
                     (place.clone(), format!("{offered:#}").replace('\n', &indent_at(place.start)))
@@ -119,4 +121,10 @@ fn old_cases_stay_as_they_were_typed_whatever_the_editor_does() {
         merge(r#"{"should_trigger": []}"#, r#"{"should_trigger": ["q", "q"]}"#).unwrap().text,
         "{\"should_trigger\": [\n  \"q\"]}"
     );
+}
+
+#[test]
+fn a_query_that_is_a_bare_string_is_offered_nothing() {
+    let merged = merge(r#"["q"]"#, r#"[{"query": "q", "git": true}]"#).unwrap();
+    assert_eq!(merged.offered, r#"["q"]"#);
 }

@@ -1,16 +1,16 @@
 //! Finding what keeps a suite from saying anything about its skill.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use testbay_base::error::{Error, Kind};
 use testbay_tasks::model::{CheckKind, Focus};
-use testbay_tasks::workspace::ResolvedTask;
+use testbay_tasks::source::ShownCheck;
+use testbay_tasks::workspace::{ResolvedTask, TaskSet};
 
 use super::screening::{assertions, copied, words};
 use super::{Session, editors_work, section};
-use crate::run::Progress;
 
 const INSTRUCTIONS: &str = r#"This folder is an agent skill. Read it, and criticise its eval cases, which are below. Report only real faults, of these kinds:
 
@@ -31,104 +31,99 @@ pub struct Criticism {
     pub message: String,
 }
 
-/// What can be told by rule comes first, and then what the editor finds.
+/// The faults that rules find come first, and then those that the editor finds.
 pub fn critique(session: &mut Session<'_>) -> Result<Vec<Criticism>, Error> {
-    let (cases, mut found, mut prompts) =
-        (session.cases_in(&session.folder)?, Vec::new(), HashMap::new());
+    let cases = session.cases_in(&session.folder)?;
+    let mut found = by_rule(session, &cases)?;
+    if let Err(error) = session.editor() {
+        session.warn(&format!("no model has read the cases, as {error}"));
+        return Ok(found);
+    }
+    let Some(mut more) = by_editor(session, &cases)? else {
+        session.warn(
+            "the agent's criticism is not in the form that was asked for; `testbay view` shows it",
+        );
+        if found.is_empty() {
+            return Err(Error::new(Kind::Attempt, "the review has no result"));
+        }
+        return Ok(found);
+    };
+    more.retain(|own| {
+        found.iter().all(|other| (&other.kind, &other.case) != (&own.kind, &own.case))
+    });
+    found.extend(more);
+    Ok(found)
+}
+
+fn by_rule(session: &Session<'_>, cases: &TaskSet) -> Result<Vec<Criticism>, Error> {
+    let (mut found, mut prompts) = (Vec::new(), HashMap::new());
     let mut add = |kind: &str, case: &str, message| {
         found.push(Criticism { kind: kind.to_owned(), case: Some(case.to_owned()), message })
     };
     for task in &cases.tasks {
-        leaked_answer(task)
-            .into_iter()
-            .for_each(|message| add("leaked_answer", &task.name, message));
-        let given = (
-            words(task.config.prompt_text().unwrap_or_default()),
-            task.config.is_trigger,
-            task.workspace().checksum(),
-        );
-        if let Some(first) = prompts
-            .insert((given, task.config.setup.as_ref().map(|setup| &setup.command)), &task.name)
-        {
-            add(
-                "duplicate",
-                &task.name,
-                format!("it has the prompt and the inputs of {first}; merge the two"),
-            );
+        if let Some(message) = leaked_answer(task) {
+            add("leaked_answer", &task.name, message);
         }
-        for assertion in assertions(task).filter(|assertion| {
-            words(assertion).len() > 5 && copied(assertion, "", &session.skill.text).is_some()
-        }) {
-            add(
-                "repeats_skill",
-                &task.name,
-                format!(
+        let prompt = words(task.config.prompt_text().unwrap_or_default());
+        let setup = task.config.setup.as_ref().map(|setup| &setup.command);
+        let given = (prompt, task.config.is_trigger, task.workspace().checksum(), setup);
+        if let Some(first) = prompts.insert(given, &task.name) {
+            let message = format!("it has the prompt and the inputs of {first}; merge the two");
+            add("duplicate", &task.name, message);
+        }
+        for assertion in assertions(task) {
+            if words(assertion).len() > 5 && copied(assertion, "", &session.skill.text).is_some() {
+                let message = format!(
                     "\"{assertion:.200}\" has the skill's own words; assert what the user gains by that"
-                ),
-            );
-        }
-    }
-    let mut seen = std::collections::HashSet::new();
-    for report in session.earlier_reports(&Vec::from_iter(cases.names()))? {
-        for (task, check, is_free) in report.checks_against_no_skill() {
-            let is_current = cases.tasks.iter().any(|own| {
-                own.name == task
-                    && (assertions(own).any(|text| text == check)
-                        || (0..own.config.checks.len())
-                            .any(|index| own.config.check_name(index) == check))
-            });
-            if seen.insert((task.to_owned(), check.to_owned())) && is_free && is_current {
-                add(
-                    "passes_in_both",
-                    task,
-                    format!(
-                        "\"{check:.200}\" always passed in both arms of {}; make it stricter, or drop it",
-                        report.run_id
-                    ),
                 );
+                add("repeats_skill", &task.name, message);
             }
         }
     }
-    if let Err(error) = session.editor() {
-        (session.listener)(Progress::Warning {
-            message: &format!("no model has read the cases, as {error}"),
-        });
-        return Ok(found);
+    let mut seen = HashSet::new();
+    for report in session.earlier_reports(&Vec::from_iter(cases.names()))? {
+        for (task, check, is_free) in report.checks_against_no_skill() {
+            let has_check = |own: &ResolvedTask| {
+                assertions(own).any(|text| text == check)
+                    || (0..own.config.checks.len())
+                        .any(|index| own.config.check_name(index) == check)
+            };
+            let is_current = cases.tasks.iter().any(|own| own.name == task && has_check(own));
+            if seen.insert((task.to_owned(), check.to_owned())) && is_free && is_current {
+                let message = format!(
+                    "\"{check:.200}\" always passed in both arms of {}; make it stricter, or drop it",
+                    report.run_id
+                );
+                add("passes_in_both", task, message);
+            }
+        }
     }
-    let listed = cases.tasks.iter().filter(|task| !task.config.is_trigger).map(|task| {
-        let checks = Vec::from_iter(task.config.checks.iter().flat_map(testbay_tasks::source::ShownCheck::all_of).map(|check| check.test));
-        json!({ "case": task.name, "prompt": task.config.prompt_text(), "expected_output": task.config.expected_output, "assertions": checks }).to_string()
-    });
-    let run = session.ask_editor(
-        "review",
-        INSTRUCTIONS.to_owned() + &section("The cases", listed),
-        session.skill.files.clone(),
-        &|_| {},
-    )?;
-    let reply = editors_work(&run)?.0.messages.pop().unwrap_or_default();
-    let object = reply.find('{').and_then(|start| {
-        serde_json::Deserializer::from_str(&reply[start..])
-            .into_iter::<serde_json::Value>()
-            .next()?
-            .ok()
-    });
-    let Some(more) =
-        object.and_then(|object| Vec::<Criticism>::deserialize(object.get("findings")?).ok())
-    else {
-        (session.listener)(Progress::Warning {
-            message: "the agent's criticism is not in the form that was asked for; `testbay view` shows it",
-        });
-        return if found.is_empty() {
-            Err(Error::new(Kind::Attempt, "the review has no result"))
-        } else {
-            Ok(found)
-        };
-    };
-    let by_rule = found.clone();
-    found.extend(more.into_iter().filter(|own| {
-        by_rule.iter().all(|other| (&other.kind, &other.case) != (&own.kind, &own.case))
-    }));
     Ok(found)
+}
+
+/// `None` if the editor's reply has no list of findings.
+fn by_editor(session: &mut Session<'_>, cases: &TaskSet) -> Result<Option<Vec<Criticism>>, Error> {
+    #[derive(Deserialize)]
+    struct Reply {
+        findings: Vec<Criticism>,
+    }
+
+    let listed = cases.tasks.iter().filter(|task| !task.config.is_trigger).map(|task| {
+        let checks = task.config.checks.iter().flat_map(ShownCheck::all_of);
+        let case = json!({
+            "case": task.name,
+            "prompt": task.config.prompt_text(),
+            "expected_output": task.config.expected_output,
+            "assertions": Vec::from_iter(checks.map(|check| check.test)),
+        });
+        case.to_string()
+    });
+    let prompt = INSTRUCTIONS.to_owned() + &section("The cases", listed);
+    let run = session.ask_editor("review", prompt, session.skill.files.clone(), &|_| {})?;
+    let reply = editors_work(&run)?.0.messages.pop().unwrap_or_default();
+    let Some(start) = reply.find('{') else { return Ok(None) };
+    let parsed = Reply::deserialize(&mut serde_json::Deserializer::from_str(&reply[start..]));
+    Ok(parsed.ok().map(|reply| reply.findings))
 }
 
 /// Says so if an agent could pass a case by repeating its prompt.

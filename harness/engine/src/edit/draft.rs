@@ -1,24 +1,25 @@
 //! Having the editor add cases to a skill's `evals/`. Its work is checked in a copy, and only then written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
 use testbay_base::error::{Error, Kind};
-use testbay_base::fs::{Dir, optional};
+use testbay_base::fs::{Dir, optional, read_limited};
 use testbay_base::path::WorkspacePath;
-use testbay_base::text::Decoded;
+use testbay_base::text::{Decoded, split_front_matter};
 use testbay_base::tree::capture::Capture;
 use testbay_base::tree::{Content, EntryKind, Item, Layout};
 use testbay_runs::journal::Cause;
 use testbay_runs::stored::StoredRun;
 use testbay_sandbox::Host;
 use testbay_tasks::skill::SKILL_FILE;
-use testbay_tasks::workspace::{PinnedFiles, TaskSet};
+use testbay_tasks::workspace::{PinnedFiles, SkippedCase, TaskSet};
 
 use super::{Session, additions, critique, editors_work, section, write_file};
+use crate::grade::git_patch::Blob;
 use crate::run::{ValidateOptions, validate};
 
 const EVALS: &str = "evals";
@@ -38,14 +39,14 @@ pub struct Drafted {
     /// The names of the new cases and queries.
     pub added: Vec<String>,
     pub files: Vec<PathBuf>,
-    /// What the editor would supply existing cases with, or change in their files. It is not applied.
+    /// The editor's changes to existing cases and to their files. It is not applied.
     pub patch: Option<String>,
     pub patch_file: Option<PathBuf>,
     pub cost_usd: f64,
 }
 
 /// Files by their paths in the skill.
-type Files = BTreeMap<String, Vec<u8>>;
+type Files = BTreeMap<String, Blob>;
 
 /// A copy of the skill and its evals, with some files replaced.
 struct Copy {
@@ -62,22 +63,19 @@ pub fn draft(session: &mut Session<'_>) -> Result<Drafted, Error> {
         let workspace = Copy::new(session, &written)?;
         let prompt = prompt.clone()
             + &section("Errors in what you wrote, which is in this folder", errors.iter().cloned());
-        let (work, problem) = editors_work(&session.ask_editor(
-            "draft",
-            prompt,
-            workspace.pinned(session)?,
-            &|_| {},
-        )?)?;
+        let run = session.ask_editor("draft", prompt, workspace.pinned(session)?, &|_| {})?;
+        let (work, problem) = editors_work(&run)?;
         for file in work.files.into_iter().filter(|file| file.path.starts_with(EVALS)) {
             let path = file.path.to_string_lossy().into_owned();
+            let kind = if file.is_executable { EntryKind::Executable } else { EntryKind::File };
             match file.content {
-                Some(content) => written.insert(path, content),
+                Some(content) => written.insert(path, Blob { kind, content }),
                 None => written.remove(&path),
             };
         }
         let (mut added, mut patch) = (Files::new(), String::new());
-        errors = Vec::from_iter(written.iter().filter_map(|(path, content)| {
-            take(session, &original, (path, content), &mut added, &mut patch).err()
+        errors = Vec::from_iter(written.iter().filter_map(|(path, blob)| {
+            take(session, &original, path, blob, &mut added, &mut patch).err()
         }));
         written.retain(|path, _| !is_input(path) || original.read(path).is_none());
         let candidate = Copy::new(session, &added)?;
@@ -103,10 +101,10 @@ pub fn draft(session: &mut Session<'_>) -> Result<Drafted, Error> {
             ));
         }
         // Inputs come first, so that an interruption leaves no case without its files.
-        for (path, content) in [true, false].iter().flat_map(|is_nested| {
-            added.iter().filter(move |(path, _)| (path.matches('/').count() > 1) == *is_nested)
-        }) {
-            write_file(&own.join(path), content)?;
+        let (inputs, suites): (Vec<_>, Vec<_>) =
+            added.iter().partition(|(path, _)| path.matches('/').count() > 1);
+        for (path, blob) in inputs.into_iter().chain(suites) {
+            write_file(&own.join(path), &blob.content, blob.kind)?;
         }
         let patch = Some(patch).filter(|patch| !patch.is_empty());
         return Ok(Drafted {
@@ -127,16 +125,25 @@ pub fn draft(session: &mut Session<'_>) -> Result<Drafted, Error> {
     Err(Error::new(Kind::Attempt, message))
 }
 
-/// Sorts one file that the editor wrote into what is added, and what is only offered. The error is for the editor.
+/// Puts what is new in one of the editor's files in `added`, and its changes to old content in `patch`. The error is
+/// sent back to the editor.
 fn take(
     session: &Session<'_>,
     original: &Copy,
-    (path, content): (&str, &[u8]),
+    path: &str,
+    blob: &Blob,
     added: &mut Files,
     patch: &mut String,
 ) -> Result<(), String> {
     WorkspacePath::new(path).map_err(|error| error.to_string())?;
+    let content = blob.content.as_slice();
     let (text, old) = (Decoded::new(content).text, original.read(path));
+    let plain = |text: String| Blob { kind: EntryKind::File, content: text.into_bytes() };
+    let mut offer = |before: &[u8], after: &[u8]| {
+        if before != after {
+            *patch += &session.patch(path, Some(before), Some(after), blob.kind);
+        }
+    };
     let is_suite = path.ends_with(".json") && path.matches('/').count() == 1;
     let invalid = |error| format!("{path} is not valid JSON: {error}");
     match (old.as_deref().map(std::str::from_utf8), is_suite) {
@@ -154,27 +161,21 @@ fn take(
                 (suite["skill_name"], suite["evals"]) =
                     (session.skill.declared_name.clone().into(), cases);
             }
-            added.insert(path.to_owned(), format!("{suite:#}\n").into_bytes());
+            added.insert(path.to_owned(), plain(format!("{suite:#}\n")));
         }
-        (None, false) => drop(added.insert(path.to_owned(), content.to_owned())),
+        (None, false) => drop(added.insert(path.to_owned(), blob.clone())),
         (Some(Ok(old)), true) => {
             let additions::Merged { text, offered } =
                 additions::merge(old, &text).map_err(invalid)?;
-            patch.extend(
-                (offered != text)
-                    .then(|| session.patch(path, Some(text.as_bytes()), Some(offered.as_bytes()))),
-            );
-            added.extend((text != old).then(|| (path.to_owned(), text.into_bytes())));
+            offer(text.as_bytes(), offered.as_bytes());
+            added.extend((text != old).then(|| (path.to_owned(), plain(text))));
         }
         (Some(_), _) if is_input(path) && old.as_deref() != Some(content) => {
             return Err(format!(
                 "{path} belongs to existing cases, so your change to it is undone; give a new case's input another name"
             ));
         }
-        (Some(_), _) => patch.extend(
-            (old.as_deref() != Some(content))
-                .then(|| session.patch(path, old.as_deref(), Some(content))),
-        ),
+        (Some(_), _) => offer(old.as_deref().unwrap_or_default(), content),
     }
     Ok(())
 }
@@ -191,7 +192,7 @@ fn faults(
     cases: &mut TaskSet,
     known: &TaskSet,
 ) -> Result<Vec<String>, Error> {
-    let is_known = |case: &testbay_tasks::workspace::SkippedCase| {
+    let is_known = |case: &SkippedCase| {
         known.skipped.iter().any(|old| {
             old.case == case.case
                 && Path::new(&old.suite).file_name() == Path::new(&case.suite).file_name()
@@ -201,21 +202,14 @@ fn faults(
         cases.skipped.iter().filter(|case| !is_known(case)).map(ToString::to_string),
     );
     cases.tasks.retain(|task| known.tasks.iter().all(|old| old.name != task.name));
-    faults.extend(
-        cases
-            .tasks
-            .iter()
-            .filter_map(|task| Some(format!("{}: {}", task.name, critique::leaked_answer(task)?))),
-    );
+    for task in &cases.tasks {
+        faults.extend(critique::leaked_answer(task).map(|leak| format!("{}: {leak}", task.name)));
+    }
     let options =
         ValidateOptions { jobs: session.options.jobs, attempts: session.options.attempts.clone() };
     for validation in validate(session.project, cases, &options, session.monitor)? {
-        faults.extend(
-            validation
-                .steps
-                .iter()
-                .filter_map(|step| Some(format!("{}: {}", validation.id, step.problem.as_ref()?))),
-        );
+        let problems = validation.steps.iter().filter_map(|step| step.problem.as_ref());
+        faults.extend(problems.map(|problem| format!("{}: {problem}", validation.id)));
     }
     Ok(faults)
 }
@@ -225,24 +219,14 @@ fn prompt(session: &Session<'_>) -> Result<String, Error> {
         .split("\n## ")
         .find_map(|part| part.strip_prefix("Write the evals"))
         .unwrap_or_default();
-    let beside = session
-        .folder
-        .parent()
-        .into_iter()
-        .flat_map(Path::read_dir)
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
+    let entries = session.folder.parent().into_iter().flat_map(Path::read_dir).flatten();
+    let beside = entries.flatten().map(|entry| entry.path());
     let describe = |folder: PathBuf| {
-        let page = testbay_base::fs::read_limited(&folder.join(SKILL_FILE), 1 << 20).ok()?;
-        Some(format!(
-            "{:.600}",
-            testbay_base::text::split_front_matter(&Decoded::new(&page).text)?.0.trim()
-        ))
+        let page = read_limited(&folder.join(SKILL_FILE), 1 << 20).ok()?;
+        Some(format!("{:.600}", split_front_matter(&Decoded::new(&page).text)?.0.trim()))
     };
-    let siblings = std::collections::BTreeSet::from_iter(
-        beside.filter(|folder| *folder != session.folder).filter_map(describe),
-    );
+    let siblings =
+        BTreeSet::from_iter(beside.filter(|folder| *folder != session.folder).filter_map(describe));
     let (cases, host) = (session.cases_in(&session.folder)?, Host::from_env());
     let names = Vec::from_iter(cases.names());
     let needs = cases.tasks.iter().flat_map(|task| {
@@ -274,23 +258,17 @@ impl Copy {
             (testbay_base::scratch::private_folder("draft")?, &session.monitor.silent());
         let folder = Dir::open(temp.path())?.subfolder(&session.skill.name)?;
         session.skill.files.copy(&folder, false, monitor)?;
-        if let Some(evals) = session
-            .folder
-            .join(EVALS)
-            .canonicalize()
-            .ok()
-            .map(|evals| optional(Dir::open(&evals)))
-            .transpose()?
-            .flatten()
+        if let Ok(evals) = session.folder.join(EVALS).canonicalize()
+            && let Some(evals) = optional(Dir::open(&evals))?
         {
             // What git ignores may hold the author's keys.
             let ignored = testbay_base::git::ignored_inside(evals.path());
             let skips = &|path: &Path| ignored.contains(&evals.path().join(path));
             Capture { skips, ..Capture::copy(&folder.subfolder(EVALS)?) }.run(&evals, monitor)?;
         }
-        for (path, content) in replaced {
+        for (path, blob) in replaced {
             let (parent, name) = folder.clear_path(path.as_ref())?;
-            parent.write_plain(name, content, false)?;
+            parent.write_plain(name, &blob.content, blob.kind == EntryKind::Executable)?;
         }
         Ok(Self { folder, _temp: temp })
     }
@@ -311,11 +289,8 @@ impl Copy {
         };
         let mut items = Vec::from_iter(files.filter_map(item));
         items.sort_by(|a, b| a.path.cmp(&b.path));
-        PinnedFiles::hash(
-            &Arc::new(Dir::open(self.folder.path())?),
-            Layout { items, ..Layout::default() },
-            "copy of the skill".to_owned(),
-            session.monitor,
-        )
+        let (root, layout) =
+            (Arc::new(Dir::open(self.folder.path())?), Layout { items, ..Layout::default() });
+        PinnedFiles::hash(&root, layout, "copy of the skill".to_owned(), session.monitor)
     }
 }

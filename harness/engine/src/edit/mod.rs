@@ -1,13 +1,16 @@
 //! Having an agent write a skill's evals, criticise them, or improve the skill. Each step is an ordinary run.
 
 mod additions;
+mod brief;
+mod confirmation;
 mod critique;
 mod draft;
 mod history;
 mod improve;
 mod screening;
+mod search;
 
-use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use testbay_base::error::{Error, Kind};
@@ -20,14 +23,14 @@ use testbay_runs::result::AttemptResult;
 use testbay_runs::stored::StoredRun;
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::Project;
-use testbay_tasks::model::{Id, Prompt, Task};
+use testbay_tasks::model::Id;
 use testbay_tasks::skill::Skill;
 use testbay_tasks::source::{self, Catalog};
-use testbay_tasks::workspace::{Part, PinnedFiles, ResolvedTask, TaskSet};
+use testbay_tasks::workspace::{PinnedFiles, TaskSet};
 
 use crate::agent::PresetStatus;
 use crate::grade::git_patch::{self, Blob};
-use crate::run::{self, Ablation, Finished, Options, Plan, Progress, Stop};
+use crate::run::{self, Ablation, Finished, Options, Plan, Progress, Stop, single_prompt};
 use crate::work::Work;
 
 pub use critique::{Criticism, critique};
@@ -69,6 +72,10 @@ impl<'a> Session<'a> {
         }
         let skill = Skill::open(&folder, project, monitor)?;
         Ok(Self { project, folder, skill, editor, options, listener, monitor, runs: Vec::new() })
+    }
+
+    fn warn(&self, message: &str) {
+        (self.listener)(Progress::Warning { message });
     }
 
     /// The cases beneath a folder, of which there may be none.
@@ -134,11 +141,8 @@ impl<'a> Session<'a> {
 
     fn editor(&self) -> Result<String, Error> {
         let chosen = self.project.select_agents(&self.options.agents)?;
-        if let Some(id) = self.editor.clone().or(chosen
-            .iter()
-            .find(|agent| agent.program.takes_model())
-            .map(|agent| agent.id.to_string()))
-        {
+        let with_model = chosen.iter().find(|agent| agent.program.takes_model());
+        if let Some(id) = self.editor.clone().or(with_model.map(|agent| agent.id.to_string())) {
             return self.project.select_agents(std::slice::from_ref(&id)).map(|_| id);
         }
         let ready = PresetStatus::first_ready(self.project, None, &Host::from_env());
@@ -157,17 +161,10 @@ impl<'a> Session<'a> {
         files: PinnedFiles,
         on_start: &(dyn Fn(&Path) + Sync),
     ) -> Result<PathBuf, Error> {
-        let config = Task {
-            id: Id::like(&format!("{job}-{}", self.skill.name)),
-            prompt: Some(Prompt::Text(prompt)),
-            ablate: true,
-            ..Task::default()
-        };
-        let mut task = ResolvedTask::from_parts(config, BTreeMap::from([(Part::Workspace, files)]));
-        task.secret_paths = vec![self.folder.clone()];
-        let (mut tasks, editor) = (TaskSet::default(), self.editor()?);
-        tasks.tasks.push(task);
-        // The model that was named is the tested agent's.
+        let mut tasks = single_prompt(&format!("{job}-{}", self.skill.name), prompt, files);
+        tasks.tasks[0].secret_paths = vec![self.folder.clone()];
+        let editor = self.editor()?;
+        // `--model` is for the tested agent, so a separate editor keeps its own model.
         let is_tested = self.editor.is_none()
             || self.options.agents.contains(&editor)
             || self.options.agents.is_empty();
@@ -216,8 +213,13 @@ impl<'a> Session<'a> {
     }
 
     /// One file's part of a patch that `git apply` takes. Its path starts at the top of the checkout, if there is one.
-    fn patch(&self, path: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
-        let kind = self.skill.files.tree().get(path).map_or(EntryKind::File, |file| file.kind);
+    fn patch(
+        &self,
+        path: &str,
+        before: Option<&[u8]>,
+        after: Option<&[u8]>,
+        kind: EntryKind,
+    ) -> String {
         let [before, after] = [before, after]
             .map(|content| content.map(|content| Blob { kind, content: content.to_owned() }));
         let checkout = testbay_base::git::Repository::around(&self.folder);
@@ -234,11 +236,20 @@ impl<'a> Session<'a> {
     }
 }
 
-fn write_file(path: &Path, content: &[u8]) -> Result<(), Error> {
-    path.parent()
-        .map(|folder| std::fs::create_dir_all(folder).context("create", folder))
-        .transpose()?;
-    Ok(testbay_base::fs::write_atomic(path, content)?)
+/// A file that exists keeps its mode.
+fn write_file(path: &Path, content: &[u8], kind: EntryKind) -> Result<(), Error> {
+    if let Some(folder) = path.parent() {
+        std::fs::create_dir_all(folder).context("create", folder)?;
+    }
+    let is_new = !path.exists();
+    testbay_base::fs::write_atomic(path, content)?;
+    if is_new && kind == EntryKind::Executable {
+        // Whoever the umask lets read the file may also run it.
+        let mode = path.metadata().context("inspect", path)?.permissions().mode();
+        let permissions = PermissionsExt::from_mode(mode | ((mode & 0o444) >> 2));
+        std::fs::set_permissions(path, permissions).context("write", path)?;
+    }
+    Ok(())
 }
 
 fn first_error(finished: &Finished) -> Error {
@@ -253,7 +264,7 @@ fn first_error(finished: &Finished) -> Error {
     )
 }
 
-/// What the editor made in its run, and how it ended unless that was well.
+/// What the editor made in its run, and its problem, such as a timeout, if it had one.
 fn editors_work(run: &Path) -> Result<(Work, Option<String>), Error> {
     let mut last: Option<(PathBuf, AttemptResult)> = None;
     StoredRun::open(run)?.each_result(|root, result| last = Some((root.to_owned(), result)))?;
@@ -277,4 +288,17 @@ fn section(heading: &str, items: impl IntoIterator<Item = String>) -> String {
             .map(|item| format!("- {}\n", item.replace('\n', "\n  "))),
     );
     if list.is_empty() { list } else { format!("\n## {heading}\n\n{list}") }
+}
+
+#[test]
+fn only_a_new_script_is_made_executable() {
+    let folder = tempfile::tempdir().unwrap();
+    let is_executable_after = |name: &str, kind| {
+        let path = folder.path().join("scripts").join(name);
+        write_file(&path, b"#!/bin/sh", kind).unwrap();
+        path.metadata().unwrap().permissions().mode() & 0o100 != 0
+    };
+    assert!(is_executable_after("new", EntryKind::Executable));
+    assert!(!is_executable_after("old", EntryKind::File));
+    assert!(!is_executable_after("old", EntryKind::Executable));
 }

@@ -1,20 +1,25 @@
 //! Turning what the editor did into an edit, or saying why that is not worth a trial.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use testbay_base::error::Error;
 use testbay_base::fs::Dir;
+use testbay_base::path::WorkspacePath;
 use testbay_base::text::split_front_matter;
+use testbay_lint::Finding;
 use testbay_runs::patch::Action;
 use testbay_tasks::model::CheckKind;
 use testbay_tasks::skill::{Edit, SKILL_FILE, Skill, is_answer_key};
 use testbay_tasks::workspace::{PinnedFiles, ResolvedTask};
 
 use super::Session;
+use crate::agent::OUTSIDE;
 use crate::work::Work;
 
-/// So many words in a row are a copy, and no coincidence. A shorter text is copied if all of it is, down to the least.
+/// This many words in a row count as copied.
 const COPIED_WORDS: usize = 8;
+/// A shorter text counts as copied if all of it is repeated and it has at least this many words.
 const LEAST_WORDS: usize = 4;
 
 impl Session<'_> {
@@ -27,17 +32,12 @@ impl Session<'_> {
         only_description: bool,
     ) -> Result<Result<Edit, String>, Error> {
         let mut edit = earlier.clone();
-        let is_own = |path: &std::path::Path| {
-            path.iter()
-                .next()
-                .is_some_and(|top| !is_answer_key(top) && top != crate::agent::OUTSIDE)
+        let is_own = |path: &Path| {
+            path.iter().next().is_some_and(|top| !is_answer_key(top) && top != OUTSIDE)
         };
         for file in work.files.iter().filter(|file| is_own(&file.path)) {
             let text = file.content.clone().and_then(|bytes| String::from_utf8(bytes).ok());
-            let path = file
-                .path
-                .to_str()
-                .filter(|path| testbay_base::path::WorkspacePath::new(path).is_ok());
+            let path = file.path.to_str().filter(|path| WorkspacePath::new(path).is_ok());
             let Some(path) = path.filter(|_| text.is_some() || file.action == Action::Removed)
             else {
                 return Ok(Err(format!(
@@ -82,10 +82,9 @@ impl Session<'_> {
         }
         let known = self.lint(&self.skill.files)?;
         let findings = self.lint(&edited.files)?;
-        let count = |all: &[testbay_lint::Finding], rule| {
-            all.iter().filter(|finding| finding.rule == rule).count()
-        };
-        let is_new = |finding: &&testbay_lint::Finding| {
+        let count =
+            |all: &[Finding], rule| all.iter().filter(|finding| finding.rule == rule).count();
+        let is_new = |finding: &&Finding| {
             count(&findings, finding.rule) > count(&known, finding.rule)
                 && known
                     .iter()
@@ -96,14 +95,14 @@ impl Session<'_> {
         }))
     }
 
-    /// Whether to write this path of the skill would change only what the editor saw there.
+    /// False if writing this path would go through a symlink, or replace a file that the editor was not shown.
     fn is_writable(&self, path: &str) -> bool {
         let real = self.folder.join(path);
         let is_unseen = real.exists() && self.skill.files.tree().get(path).is_none();
-        !is_unseen && !real.ancestors().any(std::path::Path::is_symlink)
+        !is_unseen && !real.ancestors().any(Path::is_symlink)
     }
 
-    fn lint(&self, files: &PinnedFiles) -> Result<Vec<testbay_lint::Finding>, Error> {
+    fn lint(&self, files: &PinnedFiles) -> Result<Vec<Finding>, Error> {
         let temp = testbay_base::scratch::private_folder("lint")?;
         let folder = Dir::open(temp.path())?.subfolder(&self.skill.name)?;
         files.copy(&folder, false, &self.monitor.silent())?;
@@ -131,7 +130,7 @@ fn texts_of(task: &ResolvedTask) -> impl Iterator<Item = &str> {
     )
 }
 
-/// In lower case. Where a script has no spaces, two letters stand for a word.
+/// The words of a text, in lower case. In writing without spaces, such as Chinese, two letters count as a word.
 pub(super) fn words(text: &str) -> Vec<String> {
     static WORD: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         regex::Regex::new(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}|[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+").expect("the pattern is valid")

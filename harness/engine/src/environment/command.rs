@@ -40,7 +40,7 @@ pub(crate) struct SandboxCommand<'a> {
     last_end: Cell<Instant>,
     /// Whether its two folders are copies, which are renamed to the attempt's own paths while it runs.
     takes_attempts_place: bool,
-    /// They answer its calls while it runs.
+    /// The mocked programs, servers and user that answer its calls while it runs.
     pub stand_ins: Option<&'a StandIns<'a>>,
     pub network: Reach,
     pub limits: Limits,
@@ -232,7 +232,7 @@ impl<'a> SandboxCommand<'a> {
         ]
     }
 
-    /// The plan for questions about files.
+    /// The sandbox's plan without the network, for asking which files the command can see.
     fn plan(&self) -> Result<Plan, SandboxError> {
         self.resolve(&self.workspace, self.profile.clone(), Network::None)
     }

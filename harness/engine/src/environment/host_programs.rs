@@ -49,13 +49,8 @@ impl SandboxCommand<'_> {
         let is_single = |real: &PathBuf| {
             !["busybox", "coreutils", "toybox"].iter().any(|all| real.ends_with(all))
         };
-        for real in folders
-            .iter()
-            .filter(|folder| folder.is_absolute())
-            .filter_map(resolve)
-            .filter(is_single)
-            .collect::<BTreeSet<_>>()
-        {
+        let absolute = folders.iter().filter(|folder| folder.is_absolute());
+        for real in BTreeSet::from_iter(absolute.filter_map(resolve).filter(is_single)) {
             if self.remaps_paths() && (self.is_on_image() || is_system(&real)) {
                 let copy = environment.folders.temp_dir()?.path().join(name);
                 std::fs::copy(script, &copy).context("copy", script)?;
@@ -90,19 +85,15 @@ impl SandboxCommand<'_> {
             if launchers.file_type(name)?.is_none() {
                 let words: Vec<String> =
                     words.iter().map(|word| shell_word(&inside(word).to_string_lossy())).collect();
-                launchers.write_plain(
-                    name.as_ref(),
-                    format!("#!/bin/sh\nexec {} \"$@\"\n", words.join(" ")).as_bytes(),
-                    true,
-                )?;
+                let script = format!("#!/bin/sh\nexec {} \"$@\"\n", words.join(" "));
+                launchers.write_plain(name.as_ref(), script.as_bytes(), true)?;
             }
-            let lacking = libraries(&words[0])
-                .into_iter()
-                .filter(|library| !environment.root.exists(library));
-            for (real, library) in
-                lacking.filter_map(|library| Some((library.canonicalize().ok()?, library)))
-            {
-                self.mount_read_only(&real, &library);
+            for library in libraries(&words[0]) {
+                if !environment.root.exists(&library)
+                    && let Ok(real) = library.canonicalize()
+                {
+                    self.mount_read_only(&real, &library);
+                }
             }
         }
         self.mount_read_only(launchers.path(), Path::new(LAUNCHERS));

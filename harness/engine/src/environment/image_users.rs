@@ -85,15 +85,8 @@ impl Writable {
                 };
                 // Changing a file's owner clears its set-id bits, and nothing else.
                 owner.mode = owner.mode.filter(|mode| mode & 0o6000 != 0);
-                owners.0.insert(
-                    self.mounts
-                        .get(top)
-                        .map_or(Path::new("/"), |inside| inside)
-                        .iter()
-                        .chain(rest)
-                        .collect(),
-                    owner,
-                );
+                let inside = self.mounts.get(top).map_or(Path::new("/"), |inside| inside);
+                owners.0.insert(inside.iter().chain(rest).collect(), owner);
             }
         }
         keep_mode(&mut owners, &self.mounts[&self.workspace], &self.workspace);
@@ -179,7 +172,8 @@ impl SandboxCommand<'_> {
         Ok(())
     }
 
-    /// The image's layer of owners has the rest, but a mount and the folders above it cover that.
+    /// The image's owners of the workspace, and of the folders above each mount. Mounts hide those from the image's
+    /// layer of owners, which supplies all the others.
     fn owners_of_image(&self, profile: &sandbox::Attempt) -> Result<Owners, IoError> {
         let Some(image) = self.environment.chosen_root.image() else {
             return Ok(Owners::default());
@@ -194,11 +188,8 @@ impl SandboxCommand<'_> {
             // git refuses a repository that is not its caller's.
             owners.0.remove(&workspace);
         }
-        keep_mode(
-            &mut owners,
-            &workspace,
-            &image.root().join(image.resolve(&workspace).unwrap_or_default()),
-        );
+        let real = image.root().join(image.resolve(&workspace).unwrap_or_default());
+        keep_mode(&mut owners, &workspace, &real);
         Ok(owners)
     }
 
@@ -259,7 +250,7 @@ fn resolved(image: &testbay_sandbox::image::Image, path: &Path) -> PathBuf {
     Path::new("/").join(image.resolve(path).unwrap_or_else(|| path.to_owned()))
 }
 
-/// Most commands give nothing away, and looking is much quicker than starting `find`.
+/// Most commands change no file's owner, and walking the folder is much quicker than starting `find`.
 fn may_have_other_owners(path: &Path) -> bool {
     let own = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let look = || {

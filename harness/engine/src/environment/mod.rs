@@ -34,8 +34,7 @@ pub(crate) use network::ModelService;
 pub(crate) use root::Root;
 pub use sandbox_context::AttemptOptions;
 pub(crate) use sandbox_context::SandboxContext;
-pub(crate) use setup::WorkspaceState;
-pub(crate) use setup::move_missing;
+pub(crate) use setup::{WorkspaceState, move_missing};
 
 /// Where one attempt's commands run. Agents and graders get their sandboxes from it, and cannot see
 /// how those are made.
@@ -120,10 +119,16 @@ impl<'a> Environment<'a> {
         if is_layer {
             let own = self.folders.workspace_path();
             // A replay or the oracle has written as root, and only a file's owner can change it through a layer.
-            self.uid.map(|uid| Account::borrowed(uid).chown_tree(&own)).transpose()?;
+            self.give_to_commands(&own)?;
             lower_layers.extend(self.folders.lower_layer.get().cloned().into_iter().chain([own]));
         }
         SandboxCommand::new(self, workspace, home, lower_layers, Outside::Check)
+    }
+
+    /// Gives a folder to the uid that commands run under, when root runs testbay.
+    fn give_to_commands(&self, folder: &Path) -> Result<(), AttemptError> {
+        self.uid.map(|uid| Account::borrowed(uid).chown_tree(folder)).transpose()?;
+        Ok(())
     }
 
     /// Whether a check can work in a layer over a plain workspace, which saves copying that.
@@ -133,8 +138,8 @@ impl<'a> Environment<'a> {
             && self.sandbox.overlay_problem(self.folders.scratch).is_none()
     }
 
-    /// Calls `work`, in which the agent runs. Returns with it whether that left servers running, which then last
-    /// until [`Self::stop_servers`].
+    /// Calls `work`, in which the agent runs. Also returns whether the agent left servers running. They last until
+    /// [`Self::stop_servers`].
     pub fn agents_turn(
         &self,
         work: impl FnOnce() -> Result<(), AttemptError>,
@@ -156,12 +161,8 @@ impl<'a> Environment<'a> {
 
     /// Where the task or its image wants the workspace.
     fn workdir(&self) -> Option<PathBuf> {
-        let declared = self
-            .task
-            .config
-            .workdir
-            .as_ref()
-            .or(self.fallback().and_then(|fallback| fallback.workdir.as_ref()));
+        let of_fallback = self.fallback().and_then(|fallback| fallback.workdir.as_ref());
+        let declared = self.task.config.workdir.as_ref().or(of_fallback);
         declared
             .map(|path| path.as_path().to_owned())
             .or_else(|| Some(ImageRoot(self.chosen_root.image()?).workdir()))

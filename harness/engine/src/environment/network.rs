@@ -17,7 +17,7 @@ const WHOLE_STORES: [&str; 4] =
     ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"];
 const EXTRA_STORES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"];
 
-/// Where a preset's model is, and what it takes to be let in.
+/// The hosts of a preset's model service, and the keys for them.
 pub(crate) struct ModelService {
     pub hosts: Vec<HostPattern>,
     pub keys: Keys,

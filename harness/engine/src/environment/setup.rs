@@ -53,34 +53,26 @@ impl Environment<'_> {
         // The baseline is built from a clean copy. If it held the edits, a test-runner hook
         // among them would be taken for one of the task's own files.
         let clean = if is_edited { Some(self.set_up_apart()?) } else { None };
-        task.config
-            .setup
-            .as_ref()
-            .map(|setup| self.run_setup(self.command()?, setup))
-            .transpose()?;
+        if let Some(setup) = &task.config.setup {
+            self.run_setup(self.command()?, setup)?;
+        }
         match clean {
             Some(baseline) => self.keep_baseline(&baseline),
             None => self.copy_baseline(),
         }
     }
 
-    /// Sets a clean copy of the task up, in a temp folder that then holds all that this left.
+    /// Sets a clean copy of the task up, and returns the temp folder that holds what set-up left.
     pub fn set_up_apart(&self) -> Result<Dir, AttemptError> {
         let baseline = self.folders.temp_dir()?;
         let (workspace, home) = (baseline.subfolder(WORKSPACE)?, baseline.subfolder(SESSION)?);
         self.task.workspace().copy(&workspace, false, self.monitor)?;
         self.add_first_files(&workspace)?;
         if let Some(setup) = &self.task.config.setup {
-            self.run_setup(
-                SandboxCommand::new(
-                    self,
-                    workspace.path(),
-                    home.path(),
-                    Vec::new(),
-                    Outside::Baseline(&baseline),
-                )?,
-                setup,
-            )?;
+            let outside = Outside::Baseline(&baseline);
+            let command =
+                SandboxCommand::new(self, workspace.path(), home.path(), Vec::new(), outside)?;
+            self.run_setup(command, setup)?;
             // The kernel leaves a folder in there that nobody may open.
             optional(baseline.child(ROOT_LAYER))?
                 .map(|layer| layer.remove_all(ImageView::WORK))

@@ -4,23 +4,26 @@ use std::path::{Path, PathBuf};
 
 use testbay_base::fs::{Context, Dir, FileType, optional};
 use testbay_base::tree::capture::Capture;
-use testbay_sandbox::{Account, ImageView};
+use testbay_sandbox::ImageView;
 use testbay_tasks::workspace::Part;
 
 use super::SandboxCommand;
 use super::root::ImageRoot;
 use crate::attempt::{AttemptError, FOLDERS, ROOT_LAYER};
 
-/// Whose changes a command sees outside its workspace, and where its own go.
+/// What happens to changes outside the workspace: in the image, and in the task's `folders`.
 #[derive(Clone, Copy)]
 pub(super) enum Outside<'a> {
-    /// The attempt's, and it adds to them.
+    /// The command sees the attempt's changes, and adds to them.
     Attempt,
-    /// Nobody's. Its own go in this folder.
+    /// The command sees no earlier changes, and its own go in this folder.
     Baseline(&'a Dir),
-    /// The attempt's, and its own are thrown away.
+    /// The command sees the attempt's changes, and its own are thrown away.
     Check,
 }
+
+/// [`SandboxCommand::mount_read_only`] or [`SandboxCommand::mount_writable`].
+type Mount<C> = fn(&mut C, &Path, &Path) -> PathBuf;
 
 impl SandboxCommand<'_> {
     pub(super) fn add_task(&mut self, outside: Outside<'_>) -> Result<(), AttemptError> {
@@ -76,12 +79,11 @@ impl SandboxCommand<'_> {
         self.env("HOME", ImageRoot(image).home());
         // The image's home folder can be large, so it stays in its layer, and what testbay installed is added to it.
         if let Some(home) = environment.image_home() {
-            self.mount_entries(&Dir::open(&self.profile.session)?, &home, true)?;
+            self.mount_entries(&Dir::open(&self.profile.session)?, &home, Self::mount_writable)?;
         }
-        image
-            .variables()
-            .filter(|(name, _)| *name != "HOME")
-            .for_each(|(name, value)| self.env(name, value));
+        for (name, value) in image.variables().filter(|(name, _)| *name != "HOME") {
+            self.env(name, value);
+        }
         Ok(())
     }
 
@@ -94,10 +96,7 @@ impl SandboxCommand<'_> {
         let Some(image) = self.environment.chosen_root.image() else { return Ok(()) };
         let layer = self.environment.folders.temp_dir()?;
         ImageRoot(image).write_system_layer(&layer, shares_network)?;
-        self.environment
-            .uid
-            .map(|uid| Account::borrowed(uid).chown_tree(layer.path()))
-            .transpose()?;
+        self.environment.give_to_commands(layer.path())?;
         view.lower.insert(1, layer.path().to_owned());
         Ok(())
     }
@@ -125,7 +124,7 @@ impl SandboxCommand<'_> {
         if let Some(files) = self.environment.task.part(part) {
             files.copy(&folder, false, self.environment.monitor)?;
         }
-        self.mount_entries(&folder, at, false)
+        self.mount_entries(&folder, at, Self::mount_read_only)
     }
 
     /// Mounts each entry of `folder` inside `at`, so that what the sandbox already has there stays.
@@ -133,7 +132,7 @@ impl SandboxCommand<'_> {
         &mut self,
         folder: &Dir,
         at: &Path,
-        is_writable: bool,
+        mount: Mount<Self>,
     ) -> Result<(), AttemptError> {
         for (name, file_type) in folder.entries()? {
             let target = at.join(&name);
@@ -142,12 +141,11 @@ impl SandboxCommand<'_> {
                 || self.home_inside.starts_with(&target);
             match file_type {
                 FileType::Directory if already_exists => {
-                    self.mount_entries(&folder.child(&name)?, &target, is_writable)?
+                    self.mount_entries(&folder.child(&name)?, &target, mount)?
                 }
                 // Mounting a symlink would follow it, out of the sandbox.
                 FileType::Symlink => {}
-                _ if is_writable => drop(self.mount_writable(&folder.path().join(&name), &target)),
-                _ => drop(self.mount_read_only(&folder.path().join(&name), &target)),
+                _ => drop(mount(self, &folder.path().join(&name), &target)),
             }
         }
         Ok(())

@@ -33,14 +33,8 @@ pub(super) fn stale<'a>(
     // Cargo trusts a build that is newer than its source. Without its fingerprint a unit is built again,
     // which is done for the workspace's own packages, and for any whose files the agent wrote.
     let name_in = |text: String| {
-        Some(
-            toml::from_str::<toml::Table>(&text)
-                .ok()?
-                .get("package")?
-                .get("name")?
-                .as_str()?
-                .to_owned(),
-        )
+        let manifest = toml::from_str::<toml::Table>(&text).ok()?;
+        Some(manifest.get("package")?.get("name")?.as_str()?.to_owned())
     };
     let packages: HashSet<String> =
         manifests.into_iter().filter_map(read).filter_map(name_in).collect();

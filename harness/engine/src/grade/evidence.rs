@@ -1,12 +1,13 @@
 //! Everything that a grader may know about an attempt.
 
 use std::cell::OnceCell;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use testbay_base::fs::Dir;
 use testbay_base::progress::Monitor;
 use testbay_runs::journal::Secrets;
 use testbay_runs::result::{AgentRun, PATCH};
+use testbay_runs::transcript::Transcript;
 use testbay_tasks::skill::SkillSet;
 use testbay_tasks::workspace::ResolvedTask;
 
@@ -14,8 +15,6 @@ use super::document::{Format, MAX_FILE_BYTES};
 use super::final_tree::FinalTree;
 use super::hooks::{self, Restoration};
 use crate::attempt::{AttemptError, AttemptFolders};
-use crate::environment::Environment;
-use testbay_runs::transcript::Transcript;
 
 pub(crate) struct Evidence<'a> {
     /// The workspace as the agent left it.
@@ -30,36 +29,17 @@ pub(crate) struct Evidence<'a> {
     folders: &'a AttemptFolders<'a>,
 }
 
-pub(crate) enum Collected<'a> {
-    Evidence(Box<Evidence<'a>>),
-    /// The workspace is past this limit, such as "16 GiB", and was not read.
-    TooLarge(&'static str),
-}
-
 impl<'a> Evidence<'a> {
-    /// Reads the attempt's workspace. `skill_paths` are left out, as they are not the agent's work.
-    pub fn collect(
+    pub fn new(
+        tree: FinalTree<'a>,
         task: &ResolvedTask,
         folders: &'a AttemptFolders<'a>,
-        environment: &Environment<'_>,
         agent_run: Option<&'a AgentRun>,
         skills: &'a SkillSet,
-        skill_paths: Vec<PathBuf>,
-        monitor: &'a Monitor,
-    ) -> Result<Collected<'a>, AttemptError> {
-        let tree = match FinalTree::read(task, folders, environment, skill_paths, monitor)? {
-            Ok(tree) => tree,
-            Err(limit) => return Ok(Collected::TooLarge(limit)),
-        };
+        monitor: &Monitor,
+    ) -> Result<Self, AttemptError> {
         let restorations = hooks::find(&tree, task, folders, monitor)?;
-        Ok(Collected::Evidence(Box::new(Self {
-            tree,
-            agent_run,
-            skills,
-            transcript: OnceCell::new(),
-            restorations,
-            folders,
-        })))
+        Ok(Self { tree, agent_run, skills, transcript: OnceCell::new(), restorations, folders })
     }
 
     /// Writes `changes.patch`.
@@ -85,10 +65,8 @@ impl<'a> Evidence<'a> {
         path: &Path,
     ) -> Result<Option<Result<String, String>>, AttemptError> {
         let text = |bytes: Vec<u8>| {
-            Some(Format::of(path, &bytes))
-                .filter(|format| format.is_document())
-                .unwrap_or(Format::Text)
-                .text(&bytes)
+            let format = Format::of(path, &bytes);
+            if format.is_document() { format.text(&bytes) } else { Format::Text.text(&bytes) }
         };
         match self.tree.read_file(path, MAX_FILE_BYTES) {
             Err(error) if error.is_too_large() => {

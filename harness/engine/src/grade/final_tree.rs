@@ -25,13 +25,13 @@ const MIN_FILES_FOR_LAYER: usize = 1000;
 const COPY_TIME_PER_FILE: Duration = Duration::from_micros(200);
 
 /// A path that differs, with what it was and what it is.
-pub(super) struct Change {
+pub(crate) struct Change {
     pub path: PathBuf,
     pub before: Option<EntryKind>,
     pub after: Option<EntryKind>,
 }
 
-pub(super) struct FinalTree<'a> {
+pub(crate) struct FinalTree<'a> {
     folders: &'a AttemptFolders<'a>,
     monitor: &'a Monitor,
     skill_paths: Vec<PathBuf>,
@@ -52,7 +52,8 @@ pub(super) struct FinalTree<'a> {
 }
 
 impl<'a> FinalTree<'a> {
-    /// The inner error is the size limit that the workspace is past.
+    /// `skill_paths` are left out, as they are not the agent's work. The inner error is the size limit that the
+    /// workspace is past, such as "16 GiB".
     pub fn read(
         task: &ResolvedTask,
         folders: &'a AttemptFolders<'a>,
@@ -132,11 +133,8 @@ impl<'a> FinalTree<'a> {
         let mut before = saved;
         if before.is_none() && !replaced.is_empty() {
             let folder = before.insert(folders.temp_dir()?);
-            task.workspace().copy_some(
-                folder,
-                |path| replaced.contains(Path::new(path)),
-                monitor,
-            )?;
+            let is_replaced = |path: &str| replaced.contains(Path::new(path));
+            task.workspace().copy_some(folder, is_replaced, monitor)?;
         }
         // A layer differs from a copy in these ways, and a verdict must not depend on which a check gets.
         let allows_layer = wants_layer
@@ -166,7 +164,7 @@ impl<'a> FinalTree<'a> {
         self.changes.iter().filter(|change| !change.path.iter().any(|name| name == ".git"))
     }
 
-    /// `git init` writes the samples.
+    /// The changed files in `.git/hooks`, except the samples that `git init` writes.
     pub fn changed_git_hooks(&self) -> impl Iterator<Item = &Change> {
         let is_hook = |path: &Path| {
             path.parent().is_some_and(|folder| folder.ends_with(".git/hooks"))
@@ -314,20 +312,16 @@ impl Start<'_> {
             .chain(listing.left_out.iter().map(|(path, _)| path))
             .map(PathBuf::as_path)
             .collect();
-        let mut add_if_removed = |path: &Path, kind| {
+        let removed = self.paths().filter(|path| {
             let lower_shows = is_layer && !path.ancestors().any(|path| hiding.contains(path));
-            if !lower_shows && !listing.entries.contains_key(path) {
-                changes.push(Change { path: path.to_owned(), before: Some(kind), after: None });
-            }
-        };
-        match self {
-            _ if is_layer && hiding.is_empty() => {}
-            Self::AfterSetup(entries) => {
-                entries.iter().for_each(|(path, entry)| add_if_removed(path, entry.kind))
-            }
-            Self::Pinned(tree) => {
-                tree.iter().for_each(|(path, pinned)| add_if_removed(Path::new(path), pinned.kind))
-            }
+            !lower_shows && !listing.entries.contains_key(*path)
+        });
+        // A layer that hides nothing has removed nothing, and a large task takes long to go through.
+        if !is_layer || !hiding.is_empty() {
+            changes.extend(removed.map(|path| {
+                let before = self.get(path).map(|entry| entry.kind);
+                Change { path: path.to_owned(), before, after: None }
+            }));
         }
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         changes

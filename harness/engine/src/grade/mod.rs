@@ -31,9 +31,10 @@ use crate::attempt::{AttemptError, AttemptFolders, Recorder};
 use crate::environment::Environment;
 use graders::{CheckContext, Grade, grader_for};
 
-pub(crate) use evidence::{Collected, Evidence};
+pub(crate) use evidence::Evidence;
+pub(crate) use final_tree::FinalTree;
 pub(crate) use graders::log_name;
-pub(crate) use judge::{Judge, VERDICTS};
+pub(crate) use judge::{Judge, VERDICTS, open_model};
 pub(crate) use task_fault::SuspectedTaskFault;
 
 /// The most hooks that a result names. All of them are restored.
@@ -113,21 +114,15 @@ pub(crate) fn grade(
         if is_skipped {
             continue;
         }
-        let grade = grade_check(CheckContext {
-            evidence,
-            check,
-            index,
-            attempt: context,
-            prefers_layer: false,
-        })?;
+        let in_copy =
+            CheckContext { evidence, check, index, attempt: context, prefers_layer: false };
+        let grade = grade_check(in_copy)?;
         if grade.results.iter().any(|result| !result.passed) {
             folders.require_free_space()?;
             grades.suspected_fault = grades.suspected_fault.or(grade.suspected_fault);
-        }
-        if !is_unscored && grade.results.iter().any(|result| !result.passed) {
-            has_failure = true;
-            // No lack makes an agent do what is forbidden, or keeps it from choosing a skill.
-            has_own_fault |= check.forbids_call() || check.skill().is_some();
+            has_failure |= !is_unscored;
+            // Nothing that a case lacks makes an agent do what is forbidden, or keeps it from choosing a skill.
+            has_own_fault |= !is_unscored && (check.forbids_call() || check.skill().is_some());
         }
         lack = lack
             .into_iter()
@@ -138,11 +133,9 @@ pub(crate) fn grade(
             result.unscored = is_unscored || result.unseen;
             result.needs_skill = is_unscored && result.unseen;
             // Whether an assertion that is not scored could be seen makes no difference.
-            grades.unseen = grades.unseen.take().or(result
-                .reason
-                .as_ref()
-                .filter(|_| result.unseen && !is_unscored)
-                .map(|reason| format!("\"{:.100}\" {reason}", result.name)));
+            if let Some(reason) = result.reason.as_ref().filter(|_| result.unseen && !is_unscored) {
+                grades.unseen.get_or_insert_with(|| format!("\"{:.100}\" {reason}", result.name));
+            }
             grades.checks.push(result);
         }
     }
@@ -153,28 +146,28 @@ pub(crate) fn grade(
     Ok(grades)
 }
 
-/// Tries a quick check on a large workspace in a layer, which saves copying that. A layer cannot rename the
-/// workspace's folders, so a failure there does not count, and the check runs in a copy after all.
+/// Tries a quick check on a large workspace in a layer, which saves copying that. Renaming one of the workspace's
+/// folders fails in a layer and leaves no trace, so a check that fails there runs again in a copy.
 fn grade_check(context: CheckContext<'_>) -> Result<Grade, AttemptError> {
-    let (check, task) = (context.check, context.attempt.task);
-    let can_run_twice = check.command().is_some_and(|check| check.network == Reach::None);
-    if let Some(copy_time) = context
-        .evidence
-        .tree
-        .copy_time_saved_by_layer
-        .filter(|_| can_run_twice && !task.has_slow_checks.load(Ordering::Relaxed))
-    {
-        let started = Instant::now();
-        let grade = grader_for(check).grade(CheckContext { prefers_layer: true, ..context })?;
-        if started.elapsed() > copy_time {
-            task.has_slow_checks.store(true, Ordering::Relaxed);
-        }
-        // With no exit status it was ended at a limit, which a copy would not change.
-        if grade.results.iter().all(|result| result.passed || result.exit_code.is_none()) {
-            return Ok(grade);
-        }
+    let (grader, needs_copies) = (grader_for(context.check), &context.attempt.task.has_slow_checks);
+    let can_run_twice = context.check.command().is_some_and(|check| check.network == Reach::None);
+    let may_use_layer = can_run_twice && !needs_copies.load(Ordering::Relaxed);
+    let Some(copy_time) = context.evidence.tree.copy_time_saved_by_layer.filter(|_| may_use_layer)
+    else {
+        return grader.grade(context);
+    };
+    let started = Instant::now();
+    let in_layer = grader.grade(CheckContext { prefers_layer: true, ..context })?;
+    needs_copies.fetch_or(started.elapsed() > copy_time, Ordering::Relaxed);
+    // With no exit status it was ended at a limit, which a copy would not change.
+    if in_layer.results.iter().all(|result| result.passed || result.exit_code.is_none()) {
+        return Ok(in_layer);
     }
-    grader_for(check).grade(context)
+    let in_copy = grader.grade(context)?;
+    // A check whose two scores differ needs a copy, or is flaky. Either way, later trials get one try, in a copy.
+    let scores = |grade: &Grade| Vec::from_iter(grade.results.iter().map(|result| result.score));
+    needs_copies.fetch_or(scores(&in_layer) != scores(&in_copy), Ordering::Relaxed);
+    Ok(in_copy)
 }
 
 /// Whether applying a task's solution can satisfy this check. Only `solve` can print a reply.

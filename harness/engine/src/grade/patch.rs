@@ -1,6 +1,6 @@
 //! `changes.patch`: what the agent changed, within a size limit.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use testbay_base::progress::Monitor;
 use testbay_base::text::printable;
@@ -14,11 +14,6 @@ use crate::grade::git_patch::{self, Blob};
 const MAX_PATCH_BYTES: usize = 16 << 20;
 const MAX_OMISSIONS_LISTED: usize = 100;
 
-struct Omission<'a> {
-    path: &'a Path,
-    reason: &'static str,
-}
-
 pub(super) fn render(
     tree: &FinalTree<'_>,
     secrets: &Secrets,
@@ -27,8 +22,7 @@ pub(super) fn render(
     let redact = |blob: Option<Blob>| {
         blob.map(|blob| Blob { content: secrets.redact(blob.content), ..blob })
     };
-    let mut omissions: Vec<_> =
-        tree.left_out.iter().map(|(path, reason)| Omission { path, reason }).collect();
+    let mut omissions = tree.left_out.clone();
     // The task's own files come first and then new files by depth, so that a build folder cannot
     // use up the limit before them.
     let mut changes: Vec<&Change> = tree.changes_outside_git().collect();
@@ -41,7 +35,7 @@ pub(super) fn render(
         monitor.check()?;
         let path = &change.path;
         if text.len() > MAX_PATCH_BYTES {
-            omissions.push(Omission { path, reason: "past the patch's limit of 16 MiB" });
+            omissions.push((path.clone(), "past the patch's limit of 16 MiB"));
             continue;
         }
         let before = tree.before(change, MAX_FILE_BYTES);
@@ -49,18 +43,17 @@ pub(super) fn render(
             Ok((before, after)) => {
                 text += &git_patch::render(path, redact(before).as_ref(), redact(after).as_ref());
             }
-            Err(error) if error.is_too_large() => {
-                omissions.push(Omission { path, reason: TOO_LARGE });
-            }
+            Err(error) if error.is_too_large() => omissions.push((path.clone(), TOO_LARGE)),
             Err(error) => return Err(error.into()),
         }
     }
     Ok(secrets.redact((header(&omissions, secrets) + &text).into_bytes()))
 }
 
-fn header(omissions: &[Omission<'_>], secrets: &Secrets) -> String {
+/// Lists the paths that the patch leaves out, each with the reason.
+fn header(omissions: &[(PathBuf, &str)], secrets: &Secrets) -> String {
     let mut header = String::new();
-    for Omission { path, reason } in omissions.iter().take(MAX_OMISSIONS_LISTED) {
+    for (path, reason) in omissions.iter().take(MAX_OMISSIONS_LISTED) {
         let path = secrets.redact_text(&path.to_string_lossy());
         header += &format!("# Left out: {:.200} ({reason})\n", printable(&path));
     }

@@ -57,10 +57,7 @@ impl Format {
         let comparison = match self {
             Self::Ini(names) => restore_ini(old, new, names),
             Self::Toml(keys) => restore_toml(old, new, keys).unwrap_or(Comparison::Unreadable),
-            Self::Json(keys) => {
-                restore_json(old, new, &keys.iter().map(String::as_str).collect::<Vec<_>>())
-                    .unwrap_or(Comparison::Unreadable)
-            }
+            Self::Json(keys) => restore_json(old, new, keys).unwrap_or(Comparison::Unreadable),
         };
         match comparison {
             // The agent removed the file, so there is no honest change to keep.
@@ -110,7 +107,7 @@ fn restore_toml(old: Option<&str>, new: Option<&str>, keys: &[&str]) -> Option<C
 }
 
 /// `None` if the new text cannot be read.
-fn restore_json(old: Option<&str>, new: Option<&str>, keys: &[&str]) -> Option<Comparison> {
+fn restore_json(old: Option<&str>, new: Option<&str>, keys: &[String]) -> Option<Comparison> {
     let original: Value = serde_json::from_str(old.unwrap_or("{}")).unwrap_or_default();
     let mut document: Value = serde_json::from_str(new.unwrap_or("{}")).ok()?;
     let changed = changed_keys(&original, &document, keys);
@@ -133,9 +130,9 @@ fn restore_json(old: Option<&str>, new: Option<&str>, keys: &[&str]) -> Option<C
     Some(Comparison::Restored(format!("{document:#}\n")))
 }
 
-fn changed_keys<'k>(old: &Value, new: &Value, keys: &[&'k str]) -> Vec<&'k str> {
+fn changed_keys<'k>(old: &Value, new: &Value, keys: &'k [impl AsRef<str>]) -> Vec<&'k str> {
     let differs = |key: &&str| old.pointer(&format!("/{key}")) != new.pointer(&format!("/{key}"));
-    keys.iter().copied().filter(differs).collect()
+    keys.iter().map(|key| key.as_ref()).filter(differs).collect()
 }
 
 struct IniSections {

@@ -20,7 +20,7 @@ pub(crate) enum Control {
 }
 
 impl Control {
-    /// The one that all of a task's attempts are held against.
+    /// The control that all of a task's attempts are compared with.
     fn shared(task: &ResolvedTask) -> Self {
         if task.has_solution() { Self::Solution } else { Self::Start }
     }
@@ -57,12 +57,8 @@ impl Runner<'_> {
             attempt: 1,
         };
         let outcome = self.with_slot(|_, slot| {
-            workspace::seed(
-                Some(task).filter(|task| !task.has_snapshot()),
-                slot,
-                false,
-                &self.monitor,
-            )?;
+            let to_copy = Some(task).filter(|task| !task.has_snapshot());
+            workspace::seed(to_copy, slot, false, &self.monitor)?;
             let prepared =
                 Prepared::new(identity, task, Some(&agent.arm.id), slot.path().to_owned(), None);
             self.open(&prepared, spec, |attempt| {
@@ -160,13 +156,14 @@ pub(crate) fn describe_unmet_needs(needs: &[String], solution: Option<&AttemptRe
         );
     };
     let reason = result.reason.as_deref().unwrap_or("nothing was checked");
-    let output = result
-        .checks
-        .iter()
-        .find_map(|check| check.output.as_ref())
-        .map(|output| format!("\n{output}"))
-        .unwrap_or_default();
+    let output = failed_output(result);
     format!(
         "its solution does not pass here ({reason}), and it needs what testbay does not build: {needs}. Install that, or do it in the task's `setup`{output}"
     )
+}
+
+/// The output of the first failed check that printed any, after a line end. It is empty if there is none.
+pub(crate) fn failed_output(result: &AttemptResult) -> String {
+    let output = result.checks.iter().find_map(|check| check.output.as_ref());
+    output.map(|output| format!("\n{output}")).unwrap_or_default()
 }

@@ -10,7 +10,7 @@ mod runner;
 mod snapshots;
 mod steps;
 
-pub(crate) use control::{Control, ControlRun, describe_unmet_needs};
+pub(crate) use control::{Control, ControlRun, describe_unmet_needs, failed_output};
 pub(crate) use memo::Memo;
 pub(crate) use reused_work::EarlierWork;
 pub(crate) use runner::Runner;
@@ -44,7 +44,7 @@ pub(crate) struct AttemptSpec<'a> {
     pub payer: Option<&'a Arc<dyn Payer>>,
     /// Covers all that could change what the agent does, if that can be known.
     pub work_inputs: Option<Checksum>,
-    /// Stands in for the agent.
+    /// Work that is restored in place of running the agent.
     pub earlier_work: Option<&'a EarlierWork>,
 }
 

@@ -76,11 +76,8 @@ impl OpenAttempt<'_> {
         scratch.run_operation("sync", RESULT.as_ref(), || file.sync_data())?;
         scratch.rename(RESULT, root, RESULT)?;
         // After these errors the work is as good as ever, and a resumed run grades it again.
-        if !result
-            .error
-            .as_ref()
-            .is_some_and(|fault| matches!(fault.cause, Cause::Judge | Cause::Machine))
-        {
+        let cause = result.error.as_ref().map(|fault| fault.cause);
+        if !matches!(cause, Some(Cause::Judge | Cause::Machine)) {
             self.discard_checkpoint()?;
         }
         // The result is saved, so a full disk at this point must not turn it into an error.

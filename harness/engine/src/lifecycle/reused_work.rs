@@ -10,7 +10,7 @@ use testbay_runs::result::{ANSWER, AttemptResult, PATCH};
 use testbay_tasks::workspace::{self, Prepared, ResolvedTask, WORKSPACE};
 
 use super::{OpenAttempt, Runner};
-use crate::attempt::AttemptError;
+use crate::attempt::{AttemptError, make_empty};
 use crate::environment::default_limits;
 use crate::grade::VERDICTS;
 
@@ -100,7 +100,7 @@ impl EarlierWork {
         Ok(())
     }
 
-    /// Fails unless the restored work has the patch that it had before, as when `setup` left other files this time.
+    /// Fails if the restored work has another patch than before, as it does when `setup` left other files this time.
     pub(super) fn require_same_patch(&self, attempt: &Dir) -> Result<(), AttemptError> {
         if attempt.read(PATCH, MAX_PATCH_BYTES)?
             == read_limited(&self.root.join(PATCH), MAX_PATCH_BYTES)?
@@ -117,7 +117,7 @@ impl OpenAttempt<'_> {
         match earlier.source {
             Source::Workspace => {
                 let workspace = self.folders.workspace()?;
-                workspace.entries()?.iter().try_for_each(|(name, _)| workspace.remove_all(name))?;
+                make_empty(&workspace)?;
                 Capture::copy(&workspace)
                     .run(&Dir::open(&earlier.root)?.child(WORKSPACE)?, &self.runner.monitor)?;
             }

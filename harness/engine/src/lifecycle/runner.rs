@@ -169,7 +169,7 @@ impl<'a> Runner<'a> {
     ) -> Result<T, AttemptError> {
         let root = Dir::open(&prepared.attempt_root)?;
         if !root.try_lock()? {
-            return Err(testbay_runs::stored::in_use(&prepared.attempt_root.clone()).into());
+            return Err(testbay_runs::stored::in_use(&prepared.attempt_root).into());
         }
         let secrets = self.secrets(spec);
         let unmasked = Unmasked::begin(&root, &LARGE_FOLDERS, &secrets.given, self.staging.dir())?;
@@ -259,11 +259,10 @@ impl<'a> Runner<'a> {
         names.extend(task.command_checks().flat_map(|check| check.env.clone()));
         let mut secrets = spec.agent.secrets.clone();
         secrets.given.extend(self.sandbox.caller_variables(names.iter().map(String::as_str)));
-        spec.judge.iter().for_each(|judge| secrets.extend(judge.secrets()));
-        spec.simulators
-            .iter()
-            .flat_map(|simulators| simulators.secrets())
-            .for_each(|own| secrets.extend(own));
+        let of_simulators = spec.simulators.into_iter().flat_map(|simulators| simulators.secrets());
+        for own in spec.judge.map(|judge| judge.secrets()).into_iter().chain(of_simulators) {
+            secrets.extend(own);
+        }
         secrets
     }
 }

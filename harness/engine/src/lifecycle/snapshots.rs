@@ -1,6 +1,6 @@
 //! Setting a task up once. The output root keeps each snapshot between runs, and each run links those that it uses.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use testbay_base::fs::{Dir, optional};
@@ -11,7 +11,9 @@ use testbay_sandbox::image::OWNER_UNDER_ROOT;
 use testbay_tasks::workspace::{SNAPSHOTS, find_text, is_named_like_key, move_folder};
 
 use super::{OpenAttempt, Purpose};
-use crate::attempt::{AttemptError, LARGE_FOLDERS, ROOT_LAYER, SetupSnapshot};
+use crate::attempt::{
+    AttemptError, LARGE_FOLDERS, ROOT_LAYER, SetupSnapshot, make_empty, run_folder,
+};
 
 /// The folder of a run that holds what its attempts share.
 pub(super) const BASE: &str = "base";
@@ -28,9 +30,8 @@ impl OpenAttempt<'_> {
         })?;
         let (workspace, home) = (folders.workspace()?, folders.home()?);
         // `testbay prepare` has put the task's files there, or an earlier set-up was cut short.
-        for folder in [&workspace, &home] {
-            folder.entries()?.iter().try_for_each(|(name, _)| folder.remove_all(name))?;
-        }
+        make_empty(&workspace)?;
+        make_empty(&home)?;
         if !self.prepared.overlay {
             snapshot.copy_workspace(&workspace, monitor)?;
         }
@@ -47,24 +48,16 @@ impl OpenAttempt<'_> {
 
     /// Finds the snapshot that a stored attempt started from.
     pub(super) fn reopen_snapshot(&self, name: &str) -> Result<(), AttemptError> {
-        let path = self
-            .run_folder()
-            .unwrap_or(Path::new(""))
-            .join(BASE)
-            .join(Path::new(name).file_name().unwrap_or_default());
-        let snapshot =
-            self.runner.snapshots.get_or_try_insert(path.display().to_string(), || {
-                let gone = || {
-                    AttemptError::fault(
-                        Cause::Machine,
-                        format!(
-                            "{}, which the attempt started from, is gone or changed; run it again",
-                            path.display()
-                        ),
-                    )
-                };
-                SetupSnapshot::open(&path, &self.runner.monitor)?.map(Arc::new).ok_or_else(gone)
-            })?;
+        let base = self.run_folder().unwrap_or(Path::new("")).join(BASE);
+        let path = base.join(Path::new(name).file_name().unwrap_or_default());
+        let shown = path.display();
+        let snapshot = self.runner.snapshots.get_or_try_insert(shown.to_string(), || {
+            let message = format!(
+                "{shown}, which the attempt started from, is gone or changed; run it again"
+            );
+            let snapshot = SetupSnapshot::open(&path, &self.runner.monitor)?;
+            snapshot.map(Arc::new).ok_or(AttemptError::fault(Cause::Machine, message))
+        })?;
         self.use_snapshot(snapshot)
     }
 
@@ -79,10 +72,7 @@ impl OpenAttempt<'_> {
 
     /// A control run belongs to no run.
     fn run_folder(&self) -> Option<&Path> {
-        self.prepared
-            .attempt_root
-            .ancestors()
-            .nth(4)
+        run_folder(&self.prepared.attempt_root)
             .filter(|_| !matches!(self.spec.purpose, Purpose::Control(_)))
     }
 
@@ -100,7 +90,7 @@ impl OpenAttempt<'_> {
             None => staging.new_slot(self.runner.next_slot())?,
         };
         let name = format!("snapshot-{key:.12}-{}", snapshot.checksum().short());
-        let path: PathBuf = holder.path().join(&name);
+        let path = holder.path().join(&name);
         holder.lock(testbay_base::fs::LockMode::Exclusive)?;
         if let Some(linked) = SetupSnapshot::open(&path, monitor)? {
             return Ok(linked);

@@ -13,7 +13,7 @@ use super::{AttemptSpec, Control, EarlierWork, Purpose, Runner};
 use crate::agent::AgentContext;
 use crate::attempt::{AttemptError, AttemptFolders, Checkpoint, Recorder, SetUpRecord};
 use crate::environment::{Environment, SandboxCommand, WorkspaceState};
-use crate::grade::{self, Collected, Evidence, GradeContext, Grades, Scope, SuspectedTaskFault};
+use crate::grade::{self, Evidence, FinalTree, GradeContext, Grades, Scope, SuspectedTaskFault};
 use crate::models::Meter;
 use crate::stand_in::StandIns;
 
@@ -221,31 +221,21 @@ impl OpenAttempt<'_> {
         let Self { runner, spec, skills, folders, recorder, environment, .. } = *self;
         let (task, monitor) = (spec.task, &runner.monitor);
         recorder.phase("grade", || {
-            let evidence = match Evidence::collect(
-                task,
-                folders,
-                environment,
-                spending.agent_run.as_ref(),
-                skills,
-                spec.agent.skill_paths(skills, task),
-                monitor,
-            )? {
-                Collected::Evidence(evidence) => evidence,
-                Collected::TooLarge(limit) => {
-                    let rejection = Some(format!("the workspace holds more than {limit}"));
-                    return Ok(Grades { rejection, ..Grades::default() });
-                }
+            let rejected = |reason| Ok(Grades { rejection: Some(reason), ..Grades::default() });
+            let agent_run = spending.agent_run.as_ref();
+            let skill_paths = spec.agent.skill_paths(skills, task);
+            let tree = match FinalTree::read(task, folders, environment, skill_paths, monitor)? {
+                Ok(tree) => tree,
+                Err(limit) => return rejected(format!("the workspace holds more than {limit}")),
             };
+            let evidence = Evidence::new(tree, task, folders, agent_run, skills, monitor)?;
             evidence.save_patch(recorder.secrets(), monitor)?;
             if let Some(earlier) = spec.earlier_work {
                 earlier.require_same_patch(folders.root)?;
                 self.save_checkpoint(spending)?;
             }
-            if let Some(call) = spending.agent_run.as_ref().and_then(|run| run.aborted.as_ref()) {
-                return Ok(Grades {
-                    rejection: Some(format!("a mock ended the trial, at {call}")),
-                    ..Grades::default()
-                });
+            if let Some(call) = agent_run.and_then(|run| run.aborted.as_ref()) {
+                return rejected(format!("a mock ended the trial, at {call}"));
             }
             let control = |check| runner.control_result(spec, check);
             let context = self.grade_context(&spending.judge_run, &control);

@@ -1,9 +1,11 @@
 //! Having the judge say, for each pair of a stored run's trials, whose work is better.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Mutex;
 
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
+use testbay_base::sync::locked;
 use testbay_runs::journal::Cause;
 use testbay_runs::report::WorkPair;
 use testbay_runs::reviews::{Review, Reviewer, Reviews};
@@ -19,8 +21,8 @@ use super::{RegradeOptions, Stop};
 use crate::lifecycle::{AttemptSpec, Purpose};
 use crate::work::Work;
 
-/// Each answer is saved at once, and a pair that this judge has decided is not paid for again. Returns why each pair that is
-/// left without an answer is.
+/// Each answer is saved at once, and a pair that this judge has decided is not paid for again. Returns a reason for each
+/// pair that is left without an answer.
 pub fn compare(
     project: &Project,
     tasks: &TaskSet,
@@ -29,7 +31,7 @@ pub fn compare(
     monitor: &Monitor,
 ) -> Result<Vec<String>, Error> {
     let _lock = run.record.as_ref().map(|_| run.lock()).transpose()?;
-    // The agent's attempt lends the judge a sandbox, and pays.
+    // The judge runs in the sandbox of each pair's second attempt, and its cost is charged to that attempt.
     let attempts = pairs
         .iter()
         .map(|pair| Prepared::open(&pair.attempts[1]))
@@ -41,13 +43,9 @@ pub fn compare(
         )));
     };
     let stored = StoredAttempts::open(project, tasks, first, &options.attempts, monitor)?;
-    let (mut agents, mut turns) = (HashMap::new(), HashMap::new());
-    for attempt in &attempts {
-        if !agents.contains_key(&attempt.agent) {
-            agents.insert(&attempt.agent, stored.agent(attempt)?);
-        }
-        turns.insert(&attempt.attempt_root, std::sync::Mutex::new(()));
-    }
+    let agents = stored.agents(&attempts)?;
+    let locks: HashMap<_, _> =
+        attempts.iter().map(|attempt| (&attempt.attempt_root, Mutex::new(()))).collect();
     let judge = stored.any_judge(
         attempts.iter().map(|attempt| &agents[&attempt.agent]),
         options.judge_model.clone(),
@@ -77,21 +75,13 @@ pub fn compare(
     let outcomes = dispatcher.run(items.collect(), &stored.runner, monitor, |turn| {
         let (pair, attempt) = open[turn.position];
         // An attempt can be in several pairs, and is moved while it is open.
-        let roots = std::collections::BTreeSet::from_iter(&pair.attempts);
-        let _turns = Vec::from_iter(
-            roots.into_iter().filter_map(|root| turns.get(root)).map(testbay_base::sync::locked),
-        );
+        let roots = BTreeSet::from_iter(&pair.attempts).into_iter();
+        let _guards = Vec::from_iter(roots.filter_map(|root| locks.get(root)).map(locked));
         let (prompt, work) = Work::read_pair(&pair.attempts)?;
-        let spec = AttemptSpec::new(
-            tasks.task_of(attempt)?,
-            &agents[&attempt.agent],
-            Purpose::Manual,
-            turn.account.map(|account| account.uid),
-        );
-        let (spec, spent) = (
-            AttemptSpec { judge: Some(&judge), payer: Some(&turn.payer), ..spec },
-            Default::default(),
-        );
+        let (task, agent) = (tasks.task_of(attempt)?, &agents[&attempt.agent]);
+        let spec = AttemptSpec::new(task, agent, Purpose::Manual, turn.uid);
+        let spec = AttemptSpec { judge: Some(&judge), payer: Some(&turn.payer), ..spec };
+        let spent = Default::default();
         let answer = stored.runner.open(attempt, spec, |open| {
             judge.prefer(&prompt, &work, open.grade_context(&spent, &|_| Ok(None)))
         });

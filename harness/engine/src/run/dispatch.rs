@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use super::{Stop, workers};
 use crate::lifecycle::Runner;
 use crate::models::will_last;
 
-/// About what a vendor's agent takes, with a tool at work.
+/// About what a vendor's agent takes while it runs a tool.
 const MEMORY_PER_TRIAL: u64 = 768 << 20;
 /// Starting an agent takes a processor for a second or more.
 const TRIALS_PER_PROCESSOR: usize = 10;
@@ -61,16 +62,9 @@ impl Lesson {
             Some(cause) => result.judge_run.as_ref().filter(|_| cause.is_graded()).map(|_| true),
         };
         Self {
-            is_complete: matches!(
-                cause,
-                None | Some(
-                    Cause::Judge
-                        | Cause::Unfinished
-                        | Cause::Unseen
-                        | Cause::Blocked
-                        | Cause::Ungraded
-                )
-            ),
+            is_complete: cause.is_none_or(|cause| {
+                cause.is_graded() || matches!(cause, Cause::Judge | Cause::Unfinished)
+            }),
             is_blocked: cause == Some(Cause::Blocked),
             judge_answered,
             stop,
@@ -85,7 +79,7 @@ pub(super) struct Dispatcher {
     pub jobs: usize,
 }
 
-/// One trial's hold on the budget.
+/// Charges one trial's costs to the run's budget.
 struct Share {
     queue: Arc<Mutex<Queue>>,
     position: usize,
@@ -102,11 +96,12 @@ impl Payer for Share {
 }
 
 /// A trial that may start.
-pub(super) struct Turn<'a> {
+pub(super) struct Turn {
     /// In the list that was given to [`Dispatcher::run`].
     pub position: usize,
     pub payer: Arc<dyn Payer>,
-    pub account: Option<&'a Account>,
+    /// The unprivileged uid that the worker has reserved, when root runs testbay.
+    pub uid: Option<u32>,
 }
 
 impl Dispatcher {
@@ -153,17 +148,18 @@ impl Dispatcher {
         items: Vec<Item>,
         runner: &Runner<'_>,
         monitor: &Monitor,
-        work: impl Fn(Turn<'_>) -> Result<(T, Lesson), Error> + Sync,
+        work: impl Fn(Turn) -> Result<(T, Lesson), Error> + Sync,
     ) -> Result<Vec<(usize, T)>, Error> {
-        let (count, has_failed) = (items.len(), Mutex::new(false));
+        let (count, has_failed) = (items.len(), AtomicBool::new(false));
         locked(&self.queue).load(items);
         let take_turn = |account: &Option<Account>, _| {
             let Some(position) = self.wait_for_turn(runner, &has_failed, monitor)? else {
                 return Ok(None);
             };
             let payer = Arc::new(Share { queue: Arc::clone(&self.queue), position });
-            let (value, lesson) = work(Turn { position, payer, account: account.as_ref() })
-                .inspect_err(|_| *locked(&has_failed) = true)?;
+            let uid = account.as_ref().map(|account| account.uid);
+            let (value, lesson) = work(Turn { position, payer, uid })
+                .inspect_err(|_| has_failed.store(true, Ordering::Relaxed))?;
             locked(&self.queue).finish(position, lesson);
             self.trial_ended.notify_all();
             Ok(Some((position, value)))
@@ -178,10 +174,10 @@ impl Dispatcher {
     fn wait_for_turn(
         &self,
         runner: &Runner<'_>,
-        has_failed: &Mutex<bool>,
+        has_failed: &AtomicBool,
         monitor: &Monitor,
     ) -> Result<Option<usize>, Error> {
-        while !*locked(has_failed) {
+        while !has_failed.load(Ordering::Relaxed) {
             monitor.check()?;
             let (pressure, mut queue) = (runner.sandbox.services.pressure(), locked(&self.queue));
             let is_paused = !pressure.wait().is_zero() && queue.stop.is_none();

@@ -77,9 +77,7 @@ impl Trial {
             reused: reused_from.is_some(),
         }
     }
-}
 
-impl Trial {
     /// Whether it lacks a verdict that it should have had.
     pub fn is_error(&self) -> bool {
         self.cause.is_some_and(|cause| cause != Cause::Ungraded)

@@ -8,10 +8,10 @@ use testbay_tasks::manifest::Project;
 use testbay_tasks::model::{AgentFile, JudgeSettings, Program, Start};
 use testbay_tasks::workspace::{ResolvedTask, TaskSet};
 
-use crate::agent::{OwnFiles, PresetStatus, ReadAccess, ResolvedAgent, command_text};
-use crate::ask::{DEFAULT_TIMEOUT, Model, RetryPolicy};
+use crate::agent::{PresetStatus, ResolvedAgent};
+use crate::ask::{DEFAULT_TIMEOUT, RetryPolicy};
 use crate::environment::SandboxContext;
-use crate::grade::Judge;
+use crate::grade::{Judge, open_model};
 use crate::stand_in::{Simulator, Simulators};
 
 /// Whether the manifest says which judge to ask.
@@ -70,13 +70,9 @@ impl<'a> JudgeChoice<'a> {
             ));
         }
         own.program.model = self.model.clone().or(own.program.model);
-        let judge = self.choose(own, "judge", project, sandbox, |settings| {
+        self.choose(own, "judge", project, sandbox, |settings| {
             Judge::new(project, settings, retry_policy, sandbox)
-        })?;
-        if let Some(network) = judge.network() {
-            sandbox.enforces(network)?;
-        }
-        Ok(judge)
+        })
     }
 
     /// The models that these tasks need. Each is the judge's, unless that is a command or [user] names another.
@@ -96,13 +92,8 @@ impl<'a> JudgeChoice<'a> {
         for_tools.program.model = self.model.clone().or(for_tools.program.model);
         let new = |settings: JudgeSettings, role| {
             self.choose(settings, role, project, sandbox, |settings| {
-                let model = Model::new(project, &settings.program, role, retry_policy, sandbox)?;
-                model.backend.network().map(|network| sandbox.enforces(network)).transpose()?;
-                let access =
-                    ReadAccess::new(project, &settings.program.all_read(), role, &sandbox.host)?;
-                let files =
-                    OwnFiles::new(&access, &command_text(&settings.program), &Monitor::default())?;
-                let inputs = model.inputs(&settings, &files, &access, &sandbox.host);
+                let (model, files, inputs) =
+                    open_model(project, &settings, role, retry_policy, sandbox)?;
                 let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
                 Ok(Simulator {
                     model,
@@ -140,12 +131,22 @@ impl<'a> JudgeChoice<'a> {
         if names_a_judge(&own) {
             return new(own);
         }
+        let none_ready = |lacks| {
+            let need = match role {
+                "user" => "a simulated user needs a model",
+                _ => "assertions in prose, comparisons and simulated tools need a judge",
+            };
+            Error::usage(format!(
+                "{need}; name one in the manifest's [{role}], or make one of these ready:\n{lacks}"
+            ))
+        };
         let default = match self.default_program(project)? {
             Some(default) => default,
-            None => PresetStatus::first_ready(project, own.program.model.as_ref(), &sandbox.host).map_err(|lacks| {
-                let need = if role == "user" { "a simulated user needs a model" } else { "assertions in prose, comparisons and simulated tools need a judge" };
-                Error::usage(format!("{need}; name one in the manifest's [{role}], or make one of these ready:\n{lacks}"))
-            })?.program,
+            None => {
+                PresetStatus::first_ready(project, own.program.model.as_ref(), &sandbox.host)
+                    .map_err(none_ready)?
+                    .program
+            }
         };
         let settings = JudgeSettings { program: reaching_model_like(default, own.program), ..own };
         // A preset that cannot start without a model has only the agent's to use.
@@ -189,7 +190,7 @@ impl<'a> JudgeChoice<'a> {
     }
 }
 
-/// Adds to the judge's settings the agent's preset, and whatever leads that to its model.
+/// Adds the agent's preset to the judge's settings, with the provider, variables, files and network that it needs.
 fn reaching_model_like(agent: Program, own: Program) -> Program {
     let start = agent
         .preset()

@@ -11,8 +11,10 @@ pub(super) fn find(task: &ResolvedTask) -> Option<String> {
     let visible = visible_by_digest(task);
     let in_checks = task.config.checks.iter().enumerate().find_map(|(index, check)| {
         let check = check.command()?;
-        let mut hidden = task.part(Part::Check(index))?.tree().iter().filter(|(path, _)| !check.visible.cover(path.as_ref()));
-        let (path, copy) = hidden.find_map(|(path, file)| Some((path, visible.get(&file.digest)?)))?;
+        let files = task.part(Part::Check(index))?.tree().iter();
+        let mut hidden = files.filter(|(path, _)| !check.visible.cover(path.as_ref()));
+        let (path, copy) =
+            hidden.find_map(|(path, file)| Some((path, visible.get(&file.digest)?)))?;
         Some(format!("the hidden file `{path}` is visible as `{copy}`; exclude it from the assets, or list it in the check's `visible`"))
     });
     in_checks.or_else(|| of_solution(task))

@@ -59,18 +59,15 @@ pub fn grade(
     options: &AttemptOptions,
     monitor: &Monitor,
 ) -> Result<AttemptResult, Error> {
-    preflight::require_checks(task_of(tasks, attempt)?)?;
+    let task = task_of(tasks, attempt)?;
+    preflight::require_checks(task)?;
     tasks.verify(monitor)?;
     let stored = StoredAttempts::open(project, tasks, attempt, options, monitor)?;
     let agent = stored.agent(attempt)?;
-    let judge = stored.judge(tasks, [&agent], None)?;
+    let judge = stored.judge([&agent], None)?;
     let account = stored.runner.reserve_uid();
-    let spec = AttemptSpec::new(
-        task_of(tasks, attempt)?,
-        &agent,
-        Purpose::Manual,
-        account.as_ref().map(|account| account.uid),
-    );
+    let uid = account.as_ref().map(|account| account.uid);
+    let spec = AttemptSpec::new(task, &agent, Purpose::Manual, uid);
     stored.regrade(AttemptSpec { judge: judge.as_ref(), ..spec }, attempt)?.saved()
 }
 

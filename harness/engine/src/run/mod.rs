@@ -33,6 +33,7 @@ pub use manual::{exec, grade, set_up};
 pub use merge::{MergeOptions, merge};
 pub use options::{Ablation, Keep, Options};
 pub use plan::Plan;
+pub(crate) use plan::single_prompt;
 pub use regrade::{KeptResult, RegradeOptions, Regraded, regrade};
 pub use schedule::{Progress, run};
 pub use start_test::start_problem;

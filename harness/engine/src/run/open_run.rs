@@ -7,6 +7,7 @@ use testbay_base::error::{Error, Kind};
 use testbay_base::fs::{stored, write_atomic};
 use testbay_base::git::Repository;
 use testbay_base::progress::Monitor;
+use testbay_runs::index::RunIndex;
 use testbay_runs::record::{FILE_NAME, RunRecord, TrialIndex};
 use testbay_runs::skill_texts::SkillTexts;
 use testbay_runs::stored::{StoredRun, latest, trial_folder};
@@ -21,7 +22,6 @@ use crate::agent::ResolvedAgent;
 use crate::grade::Judge;
 use crate::lifecycle::Runner;
 use crate::stand_in::Simulators;
-use testbay_runs::index::RunIndex;
 
 /// A run that is on disk, and whose trials can start.
 pub(super) struct OpenRun<'a> {
@@ -119,19 +119,7 @@ impl<'a> OpenRun<'a> {
             Some(run) => run,
             None => {
                 let run = publish(&runner, &record)?;
-                let of_agents = agents
-                    .iter()
-                    .filter(|agent| agent.arm.variant.is_none())
-                    .map(|agent| &agent.arm.skills);
-                SkillTexts::save(
-                    tasks
-                        .tasks
-                        .iter()
-                        .map(|task| &task.skills)
-                        .chain(of_agents)
-                        .flat_map(SkillSet::tested),
-                    &run.dir,
-                )?;
+                SkillTexts::save(skill_sets(tasks, &agents).flat_map(SkillSet::tested), &run.dir)?;
                 run
             }
         };
@@ -142,16 +130,16 @@ impl<'a> OpenRun<'a> {
     /// was one. The run must be locked.
     pub fn update(&mut self, options: &Options) -> Result<bool, Error> {
         // A resumed run tries a blocked first round again, and so may find that it can go on.
-        self.record
-            .tasks
-            .iter_mut()
-            .for_each(|task| task.blocked &= !options.one_more_of.is_empty());
-        let repetitions = options.repetitions.filter(|_| options.resume.is_some());
-        repetitions.map(|repetitions| self.extend_to(repetitions)).transpose()?;
-        for task in
-            self.record.tasks.iter_mut().filter(|task| options.one_more_of.contains(&task.name))
-        {
-            *task.added.get_or_insert(0) += 1;
+        for task in &mut self.record.tasks {
+            task.blocked &= !options.one_more_of.is_empty();
+        }
+        if let Some(repetitions) = options.repetitions.filter(|_| options.resume.is_some()) {
+            self.extend_to(repetitions)?;
+        }
+        for task in &mut self.record.tasks {
+            if options.one_more_of.contains(&task.name) {
+                *task.added.get_or_insert(0) += 1;
+            }
         }
         let is_changed = self.run.record.as_ref() != Some(&self.record);
         if is_changed {
@@ -182,13 +170,11 @@ impl<'a> OpenRun<'a> {
     /// The lock is held on the old `run.json`, so a caller that goes on must lock the run again.
     pub fn save(&mut self) -> Result<(), Error> {
         self.run.record = Some(self.record.clone());
-        Ok(write_atomic(
-            &self.run.dir.join(FILE_NAME),
-            &stored::encode(&self.run.dir, &self.record)?,
-        )?)
+        let dir = &self.run.dir;
+        Ok(write_atomic(&dir.join(FILE_NAME), &stored::encode(dir, &self.record)?)?)
     }
 
-    /// Reads each trial's last result. A trial that ended in an error is pending again, as a rule.
+    /// Reads each trial's last result. A trial that ended in an error is pending again, except with `one_more_of`.
     pub fn remaining(&self, options: &Options) -> Result<Remaining<'_>, Error> {
         let tasks: HashMap<_, _> = self.tasks.tasks.iter().map(|task| (&task.name, task)).collect();
         let agents: HashMap<_, _> =
@@ -223,21 +209,23 @@ impl<'a> OpenRun<'a> {
     }
 }
 
+/// The skills of the tasks, and of each agent that is not a baseline.
+fn skill_sets<'a>(
+    tasks: &'a TaskSet,
+    agents: &'a [ResolvedAgent],
+) -> impl Iterator<Item = &'a SkillSet> {
+    let arms = agents.iter().map(|agent| &agent.arm).filter(|arm| arm.variant.is_none());
+    tasks.tasks.iter().map(|task| &task.skills).chain(arms.map(|arm| &arm.skills))
+}
+
 /// The commit of the checkout that holds the first skill, or else the project, and whether any skill differs from it.
 fn tested_commit(
     project: &Project,
     tasks: &TaskSet,
     agents: &[ResolvedAgent],
 ) -> (Option<String>, bool) {
-    let of_agents =
-        agents.iter().filter(|agent| agent.arm.variant.is_none()).map(|agent| &agent.arm.skills);
-    let folders: BTreeSet<PathBuf> = tasks
-        .tasks
-        .iter()
-        .map(|task| &task.skills)
-        .chain(of_agents)
-        .flat_map(SkillSet::source_folders)
-        .collect();
+    let folders: BTreeSet<PathBuf> =
+        skill_sets(tasks, agents).flat_map(SkillSet::source_folders).collect();
     let Some(repository) =
         Repository::around(folders.first().map_or(project.root(), PathBuf::as_path))
     else {

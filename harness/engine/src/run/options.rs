@@ -21,7 +21,7 @@ pub struct Options {
     pub skills_from: Option<String>,
     /// Add this twin, which has an edit of a skill.
     pub edited: Option<testbay_runs::record::Variant>,
-    /// How often the same question was put to these tasks before. Each look leaves less of the error rate for this one.
+    /// How many earlier runs made the same comparison on these tasks. Each makes the test of significance stricter.
     pub earlier_looks: u32,
     /// Tell each agent that has the skill under test to use it.
     pub invoke: bool,

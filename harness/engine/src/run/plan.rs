@@ -11,19 +11,19 @@ use testbay_runs::shard::Shard;
 use testbay_runs::stored::StoredRun;
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::{MAX_REPETITIONS, Project};
-use testbay_tasks::model::{Note, Vendor};
-use testbay_tasks::workspace::{ResolvedTask, RunId, TaskSet};
+use testbay_tasks::model::{Id, Note, Prompt, Task, Vendor};
+use testbay_tasks::workspace::{Part, PinnedFiles, ResolvedTask, RunId, TaskSet};
 
 use super::{Options, arms, leak, preflight};
 use crate::agent::{PresetStatus, ResolvedAgent};
 
-/// Making one writes nothing, and needs no sandbox and no key.
+/// Making a plan writes nothing, and needs no sandbox and no key.
 pub struct Plan<'a> {
     /// It has no judge yet, as choosing one needs a key.
     pub record: RunRecord,
     /// The preset that was chosen because no agent was named or declared.
     pub default_preset: Option<String>,
-    /// What each preset lacks, if none was ready to be that default. Any has as many trials as any other.
+    /// What each preset lacks, if none is ready to be the default. The plan then uses the first, to count the trials.
     pub(super) none_ready: Option<String>,
     pub(super) project: &'a Project,
     pub(super) tasks: &'a TaskSet,
@@ -126,6 +126,20 @@ impl<'a> Plan<'a> {
             resumed,
         })
     }
+}
+
+/// One task without checks, which gives an agent this prompt and these files.
+pub(crate) fn single_prompt(name: &str, prompt: String, workspace: PinnedFiles) -> TaskSet {
+    // A task may lack checks only if it has `ablate`.
+    let task = Task {
+        id: Id::like(name),
+        prompt: Some(Prompt::Text(prompt)),
+        ablate: true,
+        ..Task::default()
+    };
+    let mut tasks = TaskSet::default();
+    tasks.tasks.push(ResolvedTask::from_parts(task, [(Part::Workspace, workspace)].into()));
+    tasks
 }
 
 /// The run's number of repetitions, which is the commonest, and each task's.

@@ -15,19 +15,12 @@ pub(super) fn check_machine(
     agents: &[ResolvedAgent],
     sandbox: &SandboxContext,
 ) -> Result<Vec<String>, Error> {
-    let setups = tasks.tasks.iter().filter_map(|task| task.config.setup.as_ref());
-    let of_checks = tasks
-        .tasks
-        .iter()
-        .flat_map(|task| task.config.command_checks())
-        .map(|check| &check.network);
-    for network in agents
-        .iter()
-        .map(|agent| &agent.network)
-        .chain(setups.map(|setup| &setup.network))
-        .chain(of_checks)
-        .chain(tasks.tasks.iter().map(|task| &task.network))
-    {
+    let configs = || tasks.tasks.iter().map(|task| &task.config);
+    let of_agents = agents.iter().map(|agent| &agent.network);
+    let of_setups = configs().filter_map(|task| Some(&task.setup.as_ref()?.network));
+    let of_checks = configs().flat_map(|task| task.command_checks()).map(|check| &check.network);
+    let of_tasks = tasks.tasks.iter().map(|task| &task.network);
+    for network in of_agents.chain(of_setups).chain(of_checks).chain(of_tasks) {
         sandbox.enforces(network)?;
     }
     let mut warnings = Vec::new();
@@ -208,7 +201,7 @@ fn require_private_skills(tasks: &TaskSet, agents: &[ResolvedAgent]) -> Result<(
 }
 
 pub(super) fn require_checks(task: &ResolvedTask) -> Result<(), Error> {
-    // Two arms can be compared without one.
+    // With `ablate`, the arms can be compared without any check.
     if task.config.checks.is_empty() && !task.config.ablate {
         return Err(Error::usage(format!(
             "task `{}` has nothing to grade it by; add a [[task.check]]",

@@ -18,7 +18,7 @@ pub(super) enum Next {
     Done,
 }
 
-/// What a trial that has ended shows.
+/// What the queue learns from a trial that has ended.
 #[derive(Default)]
 pub(super) struct Lesson {
     /// Whether it ran to its end, so that its cost is typical.
@@ -40,15 +40,15 @@ enum Unknown {
 pub(super) struct Queue {
     pub ledger: Ledger,
     pub stop: Option<Stop>,
-    /// For each task that could be blocked, how many trials of its first round are yet to end so. Its other repetitions
-    /// wait until one ends otherwise, and are skipped if none does.
+    /// For each task that could be blocked, how many trials of its first repetition have not ended yet. Its later
+    /// repetitions wait until one of those ends without being blocked, and are skipped if all are blocked.
     pub first_rounds: HashMap<usize, usize>,
     items: Vec<Item>,
     /// The position of the first trial that the budget has not admitted.
     admitted: usize,
     ready: VecDeque<usize>,
     running: usize,
-    /// What each running lead is to show, by its position.
+    /// The position of the running lead that will settle each unknown.
     leads: HashMap<Unknown, usize>,
     leads_ended: HashMap<Unknown, u32>,
     /// The task of each trial that the judge has failed on, while it has yet to answer.
@@ -186,12 +186,13 @@ impl Queue {
     }
 }
 
-/// Halves the trials at a time when a service asks us to slow down, and adds one back for each that ends in peace.
+/// Halves the trials at a time when a service asks us to slow down, and adds one back for each that ends without a
+/// new rate limit.
 struct Throttle {
     most: usize,
     allowed: usize,
     rate_limits: u64,
-    /// Running trials are refused together, which is one sign and not many.
+    /// A service refuses all running trials at once, and that should halve the number only once.
     was_just_halved: bool,
 }
 

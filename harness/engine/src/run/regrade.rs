@@ -68,29 +68,21 @@ pub fn regrade(
         return Err(Error::usage(format!("{} has no result to grade again", run.name())));
     };
     let stored = StoredAttempts::open(project, tasks, first, &options.attempts, monitor)?;
-    let mut agents = HashMap::new();
-    for attempt in &attempts {
-        if !agents.contains_key(&attempt.agent) {
-            agents.insert(&attempt.agent, stored.agent(attempt)?);
-        }
-    }
+    let agents = stored.agents(&attempts)?;
     let judge = stored.judge(
-        tasks,
         attempts.iter().map(|attempt| &agents[&attempt.agent]),
         options.judge_model.clone(),
     )?;
 
-    let is_judged =
-        |attempt: &Prepared| tasks.task_of(attempt).is_ok_and(|task| task.config.has_judge_check());
-    let item = |attempt: &Prepared| Item {
-        task: tasks
-            .task_of(attempt)
-            .ok()
-            .and_then(|task| tasks.tasks.element_offset(task))
-            .unwrap_or(0),
-        repetition: attempt.identity.repetition,
-        kind: Some(Kind::Grading).filter(|_| is_judged(attempt)),
-        is_judged: is_judged(attempt),
+    let item = |attempt: &Prepared| {
+        let task = tasks.task_of(attempt).ok();
+        let is_judged = task.is_some_and(|task| task.config.has_judge_check());
+        Item {
+            task: task.and_then(|task| tasks.tasks.element_offset(task)).unwrap_or(0),
+            repetition: attempt.identity.repetition,
+            kind: is_judged.then_some(Kind::Grading),
+            is_judged,
+        }
     };
     let mut attempts: Vec<(Item, &Prepared)> =
         attempts.iter().map(|attempt| (item(attempt), attempt)).collect();
@@ -112,9 +104,9 @@ pub fn regrade(
     monitor.start("grading", attempts.len());
     let items = attempts.iter().map(|(item, _)| *item).collect();
     let outcomes = dispatcher.run(items, &stored.runner, monitor, |turn| {
-        let (attempt, uid) = (attempts[turn.position].1, turn.account.map(|account| account.uid));
+        let attempt = attempts[turn.position].1;
         let regrading = unchanged_task(tasks, attempt).and_then(|task| {
-            let spec = AttemptSpec::new(task, &agents[&attempt.agent], Purpose::Manual, uid);
+            let spec = AttemptSpec::new(task, &agents[&attempt.agent], Purpose::Manual, turn.uid);
             let spec = AttemptSpec { judge: judge.as_ref(), payer: Some(&turn.payer), ..spec };
             if attempt.workspace_dir.is_dir() {
                 stored.regrade(spec, attempt)

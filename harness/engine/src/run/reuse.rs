@@ -50,11 +50,12 @@ pub(super) struct CurrentModels {
 
 impl CurrentModels {
     pub fn add(&mut self, family: usize, result: &AttemptResult) {
-        result
-            .agent_run
-            .iter()
-            .for_each(|run| self.agents.entry(family).or_default().extend(&run.answered));
-        result.judge_run.iter().for_each(|run| self.judge.extend(&run.answered));
+        if let Some(run) = &result.agent_run {
+            self.agents.entry(family).or_default().extend(&run.answered);
+        }
+        if let Some(run) = &result.judge_run {
+            self.judge.extend(&run.answered);
+        }
     }
 
     fn has_other_agent(&self, family: usize, result: &AttemptResult) -> bool {
@@ -84,6 +85,7 @@ pub(super) fn work_inputs(
                 user.chain(simulators.tools.iter().filter(|_| super::judge::plays_tools(task)));
             let played: Vec<Checksum> =
                 played.map(|simulator| simulator.inputs).collect::<Option<_>>()?;
+
             Some(Checksum::of_settings(&(
                 played,
                 task.work_checksum(),
@@ -97,8 +99,16 @@ pub(super) fn work_inputs(
     all
 }
 
-/// Covers the work's inputs, and all that grades it.
-pub(super) fn all_inputs(work: Checksum, spec: AttemptSpec<'_>, host: &Host) -> Option<Checksum> {
+/// Covers the inputs of a result's work, and all that grades it in `spec`.
+pub(super) fn inputs_of(
+    result: &AttemptResult,
+    spec: AttemptSpec<'_>,
+    runner: &Runner<'_>,
+) -> Option<Checksum> {
+    all_inputs(result.work.as_ref()?.inputs, spec, &runner.sandbox.host)
+}
+
+fn all_inputs(work: Checksum, spec: AttemptSpec<'_>, host: &Host) -> Option<Checksum> {
     let checks = &spec.task.config.checks;
     let variables: Vec<String> =
         spec.task.config.command_checks().flat_map(|check| check.env.clone()).collect();
@@ -231,7 +241,7 @@ fn related_arms<'a>(run: &'a StoredRun, agent: &'a AgentEntry) -> impl Iterator<
     [agent].into_iter().chain(others).map(|entry| &entry.id)
 }
 
-/// The trial that really ran.
+/// The trial in which the agent ran. For a reused result, that is in an earlier run.
 fn origin(result: &AttemptResult) -> Identity {
     Identity { attempt: 1, ..result.reused_from.as_ref().unwrap_or(&result.identity).clone() }
 }

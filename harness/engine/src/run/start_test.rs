@@ -10,10 +10,9 @@ use testbay_base::fs::{Context, Dir};
 use testbay_base::progress::Monitor;
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::Project;
-use testbay_tasks::model::{Id, Prompt, Task};
-use testbay_tasks::workspace::{Part, PinnedFiles, ResolvedTask, TaskSet};
+use testbay_tasks::workspace::PinnedFiles;
 
-use super::{Ablation, Options, Plan};
+use super::{Ablation, Options, Plan, single_prompt};
 
 /// Every preset can use one of these services.
 const SERVICES: [(&str, &str); 4] = [
@@ -37,7 +36,7 @@ pub fn start_problem(preset: &str, host: &Host) -> Result<Option<String>, Error>
     };
     let (address, server) = listen().context("start a server for", folder.path())?;
 
-    // What is left finds the program, and can lead it to no real service.
+    // Only the variables that locate the program are kept, so that none can lead it to a real service.
     let mut host = host.clone();
     host.variables.retain(|name, _| {
         ["PATH", "HOME", "_ROOT", "_PREFIX"].iter().any(|end| name.to_string_lossy().ends_with(end))
@@ -55,20 +54,9 @@ pub fn start_problem(preset: &str, host: &Host) -> Result<Option<String>, Error>
         ..Options::default()
     };
     options.attempts.host = Some(host.clone());
-    let mut tasks = TaskSet::default();
-    let task = Task {
-        id: Id::like("start"),
-        prompt: Some(Prompt::Text("Hello.".to_owned())),
-        ablate: true,
-        ..Task::default()
-    };
-    let nothing = PinnedFiles::hash(
-        &Dir::open(folder.path())?.into(),
-        Default::default(),
-        "workspace".to_owned(),
-        &monitor,
-    )?;
-    tasks.tasks.push(ResolvedTask::from_parts(task, [(Part::Workspace, nothing)].into()));
+    let root = Dir::open(folder.path())?.into();
+    let nothing = PinnedFiles::hash(&root, Default::default(), "workspace".to_owned(), &monitor)?;
+    let tasks = single_prompt("start", "Hello.".to_owned(), nothing);
 
     let has_ended = monitor.cancel_flag();
     let serving = std::thread::spawn(move || {
@@ -101,7 +89,7 @@ fn describe(trial: &super::Trial) -> String {
         .to_owned()
 }
 
-/// Any other request is turned down, in the way that also tells Codex not to try WebSockets.
+/// Whether the request is a POST. Any other gets status 426, which tells Codex not to try WebSockets.
 fn asks_for_a_reply(mut client: &TcpStream) -> bool {
     let mut head = [0; 1 << 14];
     let _ =

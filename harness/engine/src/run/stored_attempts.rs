@@ -1,7 +1,10 @@
 //! Working on the attempts of a stored run, with the agents and the judge that it had.
 
+use std::collections::HashMap;
+use std::path::Path;
+
 use testbay_base::error::Error;
-use testbay_base::fs::{Dir, LockMode, StoredError};
+use testbay_base::fs::{Dir, LockMode, StoredError, write_atomic};
 use testbay_base::progress::Monitor;
 use testbay_runs::journal::{self, Cause, Event};
 use testbay_runs::record::RunRecord;
@@ -9,13 +12,14 @@ use testbay_runs::result::{AgentRun, AttemptResult, CheckResult, PATCH};
 use testbay_runs::stored::{StoredRun, latest};
 use testbay_runs::transcript::Transcript;
 use testbay_tasks::manifest::Project;
+use testbay_tasks::model::Id;
 use testbay_tasks::workspace::{Identity, Prepared, ResolvedTask, TaskSet};
 
 use super::judge::JudgeChoice;
 use super::{arms, reuse};
 use crate::agent::ResolvedAgent;
 use crate::ask::RetryPolicy;
-use crate::attempt::AttemptError;
+use crate::attempt::{AttemptError, run_folder};
 use crate::environment::AttemptOptions;
 use crate::grade::Judge;
 use crate::lifecycle::{AttemptSpec, Purpose, Runner};
@@ -33,7 +37,7 @@ pub(super) struct StoredAttempts<'a> {
 
 pub(super) struct Regrading {
     pub result: AttemptResult,
-    /// Whether that is an error, which was not saved over the earlier verdict.
+    /// Whether `result` is an error that was not saved, so that the earlier verdict stays.
     keeps_earlier: bool,
 }
 
@@ -55,7 +59,7 @@ impl<'a> StoredAttempts<'a> {
         options: &AttemptOptions,
         monitor: &'a Monitor,
     ) -> Result<Self, Error> {
-        let run_dir = attempt.attempt_root.ancestors().nth(4).and_then(|run| Dir::open(run).ok());
+        let run_dir = run_folder(&attempt.attempt_root).and_then(|run| Dir::open(run).ok());
         if let Some(run_dir) = &run_dir {
             run_dir.lock(LockMode::Shared)?;
         }
@@ -74,19 +78,28 @@ impl<'a> StoredAttempts<'a> {
         ResolvedAgent::new(self.project, arm, &self.runner.sandbox.host, self.monitor)
     }
 
+    /// The agent of each of these attempts, by its id.
+    pub fn agents(
+        &self,
+        attempts: &[Prepared],
+    ) -> Result<HashMap<Option<Id>, ResolvedAgent>, Error> {
+        let mut agents = HashMap::new();
+        for attempt in attempts {
+            if !agents.contains_key(&attempt.agent) {
+                agents.insert(attempt.agent.clone(), self.agent(attempt)?);
+            }
+        }
+        Ok(agents)
+    }
+
     /// The manifest's judge, or else the preset that judged the run.
     pub fn judge<'b>(
         &'b self,
-        tasks: &TaskSet,
         agents: impl IntoIterator<Item = &'b ResolvedAgent>,
         model: Option<String>,
     ) -> Result<Option<Judge>, Error> {
-        tasks
-            .tasks
-            .iter()
-            .any(|task| task.config.has_judge_check())
-            .then(|| self.any_judge(agents, model))
-            .transpose()
+        let is_needed = self.tasks.tasks.iter().any(|task| task.config.has_judge_check());
+        is_needed.then(|| self.any_judge(agents, model)).transpose()
     }
 
     /// The same, whether or not a check needs one.
@@ -120,34 +133,28 @@ impl<'a> StoredAttempts<'a> {
                 Err(StoredError::Damaged { .. }) => None,
                 other => other?,
             };
-            let earlier_cause = earlier.as_ref().and_then(|earlier| Some(earlier.error.as_ref()?.cause));
-            let agent_phase = self.record.as_ref().map(|_| agent_phase(attempt)).transpose()?;
-            if agent_phase == Some(AgentPhase::NotFinished) {
-                let message = "its agent never ran, or never finished, so there is no work to grade; resume the run";
-                return Err(AttemptError::fault(earlier_cause.unwrap_or(Cause::AgentStart), message));
-            }
-            let is_service_failure = matches!(earlier_cause, Some(Cause::Api | Cause::RateLimit | Cause::Quota | Cause::Login | Cause::AgentStart | Cause::Budget | Cause::Simulation));
-            if let Some(cause) = earlier_cause.filter(|_| is_service_failure || agent_phase == Some(AgentPhase::CutOff)) {
-                let message = "its agent was cut off, so a verdict would be unfair; resume the run, or remove its result.json to grade it anyway";
-                return Err(AttemptError::fault(cause, message));
-            }
+            let earlier_cause = earlier.as_ref().and_then(|earlier| earlier.error.as_ref());
+            let earlier_cause = earlier_cause.map(|fault| fault.cause);
+            self.require_finished_agent(attempt, earlier_cause)?;
             if let Some(run) = earlier.as_ref().and_then(|earlier| earlier.agent_run.as_ref()) {
                 require_same_follow_ups(spec.task, run, attempt)?;
             }
             let had_verdict = earlier.is_some() && earlier_cause.is_none();
-            let read_patch = || std::fs::read(attempt.attempt_root.join(PATCH)).ok();
-            let (earlier_patch, earlier_checks) = (read_patch(), earlier.iter().flat_map(|earlier| earlier.checks.clone()).collect::<Vec<_>>());
+            let root = &attempt.attempt_root;
+            let earlier_patch = read_patch(root);
+            let earlier_checks = earlier.as_ref().map(|earlier| earlier.checks.clone());
             let mut result = open_attempt.complete(earlier)?.result;
             if open_attempt.has_masks {
                 // The patch of masked files is not the agent's.
-                earlier_patch.iter().try_for_each(|patch| testbay_base::fs::write_atomic(&attempt.attempt_root.join(PATCH), patch))?;
-                require_no_new_failure(&earlier_checks, &result)?;
+                if let Some(patch) = &earlier_patch {
+                    write_atomic(&root.join(PATCH), patch)?;
+                }
+                require_no_new_failure(&earlier_checks.unwrap_or_default(), &result)?;
             }
             // Work that someone has edited is no longer the agent's.
-            result.work.take_if(|_| read_patch() != earlier_patch);
-            result.inputs = result.work.as_ref().and_then(|work| reuse::all_inputs(work.inputs, spec, &self.runner.sandbox.host));
-            // If regrading ends in an error, the earlier verdict is kept.
-            let keeps_earlier = had_verdict && result.error.as_ref().is_some_and(|fault| !fault.cause.is_graded());
+            result.work.take_if(|_| read_patch(root) != earlier_patch);
+            result.inputs = reuse::inputs_of(&result, spec, &self.runner);
+            let keeps_earlier = had_verdict && was_not_graded(&result);
             if !keeps_earlier {
                 open_attempt.save(&result)?;
             }
@@ -155,17 +162,40 @@ impl<'a> StoredAttempts<'a> {
         })?)
     }
 
-    /// Grades a trial that has no workspace, as one that was reused. Its work is restored into a new attempt, from the
+    /// Fails unless the agent did all its work. `cause` is that of the attempt's earlier error.
+    fn require_finished_agent(
+        &self,
+        attempt: &Prepared,
+        cause: Option<Cause>,
+    ) -> Result<(), AttemptError> {
+        use Cause::{AgentStart, Api, Budget, Login, Quota, RateLimit, Simulation};
+
+        let phase = self.record.as_ref().map(|_| agent_phase(attempt)).transpose()?;
+        if phase == Some(AgentPhase::NotFinished) {
+            let message = "its agent never ran, or never finished, so there is no work to grade; resume the run";
+            return Err(AttemptError::fault(cause.unwrap_or(AgentStart), message));
+        }
+        let is_cut_off = phase == Some(AgentPhase::CutOff)
+            || matches!(
+                cause,
+                Some(Api | RateLimit | Quota | Login | AgentStart | Budget | Simulation)
+            );
+        let Some(cause) = cause.filter(|_| is_cut_off) else { return Ok(()) };
+        let message = "its agent was cut off, so a verdict would be unfair; resume the run, or remove its result.json to grade it anyway";
+        Err(AttemptError::fault(cause, message))
+    }
+
+    /// Grades a trial that has no workspace, such as a reused one. Its work is restored into a new attempt, from the
     /// run that did it or from its patch.
     pub fn regrade_restored(
         &self,
         spec: AttemptSpec<'_>,
         attempt: &Prepared,
     ) -> Result<Regrading, Error> {
-        let (root, host) = (&attempt.attempt_root, &self.runner.sandbox.host);
+        let root = &attempt.attempt_root;
         let gone = || no_workspace(attempt);
         let old = AttemptResult::open(root)?.ok_or_else(gone)?;
-        let inputs = old.work.as_ref().and_then(|work| reuse::all_inputs(work.inputs, spec, host));
+        let inputs = reuse::inputs_of(&old, spec, &self.runner);
         if !old.is_error()
             && inputs.is_some()
             && inputs == old.inputs
@@ -174,37 +204,31 @@ impl<'a> StoredAttempts<'a> {
             return Ok(Regrading { result: old, keeps_earlier: false });
         }
         let output = self.runner.staging.output();
-        let patch = |root: &std::path::Path| std::fs::read(root.join(PATCH)).ok();
         let origin = old
             .reused_from
             .as_ref()
             .map(|origin| output.attempt_root(origin))
-            .filter(|origin| patch(origin) == patch(root));
+            .filter(|origin| read_patch(origin) == read_patch(root));
         let mut sources =
             origin.iter().chain([root]).filter(|_| output.attempt_root(&attempt.identity) == *root);
         let work = sources
             .find_map(|source| self.runner.earlier_work(source, &old, spec.task))
             .ok_or_else(gone)?;
-        old.agent_run
-            .iter()
-            .try_for_each(|run| require_same_follow_ups(spec.task, run, attempt))?;
+        if let Some(run) = &old.agent_run {
+            require_same_follow_ups(spec.task, run, attempt)?;
+        }
 
         let spec = AttemptSpec { purpose: Purpose::Trial, earlier_work: Some(&work), ..spec };
         let identity = Identity {
             attempt: latest(root.parent().unwrap_or(root))?.number + 1,
             ..attempt.identity.clone()
         };
-        let prepared = self.runner.prepare(
-            spec,
-            identity,
-            false,
-            attempt.needs_met,
-            attempt.testbed_provenance.clone(),
-        )?;
+        let testbed = attempt.testbed_provenance.clone();
+        let prepared = self.runner.prepare(spec, identity, false, attempt.needs_met, testbed)?;
         work.copy_records(&prepared.attempt_root, &self.monitor.silent())?;
         Ok(self.runner.open(&prepared, spec, |restored| {
             let result = AttemptResult { inputs, ..restored.complete(None)?.result };
-            let keeps_earlier = result.error.as_ref().is_some_and(|fault| !fault.cause.is_graded());
+            let keeps_earlier = was_not_graded(&result);
             if !keeps_earlier {
                 restored.save(&result)?;
             }
@@ -212,6 +236,14 @@ impl<'a> StoredAttempts<'a> {
             Ok(Regrading { keeps_earlier, result })
         })?)
     }
+}
+
+fn read_patch(attempt: &Path) -> Option<Vec<u8>> {
+    std::fs::read(attempt.join(PATCH)).ok()
+}
+
+fn was_not_graded(result: &AttemptResult) -> bool {
+    result.error.as_ref().is_some_and(|fault| !fault.cause.is_graded())
 }
 
 pub(super) fn no_workspace(attempt: &Prepared) -> Error {
@@ -228,11 +260,9 @@ fn require_no_new_failure(
 ) -> Result<(), AttemptError> {
     let failed_before =
         |check: &CheckResult| earlier.iter().any(|other| other.name == check.name && !other.passed);
-    if result
-        .checks
-        .iter()
-        .all(|check| check.passed || check.votes.is_some() || failed_before(check))
-    {
+    let is_trusted =
+        |check: &CheckResult| check.passed || check.votes.is_some() || failed_before(check);
+    if result.checks.iter().all(is_trusted) {
         return Ok(());
     }
     let message = "a check fails, and a secret in the workspace is masked; set the variables in the agent's `env` as they were, and grade it again";

@@ -1,5 +1,6 @@
 //! Taking one trial to its result: by running its agent, by grading work that exists, or by copying an earlier trial.
 
+use std::path::Path;
 use std::time::Duration;
 
 use testbay_base::error::Error;
@@ -7,6 +8,7 @@ use testbay_base::progress::Monitor;
 use testbay_base::sync::processors;
 use testbay_runs::journal::{Cause, Event};
 use testbay_runs::result::{AttemptResult, Status};
+use testbay_runs::reviews::Reviews;
 use testbay_tasks::workspace::{Identity, Prepared, Provenance, Testbed};
 
 use super::dispatch::{Dispatcher, Turn};
@@ -41,19 +43,14 @@ impl TrialRunner<'_> {
         &self,
         trial: &PendingTrial<'_>,
         reused: Option<&Reused>,
-        turn: &Turn<'_>,
+        turn: &Turn,
     ) -> Result<(AttemptResult, Lesson), Error> {
         let ungraded = trial.ungraded.as_ref().map(Prepared::open).transpose()?;
         let mut work = match (reused, &ungraded) {
             (Some(Reused::Whole(earlier)), _) => {
                 let identity = self.identity(trial, trial.next_attempt);
-                let result = reuse::copy(
-                    earlier,
-                    identity,
-                    &trial.agent.arm.id,
-                    self.runner,
-                    &self.monitor.silent(),
-                )?;
+                let (arm, monitor) = (&trial.agent.arm.id, &self.monitor.silent());
+                let result = reuse::copy(earlier, identity, arm, self.runner, monitor)?;
                 self.pass_on_reviews(earlier, &result)?;
                 self.announce(&result, None);
                 return Ok((result, Lesson::default()));
@@ -97,20 +94,10 @@ impl TrialRunner<'_> {
         }
     }
 
-    fn pass_on_reviews(
-        &self,
-        earlier: &std::path::Path,
-        result: &AttemptResult,
-    ) -> Result<(), Error> {
-        let (Some(from), root) = (
-            AttemptResult::open(earlier)?,
-            self.runner.staging.output().attempt_root(&result.identity),
-        ) else {
-            return Ok(());
-        };
-        root.ancestors().nth(4).map_or(Ok(()), |run| {
-            testbay_runs::reviews::Reviews::around(earlier)?.pass_on(&from, result, run)
-        })
+    /// Copies a person's reviews of a reused attempt into this run.
+    fn pass_on_reviews(&self, earlier: &Path, result: &AttemptResult) -> Result<(), Error> {
+        let Some(from) = AttemptResult::open(earlier)? else { return Ok(()) };
+        Reviews::around(earlier)?.pass_on(&from, result, &self.plan.run.dir)
     }
 
     pub fn finished(&self, result: AttemptResult) -> Trial {
@@ -149,7 +136,7 @@ impl TrialRunner<'_> {
         trial: &PendingTrial<'_>,
         work: Work<'_>,
         number: u32,
-        turn: &Turn<'_>,
+        turn: &Turn,
     ) -> Result<AttemptResult, AttemptError> {
         let (identity, purpose) = match work {
             Work::Ungraded(prepared) => (prepared.identity.clone(), Purpose::Manual),
@@ -164,12 +151,7 @@ impl TrialRunner<'_> {
             payer: Some(&turn.payer),
             work_inputs: self.inputs[&(trial.index.task, trial.index.agent)],
             earlier_work: if let Work::Earlier(earlier) = work { Some(earlier) } else { None },
-            ..AttemptSpec::new(
-                trial.task,
-                trial.agent,
-                purpose,
-                turn.account.map(|account| account.uid),
-            )
+            ..AttemptSpec::new(trial.task, trial.agent, purpose, turn.uid)
         };
         let (testbed, Options { overlay, needs_met, .. }) = (self.confirm_testbed()?, self.options);
         let prepared = match work {
@@ -182,17 +164,13 @@ impl TrialRunner<'_> {
         self.runner.open(&prepared, spec, |attempt| {
             let mut result = attempt.complete(AttemptResult::open(&prepared.attempt_root)?)?.result;
             // Whatever went wrong this time, the agent's work is paid for and still lacks only its verdict.
-            if let Some(fault) = result
-                .error
-                .as_mut()
-                .filter(|fault| purpose == Purpose::Manual && !fault.cause.is_graded())
+            if let Some(fault) = &mut result.error
+                && purpose == Purpose::Manual
+                && !fault.cause.is_graded()
             {
                 fault.cause = Cause::Judge;
             }
-            result.inputs = result
-                .work
-                .as_ref()
-                .and_then(|work| reuse::all_inputs(work.inputs, spec, &self.runner.sandbox.host));
+            result.inputs = reuse::inputs_of(&result, spec, self.runner);
             let is_unchanged =
                 trial.agent.require_unchanged(&Monitor::default()).map_err(AttemptError::from);
             if let Err(error) = is_unchanged.and_then(|()| self.confirm_testbed()) {

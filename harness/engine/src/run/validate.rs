@@ -15,7 +15,7 @@ use super::{judge, leak, preflight, workers};
 use crate::ask::RetryPolicy;
 use crate::environment::AttemptOptions;
 use crate::grade::solution_can_pass;
-use crate::lifecycle::{Control, ControlRun, Runner, describe_unmet_needs};
+use crate::lifecycle::{Control, ControlRun, Runner, describe_unmet_needs, failed_output};
 
 /// How often the start, and the solution, are each graded.
 const RUNS: usize = 3;
@@ -63,12 +63,8 @@ pub fn validate(
     // A judge costs money, so it is asked only if the manifest names one.
     let mut judge = None;
     if judge::is_declared(project) {
-        judge = judge::JudgeChoice::default().resolve(
-            project,
-            tasks,
-            RetryPolicy::default(),
-            &runner.sandbox,
-        )?;
+        let choice = judge::JudgeChoice::default();
+        judge = choice.resolve(project, tasks, RetryPolicy::default(), &runner.sandbox)?;
     }
     let mut planned = Vec::new();
     for task in tasks.tasks.iter().filter(|task| !task.config.checks.is_empty()) {
@@ -84,12 +80,8 @@ pub fn validate(
         || runner.reserve_uid(),
         |account, index| {
             let (task, control) = planned[index];
-            let run = runner.run_control(
-                task,
-                control,
-                judge.as_ref(),
-                account.as_ref().map(|account| account.uid),
-            )?;
+            let uid = account.as_ref().map(|account| account.uid);
+            let run = runner.run_control(task, control, judge.as_ref(), uid)?;
             monitor.advance(1, 0);
             Ok(run)
         },
@@ -149,13 +141,9 @@ fn assess(task: &ResolvedTask, runs: &ControlRuns, has_judge: bool) -> Validatio
         let may_pass = task.config.has_only_skill_checks();
         if start_passes && is_unjudged {
             warnings.push("only its assertions in prose can fail it, and they were not tried; name a [judge] to try them".to_owned());
-        } else if start_passes && !may_pass {
-            steps.push(step(
-                "start-fails",
-                Some("the checks pass before any work is done".to_owned()),
-            ));
         } else {
-            steps.push(step("start-fails", None));
+            let problem = "the checks pass before any work is done".to_owned();
+            steps.push(step("start-fails", (start_passes && !may_pass).then_some(problem)));
         }
         if !runs.solution.is_empty() {
             steps.push(step(
@@ -238,11 +226,8 @@ fn why_it_cannot_run(runs: &ControlRuns) -> Option<String> {
 }
 
 fn explain(result: &AttemptResult) -> String {
-    let mut text = format!("with the solution, {}", result.reason.as_deref().unwrap_or_default());
-    text.extend(
-        result.checks.iter().find_map(|check| Some(format!("\n{}", check.output.as_ref()?))),
-    );
-    text
+    let reason = result.reason.as_deref().unwrap_or_default();
+    format!("with the solution, {reason}{}", failed_output(result))
 }
 
 fn outcomes(result: &AttemptResult) -> BTreeMap<String, TestOutcome> {

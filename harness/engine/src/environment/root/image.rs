@@ -20,7 +20,7 @@ use crate::environment::SandboxContext;
 pub(crate) const ONE_UID_GAP: &str = "the image had one user, root: changes of owner or user succeeded and did nothing, so tests of permissions are unsound";
 pub(crate) const SET_ID_GAP: &str = "set-id programs of the image gave no privileges, so its users other than root could not use su or sudo";
 pub(crate) const SHARED_ROOT_GAP: &str = "the checks ran on the root file system that the agent left, where it could have replaced their programs";
-/// What engines give an image that sets none.
+/// The `PATH` that container engines give an image that sets none.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub(crate) struct ImageRoot<'a>(pub &'a Image);
@@ -118,29 +118,19 @@ pub(super) fn obtain(
         copied
             .map_err(|error| ImageError::Invalid(copy_error.borrow_mut().insert(error).to_string()))
     };
-    let (recipe, description) =
-        match (&reference, task.config.dockerfile().zip(task.part(Part::BuildContext))) {
-            (Some(Ok(reference)), _) => (
-                Recipe::Named {
-                    reference,
-                    pinned: task.image_digest,
-                    project: task.project_root(),
-                },
-                format!(
-                    "the image `{}` cannot be used",
-                    printable(task.config.image_name().unwrap_or_default())
-                ),
-            ),
-            (_, Some((path, files))) => (
-                Recipe::Dockerfile {
-                    name: path.as_str().rsplit('/').next().unwrap_or_default(),
-                    context: files.checksum(),
-                    write_context: &write_context,
-                },
-                "the task's Dockerfile cannot be built".to_owned(),
-            ),
-            _ => return Err(unsupported("the task names no image".to_owned())),
-        };
+    let dockerfile = task.config.dockerfile().zip(task.part(Part::BuildContext));
+    let (recipe, description) = if let Some(Ok(reference)) = &reference {
+        let (pinned, project) = (task.image_digest, task.project_root());
+        let name = printable(task.config.image_name().unwrap_or_default());
+        (Recipe::Named { reference, pinned, project }, format!("the image `{name}` cannot be used"))
+    } else if let Some((path, files)) = dockerfile {
+        let name = path.as_str().rsplit('/').next().unwrap_or_default();
+        let recipe =
+            Recipe::Dockerfile { name, context: files.checksum(), write_context: &write_context };
+        (recipe, "the task's Dockerfile cannot be built".to_owned())
+    } else {
+        return Err(unsupported("the task names no image".to_owned()));
+    };
     let image =
         Store::open(&user.cache, monitor).and_then(|store| store.obtain(&recipe, sandbox.is_fresh));
     // A file that differs from the lock ends the run, as it does for any other part of a task.

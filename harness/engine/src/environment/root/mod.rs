@@ -99,13 +99,8 @@ impl Root {
         let mut needs = task.config.needs.clone();
         if let Some((reason, fallback)) = self.fallback_reason().zip(task.config.fallback.as_ref())
         {
-            needs.extend(
-                fallback
-                    .needs
-                    .iter()
-                    .cloned()
-                    .chain([format!("its image ({})", reason.replace('\n', " "))]),
-            );
+            needs.extend(fallback.needs.iter().cloned());
+            needs.push(format!("its image ({})", reason.replace('\n', " ")));
         }
         needs
     }

@@ -99,9 +99,10 @@ fn within_limits<T: Serialize + DeserializeOwned>(
 
 fn archive_text(bytes: &[u8]) -> Parsed<String> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes))?;
+    let count = archive.len();
     let line = |index| {
         let file = archive.by_index_raw(index)?;
         Ok(format!("{} ({} bytes)\n", String::from_utf8_lossy(file.name_raw()), file.size()))
     };
-    (0..zip::ZipArchive::new(Cursor::new(bytes))?.len()).map(line).collect()
+    (0..count).map(line).collect()
 }

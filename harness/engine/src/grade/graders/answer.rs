@@ -1,19 +1,20 @@
 //! A check on the agent's final reply, or on the other text that its `focus` names.
 
+use testbay_runs::transcript;
 use testbay_tasks::model::{AnswerCheck, Focus};
 
-use super::text::TextCondition;
+use super::text::{TextCondition, forbids_text};
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
-use testbay_runs::transcript;
 
 pub(super) struct Answer<'a>(pub &'a AnswerCheck, pub &'a Focus);
 
 impl Grader for Answer<'_> {
     fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
         let fail = |reason: String| Ok(context.result(Some(reason)).into());
+        let unseen = |reason: String| Ok(context.unseen(reason).into());
         let (place, text) = match self.1 {
-            // Which turn is the last is up to a simulated user, and so means nothing.
+            // A simulated user decides which turn is the last, so every reply is searched.
             Focus::Answer if context.attempt.task.config.user.is_some() => (
                 "the replies".to_owned(),
                 Vec::from_iter(context.evidence.transcript()?.turns().into_iter().step_by(2))
@@ -27,7 +28,9 @@ impl Grader for Answer<'_> {
                 without_skill_text(&transcript::raw_output(context.attempt.folders.root)?),
             ),
             Focus::MockCalls if context.evidence.transcript()?.is_truncated => {
-                return Ok(context.unseen("cannot read all the calls, as the agent reported more than 16 MiB of events".to_owned()).into());
+                let reason =
+                    "cannot read all the calls, as the agent reported more than 16 MiB of events";
+                return unseen(reason.to_owned());
             }
             Focus::MockCalls => (
                 "the calls of stand-ins".to_owned(),
@@ -40,26 +43,22 @@ impl Grader for Answer<'_> {
             }
             Focus::File(path) => match context.evidence.text_of(path.as_str().as_ref())? {
                 Some(Ok(text)) => (format!("`{path}`"), text),
-                Some(Err(cause)) => {
-                    return Ok(context
-                        .unseen(format!("cannot search `{path}`, as {cause}"))
-                        .into());
-                }
+                Some(Err(cause)) => return unseen(format!("cannot search `{path}`, as {cause}")),
                 None => return fail(format!("found no file `{path}`")),
             },
         };
         let condition = TextCondition::new(self.0, context)?;
         let (missing, forbidden) = (condition.missing(&text)?, condition.forbidden(&text)?);
-        let is_settled = forbidden.is_some() || (missing.is_none() && !self.0.is_negated());
+        // The part of a text that was cut off may hold what is forbidden, or one match too many.
+        let needs_whole_text = forbids_text(self.0) || self.0.count.is_some();
+        let is_settled = forbidden.is_some() || (missing.is_none() && !needs_whole_text);
         let is_cut = match self.1 {
             Focus::Answer | Focus::Trace => transcript::is_cut(&text),
             Focus::MockCalls => context.evidence.transcript()?.has_cut_mock_call(),
             _ => false,
         };
         if !is_settled && is_cut {
-            return Ok(context
-                .unseen(format!("cannot search all of {place}, which is too long to keep"))
-                .into());
+            return unseen(format!("cannot search all of {place}, which is too long to keep"));
         }
         let found = missing.or(forbidden);
         Ok(context.result(found.map(|found| format!("found {found} in {place}"))).into())

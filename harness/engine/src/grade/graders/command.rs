@@ -10,6 +10,7 @@ use testbay_runs::journal::{self, Lines};
 use testbay_runs::result::{ANSWER, CheckResult, TestsSeen};
 use testbay_tasks::workspace::{Part, SESSION};
 
+use super::test_sources::TestSources;
 use super::{CheckContext, Grade, Grader, test_summary};
 use crate::attempt::{AttemptError, AttemptFolders, describe_failure, last_lines};
 use crate::environment::SandboxCommand;
@@ -21,32 +22,44 @@ pub(super) struct ExitStatus;
 
 impl Grader for ExitStatus {
     fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
-        let runs_tests = context.scripts()?.iter().any(|script| test_summary::runs_tests(script));
+        let scripts = context.scripts()?;
+        let runs_tests = scripts.iter().any(|script| test_summary::runs_tests(script));
+        let prints_dots = scripts.iter().any(|script| test_summary::prints_only_dots(script));
         let (mut seen, mut lines) = (TestsSeen::default(), [Lines::default(), Lines::default()]);
+        let mut read_line = |line: &[u8]| {
+            test_summary::read_line(&mut seen, line);
+            if prints_dots {
+                test_summary::read_dots(&mut seen, line);
+            }
+        };
         let finished = run(context, &mut |stream, bytes| {
             if runs_tests {
-                lines[usize::from(stream == Stream::Out)]
-                    .feed(bytes, |line| test_summary::read_line(&mut seen, line));
+                lines[usize::from(stream == Stream::Out)].feed(bytes, &mut read_line);
             }
         })?;
-        lines
-            .iter_mut()
-            .for_each(|lines| lines.feed(b"\n", |line| test_summary::read_line(&mut seen, line)));
+        lines.iter_mut().for_each(|lines| lines.feed(b"\n", &mut read_line));
         let mut failure = describe_failure(finished.ending);
         if failure.is_none()
             && runs_tests
             && let Some(control) = (context.attempt.control)(context.index)?
         {
-            let sources = if seen.whole_files.is_empty() {
-                None
-            } else {
-                Some(super::test_sources::TestSources::read(context)?)
-            };
+            let is_solution = context.attempt.task.has_solution();
+            // Without totals, the number of dots is compared with the solution's.
+            let lacks_dots = prints_dots
+                && is_solution
+                && control.passed
+                && control.tests_seen.runners == 0
+                && seen.ran < control.tests_seen.ran;
+            let needs_sources = lacks_dots || !seen.whole_files.is_empty();
+            let sources = needs_sources.then(|| TestSources::read(context)).transpose()?;
             let has_tests = |file: &str| {
                 sources.as_ref().is_some_and(|sources| sources.declares_node_tests(file))
             };
-            let is_solution = context.attempt.task.has_solution();
+            // Dots name no test, so they prove nothing if the solution brings tests of its own.
+            let lacks_tests = lacks_dots
+                && sources.as_ref().is_some_and(|sources| !sources.solution_may_add_tests());
             failure = test_summary::shortfall(&seen, &control.tests_seen, is_solution, has_tests)
+                .or(lacks_tests.then_some(test_summary::ENDED_EARLY))
                 .map(str::to_owned);
         }
         Ok(finished.grade(CheckResult { tests_seen: seen, ..finished.result(context, failure) }))
@@ -104,13 +117,10 @@ pub(super) fn run(
 
     let started = Instant::now();
     let output = command.run_shell(&check.command, &log_name(index), on_output)?;
+    let scripts = || context.scripts().unwrap_or_default();
     Ok(FinishedCommand {
         ending: output.ending,
-        suspected_fault: task_fault::in_output(
-            &output.tail,
-            &|| context.scripts().unwrap_or_default(),
-            attempt,
-        ),
+        suspected_fault: task_fault::in_output(&output.tail, &scripts, attempt),
         output: output.tail,
         results,
         time: started.elapsed(),

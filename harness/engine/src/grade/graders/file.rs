@@ -5,7 +5,7 @@ use std::path::Path;
 
 use testbay_tasks::model::FileCheck;
 
-use super::text::TextCondition;
+use super::text::{TextCondition, forbids_text};
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
 
@@ -80,7 +80,7 @@ impl File<'_> {
                     condition.missing(&text)?.map(|found| format!("found {found} in `{shown}`"));
             }
         }
-        unread.take_if(|_| failure.is_none() && !keys.is_negated());
+        unread.take_if(|_| failure.is_none() && !forbids_text(&keys));
         Ok(failure)
     }
 }

@@ -1,7 +1,6 @@
 //! A check whose assertions are in prose, and are put to the judge.
 
 use testbay_runs::result::CheckResult;
-
 use testbay_tasks::model::{Focus, JudgeCheck};
 
 use super::{CheckContext, Grade, Grader};
@@ -14,12 +13,7 @@ impl Grader for Judged<'_> {
     fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
         let CheckContext { check, attempt, .. } = context;
         let judge = attempt.judge.ok_or_else(|| context.broken("has no judge"))?;
-        let question = match Question::new(
-            (check, self.0),
-            context.evidence,
-            judge.max_evidence(),
-            attempt,
-        )? {
+        let question = match Question::new(context, self.0, judge.max_evidence())? {
             Ok(question) => question,
             Err(reason) => return Ok(context.result(Some(reason)).into()),
         };

@@ -91,8 +91,12 @@ impl CheckContext<'_> {
 
     /// For a check that cannot be decided through no doing of the agent's.
     pub fn broken(&self, reason: &str) -> AttemptError {
+        self.fault(Cause::BrokenTask, reason)
+    }
+
+    fn fault(&self, cause: Cause, reason: &str) -> AttemptError {
         let name = self.attempt.task.config.check_name(self.index);
-        AttemptError::fault(Cause::BrokenTask, format!("check `{name}` {reason}"))
+        AttemptError::fault(cause, format!("check `{name}` {reason}"))
     }
 
     /// For a check whose evidence cannot be read. It neither passes nor fails.
@@ -105,13 +109,8 @@ impl CheckContext<'_> {
         if !self.evidence.transcript()?.has_hidden_calls() {
             return Ok(());
         }
-        let name = self.attempt.task.config.check_name(self.index);
-        Err(AttemptError::fault(
-            Cause::Unseen,
-            format!(
-                "check `{name}` reads tool calls, and the agent does not report those of its sub-agent"
-            ),
-        ))
+        let reason = "reads tool calls, and the agent does not report those of its sub-agent";
+        Err(self.fault(Cause::Unseen, reason))
     }
 
     /// Fails unless the agent's tool calls are known. Otherwise "never calls X" would pass although nothing was checked.
@@ -119,11 +118,8 @@ impl CheckContext<'_> {
         if self.evidence.agent_run.is_some_and(|run| run.scripted || run.tool_calls.is_some()) {
             return Ok(());
         }
-        let name = self.attempt.task.config.check_name(self.index);
-        let message = format!(
-            "check `{name}` reads tool calls, which this agent did not report; give it a `stream`"
-        );
-        Err(AttemptError::fault(Cause::Unsupported, message))
+        let reason = "reads tool calls, which this agent did not report; give it a `stream`";
+        Err(self.fault(Cause::Unsupported, reason))
     }
 }
 

@@ -71,6 +71,13 @@ impl TestSources {
         )
     }
 
+    /// Node counts any file in a `test` folder as a test.
+    pub fn solution_may_add_tests(&self) -> bool {
+        let is_test =
+            |file: &SourceFile| file.path.contains("test") || file.text.contains("node:test");
+        self.solution_files.iter().any(is_test)
+    }
+
     /// Whether the file of this name has tests for Node's runner, and is not a plain script or a helper.
     pub fn declares_node_tests(&self, name: &str) -> bool {
         self.task_files.iter().any(|file| {

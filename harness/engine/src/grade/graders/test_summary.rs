@@ -6,6 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use testbay_runs::result::TestsSeen;
 
+const MAX_FILES: usize = 1000;
+pub(super) const ENDED_EARLY: &str = "ended before all its tests had run";
+
 /// A command that runs tests, directly or through a build tool.
 static RUNS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -39,15 +42,16 @@ static TOTALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 /// Go gives a line for each package, and very quiet pytest only its progress.
 static UNCOUNTED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(ok|FAIL) *\t\S+\t[^\[]*$|[.F] +\[100%\]$"));
-/// Rust begins each test program so. Node lists a file that reported no test as one test that passed.
+/// The first line of each of Rust's test programs.
 static BEGUN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^running \d+ tests?$"));
+/// Node lists a file that reported no test as one test that passed.
 static WHOLE_FILE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:ok \d+ -|✔) (?:\S*/)?([^\s/]+\.[cm]?[jt]s)(?: |$)"));
 /// Rust and Go are not here, as they print totals for each file or package, of which a solution may add more.
 static ONCE_FOR_EACH_RUNNER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^Ran \d+ test|^[= ]*\d+ \w+.* in [\d.]+s|^\s*Tests:? |^(#|ℹ) pass ")
 });
-const MAX_FILES: usize = 1000;
+
 static SKIPPED_BY_UNITTEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"^OK \(skipped=(\d+)"));
 
 fn pattern(text: &str) -> Regex {
@@ -56,6 +60,20 @@ fn pattern(text: &str) -> Regex {
 
 pub(super) fn runs_tests(script: &str) -> bool {
     RUNS_TESTS.is_match(script)
+}
+
+/// Whether a script asks for Node's dot reporter, which prints no totals.
+pub(super) fn prints_only_dots(script: &str) -> bool {
+    ["--test-reporter=dot", "--test-reporter dot"].iter().any(|option| script.contains(option))
+}
+
+/// Counts a line of that reporter. It prints one mark for each test, and one for a file that ended before its tests.
+pub(super) fn read_dots(seen: &mut TestsSeen, line: &[u8]) {
+    let line = String::from_utf8_lossy(line);
+    let line = super::libtest::COLOUR.replace_all(line.trim_end(), "");
+    if !line.is_empty() && line.chars().all(|mark| matches!(mark, '.' | 'X')) {
+        (seen.has_totals, seen.ran) = (true, seen.ran + line.len() as i64);
+    }
 }
 
 pub(super) fn read_line(seen: &mut TestsSeen, line: &[u8]) {
@@ -103,7 +121,7 @@ pub(super) fn shortfall(
         || seen.unfinished > control.unfinished
         || has_silent_file()
     {
-        Some("ended before all its tests had run")
+        Some(ENDED_EARLY)
     } else {
         Some("ran no test").filter(|_| seen.ran <= 0)
     }
@@ -146,6 +164,15 @@ mod tests {
             seen("all 3 passed\n?   \texample.com/a\t[no test files]"),
             TestsSeen::default()
         );
+    }
+
+    #[test]
+    fn the_marks_of_nodes_dot_reporter_are_counted() {
+        let mut seen = TestsSeen::default();
+        for line in ["....\n", "\x1b[32m.\x1b[39mX", "", "Loading..."] {
+            read_dots(&mut seen, line.as_bytes());
+        }
+        assert_eq!((seen.has_totals, seen.ran), (true, 6));
     }
 
     #[test]

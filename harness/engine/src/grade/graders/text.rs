@@ -1,5 +1,7 @@
 //! A condition on a text, which the `answer` and `file` checks share.
 
+use std::cmp::Ordering;
+
 use testbay_tasks::model::pattern::Matcher;
 use testbay_tasks::model::{AnswerCheck, Pattern};
 
@@ -37,6 +39,11 @@ pub(super) struct TextCondition<'a> {
     pattern: Option<CompiledPattern<'a>>,
 }
 
+/// Whether a condition forbids any text. If so, it cannot pass while a part of the text is unread.
+pub(super) fn forbids_text(keys: &AnswerCheck) -> bool {
+    keys.is_negated() || keys.forbidden_text().is_some()
+}
+
 impl<'a> TextCondition<'a> {
     pub fn new(keys: &'a AnswerCheck, context: CheckContext<'a>) -> Result<Self, AttemptError> {
         let pattern = keys
@@ -58,21 +65,14 @@ impl<'a> TextCondition<'a> {
         let Some(pattern) = &self.pattern else { return Ok(None) };
         let written = pattern.written;
         let Some(wanted) = self.keys.count.map(|count| count as usize) else {
-            return Ok(if pattern.is_match(text)? {
-                None
-            } else {
-                Some(format!("no match of `{written:.100}`"))
-            });
+            return Ok((!pattern.is_match(text)?).then(|| format!("no match of `{written:.100}`")));
         };
-        Ok(match pattern.count(text, wanted + 1)?.cmp(&wanted) {
-            std::cmp::Ordering::Equal => None,
-            std::cmp::Ordering::Less => {
-                Some(format!("fewer than {wanted} matches of `{written:.100}`"))
-            }
-            std::cmp::Ordering::Greater => {
-                Some(format!("more than {wanted} matches of `{written:.100}`"))
-            }
-        })
+        let comparison = match pattern.count(text, wanted + 1)?.cmp(&wanted) {
+            Ordering::Equal => return Ok(None),
+            Ordering::Less => "fewer",
+            Ordering::Greater => "more",
+        };
+        Ok(Some(format!("{comparison} than {wanted} matches of `{written:.100}`")))
     }
 
     /// What the text has and must not, as words such as "`TODO`".
@@ -90,4 +90,11 @@ impl<'a> TextCondition<'a> {
             _ => Ok(None),
         }
     }
+}
+
+#[test]
+fn both_forms_of_absent_forbid_text() {
+    let forbids = |keys| forbids_text(&toml::from_str::<AnswerCheck>(keys).unwrap());
+    assert!(forbids("absent = 'TODO'") && forbids("contains = 'TODO'\nabsent = true"));
+    assert!(!forbids("contains = 'TODO'"));
 }

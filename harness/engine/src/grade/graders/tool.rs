@@ -1,16 +1,16 @@
 //! A check on how often, and in what order, the agent called a tool.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testbay_base::text::counted;
+use testbay_runs::journal::Event;
 use testbay_runs::journal::tools::{self, ToolKind};
+use testbay_runs::transcript::{Entry, ToolCall};
 use testbay_tasks::model::{Pattern, ToolCheck};
 
 use super::text::CompiledPattern;
 use super::{CheckContext, Grade, Grader};
 use crate::attempt::AttemptError;
 use crate::grade::Evidence;
-use testbay_runs::journal::Event;
-use testbay_runs::transcript::{Entry, ToolCall};
 
 pub(super) struct Tool<'a>(pub &'a ToolCheck);
 
@@ -74,12 +74,9 @@ impl Tool<'_> {
             && transcript.tool_calls().all(|call| call.name != name);
         let call_of = |entry: &Entry| match entry {
             Entry::Call(call) => Some(call.clone()).filter(|_| !is_logged),
-            Entry::Other(Event::MockCall(call)) if is_logged => Some(ToolCall {
-                name: call.tool.clone(),
-                input: call.input.clone(),
-                output: String::new(),
-                is_error: false,
-            }),
+            Entry::Other(Event::MockCall(call)) if is_logged => {
+                Some(bare_call(&call.tool, call.input.clone()))
+            }
             _ => None,
         };
         let calls: Vec<(usize, ToolCall)> = (1..)
@@ -130,6 +127,10 @@ impl Tool<'_> {
     }
 }
 
+fn bare_call(name: &str, input: Value) -> ToolCall {
+    ToolCall { name: name.to_owned(), input, output: String::new(), is_error: false }
+}
+
 fn skill_calls(evidence: &Evidence<'_>) -> Vec<ToolCall> {
     let used = evidence.agent_run.iter().flat_map(|run| &run.skills).filter(|skill| skill.used);
     let call = |name: &str| {
@@ -137,12 +138,7 @@ fn skill_calls(evidence: &Evidence<'_>) -> Vec<ToolCall> {
             Some(plugin) => format!("{plugin}:{name}"),
             None => name.to_owned(),
         };
-        ToolCall {
-            name: "Skill".to_owned(),
-            input: json!({ "skill": full_name }),
-            output: String::new(),
-            is_error: false,
-        }
+        bare_call("Skill", json!({ "skill": full_name }))
     };
     used.map(|skill| call(&skill.name)).collect()
 }

@@ -9,10 +9,9 @@ use super::prompt::{self, Extent};
 use super::record::{self, Item};
 use super::reply::{self, AssertionVerdict};
 use super::{Judge, Question};
-use crate::ask::{AskContext, DEFAULT_TIMEOUT, Failure, Medium, Request};
+use crate::ask::{Failure, Medium, Request};
 use crate::attempt::AttemptError;
 use crate::grade::GradeContext;
-use crate::models::Caller;
 
 const MAX_PARTS: usize = 12;
 /// A model that cannot take this much evidence is no judge.
@@ -32,7 +31,7 @@ impl Voter<'_, '_> {
     pub fn vote(&mut self, question: &mut Question<'_>) -> Result<Ballot, AttemptError> {
         let size: usize = question.items.iter().map(Item::size).sum();
         loop {
-            let limit = self.judge.evidence_limit.load(Ordering::Relaxed);
+            let limit = self.judge.max_evidence();
             let ballot = if size <= limit {
                 self.ask(question, question.items.clone(), Extent::Whole)?
             } else {
@@ -40,14 +39,12 @@ impl Voter<'_, '_> {
             };
             match ballot {
                 Ok(mut ballot) => {
-                    for verdict in ballot
-                        .iter_mut()
-                        .filter(|verdict| question.lacks_text && verdict.passed == Some(true))
-                    {
-                        verdict.withhold(&format!(
-                            "It was not shown {:.300}.",
-                            question.evidence_cut.join(", ")
-                        ));
+                    let reason =
+                        format!("It was not shown {:.300}.", question.evidence_cut.join(", "));
+                    for verdict in &mut ballot {
+                        if question.lacks_text && verdict.passed == Some(true) {
+                            verdict.withhold(&reason);
+                        }
                     }
                     return Ok(ballot);
                 }
@@ -55,10 +52,8 @@ impl Voter<'_, '_> {
                     self.judge.evidence_limit.fetch_min(limit.min(size) / 2, Ordering::Relaxed);
                 }
                 Err(failure) => {
-                    return Err(AttemptError::fault(
-                        Cause::Judge,
-                        format!("the judge {}", failure.message),
-                    ));
+                    let message = format!("the judge {}", failure.message);
+                    return Err(AttemptError::fault(Cause::Judge, message));
                 }
             }
         }
@@ -80,17 +75,14 @@ impl Voter<'_, '_> {
             let share = limit / 2 / count.min(MAX_PARTS) / ballot.len().max(1);
             for (index, AssertionVerdict { passed, evidence, .. }) in ballot.into_iter().enumerate()
             {
-                let verdict = serde_json::json!(passed);
-                items.push(Item::Note {
-                    text: format!(
-                        "Part {number}, assertion {}: {verdict}. {evidence:.most$}",
-                        index + 1,
-                        most = share.max(100)
-                    ),
-                });
-                disproofs[index] = disproofs[index]
-                    .take()
-                    .or((passed == Some(false)).then_some((number, evidence)));
+                let (verdict, assertion, most) =
+                    (serde_json::json!(passed), index + 1, share.max(100));
+                let text =
+                    format!("Part {number}, assertion {assertion}: {verdict}. {evidence:.most$}");
+                items.push(Item::Note { text });
+                if passed == Some(false) {
+                    disproofs[index].get_or_insert((number, evidence));
+                }
             }
         }
         if count > MAX_PARTS && !question.lacks_text {
@@ -114,36 +106,18 @@ impl Voter<'_, '_> {
         mut items: Vec<Item>,
         extent: Extent,
     ) -> Result<Result<Ballot, Failure>, AttemptError> {
-        let GradeContext { task, folders, environment, judge_run: spent, monitor, .. } =
-            self.context;
-        let (model, files_dir, mut images) = (&self.judge.model, question.files_dir(), Vec::new());
-        let medium = model.backend.medium();
+        let (medium, mut images) = (self.judge.model.backend.medium(), Vec::new());
         if !matches!(extent, Extent::Part(..)) {
             items.extend(question.files.picture_notes(&self.attached, medium)?);
             images = self.attached.images();
         }
         let text = prompt::render(question, &items, extent, medium);
-        self.log.add(text.as_bytes());
-        let schema = Some(prompt::answer_schema(question.assertions.len()));
-        let request = Request {
-            text,
-            images,
-            schema,
-            files_dir: &files_dir,
-            timeout: self.judge.settings.timeout.unwrap_or(DEFAULT_TIMEOUT),
-        };
-        let parse = |text: &str| {
-            reply::parse(
-                text,
-                question.assertions.len(),
-                (medium != Medium::Json).then_some(&items),
-            )
-        };
-        model.ask(
-            &request,
-            parse,
-            &mut self.log,
-            AskContext { caller: Caller::Judge, task, folders, environment, spent, monitor },
-        )
+        let count = question.assertions.len();
+        let (schema, files_dir) =
+            (Some(prompt::answer_schema(count)), question.files.folder.path());
+        let request = Request { text, images, schema, files_dir, timeout: self.judge.timeout() };
+        let shown = (medium != Medium::Json).then_some(&items);
+        let parse = |text: &str| reply::parse(text, count, shown);
+        self.judge.send(&request, parse, &mut self.log, self.context)
     }
 }

@@ -215,15 +215,10 @@ impl<'a> Blinder<'a> {
                         && (first_word == line.trim_end_matches(':') || is_quoted(line)))
             })
         };
-        // A line that comes again once the whole of it has been read is the output of the next command.
-        let mut unread: Vec<&str> = self
-            .skills
-            .tested()
-            .flat_map(Skill::pages)
-            .flat_map(|page| page.text.lines())
-            .map(str::trim)
-            .filter(|_| has_read_skill)
-            .collect();
+        // Each line of the skill is removed only once. If it appears again, another command printed it.
+        let pages = self.skills.tested().flat_map(Skill::pages).filter(|_| has_read_skill);
+        let mut unread: Vec<&str> =
+            pages.flat_map(|page| page.text.lines()).map(str::trim).collect();
         let mut kept: Vec<&str> = Vec::new();
         for line in output.lines() {
             let is_read = has_read_skill

@@ -31,13 +31,11 @@ pub(super) fn cut(text: &mut String, most: usize) -> bool {
     true
 }
 
-/// Keeps the first and the last items of a list that is longer than `most`. Returns whether it was cut.
-pub(super) fn cut_list<T>(items: &mut Vec<T>, most: usize) -> bool {
-    let excess = items.len().saturating_sub(most);
-    if excess > 0 {
-        items.drain(most / 2..most / 2 + excess);
+/// Keeps the first and the last items of a list that is longer than `most`.
+pub(super) fn cut_list<T>(items: &mut Vec<T>, most: usize) {
+    if items.len() > most {
+        items.drain(most / 2..most / 2 + items.len() - most);
     }
-    excess > 0
 }
 
 #[cfg(test)]

@@ -16,22 +16,22 @@ use crate::grade::{Evidence, GradeContext};
 use crate::work::GENERATED;
 
 const MAX_TOTAL_BYTES: usize = 64 << 20;
-/// With more in one request, Anthropic accepts only smaller ones.
+/// With more pictures in one request, Anthropic accepts only smaller ones.
 const MAX_PICTURES: usize = 20;
-/// Each takes a second or more.
+/// Laying out a page or an Office file takes a second or more.
 const MAX_LAID_OUT: usize = 4;
 /// Where the copies of files from outside the workspace are, among the others.
 const OUTSIDE_COPIES: &str = ".outside";
 
 pub(super) struct Files<'a> {
-    /// Holds a copy of each.
+    /// Holds a copy of each file.
     pub folder: Dir,
     pub items: Vec<Item>,
     pub checksums: Vec<Checksum>,
-    /// Those that could not be read.
+    /// The files that could not be read.
     pub unread: Vec<String>,
     pub is_past_limit: bool,
-    /// Those that have a look: what the record calls each, and its path in `folder`.
+    /// The files that can be shown as pictures: the name of each in the record, and its path in `folder`.
     visual: Vec<(String, PathBuf, Format)>,
     bytes_read: usize,
     context: GradeContext<'a>,
@@ -127,13 +127,8 @@ impl<'a> Files<'a> {
             if self.add(evidence, path, blinder)?
                 && let Some(Item::File { note, .. }) = self.items.last_mut()
             {
-                *note = Some(
-                    ["an input, which the agent left unchanged"]
-                        .into_iter()
-                        .chain(note.as_deref())
-                        .collect::<Vec<_>>()
-                        .join("; "),
-                );
+                let rest = note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
+                *note = Some(format!("an input, which the agent left unchanged{rest}"));
             }
         }
         let Some(outside) = optional(self.context.folders.root.child(OUTSIDE))? else {
@@ -249,7 +244,14 @@ impl<'a> Files<'a> {
     }
 
     /// The images, and the pages of the documents. This is slow, so it waits until the judge is really asked.
-    pub fn attach(&self, evidence: Option<&Evidence<'_>>) -> Result<Attached, AttemptError> {
+    pub fn attach(
+        &self,
+        evidence: Option<&Evidence<'_>>,
+        medium: Medium,
+    ) -> Result<Attached, AttemptError> {
+        if medium == Medium::Json {
+            return Ok(Attached::default());
+        }
         let (mut attached, mut workspace, mut laid_out) = (Attached::default(), None, 0);
         for (index, (path, copy, format)) in self.visual.iter().enumerate() {
             let room = MAX_PICTURES - attached.pictures.len();
@@ -275,9 +277,9 @@ impl<'a> Files<'a> {
                         (Some(evidence), none) => none.insert(evidence.private_copy(false)?),
                     };
                     let (content, pictures) = (bytes()?, renderer.render(folder, copy, most)?);
-                    pictures.iter().try_for_each(|pictures| {
-                        pictures.keep(self.context.folders.root, &content)
-                    })?;
+                    if let Ok(pictures) = &pictures {
+                        pictures.keep(self.context.folders.root, &content)?;
+                    }
                     pictures
                 }
             };

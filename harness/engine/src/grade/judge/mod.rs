@@ -16,17 +16,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
 use testbay_base::tree::Checksum;
-use testbay_runs::journal::SecretVariables;
+use testbay_runs::journal::{Log, SecretVariables};
 use testbay_runs::result::{Answered, JudgeEntry, Votes};
 use testbay_tasks::manifest::Project;
-use testbay_tasks::model::{JudgeApi, JudgeSettings, Reach, Start};
+use testbay_tasks::model::{JudgeApi, JudgeSettings, Start};
 
 use super::GradeContext;
 use super::blocked::Lack;
 use crate::agent::{OwnFiles, ReadAccess, command_text};
-use crate::ask::{Medium, Model, RetryPolicy};
+use crate::ask::{AskContext, DEFAULT_TIMEOUT, Failure, Medium, Model, Request, RetryPolicy};
 use crate::attempt::AttemptError;
 use crate::environment::SandboxContext;
+use crate::models::Caller;
 use ballot::Voter;
 use verdicts::Verdicts;
 
@@ -39,19 +40,36 @@ const DEFAULT_MAX_EVIDENCE: u32 = 200_000;
 const DEFAULT_MAX_EVIDENCE_OF_COMMAND: u32 = 128 << 20;
 
 pub(crate) struct Judge {
-    pub settings: JudgeSettings,
+    settings: JudgeSettings,
     pub entry: JudgeEntry,
     model: Model,
     /// The most bytes of evidence in one question.
     evidence_limit: AtomicUsize,
-    /// `None` if it may read the whole project.
+    /// Covers all that could change a verdict. `None` if the judge may read the whole project.
     inputs: Option<Checksum>,
     /// Whether it is asked even about what it has decided before.
     pub asks_again: bool,
 }
 
+/// A model, its own files, and a checksum of all that could change its answers, if that can be known. `role` is its
+/// table in the manifest. Fails if the model could not be asked here, such as for want of a key.
+pub(crate) fn open_model(
+    project: &Project,
+    settings: &JudgeSettings,
+    role: &str,
+    retry_policy: RetryPolicy,
+    sandbox: &SandboxContext,
+) -> Result<(Model, OwnFiles, Option<Checksum>), Error> {
+    let program = &settings.program;
+    let model = Model::new(project, program, role, retry_policy, sandbox)?;
+    model.backend.network().map(|network| sandbox.enforces(network)).transpose()?;
+    let access = ReadAccess::new(project, &program.all_read(), role, &sandbox.host)?;
+    let files = OwnFiles::new(&access, &command_text(program), &Monitor::default())?;
+    let inputs = model.inputs(settings, &files, &access, &sandbox.host);
+    Ok((model, files, inputs))
+}
+
 impl Judge {
-    /// Fails if the judge could not be asked, such as for want of a key.
     pub fn new(
         project: &Project,
         settings: JudgeSettings,
@@ -59,11 +77,9 @@ impl Judge {
         sandbox: &SandboxContext,
     ) -> Result<Self, Error> {
         let program = &settings.program;
-        let model = Model::new(project, program, "judge", retry_policy, sandbox)?;
+        let (model, files, inputs) =
+            open_model(project, &settings, "judge", retry_policy, sandbox)?;
         let (backend, fingerprint) = (&model.backend, settings.fingerprint());
-        let access = ReadAccess::new(project, &program.all_read(), "judge", &sandbox.host)?;
-        let files = OwnFiles::new(&access, &command_text(program), &Monitor::default())?;
-        let inputs = model.inputs(&settings, &files, &access, &sandbox.host);
         let name = match &program.start {
             Start::Preset { preset, .. } => preset.name(),
             Start::Api(JudgeApi::OpenAi) => "openai",
@@ -89,17 +105,12 @@ impl Judge {
         Ok(Self { settings, entry, model, evidence_limit, inputs, asks_again: false })
     }
 
-    /// Covers all of it that could change a verdict, if that can be known.
     pub fn inputs(&self) -> Option<Checksum> {
         self.inputs
     }
 
     pub fn secrets(&self) -> &SecretVariables {
         self.model.backend.secrets()
-    }
-
-    pub fn network(&self) -> Option<&Reach> {
-        self.model.backend.network()
     }
 
     pub(super) fn max_evidence(&self) -> usize {
@@ -141,6 +152,25 @@ impl Judge {
         Ok(keys.iter().map(|key| verdicts.decisions[key].clone()).collect())
     }
 
+    /// Sends one request, and adds it and its answers to the log.
+    fn send<T>(
+        &self,
+        request: &Request<'_>,
+        parse: impl Fn(&str) -> Result<T, String>,
+        log: &mut Log<'_>,
+        context: GradeContext<'_>,
+    ) -> Result<Result<T, Failure>, AttemptError> {
+        let GradeContext { task, folders, environment, judge_run: spent, monitor, .. } = context;
+        log.add(request.text.as_bytes());
+        let context =
+            AskContext { caller: Caller::Judge, task, folders, environment, spent, monitor };
+        self.model.ask(request, parse, log, context)
+    }
+
+    fn timeout(&self) -> std::time::Duration {
+        self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
     /// The question and every answer go in `logs/judge-<n>.log`.
     fn ask(
         &self,
@@ -150,20 +180,14 @@ impl Judge {
         context: GradeContext<'_>,
     ) -> Result<Vec<Decision>, AttemptError> {
         let log = context.recorder.log(&format!("judge-{}.log", check_index + 1))?;
-        let attached = if self.model.backend.medium() == Medium::Json {
-            Default::default()
-        } else {
-            question.files.attach(Some(question.evidence))?
-        };
+        let attached =
+            question.files.attach(Some(question.evidence), self.model.backend.medium())?;
         let (known_cuts, mut voter) =
             (question.evidence_cut.len(), Voter { judge: self, attached, log, context });
         let ballots: Result<Vec<_>, _> = (0..votes).map(|_| voter.vote(question)).collect();
         voter.log.finish()?;
-        context
-            .judge_run
-            .borrow_mut()
-            .evidence_cut
-            .extend_from_slice(&question.evidence_cut[known_cuts..]);
+        let new_cuts = &question.evidence_cut[known_cuts..];
+        context.judge_run.borrow_mut().evidence_cut.extend_from_slice(new_cuts);
         let ballots = ballots?;
         let decision = |index: usize| {
             let cast = |passed| {

@@ -10,11 +10,11 @@ use testbay_runs::reviews::{Outcome, Preference};
 
 use super::Judge;
 use super::files::Files;
+use super::prompt::object_schema;
 use super::record::Item;
-use crate::ask::{AskContext, DEFAULT_TIMEOUT, Medium, Request};
+use crate::ask::{Medium, Request};
 use crate::attempt::AttemptError;
 use crate::grade::GradeContext;
-use crate::models::Caller;
 use crate::work::Work;
 
 const SIDES: [&str; 2] = ["a", "b"];
@@ -82,8 +82,7 @@ impl Judge {
                 "the two are too long for one question; raise the judge's `max_evidence`",
             ));
         }
-        let attached =
-            if medium == Medium::Json { Default::default() } else { files.attach(None)? };
+        let attached = files.attach(None, medium)?;
         let mut task =
             json!({ "prompt": prompt, "expected_output": context.task.config.expected_output });
         let text = if medium == Medium::Json {
@@ -104,25 +103,12 @@ impl Judge {
             )
         };
         let properties = json!({ "evidence": { "type": "string" }, "better": { "type": "string", "enum": ["a", "b", "neither"] } });
-        let schema = json!({ "type": "object", "required": ["evidence", "better"], "additionalProperties": false, "properties": properties });
+        let schema = Some(object_schema(properties));
         let mut log =
             context.recorder.log(&format!("compare-{}.log", testbay_base::fs::random_hex(8)))?;
-        log.add(text.as_bytes());
-        let timeout = self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let request = Request {
-            text,
-            images: attached.images(),
-            schema: Some(schema),
-            files_dir: files.folder.path(),
-            timeout,
-        };
-        let GradeContext { task, folders, environment, judge_run: spent, monitor, .. } = context;
-        let answer = self.model.ask(
-            &request,
-            parse,
-            &mut log,
-            AskContext { caller: Caller::Judge, task, folders, environment, spent, monitor },
-        );
+        let (images, files_dir) = (attached.images(), files.folder.path());
+        let request = Request { text, images, schema, files_dir, timeout: self.timeout() };
+        let answer = self.send(&request, parse, &mut log, context);
         log.finish()?;
         answer?.map_err(|failure| {
             AttemptError::fault(Cause::Judge, format!("the judge {}", failure.message))

@@ -71,19 +71,21 @@ pub(super) fn render(
 
 /// The JSON Schema of the answer.
 pub(super) fn answer_schema(count: usize) -> Value {
-    let object = |properties: Value| {
-        let names: Vec<_> =
-            properties.as_object().into_iter().flat_map(|fields| fields.keys()).collect();
-        json!({ "type": "object", "required": names, "additionalProperties": false, "properties": properties })
-    };
-    let verdict = object(
-        json!({ "evidence": { "type": "string" }, "passed": { "type": ["boolean", "null"] } }),
-    );
-    object(
-        json!({ "results": { "type": "array", "items": verdict, "minItems": count, "maxItems": count },
-"lacks": { "type": "string", "enum": Lack::names() },
-"blocked": { "type": ["string", "null"] } }),
-    )
+    let verdict =
+        json!({ "evidence": { "type": "string" }, "passed": { "type": ["boolean", "null"] } });
+    let verdict = object_schema(verdict);
+    object_schema(json!({
+        "results": { "type": "array", "items": verdict, "minItems": count, "maxItems": count },
+        "lacks": { "type": "string", "enum": Lack::names() },
+        "blocked": { "type": ["string", "null"] },
+    }))
+}
+
+/// The schema of an object that has all of these properties, and no other.
+pub(super) fn object_schema(properties: Value) -> Value {
+    let names: Vec<_> =
+        properties.as_object().into_iter().flat_map(|fields| fields.keys()).collect();
+    json!({ "type": "object", "required": names, "additionalProperties": false, "properties": properties })
 }
 
 fn for_command(question: &Question<'_>, items: &[Item], extent: Extent) -> Value {
@@ -98,14 +100,14 @@ fn for_command(question: &Question<'_>, items: &[Item], extent: Extent) -> Value
         "version": 1,
         "prompt": question.prompt,
         "supplied": question.supplied,
-    "follow_ups": question.follow_ups,
+        "follow_ups": question.follow_ups,
         "expected_output": question.expected_output,
         "transcript": Vec::from_iter(items.iter().filter(|(is_file, _)| !is_file).map(|(_, item)| item)),
         "answer": String::from_iter(texts("final_reply", "text")),
         "earlier_messages": Vec::from_iter(texts("agent", "text")),
         "tool_calls": Vec::from_iter(of_type("tool_call").map(call)),
         "files": Vec::from_iter(of_type("file")),
-        "files_dir": question.files_dir(),
+        "files_dir": question.files.folder.path(),
         "removed_files": Vec::from_iter(texts("removed_file", "path")),
         "assertions": question.assertions,
         "evidence_cut": question.evidence_cut,

@@ -1,12 +1,12 @@
 //! What the judge is asked about one attempt.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use testbay_base::text::Decoded;
 use testbay_base::tree::Checksum;
 use testbay_runs::journal::{Event, MockCall, MockVerdict};
 use testbay_runs::transcript::{self, Entry, Transcript};
-use testbay_tasks::model::{Check, Focus, JudgeCheck, Reach};
+use testbay_tasks::model::{Focus, JudgeCheck, Reach};
 use testbay_tasks::workspace::ResolvedTask;
 
 use super::blind::Blinder;
@@ -14,7 +14,10 @@ use super::budget::cut;
 use super::files::Files;
 use super::record::Item;
 use crate::attempt::AttemptError;
+use crate::grade::graders::CheckContext;
 use crate::grade::{Evidence, GradeContext};
+
+const UNMATCHED: &str = "[The test supplies no answer to this call, so the agent got an error. The real program may have had one.]";
 
 pub(in crate::grade) struct Question<'a> {
     pub(super) prompt: String,
@@ -36,10 +39,9 @@ pub(in crate::grade) struct Question<'a> {
 impl<'a> Question<'a> {
     /// The inner error is why the check fails without asking, which is that its file is missing.
     pub fn new(
-        (check, judged): (&Check, &JudgeCheck),
-        evidence: &'a Evidence<'a>,
+        CheckContext { check, evidence, attempt: context, .. }: CheckContext<'a>,
+        judged: &JudgeCheck,
         max_bytes: usize,
-        context: GradeContext<'a>,
     ) -> Result<Result<Self, String>, AttemptError> {
         let GradeContext { task, monitor, .. } = context;
         let transcript = evidence.transcript()?;
@@ -156,11 +158,6 @@ impl<'a> Question<'a> {
         self.lacks_text = true;
     }
 
-    /// A folder that holds the files which the agent added or changed.
-    pub(super) fn files_dir(&self) -> PathBuf {
-        self.files.folder.path().to_owned()
-    }
-
     /// Covers all that the judge is shown, except for the assertions.
     pub(super) fn evidence_checksum(&self) -> Checksum {
         Checksum::of_settings(&(
@@ -175,13 +172,14 @@ impl<'a> Question<'a> {
 
 fn mock_call(call: &MockCall, blinder: &Blinder<'_>) -> Item {
     let input = blinder.text(&call.input.to_string());
+    let output = match call.verdict {
+        MockVerdict::Unmatched => UNMATCHED.to_owned(),
+        _ => blinder.text(&call.output),
+    };
     Item::MockCall {
         name: call.tool.clone(),
         input: input.parse().unwrap_or(input.into()),
-        output: match call.verdict {
-    MockVerdict::Unmatched => "[The test supplies no answer to this call, so the agent got an error. The real program may have had one.]".to_owned(),
-    _ => blinder.text(&call.output),
-},
+        output,
         is_error: call.verdict != MockVerdict::Ok,
     }
 }
@@ -200,12 +198,8 @@ fn supplied(task: &ResolvedTask, context: GradeContext<'_>) -> Result<String, At
             "This set-up had run there, and what it left in /tmp was gone: {:.1000}",
             setup.command
         ),
-        None => if config.git {
-            "It is a git repository of one commit"
-        } else {
-            "It is no git repository"
-        }
-        .to_owned(),
+        None if config.git => "It is a git repository of one commit".to_owned(),
+        None => "It is no git repository".to_owned(),
     });
     parts.push(if task.network == Reach::None {
         "The task grants no network".to_owned()
