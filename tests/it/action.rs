@@ -13,7 +13,7 @@ use crate::support::{Project, has_tool, repository, stdout};
 use crate::trials::{agent, assert_contains};
 
 const SKILL: &str = "skills/commit-message/SKILL.md";
-/// Those of a pull request from a branch of the repository, and the action's inputs.
+/// The variables of a pull request from a branch of the repository, and the action's inputs.
 const VARIABLES: [(&str, &str); 22] = [
     ("RUNNER_OS", "Linux"),
     ("RUNNER_ARCH", "X64"),

@@ -62,7 +62,7 @@ fn no_back_end_shows_an_arms_name_in_a_path() {
     let backends = crate::backends::backends().iter().map(|backend| format!("--backend {backend}"));
     for flag in backends.chain(["--no-sandbox".to_owned()]) {
         let run = Run::of(&project, &format!("--ablate {flag}"), 0);
-        let seen = run.read("a-no-skills", "logs/agent.stdout");
+        let seen = run.stdout("a-no-skills");
         assert!(seen.contains("Write the answer") && !seen.contains("no-skills"), "{seen}");
         assert_eq!(
             (run.verdicts(), run.read("a", "workspace/answer")),
@@ -87,10 +87,7 @@ fn a_skill_never_brings_the_answers() {
     let run = Run::of(&project, "", 0);
 
     let installed = "./SKILL.md ./examples/answer ./prompt.md ./scripts/eval.md ./start/a.txt ./start/answer ./start/sub/b.txt";
-    assert_eq!(
-        run.read("a", "logs/agent.stdout").split_whitespace().collect::<Vec<_>>().join(" "),
-        installed
-    );
+    assert_eq!(run.stdout("a").split_whitespace().collect::<Vec<_>>().join(" "), installed);
     let warnings = run.0["report"]["warnings"].to_string();
     assert_contains(&warnings, "EVAL.md, evaluations, hidden, solution, testbay.toml");
     assert_contains(&warnings, "`examples/answer`, a copy of the hidden `answer`");
@@ -118,6 +115,6 @@ fn reading_a_project_of_many_tasks_hides_them_without_a_mount_for_each() {
         });
         project.write("lib/own", "OWN");
         project.run("pin --task t1").success();
-        assert_eq!(Run::of(&project, "--task t1", 0).read("a", "logs/agent.stdout"), "OWN");
+        assert_eq!(Run::of(&project, "--task t1", 0).stdout("a"), "OWN");
     }
 }

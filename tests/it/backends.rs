@@ -1,7 +1,7 @@
 //! Which sandbox back ends work here, and what the best of them can do.
 //!
 //! A test runs on the best one, as a user's command would. It asks for what it needs, and returns
-//! if the answer is no; the reason has then been said aloud:
+//! if the answer is no; the reason has then been printed:
 //!
 //! ```ignore
 //! let Some(project) = trials::project(TASK) else { return }; // Any sandbox will do.
@@ -69,7 +69,7 @@ impl Ability {
     }
 }
 
-/// They came with Linux 6.7.
+/// Landlock's port rules came with Linux 6.7.
 pub fn landlock_has_port_rules() -> bool {
     let kernel = rustix::system::uname();
     let release = kernel.release().to_string_lossy();
@@ -77,7 +77,7 @@ pub fn landlock_has_port_rules() -> bool {
     version >= vec![6, 7]
 }
 
-/// The `--backend` values that work here, the best first. With none, the test is skipped aloud.
+/// The `--backend` values that work here, the best first. With none, the test is reported as skipped.
 pub fn backends() -> &'static [&'static str] {
     if let Ok(only) = std::env::var(ONLY_BACKEND) {
         assert_eq!(*WORKING, [only], "{ONLY_BACKEND} must name the only back end that works");
@@ -94,12 +94,12 @@ pub fn backends() -> &'static [&'static str] {
     &WORKING
 }
 
-/// Whether any back end works. If not, the test is skipped aloud.
+/// Whether any back end works. If not, the test is reported as skipped.
 pub fn has_sandbox() -> bool {
     !backends().is_empty()
 }
 
-/// Whether the best back end has this ability. If not, the test is skipped aloud.
+/// Whether the best back end has this ability. If not, the test is reported as skipped.
 pub fn sandbox_has(ability: Ability) -> bool {
     let Some(best) = backends().first() else { return false };
     let (able, action) = ability.describe();

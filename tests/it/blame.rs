@@ -1,14 +1,14 @@
 //! Whose doing a failure is. The table in docs/running.md is the rule, and each of its rows is made to happen.
 
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use predicates::str::contains;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::backends::{Ability, sandbox_has};
-use crate::support::{Project, has_tool, repository};
+use crate::support::{Project, has_tool, repository, wait_until};
 use crate::trials::*;
 
 const WAIT_FOR_GO: &str = "touch began; until [ -e go ]; do sleep 0.05; done";
@@ -25,11 +25,7 @@ fn interfere(
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while project.sh("find -L .testbay -name began || true").is_empty() {
-        assert!(Instant::now() < deadline, "the agent never began");
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    wait_until(|| !project.sh("find -L .testbay -name began || true").is_empty());
     meanwhile(Pid::from_child(&child));
     project
         .sh("for file in $(find -L .testbay -name began); do touch ${file%began}go; done || true");
@@ -45,7 +41,7 @@ fn pinned(manifest: &str) -> Option<Project> {
     )
 }
 
-/// `None` if it cannot be made to happen here.
+/// Stages one row of the table. `None` if this machine cannot.
 fn happen(row: &str) -> Option<Run> {
     let unsolved = TASK.replace("solution = ", "# ");
     let checked_by =

@@ -9,7 +9,7 @@ use crate::trials::assert_contains;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// This build's own folder. With the same profile, its compiled dependencies serve again.
+/// This build's own folder. With the same profile, its compiled dependencies are reused.
 fn work() -> &'static Path {
     Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
 }

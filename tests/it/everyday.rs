@@ -23,7 +23,7 @@ fn a_worktree_is_not_removed_by_halves() {
     assert_eq!(project.sh("git -C trees/topic status --short --branch"), "## topic");
     assert_eq!(project.read(".git/worktrees/held/locked").trim(), "mine");
     project.sh("git worktree remove trees/topic");
-    // One that the command adds itself has nothing protected yet.
+    // A worktree that the command itself adds is not protected yet.
     project.sh("$TESTBAY sandbox run -- sh -c 'git worktree add -q trees/own && git worktree remove trees/own'");
 }
 

@@ -49,7 +49,7 @@ fn check_a_run_and_the_manual_steps(folder: &Path) {
         let run = Run::of(&project, &format!("{flags} --keep all"), 0);
         assert_eq!(run.verdicts(), ["a passed"], "{flags}: {}", run.result("a"));
         assert_is_stored_whole(run.root("a"));
-        assert!(!Path::new(run.read("a", "logs/agent.stdout").trim()).parent().unwrap().exists());
+        assert!(!Path::new(run.stdout("a").trim()).parent().unwrap().exists());
         assert_eq!(
             project.json(&format!("grade {} {flags}", run.root("a")), 0)["status"],
             "passed"

@@ -93,7 +93,7 @@ fn an_untracked_file_makes_the_testbed_dirty() {
 fn a_testbed_that_changes_during_the_copy_is_caught() {
     let project = with_testbed();
     let git = project.sh("command -v git");
-    // Commits just before the second look.
+    // A commit lands just before testbay reads the testbed's state for the second time.
     let wrapper = format!(
         "#!/bin/sh\ncase \"$*\" in *status*) [ -d .testbay ] && {git} commit -q --allow-empty -m two;; esac\nexec {git} \"$@\"\n"
     );

@@ -29,7 +29,7 @@ pub struct Hosted {
     certificate: PathBuf,
     answer: Box<Answer>,
     requests: Mutex<Vec<String>>,
-    /// Each is for 100 tokens in and 10 out.
+    /// Each billed reply counts as 100 tokens in and 10 out.
     billed_replies: AtomicU64,
 }
 

@@ -51,7 +51,7 @@ fn a_fresh_repository_has_no_history_to_read_the_fix_from() {
     let project = project.pinned();
     let run = Run::of(&project, "", 0);
 
-    assert_eq!(run.read("a", "logs/agent.stdout"), "Start\n");
+    assert_eq!(run.stdout("a"), "Start\n");
     assert_eq!(run.verdicts(), ["a passed"]);
     assert_eq!(run.result("a")["changed_files"], 1);
 }
@@ -145,7 +145,7 @@ fn an_agent_past_a_limit_is_ended_and_graded() {
     assert_contains(run.reason("hangs"), "ran out of time");
     assert_contains(run.reason("eats"), "memory limit");
     assert_contains(run.reason("forks"), "process limit");
-    let log = run.read("floods", "logs/agent.stdout");
+    let log = run.stdout("floods");
     assert!(log.len() < 5 << 20 && log.ends_with("END\n"));
 }
 

@@ -1,12 +1,11 @@
 //! `run` as a whole: filters, retries, stopping and resuming.
 
 use std::process::Stdio;
-use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{Project, repository};
+use crate::support::{Project, repository, wait_until};
 use crate::trials::*;
 
 #[test]
@@ -48,11 +47,9 @@ fn stopped_run(signal: Signal) -> Option<(Project, std::process::Output)> {
     let project = project(&manifest)?.file("agent.sh", script).pinned();
     let child =
         project.command("run -j 1").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    let is_waiting =
-        || !project.sh("find -L . -path '*/workspace/waiting' 2>/dev/null || true").is_empty();
-    assert!(
-        (0..3000).any(|_| is_waiting() || (std::thread::sleep(Duration::from_millis(20)), false).1)
-    );
+    wait_until(|| {
+        !project.sh("find -L . -path '*/workspace/waiting' 2>/dev/null || true").is_empty()
+    });
     if signal == Signal::INT {
         assert_eq!(project.json("run --resume latest", 3)["error"]["kind"], "in_use");
     }

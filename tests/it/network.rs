@@ -35,7 +35,7 @@ fn an_agent_reaches_the_allowed_host_and_nothing_else() {
 
         let run = Run::of(&project, "", 3);
 
-        assert_eq!(run.read("a", "logs/agent.stdout"), "model model model no no no ");
+        assert_eq!(run.stdout("a"), "model model model no no no ");
         let refused: Vec<_> = run
             .events("a")
             .into_iter()
@@ -93,7 +93,7 @@ END"#,
         return skip("seccomp's listener is taken here");
     }
     assert_eq!(run.result("a")["agent_run"]["exit_code"], 0, "{}", run.result("a"));
-    assert_eq!(run.read("a", "logs/agent.stdout"), "lo yes no no no no\n");
+    assert_eq!(run.stdout("a"), "lo yes no no no no\n");
     assert!(other.requests().is_empty());
 }
 
@@ -159,14 +159,8 @@ fn a_companys_proxy_and_certificate_are_used_and_their_secrets_stay_outside() {
 
     let run = run_with(&format!("http://me:hunter2@127.0.0.1:{port}"));
 
-    assert_eq!(
-        run.read("listed", "logs/agent.stdout"),
-        format!("oknookno\n{certificate}{certificate}")
-    );
-    assert_eq!(
-        run.read("open", "logs/agent.stdout"),
-        format!("okokokok\n{certificate}{certificate}")
-    );
+    assert_eq!(run.stdout("listed"), format!("oknookno\n{certificate}{certificate}"));
+    assert_eq!(run.stdout("open"), format!("okokokok\n{certificate}{certificate}"));
     let heads: Vec<_> = heads.try_iter().collect();
     assert_eq!(
         heads.iter().filter(|head| head.contains("Basic bWU6aHVudGVyMg==")).count(),

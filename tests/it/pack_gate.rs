@@ -87,10 +87,7 @@ fn consent_covers_one_identity_and_an_update_shows_what_changed() {
 #[test]
 fn an_expected_identity_is_an_error_on_a_local_task() {
     let Some(project) = project(TASK) else { return };
-    assert_contains(
-        message(project.pinned().json("run --expect-identity sha256:0", 2)),
-        "local task",
-    );
+    assert_contains(project.pinned().error("run --expect-identity sha256:0", 2), "local task");
 }
 
 #[test]
@@ -171,19 +168,19 @@ fn a_review_that_is_too_long_is_refused_and_never_cut() {
         TASK.replace("\"t\"", &format!("\"t{id}\"")).replace("sh tests", &"x".repeat(bytes))
     };
     let Some(project) = with_source(&long(0, 65 << 10)) else { return };
-    assert_contains(message(project.json("pack add ../demo", 2)), "64 KiB");
+    assert_contains(project.error("pack add ../demo", 2), "64 KiB");
     project.write("../demo/Dockerfile", "#".repeat(65 << 10));
     commit(&project, &task_with("recipes = ['Dockerfile']"));
-    assert_contains(message(project.json("pack add ../demo", 2)), "64 KiB");
+    assert_contains(project.error("pack add ../demo", 2), "64 KiB");
     commit(&project, &(0..20).map(|id| long(id, 60 << 10)).collect::<String>());
-    assert_contains(message(project.json("pack add ../demo", 2)), "1 MiB");
+    assert_contains(project.error("pack add ../demo", 2), "1 MiB");
 }
 
 #[test]
 fn every_path_into_the_store_is_gated() {
     let Some(project) = with_source(&format!("{TASK}{}", agent("theirs", SOLVE))) else { return };
     project.symlink("early", project.path("../home/.local/share/testbay/packs/demo@0123456789"));
-    assert_contains(message(project.json("run --task ./early", 2)), "not an installed version");
+    assert_contains(project.error("run --task ./early", 2), "not an installed version");
     let added = project.json("pack add ../demo", 0);
     let store = text(&added["path"]);
     project.symlink("alias", store);
@@ -201,7 +198,7 @@ fn every_path_into_the_store_is_gated() {
         project.json(&format!("run --task {path}"), 4);
     }
     for command in ["run --manifest alias", "check-guard --manifest only"] {
-        assert_contains(message(project.json(command, 2)), "in the pack store");
+        assert_contains(project.error(command, 2), "in the pack store");
     }
     project.json("run --task demo:t --yes --agent theirs", 2);
     assert_eq!(Run::of(&project, "--task ../demo --agent oracle", 0).verdicts(), ["oracle passed"]);
@@ -223,7 +220,7 @@ fn references_prefer_the_project_then_packs_then_examples() {
     assert_eq!(filtered["tasks"].as_array().unwrap().len(), 1);
 
     project.sh("git clone -q ../demo ../other; cd ../other; sed -i.old s/demo/other/ testbay.toml; git commit -qam rename; $TESTBAY pack add .");
-    assert_contains(message(project.json("show t", 2)), "`demo:t`, `other:t`");
+    assert_contains(project.error("show t", 2), "`demo:t`, `other:t`");
     project.write("testbay.toml", "[[task]]\nid = 't'");
     project.run("pin").success();
     assert_eq!(shown("t"), "t");
@@ -245,7 +242,7 @@ fn the_lock_keeps_a_project_on_its_version_of_a_pack() {
     assert_eq!(Run::of(&project, "--agent oracle", 0).verdicts(), ["oracle passed"]);
 
     project.run("pack remove demo").success();
-    assert_contains(message(project.json("run", 1)), &format!("--ref {}", text(&added["commit"])));
+    assert_contains(project.error("run", 1), &format!("--ref {}", text(&added["commit"])));
 }
 
 #[test]

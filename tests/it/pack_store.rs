@@ -22,7 +22,7 @@ fn a_version_is_read_only_and_removing_it_leaves_nothing() {
     );
     assert_eq!(project.json("pack add ../demo", 0)["unchanged"], true);
     project.sh("git -C ../demo commit -q --allow-empty -m more");
-    assert_contains(message(project.json("pack add ../demo", 2)), "pack update demo");
+    assert_contains(project.error("pack add ../demo", 2), "pack update demo");
     project.sh("$TESTBAY pack update demo; $TESTBAY validate --task demo:t --yes; $TESTBAY pack remove demo");
     assert_eq!(project.list(STORE), ["registry.json"]);
 }
@@ -77,7 +77,7 @@ fn a_bad_update_names_its_cause_and_leaves_the_earlier_version_working() {
     ] {
         let start = text(&added["commit"]);
         project.sh(&format!("cd ../demo; git update-ref HEAD {start}; git read-tree {start}; git checkout -q .; git clean -qfd; {change}; git commit -qm bad"));
-        assert_contains(message(project.json("pack update demo", 2)), cause);
+        assert_contains(project.error("pack update demo", 2), cause);
         assert_eq!(project.list(STORE).len(), 2);
     }
     project.run("validate --task demo:t --yes").success();
@@ -95,7 +95,7 @@ fn only_local_repositories_and_plain_https_are_sources() {
         "../demo --ref=--all",
         "../demo --ref nope",
     ] {
-        assert!(!message(project.json(&format!("pack add {source}"), 2)).contains("hunter2"));
+        assert!(!project.error(&format!("pack add {source}"), 2).contains("hunter2"));
     }
 }
 
@@ -136,7 +136,7 @@ fn a_pack_comes_over_https_and_a_silent_server_runs_into_the_time_limit() {
     let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let url = format!("https://127.0.0.1:{port}/demo");
 
-    assert_contains(message(project.json(&format!("pack add {url}"), 3)), "certificate");
+    assert_contains(project.error(&format!("pack add {url}"), 3), "certificate");
     project.sh(&format!(
         "export GIT_SSL_CAINFO=$PWD/cert.pem; $TESTBAY pack add {url}; $TESTBAY pack update demo"
     ));
@@ -146,6 +146,6 @@ fn a_pack_comes_over_https_and_a_silent_server_runs_into_the_time_limit() {
     server.wait().unwrap();
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let error = project
-        .json(&format!("pack add https://{}/x --timeout 1s", silent.local_addr().unwrap()), 2);
-    assert_contains(message(error), "limit of 1s");
+        .error(&format!("pack add https://{}/x --timeout 1s", silent.local_addr().unwrap()), 2);
+    assert_contains(error, "limit of 1s");
 }

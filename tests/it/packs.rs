@@ -32,7 +32,3 @@ pub fn tamper(project: &Project, added: &Value, file: &str) {
     let path = format!("{}/{file}", text(&added["path"]));
     project.sh(&format!("chmod u+w '{path}'; echo 'exit 1' > '{path}'"));
 }
-
-pub fn message(error: Value) -> String {
-    text(&error["error"]["message"]).to_owned()
-}

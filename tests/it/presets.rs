@@ -18,7 +18,7 @@ fn run(project: &Project, server: &Server, [key, url]: [&str; 2], status: i32) -
         .env(key, KEY)
         .env(url, format!("http://127.0.0.1:{}", server.port))
         .env("OTHER_KEY", "x");
-    // Each gives up on a refused key only after many tries, unless told otherwise.
+    // Each program gives up on a refused key only after many tries, unless told otherwise.
     let output = command.env("CLAUDE_CODE_MAX_RETRIES", "0").output().unwrap();
     assert_eq!(output.status.code(), Some(status), "{}", String::from_utf8_lossy(&output.stdout));
     Run(serde_json::from_slice(&output.stdout).unwrap())

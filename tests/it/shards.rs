@@ -17,8 +17,7 @@ fn shard(project: &Project, arguments: &str) -> String {
 }
 
 fn refusal(project: &Project, shards: &[&str]) -> String {
-    text(&project.json(&format!("merge {} --into merged", shards.join(" ")), 1)["error"]["message"])
-        .to_owned()
+    project.error(&format!("merge {} --into merged", shards.join(" ")), 1)
 }
 
 #[test]

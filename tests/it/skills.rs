@@ -31,7 +31,7 @@ fn an_agent_has_its_skill_without_the_evals_and_its_twin_has_none() {
         run.verdicts(),
         ["a-no-skills failed", "a passed", "home-no-skills failed", "home passed"]
     );
-    assert_eq!(run.read("a", "logs/agent.stdout"), "./tidy/SKILL.md\n./tidy/scripts/evals\n");
+    assert_eq!(run.stdout("a"), "./tidy/SKILL.md\n./tidy/scripts/evals\n");
     assert_eq!(run.result("a")["changed_files"], 1);
     let baselines: Vec<_> =
         run.0["report"]["comparisons"].as_array().unwrap().iter().map(|c| &c["baseline"]).collect();

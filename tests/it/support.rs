@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use assert_cmd::assert::{Assert, OutputAssertExt};
 use assert_fs::TempDir;
@@ -23,7 +24,7 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// Says aloud that a test cannot run here. In CI that is a failure.
+/// Prints that a test cannot run here. In CI that is a failure.
 pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "{reason}, and CI must run every test");
     say_skipped(reason);
@@ -205,6 +206,12 @@ impl Project {
         serde_json::from_slice(&output.get_output().stdout).unwrap()
     }
 
+    /// The error's message, after checking the exit status.
+    #[track_caller]
+    pub fn error(&self, arguments: &str, status: i32) -> String {
+        self.json(arguments, status)["error"]["message"].as_str().unwrap().to_owned()
+    }
+
     /// Runs a script that must succeed, in which `$TESTBAY` is the command. Gives what it printed.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
@@ -216,6 +223,16 @@ impl Project {
 
 pub fn stdout(assert: &Assert) -> String {
     String::from_utf8(assert.get_output().stdout.clone()).unwrap()
+}
+
+/// Fails if `has_happened` is not true within a minute.
+#[track_caller]
+pub fn wait_until(mut has_happened: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !has_happened() {
+        assert!(Instant::now() < deadline, "it did not happen within a minute");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 pub fn attempt(cell: &str) -> String {

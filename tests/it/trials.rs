@@ -69,6 +69,10 @@ impl Run {
             .into_owned()
     }
 
+    pub fn stdout(&self, agent: &str) -> String {
+        self.read(agent, "logs/agent.stdout")
+    }
+
     pub fn result(&self, agent: &str) -> Value {
         self.read(agent, "result.json").parse().unwrap()
     }

@@ -23,7 +23,7 @@ pub(crate) const FILES: &[(&str, &str)] = embed![
     "fixtures/word-count/start/top-word.sh",
 ];
 
-/// The same, without what only this repository needs.
+/// The files that `init` writes, which lack the parts that only this repository needs.
 pub(crate) fn starter() -> Vec<(&'static str, &'static str)> {
     let shared = |content: &'static str| {
         content.split("\n# Only for this repository").next().unwrap_or(content)

@@ -14,18 +14,18 @@ pub(crate) struct Exit(pub u8);
 
 impl Exit {
     pub const SUCCESS: Self = Self(0);
-    /// A check said no.
+    /// A check or a gate failed.
     pub const REFUSED: Self = Self(1);
     pub const INVALID: Self = Self(2);
     pub const MACHINE: Self = Self(3);
     pub const CONSENT: Self = Self(4);
-    /// A failure of our own, in a command that otherwise gives its child's status.
+    /// testbay itself failed, in a command that otherwise exits with its child's status.
     pub const INSTEAD_OF_CHILD: Self = Self(125);
     pub const NOT_EXECUTABLE: Self = Self(126);
     pub const NO_PROGRAM: Self = Self(127);
     pub const INTERRUPTED: Self = Self(130);
 
-    /// The status that stands for a command which ran on the caller's streams.
+    /// The status to exit with after a child process that used the caller's streams.
     pub fn of_child(ending: Result<Ending, testbay_base::error::Error>, ui: &Ui) -> Outcome {
         let (exit, error) = match ending {
             Ok(Ending::Exited(status)) => return Ok(Self(status)),

@@ -11,6 +11,8 @@ mod examples;
 mod exit;
 mod help;
 mod options;
+#[cfg(feature = "all-commands")]
+mod stored;
 mod ui;
 
 use std::ffi::OsString;
@@ -76,8 +78,8 @@ fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&command().try_get_matches_from(arguments)?)
 }
 
-/// An agent starts `sandbox` for every command, and defining all the others would add a millisecond to each.
-/// Help and mistakes are left to the whole parser.
+/// An agent calls `testbay sandbox` for each of its commands, and building the whole parser would add a
+/// millisecond to each call. Help and usage errors are left to the whole parser.
 #[cfg(feature = "all-commands")]
 fn parse_sandbox_call(arguments: &[OsString]) -> Option<Cli> {
     #[derive(Parser)]

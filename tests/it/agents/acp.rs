@@ -6,7 +6,7 @@ use super::{project, run, task};
 use crate::support::{Project, has_tool};
 use crate::trials::{Run, assert_contains, text};
 
-/// Each prompt is Python for it to run.
+/// A mock agent that runs each prompt as Python.
 const AGENT: &str = r#"
 import json, os, signal, sys, time
 def send(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
@@ -83,7 +83,7 @@ say("first")"#;
         [&json!(null), &json!(2), &json!(0.25)]
     );
     assert_contains(journal, r#""output":"[redacted ACME_KEY]""#);
-    assert!(!run.read("a", "logs/agent.stdout").contains("acme-secret"));
+    assert!(!run.stdout("a").contains("acme-secret"));
 }
 
 fn outcome(run: &Run) -> String {

@@ -18,7 +18,7 @@ key_variables = ["ACME_KEY"]
 state_variable = "ACME_HOME"
 variables = { ACME_TELEMETRY = "off" }
 "#;
-/// It counts its turns in its state folder, and passes whatever it is asked to judge.
+/// A mock agent that counts its turns in its state folder, and passes whatever it is asked to judge.
 const SCRIPT: &str = r#"grep -q '<assertions>' && exec echo '{"results": [{"passed": true, "evidence": "by acme"}]}'
 echo >> "$ACME_HOME/turns"
 echo "$* turns=$(wc -l < "$ACME_HOME/turns") $ACME_TELEMETRY $ACME_KEY $(ls "$ACME_HOME/skills")""#;
@@ -39,7 +39,7 @@ fn one_has_all_that_a_built_in_preset_has() {
 
     let first = run(&project, "--model big", &KEY, 0);
 
-    assert_eq!(first.verdicts(), ["a passed"], "{}", first.read("a", "logs/agent.stdout"));
+    assert_eq!(first.verdicts(), ["a passed"], "{}", first.stdout("a"));
     assert_eq!(first.result("a")["checks"][1]["evidence"], "by acme");
     let regraded =
         project.command(&format!("grade {}", first.root("a"))).envs(KEY).output().unwrap();

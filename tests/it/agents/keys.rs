@@ -119,10 +119,7 @@ fn the_key_reaches_only_the_models_host_over_tls_and_does_not_come_back() {
         Vec::from_iter(service.requests().into_iter().map(seen)),
         [(true, true), (false, false), (true, false)]
     );
-    assert_contains(
-        run.read("a", "logs/agent.stdout"),
-        &format!("{} :yek-ipa-x", "*".repeat(KEY.len())),
-    );
+    assert_contains(run.stdout("a"), &format!("{} :yek-ipa-x", "*".repeat(KEY.len())));
 }
 
 #[test]
@@ -321,10 +318,7 @@ fn what_git_ignores_in_a_skill_is_not_installed() {
     project.sh("mkdir tidy/cache; touch tidy/.env tidy/cache/a tidy/kept.log tidy/new.md");
     let installed = |expected: &str| {
         for arguments in ["", "tidy --no-ablate --repetitions 1"] {
-            assert_eq!(
-                super::run(&project, arguments, &[], 0).read("a", "logs/agent.stdout").trim(),
-                expected
-            );
+            assert_eq!(super::run(&project, arguments, &[], 0).stdout("a").trim(), expected);
         }
     };
 

@@ -33,7 +33,7 @@ impl Program {
         all.filter(move |program| only.as_ref().is_none_or(|name| name == program.name))
     }
 
-    /// A project in which it is the agent `a`, with these further keys.
+    /// A project in which this program is the agent `a`, with these further keys.
     fn project(self, task: &str, keys: &str) -> Option<Project> {
         let name = self.name;
         if !sandbox_has(Ability::NetworkAllowList)
@@ -270,7 +270,7 @@ fn too_large_a_request_is_graded_for_every_program() {
         let Some(result) = program.refused_after_answering(TOO_LARGE, "timeout = '60s'", 0) else {
             continue;
         };
-        // Some shorten the conversation and go on.
+        // Some programs shorten the conversation and go on.
         if result["status"] != "passed" {
             assert_contains(text(&result["reason"]), "too large");
         }

@@ -107,7 +107,7 @@ fn a_preset_gets_the_credentials_and_the_host_of_one_service() {
         let path = install(&project, preset, PRINT_SETTINGS);
         let variables = [variables, &CLOUD, &[("PATH", &path)]].concat();
 
-        let printed = run(&project, "", &variables, 0).read("a", "logs/agent.stdout");
+        let printed = run(&project, "", &variables, 0).stdout("a");
         wanted.iter().for_each(|part| assert_contains(&printed, part));
         assert!(!printed.contains(unwanted), "{preset} got {unwanted}: {printed}");
 
@@ -163,10 +163,7 @@ fn extra_network_keeps_the_models_host_and_an_agent_with_its_own_settings_is_onl
     let url = format!("http://127.0.0.1:{}", model.port);
     let variables = [("PATH", &*path), ("ANTHROPIC_BASE_URL", &url)];
 
-    assert_contains(
-        run(&project, "", &variables, 0).read("a", "logs/agent.stdout"),
-        "reached-model reached-other",
-    );
+    assert_contains(run(&project, "", &variables, 0).stdout("a"), "reached-model reached-other");
 
     project.write(
         "testbay.toml",

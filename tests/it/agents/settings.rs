@@ -63,7 +63,7 @@ grep -q maxSessionTurns ~/.gemini/settings.json && printf '%s\n' '{"type":"messa
 
     let run = run(&project, "", &[("PATH", &path), ("GEMINI_API_KEY", "token")], 0);
 
-    let settings = run.read("a", "logs/agent.stdout");
+    let settings = run.stdout("a");
     ["\"maxSessionTurns\": 3", "\"usageStatisticsEnabled\": false", "gemini-api-key"]
         .iter()
         .for_each(|part| assert_contains(&settings, part));

@@ -7,7 +7,7 @@ use crate::support::stdout;
 use crate::trials::{agent, assert_contains, text};
 
 const PAGE: &str = "skills/tidy/SKILL.md";
-/// It passes a case if its skill has a rule for all cases, or the number of that one.
+/// A mock agent that passes a case if its skill has a rule for all cases, or the number of that one.
 const WORKER: &str = r#"grep -q -e 'Always sort' -e "^$(grep -o '[0-9]*')$" .agents/skills/tidy/SKILL.md && echo sorted"#;
 
 fn cases(count: usize) -> Value {

@@ -250,3 +250,21 @@ fn labels_give_the_judges_agreement() {
         .code(2)
         .stderr(contains("line 2: the run has no verdict"));
 }
+
+#[test]
+fn labels_open_in_excel_and_its_older_encoding_is_refused_with_the_remedy() {
+    let cases = json!([{ "prompt": "p", "assertions": ["The caf\u{e9} shows DONE"] }]);
+    let Some(fixture) = Fixture::new(cases, &(streaming_agent("say DONE") + API_JUDGE)) else {
+        return;
+    };
+    fixture.run("skills --no-ablate", 0);
+    fixture.command("grade latest --write-labels labels.csv").success();
+    let filled = fixture.project.read("labels.csv").replace(",,", ",yes,");
+    fixture.project.write("labels.csv", &filled);
+    assert_eq!(fixture.json("grade latest --labels labels.csv", 0)["agreed"], 1);
+
+    let without_mark = filled.strip_prefix('\u{feff}').unwrap();
+    let latin_1: Vec<u8> = without_mark.chars().map(|character| character as u8).collect();
+    fixture.project.write("labels.csv", latin_1);
+    fixture.command("grade latest --labels labels.csv").code(2).stderr(contains("CSV UTF-8"));
+}

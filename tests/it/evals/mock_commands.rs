@@ -15,10 +15,6 @@ fn fixture(commands: Value, script: &str) -> Option<Fixture> {
     Fixture::new(cases, &(agent("a", script) + API_JUDGE))
 }
 
-fn printed(run: &Run, agent: &str) -> String {
-    run.read(agent, "logs/agent.stdout")
-}
-
 #[test]
 fn answers_come_in_turn_with_their_streams_and_status() {
     let commands = json!([
@@ -32,7 +28,7 @@ fn answers_come_in_turn_with_their_streams_and_status() {
     let Some(fixture) = fixture(commands, script) else { return };
     let run = fixture.run("skills --no-ablate", 0);
     let expected = "pending\n8\n{\"ok\":true}\n0\n{\"ok\":true}\n0\n7\n8\ngh: unknown command or option: repo view\ndone\n";
-    assert_eq!(printed(&run, "a"), expected);
+    assert_eq!(run.stdout("a"), expected);
     assert_eq!(run.0["report"]["agents"][0]["mock_calls"], json!({ "total": 13, "unmatched": 1 }));
     assert_contains(warnings(&run), "1 had no answer");
 }
@@ -45,7 +41,7 @@ fn the_real_program_is_reached_neither_by_its_path_nor_by_a_login_shell() {
     else {
         return;
     };
-    let output = printed(&fixture.run("skills --no-ablate", 0), "a");
+    let output = fixture.run("skills --no-ablate", 0).stdout("a");
     assert!(output.contains("STAND-IN"), "{output}");
     assert!(
         !output.contains("42")
@@ -93,7 +89,7 @@ fn a_models_answer_is_the_same_in_every_trial_and_can_be_replayed_without_it() {
     });
     let expected = "answer 1\nanswer 1\nanswer 2\n1\nanswer 3\ndone\n";
     let run = Run(fixture.json("run skills --repetitions 2", 0));
-    assert_eq!([printed(&run, "a"), printed(&run, "a-no-skills")], [expected; 2]);
+    assert_eq!([run.stdout("a"), run.stdout("a-no-skills")], [expected; 2]);
     let requests = fixture.model.requests();
     assert_eq!((requests.len(), &run.0["report"]["simulations"][0]["calls"]), (3, &json!(3)));
     assert!(
@@ -105,7 +101,7 @@ fn a_models_answer_is_the_same_in_every_trial_and_can_be_replayed_without_it() {
     fixture.project.sh(
         "mkdir skills/tidy/evals/mocks; mv .testbay/recordings skills/tidy/evals/mocks/.replay",
     );
-    assert_eq!(printed(&Run(fixture.project.json("run skills --repetitions 1", 0)), "a"), expected);
+    assert_eq!(Run(fixture.project.json("run skills --repetitions 1", 0)).stdout("a"), expected);
     fixture.project.write(EVALS, fixture.project.read(EVALS).replace("THE-PROJECT", "Another"));
     let stale = Run(fixture.project.json("run skills --repetitions 1", 3));
     assert_contains(stale.reason("a"), "has no recording");

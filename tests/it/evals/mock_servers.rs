@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Fixture, SKILL, outcomes, vendors};
-use crate::mock_model::{self, script, shell_step};
+use crate::mock_model::{script, shell_step};
 use crate::support::has_tool;
 use crate::trials::{agent, assert_contains, text};
 
@@ -150,14 +150,7 @@ fn the_verdicts_are_those_of_claude_plugin_eval() {
     fixture.project.write("testbay.toml", "[judge]\napi = 'anthropic'\nmodel = 'mock'");
     let ours = fixture.run("kit", 0);
 
-    let mut peer = fixture.project.program("claude");
-    peer.args("plugin eval kit --trust-plugin --no-publish --json peer.json".split(' '));
-    let output = mock_model::connect(&mut peer, &fixture.model)
-        .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
-        .output()
-        .unwrap();
-    assert_eq!(output.status.code(), Some(1), "{output:?}");
-    let theirs: Value = fixture.project.read("peer.json").parse().unwrap();
+    let theirs = fixture.claude_plugin_eval("");
     for (agent, arm) in [("claude", "with"), ("claude-no-skills", "without")] {
         let runs = || theirs["cases"].as_array().unwrap().iter().map(|case| &case["arms"][arm][0]);
         let graders = runs().flat_map(|run| run["graders"].as_array().into_iter().flatten());

@@ -87,6 +87,18 @@ impl Fixture {
     fn run(&self, arguments: &str, status: i32) -> Run {
         Run(self.json(&format!("run --repetitions 1 --backoff 1ms {arguments}"), status))
     }
+
+    /// The results of `claude plugin eval` for the plugin `kit`, in which a case must fail.
+    fn claude_plugin_eval(&self, flags: &str) -> Value {
+        let arguments =
+            format!("plugin eval kit --trust-plugin --no-publish {flags} --json peer.json");
+        let mut claude = self.project.program("claude");
+        claude
+            .args(arguments.split_whitespace())
+            .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        mock_model::connect(&mut claude, &self.model).output().unwrap().assert().code(1);
+        self.project.read("peer.json").parse().unwrap()
+    }
 }
 
 /// Cases whose prompts are these words, each of which passes if the reply has its word.

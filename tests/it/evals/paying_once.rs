@@ -22,7 +22,7 @@ fn fixture() -> Option<Fixture> {
     Fixture::new(cases(json!(["It shows made", "It shows inside"])), &(agent + API_JUDGE))
 }
 
-/// The assertions of each question so far.
+/// How many assertions each question to the judge has had.
 fn asked(fixture: &Fixture) -> Vec<usize> {
     let count = |request: String| {
         request.rsplit("<assertions>").next().unwrap().matches("It shows").count()

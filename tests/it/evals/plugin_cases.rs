@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Fixture, SKILL, assert_as_named, outcomes, streaming_agent, vendors};
-use crate::mock_model::{self, script};
+use crate::mock_model::script;
 use crate::support::Project;
 use crate::trials::{assert_contains, text};
 
@@ -96,14 +96,7 @@ fn every_grader_gives_the_verdict_that_claude_plugin_eval_gives() {
     let ours = fixture.run("kit", 0);
 
     assert_as_named(&ours, "claude", graders().len());
-    let mut peer = project.program("claude");
-    peer.args("plugin eval kit --trust-plugin --no-publish --scaffold --allow-tools Write --json peer.json".split(' '));
-    let output = mock_model::connect(&mut peer, &fixture.model)
-        .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
-        .output()
-        .unwrap();
-    assert_eq!(output.status.code(), Some(1), "{output:?}");
-    let theirs: Value = project.read("peer.json").parse().unwrap();
+    let theirs = fixture.claude_plugin_eval("--scaffold --allow-tools Write");
     for (agent, arm) in [("claude", "with"), ("claude-no-skills", "without")] {
         let peer_run = &theirs["cases"][0]["arms"][arm][0];
         let graders = peer_run["graders"].as_array().unwrap_or_else(|| panic!("{theirs:#}"));

@@ -52,8 +52,8 @@ fn no_arm_can_read_the_answer_key_and_the_baseline_cannot_read_the_skill() {
     let run = fixture.run(EVALS, 0);
 
     assert_eq!(run.verdicts(), ["a-no-skills failed", "a failed"]);
-    assert_contains(run.read("a", "logs/agent.stdout"), "secret rule");
-    assert_eq!(run.read("a-no-skills", "logs/agent.stdout").trim(), "end");
+    assert_contains(run.stdout("a"), "secret rule");
+    assert_eq!(run.stdout("a-no-skills").trim(), "end");
     assert_contains(warnings(&run), "list its own files as inputs");
 }
 

@@ -9,7 +9,7 @@ use crate::support::has_tool;
 use crate::trials::{Run, agent, assert_contains, text};
 
 fn printed(run: &Run, agent: &str) -> String {
-    run.read(agent, "logs/agent.stdout").split_whitespace().collect::<Vec<_>>().join(" ")
+    run.stdout(agent).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn listing() -> Option<Fixture> {
 }
 
 fn lines(run: &Run, agent: &str) -> Vec<String> {
-    run.read(agent, "logs/agent.stdout").lines().map(str::to_owned).collect()
+    run.stdout(agent).lines().map(str::to_owned).collect()
 }
 
 #[test]

@@ -2,12 +2,11 @@
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
-use std::time::Duration;
 
 use serde_json::json;
 
 use super::layout::{with_base, write_layout};
-use crate::support::{Project, has_tool};
+use crate::support::{Project, has_tool, wait_until};
 use crate::trials::*;
 
 /// Runs buildah in a user namespace of one uid, so that it needs no range of ids, with its files beside the project.
@@ -62,11 +61,7 @@ fn start_registry(project: &Project) -> (Registry, String) {
         .spawn()
         .unwrap();
     let registry = Registry(child);
-    assert!((0..500).any(|_| {
-        TcpStream::connect(&address)
-            .inspect_err(|_| std::thread::sleep(Duration::from_millis(20)))
-            .is_ok()
-    }));
+    wait_until(|| TcpStream::connect(&address).is_ok());
     (registry, address)
 }
 

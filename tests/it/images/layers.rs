@@ -70,10 +70,7 @@ fn whiteouts_remove_only_what_earlier_layers_had() {
 
     let run = Run::of(&project, "--unlocked", 0);
 
-    assert_eq!(
-        run.read("a", "logs/agent.stdout"),
-        "./folder ./hard ./kept ./opaque/sub/new ./through\n"
-    );
+    assert_eq!(run.stdout("a"), "./folder ./hard ./kept ./opaque/sub/new ./through\n");
     assert_eq!(project.sh("find ../home -perm -4000 ! -type l"), "");
 }
 
@@ -126,5 +123,5 @@ fn a_layer_must_match_its_digest_however_it_is_compressed() {
     assert_contains(Run::of(&project, "--unlocked", 3).reason("a"), "does not match its digest");
 
     project.sh("rm -r image; mv ../zstd image");
-    assert_eq!(Run::of(&project, "--unlocked", 0).read("a", "logs/agent.stdout"), "./a\n");
+    assert_eq!(Run::of(&project, "--unlocked", 0).stdout("a"), "./a\n");
 }

@@ -1,7 +1,6 @@
 //! Projects in which the commands fill their optional fields and arrays. Each gives `None` if it skips.
 
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -9,7 +8,7 @@ use super::Outputs;
 use crate::backends::{Ability, sandbox_has};
 use crate::evals::{SKILL, streaming_agent};
 use crate::packs::HEADER;
-use crate::support::{Project, RUN, has_tool};
+use crate::support::{Project, RUN, has_tool, wait_until};
 use crate::trials::{SOLVE, TASK, agent, project, task_with};
 
 const LABELS: &str = "title = 'A task'\ntype = 'bugfix'\ndifficulty = 'easy'\nlanguages = ['sh']\ntags = ['sample']\n";
@@ -295,11 +294,9 @@ pub fn serving() -> Option<Outputs> {
 pub fn interruption() -> Option<Outputs> {
     let project = project(&(TASK.to_owned() + &agent("a", "touch started; sleep 60")))?.pinned();
     let child = project.command("run --format json").stdout(Stdio::piped()).spawn().unwrap();
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while project.sh("ls .testbay/run-*/cells/*/*/*/workspace/started || true").is_empty() {
-        assert!(Instant::now() < deadline, "the agent never started");
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    wait_until(|| {
+        !project.sh("ls .testbay/run-*/cells/*/*/*/workspace/started || true").is_empty()
+    });
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
 
     let mut outputs = Outputs::new(project);

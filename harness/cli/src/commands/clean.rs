@@ -28,7 +28,7 @@ pub(crate) struct Clean {
 
 impl Clean {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let project = ui.project_or_empty()?;
+        let project = ui.project_with_runs()?;
         let mut options = CleanOptions {
             keep: self.keep.unwrap_or(0),
             all: self.all || self.keep.is_some(),

@@ -5,7 +5,7 @@ use testbay_tasks::workspace::{self, PinState, Pinned, PinnedSkill, PinnedSummar
 use testbay_tasks::{pack, source};
 
 use crate::exit::{Exit, Outcome};
-use crate::ui::{GOOD, Ui};
+use crate::ui::{GOOD, Ui, first_lines};
 
 const MOST_CHANGES_SHOWN: usize = 20;
 
@@ -75,8 +75,5 @@ fn verb(state: PinState) -> String {
 }
 
 fn listed(changes: &[Change], suffix: &str) -> String {
-    let shown =
-        changes.iter().take(MOST_CHANGES_SHOWN).map(|change| format!("  {change}{suffix}\n"));
-    let more = changes.len().checked_sub(MOST_CHANGES_SHOWN).filter(|more| *more > 0);
-    shown.chain(more.map(|more| format!("  and {more} more\n"))).collect()
+    first_lines(changes.iter().map(|change| format!("{change}{suffix}")), MOST_CHANGES_SHOWN)
 }

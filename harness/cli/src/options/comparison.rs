@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use testbay_base::text::printable;
-use testbay_runs::index::RunIndex;
 use testbay_runs::record::RunRecord;
 use testbay_runs::report::{Gates, Options, Report};
 use testbay_runs::stored::StoredRun;
-use testbay_tasks::workspace::RunId;
 
 use crate::exit::{Error, Exit, Outcome};
+use crate::stored::{self, find_run};
 use crate::ui::{BAD, Length, Ui};
 
 #[derive(Debug, clap::Args)]
@@ -39,20 +38,6 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("write a rate from 0 to 1, or a percentage such as 80%")
 }
 
-/// A run by its folder, its id, or as `latest`. Only the last two need a project.
-pub(crate) fn find_run(name: &Path, ui: &Ui) -> Result<StoredRun, Error> {
-    Ok(match name.to_str() {
-        Some("latest") => RunIndex::open(&ui.project_or_empty()?)?.latest(),
-        _ if name.is_dir() => StoredRun::open(name),
-        _ => RunIndex::open(&ui.project_or_empty()?)?.find(name),
-    }?)
-}
-
-pub(crate) fn names_a_run(name: &Path) -> bool {
-    name.to_str().is_some_and(|name| name == "latest" || name.parse::<RunId>().is_ok())
-        || ["run.json", "cells"].iter().any(|part| name.join(part).exists())
-}
-
 impl Comparison {
     pub fn length(&self) -> Length {
         if self.detail { Length::Whole } else { Length::Screenful }
@@ -67,7 +52,7 @@ impl Comparison {
     ) -> Result<Options, Error> {
         let against = match self.against.as_deref() {
             Some(name) if name == Path::new("previous") => {
-                Some(RunIndex::open(&ui.project_or_empty()?)?.previous(current, tasks)?)
+                Some(stored::index(ui)?.previous(current, tasks)?)
             }
             name => name.map(|name| find_run(name, ui)).transpose()?,
         };
@@ -106,6 +91,7 @@ impl Comparison {
     }
 }
 
+/// Names each gate that was missed, and gives the exit status.
 pub(crate) fn conclude(missed: &[String], ui: &Ui) -> Outcome {
     missed.iter().for_each(|why| ui.tell(&format!("{BAD}gate missed{BAD:#}: {}", printable(why))));
     Ok(Exit::check(missed.is_empty()))

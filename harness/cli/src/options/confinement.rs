@@ -35,8 +35,13 @@ pub(crate) struct Confinement {
 }
 
 impl Confinement {
-    pub fn for_attempts(&self, fresh: bool) -> AttemptOptions {
-        AttemptOptions { backend: self.chosen(), best_effort: self.best_effort, fresh, host: None }
+    pub fn for_attempts(&self) -> AttemptOptions {
+        AttemptOptions {
+            backend: self.chosen(),
+            best_effort: self.best_effort,
+            fresh: false,
+            host: None,
+        }
     }
 
     /// The back end that the user asked for, if any.

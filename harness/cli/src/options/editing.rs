@@ -1,9 +1,7 @@
 //! The options of the commands in which an agent works on a skill.
 
 use std::path::Path;
-use std::sync::Mutex;
 
-use testbay_base::sync::locked;
 use testbay_engine::edit::Session;
 use testbay_engine::run::{Options, Progress};
 use testbay_tasks::manifest::Project;
@@ -42,12 +40,8 @@ impl Editing {
             jobs: ui.jobs(),
             ..options
         };
-        let live = Mutex::new(Live::new(ui));
-        let listener = |progress: Progress<'_>| {
-            let mut live = locked(&live);
-            live.begin_again_if_other(progress);
-            live.show(progress);
-        };
+        let live = Live::new(ui);
+        let listener = |progress: Progress<'_>| live.show(progress);
         ui.watch(|monitor| {
             Ok(work(&mut Session::new(
                 project,

@@ -1,8 +1,6 @@
 //! The options that several commands share, each with the work that it stands for.
 
 #[cfg(feature = "all-commands")]
-pub(crate) mod attempt;
-#[cfg(feature = "all-commands")]
 pub(crate) mod budget;
 #[cfg(feature = "all-commands")]
 pub(crate) mod comparison;
@@ -11,4 +9,6 @@ pub(crate) mod confinement;
 #[cfg(feature = "all-commands")]
 pub(crate) mod editing;
 pub(crate) mod globals;
+#[cfg(feature = "all-commands")]
+pub(crate) mod judging;
 pub(crate) mod selection;

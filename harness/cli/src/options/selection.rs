@@ -107,7 +107,7 @@ impl SuitesOrTasks {
         Ok(!self.paths.is_empty())
     }
 
-    /// Fails if nothing can run. What its suites hold that is ignored is shown as warnings.
+    /// Fails if nothing can run. Warns of each part of a suite that is ignored.
     pub fn open(&self, project: &Project, ui: &Ui) -> Result<TaskSet, Error> {
         let tasks = if self.paths.is_empty() {
             self.selection.open(project, ui)?
@@ -137,7 +137,7 @@ impl SuitesOrTasks {
 }
 
 impl Selection {
-    /// Tasks that are named need no manifest.
+    /// A manifest is needed only if no task is named.
     pub fn project(&self, ui: &Ui) -> Result<Project, Error> {
         if self.tasks.is_empty() { ui.project() } else { ui.project_or_empty() }
     }

@@ -1,7 +1,7 @@
 //! A command's access to the output streams, signals and the project.
 
 mod bar;
-mod project;
+pub(crate) mod project;
 mod signals;
 #[cfg(feature = "all-commands")]
 mod summary;
@@ -9,7 +9,6 @@ mod table;
 mod text;
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
 use anstyle::{AnsiColor, Style};
@@ -19,18 +18,20 @@ use serde_json::json;
 use testbay_base::error::Kind;
 use testbay_base::fs::IoError;
 use testbay_base::progress::Monitor;
+use testbay_base::sync::locked;
 
 use self::bar::Bar;
 use self::signals::CancelOnSignal;
 use crate::exit::{Error, Exit};
 use crate::options::globals::{Format, Globals};
 
-pub(crate) use self::project::current_dir;
+pub(crate) use self::signals::forward_signals;
 #[cfg(feature = "all-commands")]
 pub(crate) use self::summary::{Length, summary};
 pub(crate) use self::table::Table;
-pub(crate) use self::text::{indented, json_text, multiline, shown};
+pub(crate) use self::text::{first_lines, indented, json_text, multiline, shown};
 
+pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const WARN: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -65,14 +66,14 @@ impl Ui {
         self.format() == Format::Json
     }
 
-    /// Asks a person at a terminal. Anything but their yes is a no.
+    /// Asks a person at a terminal. Any answer but yes counts as no.
     pub fn confirm(&self, question: &str, monitor: &Monitor) -> bool {
         use rustix::event::{PollFd, PollFlags, Timespec, poll};
         let stdin = io::stdin();
         if self.is_json() || !stdin.is_terminal() || !io::stderr().is_terminal() {
             return false;
         }
-        self.bar.lock().ok().and_then(|mut bar| bar.take()).inspect(|bar| bar.clear());
+        self.clear_bar();
         let _ = write!(anstream::stderr(), "{question} [y/N] ");
         // Poll, because a blocking read would restart after Ctrl-C.
         let tick = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
@@ -86,7 +87,7 @@ impl Ui {
             && matches!(&*answer.trim().to_lowercase(), "y" | "yes")
     }
 
-    /// Runs long work with a progress bar. The first Ctrl-C asks it to stop; the second ends us.
+    /// Runs long work with a progress bar. The first Ctrl-C asks it to stop; the second exits the process.
     pub fn watch<T>(&self, work: impl FnOnce(&Monitor) -> Result<T, Error>) -> Result<T, Error> {
         let wanted = !self.globals.quiet && io::stderr().is_terminal();
         let bar = wanted.then(|| Arc::new(Bar::new()));
@@ -94,14 +95,10 @@ impl Ui {
             Some(bar) => Monitor::default().with_listener(move |event| bar.update(event)),
             None => Monitor::default(),
         };
-        let _cancel_on_signal =
-            CancelOnSignal::begin(monitor.cancel_flag()).map_err(cannot_handle_signals)?;
-        self.set_bar(bar.clone());
+        let _cancel_on_signal = CancelOnSignal::begin(monitor.cancel_flag())?;
+        *locked(&self.bar) = bar;
         let result = work(&monitor);
-        self.set_bar(None);
-        if let Some(bar) = bar {
-            bar.clear();
-        }
+        self.clear_bar();
         // Ctrl-C also reaches a child such as git, whose death is then not the real cause.
         result.map_err(|error| match monitor.check() {
             Ok(()) => error,
@@ -109,14 +106,9 @@ impl Ui {
         })
     }
 
-    /// Catches the signals that a child should get in our place, and gives where the last one is stored.
-    pub fn forwarded_signals(&self) -> Result<Arc<AtomicUsize>, Error> {
-        signals::forward().map_err(cannot_handle_signals)
-    }
-
-    fn set_bar(&self, bar: Option<Arc<Bar>>) {
-        if let Ok(mut current) = self.bar.lock() {
-            *current = bar;
+    fn clear_bar(&self) {
+        if let Some(bar) = locked(&self.bar).take() {
+            bar.clear();
         }
     }
 
@@ -131,7 +123,8 @@ impl Ui {
     /// Writes a styled line to stderr. Anything in it that came from outside must be `printable`.
     pub fn tell(&self, line: &str) {
         let write = || drop(anstream::stderr().write_all(format!("{line}\n").as_bytes()));
-        match self.bar.lock().ok().and_then(|bar| bar.clone()) {
+        let bar = locked(&self.bar).clone();
+        match bar {
             Some(bar) => bar.above(write),
             None => write(),
         }
@@ -152,7 +145,7 @@ impl Ui {
         self.print_raw(json_text(&text).as_bytes())
     }
 
-    /// For a reader that waits for one line, because the command goes on.
+    /// Prints JSON on one line, so that a program can read it while the command is still running.
     pub fn json_line(&self, value: &impl Serialize) -> Result<(), Error> {
         let text = serde_json::to_string(value).map_err(|e| Error::new(Kind::Io, e.to_string()))?;
         self.print_raw(json_text(&text).as_bytes())
@@ -190,10 +183,6 @@ impl Ui {
         }
         error.exit
     }
-}
-
-fn cannot_handle_signals(error: io::Error) -> Error {
-    Error::new(Kind::Io, IoError::new("handle", "signals", error).to_string())
 }
 
 fn write_and_flush(mut stream: impl Write, bytes: &[u8]) -> Result<(), Error> {

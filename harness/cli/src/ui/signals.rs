@@ -1,13 +1,14 @@
 //! Signal handling: cancelling the current work, forwarding to a child, or exiting.
 
-use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::{SigId, flag};
+use testbay_base::error::Kind;
+use testbay_base::fs::IoError;
 
-use crate::exit::Exit;
+use crate::exit::{Error, Exit};
 
 /// Set while a signal should exit the process at once. The default action cannot be restored once a
 /// handler is installed, so the handler checks this flag.
@@ -36,7 +37,7 @@ fn stop_signals() -> impl Iterator<Item = i32> {
 pub(crate) struct CancelOnSignal(Vec<SigId>);
 
 impl CancelOnSignal {
-    pub fn begin(cancelled: Arc<AtomicBool>) -> io::Result<Self> {
+    pub fn begin(cancelled: Arc<AtomicBool>) -> Result<Self, Error> {
         EXIT_ON_SIGNAL.store(false, Ordering::SeqCst);
         let pairs =
             stop_signals().flat_map(|signal| [(signal, &cancelled), (signal, &*EXIT_ON_SIGNAL)]);
@@ -44,6 +45,7 @@ impl CancelOnSignal {
             .map(|(signal, set)| flag::register(signal, Arc::clone(set)))
             .collect::<Result<_, _>>()
             .map(Self)
+            .map_err(cannot_handle)
     }
 }
 
@@ -56,12 +58,17 @@ impl Drop for CancelOnSignal {
     }
 }
 
-/// Catches the signals that a child should get in our place, and gives where the last one is stored.
-pub(crate) fn forward() -> io::Result<Arc<AtomicUsize>> {
+/// Catches the signals that should be passed on to a child. The returned value holds the last one caught.
+pub(crate) fn forward_signals() -> Result<Arc<AtomicUsize>, Error> {
     EXIT_ON_SIGNAL.store(false, Ordering::SeqCst);
     let pending = Arc::new(AtomicUsize::new(0));
     for signal in stop_signals().chain([SIGQUIT, SIGUSR1, SIGUSR2]) {
-        flag::register_usize(signal, Arc::clone(&pending), signal as usize)?;
+        flag::register_usize(signal, Arc::clone(&pending), signal as usize)
+            .map_err(cannot_handle)?;
     }
     Ok(pending)
+}
+
+fn cannot_handle(error: std::io::Error) -> Error {
+    Error::new(Kind::Io, IoError::new("handle", "signals", error).to_string())
 }

@@ -3,7 +3,7 @@
 use testbay_base::text::{counted, printable};
 use testbay_runs::report::{Report, Sheet, Verdict};
 
-use super::{BAD, GOOD, Table, WARN};
+use super::{BAD, BOLD, GOOD, Table, WARN};
 
 /// The most characters of an assertion or a query that a table shows.
 const TEXT_WIDTH: usize = 60;
@@ -36,11 +36,10 @@ fn render(report: &Report, length: Length) -> String {
         let more = if left_out > 0 { format!("and {left_out} more\n") } else { String::new() };
         if sheet.len() > 1 { format!("{}{more}", Table::from_iter(sheet)) } else { String::new() }
     };
-    let bold = anstyle::Style::new().bold();
     let mut heading: String = report
         .skill_headline()
         .iter()
-        .map(|line| format!("{bold}{}{bold:#}\n", printable(line)))
+        .map(|line| format!("{BOLD}{}{BOLD:#}\n", printable(line)))
         .collect();
     heading += &lines(report.provenance());
     let mut parts = vec![
@@ -102,7 +101,7 @@ fn comparisons(report: &Report, length: Length) -> String {
             Verdict::Better => GOOD,
             Verdict::Worse => BAD,
             Verdict::Blocked => WARN,
-            Verdict::Inconclusive => anstyle::Style::new().bold(),
+            Verdict::Inconclusive => BOLD,
         };
         let mut text = format!("{style}{}{style:#}\n", printable(&comparison.headline()));
         if length == Length::Whole || report.comparisons.len() <= 2 {

@@ -6,7 +6,7 @@ use anstyle::Style;
 use testbay_base::text::printable;
 use unicode_width::UnicodeWidthStr;
 
-const HEADER: Style = Style::new().bold();
+use super::BOLD;
 
 /// Every cell is made printable. Without rows it displays as nothing.
 pub(crate) struct Table(Vec<Vec<String>>);
@@ -42,7 +42,7 @@ impl fmt::Display for Table {
                 .iter()
                 .zip(&widths)
                 .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width() + 2)));
-            let style = if index == 0 { HEADER } else { Style::new() };
+            let style = if index == 0 { BOLD } else { Style::new() };
             writeln!(f, "{style}{}{style:#}", padded.collect::<String>().trim_end())?;
         }
         Ok(())

@@ -28,6 +28,13 @@ pub(crate) fn indented(text: &str) -> String {
     text.lines().map(|line| format!("  {}\n", printable(&line.replace('\t', "    ")))).collect()
 }
 
+/// The first `most` lines, indented, and a count of the rest.
+pub(crate) fn first_lines(lines: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let more = lines.len().saturating_sub(most);
+    let count = (more > 0).then(|| format!("and {more} more"));
+    lines.take(most).chain(count).map(|line| format!("  {line}\n")).collect()
+}
+
 /// A path for people: relative when it is beneath the current folder.
 pub(crate) fn shown(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();

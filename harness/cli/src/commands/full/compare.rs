@@ -1,14 +1,12 @@
 use std::path::PathBuf;
 
 use testbay_base::text::counted;
-use testbay_engine::run::{self, RegradeOptions};
+use testbay_engine::run;
 use testbay_runs::report::{Options, Report};
 
 use crate::exit::{Exit, Outcome};
-use crate::options::budget;
-use crate::options::comparison::find_run;
-use crate::options::confinement::Confinement;
-use crate::options::selection::Consent;
+use crate::options::judging::Judging;
+use crate::stored::find_run;
 use crate::ui::{Table, Ui};
 
 /// Have the judge say which arm's work is better, without running an agent
@@ -28,23 +26,8 @@ pub(crate) struct Compare {
     #[arg(long, value_name = "AGENT")]
     baseline: Option<String>,
 
-    /// Ask the judge again, even about what it has decided
-    #[arg(long)]
-    fresh: bool,
-
-    /// The judge's model, in place of the run's
-    #[arg(long, value_name = "NAME")]
-    judge_model: Option<String>,
-
-    /// The most US dollars to pay the judge, or `none` [default: 20]
-    #[arg(long, value_name = "USD", value_parser = budget::parse)]
-    budget: Option<f64>,
-
     #[command(flatten)]
-    confinement: Confinement,
-
-    #[command(flatten)]
-    consent: Consent,
+    judging: Judging,
 }
 
 impl Compare {
@@ -52,14 +35,7 @@ impl Compare {
         let (run, comparing) =
             (find_run(&self.run, ui)?, Options { baseline: self.baseline, against: None });
         let pairs = Report::new(&run, &comparing)?.pairs;
-        let (project, tasks) = super::grade::open_tasks(&run, self.consent, ui)?;
-        let attempts = self.confinement.for_attempts(self.fresh);
-        let options = RegradeOptions {
-            jobs: ui.jobs(),
-            budget_usd: self.budget,
-            judge_model: self.judge_model,
-            attempts,
-        };
+        let (project, tasks, options) = self.judging.open(&run, ui)?;
         let not_compared = ui.watch(|monitor| {
             Ok(run::compare(&project, &tasks, (&run, &pairs), &options, monitor)?)
         })?;

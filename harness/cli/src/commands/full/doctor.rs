@@ -51,6 +51,28 @@ impl Probe {
     }
 }
 
+#[derive(Serialize)]
+struct Agent<'a> {
+    #[serde(flatten)]
+    status: &'a PresetStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base_url: Option<String>,
+}
+
+impl Agent<'_> {
+    fn render(&self) -> String {
+        let name = &self.status.preset;
+        let mut text = match self.status.problem() {
+            Some(problem) => format!("{WARN}absent{WARN:#} {name}: {problem}\n"),
+            None => format!("{GOOD}ok{GOOD:#}     {name}\n"),
+        };
+        if let Some(url) = &self.base_url {
+            text += &format!("       its base URL is {}\n", printable(url));
+        }
+        text
+    }
+}
+
 impl Doctor {
     pub fn run(self, ui: &Ui) -> Outcome {
         let host = Host::from_env();
@@ -95,15 +117,41 @@ impl Doctor {
             .iter()
             .find(|status| status.problem().is_none())
             .map(|status| status.preset.as_str());
+        let agents: Vec<Agent<'_>> = presets
+            .iter()
+            .map(|status| Agent { status, base_url: status.shown_base_url(&host) })
+            .collect();
 
-        ui.result(&json!({ "ok": is_usable, "backend": backend, "checks": probes, "self_test": promises, "agent": agent, "agents": presets, "starts": starts }), || {
+        let result = json!({
+            "ok": is_usable,
+            "backend": backend,
+            "checks": probes,
+            "self_test": promises,
+            "agent": agent,
+            "agents": agents,
+            "starts": starts,
+        });
+        ui.result(&result, || {
             let verdict = backend.map_or("No sandbox works here.".to_owned(), |backend| {
                 let lines: String = promises.iter().map(render_promise).collect();
-                let warning = if is_sound { "" } else { " It broke a promise, so do not trust its results; please report this output." };
-                format!("Self-test of {backend}:\n{lines}\nCommands will run under {backend}.{warning}")
+                let warning = if is_sound {
+                    ""
+                } else {
+                    " It broke a promise, so do not trust its results; please report this output."
+                };
+                format!(
+                    "Self-test of {backend}:\n{lines}\nCommands will run under {backend}.{warning}"
+                )
             });
-            let agent = agent.map_or("No agent is ready, so `testbay run PATH` needs one from a manifest.".to_owned(), |name| format!("`testbay run PATH` will use {name}."));
-            let lines = probes.iter().map(Probe::render).chain(presets.iter().map(render_preset)).chain(starts.iter().map(Probe::render));
+            let agent = agent.map_or(
+                "No agent is ready, so `testbay run PATH` needs one from a manifest.".to_owned(),
+                |name| format!("`testbay run PATH` will use {name}."),
+            );
+            let lines = probes
+                .iter()
+                .map(Probe::render)
+                .chain(agents.iter().map(Agent::render))
+                .chain(starts.iter().map(Probe::render));
             format!("{}\n{verdict}\n{agent}\n", lines.collect::<String>())
         })?;
         Ok(if is_usable { Exit::SUCCESS } else { Exit::MACHINE })
@@ -118,13 +166,5 @@ fn render_promise(Promise { name, status, .. }: &Promise) -> String {
             format!("{WARN}absent{WARN:#} {name}: this sandbox cannot enforce it\n")
         }
         _ => format!("{WARN}absent{WARN:#} {name}: not tried, as its program is not installed\n"),
-    }
-}
-
-fn render_preset(status: &PresetStatus) -> String {
-    let name = status.preset.as_str();
-    match status.problem() {
-        Some(problem) => format!("{WARN}absent{WARN:#} {name}: {problem}\n"),
-        None => format!("{GOOD}ok{GOOD:#}     {name}\n"),
     }
 }

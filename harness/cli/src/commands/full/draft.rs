@@ -35,8 +35,7 @@ impl Draft {
     pub fn run(self, ui: &Ui) -> Outcome {
         let mut project = ui.project_or_empty()?;
         project.grants = self.allowing.grants();
-        let options =
-            Options { attempts: self.confinement.for_attempts(false), ..Options::default() };
+        let options = Options { attempts: self.confinement.for_attempts(), ..Options::default() };
         let drafted =
             self.editing.with_session((&project, &self.skill), options, ui, edit::draft)?;
         ui.result(&drafted, || drafted.files.iter().map(|path| shown(path) + "\n").collect())?;

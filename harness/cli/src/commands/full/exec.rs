@@ -7,7 +7,9 @@ use testbay_engine::run;
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::options::confinement::Confinement;
-use crate::ui::Ui;
+use crate::options::selection::Consent;
+use crate::stored;
+use crate::ui::{Ui, forward_signals};
 
 /// Enter an attempt's sandbox, as its agent would
 ///
@@ -23,7 +25,7 @@ pub(crate) struct Exec {
     #[command(flatten)]
     confinement: Confinement,
     #[command(flatten)]
-    consent: crate::options::selection::Consent,
+    consent: Consent,
     /// The program and its arguments [default: a shell]
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -35,17 +37,16 @@ impl Exec {
     }
 
     fn enter(mut self, ui: &Ui) -> Outcome {
-        let (project, tasks, attempt) =
-            crate::options::attempt::open(&self.attempt, self.consent, ui)?;
+        let (project, tasks, attempt) = stored::open_attempt(&self.attempt, self.consent, ui)?;
         if self.command.is_empty() {
             let shell =
                 if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
             self.command.push(shell.into());
         }
-        let (confinement, monitor) = (&self.confinement.for_attempts(false), Monitor::default());
-        // Apart, as Ctrl-C must stop the set-up, and later must reach the command.
+        let (confinement, monitor) = (&self.confinement.for_attempts(), Monitor::default());
+        // Set-up is a step of its own, because Ctrl-C cancels set-up but is passed on to the command.
         ui.watch(|monitor| Ok(run::set_up(&project, &tasks, &attempt, confinement, monitor)?))?;
-        let streams = Streams::inherit(ui.forwarded_signals()?);
+        let streams = Streams::inherit(forward_signals()?);
         Exit::of_child(
             run::exec(&project, &tasks, &attempt, &self.command, streams, confinement, &monitor),
             ui,

@@ -1,22 +1,21 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use testbay_base::fs::IoError;
-use testbay_base::text::{counted, printable};
-use testbay_engine::run::{self, RegradeOptions};
+use testbay_base::fs::{IoError, read_limited};
+use testbay_base::text::{Decoded, counted, printable};
+use testbay_engine::run;
 use testbay_runs::report::{self, Agreement, Report};
 use testbay_runs::result::Status;
 use testbay_runs::stored::StoredRun;
-use testbay_tasks::manifest::Project;
-use testbay_tasks::workspace::TaskSet;
 
 use super::run::{Live, verdict};
 use crate::exit::{Error, Exit, Outcome};
-use crate::options::comparison::{self, find_run};
-use crate::options::confinement::Confinement;
-use crate::options::selection::{Consent, Selection};
-use crate::options::{attempt, budget};
+use crate::options::judging::Judging;
+use crate::stored::{self, find_run};
 use crate::ui::{Length, Ui, indented, shown, summary};
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+const MAX_LABEL_BYTES: u64 = 64 << 20;
 
 /// Grade an attempt or a whole run again, without running an agent
 ///
@@ -38,19 +37,8 @@ pub(crate) struct Grade {
     /// Grade nothing, and write a new CSV file to fill in for --labels
     #[arg(long, value_name = "FILE", conflicts_with = "labels")]
     write_labels: Option<PathBuf>,
-    /// Ask the judge again, even about what it has decided
-    #[arg(long)]
-    fresh: bool,
-    /// The judge's model for a run, in place of the one that it had
-    #[arg(long, value_name = "NAME")]
-    judge_model: Option<String>,
-    /// The most US dollars to pay the judge for a run, or `none` [default: 20]
-    #[arg(long, value_name = "USD", value_parser = budget::parse)]
-    budget: Option<f64>,
     #[command(flatten)]
-    confinement: Confinement,
-    #[command(flatten)]
-    consent: Consent,
+    judging: Judging,
 }
 
 impl Grade {
@@ -59,15 +47,13 @@ impl Grade {
             return write_labels(&find_run(&self.attempt, ui)?, path, ui);
         }
         if let Some(path) = &self.labels {
-            let agreement = Agreement::new(&find_run(&self.attempt, ui)?, path)?;
-            ui.result(&agreement, || render_agreement(&agreement))?;
-            return Ok(Exit::SUCCESS);
+            return compare_labels(&find_run(&self.attempt, ui)?, path, ui);
         }
-        if comparison::names_a_run(&self.attempt) {
+        if stored::names_a_run(&self.attempt) {
             let run = find_run(&self.attempt, ui)?;
             return self.grade_run(&run, ui);
         }
-        if self.judge_model.is_some() {
+        if self.judging.judge_model.is_some() {
             return Err(Error::usage(
                 "one judge grades a whole run; name the run, or leave out --judge-model",
             ));
@@ -76,8 +62,9 @@ impl Grade {
     }
 
     fn grade_attempt(self, ui: &Ui) -> Outcome {
-        let (project, tasks, attempt) = attempt::open(&self.attempt, self.consent, ui)?;
-        let confinement = self.confinement.for_attempts(self.fresh);
+        let confinement = self.judging.for_attempts();
+        let (project, tasks, attempt) =
+            stored::open_attempt(&self.attempt, self.judging.consent, ui)?;
         let result =
             ui.watch(|monitor| Ok(run::grade(&project, &tasks, &attempt, &confinement, monitor)?))?;
         ui.result(&result, || {
@@ -98,13 +85,7 @@ impl Grade {
     }
 
     fn grade_run(self, run: &StoredRun, ui: &Ui) -> Outcome {
-        let (project, tasks) = open_tasks(run, self.consent, ui)?;
-        let options = RegradeOptions {
-            jobs: ui.jobs(),
-            budget_usd: self.budget,
-            judge_model: self.judge_model,
-            attempts: self.confinement.for_attempts(self.fresh),
-        };
+        let (project, tasks, options) = self.judging.open(run, ui)?;
         let live = Live::new(ui);
         let regraded = ui.watch(|monitor| {
             Ok(run::regrade(&project, &tasks, run, &options, &|step| live.show(step), monitor)?)
@@ -128,22 +109,27 @@ impl Grade {
     }
 }
 
-/// The tasks of a stored run, as they are now.
-pub(super) fn open_tasks(
-    run: &StoredRun,
-    consent: Consent,
-    ui: &Ui,
-) -> Result<(Project, TaskSet), Error> {
-    let project = attempt::project_above(&run.dir, ui)?;
-    let entries = run.record.iter().flat_map(|record| &record.tasks);
-    let references = entries.map(|task| attempt::stored_reference(&task.reference, &project));
-    let tasks = Selection { tasks: references.collect(), consent }.open_remaining(&project, ui)?;
-    Ok((project, tasks))
+fn compare_labels(run: &StoredRun, path: &Path, ui: &Ui) -> Outcome {
+    let agreement = Agreement::new(run, path).map_err(|mut error| {
+        if read_limited(path, MAX_LABEL_BYTES)
+            .is_ok_and(|bytes| Decoded::new(&bytes).first_invalid.is_some())
+        {
+            error.message +=
+                "\nThe file is not UTF-8 text. In Excel, use Save As and choose \"CSV UTF-8\".";
+        }
+        error
+    })?;
+    ui.result(&agreement, || render_agreement(&agreement))?;
+    Ok(Exit::SUCCESS)
 }
 
 fn write_labels(run: &StoredRun, path: &Path, ui: &Ui) -> Outcome {
-    let text = report::blank_labels(run)?;
-    // The file may hold hours of labelling.
+    let mut text = report::blank_labels(run)?;
+    // Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
+    if !text.is_ascii() && !text.starts_with(BYTE_ORDER_MARK) {
+        text.insert(0, BYTE_ORDER_MARK);
+    }
+    // An existing file may hold hours of labelling, so it is never overwritten.
     let written = std::fs::File::create_new(path)
         .and_then(|mut file| std::io::Write::write_all(&mut file, text.as_bytes()));
     written.map_err(|error| match error.kind() {

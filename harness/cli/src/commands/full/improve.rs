@@ -75,7 +75,7 @@ impl Improve {
         let options = Options {
             agents: Vec::from_iter(self.agent),
             judge_model: self.judge_model,
-            attempts: self.confinement.for_attempts(false),
+            attempts: self.confinement.for_attempts(),
             ..Options::default()
         };
         if self.dry_run {

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
+use testbay_base::text::shell_word;
 use testbay_tasks::source;
 use testbay_tasks::workspace::init::init;
 
@@ -31,7 +32,7 @@ impl Init {
             print(&source::write_starter_suite(skill)?, ui)?;
             ui.status(&format!(
                 "Next, put in requests that users really make, and run `testbay run {0}`. `testbay draft {0}` has an agent write more.",
-                shown(skill)
+                shell_word(&shown(skill))
             ));
             return Ok(Exit::SUCCESS);
         }

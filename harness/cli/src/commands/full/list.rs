@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use testbay_base::text::printable;
+use testbay_tasks::manifest::Project;
 use testbay_tasks::source::{self, Filter, Suite};
 
 use crate::exit::{Exit, Outcome};
@@ -9,7 +10,7 @@ use crate::ui::{Table, Ui};
 
 /// List the tasks of the project, of installed packs, and the examples
 ///
-/// Filters match in any letter case.
+/// If no manifest declares tasks, it lists the evals beneath the current folder too. Filters match in any letter case.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  testbay list\n  testbay list skills/pdf\n  testbay list --language python --difficulty easy"
@@ -47,12 +48,19 @@ impl List {
             languages: self.languages,
             tags: self.tags,
         };
-        let suites = source::find_suites(&project, &self.paths)?;
-        let listing = if self.paths.is_empty() {
-            ui.watch(|monitor| Ok(source::list(&catalog(&project), &filter, monitor)?))?
+        let is_bare = self.paths.is_empty();
+        let suites = if is_bare {
+            undeclared_suites(&project)
         } else {
-            source::list_cases(&suites, &filter)
+            source::find_suites(&project, &self.paths)?
         };
+        let mut listing = source::list_cases(&suites, &filter);
+        if is_bare {
+            let others =
+                ui.watch(|monitor| Ok(source::list(&catalog(&project), &filter, monitor)?))?;
+            listing.tasks.extend(others.tasks);
+            listing.packs = others.packs;
+        }
         ui.result(&listing, || {
             let mut table = Table::new(["task", "type", "difficulty", "languages", "title"]);
             for task in &listing.tasks {
@@ -76,7 +84,22 @@ impl List {
             .for_each(|case| ui.warn(&printable(&case.to_string())));
         if listing.tasks.is_empty() {
             ui.status("No task matches.");
+        } else if is_bare && !suites.is_empty() {
+            ui.status("To run the cases of this folder's skills, use `testbay run .`.");
         }
         Ok(Exit::SUCCESS)
     }
+}
+
+/// The suites beneath the current folder, if the manifest names no tasks. A whole home folder would
+/// take too long to search.
+fn undeclared_suites(project: &Project) -> Vec<Suite> {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let here = std::env::current_dir().unwrap_or_default();
+    let has_tasks = !project.tasks.is_empty() || !project.suite_paths().is_empty();
+    if has_tasks || home.is_some_and(|home| home.starts_with(here)) {
+        return Vec::new();
+    }
+    // The search fails if it finds no suite, which is no error here.
+    source::find_suites(project, &[".".into()]).unwrap_or_default()
 }

@@ -2,10 +2,9 @@ use std::path::PathBuf;
 
 use testbay_base::text::counted;
 use testbay_engine::run::{self, MergeOptions};
-use testbay_runs::index::RunIndex;
 
 use crate::exit::{Error, Exit, Outcome};
-use crate::options::comparison::find_run;
+use crate::stored::{self, find_run};
 use crate::ui::{Ui, shown};
 
 /// Join the shards of a run into one that `report` reads
@@ -33,7 +32,7 @@ pub(crate) struct Merge {
 impl Merge {
     pub fn run(self, ui: &Ui) -> Outcome {
         let shards = match &self.job {
-            Some(job) => RunIndex::open(&ui.project_or_empty()?)?.shards_of_job(job)?,
+            Some(job) => stored::index(ui)?.shards_of_job(job)?,
             None => {
                 self.shards.iter().map(|name| find_run(name, ui)).collect::<Result<_, Error>>()?
             }

@@ -1,4 +1,4 @@
-//! The commands that the quick starter leaves out.
+//! The commands that need the feature `all-commands`.
 
 mod check_guard;
 mod compare;

@@ -6,8 +6,9 @@ use testbay_base::text::{counted, printable, shell_word};
 use testbay_runs::report;
 
 use crate::exit::{Error, Outcome};
-use crate::options::comparison::{self, Comparison, find_run};
+use crate::options::comparison::{self, Comparison};
 use crate::options::globals::Format;
+use crate::stored::find_run;
 use crate::ui::{Length, Ui, json_text, shown, summary};
 
 /// Show each skill's verdict and a run's pass rates
@@ -133,7 +134,7 @@ impl Report {
     }
 }
 
-/// One to a line, or one to a file.
+/// Writes each trajectory to its own file in `folder`, or else on its own line.
 fn trajectories(report: &report::Report, folder: Option<&Path>, ui: &Ui) -> Result<(), Error> {
     folder.map(make_folder).transpose()?;
     report.trajectories().try_for_each(|trajectory| match (trajectory?, folder) {

@@ -1,8 +1,8 @@
 use testbay_base::text::counted;
-use testbay_runs::index::RunIndex;
 use testbay_runs::report::RunSummary;
 
 use crate::exit::{Exit, Outcome};
+use crate::stored;
 use crate::ui::{Table, Ui};
 
 /// The skills of one run that are shown, unless one is chosen.
@@ -23,21 +23,16 @@ pub(crate) struct Runs {
 
 impl Runs {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let (mut runs, problems) = RunIndex::open(&ui.project_or_empty()?)?.summaries(self.limit);
+        let (mut runs, problems) = stored::index(ui)?.summaries(self.limit);
         problems.iter().for_each(|problem| ui.warn(&problem.to_string()));
         if let Some(name) = &self.skill {
             runs.iter_mut().for_each(|run| run.skills.retain(|row| row.skill == *name));
             runs.retain(|run| !run.skills.is_empty());
         }
         ui.result(&serde_json::json!({ "runs": runs }), || {
-            let header = ["run", "commit", "trials", "cost", "scores, worst first"]
-                .map(str::to_owned)
-                .to_vec();
-            if runs.is_empty() {
-                String::new()
-            } else {
-                Table::from_iter([header].into_iter().chain(runs.iter().map(row))).to_string()
-            }
+            let mut table = Table::new(["run", "commit", "trials", "cost", "scores, worst first"]);
+            runs.iter().for_each(|run| table.add(row(run)));
+            table.to_string()
         })?;
         if runs.is_empty() {
             ui.status("There is no such run yet; start one with `testbay run`.");

@@ -8,6 +8,8 @@ use testbay_engine::serve::{self, Endpoint};
 
 use crate::exit::{Error, Exit, Outcome};
 use crate::options::confinement::Confinement;
+use crate::options::selection::Consent;
+use crate::stored;
 use crate::ui::Ui;
 
 /// Let another harness work in an attempt's sandbox, over ssh
@@ -25,7 +27,7 @@ pub(crate) struct Serve {
     #[command(flatten)]
     confinement: Confinement,
     #[command(flatten)]
-    consent: crate::options::selection::Consent,
+    consent: Consent,
     /// Be the server in the sandbox. Only `serve` itself passes this
     #[arg(long, hide = true, exclusive = true)]
     inside: bool,
@@ -38,12 +40,12 @@ impl Serve {
                 .map(|()| Exit::SUCCESS)
                 .map_err(|error| Error::new(Kind::Io, error.to_string()));
         };
-        let (project, tasks, attempt) = crate::options::attempt::open(attempt, self.consent, ui)?;
-        let confinement = &self.confinement.for_attempts(false);
+        let (project, tasks, attempt) = stored::open_attempt(attempt, self.consent, ui)?;
+        let confinement = &self.confinement.for_attempts();
         ui.watch(|monitor| {
             let announced = RefCell::new(Ok(()));
             let on_ready = |endpoint: &Endpoint| {
-                // Nobody could log in.
+                // If the address cannot be printed, nobody can log in, so the server stops.
                 *announced.borrow_mut() = announce(endpoint, ui)
                     .inspect_err(|_| monitor.cancel_flag().store(true, Ordering::Relaxed));
             };

@@ -1,14 +1,14 @@
 use std::path::PathBuf;
 
 use testbay_base::text::printable;
-use testbay_runs::index::RunIndex;
 use testbay_runs::report::AttemptView;
 use testbay_tasks::manifest::Project;
 use testbay_tasks::source::{self, Shown, ShownCase, ShownCheck, Suite};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::{Reading, catalog};
-use crate::ui::{BAD, GOOD, Ui, WARN, indented};
+use crate::stored;
+use crate::ui::{BAD, BOLD, GOOD, Ui, WARN, indented};
 
 /// The most text of an attempt that is shown.
 const MAX_ATTEMPT_BYTES: usize = 8 << 20;
@@ -33,9 +33,9 @@ impl Show {
         let mut path = PathBuf::from(&self.reference);
         if path.starts_with("cells") && !path.exists() {
             // Reports name an attempt from its run's folder.
-            path = RunIndex::open(&ui.project_or_empty()?)?.latest()?.dir.join(path);
+            path = stored::index(ui)?.latest()?.dir.join(path);
         }
-        if crate::options::attempt::is_attempt(&path) {
+        if stored::is_attempt(&path) {
             let view = AttemptView::read(&path, MAX_ATTEMPT_BYTES)?;
             ui.result(&view, || render_attempt(&view))?;
             return Ok(Exit::SUCCESS);
@@ -100,7 +100,6 @@ fn render(shown: &Shown) -> String {
 }
 
 fn render_case(case: &ShownCase) -> String {
-    let bold = anstyle::Style::new().bold();
     let check = |check: &ShownCheck| {
         let weight =
             if check.weight == 1.0 { String::new() } else { format!(" (weight {})", check.weight) };
@@ -122,7 +121,7 @@ fn render_case(case: &ShownCase) -> String {
         ("checks", case.checks.iter().map(check).collect()),
         ("notes", case.notes.iter().map(ToString::to_string).collect()),
     ];
-    let mut text = format!("{bold}{}{bold:#}\n", printable(&case.name));
+    let mut text = format!("{BOLD}{}{BOLD:#}\n", printable(&case.name));
     for (label, values) in rows {
         for (index, line) in values.iter().flat_map(|value| value.lines()).enumerate() {
             text += format!("  {:<11}{}", if index == 0 { label } else { "" }, printable(line))
@@ -134,15 +133,16 @@ fn render_case(case: &ShownCase) -> String {
 }
 
 fn render_attempt(view: &AttemptView) -> String {
-    let bold = anstyle::Style::new().bold();
     let mut text: String = view
         .transcript
         .iter()
-        .map(|entry| format!("{bold}{}{bold:#}\n{}", entry.label, indented(&entry.text)))
+        .map(|entry| {
+            format!("{BOLD}{}{BOLD:#}\n{}", printable(&entry.label), indented(&entry.text))
+        })
         .collect();
     if !view.patch.is_empty() {
         text += &format!(
-            "{bold}changes{bold:#}\n{}",
+            "{BOLD}changes{BOLD:#}\n{}",
             indented(&testbay_runs::patch::readable(&view.patch))
         );
     }

@@ -1,11 +1,13 @@
 use serde_json::json;
 use testbay_base::text::{counted, printable};
+use testbay_engine::environment::AttemptOptions;
 use testbay_engine::run::{self, ValidateOptions, Validation};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::confinement::Confinement;
-use crate::options::selection::SuitesOrTasks;
-use crate::ui::{BAD, GOOD, Ui, WARN, indented};
+use crate::options::editing::Editing;
+use crate::options::selection::{Allowing, SuitesOrTasks};
+use crate::ui::{BAD, GOOD, Ui, WARN, first_lines, indented};
 
 const MOST_TESTS_SHOWN: usize = 5;
 
@@ -28,12 +30,12 @@ pub(crate) struct Validate {
     #[arg(long)]
     fresh: bool,
     #[command(flatten)]
-    allowing: crate::options::selection::Allowing,
+    allowing: Allowing,
     #[command(flatten)]
     confinement: Confinement,
 
     #[command(flatten, next_help_heading = "With --review")]
-    editing: crate::options::editing::Editing,
+    editing: Editing,
 }
 
 impl Validate {
@@ -43,7 +45,7 @@ impl Validate {
         let tasks = self.chosen.open(&project, ui)?;
         let options = ValidateOptions {
             jobs: ui.jobs(),
-            attempts: self.confinement.for_attempts(self.fresh),
+            attempts: AttemptOptions { fresh: self.fresh, ..self.confinement.for_attempts() },
         };
         let skipped = &tasks.skipped;
         let tasks = ui.watch(|monitor| Ok(run::validate(&project, &tasks, &options, monitor)?))?;
@@ -88,15 +90,9 @@ fn render(task: &Validation) -> String {
         );
     }
     if task.valid {
-        text.extend(
-            task.fail_to_pass
-                .iter()
-                .take(MOST_TESTS_SHOWN)
-                .map(|test| format!("  fail -> pass: {}\n", printable(test))),
-        );
-        if let Some(more @ 1..) = task.fail_to_pass.len().checked_sub(MOST_TESTS_SHOWN) {
-            text += &format!("  and {more} more\n");
-        }
+        let tests =
+            task.fail_to_pass.iter().map(|test| format!("fail -> pass: {}", printable(test)));
+        text += &first_lines(tests, MOST_TESTS_SHOWN);
     }
     text.extend(
         task.warnings

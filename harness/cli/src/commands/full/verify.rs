@@ -6,6 +6,7 @@ use testbay_tasks::workspace::{self, Verified};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::catalog;
+use crate::stored;
 use crate::ui::{GOOD, Ui};
 
 /// Re-hash the sources, or one attempt's workspace, against testbay.lock
@@ -24,8 +25,7 @@ pub(crate) struct Verify {
 impl Verify {
     pub fn run(self, ui: &Ui) -> Outcome {
         if let Some(attempt) = &self.attempt {
-            let (_, tasks, attempt) =
-                crate::options::attempt::open(attempt, Default::default(), ui)?;
+            let (_, tasks, attempt) = stored::open_attempt(attempt, Default::default(), ui)?;
             let verified =
                 ui.watch(|monitor| Ok(workspace::verify_attempt(&tasks, &attempt, monitor)?))?;
             return print(&[verified], &[], ui);

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use testbay_engine::view::{Runs, Server};
 
 use crate::exit::{Exit, Outcome};
-use crate::options::comparison::find_run;
+use crate::stored::{self, find_run};
 use crate::ui::Ui;
 
 /// Look at a run's work in a browser, and review it
@@ -25,7 +25,7 @@ pub(crate) struct View {
 
 impl View {
     pub fn run(self, ui: &Ui) -> Outcome {
-        let runs = Runs::new(ui.project_or_empty()?, find_run(&self.run, ui)?);
+        let runs = Runs::new(stored::project(ui)?, find_run(&self.run, ui)?);
         let server = Server::bind(runs, self.port.unwrap_or(0))?;
         ui.watch(|monitor| {
             if ui.is_json() {
@@ -37,7 +37,7 @@ impl View {
             if !ui.is_json() && std::io::stdout().is_terminal() {
                 let mut opener =
                     Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
-                // Without one, the address above serves.
+                // If no browser opens, the user still has the printed address.
                 let _ = opener
                     .arg(server.ticket())
                     .stdin(Stdio::null())

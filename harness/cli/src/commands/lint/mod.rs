@@ -97,7 +97,7 @@ impl LintFlags {
             }
         };
         warn_of(&report.skipped, ui);
-        // pre-commit may well pass nothing but excluded files.
+        // With --force-exclude, pre-commit may pass only files that are excluded, which is no error.
         if report.files == 0 && report.skipped.is_empty() && !self.force_exclude {
             let message = "nothing to lint: no Markdown file and no script was found; \
                            check the path, or add --all-files to include tests and ignored files";
@@ -137,7 +137,7 @@ impl LintFlags {
             options.suite_faults = Some(testbay_tasks::source::suite_faults);
         }
         if !self.select.is_empty() {
-            // The command line has the last word over the manifest.
+            // `--select` overrides the manifest's `ignore` and `extend_select`.
             options.settings.ignore.retain(|rule| !self.select.contains(rule));
             options.settings.select = Some(self.select.clone());
             options.settings.extend_select.clear();
@@ -203,7 +203,7 @@ fn summary(report: &Report, options: &Options) -> String {
 /// More findings than this no longer fit on a screen.
 const MANY_FINDINGS: usize = 5;
 
-/// Errors first, and then the most frequent.
+/// A count for each rule, if there are many findings: errors first, and then the most frequent.
 fn by_rule(report: &Report) -> String {
     let mut counts = std::collections::BTreeMap::<_, usize>::new();
     for finding in report.findings.iter().filter(|_| report.findings.len() > MANY_FINDINGS) {

@@ -1,5 +1,6 @@
 //! The vendors' command-line agents. Each file holds one agent's table, and the reader of its stream.
 
+mod base_url;
 mod claude;
 mod codex;
 mod copilot;

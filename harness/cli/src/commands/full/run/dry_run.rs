@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use testbay_base::text::{counted, printable};
-use testbay_engine::run::{Options, Plan};
+use testbay_engine::run::{Options, Plan, Readiness};
 use testbay_runs::report::Forecast;
 use testbay_sandbox::Host;
 use testbay_tasks::manifest::Project;
@@ -15,7 +15,7 @@ use testbay_tasks::source::{self, Suite};
 
 use crate::exit::{Exit, Outcome};
 use crate::options::selection::{SuitesOrTasks, catalog};
-use crate::ui::{BAD, Table, Ui, WARN};
+use crate::ui::{BAD, Table, Ui, WARN, multiline};
 
 pub(super) fn run(
     project: &Project,
@@ -31,7 +31,8 @@ pub(super) fn run(
         chosen.paths.clone()
     };
     let source::Survey { mut suites, passed_over } = source::survey(project, &paths)?;
-    let (tasks, forecast, mut notes) = ui.watch(|monitor| {
+    let host = Host::from_env();
+    let (tasks, forecast, mut notes, readiness) = ui.watch(|monitor| {
         let selection = if chosen.paths.is_empty() {
             source::select(&catalog(project), names, monitor)?
         } else {
@@ -40,13 +41,15 @@ pub(super) fn run(
         let mut tasks = selection.unapproved_tasks();
         tasks.retain_tagged(tags);
         if tasks.tasks.is_empty() {
-            return Ok((tasks, Forecast::default(), Vec::new()));
+            return Ok((tasks, Forecast::default(), Vec::new(), Readiness::default()));
         }
-        let record = Plan::new(project, &tasks, options, &Host::from_env(), monitor)?.record;
+        let (readiness, record) = {
+            let plan = Plan::new(project, &tasks, options, &host, monitor)?;
+            (plan.readiness(&host), plan.record)
+        };
         let forecast = Forecast::new(project, &record)?;
-        Ok((tasks, forecast, record.notes))
+        Ok((tasks, forecast, record.notes, readiness))
     })?;
-    let host = Host::from_env();
     for suite in &mut suites {
         suite.add_findings(&tasks);
         suite.add_needs(&tasks, &host);
@@ -66,6 +69,8 @@ pub(super) fn run(
     output["suites"] = json!(suites);
     output["passed_over"] = json!(passed_over);
     output["warnings"] = json!(notes);
+    output["agents"] = json!(readiness.agents);
+    output["agent_problems"] = json!(readiness.problems);
     ui.result(&output, || {
         let size = format!(
             "{} of {} would run.",
@@ -80,9 +85,25 @@ pub(super) fn run(
             ""
         };
         let notes: String = notes.iter().map(|note| format!("{}\n", printable(note))).collect();
-        format!("{}{notes}{size}\n{}{caveat}", render(&suites), render_forecast(&forecast))
+        format!(
+            "{}{notes}{size}\n{}{caveat}{}",
+            render(&suites),
+            render_forecast(&forecast),
+            render_readiness(&readiness)
+        )
     })?;
     Ok(Exit::check(suites.iter().all(|suite| suite.problems.is_empty())))
+}
+
+fn render_readiness(Readiness { agents, problems }: &Readiness) -> String {
+    let mut text = String::new();
+    if !agents.is_empty() {
+        text += &format!("The run would use {}.\n", printable(&agents.join(", ")));
+    }
+    for problem in problems {
+        text += &format!("{WARN}warning{WARN:#}: {}\n", multiline(problem));
+    }
+    text
 }
 
 pub(in crate::commands::full) fn render(suites: &[Suite]) -> String {

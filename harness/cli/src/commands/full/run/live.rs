@@ -1,11 +1,10 @@
 //! A run's progress, for a person.
 
 use std::collections::HashSet;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
+use testbay_base::sync::locked;
 use testbay_base::text::{counted, printable};
 use testbay_engine::run::Progress;
 use testbay_runs::journal::Event;
@@ -20,51 +19,42 @@ const STEPS: usize = 20;
 
 pub(crate) struct Live<'a> {
     ui: &'a Ui,
-    run_id: OnceLock<String>,
-    done: AtomicUsize,
-    /// It grows when a gate adds repetitions.
-    total: AtomicUsize,
+    run: Mutex<Option<RunProgress>>,
     warned: Mutex<HashSet<String>>,
-    /// With the time from which it counts.
-    tally: Mutex<(Instant, Tally)>,
     /// Whether a budget or `--until-decided` may end the run before its last trial.
     pub may_stop_early: bool,
 }
 
+struct RunProgress {
+    id: String,
+    done: usize,
+    total: usize,
+    began: Instant,
+    tally: Tally,
+}
+
 impl<'a> Live<'a> {
     pub fn new(ui: &'a Ui) -> Self {
-        Self {
-            ui,
-            run_id: OnceLock::new(),
-            done: AtomicUsize::new(0),
-            total: AtomicUsize::new(0),
-            warned: Mutex::default(),
-            tally: Mutex::new((Instant::now(), Tally::default())),
-            may_stop_early: false,
-        }
+        Self { ui, run: Mutex::default(), warned: Mutex::default(), may_stop_early: false }
     }
 
-    /// For a command that makes several runs, each of which is counted by itself.
-    pub fn begin_again_if_other(&mut self, progress: Progress<'_>) {
-        if let Progress::Started { run, .. } = progress
-            && self.run_id() != Some(&run.name())
-        {
-            (self.run_id, self.total) = Default::default();
-        }
-    }
-
-    pub fn run_id(&self) -> Option<&str> {
-        self.run_id.get().map(String::as_str)
+    pub fn run_id(&self) -> Option<String> {
+        locked(&self.run).as_ref().map(|run| run.id.clone())
     }
 
     pub fn show(&self, progress: Progress<'_>) {
         match progress {
             Progress::Started { run, trials, done, reusable, jobs, .. } => {
-                self.run_id.get_or_init(|| run.name());
-                *self.tally.lock().unwrap_or_else(PoisonError::into_inner) =
-                    (Instant::now(), Tally::new(trials.saturating_sub(done + reusable), jobs));
-                self.done.store(done, Relaxed);
-                if self.total.swap(trials, Relaxed) > 0 {
+                let tally = Tally::new(trials.saturating_sub(done + reusable), jobs);
+                let started = RunProgress {
+                    id: run.name(),
+                    done,
+                    total: trials,
+                    began: Instant::now(),
+                    tally,
+                };
+                // A run starts again when it is extended, and is announced only the first time.
+                if locked(&self.run).replace(started).is_some_and(|last| last.id == run.name()) {
                     return;
                 }
                 let earlier = if done > 0 {
@@ -79,9 +69,7 @@ impl<'a> Live<'a> {
                 counted(tasks, "task")
             )),
             Progress::Warning { message, .. } => {
-                let is_new =
-                    self.warned.lock().is_ok_and(|mut warned| warned.insert(message.to_owned()));
-                if is_new {
+                if locked(&self.warned).insert(message.to_owned()) {
                     self.ui.warn(message);
                 }
             }
@@ -96,12 +84,11 @@ impl<'a> Live<'a> {
                 }
             }
             Progress::Attempted { result, retry_in, spent_usd, .. } => {
-                // Held until the line is written, so that the lines come in order.
-                let (began, tally) =
-                    &mut *self.tally.lock().unwrap_or_else(PoisonError::into_inner);
-                let done = self.done.fetch_add(retry_in.is_none().into(), Relaxed)
-                    + usize::from(retry_in.is_none());
-                let total = self.total.load(Relaxed);
+                // The lock is held until the line is written, so that the lines come in order.
+                let mut run = locked(&self.run);
+                let Some(RunProgress { done, total, began, tally, .. }) = &mut *run else { return };
+                *done += usize::from(retry_in.is_none());
+                let (done, total) = (*done, *total);
                 tally.spent_usd = tally.spent_usd.max(spent_usd);
                 if result.reused_from.is_none() && retry_in.is_none() {
                     tally.finish_trial(began.elapsed());

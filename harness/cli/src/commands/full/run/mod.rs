@@ -9,20 +9,22 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use testbay_base::error::Kind;
+use testbay_base::progress::Monitor;
 use testbay_base::text::printable;
+use testbay_engine::environment::AttemptOptions;
 use testbay_engine::run::{self, Ablation, DEFAULT_BUDGET_USD, Keep, Options, Plan, Stop};
 use testbay_runs::journal::Cause;
-use testbay_runs::report::Report;
+use testbay_runs::report::{self, Report};
 use testbay_runs::shard::Shard;
 use testbay_runs::stored::StoredRun;
 use testbay_sandbox::Host;
 
 use crate::exit::{Error, Exit, Outcome};
-use crate::options::attempt::stored_reference;
 use crate::options::budget;
-use crate::options::comparison::{self, Comparison, find_run};
+use crate::options::comparison::{self, Comparison};
 use crate::options::confinement::Confinement;
 use crate::options::selection::{Allowing, SuitesOrTasks};
+use crate::stored::{self, find_run};
 use crate::ui::{Ui, summary};
 
 pub(super) use dry_run::render as render_suites;
@@ -184,32 +186,28 @@ impl Run {
             },
             overlay: self.overlay,
             live: self.live,
-            attempts: self.confinement.for_attempts(self.fresh),
+            attempts: AttemptOptions { fresh: self.fresh, ..self.confinement.for_attempts() },
             needs_met: self.needs_met,
             ..Options::default()
         })
     }
 
     pub fn run(mut self, ui: &Ui) -> Outcome {
-        let mut project =
-            if self.resume.is_some() { ui.project_or_empty() } else { self.chosen.project(ui) }?;
-        project.grants = self.allowing.grants();
         let mut options = self.options(ui)?;
         let resumed = self.resume.as_ref().map(|name| find_run(name, ui)).transpose()?;
-        if let Some(run) = &resumed {
-            let tasks = run.record.iter().flat_map(|record| &record.tasks);
-            self.chosen.selection.tasks =
-                tasks.map(|task| stored_reference(&task.reference, &project)).collect();
-            self.unlocked = run.record.as_ref().is_some_and(|record| record.unlocked);
-            project = project
-                .ignoring_keys(run.record.as_ref().map_or(&[], |record| &record.ignored_keys));
-            project.grants =
-                run.record.as_ref().map(|record| record.grants.clone()).unwrap_or_default();
-            options.resume = Some(run.dir.clone());
-        }
-        if self.unlocked {
-            project = project.unlocked();
-        }
+        let project = match &resumed {
+            Some(run) => {
+                let project = stored::as_recorded(stored::project(ui)?, run.record.as_ref());
+                self.chosen.selection.tasks = stored::task_references(run, &project);
+                options.resume = Some(run.dir.clone());
+                project
+            }
+            None => {
+                let mut project = self.chosen.project(ui)?;
+                project.grants = self.allowing.grants();
+                if self.unlocked { project.unlocked() } else { project }
+            }
+        };
         if let Some(revision) = &self.changed_since
             && !self.chosen.narrow_to_changed(&project, revision)?
         {
@@ -235,7 +233,7 @@ impl Run {
                 self.tags.join(" and ")
             )));
         }
-        // Looked up first: a mistake here should not wait for the end of the run.
+        // `--against` is looked up before the run, so that a mistake in it costs nothing.
         let comparing =
             self.comparison.options(resumed.as_ref(), &Vec::from_iter(tasks.names()), ui)?;
         let host = Host::from_env();
@@ -249,26 +247,18 @@ impl Run {
         let mut live = Live::new(ui);
         live.may_stop_early = self.until_decided || self.budget.is_some_and(f64::is_finite);
         let is_decided = |run: &StoredRun| Ok(Report::new(run, &comparing)?.is_decided());
-        let mut first_plan = Some(plan);
-        let finished = ui.watch(|monitor| loop {
-            let plan = first_plan.take().map_or_else(|| Plan::new(&project, &tasks, &options, &host, monitor), Ok)?;
-            let finished = run::run(plan, &options, &|step| live.show(step), &is_decided, monitor)?;
-            let question = format!("The run has cost ${:.2}, and is at its default budget. Spend up to ${DEFAULT_BUDGET_USD} more?", finished.spent_usd);
-            let is_default = self.budget.is_none() && finished.budget_usd == Some(options.default_budget_usd);
-            options.one_more_of.clear();
-            if finished.stopped == Some(Stop::Budget) && is_default && ui.confirm(&question, monitor) {
-                options.default_budget_usd = options.default_budget_usd.max(finished.spent_usd) + DEFAULT_BUDGET_USD;
-            } else {
-                if self.comparison.fail_on_regression && matches!(finished.stopped, None | Some(Stop::Decided)) {
-                    options.one_more_of = Report::new(&StoredRun::open(&finished.run_dir)?, &comparing)?.tasks_to_repeat();
-                }
-                if options.one_more_of.is_empty() {
+        let finished = ui.watch(|monitor| {
+            let mut plan = plan;
+            loop {
+                let finished =
+                    run::run(plan, &options, &|step| live.show(step), &is_decided, monitor)?;
+                if !self.extend(&finished, &mut options, &comparing, ui, monitor)? {
                     return Ok(finished);
                 }
-                ui.status(&format!("Repeating what looks worse: {:.200}", printable(&options.one_more_of.join(", "))));
+                (options.resume, options.repetitions) = (Some(finished.run_dir), None);
+                (options.models, options.attempts.fresh) = (Vec::new(), false);
+                plan = Plan::new(&project, &tasks, &options, &host, monitor)?;
             }
-            (options.resume, options.repetitions) = (Some(finished.run_dir), None);
-            (options.models, options.attempts.fresh) = (Vec::new(), false);
         });
         let finished = finished.map_err(|error: Error| match live.run_id() {
             Some(id) if error.kind != Kind::InUse => {
@@ -301,6 +291,43 @@ impl Run {
         } else {
             Exit::REFUSED
         })
+    }
+
+    /// Says whether the run should go on, and changes `options` for that: the user may raise the default
+    /// budget, and `--fail-on-regression` repeats the tasks that look worse.
+    fn extend(
+        &self,
+        finished: &run::Finished,
+        options: &mut Options,
+        comparing: &report::Options,
+        ui: &Ui,
+        monitor: &Monitor,
+    ) -> Result<bool, Error> {
+        options.one_more_of.clear();
+        let spent = finished.spent_usd;
+        let question = format!(
+            "The run has cost ${spent:.2}, and is at its default budget. Spend up to ${DEFAULT_BUDGET_USD} more?"
+        );
+        let is_default =
+            self.budget.is_none() && finished.budget_usd == Some(options.default_budget_usd);
+        if finished.stopped == Some(Stop::Budget) && is_default && ui.confirm(&question, monitor) {
+            options.default_budget_usd = options.default_budget_usd.max(spent) + DEFAULT_BUDGET_USD;
+            return Ok(true);
+        }
+        if self.comparison.fail_on_regression
+            && matches!(finished.stopped, None | Some(Stop::Decided))
+        {
+            options.one_more_of =
+                Report::new(&StoredRun::open(&finished.run_dir)?, comparing)?.tasks_to_repeat();
+        }
+        if options.one_more_of.is_empty() {
+            return Ok(false);
+        }
+        ui.status(&format!(
+            "Repeating what looks worse: {:.200}",
+            printable(&options.one_more_of.join(", "))
+        ));
+        Ok(true)
     }
 }
 

@@ -22,10 +22,10 @@ pub(super) const RECORDED: [&str; 15] = [
     "unlocked",
     "until_decided",
 ];
-/// These are recorded too, or are replaced.
+/// `--resume` accepts these, but need not be given them again.
 const NOT_REPEATED: [&str; 5] = ["models", "judge_model", "repetitions", "shard", "resume"];
 
-/// Every other flag of this command line, quoted for a shell, each after a space.
+/// The flags of this command line that a run does not record, quoted for a shell, each after a space.
 pub(super) fn flags_to_repeat(arguments: &[OsString], except: &[&str]) -> String {
     let mut command = crate::command();
     let matches = command.try_get_matches_from_mut(arguments).unwrap_or_default();

@@ -6,7 +6,8 @@ use clap::ValueEnum;
 use testbay_sandbox::{Host, Network, Policy, UserSettings};
 
 use crate::exit::Error;
-use crate::ui::{Ui, current_dir};
+use crate::ui::Ui;
+use crate::ui::project::current_dir;
 
 #[derive(Debug, Clone, Copy, Default, ValueEnum)]
 enum Profile {

@@ -7,7 +7,7 @@ use testbay_sandbox::{Backend, Host, Job, Policy, SandboxError};
 use super::policy::PolicyFlags;
 use crate::exit::{Exit, Outcome};
 use crate::options::confinement::Confinement;
-use crate::ui::Ui;
+use crate::ui::{Ui, forward_signals};
 
 /// Run a command in the sandbox
 ///
@@ -52,7 +52,7 @@ impl Run {
         let mut job = Job::new(self.command);
         job.best_effort = self.confinement.best_effort;
         job.explain_denials = true;
-        let signal = ui.forwarded_signals()?;
+        let signal = forward_signals()?;
         let launch = |backend: Backend| {
             let plan = policy.resolve(host, backend)?;
             if job.best_effort && !ui.globals.quiet {
