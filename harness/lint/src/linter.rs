@@ -179,6 +179,9 @@ impl<'a> Linter<'a> {
         if violations.is_empty() && !has_suppressions {
             return Ok(FileFindings::default());
         }
+        if let Some(dialect) = dialect {
+            skill::soften(input, text, dialect, &self.places, &mut violations);
+        }
         let lines = Lines::new(text);
         if has_suppressions {
             suppress::apply(text, &lines, &mut violations, |rule: Rule| {
@@ -252,21 +255,9 @@ impl<'a> Linter<'a> {
 
         let (path, mut is_accepted) =
             (input.display_path.to_string_lossy(), self.baseline.matcher(&input.absolute));
-        let is_shipped = || {
-            self.places
-                .of(input.absolute.parent().unwrap_or(&input.absolute))
-                .ships(&input.absolute)
-                || self.may_be_suite(input)
-        };
-        // A job has a machine to itself.
-        let is_workflow =
-            input.absolute.parent().is_some_and(|folder| folder.ends_with(".github/workflows"));
         let (mut checked, mut columns) = (FileFindings::default(), Columns::default());
         for violation in violations {
-            let is_advice = violation.is_advice
-                || is_workflow
-                || !(violation.rule.is_about_temp_files() || is_shipped());
-            let by_default = if is_advice { Severity::Warning } else { Severity::Error };
+            let by_default = if violation.is_advice { Severity::Warning } else { Severity::Error };
             let severity = settings.severity.get(&violation.rule).copied().unwrap_or(by_default);
             let finding = Finding::new(&violation, severity, &path, lines, &mut columns);
             if is_accepted(&finding) {

@@ -13,8 +13,6 @@ pub struct SkillFacts {
     pub home_folders: Vec<Named>,
     pub unportable: Vec<(Span, &'static Construct)>,
     pub suite_faults: Vec<Fault>,
-    /// The start of each of the faults above that is only likely, in order.
-    pub uncertain: Vec<usize>,
     /// What is wrong with the name or the encoding of a `SKILL.md`.
     pub file_faults: Vec<Fault>,
     /// Each `$1` and the like that is not meant as the skill's argument.

@@ -83,7 +83,12 @@ fn read_folder(folder: &Path) -> TmpNames {
             names.patterns.insert(String::new());
             break;
         }
-        if let Ok(bytes) = read_limited(entry.path(), MAX_FILE_BYTES) {
+        // Decoding an image would take longer than all the rest. The second form is UTF-16's.
+        if let Ok(bytes) = read_limited(entry.path(), MAX_FILE_BYTES)
+            && [&b"/tmp"[..], b"/\0t\0m\0p"]
+                .iter()
+                .any(|word| memchr::memmem::find(&bytes, word).is_some())
+        {
             names.add(&Decoded::new(&bytes).text);
         }
     }

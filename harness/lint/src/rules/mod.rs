@@ -74,9 +74,6 @@ pub(super) fn check(facts: &Facts) -> Vec<Violation> {
     for check in Rule::ALL.iter().filter_map(|rule| definition(*rule).check) {
         check(facts, &mut found);
     }
-    for violation in &mut found {
-        violation.is_advice |= facts.skill.uncertain.binary_search(&violation.span.start).is_ok();
-    }
     let mut exempt = facts.exempt.clone();
     exempt.sort_by_key(|span| span.start);
     found.retain(|violation| {

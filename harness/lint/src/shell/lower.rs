@@ -1,7 +1,9 @@
 //! Lowering tree-sitter's statements to `ast`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use tree_sitter::Node;
 
@@ -12,7 +14,34 @@ use crate::syntax::{self, Child, Language, MAX_DEPTH, Masked, Snippet, TooComple
 
 const PART_BYTES: usize = 64 << 10;
 
-pub fn parse(snippet: &Snippet<'_>) -> Result<Statement, TooComplex> {
+/// Only so many snippets, of up to this size, are remembered on each thread.
+const REMEMBERED: usize = 256;
+const REMEMBERED_BYTES: usize = 16 << 10;
+
+thread_local! {
+    static PARSED: RefCell<HashMap<(String, bool), Rc<Statement>>> = RefCell::default();
+}
+
+/// Several readers ask for one snippet, and generated skills repeat their fences, so recent trees are kept.
+pub fn parse(snippet: &Snippet<'_>) -> Result<Rc<Statement>, TooComplex> {
+    if snippet.text.len() > REMEMBERED_BYTES {
+        return parse_anew(snippet).map(Rc::new);
+    }
+    let key = (snippet.text.to_string(), snippet.has_placeholders);
+    if let Some(script) = PARSED.with_borrow(|parsed| parsed.get(&key).cloned()) {
+        return Ok(script);
+    }
+    let script = Rc::new(parse_anew(snippet)?);
+    PARSED.with_borrow_mut(|parsed| {
+        if parsed.len() == REMEMBERED {
+            parsed.clear();
+        }
+        parsed.insert(key, Rc::clone(&script));
+    });
+    Ok(script)
+}
+
+fn parse_anew(snippet: &Snippet<'_>) -> Result<Statement, TooComplex> {
     let Masked { text: mut source, placeholders } = if snippet.has_placeholders {
         syntax::mask(&snippet.text)
     } else {

@@ -14,7 +14,7 @@ const KEYWORDS: [&str; 9] =
 /// A line, or a part of one, that parses by itself.
 pub(super) struct Recovered {
     pub snippet: Snippet<'static>,
-    pub script: Statement,
+    pub script: std::rc::Rc<Statement>,
 }
 
 /// Parses each interesting line that `range` touches by itself, or failing that, piece by piece.

@@ -1,27 +1,47 @@
-//! Telling the faults that will break a skill from those that are only likely to.
+//! Telling the faults that will break a skill, which are errors, from those that are only likely to.
 
 use super::context::{SourceFile, has_word};
-use crate::skill_facts::{ReferenceFault, SkillFacts};
+use crate::rule::Rule;
 use crate::syntax::{Language, Span};
+use crate::violation::Violation;
 
-/// The start of each fault in `facts` that is only likely, in order.
-pub(super) fn uncertain(file: &SourceFile<'_>, facts: &SkillFacts) -> Vec<usize> {
-    let references = facts.references.iter().filter(|reference| match reference.fault {
-        ReferenceFault::NotExecutable => !is_run_as_written(file, &reference.span),
-        ReferenceFault::BrokenLink => is_in_template(file, &reference.span),
-        _ => false,
-    });
-    let homes = facts.home_folders.iter().map(|home| &home.span);
-    let homes = homes.filter(|span| !is_run_as_written(file, span) || is_in_list(file, span));
-    let commands = facts.unportable.iter().filter(|(span, construct)| {
-        // `make -j$(nproc)` goes on without the count.
-        construct.name == "nproc" || !is_run_as_written(file, span)
-    });
-    let spans = references.map(|reference| &reference.span).chain(homes);
-    let mut starts: Vec<usize> =
-        spans.chain(commands.map(|(span, _)| span)).map(|span| span.start).collect();
-    starts.sort_unstable();
-    starts
+/// Whether the place of a violation makes it a warning, whatever its rule says.
+pub(super) fn is_advice(file: &SourceFile<'_>, violation: &Violation) -> bool {
+    let (rule, span) = (violation.rule, &violation.span);
+    let folders = || file.path.ancestors().skip(1);
+    // A job has a machine to itself.
+    if folders().next().is_some_and(|folder| folder.ends_with(".github/workflows")) {
+        return true;
+    }
+    let is_shipped = rule == Rule::BrokenEvals || file.place.ships(file.path);
+    if rule.is_about_temp_files() {
+        let inside =
+            || folders().take_while(|folder| Some(*folder) != file.place.checkout.as_deref());
+        let is_note =
+            !is_shipped && file.is_markdown() && inside().any(|folder| folder.ends_with("docs"));
+        // A page for people often clears a cache on purpose.
+        return (is_note && file.fence_at(span).is_none())
+            || (rule == Rule::GlobDelete && !is_run_as_written(file, span));
+    }
+    let is_under = |words: &[&str]| has_word(file.outline().headings_at(span.start), words);
+    !is_shipped
+        || match rule {
+            // The agent is to fill in such text, and write it elsewhere.
+            Rule::BrokenLink => {
+                file.around(span).after.trim_end().ends_with(']')
+                    || is_under(&["template", "example", "output format"])
+            }
+            Rule::MissingFile => {
+                file.fence_at(span).is_none() && is_under(&["log", "changelog", "history"])
+            }
+            Rule::HomeFolder => !is_run_as_written(file, span) || is_in_list(file, span),
+            // `make -j$(nproc)` goes on without the count.
+            Rule::PlatformCommand if file.text[span.start..].starts_with("nproc") => true,
+            Rule::PlatformCommand | Rule::Bash4Feature | Rule::NotExecutable => {
+                !is_run_as_written(file, span)
+            }
+            _ => false,
+        }
 }
 
 /// Prose and reference pages describe as often as they instruct, and an agent adapts what it takes from them.
@@ -41,12 +61,4 @@ fn is_in_list(file: &SourceFile<'_>, span: &Span) -> bool {
     !matches!(file.dialect.language, Language::Shell | Language::Hooks | Language::Markdown)
         && around.after.trim_end().ends_with(',')
         && !around.before.contains(['=', ':'])
-}
-
-/// Whether the link is in text that the agent is to fill in and write elsewhere.
-fn is_in_template(file: &SourceFile<'_>, span: &Span) -> bool {
-    let around = file.around(span);
-    let has_blank_to_fill = around.after.trim_end().ends_with(']');
-    let section = file.outline().headings_at(span.start);
-    has_blank_to_fill || has_word(section, &["template", "example", "output format"])
 }

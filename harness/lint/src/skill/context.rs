@@ -1,6 +1,7 @@
 //! One file, and the text around an offset in it.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::place::Place;
@@ -16,6 +17,7 @@ pub(super) struct SourceFile<'a> {
     pub dialect: Dialect,
     pub place: &'a Place,
     outline: OnceCell<Outline>,
+    computed_variables: OnceCell<HashSet<String>>,
     mentions_chmod: OnceCell<bool>,
     is_about_a_project: OnceCell<bool>,
 }
@@ -34,6 +36,7 @@ impl<'a> SourceFile<'a> {
             dialect,
             place,
             outline: OnceCell::new(),
+            computed_variables: OnceCell::new(),
             mentions_chmod: OnceCell::new(),
             is_about_a_project: OnceCell::new(),
         }
@@ -52,6 +55,19 @@ impl<'a> SourceFile<'a> {
         self.outline.get_or_init(|| {
             if self.is_markdown() { Outline::of(&self.snippet()) } else { Outline::default() }
         })
+    }
+
+    /// Whether the file computes this variable itself, which may then be any folder.
+    pub fn assigns(&self, variable: &str) -> bool {
+        let computed = self.computed_variables.get_or_init(|| {
+            let assignments =
+                self.text.lines().filter_map(|line| line.trim_start().split_once('='));
+            assignments
+                .filter(|(_, value)| value.contains("$("))
+                .map(|(name, _)| name.to_owned())
+                .collect()
+        });
+        computed.contains(variable)
     }
 
     pub fn mentions_chmod(&self) -> bool {
@@ -104,7 +120,8 @@ impl Around<'_> {
 
 /// Whether lower-case `text` has one of these words or phrases, and not as a part of a longer word.
 pub(super) fn has_word(text: &str, words: &[&str]) -> bool {
-    words.iter().any(|word| {
+    // `contains` is far cheaper to start than `match_indices`, and most words are absent.
+    words.iter().filter(|word| text.contains(**word)).any(|word| {
         text.match_indices(word).any(|(at, _)| {
             let continues = |edge: Option<char>, next: Option<char>| {
                 edge.is_some_and(char::is_alphanumeric) && next.is_some_and(char::is_alphanumeric)

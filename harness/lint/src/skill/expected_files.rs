@@ -75,6 +75,16 @@ pub(super) fn is_expected_to_exist(
     target: &str,
     is_anchored: bool,
 ) -> bool {
+    let is_main_page = file.path.file_name().is_some_and(|name| name == "SKILL.md");
+    let folder = target.split('/').next().unwrap_or_default();
+    // Another page's `scripts/` or `assets/` is never taken for the skill's, and most paths end here.
+    if file.place.skill.is_some()
+        && !is_anchored
+        && !is_main_page
+        && !folder.starts_with("reference")
+    {
+        return false;
+    }
     let (around, sentence) = (file.around(span), sentence_before(file, span));
     let last_word = sentence
         .trim_end_matches([' ', '`', '*', '(', ':', '[', '"'])
@@ -85,14 +95,12 @@ pub(super) fn is_expected_to_exist(
     if is_excused(file, span, &sentence) || (!is_pointed_to && teaches_writing_skills(file)) {
         return false;
     }
-    let is_main_page = file.path.file_name().is_some_and(|name| name == "SKILL.md");
     let Some(skill) = file.place.skill.as_ref().filter(|_| !is_anchored) else {
         // A reference page may be teaching how to write a plugin.
         return (is_main_page || file.place.skill.is_none())
             && !file.path.ends_with("README.md")
             && !has_word(file.outline().headings_at(span.start), &["example", "examples"]);
     };
-    let folder = target.split('/').next().unwrap_or_default();
     let has_folder = || skill.root.join(folder).is_dir();
     let lacks_subfolder = Path::new(target)
         .parent()

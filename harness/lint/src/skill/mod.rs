@@ -28,6 +28,7 @@ use super::facts::Facts;
 use super::options::SuiteFault;
 use super::skill_facts::Fault;
 use super::syntax::{Dialect, Language};
+use super::violation::Violation;
 
 /// These hold data for a skill's tests, which is often faulty on purpose.
 const DATA_FOLDERS: [&str; 4] = ["evals", "eval", "evaluations", "fixtures"];
@@ -70,8 +71,22 @@ pub(super) fn facts(
     facts.skill.references.extend(references::in_plugin_manifest(&file));
     facts.skill.home_folders = home_folders::read(&file);
     facts.skill.unportable = portability::read(&file);
-    facts.skill.uncertain = certainty::uncertain(&file, &facts.skill);
     facts
+}
+
+/// Makes a warning of each violation whose place in `input` keeps it from being sure to break a skill.
+pub(super) fn soften(
+    input: &Input,
+    text: &str,
+    dialect: Dialect,
+    places: &Places,
+    violations: &mut [Violation],
+) {
+    let place = places.of(input.absolute.parent().unwrap_or(&input.absolute));
+    let file = SourceFile::new(&input.absolute, text, dialect, &place);
+    for violation in violations {
+        violation.is_advice = violation.is_advice || certainty::is_advice(&file, violation);
+    }
 }
 
 /// Places each fault at the text that it is about, or at the line that its message names.

@@ -78,6 +78,12 @@ impl Place {
                 && !file.file_name().is_some_and(|name| skill.names(&name.to_string_lossy()));
             !is_for_people && !is_in(&skill.root, &[".github", "docs"])
         });
+        // Translations and samples of a repository's skills are kept there.
+        let holder = self.skill.as_ref().map_or(file, |skill| &skill.root);
+        if self.checkout.as_ref().is_some_and(|checkout| holder.starts_with(checkout.join("docs")))
+        {
+            return false;
+        }
         let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         if name == "skill.md" {
             // As in `templates/SKILL.md` and `templates/basic/SKILL.md`, but not a checkout called `templates`.

@@ -259,7 +259,7 @@ impl<'a> References<'a> {
                     target,
                     if may_be_the_projects {
                         ReferenceFault::MaybeMissing
-                    } else if root.is_none() {
+                    } else if root.is_none() || file.assigns(first.trim_matches(['$', '{', '}'])) {
                         ReferenceFault::LikelyMissing
                     } else {
                         ReferenceFault::Missing

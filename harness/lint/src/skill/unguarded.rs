@@ -71,8 +71,11 @@ impl Walk<'_> {
             return;
         }
         let condition = match &statement.kind {
-            Kind::If(branches, _) => branches.first().and_then(|branch| {
-                branch.condition.children().last().map(|last| statement.range.start..last.range.end)
+            Kind::If(branches, _) => branches.iter().find_map(|branch| {
+                let parts = branch.condition.children();
+                let range = parts.first()?.range.start..parts.last()?.range.end;
+                self.chooses_by_platform(&self.code.text[range.clone()].to_lowercase())
+                    .then_some(range)
             }),
             Kind::Case { value, .. } => Some(value.range.clone()),
             Kind::Chain(first, links) => links
@@ -105,6 +108,16 @@ impl Walk<'_> {
             Kind::If(branches, otherwise)
                 if (otherwise.is_some() || branches.len() > 1)
                     && !constructs(self.code, &branches[0].condition).is_empty() =>
+            {
+                return;
+            }
+            // The `else` of a test that tries a program is the fallback, if it runs the same program.
+            Kind::If(branches, Some(otherwise))
+                if branches[0].condition.first_command().is_some_and(|tried| {
+                    constructs(self.code, otherwise)
+                        .iter()
+                        .any(|(_, row)| row.name.split(' ').next() == Some(tried.program()))
+                }) =>
             {
                 return;
             }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use encoding_rs::WINDOWS_1252;
 use serde::Serialize;
 use testbay_base::error::Error;
 use testbay_base::fs::Context;
@@ -116,14 +115,13 @@ impl Agreement {
             )));
         }
         let bytes = std::fs::read(labels).context("read", labels)?;
-        let (text, is_legacy_encoding) = decode(&bytes).map_err(invalid)?;
-        let advice = if is_legacy_encoding { "save the file as CSV UTF-8, " } else { "" };
+        let text = decode(&bytes).map_err(invalid)?;
         let (mut pairs, mut differences) = (Vec::new(), Vec::new());
         for Label { line, key, passed } in parse(&text).map_err(invalid)? {
             let verdict = judged.get(&key).ok_or_else(|| {
                 let [task, agent, repetition, assertion] = &key;
                 invalid(format!(
-                    "line {line}: the run has no verdict on `{assertion:.80}` for {task} {agent} #{repetition}; {advice}correct the row, or empty its `passed`"
+                    "line {line}: the run has no verdict on `{assertion:.80}` for {task} {agent} #{repetition}; correct the row, or empty its `passed`"
                 ))
             })?;
             pairs.push((passed, verdict.judge_passed));
@@ -146,17 +144,14 @@ struct Label {
     passed: bool,
 }
 
-/// The text of a file that a spreadsheet saved, and whether its encoding had to be guessed.
-fn decode(bytes: &[u8]) -> Result<(String, bool), String> {
-    // The signatures of .xlsx and .ods, and of .xls.
-    if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        return Err("it is a workbook; save it as CSV UTF-8".to_owned());
-    }
+fn decode(bytes: &[u8]) -> Result<String, String> {
     let Decoded { text, first_invalid, .. } = Decoded::new(bytes);
-    // Excel's plain CSV is in the system's code page, which is most often this one.
-    let text = if first_invalid.is_some() { WINDOWS_1252.decode(bytes).0 } else { text };
+    // That covers a workbook, and Excel's plain CSV, which is in the system's code page.
+    if first_invalid.is_some() {
+        return Err("it is not UTF-8 text; in Excel, use Save As and choose CSV UTF-8".to_owned());
+    }
     // The CSV parser miscounts lines that end in CRLF.
-    Ok((text.replace("\r\n", "\n"), first_invalid.is_some()))
+    Ok(text.replace("\r\n", "\n"))
 }
 
 fn parse(text: &str) -> Result<Vec<Label>, String> {
@@ -229,18 +224,17 @@ mod tests {
         let csv =
             "task,agent,repetition,assertion,passed\r\nt,a,1,café,TRUE\r\nt,a,2,café,FALSE\r\n";
         let unicode_text = format!("\u{feff}{}", csv.replace(',', "\t"));
-        let files: [(Vec<u8>, u64); 4] = [
+        let files: [(Vec<u8>, u64); 3] = [
             (unicode_text.encode_utf16().flat_map(u16::to_le_bytes).collect(), 2),
-            (WINDOWS_1252.encode(csv).0.into_owned(), 2),
             (format!("\u{feff}\"sep=,\"\r\n{csv}").into_bytes(), 3),
             (format!("sep=|\r\n{}", csv.replace(',', "|")).into_bytes(), 3),
         ];
         for (bytes, line) in files {
-            let labels = parse(&decode(&bytes).unwrap().0).unwrap();
+            let labels = parse(&decode(&bytes).unwrap()).unwrap();
             assert_eq!((labels[0].line, &*labels[0].key[3]), (line, "café"));
             assert!(labels[0].passed && !labels[1].passed);
         }
-        assert!(decode(b"PK\x03\x04").unwrap_err().contains("save it as CSV"));
+        assert!(decode(b"t,a,1,caf\xe9,yes").unwrap_err().contains("CSV UTF-8"));
     }
 
     #[test]

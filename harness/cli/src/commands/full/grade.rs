@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use testbay_base::fs::{IoError, read_limited};
-use testbay_base::text::{Decoded, counted, printable};
+use testbay_base::fs::IoError;
+use testbay_base::text::{counted, printable};
 use testbay_engine::run;
 use testbay_runs::report::{self, Agreement, Report};
 use testbay_runs::result::Status;
@@ -13,9 +13,6 @@ use crate::exit::{Error, Exit, Outcome};
 use crate::options::judging::Judging;
 use crate::stored::{self, find_run};
 use crate::ui::{Length, Ui, indented, shown, summary};
-
-const BYTE_ORDER_MARK: char = '\u{feff}';
-const MAX_LABEL_BYTES: u64 = 64 << 20;
 
 /// Grade an attempt or a whole run again, without running an agent
 ///
@@ -47,7 +44,9 @@ impl Grade {
             return write_labels(&find_run(&self.attempt, ui)?, path, ui);
         }
         if let Some(path) = &self.labels {
-            return compare_labels(&find_run(&self.attempt, ui)?, path, ui);
+            let agreement = Agreement::new(&find_run(&self.attempt, ui)?, path)?;
+            ui.result(&agreement, || render_agreement(&agreement))?;
+            return Ok(Exit::SUCCESS);
         }
         if stored::names_a_run(&self.attempt) {
             let run = find_run(&self.attempt, ui)?;
@@ -109,26 +108,8 @@ impl Grade {
     }
 }
 
-fn compare_labels(run: &StoredRun, path: &Path, ui: &Ui) -> Outcome {
-    let agreement = Agreement::new(run, path).map_err(|mut error| {
-        if read_limited(path, MAX_LABEL_BYTES)
-            .is_ok_and(|bytes| Decoded::new(&bytes).first_invalid.is_some())
-        {
-            error.message +=
-                "\nThe file is not UTF-8 text. In Excel, use Save As and choose \"CSV UTF-8\".";
-        }
-        error
-    })?;
-    ui.result(&agreement, || render_agreement(&agreement))?;
-    Ok(Exit::SUCCESS)
-}
-
 fn write_labels(run: &StoredRun, path: &Path, ui: &Ui) -> Outcome {
-    let mut text = report::blank_labels(run)?;
-    // Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
-    if !text.is_ascii() && !text.starts_with(BYTE_ORDER_MARK) {
-        text.insert(0, BYTE_ORDER_MARK);
-    }
+    let text = report::blank_labels(run)?;
     // An existing file may hold hours of labelling, so it is never overwritten.
     let written = std::fs::File::create_new(path)
         .and_then(|mut file| std::io::Write::write_all(&mut file, text.as_bytes()));
