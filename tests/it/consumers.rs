@@ -41,7 +41,10 @@ fn must(folder: &Path, text: &str) -> String {
 /// The packages, unpacked outside this checkout, and the settings that find and build them.
 static PACKAGES: LazyLock<(PathBuf, String)> = LazyLock::new(|| {
     let folder = tempfile::Builder::new().prefix("testbay-packages-").tempdir().unwrap().keep();
-    must(repository(), "cargo package --workspace --no-verify --allow-dirty --locked");
+    must(
+        repository(),
+        "cargo package --workspace --exclude testbay-starter --no-verify --allow-dirty --locked",
+    );
     must(
         &folder,
         &format!(

@@ -110,3 +110,25 @@ fn a_case_that_is_blocked_in_every_arm_is_not_repeated() {
         );
     }
 }
+
+#[test]
+fn what_only_bubblewrap_gives_is_no_failure_without_it() {
+    if !crate::backends::has_landlock() || !crate::support::has_tool("python3") {
+        return;
+    }
+    for (command, remedy) in [
+        (r#"python3 -c 'import socket; socket.create_server(("127.0.0.1", 0))'"#, "a port"),
+        ("touch /tmp/notes-of-a-blocked-trial", "`/tmp`"),
+    ] {
+        let script = format!(
+            r#"if said=$({command} 2>&1); then say good; else call Bash '{{}}' "$(echo "$said" | tail -n 1)" true; fi"#
+        );
+        let cases = json!([{ "prompt": "Do it.", "must_contain": "good" }]);
+        let Some(fixture) = Fixture::new(cases, &streaming_agent(&script)) else { return };
+        let run =
+            fixture.run("skills --no-ablate --repetitions 1 --backend landlock --best-effort", 3);
+        let trial = &run.trials()[0];
+        assert_eq!(trial["cause"], "blocked", "{trial}");
+        assert!(trial["reason"].as_str().unwrap().contains(remedy), "{trial}");
+    }
+}

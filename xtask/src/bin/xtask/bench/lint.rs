@@ -64,7 +64,7 @@ pub fn run(options: &Options, testbay: &Path, table: &mut Table) -> anyhow::Resu
             &mut search,
         ],
     )?;
-    table.ratio("whole folder: lint-scratch / ripgrep", scratch, ripgrep, 3.5);
+    table.ratio("whole folder: lint-scratch / ripgrep", scratch, ripgrep, 3.0);
     table.ratio("whole folder: lint / ripgrep", all, ripgrep, 5.0);
     if let Some(agnix) = &options.agnix {
         let mut peer = || once(Command::new(agnix).arg(".").current_dir(folder), &[0, 1]);

@@ -21,7 +21,7 @@ pub type Kill<'a> = &'a mut dyn FnMut(&str) -> anyhow::Result<()>;
 /// Sets one round up, has its command killed, and checks what is left.
 type Round = fn(&TestProject, usize, Kill<'_>) -> anyhow::Result<()>;
 
-const ROUNDS: [(&str, Round); 13] = [
+const ROUNDS: [(&str, Round); 16] = [
     ("pin", pin),
     ("prepare", prepare),
     ("run", run_matrix),
@@ -32,6 +32,9 @@ const ROUNDS: [(&str, Round); 13] = [
     ("init --skill", evals::init),
     ("run SKILL --reuse", evals::run_with_reuse),
     ("grade RUN", evals::grade),
+    ("draft", evals::draft),
+    ("improve --apply", evals::improve),
+    ("compare", evals::compare),
     ("run, with a snapshot", environments::snapshot),
     ("run, on an image", environments::image),
     ("serve", environments::serve),

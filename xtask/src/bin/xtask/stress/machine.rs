@@ -12,12 +12,13 @@ use crate::test_project::{TestProject, describe_output, expect_verdicts, trials}
 /// Injects a fault, and returns whether it was triggered in this round.
 type Fault = fn(&TestProject, &mut Rng) -> anyhow::Result<bool>;
 
-const FAULTS: [(&str, Fault); 5] = [
+const FAULTS: [(&str, Fault); 6] = [
     ("a full disk", full_disk),
     ("a read-only output folder", read_only),
     ("few file descriptors", few_descriptors),
     ("a source changing mid-copy", changing_source),
     ("16 processes on one run", concurrent_resumes),
+    ("4 projects, one work folder", shared_work_folder),
 ];
 
 pub fn run(rounds: usize, random: &mut Rng) -> anyhow::Result<()> {
@@ -151,4 +152,21 @@ fn concurrent_resumes(project: &TestProject, _: &mut Rng) -> anyhow::Result<bool
     ensure!(project.find("attempt-*")?.len() == 16, "a trial was done twice, or not at all");
     expect_verdicts(&project.shell(FINISH)?.parse()?, 16)?;
     Ok(triggered)
+}
+
+/// Without bubblewrap, the runs of all of a user's projects move their attempts through one folder.
+fn shared_work_folder(project: &TestProject, _: &mut Rng) -> anyhow::Result<bool> {
+    let projects = [TestProject::new("")?, TestProject::new("")?, TestProject::new("")?];
+    let run = |other: &TestProject| {
+        let mut command = other.command("run --no-sandbox --repetitions 2")?;
+        command.env("TMPDIR", project.root.with_file_name("tmp"));
+        anyhow::Ok(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?)
+    };
+    let runs: Vec<_> = projects.iter().chain([project]).map(run).collect::<Result<_, _>>()?;
+    for run in runs {
+        let output = run.wait_with_output()?;
+        ensure!(output.status.success(), "{}", describe_output(&output));
+        expect_verdicts(&serde_json::from_slice(&output.stdout)?, 4)?;
+    }
+    Ok(true)
 }
