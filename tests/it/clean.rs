@@ -63,3 +63,16 @@ fn a_run_dated_in_the_future_is_not_the_newest() {
     project.run("clean --keep 1").success();
     assert_eq!(project.list(".testbay"), [".gitignore", &new, &future]);
 }
+
+#[test]
+fn keeping_no_runs_still_keeps_reviews_and_snapshots() {
+    let project = Project::new(ONE_TASK).pinned();
+    project.run("prepare").success();
+    project.run(&format!("prepare --run-id {RUN}")).success();
+    project.write(&format!(".testbay/{RUN}/reviews.jsonl"), "");
+    project.write(".testbay/.snapshots/one/file", "");
+
+    project.run("clean --keep 0").success();
+
+    assert_eq!(project.list(".testbay"), [".gitignore", ".snapshots", RUN]);
+}

@@ -291,3 +291,33 @@ fn an_agent_cannot_turn_its_failure_into_an_error_by_removing_itself() {
     let project = project.pinned();
     assert_eq!(Run::of(&project, "", 0).verdicts(), ["a failed", "b failed", "c failed"]);
 }
+
+#[test]
+fn a_check_on_calls_is_unseen_if_missing_events_could_change_it() {
+    let task = "[[task]]\nid = 't'\nprompt = 'prompt.md'\ncheck = [{ tool = { name = 'seen' } }, { tool = { name = 'other' } }, { tool = { name = 'other', max = 0 } }]";
+    let functions = r#"think() { printf '{"type":"thinking","text":"'; head -c $1 /dev/zero | tr '\0' a; echo '"}'; }
+        echo '{"type":"tool_started","id":"1","name":"seen","input":{}}'"#;
+    for flood in ["think 9000000", "for i in $(seq 18); do think 1000000; done"] {
+        let agent = agent("a", &format!("{functions}\n{flood}")) + "stream = 'testbay'";
+        let Some(project) = project(&format!("{task}{agent}")) else { return };
+
+        let result = Run::of(&project.pinned(), "", 3).result("a");
+
+        let unseen = [0, 1, 2].map(|at| result["checks"][at]["unseen"] == true);
+        assert_eq!(unseen, [false, true, true], "{flood}: {result}");
+    }
+}
+
+#[test]
+fn work_that_was_cut_off_is_not_graded_even_without_the_runs_record() {
+    let script = format!(r#"{SOLVE}; echo '{{"type":"service_failure","cause":"unfinished"}}'"#);
+    let manifest = format!("{TASK}{}stream = 'testbay'", agent("a", &script));
+    let Some(project) = project(&manifest) else { return };
+    let project = project.pinned();
+    let run = Run::of(&project, "", 3);
+    let grade = format!("! $TESTBAY grade {} 2>&1", run.root("a"));
+
+    assert_contains(project.sh(&grade), "was cut off");
+    project.sh("rm .testbay/run-*/run.json");
+    assert_contains(project.sh(&grade), "was cut off");
+}

@@ -111,6 +111,18 @@ impl Transcript {
         self.entries.iter().any(|entry| matches!(entry, Entry::Other(Event::HiddenCalls)))
     }
 
+    /// Whether a line of the agent's stream, which may have held any event, was too long to read.
+    pub fn has_skipped_line(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry, Entry::Other(Event::LineSkipped)))
+    }
+
+    /// Whether such a line came after the last message, and so may have been the final reply.
+    pub fn may_lack_answer(&self) -> bool {
+        let mut last =
+            self.entries.iter().rev().take_while(|entry| !matches!(entry, Entry::Agent(_)));
+        last.any(|entry| matches!(entry, Entry::Other(Event::LineSkipped)))
+    }
+
     pub fn follow_ups(&self) -> impl Iterator<Item = &String> {
         self.entries
             .iter()
@@ -195,5 +207,5 @@ fn read_text(attempt: &Dir, path: &str) -> Result<Option<String>, IoError> {
 /// Whether a reply or an output was too long to be kept whole.
 pub fn is_cut(text: &str) -> bool {
     text.len() >= 1 << 19
-        && (text.ends_with(journal::CUT_SHORT) || text.contains(" bytes left out]\n"))
+        && (text.contains(journal::CUT_SHORT) || text.contains(" bytes left out]\n"))
 }

@@ -97,7 +97,12 @@ impl Plan {
             match self.launch(job, uid, &mut streams, &mut error_tail, monitor) {
                 Err(SandboxError::Launch { .. })
                     if self.existing_paths() != before && retries.next().is_some() => {}
-                result => break result?,
+                Err(error) => {
+                    // The command may have run before its supervision failed. That failure is the one to report.
+                    let _ = self.restore();
+                    return Err(error);
+                }
+                Ok(ending) => break ending,
             }
         };
         let mut denials = Vec::new();

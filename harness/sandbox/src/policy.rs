@@ -201,6 +201,9 @@ impl Policy {
         let mut grants = Vec::new();
         for (origin, path) in &self.paths {
             let path = workspace.join(host.expand_tilde(path));
+            if origin.restricts() {
+                require_resolvable(&path)?;
+            }
             builder.folder(*origin, &path);
             grants.extend(path.canonicalize().ok().filter(|_| origin.is_grant()));
         }
@@ -223,6 +226,15 @@ impl Policy {
     }
 }
 
+/// The builder drops a path that has no real path, and a restriction that the user asked for must not vanish.
+fn require_resolvable(path: &Path) -> Result<(), SandboxError> {
+    let Err(why) = testbay_base::path::resolve::resolve(path) else { return Ok(()) };
+    let path = super::paths::shown(path);
+    Err(SandboxError::Policy(format!(
+        "cannot protect or deny {path}, because {why}; correct the path"
+    )))
+}
+
 fn deny_matches(
     builder: &mut PlanBuilder,
     start: &Path,
@@ -230,6 +242,7 @@ fn deny_matches(
 ) -> Result<(), SandboxError> {
     let literal = start.join(pattern);
     let Some(glob) = Glob::new(start, pattern).transpose() else {
+        require_resolvable(&literal)?;
         builder.file(Origin::DenyRead, literal);
         return Ok(());
     };

@@ -110,6 +110,7 @@ fn each_way_of_ending_is_blamed_on_the_right_party() {
             0,
             "graded the agent ran out of turns",
         ),
+        ("say('Hm'); reply['result']['stopReason'] = 'cancelled'", "", 3, "unfinished"),
         ("say('Hm'); sys.exit(7)", "", 0, "graded the agent exited with status 7"),
         (&format!("say('Hm'); {retrying}; time.sleep(99)"), "timeout = '3s'", 3, "rate_limit"),
         (

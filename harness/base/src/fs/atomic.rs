@@ -8,6 +8,7 @@ use std::path::Path;
 use tempfile::{Builder, TempPath};
 
 use super::{Context, IoError};
+use crate::path::resolve::resolve;
 
 /// Replaces a file so that a reader, or a crash, sees the old content or the new and nothing between.
 ///
@@ -19,7 +20,11 @@ pub fn write_atomic(path: &Path, content: &[u8]) -> Result<(), IoError> {
         if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
             return std::fs::write(path, content);
         }
-        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let mut target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        // Only a link that leads nowhere is left by now.
+        if target.is_symlink() {
+            target = resolve(&target).map_err(io::Error::other)?.path;
+        }
         let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
         // Check the folder first, so that an error does not name the temp file.
         folder.metadata()?;
@@ -78,4 +83,15 @@ fn write_unnamed_temp_file(
     _: &dyn Fn(&File) -> io::Result<()>,
 ) -> io::Result<TempPath> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+#[test]
+fn a_symlink_is_written_through_whether_or_not_its_target_exists() {
+    let temp = tempfile::tempdir().unwrap();
+    let link = temp.path().join("link");
+    std::os::unix::fs::symlink("target", &link).unwrap();
+    for text in ["one", "two"] {
+        write_atomic(&link, text.as_bytes()).unwrap();
+        assert_eq!(std::fs::read_to_string(temp.path().join("target")).unwrap(), text);
+    }
 }

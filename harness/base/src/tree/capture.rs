@@ -24,7 +24,7 @@ const MAX_BYTES: u64 = 16 << 30;
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_PATH_BYTES: usize = 96 << 20;
 pub const MAX_DEPTH: usize = 300;
-/// A file with more than this in holes counts as sparse: only its data is copied, and it is not hashed.
+/// A file with more than this in holes counts as sparse: only its data is copied and hashed.
 const SPARSE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,9 +42,6 @@ pub struct Listing {
     pub left_out: Vec<(PathBuf, &'static str)>,
     /// The whiteouts and opaque folders of an overlay's upper layer, which hide the lower layer's paths.
     pub masked: Vec<PathBuf>,
-    /// Whether a file is dated in the future. Its copy gets the present time.
-    pub has_future_time: bool,
-    pub has_hard_links: bool,
     /// The limit that the folder is past. The rest of the listing is then incomplete.
     pub excess: Option<&'static str>,
 }
@@ -188,11 +185,7 @@ impl Pass<'_> {
                 self.pending.push((path, depth + 1));
             }
             FileType::RegularFile => {
-                let hashes = (self.capture.hashes)(&path) && !is_sparse(stat);
-                let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-                self.listing.has_future_time |=
-                    u64::try_from(stat.st_mtime).is_ok_and(|time| time > now);
-                self.listing.has_hard_links |= stat.st_nlink > 1;
+                let hashes = (self.capture.hashes)(&path);
                 let is_linked = match copy {
                     Some(copy) if self.capture.links => {
                         rustix::fs::linkat(source, name, copy, name, AtFlags::empty()).is_ok()
@@ -302,16 +295,18 @@ fn capture_file(
         .filter(|_| clone.is_none())
         .map(|(into, _)| into.create_file(name, 0o600))
         .transpose()?;
-    let mut hasher = hashes.then(Sha256::new);
+    let mut hasher = hashes.then(|| FileHasher::new(stat));
     let transferred = into.map_or(folder, |(into, _)| into).run_operation("copy", name, || {
         let mut offset = if copy.is_some() || hashes { 0 } else { size };
         while let Some((start, end)) = next_data(&mut source, offset, stat)? {
             if let Some(copy) = copy.as_mut().filter(|_| start > 0) {
                 copy.seek(io::SeekFrom::Start(start))?;
             }
+            let mut position = start;
             let consume = |chunk: &[u8]| {
                 monitor.check().map_err(io::Error::other)?;
-                hasher.iter_mut().for_each(|hasher| hasher.update(chunk));
+                hasher.iter_mut().for_each(|hasher| hasher.add(position, chunk));
+                position += chunk.len() as u64;
                 copy.iter_mut().try_for_each(|copy| copy.write_all(chunk))
             };
             for_each_chunk((&source).take(end - start), |error| error, consume)?;
@@ -327,7 +322,42 @@ fn capture_file(
     });
     monitor.check()?;
     transferred?;
-    Ok(Entry { kind, digest: hasher.map(|hasher| hasher.finalize().into()) })
+    Ok(Entry { kind, digest: hasher.map(|hasher| hasher.sha256.finalize().into()) })
+}
+
+/// A sparse file may hold a terabyte of zeros, so its digest covers its size and where its other bytes are. That does not
+/// depend on which of the zeros are holes, in which a copy may differ.
+struct FileHasher {
+    sha256: Sha256,
+    /// For a sparse file, the position after the last byte that was hashed.
+    sparse_end: Option<u64>,
+}
+
+impl FileHasher {
+    fn new(stat: &Stat) -> Self {
+        if !is_sparse(stat) {
+            return Self { sha256: Sha256::new(), sparse_end: None };
+        }
+        Self { sha256: Sha256::new_with_prefix(stat.st_size.to_le_bytes()), sparse_end: Some(0) }
+    }
+
+    fn add(&mut self, mut position: u64, chunk: &[u8]) {
+        let Some(end) = &mut self.sparse_end else {
+            self.sha256.update(chunk);
+            return;
+        };
+        for bytes in chunk.split(|byte| *byte == 0) {
+            if !bytes.is_empty() {
+                if position != *end {
+                    self.sha256.update([0]);
+                    self.sha256.update(position.to_le_bytes());
+                }
+                self.sha256.update(bytes);
+                *end = position + bytes.len() as u64;
+            }
+            position += bytes.len() as u64 + 1;
+        }
+    }
 }
 
 /// The next stretch of a file that is not a hole, with the file positioned at its start.

@@ -117,3 +117,27 @@ proptest! {
         prop_assert_eq!(before.changes_to(&after), expected);
     }
 }
+
+#[test]
+fn a_sparse_files_digest_covers_its_content_and_not_its_holes() {
+    use std::os::unix::fs::FileExt;
+
+    let digest = |size: u64, writes: &[(u64, &str)]| {
+        let temp = tempfile::tempdir().unwrap();
+        let file = fs::File::create(temp.path().join("a")).unwrap();
+        file.set_len(size).unwrap();
+        for (position, text) in writes {
+            file.write_all_at(text.as_bytes(), *position).unwrap();
+        }
+        let capture = capture::Capture { hashes: &|_| true, ..capture::Capture::list() };
+        let listing = capture.run(&Dir::open(temp.path()).unwrap(), &Monitor::default()).unwrap();
+        listing.entries[Path::new("a")].digest.unwrap()
+    };
+    let (size, at) = (64 << 20, 1 << 20);
+    let original = digest(size, &[(at, "one")]);
+
+    assert_eq!(original, digest(size, &[(at, "one"), (at - 1, "\0"), (9 * at, "\0")]));
+    assert_ne!(original, digest(size, &[(at, "two")]));
+    assert_ne!(original, digest(size, &[(2 * at, "one")]));
+    assert_ne!(original, digest(size + 1, &[(at, "one")]));
+}

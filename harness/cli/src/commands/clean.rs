@@ -30,7 +30,7 @@ impl Clean {
     pub fn run(self, ui: &Ui) -> Outcome {
         let project = ui.project_with_runs()?;
         let mut options = CleanOptions {
-            keep: self.keep.unwrap_or(0),
+            keep: self.keep,
             all: self.all || self.keep.is_some(),
             images: self.images,
             dry_run: self.dry_run,

@@ -48,7 +48,7 @@ pub(crate) struct ResolvedAgent {
     pub(super) access: ReadAccess,
     own_files: OwnFiles,
     /// Checksums of the agent's programs, and of the files that are installed with them.
-    installed_files: OnceLock<[Checksum; 2]>,
+    installed_files: OnceLock<Option<[Checksum; 2]>>,
 }
 
 impl ResolvedAgent {
@@ -231,7 +231,7 @@ impl ResolvedAgent {
     }
 
     /// Covers all of this agent that could change its work on this task, also outside the project. `None` if
-    /// that cannot be known, because it may read the whole project.
+    /// that cannot be known, because it may read the whole project, or a shim hides its program.
     pub fn inputs(&self, task: &ResolvedTask, host: &Host) -> Option<Checksum> {
         let skills: Vec<_> = self.arm.skills_for(task).checksums().collect();
         let service = self.preset().map(ResolvedPreset::service_settings);
@@ -239,11 +239,12 @@ impl ResolvedAgent {
             .preset()
             .map_or_else(|| command_text(self.program()), |preset| preset.program().to_owned());
         let programs = self.installed_files.get_or_init(|| {
-            [
-                version::of_programs_in(&command, host),
+            Some([
+                version::of_programs_in(&command, host)?,
                 self.own_files.version_of(self.driver.installation()),
-            ]
+            ])
         });
+        let programs = programs.as_ref()?;
         // The arm's id is left out, so that a trial from before an edit can be reused for the `-at-main` baseline.
         let config = self.arm.agent.fingerprint();
         let outside = self.own_files.outside_project(&self.access)?;

@@ -1,13 +1,17 @@
 //! Checksums that stand for the versions of installed programs, for `--reuse`. They cover content and not times,
 //! because a CI job installs the same version anew for each run.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use testbay_base::process::{Ending, Limits, Stream, run_within};
 use testbay_base::tree::Checksum;
 use testbay_sandbox::Host;
 
@@ -15,31 +19,25 @@ use testbay_sandbox::Host;
 const MAX_HASHED_BYTES: u64 = 1 << 30;
 const NODE_MODULES: &str = "node_modules";
 
-/// The installed programs that a command names.
-pub(crate) fn of_programs_in(command: &str, host: &Host) -> Checksum {
-    let installed = |word: &str| {
-        let is_program = |path: &PathBuf| {
-            path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
-        };
-        let real = host
-            .search_path()
-            .map(|folder| folder.join(word))
-            .find(is_program)?
-            .canonicalize()
-            .ok()?;
-        // An npm package's program is often a launcher that is the same in every version.
-        let mut packages =
-            real.ancestors().skip(1).take_while(|folder| !folder.ends_with(NODE_MODULES));
-        let package = packages.find(|folder| folder.join("package.json").is_file());
-        Some(
-            package
-                .filter(|_| real.iter().any(|name| name == NODE_MODULES))
-                .unwrap_or(&real)
-                .to_owned(),
-        )
-    };
-    let mut programs: Vec<PathBuf> =
-        super::installation::words(command).filter_map(installed).collect();
+/// The version managers that can say what a shim runs, each with the variable for the folder that holds its shims' folder.
+const MANAGERS: [(&str, &str); 6] = [
+    ("asdf", "ASDF_DATA_DIR"),
+    ("mise", "MISE_DATA_DIR"),
+    ("nodenv", "NODENV_ROOT"),
+    ("pyenv", "PYENV_ROOT"),
+    ("rbenv", "RBENV_ROOT"),
+    ("volta", "VOLTA_HOME"),
+];
+const MANAGER_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The installed programs that a command names. `None` if one is a shim, and it is not known what that runs.
+pub(crate) fn of_programs_in(command: &str, host: &Host) -> Option<Checksum> {
+    let mut programs = Vec::new();
+    for word in BTreeSet::from_iter(super::installation::words(command)) {
+        let Some(found) = find(word, host.search_path()) else { continue };
+        let program = if is_shim(&found) { behind_shim(&found, host)? } else { found };
+        programs.extend(program.canonicalize().ok().map(|real| package_or_program(&real)));
+    }
     programs.sort();
     programs.dedup();
     // Any other script may be such a launcher too, as pip's are, so installing it again counts as a change.
@@ -48,7 +46,52 @@ pub(crate) fn of_programs_in(command: &str, host: &Host) -> Checksum {
         .filter(|path| is_script(path))
         .map(|path| path.metadata().ok().map(|file| times(&file)))
         .collect();
-    Checksum::of_settings(&(of_paths(&programs, &|path| path.ends_with("__pycache__")), scripts))
+    Some(Checksum::of_settings(&(
+        of_paths(&programs, &|path| path.ends_with("__pycache__")),
+        scripts,
+    )))
+}
+
+fn find(name: &str, folders: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
+    folders
+        .map(|folder| folder.join(name))
+        .find(|path| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0))
+}
+
+/// An npm package's program is often a launcher that is the same in every version.
+fn package_or_program(real: &Path) -> PathBuf {
+    let mut packages =
+        real.ancestors().skip(1).take_while(|folder| !folder.ends_with(NODE_MODULES));
+    let package = packages.find(|folder| folder.join("package.json").is_file());
+    package.filter(|_| real.iter().any(|name| name == NODE_MODULES)).unwrap_or(real).to_owned()
+}
+
+fn is_shim(program: &Path) -> bool {
+    program.parent().is_some_and(|folder| folder.ends_with("shims"))
+        || program.canonicalize().is_ok_and(|real| real.ends_with("volta-shim"))
+}
+
+/// Asks a shim's version manager for the program that the shim runs.
+fn behind_shim(shim: &Path, host: &Host) -> Option<PathBuf> {
+    let root = shim.parent()?.parent()?;
+    let root_name = root.file_name()?.to_string_lossy();
+    let (name, variable) = MANAGERS.into_iter().find(|(name, _)| root_name.contains(name))?;
+    let mut command =
+        Command::new(find(name, [root.join("bin")].into_iter().chain(host.search_path()))?);
+    command.arg("which").arg(shim.file_name()?);
+    // An attempt does not start in the caller's folder, whose files could choose another version.
+    command.current_dir("/").env_clear().envs(&host.variables).env(variable, root);
+    let mut output = Vec::new();
+    let mut sink = |stream: Stream, bytes: &[u8]| {
+        if stream == Stream::Out {
+            output.extend_from_slice(bytes);
+        }
+    };
+    let limits = Limits { time: Some(MANAGER_TIMEOUT), ..Limits::default() };
+    let ending = run_within(command, limits, &mut sink, &|| false).ok()?;
+    let program = PathBuf::from(String::from_utf8(output).ok()?.trim_end());
+    let is_known = ending == Ending::Exited(0) && program.is_absolute() && program.is_file();
+    Some(program).filter(|program| is_known && !is_shim(program))
 }
 
 fn is_script(path: &Path) -> bool {
@@ -100,4 +143,33 @@ fn content(path: &Path, metadata: &Metadata) -> std::io::Result<Checksum> {
             length => hasher.update(&buffer[..length]),
         }
     }
+}
+
+#[test]
+fn a_shim_stands_for_the_program_that_its_manager_names() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let temp = tempfile::tempdir().unwrap();
+    let root = temp.path().join(".asdf");
+    for folder in ["bin", "shims"] {
+        std::fs::create_dir_all(root.join(folder)).unwrap();
+    }
+    let write = |name: &str, text: &str| std::fs::write(root.join(name), text).unwrap();
+    write("shims/acme", "#!/bin/sh");
+    std::fs::set_permissions(root.join("shims/acme"), PermissionsExt::from_mode(0o755)).unwrap();
+    let mut host = Host::from_env();
+    host.variables.insert("PATH".into(), root.join("shims").into());
+    let version = || of_programs_in("acme --print", &host);
+    assert!(version().is_none(), "there is no manager");
+
+    // A file that this process writes could not be started while another test's fork holds it open.
+    let install = r#"printf '#!/bin/sh\necho "$ASDF_DATA_DIR/$2"' > bin/asdf; chmod +x bin/asdf"#;
+    assert!(
+        Command::new("sh").args(["-c", install]).current_dir(&root).status().unwrap().success()
+    );
+    write("acme", "one");
+    let first = version();
+    write("acme", "two");
+
+    assert!(first.is_some() && version().is_some() && first != version());
 }

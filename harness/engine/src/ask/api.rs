@@ -225,8 +225,8 @@ impl Backend for ApiModel {
         Medium::Message
     }
 
-    fn inputs(&self, _: &Host) -> Checksum {
-        Checksum::of_settings(&self.base_url)
+    fn inputs(&self, _: &Host) -> Option<Checksum> {
+        Some(Checksum::of_settings(&self.base_url))
     }
 
     fn secrets(&self) -> &SecretVariables {

@@ -135,7 +135,7 @@ impl Backend for CommandModel {
         Some(&self.sandbox.network)
     }
 
-    fn inputs(&self, host: &Host) -> Checksum {
+    fn inputs(&self, host: &Host) -> Option<Checksum> {
         version::of_programs_in(&self.script, host)
     }
 

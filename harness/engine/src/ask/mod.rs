@@ -76,8 +76,9 @@ pub(crate) trait Backend: Send + Sync {
 
     fn secrets(&self) -> &SecretVariables;
 
-    /// Covers what could change its answers and is not in the manifest, such as its program's version.
-    fn inputs(&self, host: &Host) -> Checksum;
+    /// Covers what could change its answers and is not in the manifest, such as its program's version. `None` if
+    /// that cannot be known.
+    fn inputs(&self, host: &Host) -> Option<Checksum>;
 
     fn file_checksums(&self) -> &[Checksum] {
         &[]
@@ -195,7 +196,7 @@ impl Model {
         Ok(Self { backend, retry_policy })
     }
 
-    /// Covers all that could change its answers. `None` if it may read the whole project.
+    /// Covers all that could change its answers. `None` if it may read the whole project, or a shim hides its program.
     pub fn inputs(
         &self,
         settings: &JudgeSettings,
@@ -210,7 +211,7 @@ impl Model {
             env!("CARGO_PKG_VERSION"),
             settings.fingerprint(),
             own_files,
-            self.backend.inputs(host),
+            self.backend.inputs(host)?,
             variables,
         )))
     }

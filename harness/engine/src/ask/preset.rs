@@ -86,9 +86,9 @@ impl Backend for PresetModel {
         &self.sandbox.secrets
     }
 
-    fn inputs(&self, host: &Host) -> Checksum {
-        let programs = version::of_programs_in(self.preset.program(), host);
-        Checksum::of_settings(&(self.preset.service_settings(), programs))
+    fn inputs(&self, host: &Host) -> Option<Checksum> {
+        let programs = version::of_programs_in(self.preset.program(), host)?;
+        Some(Checksum::of_settings(&(self.preset.service_settings(), programs)))
     }
 
     fn file_checksums(&self) -> &[Checksum] {

@@ -5,7 +5,7 @@ use std::path::Path;
 use testbay_base::error::{Error, Kind};
 use testbay_base::fs::{Context, optional};
 use testbay_base::text::{counted, split_front_matter};
-use testbay_base::tree::{Checksum, EntryKind};
+use testbay_base::tree::Checksum;
 use testbay_runs::record::Variant;
 use testbay_runs::report::{Report, SkillSummary, Verdict};
 use testbay_runs::stored::StoredRun;
@@ -34,7 +34,7 @@ impl Search<'_, '_> {
         let session = &*self.session;
         let before = |path: &str| std::fs::read(session.folder.join(path)).ok();
         let patch = String::from_iter(edit.iter().map(|(path, text)| {
-            let kind = session.kind_after_edit(path, text.as_deref());
+            let kind = session.skill.files.kind_after_edit(path, text.as_deref());
             session.patch(path, before(path).as_deref(), text.as_deref().map(str::as_bytes), kind)
         }));
         // An agent chooses a skill by its front matter alone.
@@ -121,20 +121,11 @@ impl Search<'_, '_> {
 }
 
 impl Session<'_> {
-    /// An [`Edit`] has only text. So an existing file keeps its kind, and a new one is executable if it starts with `#!`.
-    fn kind_after_edit(&self, path: &str, text: Option<&str>) -> EntryKind {
-        match self.skill.files.tree().get(path) {
-            Some(file) => file.kind,
-            None if text.is_some_and(|text| text.starts_with("#!")) => EntryKind::Executable,
-            None => EntryKind::File,
-        }
-    }
-
     pub(super) fn apply(&self, edit: &Edit) -> Result<(), Error> {
         self.skill.files.verify(self.monitor)?;
         for (path, text) in edit {
             let (file, kind) =
-                (self.folder.join(path), self.kind_after_edit(path, text.as_deref()));
+                (self.folder.join(path), self.skill.files.kind_after_edit(path, text.as_deref()));
             match text {
                 Some(text) => write_file(&file, text.as_bytes(), kind)?,
                 None => drop(optional(std::fs::remove_file(&file).context("remove", &file))?),

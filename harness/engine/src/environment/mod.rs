@@ -78,7 +78,7 @@ impl<'a> Environment<'a> {
             }
             _ => Vec::new(),
         };
-        let vouched = Some("a task's `needs` were vouched for, and not tested")
+        let vouched = Some(SandboxUsed::VOUCHED_NEEDS)
             .filter(|_| prepared.needs_met && !chosen_root.needs(task).is_empty());
         Self {
             sandbox,
@@ -108,15 +108,14 @@ impl<'a> Environment<'a> {
     /// A check's command, which works in copies of those two folders. It finds the copies at
     /// the originals' paths, because a virtualenv or a build cache has recorded those.
     ///
-    /// With `is_layer`, `workspace` is a new upper layer over the attempt's own.
+    /// With `--overlay`, `workspace` is a new upper layer over the attempt's own.
     pub fn command_in_copy(
         &self,
         workspace: &Path,
         home: &Path,
-        is_layer: bool,
     ) -> Result<SandboxCommand<'_>, AttemptError> {
         let mut lower_layers = Vec::new();
-        if is_layer {
+        if self.folders.is_overlay() {
             let own = self.folders.workspace_path();
             // A replay or the oracle has written as root, and only a file's owner can change it through a layer.
             self.give_to_commands(&own)?;
@@ -129,13 +128,6 @@ impl<'a> Environment<'a> {
     fn give_to_commands(&self, folder: &Path) -> Result<(), AttemptError> {
         self.uid.map(|uid| Account::borrowed(uid).chown_tree(folder)).transpose()?;
         Ok(())
-    }
-
-    /// Whether a check can work in a layer over a plain workspace, which saves copying that.
-    pub fn can_check_in_layer(&self) -> bool {
-        !self.task.config.has_image()
-            && !self.task.config.keep_servers
-            && self.sandbox.overlay_problem(self.folders.scratch).is_none()
     }
 
     /// Calls `work`, in which the agent runs. Also returns whether the agent left servers running. They last until

@@ -5,8 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use testbay_base::fs::{Cursor, Dir, FileType, IoError, optional};
 use testbay_base::progress::Monitor;
@@ -16,13 +14,7 @@ use testbay_tasks::workspace::{ResolvedTask, WORKSPACE};
 
 use super::caches;
 use crate::attempt::{AttemptError, AttemptFolders};
-use crate::environment::Environment;
 use crate::grade::git_patch::Blob;
-
-/// A smaller workspace is copied for each check in less time than a layer takes to mount and undo.
-const MIN_FILES_FOR_LAYER: usize = 1000;
-/// Roughly, with the time to delete the copy.
-const COPY_TIME_PER_FILE: Duration = Duration::from_micros(200);
 
 /// A path that differs, with what it was and what it is.
 pub(crate) struct Change {
@@ -45,8 +37,6 @@ pub(crate) struct FinalTree<'a> {
     pub stale_caches: BTreeSet<PathBuf>,
     /// What cannot be copied, such as a socket, each with a description.
     pub left_out: Vec<(PathBuf, &'static str)>,
-    /// Set if a check may work in a layer over the workspace, although the agent did not.
-    pub copy_time_saved_by_layer: Option<Duration>,
     /// A copy made while the tree was listed, which saves the first check a second pass.
     first_copy: Cell<Option<Dir>>,
 }
@@ -57,7 +47,6 @@ impl<'a> FinalTree<'a> {
     pub fn read(
         task: &ResolvedTask,
         folders: &'a AttemptFolders<'a>,
-        environment: &Environment<'_>,
         skill_paths: Vec<PathBuf>,
         monitor: &'a Monitor,
     ) -> Result<Result<Self, &'static str>, AttemptError> {
@@ -78,11 +67,7 @@ impl<'a> FinalTree<'a> {
         };
 
         let skill_paths = with_folders_made_for_them(skill_paths, &workspace, &start);
-        let wants_layer = !is_overlay
-            && start.paths().nth(MIN_FILES_FOR_LAYER).is_some()
-            && !task.has_slow_checks.load(Ordering::Relaxed)
-            && environment.can_check_in_layer();
-        let first_copy = if is_overlay || wants_layer { None } else { Some(folders.temp_dir()?) };
+        let first_copy = if is_overlay { None } else { Some(folders.temp_dir()?) };
         let capture = Capture {
             into: first_copy.as_ref(),
             skips: &|path| skill_paths.iter().any(|skill| skill == path),
@@ -136,13 +121,6 @@ impl<'a> FinalTree<'a> {
             let is_replaced = |path: &str| replaced.contains(Path::new(path));
             task.workspace().copy_some(folder, is_replaced, monitor)?;
         }
-        // A layer differs from a copy in these ways, and a verdict must not depend on which a check gets.
-        let allows_layer = wants_layer
-            && listing.left_out.is_empty()
-            && !listing.has_future_time
-            && !listing.has_hard_links;
-        let copy_time_saved_by_layer =
-            Some(COPY_TIME_PER_FILE * listing.entries.len() as u32).filter(|_| allows_layer);
         let (left_out, first_copy) = (listing.left_out, Cell::new(first_copy));
         Ok(Ok(Self {
             folders,
@@ -154,7 +132,6 @@ impl<'a> FinalTree<'a> {
             files,
             stale_caches,
             left_out,
-            copy_time_saved_by_layer,
             first_copy,
         }))
     }

@@ -18,18 +18,16 @@ mod source_text;
 mod task_fault;
 
 use std::cell::RefCell;
-use std::sync::atomic::Ordering;
-use std::time::Instant;
 
 use testbay_base::progress::Monitor;
 use testbay_runs::journal::Event;
 use testbay_runs::result::{CheckResult, JudgeRun};
-use testbay_tasks::model::{Check, CheckKind, Reach};
+use testbay_tasks::model::{Check, CheckKind};
 use testbay_tasks::workspace::ResolvedTask;
 
 use crate::attempt::{AttemptError, AttemptFolders, Recorder};
 use crate::environment::Environment;
-use graders::{CheckContext, Grade, grader_for};
+use graders::{CheckContext, grader_for};
 
 pub(crate) use evidence::Evidence;
 pub(crate) use final_tree::FinalTree;
@@ -114,9 +112,8 @@ pub(crate) fn grade(
         if is_skipped {
             continue;
         }
-        let in_copy =
-            CheckContext { evidence, check, index, attempt: context, prefers_layer: false };
-        let grade = grade_check(in_copy)?;
+        let grade =
+            grader_for(check).grade(CheckContext { evidence, check, index, attempt: context })?;
         if grade.results.iter().any(|result| !result.passed) {
             folders.require_free_space()?;
             grades.suspected_fault = grades.suspected_fault.or(grade.suspected_fault);
@@ -144,30 +141,6 @@ pub(crate) fn grade(
             .map(|reason| recorder.redact(&reason));
     }
     Ok(grades)
-}
-
-/// Tries a quick check on a large workspace in a layer, which saves copying that. Renaming one of the workspace's
-/// folders fails in a layer and leaves no trace, so a check that fails there runs again in a copy.
-fn grade_check(context: CheckContext<'_>) -> Result<Grade, AttemptError> {
-    let (grader, needs_copies) = (grader_for(context.check), &context.attempt.task.has_slow_checks);
-    let can_run_twice = context.check.command().is_some_and(|check| check.network == Reach::None);
-    let may_use_layer = can_run_twice && !needs_copies.load(Ordering::Relaxed);
-    let Some(copy_time) = context.evidence.tree.copy_time_saved_by_layer.filter(|_| may_use_layer)
-    else {
-        return grader.grade(context);
-    };
-    let started = Instant::now();
-    let in_layer = grader.grade(CheckContext { prefers_layer: true, ..context })?;
-    needs_copies.fetch_or(started.elapsed() > copy_time, Ordering::Relaxed);
-    // With no exit status it was ended at a limit, which a copy would not change.
-    if in_layer.results.iter().all(|result| result.passed || result.exit_code.is_none()) {
-        return Ok(in_layer);
-    }
-    let in_copy = grader.grade(context)?;
-    // A check whose two scores differ needs a copy, or is flaky. Either way, later trials get one try, in a copy.
-    let scores = |grade: &Grade| Vec::from_iter(grade.results.iter().map(|result| result.score));
-    needs_copies.fetch_or(scores(&in_layer) != scores(&in_copy), Ordering::Relaxed);
-    Ok(in_copy)
 }
 
 /// Whether applying a task's solution can satisfy this check. Only `solve` can print a reply.

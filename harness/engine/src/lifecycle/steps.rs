@@ -218,13 +218,13 @@ impl OpenAttempt<'_> {
 
     /// Steps 4 and 5: save the patch, and run the checks.
     fn grade(&self, spending: &Spending) -> Result<Grades, AttemptError> {
-        let Self { runner, spec, skills, folders, recorder, environment, .. } = *self;
+        let Self { runner, spec, skills, folders, recorder, .. } = *self;
         let (task, monitor) = (spec.task, &runner.monitor);
         recorder.phase("grade", || {
             let rejected = |reason| Ok(Grades { rejection: Some(reason), ..Grades::default() });
             let agent_run = spending.agent_run.as_ref();
             let skill_paths = spec.agent.skill_paths(skills, task);
-            let tree = match FinalTree::read(task, folders, environment, skill_paths, monitor)? {
+            let tree = match FinalTree::read(task, folders, skill_paths, monitor)? {
                 Ok(tree) => tree,
                 Err(limit) => return rejected(format!("the workspace holds more than {limit}")),
             };

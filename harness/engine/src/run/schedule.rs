@@ -71,7 +71,7 @@ pub fn run(
     let cannot_know_inputs = inputs.values().any(Option::is_none)
         || plan.judge.as_ref().is_some_and(|judge| judge.inputs().is_none());
     if options.reuse.is_some() && cannot_know_inputs {
-        let message = "nothing is reused of an agent or a judge that can read the whole project, as any edit might matter; list its own files in `read`";
+        let message = "nothing is reused of an agent or a judge that can read the whole project, as any edit might matter; list its own files in `read`. Nor is anything reused of one that runs through a shim, unless the version manager names the real program";
         listener(Progress::Warning { message });
     }
     for message in &plan.warnings {

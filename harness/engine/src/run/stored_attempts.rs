@@ -170,12 +170,14 @@ impl<'a> StoredAttempts<'a> {
     ) -> Result<(), AttemptError> {
         use Cause::{AgentStart, Api, Budget, Login, Quota, RateLimit, Simulation};
 
-        let phase = self.record.as_ref().map(|_| agent_phase(attempt)).transpose()?;
-        if phase == Some(AgentPhase::NotFinished) {
+        let phase = agent_phase(attempt)?;
+        // Outside a run, the work may have been done by hand or through `exec`.
+        if phase == AgentPhase::NotFinished && self.record.is_some() {
             let message = "its agent never ran, or never finished, so there is no work to grade; resume the run";
             return Err(AttemptError::fault(cause.unwrap_or(AgentStart), message));
         }
-        let is_cut_off = phase == Some(AgentPhase::CutOff)
+        // `Unfinished` and `Unsupported` may also come from a check, so only the phase shows whether they cut the agent off.
+        let is_cut_off = phase == AgentPhase::CutOff
             || matches!(
                 cause,
                 Some(Api | RateLimit | Quota | Login | AgentStart | Budget | Simulation)
@@ -299,7 +301,7 @@ fn require_same_follow_ups(
     Err(AttemptError::fault(Cause::BrokenTask, message))
 }
 
-/// How far the agent of a run's attempt got.
+/// How far an attempt's agent got.
 #[derive(Clone, Copy, PartialEq)]
 enum AgentPhase {
     NotFinished,

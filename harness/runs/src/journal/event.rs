@@ -117,6 +117,8 @@ pub enum Event {
     },
     /// The journal is full, so the agent's further events are not stored.
     Truncated,
+    /// A line of the agent's stream was too long to read, so its events are missing.
+    LineSkipped,
     /// Part of a message that is still being written. Never stored.
     TextDelta {
         #[serde(default)]
@@ -169,6 +171,7 @@ impl Event {
                 | Self::Verdict { .. }
                 | Self::FollowUp { .. }
                 | Self::Truncated
+                | Self::LineSkipped
                 | Self::Unknown
         )
     }
@@ -298,7 +301,7 @@ pub enum Cause {
     Machine,
     /// The judge failed, or its answer could not be read.
     Judge,
-    /// The agent ended or was stopped before it was known whether it would use a skill.
+    /// The agent cancelled its own turn, or ended or was stopped before it was known whether it would use a skill.
     Unfinished,
     /// The account has used up a quota, and must wait long for it to reset.
     Quota,

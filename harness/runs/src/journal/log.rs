@@ -82,23 +82,39 @@ impl<'a> Log<'a> {
     }
 }
 
-/// Splits output into lines as it comes. A line past the limit is dropped.
+/// Splits output into lines as it comes.
 #[derive(Default)]
 pub struct Lines {
     line: Vec<u8>,
     is_too_long: bool,
 }
 
+pub enum Line<'a> {
+    Whole(&'a [u8]),
+    /// The start of a line that is past the limit.
+    TooLong(&'a [u8]),
+}
+
 impl Lines {
+    /// Drops a line that is past the limit.
     pub fn feed(&mut self, bytes: &[u8], mut each: impl FnMut(&[u8])) {
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            self.is_too_long |= self.line.len() + piece.len() > MAX_LINE_BYTES;
-            if !self.is_too_long {
-                self.line.extend_from_slice(piece);
+        self.feed_all(bytes, |line| {
+            if let Line::Whole(line) = line {
+                each(line);
             }
+        });
+    }
+
+    pub fn feed_all(&mut self, bytes: &[u8], mut each: impl FnMut(Line<'_>)) {
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            let room = MAX_LINE_BYTES - self.line.len();
+            self.is_too_long |= piece.len() > room;
+            self.line.extend_from_slice(&piece[..piece.len().min(room)]);
             if piece.ends_with(b"\n") {
-                if !std::mem::take(&mut self.is_too_long) {
-                    each(self.line.trim_ascii_end());
+                if std::mem::take(&mut self.is_too_long) {
+                    each(Line::TooLong(&self.line));
+                } else {
+                    each(Line::Whole(self.line.trim_ascii_end()));
                 }
                 self.line.clear();
             }

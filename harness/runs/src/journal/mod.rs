@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use testbay_base::fs::{Context, IoError, StoredError, optional, read_limited};
 
 pub use event::{Cause, Event, Limit, MockCall, MockVerdict, Step, Usage};
-pub use log::{Lines, Log};
+pub use log::{Line, Lines, Log};
 pub use secrets::{SecretVariables, Secrets};
 
 pub const FILE_NAME: &str = "events.jsonl";

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, Mode};
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use sha2::{Digest, Sha256};
 use tar::{Archive, Entry, EntryType};
 use testbay_base::fs::{Dir, FileType};
@@ -254,9 +256,52 @@ fn decompressed(blob: &Path) -> io::Result<Box<dyn Read>> {
         [0x1f, 0x8b, ..] => {
             Box::new(BufReader::with_capacity(1 << 16, flate2::bufread::MultiGzDecoder::new(file)))
         }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            Box::new(ruzstd::decoding::StreamingDecoder::new(file).map_err(io::Error::other)?)
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(ZstdFrames { source: file, decoder: FrameDecoder::new() })
         }
         _ => Box::new(file),
     })
+}
+
+/// Decodes every frame. A `zstd:chunked` layer has one for each file, and skippable ones for its index.
+struct ZstdFrames<R> {
+    source: R,
+    decoder: FrameDecoder,
+}
+
+impl<R: BufRead> Read for ZstdFrames<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self { source, decoder } = self;
+        while decoder.can_collect() == 0 {
+            if !decoder.is_finished() {
+                let one_block = BlockDecodingStrategy::UptoBlocks(1);
+                decoder.decode_blocks(&mut *source, one_block).map_err(io::Error::other)?;
+            } else if source.fill_buf()?.is_empty() {
+                return Ok(0);
+            } else {
+                match decoder.reset(&mut *source) {
+                    Err(FrameDecoderError::ReadFrameHeaderError(
+                        ReadFrameHeaderError::SkipFrame { length, .. },
+                    )) => {
+                        io::copy(&mut source.by_ref().take(length.into()), &mut io::sink())?;
+                    }
+                    result => result.map_err(io::Error::other)?,
+                }
+            }
+        }
+        decoder.read(buffer)
+    }
+}
+
+#[test]
+fn every_frame_of_a_zstd_layer_is_read() {
+    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+    let frame = |text: &str| compress_to_vec(text.as_bytes(), CompressionLevel::Fastest);
+    let skippable = || vec![0x50, 0x2a, 0x4d, 0x18, 2, 0, 0, 0, 7, 7];
+    let blob = tempfile::NamedTempFile::new().unwrap();
+    let frames = [skippable(), frame("one "), skippable(), frame("two"), skippable()];
+    std::fs::write(blob.path(), frames.concat()).unwrap();
+
+    assert_eq!(io::read_to_string(decompressed(blob.path()).unwrap()).unwrap(), "one two");
 }

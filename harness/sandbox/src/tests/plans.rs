@@ -182,3 +182,14 @@ fn the_seatbelt_profile() {
         insta::assert_snapshot!(profile);
     }
 }
+
+#[test]
+fn a_restriction_on_a_path_that_cannot_be_resolved_is_an_error() {
+    let machine = Machine::new(&["ws/loop -> loop"]);
+    for path in ["missing/../x", "loop"] {
+        for policy in [machine.session().protect(path), machine.session().deny_read(path)] {
+            let error = policy.resolve(&machine.host, Backend::Bwrap).unwrap_err().to_string();
+            assert!(error.contains(&format!("ws/{path}, because")), "{error}");
+        }
+    }
+}

@@ -38,7 +38,7 @@ pub struct Review {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct ReviewedTask {
     pub id: Id,
-    /// Its set-up, its solution's command and its checks.
+    /// Its set-up, its solution's command, what it asks the user's models, and its checks.
     pub commands: Vec<ReviewedCommand>,
     /// The variables that it sets for those, and for the agent.
     pub variables: BTreeMap<String, String>,
@@ -57,7 +57,7 @@ pub struct ReviewedTask {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct ReviewedCommand {
-    /// `setup`, `solve`, or `check-1` and so on.
+    /// `setup`, `solve`, `user`, `simulate`, `mocks`, or `check-1` and so on.
     pub role: String,
     pub command: String,
     pub network: Reach,
@@ -124,6 +124,7 @@ impl ReviewedTask {
             let (network, env) = (task.solve_network.clone(), Vec::new());
             commands.push(ReviewedCommand { role: "solve".to_owned(), command, network, env });
         }
+        commands.extend(played_parts(task));
         for (index, check) in task.checks.iter().enumerate() {
             let (command, network, env) = match &check.kind {
                 CheckKind::Command(check) => {
@@ -188,6 +189,25 @@ impl ReviewedTask {
     }
 }
 
+/// What a task has the user's own model play. As for the judge, the widest reach is shown.
+fn played_parts(task: &Task) -> Vec<ReviewedCommand> {
+    let part = |role: &str, text: String| ReviewedCommand {
+        role: role.to_owned(),
+        command: format!("# {}", text.replace('\n', "\n# ")),
+        network: Reach::All,
+        env: Vec::new(),
+    };
+    let plays = "Has your model, with your key, play";
+    let user = task.user.iter().map(|text| part("user", format!("{plays} the user:\n{text}")));
+    let programs = task.commands.iter().filter_map(|mock| {
+        Some(part("simulate", format!("{plays} `{}`:\n{}", mock.program, mock.simulate.as_ref()?)))
+    });
+    let servers = task.mocks.iter().map(|folder| {
+        part("mocks", format!("{plays} any tool in `{folder}` that has no fixed answer."))
+    });
+    user.chain(programs).chain(servers).collect()
+}
+
 impl fmt::Display for Review {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Pack {} {}", self.name, printable(&self.version))?;
@@ -239,5 +259,19 @@ impl fmt::Display for ReviewedTask {
             writeln!(f, "  {} ({fate})", printable(path))?;
             quote(f, text)
         })
+    }
+}
+
+#[test]
+fn a_review_shows_what_the_users_model_would_play() {
+    let temp = tempfile::tempdir().unwrap();
+    let mock = toml::from_str("program = 'gh'\nsimulate = 'No pull requests.'").unwrap();
+    let task = Task { user: Some("Say no.".to_owned()), commands: vec![mock], ..Task::default() };
+
+    let review =
+        ReviewedTask::new(&Project::empty(temp.path()).unwrap(), &task).unwrap().to_string();
+
+    for part in ["play the user:\n    | # Say no.", "play `gh`:\n    | # No pull requests."] {
+        assert!(review.contains(part), "{review}");
     }
 }

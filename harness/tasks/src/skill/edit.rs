@@ -39,16 +39,23 @@ impl Skill {
 }
 
 impl PinnedFiles {
+    /// An [`Edit`] has only text. So an existing file keeps its kind, and a new one is executable if it starts with `#!`.
+    pub fn kind_after_edit(&self, path: &str, text: Option<&str>) -> EntryKind {
+        match self.tree().get(path) {
+            Some(file) => file.kind,
+            None if text.is_some_and(|text| text.starts_with("#!")) => EntryKind::Executable,
+            None => EntryKind::File,
+        }
+    }
+
     /// `folder` is where the edit's paths start. It is empty, or ends in a slash.
     pub fn edited(&self, folder: &str, edit: &Edit, monitor: &Monitor) -> Result<Self, Error> {
         let mut layout = self.layout.clone();
         for (path, text) in edit {
             let path = WorkspacePath::new(&format!("{folder}{path}"))
                 .map_err(|error| Error::usage(error.to_string()))?;
-            let executable = self
-                .tree()
-                .get(path.as_str())
-                .is_some_and(|file| file.kind == EntryKind::Executable);
+            let executable =
+                self.kind_after_edit(path.as_str(), text.as_deref()) == EntryKind::Executable;
             layout.items.retain(|item| item.path != path);
             layout.items.extend(text.clone().map(|text| Item {
                 path,
@@ -82,4 +89,19 @@ impl SkillSet {
         }
         Ok(self)
     }
+}
+
+#[test]
+fn a_new_script_is_executable() {
+    let temp = tempfile::tempdir().unwrap();
+    let (root, monitor) = (temp.path().canonicalize().unwrap(), Monitor::default());
+    std::fs::write(root.join(SKILL_FILE), "Tidy.").unwrap();
+    let skill = Skill::open(&root, &Project::empty(&root).unwrap(), &monitor).unwrap();
+    let texts = [("run.sh", "#!/bin/sh"), ("notes.md", "Notes."), (SKILL_FILE, "#!")];
+    let edit = Edit::from(texts.map(|(path, text)| (path.to_owned(), Some(text.to_owned()))));
+
+    let files = skill.files.edited("", &edit, &monitor).unwrap();
+
+    let kinds = texts.map(|(path, _)| files.tree().get(path).unwrap().kind);
+    assert_eq!(kinds, [EntryKind::Executable, EntryKind::File, EntryKind::File]);
 }

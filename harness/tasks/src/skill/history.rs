@@ -1,6 +1,6 @@
 //! Skills and plugins as they were at a git revision.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -311,7 +311,44 @@ impl SkillHistory {
             )?;
             skills.extend(page.map(|files| Arc::new(Skill::new(skill.name.clone(), files))));
         }
-        Ok(Arc::clone(self.siblings.entry(Arc::as_ptr(now)).or_insert(Siblings::new(skills))))
+        if let Some(parent) = &now.parent {
+            skills.extend(self.removed_siblings(parent, &now.skills, at)?);
+            skills.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        let earlier = Siblings::new(skills, now.parent.clone());
+        Ok(Arc::clone(self.siblings.entry(Arc::as_ptr(now)).or_insert(earlier)))
+    }
+
+    /// The skills that the commit has in `parent`, and that are not among today's under any name.
+    fn removed_siblings(
+        &mut self,
+        parent: &Path,
+        now: &[Arc<Skill>],
+        at: At<'_>,
+    ) -> Result<Vec<Arc<Skill>>, Error> {
+        let Some(any) = now.first() else { return Ok(Vec::new()) };
+        let (repository, entries) = list_commit(&mut self.listed, parent, at.commit)?;
+        let Ok(inner) = parent.strip_prefix(repository.top()) else { return Ok(Vec::new()) };
+        let folder_of = |entry: &TreeEntry| {
+            let mut names = entry.path.strip_prefix(inner).ok()?.iter();
+            let (name, rest) = (names.next()?, names.as_path());
+            let is_link = matches!(entry.kind, EntryKind::Symlink) && rest.as_os_str().is_empty();
+            (is_link || rest == Path::new(SKILL_FILE)).then(|| parent.join(name))
+        };
+        let mut folders: BTreeSet<PathBuf> = entries.iter().filter_map(folder_of).collect();
+        for skill in now {
+            folders.remove(&parent.join(&skill.name));
+            if let Some(earlier) = self.moved_from(&skill.files) {
+                folders.remove(earlier);
+            }
+        }
+        let mut skills = Vec::new();
+        for folder in folders {
+            let is_page = |path: &Path| path == Path::new(SKILL_FILE);
+            let page = self.files(&folder, &is_page, &any.files, Kept::Tracked, at)?;
+            skills.extend(page.map(|files| Arc::new(Skill::new(folder_name(&folder), files))));
+        }
+        Ok(skills)
     }
 
     fn trace_move(&mut self, folder: &Path, at: At<'_>) -> Result<(), Error> {
@@ -441,4 +478,28 @@ impl Found {
         }
         Ok(())
     }
+}
+
+#[test]
+fn the_earlier_siblings_include_a_deleted_skill_and_a_renamed_one_only_once() {
+    let temp = tempfile::tempdir().unwrap();
+    let root = temp.path().canonicalize().unwrap();
+    let parent = root.join("skills");
+    for name in ["deleted", "kept", "old"] {
+        std::fs::create_dir_all(parent.join(name)).unwrap();
+        std::fs::write(parent.join(name).join(SKILL_FILE), format!("---\nname: {name}\n---\n"))
+            .unwrap();
+    }
+    Repository::at(root.clone()).commit_fresh().unwrap();
+    std::fs::remove_dir_all(parent.join("deleted")).unwrap();
+    std::fs::rename(parent.join("old"), parent.join("renamed")).unwrap();
+    let (project, monitor) = (Project::empty(&root).unwrap(), Monitor::default());
+    let open = |name: &str| Arc::new(Skill::open(&parent.join(name), &project, &monitor).unwrap());
+    let siblings = Siblings::new(vec![open("kept"), open("renamed")], Some(parent.clone()));
+    let now = SkillSet { siblings: Some(siblings), ..SkillSet::default() };
+
+    let then = SkillHistory::default().at_commit(&now, "main", "HEAD", &monitor).unwrap();
+
+    let names: Vec<&str> = then.all().map(|skill| &*skill.name).collect();
+    assert_eq!(names, ["deleted", "kept", "renamed"]);
 }

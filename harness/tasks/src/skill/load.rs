@@ -220,9 +220,9 @@ impl<'a> Loader<'a> {
         if let Some(siblings) = self.siblings.get(folders) {
             return Ok(Arc::clone(siblings));
         }
-        let listed = match folders {
-            SiblingFolders::In(parent) => repository.skills_in(parent),
-            SiblingFolders::Listed(listed) => listed.clone(),
+        let (listed, parent) = match folders {
+            SiblingFolders::In(parent) => (repository.skills_in(parent), Some(parent.clone())),
+            SiblingFolders::Listed(listed) => (listed.clone(), None),
         };
         let mut skills = Vec::new();
         for folder in listed {
@@ -234,7 +234,9 @@ impl<'a> Loader<'a> {
             let files = self.pin_path(&page, SKILL_FILE, format!("skill {name}"), repository)?;
             skills.push(Arc::new(Skill::new(name, files)));
         }
-        Ok(Arc::clone(self.siblings.entry(folders.clone()).or_insert(Siblings::new(skills))))
+        Ok(Arc::clone(
+            self.siblings.entry(folders.clone()).or_insert(Siblings::new(skills, parent)),
+        ))
     }
 
     /// For a skill or a plugin that is the whole repository.

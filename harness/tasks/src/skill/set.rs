@@ -42,14 +42,16 @@ pub struct LinkedFiles {
 #[derive(Debug)]
 pub struct Siblings {
     pub(super) skills: Vec<Arc<Skill>>,
+    /// The folder whose skills they are, unless they were listed one by one.
+    pub(super) parent: Option<PathBuf>,
     checksum: Checksum,
 }
 
 impl Siblings {
-    pub(super) fn new(skills: Vec<Arc<Skill>>) -> Arc<Self> {
+    pub(super) fn new(skills: Vec<Arc<Skill>>, parent: Option<PathBuf>) -> Arc<Self> {
         let checksums: Vec<_> =
             skills.iter().map(|skill| (&skill.name, skill.files.checksum())).collect();
-        Arc::new(Self { checksum: Checksum::of_settings(&checksums), skills })
+        Arc::new(Self { checksum: Checksum::of_settings(&checksums), skills, parent })
     }
 }
 

@@ -48,6 +48,7 @@ pub fn select_cases(
     let source = Suites { key: PathBuf::new(), suites: suites.to_vec() };
     let Opened { mut tasks, .. } = source.open(&picks(names), catalog, monitor)?;
     tasks.grant(&catalog.project.grants);
+    tasks.tell_stems_apart();
     Ok(Selection { tasks, consents: Vec::new(), has_local_tasks: true })
 }
 
@@ -77,6 +78,7 @@ fn open(found: Vec<Found>, catalog: &Catalog<'_>, monitor: &Monitor) -> Result<S
         }
     }
     selection.tasks.grant(&catalog.project.grants);
+    selection.tasks.tell_stems_apart();
     Ok(selection)
 }
 

@@ -18,8 +18,8 @@ pub const SNAPSHOTS: &str = ".snapshots";
 /// What [`clean`] should do.
 #[derive(Debug, Clone, Default)]
 pub struct CleanOptions {
-    /// Leave this many of the newest runs.
-    pub keep: usize,
+    /// Leave this many of the newest runs, and also those with reviews and the snapshots.
+    pub keep: Option<usize>,
     /// Also remove runs that were paid for, or worked on by hand.
     pub all: bool,
     /// Also remove the images in the user's cache.
@@ -46,7 +46,7 @@ pub struct Cleaned {
     pub in_use: Vec<PathBuf>,
 }
 
-/// Removes runs from the output root, and unless some are kept, the snapshots. Nothing else there is touched, and no symlink is followed.
+/// Removes runs from the output root, and without `keep`, the snapshots. Nothing else there is touched, and no symlink is followed.
 pub fn clean(
     project: &Project,
     options: &CleanOptions,
@@ -67,7 +67,7 @@ pub fn clean(
     let Some(output) = open_existing(&root, project.manifest().output_root.as_path())? else {
         return Ok(cleaned);
     };
-    if options.keep == 0 {
+    if options.keep.is_none() {
         clean_cache(&output, SNAPSHOTS, &mut cleaned)?;
     }
     let entries = output.entries()?;
@@ -81,11 +81,11 @@ pub fn clean(
             .and_then(|name| name.parse::<RunId>().ok())
             .filter(|_| file_type == FileType::Directory);
         let is_run = id.is_some();
-        if is_run && newest_kept < options.keep && has_attempt(&output, &name, 4)? {
+        if is_run && newest_kept < options.keep.unwrap_or(0) && has_attempt(&output, &name, 4)? {
             // A run that is dated in the future may or may not be among the newest, so it is kept as well.
             newest_kept += usize::from(!id.is_some_and(|id| id.is_in_future()));
             cleaned.kept.push(path);
-        } else if is_run && options.keep > 0 && path.join(super::REVIEWS).exists() {
+        } else if is_run && options.keep.is_some() && path.join(super::REVIEWS).exists() {
             cleaned.kept.push(path);
         } else if is_run && !options.all && !super::worth::can_be_made_again(&path) {
             cleaned.spared.push(path);

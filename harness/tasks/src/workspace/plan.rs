@@ -59,15 +59,13 @@ fn attempts<'a>(
     let agents = project.select_agents(&request.agents)?;
     let agents: Vec<_> = agents.iter().map(|agent| &agent.id).collect();
     let declared = project.manifest().repetitions.unwrap_or(1);
-    let repetitions = match request.repetition {
-        None => 1..=declared,
-        Some(chosen) if (1..=declared).contains(&chosen) => chosen..=chosen,
-        Some(chosen) => {
-            return Err(Error::usage(format!(
-                "there is no repetition {chosen}; choose from 1 to {declared}, or raise `repetitions`"
-            )));
-        }
-    };
+    let count_of = |task: &ResolvedTask| task.config.repetitions.unwrap_or(declared);
+    let most = tasks.tasks.iter().map(count_of).max().unwrap_or(declared);
+    if let Some(chosen) = request.repetition.filter(|chosen| !(1..=most).contains(chosen)) {
+        return Err(Error::usage(format!(
+            "there is no repetition {chosen}; choose from 1 to {most}, or raise `repetitions`"
+        )));
+    }
     let attempt = request.attempt.unwrap_or(1);
     if !(1..=Identity::MAX_ATTEMPT).contains(&attempt) {
         let message =
@@ -76,7 +74,9 @@ fn attempts<'a>(
     }
     let mut planned = Vec::new();
     for (task, agent, cell) in cells(tasks, &agents)? {
-        planned.extend(repetitions.clone().map(|repetition| PlannedAttempt {
+        let repetitions = (1..=count_of(task))
+            .filter(|repetition| request.repetition.is_none_or(|chosen| chosen == *repetition));
+        planned.extend(repetitions.map(|repetition| PlannedAttempt {
             identity: Identity {
                 run_id: run_id.clone(),
                 cell_id: cell.clone(),

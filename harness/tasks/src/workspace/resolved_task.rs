@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
 
 use testbay_base::error::Error;
 use testbay_base::fs::Dir;
@@ -46,8 +45,6 @@ pub struct ResolvedTask {
     pub network: Reach,
     /// The digest that its `image` is pinned to.
     pub image_digest: Option<Checksum>,
-    /// Set once one of its checks has taken longer than a copy of its workspace would.
-    pub has_slow_checks: AtomicBool,
     pub(super) parts: BTreeMap<Part, PinnedFiles>,
     prompt: OnceLock<Option<Vec<u8>>>,
     mocks: OnceLock<Mocks>,
@@ -90,7 +87,6 @@ impl ResolvedTask {
             skills: SkillSet::default(),
             skill_folder: None,
             secret_paths: Vec::new(),
-            has_slow_checks: AtomicBool::new(false),
             image_digest: None,
             config,
             parts,

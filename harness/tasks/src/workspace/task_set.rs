@@ -1,12 +1,13 @@
 //! The tasks that a command works on.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use testbay_base::error::Error;
 use testbay_base::progress::Monitor;
-use testbay_base::tree::Tree;
+use testbay_base::tree::{Checksum, Tree};
 
 use super::ResolvedTask;
 use super::pin::{fingerprint, select};
@@ -149,8 +150,7 @@ impl TaskSet {
         for task in &mut self.tasks {
             task.grant_network(&grants.network_for(&task.config));
             if grants.real_servers && !std::mem::replace(&mut task.config.real_servers, true) {
-                task.checksum =
-                    testbay_base::tree::Checksum::of_settings(&(task.checksum, "real servers"));
+                task.checksum = Checksum::of_settings(&(task.checksum, "real servers"));
             }
         }
     }
@@ -169,6 +169,25 @@ impl TaskSet {
             task.config.tags.iter().any(|own| own.to_lowercase() == tag.trim().to_lowercase())
         };
         self.tasks.retain(|task| tags.iter().all(|tag| has(task, tag)));
+        self.tell_stems_apart();
+    }
+
+    /// A stem keeps only the ASCII of a name, so `日本:1` and `中国:1` would share one. Each then gets a digest of its name.
+    pub(crate) fn tell_stems_apart(&mut self) {
+        let plain_stem = |task: &ResolvedTask| {
+            if task.name.is_ascii() { task.stem.clone() } else { Id::like(&task.name) }
+        };
+        let mut counts: HashMap<Id, usize> = HashMap::new();
+        for task in &self.tasks {
+            *counts.entry(plain_stem(task)).or_default() += 1;
+        }
+        for task in self.tasks.iter_mut().filter(|task| !task.name.is_ascii()) {
+            task.stem = plain_stem(task);
+            if counts[&task.stem] > 1 {
+                let digest = Checksum::of(task.name.as_bytes()).short();
+                task.stem = Id::like(&format!("{}-{digest}", task.stem));
+            }
+        }
     }
 
     /// What each task is called in a run.
@@ -197,4 +216,25 @@ impl TaskSet {
             .map(|task| task.workspace().root.path())
             .chain(self.hidden.iter().map(|path| path.as_path()))
     }
+}
+
+#[test]
+fn only_stems_that_would_be_shared_get_a_digest() {
+    let task = |name: &str| {
+        let mut task = ResolvedTask::from_parts(Default::default(), Default::default());
+        (task.name, task.stem) = (name.to_owned(), Id::like(name));
+        task
+    };
+    let stems = |set: &mut TaskSet| {
+        set.tell_stems_apart();
+        Vec::from_iter(set.tasks.iter().map(|task| task.stem.to_string()))
+    };
+    let tasks = ["日本:1", "中国:1", "中国:2", "pdf:1"].map(task).into();
+    let mut set = TaskSet { tasks, ..TaskSet::default() };
+
+    let all = stems(&mut set);
+    assert_ne!(all[0], all[1]);
+    assert_eq!(all[2..], ["2", "pdf-1"]);
+    set.tasks.remove(0);
+    assert_eq!(stems(&mut set), ["1", "2", "pdf-1"]);
 }

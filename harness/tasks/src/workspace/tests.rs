@@ -230,3 +230,17 @@ fn cancelling_rolls_back() {
     assert_eq!(error.kind, Kind::Interrupted);
     temp.child(".testbay").assert(predicate::path::missing());
 }
+
+#[test]
+fn a_task_is_prepared_as_often_as_it_says() {
+    let top =
+        "repetitions = 2\n[[task]]\nid = 'own'\nrepetitions = 3\nassets = [{ source = 'start' }]";
+    let (_temp, project) = pinned(top, "{ source = 'start' }");
+    for (repetition, expected) in
+        [(None, Some(5)), (Some(2), Some(2)), (Some(3), Some(1)), (Some(4), None)]
+    {
+        let request = Request { repetition, ..Request::default() };
+        let run = prepare_all(&project, &request, &Monitor::default());
+        assert_eq!(run.ok().map(|run| run.attempts.len()), expected, "{repetition:?}");
+    }
+}

@@ -7,10 +7,11 @@ use testbay_tasks::model::StreamFormat;
 
 use super::provider::{Configuration, Provider};
 use super::{HomeFile, PresetSpec};
-use crate::agent::stream::{PendingEdits, StreamReader, failure_event, plan, session, text};
+use crate::agent::stream::{
+    PendingEdits, StreamReader, append, failure_event, plan, session, text,
+};
 
 const SETTINGS: &str = ".gemini/settings.json";
-const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 pub(super) const SPEC: PresetSpec = PresetSpec {
     program: "gemini",
@@ -84,9 +85,7 @@ impl StreamReader for Reader {
         self.is_in_turn = is_from_model;
         if is_speech {
             let text = text(&line["content"]);
-            if self.message.len() < MAX_MESSAGE_BYTES {
-                self.message += &text;
-            }
+            append(&mut self.message, &text);
             return vec![Event::TextDelta { text }];
         }
         let mut events = Vec::from_iter(self.end_message());

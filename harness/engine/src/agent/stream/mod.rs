@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use serde::Deserialize;
 use serde_json::Value;
 use testbay_base::process::{Ending, Stream};
-use testbay_runs::journal::{Cause, Event, Lines, Step, Usage, tools};
+use testbay_runs::journal::{CUT_SHORT, Cause, Event, Line, Lines, Step, Usage, tools};
 
 use crate::models::retry_notice;
 
@@ -14,6 +14,7 @@ pub(super) use crate::models::{classify_failure, failure_event, quota_event, ser
 
 /// The most tool calls that a reader remembers while they run, which bounds its memory.
 pub(super) const MAX_OPEN_CALLS: usize = 1000;
+const MAX_MESSAGE_BYTES: usize = 8 << 20;
 
 /// Reads one format of JSON lines.
 pub(super) trait StreamReader {
@@ -84,11 +85,13 @@ impl EventStream {
 
     pub fn feed(&mut self, stream: Stream, bytes: &[u8], on_event: &mut dyn FnMut(Event)) {
         match stream {
-            Stream::Out => self.lines.feed(bytes, |line| {
+            Stream::Out => self.lines.feed_all(bytes, |line| match line {
                 // The cheap test comes first, because an agent may print gigabytes of other text.
-                if line.trim_ascii_start().starts_with(b"{")
-                    && let Ok(value) = serde_json::from_slice(line)
-                {
+                Line::Whole(text) | Line::TooLong(text)
+                    if !text.trim_ascii_start().starts_with(b"{") => {}
+                Line::TooLong(_) => on_event(Event::LineSkipped),
+                Line::Whole(text) => {
+                    let Ok(value) = serde_json::from_slice(text) else { return };
                     for event in self.reader.read(&value) {
                         self.retries.add(&event);
                         on_event(event);
@@ -160,6 +163,15 @@ impl Retries {
 /// Shows that the model has accepted a request, before it has said anything.
 pub(super) fn reply_began() -> Event {
     Event::TextDelta { text: String::new() }
+}
+
+/// Adds a piece to a message or a thought. One that is too long is marked, so that no check takes it for whole.
+pub(super) fn append(whole: &mut String, piece: &str) {
+    if whole.len() < MAX_MESSAGE_BYTES {
+        *whole += piece;
+    } else if !piece.is_empty() && !whole.ends_with(CUT_SHORT) {
+        *whole += CUT_SHORT;
+    }
 }
 
 /// The sum of the counts that are there.

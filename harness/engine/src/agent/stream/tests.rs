@@ -292,3 +292,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn what_is_too_long_to_keep_leaves_a_mark() {
+    let piece = |bytes: usize| {
+        format!(r#"{{"type":"message","role":"assistant","content":"{}"}}"#, "a".repeat(bytes))
+            + "\n"
+    };
+    assert_eq!(events(StreamFormat::Gemini, &piece(9 << 20)), [Event::LineSkipped]);
+    assert!(events(StreamFormat::Gemini, &"a".repeat(9 << 20)).is_empty());
+    let last = events(StreamFormat::Gemini, &piece(4 << 20).repeat(3)).pop();
+    assert!(matches!(last, Some(Event::Message { text }) if text.ends_with(CUT_SHORT)));
+}

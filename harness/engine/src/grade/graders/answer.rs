@@ -53,7 +53,10 @@ impl Grader for Answer<'_> {
         let needs_whole_text = forbids_text(self.0) || self.0.count.is_some();
         let is_settled = forbidden.is_some() || (missing.is_none() && !needs_whole_text);
         let is_cut = match self.1 {
-            Focus::Answer | Focus::Trace => transcript::is_cut(&text),
+            Focus::Answer => {
+                transcript::is_cut(&text) || context.evidence.transcript()?.may_lack_answer()
+            }
+            Focus::Trace => transcript::is_cut(&text),
             Focus::MockCalls => context.evidence.transcript()?.has_cut_mock_call(),
             _ => false,
         };

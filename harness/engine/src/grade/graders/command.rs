@@ -84,8 +84,7 @@ pub(super) fn run(
 ) -> Result<FinishedCommand, AttemptError> {
     let (CheckContext { index, attempt, .. }, check) = (context, context.command()?);
     let GradeContext { task, folders, environment, monitor, .. } = attempt;
-    let is_layer = folders.is_overlay() || context.prefers_layer;
-    let workspace = context.evidence.private_copy(is_layer)?;
+    let workspace = context.evidence.private_copy(folders.is_overlay())?;
     let home = folders.temp_dir()?;
     // The home folder is as `setup` left it, because the agent could have put hooks in its own. On an image it
     // could put those anywhere, and its work may be there.
@@ -94,7 +93,7 @@ pub(super) fn run(
         None => folders.baseline()?.map(|baseline| baseline.child(SESSION)).transpose()?,
     };
     source.map(|source| Capture::copy(&home).run(&source, monitor)).transpose()?;
-    let mut command = environment.command_in_copy(workspace.path(), home.path(), is_layer)?;
+    let mut command = environment.command_in_copy(workspace.path(), home.path())?;
 
     let hidden_files = task.part(Part::Check(index));
     if let Some(at) = &check.assets_at {

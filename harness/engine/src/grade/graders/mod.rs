@@ -24,6 +24,10 @@ use testbay_tasks::workspace::Part;
 use super::{Evidence, GradeContext, SuspectedTaskFault, source_text};
 use crate::attempt::AttemptError;
 
+/// Why a check on calls is unseen if a line of the agent's stream was skipped.
+const SKIPPED_LINE: &str =
+    "cannot see all the calls, as the agent reported an event of more than 8 MiB";
+
 pub(super) trait Grader {
     /// An error means that there is no verdict. A check that the work fails is an `Ok`.
     fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError>;
@@ -52,8 +56,6 @@ pub(super) struct CheckContext<'a> {
     pub index: usize,
     pub evidence: &'a Evidence<'a>,
     pub attempt: GradeContext<'a>,
-    /// Whether its command works in a layer over the workspace, and not in a copy.
-    pub prefers_layer: bool,
 }
 
 impl CheckContext<'_> {

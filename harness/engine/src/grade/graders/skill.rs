@@ -4,7 +4,7 @@ use testbay_runs::journal::Cause;
 use testbay_runs::result::TriggerOutcome;
 use testbay_tasks::model::SkillCheck;
 
-use super::{CheckContext, Grade, Grader};
+use super::{CheckContext, Grade, Grader, SKIPPED_LINE};
 use crate::attempt::AttemptError;
 
 pub(super) struct SkillUsed<'a>(pub &'a SkillCheck);
@@ -23,6 +23,9 @@ impl Grader for SkillUsed<'_> {
         });
         if !fired {
             context.require_all_calls()?;
+            if context.evidence.transcript()?.has_skipped_line() {
+                return Ok(context.unseen(SKIPPED_LINE.to_owned()).into());
+            }
         }
         let installed = context.evidence.skills.find(name);
         let problem = context.evidence.agent_run.and_then(|run| run.problem.as_ref());

@@ -8,7 +8,7 @@ use testbay_runs::transcript::{Entry, ToolCall};
 use testbay_tasks::model::{Pattern, ToolCheck};
 
 use super::text::CompiledPattern;
-use super::{CheckContext, Grade, Grader};
+use super::{CheckContext, Grade, Grader, SKIPPED_LINE};
 use crate::attempt::AttemptError;
 use crate::grade::Evidence;
 
@@ -16,48 +16,59 @@ pub(super) struct Tool<'a>(pub &'a ToolCheck);
 
 impl Grader for Tool<'_> {
     fn grade(&self, context: CheckContext<'_>) -> Result<Grade, AttemptError> {
-        if !context.attempt.task.config.logs_calls_of(context.check) {
+        let ToolCheck { name, input, max, before, .. } = self.0;
+        let needs_stream = !context.attempt.task.config.logs_calls_of(context.check);
+        if needs_stream {
             context.require_events()?;
         }
-        Ok(context.result(self.failure(context)?).into())
+        let found = self.positions(name, input.as_ref(), context)?;
+        let later = match before {
+            Some(later) => self.positions(later.name(), later.input(), context)?,
+            None => Vec::new(),
+        };
+        let has_enough = found.len() >= self.0.least() as usize;
+        let is_settled =
+            max.map_or(before.is_none() && has_enough, |max| found.len() > max as usize);
+        if !is_settled {
+            let transcript = context.evidence.transcript()?;
+            if needs_stream {
+                context.require_all_calls()?;
+                if transcript.has_skipped_line() {
+                    return Ok(context.unseen(SKIPPED_LINE.to_owned()).into());
+                }
+            }
+            // A full journal lacks only the last calls, which cannot change the order of the earlier ones.
+            let is_order_settled = max.is_none() && has_enough && !later.is_empty();
+            if transcript.is_truncated && !is_order_settled {
+                let reason =
+                    "cannot see all the calls, as the agent reported more than 16 MiB of events";
+                return Ok(context.unseen(reason.to_owned()).into());
+            }
+        }
+        Ok(context.result(self.failure(&found, &later)).into())
     }
 }
 
 impl Tool<'_> {
-    fn failure(&self, context: CheckContext<'_>) -> Result<Option<String>, AttemptError> {
+    /// `found` and `later` are the places of the matching calls, and of those that `before` names.
+    fn failure(&self, found: &[usize], later: &[usize]) -> Option<String> {
         let ToolCheck { name, input, max, before, .. } = self.0;
-        let found = self.positions(name, input.as_ref(), context)?;
         let described = describe(name, input.as_ref());
         let saw = format!("saw {} of {described}", counted(found.len(), "call"));
         let least = self.0.least();
-        let is_settled = max.map_or(before.is_none() && found.len() >= least as usize, |max| {
-            found.len() > max as usize
-        });
-        if !is_settled && !context.attempt.task.config.logs_calls_of(context.check) {
-            context.require_all_calls()?;
-        }
         if found.len() < least as usize {
-            return Ok(Some(format!("{saw}, and wants at least {least}")));
+            return Some(format!("{saw}, and wants at least {least}"));
         }
-        if let Some(max) = max {
-            if found.len() > *max as usize {
-                return Ok(Some(format!("{saw}, and allows at most {max}")));
-            }
-            // An agent must not be able to hide a call by first filling the journal.
-            if context.evidence.transcript()?.is_truncated {
-                return Ok(Some(
-                    "cannot count the calls, because the agent reported more than 16 MiB of events"
-                        .to_owned(),
-                ));
-            }
+        if let Some(max) = max.filter(|max| found.len() > *max as usize) {
+            return Some(format!("{saw}, and allows at most {max}"));
         }
-        let Some(later) = before else { return Ok(None) };
-        let later_described = describe(later.name(), later.input());
-        Ok(match (found.first(), self.positions(later.name(), later.input(), context)?.first()) {
+        let before = before.as_ref()?;
+        let later_described = describe(before.name(), before.input());
+        match (found.first(), later.first()) {
             (Some(first), Some(second)) if first < second => None,
             (_, None) => Some(format!("saw no call of {later_described}")),
             _ => Some(format!("saw no call of {described} before the first of {later_described}")),
-        })
+        }
     }
 
     /// The places in the transcript, from 1, of the matching calls.

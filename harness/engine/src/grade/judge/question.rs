@@ -148,6 +148,9 @@ impl<'a> Question<'a> {
         if transcript.has_cut_mock_call() {
             self.lack_text("a stand-in's input past 1 MiB");
         }
+        if transcript.has_skipped_line() {
+            self.lack_text("an event of more than 8 MiB");
+        }
         if transcript.is_truncated {
             self.lack_text("the events past 16 MiB");
         }

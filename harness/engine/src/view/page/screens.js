@@ -83,7 +83,9 @@ function preferenceTable(rows) {
 
 /** Baseline arms are left out when two runs are set side by side. @param {Overview} run @param {string} agent */
 function isBaseline(run, agent) {
-  return run.skills.some((row) => row.baseline === agent);
+  // A scripted arm's label is its id and a suffix.
+  const id = agent.replace(/ \(scripted\)$/, "");
+  return run.skills.some((row) => row.baseline === id);
 }
 
 /** The cases that the filters leave, of this run and any that it is set beside. @param {Overview} run @returns {Promise<Grid>} */

@@ -99,6 +99,7 @@ fn describe(event: Event) -> Option<(&'static str, String)> {
         }
         Event::HookRestored { path } => ("Hook restored", path),
         Event::Truncated => ("More", "the journal was full".to_owned()),
+        Event::LineSkipped => ("More", "a line was too long to read".to_owned()),
         _ => return None,
     })
 }

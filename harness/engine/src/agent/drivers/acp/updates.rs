@@ -10,9 +10,10 @@ use testbay_base::process::Ending;
 use testbay_runs::journal::{Cause, Event, Limit, Step, Usage};
 
 use super::tool_call::{Source, ToolCall};
-use crate::agent::stream::{MAX_OPEN_CALLS, failure_event, reply_began, service_failure, text};
+use crate::agent::stream::{
+    MAX_OPEN_CALLS, append, failure_event, reply_began, service_failure, text,
+};
 
-const MAX_MESSAGE_BYTES: usize = 8 << 20;
 /// The protocol has no message for a retry, so a longer wait for the model is taken for one.
 const LONGEST_WAIT_FOR_MODEL: Duration = Duration::from_secs(5 * 60);
 
@@ -196,12 +197,6 @@ pub(super) fn describe(error: &Error) -> String {
 
 pub(super) fn text_of(content: ContentBlock) -> String {
     if let ContentBlock::Text(content) = content { content.text } else { String::new() }
-}
-
-fn append(whole: &mut String, piece: &str) {
-    if whole.len() < MAX_MESSAGE_BYTES {
-        *whole += piece;
-    }
 }
 
 #[cfg(test)]
