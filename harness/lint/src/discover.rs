@@ -7,6 +7,7 @@ use ignore::{WalkBuilder, WalkState};
 use rayon::prelude::*;
 use testbay_base::error::Error;
 use testbay_base::git::Repository;
+use testbay_base::sync::locked;
 
 use super::baseline::resolved;
 use super::finding::Skipped;
@@ -69,7 +70,7 @@ pub(super) struct Discovered {
 /// Finds the files in and under `paths`, each once.
 pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovered, Error> {
     let found = Mutex::new(Discovered::default());
-    let lock = || found.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let lock = || locked(&found);
     let here = [PathBuf::new()];
     for given in if paths.is_empty() { &here[..] } else { paths } {
         let path = if paths.is_empty() { Path::new(".") } else { given };
@@ -81,8 +82,9 @@ pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovere
         })?;
         let absolute = resolved(path);
         if !metadata.is_dir() {
+            let depth = if path.is_absolute() { 1 } else { path.components().count() };
             if !options.force_exclude
-                || (metadata.is_file() && !is_excluded_anywhere(path, &absolute, options))
+                || (metadata.is_file() && !is_excluded_within(&absolute, depth, options))
             {
                 lock().inputs.push(Input {
                     absolute,
@@ -122,11 +124,8 @@ pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovere
                 let Some(file_type) = entry.file_type().filter(|_| entry.depth() > 0) else {
                     return WalkState::Continue;
                 };
-                if entry.depth() > 1
-                    && entry.file_name() == ".git"
-                    && let Ok(mut checkouts) = checkouts.lock()
-                {
-                    checkouts.extend(entry.path().parent().map(Path::to_owned));
+                if entry.depth() > 1 && entry.file_name() == ".git" {
+                    locked(&checkouts).extend(entry.path().parent().map(Path::to_owned));
                 }
                 if is_excluded(entry.path(), file_type.is_dir(), options) {
                     return WalkState::Skip;
@@ -147,9 +146,7 @@ pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovere
         if options.all_files {
             continue;
         }
-        let checkouts = std::mem::take(
-            &mut *checkouts.lock().unwrap_or_else(std::sync::PoisonError::into_inner),
-        );
+        let checkouts = std::mem::take(&mut *locked(&checkouts));
         // A file that git tracks is shipped, whatever ignores it. Without git, nothing is known to be tracked.
         let tracked: Vec<PathBuf> = checkouts
             .par_iter()
@@ -164,12 +161,7 @@ pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovere
         {
             let inside = file.strip_prefix(&absolute).unwrap_or(file);
             let depth = inside.iter().count();
-            if !file
-                .ancestors()
-                .take(depth)
-                .enumerate()
-                .any(|(height, path)| is_excluded(path, height > 0, options))
-            {
+            if !is_excluded_within(file, depth, options) {
                 lock().inputs.push(Input {
                     absolute: file.clone(),
                     display_path: given.join(inside),
@@ -187,9 +179,8 @@ pub(super) fn discover(paths: &[PathBuf], options: &Options) -> Result<Discovere
     Ok(Discovered { inputs, skipped })
 }
 
-/// Whether a walk from the current folder would have skipped this file.
-fn is_excluded_anywhere(given: &Path, absolute: &Path, options: &Options) -> bool {
-    let depth = if given.is_absolute() { 1 } else { given.components().count() };
+/// Whether a walk that began `depth` levels above this file would have skipped it.
+fn is_excluded_within(absolute: &Path, depth: usize, options: &Options) -> bool {
     absolute
         .ancestors()
         .take(depth)

@@ -1,9 +1,10 @@
 //! Linting one file: rules, suppressions, the baseline and fixes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use testbay_base::fs::write_atomic;
+use testbay_base::sync::locked;
 use testbay_base::text::Decoded;
 use testbay_base::tree::Checksum;
 
@@ -69,7 +70,7 @@ impl<'a> Linter<'a> {
         }
         let key = (dialect, Checksum::of(text.as_bytes()));
         let mut is_first = false;
-        let mut slots = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = locked(&self.cache);
         let slot = Arc::clone(slots.entry(key).or_insert_with(|| {
             is_first = true;
             CacheSlot::default()
@@ -100,7 +101,7 @@ impl<'a> Linter<'a> {
             self.check(input, decoded, dialect).map_err(|reason| input.skipped(reason, false))
         };
         let mut checked = check(&decoded)?;
-        // Finding nothing in a language that is not understood shows nothing.
+        // A file in an unknown language is reported as skipped, because "no findings" would mislead.
         let is_understood = !input.explicit
             || is_under_contract
             || self.may_be_suite(input)
@@ -153,7 +154,10 @@ impl<'a> Linter<'a> {
         violations.retain(|violation| {
             violation.rule != Rule::LostVariable || lost_variable::applies_to(&input.absolute)
         });
-        self.drop_unsafe_fixes(input, text, &mut violations);
+        if let Some(dialect) = dialect {
+            drop_splitting_fixes(text, dialect.language, &mut violations);
+        }
+        self.drop_moving_fixes(input, text, &mut violations);
         for violation in violations.iter_mut().filter(|_| decoded.utf8_prefix.is_none()) {
             if violation.fix.take().is_some() {
                 violation.help += "; --fix can do that once the file is saved as UTF-8";
@@ -199,17 +203,8 @@ impl<'a> Linter<'a> {
         self.options.suite_faults.is_some() && is_named_so
     }
 
-    /// Drops each fix whose new path the script could split at a space, and each that would move a file which
-    /// this file, or another of its skill or plugin, looks for.
-    fn drop_unsafe_fixes(&self, input: &Input, text: &str, violations: &mut [Violation]) {
-        for violation in violations.iter_mut() {
-            let adds_tmpdir = violation.fix.as_ref().is_some_and(|fix| fix.contains("TMPDIR"))
-                && !text[violation.span.clone()].contains("TMPDIR");
-            if adds_tmpdir && splitting::may_split_result(text, violation.span.start) {
-                violation.fix = None;
-                violation.help += "; first put each use of its result in double quotes, as TMPDIR may have a space";
-            }
-        }
+    /// Drops each fix that would move a file which this file, or another of its skill or plugin, looks for.
+    fn drop_moving_fixes(&self, input: &Input, text: &str, violations: &mut [Violation]) {
         let mut moving = violations
             .iter_mut()
             .filter(|violation| violation.fix.is_some() && violation.moved_name.is_some())
@@ -217,7 +212,7 @@ impl<'a> Linter<'a> {
         let Some(folder) = moving.peek().and(input.absolute.parent()) else { return };
         let place = self.places.of(folder);
         let package = place.plugin.as_ref().or(place.skill.as_ref()).map(|package| &*package.root);
-        // To find out would mean reading all that was named a second time, which is worth it only for a fix.
+        // Outside a package, the search would read the whole walked folder again, which only a fix is worth.
         if package.is_none() && input.depth > 0 && self.options.fixing == Fixing::No {
             return moving.for_each(|violation| violation.fix = None);
         }
@@ -267,6 +262,19 @@ impl<'a> Linter<'a> {
             }
         }
         checked
+    }
+}
+
+/// Drops each fix whose new path the script could split at a space.
+fn drop_splitting_fixes(text: &str, language: Language, violations: &mut [Violation]) {
+    for violation in violations {
+        let adds_tmpdir = violation.fix.as_ref().is_some_and(|fix| fix.contains("TMPDIR"))
+            && !text[violation.span.clone()].contains("TMPDIR");
+        if adds_tmpdir && splitting::may_split_result(text, violation.span.start, language) {
+            violation.fix = None;
+            violation.help +=
+                "; first put each use of its result in double quotes, as TMPDIR may have a space";
+        }
     }
 }
 

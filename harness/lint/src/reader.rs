@@ -81,7 +81,7 @@ impl Reader {
         }
         self.embedding += 1;
         let outer = self.facts.language;
-        // A shell command in a Python string is still mended in shell.
+        // The help for a shell command in a Python string must be written in shell.
         self.facts.language = language;
         let result = (self.dispatch)(self, language, snippet, inherited);
         self.facts.language = outer;

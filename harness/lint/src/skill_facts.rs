@@ -8,7 +8,7 @@ use super::syntax::Span;
 pub struct SkillFacts {
     /// `None` unless the file is a `SKILL.md`.
     pub front_matter: Option<Result<FrontMatter, Fault>>,
-    /// Only those with a fault.
+    /// Only the references that have a fault.
     pub references: Vec<Reference>,
     pub home_folders: Vec<Named>,
     pub unportable: Vec<(Span, &'static Construct)>,
@@ -41,7 +41,7 @@ pub struct FrontMatter {
     pub name: Field,
     pub description: Field,
     pub compatibility: Field,
-    /// Its line, if it is no mapping.
+    /// The line of `metadata`, if its value is not a mapping.
     pub odd_metadata: Option<Span>,
     /// Why the YAML is not valid, if agents read it all the same.
     pub tolerated: Option<Fault>,
@@ -51,12 +51,12 @@ pub struct FrontMatter {
 
 #[derive(Debug)]
 pub struct Field {
-    /// Its line, or without one, the front matter's first.
+    /// The key's line. For a missing key, the first line of the front matter.
     pub span: Span,
     pub is_present: bool,
     /// Whether a comment follows a value without quotes.
     pub is_cut_short: bool,
-    /// `None` for a list or a mapping too.
+    /// `None` if the key is missing, or its value is a list or a mapping.
     pub text: Option<String>,
 }
 
@@ -77,6 +77,12 @@ pub struct Reference {
     pub fault: ReferenceFault,
     /// A name in the target's folder that is close to a missing one.
     pub similar: Option<String>,
+}
+
+impl Reference {
+    pub fn new(span: Span, target: &str, fault: ReferenceFault) -> Self {
+        Self { span, target: target.to_owned(), fault, similar: None }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,6 +110,13 @@ pub struct Construct {
     /// What shows that the other platform lacks it.
     pub source: &'static str,
     pub pattern: Pattern,
+}
+
+impl Construct {
+    /// The first word of its name.
+    pub(crate) fn program(&self) -> &'static str {
+        self.name.split(' ').next().unwrap_or_default()
+    }
 }
 
 /// Where a [`Construct`] works.

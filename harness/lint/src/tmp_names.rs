@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use testbay_base::fs::read_limited;
+use testbay_base::sync::locked;
 use testbay_base::text::Decoded;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -13,7 +14,7 @@ const MAX_FILES: usize = 20_000;
 
 #[derive(Default)]
 pub(super) struct TmpNames {
-    /// What follows `/tmp/`, but for mktemp's own templates.
+    /// The names after `/tmp/`, except mktemp's templates.
     names: BTreeSet<String>,
     /// The text before the `*` of each pattern, as in `find /tmp -name 'job-*'`.
     patterns: BTreeSet<String>,
@@ -56,13 +57,7 @@ pub(super) struct TmpNamesByFolder(Mutex<HashMap<PathBuf, Arc<OnceLock<TmpNames>
 
 impl TmpNamesByFolder {
     pub fn covers(&self, folder: &Path, start: &str) -> bool {
-        let slot = Arc::clone(
-            self.0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(folder.to_owned())
-                .or_default(),
-        );
+        let slot = Arc::clone(locked(&self.0).entry(folder.to_owned()).or_default());
         slot.get_or_init(|| read_folder(folder)).covers(start)
     }
 }

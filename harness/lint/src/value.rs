@@ -100,6 +100,26 @@ impl Value {
         self.append(other);
     }
 
+    pub fn is_empty(&self) -> bool {
+        matches!(self.parts[..], [] | [Part::FailedMktemp(_)])
+    }
+
+    /// Whether this is the temp folder itself, with no name below it.
+    pub fn is_temp_folder(&self) -> bool {
+        self.temp().is_some_and(|temp| temp.names.is_empty())
+    }
+
+    /// The literal folder, such as `/tmp`, that a mktemp template is in. `None` if the value is in a
+    /// per-user root or is already recorded, because other rules report those.
+    pub fn literal_base(&self) -> Option<&'static str> {
+        let temp = self.temp()?;
+        let is_covered = temp.naming() == Some(Naming::PerUser) || self.origin.is_some();
+        match temp.base {
+            Base::Fixed(base) if !is_covered => Some(base),
+            _ => None,
+        }
+    }
+
     /// The value, when all of it is known.
     pub fn literal(&self) -> Option<&str> {
         match &self.parts[..] {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::words::mentions_remote_location;
+use super::words::{mentions_remote_location, words};
 use crate::syntax::Snippet;
 
 const BAD: &[&str] = &[
@@ -113,7 +113,8 @@ impl DocumentContext {
 
     /// Notes a `<bad>` tag that a block of HTML opens or closes. Says whether the block is inside one.
     pub fn after_html(&mut self, html: &str) -> bool {
-        let html = html.to_ascii_lowercase();
+        // A `<Badge />` is never closed, and would silence the rest of the page.
+        let html = html.to_ascii_lowercase().replace("<badge", "");
         let (opened, closed) = (html.rfind("<bad"), html.rfind("</bad"));
         let is_bad = self.in_bad_tag || opened.is_some();
         self.in_bad_tag = is_bad && (closed.is_none() || opened > closed);
@@ -222,8 +223,7 @@ fn label(text: &str) -> Option<ExampleLabel> {
     }
     let text = text.replace("do not", "don't").replace("not to do", "don't do");
     let split = |text: &str| -> Vec<String> {
-        let words = text.split(|c: char| !c.is_alphabetic() && !"'’-".contains(c));
-        words
+        words(text)
             .map(|word| word.trim_matches('-').to_owned())
             .filter(|word| !word.is_empty())
             .collect()

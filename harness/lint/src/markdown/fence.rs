@@ -22,6 +22,10 @@ pub(super) fn label_of(info: &str) -> String {
     words.find(|word| !word.is_empty()).unwrap_or_default().to_ascii_lowercase()
 }
 
+pub(super) fn is_session(label: &str) -> bool {
+    matches!(label, "console" | "terminal" | "shell-session" | "sh-session" | "shellsession")
+}
+
 /// Whether [`read`] could find anything in a block with this text.
 pub(super) fn may_matter(reader: &Reader, text: &str) -> bool {
     is_relevant(reader, text)
@@ -56,8 +60,7 @@ pub(super) fn read(
         settings::read(reader, block, context.intro())?;
     }
     reader.fence_label.clone_from(&label);
-    let is_session =
-        matches!(&*label, "console" | "terminal" | "shell-session" | "sh-session" | "shellsession");
+    let is_session = is_session(&label);
     let is_plain = matches!(&*label, "" | "text" | "txt" | "plaintext");
     if (language == Some(Language::Shell) || is_session || is_plain)
         && let Some(commands) = prompted_lines(block)

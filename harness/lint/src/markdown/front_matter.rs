@@ -1,4 +1,17 @@
-//! Where a document's front matter ends.
+//! Where a document's front matter ends, and the parsing of what follows it.
+
+use std::ops::Range;
+
+use pulldown_cmark::{Event, Options, Parser};
+
+/// The events of the Markdown from `body_start` on, with their ranges in `text`.
+pub(super) fn body_events(
+    text: &str,
+    body_start: usize,
+) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {
+    let events = Parser::new_ext(&text[body_start..], Options::ENABLE_TABLES).into_offset_iter();
+    events.map(move |(event, range)| (event, range.start + body_start..range.end + body_start))
+}
 
 /// The offset just past the YAML front matter, or 0.
 pub(crate) fn front_matter_end(text: &str) -> usize {

@@ -12,9 +12,10 @@ mod words;
 
 use std::ops::Range;
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
 use self::examples::DocumentContext;
+use self::front_matter::body_events;
 pub(super) use self::front_matter::front_matter_end;
 pub(super) use self::outline::{Fence, Outline, lost_results};
 use self::prose::Paragraph;
@@ -42,10 +43,7 @@ pub(super) fn read(reader: &mut Reader, document: &Snippet<'_>) -> Result<(), To
     let mut paragraph = Paragraph::default();
     // A fence inside a list or a quote arrives a line at a time, without its indentation.
     let mut block: Option<Block> = None;
-    let events =
-        Parser::new_ext(&document.text[body_start..], Options::ENABLE_TABLES).into_offset_iter();
-    for (event, range) in events {
-        let range = range.start + body_start..range.end + body_start;
+    for (event, range) in body_events(&document.text, body_start) {
         match event {
             Event::Text(_) | Event::Html(_) if block.is_some() => {
                 block.iter_mut().for_each(|block| block.lines.push(range.clone()))

@@ -1,13 +1,16 @@
 //! Where a document's fences, sections and comments are, for readers that start from a search of its text.
+//!
+//! `markdown::read` walks the same events, but hides inline code from its sentences. Here it is kept, because a
+//! heading such as "`apt` packages" tells which platform a fence is for.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
 use super::examples::{self, DocumentContext};
-use super::fence::{label_of, prompted_lines};
-use super::front_matter::front_matter_end;
+use super::fence::{is_session, label_of, prompted_lines};
+use super::front_matter::{body_events, front_matter_end};
 use super::lost_variables;
 use crate::facts::Named;
 use crate::shell::looks_like_command;
@@ -39,11 +42,7 @@ impl Outline {
         let mut outline = Self { body_start: front_matter_end(&document.text), ..Self::default() };
         let (mut context, mut words, mut open) =
             (DocumentContext::default(), String::new(), None::<Fence>);
-        for (event, range) in
-            Parser::new_ext(&document.text[outline.body_start..], Options::ENABLE_TABLES)
-                .into_offset_iter()
-        {
-            let range = range.start + outline.body_start..range.end + outline.body_start;
+        for (event, range) in body_events(&document.text, outline.body_start) {
             match (event, &mut open) {
                 (Event::Text(_), Some(fence)) => fence.lines.push(range),
                 (Event::Text(text) | Event::Code(text), None) => words.push_str(&text),
@@ -57,9 +56,9 @@ impl Outline {
                     } else {
                         String::new()
                     };
-                    let intro = &context.intro()[context
-                        .intro()
-                        .ceil_char_boundary(context.intro().len().saturating_sub(INTRO_BYTES))..];
+                    let intro = context.intro();
+                    let intro =
+                        &intro[intro.ceil_char_boundary(intro.len().saturating_sub(INTRO_BYTES))..];
                     open = Some(Fence {
                         range,
                         label,
@@ -122,7 +121,7 @@ impl Fence {
     /// Its shell commands, without prompts or output. `None` if it holds something else.
     pub fn commands(&self, document: &Snippet<'_>) -> Option<Snippet<'static>> {
         let is_shell = self.language() == Some(Language::Shell);
-        if !is_shell && !matches!(&*self.label, "" | "console" | "terminal" | "shell-session") {
+        if !is_shell && !self.label.is_empty() && !is_session(&self.label) {
             return None;
         }
         let mut content = document.gather(self.lines.iter().cloned());

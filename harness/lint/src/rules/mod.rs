@@ -76,11 +76,13 @@ pub(super) fn check(facts: &Facts) -> Vec<Violation> {
     }
     let mut exempt = facts.exempt.clone();
     exempt.sort_by_key(|span| span.start);
+    // Spans may nest, so each is extended to the furthest end so far.
+    for index in 1..exempt.len() {
+        exempt[index].end = exempt[index].end.max(exempt[index - 1].end);
+    }
     found.retain(|violation| {
         let after = exempt.partition_point(|span| span.start <= violation.span.start);
-        !exempt[after.saturating_sub(4)..after]
-            .iter()
-            .any(|span| span.contains(&violation.span.start))
+        !exempt[..after].last().is_some_and(|span| span.contains(&violation.span.start))
     });
     found
 }

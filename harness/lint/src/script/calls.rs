@@ -12,7 +12,7 @@ use super::nodes::{Call, operands};
 use crate::facts::{Mktemp, TmpdirProblem, Usage};
 use crate::shell::writes_no_local_path;
 use crate::syntax::{Language, TooComplex};
-use crate::value::{Base, Naming, Part, Value};
+use crate::value::{Naming, Part, Value};
 
 impl<'t> Evaluator<'_, 't> {
     pub(super) fn call(&mut self, node: Node<'t>) -> Evaluated {
@@ -187,11 +187,7 @@ impl<'t> Evaluator<'_, 't> {
         let mut ignores_tmpdir = None;
         for argument in &call.arguments {
             let place = self.visit(argument.child_by_field_name("value").unwrap_or(*argument))?;
-            if let Some(temp) = place
-                .temp()
-                .filter(|temp| temp.naming() != Some(Naming::PerUser) && place.origin.is_none())
-                && let Base::Fixed(base) = temp.base
-            {
+            if let Some(base) = place.literal_base() {
                 ignores_tmpdir = Some(TmpdirProblem::Literal(base));
             } else {
                 // Only a folder above the prefix is shared; the prefix itself gets a random ending.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::nodes::{is_function, operands, parameters, text};
+use super::nodes::{is_function, operands, parameters, text, words};
 use super::{format_string, names};
 use crate::facts::Usage;
 use crate::reader::Reader;
@@ -221,9 +221,7 @@ impl<'a, 't> Evaluator<'a, 't> {
     /// Parameters hide outer variables of the same name, and what is returned is remembered.
     fn function(&mut self, node: Node<'t>) -> Result<(), TooComplex> {
         let text = self.text(node);
-        let mut words =
-            text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-        if !mentions_temp(text) && !words.any(|word| self.path_names.contains(word)) {
+        if !mentions_temp(text) && !words(text).any(|word| self.path_names.contains(word)) {
             return Ok(());
         }
         let parameters = parameters(self.code, node);
@@ -305,13 +303,12 @@ pub(super) fn choose(values: Vec<Value>) -> Option<Value> {
     let is_home = |value: &Value| {
         ["HOME", "homedir", "USERPROFILE"].iter().any(|name| value.to_string().contains(name))
     };
-    let is_bare = |value: &Value| value.temp().is_some_and(|temp| temp.names.is_empty());
     let prefers_home = values.first().is_some_and(is_home);
     let chosen = values
         .into_iter()
         .rev()
         .find(|value| value.temp().is_some() || value.parts() == [Part::User])?;
-    if !is_bare(&chosen) {
+    if !chosen.is_temp_folder() {
         Some(chosen)
     } else if prefers_home {
         None

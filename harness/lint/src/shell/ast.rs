@@ -147,12 +147,7 @@ impl Statement {
     /// The words of this statement itself, with its assignments' values and its redirections' files.
     pub fn words(&self) -> Vec<&Word> {
         let mut words: Vec<&Word> = match &self.kind {
-            Kind::Command(command) => command
-                .assignments
-                .iter()
-                .map(|assignment| &assignment.value)
-                .chain(&command.words)
-                .collect(),
+            Kind::Command(command) => command.values().chain(&command.words).collect(),
             Kind::For { items, .. } => items.iter().collect(),
             Kind::Case { value, .. } => vec![value],
             _ => Vec::new(),
@@ -212,6 +207,19 @@ impl Command {
             words = &rest[rest.iter().take_while(is_setting).count()..];
         }
         Invocation { program: "", arguments: words }
+    }
+
+    /// The values of its assignments.
+    pub fn values(&self) -> impl Iterator<Item = &Word> {
+        self.assignments.iter().map(|assignment| &assignment.value)
+    }
+
+    pub fn words_and_values(&self) -> impl Iterator<Item = &Word> {
+        self.words.iter().chain(self.values())
+    }
+
+    pub fn declares_locals(&self) -> bool {
+        matches!(self.declaration.as_deref(), Some("local" | "declare" | "typeset"))
     }
 
     pub fn program(&self) -> &str {

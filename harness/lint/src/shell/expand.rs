@@ -30,9 +30,8 @@ fn variable(name: &str, modifier: &Modifier, variables: &Variables) -> Value {
         Modifier::Default { word, .. } => Some(expand(word, variables)),
         _ => None,
     };
-    let is_empty = |value: &Value| matches!(value.parts(), [] | [Part::FailedMktemp(_)]);
     match (variables.get(name), default) {
-        (Some(known), Some(default)) if is_empty(known) => default,
+        (Some(known), Some(default)) if known.is_empty() => default,
         (Some(known), _) => known.clone(),
         (None, _) if name == "TMPDIR" => Part::Tmpdir.into(),
         // `${HOME:-/tmp}` is not treated as a temp path, because HOME is almost always set.

@@ -143,10 +143,6 @@ fn all_commands(statement: &Statement) -> Vec<&Command> {
     }
 }
 
-fn words(command: &Command) -> impl Iterator<Item = &Word> {
-    command.words.iter().chain(command.assignments.iter().map(|assignment| &assignment.value))
-}
-
 /// Whether a `test` is about a file that one of the skill's other commands would have written.
 fn tests_content(command: &Command) -> bool {
     command.words.iter().any(|word| matches!(word.literal(), Some("-s" | "-f")))
@@ -163,7 +159,7 @@ fn variables_in<'a>(word: &'a Word, names: &mut Vec<&'a str>) {
             }
             Piece::Substitution(inner, _) => all_commands(inner)
                 .into_iter()
-                .flat_map(words)
+                .flat_map(Command::words_and_values)
                 .for_each(|word| variables_in(word, names)),
             _ => {}
         }
@@ -233,8 +229,10 @@ impl<'a> Extractor<'a> {
             }
             _ => STEPS.contains(&program),
         };
-        let mut inner =
-            words(command).flat_map(Word::substitutions).filter_map(Statement::first_command);
+        let mut inner = command
+            .words_and_values()
+            .flat_map(Word::substitutions)
+            .filter_map(Statement::first_command);
         self.guard_functions.contains(program)
             || inner.any(|inner| self.guard_functions.contains(inner.program()))
             || (takes_part && arguments.iter().any(|word| self.names_root(word)))
@@ -380,7 +378,7 @@ impl<'a> Extractor<'a> {
                 }
             }
         }
-        for word in words(command) {
+        for word in command.words_and_values() {
             let mut names = Vec::new();
             variables_in(word, &mut names);
             self.needed_variables.extend(names);

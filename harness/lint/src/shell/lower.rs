@@ -154,13 +154,7 @@ impl Lowering<'_> {
             | "variable_assignment"
             | "variable_assignments"
             | "test_command"
-            | "unset_command" => {
-                if node.has_error() {
-                    None
-                } else {
-                    Some(self.command(node))
-                }
-            }
+            | "unset_command" => (!node.has_error()).then(|| self.command(node)),
             _ => self.compound(node).map(|kind| Statement::new(self.range(node), kind)),
         });
         lowered.flatten().unwrap_or_else(|| Statement::new(self.range(node), Kind::Unparsed))

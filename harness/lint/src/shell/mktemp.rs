@@ -3,7 +3,7 @@
 use super::ast::{Piece, Word};
 use super::expand::expand;
 use crate::facts::{Mktemp, TemplateProblem, TmpdirProblem};
-use crate::value::{Base, Naming, Part, Value, Variables};
+use crate::value::{Part, Value, Variables};
 
 /// BusyBox needs this many.
 const MIN_XS: usize = 6;
@@ -70,13 +70,7 @@ pub(super) fn analyse(words: &[Word], variables: &Variables, text: &str) -> Opti
         return None;
     }
     let template = arguments.templates.first().map(|word| expand(word, variables));
-    let literal_base = |place: &Value| {
-        // A template below a per-user root is covered by the rules for roots.
-        let temp = place
-            .temp()
-            .filter(|temp| temp.naming() != Some(Naming::PerUser) && place.origin.is_none())?;
-        if let Base::Fixed(base) = temp.base { Some(TmpdirProblem::Literal(base)) } else { None }
-    };
+    let literal_base = |place: &Value| place.literal_base().map(TmpdirProblem::Literal);
     let ignores_tmpdir = match (&arguments.folder, &template) {
         (Some(folder), _) => literal_base(folder),
         (None, _) if arguments.dash_t => Some(TmpdirProblem::DashT),
@@ -137,7 +131,7 @@ fn rewrite(
         _ => return None,
     };
     match tmpdir {
-        // `tmpdir-assumed` has a fix for this too, but of two that overlap only one is made.
+        // The fix of `tmpdir-assumed` overlaps this one and would be dropped, so it is made here too.
         None => {
             if let Some(rest) =
                 ["$TMPDIR/", "${TMPDIR}/"].iter().find_map(|bare| new_template.strip_prefix(bare))

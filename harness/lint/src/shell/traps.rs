@@ -37,7 +37,7 @@ fn in_function(
         return None;
     }
     let declarations = commands.iter().filter(|command| {
-        matches!(command.declaration.as_deref(), Some("local" | "declare" | "typeset"))
+        command.declares_locals()
             && !command
                 .declared
                 .iter()

@@ -211,10 +211,9 @@ fn read_script(file: &SourceFile<'_>, script: &Snippet<'_>, setting: &str, found
     let (is_linux, is_macos, has_bash4) =
         (is_about(&LINUX_WORDS), is_about(&MACOS_WORDS), is_about(&BASH4_WORDS));
     // A script with both platforms' forms of one program chooses between them somehow.
-    let program_of = |construct: &Construct| construct.name.split(' ').next().unwrap_or_default();
     let programs_for = |platform| -> HashSet<&str> {
         let rows = unguarded.iter().filter(|(_, construct)| construct.platform == platform);
-        rows.map(|(_, construct)| program_of(construct)).collect()
+        rows.map(|(_, construct)| construct.program()).collect()
     };
     let in_both_forms = &programs_for(Platform::Gnu) & &programs_for(Platform::Bsd);
     for (range, construct) in unguarded {
@@ -236,14 +235,14 @@ fn read_script(file: &SourceFile<'_>, script: &Snippet<'_>, setting: &str, found
             Platform::Bsd => is_for(is_macos, is_linux, &MACOS_WORDS),
             Platform::Bash4 => has_bash4 || is_for(is_linux, is_macos, &LINUX_WORDS),
         };
-        let is_redefined = functions.contains_key(program_of(construct));
+        let is_redefined = functions.contains_key(construct.program());
         // As in `date -d yesterday  # macOS: date -v-1d`.
         let comment = file
             .around(&span)
             .after
             .split_once(" # ")
             .map_or(String::new(), |(_, comment)| comment.to_lowercase());
-        let has_other_form = in_both_forms.contains(program_of(construct))
+        let has_other_form = in_both_forms.contains(construct.program())
             || has_word(&comment, &MACOS_WORDS)
             || has_word(&comment, &LINUX_WORDS);
         if !is_intended && !is_redefined && !has_other_form {

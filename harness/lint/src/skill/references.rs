@@ -78,12 +78,7 @@ pub(super) fn in_plugin_manifest(file: &SourceFile<'_>) -> Vec<Reference> {
     });
     let reference = |path: &str| {
         let start = file.text.find(&format!("\"{path}\""))? + 1;
-        Some(Reference {
-            span: start..start + path.len(),
-            target: path.to_owned(),
-            fault: ReferenceFault::Missing,
-            similar: None,
-        })
+        Some(Reference::new(start..start + path.len(), path, ReferenceFault::Missing))
     };
     missing.filter_map(reference).collect()
 }
@@ -219,8 +214,7 @@ impl<'a> References<'a> {
             (None, Some(Some(package))) if first.contains("CLAUDE_") => {
                 existing(&package.root.join(target))
             }
-            (None, Some(Some(_))) => self.find(target),
-            (None, None) => self.find(target),
+            (None, _) => self.find(target),
         };
         self.checked.insert(written, found.clone());
         match found {
@@ -230,23 +224,12 @@ impl<'a> References<'a> {
                     && self.is_left_behind(&real, target)
                     && !is_excused_here(file, &span) =>
             {
-                self.found.push(Reference {
-                    span,
-                    target: target.to_owned(),
-                    fault: ReferenceFault::Outside,
-                    similar: None,
-                })
+                self.found.push(Reference::new(span, target, ReferenceFault::Outside))
             }
             _ if first == ".." => {}
             Some(real) => {
-                if let Some(fault) = script_calls::fault_of(file, &span, &real) {
-                    self.found.push(Reference {
-                        span,
-                        target: target.to_owned(),
-                        fault,
-                        similar: None,
-                    });
-                }
+                let fault = script_calls::fault_of(file, &span, &real);
+                self.found.extend(fault.map(|fault| Reference::new(span, target, fault)));
             }
             None if has_extension(target)
                 && !is_placeholder(target)
@@ -325,7 +308,7 @@ impl<'a> References<'a> {
             let path = in_other_case().or_else(|| skill.files_named(name).first().cloned())?;
             Some(collapse(&path).strip_prefix(&skill.root).ok()?.to_string_lossy().into_owned())
         });
-        self.found.push(Reference { span, target: target.to_owned(), fault, similar });
+        self.found.push(Reference { similar, ..Reference::new(span, target, fault) });
     }
 }
 

@@ -114,9 +114,10 @@ impl Walk<'_> {
             // The `else` of a test that tries a program is the fallback, if it runs the same program.
             Kind::If(branches, Some(otherwise))
                 if branches[0].condition.first_command().is_some_and(|tried| {
-                    constructs(self.code, otherwise)
-                        .iter()
-                        .any(|(_, row)| row.name.split(' ').next() == Some(tried.program()))
+                    let is_tried = |row: &Construct| row.program() == tried.program();
+                    // The table comes first: walking each `else` twice doubles the time with each level of nesting.
+                    CONSTRUCTS.iter().any(is_tried)
+                        && constructs(self.code, otherwise).iter().any(|(_, row)| is_tried(row))
                 }) =>
             {
                 return;
@@ -155,7 +156,7 @@ impl Walk<'_> {
         let names_a_row = || {
             CONSTRUCTS
                 .iter()
-                .filter_map(|construct| construct.name.split(' ').next())
+                .map(Construct::program)
                 .any(|program| has_word(condition, &[program, &format!("g{program}")]))
         };
         let tests_system = PLATFORM_TESTS

@@ -95,9 +95,8 @@ impl<'a> Snippet<'a> {
         if !self.text.contains('\r') {
             return Cow::Borrowed(self);
         }
-        let mut start = 0;
-        let ends = self.text.match_indices("\r\n").map(|(index, _)| index).chain([self.text.len()]);
-        Cow::Owned(self.gather(ends.map(|end| std::mem::replace(&mut start, end + 1)..end)))
+        let returns = self.text.match_indices("\r\n").map(|(index, _)| index);
+        Cow::Owned(Snippet { is_rewritable: self.is_rewritable, ..self.without_bytes(returns) })
     }
 
     /// Each line's range, line end included.

@@ -310,6 +310,7 @@ fn deliberate_fallbacks_and_more_look_alikes() {
         &[
             "const prefix = path.join(os.tmpdir(), 'a-'); fs.mkdtempSync(prefix)",
             "expect(f('/tmp/a'))",
+            "if (isWindows) { assert(a); assert(b); assert(c); assert(d); save('/tmp/a.txt') }",
         ],
     );
     check(

@@ -21,6 +21,7 @@ fn markdown() {
             "```js\nfs.writeFileSync('/tmp/a.txt', x)\n```",
             "<process>\nWrite it to `/tmp/a.md`.\n</process>",
             "Write it to `/tmp/x.md`.",
+            "<Badge />\n\nWrite it to `/tmp/x.md`.",
             "If it does not exist, save the reply as `/tmp/<id>.md`.",
             "Save the reply to /tmp/reply_1.md, then stop.",
             "Run `git diff > /tmp/a.diff` first.",

@@ -184,8 +184,7 @@ impl<'r> FactCollector<'r> {
             }
             "cd" | "pushd" => {
                 let target = arguments.last().map(|word| expand(word, &self.variables));
-                self.current_folder =
-                    target.filter(|folder| folder.temp().is_some_and(|temp| temp.names.is_empty()));
+                self.current_folder = target.filter(Value::is_temp_folder);
             }
             "git" if arguments.first().and_then(Word::literal) == Some("clone") => {
                 let target = arguments
@@ -359,7 +358,7 @@ impl<'r> FactCollector<'r> {
     fn destination(&mut self, code: &Snippet<'_>, word: &Word, name: Option<&str>) -> VisitResult {
         let mut path =
             self.word(code, word, if name.is_some() { Usage::Write } else { Usage::MakeFolder })?;
-        if path.temp().is_some_and(|temp| temp.names.is_empty()) {
+        if path.is_temp_folder() {
             path.join(Part::Other(name.unwrap_or("<name>").to_owned()).into());
             self.reader.facts.record_use(path, code.span(word.range.clone()), Usage::Write);
         }
@@ -386,7 +385,5 @@ fn reads_tmpdir(statement: &Statement) -> bool {
             .any(|piece| matches!(piece, Piece::Variable { name, .. } if name == "TMPDIR"))
             || word.substitutions().into_iter().any(reads_tmpdir)
     };
-    statement.first_command().is_some_and(|command| {
-        command.words.iter().chain(command.assignments.iter().map(|a| &a.value)).any(reads)
-    })
+    statement.first_command().is_some_and(|command| command.words_and_values().any(reads))
 }

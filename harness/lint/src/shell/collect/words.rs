@@ -89,10 +89,9 @@ pub(super) fn shared_patterns<'w>(
             let has = |options: &[&str]| {
                 arguments.iter().any(|word| options.contains(&word.program_name()))
             };
-            let is_temp_folder = |word: &Word| {
-                expand(word, variables).temp().is_some_and(|temp| temp.names.is_empty())
-            };
-            let deletes_all = arguments.first().is_some_and(is_temp_folder)
+            let deletes_all = arguments
+                .first()
+                .is_some_and(|word| expand(word, variables).is_temp_folder())
                 && has(&["-delete", "rm"])
                 && !has(&[
                     "-mtime", "-mmin", "-atime", "-amin", "-ctime", "-cmin", "-newer", "-newermt",

@@ -27,11 +27,11 @@ impl<'a> Interpreter<'a> {
         state: State,
         tested: bool,
     ) -> States {
-        let words = command
-            .words
-            .iter()
-            .chain(command.assignments.iter().map(|assignment| &assignment.value));
-        if words.flat_map(|word| &word.pieces).any(|piece| is_required_but_empty(piece, &state)) {
+        if command
+            .words_and_values()
+            .flat_map(|word| &word.pieces)
+            .any(|piece| is_required_but_empty(piece, &state))
+        {
             return vec![State { jump: Some(Jump::Exit), ..state.with(false) }];
         }
         self.redirects(statement, &state);
@@ -193,10 +193,7 @@ impl<'a> Interpreter<'a> {
         let role = role(program, arguments);
         let prints = matches!(program, "echo" | "printf")
             && !statement.redirects.iter().any(|r| matches!(r, Redirect::ToStderr));
-        let settings = command
-            .assignments
-            .iter()
-            .map(|assignment| expand(&assignment.value, &state.scope.variables));
+        let settings = command.values().map(|word| expand(word, &state.scope.variables));
         for value in settings.collect::<Vec<_>>().into_iter().chain(values).map(Value::operand) {
             let Some(PathInRoot { root, .. }) = root_of(&value) else { continue };
             match role {
@@ -239,11 +236,7 @@ impl<'a> Interpreter<'a> {
 
 fn is_required_but_empty(piece: &Piece, state: &State) -> bool {
     let Piece::Variable { name, modifier: Modifier::Required } = piece else { return false };
-    state
-        .scope
-        .variables
-        .get(name)
-        .is_some_and(|value| matches!(value.parts(), [] | [Part::FailedMktemp(_)]))
+    state.scope.variables.get(name).is_some_and(Value::is_empty)
 }
 
 /// Whether `set` with these arguments turns `-e` on or off.

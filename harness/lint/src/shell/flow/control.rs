@@ -1,7 +1,7 @@
 //! The shell's control structures, over sets of states.
 
 use super::interpreter::Interpreter;
-use super::state::{ByStatus, Jump, State, States, Status, is_tracked, merge, split};
+use super::state::{ByStatus, Jump, State, States, Status, is_tracked, merge, negate, split};
 use crate::shell::ast::{Branch, Kind, Link, Statement, Word};
 use crate::shell::expand::expand;
 use crate::syntax::MAX_DEPTH;
@@ -59,14 +59,7 @@ impl<'a> Interpreter<'a> {
                 }
                 states
             }),
-            Kind::Not(inner) => {
-                let ByStatus { succeeded, failed, jumping } = split(self.run(inner, states, true));
-                let flipped = succeeded
-                    .into_iter()
-                    .map(|s| s.with(false))
-                    .chain(failed.into_iter().map(|s| s.with(true)));
-                flipped.chain(jumping).collect()
-            }
+            Kind::Not(inner) => negate(self.run(inner, states, true)),
             Kind::Chain(first, links) => {
                 let mut states = self.run(first, states, true);
                 for (index, Link { is_and, statement: link }) in links.iter().enumerate() {
@@ -237,9 +230,7 @@ impl<'a> Interpreter<'a> {
 
 fn declared_locals<'a>(statement: &'a Statement, names: &mut Vec<&'a str>) {
     match &statement.kind {
-        Kind::Command(command)
-            if matches!(command.declaration.as_deref(), Some("local" | "declare" | "typeset")) =>
-        {
+        Kind::Command(command) if command.declares_locals() => {
             names.extend(command.assignments.iter().map(|assignment| assignment.name.as_str()));
         }
         _ => statement.children().into_iter().for_each(|child| declared_locals(child, names)),

@@ -138,6 +138,13 @@ pub(super) fn split(states: States) -> ByStatus {
     ByStatus { succeeded, failed, jumping }
 }
 
+/// The states after `!`.
+pub(super) fn negate(states: States) -> States {
+    let ByStatus { succeeded, failed, jumping } = split(states);
+    let now_failed = succeeded.into_iter().map(|state| state.with(false));
+    now_failed.chain(failed.into_iter().map(|state| state.with(true))).chain(jumping).collect()
+}
+
 pub(super) fn merge(mut states: States) -> States {
     if states.len() > DROP_CONSTANTS_ABOVE {
         for state in &mut states {
@@ -156,5 +163,5 @@ pub(super) fn merge(mut states: States) -> States {
 pub(super) fn is_tracked(value: &Value) -> bool {
     matches!(value.parts().first(), Some(Part::FailedMktemp(_) | Part::OwnerOf(_)))
         || value.parts().contains(&Part::User)
-        || value.temp().is_some_and(|temp| temp.names.is_empty())
+        || value.is_temp_folder()
 }

@@ -1,7 +1,7 @@
 //! What passing or failing a `test` establishes.
 
 use super::interpreter::Interpreter;
-use super::state::{ByStatus, State, States, Status, merge, split};
+use super::state::{ByStatus, State, States, Status, merge, negate, split};
 use crate::facts::GuardSteps;
 use crate::shell::roots::{PathInRoot, root_of};
 use crate::value::{Part, Value};
@@ -26,14 +26,7 @@ impl Interpreter<'_> {
             }
         }
         match words {
-            [not, rest @ ..] if not.literal() == Some("!") => {
-                let ByStatus { succeeded, failed, .. } = split(self.test(rest, state));
-                succeeded
-                    .into_iter()
-                    .map(|s| s.with(false))
-                    .chain(failed.into_iter().map(|s| s.with(true)))
-                    .collect()
-            }
+            [not, rest @ ..] if not.literal() == Some("!") => negate(self.test(rest, state)),
             [open, inner @ .., _] if bracket(open) == 1 => self.test(inner, state),
             [operand] => self.unary("-n", operand, state),
             [operator, operand] => {
@@ -49,7 +42,7 @@ impl Interpreter<'_> {
     }
 
     fn unary(&mut self, operator: &str, operand: &Value, state: State) -> States {
-        let is_empty = matches!(operand.parts(), [] | [Part::FailedMktemp(_)]);
+        let is_empty = operand.is_empty();
         let is_known = is_empty || !operand.prefix().is_empty() || operand.temp().is_some();
         if matches!(operator, "-n" | "-z") && is_known {
             return vec![state.with(is_empty == (operator == "-z"))];
