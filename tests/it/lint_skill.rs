@@ -245,6 +245,7 @@ fn only_what_will_break_is_an_error() {
             "SKILL.md",
             page(&fence("SKILL_DIR=$(dirname \"$tool\")\nsh \"$SKILL_DIR/gone.sh\"")),
         ),
+        ("warning", "SKILL.md", page("Combine them into `<skill-dir>/results/all.json`.")),
         ("error", "SKILL.md", page(&fence("rm /tmp/cache-*"))),
         ("warning", "references/help.md", fence("rm /tmp/cache-*")),
         ("warning", "docs/plan.md", "Save it to `/tmp/plan.md`.\n".to_owned()),
@@ -261,7 +262,7 @@ fn only_what_will_break_is_an_error() {
         ("", "scripts/a.sh", format!("f() {{ declare -A seen; }}\n{version_check}\nmapfile x\n")),
     ];
     // A folder above the repository that is called `templates` does not make its skills templates.
-    let project = Project::empty();
+    let project = Project::empty().file("templates/.git/HEAD", "");
     for (index, (_, path, text)) in cases.iter().enumerate() {
         project.write(&format!("templates/skills/{index}/forms/SKILL.md"), page(""));
         project.write(&format!("templates/skills/{index}/forms/{path}"), text);

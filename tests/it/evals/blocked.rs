@@ -125,8 +125,7 @@ fn what_only_bubblewrap_gives_is_no_failure_without_it() {
         );
         let cases = json!([{ "prompt": "Do it.", "must_contain": "good" }]);
         let Some(fixture) = Fixture::new(cases, &streaming_agent(&script)) else { return };
-        let run =
-            fixture.run("skills --no-ablate --repetitions 1 --backend landlock --best-effort", 3);
+        let run = fixture.run("skills --no-ablate --backend landlock --best-effort", 3);
         let trial = &run.trials()[0];
         assert_eq!(trial["cause"], "blocked", "{trial}");
         assert!(trial["reason"].as_str().unwrap().contains(remedy), "{trial}");

@@ -15,10 +15,12 @@ pub(super) fn is_advice(file: &SourceFile<'_>, violation: &Violation) -> bool {
     }
     let is_shipped = rule == Rule::BrokenEvals || file.place.ships(file.path);
     if rule.is_about_temp_files() {
-        let inside =
-            || folders().take_while(|folder| Some(*folder) != file.place.checkout.as_deref());
+        let is_prompt = folders()
+            .take(2)
+            .any(|folder| folder.ends_with("commands") || folder.ends_with("agents"));
+        // The prose of a repository's own notes tells what some code does, far more often than what to do.
         let is_note =
-            !is_shipped && file.is_markdown() && inside().any(|folder| folder.ends_with("docs"));
+            file.is_markdown() && file.place.checkout.is_some() && !is_shipped && !is_prompt;
         // A page for people often clears a cache on purpose.
         return (is_note && file.fence_at(span).is_none())
             || (rule == Rule::GlobDelete && !is_run_as_written(file, span));
@@ -34,7 +36,11 @@ pub(super) fn is_advice(file: &SourceFile<'_>, violation: &Violation) -> bool {
             Rule::MissingFile => {
                 file.fence_at(span).is_none() && is_under(&["log", "changelog", "history"])
             }
-            Rule::HomeFolder => !is_run_as_written(file, span) || is_in_list(file, span),
+            Rule::HomeFolder => {
+                !is_run_as_written(file, span)
+                    || is_in_list(file, span)
+                    || is_under(&["example", "examples"])
+            }
             // `make -j$(nproc)` goes on without the count.
             Rule::PlatformCommand if file.text[span.start..].starts_with("nproc") => true,
             Rule::PlatformCommand | Rule::Bash4Feature | Rule::NotExecutable => {

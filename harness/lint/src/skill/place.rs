@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use testbay_base::fs::read_limited;
 use testbay_base::text::Decoded;
@@ -32,7 +32,7 @@ pub struct Places(Mutex<HashMap<PathBuf, Arc<Place>>>);
 
 impl Places {
     pub fn of(&self, folder: &Path) -> Arc<Place> {
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || testbay_base::sync::locked(&self.0);
         if let Some(place) = known().get(folder) {
             return Arc::clone(place);
         }

@@ -235,6 +235,11 @@ impl<'a> References<'a> {
                 && !is_placeholder(target)
                 && is_expected_to_exist(file, &span, target, root.is_some()) =>
             {
+                // The page may compute the variable itself, and a placeholder may stand for another skill.
+                let may_be_elsewhere = || {
+                    file.assigns(first.trim_matches(['$', '{', '}']))
+                        || (first.starts_with('<') && !OWN_FOLDERS.contains(&folder))
+                };
                 let may_be_the_projects =
                     root.is_none() && folder == "scripts" && file.is_about_a_project();
                 self.add_missing(
@@ -242,7 +247,7 @@ impl<'a> References<'a> {
                     target,
                     if may_be_the_projects {
                         ReferenceFault::MaybeMissing
-                    } else if root.is_none() || file.assigns(first.trim_matches(['$', '{', '}'])) {
+                    } else if root.is_none() || may_be_elsewhere() {
                         ReferenceFault::LikelyMissing
                     } else {
                         ReferenceFault::Missing

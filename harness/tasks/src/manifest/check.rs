@@ -138,7 +138,6 @@ impl CheckTable {
                 ("timeout", self.timeout.is_some()),
                 ("network", !self.network.is_none()),
                 ("env", !self.env.is_empty()),
-                ("visible", !self.visible.is_empty()),
                 ("assets_at", self.assets_at.is_some()),
                 ("results_at", self.results_at.is_some()),
             ];

@@ -123,10 +123,3 @@ fn a_misnamed_or_misplaced_manifest_is_pointed_out() {
     }
     assert!(hint("evals/testbay.toml").contains("in `evals`"));
 }
-
-#[test]
-fn only_a_command_has_visible_files() {
-    let manifest = "[[task]]\nid = 'a'\ncheck = [{ judge = ['It is tidy.'], visible = true }]";
-    let error = load("testbay.toml", manifest).unwrap_err();
-    assert!(error.contains("visible") && error.contains("goes with `command`"), "{error}");
-}

@@ -22,10 +22,6 @@ pub(crate) enum PatternsForm {
 }
 
 impl Patterns {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.written.is_empty()
-    }
-
     /// Whether a file, or a folder above it, matches.
     pub fn cover(&self, path: &std::path::Path) -> bool {
         let matches =
