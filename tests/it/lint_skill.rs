@@ -246,8 +246,10 @@ fn only_what_will_break_is_an_error() {
             page(&fence("SKILL_DIR=$(dirname \"$tool\")\nsh \"$SKILL_DIR/gone.sh\"")),
         ),
         ("warning", "SKILL.md", page("Combine them into `<skill-dir>/results/all.json`.")),
-        ("error", "SKILL.md", page(&fence("rm /tmp/cache-*"))),
-        ("warning", "references/help.md", fence("rm /tmp/cache-*")),
+        ("error", "scripts/a.sh", "rm /tmp/cache-*\n".to_owned()),
+        ("warning", "SKILL.md", page(&fence("rm /tmp/cache-*"))),
+        ("", "SKILL.md", page("The output is in `${CLAUDE_SKILL_DIR}/logs/run.log`.")),
+        ("", "SKILL.md", page(&fence("# For mksh\ntypeset -A seen"))),
         ("warning", "docs/plan.md", "Save it to `/tmp/plan.md`.\n".to_owned()),
         (
             "",

@@ -6,7 +6,7 @@ manual! {
     /// A delete by wildcard in the shared temp folder.
     ///
     /// It also removes the files of every other run, including those still at work. A pattern with a
-    /// variable in its name is not reported, nor is a `find` that asks for old files.
+    /// variable in its name is not reported, nor is a `find` that asks for old files. In Markdown it is a warning.
     ///
     /// Bad:
     ///

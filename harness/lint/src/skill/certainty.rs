@@ -21,9 +21,9 @@ pub(super) fn is_advice(file: &SourceFile<'_>, violation: &Violation) -> bool {
         // The prose of a repository's own notes tells what some code does, far more often than what to do.
         let is_note =
             file.is_markdown() && file.place.checkout.is_some() && !is_shipped && !is_prompt;
-        // A page for people often clears a cache on purpose.
+        // A page that deletes by pattern most often clears a cache or a full disk on purpose.
         return (is_note && file.fence_at(span).is_none())
-            || (rule == Rule::GlobDelete && !is_run_as_written(file, span));
+            || (rule == Rule::GlobDelete && file.is_markdown());
     }
     let is_under = |words: &[&str]| has_word(file.outline().headings_at(span.start), words);
     !is_shipped

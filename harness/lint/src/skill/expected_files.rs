@@ -156,9 +156,10 @@ pub(super) fn is_excused_here(file: &SourceFile<'_>, span: &Span) -> bool {
 /// Whether the text says that the file need not be there.
 fn is_excused(file: &SourceFile<'_>, span: &Span, sentence: &str) -> bool {
     let around = file.around(span);
-    let is_output = [">", "-o", "--output", "--out", "tee"]
-        .iter()
-        .any(|sign| around.before.trim_end_matches([' ', '"', '=']).ends_with(sign));
+    let is_output = file.text[span.clone()].ends_with(".log")
+        || [">", "-o", "--output", "--out", "tee"]
+            .iter()
+            .any(|sign| around.before.trim_end_matches([' ', '"', '=']).ends_with(sign));
     let is_shown = match file.fence_at(span) {
         None => has_word(sentence, &EXCUSES),
         Some(fence) => {

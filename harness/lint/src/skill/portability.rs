@@ -55,8 +55,17 @@ const MACOS_WORDS: [&str; 13] = [
     "~/library/",
     "xcode",
 ];
-const BASH4_WORDS: [&str; 7] =
-    ["bash 4", "bash 5", "bash4", "bash >= 4", "bash v4", "homebrew/bin/bash", "zsh"];
+const BASH4_WORDS: [&str; 9] = [
+    "bash 4",
+    "bash 5",
+    "bash4",
+    "bash >= 4",
+    "bash v4",
+    "homebrew/bin/bash",
+    "zsh",
+    "ksh",
+    "mksh",
+];
 const NEGATIONS: [&str; 9] =
     ["not", "never", "don't", "avoid", "instead of", "no", "fails", "without", "rather than"];
 const RUN_WORDS: [&str; 7] = ["run", "use", "using", "with", "via", "try", "execute"];
