@@ -249,6 +249,17 @@ fn only_what_will_break_is_an_error() {
         ("error", "scripts/a.sh", "rm /tmp/cache-*\n".to_owned()),
         ("warning", "SKILL.md", page(&fence("rm /tmp/cache-*"))),
         ("", "SKILL.md", page("The output is in `${CLAUDE_SKILL_DIR}/logs/run.log`.")),
+        (
+            "",
+            "SKILL.md",
+            page(&fence("curl -o $SKILL_DIR/get.py example.com\npython3 $SKILL_DIR/get.py")),
+        ),
+        ("warning", "SKILL.md", page("## Related\n\n[Other](../other/SKILL.md)")),
+        ("warning", "SKILL.md", page(&fence("SOCKET=/tmp/server/api.sock"))),
+        ("warning", "scripts/bad-example.sh", "date > /tmp/stamp.txt\n".to_owned()),
+        ("warning", "SKILL.md", page("```md\n```sh\nmake\n```\n\nSee [it](api.md).\n```\n")),
+        ("warning", "docs/plan.md", fence("date > /tmp/stamp.txt")),
+        ("error", "README.md", fence("date > /tmp/stamp.txt")),
         ("", "SKILL.md", page(&fence("# For mksh\ntypeset -A seen"))),
         ("warning", "docs/plan.md", "Save it to `/tmp/plan.md`.\n".to_owned()),
         (

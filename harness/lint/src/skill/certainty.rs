@@ -8,30 +8,40 @@ use crate::violation::Violation;
 /// Whether the place of a violation makes it a warning, whatever its rule says.
 pub(super) fn is_advice(file: &SourceFile<'_>, violation: &Violation) -> bool {
     let (rule, span) = (violation.rule, &violation.span);
-    let folders = || file.path.ancestors().skip(1);
-    // A job has a machine to itself.
-    if folders().next().is_some_and(|folder| folder.ends_with(".github/workflows")) {
+    // A job has a machine to itself, and a file of bad examples is wrong on purpose.
+    if file.path.parent().is_some_and(|folder| folder.ends_with(".github/workflows")) {
+        return true;
+    }
+    let stem = file.path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    if has_word(
+        &stem,
+        &["bad", "insecure", "vulnerable", "anti-patterns", "antipatterns", "red-flags"],
+    ) {
         return true;
     }
     let is_shipped = rule == Rule::BrokenEvals || file.place.ships(file.path);
     if rule.is_about_temp_files() {
-        let is_prompt = folders()
-            .take(2)
-            .any(|folder| folder.ends_with("commands") || folder.ends_with("agents"));
-        // The prose of a repository's own notes tells what some code does, far more often than what to do.
-        let is_note =
-            file.is_markdown() && file.place.checkout.is_some() && !is_shipped && !is_prompt;
-        // A page that deletes by pattern most often clears a cache or a full disk on purpose.
-        return (is_note && file.fence_at(span).is_none())
-            || (rule == Rule::GlobDelete && file.is_markdown());
+        return (!is_shipped && is_in_notes(file, span))
+            // A page that deletes by pattern most often clears a cache or a full disk on purpose.
+            || (rule == Rule::GlobDelete && file.is_markdown())
+            // The folder of a socket is most often that of the server, which is another program.
+            || (rule == Rule::SharedRoot && file.text[span.clone()].contains(".sock"));
     }
     let is_under = |words: &[&str]| has_word(file.outline().headings_at(span.start), words);
     !is_shipped
         || match rule {
-            // The agent is to fill in such text, and write it elsewhere.
+            // The agent is to fill in such text and write it elsewhere, or can do without the link.
             Rule::BrokenLink => {
                 file.around(span).after.trim_end().ends_with(']')
-                    || is_under(&["template", "example", "output format"])
+                    || is_in_sample_page(file, span)
+                    || is_under(&[
+                        "template",
+                        "example",
+                        "output format",
+                        "related",
+                        "see also",
+                        "contributing",
+                    ])
             }
             Rule::MissingFile => {
                 file.fence_at(span).is_none() && is_under(&["log", "changelog", "history"])
@@ -48,6 +58,20 @@ pub(super) fn is_advice(file: &SourceFile<'_>, violation: &Violation) -> bool {
             }
             _ => false,
         }
+}
+
+/// Whether it is in a repository's `docs`, or in the prose of another page that is no agent's prompt.
+fn is_in_notes(file: &SourceFile<'_>, span: &Span) -> bool {
+    let Some(inside) =
+        file.place.checkout.as_ref().and_then(|top| file.path.strip_prefix(top).ok())
+    else {
+        return false;
+    };
+    let is_in =
+        |names: &[&str]| inside.iter().any(|folder| names.iter().any(|name| folder == *name));
+    let is_note =
+        file.is_markdown() && !file.path.ends_with("SKILL.md") && !is_in(&["commands", "agents"]);
+    is_note && (is_in(&["docs"]) || file.fence_at(span).is_none())
 }
 
 /// Prose and reference pages describe as often as they instruct, and an agent adapts what it takes from them.
@@ -67,4 +91,15 @@ fn is_in_list(file: &SourceFile<'_>, span: &Span) -> bool {
     !matches!(file.dialect.language, Language::Shell | Language::Hooks | Language::Markdown)
         && around.after.trim_end().ends_with(',')
         && !around.before.contains(['=', ':'])
+}
+
+/// A sample page in a fence may have fences of its own. The first of those to close ends the outer one too early, so the
+/// rest of the sample reads as prose, up to the mark that was meant to end it.
+fn is_in_sample_page(file: &SourceFile<'_>, span: &Span) -> bool {
+    let fences = &file.outline().fences;
+    let earlier = &fences[..fences.partition_point(|fence| fence.range.end <= span.start)];
+    earlier.iter().rev().take(20).take_while(|fence| !fence.label.is_empty()).any(|fence| {
+        fence.language() == Some(Language::Markdown)
+            && file.text[fence.range.clone()].matches("```").count() % 2 == 1
+    })
 }

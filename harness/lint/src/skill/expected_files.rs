@@ -156,10 +156,13 @@ pub(super) fn is_excused_here(file: &SourceFile<'_>, span: &Span) -> bool {
 /// Whether the text says that the file need not be there.
 fn is_excused(file: &SourceFile<'_>, span: &Span, sentence: &str) -> bool {
     let around = file.around(span);
-    let is_output = file.text[span.clone()].ends_with(".log")
-        || [">", "-o", "--output", "--out", "tee"]
-            .iter()
-            .any(|sign| around.before.trim_end_matches([' ', '"', '=']).ends_with(sign));
+    let (path, earlier) = (&file.text[span.clone()], file.lines_before(span.end, 5));
+    // One of the lines before it may have written the file too.
+    let is_written = earlier.match_indices(path).any(|(at, _)| {
+        let before = earlier[..at].trim_end_matches([' ', '"', '=']);
+        [">", "-o", "--output", "--out", "tee"].iter().any(|sign| before.ends_with(sign))
+    });
+    let is_output = is_written || path.ends_with(".log");
     let is_shown = match file.fence_at(span) {
         None => has_word(sentence, &EXCUSES),
         Some(fence) => {
