@@ -229,6 +229,7 @@ fn is_default_excluded_file(name: &str) -> bool {
         let is_upper_case = !name[..stem.len()].contains(|c: char| c.is_ascii_lowercase());
         return is_dated(stem)
             || stem.starts_with("changelog")
+            || stem.replace('_', "-").ends_with("test-results")
             || (is_upper_case && CHANGELOGS.contains(&stem));
     }
     stem.starts_with("test_")

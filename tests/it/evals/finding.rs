@@ -115,3 +115,25 @@ fn show_prints_what_each_case_became() {
         assert_contains(&shown, part);
     }
 }
+
+#[test]
+fn a_skills_own_evals_run_even_if_git_ignores_them() {
+    let project = repository(echo_cases(&["a"])).file(".gitignore", "evals/\n");
+    project.sh("git init -q");
+    for path in [".", "skills/tidy"] {
+        assert_eq!(project.json(&format!("run {path} --dry-run"), 0)["trials"], 6);
+    }
+}
+
+#[test]
+fn a_dry_run_of_many_skills_says_what_it_could_find_for_one() {
+    let cases = echo_cases(&["a", "b", "c", "d"]);
+    let project = repository(cases.clone())
+        .file("skills/paint/SKILL.md", "paint")
+        .file("skills/paint/evals/evals.json", cases.to_string());
+    let [all, one] =
+        ["skills", "skills/tidy"].map(|path| project.json(&format!("run {path} --dry-run"), 0));
+    assert_eq!(all["detectable_for_one_skill"], one["detectable_difference"]);
+    assert!(all["detectable_difference"].as_f64() < one["detectable_difference"].as_f64());
+    assert_eq!(one["detectable_for_one_skill"], Value::Null);
+}

@@ -91,3 +91,21 @@ fn show_prints_an_attempt_as_plain_text() {
         assert_contains(stdout(&shown), part);
     }
 }
+
+#[test]
+fn a_report_says_what_the_baseline_had_and_when_the_cases_are_too_easy() {
+    let cases = json!([{ "prompt": "Tidy up.", "must_contain": "done" }]);
+    let Some(fixture) = Fixture::new(cases, &super::streaming_agent("say done")) else { return };
+    fixture
+        .project
+        .write("skills/tidy/SKILL.md", format!("{}See ../house/rules.md.\n", super::SKILL));
+    fixture.project.write("skills/house/SKILL.md", "house");
+    fixture.project.write("skills/house/rules.md", "rules");
+    fixture.run("skills/tidy", 0);
+    let report = stdout(&fixture.command("report").success());
+    assert_contains(&report, "Both arms have what that links to or comes with: house.");
+    assert_contains(&report, "Every trial passed without tidy");
+    let shown =
+        fixture.project.sh("$TESTBAY show .testbay/run-*/cells/*-no-skills/repetition-0001");
+    assert_contains(shown, "Tidy up.");
+}

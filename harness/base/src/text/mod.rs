@@ -43,6 +43,18 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The first few distinct names, and how many more there are.
+pub fn some_of(names: impl IntoIterator<Item = impl ToString>) -> String {
+    const MOST_NAMED: usize = 5;
+    let mut seen = std::collections::HashSet::new();
+    let names = names.into_iter().map(|name| name.to_string());
+    let names = Vec::from_iter(names.filter(|name| seen.insert(name.clone())));
+    match names.len().checked_sub(MOST_NAMED) {
+        Some(more @ 1..) => format!("{} and {more} more", names[..MOST_NAMED].join(", ")),
+        _ => names.join(", "),
+    }
+}
+
 /// The choice that `given` is most likely a misspelling of.
 pub fn closest<'a>(given: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = given.to_lowercase();

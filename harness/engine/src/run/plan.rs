@@ -6,6 +6,7 @@ use std::path::Path;
 use testbay_base::error::Error;
 use testbay_base::fs::stored::Stored;
 use testbay_base::progress::Monitor;
+use testbay_base::text::some_of;
 use testbay_runs::record::{AgentEntry, RunRecord, TaskEntry, Variant};
 use testbay_runs::shard::Shard;
 use testbay_runs::stored::StoredRun;
@@ -248,6 +249,18 @@ fn notes(tasks: &[ResolvedTask], agents: &[ResolvedAgent]) -> Vec<String> {
                 notes.extend(leak::in_skills(task, &agent.arm.skills_for(task)));
             }
         }
+    }
+    let baselines = agents.iter().filter(|agent| agent.arm.variant == Some(Variant::NoSkills));
+    let kept = baselines.flat_map(|agent| tasks.iter().map(|task| agent.arm.skills_for(task)));
+    let kept = some_of(kept.flat_map(|set| {
+        let plugins =
+            set.host_plugins.iter().map(|plugin| format!("the rest of the plugin {}", plugin.name));
+        Vec::from_iter(plugins.chain(set.supporting.iter().map(|skill| skill.name.clone())))
+    }));
+    if !kept.is_empty() {
+        notes.push(format!(
+            "The baseline lacks only the tested skill. Both arms have what that links to or comes with: {kept}."
+        ));
     }
     let mut seen = HashSet::new();
     notes.retain(|note| seen.insert(note.clone()));

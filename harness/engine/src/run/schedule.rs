@@ -35,6 +35,8 @@ pub enum Progress<'a> {
     Attempted { result: &'a AttemptResult, retry_in: Option<Duration>, spent_usd: f64 },
     /// This many tasks have an image, which is now pulled or built unless it is cached.
     GettingImages { tasks: usize },
+    /// Trials start a few at a time, until their cost is known.
+    LearningCosts,
     /// Something that the user should know before trials start.
     Warning { message: &'a str },
 }
@@ -94,6 +96,17 @@ pub fn run(
         reusable: reusable.len(),
         jobs: dispatcher.jobs,
     });
+    let is_paid = |trial: &PendingTrial<'_>| {
+        matches!(item(&plan, trial, None).kind, Some(Kind::Agent(_, Accounting::Metered)))
+    };
+    if limit.usd.is_finite()
+        && costs.is_empty()
+        && pending.len() > 1
+        && dispatcher.jobs > 1
+        && pending.iter().any(is_paid)
+    {
+        listener(Progress::LearningCosts);
+    }
     // Each shard's share is fixed, so a shard leaves nothing out.
     if plan.record.shard.is_none() {
         let settled = trials.keys().chain(reusable.keys()).map(|trial| trial.task).collect();

@@ -26,7 +26,7 @@ pub(super) fn check(facts: &Facts, found: &mut Vec<Violation>) {
         let message =
             format!("Claude Code replaces `{}` with one of the skill's arguments", digit.name);
         let help =
-            "move the code to a script, or write it another way, such as `$(1)` in awk or `USD 1`";
+            "write it another way, such as `USD 1` or awk's `$(1)`, or move code to a script";
         found.push(Violation {
             cause: Some("$".to_owned()),
             ..Violation::new(Rule::DollarDigit, &digit.span, message, help).advice_if(true)

@@ -114,7 +114,11 @@ impl Comparison {
             tasks,
             difference,
             interval,
-            verdict,
+            // No gain is claimed for other tasks while the unscored trials leave it open for these.
+            verdict: match (verdict, finding.pass_rate.verdict) {
+                (Verdict::Better, Verdict::Blocked) => Verdict::Blocked,
+                _ => verdict,
+            },
             changed,
             more_changed,
             these_tasks: TheseTasks {

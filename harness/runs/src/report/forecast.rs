@@ -1,6 +1,6 @@
 //! What a run would find and cost, before it is paid for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 use testbay_base::error::Error;
@@ -21,6 +21,8 @@ pub struct Forecast {
     /// The smallest difference in pass rate, around 50%, that it would find four times in five. There is none
     /// if it could find no difference at all.
     pub detectable_difference: Option<f64>,
+    /// The same for the skill with the median number of trials, if there are several skills.
+    pub detectable_for_one_skill: Option<f64>,
     /// In US dollars, with judging. There is none unless earlier runs show a cost for each of its agents.
     pub estimated_cost_usd: Option<f64>,
     /// The time of all its trials together, if they ran one at a time.
@@ -74,10 +76,21 @@ impl Forecast {
         let has_other_tasks = plan.tasks.iter().any(|task| task.trigger_query.is_none());
         let compared =
             plan.tasks.iter().filter(|task| task.trigger_query.is_none() || !has_other_tasks);
-        let repetitions: Vec<u32> = compared.map(|task| plan.planned_repetitions(task)).collect();
+        let mut by_skill: BTreeMap<Vec<&String>, Vec<u32>> = BTreeMap::new();
+        for task in compared {
+            by_skill
+                .entry(task.skills.keys().collect())
+                .or_default()
+                .push(plan.planned_repetitions(task));
+        }
+        let mut by_skill = Vec::from_iter(by_skill.into_values());
+        by_skill.sort_by_key(|repetitions| repetitions.iter().sum::<u32>());
+        let median = by_skill.get(by_skill.len() / 2).filter(|_| by_skill.len() > 1);
         Ok(Self {
             trials: plan.trial_count(),
-            detectable_difference: stratified::detectable_difference(&repetitions),
+            detectable_difference: stratified::detectable_difference(&by_skill.concat()),
+            detectable_for_one_skill: median
+                .and_then(|skill| stratified::detectable_difference(skill)),
             estimated_cost_usd: costs.total(plan),
             estimated_seconds: times.total(plan),
         })

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use testbay_base::error::Error;
-use testbay_base::text::counted;
+use testbay_base::text::{counted, some_of};
 
-use super::render::{percent, some_of};
+use super::render::percent;
 use super::skills::commonest_cause;
 use super::stats::mean;
 use super::trials::{Trial, tally};

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use testbay_base::error::Error;
-use testbay_base::text::{printable, suggest};
+use testbay_base::text::{printable, some_of, suggest};
 
 use super::finding::{ErrorRates, Finding, Pair, Side};
-use super::render::some_of;
 use super::trials::{Trial, Trials};
 use crate::record::Variant;
 use crate::result::Status;

@@ -115,6 +115,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// How many of the planned trials have no result.
+    pub fn missing_trials(&self) -> usize {
+        self.trials.missing
+    }
+
     /// Whether every comparison has a verdict on the pass rate of each of its skills.
     pub fn is_decided(&self) -> bool {
         let has_work = |row: &&SkillSummary| {

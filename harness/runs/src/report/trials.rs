@@ -189,7 +189,7 @@ pub(super) struct Trials {
     /// With `--until-decided`, how many rounds it could take.
     most_rounds: Option<u32>,
     pub stopped_after: Option<u32>,
-    extensions: u32,
+    pub extensions: u32,
     pub repetitions: u32,
     /// Of every attempt and its judging. A reused trial was paid for by another run.
     pub cost_usd: Option<f64>,

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use testbay_base::text::counted;
+use testbay_base::text::{counted, some_of};
 
 use super::AgentSummary;
-use super::render::some_of;
 use super::trials::{Task, Trial, Trials};
 use crate::bill::unpriced_warning;
 use crate::record::TaskEntry;
@@ -21,12 +20,21 @@ pub(super) fn of(trials: &Trials, agents: &[AgentSummary]) -> Vec<String> {
                 format!("this is only shard {shard}; join the shards with `testbay merge`")
             }
             None if trials.accepts_gaps => "it was merged with gaps".to_owned(),
-            None => format!("finish it with `testbay run --resume {}`", trials.name),
+            None => format!(
+                "finish it with `testbay run --resume {}`, and a higher --budget if that stopped it",
+                trials.name
+            ),
         };
         warnings.push(format!(
             "This run is partial, with no result for {}: {why}.",
             counted(trials.missing, "trial")
         ));
+    }
+    if trials.extensions > 0 {
+        warnings.push(
+            "Repetitions were added after a look at the result, so the intervals are widened."
+                .to_owned(),
+        );
     }
     for case in trials.skipped.iter().take(MAX_SKIPPED_SHOWN) {
         warnings.push(format!("Not run, and in no rate: {case}."));

@@ -42,6 +42,7 @@ impl Compare {
         let report = Report::new(&run, &comparing)?;
         let output = serde_json::json!({ "preferences": report.preferences, "not_compared": not_compared, "report": report });
         ui.result(&output, || Table::from_iter(report.preference_sheet()).to_string())?;
+        ui.status("This counts which work was preferred, not by how much. Each reason is in logs/compare-*.log of an attempt.");
         let Some(first) = not_compared.first() else { return Ok(Exit::SUCCESS) };
         ui.warn(&format!(
             "{} could not be compared. The first: {first}",

@@ -30,7 +30,13 @@ impl Runs {
             runs.retain(|run| !run.skills.is_empty());
         }
         ui.result(&serde_json::json!({ "runs": runs }), || {
-            let mut table = Table::new(["run", "commit", "trials", "cost", "scores, worst first"]);
+            let mut table = Table::new([
+                "run",
+                "commit",
+                "trials",
+                "cost",
+                "mean score with each skill, worst first",
+            ]);
             runs.iter().for_each(|run| table.add(row(run)));
             table.to_string()
         })?;

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use testbay_base::text::printable;
+use testbay_base::text::{printable, some_of};
 use testbay_runs::report::AttemptView;
 use testbay_tasks::manifest::Project;
 use testbay_tasks::source::{self, Shown, ShownCase, ShownCheck, Suite};
@@ -34,6 +34,11 @@ impl Show {
         if path.starts_with("cells") && !path.exists() {
             // Reports name an attempt from its run's folder.
             path = stored::index(ui)?.latest()?.dir.join(path);
+        }
+        if path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("repetition-")) {
+            // A trial's folder stands for its last attempt.
+            let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+            path = inside.filter(|inner| stored::is_attempt(inner)).max().unwrap_or(path);
         }
         if stored::is_attempt(&path) {
             let view = AttemptView::read(&path, MAX_ATTEMPT_BYTES)?;
@@ -110,7 +115,7 @@ fn render_case(case: &ShownCase) -> String {
             check.test.as_str().map_or_else(|| check.test.to_string(), str::to_owned)
         )
     };
-    let skill = case.tested.join(", ") + if case.invoke { ", invoked by name" } else { "" };
+    let skill = some_of(&case.tested) + if case.invoke { ", invoked by name" } else { "" };
     let rows = [
         ("user", case.messages.clone()),
         ("files", case.files.clone()),

@@ -7,6 +7,8 @@ use calamine::{Data, Reader, SheetVisible};
 
 use super::Parsed;
 
+const NO_VALUE: &str = "no stored value";
+
 pub(super) fn text(bytes: &[u8]) -> Parsed<String> {
     let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(bytes))?;
     let mut text = String::new();
@@ -29,7 +31,7 @@ pub(super) fn text(bytes: &[u8]) -> Parsed<String> {
         for (row, column, formula) in formulas.used_cells() {
             let cell = cells.entry(place(formulas.start(), row, column)).or_default();
             // Libraries such as openpyxl store a formula without its result.
-            let value = if cell.is_empty() { "not calculated" } else { cell.as_str() };
+            let value = if cell.is_empty() { NO_VALUE } else { cell.as_str() };
             *cell = format!("={} ({value})", formula.trim_start_matches('='));
         }
         for row in
@@ -48,6 +50,9 @@ pub(super) fn text(bytes: &[u8]) -> Parsed<String> {
             .iter()
             .map(|(name, formula)| format!("Defined name {name}: {formula}\n")),
     );
+    if text.contains(NO_VALUE) {
+        text += "A spreadsheet program calculates a formula with no stored value when it opens the file, so a picture shows one.\n";
+    }
     Ok(text)
 }
 

@@ -16,7 +16,7 @@ pub use attempt::{AttemptView, ViewEntry};
 pub(super) use csv::{table as csv_table, text as csv_text};
 pub use overview::trial_key;
 pub use sheets::Sheet;
-pub(super) use words::{percent, some_of};
+pub(super) use words::percent;
 
 /// Like `printable`, but lines and tabs stay, and it holds only what XML allows.
 pub fn legible(text: &str) -> String {

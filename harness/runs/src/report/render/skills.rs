@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use testbay_base::text::{counted, shell_word};
+use testbay_base::text::{counted, shell_word, some_of};
 
 use super::sheets::{Sheet, sheet_of, with_columns};
-use super::words::{NONE, points, some_of};
+use super::words::{NONE, points};
 use crate::report::{Effect, Fraction, Report, SkillSummary, Verdict};
 use crate::result::Status;
 
@@ -273,6 +273,23 @@ impl Report {
                 counted(count, "case")
             )
         });
-        [worse, blocked, too_few, seldom, ungraded].into_iter().flatten().collect()
+        let is_bare = |name: &str| {
+            self.trials.agents.iter().any(|agent| {
+                agent.name == name && agent.twin_of.is_some() && agent.variant.is_none()
+            })
+        };
+        let too_easy = self.skills.iter().filter(|row| {
+            let passed = &row.baseline_passed;
+            passed.of > 0
+                && passed.trials == passed.of
+                && row.verdict != Verdict::Worse
+                && row.baseline.as_deref().is_some_and(is_bare)
+        });
+        let too_easy =
+            Some(some_of(too_easy.map(|row| &row.skill))).filter(|names| !names.is_empty());
+        let too_easy = too_easy.map(|names| {
+            format!("Every trial passed without {names}, so the cases cannot show a gain. Write harder ones.")
+        });
+        [worse, blocked, too_few, seldom, too_easy, ungraded].into_iter().flatten().collect()
     }
 }

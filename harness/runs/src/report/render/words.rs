@@ -1,7 +1,5 @@
 //! Figures in words.
 
-use std::collections::BTreeSet;
-
 use testbay_base::text::counted;
 
 use crate::report::{
@@ -10,18 +8,6 @@ use crate::report::{
 };
 
 pub(super) const NONE: &str = "-";
-const MOST_NAMED: usize = 5;
-
-/// The first few distinct names, and how many more there are.
-pub(in crate::report) fn some_of(names: impl IntoIterator<Item = impl ToString>) -> String {
-    let mut seen = BTreeSet::new();
-    let names = names.into_iter().map(|name| name.to_string());
-    let names = Vec::from_iter(names.filter(|name| seen.insert(name.clone())));
-    match names.len().checked_sub(MOST_NAMED) {
-        Some(more @ 1..) => format!("{} and {more} more", names[..MOST_NAMED].join(", ")),
-        _ => names.join(", "),
-    }
-}
 
 pub(in crate::report) fn percent(rate: Option<f64>) -> String {
     match rate.map(|rate| rate * 100.0) {
@@ -210,6 +196,9 @@ impl Comparison {
             _ if score == pass_rate => String::new(),
             Verdict::Better => format!(" Its score is higher: {}.", figures(score)),
             Verdict::Worse => format!(" Its score is lower: {}.", figures(score)),
+            Verdict::Blocked => {
+                format!(" Unscored trials leave its score open: {}.", figures(score))
+            }
             verdict => format!(" The score is {verdict}: {}.", figures(score)),
         };
         format!("On {tasks}, {passes}: {}.{scores}", figures(pass_rate))
@@ -223,8 +212,9 @@ impl Comparison {
         let relative = |(name, change): (&str, &Option<UsageChange>)| {
             let change = change.filter(|change| change.baseline > 0.0)?;
             let share = |amount: f64| format!("{:+.0}%", 100.0 * amount / change.baseline);
-            let interval =
-                change.interval.map(|[low, high]| format!(" ({} to {})", share(low), share(high)));
+            let interval = change.interval.map(|[low, high]| {
+                format!(" ({} to {})", share(low.max(-change.baseline)), share(high))
+            });
             Some(format!("{name} {}{}", share(change.difference), interval.unwrap_or_default()))
         };
         let changes: Vec<String> = [("tokens", tokens), ("cost", cost_usd), ("time", seconds)]

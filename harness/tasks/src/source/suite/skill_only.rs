@@ -5,9 +5,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use testbay_base::fs::read_limited;
 
 use crate::model::pattern::constant;
 use crate::repository::{children, folder_name, is_skill};
+use crate::skill::SKILL_FILE;
 
 /// Whether the sentence says that the skill is triggered, or that it is not.
 pub(super) fn is_about_triggering(sentence: &str) -> bool {
@@ -26,7 +28,7 @@ pub(super) fn needs_skill(sentence: &str, skill: &Path, given: &str) -> bool {
     });
     static OPENS: LazyLock<Regex> = LazyLock::new(|| {
         constant(
-            r"(?i)\b(reads?|loads?|opens?|consults?|cites?|runs?|ran|calls?|executes?|follows?)\b",
+            r"(?i)\b(reads?|loads?|opens?|consults?|cites?|runs?|ran|calls?|executes?|follows?|(checks?|looks?) for)\b",
         )
     });
     static WORD: LazyLock<Regex> = LazyLock::new(|| constant(r"([\w./-]*\w)[`'\x22]?( skill\b)?"));
@@ -55,7 +57,15 @@ pub(super) fn needs_skill(sentence: &str, skill: &Path, given: &str) -> bool {
         let is_skill_name = found.get(2).is_some()
             && !word.contains(['/', '.'])
             && is_skill(&skill.with_file_name(word));
-        (is_own_file || is_skill_name) && !given.contains(in_skill)
+        // A page such as `brand-context.md` is the skill's own invention, unlike a `README.md`.
+        let is_own_convention = || {
+            word.ends_with(".md")
+                && word.contains('-')
+                && OPENS.is_match(sentence)
+                && read_limited(&skill.join(SKILL_FILE), 4 << 20)
+                    .is_ok_and(|page| memchr::memmem::find(&page, word.as_bytes()).is_some())
+        };
+        (is_own_file || is_skill_name || is_own_convention()) && !given.contains(in_skill)
     };
     is_about_triggering(sentence)
         || (!is_work_a_skill && CITES.is_match(sentence))
@@ -86,7 +96,7 @@ fn only_what_takes_the_skill_needs_it() {
     ] {
         let path = folder.path().join(file);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, "").unwrap();
+        std::fs::write(path, "Read `.agents/house-rules.md`, and write final-report.md.").unwrap();
     }
     for (sentence, given, needs) in [
         ("Reads policy.md before acting", "", true),
@@ -96,6 +106,9 @@ fn only_what_takes_the_skill_needs_it() {
         ("Defers to the paint skill", "", true),
         ("The skill does not activate", "", true),
         ("Reads policy.md before acting", "Follow policy.md.", false),
+        ("Checks for house-rules.md", "", true),
+        ("Checks for house-rules.md", "notes/house-rules.md", false),
+        ("Writes final-report.md", "", false),
         ("Writes a README.md", "", false),
         ("Reads in.txt", "", false),
         ("Lists the skills of the candidate", "", false),

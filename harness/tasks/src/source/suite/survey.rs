@@ -139,7 +139,9 @@ pub fn survey(project: &Project, paths: &[PathBuf]) -> Result<Survey, Error> {
             passed_over.skills_without_evals.clear();
             let skill = if is_skill(&real) { &named } else { "SKILL" };
             let advice = match &passed_over.sentences()[..] {
-                [] => format!("; start one with `testbay init --skill {skill}`"),
+                [] => format!(
+                    "; start one with `testbay init --skill {skill}`, or have an agent write some with `testbay draft {skill}`"
+                ),
                 sentences => format!(" to run. {}", printable(&sentences.join(" "))),
             };
             return Err(Error::new(
@@ -164,7 +166,13 @@ pub(super) fn at(top: &Path, project: &Project) -> Survey {
     );
     let walked = discover::walk(top, &repository);
     let ignored: HashSet<PathBuf> = if top.is_dir() {
-        testbay_base::git::ignored_inside(top).into_iter().collect()
+        // An author may keep a published skill's own evals out of git.
+        let is_own_evals =
+            |path: &Path| path.ends_with("evals") && path.parent().is_some_and(is_skill);
+        testbay_base::git::ignored_inside(top)
+            .into_iter()
+            .filter(|path| !is_own_evals(path))
+            .collect()
     } else {
         HashSet::new()
     };

@@ -84,9 +84,16 @@ pub(super) fn run(
         } else {
             ""
         };
+        let budget = options.budget_usd.unwrap_or(options.default_budget_usd);
+        let over_budget = match forecast.estimated_cost_usd {
+            Some(cost) if cost > budget => format!(
+                "The run would stop at its budget of ${budget:.2}; raise that with --budget.\n"
+            ),
+            _ => String::new(),
+        };
         let notes: String = notes.iter().map(|note| format!("{}\n", printable(note))).collect();
         format!(
-            "{}{notes}{size}\n{}{caveat}{}",
+            "{}{notes}{size}\n{}{over_budget}{caveat}{}",
             render(&suites),
             render_forecast(&forecast),
             render_readiness(&readiness)
@@ -169,6 +176,13 @@ pub(in crate::commands::full) fn render_forecast(forecast: &Forecast) -> String 
         ),
         None => "That is too few to find any difference; raise --repetitions.\n".to_owned(),
     };
+    let of_one = forecast.detectable_for_one_skill.map(|difference| {
+        format!(
+            "That is over all the skills. A typical one, run by itself, needs {:.0} points.\n",
+            difference * 100.0
+        )
+    });
+    let reach = reach + &of_one.unwrap_or_default();
     let time = |seconds: f64| {
         format!(
             "take {} of trial time",

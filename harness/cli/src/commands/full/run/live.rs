@@ -64,6 +64,9 @@ impl<'a> Live<'a> {
                 };
                 self.ui.status(&format!("{}: {}{earlier}", run.name(), counted(trials, "trial")));
             }
+            Progress::LearningCosts => self
+                .ui
+                .status("To keep to the budget, few trials run at once until their cost is known."),
             Progress::GettingImages { tasks, .. } => self.ui.status(&format!(
                 "Getting the images of {}. One that is not cached can take minutes.",
                 counted(tasks, "task")

@@ -281,7 +281,7 @@ impl Run {
             summary(&report, self.comparison.length())
         })?;
         ui.status("\nTo look at the work, run `testbay view`.");
-        stop::explain(&finished, ui);
+        stop::explain(&finished, report.missing_trials(), ui);
         let gated = comparison::conclude(&missed, ui)?;
         let is_error = |trial: &run::Trial| trial.is_error() && trial.cause != Some(Cause::Budget);
         Ok(if finished.trials.iter().any(is_error) {

@@ -9,7 +9,7 @@ use testbay_runs::journal::Cause;
 use super::resume::flags_to_repeat;
 use crate::ui::Ui;
 
-pub(super) fn explain(finished: &Finished, ui: &Ui) {
+pub(super) fn explain(finished: &Finished, missing_trials: usize, ui: &Ui) {
     let resume = |except| {
         format!(
             "testbay run --resume {}{}",
@@ -19,11 +19,15 @@ pub(super) fn explain(finished: &Finished, ui: &Ui) {
     };
     let Finished { spent_usd, budget_usd, .. } = finished;
     let budget = budget_usd.unwrap_or(f64::INFINITY);
+    let graded = finished.trials.iter().filter(|trial| !trial.is_error()).count();
+    let planned = finished.trials.len() + missing_trials;
+    // The margin is for trials that cost more than those so far.
+    let for_all_trials = 1.25 * spent_usd * planned as f64 / graded.max(1) as f64;
     match finished.stopped {
         Some(Stop::Budget) => ui.warn(&format!(
             "the run is unfinished: it has cost ${spent_usd:.2}, and more trials would exceed its budget of ${budget:.2}; to go on, raise that with `{} --budget {}`",
             resume(&["budget"]),
-            (2.0 * budget.max(*spent_usd)).ceil()
+            for_all_trials.max(2.0 * budget).ceil()
         )),
         Some(Stop::Quota) => ui.warn(&format!(
             "the run stopped, as a quota of a model service is used up; {}, go on with `{}`",
