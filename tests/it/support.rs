@@ -73,9 +73,12 @@ impl Project {
 
     pub fn in_folder(parent: &Path) -> Self {
         let temp = TempDir::new_in(parent).unwrap();
-        let outer = temp.canonicalize().unwrap();
+        // A sandbox mounts over the repositories two levels into a temp folder. One level further down, the tests do not meet.
+        let outer = temp.canonicalize().unwrap().join("own");
+        std::fs::set_permissions(&temp, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
         for folder in ["project", "home", "tmp"] {
-            std::fs::create_dir(outer.join(folder)).unwrap();
+            std::fs::create_dir_all(outer.join(folder)).unwrap();
         }
         Self { outer, binary: env!("CARGO_BIN_EXE_testbay").into(), user: None, _temp: temp }
     }

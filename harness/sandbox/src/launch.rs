@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
 
 use testbay_base::fs::{Context, IoError, random_hex};
 use testbay_base::process::{self, Ending, Limits, Stream, Streams, Tail, Terminal};
@@ -242,9 +243,14 @@ impl Plan {
         Ok(())
     }
 
-    fn existing_paths(&self) -> Vec<&Path> {
+    /// Each path that exists, with what tells it from one that was removed and made again.
+    fn existing_paths(&self) -> Vec<(&Path, (u64, Option<SystemTime>))> {
         let rules = self.access_changes().filter(|_| self.isolation.is_none());
-        rules.map(|rule| &*rule.path).filter(|path| path.symlink_metadata().is_ok()).collect()
+        let identify = |path: &Path| {
+            let metadata = path.symlink_metadata().ok()?;
+            Some((metadata.ino(), metadata.created().ok()))
+        };
+        rules.filter_map(|rule| Some((&*rule.path, identify(&rule.path)?))).collect()
     }
 
     /// Restores each protected symlink, and moves aside each file that must stay absent. What the

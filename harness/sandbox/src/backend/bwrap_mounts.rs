@@ -201,7 +201,7 @@ fn add_base_mounts(plan: &Plan, mounted: &[&Rule], arguments: &mut Arguments) {
     }
     // Renaming a parent folder would move a rule's mount with it. The kernel refuses to rename a
     // folder that is a mount point anywhere in the namespace, even under another mount. So each
-    // parent gets a tmpfs that is then covered: the parent cannot be renamed, and moving files in
+    // parent gets a mount that is then covered: the parent cannot be renamed, and moving files in
     // and out of it is still a plain rename. A saved grant is pinned in the same way, because a
     // symlink in its place would redirect the grant at the next launch.
     let grants = plan
@@ -218,7 +218,15 @@ fn add_base_mounts(plan: &Plan, mounted: &[&Rule], arguments: &mut Arguments) {
         .filter(is_renamable)
         .filter(|folder| mounted.iter().all(|rule| rule.path != *folder))
         .collect();
-    pinned.iter().rev().for_each(|folder| arguments.add("--tmpfs", &[folder]));
+    for folder in pinned.iter().rev() {
+        // Someone else's folder may be gone by now, and only a bind mount can be told to allow for that.
+        let is_own = plan.workspace.starts_with(folder) || folder.starts_with(&plan.workspace);
+        if is_own {
+            arguments.add("--tmpfs", &[folder]);
+        } else {
+            arguments.add("--ro-bind-try", &[folder, folder]);
+        }
+    }
     // With a writable root there is no later mount to cover them.
     if !pinned.is_empty() && mounted[0].access == Access::Writable {
         arguments.add("--bind / /", &[]);

@@ -145,11 +145,17 @@ pub(super) fn protect(builder: &mut PlanBuilder, git_dir: &Path, coverage: Cover
         builder.existing(Origin::GitControl, git_dir.join("config"));
     }
     builder.existing(Origin::GitControl, git_dir.join("config.worktree"));
-    for admin in subfolders(&git_dir.join("worktrees")) {
+    let worktrees = git_dir.join("worktrees");
+    if !even_if_missing {
+        // bubblewrap makes a mount point again if it has just vanished. Inside a worktree's folder, that would fail the
+        // owner's `git worktree remove` halfway.
+        builder.existing(Origin::GitControl, &worktrees);
+    }
+    for admin in subfolders(&worktrees).filter(|_| even_if_missing) {
         for name in ["commondir", "gitdir", "config.worktree"] {
             builder.existing(Origin::GitControl, admin.join(name));
         }
-        if even_if_missing && builder.plan.backend.capabilities().protects_inside_writable {
+        if builder.plan.backend.capabilities().protects_inside_writable {
             builder.file(Origin::GitControl, admin.join(WORKTREE_LOCK));
         }
     }

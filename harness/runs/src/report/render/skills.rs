@@ -6,6 +6,7 @@ use testbay_base::text::{counted, shell_word, some_of};
 
 use super::sheets::{Sheet, sheet_of, with_columns};
 use super::words::{NONE, points};
+use crate::record::Variant;
 use crate::report::{Effect, Fraction, Report, SkillSummary, Verdict};
 use crate::result::Status;
 
@@ -274,9 +275,10 @@ impl Report {
             )
         });
         let is_bare = |name: &str| {
-            self.trials.agents.iter().any(|agent| {
-                agent.name == name && agent.twin_of.is_some() && agent.variant.is_none()
-            })
+            self.trials
+                .agents
+                .iter()
+                .any(|agent| agent.name == name && agent.variant == Some(Variant::NoSkills))
         };
         let too_easy = self.skills.iter().filter(|row| {
             let passed = &row.baseline_passed;
