@@ -267,10 +267,16 @@ impl<'a> Linter<'a> {
 
 /// Drops each fix whose new path the script could split at a space.
 fn drop_splitting_fixes(text: &str, language: Language, violations: &mut [Violation]) {
-    for violation in violations {
-        let adds_tmpdir = violation.fix.as_ref().is_some_and(|fix| fix.contains("TMPDIR"))
-            && !text[violation.span.clone()].contains("TMPDIR");
-        if adds_tmpdir && splitting::may_split_result(text, violation.span.start, language) {
+    // Each call takes a scan of the whole file, so the rest wait for another `--fix`.
+    const MAX_SCANS: usize = 40;
+    let adding_tmpdir = violations.iter_mut().filter(|violation| {
+        violation.fix.as_ref().is_some_and(|fix| fix.contains("TMPDIR"))
+            && !text[violation.span.clone()].contains("TMPDIR")
+    });
+    for (index, violation) in adding_tmpdir.enumerate() {
+        if index >= MAX_SCANS {
+            violation.fix = None;
+        } else if splitting::may_split_result(text, violation.span.start, language) {
             violation.fix = None;
             violation.help +=
                 "; first put each use of its result in double quotes, as TMPDIR may have a space";

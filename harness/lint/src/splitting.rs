@@ -5,7 +5,7 @@
 
 use crate::syntax::{Language, variables_read};
 
-/// So that many calls in a long script do not make the time quadratic.
+/// Each variable that holds the result takes a scan of the whole text.
 const MAX_BYTES: usize = 256 << 10;
 const MAX_LINE_BYTES: usize = 1000;
 /// These read their arguments as shell once more, as `sh -c` does.

@@ -66,6 +66,7 @@ enum ExampleLabel {
     Good,
 }
 
+#[derive(Clone)]
 struct Section {
     level: usize,
     heading: String,
@@ -73,7 +74,7 @@ struct Section {
 
 /// The headings, paragraph and table column around the current position, which may mark an example
 /// as bad.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct DocumentContext {
     /// The open sections. Their headings are classified on demand, because few are ever needed.
     sections: Vec<Section>,
@@ -90,7 +91,10 @@ pub(super) struct DocumentContext {
 impl DocumentContext {
     pub fn enter_section(&mut self, level: usize, heading: &str) {
         self.sections.retain(|outer| outer.level < level);
-        self.sections.push(Section { level, heading: heading.to_owned() });
+        self.sections.push(Section {
+            level,
+            heading: heading[..heading.floor_char_boundary(200)].to_owned(),
+        });
         self.previous_paragraph.clear();
     }
 
@@ -153,11 +157,7 @@ impl DocumentContext {
 
     /// The headings of the open sections, in one line.
     pub fn headings(&self) -> String {
-        self.sections
-            .iter()
-            .map(|section| &section.heading[..section.heading.floor_char_boundary(200)])
-            .collect::<Vec<_>>()
-            .join(" / ")
+        self.sections.iter().map(|section| &*section.heading).collect::<Vec<_>>().join(" / ")
     }
 
     pub fn is_bad_example(&self) -> bool {

@@ -3,6 +3,7 @@
 //! `markdown::read` walks the same events, but hides inline code from its sentences. Here it is kept, because a
 //! heading such as "`apt` packages" tells which platform a fence is for.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -25,8 +26,7 @@ pub struct Outline {
     pub fences: Vec<Fence>,
     /// Each section's start, and its headings in lower case.
     sections: Vec<(usize, String)>,
-    /// Comments, and what is marked as a bad example. They do not overlap.
-    ignored: Vec<Range<usize>>,
+    comments: Vec<Range<usize>>,
 }
 
 pub struct Fence {
@@ -35,6 +35,9 @@ pub struct Fence {
     /// The end of the paragraph before it, in lower case.
     pub intro: String,
     lines: Vec<Range<usize>>,
+    context: DocumentContext,
+    /// What is marked as a bad example. Few fences are ever asked about.
+    bad_lines: OnceCell<Vec<Range<usize>>>,
 }
 
 impl Outline {
@@ -64,14 +67,12 @@ impl Outline {
                         label,
                         intro: intro.to_lowercase(),
                         lines: Vec::new(),
+                        context: context.clone(),
+                        bad_lines: OnceCell::new(),
                     });
                 }
                 (Event::End(TagEnd::CodeBlock), _) => {
-                    let Some(fence) = open.take() else { continue };
-                    let content = document.gather(fence.lines.iter().cloned());
-                    let bad = examples::bad_lines(&content, context.is_bad_example());
-                    outline.ignored.extend(bad.into_iter().map(|lines| content.span(lines)));
-                    outline.fences.push(fence);
+                    outline.fences.extend(open.take());
                     context.after_fence();
                 }
                 (Event::End(TagEnd::Heading(level)), _) => {
@@ -86,7 +87,7 @@ impl Outline {
                 (Event::Start(Tag::HtmlBlock), _)
                     if document.text[range.clone()].trim_start().starts_with("<!--") =>
                 {
-                    outline.ignored.push(range)
+                    outline.comments.push(range)
                 }
                 _ => {}
             }
@@ -106,9 +107,17 @@ impl Outline {
             .map_or("", |(_, headings)| headings)
     }
 
-    pub fn is_ignored(&self, offset: usize) -> bool {
-        self.ignored
-            .get(self.ignored.partition_point(|range| range.end <= offset))
+    /// Whether the offset is in a comment or a bad example.
+    pub fn is_ignored(&self, document: &Snippet<'_>, offset: usize) -> bool {
+        let ranges = self.fence_at(offset).map_or(&self.comments, |fence| {
+            fence.bad_lines.get_or_init(|| {
+                let content = document.gather(fence.lines.iter().cloned());
+                let bad = examples::bad_lines(&content, fence.context.is_bad_example());
+                bad.into_iter().map(|lines| content.span(lines)).collect()
+            })
+        });
+        ranges
+            .get(ranges.partition_point(|range| range.end <= offset))
             .is_some_and(|range| range.contains(&offset))
     }
 }
@@ -149,7 +158,7 @@ pub(crate) fn lost_results(document: &Snippet<'_>, outline: &Outline) -> Vec<Nam
     fences
         .filter_map(|fence| fence.commands(document))
         .for_each(|fence| lost_variables::read(&fence, "", &mut carried, &mut lost));
-    lost.retain(|variable| !outline.is_ignored(variable.span.start));
+    lost.retain(|variable| !outline.is_ignored(document, variable.span.start));
     if lost.is_empty() || lost_variables::explains_shells(&document.text) {
         Vec::new()
     } else {

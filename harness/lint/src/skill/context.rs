@@ -84,6 +84,10 @@ impl<'a> SourceFile<'a> {
         })
     }
 
+    pub fn is_ignored(&self, offset: usize) -> bool {
+        self.outline().is_ignored(&self.snippet(), offset)
+    }
+
     pub fn fence_at(&self, span: &Span) -> Option<&Fence> {
         self.outline().fence_at(span.start)
     }

@@ -175,7 +175,7 @@ fn is_excused(file: &SourceFile<'_>, span: &Span, sentence: &str) -> bool {
     is_output
         || is_link_text
         || is_shown
-        || file.outline().is_ignored(span.start)
+        || file.is_ignored(span.start)
         || has_word(&around.after.to_lowercase(), &LATER_EXCUSES)
 }
 

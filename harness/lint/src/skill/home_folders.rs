@@ -98,7 +98,7 @@ fn is_in_use(file: &SourceFile<'_>, span: &Span) -> bool {
         return is_code && !around.is_in_comment() && !says_example(around.before);
     }
     let outline = file.outline();
-    if outline.is_ignored(span.start) {
+    if file.is_ignored(span.start) {
         return false;
     }
     let Some(fence) = file.fence_at(span) else {

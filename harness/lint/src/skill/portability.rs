@@ -130,7 +130,7 @@ pub(super) fn read(file: &SourceFile<'_>) -> Found {
             }
         }
     }
-    found.retain(|(span, _)| !file.outline().is_ignored(span.start));
+    found.retain(|(span, _)| !file.is_ignored(span.start));
     found
 }
 
@@ -178,6 +178,17 @@ fn suspects(text: &str) -> impl Iterator<Item = usize> {
             .match_indices('\n')
             .find(|(at, _)| !rest[..*at].trim_end().ends_with('\\'))
             .map_or(rest.len(), |(at, _)| at);
+        // A comment, or a pair such as `stat -c ... || stat -f ...`, would have a long script parsed for nothing.
+        let before =
+            &text[text.ceil_char_boundary(found.start().saturating_sub(200))..found.start()];
+        let lead = before.rsplit('\n').next().unwrap_or(before);
+        let has_fallback = rest[..line_end]
+            .split_once("|| ")
+            .is_some_and(|(first, second)| !first.contains(';') && second.starts_with(word));
+        let is_fallback = lead.ends_with("|| ") && lead.contains(&format!("{word} "));
+        if lead.trim_start().starts_with("# ") || has_fallback || is_fallback {
+            return false;
+        }
         let words = rest[..line_end]
             .split_whitespace()
             .map(|word| word.trim_matches(['"', '\'', ')', '`']));

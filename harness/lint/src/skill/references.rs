@@ -166,11 +166,7 @@ impl<'a> References<'a> {
         let is_host = written.split('/').next().is_some_and(|first| {
             [".com", ".org", ".io", ".dev", ".net"].iter().any(|end| first.ends_with(end))
         });
-        if !is_code
-            && !is_host
-            && !is_placeholder(written)
-            && !file.outline().is_ignored(span.start)
-        {
+        if !is_code && !is_host && !is_placeholder(written) && !file.is_ignored(span.start) {
             self.add_missing(span, &target, fault);
         }
     }

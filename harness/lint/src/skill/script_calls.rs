@@ -44,7 +44,7 @@ pub(super) fn fault_of(file: &SourceFile<'_>, span: &Span, real: &Path) -> Optio
         return None;
     };
     let is_run = is_given_to_shell || is_command(file, span, &around);
-    (is_run && !file.outline().is_ignored(span.start)).then_some(fault)
+    (is_run && !file.is_ignored(span.start)).then_some(fault)
 }
 
 /// Whether a path at the start of its line or code span is run, as opposed to listed.

@@ -5,6 +5,12 @@
 //! same operations, and the plan's order, parents first, then decides.
 //!
 //! Paths are passed as parameters, because a quote or backslash in one would break out of a string.
+//!
+//! The profile was compared with those of Codex, Anthropic's sandbox-runtime (srt) and nono. Like Codex and srt it lists the
+//! sysctl names and Mach services that it allows, as `sysctl-read` of all would expose other processes' environment. Like
+//! Codex it allows only terminals that it opened, and the security server only with a network. All four reach a proxy by its
+//! port on `localhost`. Unlike the others it leaves the metadata of hidden files readable, and outside `TMPDIR` it opens only
+//! the names that `mktemp` and here-documents use.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
