@@ -3,10 +3,14 @@
 //! The file is scanned a line at a time instead of parsed, because the path may be used in another
 //! fence or in a part of the script that the excerpt leaves out.
 
+use std::collections::HashSet;
+
 use crate::syntax::{Language, variables_read};
 
 /// Each variable that holds the result takes a scan of the whole text.
 const MAX_BYTES: usize = 256 << 10;
+/// A result with more uses than this is not followed.
+const MAX_USES: usize = 100;
 const MAX_LINE_BYTES: usize = 1000;
 /// These read their arguments as shell once more, as `sh -c` does.
 const READS_AGAIN: [&str; 6] = ["trap", "eval", "ssh", "su", "tmux", "watch"];
@@ -36,9 +40,11 @@ pub(super) fn may_split_result(text: &str, start: usize, language: Language) -> 
             && splits_anything(text, language);
     };
     let mut uses = vec![start - call.before.len() + substitution];
-    let mut holders = Vec::new();
+    let (mut holders, mut uses_left) = (Vec::new(), 0..MAX_USES);
     while let Some(offset) = uses.pop() {
-        let Some(context) = Context::at(text, offset) else { return true };
+        let Some(context) = uses_left.next().and_then(|_| Context::at(text, offset)) else {
+            return true;
+        };
         if context.is_comment() {
             continue;
         }
@@ -53,7 +59,7 @@ pub(super) fn may_split_result(text: &str, start: usize, language: Language) -> 
         let starts_word = matches!(context.word(), "" | "\"");
         is_lost |= context.substitution.is_some()
             || hands_on(line)
-            || context.command().split(|c| !is_function_part(c)).any(|w| functions.contains(&w))
+            || context.command().split(|c| !is_function_part(c)).any(|w| functions.contains(w))
             || match context.program {
                 // An item of an array that spans lines.
                 None => starts_word,
@@ -95,7 +101,7 @@ fn splits_anything(text: &str, language: Language) -> bool {
         || expansions.any(|at| !is_harmless(at))
 }
 
-fn function_names(text: &str) -> Vec<&str> {
+fn function_names(text: &str) -> HashSet<&str> {
     let is_gap = |c| !is_function_part(c);
     let before_brackets = memchr::memmem::find_iter(text.as_bytes(), "()")
         .filter_map(|at| text[..at].trim_end_matches(' ').rsplit(is_gap).next());
