@@ -173,7 +173,7 @@ impl<'a> Runner<'a> {
         }
         let secrets = self.secrets(spec);
         let unmasked = Unmasked::begin(&root, &LARGE_FOLDERS, &secrets.given, self.staging.dir())?;
-        let secrets = Secrets::new(secrets.given.iter().chain(&secrets.withheld));
+        let secrets = Secrets::new(&secrets);
         let opened = Opened { root, secrets, has_masks: unmasked.is_incomplete };
         let result = self.open_where_hidden(&opened, prepared, spec, work);
         let masked = unmasked.mask();

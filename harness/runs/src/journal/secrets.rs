@@ -40,10 +40,18 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    pub fn new<'a>(variables: impl IntoIterator<Item = &'a (OsString, OsString)>) -> Self {
+    pub fn new(variables: &SecretVariables) -> Self {
         let (mut patterns, mut replacements) = (Vec::new(), Vec::new());
-        for (name, value) in variables {
-            patterns.extend(spellings(value.as_encoded_bytes()));
+        // No tool can encode a key that it never had, and masking its placeholder would only damage the encoded text.
+        let given = variables.given.iter().map(|variable| (variable, true));
+        for ((name, value), may_be_encoded) in
+            given.chain(variables.withheld.iter().map(|variable| (variable, false)))
+        {
+            let value = value.as_encoded_bytes();
+            patterns.extend(spellings(value));
+            if may_be_encoded {
+                patterns.extend(in_base64(value.trim_ascii()).into_iter().map(String::into_bytes));
+            }
             replacements.resize(patterns.len(), format!("[redacted {}]", name.to_string_lossy()));
         }
         let build = || {
@@ -78,13 +86,13 @@ impl Secrets {
     }
 }
 
-/// The ways in which a tool may print this value.
+/// The ways in which a tool may print this value, apart from base64.
 fn spellings(untrimmed: &[u8]) -> BTreeSet<Vec<u8>> {
     let value = untrimmed.trim_ascii();
     if value.len() < MIN_BYTES {
         return BTreeSet::new();
     }
-    let mut forms = BTreeSet::from_iter(in_base64(value));
+    let mut forms = BTreeSet::new();
     for kept in KEPT_IN_URLS {
         let encode = |byte: &u8| match char::from(*byte) {
             plain if plain.is_ascii_alphanumeric() || kept.contains(plain) => plain.to_string(),

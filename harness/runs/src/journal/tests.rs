@@ -4,7 +4,10 @@ use testbay_base::fs::Dir;
 use super::*;
 
 fn secrets(value: &str) -> Secrets {
-    Secrets::new(&[("KEY".into(), value.into())])
+    Secrets::new(&SecretVariables {
+        given: vec![("KEY".into(), value.into())],
+        withheld: Vec::new(),
+    })
 }
 
 fn message(text: &str) -> Event {
@@ -100,7 +103,8 @@ proptest! {
 
     #[test]
     fn where_output_is_split_makes_no_difference(pieces in prop::collection::vec("[ab]{0,7}", 0..12)) {
-        let secrets = Secrets::new(&[("A".into(), "abab".into()), ("B".into(), "ababba".into())]);
+        let given = vec![("A".into(), "abab".into()), ("B".into(), "ababba".into())];
+let secrets = Secrets::new(&SecretVariables { given, withheld: Vec::new() });
         let (mut pending, mut written) = (Vec::new(), Vec::new());
         for piece in &pieces {
             pending.extend(piece.bytes());
@@ -109,4 +113,14 @@ proptest! {
         written.extend(secrets.redact(pending));
         prop_assert_eq!(written, secrets.redact(pieces.concat().into_bytes()));
     }
+}
+
+#[test]
+fn a_key_that_stayed_outside_is_masked_only_as_it_is_written() {
+    let withheld = vec![("KEY".into(), "placeholder".into())];
+    let secrets = Secrets::new(&SecretVariables { given: Vec::new(), withheld });
+    assert_eq!(
+        secrets.redact_text("placeholder cGxhY2Vob2xkZXI="),
+        "[redacted KEY] cGxhY2Vob2xkZXI="
+    );
 }

@@ -59,7 +59,7 @@ command = "grep -o Always .agents/skills/skill/SKILL.md"
 [[agent]]
 id = "editor"
 command = """case $(cat) in
-  *"write evals"*) mkdir -p evals; echo '[{"id": 1, "prompt": "Say when.", "must_contain": "Always"}]' > evals/evals.json ;;
+  *"write evals"*) mkdir -p evals; echo '{"evals": [{"id": 1, "prompt": "Say when.", "must_contain": "Always"}]}' > evals/evals.json ;;
   *) grep -q Always SKILL.md || echo Always >> SKILL.md ;;
 esac"""
 
