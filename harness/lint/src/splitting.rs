@@ -32,8 +32,8 @@ pub(super) fn may_split_result(text: &str, start: usize, language: Language) -> 
             || text.contains("$(\n")
             || line.replace("2>", "").replace(">&", "").contains('>')
     };
-    // Inside a string, as with `sh -c '...'`, the result is not followed.
-    let mut is_lost = call.open_quote.is_some();
+    // The result is not followed inside a string, as with `sh -c '...'`, or through `${!name}`.
+    let mut is_lost = call.open_quote.is_some() || text.contains("${!");
     let Some(substitution) = call.substitution else {
         let line = call.whole_line(text, start);
         return (is_lost || hands_on(line) || is_output_captured(line))
@@ -70,6 +70,10 @@ pub(super) fn may_split_result(text: &str, start: usize, language: Language) -> 
                 Some(_) => false,
             };
         if let Some(holder) = context.assigned_name().filter(|name| !holders.contains(name)) {
+            // Any script that this one starts may expand it.
+            if text.contains(&format!("export {holder}")) {
+                return true;
+            }
             holders.push(holder);
             let reads = variables_read(text).filter(|(_, name)| *name == holder);
             uses.extend(reads.filter_map(|(at, _)| text[..at].rfind('$')));
@@ -304,6 +308,8 @@ mod tests {
             a=(⏎"$d"⏎); rm -rf ${a[@]}
             all+=" $d"; rm -rf $all
             c="rm -rf $d"; $c
+            export d; ./clean.sh
+            n=d; rm -rf ${!n}
             echo "$d"|xargs rm -rf
             echo "rm -rf $d" | sh"#;
         check("d=$(mktemp -d)", splitting, true);
