@@ -115,6 +115,9 @@ fn spellings(untrimmed: &[u8]) -> BTreeSet<Vec<u8>> {
 
 /// The characters that depend on the value alone, for each of the three alignments that it can have in a longer text.
 fn in_base64(value: &[u8]) -> Vec<String> {
+    if value.len() < MIN_BYTES {
+        return Vec::new();
+    }
     let mut forms = Vec::from_iter((0..3_usize).map(|offset| {
         let encoded = STANDARD.encode([&[0_u8; 2][..offset], value].concat());
         encoded[(offset * 8).div_ceil(6)..(offset + value.len()) * 8 / 6].to_owned()
