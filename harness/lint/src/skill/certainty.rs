@@ -5,21 +5,27 @@ use crate::rule::Rule;
 use crate::syntax::{Language, Span};
 use crate::violation::Violation;
 
-/// Whether the place of a violation makes it a warning, whatever its rule says.
-pub(super) fn is_advice(file: &SourceFile<'_>, violation: &Violation) -> bool {
-    let (rule, span) = (violation.rule, &violation.span);
-    // A job has a machine to itself, and a file of bad examples is wrong on purpose.
-    if file.path.parent().is_some_and(|folder| folder.ends_with(".github/workflows")) {
-        return true;
-    }
+/// Makes a warning of each violation whose place calls for that, whatever its rule says.
+pub(super) fn soften(file: &SourceFile<'_>, violations: &mut [Violation]) {
+    // A job has a machine to itself.
+    let is_workflow =
+        file.path.parent().is_some_and(|folder| folder.ends_with(".github/workflows"));
     let stem = file.path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-    if has_word(
+    let is_wrong_on_purpose = has_word(
         &stem,
         &["bad", "insecure", "vulnerable", "anti-patterns", "antipatterns", "red-flags"],
-    ) {
-        return true;
+    );
+    let ships = file.place.ships(file.path);
+    for violation in violations.iter_mut().filter(|violation| !violation.is_advice) {
+        violation.is_advice =
+            is_workflow || is_wrong_on_purpose || is_advice(file, ships, violation);
     }
-    let is_shipped = rule == Rule::BrokenEvals || file.place.ships(file.path);
+}
+
+/// `ships` says whether an agent is given the file.
+fn is_advice(file: &SourceFile<'_>, ships: bool, violation: &Violation) -> bool {
+    let (rule, span) = (violation.rule, &violation.span);
+    let is_shipped = ships || rule == Rule::BrokenEvals;
     if rule.is_about_temp_files() {
         return (!is_shipped && is_in_notes(file, span))
             // A page that deletes by pattern most often clears a cache or a full disk on purpose.

@@ -83,10 +83,7 @@ pub(super) fn soften(
     violations: &mut [Violation],
 ) {
     let place = places.of(input.absolute.parent().unwrap_or(&input.absolute));
-    let file = SourceFile::new(&input.absolute, text, dialect, &place);
-    for violation in violations {
-        violation.is_advice = violation.is_advice || certainty::is_advice(&file, violation);
-    }
+    certainty::soften(&SourceFile::new(&input.absolute, text, dialect, &place), violations);
 }
 
 /// Places each fault at the text that it is about, or at the line that its message names.

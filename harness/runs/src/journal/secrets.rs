@@ -42,17 +42,16 @@ pub struct Secrets {
 impl Secrets {
     pub fn new(variables: &SecretVariables) -> Self {
         let (mut patterns, mut replacements) = (Vec::new(), Vec::new());
+        let mask = |name: &OsString| format!("[redacted {}]", name.to_string_lossy());
+        for (name, value) in variables.given.iter().chain(&variables.withheld) {
+            patterns.extend(spellings(value.as_encoded_bytes()));
+            replacements.resize(patterns.len(), mask(name));
+        }
         // No tool can encode a key that it never had, and masking its placeholder would only damage the encoded text.
-        let given = variables.given.iter().map(|variable| (variable, true));
-        for ((name, value), may_be_encoded) in
-            given.chain(variables.withheld.iter().map(|variable| (variable, false)))
-        {
-            let value = value.as_encoded_bytes();
-            patterns.extend(spellings(value));
-            if may_be_encoded {
-                patterns.extend(in_base64(value.trim_ascii()).into_iter().map(String::into_bytes));
-            }
-            replacements.resize(patterns.len(), format!("[redacted {}]", name.to_string_lossy()));
+        for (name, value) in &variables.given {
+            let forms = in_base64(value.as_encoded_bytes().trim_ascii());
+            patterns.extend(forms.into_iter().map(String::into_bytes));
+            replacements.resize(patterns.len(), mask(name));
         }
         let build = || {
             // The default kind, a DFA, would take megabytes for the spellings of a private key.

@@ -104,7 +104,7 @@ proptest! {
     #[test]
     fn where_output_is_split_makes_no_difference(pieces in prop::collection::vec("[ab]{0,7}", 0..12)) {
         let given = vec![("A".into(), "abab".into()), ("B".into(), "ababba".into())];
-let secrets = Secrets::new(&SecretVariables { given, withheld: Vec::new() });
+        let secrets = Secrets::new(&SecretVariables { given, withheld: Vec::new() });
         let (mut pending, mut written) = (Vec::new(), Vec::new());
         for piece in &pieces {
             pending.extend(piece.bytes());

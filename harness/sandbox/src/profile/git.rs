@@ -146,18 +146,19 @@ pub(super) fn protect(builder: &mut PlanBuilder, git_dir: &Path, coverage: Cover
     }
     builder.existing(Origin::GitControl, git_dir.join("config.worktree"));
     let worktrees = git_dir.join("worktrees");
-    if !even_if_missing {
+    if even_if_missing {
+        for admin in subfolders(&worktrees) {
+            for name in ["commondir", "gitdir", "config.worktree"] {
+                builder.existing(Origin::GitControl, admin.join(name));
+            }
+            if builder.plan.backend.capabilities().protects_inside_writable {
+                builder.file(Origin::GitControl, admin.join(WORKTREE_LOCK));
+            }
+        }
+    } else {
         // bubblewrap makes a mount point again if it has just vanished. Inside a worktree's folder, that would fail the
         // owner's `git worktree remove` halfway.
         builder.existing(Origin::GitControl, &worktrees);
-    }
-    for admin in subfolders(&worktrees).filter(|_| even_if_missing) {
-        for name in ["commondir", "gitdir", "config.worktree"] {
-            builder.existing(Origin::GitControl, admin.join(name));
-        }
-        if builder.plan.backend.capabilities().protects_inside_writable {
-            builder.file(Origin::GitControl, admin.join(WORKTREE_LOCK));
-        }
     }
     // A submodule's name may have slashes in it.
     let mut pending: Vec<PathBuf> = subfolders(&git_dir.join("modules")).collect();

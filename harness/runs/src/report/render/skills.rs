@@ -280,15 +280,13 @@ impl Report {
                 .iter()
                 .any(|agent| agent.name == name && agent.variant == Some(Variant::NoSkills))
         };
-        let too_easy = self.skills.iter().filter(|row| {
+        let too_easy = names(&|row| {
             let passed = &row.baseline_passed;
             passed.of > 0
                 && passed.trials == passed.of
                 && row.verdict != Verdict::Worse
                 && row.baseline.as_deref().is_some_and(is_bare)
         });
-        let too_easy =
-            Some(some_of(too_easy.map(|row| &row.skill))).filter(|names| !names.is_empty());
         let too_easy = too_easy.map(|names| {
             format!("Every trial passed without {names}, so the cases cannot show a gain. Write harder ones.")
         });
